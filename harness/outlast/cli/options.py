@@ -1,0 +1,75 @@
+"""Options and output that several commands share."""
+
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from outlast.errors import InputError
+from outlast.inputs.numbers import parse_amount, parse_count, parse_seconds
+from outlast.terminal import printable
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _Number(click.ParamType[Any]):
+    def __init__(self, name: str, parse: Callable[[object], float], least: int = 0) -> None:
+        self.name, self.parse, self.least = name, parse, least
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            number = self.parse(value)
+        except ValueError as error:
+            self.fail(f"{error}.", param, ctx)
+        if number < self.least:
+            self.fail(f"{value} is too small. Use {self.least} or more.", param, ctx)
+        return number
+
+
+COUNT = _Number("n", parse_count)
+POSITIVE = _Number("n", parse_count, least=1)
+AMOUNT = _Number("number", parse_amount)
+SECONDS = _Number("time", parse_seconds)
+PATH = click.Path(path_type=Path)
+
+
+def writable(ctx: click.Context, param: click.Parameter, path: Path | None) -> Path | None:
+    """A callback that refuses a bad destination before any work is done."""
+    if path is not None:
+        nearest = next(
+            place for place in (path, *path.absolute().parents) if os.access(place, os.F_OK)
+        )
+        if path.is_dir():
+            raise InputError(f"{param.opts[0]} {path}: this is a folder. Name a file.")
+        if not os.access(nearest, os.W_OK) or (nearest != path and not nearest.is_dir()):
+            raise InputError(f"{param.opts[0]} {path}: cannot write to {nearest}. Choose another.")
+    return path
+
+
+def output_options(*formats: str) -> Callable[[F], F]:
+    """`--format`, whose default is the first of `formats`, and `--output`."""
+    choose = click.option(
+        "--format", "format_", type=click.Choice(formats), default=formats[0], show_default=True
+    )
+    where = click.option(
+        "--output", type=PATH, metavar="FILE", callback=writable, help="Write here, not to stdout."
+    )
+    return lambda command: choose(where(command))
+
+
+def emit(result: str, output: Path | None = None) -> None:
+    """Print a result, or save it."""
+    text = printable(result.rstrip("\n")) + "\n"
+    if output is None:
+        encoding = sys.stdout.encoding or "utf-8"
+        sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
+        sys.stdout.flush()
+        return
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        output.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"--output {output}: {error.strerror}. Choose another place.") from None

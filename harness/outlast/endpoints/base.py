@@ -1,0 +1,64 @@
+"""The one interface that the runner calls."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from outlast.simulator.cache import Forecast
+from outlast.wire.messages import Message, Request
+
+Status = Literal["ok", "exhausted", "error"]
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What an endpoint reported. None is unknown, not zero."""
+
+    prompt_tokens: int | None = None
+    """Cached and written ones included."""
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    output_tokens: int | None = None
+    """Reasoning included."""
+    reasoning_tokens: int | None = None
+    billed_cost: float | None = None
+    energy_joules: float | None = None
+
+
+@dataclass(frozen=True)
+class Call:
+    request: Request
+    scripted: Message
+    """The reply that the script has for this call."""
+    forecast: Forecast
+    afford_again: Callable[[], bool] = lambda: True
+    """Ask this after an attempt that failed but may be billed, such as a cut stream or a timeout.
+
+    It counts that attempt against the budget, and says whether another one fits.
+    """
+
+
+@dataclass(frozen=True)
+class Answer:
+    status: Status = "ok"
+    usage: Usage = field(default_factory=Usage)
+    reply: Message | None = None
+    """What the model really wrote."""
+    error: str | None = None
+    """Unless ok: the provider's words, and for an error the next step."""
+    latency_ms: float | None = None
+    """Of the last attempt alone."""
+    ttft_ms: float | None = None
+    attempts: int = 1
+    exchange: dict[str, Any] | None = None
+    """A live reply as JSON, free of keys: all that is needed to give this answer again."""
+
+
+class Endpoint(Protocol):
+    def send(self, call: Call) -> Answer:
+        """Make the call. A failure of the endpoint is an answer, not an exception."""
+
+    def replay(self, call: Call, exchange: dict[str, Any] | None) -> Answer:
+        """Answer from a recorded exchange, without the network."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,94 @@
+"""Validation with pydantic, and its errors turned into one line with a fix."""
+
+from typing import Annotated, Any, TypeVar
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import ErrorDetails
+
+from outlast.errors import suggest
+from outlast.inputs.numbers import parse_amount, parse_count, parse_seconds
+from outlast.inputs.yaml_files import Document, as_json
+
+
+def _string(value: object) -> str:
+    # pydantic's own str refuses lone surrogates.
+    if not isinstance(value, str):
+        raise ValueError("this must be text. Put quotes around it")
+    return str(value)
+
+
+String = Annotated[str, PlainValidator(_string, json_schema_input_type=str | float | bool)]
+Count = Annotated[int, BeforeValidator(parse_count, json_schema_input_type=int | str)]
+Positive = Annotated[
+    int, Field(gt=0), BeforeValidator(parse_count, json_schema_input_type=int | str)
+]
+Amount = Annotated[float, BeforeValidator(parse_amount, json_schema_input_type=float | str)]
+Seconds = Annotated[float, BeforeValidator(parse_seconds, json_schema_input_type=float | str)]
+Json = Annotated[Any, BeforeValidator(as_json)]
+JsonObject = Annotated[dict[str, Any], BeforeValidator(as_json)]
+
+
+class Strict(BaseModel):
+    """A part of a file that users write. Unknown keys are errors; fields document themselves."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys_only(cls, data: Any) -> Any:
+        for key in data if isinstance(data, dict) else ():
+            if key not in cls.model_fields:
+                raise UnknownKey(key, f"unknown key {key!r}. {suggest(key, cls.model_fields)}")
+        return data
+
+
+class UnknownKey(ValueError):
+    def __init__(self, key: str, message: str) -> None:
+        super().__init__(message)
+        self.key = key
+
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def validate(model: type[M], document: Document) -> M:
+    try:
+        return model.model_validate(document.data)
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = first.get("ctx", {}).get("error")
+        place = (*first["loc"], cause.key) if isinstance(cause, UnknownKey) else first["loc"]
+        raise document.error(place, describe(first)) from None
+
+
+def describe(error: ErrorDetails) -> str:
+    """What is wrong and how to mend it, without the place."""
+    kind, given = error["type"], error["input"]
+    if kind == "missing":
+        return f"`{error['loc'][-1]}` is missing. Add it."
+    if kind == "value_error":
+        message = str(error["ctx"]["error"])
+        return message if message.endswith((".", "?")) else f"{message}."
+    if kind in ("model_type", "dict_type"):
+        return f"expected `key: value` entries, not {_shown(given)}. Rewrite it so."
+    if kind in ("list_type", "tuple_type"):
+        return f"expected a list, not {_shown(given)}. Start each entry with `- `."
+    return f"{_shown(given)} does not fit. {error['msg'].replace('Input should be', 'Use')}."
+
+
+def _shown(value: object) -> str:
+    if value is None:
+        return "an empty value"
+    if isinstance(value, dict | list):
+        return "a mapping" if isinstance(value, dict) else "a list"
+    return repr(str(value)[:40])

@@ -1,0 +1,66 @@
+"""Numbers as people type them: 128k, 128,000, 30s, 1h30m, $0.14."""
+
+import math
+import re
+from decimal import Decimal
+
+_GROUPED = r"[1-9]\d{0,2}(?:[,_ \u00a0\u202f]\d{3})+"
+_COUNT = re.compile(rf"\+?({_GROUPED}|\d{{1,18}}(?:\.\d{{1,9}})?(?:e\+?\d{{1,2}})?) ?([km]?)", re.I)
+_SPAN = re.compile(r"(\d+(?:\.\d+)?) ?([a-z]+) ?")
+_SECONDS = {
+    name: seconds
+    for names, seconds in (
+        ("ms", 0.001),
+        ("s sec secs second seconds", 1),
+        ("m min mins minute minutes", 60),
+        ("h hr hrs hour hours", 3600),
+        ("d day days", 86400),
+    )
+    for name in names.split()
+}
+
+
+def parse_count(value: object) -> int:
+    """A whole number that is not negative. k is 1,000 and M is 1,000,000."""
+    found = _COUNT.fullmatch(str(value).strip())
+    if not found:
+        raise ValueError(f"{value!r} is not a count. Write a whole number, such as 400 or 128k")
+    digits, unit = re.sub(r"[,_\s]", "", found[1]), found[2].lower()
+    if not unit and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", digits):
+        plain = digits.replace(".", "")
+        raise ValueError(f"{value!r} could be a fraction or thousands. For thousands write {plain}")
+    number = Decimal(digits) * {"": 1, "k": 1_000, "m": 1_000_000}[unit]
+    if number != int(number):
+        raise ValueError(f"{value!r} is not a whole number. Round it")
+    return int(number)
+
+
+def parse_amount(value: object) -> float:
+    """A finite number that is not negative, such as a price."""
+    text = str(value).strip().removeprefix("$")
+    if "," in text:
+        raise ValueError(
+            f"the comma in {value!r} is ambiguous. Use a point for decimals, as in 0.14"
+        )
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if not 0 <= number < math.inf:
+        raise ValueError(f"{value!r} is not an amount. Write a number from 0 up, such as 0.14")
+    return number
+
+
+def parse_seconds(value: object) -> float:
+    """A length of time. A bare number is seconds."""
+    text = str(value).strip().lower()
+    if re.fullmatch(r"\d+:\d\d", text):
+        large, small = text.split(":")
+        raise ValueError(f"{value!r} is ambiguous. Write {large}m{small}s or {large}h{small}m")
+    spans = _SPAN.findall(text[:100])
+    if spans and not _SPAN.sub("", text) and all(unit in _SECONDS for _, unit in spans):
+        return sum(float(number) * _SECONDS[unit] for number, unit in spans)
+    try:
+        return parse_amount(text)
+    except ValueError:
+        raise ValueError(f"{value!r} is not a length of time. Write 30s, 5m or 1h30m") from None

@@ -1,0 +1,167 @@
+"""The records of a run folder, format 1. docs/run-folder.md describes the files."""
+
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from outlast.inputs.numbers import parse_count
+from outlast.providers.profile import Provider
+
+FORMAT = 1
+
+Purpose = Literal["step", "reread", "summary", "compact", "probe"]
+"""`summary` is any call that an arm makes. `compact` is a scripted event's."""
+APART: tuple[Purpose, ...] = ("compact", "probe")
+"""Calls that are listed beside a trial's totals, not in them."""
+TrialStatus = Literal["completed", "exhausted", "error", "budget"]
+
+Tokens = Annotated[int, BeforeValidator(lambda n: n if type(n) is int else parse_count(n))]
+
+
+class TrialKey(NamedTuple):
+    scenario: str
+    arm: str
+    provider: str
+    repeat: int
+
+    def __str__(self) -> str:
+        return f"{self.scenario} / {self.arm} / {self.provider} / repeat {self.repeat}"
+
+
+class Record(BaseModel):
+    # Lenient, unlike what users write: a later release of the same format may add fields.
+    model_config = ConfigDict(extra="ignore", defer_build=True)
+
+
+class OfTrial(Record):
+    scenario: str
+    arm: str
+    provider: str
+    repeat: int
+    """From 1."""
+
+    @property
+    def key(self) -> TrialKey:
+        return TrialKey(self.scenario, self.arm, self.provider, self.repeat)
+
+
+class CallRecord(OfTrial):
+    """A line of usage.jsonl. A call that was held back or refused has no usage and no cost."""
+
+    conversation: str
+    turn: int
+    step: int
+    call: int
+    """From 1, within the trial."""
+    purpose: Purpose
+    status: Literal["ok", "exhausted", "error"]
+    sent: bool = True
+    """False if it was held back or refused. A truncated call is exhausted, but sent and paid."""
+    error: str | None = None
+    time: float = 0
+    """Seconds: on the virtual clock if simulated, since 1970 if live."""
+
+    prompt_tokens: Tokens | None = None
+    cached_tokens: Tokens | None = None
+    cache_write_tokens: Tokens | None = None
+    output_tokens: Tokens | None = None
+    reasoning_tokens: Tokens | None = None
+    cost: float | None = None
+    cost_source: Literal["billed", "priced"] | None = None
+    work_cost: float | None = None
+    """Input cost plus scripted output: what ratios between arms use."""
+    energy_joules: float | None = None
+    latency_ms: float | None = None
+    ttft_ms: float | None = None
+    attempts: int = 1
+    resumed: bool = False
+    """The first call after a resume. Its cache may have gone cold."""
+
+    local_tokens: Tokens = 0
+    """Our own count of the prompt, which is also the prediction for `prompt_tokens`."""
+    scripted_output_tokens: Tokens = 0
+    reusable_tokens: Tokens | None = None
+    predicted_cached_tokens: Tokens | None = None
+    modelled_ttft_ms: float | None = None
+    recorded_prompt_tokens: Tokens | None = None
+    """What an imported log recorded for this step, whatever the arm."""
+    recorded_cached_tokens: Tokens | None = None
+    recorded_cache_write_tokens: Tokens | None = None
+    recorded_output_tokens: Tokens | None = None
+
+    system_prompt_hash: str = ""
+    tool_manifest_hash: str = ""
+    history_hash: str = ""
+    prefix_hash: str = ""
+    break_section: str | None = None
+    """Set if this call is a break: params, tools, system or history."""
+    dropped_tokens: Tokens = 0
+    rereads: int = 0
+    """Files fetched again: by this `reread` call, or pasted into this inline step."""
+
+    # The rest is set on `step` calls only.
+    ends_turn: bool = False
+    changed: bool = False
+    """Whether the arm altered the context for this step."""
+    lost: list[str] = Field(default_factory=list)
+    """What the call needed and went out without."""
+    forgotten: int = 0
+    """User messages gone so far, over all of the trial's conversations."""
+    kept: float | None = None
+    stale_copies: int = 0
+    """Reads in the prompt of files that have been edited since."""
+    reads: int = 0
+    repeat_reads: int = 0
+    """Those of the step's scripted reads that repeat an unchanged file."""
+    facts_asked: int = 0
+    facts_held: int = 0
+    facts_unknown: int = 0
+    """Asked facts that only a simulated summary could hold."""
+
+    recalled: bool | None = None
+    """On a `probe` call: whether the model's answer matched."""
+
+
+class TrialStart(OfTrial):
+    """A trial as planned, in run.json."""
+
+    salt: str
+    context_limit: int
+    arm_digest: str = ""
+    """Of the arm's source, so that a resume notices a change."""
+
+
+class TrialEnd(OfTrial):
+    """A line of trials.jsonl. A trial without one was interrupted."""
+
+    status: TrialStatus
+    message: str | None = None
+    warnings: list[str] = Field(default_factory=list)
+    summariser_failed: bool = False
+
+
+class ScenarioInfo(Record):
+    source: str
+    """The bundled name or the path, as given."""
+    digest: str
+    description: str = ""
+    tool_style: str = "native"
+    turns: int
+    """Of this run, after --turns."""
+    imported: bool = False
+
+
+class Manifest(Record):
+    """run.json."""
+
+    format: int = FORMAT
+    created: str
+    """ISO 8601, UTC. Public prices are looked up as of this time."""
+    versions: dict[str, str] = Field(default_factory=dict)
+    live: bool = False
+    settings: dict[str, Any] = Field(default_factory=dict)
+    """The options of `outlast run`, by their Python names: baseline, seed, turns, replies..."""
+    scenarios: dict[str, ScenarioInfo]
+    providers: dict[str, Provider]
+    """Resolved, prices included. The values of extra headers are left out."""
+    trials: list[TrialStart]

@@ -1,0 +1,1 @@
+"""Provider profiles: address, window, prices, cache rule and quirks."""

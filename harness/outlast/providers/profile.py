@@ -1,0 +1,93 @@
+"""The format of a provider profile. Every key is optional."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, model_validator
+
+from outlast.inputs.models import Amount, Count, JsonObject, Positive, Seconds, Strict
+from outlast.providers.prices import Prices
+from outlast.wire.counting import TokenModel
+
+DEFAULT_LIMIT = 128_000
+
+
+class CacheRule(Strict):
+    rule: Literal["block", "breakpoint", "unit", "none"] = "block"
+    block: Positive = 64
+    """Hits are rounded down to a multiple of this. Default: 64, or 1 for `breakpoint`."""
+    minimum: Count = 0
+    """A shorter prefix never hits."""
+    ttl: Seconds | None = None
+    """How long an entry lives after its last use. Default: for ever."""
+    capacity: Positive | None = None
+    """Tokens held; the least recently used go first. Default: four windows."""
+    last_prompt_only: bool = False
+    """Each call replaces the cache, as in a llama.cpp server with one slot."""
+    lookback: Positive = 20
+    """For `breakpoint`: how many positions each marker searches, counting its own."""
+    first: Literal["tools", "system"] = "tools"
+    """Which of the two opens the prompt."""
+    output: bool = False
+    """Whether generated tokens are cached too."""
+    isolation_field: str | None = None
+    """The body field whose value keeps caches apart. Each trial sends its salt in it."""
+    miss_rate: Annotated[float, Field(ge=0, le=1)] = 0
+    """The share of calls that find nothing, drawn from the seed."""
+    source: str | None = None
+    """Where the rule comes from, and when."""
+    assumed: tuple[str, ...] = ()
+    """The keys that are guesses, not documented or measured."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _breakpoints_are_exact(cls, data: Any) -> Any:
+        if isinstance(data, dict) and data.get("rule") == "breakpoint":
+            return {"block": 1, **data}
+        return data
+
+
+class Quirks(Strict):
+    """What this provider needs in a request, or leaves out of a reply."""
+
+    output_limit: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+    temperature: Amount | None = None
+    """Sent only if given."""
+    assistant_fields: JsonObject = Field(default_factory=dict)
+    """Added to each scripted assistant message that lacks them."""
+    tool_call_fields: JsonObject = Field(default_factory=dict)
+    """Added to each scripted tool call."""
+    cache_control: bool = False
+    """Mark the system prompt and the newest message, unless the arm places markers itself."""
+    session_field: str | None = None
+    """A body field that routes a trial's calls to one cache. It is given the trial's salt."""
+    session_header: str | None = None
+    """The same, as a header."""
+    silent_on_miss: bool = False
+    """A reply without a cached count means that nothing was cached, not that it is unknown."""
+    cached_count_hint: str | None = None
+    """What to tell a user whose server never reports cached tokens."""
+
+
+class Provider(Strict):
+    name: str = "generic"
+    """Default: the file's stem."""
+    description: str = ""
+    base_url: str | None = None
+    api_key_env: str | None = None
+    """The environment variable that holds the key for `base_url`."""
+    model: str | None = None
+    context_limit: Positive | None = None
+    prices: Prices | None = None
+    price_provider: str | None = None
+    """The provider's id in genai-prices, for a model that `prices` does not cover."""
+    price_source: str | None = None
+    """Where `prices` comes from, and when."""
+    cache: CacheRule = Field(default_factory=CacheRule)
+    tokens: TokenModel = Field(default_factory=TokenModel)
+    prefill_speed: Annotated[Amount, Field(gt=0)] | None = None
+    """Uncached tokens read per second. With it, time to first token is modelled."""
+    quirks: Quirks = Field(default_factory=Quirks)
+    headers: dict[str, str] = Field(default_factory=dict)
+    """Extra headers for every request."""
+    body: JsonObject = Field(default_factory=dict)
+    """Extra body fields for every request."""

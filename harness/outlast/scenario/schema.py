@@ -1,0 +1,254 @@
+"""The scenario format. Its docstrings are the descriptions in the JSON Schema."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, PlainValidator, model_validator
+
+from outlast.inputs import limits
+from outlast.inputs.models import Count, Json, JsonObject, Positive, Seconds, Strict, String
+from outlast.inputs.numbers import parse_count
+from outlast.wire.counting import TokenModel
+
+FORMAT = 1
+
+
+def _range(value: Any) -> tuple[int, int]:
+    ends = value if isinstance(value, list | tuple) else re.split(r"(?<=\w) ?[-–] ?", str(value))
+    if len(ends) not in (1, 2):
+        raise ValueError(f"{value!r} is not a number or a range. Write 300 or 200-400")
+    low, high = parse_count(ends[0]), parse_count(ends[-1])
+    if low > high:
+        raise ValueError(f"{value!r} runs backwards. Write {high}-{low}")
+    if high > limits.TEXT_TOKENS:
+        raise ValueError(f"{high:,} is over the limit of {limits.TEXT_TOKENS:,}. Use less")
+    return low, high
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Range = Annotated[
+    tuple[int, int], PlainValidator(_range, json_schema_input_type=int | str | list[int])
+]
+Names = Annotated[
+    tuple[String, ...], BeforeValidator(_listed, json_schema_input_type=String | list[String])
+]
+
+
+class TextSource(Strict):
+    """Text: a string, a file's contents, or generated."""
+
+    text: String | None = None
+    file: String | None = None
+    """A path, relative to the scenario."""
+    tokens: Range | None = None
+    """Seeded text of exactly this many tokens; or a range, such as 200-400."""
+    seed: Count | None = None
+    """Generated texts with the same seed and size are the same text."""
+    per: Literal["lane", "copy"] | None = None
+    """In a fan-out's system prompt: generate it afresh for each lane, or for each copy."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if sum(source is not None for source in (self.text, self.file, self.tokens)) != 1:
+            raise ValueError("a text is one of a string, {file: PATH} or {tokens: N}. Give one")
+        if self.tokens is None and (self.seed is not None or self.per):
+            raise ValueError("`seed` and `per` apply to {tokens: N} only. Remove them")
+        return self
+
+
+def _text(value: Any) -> Any:
+    if value is None:
+        raise ValueError('this is empty. Write some text; "null" and "" need their quotes')
+    if isinstance(value, list):
+        raise ValueError("this is a list. Put quotes around text that starts with '['")
+    return {"text": value} if isinstance(value, str) else value
+
+
+Text = Annotated[TextSource, BeforeValidator(_text, json_schema_input_type=String | TextSource)]
+Texts = Annotated[
+    tuple[Text, ...], BeforeValidator(_listed, json_schema_input_type=Text | list[Text])
+]
+
+
+class Tool(Strict):
+    """A tool definition."""
+
+    name: String
+    description: Text | None = None
+    parameters: JsonObject | None = None
+    """A JSON Schema."""
+
+
+class Fact(Strict):
+    """Something to plant early and ask for later."""
+
+    statement: String
+    question: String
+    answer: String
+    """A probe counts as recalled if the model replies with exactly this."""
+
+    @model_validator(mode="after")
+    def _states_its_answer(self) -> Self:
+        if not self.answer or self.answer not in self.statement:
+            raise ValueError(f"the statement does not hold the answer {self.answer!r}. Put it in")
+        return self
+
+
+class Recorded(Strict):
+    """What a real log recorded for a call."""
+
+    prompt_tokens: Count | None = None
+    cached_tokens: Count | None = None
+    cache_write_tokens: Count | None = None
+    output_tokens: Count | None = None
+
+
+class Compaction(Strict):
+    """The user has the history replaced by a summary."""
+
+    summary: Text | None = None
+    """Default: 1,000 generated tokens."""
+    keep_steps: Count = 0
+    """How many of the newest steps stay after the summary."""
+
+
+def _compaction(value: Any) -> Any:
+    word = str(value).lower() if isinstance(value, str | bool) else ""
+    if word in ("true", "yes", "on"):
+        return {}
+    return None if word in ("false", "no", "off") else value
+
+
+class Events(Strict):
+    """What may happen before a turn or a step."""
+
+    idle: Seconds = 0
+    """The pause before it. Live runs wait only with --real-time."""
+    restart: bool = False
+    """The agent restarts from its saved context, so the arm loses its own state."""
+    compact: Annotated[
+        Compaction | None, BeforeValidator(_compaction, json_schema_input_type=bool | Compaction)
+    ] = None
+    add_tools: tuple[Tool, ...] = ()
+    """More tools from here on, as when an MCP server connects."""
+
+
+class Action(Strict):
+    """One thing that the agent does with a tool."""
+
+    read: Names = ()
+    """Files to read, as parallel calls."""
+    lines: String | None = None
+    """The part that is read, such as 10-80. With `output`, any label for the part."""
+    edit: Names = ()
+    """The file, or files, that one call changes."""
+    change: Text | None = None
+    run: String | None = None
+    """A shell command. It is never executed."""
+    tool: String | None = None
+    """Any other tool. Beside `read`, `edit` or `run`: the tool that does it."""
+    arguments: Json = None
+    """For `tool`: a JSON object, a string that is sent as it is, or {tokens: N}."""
+    output: Text | None = None
+    """The result. Beside `read`, it stands in for the file's text."""
+    plant: Names = ()
+    """Facts to bury in the output."""
+    depth: Annotated[float, Field(ge=0, le=1)] | None = None
+    """How far into the output they go, from 0 to 1. Default: seeded, from 0.2 to 0.8."""
+
+
+class Step(Action, Events):
+    """One call to the model, and what it does. A step that only holds events makes no call."""
+
+    parallel: tuple[Action, ...] = ()
+    """Several actions from the one call."""
+    agent: "Agent | None" = None
+    say: Text | None = None
+    """Text beside the call."""
+    reasoning: Text | None = None
+    recorded: Recorded | None = None
+
+    @property
+    def actions(self) -> tuple[Action, ...]:
+        acts = self.read or self.edit or self.run is not None or self.tool
+        return (self,) if acts else self.parallel
+
+
+class Agent(Strict):
+    """A sub-agent. It has a context and an arm of its own; its reply is the tool's result."""
+
+    name: String = "agent"
+    system: Texts | None = None
+    """Default: the scenario's."""
+    task: Text
+    steps: tuple[Step, ...] = ()
+    reply: Text
+
+
+class Turn(Events):
+    """A user message and all that follows, or a group of `turns`."""
+
+    repeat: Positive = 1
+    turns: tuple["Turn", ...] = ()
+    pick: dict[str, Names] = Field(default_factory=dict)
+    """Seeded choices, made anew for each repeat. {file: [a.py, b.py]} defines {{file}}."""
+    user: Texts = ()
+    """One message, or a list of several in a row."""
+    reminder: Text | None = None
+    plant: Names = ()
+    """Facts to add to the user's message."""
+    ask: Names = ()
+    """Facts that the reply depends on."""
+    needs: Names = ()
+    """Files that the reply depends on."""
+    steps: tuple[Step, ...] = ()
+    reply: Text | None = None
+    reasoning: Text | None = None
+    """Before the reply."""
+    reply_idle: Seconds = 0
+    """The pause before the call that replies."""
+    recorded: Recorded | None = None
+    """For the call that replies."""
+    interrupted: bool = False
+    """The turn ends after its last step, with no reply."""
+
+
+class FanOut(Strict):
+    """Play the turns in lanes × copies separate conversations that share one cache."""
+
+    lanes: Positive = 1
+    copies: Positive = 1
+    concurrency: Annotated[Positive, Field(le=256)] = 1
+    """How many conversations run at once."""
+    warm_up: bool = False
+    """A lane's other copies wait until its first has been answered."""
+
+
+class Scenario(Strict):
+    format: Count = FORMAT
+    name: String = ""
+    """Default: the file's stem."""
+    description: String = ""
+    context_limit: Positive | None = None
+    arms: Names = ()
+    """What runs when no --arm is given. Installed arms only, never files."""
+    tool_style: Literal["native", "inline"] = "native"
+    system: Texts = ()
+    """A text, or a list of sections, which are joined by blank lines."""
+    paths: dict[str, String] = Field(default_factory=dict)
+    """Long paths by name. {out: /srv/lane-{{lane}}} defines {{out}}."""
+    tools: tuple[Tool, ...] = ()
+    """Definitions. A tool that the steps use without one gets a short one."""
+    files: dict[str, Text] = Field(default_factory=dict)
+    facts: dict[str, Fact] = Field(default_factory=dict)
+    fan_out: FanOut | None = None
+    send_reasoning: bool = True
+    """Whether reasoning goes back to the model in later calls. It is billed as output anyway."""
+    imported_from: String | None = None
+    """The format of the log that this was made from."""
+    tokens: TokenModel | None = None
+    """Counts fitted to a log. In simulation they replace the provider's."""
+    turns: Annotated[tuple[Turn, ...], Field(min_length=1)]

@@ -1,0 +1,100 @@
+"""The simulator: one cache, shared by every request that it is shown."""
+
+import heapq
+import itertools
+import random
+from dataclasses import dataclass
+
+from outlast.providers.profile import DEFAULT_LIMIT, Provider
+from outlast.simulator.rules import RULES, Ruling
+from outlast.simulator.tree import PrefixTree
+from outlast.wire.counting import Prompt, counter_for
+from outlast.wire.messages import Message, Request, json_bytes
+from outlast.wire.tokenizers import WIDTH
+
+WINDOWS_HELD = 4
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """What the provider would report for one request."""
+
+    prompt_tokens: int
+    cached_tokens: int
+    cache_write_tokens: int
+    reusable_tokens: int
+    """The prefix shared with earlier calls: what a perfect cache would have read."""
+    ttft_ms: float | None
+    """Modelled, if the profile has a prefill speed."""
+    scope: bytes
+    prompt: Prompt
+    ruling: Ruling
+
+
+class Simulator:
+    """Call `read` when a request arrives, and `write` with the time at which its answer starts.
+
+    Times are seconds on any one clock. Reads must come in order of time.
+    """
+
+    def __init__(self, provider: Provider, limit: int | None = None, seed: object = 0) -> None:
+        self.provider = provider
+        self.counter = counter_for(provider.tokens)
+        self._windows = WINDOWS_HELD * (limit or provider.context_limit or DEFAULT_LIMIT)
+        self._held = PrefixTree()
+        self._seen = PrefixTree()
+        self._chance = random.Random(str(seed))
+        self._unanswered: list[tuple[float, int, Forecast, Message | None]] = []
+        self._order = itertools.count()
+
+    def read(self, request: Request, now: float) -> Forecast:
+        settings = self.provider.cache
+        while self._unanswered and self._unanswered[0][0] <= now:
+            answered, _, forecast, reply = heapq.heappop(self._unanswered)
+            self._store(forecast, reply, answered)
+        self._expire(now)
+        prompt = self.counter.prompt(request, tools_first=settings.first == "tools")
+        scope = self._scope(request)
+        ruling = RULES[settings.rule](
+            settings, request, prompt, self._held.match(scope, prompt.tokens)
+        )
+        cached = self._rounded(ruling.hit)
+        if settings.miss_rate and self._chance.random() < settings.miss_rate:
+            cached = 0
+        written = max(0, self._rounded(ruling.stored) - cached) if ruling.bills_writes else 0
+        reusable = self._seen.match(scope, prompt.tokens).length
+        self._seen.store(scope, prompt.tokens, now)
+        self._seen.shrink(max(self._windows, settings.capacity or 0, prompt.size))
+        speed = self.provider.prefill_speed
+        ttft_ms = (prompt.size - cached) / speed * 1000 if speed else None
+        return Forecast(prompt.size, cached, written, reusable, ttft_ms, scope, prompt, ruling)
+
+    def write(self, forecast: Forecast, reply: Message | None, answered: float) -> None:
+        """Make what the call stored readable from the time `answered` on."""
+        heapq.heappush(self._unanswered, (answered, next(self._order), forecast, reply))
+
+    def _store(self, forecast: Forecast, reply: Message | None, now: float) -> None:
+        settings, prompt, ruling = self.provider.cache, forecast.prompt, forecast.ruling
+        tokens, entries = prompt.tokens[: ruling.stored * WIDTH], ruling.entries
+        messages_end = prompt.size - prompt.opening_of_reply
+        if settings.output and reply is not None and ruling.stored >= messages_end:
+            tokens = prompt.tokens[: messages_end * WIDTH] + self.counter.message(reply).tokens
+            entries = (*entries, len(tokens) // WIDTH) if entries else ()
+        self._expire(now)
+        if settings.last_prompt_only:
+            self._held = PrefixTree()
+        self._held.store(forecast.scope, tokens, now, entries)
+        self._held.shrink(settings.capacity or self._windows)
+
+    def _expire(self, now: float) -> None:
+        if (ttl := self.provider.cache.ttl) is not None:
+            self._held.expire(now - ttl)
+
+    def _rounded(self, tokens: int) -> int:
+        settings = self.provider.cache
+        whole_blocks = tokens - tokens % settings.block
+        return whole_blocks if whole_blocks >= settings.minimum else 0
+
+    def _scope(self, request: Request) -> bytes:
+        fields = ("model", self.provider.cache.isolation_field or "")
+        return json_bytes([request.params.get(name) for name in fields])

@@ -1,0 +1,1 @@
+"""Requests as they go to an endpoint, and their size in tokens."""

@@ -1,0 +1,219 @@
+"""Chat Completions requests made of interned messages.
+
+Equal messages are one object, so each is serialised, hashed and tokenised once, and comparing
+two prompts compares pointers.
+"""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import compress, count
+from operator import attrgetter, is_not
+from typing import Any, ClassVar, Self
+from weakref import WeakValueDictionary
+
+MARKERS = ("cache_control", "prompt_cache_breakpoint")
+REASONING_FIELDS = ("reasoning_content", "reasoning")
+SYSTEM_ROLES = ("system", "developer")
+# A change to any of these empties the cache. Output limits and sampling settings do not.
+CACHE_PARAMS = (
+    "model",
+    "prompt_cache_key",
+    "promptCacheKey",
+    "prompt_cache_isolation_key",
+    "cache_salt",
+    "reasoning_effort",
+    "reasoning",
+    "thinking",
+    "output_config",
+)
+
+_compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+def compact_json(value: Any) -> str:
+    return _compact(value)
+
+
+def json_bytes(value: Any) -> bytes:
+    # backslashreplace writes a lone surrogate as the JSON escape for it.
+    return _compact(value).encode("utf-8", "backslashreplace")
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:24]
+
+
+class Interned:
+    """A JSON value that exists once. Its body must never be changed."""
+
+    _living: ClassVar[WeakValueDictionary[tuple[type, bytes], Any]] = WeakValueDictionary()
+
+    def __init__(self, body: Any, data: bytes) -> None:
+        self.body = body
+        self.json = data
+        self.id = digest(data)
+        self.layouts: dict[object, Any] = {}
+        """Its tokens, by the counter that made them."""
+
+    @classmethod
+    def of(cls, body: Any) -> Self:
+        data = json_bytes(body)
+        found: Self | None = cls._living.get((cls, data))
+        if found is None:
+            found = cls._living[cls, data] = cls(body, data)
+        return found
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self).of, (self.body,)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.json[:200]!r})"
+
+
+class Message(Interned):
+    body: dict[str, Any]
+
+    @cached_property
+    def role(self) -> str:
+        return str(self.body.get("role"))
+
+    @cached_property
+    def parts(self) -> tuple[tuple[str, bool], ...]:
+        """The content as texts, each with whether it carries a cache marker."""
+        content = self.body.get("content") or ""
+        listed = content if isinstance(content, list) else [content]
+        return tuple((_part_text(part), _is_marked(part)) for part in listed)
+
+    @cached_property
+    def text(self) -> str:
+        return "".join(text for text, _ in self.parts)
+
+    @cached_property
+    def reasoning(self) -> str:
+        texts = (self.body.get(name) for name in REASONING_FIELDS)
+        return next((text for text in texts if text and isinstance(text, str)), "")
+
+    @cached_property
+    def calls(self) -> tuple[tuple[str, str, str], ...]:
+        """The id, name and arguments of each tool call."""
+        return tuple(map(_call_fields, self.body.get("tool_calls") or ()))
+
+    @cached_property
+    def marked(self) -> bool:
+        """Whether a cache marker stands at the very end."""
+        holders = (self.body, *(self.body.get("tool_calls") or ()))
+        return any(map(_is_marked, holders)) or self.parts[-1][1]
+
+    @cached_property
+    def key(self) -> str:
+        """What a cache sees: not markers, nor whether text came as a string or as one part."""
+        texts = [text for text, _ in self.parts if text]
+        labels = [self.body.get(name) or "" for name in ("role", "name", "tool_call_id")]
+        thoughts = [self.reasoning, self.body.get("reasoning_details") or ""]
+        return digest(json_bytes([labels, thoughts, texts, self.calls]))
+
+
+class Tools(Interned):
+    """A request's whole list of tool definitions."""
+
+    body: list[Any]
+
+    @cached_property
+    def unmarked(self) -> list[Any]:
+        return [_without_markers(tool) for tool in self.body]
+
+    @cached_property
+    def marked(self) -> bool:
+        return any(map(_is_marked, self.body))
+
+    @cached_property
+    def key(self) -> str:
+        return digest(json_bytes(self.unmarked))
+
+
+@dataclass(frozen=True)
+class Request:
+    messages: tuple[Message, ...]
+    tools: Tools | None = None
+    params: Mapping[str, Any] = field(default_factory=dict)
+    """Every other field of the body: the model, the output limit, a cache key."""
+
+    @classmethod
+    def from_body(cls, body: Mapping[str, Any]) -> Self:
+        params = {key: value for key, value in body.items() if key not in ("messages", "tools")}
+        tools = Tools.of(body["tools"]) if body.get("tools") else None
+        return cls(tuple(map(Message.of, body["messages"])), tools, params)
+
+    def body(self) -> dict[str, Any]:
+        tools = {"tools": self.tools.body} if self.tools else {}
+        return {**self.params, **tools, "messages": [message.body for message in self.messages]}
+
+    def json(self, **more_params: Any) -> bytes:
+        """The body as bytes, put together from parts that are already serialised."""
+        params = json_bytes({**self.params, **more_params})[1:-1]
+        opening = [params] if params else []
+        if self.tools:
+            opening.append(b'"tools":' + self.tools.json)
+        messages = b",".join(map(attrgetter("json"), self.messages))
+        return b"".join((b"{", b",".join([*opening, b'"messages":[']), messages, b"]}"))
+
+    @cached_property
+    def system_length(self) -> int:
+        """How many system or developer messages open the prompt."""
+        others = (i for i, message in enumerate(self.messages) if message.role not in SYSTEM_ROLES)
+        return next(others, len(self.messages))
+
+    @property
+    def cache_params(self) -> dict[str, Any]:
+        return {key: self.params[key] for key in CACHE_PARAMS if self.params.get(key) is not None}
+
+    @property
+    def output_limit(self) -> int | None:
+        limit = self.params.get("max_completion_tokens") or self.params.get("max_tokens")
+        return limit if isinstance(limit, int) else None
+
+    def hashes(self) -> dict[str, str]:
+        """The ledger's four hashes. The prefix is the cache parameters, tools and system prompt."""
+        keys = list(map(attrgetter("key"), self.messages))
+        system = digest("".join(keys[: self.system_length]).encode())
+        tools = self.tools.key if self.tools else digest(b"[]")
+        return {
+            "system_prompt_hash": system,
+            "tool_manifest_hash": tools,
+            "history_hash": digest("".join(keys[self.system_length :]).encode()),
+            "prefix_hash": digest(json_bytes([self.cache_params, tools, system])),
+        }
+
+
+def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
+    """How many leading entries are the very same objects."""
+    return next(compress(count(), map(is_not, first, second)), min(len(first), len(second)))
+
+
+def _is_marked(holder: Any) -> bool:
+    return isinstance(holder, dict) and any(holder.get(marker) for marker in MARKERS)
+
+
+def _without_markers(holder: Any) -> Any:
+    if not isinstance(holder, dict):
+        return holder
+    return {key: value for key, value in holder.items() if key not in MARKERS}
+
+
+def _part_text(part: Any) -> str:
+    if isinstance(part, str):
+        return part
+    if isinstance(part, dict) and isinstance(part.get("text"), str):
+        return str(part["text"])
+    # An image's bytes are not text tokens, but a different image is a different prompt.
+    return f"[attachment {digest(json_bytes(_without_markers(part)))}]"
+
+
+def _call_fields(call: Mapping[str, Any]) -> tuple[str, str, str]:
+    function = call.get("function") or call.get("custom") or {}
+    arguments = function.get("arguments", function.get("input", ""))
+    written = arguments if isinstance(arguments, str) else compact_json(arguments)
+    return str(call.get("id", "")), str(function.get("name", "")), written

@@ -1,0 +1,112 @@
+"""Text to tokens, each distinct text once.
+
+Tokens are kept as bytes, WIDTH to a token, so that joining and comparing prompts runs in C.
+"""
+
+import re
+import threading
+from array import array
+from collections import OrderedDict
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+from outlast.errors import InputError, suggest
+
+WIDTH = 4
+DEFAULT_ENCODING = "cl100k_base"
+
+# These two always end a token here, so the parts can be tokenised, and remembered, apart.
+# A pasted file starts this way, so pasting it again costs nothing.
+_SEAM = "\n\n["
+_SEAMED_ENCODINGS = ("cl100k_base", "o200k_base")
+# tiktoken's pattern overflows its stack on a longer run of white space.
+_LONGEST_BLANK = 25_000
+_LONG_BLANK = re.compile(rf"(?<!\s)\s{{{_LONGEST_BLANK},}}")
+_REMEMBERED_CHARACTERS = 8_000_000
+_ENTRY_CHARACTERS = 150  # what an entry costs beyond its text
+
+
+class Tokenizer:
+    def __init__(self, encode: Callable[[str], list[int]], *, seamed: bool = False) -> None:
+        self._encode = encode
+        self._seamed = seamed
+        self._recent: OrderedDict[str, bytes] = OrderedDict()
+        self._characters = 0
+        self._lock = threading.Lock()
+
+    def tokens(self, text: str) -> bytes:
+        if not self._seamed or _SEAM not in text:
+            return self._remembered(text)
+        first, *middle, last = text.split(_SEAM)
+        pieces = (f"{first}\n\n", *(f"[{piece}\n\n" for piece in middle), f"[{last}")
+        return b"".join(map(self._remembered, pieces))
+
+    def count(self, text: str) -> int:
+        return len(self.tokens(text)) // WIDTH
+
+    def _remembered(self, text: str) -> bytes:
+        with self._lock:
+            if (tokens := self._recent.get(text)) is not None:
+                self._recent.move_to_end(text)
+                return tokens
+            tokens = self._recent[text] = self._tokenise(text)
+            self._characters += len(text) + _ENTRY_CHARACTERS
+            while self._characters > _REMEMBERED_CHARACTERS and len(self._recent) > 1:
+                self._characters -= len(self._recent.popitem(last=False)[0]) + _ENTRY_CHARACTERS
+            return tokens
+
+    def _tokenise(self, text: str) -> bytes:
+        blanks = _LONG_BLANK.finditer(text) if len(text) > _LONGEST_BLANK else ()
+        cuts = [at for run in blanks for at in range(run.start(), run.end(), _LONGEST_BLANK)]
+        tokens = array("I")
+        for start, end in zip([0, *cuts], [*cuts, len(text)], strict=True):
+            tokens.fromlist(self._encode(text[start:end]))
+        return tokens.tobytes()
+
+
+@cache
+def tiktoken_tokenizer(name: str) -> Tokenizer:
+    import tiktoken
+
+    if name not in (names := tiktoken.list_encoding_names()):
+        raise InputError(f"tiktoken has no encoding {name!r}. {suggest(name, names)}")
+    try:
+        encoding = tiktoken.get_encoding(f"{name}_offline" if name == DEFAULT_ENCODING else name)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"tiktoken could not download {name!r} ({type(error).__name__}). Load it once with a "
+            f"network and keep TIKTOKEN_CACHE_DIR, or use {DEFAULT_ENCODING}, which is built in."
+        ) from None
+    return Tokenizer(encoding.encode_ordinary, seamed=name in _SEAMED_ENCODINGS)
+
+
+@cache
+def huggingface_tokenizer(source: str) -> Tokenizer:
+    """From a tokenizer.json, a folder that holds one, or a model's name on the Hub."""
+    try:
+        from tokenizers import Tokenizer as Loader
+    except ImportError:
+        raise InputError(
+            "Hugging Face tokenizers are an extra. In a clone: pip install '.[huggingface]'"
+        ) from None
+    path = Path(source) / "tokenizer.json" if Path(source).is_dir() else Path(source)
+    try:
+        loaded = Loader.from_file(str(path)) if path.is_file() else Loader.from_pretrained(source)
+    except Exception as error:  # the library raises plain Exception
+        raise InputError(
+            f"cannot load the tokenizer {source!r}: {error}. Name a tokenizer.json or a Hub model."
+        ) from None
+    loaded.no_truncation()
+    loaded.no_padding()
+
+    def encode(text: str) -> list[int]:
+        valid = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        return list(loaded.encode(valid, add_special_tokens=False).ids)
+
+    return Tokenizer(encode)
+
+
+def count_tokens(text: str) -> int:
+    """The size of a text in cl100k_base, the unit that scenarios are written in."""
+    return tiktoken_tokenizer(DEFAULT_ENCODING).count(text)
