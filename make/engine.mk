@@ -1,0 +1,36 @@
+# A real llama.cpp server with a 135M model, kept in .engine/. The first use downloads 500 MB.
+#   make test-engine        check counts, cold starts, overflow and the forecast against it
+#   make engine [PORT=N]    just serve
+#   make baseline           record results/baseline again, as needed when request bytes change
+
+PORT ?= 8080
+ENGINE_MODEL := .engine/models/smollm2-135m-q8_0.gguf
+ENGINE_SERVER := $(if $(shell command -v llama-server),,.engine/llama/bin/llama-server)
+ENGINE := $(BIN)/python tests/engine/llama.py
+
+.PHONY: test-engine engine engine-files baseline
+
+test-engine: engine-files
+	$(BIN)/pytest -q -s tests/engine $(ARGS)
+
+engine: engine-files
+	@$(ENGINE) --port $(PORT)
+
+# The old baseline goes only once the new one is whole.
+baseline: engine-files
+	rm -rf .engine/baseline
+	$(ENGINE) -- $(BIN)/outlast run smoke --provider llama-cpp --base-url '{url}' \
+		--model smollm2-135m --out .engine/baseline
+	rm -rf results/baseline && mkdir -p results && mv .engine/baseline results/baseline
+
+engine-files: .venv/installed $(ENGINE_SERVER) $(ENGINE_MODEL)
+
+.engine/llama/bin/llama-server:
+	@command -v micromamba >/dev/null || { echo "There is no llama-server on PATH. Install" \
+		"llama.cpp, or install micromamba and this target will fetch it from conda-forge." >&2; exit 2; }
+	micromamba create --yes --quiet --prefix '$(CURDIR)/.engine/llama' --channel conda-forge \
+		'llama.cpp=9222=cpu*'
+
+$(ENGINE_MODEL): | .venv/installed
+	$(BIN)/pip install --quiet --disable-pip-version-check gguf huggingface_hub
+	$(BIN)/python tests/engine/to_gguf.py .engine/models
