@@ -1,0 +1,199 @@
+"""Sorting interleaved requests into conversations, by their content alone."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import accumulate, islice
+from pathlib import Path
+
+from outlast.diagnosis.kinship import Outline, kinship
+from outlast.diagnosis.likeness import gist, remembered
+from outlast.diagnosis.traces.exchange import Exchange, Link
+from outlast.diagnosis.traces.read import read_exchanges
+from outlast.wire.difference import first_difference
+from outlast.wire.messages import Message, compact_json
+
+# Bounds on the search, which keep the time for a request the same however many came before it.
+_HOLDERS_ASKED = 4
+_CANDIDATES = 6
+_EDGE_CHARACTERS = 32
+
+
+def read_conversations(path: Path) -> list[tuple[int, Exchange]]:
+    """Every exchange of a trace in order, with the number of its conversation, from 0."""
+    conversations = Conversations()
+    exchanges = []
+    for exchange in read_exchanges(path):
+        conversations.add(exchange)
+        exchanges.append(exchange)
+    return list(zip(conversations.numbers(), exchanges, strict=True))
+
+
+@dataclass(eq=False)
+class _Head:
+    """A request that may yet be continued."""
+
+    index: int
+    outline: Outline
+    fingerprint: int
+    marks: set[int]
+    broke: "_Head | None" = None
+    """The head that this one broke with. It stays open in case this is only a side request."""
+    continued: bool = False
+
+
+@dataclass
+class Conversations:
+    _links: list[tuple[int, bool, bool] | None] = field(default_factory=list)
+    """For each request: the one that it follows, whether it breaks it, and whether repeats it."""
+    _sent: dict[int, int] = field(default_factory=dict)
+    """The newest request with each fingerprint."""
+    _heads: dict[int, list[_Head]] = field(default_factory=dict)
+    _holders: dict[int, dict[_Head, None]] = field(default_factory=dict)
+    _appended_to: set[int] = field(default_factory=set)
+    """The requests that content shows to have been extended."""
+
+    def add(self, exchange: Exchange) -> None:
+        """Take the next request, and set its `link`."""
+        if not exchange.linked:
+            exchange.link = self._place(exchange)
+        link = exchange.link
+        self._links.append((link.index, link.broken is not None, link.repeats) if link else None)
+
+    def is_side_request(self, index: int) -> bool:
+        """Whether what looked like a break was none, as the conversation went on without it."""
+        if (link := self._links[index]) is None:
+            return False
+        earlier, broken, repeats = link
+        return broken and not repeats and earlier in self._appended_to
+
+    def numbers(self) -> list[int]:
+        """The conversation of each request. At a fork, the longest branch carries it on."""
+        length = [1] * len(self._links)
+        heirs: dict[int, tuple[bool, int, int]] = {}
+        for index in reversed(range(len(self._links))):
+            if (link := self._links[index]) and not self.is_side_request(index):
+                earlier, _, repeats = link
+                length[earlier] = max(length[earlier], length[index] + 1)
+                claim = (not repeats, length[index], -index)
+                heirs[earlier] = max(heirs.get(earlier, claim), claim)
+        numbers: list[int] = []
+        count = 0
+        for index, link in enumerate(self._links):
+            if link and not self.is_side_request(index):
+                earlier, broken, repeats = link
+                if broken or heirs[earlier][2] == -index or (repeats and length[index] == 1):
+                    numbers.append(numbers[earlier])
+                    continue
+            numbers.append(count)
+            count += 1
+        return numbers
+
+    def _place(self, exchange: Exchange) -> Link | None:
+        outline = Outline(exchange.request, exchange.outcome.reply)
+        fingerprints = _fingerprints(outline)
+        head = _Head(exchange.index, outline, fingerprints[-1], _marks(outline))
+        if head.fingerprint in self._sent:
+            link: Link | None = Link(self._sent[head.fingerprint], repeats=True)
+        else:
+            link = self._continue(head, fingerprints)
+        if link and not link.broken and not link.repeats:
+            self._appended_to.add(link.index)
+        self._sent[head.fingerprint] = head.index
+        self._heads.setdefault(head.fingerprint, []).append(head)
+        for mark in head.marks:
+            self._holders.setdefault(mark, {})[head] = None
+        return link
+
+    def _continue(self, head: _Head, fingerprints: list[int]) -> Link | None:
+        later = head.outline
+        lengths = reversed(range(len(later.history)))
+        length = next((n for n in lengths if fingerprints[n] in self._sent), None)
+        extended = [] if length is None else self._heads.get(fingerprints[length], [])[-1:]
+        one_turn_on = length is not None and sum(turn >= length for turn in later.turns[-2:]) < 2
+        if extended and one_turn_on and not extended[0].continued:
+            earlier: _Head | None = extended[0]
+        else:
+            earlier = _closest(later, {*extended, *self._candidates(head)})
+        if earlier is None:
+            return None if length is None else Link(self._sent[fingerprints[length]])
+        if earlier.broke:
+            self._close(earlier.broke)
+            earlier.broke = None
+        before = earlier.outline
+        if first_difference(before.request, later.request) is None:
+            self._close(earlier)
+            return Link(earlier.index)
+        earlier.continued, head.broke = True, earlier
+        repeats = [m.key for m in before.history] == [m.key for m in later.history]
+        return Link(earlier.index, before.request, repeats)
+
+    def _candidates(self, head: _Head) -> Iterator[_Head]:
+        """The heads that share the most marks with it. A rare mark says more."""
+        votes: Counter[_Head] = Counter()
+        for mark in head.marks:
+            holders = self._holders.get(mark, {})
+            for holder in islice(reversed(holders), _HOLDERS_ASKED):
+                votes[holder] += 1_000_000 // len(holders)
+        yield from sorted(votes, key=lambda holder: (votes[holder], holder.index))[-_CANDIDATES:]
+
+    def _close(self, head: _Head) -> None:
+        twins = self._heads.get(head.fingerprint, [])
+        if head not in reversed(twins):
+            return
+        twins.pop() if twins[-1] is head else twins.remove(head)
+        if not twins:
+            del self._heads[head.fingerprint]
+        for mark in head.marks:
+            del self._holders[mark][head]
+            if not self._holders[mark]:
+                del self._holders[mark]
+
+
+def _closest(later: Outline, heads: set[_Head]) -> _Head | None:
+    ranked = []
+    for head in heads:
+        earlier = head.outline
+        if score := kinship(earlier, later):
+            # A request for a summary holds the most, but the conversation does not go on from it.
+            same_prefix = (earlier.tools, earlier.system) == (later.tools, later.system)
+            aside = head.broke in heads and not same_prefix and _ends_apart(earlier, later)
+            appends = first_difference(earlier.request, later.request) is None
+            ranked.append(((not aside, score, appends, head.index), head))
+    return max(ranked, key=lambda entry: entry[0])[1] if ranked else None
+
+
+def _ends_apart(earlier: Outline, later: Outline) -> bool:
+    return earlier.tools != later.tools and gist(earlier.history[-1]) not in later.gists
+
+
+def _fingerprints(outline: Outline) -> list[int]:
+    """One for the request with no history, then one for each message more."""
+    request = outline.request
+    system = tuple(message.key for message in request.messages[: request.system_length])
+    params = compact_json(sorted(map(_flat, request.cache_params.items())))
+    keys = (message.key for message in outline.history)
+    return list(
+        accumulate(keys, lambda a, b: hash((a, b)), initial=hash((params, outline.tools, system)))
+    )
+
+
+def _flat(setting: tuple[str, object]) -> str:
+    name, value = setting
+    return f"{name}={sorted(map(_flat, value.items())) if isinstance(value, dict) else value}"
+
+
+def _marks(outline: Outline) -> set[int]:
+    """What to look it up by: its messages, and the edges of those that open it."""
+    messages = outline.request.messages
+    opening = outline.history[: outline.turns[0] if outline.turns else None]
+    return {*map(gist, messages), *map(gist, outline.reply)}.union(*map(_edges, opening))
+
+
+@remembered
+def _edges(message: Message) -> tuple[int, ...]:
+    """An edit seldom reaches both the start of a message and its end."""
+    text = message.text.strip()
+    lines = [part.strip() for part, _ in message.parts] + text.split("\n")
+    pieces = (text[:_EDGE_CHARACTERS], text[-_EDGE_CHARACTERS:], *lines[:8], *lines[-4:])
+    return tuple(map(hash, filter(None, pieces)))

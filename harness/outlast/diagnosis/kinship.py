@@ -1,0 +1,207 @@
+"""Does a request that is no pure append still continue an earlier one?
+
+A conversation may lose or rewrite its past, but it cannot gain a past that it never had. So the
+messages that two requests share speak for kinship, and strange ones standing before those speak
+against it. What a model or a tool wrote counts for more than what a user typed, which sibling
+agents and repeated sessions have in common.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from outlast.diagnosis.likeness import (
+    SIMILAR,
+    call_ids,
+    gist,
+    is_summary,
+    likeness,
+)
+from outlast.wire.messages import Message, Request
+
+_GENERATED = ("assistant", "tool")
+_RELATED_SYSTEM = 0.6
+_SHORTEST_COMPACTED = 2
+_NEAREST = 3
+"""How many of the earlier request's lost messages an unknown one is compared with, at each end."""
+
+
+@dataclass(frozen=True)
+class Outline:
+    request: Request
+    reply: tuple[Message, ...] = ()
+
+    @cached_property
+    def history(self) -> tuple[Message, ...]:
+        return self.request.messages[self.request.system_length :]
+
+    @cached_property
+    def system(self) -> str:
+        opening = self.request.messages[: self.request.system_length]
+        return "\n".join(message.text for message in opening)
+
+    @cached_property
+    def tools(self) -> str | None:
+        return self.request.tools.key if self.request.tools else None
+
+    @cached_property
+    def gists(self) -> Counter[int]:
+        return Counter(map(gist, self.history))
+
+    @cached_property
+    def turns(self) -> list[int]:
+        """Where each run of assistant messages starts."""
+        roles = [message.role for message in self.history]
+        pairs = enumerate(zip(["", *roles], roles, strict=False))
+        return [at for at, (last, role) in pairs if role == "assistant" != last]
+
+
+def new_turn(earlier: Outline, later: Outline) -> int:
+    """Where the model's newest turn starts in `later`, or its end if `earlier` had that turn."""
+    history = later.history
+    start = later.turns[-1] if later.turns else len(history)
+    said = [message for message in history[start:] if message.role == "assistant"]
+    if any(later.gists[gist(message)] > earlier.gists[gist(message)] for message in said):
+        return start
+    # The same call again is new if it has a new id and follows what the earlier request ended with.
+    fresh = all(message.key != old.key for message in said[-1:] for old in earlier.history)
+    follows = start > 0 and [gist(history[start - 1])] == [*map(gist, earlier.history[-1:])]
+    return start if fresh and follows else len(history)
+
+
+def kinship(earlier: Outline, later: Outline) -> float:
+    """Above 0 if `later` continues `earlier`; the higher, the more of it `later` holds."""
+    pair = _Pair(earlier, later)
+    if not pair.lost:
+        kin = pair.extends()
+    elif pair.kept:
+        kin = pair.keeps_enough()
+    else:
+        kin = pair.replaces_the_end()
+    if not kin:
+        return 0
+    return pair.shared + sum(kept.closeness for kept in pair.kept) + pair.replied + pair.system / 2
+
+
+@dataclass(frozen=True)
+class _Kept:
+    """A message of the later request, past the first difference, that the earlier one had."""
+
+    at: int
+    message: Message
+    closeness: float
+    """1 if it is the very same."""
+
+
+class _Pair:
+    def __init__(self, earlier: Outline, later: Outline) -> None:
+        self.earlier, self.later = earlier, later
+        pairs = zip(earlier.history, later.history, strict=False)
+        differing = (at for at, (old, new) in enumerate(pairs) if old.key != new.key)
+        self.shared = next(differing, min(len(earlier.history), len(later.history)))
+        self.lost = earlier.history[self.shared :]
+        turn = new_turn(earlier, later)
+        self.progressed = turn < len(later.history)
+        self.past = later.history[self.shared : turn]
+        self.kept = _match(self.lost, self.past)
+        self.shares_work = any(m.role in _GENERATED for m in later.history[: self.shared])
+        said = {gist(message) for message in earlier.reply}
+        self.replied = any(gist(message) in said for message in later.history[turn:])
+
+    @cached_property
+    def system(self) -> float:
+        return likeness(self.earlier.system, self.later.system)
+
+    @property
+    def same_agent(self) -> bool:
+        return self.system >= _RELATED_SYSTEM
+
+    @property
+    def summarised(self) -> bool:
+        """Whether something that calls itself a summary stands where messages were lost."""
+        rest = self.later.history[self.shared :][:_NEAREST]
+        new = (message for message in rest if gist(message) not in self.earlier.gists)
+        return len(self.lost) >= _SHORTEST_COMPACTED and any(map(is_summary, new))
+
+    def extends(self) -> bool:
+        """All of the history is there, so the difference lies in front of it."""
+        if self.shares_work or (self.replied and self.shared):
+            return True
+        same_tools = self.earlier.tools is not None and self.earlier.tools == self.later.tools
+        grew = 0 < self.shared < len(self.later.history)
+        return grew and (self.same_agent or (self.progressed and same_tools))
+
+    def keeps_enough(self) -> bool:
+        at = {kept.at for kept in self.kept}
+        strange = [m for index, m in enumerate(self.past[: max(at)]) if index not in at]
+        against = sum(1 if m.role in _GENERATED else 0.5 for m in strange) - self.summarised
+        work = [kept for kept in self.kept if kept.message.role in _GENERATED]
+        proof = sum(kept.closeness == 1 and bool(call_ids(kept.message)) for kept in work)
+        # Two agents can make the same call and get the same result, but not under the same id.
+        counted = [k for k in self.kept if against <= 0 or k.closeness == 1 or k not in work[:2]]
+        if sum(kept.closeness for kept in counted) + proof + self.shares_work <= against:
+            return False
+        if proof or self.replied:
+            return True
+        if not (self.same_agent or self.shares_work or len(work) > 2):
+            return False
+        if self.progressed:
+            return bool(work) or self.shares_work or self.summarised or self._keeps_last_input()
+        return self.summarised or self._edits_in_place()
+
+    def replaces_the_end(self) -> bool:
+        """Nothing is left of what followed the first difference."""
+        if all(message.role not in _GENERATED for message in self.lost):
+            # Without an answer to the earlier request, this is another question in its place.
+            removed = self.shared > 0 and not self.past and self.same_agent
+            return self.progressed and (self.shares_work or self.replied or removed)
+        if not (self.shared and self.same_agent and self.earlier.tools == self.later.tools):
+            return False
+        rest = self.later.history[self.shared :]
+        unanswered = bool(rest) and rest[0].role == "user" and self.lost[0].role == "assistant"
+        return self.summarised or (unanswered and len(self.lost) > _SHORTEST_COMPACTED)
+
+    def _keeps_last_input(self) -> bool:
+        asked = [message for message in self.lost if message.role == "user"][-1:]
+        return bool(_match(asked, [kept.message for kept in self.kept]))
+
+    def _edits_in_place(self) -> bool:
+        """With no new turn, this may be a second answer to one prompt, or a sibling's task."""
+        exact = any(kept.closeness == 1 for kept in self.kept)
+        same_call = call_ids(self.lost[0]) & call_ids(self.past[0])
+        worked = any(kept.message.role in _GENERATED for kept in self.kept)
+        return bool(same_call) or (exact and (worked or self.shares_work))
+
+
+def _match(old: Sequence[Message], new: Sequence[Message]) -> list[_Kept]:
+    keys = {message.key for message in old}
+    unused = Counter(map(gist, old))
+    ids = frozenset().union(*map(call_ids, old))
+    wanted = set(map(gist, new))
+    gone = [m for m in old if gist(m) not in wanted and m.role != "tool" and m.text]
+    gone = gone if len(gone) <= 2 * _NEAREST else gone[:_NEAREST] + gone[-_NEAREST:]
+    kept = []
+    compared = 0
+    for at, message in enumerate(new):
+        if unused[gist(message)] > 0:
+            unused[gist(message)] -= 1
+            kept.append(_Kept(at, message, 1 if message.key in keys else 0.9))
+        elif call_ids(message) & ids:
+            kept.append(_Kept(at, message, 0.4))
+        elif not call_ids(message) and (compared := compared + 1) <= 2 * _NEAREST:
+            rivals = (_closeness(m.text, message.text) for m in gone if m.role == message.role)
+            if closeness := max(rivals, default=0):
+                kept.append(_Kept(at, message, 0.8 * closeness))
+    return kept
+
+
+def _closeness(old: str, new: str) -> float:
+    """Above 0 if one text is an edit of the other."""
+    found = likeness(old, new)
+    if found >= SIMILAR:
+        return found
+    # A long note, swapped for another, can outweigh the message that it stands beside.
+    old_lines, new_lines = old.strip().split("\n"), new.strip().split("\n")
+    same_edge = old_lines[0] == new_lines[0] or old_lines[-1] == new_lines[-1]
+    return found if same_edge else 0

@@ -1,0 +1,46 @@
+"""One request and what came of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from outlast.endpoints.base import Usage
+from outlast.ledger.records import TrialKey
+from outlast.wire.messages import Message, Request
+
+
+@dataclass(frozen=True)
+class Outcome:
+    usage: Usage = field(default_factory=Usage)
+    reply: tuple[Message, ...] = ()
+    """What the model wrote, if that was recorded. Responses gives a message for each item."""
+    id: str | None = None
+    """The name by which a later request can continue this one."""
+    failed: bool = False
+
+
+@dataclass(frozen=True)
+class Link:
+    """The earlier request that a request continues."""
+
+    index: int
+    broken: Request | None = None
+    """That request, if this one changes what it sent."""
+    repeats: bool = False
+    """Whether this one holds the same history again."""
+
+
+@dataclass
+class Exchange:
+    index: int
+    """From 0, within the trace."""
+    request: Request
+    places: Sequence[int | None]
+    """Each message's index in the body as sent. None for what was not in its list."""
+    time: float | None = None
+    """Seconds."""
+    outcome: Outcome = field(default_factory=Outcome)
+    link: Link | None = None
+    linked: bool = False
+    """Whether the trace itself gave `link`, so that it need not be found from the content."""
+    call: tuple[TrialKey, int] | None = None
+    """In a run folder: the trial, and the call's number there."""

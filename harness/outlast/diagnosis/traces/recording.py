@@ -1,0 +1,94 @@
+"""A recording: the folder that `outlast record` writes, format 1.
+
+recording.json   {"format", "created", "upstream"}
+requests.jsonl   {"time", "path", "request"}, written as each request arrives
+responses.jsonl  {"request", "status", "headers", "response"}: `request` counts those lines from 0
+"""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from outlast.diagnosis.traces.exchange import Outcome
+from outlast.diagnosis.traces.outcomes import read_outcome
+from outlast.errors import InputError
+from outlast.inputs.json_files import read_json, read_json_lines
+from outlast.wire.messages import json_bytes
+
+FORMAT = 1
+MANIFEST, REQUESTS, RESPONSES = "recording.json", "requests.jsonl", "responses.jsonl"
+
+
+def is_recording(path: Path) -> bool:
+    return (path / MANIFEST).is_file()
+
+
+class RecordingWriter:
+    def __init__(self, folder: Path, upstream: str) -> None:
+        try:
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+            if any(folder.iterdir()):
+                raise InputError(f"--out {folder}: this folder is not empty. Name a new one.")
+            folder.chmod(0o700)
+            created = datetime.now(UTC).isoformat(timespec="seconds")
+            with _private(folder / MANIFEST) as manifest:
+                _write(manifest, {"format": FORMAT, "created": created, "upstream": upstream})
+            self._requests = _private(folder / REQUESTS)
+            self._responses = _private(folder / RESPONSES)
+        except OSError as error:
+            raise InputError(f"--out {folder}: {error.strerror}. Choose another place.") from None
+
+    def request(self, body: Any, path: str, time: float, secrets: Iterable[str]) -> None:
+        _write(self._requests, {"time": time, "path": path, "request": body}, secrets)
+
+    def response(
+        self, index: int, status: int, headers: Mapping[str, str], text: str, secrets: Iterable[str]
+    ) -> None:
+        line = {"request": index, "status": status, "headers": headers, "response": text}
+        _write(self._responses, line, secrets)
+
+    def close(self) -> None:
+        self._requests.close()
+        self._responses.close()
+
+
+def read_recording(folder: Path) -> Iterator[tuple[str, Any, Outcome]]:
+    """Each line of requests.jsonl, with its place and its outcome."""
+    manifest = read_json(folder / MANIFEST)
+    version = manifest.get("format") if isinstance(manifest, dict) else None
+    if str(version) not in (str(FORMAT), f"{FORMAT}.0"):
+        raise InputError(
+            f"{folder / MANIFEST}: this is format {version!r}, and this Outlast reads format "
+            f"{FORMAT}. If a newer Outlast wrote it, upgrade."
+        )
+    outcomes: dict[int, Outcome] = {}
+    for number, line in _lines(folder / RESPONSES):
+        try:
+            outcome = read_outcome(line["response"], dict(line["headers"]), int(line["status"]))
+            outcomes[int(line["request"])] = outcome
+        except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
+            raise InputError(
+                f"{folder / RESPONSES}:{number}: this line is damaged. Remove it."
+            ) from None
+    for index, (number, line) in enumerate(_lines(folder / REQUESTS)):
+        yield f"{folder / REQUESTS}:{number}", line, outcomes.pop(index, Outcome())
+
+
+def _lines(path: Path) -> Iterator[tuple[int, Any]]:
+    # The proxy may still be writing. Our own files may be of any size.
+    return read_json_lines(path, on_torn=lambda number: None, limit=sys.maxsize)
+
+
+def _private(path: Path) -> BinaryIO:
+    return os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb")
+
+
+def _write(file: BinaryIO, line: Any, secrets: Iterable[str] = ()) -> None:
+    data = json_bytes(line)
+    for secret in secrets:
+        data = data.replace(json_bytes(secret)[1:-1], b"[redacted]")
+    file.write(data + b"\n")
+    file.flush()
