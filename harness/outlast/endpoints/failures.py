@@ -36,7 +36,7 @@ _MEANINGS: tuple[tuple[Kind, str, str], ...] = (
     ("retry", r"in_flight_budget", TRY_LATER),
     (
         "fatal",
-        r"request too large for|exceeds? .{0,30}per.minute .{0,20}on its own",
+        r"request too large for",
         "One request is over the account's allowance for a minute, so waiting cannot help. "
         "Raise the rate limit, or lower --context-limit.",
     ),

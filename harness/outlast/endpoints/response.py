@@ -27,7 +27,8 @@ class Response:
     """Of a chat completion. Other APIs give only their usage and failures."""
     failure: Failure | None
     complete: bool
-    """False if it was cut off, or is not a model's reply at all."""
+    foreign: bool
+    """Not cut off, but not a model's reply at all: a web page, say."""
 
 
 def read_response(
@@ -84,7 +85,8 @@ class ResponseReader:
         counted = usage.prompt_tokens is not None
         whole = self.ended or (self._stream is None and counted)
         complete = self._finished or (whole and (counted or self._reply.begun))
-        return Response(usage, self._reply.message(), self._failure, complete)
+        foreign = not complete and self._stream is None and _is_foreign(self._events[0])
+        return Response(usage, self._reply.message(), self._failure, complete, foreign)
 
     def _read_event(self, event: Event) -> None:
         if event.name == COMMENT:
@@ -146,6 +148,12 @@ class _Reply:
         if self._calls:
             body["tool_calls"] = [_tool_call(parts) for parts in self._calls.values()]
         return Message.of(body)
+
+
+def _is_foreign(body: Any) -> bool:
+    if isinstance(body, str):
+        return body.strip()[:1] not in ("", "{")
+    return not (isinstance(body, dict) and "choices" in body)
 
 
 def _tool_call(parts: dict[str, list[str]]) -> dict[str, Any]:

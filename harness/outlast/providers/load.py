@@ -1,12 +1,28 @@
 """From `--provider` and the flags that amend it to one resolved profile."""
 
+import os
+from collections.abc import Callable
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any, TypeVar
 
 from outlast import bundled
 from outlast.errors import InputError, suggest
 from outlast.inputs.models import validate
-from outlast.inputs.yaml_files import read_yaml
-from outlast.providers.profile import Provider
+from outlast.inputs.numbers import parse_amount, parse_count
+from outlast.inputs.yaml_files import Document, read_yaml
+from outlast.providers.address import clean_base_url, origin
+from outlast.providers.prices import Prices
+from outlast.providers.profile import FORMAT, Provider, variable_name
+from outlast.providers.public_prices import public_listing
+from outlast.providers.secrets import is_secret, secrets_in
+from outlast.terminal import warn
+
+T = TypeVar("T")
+
+GENERIC = "generic"
+_ALIASES = {"llama.cpp": "llama-cpp", "llamacpp": "llama-cpp", "z.ai": "zai"}
+_PRICE_ORDER = ("input", "cached", "output", "cache_write")
 
 
 def load_provider(
@@ -20,21 +36,123 @@ def load_provider(
     priced_at: str | None = None,
 ) -> Provider:
     """A bundled profile or a file, with flags applied and prices settled as of `priced_at`."""
-    provider = _read(name or "generic")
-    changes = {"base_url": base_url, "model": model, "api_key_env": api_key_env}
-    provider = provider.model_copy(update={key: value for key, value in changes.items() if value})
-    if (live or base_url) and str(name or "generic") == "generic":
-        provider = provider.model_copy(update={"prices": None})
+    path = _locate(str(name or GENERIC))
+    provider = profile = _read(path)
+    live = live or base_url is not None
+    if base_url is not None:
+        address = _flag("--base-url", clean_base_url, base_url)
+        provider = _moved(provider, address, rekeyed=api_key_env is not None)
+    if api_key_env is not None:
+        provider = _with(provider, api_key_env=_flag("--api-key-env", variable_name, api_key_env))
+    if live and not provider.base_url:
+        raise InputError(
+            f"--live: the provider {provider.name!r} has no address. "
+            "Give --base-url, or a --provider that has a base_url."
+        )
+    provider = _with(provider, model=model or provider.model)
+    other_model = profile.model not in (None, provider.model)
+    if other_model or (live and path.resolve() == bundled.providers()[GENERIC].resolve()):
+        provider = _with(provider, prices=None, price_source=None)
+    listing = None
+    if other_model or (provider.prices is None and price is None):
+        when = datetime.fromisoformat(priced_at) if priced_at else datetime.now(UTC)
+        listing = public_listing(provider, when.replace(tzinfo=when.tzinfo or UTC), live=live)
+    if other_model:
+        provider = _with(provider, context_limit=listing.window if listing else None)
+        _warn_of_other_model(profile, provider)
+    if price is not None:
+        return _with(provider, prices=_flag("--price", _prices, price), price_source="--price")
+    if listing is not None:
+        return _with(provider, prices=listing.prices, price_source=listing.source)
     return provider
 
 
-def _read(name: str | Path) -> Provider:
+def _locate(name: str) -> Path:
     known = bundled.providers()
-    path = known.get(str(name), Path(name))
-    if not path.exists() and not path.suffix:
-        raise InputError(f"--provider: unknown provider {str(name)!r}. {suggest(str(name), known)}")
+    if found := known.get(_ALIASES.get(name.lower(), name.lower())):
+        return found
+    path = Path(name)
+    is_file_name = path.name != name or path.suffix.lower() in (".yaml", ".yml", ".json")
+    if not is_file_name and not os.access(path, os.F_OK):
+        raise InputError(f"--provider: unknown provider {name!r}. {suggest(name, known)}")
+    return path
+
+
+def _read(path: Path) -> Provider:
     document = read_yaml(path)
     if document.data is None:
         document.data = {}
+    if isinstance(document.data, dict):
+        _take_format(document)
+        document.data.setdefault("name", path.stem)
     provider = validate(Provider, document)
-    return provider if "name" in document.data else provider.model_copy(update={"name": path.stem})
+    if provider.prices and not provider.price_source:
+        provider = _with(provider, price_source=f"the profile {path.name}")
+    tokenizer = provider.tokens.huggingface
+    if tokenizer and os.access(beside := path.parent / tokenizer, os.F_OK):
+        tokens = provider.tokens.model_copy(update={"huggingface": str(beside.resolve())})
+        provider = _with(provider, tokens=tokens)
+    return provider
+
+
+def _take_format(document: Document) -> None:
+    """Checked before the rest, as a newer format's keys would only be called unknown."""
+    try:
+        version = parse_count(document.data.get("format", FORMAT))
+    except ValueError:
+        version = 0
+    if version != FORMAT:
+        newer = f"this profile is of format {version}, and this release reads {FORMAT}. Upgrade."
+        raise document.error(["format"], newer if version else f"not a format. Write {FORMAT}.")
+    document.data.pop("format", None)
+
+
+def _moved(provider: Provider, address: str, *, rekeyed: bool) -> Provider:
+    """The profile at another address. What was entrusted to its own host stays behind."""
+    if provider.base_url is None or origin(provider.base_url) == origin(address):
+        return _with(provider, base_url=address)
+    kept = provider.headers if rekeyed else {}
+    headers = {name: value for name, value in kept.items() if not is_secret(name)}
+    body = {
+        name: value for name, value in provider.body.items() if not any(secrets_in(value, name))
+    }
+    return _with(provider, base_url=address, api_key_env=None, headers=headers, body=body)
+
+
+def _warn_of_other_model(profile: Provider, provider: Provider) -> None:
+    limit = provider.context_limit
+    window = f"Its listed window is {limit:,}" if limit else "Its window is not known"
+    warn(
+        f"the profile {profile.name!r} describes {profile.model}. Its cache rule and request "
+        f"fields may not suit {provider.model}. {window}; --context-limit sets another."
+    )
+
+
+def _prices(text: str) -> Prices:
+    pieces = [piece.strip() for piece in text.split(",")]
+    pairs = [(name.strip(), rate) for name, _, rate in (piece.partition("=") for piece in pieces)]
+    if "=" not in text and len(pieces) in (3, 4):
+        pairs = list(zip(_PRICE_ORDER, pieces, strict=False))
+    rates = dict(pairs)
+    if len(rates) < len(pairs) or not {"input", "output"} <= set(rates) <= set(_PRICE_ORDER):
+        raise ValueError(
+            f"cannot read {text!r}. Write INPUT,CACHED,OUTPUT[,WRITE] in dollars per million "
+            "tokens, as in 0.14,0.028,0.28, or by name: input=0.14,output=0.28"
+        )
+    prices = Prices.model_validate({name: parse_amount(rate) for name, rate in rates.items()})
+    if "=" not in text and prices.cached > prices.input:
+        raise ValueError(
+            f"{text!r} makes cached tokens dearer than others. The order is INPUT,CACHED,OUTPUT"
+        )
+    return prices
+
+
+def _flag(flag: str, parse: Callable[[str], T], value: str) -> T:
+    try:
+        return parse(value)
+    except ValueError as error:
+        raise InputError(f"{flag}: {error}.") from None
+
+
+def _with(provider: Provider, **changes: Any) -> Provider:
+    return provider.model_copy(update=changes)

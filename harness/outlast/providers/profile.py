@@ -1,14 +1,58 @@
 """The format of a provider profile. Every key is optional."""
 
+import re
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from outlast.inputs.models import Amount, Count, JsonObject, Positive, Seconds, Strict
+from outlast.providers.address import clean_base_url
 from outlast.providers.prices import Prices
 from outlast.wire.counting import TokenModel
 
 DEFAULT_LIMIT = 128_000
+FORMAT = 1
+
+_OWN_FIELDS = {
+    "model": "Set `model` at the top of the profile",
+    "messages": "The scenario writes it. Remove it",
+    "tools": "The scenario writes it. Remove it",
+    "stream": "Use --stream or --no-stream",
+    "max_tokens": "Each call asks for its scripted reply's length. Remove it",
+    "max_completion_tokens": "Each call asks for its scripted reply's length. Remove it",
+}
+
+
+def variable_name(text: str) -> str:
+    """The name of an environment variable. A refusal never quotes it, as it may be the key."""
+    name = text.strip()
+    key_like = len(name) >= 24 and re.search("[a-z]", name) and re.search(r"\d", name)
+    if key_like or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise ValueError("give the name of a variable, such as OPENAI_API_KEY, not the key itself")
+    return name
+
+
+def _header_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_.-]+", name):
+        raise ValueError("a header's name holds only letters, digits and hyphens. Correct it")
+    return name
+
+
+def _header_value(text: str) -> str:
+    if not (text.isascii() and text.strip().isprintable()):
+        raise ValueError("a header's value must be one line of ASCII. Correct it")
+    return text.strip()
+
+
+def _extra_fields(body: dict[str, Any]) -> dict[str, Any]:
+    for name, fix in _OWN_FIELDS.items():
+        if name in body:
+            raise ValueError(f"`{name}` cannot be set here. {fix}")
+    return body
+
+
+HeaderName = Annotated[str, AfterValidator(_header_name)]
+HeaderValue = Annotated[str, AfterValidator(_header_value)]
 
 
 class CacheRule(Strict):
@@ -30,7 +74,7 @@ class CacheRule(Strict):
     output: bool = False
     """Whether generated tokens are cached too."""
     isolation_field: str | None = None
-    """The body field whose value keeps caches apart. Each trial sends its salt in it."""
+    """The body field whose value keeps caches apart. Each trial sends an id of its own in it."""
     miss_rate: Annotated[float, Field(ge=0, le=1)] = 0
     """The share of calls that find nothing, drawn from the seed."""
     source: str | None = None
@@ -59,8 +103,8 @@ class Quirks(Strict):
     cache_control: bool = False
     """Mark the system prompt and the newest message, unless the arm places markers itself."""
     session_field: str | None = None
-    """A body field that routes a trial's calls to one cache. It is given the trial's salt."""
-    session_header: str | None = None
+    """A body field that routes a trial's calls to one cache. It is given the trial's id."""
+    session_header: HeaderName | None = None
     """The same, as a header."""
     silent_on_miss: bool = False
     """A reply without a cached count means that nothing was cached, not that it is unknown."""
@@ -72,14 +116,14 @@ class Provider(Strict):
     name: str = "generic"
     """Default: the file's stem."""
     description: str = ""
-    base_url: str | None = None
-    api_key_env: str | None = None
+    base_url: Annotated[str, AfterValidator(clean_base_url)] | None = None
+    api_key_env: Annotated[str, AfterValidator(variable_name)] | None = None
     """The environment variable that holds the key for `base_url`."""
     model: str | None = None
     context_limit: Positive | None = None
     prices: Prices | None = None
     price_provider: str | None = None
-    """The provider's id in genai-prices, for a model that `prices` does not cover."""
+    """The provider's id in genai-prices, used if there are no `prices`; or `none`."""
     price_source: str | None = None
     """Where `prices` comes from, and when."""
     cache: CacheRule = Field(default_factory=CacheRule)
@@ -87,7 +131,7 @@ class Provider(Strict):
     prefill_speed: Annotated[Amount, Field(gt=0)] | None = None
     """Uncached tokens read per second. With it, time to first token is modelled."""
     quirks: Quirks = Field(default_factory=Quirks)
-    headers: dict[str, str] = Field(default_factory=dict)
+    headers: dict[HeaderName, HeaderValue] = Field(default_factory=dict)
     """Extra headers for every request."""
-    body: JsonObject = Field(default_factory=dict)
+    body: Annotated[JsonObject, AfterValidator(_extra_fields)] = Field(default_factory=dict)
     """Extra body fields for every request."""

@@ -1,0 +1,223 @@
+"""A real OpenAI-compatible endpoint: attempts, retries, and replay of what they recorded."""
+
+import random
+import threading
+import time
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Any
+
+import httpx2
+import tenacity
+from pydantic import TypeAdapter, ValidationError
+
+from outlast.endpoints.base import Answer, Call, Usage
+from outlast.endpoints.client import Client, Exchange
+from outlast.endpoints.failures import TRY_LATER, Failure
+from outlast.endpoints.keys import Scrubber
+from outlast.endpoints.response import Response, read_response
+from outlast.errors import InputError
+from outlast.providers.address import origin
+from outlast.providers.dialect import DEFAULT_MODEL, session_id
+from outlast.providers.profile import Provider
+from outlast.providers.secrets import secrets_in
+
+LONGEST_WAIT = 300
+"""Seconds. A provider that asks for a longer pause ends the trial."""
+_BACK_OFF = tenacity.wait_random_exponential(multiplier=1, min=0.25, max=60)
+# A gateway that gave up says nothing of the model behind it, which may have run.
+_GATEWAY_GAVE_UP = (502, 504, 520, 524)
+_STREAMED = {"stream": True, "stream_options": {"include_usage": True}}
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    exchange: Exchange
+    response: Response
+    failure: Failure | None
+
+    @property
+    def passing(self) -> bool:
+        """Whether it failed in a way that another try might not."""
+        return self.failure is not None and self.failure.kind == "retry"
+
+    @property
+    def may_be_billed(self) -> bool:
+        status = self.exchange.status
+        return self.exchange.reached and (not status or status < 300 or status in _GATEWAY_GAVE_UP)
+
+
+class LiveEndpoint:
+    def __init__(
+        self,
+        provider: Provider,
+        *,
+        key: str | None,
+        salt: str,
+        stream: bool,
+        retries: int,
+        timeout: float,
+    ) -> None:
+        if provider.base_url is None:
+            raise InputError(f"the provider {provider.name!r} has no address. Give --base-url.")
+        if timeout <= 0:
+            raise InputError("--timeout: no reply can be that quick. Allow some time, such as 5m.")
+        self._provider, self._base_url, self._retries = provider, provider.base_url, retries
+        self._scrub = Scrubber(provider, key)
+        body = provider.body
+        self._fields = {k: v for k, v in _STREAMED.items() if stream and k not in body}
+        self._fields |= {name: body[name] for name in body if any(secrets_in(body[name], name))}
+        headers = dict(provider.headers)
+        if provider.quirks.session_header:
+            headers[provider.quirks.session_header] = session_id(salt)
+        if key:
+            headers["Authorization"] = f"Bearer {key}"
+        self._client = Client(provider.base_url, headers, timeout)
+
+    def send(self, call: Call) -> Answer:
+        body = call.request.json(**self._fields)
+        started = time.monotonic()
+        attempts = 0
+
+        def attempt() -> _Attempt:
+            nonlocal attempts
+            attempts += 1
+            waited_ms = round((time.monotonic() - started) * 1000) if attempts > 1 else 0
+            made = self._attempt(self._client, body)
+            made.exchange.attempts, made.exchange.waited_ms = attempts, waited_ms
+            made.exchange.stopped = _reason_to_stop(made, call)
+            return made
+
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_result(lambda made: made.passing and not made.exchange.stopped),
+            stop=tenacity.stop_after_attempt(self._retries + 1),
+            wait=_pause,
+            retry_error_callback=_last_attempt,
+        )
+        return self._answer(retrying(attempt))
+
+    def replay(self, call: Call, exchange: dict[str, Any] | None) -> Answer:
+        try:
+            recorded = _exchanges().validate_python(exchange)
+        except ValidationError:
+            raise InputError(
+                "a live call's recorded response is missing or damaged. Record the run again."
+            ) from None
+        response = self._playback.give(recorded, call.request.json(**self._fields))
+        return self._answer(_Attempt(recorded, response, self._failure(recorded, response)))
+
+    def close(self) -> None:
+        self._client.close()
+
+    @cached_property
+    def _playback(self) -> "_Playback":
+        return _Playback(self._base_url)
+
+    def _attempt(self, client: Client, body: bytes) -> _Attempt:
+        exchange, reader = client.post(body)
+        exchange.headers = {name: self._scrub(value) for name, value in exchange.headers.items()}
+        exchange.broken = exchange.broken and self._scrub(exchange.broken)
+        if (scrubbed := self._scrub(exchange.body)) == exchange.body:
+            response = reader.finish()
+        else:
+            exchange.body = scrubbed
+            response = read_response(scrubbed, exchange.headers, exchange.status or 200)
+        return _Attempt(exchange, response, self._failure(exchange, response))
+
+    def _failure(self, exchange: Exchange, response: Response) -> Failure | None:
+        if response.failure is not None:
+            return response.failure
+        counted = response.usage.prompt_tokens is not None
+        if response.complete and (counted or exchange.broken is None):
+            return None
+        if not exchange.reached:
+            words = f"cannot reach {origin(self._base_url)}: {exchange.broken}"
+            if "SSL" in words:
+                step = "Check http or https in --base-url; for a private CA, set SSL_CERT_FILE."
+                return Failure("fatal", words, step)
+            return Failure("retry", words, "Check --base-url, and that the server is running.")
+        if exchange.broken is not None:
+            step = "Raise --timeout." if "within" in exchange.broken else TRY_LATER
+            return Failure("retry", f"the call broke off: {exchange.broken}", step)
+        if response.foreign:
+            words = f"the reply is not a chat completion: {' '.join(exchange.body[:200].split())}"
+            return Failure("fatal", words, "Check --base-url, which usually ends in /v1.")
+        return Failure("retry", "the reply ended before it was complete", TRY_LATER)
+
+    def _answer(self, made: _Attempt) -> Answer:
+        exchange, failure = made.exchange, made.failure
+        answer = Answer(
+            usage=made.response.usage,
+            reply=made.response.reply,
+            latency_ms=exchange.latency_ms,
+            ttft_ms=exchange.ttft_ms,
+            attempts=exchange.attempts,
+            exchange=vars(exchange),
+        )
+        if failure is None:
+            return answer
+        if failure.kind == "exhausted":
+            return replace(answer, status="exhausted", reply=None, error=failure.words)
+        step = exchange.stopped or failure.next_step
+        if exchange.attempts > 1 and made.passing:
+            step = f"Gave up after {exchange.attempts} attempts. {step}"
+        if (
+            self._provider.model is None
+            and "model" in failure.words.lower()
+            and "--model" not in step
+        ):
+            step += f" No --model was given, so {DEFAULT_MODEL!r} was sent."
+        error = str(replace(failure, next_step=step))
+        # What a passing failure may have cost has been counted through `afford_again`.
+        usage = Usage() if made.passing else answer.usage
+        return replace(answer, status="error", usage=usage, reply=None, error=error)
+
+
+class _Playback:
+    """The same SDK path as a live call, over a transport that plays a recording."""
+
+    def __init__(self, base_url: str) -> None:
+        self._lock = threading.Lock()
+        self._playing = Exchange()
+        self._client = Client(base_url, {}, LONGEST_WAIT, httpx2.MockTransport(self._respond))
+
+    def give(self, recorded: Exchange, body: bytes) -> Response:
+        with self._lock:
+            self._playing = recorded
+            return self._client.post(body)[1].finish()
+
+    def _respond(self, request: httpx2.Request) -> httpx2.Response:
+        recorded = self._playing
+        if recorded.status is None:
+            raise httpx2.ConnectError(str(recorded.broken))
+        headers = httpx2.Headers(recorded.headers, encoding="utf-8")
+        content = recorded.body.encode(errors="replace")
+        return httpx2.Response(recorded.status, headers=headers, content=content)
+
+
+def _reason_to_stop(made: _Attempt, call: Call) -> str | None:
+    if made.failure is None or not made.passing:
+        return None
+    if made.may_be_billed and not call.afford_again():
+        return "That attempt may have been billed, and the budget does not cover another."
+    if (asked := made.failure.retry_after or 0) > LONGEST_WAIT:
+        return f"The provider asks for a pause of {asked:,.0f} s. Run again after that."
+    return None
+
+
+def _pause(state: tenacity.RetryCallState) -> float:
+    failure = _last_attempt(state).failure
+    if failure is None or failure.retry_after is None:
+        return _BACK_OFF(state)
+    return failure.retry_after * random.uniform(1, 1.1)
+
+
+def _last_attempt(state: tenacity.RetryCallState) -> _Attempt:
+    assert state.outcome is not None
+    made: _Attempt = state.outcome.result()
+    return made
+
+
+@cache
+def _exchanges() -> TypeAdapter[Exchange]:
+    return TypeAdapter(Exchange)

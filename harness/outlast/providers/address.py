@@ -1,0 +1,48 @@
+"""Base URLs."""
+
+from contextlib import suppress
+from ipaddress import ip_address
+from urllib.parse import parse_qsl, urlsplit, urlunsplit
+
+from outlast.providers.secrets import is_secret
+
+_ROUTE = "/chat/completions"
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+
+
+def clean_base_url(text: str) -> str:
+    """The address in its usual form. A refusal never quotes it, as it may hold a key."""
+    text = text.strip()
+    try:
+        parts = urlsplit(text)
+        host = (parts.hostname or "").encode("idna")
+        usable = bool(host) and parts.scheme in _DEFAULT_PORTS and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or not text.isprintable() or " " in text:
+        raise ValueError("this is not an HTTP address. Write it like http://localhost:8080/v1")
+    if "@" in parts.netloc or any(is_secret(name) for name, _ in parse_qsl(parts.query)):
+        raise ValueError(
+            "the address holds a credential, which would be recorded with the run. Put the key in "
+            "an environment variable and name that with --api-key-env"
+        )
+    path = parts.path.rstrip("/").removesuffix(_ROUTE)
+    return urlunsplit(parts._replace(path=path, fragment=""))
+
+
+def completions_url(base_url: str) -> str:
+    parts = urlsplit(base_url)
+    return urlunsplit(parts._replace(path=parts.path.rstrip("/") + _ROUTE))
+
+
+def origin(url: str) -> str:
+    """Scheme, host and port: what a key is entrusted to."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.hostname}:{parts.port or _DEFAULT_PORTS[parts.scheme]}"
+
+
+def is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    with suppress(ValueError):
+        return ip_address(host).is_loopback or ip_address(host).is_unspecified
+    return host == "localhost"

@@ -1,0 +1,106 @@
+"""List prices and windows from genai-prices, offline, with its known faults corrected."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from outlast.errors import InputError, suggest
+from outlast.providers.prices import Prices
+from outlast.providers.profile import Provider
+
+_RATES = {
+    "input": "input_mtok",
+    "cached": "cache_read_mtok",
+    "cache_write": "cache_write_mtok",
+    "output": "output_mtok",
+}
+# DeepSeek has repriced these names several times since their entries were written.
+_OUTDATED = (("deepseek", "deepseek-chat"), ("deepseek", "deepseek-reasoner"))
+# These windows include the reply, and overstate how long a prompt may be.
+_OVERSTATED_WINDOWS = ("openai", "azure")
+_SATURDAY = 5
+
+
+@dataclass(frozen=True)
+class Listing:
+    prices: Prices
+    source: str
+    window: int | None
+
+
+def public_listing(provider: Provider, when: datetime, *, live: bool) -> Listing | None:
+    """What the profile's model costs at `when`. A simulation is always off-peak."""
+    if not provider.model or provider.price_provider == "none":
+        return None
+    from genai_prices import __version__
+
+    seller, model = _find(provider, provider.model)
+    if model is None or (seller.id, model.id) in _OUTDATED:
+        return None
+    when = when.astimezone(UTC)
+    listed, period = _in_force(model, when, peaks=live and when.weekday() < _SATURDAY)
+    if (prices := _prices(listed)) is None:
+        return None
+    source = f"genai-prices {__version__}: {seller.id}/{model.id} on {when:%Y-%m-%d}{period}"
+    window = None if seller.id in _OVERSTATED_WINDOWS else model.context_window
+    return Listing(prices, source, window)
+
+
+def _find(provider: Provider, name: str) -> tuple[Any, Any]:
+    from genai_prices.data_snapshot import find_provider_by_id, get_snapshot
+
+    sellers = get_snapshot().providers
+    name = name.lower()
+    if wanted := provider.price_provider:
+        if (seller := find_provider_by_id(sellers, wanted)) is None:
+            fix = suggest(wanted, ["none", *(seller.id for seller in sellers)])
+            raise InputError(f"{provider.name}: price_provider: {wanted!r} is not known. {fix}")
+        return seller, seller.find_model(name, all_providers=sellers)
+    for seller in sellers:
+        if re.match(seller.api_pattern, provider.base_url or ""):
+            return seller, seller.find_model(name, all_providers=sellers)
+    # With no seller to go by, take the maker's price, but not for a name that is merely similar.
+    undated = re.sub(r"-(\d{4}-?\d\d-?\d\d|latest)$", "", name)
+    for seller in sellers:
+        model = seller.model_match and seller.model_match.is_match(name) and seller.find_model(name)
+        if model and model.id.lower().removesuffix("-latest") in (name, undated):
+            return seller, model
+    return None, None
+
+
+def _in_force(model: Any, when: datetime, *, peaks: bool) -> tuple[Any, str]:
+    """The rates, and which part of the day they are for. The library has no weekends."""
+    from genai_prices.types import TimeOfDateConstraint
+
+    if not isinstance(model.prices, list):
+        return model.prices, ""
+    listed, period = model.prices[0].prices, ""
+    for entry in model.prices:
+        active = entry.constraint is None or entry.constraint.active(when)
+        if not isinstance(entry.constraint, TimeOfDateConstraint):
+            listed = entry.prices if active else listed
+        elif active and peaks:
+            return entry.prices, ", at peak hours"
+        else:
+            period = ", off-peak"
+    return listed, period
+
+
+def _prices(listed: Any) -> Prices | None:
+    rates = {name: getattr(listed, theirs) for name, theirs in _RATES.items()}
+    rates = {name: rate for name, rate in rates.items() if rate is not None}
+    if "input" not in rates or "output" not in rates:
+        return None
+    starts = {tier.start for rate in rates.values() for tier in getattr(rate, "tiers", ())}
+
+    def above(start: int) -> dict[str, float]:
+        return {name: _rate_above(start, rate) for name, rate in rates.items()}
+
+    tiers = [{"above": start, **above(start)} for start in sorted(starts) if start]
+    return Prices.model_validate({**above(0), "tiers": tiers})
+
+
+def _rate_above(start: int, rate: Any) -> float:
+    passed = [tier.price for tier in getattr(rate, "tiers", ()) if tier.start <= start]
+    return float(passed[-1] if passed else getattr(rate, "base", rate))

@@ -1,0 +1,47 @@
+"""Putting a web application on a port."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+
+from outlast.errors import InputError
+
+LOOPBACK = "127.0.0.1"
+
+
+@asynccontextmanager
+async def listening(
+    app: web.Application, host: str = LOOPBACK, port: int = 0
+) -> AsyncIterator[str]:
+    """Serve `app` for the length of the block, which gets its address. Port 0 is any free one."""
+    if not host.strip():  # asyncio would take this for every interface
+        raise InputError(f"--host is empty. Name an address, such as {LOOPBACK}.")
+    runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.5)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, host, port).start()
+        except (OSError, UnicodeError) as error:
+            number = getattr(error, "errno", None) or 0
+            why = os.strerror(number) if number > 0 else "unknown host"
+            raise InputError(
+                f"cannot listen on {host}:{port}: {why}. Choose another --port or --host."
+            ) from None
+        bound, port = runner.addresses[0][:2]
+        yield f"http://[{bound}]:{port}" if ":" in bound else f"http://{bound}:{port}"
+    finally:
+        await runner.cleanup()
+
+
+def serve(app: web.Application, host: str, port: int, on_ready: Callable[[str], None]) -> None:
+    """Serve `app` until interrupted."""
+
+    async def forever() -> None:
+        async with listening(app, host, port) as address:
+            on_ready(address)
+            await asyncio.Event().wait()
+
+    asyncio.run(forever())
