@@ -1,0 +1,1 @@
+"""Real agent logs, turned into scenarios: detect, read, recognise, fit, redact, write."""

@@ -1,0 +1,137 @@
+"""ATIF, the Agent Trajectory Interchange Format: one step for each message or model call."""
+
+from pathlib import Path
+
+from outlast.endpoints.base import Usage
+from outlast.errors import InputError
+from outlast.logs.fields import Record, count, moment, objects, record, text, word
+from outlast.logs.formats.blocks import tool_definitions
+from outlast.logs.formats.fenced import observe
+from outlast.logs.records import read_records
+from outlast.logs.transcript import Log, Reply, Summary, Transcript, UserMessage, paragraphs
+
+
+def matches(records: list[Record]) -> bool:
+    return word(records[0].get("schema_version")).startswith("ATIF") or any(
+        "step_id" in step and "source" in step for step in objects(records[0].get("steps"))
+    )
+
+
+def read(records: list[Record], path: Path) -> Log:
+    log = Log()
+    waiting = [(records[0], log.main)]
+    while waiting:
+        document, transcript = waiting.pop()
+        tools = tool_definitions(record(document, "agent").get("tool_definitions"))
+        transcript.definitions = transcript.definitions or tools
+        _add_steps(log, transcript, document)
+        agents = objects(document.get("subagent_trajectories"))
+        for step in objects(document.get("steps")):
+            for result in _results(step):
+                for reference in objects(result.get("subagent_trajectory_ref")):
+                    agents += _linked(log, path, reference.get("trajectory_path"))
+        for agent in agents:
+            log.agents.append(Transcript())
+            waiting.append((agent, log.agents[-1]))
+        for sequel in _linked(log, path, document.get("continued_trajectory_ref")):
+            waiting.append((sequel, transcript))
+    return log
+
+
+def _linked(log: Log, path: Path, name: object) -> list[Record]:
+    """A file that the log refers to. A log cannot pull in one from outside its own folder."""
+    if not word(name):
+        return []
+    try:
+        target = (path.parent / word(name)).resolve()
+        if target == path.resolve() or target in log.other_files:
+            return []
+        if target.is_relative_to(path.parent.resolve()) and target.is_file():
+            log.other_files.append(target)
+            return read_records(target, log.warnings.append)[:1]
+    except (InputError, OSError, ValueError):
+        pass
+    log.warnings.append(f"it refers to {name}, which cannot be read from its folder: left out.")
+    return []
+
+
+def _add_steps(log: Log, transcript: Transcript, document: Record) -> None:
+    steps = objects(document.get("steps"))
+    model = word(record(document, "agent").get("model_name"))
+    copied = max((at + 1 for at, s in enumerate(steps) if s.get("is_copied_context")), default=0)
+    if copied:
+        context = Transcript()
+        _add_new_steps(log, context, steps[:copied], model)
+        context.inherit()
+        held = paragraphs(*(event.text for event in context.events))
+        transcript.system = transcript.system or context.system
+        while transcript.events and not isinstance(transcript.events[-1], Reply):
+            transcript.events.pop()  # the hand-over, which the copy repeats
+        transcript.events.append(Summary(held) if transcript.events else UserMessage(held))
+    aside = [step for step in steps[copied:] if _is_aside(step)]
+    if aside and len(aside) < len(steps[copied:]):
+        log.agents.append(Transcript())
+        _add_new_steps(log, log.agents[-1], aside, model)
+        steps = [step for step in steps if not _is_aside(step)]
+    _add_new_steps(log, transcript, steps[copied:], model)
+
+
+def _is_aside(step: Record) -> bool:
+    return record(step, "extra").get("is_sidechain") is True
+
+
+def _add_new_steps(log: Log, transcript: Transcript, steps: list[Record], model: str) -> None:
+    task, restated = None, False
+    for step in steps:
+        source, said = word(step.get("source")), text(step.get("message"))
+        outputs = [text(result.get("content")) for result in _results(step)]
+        if record(step, "extra", "context_management").get("boundary") == "replace":
+            transcript.events.append(Summary(paragraphs(*outputs)))
+        elif source == "agent" and count(step.get("llm_call_count")) == 0:
+            transcript.inject(paragraphs(said, *outputs))
+        elif source == "agent":
+            _add_reply(log, transcript, step, model)
+        elif source == "user":
+            # Some exporters state the system prompt and the task again for a later request.
+            if not (restated and said == task):
+                transcript.user(said)
+            task = task or said
+        elif source != "system":
+            log.unknown[f"{source} step"] += 1
+        elif said not in transcript.system and not said.startswith('{"'):  # JSON is a hook's event
+            transcript.instruct(paragraphs(said, *outputs))
+        restated = source == "system" and said in transcript.system
+
+
+def _results(step: Record) -> list[Record]:
+    return objects(record(step, "observation").get("results"))
+
+
+def _add_reply(log: Log, transcript: Transcript, step: Record, model: str) -> None:
+    usage = _usage(record(step, "metrics"))
+    if (count(step.get("llm_call_count")) or 1) > 1:
+        log.warnings.append("some steps sum up several model calls. Each is replayed as one.")
+        usage = Usage()
+    time = moment(step.get("timestamp"))
+    reply = transcript.reply(Reply(time, word(step.get("model_name")) or model, usage))
+    reply.write(text(step.get("message")))
+    if thought := text(step.get("reasoning_content")):
+        reply.think(thought)
+    for call in objects(step.get("tool_calls")):
+        name = word(call.get("function_name"))
+        transcript.call(reply, word(call.get("tool_call_id")) or "-", name, call.get("arguments"))
+    results = [(word(x.get("source_call_id")), text(x.get("content"))) for x in _results(step)]
+    unpaired = [output for call_id, output in results if not transcript.answer(call_id, output)]
+    for output in filter(None, unpaired):
+        observe(transcript, output)
+
+
+def _usage(metrics: Record) -> Usage:
+    extra = record(metrics, "extra")
+    return Usage(
+        prompt_tokens=count(metrics.get("prompt_tokens")) or None,
+        cached_tokens=count(metrics.get("cached_tokens")),
+        cache_write_tokens=count(extra.get("cache_creation_input_tokens")),
+        output_tokens=count(metrics.get("completion_tokens")),
+        reasoning_tokens=count(extra.get("reasoning_tokens", extra.get("reasoning_output_tokens"))),
+    )

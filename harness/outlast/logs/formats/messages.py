@@ -1,0 +1,107 @@
+"""Plain OpenAI messages: an array, JSON Lines, or a list under `messages` or `history`.
+
+mini-swe-agent saves these, with each response beside its message.
+"""
+
+from pathlib import Path
+
+from outlast.endpoints.usage import read_usage
+from outlast.logs.fields import Record, count, moment, objects, record, text, word
+from outlast.logs.formats.blocks import (
+    add_model_item,
+    add_reply_blocks,
+    answer_blocks,
+    is_model_item,
+    tool_definitions,
+)
+from outlast.logs.formats.fenced import observe
+from outlast.logs.transcript import Log, Reply, Transcript
+from outlast.wire.messages import REASONING_FIELDS, SYSTEM_ROLES
+
+_OBSERVATIONS = ("<returncode>", "<exception>", "Observation:", "OBSERVATION:")
+
+
+def matches(records: list[Record]) -> bool:
+    return any("role" in message for message in _messages(records))
+
+
+def is_mini_swe_agent(records: list[Record]) -> bool:
+    document = records[0]
+    return matches(records) and (
+        word(document.get("trajectory_format")).startswith("mini-swe-agent")
+        or "mini_version" in record(document, "info")
+        or any(record(message, "extra", "response") for message in _messages(records))
+    )
+
+
+def read(records: list[Record], path: Path) -> Log:
+    log, document = Log(), records[0] if len(records) == 1 else {}
+    log.main.definitions = tool_definitions(document.get("tools"))
+    log.main.directory = word(record(document, "info", "config", "environment").get("cwd"))
+    log.main.instruct(text(document.get("system")))
+    all_observations = is_mini_swe_agent(records)
+    for message in _messages(records):
+        if message.get("is_demo"):
+            log.main.user(text(message.get("content")))
+        else:
+            add_message(log, log.main, message, all_observations)
+    for reply in log.replies:
+        reply.model = reply.model or word(document.get("model"))
+    made = count(record(document, "info", "model_stats").get("api_calls")) or 0
+    if made > (held := len(log.main.replies)):
+        log.warnings.append(f"the agent counted {made} model calls, but saved only {held} replies.")
+    return log
+
+
+def _messages(records: list[Record]) -> list[Record]:
+    if len(records) == 1 and "role" not in records[0]:
+        return objects(records[0].get("messages") or records[0].get("history"))
+    return records
+
+
+def add_message(
+    log: Log, transcript: Transcript, message: Record, all_observations: bool = False
+) -> None:
+    role, content = word(message.get("role")), message.get("content")
+    failed = record(message, "extra").get("returncode") not in (None, 0, "0")
+    if role == "assistant" or message.get("object") == "response":
+        _add_reply(log, transcript, message)
+    elif role in SYSTEM_ROLES:
+        transcript.instruct(text(content))
+    elif role in ("tool", "function") or message.get("type") == "function_call_output":
+        ids = message.get("tool_call_ids")
+        call_id = word(ids[0] if isinstance(ids, list) and ids else message.get("tool_call_id"))
+        output = text(message.get("output", content))
+        if not transcript.answer(call_id or word(message.get("call_id")), output, failed):
+            observe(transcript, output, failed)
+    elif role == "user":
+        said = answer_blocks(transcript, content)
+        marked = message.get("message_type") == "observation" or said.startswith(_OBSERVATIONS)
+        if (all_observations or marked) and not record(message, "extra").get("interrupt_type"):
+            observe(transcript, said, failed)
+        elif record(message, "extra").get("interrupt_type") == "FormatError":
+            transcript.inject(said)
+        else:
+            transcript.user(said)
+    elif role != "exit":
+        log.unknown[role or word(message.get("type"))] += 1
+
+
+def _add_reply(log: Log, transcript: Transcript, message: Record) -> None:
+    extra = record(message, "extra")
+    response = record(extra, "response") or message
+    time = moment(response.get("created") or extra.get("timestamp") or message.get("timestamp"))
+    reply = transcript.reply(Reply(time, word(response.get("model")), read_usage(response)))
+    add_to_reply(log, transcript, reply, message)
+
+
+def add_to_reply(log: Log, transcript: Transcript, reply: Reply, message: Record) -> None:
+    add_reply_blocks(transcript, reply, message.get("content"), log)
+    for item in filter(is_model_item, objects(message.get("output"))):
+        add_model_item(transcript, reply, item)
+    if thought := next(filter(None, (word(message.get(key)) for key in REASONING_FIELDS)), ""):
+        reply.think(thought)
+    for call in objects(message.get("tool_calls")) or objects([message.get("function_call")]):
+        function = record(call, "function") or record(call, "custom") or call
+        arguments = function.get("arguments", function.get("input"))
+        transcript.call(reply, word(call.get("id")), word(function.get("name")), arguments)

@@ -1,0 +1,102 @@
+"""The traces that `explain` reads: whole requests, each holding all the history so far."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import takewhile
+from pathlib import Path
+
+from outlast.diagnosis.conversations import read_conversations
+from outlast.diagnosis.traces.apis import is_request
+from outlast.diagnosis.traces.exchange import Exchange
+from outlast.logs.fields import Record, word
+from outlast.logs.formats.blocks import tool_definitions
+from outlast.logs.formats.messages import add_message, add_to_reply
+from outlast.logs.transcript import Log, Reply, Summary, Transcript, paragraphs
+from outlast.wire.messages import Message
+
+
+def matches(records: list[Record]) -> bool:
+    # A single body that holds `messages` is a whole conversation, and is read as one.
+    bare = len(records) > 1 or "messages" not in records[0]
+    return any(
+        (bare and is_request(line)) or ("request" in line and "type" not in line) or "body" in line
+        for line in records
+    )
+
+
+def read(records: list[Record], path: Path) -> Log:
+    log, conversations = Log(), defaultdict(list)
+    numbered = read_conversations(path)
+    trials = list(dict.fromkeys(e.call[0] if e.call else None for _, e in numbered))
+    if len(trials) > 1:
+        log.warnings.append(f"this run holds {len(trials)} trials. Only the first is imported.")
+    for number, exchange in numbered:
+        if not exchange.outcome.failed and (not exchange.call or exchange.call[0] == trials[0]):
+            conversations[number].append(exchange)
+    longest_first = sorted(conversations.values(), key=_weight, reverse=True)
+    log.main, *log.agents = [_transcript(log, own) for own in longest_first] or [log.main]
+    return log
+
+
+def _weight(exchanges: list[Exchange]) -> tuple[int, bool]:
+    return len(exchanges), exchanges[0].request.tools is not None
+
+
+def _transcript(log: Log, exchanges: list[Exchange]) -> Transcript:
+    first = exchanges[0].request
+    transcript = Transcript(definitions=tool_definitions(first.tools and first.tools.unmarked))
+    _add_history(log, transcript, first.messages)
+    for exchange, following in zip(exchanges, [*exchanges[1:], None], strict=True):
+        if following and following.link and following.link.repeats and not following.link.broken:
+            log.abandoned += 1
+            continue
+        model = word(exchange.request.params.get("model"))
+        reply = transcript.reply(Reply(exchange.time, model, exchange.outcome.usage))
+        before = exchange.request.messages
+        rewritten, added = _changes(before, following) if following else ((), ())
+        # What the next request holds is what was sent back. The response only fills a gap.
+        sent_back = list(takewhile(_is_reply, added))
+        for message in sent_back or exchange.outcome.reply:
+            add_to_reply(log, transcript, reply, message.body)
+        for message in added[len(sent_back) :]:
+            if _is_reply(message):
+                transcript.inject(message.text)  # from a call that the trace lacks
+            else:
+                add_message(log, transcript, message.body)
+        if rewritten:
+            held = Transcript()
+            _add_history(log, held, rewritten)
+            transcript.events.append(Summary(paragraphs(*(event.text for event in held.events))))
+        elif following and following.link and following.link.broken:
+            log.warnings.append(
+                "the agent changed what it had sent, as `outlast explain` shows. The scenario holds "
+                "each message as it was first sent, so `prefix` is the agent without those changes."
+            )
+    return transcript
+
+
+def _is_reply(message: Message) -> bool:
+    return message.role == "assistant"
+
+
+def _add_history(log: Log, transcript: Transcript, messages: Sequence[Message]) -> None:
+    for message in messages:
+        add_message(log, transcript, message.body)
+    if transcript.replies:
+        transcript.inherit()
+
+
+def _changes(
+    before: Sequence[Message], following: Exchange
+) -> tuple[Sequence[Message], Sequence[Message]]:
+    """The next request's whole history if it is a compacted one; else the messages it adds."""
+    after = following.request.messages
+    if not (following.link and following.link.broken):
+        return (), after[len(before) :]
+    end = next((at + 1 for at in reversed(range(len(after))) if _is_reply(after[at])), 0)
+    start = next((at + 1 for at in reversed(range(end)) if not _is_reply(after[at])), 0)
+    if len(after) < len(before):
+        known = {message.key for message in before}
+        if not end or any(m.role == "user" and m.key not in known for m in after[:start]):
+            return after, ()
+    return (), after[start:] if end and not following.link.repeats else ()
