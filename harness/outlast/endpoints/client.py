@@ -28,7 +28,8 @@ _UNSENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx
 class Exchange:
     """What came back from one attempt. The trace stores the last attempt's as JSON."""
 
-    status: int | None = None
+    status: int | None
+    """None if no response began."""
     headers: dict[str, str] = field(default_factory=dict)
     body: str = ""
     broken: str | None = None
@@ -76,7 +77,7 @@ class Client:
         }
 
     def post(self, body: bytes) -> tuple[Exchange, ResponseReader]:
-        exchange, reader = Exchange(), ResponseReader()
+        exchange, reader = Exchange(None), ResponseReader()
         started = time.perf_counter()
         try:
             response = self._open(body)

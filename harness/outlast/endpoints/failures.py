@@ -53,11 +53,11 @@ _MEANINGS: tuple[tuple[Kind, str, str], ...] = (
         r"context.?(length|window).?exceeded|exceed_context_size|^1261$",
         "",
     ),
-    ("retry", r"rate.?limit|too many requests|throttl|per.?min|\btpm\b", TRY_LATER),
+    ("retry", r"rate.?limit(ed|.?(error|exceeded|reached))|too many requests|per.?min", TRY_LATER),
     (
         "fatal",
         r"max_(completion_|output_)?tokens\W*(is too large|must be|\d+ cannot be greater)"
-        r"(?!.*(input tokens|context length))",
+        r"(?!.*(input tokens|context length|got -\d))",
         "The model cannot write a reply this long. Shorten the scenario's replies.",
     ),
     (
@@ -66,8 +66,9 @@ _MEANINGS: tuple[tuple[Kind, str, str], ...] = (
         r"|(exceed|(long|great|larg)er than|too (long|large) for).{0,60}"
         r"(context.(length|window|size|limit)|model.(token limit|len))"
         r"|context (length|window|size|limit).{0,30}exceed|context length of only"
-        r"|(prompt|input) (is )?too long|prompt exceeds|(input|prompt) token count.{0,40}exceeds"
-        r"|input length.{0,40}exceeds|range of input length|tokens \+ .max_new_tokens. must be",
+        r"|(prompt|input) (is )?too long|prompt exceeds|range of input length"
+        r"|(input|prompt) (length|tokens|token count).{0,40}exceed"
+        r"|\+ .?max_(new_)?tokens.{0,20}must be|max_tokens must be at least 1, got -",
         "",
     ),
     (
@@ -92,7 +93,7 @@ _MEANINGS: tuple[tuple[Kind, str, str], ...] = (
     (
         "fatal",
         r"model_not_found|(unknown|invalid|no such) model|not a valid model|model not exist"
-        r"|model\b.{0,100}(not found|does not exist)|no endpoints found",
+        r"|model:? (\S+ )?(is |was )?(not found|does not exist)|no endpoints found",
         _MODEL,
     ),
     ("retry", r"overloaded|slow_down|insufficient_system_resource", TRY_LATER),
@@ -137,7 +138,7 @@ def read_failure(
     error = body if error is None else error
     said = "\n".join(_texts(error))[:_LONGEST_SEARCHED].lower()
     code = _inner_status(error, said) if succeeded else status
-    kind, step = _by_meaning(said, code) or _by_status(code, named.get("x-should-retry"))
+    kind, step = _by_meaning(said) or _by_status(code, named.get("x-should-retry"))
     words = _words(error) if succeeded else f"HTTP {status}: {_words(error)}"
     return Failure(kind, words, step, _retry_after(named, error) if kind == "retry" else None)
 
@@ -178,9 +179,9 @@ def _inner_status(error: Any, said: str) -> int:
     return 400 if re.search(_REFUSAL, said) else 500
 
 
-def _by_meaning(said: str, status: int) -> tuple[Kind, str] | None:
+def _by_meaning(said: str) -> tuple[Kind, str] | None:
     for kind, pattern, step in _MEANINGS:
-        if re.search(pattern, said, re.MULTILINE) and not (kind == "retry" and status == 401):
+        if re.search(pattern, said, re.MULTILINE):
             return kind, step
     return None
 

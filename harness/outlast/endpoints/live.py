@@ -178,7 +178,7 @@ class _Playback:
 
     def __init__(self, base_url: str) -> None:
         self._lock = threading.Lock()
-        self._playing = Exchange()
+        self._playing = Exchange(None)
         self._client = Client(base_url, {}, LONGEST_WAIT, httpx2.MockTransport(self._respond))
 
     def give(self, recorded: Exchange, body: bytes) -> Response:
