@@ -101,11 +101,12 @@ def test_retries_back_off_and_end(route, pauses):
     assert len(set(pauses)) == 9
 
 
-def test_retry_after_is_honoured_unless_it_is_hours(route, pauses):
+def test_retry_after_is_honoured_unless_it_is_hours(route, pauses, capsys):
     waits = [respx.MockResponse(429, headers={"retry-after": s}) for s in ("12", "7200")]
     route.side_effect = waits
     answer = send()
     assert len(pauses) == 1 and 12 <= pauses[0] <= 13.2
+    assert "Trying again in 1" in capsys.readouterr().err
     assert answer.status == "error" and "7,200 s" in answer.error
 
 
@@ -130,6 +131,12 @@ def test_a_server_that_is_down(route):
     route.side_effect = httpx2.ConnectError("Connection refused")
     error = send(endpoint_for(retries=0)).error
     assert "cannot reach http://models.test:80: Connection refused" in error
+
+
+def test_a_local_server_that_was_never_started_is_not_waited_for(httpx2_mock, pauses):
+    httpx2_mock.post("http://localhost/chat/completions").side_effect = httpx2.ConnectError("No")
+    assert send(endpoint_for(Provider(base_url="http://localhost"), retries=6)).status == "error"
+    assert pauses == [0.25] * 6
 
 
 def test_a_web_page_is_not_retried(route):

@@ -56,6 +56,11 @@ def test_markers_move_along_without_a_break():
     assert first_difference(before, after) is None
 
 
+def test_markers_ask_for_the_one_hour_cache():
+    sent = request(quirks={"cache_control": True}, cache={"rule": "breakpoint", "ttl": "1h"})
+    assert sent.messages[-1].body["content"][0]["cache_control"]["ttl"] == "1h"
+
+
 def test_an_arms_own_markers_are_left_alone():
     own = (HISTORY[0], with_marker(HISTORY[1]), *HISTORY[2:])
     assert request(own, quirks={"cache_control": True}).messages == own

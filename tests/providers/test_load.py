@@ -93,6 +93,7 @@ def test_public_prices_are_those_of_the_given_time(name, when, live, rate):
         (None, "claude-sonnet-5-5", 2),
         (None, "deepseek-r1:7b", None),
         (None, "my-model", None),
+        (None, "sonar-pro", None),  # it has a fee per request
         ("vllm", "deepseek-v4-pro", None),
         ("deepseek", "deepseek-chat", None),
     ],
@@ -102,6 +103,12 @@ def test_a_public_price_is_used_only_where_it_applies(name, model, rate):
     assert (prices and prices.input) == rate
 
 
+def test_the_one_hour_cache_costs_double_to_write(capsys):
+    for name, write in (("anthropic", 6.25), ("anthropic-1h", 10)):
+        assert rates(load_provider(name, model="claude-opus-4-8")) == (5, 0.5, write, 25)
+    assert not capsys.readouterr().err
+
+
 def test_another_model_keeps_neither_price_nor_window(acme, capsys):
     assert load_provider(acme, model="acme-large") == load_provider(acme)
     assert not capsys.readouterr().err
@@ -109,7 +116,7 @@ def test_another_model_keeps_neither_price_nor_window(acme, capsys):
     assert (provider.prices, provider.context_limit) == (None, None)
     assert "window is not known" in capsys.readouterr().err
     provider = load_provider("openai", model="gpt-6.2-sol")
-    assert (provider.prices.input, provider.context_limit) == (2, None)
+    assert (provider.prices.input, provider.context_limit) == (2, 922_000)
 
 
 @pytest.mark.parametrize(

@@ -17,14 +17,16 @@ from outlast.endpoints.failures import TRY_LATER, Failure
 from outlast.endpoints.keys import Scrubber
 from outlast.endpoints.response import Response, read_response
 from outlast.errors import InputError
-from outlast.providers.address import origin
+from outlast.providers.address import is_loopback, origin
 from outlast.providers.dialect import DEFAULT_MODEL, session_id
 from outlast.providers.profile import Provider
 from outlast.providers.secrets import secrets_in
+from outlast.terminal import note
 
 LONGEST_WAIT = 300
 """Seconds. A provider that asks for a longer pause ends the trial."""
-_BACK_OFF = tenacity.wait_random_exponential(multiplier=1, min=0.25, max=60)
+_SHORTEST_PAUSE, _LONG_PAUSE = 0.25, 3
+_BACK_OFF = tenacity.wait_random_exponential(multiplier=1, min=_SHORTEST_PAUSE, max=60)
 # A gateway that gave up says nothing of the model behind it, which may have run.
 _GATEWAY_GAVE_UP = (502, 504, 520, 524)
 _STREAMED = {"stream": True, "stream_options": {"include_usage": True}}
@@ -73,6 +75,7 @@ class LiveEndpoint:
         if key:
             headers["Authorization"] = f"Bearer {key}"
         self._client = Client(provider.base_url, headers, timeout)
+        self._reached = False
 
     def send(self, call: Call) -> Answer:
         body = call.request.json(**self._fields)
@@ -83,7 +86,7 @@ class LiveEndpoint:
             nonlocal attempts
             attempts += 1
             waited_ms = round((time.monotonic() - started) * 1000) if attempts > 1 else 0
-            made = self._attempt(self._client, body)
+            made = self._attempt(body)
             made.exchange.attempts, made.exchange.waited_ms = attempts, waited_ms
             made.exchange.stopped = _reason_to_stop(made, call)
             return made
@@ -91,7 +94,8 @@ class LiveEndpoint:
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_result(lambda made: made.passing and not made.exchange.stopped),
             stop=tenacity.stop_after_attempt(self._retries + 1),
-            wait=_pause,
+            wait=self._pause,
+            before_sleep=_announce,
             retry_error_callback=_last_attempt,
         )
         return self._answer(retrying(attempt))
@@ -113,8 +117,17 @@ class LiveEndpoint:
     def _playback(self) -> "_Playback":
         return _Playback(self._base_url)
 
-    def _attempt(self, client: Client, body: bytes) -> _Attempt:
-        exchange, reader = client.post(body)
+    def _pause(self, state: tenacity.RetryCallState) -> float:
+        failure = _last_attempt(state).failure
+        if failure is not None and failure.retry_after is not None:
+            return failure.retry_after * random.uniform(1, 1.1)
+        # A local server that has never answered is not busy: nobody has started it.
+        absent = not self._reached and is_loopback(self._base_url)
+        return _SHORTEST_PAUSE if absent else _BACK_OFF(state)
+
+    def _attempt(self, body: bytes) -> _Attempt:
+        exchange, reader = self._client.post(body)
+        self._reached |= exchange.reached
         exchange.headers = {name: self._scrub(value) for name, value in exchange.headers.items()}
         exchange.broken = exchange.broken and self._scrub(exchange.broken)
         if (scrubbed := self._scrub(exchange.body)) == exchange.body:
@@ -205,11 +218,9 @@ def _reason_to_stop(made: _Attempt, call: Call) -> str | None:
     return None
 
 
-def _pause(state: tenacity.RetryCallState) -> float:
-    failure = _last_attempt(state).failure
-    if failure is None or failure.retry_after is None:
-        return _BACK_OFF(state)
-    return failure.retry_after * random.uniform(1, 1.1)
+def _announce(state: tenacity.RetryCallState) -> None:
+    if state.upcoming_sleep >= _LONG_PAUSE and (failure := _last_attempt(state).failure):
+        note(f"Trying again in {state.upcoming_sleep:.0f} s: {failure.words[:200]}")
 
 
 def _last_attempt(state: tenacity.RetryCallState) -> _Attempt:

@@ -1,5 +1,6 @@
 """What a live endpoint does without saying so: its own way of counting, truncation, and gaps."""
 
+import threading
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -37,7 +38,7 @@ class _Seen:
 
 
 class Watch:
-    """One per live trial. It is shown every answer, in order."""
+    """One per live trial. It is shown every answer, from any thread."""
 
     def __init__(self, provider: Provider) -> None:
         self._provider = provider
@@ -48,6 +49,7 @@ class Watch:
         self._first_with_tools: _Seen | None = None
         self._answers = self._uncounted = self._outwaited = self._warm = 0
         self._reports_cached = False
+        self._lock = threading.Lock()
 
     def expected_prompt(self, local_tokens: int) -> int:
         """What the endpoint is likely to count. In doubt it errs low, and the endpoint decides."""
@@ -65,19 +67,8 @@ class Watch:
         """The answer, with a silent miss read as zero and a silent truncation as exhaustion."""
         if answer.status != "ok":
             return answer
-        self._answers += 1
-        ttl, waited = self._provider.cache.ttl, (answer.exchange or {}).get("waited_ms", 0) / 1000
-        self._outwaited += ttl is not None and waited > ttl and call.forecast.cached_tokens > 0
-        if answer.usage.prompt_tokens is None:
-            self._uncounted += 1
-            return answer
-        seen = _Seen(call.request, _Count(call.forecast.prompt_tokens, answer.usage.prompt_tokens))
-        answer = self._read_cached(call, answer, seen.count)
-        if evidence := self._truncation(self._previous.pop(conversation, None), seen):
-            error = f"silent truncation: the endpoint {evidence}"
-            return replace(answer, status="exhausted", error=error)
-        self._remember(conversation, seen)
-        return answer
+        with self._lock:
+            return self._review(conversation, call, answer)
 
     def warnings(self) -> list[str]:
         """Each gives what was seen, its likely cause, and the next step."""
@@ -118,6 +109,21 @@ class Watch:
                 "with a higher rate limit, or at a quieter time."
             )
         return found
+
+    def _review(self, conversation: str, call: Call, answer: Answer) -> Answer:
+        self._answers += 1
+        ttl, waited = self._provider.cache.ttl, (answer.exchange or {}).get("waited_ms", 0) / 1000
+        self._outwaited += ttl is not None and waited > ttl and call.forecast.cached_tokens > 0
+        if answer.usage.prompt_tokens is None:
+            self._uncounted += 1
+            return answer
+        seen = _Seen(call.request, _Count(call.forecast.prompt_tokens, answer.usage.prompt_tokens))
+        answer = self._read_cached(call, answer, seen.count)
+        if evidence := self._truncation(self._previous.pop(conversation, None), seen):
+            error = f"silent truncation: the endpoint {evidence}"
+            return replace(answer, status="exhausted", error=error)
+        self._remember(conversation, seen)
+        return answer
 
     def _read_cached(self, call: Call, answer: Answer, count: _Count) -> Answer:
         quirks, cached = self._provider.quirks, answer.usage.cached_tokens

@@ -1,6 +1,7 @@
 """A conversation put into the words that one provider expects."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -24,7 +25,7 @@ class Dialect:
         # Requests are recorded, so the live endpoint puts the secrets back only as it sends.
         self._params |= hide_secrets(provider.body)
         self._completed = _once_each(self._with_fields)
-        self._marked = _once_each(with_marker)
+        self._marked = _once_each(partial(with_marker, hourly=provider.cache.hourly))
 
     def request(self, messages: tuple[Message, ...], tools: Tools | None, limit: int) -> Request:
         quirks = self._quirks
@@ -51,9 +52,9 @@ def session_id(salt: str) -> str:
     return f"outlast-{digest(json_bytes(salt))}"
 
 
-def with_marker(message: Message) -> Message:
+def with_marker(message: Message, *, hourly: bool = False) -> Message:
     """The message with a cache marker on its last content part."""
-    marker = {"cache_control": {"type": "ephemeral"}}
+    marker = {"cache_control": {"type": "ephemeral", **({"ttl": "1h"} if hourly else {})}}
     content = message.body.get("content")
     if not content:
         return Message.of({**message.body, **marker})

@@ -59,7 +59,8 @@ def load_provider(
         listing = public_listing(provider, when.replace(tzinfo=when.tzinfo or UTC), live=live)
     if other_model:
         provider = _with(provider, context_limit=listing.window if listing else None)
-        _warn_of_other_model(profile, provider)
+        if provider.base_url or provider.context_limit is None:
+            _warn_of_other_model(profile, provider)
     if price is not None:
         return _with(provider, prices=_flag("--price", _prices, price), price_source="--price")
     if listing is not None:

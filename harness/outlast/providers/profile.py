@@ -82,6 +82,11 @@ class CacheRule(Strict):
     assumed: tuple[str, ...] = ()
     """The keys that are guesses, not documented or measured."""
 
+    @property
+    def hourly(self) -> bool:
+        """Whether this is the one-hour cache, which markers must ask for and which costs more."""
+        return self.rule == "breakpoint" and self.ttl == 3600
+
     @model_validator(mode="before")
     @classmethod
     def _breakpoints_are_exact(cls, data: Any) -> Any:

@@ -17,8 +17,8 @@ _RATES = {
 }
 # DeepSeek has repriced these names several times since their entries were written.
 _OUTDATED = (("deepseek", "deepseek-chat"), ("deepseek", "deepseek-reasoner"))
-# These windows include the reply, and overstate how long a prompt may be.
-_OVERSTATED_WINDOWS = ("openai", "azure")
+# OpenAI's large windows set room aside for the reply, so they overstate how long a prompt may be.
+_OPENAI_INPUT_CAPS = {400_000: 272_000, 1_050_000: 922_000}
 _SATURDAY = 5
 
 
@@ -40,10 +40,12 @@ def public_listing(provider: Provider, when: datetime, *, live: bool) -> Listing
         return None
     when = when.astimezone(UTC)
     listed, period = _in_force(model, when, peaks=live and when.weekday() < _SATURDAY)
-    if (prices := _prices(listed)) is None:
+    if (prices := _prices(listed, hourly=provider.cache.hourly)) is None:
         return None
     source = f"genai-prices {__version__}: {seller.id}/{model.id} on {when:%Y-%m-%d}{period}"
-    window = None if seller.id in _OVERSTATED_WINDOWS else model.context_window
+    window = model.context_window
+    if seller.id in ("openai", "azure") and (window or 0) >= min(_OPENAI_INPUT_CAPS):
+        window = _OPENAI_INPUT_CAPS.get(window)
     return Listing(prices, source, window)
 
 
@@ -87,11 +89,13 @@ def _in_force(model: Any, when: datetime, *, peaks: bool) -> tuple[Any, str]:
     return listed, period
 
 
-def _prices(listed: Any) -> Prices | None:
+def _prices(listed: Any, *, hourly: bool) -> Prices | None:
     rates = {name: getattr(listed, theirs) for name, theirs in _RATES.items()}
+    if hourly:
+        rates["cache_write"] = listed.cache_write_1h_mtok or rates["cache_write"]
     rates = {name: rate for name, rate in rates.items() if rate is not None}
-    if "input" not in rates or "output" not in rates:
-        return None
+    if "input" not in rates or "output" not in rates or listed.requests_kcount:
+        return None  # not priced by tokens alone
     starts = {tier.start for rate in rates.values() for tier in getattr(rate, "tiers", ())}
 
     def above(start: int) -> dict[str, float]:
