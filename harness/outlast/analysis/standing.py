@@ -1,0 +1,55 @@
+"""An arm's figures in one contest, where it may have several trials."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+from outlast.analysis.arithmetic import mean, share, total
+from outlast.analysis.study import Comparison, Contest
+from outlast.analysis.summary import TrialSummary
+
+
+@dataclass(frozen=True)
+class Standing:
+    contest: Contest
+    arm: str
+
+    @cached_property
+    def played(self) -> list[TrialSummary]:
+        return [trial.summary for trial in self.contest.arms[self.arm].values()]
+
+    @cached_property
+    def trials(self) -> list[TrialSummary]:
+        """Those that its figures cover. One that was cut short would drag a mean down."""
+        return [trial for trial in self.played if not trial.cut_short] or self.played
+
+    @property
+    def comparison(self) -> Comparison:
+        return self.contest.comparisons[self.arm]
+
+    def mean(self, figure: str) -> float | None:
+        """Over the trials that have the figure."""
+        values = (getattr(trial, figure) for trial in self.trials)
+        return mean(value for value in values if value is not None)
+
+    def total(self, figure: str) -> float | None:
+        """Summed over scenarios, and averaged over repeats."""
+        repeats = Counter(trial.scenario for trial in self.trials)
+        return total(share(getattr(t, figure), repeats[t.scenario]) for t in self.trials)
+
+    @property
+    def cached_share(self) -> float | None:
+        return share(self.total("cached_tokens"), self.total("prompt_tokens"))
+
+    @property
+    def length(self) -> float | None:
+        """In the contest's unit."""
+        return self.total(f"{self.contest.unit}s_completed")
+
+    @property
+    def finished(self) -> bool:
+        return all(trial.status == "completed" for trial in self.trials)
+
+
+def standings(contest: Contest) -> list[Standing]:
+    return [Standing(contest, arm) for arm in contest.arms]

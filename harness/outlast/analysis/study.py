@@ -1,0 +1,148 @@
+"""A whole run, analysed: a contest of arms for each scenario on each provider."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from outlast.analysis.accuracy import Recorded, recorded
+from outlast.analysis.comparison import (
+    Case,
+    Ratio,
+    Sample,
+    Trials,
+    by_arm,
+    cheaper_from,
+    cost_ratio,
+    shared_steps,
+)
+from outlast.analysis.summary import Outcome
+from outlast.analysis.verdict import PriceSwitch, Verdict, comparable, decide, price_switch
+from outlast.errors import InputError, suggest
+from outlast.ledger.folder import Run, Trial
+from outlast.ledger.records import TrialKey
+from outlast.providers.profile import Provider
+
+PREFIX = ("prefix", "full-prefix")
+# With fewer, an interval over scenarios is so wide that everything ties.
+ENOUGH_SCENARIOS = 3
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """An arm against the baseline, over the steps that both completed."""
+
+    ratio: Ratio | None
+    prompt_ratio: Ratio | None
+    steps: int
+    cheaper_from_turn: int | None
+    cheaper_from_step: int | None
+
+
+@dataclass(frozen=True)
+class Contest:
+    scenario: str | None
+    """None for the totals of several."""
+    provider: str
+    limit: int | None
+    """None for totals."""
+    baseline: str
+    arms: dict[str, dict[Case, Outcome]]
+    comparisons: dict[str, Comparison]
+    verdict: Verdict
+    price_switch: PriceSwitch | None
+    recorded: Recorded | None
+    by_step: bool
+    """Whether its turns are too few to report by."""
+    sample: Sample
+
+    @property
+    def unit(self) -> str:
+        return "step" if self.by_step else "turn"
+
+
+@dataclass(frozen=True)
+class Study:
+    run: Run
+    outcomes: dict[TrialKey, Outcome]
+    contests: list[Contest]
+    totals: list[Contest]
+    """One for each provider, if there are several scenarios."""
+
+    def provider(self, name: str) -> Provider:
+        return self.run.manifest.providers.get(name) or Provider(name=name)
+
+
+def study(run: Run, baseline: str | None = None) -> Study:
+    found = Study(run, {trial.start.key: Outcome.of(trial) for trial in run.trials}, [], [])
+    wanted = baseline or run.manifest.settings.get("baseline")
+    groups: dict[tuple[str | None, str], list[Trial]] = defaultdict(list)
+    for trial in run.trials:
+        groups[trial.start.scenario, trial.start.provider].append(trial)
+    found.contests.extend(_contest(found, *group, groups[group], wanted) for group in groups)
+    for provider in dict.fromkeys(provider for _, provider in groups):
+        trials = _played_by_all([t for t in run.trials if t.start.provider == provider])
+        if len({trial.start.scenario for trial in trials}) > 1:
+            found.totals.append(_contest(found, None, provider, trials, wanted))
+    return found
+
+
+def find_arm(name: str, arms: Collection[str]) -> str | None:
+    """`name` as it was typed for the run, where it may have gone by its alias."""
+    return next((arm for arm in (name, *(PREFIX if name in PREFIX else ())) if arm in arms), None)
+
+
+def check_baseline(name: str, runs: Sequence[Run]) -> None:
+    arms = {trial.start.arm for run in runs for trial in run.trials}
+    if find_arm(name, arms) is None:
+        raise InputError(f"--baseline {name}: no such arm ran. {suggest(name, arms)}")
+
+
+def _played_by_all(trials: Sequence[Trial]) -> list[Trial]:
+    """The trials of the arms that played every scenario: other totals would not compare."""
+    played = defaultdict(set)
+    for trial in trials:
+        played[trial.start.arm].add(trial.start.scenario)
+    everything = set().union(*played.values())
+    return [trial for trial in trials if played[trial.start.arm] == everything]
+
+
+def _contest(
+    found: Study, scenario: str | None, provider: str, trials: Sequence[Trial], wanted: str | None
+) -> Contest:
+    outcomes = [found.outcomes[trial.start.key] for trial in trials]
+    arms = by_arm(outcomes)
+    prefix = find_arm(PREFIX[0], arms)
+    baseline = (wanted and find_arm(wanted, arms)) or prefix or next(iter(arms))
+    scenarios = {trial.start.scenario for trial in trials}
+    sample: Sample = "scenario" if len(scenarios) >= ENOUGH_SCENARIOS else "repeat"
+    verdict = decide(outcomes, baseline, sample=sample)
+    profile = found.provider(provider)
+    as_logged = [t for t in trials if t.start.arm == prefix and t.start.repeat == 1]
+    steps = max(sum(len(trial.steps) for trial in own.values()) for own in arms.values())
+    infos = found.run.manifest.scenarios
+    turns = sum(infos[case.scenario].turns for case in arms[baseline])
+    return Contest(
+        scenario,
+        provider,
+        trials[0].start.context_limit if scenario else None,
+        baseline,
+        arms,
+        {arm: _compare(arms[arm], arms[baseline], verdict, sample, scenario) for arm in arms},
+        verdict,
+        price_switch(comparable(arms), verdict, profile.prices),
+        recorded(as_logged, profile),
+        by_step=steps > turns * (1 if turns == len(arms[baseline]) else 10),
+        sample=sample,
+    )
+
+
+def _compare(
+    arm: Trials, base: Trials, verdict: Verdict, sample: Sample, scenario: str | None
+) -> Comparison:
+    measure = verdict.measure
+    ratio = cost_ratio(arm, base, measure, sample) if measure else None
+    crossing = None
+    if measure and scenario and ratio and ratio.value < 1 and not ratio.tie:
+        crossing = cheaper_from(arm, base, measure)
+    prompt_ratio = cost_ratio(arm, base, "prompt_tokens", sample)
+    return Comparison(ratio, prompt_ratio, shared_steps(arm, base), *(crossing or (None, None)))

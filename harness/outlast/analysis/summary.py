@@ -1,0 +1,177 @@
+"""One trial in figures."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from outlast.analysis.arithmetic import mean, share, total
+from outlast.analysis.growth import growth_per_step, growth_per_turn, projected_exhaustion
+from outlast.analysis.steps import Step, charged, completed_steps
+from outlast.ledger.folder import Trial
+from outlast.ledger.records import APART, CallRecord, TrialKey, TrialStatus
+
+INTERRUPTED = "Interrupted. Go on with `outlast run --resume DIR`."
+
+
+@dataclass(frozen=True)
+class Apart:
+    """Calls of one purpose that are listed beside a trial's totals."""
+
+    calls: int
+    prompt_tokens: int | None
+    output_tokens: int | None
+    cost: float | None
+
+
+@dataclass(frozen=True)
+class TrialSummary:
+    """The fields are the keys of a trial in JSON; docs/reports.md defines them."""
+
+    scenario: str
+    arm: str
+    provider: str
+    repeat: int
+    status: TrialStatus
+    message: str | None
+    turns_completed: int
+    steps_completed: int
+    exhausted_turn: int | None
+    exhausted_step: int | None
+    projected_exhausted_turn: int | None
+    projected_exhausted_step: int | None
+
+    calls: int
+    prompt_tokens: int | None
+    cached_tokens: int | None
+    cache_write_tokens: int | None
+    output_tokens: int | None
+    cached_share: float | None
+    final_prompt_tokens: int | None
+    growth_per_turn: float | None
+    growth_per_step: float | None
+    dropped_tokens: int
+    cost: float | None
+    cost_per_turn: float | None
+    energy_joules: float | None
+
+    breaks: int
+    breaks_per_100_calls: float | None
+    rereads: int
+    repeat_read_share: float | None
+    lost: int
+    lost_what: dict[str, int]
+    forgotten: int
+    kept: float | None
+    stale_copies: int
+    facts_asked: int
+    facts_kept: float | None
+    facts_recalled: float | None
+
+    changed: bool
+    summariser_failed: bool
+    warnings: list[str]
+    apart: dict[str, Apart]
+
+    @property
+    def key(self) -> TrialKey:
+        return TrialKey(self.scenario, self.arm, self.provider, self.repeat)
+
+    @property
+    def cut_short(self) -> bool:
+        """Whether it stopped for a reason that says nothing of how long the arm lasts."""
+        return self.status in ("error", "budget")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """All that comparisons and verdicts need of a trial."""
+
+    summary: TrialSummary
+    steps: list[Step]
+
+    @classmethod
+    def of(cls, trial: Trial) -> "Outcome":
+        steps = completed_steps(trial)
+        return cls(_summary(trial, steps), steps)
+
+
+def summarise(trial: Trial) -> TrialSummary:
+    return Outcome.of(trial).summary
+
+
+def exhausting_call(trial: Trial) -> CallRecord | None:
+    if trial.end is None or trial.end.status != "exhausted":
+        return None
+    return next((call for call in reversed(trial.calls) if call.status == "exhausted"), None)
+
+
+def _summary(trial: Trial, steps: Sequence[Step]) -> TrialSummary:
+    start, end, calls = trial.start, trial.end, charged(trial)
+    scripted = [call for call in calls if call.purpose == "step"]
+    status = end.status if end else "error"
+    last = exhausting_call(trial)
+    turns = sum(step.ends_turn for step in steps)
+    prompt = total(call.prompt_tokens for call in calls)
+    cached = total(call.cached_tokens for call in calls)
+    cost = total(call.cost for call in calls)
+    breaks = sum(bool(call.break_section) for call in calls)
+    forgotten = scripted[-1].forgotten if scripted else 0
+    asked = sum(call.facts_asked for call in scripted)
+    held = None if any(c.facts_unknown for c in scripted) else sum(c.facts_held for c in scripted)
+    # An arm that has begun to forget is holding its size, so there is nothing to project.
+    growing = steps if status == "completed" and not forgotten else ()
+    return TrialSummary(
+        *start.key,
+        status=status,
+        message=end.message if end else INTERRUPTED,
+        turns_completed=turns,
+        steps_completed=len(steps),
+        exhausted_turn=last.turn if last else None,
+        exhausted_step=last.step if last else None,
+        projected_exhausted_turn=projected_exhaustion(growing, start.context_limit, by_step=False),
+        projected_exhausted_step=projected_exhaustion(growing, start.context_limit, by_step=True),
+        calls=len(calls),
+        prompt_tokens=prompt,
+        cached_tokens=cached,
+        cache_write_tokens=total(call.cache_write_tokens for call in calls),
+        output_tokens=total(call.output_tokens for call in calls),
+        cached_share=share(cached, prompt),
+        final_prompt_tokens=next((step.context for step in reversed(steps) if step.main), None),
+        growth_per_turn=growth_per_turn(steps),
+        growth_per_step=growth_per_step(steps),
+        dropped_tokens=sum(call.dropped_tokens for call in calls),
+        cost=cost,
+        cost_per_turn=next((share(s.spent.cost, turns) for s in steps[::-1] if s.ends_turn), None),
+        energy_joules=total(call.energy_joules for call in calls) if calls else None,
+        breaks=breaks,
+        breaks_per_100_calls=share(100 * breaks, len(calls)),
+        rereads=sum(call.rereads for call in calls),
+        repeat_read_share=share(
+            sum(call.repeat_reads for call in scripted), sum(call.reads for call in scripted)
+        ),
+        lost=sum(bool(call.lost) for call in calls),
+        lost_what=dict(Counter(what for c in calls for what in sorted(set(c.lost))).most_common()),
+        forgotten=forgotten,
+        kept=mean(call.kept for call in scripted if call.kept is not None),
+        stale_copies=max((call.stale_copies for call in scripted), default=0),
+        facts_asked=asked,
+        facts_kept=share(held, asked),
+        facts_recalled=mean(call.recalled for call in trial.calls if call.recalled is not None),
+        changed=any(call.changed for call in trial.calls),
+        summariser_failed=bool(end and end.summariser_failed),
+        warnings=list(end.warnings) if end else [],
+        apart=_apart(trial),
+    )
+
+
+def _apart(trial: Trial) -> dict[str, Apart]:
+    return {
+        purpose: Apart(
+            len(calls),
+            total(call.prompt_tokens for call in calls),
+            total(call.output_tokens for call in calls),
+            total(call.cost for call in calls),
+        )
+        for purpose in APART
+        if (calls := [call for call in trial.calls if call.sent and call.purpose == purpose])
+    }

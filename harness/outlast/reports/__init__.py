@@ -1,0 +1,1 @@
+"""Presentation: what `analysis` found, as tables, sentences, data and charts."""

@@ -1,0 +1,151 @@
+"""What a report of one run holds, and in which order."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from outlast.analysis.study import ENOUGH_SCENARIOS, Contest, Study
+from outlast.reports.document import Block, Heading, Lines, Table
+from outlast.reports.figures import listed, times, whole
+from outlast.reports.live import prediction_tables, stall_tables
+from outlast.reports.summary import detail_table, has_notable_details, provider_table, summary_table
+from outlast.reports.turns import turn_table
+from outlast.reports.verdict import flags, verdict_lines, winner_in_brief
+
+REPLAY_CAVEAT = (
+    "A replay holds the agent's actions fixed: it says nothing of whether the task would succeed."
+)
+
+
+@dataclass(frozen=True)
+class Layout:
+    study: Study
+    per_turn: bool
+    brief: bool
+    """For a terminal: leave out what the reader has not asked for and need not see."""
+
+    def blocks(self) -> list[Block]:
+        return [*self.figures(), Lines(self.caveats()), Lines(self.verdict())]
+
+    def figures(self) -> Iterator[Block]:
+        study = self.study
+        scenarios = _by_scenario(study.contests)
+        if not (self.brief and study.totals and len(scenarios) > ENOUGH_SCENARIOS) or self.per_turn:
+            for contests in scenarios:
+                yield from self._side_by_side(contests)
+        if study.totals:
+            yield from self._side_by_side(study.totals)
+            yield from (table for total in study.totals if (table := self._scenario_table(total)))
+        if study.run.manifest.live:
+            yield from prediction_tables(study)
+        yield from stall_tables(study)
+
+    def caveats(self) -> list[str]:
+        imported = any(info.imported for info in self.study.run.manifest.scenarios.values())
+        return flags(self.study.contests) + [REPLAY_CAVEAT] * imported
+
+    def verdict(self) -> list[str]:
+        """The answer to the run as a whole."""
+        deciding = self._deciding()
+        if len(deciding) == 1:
+            return verdict_lines(deciding[0])
+        if not deciding:
+            return ["Verdict: none, as this run has no trials."]
+        places: dict[str, list[str]] = {}
+        for contest in deciding:
+            places.setdefault(winner_in_brief(contest), []).append(self._place(contest))
+        common = set.intersection(*(set(contest.verdict.cheapest) for contest in deciding))
+        if len(places) == 1 and common:
+            lines = [f"Verdict: the winner is the same throughout: {next(iter(places))}."]
+        else:
+            winners = [contest for contest in deciding if contest.verdict.cheapest]
+            if common:
+                opening = f"{listed(sorted(common))} can win or tie throughout."
+            elif len({frozenset(contest.verdict.cheapest) for contest in winners}) > 1:
+                opening = "the winner changes."
+            else:
+                opening = "there is no one winner."
+            lines = [f"Verdict: {opening}"]
+            lines += [f"{listed(where, 20)}: {winner}." for winner, where in places.items()]
+        if forgetful := sorted({arm for c in deciding for arm in c.verdict.forgetful}):
+            lines.append(f"{listed(forgetful)} did better in places, but by losing or forgetting.")
+        if cut := sorted({arm for contest in deciding for arm in contest.verdict.cut_short}):
+            lines.append(
+                f"This is incomplete: it leaves out the trials cut short, of {listed(cut)}."
+            )
+        return lines
+
+    def title(self, contests: Sequence[Contest]) -> str:
+        manifest, first = self.study.run.manifest, contests[0]
+        cases = first.arms[first.baseline]
+        scenarios = len({case.scenario for case in cases})
+        repeats = len({case.repeat for case in cases})
+        name = first.scenario or f"Totals over {scenarios} scenarios"
+        facts = ["live" if manifest.live else "simulated"]
+        if len(contests) > 1:
+            name += f" on {len(contests)} providers"
+        else:
+            name += f" on {first.provider}"
+            if model := self.study.provider(first.provider).model:
+                facts.insert(0, model)
+            if first.limit:
+                facts.append(f"{whole(first.limit)}-token limit")
+        if repeats > 1:
+            facts.append(f"mean of {repeats} repeats")
+        return f"{name} ({', '.join(facts)})"
+
+    def _deciding(self) -> list[Contest]:
+        totalled = {total.provider for total in self.study.totals}
+        rest = [contest for contest in self.study.contests if contest.provider not in totalled]
+        return self.study.totals + rest
+
+    def _place(self, contest: Contest) -> str:
+        if len({each.scenario for each in self._deciding()}) == 1:
+            return f"On {contest.provider}"
+        return f"{contest.scenario or 'Totals'} on {contest.provider}"
+
+    def _side_by_side(self, contests: Sequence[Contest]) -> Iterator[Block]:
+        """One scenario, or the totals, on each provider."""
+        if len(contests) == 1 or not self.brief or self.per_turn:
+            for contest in contests:
+                yield Heading(self.title([contest]))
+                if self.per_turn and contest.scenario:
+                    yield turn_table(self.study, contest)
+                yield summary_table(contest)
+                if not self.brief or self.per_turn or has_notable_details(contest):
+                    yield detail_table(contest)
+                deciding = self._deciding()
+                if len(deciding) > 1 or deciding[0] is not contest:
+                    yield Lines(verdict_lines(contest))
+        if len(contests) > 1:
+            yield Heading(self.title(contests))
+            yield provider_table(contests)
+
+    def _scenario_table(self, total: Contest) -> Table | None:
+        """The scenarios that the overall winner does not win."""
+        winner = total.verdict.winner
+        own = [contest for contest in self.study.contests if contest.provider == total.provider]
+        differing = [c for c in own if c.verdict.cheapest and winner not in c.verdict.cheapest]
+        if not (winner and differing):
+            return None
+        rows = [
+            [
+                str(contest.scenario),
+                winner_in_brief(contest),
+                times(contest.comparisons[str(contest.verdict.winner)].ratio),
+                times(contest.comparisons[winner].ratio),
+            ]
+            for contest in differing
+        ]
+        return Table(
+            ["scenario", "winner there", f"its ratio to\n{total.baseline}", f"ratio of\n{winner}"],
+            rows,
+            2,
+            f"On {total.provider}, the winner differs in {len(rows)} of {len(own)} scenarios:",
+        )
+
+
+def _by_scenario(contests: Sequence[Contest]) -> list[list[Contest]]:
+    groups: dict[str | None, list[Contest]] = {}
+    for contest in contests:
+        groups.setdefault(contest.scenario, []).append(contest)
+    return list(groups.values())

@@ -1,0 +1,93 @@
+"""Predicted beside measured, and the longest stalls."""
+
+from collections.abc import Callable, Iterator
+
+from outlast.analysis.accuracy import longest_stalls, prediction
+from outlast.analysis.study import Study
+from outlast.ledger.records import TrialKey
+from outlast.reports.document import Table
+from outlast.reports.figures import change, seconds, whole
+
+_MOST_MISSES = 10
+_MOST_STALLS = 3
+
+
+def prediction_tables(study: Study) -> Iterator[Table]:
+    name, rows, misses = namer(study), [], []
+    for trial in study.run.trials:
+        key = trial.start.key
+        if not study.outcomes[key].steps:
+            continue
+        found = prediction(trial, study.provider(key.provider))
+        measured = found.measured_prompt_tokens, found.measured_cached_tokens
+        rows.append(
+            [
+                name(key),
+                *(whole(found.prompt_tokens), whole(measured[0]), change(found.prompt_error)),
+                *(whole(found.cached_tokens), whole(measured[1]), change(found.cached_error)),
+                whole(None if measured[1] is None else len(found.misses)),
+            ]
+        )
+        misses += [(key, miss) for miss in found.misses]
+    if rows:
+        sides = ("predicted", "measured", "error")
+        headers = [f"{kind}\n{side}" for kind in ("prompt", "cached") for side in sides]
+        yield Table(
+            ["trial", *headers, "misses"], rows, caption="Predicted beside measured tokens:"
+        )
+    if misses:
+        misses.sort(key=lambda found: found[1].cached_tokens - found[1].predicted_cached_tokens)
+        some = f", the {_MOST_MISSES} largest" if len(misses) > _MOST_MISSES else ""
+        yield Table(
+            ["trial", "call", "turn", "cached\npredicted", "cached\nmeasured"],
+            [
+                [
+                    name(key) + " (just resumed)" * miss.resumed,
+                    *map(whole, (miss.call, miss.turn)),
+                    *map(whole, (miss.predicted_cached_tokens, miss.cached_tokens)),
+                ]
+                for key, miss in misses[:_MOST_MISSES]
+            ],
+            caption=f"Misses, where the provider cached less than it could have{some}:",
+        )
+
+
+def stall_tables(study: Study) -> Iterator[Table]:
+    """Each arm's longest, or the longest few if there are few arms."""
+    name = namer(study)
+    stalls = [(t.start.key, stall) for t in study.run.trials for stall in longest_stalls(t)]
+    stalls.sort(key=lambda found: -found[1].ttft_ms)
+    worst = {key.arm: (key, stall) for key, stall in reversed(stalls)}
+    shown = [
+        found
+        for at, found in enumerate(stalls)
+        if at < _MOST_STALLS or found == worst[found[0].arm]
+    ]
+    if shown:
+        yield Table(
+            ["trial", "call", "turn", "first token", "uncached\ntokens", "break in"],
+            [
+                [
+                    name(key),
+                    *map(whole, (stall.call, stall.turn)),
+                    seconds(stall.ttft_ms) + " (modelled)" * stall.modelled,
+                    whole(stall.uncached_tokens),
+                    stall.break_section or "",
+                ]
+                for key, stall in shown
+            ],
+            caption="Longest stalls:",
+        )
+
+
+def namer(study: Study) -> Callable[[TrialKey], str]:
+    """Names a trial by its arm, and by whatever else tells it from the others."""
+    scenarios, _, providers, repeats = (
+        len(set(part)) > 1 for part in zip(*study.outcomes, strict=True)
+    )
+
+    def name(key: TrialKey) -> str:
+        parts = [key.scenario] * scenarios + [key.arm] + [key.provider] * providers
+        return " / ".join(parts) + f" #{key.repeat}" * repeats
+
+    return name

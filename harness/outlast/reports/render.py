@@ -1,0 +1,40 @@
+"""The way in: runs to text, in any format."""
+
+from collections.abc import Sequence
+
+from outlast.analysis.study import check_baseline, study
+from outlast.errors import InputError, suggest
+from outlast.ledger.folder import Run
+from outlast.reports.data import as_csv, as_json
+from outlast.reports.layout import Layout
+from outlast.reports.text import as_markdown, as_terminal
+from outlast.reports.trend import trend_blocks
+
+FORMATS = ("table", "markdown", "json", "csv", "html")
+
+
+def render(
+    runs: Sequence[Run], format: str, *, per_turn: bool = False, baseline: str | None = None
+) -> str:
+    """One run is reported in full; several, as a trend.
+
+    The baseline defaults to the run's own, else `prefix`, else the first arm.
+    """
+    if format not in FORMATS:
+        raise InputError(f"--format {format}: no such format. {suggest(format, FORMATS)}")
+    if baseline is not None:
+        check_baseline(baseline, runs)
+    studies = [study(run, baseline) for run in runs]
+    if format == "json":
+        return as_json(studies, per_turn)
+    if format == "csv":
+        return as_csv(studies, per_turn)
+    if format == "html":
+        from outlast.reports.page import as_html
+
+        return as_html(studies, per_turn)
+    if len(studies) == 1:
+        blocks = Layout(studies[0], per_turn, brief=format == "table").blocks()
+    else:
+        blocks = list(trend_blocks(studies))
+    return as_terminal(blocks) if format == "table" else as_markdown(blocks)
