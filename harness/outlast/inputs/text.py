@@ -1,4 +1,4 @@
-"""Text files, however they were saved: UTF-8 or UTF-16, with a byte-order mark, or gzipped."""
+"""Text files, however they were saved: UTF-8 or UTF-16, with a byte-order mark, or compressed."""
 
 import codecs
 import gzip
@@ -10,6 +10,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
+import zstandard
+
 from outlast.errors import InputError
 from outlast.inputs import limits
 
@@ -20,6 +22,20 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _GZIP = b"\x1f\x8b"
+_ZSTANDARD = b"\x28\xb5\x2f\xfd"
+_CUT_OFF = ("unexpected end of data", "truncated data")
+_LENIENT = "outlast-lenient"
+
+
+def _lenient(error: UnicodeError) -> tuple[str | bytes, int]:
+    """Pass lone surrogates, and the half character at the end of a file that is being written."""
+    assert isinstance(error, UnicodeDecodeError)
+    if error.reason in _CUT_OFF:
+        return "\ufffd", len(error.object)
+    return codecs.lookup_error("surrogatepass")(error)
+
+
+codecs.register_error(_LENIENT, _lenient)
 
 
 def read_text(path: Path, limit: int = limits.DOCUMENT_BYTES) -> str:
@@ -63,14 +79,19 @@ def _opened(path: Path, limit: int) -> Iterator[TextIO]:
             raw: Any = stack.enter_context(path.open("rb"))
             if raw.peek(2).startswith(_GZIP):
                 raw = stack.enter_context(gzip.open(raw))
+            elif raw.peek(4).startswith(_ZSTANDARD):
+                unpacker = zstandard.ZstdDecompressor()
+                raw = io.BufferedReader(unpacker.stream_reader(raw, read_across_frames=True))
             encoding = _encoding(raw.peek(256)[:256])
-            yield io.TextIOWrapper(raw, encoding, errors="surrogatepass", newline="")
+            yield io.TextIOWrapper(raw, encoding, errors=_LENIENT, newline="")
     except FileNotFoundError:
         raise InputError(f"{path}: no such file. Check the path.") from None
     except UnicodeError as error:
         raise InputError(f"{path}: {_undecodable(error)}. Save it as UTF-8.") from None
-    except (EOFError, zlib.error, gzip.BadGzipFile):
-        raise InputError(f"{path}: the gzip data is cut off or damaged. Copy it again.") from None
+    except (EOFError, zlib.error, gzip.BadGzipFile, zstandard.ZstdError):
+        raise InputError(
+            f"{path}: the compressed data is cut off or damaged. Copy it again."
+        ) from None
     except OSError as error:
         raise InputError(f"{path}: cannot read it: {error.strerror}. Check the path.") from None
 

@@ -48,15 +48,17 @@ class Document:
     lines: dict[tuple[int, str | int], int] = field(default_factory=dict)
     """The line of each entry, by the identity of its container and its key."""
 
-    def error(self, place: Place, problem: str) -> InputError:
-        """An error at `place`, or at the nearest thing above it that the file has."""
+    def where(self, place: Place) -> str:
+        """The file, line and keys of `place`, or of the nearest thing above it that is there."""
         value, line, trail = self.data, 1, ""
         for key in place:
             if (id(value), key) in self.lines:
                 line, value = self.lines[id(value), key], value[key]
                 trail += f"[{key}]" if isinstance(key, int) else f".{key}"
-        where = f"{trail.removeprefix('.')}: " if trail else ""
-        return InputError(f"{self.path}:{line}: {where}{problem}")
+        return f"{self.path}:{line}" + (f": {trail.removeprefix('.')}" if trail else "")
+
+    def error(self, place: Place, problem: str) -> InputError:
+        return InputError(f"{self.where(place)}: {problem}")
 
 
 def read_yaml(path: Path) -> Document:

@@ -70,6 +70,9 @@ class CallRecord(OfTrial):
     cost_source: Literal["billed", "priced"] | None = None
     work_cost: float | None = None
     """Input cost plus scripted output: what ratios between arms use."""
+    budget_cost: float | None = None
+    """What was counted against --max-cost: the most that it and its failed attempts could cost."""
+    budget_tokens: Tokens | None = None
     energy_joules: float | None = None
     latency_ms: float | None = None
     ttft_ms: float | None = None

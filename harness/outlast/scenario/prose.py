@@ -7,23 +7,29 @@ counting its parts, without a tokenizer.
 import random
 
 _OPENERS = "The This That Each Every Our One Another Any No Your Its Some Their"
-_ADJECTIVES = """active bad broken busy clean closed cold common current custom dead default dirty
-empty external failed fast final first fresh full global hidden idle initial internal invalid large
-last late latest local locked long main missing nested new next old open original parallel partial
-pending plain previous primary private public raw remote safe second shared short simple single
-slow small stable stale strict temporary valid"""
-_NOUNS = """adapter address agent argument backend batch branch buffer build bundle cache call change
-channel check client cluster column command commit config connection counter cursor database
-deadline driver encoder entry error event field file filter flag folder function gateway handler
-header hook index input job key layer lease limit list listener lock log loop message method metric
-model module network node object option output owner package page parser patch path payload pipeline
-plugin policy pool process proxy query queue reader record release report request response result
-route router rule runner scheduler schema script server service session setting shard signal socket
-state stream table task test thread timer token update user value version worker writer"""
-_VERBS = """accepts adds blocks builds calls changes checks clears closes copies creates delays drops
-expects fills finds follows handles hides holds ignores keeps limits loads locks logs marks matches
-moves needs opens parses reads receives rejects releases removes replaces reports requires resets
-returns runs saves sends sets shares skips splits starts stops stores tests tracks updates writes"""
+_ADJECTIVES = """
+active bad broken busy clean closed cold common current custom dead default dirty empty external
+failed fast final first fresh full global hidden idle initial internal invalid large last late
+latest local locked long main missing nested new next old open original parallel partial pending
+plain previous primary private public raw remote safe second shared short simple single slow small
+stable stale strict temporary valid
+"""
+_NOUNS = """
+adapter address agent argument backend batch branch buffer build bundle cache call change channel
+check client cluster column command commit config connection counter cursor database deadline driver
+encoder entry error event field file filter flag folder function gateway handler header hook index
+input job key layer lease limit list listener lock log loop message method metric model module
+network node object option output owner package page parser patch path payload pipeline plugin
+policy pool process proxy query queue reader record release report request response result route
+router rule runner scheduler schema script server service session setting shard signal socket state
+stream table task test thread timer token update user value version worker writer
+"""
+_VERBS = """
+accepts adds blocks builds calls changes checks clears closes copies creates delays drops expects
+fills finds follows handles hides holds ignores keeps limits loads locks logs marks matches moves
+needs opens parses reads receives rejects releases removes replaces reports requires resets returns
+runs saves sends sets shares skips splits starts stops stores tests tracks updates writes
+"""
 _ARTICLES = "the the the each every one that its our another"
 _LINKS = "after before behind beside for from in inside near on through under with without"
 _JOINS = "and because but if so unless until when while"

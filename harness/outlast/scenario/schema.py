@@ -109,17 +109,20 @@ class Recorded(Strict):
 class Compaction(Strict):
     """The user has the history replaced by a summary."""
 
-    summary: Text | None = None
-    """Default: 1,000 generated tokens."""
+    summary: Texts = ()
+    """A text, or several, joined by blank lines. Default: 1,000 generated tokens."""
     keep_steps: Count = 0
     """How many of the newest steps stay after the summary."""
 
 
+def _switch(value: Any) -> Any:
+    word = value.lower() if isinstance(value, str) else ""
+    return word in ("true", "yes", "on") or (word not in ("false", "no", "off") and value)
+
+
 def _compaction(value: Any) -> Any:
-    word = str(value).lower() if isinstance(value, str | bool) else ""
-    if word in ("true", "yes", "on"):
-        return {}
-    return None if word in ("false", "no", "off") else value
+    value = _switch(value)
+    return {} if value is True else None if value is False else value
 
 
 class Events(Strict):
@@ -176,6 +179,10 @@ class Step(Action, Events):
         acts = self.read or self.edit or self.run is not None or self.tool
         return (self,) if acts else self.parallel
 
+    @property
+    def makes_call(self) -> bool:
+        return bool(self.actions or (self.agent and not self.agent.turns))
+
 
 class Agent(Strict):
     """A sub-agent. It has a context and an arm of its own; its reply is the tool's result."""
@@ -183,9 +190,22 @@ class Agent(Strict):
     name: String = "agent"
     system: Texts | None = None
     """Default: the scenario's."""
-    task: Text
+    tools: tuple[Tool, ...] | None = None
+    """Default: its parent's."""
+    task: Text | None = None
     steps: tuple[Step, ...] = ()
-    reply: Text
+    reply: Text | None = None
+    turns: tuple["Turn", ...] = ()
+    """In place of the three above: a side conversation, which its parent neither calls nor sees."""
+
+    @model_validator(mode="after")
+    def _task_or_turns(self) -> Self:
+        delegated = self.task or self.steps or self.reply
+        if delegated if self.turns else not (self.task and self.reply):
+            raise ValueError(
+                "an agent has `task` and `reply`, or else `turns`. Give one or the other"
+            )
+        return self
 
 
 class Turn(Events):
@@ -245,8 +265,8 @@ class Scenario(Strict):
     files: dict[str, Text] = Field(default_factory=dict)
     facts: dict[str, Fact] = Field(default_factory=dict)
     fan_out: FanOut | None = None
-    send_reasoning: bool = True
-    """Whether reasoning goes back to the model in later calls. It is billed as output anyway."""
+    send_reasoning: Annotated[Literal[True, False, "turn"], BeforeValidator(_switch)] = True
+    """Whether reasoning, always billed as output, is sent back; `turn` is until the turn ends."""
     imported_from: String | None = None
     """The format of the log that this was made from."""
     tokens: TokenModel | None = None

@@ -1,0 +1,31 @@
+from typing import ClassVar
+
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
+
+from outlast import Arm, Context, Env, ToolCall
+
+STUB = "[Result cleared.]"
+
+
+class ClearToolResults(Arm):
+    """Past a trigger, clears old tool results if enough would go, as Anthropic and OpenCode do.
+
+    Cache: appends for long stretches, then breaks at the oldest result.
+    """
+
+    trigger: PositiveFloat = 0.5
+    """The prompt size that sets it off. Anthropic's is 100,000 of 200,000."""
+    keep: NonNegativeInt = 3
+    """How many of the newest results stay."""
+    at_least: NonNegativeFloat = 0.1
+    """Do nothing unless this much would go. OpenCode's is 20,000 of 200,000."""
+
+    search: ClassVar = {"trigger": [0.1, 0.25, 0.5, 0.8], "keep": [3, 10], "at_least": [0.03, 0.1]}
+
+    def __call__(self, context: Context, env: Env) -> Context:
+        if env.tokens(context) <= env.share(self.trigger):
+            return context
+        shown = [call for call in context.of(ToolCall) if call.text != STUB]
+        old = shown[: max(0, len(shown) - self.keep)]
+        enough = sum(map(env.tokens, old)) >= env.share(self.at_least)
+        return context.clear(old, STUB) if enough else context

@@ -1,0 +1,26 @@
+from typing import ClassVar
+
+from pydantic import NonNegativeInt, PositiveInt
+
+from outlast import Arm, Context, Env, ToolCall
+
+STUB = "[Old output omitted.]"
+
+
+class MaskObservations(Arm):
+    """Keeps only the last few tool results, as SWE-agent does.
+
+    Cache: breaks near the end of the prompt, once for every `every` results.
+    """
+
+    keep: NonNegativeInt = 5
+    """How many of the newest results stay."""
+    every: PositiveInt = 1
+    """Wait until this many can be masked at once."""
+
+    search: ClassVar = {"keep": [3, 5, 10, 20], "every": [1, 5, 20]}
+
+    def __call__(self, context: Context, env: Env) -> Context:
+        shown = [call for call in context.of(ToolCall) if call.text != STUB]
+        surplus = len(shown) - self.keep
+        return context.clear(shown[:surplus], STUB) if surplus >= self.every else context

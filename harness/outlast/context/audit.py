@@ -1,0 +1,152 @@
+"""What a prompt still holds of the unedited history, judged by its text alone."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from outlast.context.context import Context
+from outlast.context.files import KnownFiles
+from outlast.context.items import (
+    Command,
+    FileEdit,
+    Item,
+    Note,
+    Reply,
+    ToolCall,
+    User,
+    Verbatim,
+)
+from outlast.context.system import Section
+from outlast.wire.messages import shared_length
+from outlast.wire.tokenizers import count_tokens
+
+_SHORT = 20  # characters; a shorter text could turn up inside a word by chance
+_TELLING = 16  # characters of an output that show it to be shortened, not gone
+
+
+class Audit:
+    """Follows one conversation. Each look costs only as much as has changed."""
+
+    def __init__(self) -> None:
+        self.files = KnownFiles()
+        self._items: tuple[Item, ...] = ()
+        self._system = Note("")
+        self._holdings: dict[Item, list[Item]] = {}
+        """For each item in the prompt, the script's items whose text it carries."""
+        self._held: Counter[Item] = Counter()
+        self._said_tokens = self._held_tokens = 0
+        self._said_users = self._held_users = 0
+
+    @property
+    def forgotten(self) -> int:
+        return self._said_users - self._held_users
+
+    @property
+    def kept(self) -> float:
+        return self._held_tokens / self._said_tokens if self._said_tokens else 1.0
+
+    def expect(self, items: Iterable[Item]) -> None:
+        """Add to the unedited history."""
+        for item in items:
+            self._said_tokens += _weight(item)
+            self._said_users += isinstance(item, User)
+
+    def look(self, offered: Context, sent: Context, scripted_system: tuple[Section, ...]) -> None:
+        """Take in a prompt, and the context that the arm made it from."""
+        rewritten = "" if sent.sections == scripted_system else sent.system
+        if rewritten != self._system.text:
+            self._system = Note(rewritten)
+        items = (self._system, *sent.items)
+        same = shared_length(self._items, items)
+        loose = [*offered.items[shared_length(offered.items, self._items[1:]) :]]
+        if same < len(self._items):
+            present = set(items)
+            for item in [item for item in self._items[same:] if item not in present]:
+                for original in self._holdings.pop(item, ()):
+                    self._count(original, -1)
+                    loose.append(original)
+        self._items = items
+        fresh = [item for item in dict.fromkeys(items[same:]) if item not in self._holdings]
+        for item in fresh:
+            self._holdings[item] = [item] if item.intact else []
+            if item.intact:
+                self._count(item, +1)
+        loose = [item for item in loose if item.intact and item not in self._held]
+        for item in fresh:
+            if not item.intact:
+                self._claim(item, loose)
+
+    def holds(self, item: Item) -> bool:
+        """Whether the item, or the same words, are in the prompt."""
+        return item in self._held or self.says(item.text)
+
+    def says(self, text: str) -> bool:
+        return any(_occurrences(text, _carried(item)) for item in reversed(self._items))
+
+    def holds_system(self, sent: Context, scripted_system: tuple[Section, ...]) -> bool:
+        """An arm may reorder sections and move their variables, as long as every piece is there."""
+        if sent.sections == scripted_system:
+            return True
+        pieces = {piece.strip() for section in scripted_system for piece in section.fragments()}
+        return all(any(piece in item.text for item in self._items) for piece in pieces)
+
+    def holds_part(self, output: Command) -> bool:
+        if self.holds(output):
+            return True
+        remains = "\n".join(i.text for i in self._items if not i.intact and _may_answer(i, output))
+        text = output.text.strip()
+        size = min(_TELLING, len(text) // 2 + 1)
+        lines = (line for line in map(str.strip, text.splitlines()) if len(line) >= size)
+        return any(piece in remains for piece in (text[:size], text[-size:], *lines))
+
+    def _claim(self, carrier: Item, loose: Sequence[Item]) -> None:
+        """Credit an arm's own text with what it quotes. One occurrence stands for one item."""
+        text = _carried(carrier)
+        claimed: Counter[str] = Counter()
+        for original in reversed(loose):
+            words = _evidence(original)
+            if original not in self._held and _occurrences(words, text) > claimed[words]:
+                claimed[words] += 1
+                self._holdings[carrier].append(original)
+                self._count(original, +1)
+
+    def _count(self, item: Item, change: int) -> None:
+        was_held = item in self._held
+        self._held[item] += change
+        if not self._held[item]:
+            del self._held[item]
+        if was_held != (item in self._held):
+            self._held_tokens += change * _weight(item)
+            self._held_users += change * isinstance(item, User)
+            (self.files.remove if was_held else self.files.add)(item)
+
+
+def _weight(item: Item) -> int:
+    """What the item counts for in `kept`."""
+    if "weight" not in item._memo:
+        counted = isinstance(item, User | Reply | Command)
+        item._memo["weight"] = count_tokens(item.text) if counted else 0
+    return int(item._memo["weight"])
+
+
+def _evidence(item: Item) -> str:
+    return item.arguments or item.text if isinstance(item, FileEdit) else item.text
+
+
+def _carried(item: Item) -> str:
+    if isinstance(item, FileEdit) and item.arguments:
+        return f"{item.arguments}\n{item.text}"
+    return item.text
+
+
+def _occurrences(words: str, text: str) -> int:
+    if len(words) >= _SHORT or not words or words not in text:
+        return text.count(words)
+    return len(re.findall(rf"(?<!\w){re.escape(words)}(?!\w)", text))
+
+
+def _may_answer(item: Item, call: ToolCall) -> bool:
+    """False for the result of another call, which may start just as this one does."""
+    if isinstance(item, Verbatim):
+        return call.id == str(item.message.body.get("tool_call_id", call.id))
+    return not isinstance(item, ToolCall) or item.id == call.id

@@ -1,0 +1,83 @@
+"""What an arm is given, and what it returns."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypeVar
+
+from outlast.context.files import KnownFiles
+from outlast.context.items import FileEdit, FileRead, Item, ToolCall
+from outlast.context.system import Section
+
+Kind = TypeVar("Kind", bound=Item)
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str = ""
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Context:
+    """All that the next call would send. Its methods return changed copies."""
+
+    items: tuple[Item, ...] = ()
+    sections: tuple[Section, ...] = ()
+    """The system prompt."""
+    tools: tuple[Tool, ...] = ()
+    inline: bool = False
+    """Whether results are pasted into user messages, not sent as tool messages."""
+
+    @property
+    def system(self) -> str:
+        return "\n\n".join(section.text for section in self.sections)
+
+    def of(self, kind: type[Kind]) -> list[Kind]:
+        """The items of one type, oldest first."""
+        return [item for item in self.items if isinstance(item, kind)]
+
+    def with_items(self, items: Iterable[Item]) -> Self:
+        return replace(self, items=tuple(items))
+
+    def with_system(self, system: str | Iterable[Section]) -> Self:
+        if isinstance(system, str):
+            system = [Section((system,))] if system else []
+        return replace(self, sections=tuple(system))
+
+    def with_tools(self, tools: Iterable[Tool]) -> Self:
+        return replace(self, tools=tuple(tools))
+
+    def append(self, *items: Item) -> Self:
+        return replace(self, items=self.items + items) if items else self
+
+    def swap(self, changes: Mapping[Any, Item | None]) -> Self:
+        """Replace each item that is a key by its value, or remove it if that is None."""
+        if not changes:
+            return self
+        swapped = map(changes.get, self.items, self.items)
+        return self.with_items([item for item in swapped if item is not None])
+
+    def remove(self, items: Iterable[Item]) -> Self:
+        """A tool call goes together with its result."""
+        return self.swap(dict.fromkeys(items))
+
+    def clear(self, calls: Iterable[ToolCall], stub: str) -> Self:
+        """Drop results. Natively `stub` answers the call; inline, nothing is left."""
+        return self.swap({call: None if self.inline else call.with_text(stub) for call in calls})
+
+    def repeated_reads(self, *, through_edits: bool = False) -> list[FileRead]:
+        """The reads that tell nothing new, because an earlier one had the same result.
+
+        With `through_edits`, also those that an earlier read and the edits since add up to.
+        """
+        files, repeats = KnownFiles(), []
+        for item in self.items:
+            if isinstance(item, FileRead) and item.intact:
+                if files.knows(item, item.version) if through_edits else files.has_copy(item):
+                    repeats.append(item)
+                else:
+                    files.add(item)
+            elif through_edits and isinstance(item, FileEdit) and (item.arguments or item.intact):
+                files.add(item)
+        return repeats

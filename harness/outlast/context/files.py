@@ -1,0 +1,51 @@
+"""Which files a set of items lets the model know."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from outlast.context.items import FileEdit, FileRead, Item
+
+
+class KnownFiles:
+    """A file is known while its read, and every edit since, is held."""
+
+    def __init__(self) -> None:
+        self._reads: defaultdict[tuple[str, str | None], dict[FileRead, None]] = defaultdict(dict)
+        self._edits: set[tuple[str, int]] = set()
+
+    def add(self, item: Item) -> None:
+        if isinstance(item, FileRead):
+            self._reads[item.view][item] = None
+        elif isinstance(item, FileEdit):
+            self._edits.update(zip(item.paths, item.versions, strict=True))
+
+    def remove(self, item: Item) -> None:
+        if isinstance(item, FileRead):
+            del self._reads[item.view][item]
+        elif isinstance(item, FileEdit):
+            self._edits.difference_update(zip(item.paths, item.versions, strict=True))
+
+    def has_copy(self, read: FileRead) -> bool:
+        """Whether a held read had the very same result."""
+        return any(held.text == read.text for held in reversed(self._reads[read.view]))
+
+    def knows(self, read: FileRead, version: int) -> bool:
+        """Whether what `read` looked at is known as it stands after `version` edits."""
+        for held in reversed(self._reads[read.view]):
+            if held.text == read.text:
+                since = max(read.version, held.version)
+            elif read.recorded or held.recorded:
+                continue
+            else:
+                since = held.version
+            if all((read.path, edit) in self._edits for edit in range(version, since, -1)):
+                return True
+        return False
+
+    def stale_copies(self, versions: Mapping[str, int]) -> int:
+        return sum(
+            held.version < versions[path]
+            for (path, _), reads in self._reads.items()
+            if path in versions
+            for held in reads
+        )

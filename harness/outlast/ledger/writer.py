@@ -1,0 +1,127 @@
+"""Writing a run folder. Each line is on disk before the next call starts."""
+
+import json
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from filelock import FileLock, Timeout
+
+from outlast.errors import CutShort, InputError
+from outlast.inputs.text import read_lines
+from outlast.ledger.folder import MANIFEST, TRACE, TRIALS, USAGE
+from outlast.ledger.records import CallRecord, Manifest, TrialEnd
+from outlast.ledger.trace import Encoded
+from outlast.wire.messages import json_bytes
+
+LOCK = ".lock"
+_LOGS = (TRACE, USAGE, TRIALS)
+_VALUE_LINE = b'{"id":"'
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One finished call."""
+
+    record: CallRecord
+    traced: Encoded | None
+    """None if the trace has it already, or if no trace is kept."""
+
+
+class Writer:
+    def __init__(self, folder: Path, files: dict[str, BinaryIO], stored: set[str]) -> None:
+        self._folder, self._files, self._stored = folder, files, stored
+        self._lock = threading.Lock()
+
+    def add(self, entry: Entry | TrialEnd) -> None:
+        with self._lock:
+            if isinstance(entry, TrialEnd):
+                self._append(TRIALS, json_bytes(entry.model_dump()) + b"\n")
+                return
+            # The trace goes first: a resume can rebuild the usage line from it.
+            if traced := entry.traced:
+                new = [line for id_, line in traced.values.items() if id_ not in self._stored]
+                self._stored.update(traced.values)
+                self._append(TRACE, b"".join([*new, traced.line]))
+            self._append(USAGE, json_bytes(entry.record.model_dump()) + b"\n")
+
+    def _append(self, name: str, data: bytes) -> None:
+        try:
+            while data:
+                data = data[self._files[name].write(data) :]
+        except OSError as error:
+            for file in self._files.values():
+                file.close()  # nothing may follow a torn line
+            raise CutShort(
+                f"{self._folder / name}: cannot write: {error.strerror}. "
+                f"Make room, then go on with: outlast run --resume {self._folder}"
+            ) from None
+
+
+def refuse_if_taken(folder: Path) -> None:
+    try:
+        if folder.exists() and not folder.is_dir():
+            raise InputError(f"--out {folder}: this is a file. Name a new folder.")
+        files = [folder / name for name in (MANIFEST, *_LOGS)]
+        if any(file.exists() and file.stat().st_size for file in files):
+            raise InputError(
+                f"--out {folder}: it already holds a run. Name a new folder, or use --resume."
+            )
+    except OSError as error:
+        raise InputError(f"--out {folder}: {error.strerror}. Name another folder.") from None
+
+
+@contextmanager
+def open_folder(folder: Path, new: Manifest | None) -> Iterator[Writer]:
+    """Hold the folder: start the run `new` in it, or with None, go on with the one there."""
+    with ExitStack() as stack:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(FileLock(folder / LOCK, blocking=False))
+            if new:
+                refuse_if_taken(folder)
+            files = {name: stack.enter_context(_continued(folder / name)) for name in _LOGS}
+            if new:
+                text = json.dumps(new.model_dump(mode="json"), indent=2)
+                _replace(folder / MANIFEST, iter([f"{text}\n"]))
+        except Timeout:
+            raise InputError(f"{folder}: another process holds it. Wait for that to end.") from None
+        except OSError as error:
+            raise InputError(f"{folder}: cannot write: {error.strerror}. Use another.") from None
+        yield Writer(folder, files, _stored_ids(folder / TRACE))
+
+
+def _continued(path: Path) -> BinaryIO:
+    """Open for appending, after the last whole line."""
+    path.touch()
+    with path.open("rb") as file:
+        resaved = file.read(2) not in (b'{"', b"{", b"")
+    if resaved:  # by an editor, perhaps in another encoding
+        _replace(path, (line for _, line in read_lines(path)))
+    with path.open("rb+") as file:
+        last = b"\n"
+        for last in file:  # noqa: B007
+            pass
+        if not last.endswith(b"\n"):
+            try:
+                json.loads(last)
+                file.write(b"\n")
+            except ValueError:
+                file.truncate(file.tell() - len(last))
+    return path.open("ab", buffering=0)
+
+
+def _stored_ids(trace: Path) -> set[str]:
+    with trace.open("rb") as file:
+        return {line.split(b'"', 4)[3].decode() for line in file if line.startswith(_VALUE_LINE)}
+
+
+def _replace(path: Path, lines: Iterator[str]) -> None:
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        file.writelines(lines)
+    draft.replace(path)

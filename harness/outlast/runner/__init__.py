@@ -1,0 +1,1 @@
+"""Plays scripts through arms against endpoints, under the rules in docs/method.md."""

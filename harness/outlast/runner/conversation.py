@@ -1,0 +1,242 @@
+"""One conversation of a trial: ask the arm, fetch what it dropped, call, record."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from outlast.context.audit import Audit
+from outlast.context.context import Context
+from outlast.context.items import Command, FileRead, Item, Note, Reminder, Reply, scripted
+from outlast.context.plain import InvalidResult
+from outlast.context.render import Renderer, assistant_message
+from outlast.endpoints.base import Answer
+from outlast.ledger.records import Purpose
+from outlast.runner.caller import CALL_SECONDS, Caller, TrialOver
+from outlast.runner.chain import Chain
+from outlast.runner.env import ArmEnv
+from outlast.runner.recall import PROBE_INSTRUCTION, PROBE_SPARE_TOKENS, Recall, score
+from outlast.scenario.prose import generate
+from outlast.scenario.steps import Compact, Need, Step
+from outlast.wire.difference import first_difference
+from outlast.wire.messages import Message, Request
+from outlast.wire.validity import pairing_fault
+
+COMPACT_INSTRUCTION = "Summarise this conversation, so that work can go on from the summary."
+
+
+class Conversation:
+    def __init__(self, name: str, caller: Caller, forgotten: dict[str, int]) -> None:
+        self.name, self.caller, self.plan = name, caller, caller.plan
+        self.chain, self.env = Chain(self.plan.arm), ArmEnv(self)
+        self.renderer = Renderer(self.plan.start.salt)
+        self.audit, self.recall = Audit(), Recall()
+        self.context = Context(inline=self.plan.workload.scenario.tool_style == "inline")
+        """What is carried forward. Under a plain arm that is the whole history."""
+        self.sent = self.context
+        self.step = Step(name)
+        self.clock = 0.0
+        self.last_call: float | None = None
+        self.summariser_failed = False
+        self._previous: Request | None = None
+        self._withheld = 0
+        self._side_calls = 0
+        self._forgotten = forgotten
+        self._forgotten_before_compaction = 0
+
+    def play(self, step: Step, now: float) -> None:
+        self.clock = now
+        self._prepare(step)
+        fields = self._ask_arm()
+        if missing := self._missing():
+            fetched = self._fetch_again(missing, fields)
+            fields = self._ask_arm(
+                fields if self.context.inline else {"changed": fields["changed"]}
+            )
+            fields["rereads"] = len(fetched) if self.context.inline else 0
+        answer = self._call("step", step.output, fields | self._findings())
+        if self.plan.settings.probe:
+            self._probe()
+        self._append(*self._results(answer))
+
+    def size(self, context: Context) -> int:
+        request = Request(self.renderer.messages(context), self.renderer.tools(context))
+        return self.caller.simulator.counter.size(request)
+
+    def allowance(self, output: Message) -> int:
+        return max(1, self.caller.simulator.counter.output(output))
+
+    def complete(self, context: Context, max_tokens: int) -> str | None:
+        seed = (self.plan.script_seed, self.name, self._side_calls)
+        filler = assistant_message([Reply(generate(seed, min(max_tokens, self.plan.limit)))])
+        answer = self._call_aside("summary", context, filler, max_tokens)
+        text = answer.reply.text if answer.status == "ok" and answer.reply else ""
+        if not text.strip():
+            self.summariser_failed = True
+            return None
+        self.recall.summarised(text, self.step.number, real=self.plan.live)
+        return text
+
+    def _prepare(self, step: Step) -> None:
+        system_changed, self.step = step.system != self.step.system, step
+        if step.restart:
+            self.chain = Chain(self.plan.arm)
+        for compaction in step.compactions:
+            self._compact(compaction)
+        if step.drops_reasoning:
+            thinking = [reply for reply in self.context.of(Reply) if reply.reasoning]
+            self.context = self.context.swap({r: replace(r, reasoning="") for r in thinking})
+        if system_changed:
+            self.context = self.context.with_system(step.system)
+        if step.new_tools:
+            self.context = self.context.with_tools((*self.context.tools, *step.new_tools))
+        self._append(*step.arrives)
+
+    def _append(self, *items: Item) -> None:
+        self.audit.expect(items)
+        self.context, self.sent = self.context.append(*items), self.sent.append(*items)
+
+    def _ask_arm(self, so_far: dict[str, Any] | None = None) -> dict[str, Any]:
+        offered, so_far = self.context, so_far or {}
+        before = self.size(offered)
+        self.context, self.sent = self.chain.apply(offered, self.env)
+        after = before if self.sent is offered else self.size(self.sent)
+        # What a plain arm left out last time is offered again, but is not newly dropped.
+        dropped = max(0, before - after - self._withheld)
+        self._withheld = 0 if self.context is self.sent else self.size(self.context) - after
+        self.audit.look(offered, self.sent, self.step.system)
+        return {
+            "dropped_tokens": dropped + so_far.get("dropped_tokens", 0),
+            "changed": self.sent != offered or so_far.get("changed", False),
+        }
+
+    def _missing(self) -> list[Need]:
+        def known(need: Need) -> bool:
+            fresh, files = need.fresh, self.audit.files
+            if any(files.knows(read, fresh.version) for read in reversed(need.reads)):
+                return True
+            return not fresh.recorded and self.audit.says(fresh.text)
+
+        return [need for need in self.step.needs if not known(need)]
+
+    def _fetch_again(self, missing: list[Need], fields: dict[str, Any]) -> list[FileRead]:
+        step, batch = self.step, f"{self.step.number}r"
+        reads = [
+            scripted(
+                replace(
+                    need.fresh,
+                    id=f"call_{batch}_{n}",
+                    batch=batch,
+                    turn=step.turn,
+                    step=step.number,
+                )
+            )
+            for n, need in enumerate(missing)
+        ]
+        if not self.context.inline:
+            asked = {"dropped_tokens": fields["dropped_tokens"], "rereads": len(reads)}
+            self._call("reread", assistant_message(reads), asked)
+        self._append(*reads)
+        return reads
+
+    def _findings(self) -> dict[str, Any]:
+        step, audit = self.step, self.audit
+        lost = [f"file {need.fresh.label}" for need in self._missing()]
+        if not audit.holds_system(self.sent, step.system):
+            lost.append("system prompt")
+        for item in step.essentials:
+            if isinstance(item, Command):
+                lost += [] if audit.holds_part(item) else ["command output"]
+            elif not audit.holds(item):
+                lost.append("reminder" if isinstance(item, Reminder) else "user message")
+        if forgotten := self._forgotten_before_compaction + audit.forgotten:
+            self._forgotten[self.name] = forgotten
+        else:
+            self._forgotten.pop(self.name, None)
+        recorded = vars(step.recorded) if step.recorded else {}
+        return {
+            "lost": list(dict.fromkeys(lost)),
+            "forgotten": sum(list(self._forgotten.values())),
+            "kept": audit.kept,
+            "stale_copies": audit.files.stale_copies(step.versions),
+            "ends_turn": step.ends_turn,
+            "reads": step.reads,
+            "repeat_reads": step.repeat_reads,
+            **self.recall.fields(step.asks, audit),
+            **{f"recorded_{name}": tokens for name, tokens in recorded.items()},
+        }
+
+    def _results(self, answer: Answer) -> list[Item]:
+        results = self.step.results
+        own = answer.reply.text if answer.reply and self.plan.settings.replies == "live" else ""
+        if own and len(results) == 1 and isinstance(results[0], Reply):
+            return [scripted(results[0].with_text(own))]
+        return results
+
+    def _compact(self, compaction: Compact) -> None:
+        summary = compaction.summary
+        asking = self.sent.append(Note(COMPACT_INSTRUCTION))
+        self._call_aside("compact", asking, assistant_message([Reply(summary.text)]))
+        recent = [item for item in self.context.items if item.step >= compaction.keep_from_step]
+        self.context = self.sent = self.context.with_items([summary, *recent])
+        # The user chose this loss. What the arm had forgotten before stays on its account.
+        self._forgotten_before_compaction += self.audit.forgotten
+        self.audit, self._withheld = Audit(), 0
+        self.audit.expect(item for item in recent if item.intact)
+        self.recall.summarised(summary.text, self.step.number - 1, real=not compaction.generated)
+
+    def _probe(self) -> None:
+        for fact, _ in self.step.asks:
+            asking = self.sent.append(Note(f"{fact.question} {PROBE_INSTRUCTION}"))
+            expected = assistant_message([Reply(fact.answer)])
+            limit = self.allowance(expected) + PROBE_SPARE_TOKENS
+            self._call_aside("probe", asking, expected, limit, judge=partial(score, fact))
+
+    def _call(self, purpose: Purpose, output: Message, fields: dict[str, Any]) -> Answer:
+        try:
+            request = self._request(self.sent, self.allowance(output))
+        except InvalidResult as fault:
+            raise self.chain.failure(str(fault), self.env) from None
+        if self._previous and (difference := first_difference(self._previous, request)):
+            fields = {**fields, "break_section": difference.section}
+        answer = self._send(self.name, purpose, request, output, fields)
+        self._previous, self.last_call = request, self.clock
+        if answer.status == "exhausted":
+            raise TrialOver("exhausted", answer.error)
+        return answer
+
+    def _call_aside(
+        self, purpose: Purpose, context: Context, output: Message, limit: int = 0, **more: Any
+    ) -> Answer:
+        """A call that the conversation does not continue from. If it does not fit, that goes on."""
+        self._side_calls += 1
+        name = f"{self.name}/{purpose}-{self._side_calls}"
+        request = self._request(context, limit or self.allowance(output))
+        answer = self._send(name, purpose, request, output, {}, **more)
+        self.caller.encoder.forget(name)
+        return answer
+
+    def _request(self, context: Context, limit: int) -> Request:
+        messages = self.renderer.messages(context)
+        if self.chain.rewrites_messages and (fault := pairing_fault(messages)):
+            raise InvalidResult(f"produced {fault}")
+        return self.caller.dialect.request(messages, self.renderer.tools(context), limit)
+
+    def _send(
+        self,
+        name: str,
+        purpose: Purpose,
+        request: Request,
+        output: Message,
+        fields: dict[str, Any],
+        **more: Any,
+    ) -> Answer:
+        place = {"conversation": name, "turn": self.step.turn, "step": self.step.number}
+        answer = self.caller.call(
+            request, output, self.clock, {**place, "purpose": purpose, **fields}, **more
+        )
+        self.clock += CALL_SECONDS
+        if answer.status == "error":
+            self.summariser_failed |= purpose == "summary"
+            refusal = self.caller.services.budget.refusal
+            raise TrialOver("budget", refusal) if refusal else TrialOver("error", answer.error)
+        return answer

@@ -1,0 +1,204 @@
+"""From settings to a list of trials. All input is checked here, before any call."""
+
+import platform
+import random
+from collections.abc import Container, Iterator
+from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime
+from functools import cache
+from importlib.metadata import version
+
+from outlast.endpoints.keys import key_for, without_secrets
+from outlast.errors import InputError, suggest
+from outlast.inputs import limits
+from outlast.ledger.records import Manifest, ScenarioInfo, TrialStart
+from outlast.providers.load import load_provider
+from outlast.providers.profile import DEFAULT_LIMIT, Provider
+from outlast.runner.arm_spec import ALIASES, DEFAULT_ARMS, ArmSpec, resolve_arm
+from outlast.runner.budget import Budget
+from outlast.runner.settings import Settings
+from outlast.runner.workloads import load_workloads
+from outlast.scenario.load import Workload
+from outlast.wire.counting import counter_for
+
+# Digits, because any twelve of them are the same number of tokens in the usual tokenizers.
+SALT_DIGITS = 12
+_RECORDED_VERSIONS = ("outlast", "openai", "tiktoken", "genai-prices")
+
+
+@dataclass(frozen=True)
+class TrialPlan:
+    """All that a trial needs. It pickles, so any worker can play it."""
+
+    start: TrialStart
+    workload: Workload
+    arm: ArmSpec
+    provider: Provider
+    settings: Settings
+    live: bool
+
+    @property
+    def limit(self) -> int:
+        return self.start.context_limit
+
+    @property
+    def script_seed(self) -> str:
+        """The same for every arm and provider, so that repeats pair up."""
+        return f"{self.settings.seed}/{self.start.repeat}"
+
+    @property
+    def replies_are_own(self) -> bool:
+        """Whether history holds what the model wrote, so that a cache of its output can hit."""
+        from_log = self.workload.scenario.imported_from is not None and not self.settings.is_live
+        return from_log or self.settings.replies == "live"
+
+    def simulated(self) -> "TrialPlan":
+        fitted = self.workload.scenario.tokens
+        provider = self.provider.model_copy(update={"tokens": fitted}) if fitted else self.provider
+        settings = replace(self.settings, probe=False)
+        return replace(self, provider=provider, settings=settings, live=False)
+
+
+@dataclass(frozen=True)
+class Plan:
+    manifest: Manifest
+    trials: list[TrialPlan]
+    settings: Settings
+
+
+def make_plan(
+    settings: Settings,
+    *,
+    created: str | None = None,
+    providers: dict[str, Provider] | None = None,
+    workloads: list[Workload] | None = None,
+) -> Plan:
+    """`providers` and `workloads` stand in for those that the settings name."""
+    _check_flags(settings)
+    created = created or datetime.now(UTC).isoformat(timespec="seconds")
+    named: dict[str, Workload] = {}
+    for workload in workloads or load_workloads(settings.scenarios):
+        named[_unused(workload.name, named)] = workload
+    providers = providers or _load_providers(settings, created)
+    trials = list(_trials(settings, named, providers))
+    arms = {trial.arm.name for trial in trials}
+    if (baseline := settings.baseline) and _canonical(baseline) not in map(_canonical, arms):
+        raise InputError(
+            f"--baseline {baseline}: no such arm in this run. {suggest(baseline, arms)}"
+        )
+    manifest = Manifest(
+        created=created,
+        versions={"python": platform.python_version(), **_versions()},
+        live=settings.is_live,
+        settings=asdict(settings),
+        scenarios={name: _described(workload, settings) for name, workload in named.items()},
+        providers={name: without_secrets(provider) for name, provider in providers.items()},
+        trials=[trial.start for trial in trials],
+    )
+    return Plan(manifest, trials, settings)
+
+
+def check_may_spend(plan: Plan, budget: Budget) -> None:
+    for trial in plan.trials:
+        budget.require_prices(trial.provider.model or trial.start.provider, trial.provider.prices)
+        if trial.live:
+            key_for(trial.provider, trial.start.arm)
+        if trial.live and trial.workload.outside and not plan.settings.allow_outside_files:
+            raise InputError(
+                f"{trial.workload.outside[0]} is outside the scenario's folder and the working "
+                "directory. To send it to an endpoint, add --allow-outside-files."
+            )
+
+
+def _check_flags(settings: Settings) -> None:
+    if not settings.scenarios:
+        raise InputError("no scenario given. Try `outlast run review`, or see `outlast list`.")
+    if settings.probe and not settings.is_live:
+        raise InputError("--probe needs a real model. Add --live or --base-url.")
+    if settings.scheduler and settings.is_live:
+        raise InputError("--scheduler is for simulated trials. Remove it, or use --jobs.")
+    if settings.scheduler and (settings.max_cost is not None or settings.token_budget is not None):
+        raise InputError("--scheduler cannot share a budget between workers. Remove one of them.")
+
+
+def _load_providers(settings: Settings, created: str) -> dict[str, Provider]:
+    providers: dict[str, Provider] = {}
+    for name in dict.fromkeys(settings.providers) or [None]:
+        provider = load_provider(
+            name,
+            base_url=settings.base_url,
+            model=settings.model,
+            api_key_env=settings.api_key_env,
+            price=settings.price,
+            live=settings.is_live,
+            priced_at=created,
+        )
+        counter_for(provider.tokens)  # a tokenizer that cannot load must fail now
+        providers[_unused(provider.name, providers)] = provider
+    return providers
+
+
+def _trials(
+    settings: Settings, workloads: dict[str, Workload], providers: dict[str, Provider]
+) -> Iterator[TrialPlan]:
+    resolve = cache(resolve_arm)
+    count = 0
+    for scenario, workload in workloads.items():
+        names = dict.fromkeys(settings.arms or workload.scenario.arms or DEFAULT_ARMS)
+        place = "--arm" if settings.arms else f"{workload.arms_place}:"
+        arms = [resolve(name, place) for name in names]
+        count += len(arms) * len(providers) * settings.repeats
+        if count > limits.TRIALS:
+            raise InputError(f"over the limit of {limits.TRIALS:,} trials. Lower --repeats.")
+        for name, provider in providers.items():
+            stated = filter(None, (workload.scenario.context_limit, provider.context_limit))
+            limit = settings.context_limit or min(stated, default=DEFAULT_LIMIT)
+            for repeat in range(1, settings.repeats + 1):
+                # The order rotates, so that no arm always meets the endpoint first.
+                turned = (repeat - 1) % len(arms)
+                for arm in arms[turned:] + arms[:turned]:
+                    start = TrialStart(
+                        scenario=scenario,
+                        arm=arm.name,
+                        provider=name,
+                        repeat=repeat,
+                        salt=_salt(settings, (scenario, arm.name, name, repeat)),
+                        context_limit=limit,
+                        arm_digest=arm.digest,
+                    )
+                    trial = TrialPlan(start, workload, arm, provider, settings, live=True)
+                    yield trial if settings.is_live else trial.simulated()
+
+
+def _salt(settings: Settings, trial: object) -> str:
+    chance = (
+        random.SystemRandom() if settings.is_live else random.Random(ascii((settings.seed, trial)))
+    )
+    return "".join(chance.choices("0123456789", k=SALT_DIGITS))
+
+
+def _described(workload: Workload, settings: Settings) -> ScenarioInfo:
+    scenario = workload.scenario
+    return ScenarioInfo(
+        source=workload.source,
+        digest=workload.digest,
+        description=scenario.description.encode(errors="replace").decode(),
+        tool_style=scenario.tool_style,
+        turns=min(workload.turns, settings.turns or workload.turns),
+        imported=scenario.imported_from is not None,
+    )
+
+
+def _canonical(arm: str) -> str:
+    return ALIASES.get(arm, arm)
+
+
+def _unused(name: str, taken: Container[str]) -> str:
+    name = name.encode(errors="replace").decode()
+    numbered = (f"{name}-{number}" for number in range(2, limits.TRIALS))
+    return next(n for n in numbered if n not in taken) if name in taken else name
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {package: version(package) for package in _RECORDED_VERSIONS}

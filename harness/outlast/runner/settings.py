@@ -1,0 +1,44 @@
+"""The options of a run, by their Python names."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    scenarios: tuple[str, ...] = ()
+    arms: tuple[str, ...] = ()
+    providers: tuple[str, ...] = ()
+    baseline: str | None = None
+    turns: int | None = None
+    context_limit: int | None = None
+    repeats: int = 1
+    seed: int = 0
+    price: str | None = None
+
+    live: bool = False
+    base_url: str | None = None
+    api_key_env: str | None = None
+    model: str | None = None
+    stream: bool = True
+    replies: Literal["script", "live"] = "script"
+    real_time: bool = False
+    probe: bool = False
+    allow_outside_files: bool = False
+
+    max_cost: float | None = None
+    token_budget: int | None = None
+    retries: int = 6
+    timeout: float = 600
+    jobs: int = 1
+    scheduler: str | None = None
+
+    @property
+    def is_live(self) -> bool:
+        return self.live or self.base_url is not None
+
+
+# These change how a run proceeds and not what it sends, so a resume may set them anew.
+ADJUSTABLE = frozenset(
+    {"max_cost", "token_budget", "retries", "timeout", "jobs", "scheduler", "baseline"}
+)

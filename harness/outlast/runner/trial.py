@@ -1,0 +1,76 @@
+"""Plays one trial to its end."""
+
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing
+
+from outlast.ledger.records import TrialEnd, TrialStatus
+from outlast.runner.caller import Caller, Halt, Services, TrialOver
+from outlast.runner.conversation import Conversation
+from outlast.runner.plan import TrialPlan
+from outlast.scenario.script import Round, unfold
+
+
+def play(plan: TrialPlan, services: Services) -> TrialEnd:
+    trial = _Trial(Caller(plan, services))
+    status: TrialStatus = "completed"
+    message = None
+    with closing(trial.caller.endpoint):
+        try:
+            for launched in unfold(plan.workload, plan.script_seed, plan.settings.turns):
+                trial.play(launched)
+        except TrialOver as over:
+            status, message = over.status, over.message
+        except Halt as halt:
+            raise halt.error from None
+    if services.recording and status != "error":
+        services.recording.check_used_up()
+    return TrialEnd(
+        **plan.start.key._asdict(),
+        status=status,
+        message=message,
+        warnings=trial.caller.watch.warnings() if trial.caller.watch else [],
+        summariser_failed=trial.summariser_failed,
+    )
+
+
+class _Trial:
+    def __init__(self, caller: Caller) -> None:
+        self.caller = caller
+        self.clock = 0.0
+        self.summariser_failed = False
+        self._open: dict[str, Conversation] = {}
+        self._forgotten: dict[str, int] = {}
+
+    def play(self, launched: Round) -> None:
+        for name in launched.closed:
+            self._open.pop(name, None)
+            self.caller.encoder.forget(name)
+        self._pause(max(step.idle for step in launched.steps))
+        work = [(self._conversation(step.conversation), step) for step in launched.steps]
+        try:
+            if self.caller.plan.live and len(work) > 1:
+                with ThreadPoolExecutor(len(work)) as threads:
+                    futures = [threads.submit(each.play, step, self.clock) for each, step in work]
+                    wait(futures)
+                for future in futures:
+                    future.result()
+            else:
+                for conversation, step in work:
+                    conversation.play(step, self.clock)
+        finally:
+            self.summariser_failed |= any(each.summariser_failed for each, _ in work)
+        self.clock = max(each.clock for each, _ in work)
+
+    def _conversation(self, name: str) -> Conversation:
+        if name not in self._open:
+            self._open[name] = Conversation(name, self.caller, self._forgotten)
+        return self._open[name]
+
+    def _pause(self, seconds: float) -> None:
+        plan, services = self.caller.plan, self.caller.services
+        # A live run that does not wait keeps its cache warm, and its arm must be told so.
+        if plan.settings.is_live and not plan.settings.real_time:
+            return
+        self.clock += seconds
+        if plan.live and not (services.recording and services.recording.has_more()):
+            services.stopping.wait(seconds)

@@ -1,0 +1,73 @@
+"""Simulated trials on other processes or machines, through the standard executor interface."""
+
+import signal
+import sys
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
+from contextlib import contextmanager, redirect_stdout
+
+from outlast.errors import CutShort, InputError
+from outlast.ledger.records import TrialEnd
+from outlast.ledger.writer import Entry
+from outlast.runner.caller import Services
+from outlast.runner.plan import TrialPlan
+from outlast.runner.trial import play
+
+Played = tuple[list[Entry], TrialEnd]
+
+_QUEUED_PER_WORKER = 4
+_CONNECT_SECONDS = 10
+
+
+def play_apart(
+    trials: Iterable[TrialPlan], *, jobs: int, scheduler: str | None, traces: bool
+) -> Iterator[Played]:
+    """Each trial's calls and end, in the order given, so the folder is that of a serial run."""
+    with _cluster(scheduler) if scheduler else _pool(jobs) as (executor, workers):
+        queued: deque[Future[Played]] = deque()
+        try:
+            for trial in trials:
+                queued.append(executor.submit(_play, trial, traces))
+                if len(queued) > _QUEUED_PER_WORKER * workers:
+                    yield queued.popleft().result()
+            while queued:
+                yield queued.popleft().result()
+        except BrokenExecutor:
+            raise CutShort("a worker process died. Go on with --resume.") from None
+
+
+def _play(trial: TrialPlan, traces: bool) -> Played:
+    entries: list[Entry] = []
+    return entries, play(trial, Services(entries.append, traces=traces))
+
+
+def _start_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it without a traceback
+    redirect_stdout(sys.stderr).__enter__()
+
+
+@contextmanager
+def _pool(jobs: int) -> Iterator[tuple[Executor, int]]:
+    pool = ProcessPoolExecutor(jobs, initializer=_start_worker)
+    try:
+        yield pool, jobs
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[tuple[Executor, int]]:
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError:
+        raise InputError("--scheduler needs Dask. In a clone: pip install '.[dask]'") from None
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise CutShort(f"--scheduler {address}: {error}. Check the address.") from None
+    with client:
+        try:
+            yield client.get_executor(pure=False), max(1, sum(client.nthreads().values()))
+        except KilledWorker:
+            raise CutShort("a trial kept killing its Dask worker. Try it with --jobs 1.") from None

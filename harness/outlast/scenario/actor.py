@@ -1,0 +1,318 @@
+"""One scripted conversation. It tracks the unedited history, and so what each call can need."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from typing import Any, Self
+
+from outlast.context.context import Tool
+from outlast.context.items import (
+    Command,
+    FileRead,
+    Item,
+    Reminder,
+    Reply,
+    Summary,
+    ToolCall,
+    User,
+    scripted,
+)
+from outlast.context.render import assistant_message
+from outlast.context.system import Section, Varies
+from outlast.scenario import schema
+from outlast.scenario.load import Workload
+from outlast.scenario.steps import Compact, Need, Step
+from outlast.scenario.texts import Writer
+from outlast.scenario.workspace import BUILT_IN_TOOLS, DELEGATE, Workspace, tools_used
+from outlast.wire.messages import compact_json
+
+MAIN = "main"
+SUMMARY_TOKENS = 1_000
+# {{now}} starts here, and moves by the pauses and a second a step, so that every arm reads alike.
+_START = datetime(2026, 1, 5, 9, tzinfo=UTC)
+_LONGEST_RUN = 1e10  # seconds; keeps the date within the calendar
+
+
+@dataclass
+class Stage:
+    """What all of a trial's conversations share."""
+
+    workload: Workload
+    seed: str
+    last_turn: int
+    turn: int = 0
+    step: int = 0
+    seconds: float = 0
+    closed: list[str] = field(default_factory=list)
+
+    @cached_property
+    def tools_used(self) -> list[str]:
+        scenario = self.workload.scenario
+        return tools_used(scenario.turns) if scenario.tool_style == "native" else []
+
+
+class Actor:
+    def __init__(
+        self,
+        stage: Stage,
+        name: str,
+        writer: Writer,
+        workspace: Workspace,
+        role: schema.Agent | None,
+    ) -> None:
+        self.stage, self.name, self.writer, self.workspace = stage, name, writer, workspace
+        self.scenario = stage.workload.scenario
+        self.inline = self.scenario.tool_style == "inline"
+        self.leads = role is None
+        self.system, self.system_owner = self.scenario.system, MAIN
+        if role and role.system is not None:
+            self.system, self.system_owner = role.system, role.name
+        self.sections: tuple[Section, ...] = ()
+        self.tools: list[Tool] = []
+        self.turn = self.own_turns = 0
+        self.next = Step(name)
+        self.seen: dict[str, dict[str | None, FileRead]] = {}
+        """The newest read of each part of each file that the unedited history knows."""
+        self.just_read: list[FileRead] = []
+        self.prompt: list[Item] = []
+        self.newest_output: list[Command] = []
+        self.planted: dict[str, int] = {}
+
+    @classmethod
+    def leading(cls, stage: Stage, lane: int, copy: int) -> Self:
+        scenario = stage.workload.scenario
+        name = f"lane-{lane}/copy-{copy}" if scenario.fan_out else MAIN
+        templates = scenario.imported_from is None
+        writer = Writer(stage.seed, name, stage.workload.included, templates=templates)
+        if scenario.fan_out:
+            writer.define("lane", lane, Varies.BY_LANE)
+            writer.define("copy", copy, Varies.BY_COPY)
+        for key, path in scenario.paths.items():
+            writer.variables[key] = Section(writer.parts(path), name=key, is_path=True)
+        actor = cls(stage, name, writer, Workspace(scenario, writer), None)
+        actor._tell_time()
+        declared = {tool.name: actor._tool(tool) for tool in scenario.tools}
+        implied = [n for n in stage.tools_used if n not in declared]
+        actor._add_tools([*(BUILT_IN_TOOLS.get(n) or Tool(n) for n in implied), *declared.values()])
+        return actor
+
+    def play(self) -> Iterator[Step]:
+        yield from self._turns(self.scenario.turns)
+        self.stage.closed.append(self.name)
+
+    def _turns(self, turns: Sequence[schema.Turn]) -> Iterator[Step]:
+        for turn in turns:
+            for _ in range(turn.repeat):
+                if self.leads and self.stage.turn >= self.stage.last_turn:
+                    return
+                for name, choices in turn.pick.items():
+                    self.writer.define(name, self.writer.chance.choice(choices), Varies.BY_CALL)
+                self._events(turn)
+                yield from self._turns(turn.turns) if turn.turns else self._turn(turn)
+
+    def _turn(self, turn: schema.Turn) -> Iterator[Step]:
+        if self.leads:
+            self.turn = self.stage.turn = self.stage.turn + 1
+            self.own_turns += 1
+            self.writer.define("turn", self.own_turns, Varies.BY_CALL)
+        facts = self.scenario.facts
+        if said := [self.writer.text(source) for source in turn.user]:
+            told = [facts[name].statement for name in turn.plant]
+            said[-1] = "\n\n".join([said[-1], *told, *(facts[name].question for name in turn.ask)])
+            self._plant(turn.plant)
+            self._open(said)
+        reminder = self.writer.text(turn.reminder)
+        if reminder and not self.inline:
+            self._remind(reminder)
+        yield from self._steps(turn.steps, ends_turn=turn.interrupted and self.leads)
+        if reminder and self.inline:
+            self._remind(reminder)
+        if not turn.interrupted:
+            self._pause(turn.reply_idle)
+            self.next.asks = [(facts[name], self.planted.get(name, 0)) for name in turn.ask]
+            self.next.recorded, self.next.ends_turn = turn.recorded, self.leads
+            needs = self.workspace.paths(turn.needs)
+            yield self._reply(self.writer.text(turn.reply), self.writer.text(turn.reasoning), needs)
+
+    def _steps(self, steps: Sequence[schema.Step], ends_turn: bool = False) -> Iterator[Step]:
+        last_call = max((i for i, step in enumerate(steps) if step.makes_call), default=None)
+        for index, step in enumerate(steps):
+            self._events(step)
+            report = self.writer.text(step.agent.reply) if step.agent else ""
+            task = self.writer.text(step.agent.task) if step.agent else ""
+            if step.makes_call:
+                edited = self.workspace.paths(p for action in step.actions for p in action.edit)
+                needs = [] if self.inline else self._needs(edited)
+                versions = self.workspace.versions
+                calls = (
+                    [self._delegate(step.agent, task, report)] if step.agent else self._act(step)
+                )
+                if self.inline:
+                    self.next.arrives += self._learn(calls)
+                    self.just_read += [read for path in edited for read in self._newest_read(path)]
+                else:
+                    self.next.recorded = step.recorded
+                    self.next.ends_turn = ends_turn and index == last_call
+                    said, thought = self.writer.text(step.say), self.writer.text(step.reasoning)
+                    yield self._take(needs, versions, Reply(said, reasoning=thought), calls)
+            if step.agent:
+                yield from self._sub_agent(step.agent, task, report)
+
+    def _act(self, step: schema.Step) -> list[ToolCall]:
+        for action in step.actions:
+            self._plant(action.plant)
+        place = {**self._place(), "batch": str(self.stage.step + 1)}
+        return [call for action in step.actions for call in self.workspace.perform(action, **place)]
+
+    def _delegate(self, agent: schema.Agent, task: str, report: str) -> ToolCall:
+        arguments = compact_json({"agent": agent.name, "task": task})
+        place: dict[str, Any] = {**self._place(), "batch": str(self.stage.step + 1)}
+        return Command(report, id="", name=DELEGATE, arguments=arguments, label=agent.name, **place)
+
+    def _sub_agent(self, agent: schema.Agent, task: str, report: str) -> Iterator[Step]:
+        name = f"{self.name}/{agent.name}-{self.stage.step + 1}"
+        helper = Actor(self.stage, name, self.writer, self.workspace, agent)
+        helper.turn, helper.planted = self.turn, self.planted
+        helper._add_tools(self.tools if agent.tools is None else [*map(self._tool, agent.tools)])
+        before = self.workspace.versions
+        if agent.turns:
+            yield from helper._turns(agent.turns)
+        else:
+            helper._open([task])
+            yield from helper._steps(agent.steps)
+            yield helper._reply(report, "", ())
+        self.stage.closed.append(name)
+        # Its edits are not in this history, so those files are no longer known here.
+        for path, version in self.workspace.versions.items():
+            if version != before.get(path):
+                self.seen.pop(path, None)
+
+    def _reply(self, text: str, reasoning: str, needed: Sequence[str]) -> Step:
+        words = Reply(text, reasoning=reasoning)
+        return self._take(self._needs(needed), self.workspace.versions, words, [])
+
+    def _take(
+        self, needs: list[Need], versions: Mapping[str, int], words: Reply, calls: list[ToolCall]
+    ) -> Step:
+        """Close the step that has been gathering, with what its call produces."""
+        step = self.next
+        step.turn, step.number = self.turn, self.stage.step + 1
+        step.system, step.needs, step.versions = self._system(), needs, versions
+        step.essentials = (*self.prompt, *self.newest_output)
+        words = replace(words, batch=str(step.number), turn=step.turn, step=step.number)
+        self.just_read = []
+        calls = self._learn(calls)
+        step.output = assistant_message([words, *calls])
+        if not self.scenario.send_reasoning:
+            words = replace(words, reasoning="")
+        spoke = words.text or words.reasoning or not calls
+        step.results = [scripted(words), *calls] if spoke else [*calls]
+        self.next = Step(self.name)
+        self.stage.step += 1
+        self.stage.seconds += 1
+        self._tell_time()
+        return step
+
+    def _learn(self, calls: list[ToolCall]) -> list[ToolCall]:
+        """Give calls their ids, and take their results into the unedited history."""
+        first = len(self.next.arrives) if self.inline else 0
+        calls = [
+            scripted(replace(call, id=f"call_{call.batch}_{index}"))
+            for index, call in enumerate(calls, first)
+        ]
+        for call in calls:
+            if isinstance(call, FileRead):
+                parts = self.seen.setdefault(call.path, {})
+                earlier = parts.pop(call.lines, None)
+                parts[call.lines] = call
+                self.just_read.append(call)
+                self.next.reads += 1
+                self.next.repeat_reads += earlier is not None and earlier.text == call.text
+        if outputs := [call for call in calls if isinstance(call, Command)]:
+            self.newest_output = outputs
+        return calls
+
+    def _needs(self, paths: Sequence[str]) -> list[Need]:
+        """The parts that were just read, and any part of each of `paths`, where known."""
+        wanted: dict[tuple[str, str | None], list[FileRead]] = {}
+        for read in self.just_read:
+            if newest := self.seen.get(read.path, {}).get(read.lines):
+                wanted[read.view] = [newest]
+        for path in paths:
+            for newest in self._newest_read(path):
+                wanted.setdefault(newest.view, list(self.seen[path].values()))
+        return [
+            Need(tuple(reads), self.workspace.read_again(reads[-1])) for reads in wanted.values()
+        ]
+
+    def _newest_read(self, path: str) -> list[FileRead]:
+        return list(self.seen.get(path, {}).values())[-1:]
+
+    def _open(self, messages: list[str]) -> None:
+        self.prompt = [scripted(User(text, **self._place())) for text in messages]
+        self.next.drops_reasoning = self.scenario.send_reasoning == "turn"
+        self.newest_output = []
+        self.next.arrives += self.prompt
+
+    def _remind(self, text: str) -> None:
+        reminder = scripted(Reminder(text, **self._place()))
+        self.prompt.append(reminder)
+        self.next.arrives.append(reminder)
+
+    def _plant(self, names: Sequence[str]) -> None:
+        self.planted |= dict.fromkeys(names, self.stage.step + 1)
+
+    def _events(self, events: schema.Events) -> None:
+        self._pause(events.idle)
+        self.next.restart |= events.restart
+        self._add_tools([self._tool(tool) for tool in events.add_tools])
+        if events.compact:
+            self._compact(events.compact)
+
+    def _compact(self, compaction: schema.Compaction) -> None:
+        sources = compaction.summary or (schema.TextSource(tokens=SUMMARY_TOKENS),)
+        first_kept = self.stage.step + 1 - compaction.keep_steps
+        text = "\n\n".join(map(self.writer.text, sources))
+        summary = scripted(Summary(text, turn=self.turn, step=first_kept - 1))
+        generated = any(source.tokens for source in sources)
+        self.next.compactions.append(Compact(summary, first_kept, generated))
+        # What has yet to arrive comes after the summary.
+        first_kept = min([first_kept, *(item.step for item in self.next.arrives)])
+        self.seen = {
+            path: {lines: read for lines, read in parts.items() if read.step >= first_kept}
+            for path, parts in self.seen.items()
+        }
+        self.prompt = [item for item in self.prompt if item.step >= first_kept]
+        self.newest_output = [item for item in self.newest_output if item.step >= first_kept]
+
+    def _add_tools(self, tools: Sequence[Tool]) -> None:
+        for tool in tools:
+            if all(tool.name != known.name for known in self.tools):
+                self.tools.append(tool)
+                self.next.new_tools.append(tool)
+
+    def _tool(self, tool: schema.Tool) -> Tool:
+        description = self.writer.text(tool.description, ("tool", tool.name))
+        return Tool(tool.name, description, tool.parameters or {})
+
+    def _system(self) -> tuple[Section, ...]:
+        def section(index: int) -> Section:
+            if self.sections and self.sections[index].volatility < Varies.BY_CALL:
+                return self.sections[index]
+            return self.writer.section(self.system[index], (self.system_owner, index))
+
+        self.sections = tuple(map(section, range(len(self.system))))
+        return self.sections
+
+    def _pause(self, seconds: float) -> None:
+        self.next.idle += seconds
+        self.stage.seconds += seconds
+        self._tell_time()
+
+    def _tell_time(self) -> None:
+        now = _START + timedelta(seconds=int(min(self.stage.seconds, _LONGEST_RUN)))
+        self.writer.define("now", f"{now:%Y-%m-%d %H:%M:%S} UTC", Varies.BY_CALL)
+
+    def _place(self) -> dict[str, Any]:
+        return {"turn": self.turn, "step": self.stage.step + 1}

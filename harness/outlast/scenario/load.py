@@ -1,0 +1,104 @@
+"""From a name or a path to a checked scenario that carries its files with it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from outlast import bundled
+from outlast.errors import InputError, suggest
+from outlast.inputs.models import validate
+from outlast.inputs.text import read_text
+from outlast.inputs.yaml_files import Document, Place, read_yaml
+from outlast.scenario.checks import Checker, count_turns
+from outlast.scenario.schema import FORMAT, Scenario, TextSource
+from outlast.wire.messages import digest, json_bytes
+
+
+@dataclass(frozen=True)
+class Workload:
+    scenario: Scenario
+    source: str
+    """The bundled name or the path, as given."""
+    included: dict[str, str] = field(default_factory=dict)
+    """The text of each {file: PATH}."""
+    outside: tuple[str, ...] = ()
+    """Where it includes a file from neither its own folder nor the working directory."""
+    arms_place: str = "arms"
+    """Where it lists its arms, for an error about one of them."""
+
+    @property
+    def name(self) -> str:
+        return self.scenario.name
+
+    @cached_property
+    def turns(self) -> int:
+        fan = self.scenario.fan_out
+        return count_turns(self.scenario.turns) * (fan.lanes * fan.copies if fan else 1)
+
+    @cached_property
+    def digest(self) -> str:
+        stated = self.scenario.model_dump(exclude_defaults=True, exclude={"description", "arms"})
+        return digest(json_bytes([stated, self.included]))
+
+
+def find_scenario(source: str) -> Path:
+    known = bundled.scenarios()
+    if source in known and not Path(source).is_file():
+        return known[source]
+    if not Path(source).exists() and source == Path(source).stem:
+        raise InputError(f"unknown scenario {source!r}: no such file. {suggest(source, known)}")
+    return Path(source)
+
+
+def load_scenario(source: str | Path) -> Workload:
+    path = find_scenario(str(source))
+    document = read_yaml(path)
+    if not isinstance(document.data, dict):
+        raise document.error((), "this is no scenario: it needs `turns:`. See `outlast init`.")
+    if (version := str(document.data.get("format", FORMAT))) != str(FORMAT):
+        fix = "If a newer Outlast wrote it, upgrade."
+        raise document.error(
+            ["format"], f"this Outlast reads format {FORMAT}, not {version}. {fix}"
+        )
+    scenario = validate(Scenario, document)
+    Checker(scenario, document).check()
+    included, outside = _include_files(scenario, document)
+    named = scenario if scenario.name else scenario.model_copy(update={"name": path.stem})
+    return Workload(named, str(source), included, outside, document.where(["arms"]))
+
+
+def _include_files(
+    scenario: Scenario, document: Document
+) -> tuple[dict[str, str], tuple[str, ...]]:
+    folder = document.path.parent
+    included: dict[str, str] = {}
+    outside = []
+    for place, name in _file_references(scenario, ()):
+        if name in included:
+            continue
+        path = folder / name
+        try:
+            if "\\" in name and not path.exists():
+                path = folder / name.replace("\\", "/")  # written on Windows
+            included[name] = read_text(path)
+        except (InputError, OSError, ValueError) as error:
+            raise document.error(place, f"{error} It is relative to the scenario.") from None
+        if not any(path.resolve().is_relative_to(home.resolve()) for home in (folder, Path())):
+            outside.append(f"{document.where(place)}: {name}")
+    return included, tuple(outside)
+
+
+def _file_references(value: object, place: Place) -> Iterator[tuple[Place, str]]:
+    if isinstance(value, TextSource):
+        if value.file is not None:
+            yield place, value.file
+    elif isinstance(value, BaseModel):
+        for name in sorted(value.model_fields_set):
+            yield from _file_references(getattr(value, name), (*place, name))
+    elif isinstance(value, dict | tuple):
+        entries = value if isinstance(value, dict) else dict(enumerate(value))
+        for key, inner in entries.items():
+            yield from _file_references(inner, (*place, key))

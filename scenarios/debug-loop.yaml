@@ -1,0 +1,22 @@
+# ToolRecall's ten-turn debug loop with five writes, over the four files of `review`.
+description: Ten turns over four pasted files; every second turn writes one of them.
+tool_style: inline
+arms: [prefix, drop-clean-reads, dedupe-reads, supersede-reads, cache-aware]
+files:
+  cache.py: {tokens: 2400}
+  client.py: {tokens: 1900}
+  config.py: {tokens: 1250}
+  daemon.py: {tokens: 2000}
+turns:
+  - repeat: 5
+    turns:
+      - user: {tokens: 45}
+        steps:
+          - read: [cache.py, client.py, config.py, daemon.py]
+        reply: {tokens: 512}
+      - user: {tokens: 45}
+        steps:
+          - read: [cache.py, client.py, config.py, daemon.py]
+          - edit: cache.py
+            change: {tokens: 100}
+        reply: {tokens: 512}

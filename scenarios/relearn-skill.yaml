@@ -1,0 +1,31 @@
+# Run it beside relearn-codebase: the tasks are the same, and only the way of relearning differs.
+description: After each compaction the agent reads a short guide, and one of its pages on demand.
+arms: [prefix]
+system: {tokens: 1500}
+files:
+  SKILL.md: {tokens: 600}
+  debugging.md: {tokens: 1800}
+  keys.md: {tokens: 2200}
+  storage.md: {tokens: 2000}
+  target.go: {tokens: 2000}
+turns:
+  - repeat: 5
+    turns:
+      - user: Carry on with the cache bug.
+        pick: {page: [debugging.md, keys.md, storage.md]}
+        steps:
+          - read: SKILL.md
+          - read: "{{page}}"
+        reply: {tokens: 300}
+      - repeat: 8
+        user: Try the next idea ({{turn}}).
+        steps:
+          - read: target.go
+          - edit: target.go
+            change: {tokens: 80}
+          - run: go test ./...
+            output: {tokens: 1500}
+        reply: {tokens: 150}
+      - compact: true
+        user: That was the compaction. Are you still with me?
+        reply: {tokens: 20}
