@@ -35,9 +35,13 @@ class Ratio:
     """Half the paired 95% interval. None for a single pair."""
 
     @property
-    def tie(self) -> bool:
+    def close(self) -> bool:
         # The slack keeps exactly 2% a tie, whatever rounding did to it.
-        return abs(self.value - 1) <= max(TIE + 1e-9, self.margin or 0)
+        return abs(self.value - 1) <= TIE + 1e-9
+
+    @property
+    def tie(self) -> bool:
+        return self.close or abs(self.value - 1) <= (self.margin or 0)
 
 
 def by_arm(outcomes: Iterable[Outcome]) -> dict[str, dict[Case, Outcome]]:

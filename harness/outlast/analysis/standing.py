@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from outlast.analysis.arithmetic import mean, share, total
+from outlast.analysis.comparison import Ratio, cost_ratio
 from outlast.analysis.study import Comparison, Contest
 from outlast.analysis.summary import TrialSummary
 
@@ -27,6 +28,14 @@ class Standing:
     def comparison(self) -> Comparison:
         return self.contest.comparisons[self.arm]
 
+    def versus(self, rival: "Standing") -> Ratio | None:
+        arms, measure = self.contest.arms, self.contest.verdict.measure
+        return (
+            cost_ratio(arms[self.arm], arms[rival.arm], measure, self.contest.sample)
+            if measure
+            else None
+        )
+
     def mean(self, figure: str) -> float | None:
         """Over the trials that have the figure."""
         values = (getattr(trial, figure) for trial in self.trials)
@@ -42,9 +51,14 @@ class Standing:
         return share(self.total("cached_tokens"), self.total("prompt_tokens"))
 
     @property
-    def length(self) -> float | None:
+    def length(self) -> float:
         """In the contest's unit."""
-        return self.total(f"{self.contest.unit}s_completed")
+        return self.total(f"{self.contest.unit}s_completed") or 0
+
+    @property
+    def cut_short(self) -> bool:
+        """Whether every one of its trials was."""
+        return self.trials[0].cut_short
 
     @property
     def finished(self) -> bool:

@@ -17,7 +17,6 @@ from outlast.analysis.comparison import (
 )
 from outlast.analysis.summary import Outcome
 from outlast.analysis.verdict import PriceSwitch, Verdict, comparable, decide, price_switch
-from outlast.errors import InputError, suggest
 from outlast.ledger.folder import Run, Trial
 from outlast.ledger.records import TrialKey
 from outlast.providers.profile import Provider
@@ -89,12 +88,6 @@ def study(run: Run, baseline: str | None = None) -> Study:
 def find_arm(name: str, arms: Collection[str]) -> str | None:
     """`name` as it was typed for the run, where it may have gone by its alias."""
     return next((arm for arm in (name, *(PREFIX if name in PREFIX else ())) if arm in arms), None)
-
-
-def check_baseline(name: str, runs: Sequence[Run]) -> None:
-    arms = {trial.start.arm for run in runs for trial in run.trials}
-    if find_arm(name, arms) is None:
-        raise InputError(f"--baseline {name}: no such arm ran. {suggest(name, arms)}")
 
 
 def _played_by_all(trials: Sequence[Trial]) -> list[Trial]:

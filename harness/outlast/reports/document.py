@@ -33,7 +33,13 @@ class Table:
     """The columns at which it may be continued below, if it is too wide for a terminal."""
 
 
-Block = Heading | Lines | Table
+@dataclass(frozen=True)
+class Verbatim:
+    text: str
+    caption: str
+
+
+Block = Heading | Lines | Table | Verbatim
 Column = tuple[str, Callable[[T], str]]
 
 

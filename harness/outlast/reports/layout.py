@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from outlast.analysis.study import ENOUGH_SCENARIOS, Contest, Study
 from outlast.reports.document import Block, Heading, Lines, Table
-from outlast.reports.figures import listed, times, whole
+from outlast.reports.figures import times, whole
+from outlast.reports.flags import flags
 from outlast.reports.live import prediction_tables, stall_tables
 from outlast.reports.summary import detail_table, has_notable_details, provider_table, summary_table
 from outlast.reports.turns import turn_table
-from outlast.reports.verdict import flags, verdict_lines, winner_in_brief
+from outlast.reports.verdict import overall_lines, verdict_lines, winner_in_brief
 
 REPLAY_CAVEAT = (
     "A replay holds the agent's actions fixed: it says nothing of whether the task would succeed."
@@ -50,29 +51,7 @@ class Layout:
             return verdict_lines(deciding[0])
         if not deciding:
             return ["Verdict: none, as this run has no trials."]
-        places: dict[str, list[str]] = {}
-        for contest in deciding:
-            places.setdefault(winner_in_brief(contest), []).append(self._place(contest))
-        common = set.intersection(*(set(contest.verdict.cheapest) for contest in deciding))
-        if len(places) == 1 and common:
-            lines = [f"Verdict: the winner is the same throughout: {next(iter(places))}."]
-        else:
-            winners = [contest for contest in deciding if contest.verdict.cheapest]
-            if common:
-                opening = f"{listed(sorted(common))} can win or tie throughout."
-            elif len({frozenset(contest.verdict.cheapest) for contest in winners}) > 1:
-                opening = "the winner changes."
-            else:
-                opening = "there is no one winner."
-            lines = [f"Verdict: {opening}"]
-            lines += [f"{listed(where, 20)}: {winner}." for winner, where in places.items()]
-        if forgetful := sorted({arm for c in deciding for arm in c.verdict.forgetful}):
-            lines.append(f"{listed(forgetful)} did better in places, but by losing or forgetting.")
-        if cut := sorted({arm for contest in deciding for arm in contest.verdict.cut_short}):
-            lines.append(
-                f"This is incomplete: it leaves out the trials cut short, of {listed(cut)}."
-            )
-        return lines
+        return overall_lines(deciding)
 
     def title(self, contests: Sequence[Contest]) -> str:
         manifest, first = self.study.run.manifest, contests[0]
@@ -97,11 +76,6 @@ class Layout:
         totalled = {total.provider for total in self.study.totals}
         rest = [contest for contest in self.study.contests if contest.provider not in totalled]
         return self.study.totals + rest
-
-    def _place(self, contest: Contest) -> str:
-        if len({each.scenario for each in self._deciding()}) == 1:
-            return f"On {contest.provider}"
-        return f"{contest.scenario or 'Totals'} on {contest.provider}"
 
     def _side_by_side(self, contests: Sequence[Contest]) -> Iterator[Block]:
         """One scenario, or the totals, on each provider."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from outlast.analysis.study import check_baseline, study
+from outlast.analysis.study import Study, find_arm, study
 from outlast.errors import InputError, suggest
 from outlast.ledger.folder import Run
 from outlast.reports.data import as_csv, as_json
@@ -22,9 +22,7 @@ def render(
     """
     if format not in FORMATS:
         raise InputError(f"--format {format}: no such format. {suggest(format, FORMATS)}")
-    if baseline is not None:
-        check_baseline(baseline, runs)
-    studies = [study(run, baseline) for run in runs]
+    studies = _studied(runs, baseline)
     if format == "json":
         return as_json(studies, per_turn)
     if format == "csv":
@@ -38,3 +36,17 @@ def render(
     else:
         blocks = list(trend_blocks(studies))
     return as_terminal(blocks) if format == "table" else as_markdown(blocks)
+
+
+def render_chart(run: Run, chart: str, *, baseline: str | None = None) -> str:
+    """`growth`, `cost`, `ratio` or `loss`, as static SVG."""
+    from outlast.reports.page import as_svg
+
+    return as_svg(_studied([run], baseline)[0], chart)
+
+
+def _studied(runs: Sequence[Run], baseline: str | None) -> list[Study]:
+    arms = {trial.start.arm for run in runs for trial in run.trials}
+    if baseline is not None and find_arm(baseline, arms) is None:
+        raise InputError(f"--baseline {baseline}: no such arm ran. {suggest(baseline, arms)}")
+    return [study(run, baseline) for run in runs]

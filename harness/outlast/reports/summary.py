@@ -103,7 +103,7 @@ def provider_table(contests: Sequence[Contest]) -> Table:
 
 def exhaustion(arm: Standing) -> str:
     unit, trials = arm.contest.unit, arm.trials
-    if trials[0].cut_short:
+    if arm.cut_short:
         return f"({trials[0].status})"
     exhausted = sum(trial.status == "exhausted" for trial in trials)
     if arm.contest.scenario is None:
@@ -135,7 +135,7 @@ def _unit_cost(arm: Standing) -> str:
 
 def _placing(arm: Standing) -> str:
     star = "* " if arm.arm in arm.contest.verdict.cheapest else ""
-    length = f"({arm.trials[0].status})" if arm.trials[0].cut_short else count(arm.length)
+    length = f"({arm.trials[0].status})" if arm.cut_short else count(arm.length)
     return f"{star}{length}, {dollars(arm.total('cost'))}, {times(arm.comparison.ratio)}"
 
 

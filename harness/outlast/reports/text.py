@@ -7,7 +7,7 @@ from itertools import zip_longest
 
 import tabulate
 
-from outlast.reports.document import Block, Heading, Lines, Table
+from outlast.reports.document import Block, Heading, Lines, Table, Verbatim
 from outlast.terminal import printable
 
 WIDTH = 120
@@ -24,6 +24,8 @@ def as_terminal(blocks: Iterable[Block]) -> str:
                 parts.append(_wrapped([text]))
             case Lines(lines):
                 parts.append(_wrapped(lines))
+            case Verbatim(text, caption):
+                parts.append(f"{_wrapped([caption])}\n{printable(text)}")
             case Table():
                 pieces = _wrapped([block.caption]), "\n\n".join(_panels(block))
                 parts.append("\n".join(filter(None, (*pieces, _wrapped(block.notes)))))
@@ -38,6 +40,9 @@ def as_markdown(blocks: Iterable[Block]) -> str:
                 parts.append(f"## {_escaped(text)}")
             case Lines(lines):
                 parts.append("\n".join(f"- {_escaped(line)}" for line in lines))
+            case Verbatim(text, caption):
+                fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+                parts += [_escaped(caption), f"{fence}\n{printable(text)}\n{fence}"]
             case Table(headers, rows, labels, caption, notes):
                 grid = tabulate.tabulate(
                     [[_escaped(cell) for cell in row] for row in rows],

@@ -8,8 +8,9 @@ from outlast.analysis.study import Study
 from outlast.analysis.trend import Night, Trend, trends
 from outlast.reports.document import BLANK, Block, Heading, Lines, Table
 from outlast.reports.figures import change, count, dollars, listed, percent, plural
+from outlast.reports.flags import flags
 from outlast.reports.summary import exhaustion
-from outlast.reports.verdict import flags, verdict_lines
+from outlast.reports.verdict import verdict_lines
 
 
 def trend_blocks(studies: Sequence[Study]) -> Iterator[Block]:

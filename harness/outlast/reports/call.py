@@ -1,0 +1,217 @@
+"""One call: what it sent, and what changed since the one before."""
+
+import difflib
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from outlast.analysis.study import find_arm
+from outlast.errors import InputError, suggest
+from outlast.ledger.folder import TRACE, Run, Trial, read_run, read_trace
+from outlast.ledger.records import FORMAT, CallRecord
+from outlast.ledger.trace import TracedCall
+from outlast.reports.document import Block, Heading, Lines, Table, Verbatim
+from outlast.reports.figures import dollars, plural, whole
+from outlast.reports.text import WIDTH, as_markdown, as_terminal
+from outlast.terminal import printable
+from outlast.wire.difference import Difference, first_difference
+from outlast.wire.messages import Message, Request, compact_json
+
+_PREVIEW = 80
+_MOST_DIFF_LINES = 30
+_AROUND = 50
+
+
+@dataclass(frozen=True)
+class Shown:
+    record: CallRecord
+    request: Request
+    before: TracedCall | None
+    """The previous call of its conversation."""
+
+    @property
+    def difference(self) -> Difference | None:
+        return first_difference(self.before.request, self.request) if self.before else None
+
+
+def find_call(
+    folder: Path,
+    call: int,
+    arm: str | None = None,
+    scenario: str | None = None,
+    provider: str | None = None,
+    repeat: int | None = None,
+) -> Shown:
+    trial = _find_trial(
+        read_run(folder), arm=arm, scenario=scenario, provider=provider, repeat=repeat
+    )
+    records = {record.call: record for record in trial.calls}
+    if call not in records:
+        choice = f"Choose from 1 to {max(records)}." if records else "It made none."
+        raise InputError(f"--call {call}: {trial.start.arm} made no such call. {choice}")
+    record, request, before = records[call], None, None
+    for traced in read_trace(folder, trial.start.key):
+        earlier = records.get(traced.call) if traced.call < call else None
+        if traced.call == call:
+            request = traced.request
+        elif earlier and earlier.sent and earlier.conversation == record.conversation:
+            before = traced
+    if request is None:
+        raise InputError(f"{folder / TRACE}: call {call} is missing. Restore it from a copy.")
+    return Shown(record, request, before)
+
+
+def render_call(shown: Shown, format: str, *, full: bool = False) -> str:
+    if format == "json":
+        difference = shown.difference
+        data: dict[str, Any] = {
+            "format": FORMAT,
+            "call": shown.record.model_dump(),
+            "previous_call": shown.before and shown.before.call,
+            "break": difference and {"section": difference.section, "message": difference.message},
+            "request": shown.request.body(),
+        }
+        return json.dumps(data, indent=2)
+    blocks = list(_blocks(shown, full))
+    return as_terminal(blocks) if format == "table" else as_markdown(blocks)
+
+
+def _find_trial(run: Run, **wanted: str | int | None) -> Trial:
+    trials = run.trials
+    for option, value in wanted.items():
+        choices = list(dict.fromkeys(str(getattr(trial.start, option)) for trial in trials))
+        if value is None:
+            continue
+        chosen = find_arm(str(value), choices) if option == "arm" else str(value)
+        if chosen not in choices:
+            raise InputError(
+                f"--{option} {value}: not in {run.path}. {suggest(str(value), choices)}"
+            )
+        trials = [trial for trial in trials if str(getattr(trial.start, option)) == chosen]
+    for option in ("arm", "scenario", "provider"):
+        if len(left := {getattr(trial.start, option) for trial in trials}) > 1:
+            raise InputError(
+                f"{run.path} has several {option}s. Add --{option}. {suggest('', left)}"
+            )
+    if not trials:
+        raise InputError(f"{run.path} has no trials. Name another run.")
+    return min(trials, key=lambda trial: trial.start.repeat)
+
+
+def _blocks(shown: Shown, full: bool) -> Iterator[Block]:
+    record, request = shown.record, shown.request
+    yield Heading(
+        f"{record.key}: call {record.call} (turn {record.turn}, step {record.step}"
+        f"{'' if record.purpose == 'step' else f', {record.purpose}'})"
+    )
+    yield Lines(list(_facts(shown)))
+    states = _states(shown)
+    if full:
+        if request.tools:
+            yield Verbatim(json.dumps(request.tools.body, ensure_ascii=False), "Tools:")
+        for index, (message, state) in enumerate(zip(request.messages, states, strict=True)):
+            yield Verbatim(_content(message), f"Message {index}, {message.role} ({state}):")
+    else:
+        rows = [
+            [str(index), state, message.role, _preview(message), whole(len(_content(message)))]
+            for index, (message, state) in enumerate(zip(request.messages, states, strict=True))
+        ]
+        notes = ["--full prints every message whole."]
+        yield Table(["#", "state", "role", "opening", "characters"], rows, 4, notes=notes)
+    yield from _change(shown)
+
+
+def _facts(shown: Shown) -> Iterator[str]:
+    record, request = shown.record, shown.request
+    if record.sent:
+        yield (
+            f"{whole(record.prompt_tokens)} prompt tokens, {whole(record.cached_tokens)} of them "
+            f"cached; {whole(record.output_tokens)} of output; {dollars(record.cost)}."
+        )
+    else:
+        yield f"Held back or refused, at {whole(record.local_tokens)} tokens by our count."
+    if record.status != "ok":
+        yield f"Status: {record.status}. {record.error or ''}".strip()
+    if record.lost:
+        yield f"It went out without: {', '.join(record.lost)}."
+    tools = len(request.tools.body) if request.tools else 0
+    sizes = f"{plural(len(request.messages), 'message')}, {plural(tools, 'tool')}"
+    yield f"{sizes}, {compact_json(dict(request.params))}"
+
+
+def _states(shown: Shown) -> list[str]:
+    """`same` is in place since the call before; `resent` is as before, but behind a break."""
+    before = [message.key for message in shown.before.request.messages] if shown.before else []
+    keys = [message.key for message in shown.request.messages]
+    difference = shown.difference
+    intact = (difference.message or 0) if difference else len(before)
+    known = set(before) if difference else set()
+    return [
+        "same" if index < intact else "resent" if key in known else "new"
+        for index, key in enumerate(keys)
+    ]
+
+
+def _change(shown: Shown) -> Iterator[Block]:
+    if shown.before is None:
+        yield Lines(["This is the first call of its conversation."])
+        return
+    since, old, new = f"Since call {shown.before.call}", shown.before.request, shown.request
+    difference = shown.difference
+    if difference is None:
+        added = plural(len(new.messages) - len(old.messages), "message")
+        yield Lines([f"{since}: {added} appended, and nothing changed. No break."])
+        return
+    at = difference.message
+    place = "" if at is None else f", at message {at}"
+    sides = (_section(request, difference) for request in (old, new))
+    yield Verbatim(_diff(*sides), f"{since}: a break in the {difference.section}{place}.")
+
+
+def _section(request: Request, difference: Difference) -> str:
+    if difference.message is not None:
+        if difference.message >= len(request.messages):
+            return ""
+        message = request.messages[difference.message]
+        labels = (message.body.get(name) for name in ("role", "name", "tool_call_id"))
+        ids = (call_id for call_id, _, _ in message.calls)
+        return (
+            f"[{' '.join(str(label) for label in (*labels, *ids) if label)}]\n{_content(message)}"
+        )
+    if difference.section == "params":
+        return json.dumps(request.cache_params, indent=1, ensure_ascii=False)
+    return "\n".join(map(compact_json, request.tools.unmarked if request.tools else ()))
+
+
+def _diff(old: str, new: str) -> str:
+    """From just before the first character that differs, which may be deep in a long line."""
+    pairs = enumerate(zip(old, new, strict=False))
+    at = next((index for index, (was, now) in pairs if was != now), min(len(old), len(new)))
+    line_start = old.rfind("\n", 0, at) + 1
+    start = line_start if at - line_start <= _AROUND else at - _AROUND
+    opening = "..." * (start > line_start)
+    # Only the first stretch is printed, and difflib is slow on long texts.
+    sides = [
+        (opening + text[start:]).split("\n")[:2000] if text[start:] else [] for text in (old, new)
+    ]
+    lines = list(difflib.unified_diff(sides[0], sides[1], n=1, lineterm=""))[3:]
+    clipped = ["..." if line.startswith("@@") else _clipped(line, WIDTH) for line in lines]
+    if len(clipped) > _MOST_DIFF_LINES:
+        half = _MOST_DIFF_LINES // 2
+        clipped[half:-half] = [f"... {plural(len(clipped) - 2 * half, 'more line')} ..."]
+    return "\n".join(clipped)
+
+
+def _content(message: Message) -> str:
+    calls = [f"{name}({arguments})" for _, name, arguments in message.calls]
+    return "\n".join(filter(None, (message.reasoning, message.text, *calls)))
+
+
+def _preview(message: Message) -> str:
+    return _clipped(printable(" ".join(_content(message)[: 4 * _PREVIEW].split())), _PREVIEW)
+
+
+def _clipped(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 3] + "..."

@@ -1,0 +1,124 @@
+"""One self-contained HTML page, and single charts as SVG."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from html import escape
+from importlib.resources import files
+from string import Template
+
+import vl_convert
+
+from outlast.analysis.study import Contest, Study
+from outlast.errors import InputError
+from outlast.reports.charts import Charts, Spec
+from outlast.reports.document import Block, Heading, Lines, Table
+from outlast.reports.figures import listed, plural
+from outlast.reports.layout import Layout
+from outlast.reports.text import unfolded
+from outlast.reports.trend import trend_blocks
+from outlast.terminal import printable
+
+_TITLES = {
+    "growth": "Context growth against the limit",
+    "cost": "Cumulative cost",
+    "cache": "Cached and uncached tokens, with breaks marked",
+    "ratio": "Ratio to the baseline",
+    "loss": "Cost against loss",
+}
+_MOST_CHARTED = 12
+_EXPOSE = "window.vegaEmbed = vegaEmbed;"
+
+
+def as_html(studies: Sequence[Study], per_turn: bool) -> str:
+    specs: list[Spec] = []
+    if len(studies) > 1:
+        title = f"Trend over {plural(len(studies), 'run')}"
+        body = list(_blocks(trend_blocks(studies)))
+    else:
+        layout = Layout(studies[0], per_turn, brief=False)
+        title = listed(list(studies[0].run.manifest.scenarios), 3)
+        body = [
+            f'<section class="verdict">{_lines(layout.verdict())}</section>',
+            f'<section class="caveats">{_lines(layout.caveats())}</section>',
+        ]
+        contests = studies[0].contests
+        for contest in contests[:_MOST_CHARTED]:
+            body += _figures(layout.title([contest]), contest, specs)
+        if len(contests) > _MOST_CHARTED:
+            body.append(_lines([f"The first {_MOST_CHARTED} of {len(contests)} are charted."]))
+        body += _blocks(layout.figures())
+    library = vl_convert.javascript_bundle(_EXPOSE) if specs else ""
+    return Template((files("outlast.reports") / "page.html").read_text("utf-8")).substitute(
+        title=escape(title),
+        body="\n".join(body),
+        # Nothing in a script element may look like its end.
+        library=re.sub(r"<(?=/script|!--)", r"\\x3c", library, flags=re.I),
+        specs=json.dumps(specs, separators=(",", ":")).replace("<", "\\u003c"),
+    )
+
+
+def as_svg(study: Study, chart: str) -> str:
+    if len(study.contests) != 1:
+        raise InputError(
+            "--chart draws one scenario on one provider, and this run has "
+            f"{len(study.contests)} such pairs. Use --format html for them all."
+        )
+    specs = Charts(study.contests[0]).specs(chart)
+    if not specs:
+        raise InputError(f"--chart {chart}: this run lacks the figures for it. Choose another.")
+    spec = specs[0]
+    spec["config"]["legend"]["orient"] = "right"
+    subtitle = Layout(study, per_turn=False, brief=True).title(study.contests)
+    title = {
+        "text": _TITLES[chart],
+        "subtitle": printable(subtitle),
+        "anchor": "start",
+        "offset": 14,
+    }
+    return vl_convert.vegalite_to_svg(
+        {**spec, "title": title, "width": 560, "height": 260, "padding": 16}
+    )
+
+
+def _figures(title: str, contest: Contest, specs: list[Spec]) -> Iterator[str]:
+    """A place for each of a contest's charts, whose specifications join `specs`."""
+    charts = Charts(contest)
+    yield f'<h2>{escape(title)}</h2><div class="figures">'
+    if len(contest.arms[contest.baseline]) > 1:
+        yield '<p class="note wide">Charts by turn or step show the first repeat.</p>'
+    for name, caption in _TITLES.items():
+        if drawn := charts.specs(name):
+            specs += drawn
+            places = '<div class="chart"></div>' * len(drawn)
+            yield (
+                f'<figure class="{"wide" if name == "cache" else ""}">'
+                f'<figcaption>{caption}</figcaption><div class="charts">{places}</div></figure>'
+            )
+    yield "</div>"
+
+
+def _blocks(blocks: Iterable[Block]) -> Iterator[str]:
+    for block in blocks:
+        match block:
+            case Heading(text):
+                yield f"<h2>{escape(text)}</h2>"
+            case Lines(lines):
+                yield _lines(lines)
+            case Table(headers, rows, labels, caption, notes):
+                head = _row("th", [unfolded(header) for header in headers], labels)
+                body = "\n".join(_row("td", row, labels) for row in rows)
+                yield _lines([caption] if caption else [])
+                yield f'<div class="scroll"><table><thead>{head}</thead>'
+                yield f"<tbody>{body}</tbody></table></div>"
+                yield f'<div class="note">{_lines(notes)}</div>'
+
+
+def _row(tag: str, cells: Sequence[str], labels: int) -> str:
+    kinds = ["label"] * labels + ["figure"] * (len(cells) - labels)
+    written = (f'<{tag} class="{k}">{escape(c)}</{tag}>' for k, c in zip(kinds, cells, strict=True))
+    return f"<tr>{''.join(written)}</tr>"
+
+
+def _lines(lines: Iterable[str]) -> str:
+    return "".join(f"<p>{escape(line)}</p>" for line in lines)
