@@ -3,6 +3,7 @@
 import json
 import zlib
 from array import array
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from math import ceil
@@ -21,6 +22,9 @@ from outlast.wire.tokenizers import (
 
 Overhead = Annotated[float, Field(ge=-1_000, le=1_000_000)]
 
+# Halves round up, not to even, so that one more of overhead is always one more token.
+HALF_UP = 1e-6
+
 
 class TokenModel(Strict):
     """How a provider counts: a tokenizer, a scale on its text, and overheads for the framing."""
@@ -37,11 +41,13 @@ class TokenModel(Strict):
     """Added to `per_message` for an assistant message."""
     per_tool_result: Overhead = 0
     """Added to `per_message` for a tool result."""
+    per_tool_batch: Overhead = 0
+    """Added once more for an assistant message that calls tools."""
     per_tool_call: Overhead = 0
     per_tool_list: Overhead = 0
     per_tool: Overhead = 0
     tools_json: Literal["compact", "spaced"] = "compact"
-    """Whether the chat template puts spaces after the commas and colons of tool definitions."""
+    """Whether the chat template writes tool definitions and calls as JSON with spaces."""
 
 
 class Segment(NamedTuple):
@@ -77,23 +83,24 @@ class Counter:
             self.tokenizer = tiktoken_tokenizer(model.encoding)
         # A request ends with the head of an assistant message, so the next one extends it whole.
         per_request = round(model.per_request)
-        self._head = max(0, min(per_request, round(model.per_message + model.per_reply) - 1))
-        hidden = per_request - self._head
+        self.priming = max(0, min(per_request, round(model.per_message + model.per_reply) - 1))
+        """The tokens at the end of a prompt that open the answer."""
+        hidden = per_request - self.priming
         self._preamble = Segment(_filler("preamble", hidden), hidden, role="preamble")
-        self._priming = _filler("assistant", self._head)
+        self._opening_of_reply = _filler("assistant", self.priming)
 
     def text(self, text: str) -> int:
         return round(self.tokenizer.count(text) * self.model.scale)
 
     def output(self, reply: Message) -> int:
         """The tokens that a model generates to write `reply`."""
-        written = sum(map(self.tokenizer.count, _texts(reply))) * self.model.scale
+        written = sum(map(self.tokenizer.count, self.texts(reply))) * self.model.scale
         return round(written + len(reply.calls) * max(0, self.model.per_tool_call))
 
     def size(self, request: Request) -> int:
         tools = self.tool_list(request.tools).size if request.tools else 0
         messages = sum([segment.size for segment in self._segments(request)])
-        return self._preamble.size + tools + messages + self._head
+        return self._preamble.size + tools + messages + self.priming
 
     def prompt(self, request: Request, *, tools_first: bool = True) -> Prompt:
         segments = self._segments(request)
@@ -101,8 +108,8 @@ class Counter:
             at = 0 if tools_first else request.system_length
             segments.insert(at, self.tool_list(request.tools))
         segments.insert(0, self._preamble)
-        tokens = b"".join([*[segment.tokens for segment in segments], self._priming])
-        return Prompt(segments, tokens, self._head)
+        tokens = b"".join([*[segment.tokens for segment in segments], self._opening_of_reply])
+        return Prompt(segments, tokens, self.priming)
 
     def message(self, message: Message) -> Segment:
         found: Segment | None = message.layouts.get(self)
@@ -114,14 +121,24 @@ class Counter:
         found: Segment | None = tools.layouts.get(self)
         if found is None:
             model = self.model
-            if model.tools_json == "compact":
-                text = compact_json(tools.unmarked)
-            else:
-                text = "".join(f"{json.dumps(t, ensure_ascii=False)}\n" for t in tools.unmarked)
+            text = self.tokenizer.tokens(self.definitions(tools))
             overhead = model.per_tool_list + model.per_tool * len(tools.body)
-            tokens = self._framed("tools", self.tokenizer.tokens(text), overhead, tools.key)[0]
+            tokens = self._framed("tools", text, overhead, tools.key)[0]
             found = tools.layouts[self] = Segment(tokens, len(tokens) // WIDTH, (), tools.marked)
         return found
+
+    def texts(self, message: Message) -> list[str]:
+        """What a message puts before the tokenizer: reasoning, each content part, then calls."""
+        texts = [message.reasoning, *(text for text, _ in message.parts)]
+        spaced = self.model.tools_json == "spaced"
+        for _, name, arguments in message.calls:
+            texts += [_spaced_call(name, arguments)] if spaced else [name, arguments]
+        return texts
+
+    def definitions(self, tools: Tools) -> str:
+        if self.model.tools_json == "compact":
+            return compact_json(tools.unmarked)
+        return "".join(f"{json.dumps(tool, ensure_ascii=False)}\n" for tool in tools.unmarked)
 
     def _segments(self, request: Request) -> list[Segment]:
         return [message.layouts.get(self) or self.message(message) for message in request.messages]
@@ -129,8 +146,10 @@ class Counter:
     def _lay_out(self, message: Message) -> Segment:
         model = self.model
         extra = {"assistant": model.per_reply, "tool": model.per_tool_result}.get(message.role, 0)
-        overhead = model.per_message + extra + model.per_tool_call * len(message.calls)
-        pieces = [self.tokenizer.tokens(text) for text in _texts(message)]
+        overhead = model.per_message + extra
+        if message.calls:
+            overhead += model.per_tool_batch + model.per_tool_call * len(message.calls)
+        pieces = [self.tokenizer.tokens(text) for text in self.texts(message)]
         tokens, head = self._framed(message.role, b"".join(pieces), overhead, message.key)
         size = len(tokens) // WIDTH
         ends, written = [], len(pieces[0])
@@ -144,8 +163,8 @@ class Counter:
 
         The tail comes from `key`, so a change outside the text, such as a call id, ends the match.
         """
-        size = max(0, round(len(text) // WIDTH * self.model.scale + overhead))
-        head = max(0, min(self._head, round(overhead) - 1))
+        size = max(0, round(len(text) // WIDTH * self.model.scale + overhead + HALF_UP))
+        head = max(0, min(self.priming, round(overhead) - 1))
         opened = (_filler(role, head) + _rescaled(text, self.model.scale))[: size * WIDTH]
         return opened + _filler(key, size - len(opened) // WIDTH), head
 
@@ -155,9 +174,10 @@ def counter_for(model: TokenModel) -> Counter:
     return Counter(model)
 
 
-def _texts(message: Message) -> list[str]:
-    calls = [text for _, name, arguments in message.calls for text in (name, arguments)]
-    return [message.reasoning, *(text for text, _ in message.parts), *calls]
+def _spaced_call(name: str, arguments: str) -> str:
+    with suppress(ValueError, RecursionError):
+        arguments = json.dumps(json.loads(arguments), ensure_ascii=False)
+    return f'{{"name": "{name}", "arguments": {arguments}}}'
 
 
 def _filler(label: str, size: int) -> bytes:

@@ -1,0 +1,1 @@
+"""Measuring an endpoint with a few dozen small calls, to write its profile."""

@@ -1,0 +1,139 @@
+"""How the endpoint counts: a scale on our tokens, and the overheads of its chat template."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import lsq_linear
+
+from outlast.calibration.findings import Findings, Undetermined
+from outlast.calibration.prober import Prober, Refused, Seen, say, tool_list, tool_round
+from outlast.scenario.workspace import EDIT, READ, RUN
+from outlast.wire.counting import HALF_UP, Counter, TokenModel, counter_for
+from outlast.wire.messages import Message, Request
+
+Numbers = NDArray[np.float64]
+
+_LINES = 90
+# The share of the text, and the exchanges that it is cut into. The two vary independently.
+_PLAIN_PROBES = ((0.02, 0), (0.25, 0), (0.25, 8), (1, 0), (1, 4))
+# The tools defined, the rounds of calls, and the calls in each round.
+_TOOL_PROBES = ((1, 0, 0), (4, 0, 0), (2, 0, 0), (3, 1, 6), (3, 6, 1), (3, 2, 3))
+
+
+def measure_counts(prober: Prober, found: Findings) -> None:
+    """Fit the counts, and have the prober use them from here on."""
+    # One text serves every probe, so that what its words cost cancels out of the overheads.
+    size = min(1_100, (prober.window or 10**6) // 4)
+    lines = prober.text(size).splitlines()[:_LINES]
+    for share, exchanges in _PLAIN_PROBES:
+        with suppress(Refused):
+            prober.send(_plain(prober, lines[: max(1, round(share * len(lines)))], exchanges))
+    plain = list(prober.seen)
+    # Only two user messages in a row tell a reply's overhead from theirs. Some templates refuse.
+    with suppress(Refused):
+        users = (say("user", line) for line in lines[:9])
+        plain.append(prober.send([say("system", prober.nonce()), *users], may_fail=True))
+    model, _ = _fit(prober.counter.model, plain)
+    try:
+        model = _with_tools(prober, model, plain, lines)
+    except Undetermined as reason:
+        prober.sends_tools = False
+        found.left_out["tokens.per_tool_call"] = str(reason)
+    prober.counter, prober.fitted = counter_for(model), True
+    evidence = {"scale": "fitted on generated prose"}
+    for name, value in model.model_dump(exclude_unset=True).items():
+        found.add(f"tokens.{name}", value, evidence.get(name, ""))
+
+
+def _with_tools(
+    prober: Prober, model: TokenModel, plain: list[Seen], lines: list[str]
+) -> TokenModel:
+    seen = []
+    for count, rounds, width in _TOOL_PROBES:
+        messages = [*_plain(prober, lines[:1], 0), *_rounds(lines, rounds, width)]
+        tools = tool_list(count, messages[0].text)
+        seen.append(prober.send(messages, tools, may_fail=True))
+    one, four = seen[:2]
+    counter = counter_for(model)
+    # OpenAI writes definitions in about half the tokens of their JSON.
+    if four.prompt - one.prompt < (counter.size(four.request) - counter.size(one.request)) / 5:
+        raise Undetermined("the endpoint's chat template drops tool definitions")
+    styles = (model.model_copy(update={"tools_json": style}) for style in ("compact", "spaced"))
+    return min((_fit(style, plain + seen) for style in styles), key=lambda f: f[1])[0]
+
+
+def _plain(prober: Prober, lines: list[str], exchanges: int) -> list[Message]:
+    parts = np.array_split(np.array(lines), min(exchanges, (len(lines) - 1) // 2) * 2 + 1)
+    said = (say(("user", "assistant")[i % 2], "\n".join(part)) for i, part in enumerate(parts))
+    return [say("system", prober.nonce()), *said]
+
+
+def _rounds(lines: list[str], rounds: int, width: int) -> Iterator[Message]:
+    calls = [
+        (READ, {"path": "orders.py"}),
+        (EDIT, {"path": "orders.py", "change": lines[0]}),
+        (RUN, {"command": "pytest -q"}),
+    ]
+    for number in range(rounds):
+        made = range(number * width, (number + 1) * width)
+        yield from tool_round(number, [(*calls[i % 3], lines[i % len(lines)]) for i in made])
+
+
+def _fit(model: TokenModel, seen: Sequence[Seen]) -> tuple[TokenModel, float]:
+    """The least-squares scale and overheads, and their squared error."""
+    reported = np.array([call.prompt for call in seen], dtype=float)
+    names, framing = _independent([_framing(call.request) for call in seen])
+    texts = [_text_sizes(counter_for(model), call.request) for call in seen]
+    whole = np.column_stack([[sizes.sum() for sizes in texts], framing])
+    if len(names) < 2 or np.linalg.matrix_rank(whole) <= len(names):
+        raise Undetermined("the window is too small for the probes")
+    rough = np.linalg.lstsq(whole, reported, rcond=None)[0][0]
+    if not 0.15 <= rough <= 9:
+        raise Undetermined("the endpoint's prompt counts do not follow the size of the prompt")
+
+    def overheads(scale: float) -> tuple[float, float, Numbers]:
+        # Each message is rounded alone, as the counter does it, so an exact model fits exactly.
+        rest = reported - [np.round(sizes * scale + HALF_UP).sum() for sizes in texts]
+        least = [0, *[-1_000] * (len(names) - 1)]
+        fitted = lsq_linear(framing, rest, bounds=(least, np.inf), method="bvls")
+        return round(2 * fitted.cost, 6), scale, fitted.x
+
+    # Among equal fits the first wins, so the scales with the fewest digits come first.
+    near = (round(float(rough) + step / 1_000, 3) for step in range(-12, 13))
+    fits = map(overheads, sorted(near, key=lambda scale: len(f"{scale:g}")))
+    error, scale, values = min(fits, key=lambda fit: fit[0])
+    settings = {name: round(float(value), 1) + 0 for name, value in zip(names, values, strict=True)}
+    return model.model_copy(update={"scale": scale, **settings}), error
+
+
+def _independent(rows: list[dict[str, int]]) -> tuple[list[str], Numbers]:
+    """The overheads that these calls tell apart from those before them, and their columns."""
+    names: list[str] = []
+    matrix = np.empty((len(rows), 0))
+    for name in rows[0] if rows else ():
+        wider = np.column_stack([matrix, [row[name] for row in rows]])
+        if np.linalg.matrix_rank(wider) > len(names):
+            names, matrix = [*names, name], wider
+    return names, matrix
+
+
+def _framing(request: Request) -> dict[str, int]:
+    """Every call has one result, so `per_tool_call` stands for the overheads of both."""
+    return {
+        "per_request": 1,
+        "per_message": len(request.messages),
+        "per_reply": sum(message.role == "assistant" for message in request.messages),
+        "per_tool_batch": sum(bool(message.calls) for message in request.messages),
+        "per_tool_call": sum(len(message.calls) for message in request.messages),
+        "per_tool_list": int(request.tools is not None),
+        "per_tool": len(request.tools.body) if request.tools else 0,
+    }
+
+
+def _text_sizes(counter: Counter, request: Request) -> Numbers:
+    """The unscaled tokens of each message, and of the tool list."""
+    texts = [counter.texts(message) for message in request.messages]
+    texts += [[counter.definitions(request.tools)]] if request.tools else []
+    return np.array([sum(map(counter.tokenizer.count, parts)) for parts in texts], dtype=float)

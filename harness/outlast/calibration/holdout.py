@@ -1,0 +1,88 @@
+"""The finished profile against calls that it was not fitted to."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from outlast.calibration.prober import Prober, Seen, say, tool_list, tool_round
+from outlast.providers.profile import Provider
+from outlast.scenario.workspace import READ
+from outlast.simulator.cache import Simulator
+from outlast.wire.messages import Message, Tools
+
+
+@dataclass(frozen=True)
+class Compared:
+    predicted: int
+    measured: int
+
+    @property
+    def error(self) -> float:
+        return (self.predicted - self.measured) / max(1, self.measured)
+
+
+@dataclass(frozen=True)
+class Check:
+    calls: int
+    prompt: Compared
+    worst_prompt: Compared
+    cached: Compared | None
+    """None if the endpoint reports no cached tokens."""
+
+
+def check(prober: Prober, profile: Provider) -> Check:
+    start = len(prober.seen)
+    for messages, tools in _conversation(prober, profile):
+        prober.follow(messages, tools)
+    simulator = Simulator(profile)
+    prompts, hits = [], []
+    # What the probes left in the cache may be read too, so they are replayed but not counted.
+    for call in prober.seen:
+        forecast = simulator.read(call.request, call.sent)
+        simulator.write(forecast, call.answer.reply, call.ended)
+        prompts.append(Compared(forecast.prompt_tokens, call.prompt))
+        hits.append(Compared(forecast.cached_tokens, call.cached))
+    return Check(
+        len(prompts) - start,
+        _total(prompts[start:]),
+        max(prompts[start:], key=lambda pair: abs(pair.error)),
+        _total(hits[start:]) if any(map(reports_cached, prober.seen)) else None,
+    )
+
+
+def reports_cached(call: Seen) -> bool:
+    return call.answer.usage.cached_tokens is not None
+
+
+def _conversation(
+    prober: Prober, profile: Provider
+) -> Iterator[tuple[list[Message], Tools | None]]:
+    """An agent's: it appends, stubs an old read, rewrites its newest message and appends again."""
+    salt = prober.nonce()
+    tools = tool_list(3, salt) if prober.sends_tools else None
+    size = min(130, (prober.window or 10**6) // 12)
+    least_hit = max(profile.cache.minimum, profile.cache.block)
+
+    def read(number: int, path: str, text: str) -> list[Message]:
+        if tools:
+            return tool_round(number, [(READ, {"path": path}, text)])
+        return [say("assistant", f"Show me {path}."), say("user", text)]
+
+    system = say("system", f"{salt}\n{prober.text(least_hit + size)}")
+    opening = [system, say("user", prober.text(30))]
+    first, stub = read(1, "queue.py", prober.text(2 * size)), read(1, "queue.py", "[dropped]")
+    reply, asked = say("assistant", prober.text(40)), prober.text(size)
+    question, reminded = say("user", asked), say("user", f"{asked}\n\n{prober.text(20)}")
+    second = read(2, "worker.py", prober.text(size))
+    for history in (
+        [],
+        first,
+        [*first, reply, reminded],
+        [*stub, reply, reminded],
+        [*stub, reply, question],
+        [*stub, reply, question, *second],
+    ):
+        yield [*opening, *history], tools
+
+
+def _total(pairs: list[Compared]) -> Compared:
+    return Compared(sum(pair.predicted for pair in pairs), sum(pair.measured for pair in pairs))

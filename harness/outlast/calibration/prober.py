@@ -1,0 +1,177 @@
+"""Making probe calls: fresh text, within the budget, with everything that came back kept."""
+
+import itertools
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from outlast.calibration.findings import Undetermined
+from outlast.calibration.window import stated_window
+from outlast.context.context import Context
+from outlast.context.render import Renderer
+from outlast.endpoints.base import Answer, Call, Endpoint
+from outlast.errors import CutShort
+from outlast.providers.dialect import Dialect
+from outlast.providers.profile import Provider
+from outlast.runner.budget import Budget, Ceiling
+from outlast.runner.costs import cost_fields
+from outlast.scenario.prose import generate
+from outlast.scenario.workspace import BUILT_IN_TOOLS
+from outlast.simulator.cache import Simulator
+from outlast.wire.counting import Counter, counter_for
+from outlast.wire.messages import Message, Request, Tools, compact_json
+
+OUTPUT = 16  # some endpoints refuse to write less
+NONCE = 8
+# What an endpoint is taken to count, at worst, until its counts have been fitted.
+_WORST_SCALE, _WORST_PREAMBLE = 3, 1_000
+
+
+class Refused(Undetermined):
+    def __init__(self, answer: Answer) -> None:
+        super().__init__(f"the endpoint refused a probe: {answer.error}")
+        self.answer = answer
+
+
+@dataclass(frozen=True)
+class Seen:
+    request: Request
+    answer: Answer
+    prompt: int
+    sent: float
+    ended: float
+
+    @property
+    def cached(self) -> int:
+        """A server that is silent on a miss is as good as one that says 0."""
+        return self.answer.usage.cached_tokens or 0
+
+
+@dataclass(frozen=True)
+class Clock:
+    now: Callable[[], float] = time.monotonic
+    sleep: Callable[[float], None] = time.sleep
+    settle: float = 0
+    """The pause before a call that is meant to hit, for caches that are built after the reply."""
+
+
+class Prober:
+    def __init__(
+        self, provider: Provider, endpoint: Endpoint, salt: str, budget: Budget, clock: Clock
+    ) -> None:
+        self.budget, self.clock = budget, clock
+        self.counter: Counter = counter_for(provider.tokens)
+        self.fitted = False
+        self.window: int | None = None
+        self.sends_tools = True
+        self.seen: list[Seen] = []
+        self.calls = 0
+        self._provider, self._ceiling = provider, Ceiling(provider.prices, exact=False)
+        self._endpoint, self._dialect = endpoint, Dialect(provider, salt)
+        self._simulator = Simulator(provider)
+        self._seeds = ((salt, number) for number in itertools.count())
+
+    def send(
+        self,
+        messages: Sequence[Message],
+        tools: Tools | None = None,
+        output: int = OUTPUT,
+        *,
+        may_fail: bool = False,
+    ) -> Seen:
+        """Too long a call raises Refused. So does any failure of a call that `may_fail`."""
+        request = self._dialect.request(tuple(messages), tools, output)
+        sent = self.clock.now()
+        answer = self._paid_for(request, output)
+        if answer.status == "error" and not may_fail:
+            raise CutShort(str(answer.error))
+        if answer.status == "exhausted":
+            self.window = stated_window(answer.error or "") or self.window
+        if answer.status != "ok":
+            raise Refused(answer)
+        if (prompt := answer.usage.prompt_tokens) is None:
+            raise CutShort("the endpoint's replies hold no token counts. Try --no-stream.")
+        expected = self.counter.size(request)
+        if self.fitted and tools is None and prompt < 0.8 * expected - 32:
+            words = f"it counted only {prompt:,} of about {expected:,} tokens, so it truncates"
+            raise Refused(Answer("exhausted", error=words))
+        self.seen.append(Seen(request, answer, prompt, sent, self.clock.now()))
+        return self.seen[-1]
+
+    def follow(self, messages: Sequence[Message], tools: Tools | None = None) -> Seen:
+        """Send a call that is meant to read what the last one stored."""
+        self.clock.sleep(self.clock.settle)
+        return self.send(messages, tools)
+
+    def affords(self, prompt: int, output: int) -> bool:
+        trial = Budget(self.budget.max_cost, self.budget.max_tokens)
+        return trial.reserve(self.budget.used + self._ceiling.before(prompt, output))
+
+    def text(self, tokens: int) -> str:
+        """New text, which the endpoint should count as `tokens`."""
+        seed, length = next(self._seeds), max(1, round(tokens / self.counter.model.scale))
+        for _ in range(2):  # generated text is measured in cl100k_base, which this may not be
+            counted = self.counter.text(text := generate(seed, length))
+            length = max(1, round(length * tokens / max(1, counted)))
+        return text
+
+    def nonce(self) -> str:
+        return generate(next(self._seeds), NONCE)
+
+    def opening(self, size: int) -> list[Message]:
+        """A new conversation whose prompt has about `size` tokens."""
+        system = say("system", self.nonce())
+        return [system, say("user", self.text(size - self.size([system, say("user", "")])))]
+
+    def grown(self, messages: Sequence[Message], size: int = 0) -> list[Message]:
+        """The conversation with one more exchange, which brings it to about `size` tokens."""
+        rest = size - self.size([*messages, REPLY, say("user", "")])
+        return [*messages, REPLY, say("user", self.text(rest))]
+
+    def size(self, messages: Sequence[Message]) -> int:
+        return self.counter.size(Request(tuple(messages)))
+
+    def _paid_for(self, request: Request, output: int) -> Answer:
+        size = self.counter.size(request)
+        preamble = self.seen[0].prompt if self.seen else _WORST_PREAMBLE
+        expected = size if self.fitted else _WORST_SCALE * size + preamble
+        most = self._ceiling.before(expected, output)
+        if not self.budget.reserve(most):
+            raise CutShort(f"{self.budget.refusal}.")
+        forecast = self._simulator.read(request, self.clock.now())
+        answer = self._endpoint.send(
+            Call(request, REPLY, forecast, partial(self.budget.reserve, most))
+        )
+        self.calls += 1
+        if self.budget.refusal is None:  # else it is the reservation of an attempt that failed
+            self.budget.add(-most)
+        if answer.status == "ok" or answer.usage.prompt_tokens is not None:
+            cost = cost_fields(answer.usage, self._provider, output)["cost"]
+            self.budget.add(self._ceiling.after(answer.usage, cost, output, most))
+        return answer
+
+
+def tool_list(count: int, preface: str) -> Tools:
+    """The tools that scenarios use, opened by `preface` as a trial's are by its salt."""
+    rendered = Renderer(preface).tools(Context(tools=tuple(BUILT_IN_TOOLS.values())[:count]))
+    assert rendered is not None
+    return rendered
+
+
+def say(role: str, text: str) -> Message:
+    return Message.of({"role": role, "content": text})
+
+
+def tool_round(number: int, calls: Sequence[tuple[str, dict[str, str], str]]) -> list[Message]:
+    """An assistant message with these calls, each a name, arguments and result; and the results."""
+    made, results = [], []
+    for index, (name, arguments, result) in enumerate(calls):
+        function = {"name": name, "arguments": compact_json(arguments)}
+        made.append({"id": f"call_{number}_{index}", "type": "function", "function": function})
+        results.append({"role": "tool", "tool_call_id": made[-1]["id"], "content": result})
+    asking = {"role": "assistant", "content": None, "tool_calls": made}
+    return [Message.of(body) for body in (asking, *results)]
+
+
+REPLY = say("assistant", "Noted.")

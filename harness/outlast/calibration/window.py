@@ -1,0 +1,51 @@
+"""The context window, from what an endpoint says for free."""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx2
+
+from outlast.endpoints.usage import at
+from outlast.providers.address import is_loopback
+
+_FIELDS = ("meta.n_ctx", "max_model_len", "context_length", "context_window", "max_input_tokens")
+_NUMBER = r"(\d[\d,]{2,})"
+_STATED = re.compile(
+    rf"(?:context (?:length|size|window)|prompt length|token limit|tokens allowed|n_ctx)"
+    rf"(?: is| of| only|[:( ])+{_NUMBER}|(?:[>]|<=) {_NUMBER}"
+)
+_TIMEOUT = 20
+
+
+@dataclass(frozen=True)
+class Listed:
+    model: str | None = None
+    window: int | None = None
+
+
+def listed_model(base_url: str, model: str | None, headers: dict[str, str]) -> Listed:
+    """What /models says of `model`, or of the only model that it lists."""
+    parts = urlsplit(base_url)
+    url = parts._replace(path=f"{parts.path}/models").geturl()
+    entries: Any = None
+    with suppress(httpx2.HTTPError, ValueError):
+        direct = is_loopback(base_url)
+        reply = httpx2.get(url, headers=headers, timeout=_TIMEOUT, trust_env=not direct)
+        entries = at(reply.raise_for_status().json(), "data")
+    entries = entries if isinstance(entries, list) else []
+    named = [entry for entry in entries if at(entry, "id") == model]
+    # A local server answers to any name. A remote one's only entry may be another model.
+    alone = entries if len(entries) == 1 and (model is None or is_loopback(base_url)) else []
+    entry = next(iter(named or alone), None)
+    name, windows = at(entry, "id"), (at(entry, field) for field in _FIELDS)
+    window = next((size for size in windows if type(size) is int and size > 0), None)
+    return Listed(name if isinstance(name, str) else None, window)
+
+
+def stated_window(words: str) -> int | None:
+    """The limit that an overflow error names."""
+    found = _STATED.search(words)
+    return int((found[1] or found[2]).replace(",", "")) if found else None
