@@ -1,7 +1,7 @@
 """Sorting interleaved requests into conversations, by their content alone."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, islice
 from pathlib import Path
@@ -21,12 +21,19 @@ _EDGE_CHARACTERS = 32
 
 def read_conversations(path: Path) -> list[tuple[int, Exchange]]:
     """Every exchange of a trace in order, with the number of its conversation, from 0."""
+    return sort_into_conversations(read_exchanges(path))
+
+
+def sort_into_conversations(exchanges: Iterable[Exchange]) -> list[tuple[int, Exchange]]:
     conversations = Conversations()
-    exchanges = []
-    for exchange in read_exchanges(path):
+    listed = list(exchanges)
+    for exchange in listed:
         conversations.add(exchange)
-        exchanges.append(exchange)
-    return list(zip(conversations.numbers(), exchanges, strict=True))
+    numbers = conversations.numbers()
+    for exchange in listed:
+        if conversations.is_side_request(exchange.index):
+            exchange.link = None
+    return list(zip(numbers, listed, strict=True))
 
 
 @dataclass(eq=False)
@@ -34,6 +41,7 @@ class _Head:
     """A request that may yet be continued."""
 
     index: int
+    places: Sequence[int | None]
     outline: Outline
     fingerprint: int
     marks: set[int]
@@ -92,7 +100,7 @@ class Conversations:
     def _place(self, exchange: Exchange) -> Link | None:
         outline = Outline(exchange.request, exchange.outcome.reply)
         fingerprints = _fingerprints(outline)
-        head = _Head(exchange.index, outline, fingerprints[-1], _marks(outline))
+        head = _Head(exchange.index, exchange.places, outline, fingerprints[-1], _marks(outline))
         if head.fingerprint in self._sent:
             link: Link | None = Link(self._sent[head.fingerprint], repeats=True)
         else:
@@ -126,7 +134,7 @@ class Conversations:
             return Link(earlier.index)
         earlier.continued, head.broke = True, earlier
         repeats = [m.key for m in before.history] == [m.key for m in later.history]
-        return Link(earlier.index, before.request, repeats)
+        return Link(earlier.index, before.request, repeats, earlier.places)
 
     def _candidates(self, head: _Head) -> Iterator[_Head]:
         """The heads that share the most marks with it. A rare mark says more."""

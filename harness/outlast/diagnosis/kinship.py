@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 
 from outlast.diagnosis.likeness import (
     SIMILAR,
@@ -17,10 +18,13 @@ from outlast.diagnosis.likeness import (
     gist,
     is_summary,
     likeness,
+    without_notes,
 )
 from outlast.wire.messages import Message, Request
 
 _GENERATED = ("assistant", "tool")
+# How close a message is to an earlier one. The very same is 1.
+_RESPELT, _EDITED, _UNDER_THE_SAME_ID, _UNDER_ANOTHER_ID = 0.9, 0.8, 0.4, 0.3
 _RELATED_SYSTEM = 0.6
 _SHORTEST_COMPACTED = 2
 _NEAREST = 3
@@ -91,7 +95,6 @@ class _Kept:
     at: int
     message: Message
     closeness: float
-    """1 if it is the very same."""
 
 
 class _Pair:
@@ -136,19 +139,21 @@ class _Pair:
         at = {kept.at for kept in self.kept}
         strange = [m for index, m in enumerate(self.past[: max(at)]) if index not in at]
         against = sum(1 if m.role in _GENERATED else 0.5 for m in strange) - self.summarised
-        work = [kept for kept in self.kept if kept.message.role in _GENERATED]
-        proof = sum(kept.closeness == 1 and bool(call_ids(kept.message)) for kept in work)
         # Two agents can make the same call and get the same result, but not under the same id.
-        counted = [k for k in self.kept if against <= 0 or k.closeness == 1 or k not in work[:2]]
+        counted = [k for k in self.kept if against <= 0 or k.closeness != _UNDER_ANOTHER_ID]
+        work = [kept for kept in counted if kept.message.role in _GENERATED]
+        proof = sum(kept.closeness == 1 and bool(call_ids(kept.message)) for kept in work)
         if sum(kept.closeness for kept in counted) + proof + self.shares_work <= against:
             return False
         if proof or self.replied:
             return True
         if not (self.same_agent or self.shares_work or len(work) > 2):
             return False
+        if self.summarised and any(k.closeness == 1 and not is_summary(k.message) for k in counted):
+            return True
         if self.progressed:
-            return bool(work) or self.shares_work or self.summarised or self._keeps_last_input()
-        return self.summarised or self._edits_in_place()
+            return bool(work) or self.shares_work or self._answers_last_input()
+        return self._edits_in_place()
 
     def replaces_the_end(self) -> bool:
         """Nothing is left of what followed the first difference."""
@@ -162,8 +167,8 @@ class _Pair:
         unanswered = bool(rest) and rest[0].role == "user" and self.lost[0].role == "assistant"
         return self.summarised or (unanswered and len(self.lost) > _SHORTEST_COMPACTED)
 
-    def _keeps_last_input(self) -> bool:
-        asked = [message for message in self.lost if message.role == "user"][-1:]
+    def _answers_last_input(self) -> bool:
+        asked = list(takewhile(lambda message: message.role not in _GENERATED, reversed(self.lost)))
         return bool(_match(asked, [kept.message for kept in self.kept]))
 
     def _edits_in_place(self) -> bool:
@@ -184,20 +189,23 @@ def _match(old: Sequence[Message], new: Sequence[Message]) -> list[_Kept]:
     kept = []
     compared = 0
     for at, message in enumerate(new):
+        same_call = call_ids(message) & ids
         if unused[gist(message)] > 0:
             unused[gist(message)] -= 1
-            kept.append(_Kept(at, message, 1 if message.key in keys else 0.9))
-        elif call_ids(message) & ids:
-            kept.append(_Kept(at, message, 0.4))
+            respelt = _UNDER_ANOTHER_ID if call_ids(message) and not same_call else _RESPELT
+            kept.append(_Kept(at, message, 1 if message.key in keys else respelt))
+        elif same_call:
+            kept.append(_Kept(at, message, _UNDER_THE_SAME_ID))
         elif not call_ids(message) and (compared := compared + 1) <= 2 * _NEAREST:
             rivals = (_closeness(m.text, message.text) for m in gone if m.role == message.role)
             if closeness := max(rivals, default=0):
-                kept.append(_Kept(at, message, 0.8 * closeness))
+                kept.append(_Kept(at, message, _EDITED * closeness))
     return kept
 
 
 def _closeness(old: str, new: str) -> float:
     """Above 0 if one text is an edit of the other."""
+    old, new = without_notes(old), without_notes(new)
     found = likeness(old, new)
     if found >= SIMILAR:
         return found

@@ -13,6 +13,7 @@ T = TypeVar("T")
 SIMILAR = 0.8
 _NUMBERS_AND_IDS = re.compile(r"\b[a-f]*\d[\da-f]*\b|\d+")
 _SHORTEST_QUOTE = 12
+_OPENING_TAG = re.compile(r"<([\w-]+)[^<>]*>")
 _SUMMARY = re.compile(
     r"summary|summari[sz]ed|\bso far\b|compact(ed|ion)|\brecap|\bhand-?(over|off)|being continued"
     r"|(earlier|previous|prior|older)[ _](conversation|context|history|messages|turns)",
@@ -46,6 +47,16 @@ def squeezed(text: str) -> str:
     return "".join(text.split())
 
 
+def without_notes(text: str) -> str:
+    """Without a tagged block at either end, such as a reminder, unless nothing else is there."""
+    core = text.strip()
+    if (tag := _OPENING_TAG.match(core)) and f"</{tag[1]}>" in core:
+        core = core.partition(f"</{tag[1]}>")[2].strip()
+    if core.endswith(">") and (name := core.rpartition("</")[2][:-1]) and f"<{name}" in core:
+        core = core.rpartition(f"<{name}")[0].strip()
+    return core or text
+
+
 def likeness(first: str, second: str) -> float:
     """From 0 to 1. A text is close to itself with a note added, or with other numbers in it."""
     if first == second:
@@ -61,7 +72,8 @@ def likeness(first: str, second: str) -> float:
         whole = {first.strip(), second.strip()} & {*first.split("\n")} & {*second.split("\n")}
         if len(short) >= _SHORTEST_QUOTE or whole:
             return 0.95 + 0.03 * len(short) / len(long)
-    if _NUMBERS_AND_IDS.sub("", short) == _NUMBERS_AND_IDS.sub("", long):
+    bare, whole_bare = _NUMBERS_AND_IDS.sub("", short), _NUMBERS_AND_IDS.sub("", long)
+    if bare == whole_bare or (len(bare) >= _SHORTEST_QUOTE and bare in whole_bare):
         return 0.9 + 0.05 * ends / len(long)
     lines = set(first.split("\n")) & set(second.split("\n"))
     shared = sum(len(squeezed(line)) for line in lines)
@@ -98,9 +110,13 @@ def call_ids(message: Message) -> frozenset[tuple[str, str]]:
 
 @remembered
 def is_summary(message: Message) -> bool:
+    return not call_ids(message) and speaks_of_summary(message.text)
+
+
+def speaks_of_summary(text: str) -> bool:
     """Whether it calls itself a summary. One that asks for a summary does not."""
-    opening = message.text[:_SUMMARY_SHOWS_WITHIN]
-    found = _SUMMARY.search(opening) if message.role != "tool" and not message.calls else None
+    opening = text[:_SUMMARY_SHOWS_WITHIN]
+    found = _SUMMARY.search(opening)
     return found is not None and not _REQUEST.search(opening[: found.start()])
 
 

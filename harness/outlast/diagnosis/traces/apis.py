@@ -9,7 +9,7 @@ from outlast.wire.messages import MARKERS, Message, Request, Tools, compact_json
 Json = dict[str, Any]
 
 _ANTHROPIC_BLOCKS = ("tool_use", "tool_result", "thinking", "redacted_thinking")
-_PROMPT_FIELDS = ("messages", "input", "system", "instructions", "tools")
+PROMPT_FIELDS = ("messages", "input", "system", "instructions", "tools")
 # The server adds these to its output. Clients send them back or not, to the same effect.
 _BOOKKEEPING = ("id", "status")
 
@@ -49,7 +49,7 @@ def convert(body: Mapping[str, Any]) -> Converted:
             raise ValueError(f"{field}[{index}] is not a well-formed message")
         messages += found
         places += [index] * len(found)
-    params = {name: value for name, value in body.items() if name not in _PROMPT_FIELDS}
+    params = {name: value for name, value in body.items() if name not in PROMPT_FIELDS}
     return Converted(Request(tuple(messages), _tools(body.get("tools")), params), tuple(places))
 
 

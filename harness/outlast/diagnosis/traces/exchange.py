@@ -16,6 +16,7 @@ class Outcome:
     id: str | None = None
     """The name by which a later request can continue this one."""
     failed: bool = False
+    latency_ms: float | None = None
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Link:
     """That request, if this one changes what it sent."""
     repeats: bool = False
     """Whether this one holds the same history again."""
+    places: Sequence[int | None] = ()
+    """Those of `broken`."""
 
 
 @dataclass
@@ -44,3 +47,11 @@ class Exchange:
     """Whether the trace itself gave `link`, so that it need not be found from the content."""
     call: tuple[TrialKey, int] | None = None
     """In a run folder: the trial, and the call's number there."""
+
+
+def sent_index(message: int | None, *sides: Sequence[int | None]) -> int | None:
+    """The index, in the bodies as they were sent, of the wire message at which two differ."""
+    if message is None:
+        return None
+    known = [places[message] for places in sides if message < len(places)]
+    return None if None in known else min((p for p in known if p is not None), default=message)

@@ -8,21 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from outlast.diagnosis.traces.apis import convert, is_request
-from outlast.diagnosis.traces.exchange import Exchange, Link, Outcome
+from outlast.diagnosis.traces.exchange import Exchange, Outcome
 from outlast.diagnosis.traces.outcomes import read_outcome
 from outlast.diagnosis.traces.recording import is_recording, read_recording
+from outlast.diagnosis.traces.runs import read_run_exchanges
 from outlast.diagnosis.traces.stored import StoredResponses
-from outlast.endpoints.base import Usage
 from outlast.endpoints.usage import at
 from outlast.errors import InputError
 from outlast.inputs import limits
 from outlast.inputs.json_files import parse_json, read_json, read_json_lines
 from outlast.inputs.text import read_lines
-from outlast.ledger import folder as runs
-from outlast.ledger.records import TrialKey
+from outlast.ledger.folder import is_run
 from outlast.terminal import warn
-from outlast.wire.difference import first_difference
-from outlast.wire.messages import Request
 
 _BODY_PLACES = ("request.body", "request", "body")
 _LATEST_SECONDS = 1e11  # a larger time since 1970 is in milliseconds or finer
@@ -32,8 +29,8 @@ Line = tuple[str, Any, Outcome | None]
 
 
 def read_exchanges(path: Path) -> Iterator[Exchange]:
-    if runs.is_run(path):
-        return _of_run(path)
+    if is_run(path):
+        return read_run_exchanges(path)
     if is_recording(path):
         return _of_lines(path, read_recording(path))
     if path.is_dir():
@@ -138,27 +135,3 @@ def _seconds(time: Any) -> float | None:
             f"the time {str(time)[:40]!r} is neither seconds nor ISO 8601 (2026-03-04T10:00:00Z)"
         ) from None
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-
-
-def _of_run(folder: Path) -> Iterator[Exchange]:
-    runs.read_manifest(folder)
-    sent = {
-        (call.key, call.call): Usage(
-            call.prompt_tokens, call.cached_tokens, call.cache_write_tokens, call.output_tokens
-        )
-        for call in runs.read_calls(folder)
-        if call.sent
-    }
-    latest: dict[tuple[TrialKey, str], tuple[int, Request]] = {}
-    index = 0
-    for traced in runs.read_trace(folder):
-        call, request = (traced.trial, traced.call), traced.request
-        if (usage := sent.pop(call, None)) is None:
-            continue
-        link = None
-        if earlier := latest.get((traced.trial, traced.conversation)):
-            link = Link(earlier[0], earlier[1] if first_difference(earlier[1], request) else None)
-        latest[traced.trial, traced.conversation] = index, request
-        places = range(len(request.messages))
-        yield Exchange(index, request, places, traced.time, Outcome(usage), link, True, call)
-        index += 1

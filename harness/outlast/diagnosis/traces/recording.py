@@ -2,12 +2,14 @@
 
 recording.json   {"format", "created", "upstream"}
 requests.jsonl   {"time", "path", "request"}, written as each request arrives
-responses.jsonl  {"request", "status", "headers", "response"}: `request` counts those lines from 0
+responses.jsonl  {"request", "status", "latency_ms", "headers", "response"}, as each one ends.
+                 `request` counts the lines of requests.jsonl from 0.
 """
 
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -16,6 +18,7 @@ from outlast.diagnosis.traces.exchange import Outcome
 from outlast.diagnosis.traces.outcomes import read_outcome
 from outlast.errors import InputError
 from outlast.inputs.json_files import read_json, read_json_lines
+from outlast.providers.secrets import HIDDEN
 from outlast.wire.messages import json_bytes
 
 FORMAT = 1
@@ -28,6 +31,7 @@ def is_recording(path: Path) -> bool:
 
 class RecordingWriter:
     def __init__(self, folder: Path, upstream: str) -> None:
+        self._folder, self._count = folder, 0
         try:
             folder.mkdir(0o700, parents=True, exist_ok=True)
             if any(folder.iterdir()):
@@ -41,18 +45,21 @@ class RecordingWriter:
         except OSError as error:
             raise InputError(f"--out {folder}: {error.strerror}. Choose another place.") from None
 
-    def request(self, body: Any, path: str, time: float, secrets: Iterable[str]) -> None:
-        _write(self._requests, {"time": time, "path": path, "request": body}, secrets)
+    def request(self, line: dict[str, Any], secrets: Iterable[str]) -> int:
+        """Gives its index."""
+        _write(self._requests, line, secrets)
+        self._count += 1
+        return self._count - 1
 
-    def response(
-        self, index: int, status: int, headers: Mapping[str, str], text: str, secrets: Iterable[str]
-    ) -> None:
-        line = {"request": index, "status": status, "headers": headers, "response": text}
+    def response(self, line: dict[str, Any], secrets: Iterable[str]) -> None:
         _write(self._responses, line, secrets)
 
     def close(self) -> None:
         self._requests.close()
         self._responses.close()
+        if not self._count:  # so that the same command can be tried again
+            for name in (MANIFEST, REQUESTS, RESPONSES):
+                (self._folder / name).unlink(missing_ok=True)
 
 
 def read_recording(folder: Path) -> Iterator[tuple[str, Any, Outcome]]:
@@ -68,7 +75,7 @@ def read_recording(folder: Path) -> Iterator[tuple[str, Any, Outcome]]:
     for number, line in _lines(folder / RESPONSES):
         try:
             outcome = read_outcome(line["response"], dict(line["headers"]), int(line["status"]))
-            outcomes[int(line["request"])] = outcome
+            outcomes[int(line["request"])] = replace(outcome, latency_ms=float(line["latency_ms"]))
         except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
             raise InputError(
                 f"{folder / RESPONSES}:{number}: this line is damaged. Remove it."
@@ -89,6 +96,6 @@ def _private(path: Path) -> BinaryIO:
 def _write(file: BinaryIO, line: Any, secrets: Iterable[str] = ()) -> None:
     data = json_bytes(line)
     for secret in secrets:
-        data = data.replace(json_bytes(secret)[1:-1], b"[redacted]")
+        data = data.replace(json_bytes(secret)[1:-1], HIDDEN.encode())
     file.write(data + b"\n")
     file.flush()

@@ -1,0 +1,132 @@
+"""One side of a comparison: a JSON summary of a run, or the run's own requests."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import fmean
+from typing import Any, TypeVar
+
+from outlast.diagnosis.conversations import sort_into_conversations
+from outlast.diagnosis.traces.apis import is_request
+from outlast.diagnosis.traces.exchange import Exchange
+from outlast.diagnosis.traces.read import read_exchanges
+from outlast.diagnosis.traces.runs import read_trial
+from outlast.errors import InputError
+from outlast.inputs import limits
+from outlast.inputs.json_files import read_json, read_json_lines
+from outlast.inputs.numbers import parse_amount, parse_count, parse_seconds
+from outlast.ledger.folder import is_run
+from outlast.terminal import warn
+from outlast.wire.messages import Request
+
+T = TypeVar("T")
+
+_HASHES = ("system_prompt_hash", "tool_manifest_hash", "history_hash", "prefix_hash")
+_CACHE_KEY = "prompt_cache_key"
+_FIGURES = ("latency_ms", "prompt_tokens", "cached_tokens", "output_tokens")
+
+
+@dataclass(frozen=True)
+class Artifact:
+    label: str
+    latency_ms: float | None
+    cache_share: float | None
+    hashes: dict[str, str]
+    """Those that are known, and the cache key."""
+    notes: list[str]
+    requests: list[Exchange] = field(default_factory=list)
+    """Of the longest conversation."""
+
+
+def read_artifact(path: Path, arm: str | None = None) -> Artifact:
+    if is_run(path):
+        return _of_exchanges(path, read_trial(path, arm))
+    if path.is_dir() or _is_trace(path):
+        return _of_exchanges(path, read_exchanges(path))
+    return _of_summary(path, read_json(path, limits.DOCUMENT_BYTES))
+
+
+def request_hashes(request: Request) -> dict[str, str]:
+    key = request.params.get(_CACHE_KEY) or request.params.get("promptCacheKey") or ""
+    return {**request.hashes(), _CACHE_KEY: str(key)}
+
+
+def _is_trace(path: Path) -> bool:
+    with suppress(InputError):
+        for _, first in read_json_lines(path):
+            return is_request(first) or (isinstance(first, dict) and "request" in first)
+    return False
+
+
+def _of_summary(path: Path, data: Any) -> Artifact:
+    if not isinstance(data, dict):
+        raise InputError(f'{path}: this is not a JSON object. Write one like {{"label": "cold"}}.')
+    given = {name: value for name, value in data.items() if value is not None and value != ""}
+    if not given.keys() & {"label", "notes", _CACHE_KEY, *_HASHES, *_FIGURES}:
+        warn(f"{path}: it holds none of the fields that are compared, such as prefix_hash.")
+
+    def number(name: str, parse: Callable[[Any], T]) -> T | None:
+        try:
+            return parse(given[name]) if name in given else None
+        except ValueError as error:
+            raise InputError(f"{path}: {name}: {error}.") from None
+
+    prompt, cached = number("prompt_tokens", _tokens), number("cached_tokens", _tokens)
+    notes = given.get("notes", [])
+    notes = [str(note) for note in (notes if isinstance(notes, list) else [notes])]
+    share = cached / prompt if prompt and cached is not None else None
+    if share is not None and share > 1:
+        share = None
+        notes.append(
+            f"{path.name}: cached_tokens exceeds prompt_tokens, so its share is unknown. "
+            "Count cached tokens in prompt_tokens too; Anthropic's input_tokens leaves them out."
+        )
+    hashes = {name: str(given[name]).strip() for name in (*_HASHES, _CACHE_KEY) if name in given}
+    label = str(given.get("label", path.stem))
+    return Artifact(label, number("latency_ms", _milliseconds), share, hashes, notes)
+
+
+def _tokens(value: Any) -> int:
+    return parse_count(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _milliseconds(value: Any) -> float:
+    text = str(value).strip()
+    if text.lower().endswith("s"):
+        return parse_seconds(text) * 1000
+    with suppress(ValueError):
+        return parse_count(text)
+    return parse_amount(text)
+
+
+def _of_exchanges(path: Path, exchanges: Iterable[Exchange]) -> Artifact:
+    numbered = sort_into_conversations(exchanges)
+    if not numbered:
+        raise InputError(f"{path}: no request was sent here. Name another run.")
+    # Where conversations are equally long, a title's is the smaller one.
+    weights: Counter[int] = Counter()
+    for number, exchange in numbered:
+        request = exchange.request
+        weights[number] += sum(
+            len(part.json) for part in (*request.messages, request.tools) if part
+        )
+    longest = weights.most_common(1)[0][0]
+    requests = [
+        exchange
+        for number, exchange in numbered
+        if number == longest and not (exchange.link and exchange.link.repeats)
+    ]
+    outcomes = [exchange.outcome for _, exchange in numbered if not exchange.outcome.failed]
+    counts = [
+        (usage.prompt_tokens, usage.cached_tokens)
+        for usage in (outcome.usage for outcome in outcomes)
+        if usage.prompt_tokens and usage.cached_tokens is not None
+    ]
+    share = sum(cached for _, cached in counts) / sum(n for n, _ in counts) if counts else None
+    latencies = [outcome.latency_ms for outcome in outcomes if outcome.latency_ms is not None]
+    notes = ["For recorded requests, latency is the mean of the calls."] if latencies else []
+    latency = fmean(latencies) if latencies else None
+    hashes = request_hashes(requests[0].request)
+    return Artifact(path.resolve().name, latency, share, hashes, notes, requests)

@@ -1,0 +1,1 @@
+"""Naming the cause of a break. Where the evidence runs out, the cause is `edited`."""

@@ -1,0 +1,69 @@
+"""Every cause, and what to change."""
+
+from enum import StrEnum
+
+
+class Cause(StrEnum):
+    CLOCK = "clock"
+    COUNTER = "counter"
+    RANDOM_ID = "random-id"
+    PATH = "path"
+    MEMORY = "memory"
+    TOOLS_ADDED = "tools-added"
+    TOOLS_REMOVED = "tools-removed"
+    TOOLS_REORDERED = "tools-reordered"
+    TOOLS_EDITED = "tools-edited"
+    KEY_ORDER = "key-order"
+    ARGUMENTS = "arguments-reserialised"
+    CALL_IDS = "call-ids-rewritten"
+    REMINDER = "reminder-removed"
+    PRUNED = "result-pruned"
+    SUPERSEDED = "result-superseded"
+    REASONING = "reasoning-stripped"
+    WHITESPACE = "whitespace"
+    REORDERED = "messages-reordered"
+    MOVED = "message-moved"
+    WINDOW = "sliding-window"
+    COMPACTION = "compaction"
+    MODEL = "model-changed"
+    CACHE_KEY = "cache-key-changed"
+    EFFORT = "effort-changed"
+    EDITED = "edited"
+    # Of misses, which are the provider's doing.
+    EXPIRY = "expiry"
+    PROVIDER = "provider-miss"
+
+
+ADVICE = {
+    Cause.CLOCK: "Put the time in the newest user message, and leave it there once sent.",
+    Cause.COUNTER: "Put the running figure in the newest message, and leave it there once sent.",
+    Cause.RANDOM_ID: "Draw the id once for the conversation, or send it in a header.",
+    Cause.PATH: "Fix the path when the conversation starts. Report a new one in a new message.",
+    Cause.MEMORY: "Attach what is recalled to the new turn, and leave earlier recalls as sent.",
+    Cause.TOOLS_ADDED: "Declare every tool from the first call, or defer it behind a tool search.",
+    Cause.TOOLS_REMOVED: (
+        "Keep the whole list, also when asking for a summary, and restrict it with tool_choice."
+    ),
+    Cause.TOOLS_REORDERED: "Sort the tools by name.",
+    Cause.TOOLS_EDITED: "Freeze the definitions, and say what is new in a message.",
+    Cause.KEY_ORDER: "Serialise with a fixed key order, and look for a proxy that re-encodes JSON.",
+    Cause.ARGUMENTS: "Send back the model's own arguments string. Do not parse and rebuild it.",
+    Cause.CALL_IDS: "Keep each call's first id, or derive the id from the call.",
+    Cause.REMINDER: "Store the reminder with the history, best as a message of its own.",
+    Cause.PRUNED: "Shorten output when it first arrives, or prune seldom and many results at once.",
+    Cause.SUPERSEDED: "Leave the old copy, and answer a repeated read with a short note.",
+    Cause.REASONING: "Send reasoning back on every later call, or on none.",
+    Cause.WHITESPACE: "Trim and normalise text before it is first sent, and never afterwards.",
+    Cause.REORDERED: "Store messages in the order first sent, parallel tool results included.",
+    Cause.MOVED: "Leave the message where it was first sent. Append a new one when it changes.",
+    Cause.WINDOW: "Drop many turns at once, so that the window stands still for many calls.",
+    Cause.COMPACTION: "Compact seldom. Keep the prompt's opening and older summaries unchanged.",
+    Cause.MODEL: "Each model has its own cache. Keep one, and give other work to a sub-agent.",
+    Cause.CACHE_KEY: "Send the same cache key on every call of the conversation.",
+    Cause.EFFORT: "Keep the effort fixed: several providers write it into the prompt's opening.",
+    Cause.EDITED: "Find the code that rewrites this, and have it append a new message.",
+    Cause.EXPIRY: "Ask for a longer cache lifetime, if the pauses are common enough to pay for it.",
+    Cause.PROVIDER: (
+        "The request was sound. Send a steady cache key or session id, and pin one upstream."
+    ),
+}

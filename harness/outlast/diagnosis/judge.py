@@ -1,0 +1,165 @@
+"""Weighing one request against the one before it: an append, a break or a miss, and its price."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from outlast.diagnosis.causes.catalogue import ADVICE, Cause
+from outlast.diagnosis.causes.change import describe_change
+from outlast.diagnosis.findings import Break, Miss
+from outlast.diagnosis.kinship import Outline, new_turn
+from outlast.diagnosis.likeness import common_prefix
+from outlast.diagnosis.traces.exchange import Exchange, sent_index
+from outlast.providers.profile import Provider
+from outlast.simulator.cache import Forecast, Simulator
+from outlast.wire.difference import first_difference
+from outlast.wire.messages import Request, compact_json
+from outlast.wire.tokenizers import WIDTH
+
+SHORTEST_LIFETIME = 300
+"""Seconds. Where a profile states no lifetime, a miss after a longer pause is taken for expiry."""
+# Providers round hits down, some by 256 tokens, and count a prompt's last tokens differently.
+_SLACK_TOKENS, _SLACK_SHARE = 256, 0.02
+_WINDOW = 2_000_000
+
+
+class Warm(NamedTuple):
+    """What a conversation is known to have left in the provider's cache, and when."""
+
+    tokens: int
+    time: float | None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    size: int
+    cached: int | None
+    """As reported."""
+    warm: Warm
+    broke: Break | None = None
+    missed: Miss | None = None
+
+
+class Judge:
+    """For the requests that share one cache, in order."""
+
+    def __init__(self, provider: Provider) -> None:
+        self.provider = provider
+        # A cache that never fails, so that what it loses is the client's doing.
+        perfect = {"ttl": None, "miss_rate": 0, "minimum": 0, "capacity": None}
+        rule = provider.cache.model_copy(update={**perfect, "last_prompt_only": False})
+        self.simulator = Simulator(provider.model_copy(update={"cache": rule}), _WINDOW)
+
+    def weigh(self, exchange: Exchange, warm: Warm | None) -> Verdict:
+        """`warm` is from the verdict on the request that this one continues."""
+        request, outcome = exchange.request, exchange.outcome
+        scope = {**request.params, "model": compact_json(request.cache_params)}
+        forecast = self.simulator.read(replace(request, params=scope), exchange.index)
+        if not outcome.failed:
+            reply = outcome.reply[0] if len(outcome.reply) == 1 else None
+            self.simulator.write(forecast, reply, exchange.index)
+        call = _Call(self, exchange, forecast, warm or Warm(0, None))
+        broke = missed = None
+        if exchange.link is not None:
+            missed = call.miss()
+            if exchange.link.broken is not None:
+                broke = call.break_with(exchange.link.broken, exchange.link.places, missed)
+        if outcome.usage.prompt_tokens is not None:
+            left = Warm(call.size, exchange.time)
+        else:
+            left = Warm(call.expected, call.warm.time)  # it may never have been answered
+        return Verdict(call.size, call.cached, left, broke, missed)
+
+
+class _Call:
+    def __init__(self, judge: Judge, exchange: Exchange, forecast: Forecast, warm: Warm) -> None:
+        self.provider, self.counter = judge.provider, judge.simulator.counter
+        self.exchange, self.forecast, self.warm = exchange, forecast, warm
+        usage = exchange.outcome.usage
+        self.size = usage.prompt_tokens or forecast.prompt_tokens
+        self.cached = usage.cached_tokens if usage.prompt_tokens else None
+        if usage.prompt_tokens and self.provider.quirks.silent_on_miss:
+            self.cached = self.cached or 0
+        self.scale = self.size / max(1, forecast.prompt_tokens)
+        self.simulated = self._cacheable(round(forecast.cached_tokens * self.scale))
+        self.is_break = exchange.link is not None and exchange.link.broken is not None
+        self.idle = None
+        if exchange.time is not None and warm.time is not None:
+            self.idle = max(0, exchange.time - warm.time)
+
+    @property
+    def expected(self) -> int:
+        """What the provider could have read, going by its own earlier count."""
+        held = self._cacheable(min(self.warm.tokens, self.size))
+        if self.provider.cache.rule == "block" and not self.is_break:
+            return held - held % self.provider.cache.block
+        return min(held, self.simulated)
+
+    def miss(self) -> Miss | None:
+        if (cached := self.cached) is None:
+            return None
+        short = self.expected - cached
+        slack = max(_SLACK_TOKENS, self.provider.cache.block, _SLACK_SHARE * self.expected)
+        expired = self._outlived(self.provider.cache.ttl or SHORTEST_LIFETIME)
+        # How much an edit loses depends on the provider's rule, so only a pause excuses a break.
+        if short <= (slack if cached else 0) or (self.is_break and not expired):
+            return None
+        cause = Cause.EXPIRY if expired else Cause.PROVIDER
+        common = self._finding(cause, short, short)
+        return Miss(**common, cached_tokens=cached, idle_seconds=self.idle)
+
+    def break_with(
+        self, before: Request, places: Sequence[int | None], missed: Miss | None
+    ) -> Break:
+        exchange, request = self.exchange, self.exchange.request
+        difference = first_difference(before, request)
+        assert difference is not None
+        change = describe_change(before, request, difference)
+        old = self.counter.prompt(before, tools_first=self.provider.cache.first == "tools")
+        new = self.forecast.prompt
+        shared = common_prefix(old.tokens, new.tokens) // WIDTH
+        later = Outline(request)
+        turn = later.history[new_turn(Outline(before), later) :]
+        fresh = sum(self.counter.message(message).size for message in turn)
+        resent = round(min(old.size, new.size - fresh) * self.scale)
+        reported = None if missed else self.cached
+        reread = max(0, resent - (self.simulated if reported is None else reported))
+        cold = missed or (reported is None and self._outlived(self.provider.cache.ttl))
+        paid = 0 if cold or not self._cacheable(resent) else reread
+        return Break(
+            **self._finding(change.cause, reread, paid),
+            section=difference.section,
+            message=sent_index(difference.message, places, exchange.places),
+            position=0 if difference.section == "params" else min(1, shared / max(1, new.size)),
+            before=change.before,
+            after=change.after,
+            predicted=reported is None,
+        )
+
+    def _outlived(self, lifetime: float | None) -> bool:
+        return lifetime is not None and self.idle is not None and self.idle > lifetime
+
+    def _cacheable(self, tokens: int) -> int:
+        rule = self.provider.cache
+        return tokens if rule.rule != "none" and tokens >= rule.minimum else 0
+
+    def _finding(self, cause: Cause, reread: int, paid: int) -> dict[str, Any]:
+        """`paid` is the part of `reread` that would otherwise have come from the cache."""
+        exchange, prices, cost = self.exchange, self.provider.prices, None
+        assert exchange.link is not None
+        if prices is not None:
+            rates = prices.at(self.size)
+            full = rates.cache_write if self.provider.cache.rule == "breakpoint" else rates.input
+            cost = paid * (full - rates.cached) / 1e6
+        trial, call = exchange.call or (None, None)
+        return {
+            "request": exchange.index,
+            "previous": exchange.link.index,
+            "cause": cause,
+            "prompt_tokens": self.size,
+            "reread_tokens": reread,
+            "cost": cost,
+            "advice": ADVICE[cause],
+            "trial": trial and str(trial),
+            "call": call,
+        }

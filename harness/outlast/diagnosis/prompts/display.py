@@ -1,0 +1,75 @@
+"""A survey of prompts in words and tables."""
+
+from collections.abc import Iterator
+
+from outlast.diagnosis.display import visible
+from outlast.diagnosis.prompts.survey import LONG_PATH, Fix, Survey
+from outlast.reports.document import BLANK, Block, Lines, Table
+from outlast.reports.figures import plural, whole
+
+_LONGEST_NAME = 60
+
+
+def survey_blocks(survey: Survey) -> Iterator[Block]:
+    rows = [
+        [
+            group.name[:_LONGEST_NAME],
+            *map(whole, (group.copies, group.bytes, group.prefix_bytes)),
+            f"{group.shared_prefix_bytes / group.bytes:.1%}",
+            whole(group.differing_bytes),
+        ]
+        for group in survey.groups
+    ]
+    yield Table(["group", "copies", "bytes", "shared prefix", "share", "differing bytes"], rows)
+    yield Lines(list(_summary(survey)))
+    for found in survey.varies:
+        headline = f"Varies between copies: {found.kind}, in {plural(found.places, 'place')}"
+        examples = (f"  {visible(text) or '(nothing)'}" for text in found.example)
+        yield Lines([f"{headline} ({plural(found.bytes, 'byte')}). For example:", *examples])
+    as_written = Fix(
+        "",
+        "as written, launched together",
+        survey.bytes,
+        survey.shared_prefix_bytes,
+        survey.common_prefix_bytes,
+        survey.uncached_bytes,
+        0,
+    )
+    yield Table(
+        ["fix", "bytes", "shared prefix", "common prefix", "uncached bytes", "saved bytes"],
+        [_fix_row(fix) for fix in (as_written, *survey.fixes, survey.all_fixes)],
+        notes=[
+            "Each fix was applied to the prompts. A, B and C are each measured with D in place, "
+            "and against D alone. Uncached bytes assume a cache that reads any shared prefix."
+        ],
+    )
+
+
+def _summary(survey: Survey) -> Iterator[str]:
+    yield (
+        f"{plural(survey.prompts, 'prompt')} in {plural(len(survey.groups), 'group')}: "
+        f"{whole(survey.bytes)} bytes, of which {whole(survey.shared_prefix_bytes)} "
+        f"({survey.shared_prefix_bytes / survey.bytes:.1%}) lie in a prefix that copies share."
+    )
+    if len(survey.groups) == survey.prompts:
+        yield "No prompt has a copy. If some do, try --group-by folder or --group-by name."
+    yield (
+        f"Common to all: a prefix of {plural(survey.common_prefix_bytes, 'byte')}, and "
+        f"{plural(survey.common_lines, 'line')} "
+        f"({survey.common_line_bytes * survey.prompts / survey.bytes:.1%} of the text)."
+    )
+    yield (
+        f"Paths of {LONG_PATH} characters or more: {whole(survey.long_paths)} "
+        f"({survey.long_path_bytes / survey.bytes:.1%} of the text)."
+    )
+
+
+def _fix_row(fix: Fix) -> list[str]:
+    return [
+        f"{fix.fix}: {fix.description}" if fix.fix else fix.description,
+        whole(fix.bytes),
+        f"{fix.shared_prefix_bytes / fix.bytes:.1%}",
+        whole(fix.common_prefix_bytes),
+        whole(fix.uncached_bytes),
+        whole(fix.saved_bytes) if fix.fix else BLANK,
+    ]

@@ -1,0 +1,1 @@
+"""`outlast record`: a proxy that changes nothing, and a recorder that works beside it."""

@@ -1,0 +1,169 @@
+"""Forwarding: the same status, headers and bytes, as soon as they arrive."""
+
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+from aiohttp import web
+from multidict import CIMultiDict, MultiMapping
+from yarl import URL
+
+from outlast.diagnosis.findings import Break
+from outlast.diagnosis.proxy.recorder import Passage, Recorder
+from outlast.errors import InputError
+from outlast.inputs import limits
+from outlast.providers.address import clean_base_url, is_loopback, origin
+from outlast.providers.load import load_provider
+from outlast.terminal import warn
+
+BASE = "/v1"
+# These describe one connection, not the message.
+_HOP_BY_HOP = (
+    "connection",
+    "expect",
+    "host",
+    "keep-alive",
+    "proxy-authenticate",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+)
+_CLIENT_WOULD_ADD = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
+_SERVER_WOULD_ADD = ("Content-Type", "Server")
+_LONGEST_HEADER = 65_536
+_CONNECT_SECONDS = 30
+
+
+def make_proxy(
+    upstream: str,
+    out: Path,
+    provider: Path | str | None = None,
+    on_break: Callable[[Break], None] = lambda found: None,
+) -> web.Application:
+    """An application that forwards to the base URL `upstream` and records in the folder `out`."""
+    base, query = _split_upstream(upstream)
+    recorder = Recorder(out, origin(base), load_provider(provider), on_break)
+    proxy = _Proxy(base, query, recorder)
+    app = web.Application(
+        client_max_size=limits.REQUEST_BYTES,
+        handler_args={"auto_decompress": False, "max_field_size": _LONGEST_HEADER},
+    )
+    app.router.add_route("*", r"/{path:[\s\S]*}", proxy.forward)
+    app.cleanup_ctx.append(proxy.running)
+    app.on_response_prepare.append(_leave_out_defaults)
+    return app
+
+
+def refuse_loop(upstream: str, port: int) -> None:
+    base, _ = _split_upstream(upstream)
+    if is_loopback(base) and urlsplit(base).port == port:
+        raise InputError(f"--upstream is this proxy's own address. Use a --port other than {port}.")
+
+
+class _Proxy:
+    session: aiohttp.ClientSession
+
+    def __init__(self, base: str, query: str, recorder: Recorder) -> None:
+        self.base, self.query, self.recorder = base, query, recorder
+        parts = urlsplit(base)
+        direct = is_loopback(base) or proxy_bypass(parts.netloc)
+        self.via = None if direct else getproxies().get(parts.scheme)
+
+    async def running(self, app: web.Application) -> AsyncIterator[None]:
+        self.session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            skip_auto_headers=_CLIENT_WOULD_ADD,
+            auto_decompress=False,
+            max_field_size=_LONGEST_HEADER,
+        )
+        yield
+        await self.session.close()
+        self.recorder.close()
+
+    async def forward(self, request: web.Request) -> web.StreamResponse:
+        url = self._destination(request.rel_url)
+        passage = Passage(url, request.rel_url.path, request.headers, await request.read())
+        self.recorder.began(passage)
+        started = time.perf_counter()
+        try:
+            async with self.session.request(
+                request.method,
+                url,
+                headers=_end_to_end(request.headers),
+                data=passage.body or None,
+                allow_redirects=False,
+                proxy=self.via,
+            ) as answer:
+                return await _relay(request, answer, passage)
+        except (aiohttp.ClientError, OSError) as error:
+            passage.status = web.HTTPBadGateway.status_code
+            # The error's own words may quote the address with its query.
+            message = f"no answer from {origin(self.base)} ({type(error).__name__})"
+            warn(f"{message}. Check --upstream.")
+            body = {"error": {"type": "proxy_error", "message": f"outlast record: {message}"}}
+            return web.json_response(body, status=passage.status)
+        finally:
+            passage.latency_ms = (time.perf_counter() - started) * 1000
+            self.recorder.ended(passage)
+
+    def _destination(self, target: URL) -> URL:
+        path = target.raw_path
+        if path == BASE or path.startswith(f"{BASE}/"):
+            path = path.removeprefix(BASE)
+        query = "&".join(filter(None, (self.query, target.raw_query_string)))
+        return URL(f"{self.base}{path}{'?' if query else ''}{query}", encoded=True)
+
+
+async def _relay(
+    request: web.Request, answer: aiohttp.ClientResponse, passage: Passage
+) -> web.StreamResponse:
+    passage.status, passage.answer_headers = answer.status, answer.headers
+    headers = _end_to_end(answer.headers)
+    response = _Relayed(status=answer.status, reason=answer.reason, headers=headers)
+    response.absent = [name for name in _SERVER_WOULD_ADD if name not in headers]
+    with suppress(aiohttp.ClientError, OSError):
+        await response.prepare(request)
+        async for chunk in answer.content.iter_any():
+            passage.keep(chunk)
+            await response.write(chunk)
+        await response.write_eof()
+        return response
+    # One side hung up. Ending the body properly would pass a cut answer off as a whole one.
+    if request.transport is not None:
+        request.transport.close()
+    return response
+
+
+class _Relayed(web.StreamResponse):
+    absent: list[str]
+    """Headers that the upstream did not send."""
+
+
+async def _leave_out_defaults(request: web.Request, response: web.StreamResponse) -> None:
+    for name in response.absent if isinstance(response, _Relayed) else ():
+        response.headers.pop(name, None)
+
+
+def _end_to_end(headers: MultiMapping[str]) -> CIMultiDict[str]:
+    named = {name.strip() for name in headers.get("Connection", "").lower().split(",")}
+    dropped = named.union(_HOP_BY_HOP)
+    return CIMultiDict(item for item in headers.items() if item[0].lower() not in dropped)
+
+
+def _split_upstream(upstream: str) -> tuple[str, str]:
+    address, _, query = upstream.strip().partition("?")
+    if "@" in address.partition("//")[2].partition("/")[0]:
+        raise InputError("--upstream: the address holds a credential. Let the agent send its key.")
+    try:
+        return str(URL(clean_base_url(address))).rstrip("/"), query
+    except ValueError as error:
+        raise InputError(f"--upstream: {error}.") from None
