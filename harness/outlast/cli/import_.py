@@ -1,5 +1,6 @@
 """outlast import"""
 
+import shlex
 from pathlib import Path
 
 import click
@@ -27,4 +28,4 @@ def command(log: Path, output: Path | None, redact: bool) -> None:
         raise InputError(f"--output {output}: this is a log, and would be lost. Name another file.")
     emit(import_as_yaml(log, redact=redact), output)
     if output is not None:
-        note(f"Wrote {output}. Next: outlast run {output}")
+        note(f"Wrote {output}. Next: outlast run {shlex.quote(str(output))}")

@@ -132,7 +132,7 @@ class _Converter:
 
 
 def _start(transcript: Transcript) -> float:
-    time = transcript.replies[0].time
+    time = next(event.time for event in transcript.events if isinstance(event, Reply))
     return inf if time is None else time
 
 

@@ -41,7 +41,7 @@ def contents(log: Log) -> str:
         found.append(_some(summaries, "compaction"))
     edits = sum(bool(call.access.edits) for call in calls)
     return (
-        f"{log.format} log of {', '.join(found)}. Of {_some(len(calls), 'tool call')}, recognised "
+        f"{log.format} log: {', '.join(found)}. Of {_some(len(calls), 'tool call')}, recognised "
         f"{_some(len(reads), 'read')} ({len(reads) - len(set(reads)):,} repeated) and "
         f"{_some(edits, 'edit')}."
     )
@@ -71,6 +71,11 @@ def fitted(log: Log, fit: Fit | None) -> str:
     )
 
 
+def warm_start(log: Log) -> str:
+    cached = log.main.replies[0].usage.cached_tokens
+    return f"Its first call found {cached:,} tokens cached; a replay starts cold." if cached else ""
+
+
 def doubts(log: Log, fit: Fit | None) -> Iterator[str]:
     yield from log.warnings
     if log.unknown:
@@ -93,23 +98,22 @@ def doubts(log: Log, fit: Fit | None) -> Iterator[str]:
         yield f"sub-agents used {', '.join(sorted(others))}. A replay prices all calls alike."
     if fit is None:
         return
-    if fit.stalls:
-        stall = fit.stalls[0]
-        own = next(t.replies for t in log.transcripts if stall.reply in t.replies)
-        whose = "" if stall.reply in log.main.replies else " of a sub-agent"
+    if stall := fit.stall:
+        own = next(t.replies for t in log.transcripts if stall.after in t.replies)
+        whose = "" if stall.after in log.main.replies else " of a sub-agent"
         yield (
-            f"the recorded prompt stops growing at call {own.index(stall.reply) + 1}{whose} "
-            f"({stall.tokens_before:,} tokens, then {stall.reply.usage.prompt_tokens:,}). The server "
-            "truncated it, or the agent dropped something. The fit leaves out the calls from "
-            "there on, and a replay sends everything."
+            f"the recorded prompt stops growing at call {own.index(stall.after) + 1}{whose} "
+            f"({stall.before.usage.prompt_tokens:,} tokens, then "
+            f"{stall.after.usage.prompt_tokens:,}). The server truncated it, or the agent dropped "
+            "something. A replay sends everything, so from there on it is larger."
         )
     median, tail = _errors(fit)
-    if (median > _POOR_MEDIAN or tail > _POOR_TAIL) and len(models) < 2 and not fit.stalls:
+    if (median > _POOR_MEDIAN or tail > _POOR_TAIL) and len(models) < 2 and not fit.stall:
         yield "the fit is poor: the agent sent text that is not in its log. See the `recorded` row."
 
 
 def provider_flags(log: Log) -> str:
-    """The flags that choose the cache rule and prices of the log's model, as far as we have them."""
+    """The flags that choose the cache rule and prices of the log's model, if we have them."""
     model = next((model for model, _ in _models(log).most_common()), "").rpartition("/")[2]
     for name, path in bundled.providers().items():
         if model and read_yaml(path).data.get("model") == model:

@@ -9,12 +9,21 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
+from scipy.optimize import lsq_linear
 
 from outlast.inputs import limits
-from outlast.logs.sizes import Prompt, Sending, Size, opening_size, prompts, size, written_tokens
-from outlast.logs.transcript import Log, Reply, Summary, Transcript
+from outlast.logs.sizes import (
+    Prompt,
+    Sending,
+    Size,
+    opening_size,
+    prompts,
+    size,
+    tokens_in,
+    written_tokens,
+)
+from outlast.logs.transcript import Log, Reply, Transcript
 from outlast.wire.counting import TokenModel
-from outlast.wire.tokenizers import count_tokens
 
 # Scale, tokens a message, tokens a tool call. A short log says little, so each is drawn towards
 # a usual value, with this spread; a call's recorded prompt counts as known to within _NOISE.
@@ -25,14 +34,17 @@ _NOISE = 0.003
 _MOST_CALL_OUTPUT = 60  # tokens that a model writes around one tool call
 _SAME_SIZE = 0.1  # logged reasoning this close to what was billed is taken as all of it
 _STALL = 0.02  # of the prompt: growth that may go missing before we speak of it
+_RECOVERED = 10  # calls of steady growth after that, before they are fitted again
+_SAME_SYSTEM = 0.01
+_UNEXPLAINED = 0.2  # of the output
 
 
 @dataclass(frozen=True)
 class Stall:
-    """The recorded prompt failed to grow from here on."""
+    """The recorded prompt failed to grow between these calls."""
 
-    reply: Reply
-    tokens_before: int
+    before: Reply
+    after: Reply
 
 
 @dataclass(frozen=True)
@@ -42,7 +54,8 @@ class Fit:
     errors: list[float]
     """Relative, of the prompt of each call that has usage."""
     calls_used: int
-    stalls: list[Stall]
+    stall: Stall | None
+    """The first."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +68,10 @@ class _Row:
     def recorded(self) -> int:
         return self.prompt.reply.usage.prompt_tokens or 0
 
+    @property
+    def model(self) -> str:
+        return self.prompt.reply.model
+
     def size(self, sending: Sending) -> Size:
         return self.opening + self.prompt.history + self.prompt.reasoning[sending]
 
@@ -65,11 +82,15 @@ def fit(log: Log) -> Fit | None:
         return None
     for reply in log.replies:
         reply.thought |= bool(reply.usage.reasoning_tokens)
-        if (reply.usage.output_tokens or 0) < written_tokens(reply) / 2:
+        thought = 0 if reply.usage.reasoning_tokens else tokens_in(reply.reasoning)
+        if (reply.usage.output_tokens or 0) < (written_tokens(reply) + thought) / 2:
             # Claude Code often logs the count from the first moment of the stream.
             reply.usage = replace(reply.usage, output_tokens=None)
     found = _fit(log)
-    if not any(r.thought for r in log.replies) and _unexplained_output(log, found.tokens) > 0.2:
+    if (
+        not any(r.thought for r in log.replies)
+        and _unexplained_output(log, found.tokens) > _UNEXPLAINED
+    ):
         for reply in log.replies:
             reply.thought = True  # billed for far more than it wrote: it reasoned out of sight
         found = _fit(log)
@@ -78,24 +99,24 @@ def fit(log: Log) -> Fit | None:
 
 def _fit(log: Log) -> Fit:
     rows = _rows(log, {reply: _billed_thought(reply) for reply in log.replies if reply.thought})
-    trusted, stalls = _trusted(rows)
-    model = _commonest_model(
-        trusted[: sum(row.transcript is trusted[0].transcript for row in trusted)]
-    )
-    used = [row for row in trusted if row.prompt.reply.model == model]
+    stretches = [_growing_runs(stretch) for stretch in _stretches(rows)]
+    steady = [_steady(runs) for runs in stretches]
+    used = [run for runs in steady for run in runs if run[0].model == steady[0][0][0].model]
     # Where the log cannot tell them apart, the first of these wins.
     ways: tuple[Sending, ...] = (True, "turn", False)
     solutions = {way: _solve(used, way) for way in ways}
     sending = min(ways, key=lambda way: round(solutions[way][1], 3))
     weights = solutions[sending][0]
-    _size_the_unseen(trusted, sending, weights)
+    _size_the_unseen([runs[0] for runs in steady], sending, weights)
     thoughts = {reply: _settle_thought(reply, weights[0]) for reply in log.replies if reply.thought}
     errors = []
     for row in _rows(log, thoughts):
         summary = row.prompt.summary
         unseen = row.transcript.unseen_tokens + (summary.unseen_tokens if summary else 0)
         errors.append(float((row.size(sending) + size(unseen)) @ weights) / row.recorded - 1)
-    return Fit(_token_model(log, weights), sending, errors, len(used), stalls)
+    stalled = next((runs for runs in stretches if runs[1:]), None)
+    stall = stalled and Stall(stalled[0][-1].prompt.reply, stalled[1][0].prompt.reply)
+    return Fit(_token_model(log, weights), sending, errors, sum(map(len, used)), stall or None)
 
 
 def _rows(log: Log, thoughts: dict[Reply, Size]) -> list[_Row]:
@@ -112,78 +133,69 @@ def _billed_thought(reply: Reply) -> Size:
         return size(counted=reply.usage.reasoning_tokens)
     if reply.usage.output_tokens:
         return size(-written_tokens(reply), counted=reply.usage.output_tokens)
-    return size(count_tokens(reply.reasoning))
+    return size(tokens_in(reply.reasoning))
 
 
 def _settle_thought(reply: Reply, scale: float) -> Size:
     text, *_, counted = _billed_thought(reply)
-    billed, logged = max(0, round(text + counted / scale)), count_tokens(reply.reasoning)
+    billed, logged = max(0, round(text + counted / scale)), tokens_in(reply.reasoning)
     if abs(billed - logged) <= _SAME_SIZE * billed:
         return size(logged)
     reply.reasoning_tokens = min(billed, limits.TEXT_TOKENS)
     return size(reply.reasoning_tokens)
 
 
-def _commonest_model(rows: list[_Row]) -> str:
-    return Counter(row.prompt.reply.model for row in rows).most_common(1)[0][0]
+def _stretches(rows: list[_Row]) -> list[list[_Row]]:
+    """The calls that lack the same unseen text: one context's, between two compactions.
 
-
-def _stretches(rows: list[_Row]) -> dict[tuple[Transcript, Summary | None], list[_Row]]:
-    """Calls that lack the same unseen text: those of one context between two compactions."""
+    Only the context's usual model counts, as another has another tokenizer.
+    """
+    models: defaultdict[Transcript, Counter[str]] = defaultdict(Counter)
+    for row in rows:
+        models[row.transcript][row.model] += 1
     found = defaultdict(list)
     for row in rows:
-        found[row.transcript, row.prompt.summary].append(row)
-    return found
+        if row.model == models[row.transcript].most_common(1)[0][0]:
+            found[row.transcript, row.prompt.summary].append(row)
+    return list(found.values())
 
 
-def _trusted(rows: list[_Row]) -> tuple[list[_Row], list[Stall]]:
-    """The calls of each context's usual model, but for those after its prompt stopped growing."""
-    by_context = defaultdict(list)
-    for row in rows:
-        by_context[row.transcript].append(row)
-    models = {transcript: _commonest_model(own) for transcript, own in by_context.items()}
-    trusted, stalls = [], []
-    usual = [row for row in rows if row.prompt.reply.model == models[row.transcript]]
-    for stretch in _stretches(usual).values():
-        growing = _growing(stretch)
-        trusted += stretch[:growing]
-        if growing < len(stretch):
-            stalls.append(Stall(stretch[growing].prompt.reply, stretch[growing - 1].recorded))
-    return trusted, stalls
-
-
-def _growing(rows: list[_Row]) -> int:
-    """How many calls come before the recorded prompt falls short of even half the new text."""
-    missing, start = 0.0, 0
+def _growing_runs(rows: list[_Row]) -> list[list[_Row]]:
+    """Split the calls wherever the recorded prompt falls short of even half the new text."""
+    starts, missing, since = [0], 0.0, 0
     for at, (before, row) in enumerate(pairwise(rows), 1):
         added = row.prompt.history[0] - before.prompt.history[0]
         # Reasoning may leave the prompt when a turn ends.
         shed = (before.prompt.reasoning["turn"] - row.prompt.reasoning["turn"]).sum()
-        start = start if missing else at
+        since = since if missing else at
         missing = max(0, missing + added / 2 - max(0, shed) - (row.recorded - before.recorded))
         if missing > _STALL * before.recorded:
-            return start
-    return len(rows)
+            starts += range(since, at + 1)
+            missing = 0
+    return [rows[start:end] for start, end in pairwise([*starts, len(rows)])]
 
 
-def _solve(rows: list[_Row], sending: Sending) -> tuple[Size, float]:
+def _steady(runs: list[list[_Row]]) -> list[list[_Row]]:
+    """The runs to learn from. The last call before a stall may be cut short already."""
+    first, *later = [*(run[:-1] or run for run in runs[:-1]), runs[-1]]
+    return [first, *(run for run in later if len(run) >= _RECOVERED)]
+
+
+def _solve(runs: list[list[_Row]], sending: Sending) -> tuple[Size, float]:
     """The weight of each part of a size, by least squares on relative error, and the misfit."""
-    stretches = [_equations(stretch, sending) for stretch in _stretches(rows).values()]
-    opens_the_log = rows[0].prompt.summary is None
-    for pinned in (False, True):
-        # Centring a stretch takes its unseen text out of the problem.
-        blocks = [
-            (table if pinned and not at else table - np.average(table, 0, trust**2))
-            * trust[:, None]
-            for at, (table, trust) in enumerate(stretches)
-        ]
-        system = np.vstack([*blocks, np.column_stack([np.diag(1 / _SPREAD), _USUAL / _SPREAD])])
-        solved = np.linalg.lstsq(system[:, :3], system[:, 3], rcond=None)[0]
-        weights = np.append(solved.clip(_LOWEST, _HIGHEST).round(3), 1)
-        # Unseen text cannot be less than none.
-        if not opens_the_log or _unseen(stretches[0], weights) >= 0:
+    equations = [_equations(run, sending) for run in runs]
+    usual = np.column_stack([np.diag(1 / _SPREAD), _USUAL / _SPREAD])
+    # Centring a run takes its unseen text out of the problem.
+    centred = [(table - np.average(table, 0, trust**2), trust) for table, trust in equations]
+    for first in (centred[0], equations[0]):
+        weighted = [table * trust[:, None] for table, trust in (first, *centred[1:])]
+        system = np.vstack([usual, *weighted])
+        solved = lsq_linear(system[:, :3], system[:, 3], (_LOWEST, _HIGHEST), "bvls")
+        weights = np.append(solved.x.round(3), 1)
+        # Unseen text cannot be less than none. If it comes out so, solve again with none.
+        if runs[0][0].prompt.summary or _unseen(equations[0], weights) >= 0:
             break
-    return weights, float(np.square(system[:, :3] @ weights[:3] - system[:, 3]).sum())
+    return weights, float(solved.cost)
 
 
 def _equations(rows: list[_Row], sending: Sending) -> tuple[Size, Size]:
@@ -200,17 +212,18 @@ def _unseen(equations: tuple[Size, Size], weights: Size) -> float:
     return float(np.average(table[:, 3] - table[:, :3] @ weights[:3], 0, trust**2) / weights[0])
 
 
-def _size_the_unseen(rows: list[_Row], sending: Sending, weights: Size) -> None:
+def _size_the_unseen(runs: list[list[_Row]], sending: Sending, weights: Size) -> None:
     sized: set[Transcript] = set()
-    known: dict[int, int] = {}
-    for (transcript, summary), stretch in _stretches(rows).items():
-        unseen = min(round(_unseen(_equations(stretch, sending), weights)), limits.TEXT_TOKENS)
+    sizes: set[int] = set()
+    for run in runs:
+        transcript, summary = run[0].transcript, run[0].prompt.summary
+        unseen = min(round(_unseen(_equations(run, sending), weights)), limits.TEXT_TOKENS)
         if transcript not in sized:
-            sized.add(transcript)
             # Sub-agents of one kind share a system prompt, and so its place in the cache.
-            alike = (other for other in known if abs(other - unseen) <= 0.02 * other)
+            alike = (other for other in sizes if abs(other - unseen) <= _SAME_SYSTEM * other)
             transcript.unseen_tokens = next(alike, max(0, unseen))
-            known[transcript.unseen_tokens] = 0
+            sized.add(transcript)
+            sizes.add(transcript.unseen_tokens)
         elif summary:
             summary.unseen_tokens = max(0, unseen - transcript.unseen_tokens)
 
@@ -237,9 +250,7 @@ def _outputs(log: Log, scale: float) -> tuple[int, float, int]:
 
 
 def _reasoning_tokens(reply: Reply) -> int:
-    return (
-        count_tokens(reply.reasoning) if reply.reasoning_tokens is None else reply.reasoning_tokens
-    )
+    return tokens_in(reply.reasoning) if reply.reasoning_tokens is None else reply.reasoning_tokens
 
 
 def _unexplained_output(log: Log, tokens: TokenModel) -> float:

@@ -16,6 +16,7 @@ from outlast.logs.convert import scenario_data
 from outlast.logs.detect import detect, read_log
 from outlast.logs.fit import fit
 from outlast.logs.recognise import recognise
+from outlast.logs.sizes import tokens_in
 from outlast.logs.wording import Redacted, Verbatim
 from outlast.logs.writer import to_yaml
 from outlast.scenario.schema import FORMAT, Scenario
@@ -69,9 +70,9 @@ def _candidates(folder: Path) -> list[Path]:
     return sorted(found)
 
 
-def import_log(path: Path, *, redact: bool = False) -> Scenario:
+def import_log(path: Path) -> Scenario:
     """A log as a scenario. What was found and fitted goes to stderr."""
-    return validate(Scenario, Document(path, _imported(path, redact)))
+    return validate(Scenario, Document(path, _imported(path, redact=False)))
 
 
 def import_as_yaml(path: Path, *, redact: bool = False) -> str:
@@ -87,13 +88,14 @@ def _imported(path: Path, redact: bool) -> dict[str, Any]:
     found = fit(log)
     contents, fitted = findings.contents(log), findings.fitted(log, found)
     flags = findings.provider_flags(log)
-    advice = flags and f"For its model's cache and prices, run it with {flags}"
+    advice = flags and f"The flags for its model's cache and prices: {flags}"
     note(f"{path}: {contents}")
-    for line in filter(None, (fitted, advice)):
+    for line in filter(None, (fitted, findings.warm_start(log), advice)):
         note(f"  {line}")
     for doubt in findings.doubts(log, found):
         warn(f"{path}: {doubt}")
-    description = textwrap.fill(f"A {contents} {fitted}", 96)
+    description = textwrap.fill(f"{contents} {fitted}", 96)
     name = {} if redact else {"name": _ENDINGS.sub("", path.resolve().name)}
     scenario = scenario_data(log, found, Redacted() if redact else Verbatim())
+    tokens_in.cache_clear()
     return {"format": FORMAT, **name, "description": description, **scenario}

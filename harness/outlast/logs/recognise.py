@@ -29,10 +29,11 @@ _PATH_KEYS = (
     "file",
 )  # fmt: skip
 _PART_KEYS = ("offset", "limit", "start_line", "end_line", "view_range", "pages")
-# For formats that do not flag a failure.
+# Results that show no file, for formats that do not flag them.
 _FAILURE = re.compile(
     r"^(?:(?:cat|head|tail|nl|sed): .*(?:No such file|Is a directory|Permission denied))"
-    r"|\A(?:Error|ERROR|apply_patch verification failed|<tool_use_error>|\{\"error\": ?\")",
+    r"|\A(?:Error|ERROR|apply_patch verification failed|<tool_use_error>|\{\"error\": ?\")"
+    r"|\A(?:<system-reminder>\s*)?(?:File unchanged since|Wasted call)",
     re.MULTILINE,
 )
 _FAILURE_CHARACTERS = 400
@@ -81,7 +82,8 @@ def _access(call: ToolCall, directory: str) -> Access:
     failed = call.failed or _FAILURE.search(call.output[:_FAILURE_CHARACTERS])
     if name in _SHELLS:
         place = word(given.get("workdir") or given.get("cwd"))
-        script = _script(given) if given else call.argument_text
+        # Bare text is a fenced command. Codex's `exec` takes bare text too, but JavaScript.
+        script = call.argument_text if name == "bash" and not given else _script(given)
         access = shell_access(script, resolve(directory, place) if place else directory)
         # A script can change a file and then fail, but a failed read shows no file.
         return Access() if failed and access.read else access

@@ -176,7 +176,9 @@ def _view(command: _Command) -> tuple[list[str], str] | None:
 
 def _split(arguments: list[str], valued: tuple[str, ...]) -> tuple[list[str], list[str]]:
     """The options, each joined to its value, and the operands."""
-    options, operands, rest = [], [], iter(arguments)
+    options: list[str] = []
+    operands: list[str] = []
+    rest = iter(arguments)
     for word in rest:
         if word in valued:
             options.append(word + next(rest, ""))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 import numpy as np
@@ -22,6 +23,9 @@ Size = NDArray[np.float64]
 
 _TEXT_ONLY = TokenModel(per_request=0, per_message=0)
 
+# A long log overflows the tokenizer's own memory. Clear this when a log is done.
+tokens_in = cache(count_tokens)
+
 
 def size(text: float = 0, messages: int = 0, calls: int = 0, counted: float = 0) -> Size:
     return np.array([text, messages, calls, counted], dtype=float)
@@ -30,7 +34,7 @@ def size(text: float = 0, messages: int = 0, calls: int = 0, counted: float = 0)
 def written_tokens(reply: Reply) -> int:
     """What the model wrote, but for its reasoning."""
     calls = (text for call in reply.calls for text in (call.name, call.argument_text))
-    return sum(map(count_tokens, (reply.text, *calls)))
+    return sum(map(tokens_in, (reply.text, *calls)))
 
 
 def opening_size(transcript: Transcript) -> Size:
@@ -46,8 +50,8 @@ def opening_size(transcript: Transcript) -> Size:
 
 def event_size(event: Event) -> Size:
     if not isinstance(event, Reply):
-        return size(count_tokens(event.text), messages=1)
-    results = sum(count_tokens(call.result) for call in event.calls)
+        return size(tokens_in(event.text), messages=1)
+    results = sum(tokens_in(call.result) for call in event.calls)
     return size(written_tokens(event) + results, 1 + len(event.calls), len(event.calls))
 
 

@@ -4,9 +4,9 @@ import re
 from collections import defaultdict
 from typing import Any
 
+from outlast.logs.sizes import tokens_in
 from outlast.logs.transcript import ToolCall
 from outlast.wire.messages import compact_json
-from outlast.wire.tokenizers import count_tokens
 
 _SIMPLE_KEY = re.compile(r"[A-Za-z_$-][\w.$-]{0,99}")
 _SIMPLE_DEPTH = 20
@@ -36,24 +36,24 @@ class Redacted(Verbatim):
         self._numbers: defaultdict[str, dict[str, int]] = defaultdict(dict)
 
     def text(self, text: str) -> Any:
-        return self._generated(text, count_tokens(text)) if text else ""
+        return self._generated(text, tokens_in(text)) if text else ""
 
     def name(self, kind: str, name: str) -> str:
         return f"{kind}{self._number(kind, name)}"
 
     def arguments(self, call: ToolCall) -> Any:
-        size = count_tokens(call.argument_text) + self._shortening(call.name)
+        size = tokens_in(call.argument_text) + self._shortening(call.name)
         return self._generated(f"{call.name} {call.argument_text}", size)
 
     def tool(self, definition: dict[str, Any]) -> dict[str, Any]:
         bare = {"name": definition["name"]}
-        size = count_tokens(compact_json(definition)) - count_tokens(compact_json(bare))
+        size = tokens_in(compact_json(definition)) - tokens_in(compact_json(bare))
         size += self._shortening(definition["name"])
         described = {"description": {"tokens": size}} if size > 0 else {}
         return {"name": self.name("tool", definition["name"]), **described}
 
     def _shortening(self, tool: str) -> int:
-        return count_tokens(tool) - count_tokens(self.name("tool", tool))
+        return tokens_in(tool) - tokens_in(self.name("tool", tool))
 
     def _generated(self, text: str, size: int) -> dict[str, int]:
         return {"tokens": max(0, size), "seed": self._number("text", text)}

@@ -14,8 +14,9 @@ _UNSAFE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff\ufffe\uffff]"
 )
 _PLAIN = re.compile(r"(?:[A-Za-z_/]|\d+(?=-\d+$|\.?\d*s$))(?:[\w./-]| (?=[\w./]))*", re.ASCII)
-_KEYWORDS = {"true", "false", "yes", "no", "on", "off", "null", "y", "n"}
+_KEYWORDS = {"true", "false", "yes", "no", "on", "off", "null"}
 _WIDTH = 100
+_GUARD = "\\"
 
 
 def to_yaml(data: dict[str, Any]) -> str:
@@ -42,12 +43,18 @@ def _entry(head: str, value: Any, indent: str) -> Iterator[str]:
     elif isinstance(value, dict | list):
         yield head
         yield from _entries(value, indent)
-    elif isinstance(value, str) and "\n" in value.strip() and not _UNSAFE.search(value):
+    elif not isinstance(value, str) or "\n" not in value.strip():
+        yield f"{head} {_scalar(value)}"
+    elif _UNSAFE.search(value):
+        # In double quotes, a backslash joins two lines, and guards a space that starts one.
+        lines = (_escaped(line)[1:-1] for line in value.splitlines(keepends=True))
+        yield f'{head} "\\'
+        yield from (f"{indent}{_GUARD * line.startswith(' ')}{line}\\" for line in lines)
+        yield f'{indent}"'
+    else:
         ending = "+" if value.endswith("\n\n") else "" if value.endswith("\n") else "-"
         yield f"{head} |{'2' if value[0].isspace() else ''}{ending}"
         yield from (line and indent + line for line in value.removesuffix("\n").split("\n"))
-    else:
-        yield f"{head} {_scalar(value)}"
 
 
 def _flow(value: Any) -> str | None:
@@ -71,5 +78,9 @@ def _scalar(value: Any) -> str:
         return value
     if '"' in value and value.isprintable():
         return "'" + value.replace("'", "''") + "'"
-    quoted = json.dumps(value, ensure_ascii=False)
+    return _escaped(value)
+
+
+def _escaped(text: str) -> str:
+    quoted = json.dumps(text, ensure_ascii=False)
     return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", quoted)

@@ -80,19 +80,20 @@ def _contexts(records: list[Record]) -> list[list[Record]]:
 
 
 def _live(lines: list[Record]) -> set[int]:
-    """The positions of the lines that lead to the last message."""
+    """The positions of the lines that lead to the last response."""
     positions: dict[str, int] = {}
     parents: list[int | None] = []
     previous, leaf, kept_tail = None, None, ""
     for at, line in enumerate(lines):
         parent = positions.get(word(line.get("parentUuid") or line.get("logicalParentUuid")))
-        restarts = line.get("parentUuid", "") is None and line.get("type") == "user"
+        is_prompt = line.get("type") == "user" and not line.get("isCompactSummary")
+        restarts = is_prompt and line.get("parentUuid", "") is None
         parents.append(previous if parent is None and not restarts else parent)
         if uuid := word(line.get("uuid")):
             positions[uuid] = at
         if uuid or line.get("type") in _SPOKEN:
             previous = at
-        if line.get("type") in _SPOKEN:
+        if _is_response(line):
             leaf = at
         if line.get("subtype") == "compact_boundary":
             kept_tail = word(_preserved(line).get("tailUuid"))

@@ -39,12 +39,14 @@ def read(records: list[Record], path: Path) -> Log:
     log.main.definitions = tool_definitions(document.get("tools"))
     log.main.directory = word(record(document, "info", "config", "environment").get("cwd"))
     log.main.instruct(text(document.get("system")))
-    all_observations = is_mini_swe_agent(records)
-    for message in _messages(records):
+    messages = _messages(records)
+    # In mini-swe-agent's text mode, whatever follows a reply answers its command.
+    text_mode = is_mini_swe_agent(records) and not any(m.get("tool_calls") for m in messages)
+    for message in messages:
         if message.get("is_demo"):
             log.main.user(text(message.get("content")))
         else:
-            add_message(log, log.main, message, all_observations)
+            add_message(log, log.main, message, text_mode)
     for reply in log.replies:
         reply.model = reply.model or word(document.get("model"))
     made = count(record(document, "info", "model_stats").get("api_calls")) or 0
@@ -59,9 +61,7 @@ def _messages(records: list[Record]) -> list[Record]:
     return records
 
 
-def add_message(
-    log: Log, transcript: Transcript, message: Record, all_observations: bool = False
-) -> None:
+def add_message(log: Log, transcript: Transcript, message: Record, text_mode: bool = False) -> None:
     role, content = word(message.get("role")), message.get("content")
     failed = record(message, "extra").get("returncode") not in (None, 0, "0")
     if role == "assistant" or message.get("object") == "response":
@@ -77,7 +77,7 @@ def add_message(
     elif role == "user":
         said = answer_blocks(transcript, content)
         marked = message.get("message_type") == "observation" or said.startswith(_OBSERVATIONS)
-        if (all_observations or marked) and not record(message, "extra").get("interrupt_type"):
+        if (text_mode or marked) and not record(message, "extra").get("interrupt_type"):
             observe(transcript, said, failed)
         elif record(message, "extra").get("interrupt_type") == "FormatError":
             transcript.inject(said)

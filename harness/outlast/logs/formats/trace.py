@@ -8,6 +8,8 @@ from pathlib import Path
 from outlast.diagnosis.conversations import read_conversations
 from outlast.diagnosis.traces.apis import is_request
 from outlast.diagnosis.traces.exchange import Exchange
+from outlast.endpoints.usage import at
+from outlast.errors import InputError
 from outlast.logs.fields import Record, word
 from outlast.logs.formats.blocks import tool_definitions
 from outlast.logs.formats.messages import add_message, add_to_reply
@@ -17,16 +19,21 @@ from outlast.wire.messages import Message
 
 def matches(records: list[Record]) -> bool:
     # A single body that holds `messages` is a whole conversation, and is read as one.
-    bare = len(records) > 1 or "messages" not in records[0]
-    return any(
-        (bare and is_request(line)) or ("request" in line and "type" not in line) or "body" in line
-        for line in records
-    )
+    bare = records if len(records) > 1 or "messages" not in records[0] else []
+    wrapped = [at(line, place) for line in records for place in ("request", "request.body", "body")]
+    quoted = (isinstance(body, str) and body.startswith("{") for body in wrapped)
+    return any(map(is_request, [*bare, *wrapped])) or any(quoted)
 
 
 def read(records: list[Record], path: Path) -> Log:
     log, conversations = Log(), defaultdict(list)
     numbered = read_conversations(path)
+    endings = [e.request.messages[-1:] for _, e in numbered]
+    if len(endings) > 1 and all(last and _is_reply(last[0]) for last in endings):
+        raise InputError(
+            f"{path}: each record here is a whole conversation. Save each to a file of its own, "
+            "and run their folder."
+        )
     trials = list(dict.fromkeys(e.call[0] if e.call else None for _, e in numbered))
     if len(trials) > 1:
         log.warnings.append(f"this run holds {len(trials)} trials. Only the first is imported.")
@@ -69,8 +76,8 @@ def _transcript(log: Log, exchanges: list[Exchange]) -> Transcript:
             transcript.events.append(Summary(paragraphs(*(event.text for event in held.events))))
         elif following and following.link and following.link.broken:
             log.warnings.append(
-                "the agent changed what it had sent, as `outlast explain` shows. The scenario holds "
-                "each message as it was first sent, so `prefix` is the agent without those changes."
+                "the agent changed what it had sent, as `outlast explain` shows. The scenario has "
+                "each message as first sent, so `prefix` is the agent without those changes."
             )
     return transcript
 
@@ -93,8 +100,8 @@ def _changes(
     after = following.request.messages
     if not (following.link and following.link.broken):
         return (), after[len(before) :]
-    end = next((at + 1 for at in reversed(range(len(after))) if _is_reply(after[at])), 0)
-    start = next((at + 1 for at in reversed(range(end)) if not _is_reply(after[at])), 0)
+    end = next((n + 1 for n in reversed(range(len(after))) if _is_reply(after[n])), 0)
+    start = next((n + 1 for n in reversed(range(end)) if not _is_reply(after[n])), 0)
     if len(after) < len(before):
         known = {message.key for message in before}
         if not end or any(m.role == "user" and m.key not in known for m in after[:start]):
