@@ -60,6 +60,6 @@ def _unfitted(tokens: TokenModel, tokenizer: str | None) -> TokenModel:
         return TokenModel(**{name: getattr(tokens, name)})
     if Path(tokenizer).exists():
         return TokenModel(huggingface=str(Path(tokenizer).resolve()))
-    if "/" in tokenizer or tokenizer.endswith(".json"):
-        return TokenModel(huggingface=tokenizer)
-    return TokenModel(encoding=tokenizer)
+    if tokenizer.endswith(".json"):
+        raise InputError(f"--tokenizer {tokenizer}: no such file. Check the path.")
+    return TokenModel(huggingface=tokenizer) if "/" in tokenizer else TokenModel(encoding=tokenizer)

@@ -25,15 +25,20 @@ def describe(result: Calibration) -> str:
     return "\n\n".join(parts)
 
 
-def doubts(check: Check) -> list[str]:
+def doubts(result: Calibration) -> list[str]:
     """Each gives what was seen, its likely cause, and the next step."""
-    found = []
-    if abs(check.prompt.error) > TOLERANCE:
+    check, cache, found = result.check, result.profile.get("cache", {}), []
+    if "rule" not in cache or (cache["rule"] != "none" and "block" not in cache):
+        found.append(
+            "The cache was not fully measured, so runs will fill the gaps from the generic "
+            "profile. Do not rely on their forecast of cached tokens."
+        )
+    if check and abs(check.prompt.error) > TOLERANCE:
         found.append(
             f"The profile's prompt counts were off by {check.prompt.error:+.1%} on new calls. The "
             "model's tokenizer differs from ours by more than a scale: name it with --tokenizer."
         )
-    if check.cached and abs(check.cached.error) > TOLERANCE:
+    if check and check.cached and abs(check.cached.error) > TOLERANCE:
         found.append(
             "The profile mispredicted the cached tokens of new calls. The cache misses by chance, "
             "is shared with other traffic, or follows another rule. Calibrate again to tell which."

@@ -67,7 +67,7 @@ def command(
     result = calibrate(start, progress=lambda step: note(f"Probing {step}"), **options)
     emit(describe(result))
     emit(as_yaml(result.profile, result.found), output)
-    for doubt in doubts(result.check) if result.check else ():
+    for doubt in doubts(result):
         warn(doubt)
     note(f"Saved in {output}")
     if result.stopped:

@@ -1,0 +1,65 @@
+"""What a live run records, against what the server itself says."""
+
+import json
+from itertools import takewhile
+from operator import eq
+from pathlib import Path
+from urllib.request import ProxyHandler, Request, build_opener
+
+import pytest
+
+from outlast.ledger.folder import read_trace
+
+
+def ask(url, route, body):
+    headers = {"Content-Type": "application/json"}
+    request = Request(url.removesuffix("/v1") + route, json.dumps(body).encode(), headers)
+    with build_opener(ProxyHandler({})).open(request) as response:
+        return json.load(response)
+
+
+def tokens_of(url, request):
+    prompt = ask(url, "/apply-template", request.body())["prompt"]
+    return ask(url, "/tokenize", {"content": prompt})["tokens"]
+
+
+@pytest.fixture(scope="module")
+def smoke(server, play):
+    return play("smoke", "llama-cpp", url=server)
+
+
+def test_every_arm_completes_smoke(smoke):
+    assert [trial["status"] for trial in smoke.trials.values()] == ["completed"] * 5
+
+
+def test_the_recorded_counts_are_the_servers(smoke, server):
+    """Its tokenizer gives the prompt's size, and its one slot holds the prompt before."""
+    before, generated = [], 0
+    for line, call in zip(smoke.calls(), read_trace(smoke.folder), strict=True):
+        tokens = tokens_of(server, call.request)
+        shared = sum(takewhile(bool, map(eq, before, tokens)))
+        assert line["prompt_tokens"] == len(tokens)
+        # Where the model began its reply as the script does, that much is cached too.
+        lucky = generated if shared == len(before) else 0
+        assert shared <= line["cached_tokens"] <= shared + lucky
+        before, generated = tokens, line["output_tokens"]
+
+
+def test_trials_start_cold(smoke, server):
+    """Only the template's opening, up to the salt, is left from the trial before."""
+    tool = '{"type": "function", "function": {"name": "read_file", "description": "'
+    opening = ask(server, "/tokenize", {"content": f"<|im_start|>system\n<tools>\n{tool}"})
+    most = len(opening["tokens"]) + 6  # two salts may begin with the same digits
+    for arm in smoke.trials:
+        first = smoke.calls(arm)[0]
+        assert first["cached_tokens"] <= most < first["prompt_tokens"] / 4
+
+
+def test_a_limit_above_the_window_ends_at_the_servers_own_error(small_server, play):
+    scenario = Path(__file__).parent / "unseen.yaml"
+    run = play(scenario, "llama-cpp", "--context-limit", 100_000, arms=["prefix"], url=small_server)
+    last = run.lines("usage.jsonl")[-1]
+    assert run.trials["prefix"]["status"] == last["status"] == "exhausted"
+    assert "exceeds the available context size (1536 tokens)" in last["error"]
+    assert last["prompt_tokens"] is None
+    assert run.calls()[-1]["prompt_tokens"] < 1536
