@@ -176,6 +176,14 @@ def test_nothing_comes_from_the_environment(route, monkeypatch, key):
     assert not any("ambient" in value for value in headers.values())
 
 
+def test_a_broken_proxy_setting_is_bad_input(monkeypatch):
+    monkeypatch.setenv("all_proxy", "gopher://me:hush@proxy.test")
+    monkeypatch.setenv("no_proxy", "")
+    with pytest.raises(InputError, match="ALL_PROXY") as raised:
+        endpoint_for()
+    assert "hush" not in str(raised.value)
+
+
 def test_a_redirect_is_not_followed(route, httpx2_mock):
     route.respond(307, headers={"location": "http://elsewhere.test/"})
     answer = send(endpoint_for(key=KEY))

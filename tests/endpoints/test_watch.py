@@ -72,7 +72,15 @@ def test_a_first_prompt_cut_to_a_fraction_is_truncation_and_keeps_its_usage():
 
 def test_truncation_is_caught_under_an_arm_that_edits():
     prompts = [[*messages, user(50, "reminder")] for messages in growing(12)]
-    assert first_alarm(prompts, lambda local: min(local, 2100)) == 6
+    assert first_alarm(prompts, lambda local: min(local, 2100)) == 5
+
+
+@pytest.mark.parametrize(("passing", "caught"), [(50, 5), (2000, 10)])
+def test_so_is_a_count_that_wavers_below_the_window(passing, caught):
+    # The window is full from turn 5. Much that comes and goes hides that until 40% is missing.
+    prompts = [[*messages, user(passing, len(messages) + 99)] for messages in growing(20)]
+    window = 4 * 504 + passing + 100
+    assert first_alarm(prompts, lambda local: min(local, window - local % 53)) == caught
 
 
 @pytest.mark.parametrize("seed", range(12))

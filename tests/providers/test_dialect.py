@@ -1,6 +1,8 @@
 import gc
 import weakref
 
+import pytest
+
 from outlast.providers.dialect import Dialect, with_marker
 from outlast.providers.profile import Provider
 from outlast.wire.difference import first_difference
@@ -64,6 +66,25 @@ def test_markers_ask_for_the_one_hour_cache():
 def test_an_arms_own_markers_are_left_alone():
     own = (HISTORY[0], with_marker(HISTORY[1]), *HISTORY[2:])
     assert request(own, quirks={"cache_control": True}).messages == own
+
+
+@pytest.mark.parametrize(
+    ("markers", "written", "options"),
+    [
+        ("none", {}, None),
+        (
+            "prompt_cache_breakpoint",
+            {"prompt_cache_breakpoint": {"mode": "explicit"}},
+            {"mode": "explicit"},
+        ),
+    ],
+)
+def test_an_arms_markers_are_written_as_the_provider_takes_them(markers, written, options):
+    sent = request(tuple(map(with_marker, HISTORY[1:3])), quirks={"markers": markers})
+    assert sent.messages[0].body["content"] == [{"type": "text", "text": "Go", **written}]
+    assert sent.messages[1] is HISTORY[2]
+    assert sent.params.get("prompt_cache_options") == options
+    assert request(quirks={"markers": markers}) == request()
 
 
 def test_dropped_messages_are_not_held():

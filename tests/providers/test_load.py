@@ -26,8 +26,9 @@ def rates(provider):
     return prices and (prices.input, prices.cached, prices.cache_write, prices.output)
 
 
-def test_an_empty_profile_has_generics_cache_but_not_its_prices(write):
-    provider = load_provider(write("mine.yaml", ""))
+@pytest.mark.parametrize("text", ["", "name: ''\ncache:\nprices:\nheaders:"])
+def test_an_empty_profile_has_generics_cache_but_not_its_prices(write, text):
+    provider = load_provider(write("mine.yaml", text))
     assert (provider.name, provider.prices, provider.cache) == ("mine", None, load_provider().cache)
 
 
@@ -172,6 +173,9 @@ def test_going_live_needs_an_address():
         ("base_url: https://a:hush@b.test", "holds a credential"),
         ("headers: {X-Key: hushé}", "ASCII"),
         ("headers: {X Key: hush}", "header's name"),
+        ("headers: {Content-Length: 3}", "set for each request"),
+        ("headers: {X-Key: '${KEY}'}", "not expanded"),
+        ("cahce:", "Did you mean 'cache'"),
         ("body: {max_tokens: 5}", "`max_tokens` cannot be set"),
         ("- a", "key: value"),
         ("model: m\nprice_provider: opnai", "Did you mean 'openai'"),

@@ -1,6 +1,7 @@
 """A real OpenAI-compatible endpoint: attempts, retries, and replay of what they recorded."""
 
 import random
+import re
 import threading
 import time
 from dataclasses import dataclass, replace
@@ -25,6 +26,7 @@ from outlast.terminal import note
 
 LONGEST_WAIT = 300
 """Seconds. A provider that asks for a longer pause ends the trial."""
+_LONGEST_TIMEOUT = 1_000_000  # sockets overflow not far beyond
 _SHORTEST_PAUSE, _LONG_PAUSE = 0.25, 3
 _BACK_OFF = tenacity.wait_random_exponential(multiplier=1, min=_SHORTEST_PAUSE, max=60)
 # A gateway that gave up says nothing of the model behind it, which may have run.
@@ -74,7 +76,14 @@ class LiveEndpoint:
             headers[provider.quirks.session_header] = session_id(salt)
         if key:
             headers["Authorization"] = f"Bearer {key}"
-        self._client = Client(provider.base_url, headers, timeout)
+        try:
+            self._client = Client(provider.base_url, headers, min(timeout, _LONGEST_TIMEOUT))
+        except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
+            # Its words are left out: they may quote a proxy's password.
+            raise InputError(
+                f"cannot set up a connection ({type(error).__name__}). Check --base-url, and the "
+                "variables SSL_CERT_FILE, HTTPS_PROXY, ALL_PROXY and NO_PROXY."
+            ) from None
         self._reached = False
 
     def send(self, call: Call) -> Answer:
@@ -145,7 +154,7 @@ class LiveEndpoint:
             return None
         if not exchange.reached:
             words = f"cannot reach {origin(self._base_url)}: {exchange.broken}"
-            if "SSL" in words:
+            if re.search("CERTIFICATE_VERIFY|WRONG_VERSION|RECORD_LAYER", words):
                 step = "Check http or https in --base-url; for a private CA, set SSL_CERT_FILE."
                 return Failure("fatal", words, step)
             return Failure("retry", words, "Check --base-url, and that the server is running.")
@@ -174,11 +183,7 @@ class LiveEndpoint:
         step = exchange.stopped or failure.next_step
         if exchange.attempts > 1 and made.passing:
             step = f"Gave up after {exchange.attempts} attempts. {step}"
-        if (
-            self._provider.model is None
-            and "model" in failure.words.lower()
-            and "--model" not in step
-        ):
+        if self._provider.model is None and "model" in failure.words.lower():
             step += f" No --model was given, so {DEFAULT_MODEL!r} was sent."
         error = str(replace(failure, next_step=step))
         # What a passing failure may have cost has been counted through `afford_again`.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from outlast.endpoints.base import Answer, Call
 from outlast.providers.profile import Provider
 from outlast.wire.counting import counter_for
-from outlast.wire.difference import first_difference
+from outlast.wire.difference import Difference, first_difference
 from outlast.wire.messages import Message, Request
 
 # A slope between two prompts that are closer than this is mostly framing.
@@ -24,6 +24,7 @@ _LEAST_PROMPT = 256
 # A chat template's opening, and ours up to the salt, may fairly be cached from the start.
 _TEMPLATE_TOKENS = 128
 _CONVERSATIONS_HELD = 256
+_OTHER_FRAMING = (Difference("params"), Difference("tools"))
 
 
 class _Count(NamedTuple):
@@ -46,6 +47,8 @@ class Watch:
         self._previous: dict[str, _Seen] = {}
         self._anchors: tuple[_Count, _Count, _Count] | None = None
         """The smallest, the largest and the latest prompt."""
+        self._best_ratio = 0.0
+        """The most of our count, up to all, that the endpoint has reported for a real prompt."""
         self._first_with_tools: _Seen | None = None
         self._answers = self._uncounted = self._outwaited = self._warm = 0
         self._reports_cached = False
@@ -147,6 +150,8 @@ class Watch:
         count = seen.count
         smallest, largest, _ = self._anchors or (count, count, count)
         self._anchors = min(smallest, count), max(largest, count), count
+        if count.local >= _LEAST_PROMPT:
+            self._best_ratio = max(self._best_ratio, min(1, count.reported / count.local))
         if seen.request.tools and self._first_with_tools is None:
             self._first_with_tools = seen
 
@@ -161,32 +166,35 @@ class Watch:
 
     def _truncation(self, before: _Seen | None, now: _Seen) -> str | None:
         local, reported = now.count
-        scale = min(1, self._slope(), self.expected_prompt(local) / max(1, local))
-        if before is not None and self._stopped_growing(before, now, scale):
+        if before is not None and self._stopped_growing(before, now):
             return (
                 f"counted {reported:,} tokens after {before.count.reported:,}, while the prompt "
                 f"grew by about {local - before.count.local:,}"
             )
-        share = _LEAST_SHARE * (scale if self._anchors else _LEAST_SHARE)
+        share = _LEAST_SHARE * (self._best_ratio or _LEAST_SHARE)
         short = local >= _LEAST_PROMPT and reported < share * local
         if short and reported < share * self._plain(now.request.messages):
             return f"counted {reported:,} tokens of a prompt of about {local:,}"
         return None
 
-    def _stopped_growing(self, before: _Seen, now: _Seen, scale: float) -> bool:
+    def _stopped_growing(self, before: _Seen, now: _Seen) -> bool:
         ours, theirs = (new - old for new, old in zip(now.count, before.count, strict=True))
-        # A count that lands on a round number has probably met the window, so less proves it.
-        at_window = now.count.reported % 1024 in (0, 1023) or now.count.reported % 1000 == 0
-        share = 0.9 * self._slope() if at_window else _LEAST_SHARE * scale
+        # A count that lands on a power of two has probably met the window, so less proves it.
+        at_window = now.count.reported >= 2048 and now.count.reported.bit_count() == 1
+        share = (0.85 if at_window else _LEAST_SHARE) * min(1, self._slope(), self._best_ratio or 1)
         if theirs >= share * ours or ours < _LEAST_GROWTH:
             return False
-        grown = self._plain(now.request.messages) - self._plain(before.request.messages)
-        if first_difference(before.request, now.request) is not None:
-            # What an arm removed may have weighed more there than what it added.
-            return theirs == 0 and grown >= _LEAST_GROWTH
-        # Templates drop earlier reasoning as a conversation goes on.
-        thoughts = sum(self._counter.text(message.reasoning) for message in before.request.messages)
-        return grown >= _LEAST_GROWTH and theirs < share * grown - thoughts * _SLOPES[1]
+        earlier, later = before.request, now.request
+        grown = self._plain(later.messages) - self._plain(earlier.messages)
+        if grown < _LEAST_GROWTH or first_difference(earlier, later) in _OTHER_FRAMING:
+            return False
+        # What an arm removed may have weighed more there than here, and templates drop earlier
+        # reasoning as a conversation goes on.
+        kept = {message.key for message in later.messages}
+        gone = sum(self._counter.message(m).size for m in earlier.messages if m.key not in kept)
+        thoughts = sum(self._counter.text(message.reasoning) for message in earlier.messages)
+        doubt = (gone + 2 * thoughts) * max(1, self._slope())
+        return theirs < share * grown - doubt or (theirs == 0 and not thoughts)
 
     def _plain(self, messages: tuple[Message, ...]) -> float:
         """The tokens that any template must show: text, but not tool calls or reasoning."""

@@ -1,15 +1,17 @@
 """A conversation put into the words that one provider expects."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 from outlast.providers.profile import Provider
 from outlast.providers.secrets import hide_secrets
-from outlast.wire.messages import Message, Request, Tools, digest, json_bytes
+from outlast.wire.messages import MARKERS, Interned, Message, Request, Tools, digest, json_bytes
+
+T = TypeVar("T", bound=Interned)
 
 DEFAULT_MODEL = "default"
+_MARKER = {"cache_control": {"type": "ephemeral"}}
 
 
 class Dialect:
@@ -24,27 +26,49 @@ class Dialect:
             self._params[field] = session_id(salt)
         # Requests are recorded, so the live endpoint puts the secrets back only as it sends.
         self._params |= hide_secrets(provider.body)
-        self._completed = _once_each(self._with_fields)
-        self._marked = _once_each(partial(with_marker, hourly=provider.cache.hourly))
+        self._marker = _marker_of(provider)
+        self._rewrites = (
+            self._marker != _MARKER or quirks.assistant_fields or quirks.tool_call_fields
+        )
+        self._marked = _once_each(with_marker)
+        self._message = _once_each(self._rewrite_message)
+        self._tools = _once_each(self._rewrite_tools)
 
     def request(self, messages: tuple[Message, ...], tools: Tools | None, limit: int) -> Request:
         quirks = self._quirks
-        if quirks.assistant_fields or quirks.tool_call_fields:
-            messages = tuple([self._completed(m) if m.role == "assistant" else m for m in messages])
-        request = Request(messages, tools, {**self._params, quirks.output_limit: limit})
-        if not quirks.cache_control or _has_markers(request):
-            return request
-        marked = list(messages)
-        for index in {request.system_length - 1, len(messages) - 1} - {-1}:
-            marked[index] = self._marked(marked[index])
-        return Request(tuple(marked), tools, request.params)
+        params = {**self._params, quirks.output_limit: limit}
+        if quirks.cache_control and not _has_markers(messages, tools):
+            ends = (Request(messages).system_length - 1, len(messages) - 1)
+            messages = tuple([self._marked(m) if i in ends else m for i, m in enumerate(messages)])
+        if self._rewrites:
+            messages, tools = tuple(map(self._message, messages)), tools and self._tools(tools)
+        if quirks.markers == "prompt_cache_breakpoint" and _has_markers(messages, tools):
+            # Or OpenAI would add a breakpoint of its own, and bill for writing it.
+            params.setdefault("prompt_cache_options", {"mode": "explicit"})
+        return Request(messages, tools, params)
 
-    def _with_fields(self, reply: Message) -> Message:
-        body = _with_defaults(reply.body, self._quirks.assistant_fields)
-        if reply.calls:
+    def _rewrite_message(self, message: Message) -> Message:
+        body = dict(self._respelt(message.body))
+        if isinstance(body.get("content"), list):
+            body["content"] = [self._respelt(part, is_part=True) for part in body["content"]]
+        if message.role == "assistant":
+            body = _with_defaults(body, self._quirks.assistant_fields)
+        if message.calls:
             fields = self._quirks.tool_call_fields
-            body["tool_calls"] = [_with_defaults(call, fields) for call in body["tool_calls"]]
+            body["tool_calls"] = [
+                _with_defaults(self._respelt(c), fields) for c in body["tool_calls"]
+            ]
         return Message.of(body)
+
+    def _rewrite_tools(self, tools: Tools) -> Tools:
+        return Tools.of([self._respelt(tool) for tool in tools.body])
+
+    def _respelt(self, holder: Any, *, is_part: bool = False) -> Any:
+        """With its marker as this provider writes them. OpenAI takes them on content parts only."""
+        if not isinstance(holder, dict) or not any(holder.get(name) for name in MARKERS):
+            return holder
+        bare = {name: value for name, value in holder.items() if name not in MARKERS}
+        return bare | self._marker if is_part or "cache_control" in self._marker else bare
 
 
 def session_id(salt: str) -> str:
@@ -52,39 +76,48 @@ def session_id(salt: str) -> str:
     return f"outlast-{digest(json_bytes(salt))}"
 
 
-def with_marker(message: Message, *, hourly: bool = False) -> Message:
+def with_marker(message: Message) -> Message:
     """The message with a cache marker on its last content part."""
-    marker = {"cache_control": {"type": "ephemeral", **({"ttl": "1h"} if hourly else {})}}
     content = message.body.get("content")
     if not content:
-        return Message.of({**message.body, **marker})
+        return Message.of({**message.body, **_MARKER})
     *earlier, last = content if isinstance(content, list) else [content]
     part = last if isinstance(last, dict) else {"type": "text", "text": last}
-    return Message.of({**message.body, "content": [*earlier, {**part, **marker}]})
+    return Message.of({**message.body, "content": [*earlier, {**part, **_MARKER}]})
+
+
+def _marker_of(provider: Provider) -> dict[str, dict[str, str]]:
+    if provider.quirks.markers == "none":
+        return {}
+    if provider.quirks.markers == "prompt_cache_breakpoint":
+        return {"prompt_cache_breakpoint": {"mode": "explicit"}}
+    return (
+        {"cache_control": {"type": "ephemeral", "ttl": "1h"}} if provider.cache.hourly else _MARKER
+    )
 
 
 def _with_defaults(body: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
     return body | {name: value for name, value in defaults.items() if body.get(name) is None}
 
 
-def _has_markers(request: Request) -> bool:
-    return bool(request.tools and request.tools.marked) or any(
+def _has_markers(messages: tuple[Message, ...], tools: Tools | None) -> bool:
+    return bool(tools and tools.marked) or any(
         message.marked or (len(message.parts) > 1 and any(mark for _, mark in message.parts))
-        for message in request.messages
+        for message in messages
     )
 
 
-def _once_each(change: Callable[[Message], Message]) -> Callable[[Message], Message]:
-    """`change`, remembered for as long as each message lives."""
-    changed: WeakKeyDictionary[Message, Message | None] = WeakKeyDictionary()
+def _once_each(change: Callable[[T], T]) -> Callable[[T], T]:
+    """`change`, remembered for as long as each value lives."""
+    changed: WeakKeyDictionary[T, T | None] = WeakKeyDictionary()
 
-    def remembered(message: Message) -> Message:
+    def remembered(value: T) -> T:
         try:
-            return changed[message] or message
+            return changed[value] or value
         except KeyError:
-            result = change(message)
+            result = change(value)
             # An entry that held its own key would never be freed.
-            changed[message] = None if result is message else result
+            changed[value] = None if result is value else result
             return result
 
     return remembered

@@ -85,6 +85,9 @@ def _read(path: Path) -> Provider:
         document.data = {}
     if isinstance(document.data, dict):
         _take_format(document)
+        for key in Provider.model_fields:
+            if document.data.get(key) in (None, ""):  # a key left empty is not given
+                document.data.pop(key, None)
         document.data.setdefault("name", path.stem)
     provider = validate(Provider, document)
     if provider.prices and not provider.price_source:

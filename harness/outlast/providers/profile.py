@@ -35,12 +35,16 @@ def variable_name(text: str) -> str:
 def _header_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9_.-]+", name):
         raise ValueError("a header's name holds only letters, digits and hyphens. Correct it")
+    if name.lower() in ("content-length", "transfer-encoding"):
+        raise ValueError("this header is set for each request. Remove it")
     return name
 
 
 def _header_value(text: str) -> str:
     if not (text.isascii() and text.strip().isprintable()):
         raise ValueError("a header's value must be one line of ASCII. Correct it")
+    if re.search(r"\$(\{\w+\}|[A-Z_]{4,})", text):
+        raise ValueError("variables are not expanded here. For a bearer key, use `api_key_env`")
     return text.strip()
 
 
@@ -107,6 +111,8 @@ class Quirks(Strict):
     """Added to each scripted tool call."""
     cache_control: bool = False
     """Mark the system prompt and the newest message, unless the arm places markers itself."""
+    markers: Literal["cache_control", "prompt_cache_breakpoint", "none"] = "cache_control"
+    """How cache markers are written. With `none`, an arm's markers are left out."""
     session_field: str | None = None
     """A body field that routes a trial's calls to one cache. It is given the trial's id."""
     session_header: HeaderName | None = None

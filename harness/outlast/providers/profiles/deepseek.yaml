@@ -13,5 +13,6 @@ cache:
   source: DeepSeek's context caching guide, read 2026-12-25
   assumed: [block, minimum, ttl]
 quirks:
+  markers: none
   # With tools, thinking mode wants this field back on every earlier reply.
   assistant_fields: {reasoning_content: ""}

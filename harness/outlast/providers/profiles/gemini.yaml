@@ -13,6 +13,7 @@ cache:
   source: Google's context caching guide and users' reports, read 2026-12-25
   assumed: [rule, block, ttl, first]
 quirks:
+  markers: none
   silent_on_miss: true
   # Gemini 3 wants a signature on each tool call, and takes this one for calls that it did not make.
   tool_call_fields:

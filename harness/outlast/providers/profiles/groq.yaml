@@ -13,5 +13,6 @@ cache:
   source: Groq's prompt caching guide, read 2026-12-25
   assumed: [block, minimum, first]
 quirks:
+  markers: none
   output_limit: max_completion_tokens
   silent_on_miss: true

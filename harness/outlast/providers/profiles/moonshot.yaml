@@ -11,6 +11,7 @@ cache:
   source: Users' captures of Kimi K3, read 2026-12-25
   assumed: [rule, block, minimum, first]
 quirks:
+  markers: none
   output_limit: max_completion_tokens
   silent_on_miss: true
   assistant_fields: {reasoning_content: ""}

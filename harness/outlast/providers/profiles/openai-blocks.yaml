@@ -12,4 +12,5 @@ cache:
   source: Measured on 723 pairs of calls in public Codex logs of 2026
   assumed: [minimum, ttl]
 quirks:
+  markers: none
   output_limit: max_completion_tokens

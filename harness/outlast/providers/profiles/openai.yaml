@@ -13,4 +13,5 @@ cache:
   source: OpenAI's prompt caching guide, read 2026-12-25
 quirks:
   output_limit: max_completion_tokens
+  markers: prompt_cache_breakpoint
   session_field: prompt_cache_key

@@ -10,4 +10,5 @@ cache:
   source: xAI's prompt caching guide, which gives no sizes or lifetime, read 2026-12-25
   assumed: [block, minimum, ttl, first]
 quirks:
+  markers: none
   session_header: x-grok-conv-id

@@ -9,3 +9,5 @@ cache:
   block: 64
   source: Not published as of 2026-12-25
   assumed: [rule, block, minimum, ttl, first]
+quirks:
+  markers: none
