@@ -1,13 +1,13 @@
 """Sorting interleaved requests into conversations, by their content alone."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, islice
 from pathlib import Path
 
 from outlast.diagnosis.kinship import Outline, kinship
-from outlast.diagnosis.likeness import gist, remembered
+from outlast.diagnosis.likeness import call_ids, gist, remembered, without_notes
 from outlast.diagnosis.traces.exchange import Exchange, Link
 from outlast.diagnosis.traces.read import read_exchanges
 from outlast.wire.difference import first_difference
@@ -44,7 +44,7 @@ class _Head:
     places: Sequence[int | None]
     outline: Outline
     fingerprint: int
-    marks: set[int]
+    marks: set[Hashable]
     broke: "_Head | None" = None
     """The head that this one broke with. It stays open in case this is only a side request."""
     continued: bool = False
@@ -57,7 +57,7 @@ class Conversations:
     _sent: dict[int, int] = field(default_factory=dict)
     """The newest request with each fingerprint."""
     _heads: dict[int, list[_Head]] = field(default_factory=dict)
-    _holders: dict[int, dict[_Head, None]] = field(default_factory=dict)
+    _holders: dict[Hashable, dict[_Head, None]] = field(default_factory=dict)
     _appended_to: set[int] = field(default_factory=set)
     """The requests that content shows to have been extended."""
 
@@ -191,17 +191,18 @@ def _flat(setting: tuple[str, object]) -> str:
     return f"{name}={sorted(map(_flat, value.items())) if isinstance(value, dict) else value}"
 
 
-def _marks(outline: Outline) -> set[int]:
-    """What to look it up by: its messages, and the edges of those that open it."""
-    messages = outline.request.messages
+def _marks(outline: Outline) -> set[Hashable]:
+    """What to look it up by: its messages, their call ids, and the edges of those that open it."""
+    messages = (*outline.request.messages, *outline.reply)
     opening = outline.history[: outline.turns[0] if outline.turns else None]
-    return {*map(gist, messages), *map(gist, outline.reply)}.union(*map(_edges, opening))
+    marks: set[Hashable] = set(map(gist, messages))
+    return marks.union(*map(call_ids, messages), *map(_edges, opening))
 
 
 @remembered
 def _edges(message: Message) -> tuple[int, ...]:
     """An edit seldom reaches both the start of a message and its end."""
-    text = message.text.strip()
+    text = without_notes(message.text).strip()
     lines = [part.strip() for part, _ in message.parts] + text.split("\n")
     pieces = (text[:_EDGE_CHARACTERS], text[-_EDGE_CHARACTERS:], *lines[:8], *lines[-4:])
     return tuple(map(hash, filter(None, pieces)))

@@ -64,10 +64,9 @@ class Judge:
             missed = call.miss()
             if exchange.link.broken is not None:
                 broke = call.break_with(exchange.link.broken, exchange.link.places, missed)
-        if outcome.usage.prompt_tokens is not None:
-            left = Warm(call.size, exchange.time)
-        else:
-            left = Warm(call.expected, call.warm.time)  # it may never have been answered
+        # A call with no usage may never have been answered.
+        held = call.size if outcome.usage.prompt_tokens else call.expected
+        left = Warm(held, call.warm.time if outcome.failed else exchange.time)
         return Verdict(call.size, call.cached, left, broke, missed)
 
 

@@ -68,10 +68,11 @@ def new_turn(earlier: Outline, later: Outline) -> int:
     said = [message for message in history[start:] if message.role == "assistant"]
     if any(later.gists[gist(message)] > earlier.gists[gist(message)] for message in said):
         return start
-    # The same call again is new if it has a new id and follows what the earlier request ended with.
-    fresh = all(message.key != old.key for message in said[-1:] for old in earlier.history)
-    follows = start > 0 and [gist(history[start - 1])] == [*map(gist, earlier.history[-1:])]
-    return start if fresh and follows else len(history)
+    # The same call again is new if it has a new id.
+    ids = frozenset().union(*map(call_ids, said))
+    return (
+        start if ids and all(map(ids.isdisjoint, map(call_ids, earlier.history))) else len(history)
+    )
 
 
 def kinship(earlier: Outline, later: Outline) -> float:
@@ -143,7 +144,8 @@ class _Pair:
         counted = [k for k in self.kept if against <= 0 or k.closeness != _UNDER_ANOTHER_ID]
         work = [kept for kept in counted if kept.message.role in _GENERATED]
         proof = sum(kept.closeness == 1 and bool(call_ids(kept.message)) for kept in work)
-        if sum(kept.closeness for kept in counted) + proof + self.shares_work <= against:
+        opening = 1 if self.shares_work else 0.5 * (self.shared > 0)
+        if opening + sum(kept.closeness for kept in counted) + proof <= against:
             return False
         if proof or self.replied:
             return True

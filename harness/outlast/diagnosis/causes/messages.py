@@ -49,7 +49,7 @@ def message_cause(before: Sequence[Message], after: Sequence[Message], at: int) 
     lost = list(takewhile(lambda message: gist(message) not in held, old))
     if not lost:
         return _displaced(new[0])
-    if _compacts(lost, new[0], old, held):
+    if _compacts(old, new, lost):
         return Cause.COMPACTION
     if new[0].role == "assistant" and all(m.role not in ("assistant", "tool") for m in lost):
         return _note_dropped(lost[0], new, trailing=len(lost) == len(old))
@@ -102,18 +102,19 @@ def _displaced(inserted: Message) -> Cause:
     return Cause.MEMORY if text_cause("", inserted.text) == Cause.MEMORY else Cause.EDITED
 
 
-def _compacts(
-    lost: Sequence[Message], standing: Message, old: Sequence[Message], held: set[int]
-) -> bool:
-    if lost[0].role in SYSTEM_ROLES and standing.role in SYSTEM_ROLES:
-        added = standing.text[common_prefix(lost[0].text, standing.text) :]
-        gone = any(gist(message) not in held for message in old if message.role == "assistant")
-        return gone and (speaks_of_summary(added) or is_summary(standing))
-    worked = any(message.role == "assistant" for message in lost)
-    if is_summary(standing):
-        return worked or is_summary(lost[0])
-    unlike = likeness(lost[0].text, standing.text) < SIMILAR and not standing.calls
-    return len(lost) > 1 and worked and unlike
+def _compacts(old: Sequence[Message], new: Sequence[Message], lost: Sequence[Message]) -> bool:
+    """`lost` is the start of `old`, of which nothing is left."""
+    keys = {message.key for message in new}
+    shortened = any(message.role == "assistant" and message.key not in keys for message in old)
+    if old[0].role in SYSTEM_ROLES and new[0].role in SYSTEM_ROLES:
+        added = new[0].text[
+            new[0].text.rfind("\n", 0, common_prefix(old[0].text, new[0].text)) + 1 :
+        ]
+        return shortened and (speaks_of_summary(added) or is_summary(new[0]))
+    if is_summary(new[0]):
+        return shortened or is_summary(old[0])
+    unlike = likeness(old[0].text, new[0].text) < SIMILAR and not new[0].calls
+    return unlike and len(lost) > 1 and any(message.role == "assistant" for message in lost)
 
 
 def _respelt(old: Message, new: Message) -> Cause:

@@ -1,0 +1,205 @@
+import asyncio
+import gzip
+import http.client
+import json
+import socket
+import stat
+import threading
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import pytest
+from aiohttp import web
+
+from outlast.diagnosis.explain import Analysis, explain
+from outlast.diagnosis.proxy.app import make_proxy
+from support.serving import hosting, serving
+from support.traces import REMINDER, chat, said, system, user
+
+KEY = "sk-test-4f9a8b7c6d5e"
+FIRST = chat(system(), user("Why is it short?" + REMINDER))
+SECOND = chat(system(), user("Why is it short?"), said("It rounds."), user("Fix it." + REMINDER))
+ROUTE = "/v1/chat/completions"
+
+
+@contextmanager
+def proxied(upstream, breaks=None):
+    """A connection to a proxy in front of a base URL, or of a handler."""
+    if callable(upstream):
+        app = web.Application(handler_args={"auto_decompress": False})
+        app.router.add_route("*", "/{path:.*}", upstream)
+        with hosting(app) as address, proxied(f"{address}/api/v2?v=1", breaks) as connection:
+            yield connection
+        return
+    on_break = (breaks if breaks is not None else []).append
+    with hosting(make_proxy(upstream, Path("out"), on_break=on_break)) as address:
+        host = address.removeprefix("http://")
+        with closing(http.client.HTTPConnection(host, timeout=10)) as connection:
+            yield connection
+
+
+def post(connection, body=FIRST, path=ROUTE, **headers):
+    data = body if isinstance(body, bytes) else json.dumps(body)
+    connection.request("POST", path, data, {k.replace("_", "-"): v for k, v in headers.items()})
+    return connection.getresponse()
+
+
+async def ok(request):
+    return web.json_response({"choices": [{"message": {"content": "Yes."}}]})
+
+
+async def opened_stream(request):
+    response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+    await response.prepare(request)
+    await response.write(b"data: one\n\n")
+    return response
+
+
+def test_the_first_chunk_arrives_before_the_upstream_has_finished():
+    received = threading.Event()
+
+    async def slow(request):
+        response = await opened_stream(request)
+        in_time = await asyncio.to_thread(received.wait, 5)
+        await response.write(b"data: two\n\n" if in_time else b"data: gave up\n\n")
+        return response
+
+    with proxied(slow) as connection:
+        response = post(connection)
+        assert response.readline() == b"data: one\n"
+        received.set()
+        assert response.read() == b"\ndata: two\n\n"
+
+
+def test_status_headers_and_bytes_pass_unchanged():
+    seen = {}
+    sent = gzip.compress(json.dumps(FIRST, indent=1).encode())
+    usage = {"prompt_tokens": 7, "prompt_tokens_details": {"cached_tokens": 0}}
+    answer = gzip.compress(json.dumps({"usage": usage}).encode())
+
+    async def teapot(request):
+        seen.update(path=request.raw_path, body=await request.read(), headers=dict(request.headers))
+        headers = [("Content-Encoding", "gzip"), ("Set-Cookie", "a=1"), ("Set-Cookie", "b=2")]
+        return web.Response(status=418, body=answer, headers=headers)
+
+    with proxied(teapot) as connection:
+        response = post(connection, sent, "/v1/a%2Fb?q=%20+x", Content_Encoding="gzip", X_Own="1")
+        assert (response.status, response.read()) == (418, answer)
+        assert response.headers.get_all("Set-Cookie") == ["a=1", "b=2"]
+    assert (seen["path"], seen["body"]) == ("/api/v2/a%2Fb?v=1&q=%20+x", sent)
+    names = {"Host", "Accept-Encoding", "Content-Length", "Content-Encoding", "X-Own"}
+    assert set(seen["headers"]) == names
+    assert explain("out").sizes == [7]
+
+
+def test_every_path_is_forwarded_and_only_model_calls_are_recorded():
+    async def echo(request):
+        return web.Response(status=302, text=request.path, headers={"Location": "/api/v2/else"})
+
+    with proxied(echo) as connection:
+        for path, reached in (("/v1/models", "/models"), ("/health", "/health"), ("/v10", "/v10")):
+            connection.request("GET", path)
+            assert connection.getresponse().read().decode() == f"/api/v2{reached}"
+        for body, path in ((FIRST, "/v1/messages/count_tokens"), (b"\xff", ROUTE), (FIRST, ROUTE)):
+            response = post(connection, body, path)
+            assert (response.status, bool(response.read())) == (302, True)
+    assert explain("out").requests == 1
+
+
+def test_breaks_are_reported_and_the_recording_explains_itself():
+    breaks = []
+    with serving() as upstream, proxied(upstream, breaks) as connection:
+        streamed = {"stream": True, "stream_options": {"include_usage": True}}
+        for body in (FIRST, SECOND | streamed):
+            assert post(connection, body).read()
+    found = explain("out")
+    for listed in (breaks, found.breaks):
+        assert [(b.request, b.cause, b.message) for b in listed] == [(1, "reminder-removed", 1)]
+    assert found.calls_with_usage == 2
+
+
+def test_no_credential_is_stored_and_only_the_owner_can_read():
+    async def refuse(request):
+        return web.Response(
+            status=401, text=f"Bad key {KEY}1 {KEY}2 {KEY}3", headers={"Set-Cookie": KEY}
+        )
+
+    server = {"type": "mcp", "server_label": "x", "headers": {"Authorization": f"Bearer {KEY}4"}}
+    body = {**FIRST, "api_key": f"{KEY}5", "tools": [*FIRST["tools"], server]}
+    with proxied(refuse) as connection:
+        headers = {"Authorization": f"Bearer {KEY}1", "X_Api_Key": f"{KEY}2", "X_Other": KEY}
+        assert KEY in post(connection, body, f"{ROUTE}?key={KEY}3", **headers).read().decode()
+    files = list(Path("out").iterdir())
+    assert [path.name for path in files if KEY in path.read_text()] == []
+    assert "Why is it short?" in Path("out/requests.jsonl").read_text()
+    assert {stat.S_IMODE(path.stat().st_mode) for path in files} == {0o600}
+    assert stat.S_IMODE(Path("out").stat().st_mode) == 0o700
+
+
+def test_an_upstream_that_hangs_up_is_passed_on_as_that():
+    async def cut(request):
+        if "whole" in request.query:
+            return await ok(request)
+        response = await opened_stream(request)
+        request.transport.close()
+        return response
+
+    with proxied(cut) as connection:
+        with pytest.raises(http.client.IncompleteRead):
+            post(connection).read()
+        connection.close()
+        assert post(connection, path=f"{ROUTE}?whole").status == 200
+    assert explain("out").requests == 2
+
+
+def test_a_client_that_hangs_up_frees_the_upstream():
+    freed = threading.Event()
+
+    async def endless(request):
+        if "whole" in request.query:
+            return await ok(request)
+        try:
+            await opened_stream(request)
+            await asyncio.sleep(20)
+        finally:
+            freed.set()
+
+    with proxied(endless) as connection:
+        with closing(post(connection)) as response:
+            response.readline()
+        connection.close()
+        assert freed.wait(5)
+        assert post(connection, path=f"{ROUTE}?whole").status == 200
+
+
+def test_an_upstream_that_is_down_gives_502():
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        with proxied(f"http://127.0.0.1:{unused.getsockname()[1]}/v1") as connection:
+            response = post(connection)
+            assert (response.status, b"no answer from" in response.read()) == (502, True)
+
+
+def test_a_fault_in_the_analysis_harms_neither_request_nor_recording(monkeypatch, capsys):
+    with monkeypatch.context() as patch:
+        patch.setattr(Analysis, "add", lambda *_: 1 / 0)
+        with proxied(ok) as connection:
+            for body in (FIRST, {"messages": [7]}, SECOND):
+                assert b"Yes." in post(connection, body).read()
+    assert "the analysis failed" in capsys.readouterr().err
+    assert len(explain("out").breaks) == 1
+
+
+@pytest.mark.parametrize(
+    ("flags", "complaint"),
+    [
+        ("--upstream localhost:9/v1", "not an HTTP address"),
+        (f"--upstream http://me:{KEY}@localhost:9/v1", "holds a credential"),
+        ("--upstream http://localhost:9/v1 --port 9", "own address"),
+        ("--upstream http://localhost:9/v1 --out .", "not empty"),
+    ],
+)
+def test_a_bad_start_is_refused(cli, write, flags, complaint):
+    write("notes.txt", "mine")
+    printed = cli("record", *flags.split())
+    assert (printed.code, complaint in printed.err, KEY in printed.err) == (2, True, False)
