@@ -1,0 +1,1 @@
+"""The CI gate, and the nightly run that uses it."""

@@ -1,0 +1,137 @@
+"""The gate: whether a run is sound, no worse than its baseline, and as predicted."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from outlast.analysis.accuracy import prediction
+from outlast.analysis.steps import completed_steps
+from outlast.analysis.study import PREFIX, study
+from outlast.analysis.trend import trends
+from outlast.errors import InputError
+from outlast.gate.findings import Finding, against_baseline, against_prediction, gone_unknown
+from outlast.gate.tolerances import Tolerances
+from outlast.ledger.folder import Run, Trial
+from outlast.ledger.records import TrialKey
+from outlast.providers.profile import Provider
+from outlast.reports.figures import listed, plural
+
+
+@dataclass
+class TrialCheck:
+    key: TrialKey
+    problems: list[str] = field(default_factory=list)
+    """What is wrong with it, other than a figure."""
+    findings: list[Finding] = field(default_factory=list)
+    skipped: str | None = None
+    """Why it is neither passed nor failed."""
+
+    @property
+    def faults(self) -> list[str]:
+        return [*self.problems, *(each.fault for each in self.findings if each.fault)]
+
+    @property
+    def result(self) -> str:
+        return "failed" if self.faults else "skipped" if self.skipped else "passed"
+
+
+@dataclass(frozen=True)
+class Check:
+    run: Run
+    baseline: Run | None
+    trials: list[TrialCheck]
+    notes: list[str]
+
+    @property
+    def passed(self) -> bool:
+        results = {trial.result for trial in self.trials}
+        return "passed" in results and "failed" not in results
+
+
+def check(run: Run, baseline: Run | None, allowed: Tolerances) -> Check:
+    """With no baseline and no limit on drift, a trial has only to have run to its end."""
+    if allowed.drift is not None and not run.manifest.live:
+        raise InputError(
+            f"--max-drift: {run.path or 'this run'} was simulated, so nothing in it was measured. "
+            "Check a live run, or leave the flag out."
+        )
+    earlier = {_name(trial): trial for trial in baseline.trials} if baseline else {}
+    paired = {_name(trial): trial for trial in run.trials}
+    checks = []
+    for trial in run.trials:
+        provider = run.manifest.providers.get(trial.start.provider) or Provider()
+        checked = _check_trial(trial, earlier.get(_name(trial)), provider, allowed)
+        if baseline and _name(trial) not in earlier and not checked.findings:
+            checked.skipped = "it is not in the baseline"
+        checks.append(checked)
+    checks += [
+        TrialCheck(trial.start.key, ["it is in the baseline, but missing from this run"])
+        for name, trial in earlier.items()
+        if name not in paired
+    ]
+    return Check(run, baseline, checks, list(_notes(run, baseline)) if baseline else [])
+
+
+def unfinished(trial: Trial) -> str | None:
+    """How the trial was cut short, if it was."""
+    if trial.end is None:
+        return "was interrupted"
+    how = {"error": "ended in an error", "budget": "ran out of budget"}.get(trial.end.status)
+    return f"{how}: {trial.end.message}" if how and trial.end.message else how
+
+
+def _name(trial: Trial) -> TrialKey:
+    key = trial.start.key
+    return key._replace(arm=PREFIX[0]) if key.arm in PREFIX else key
+
+
+def _check_trial(
+    trial: Trial, baseline: Trial | None, provider: Provider, allowed: Tolerances
+) -> TrialCheck:
+    checked = TrialCheck(trial.start.key)
+    if how := unfinished(trial):
+        checked.problems.append(f"it {how}")
+        return checked
+    if baseline and (how := unfinished(baseline)):
+        checked.problems.append(f"its baseline is no measure, as that {how}")
+    elif baseline:
+        if unknown := gone_unknown(trial, baseline):
+            checked.problems.append(f"the baseline knew {listed(unknown)}, and this run does not")
+        if _summariser_failed(trial) and not _summariser_failed(baseline):
+            checked.problems.append("its summariser failed, so these are not its true figures")
+        checked.findings += against_baseline(trial, baseline, allowed)
+        if not completed_steps(baseline):
+            checked.skipped = "its baseline completed no step"
+    if not completed_steps(trial):
+        checked.skipped = "it completed no step"
+    elif allowed.drift is not None:
+        checked.findings += against_prediction(prediction(trial, provider), allowed.drift)
+    return checked
+
+
+def _summariser_failed(trial: Trial) -> bool:
+    return trial.end is not None and trial.end.summariser_failed
+
+
+def _notes(run: Run, baseline: Run) -> Iterator[str]:
+    if run.path and baseline.path and run.path.resolve() == baseline.path.resolve():
+        yield "The run is its own baseline."
+    differing: dict[str, dict[str, None]] = {}
+    for trend in trends([study(baseline), study(run)]):
+        settings = [name for night in trend.nights for name in night.differs]
+        profiles = [each.manifest.providers.get(trend.provider) for each in (baseline, run)]
+        if profiles[0] and profiles[1] and profiles[0].prices != profiles[1].prices:
+            settings.append("prices")
+        if settings:
+            where = f"{trend.scenario} on {trend.provider}"
+            differing.setdefault(listed(settings, len(settings)), {})[where] = None
+    for names, places in differing.items():
+        yield f"The settings of {listed(list(places), 3)} differ from the baseline's, in {names}."
+    sources = {_name(trial): trial.start.arm_digest for trial in baseline.trials}
+    if edited := {
+        trial.start.arm
+        for trial in run.trials
+        if sources.get(_name(trial), trial.start.arm_digest) != trial.start.arm_digest
+    }:
+        yield f"The code of {listed(sorted(edited))} has changed since the baseline."
+    if resumed := sum(any(call.resumed for call in trial.calls) for trial in run.trials):
+        yield f"{plural(resumed, 'trial')} went on after a pause, perhaps with a cold cache."

@@ -1,0 +1,154 @@
+"""A check as a table, Markdown, JSON or JUnit."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+from xml.etree import ElementTree
+
+from outlast.analysis.arithmetic import error
+from outlast.gate.check import Check, TrialCheck
+from outlast.gate.findings import Finding, fine_percent
+from outlast.ledger.folder import Run
+from outlast.ledger.records import FORMAT, TrialKey
+from outlast.reports.document import BLANK, Block, Column, Heading, Lines, Table, cells
+from outlast.reports.figures import change, dollars, plural, whole
+from outlast.reports.text import as_markdown, as_terminal
+from outlast.terminal import printable
+
+_NOTHING_CHECKED = "no trial could be checked"
+
+
+def render_check(found: Check, format: str) -> str:
+    if format == "json":
+        return json.dumps({"format": FORMAT, **check_data(found)}, indent=2)
+    if format == "junit":
+        return _as_junit(found)
+    return (as_markdown if format == "markdown" else as_terminal)(check_blocks(found))
+
+
+def check_data(found: Check) -> dict[str, Any]:
+    trials = [
+        {
+            **trial.key._asdict(),
+            "result": trial.result,
+            "reasons": _reasons(trial),
+            "figures": [asdict(finding) for finding in trial.findings],
+        }
+        for trial in found.trials
+    ]
+    return {"passed": found.passed, "trials": trials, "notes": found.notes}
+
+
+def check_blocks(found: Check) -> Iterator[Block]:
+    against = f" against {_place(found.baseline)}" if found.baseline else ""
+    yield Heading(f"Check of {_place(found.run)}{against}")
+    said = []
+    if found.trials:
+        name = namer([trial.key for trial in found.trials])
+        yield _table(found, name)
+        said = [f"{name(t.key)}: {reason}" for t in found.trials for reason in _reasons(t)]
+    yield Lines([*(line.rstrip(".") + "." for line in said), *found.notes, conclusion(found)])
+
+
+def _reasons(trial: TrialCheck) -> list[str]:
+    return trial.faults or ([f"not compared, as {trial.skipped}"] if trial.skipped else [])
+
+
+def conclusion(found: Check) -> str:
+    results = Counter(trial.result for trial in found.trials)
+    if found.passed:
+        skipped = f", and {results['skipped']:,} skipped" if results["skipped"] else ""
+        return f"Passed: {plural(results['passed'], 'trial')}{skipped}."
+    if results["failed"]:
+        return f"Failed: {results['failed']:,} of {plural(len(found.trials), 'trial')}."
+    return f"Failed: {_NOTHING_CHECKED}."
+
+
+def _place(run: Run) -> str:
+    return str(run.path or f"the run of {run.manifest.created}")
+
+
+def namer(keys: list[TrialKey]) -> Callable[[TrialKey], str]:
+    scenarios, _, providers, repeats = (len({key[at] for key in keys}) > 1 for at in range(4))
+
+    def name(key: TrialKey) -> str:
+        parts = [key.scenario] * scenarios + [key.arm] + [key.provider] * providers
+        return " / ".join(parts) + f" #{key.repeat}" * repeats
+
+    return name
+
+
+def _moved(write: Callable[[float | None], str], finding: Finding) -> str:
+    was, now = write(finding.expected), write(finding.value)
+    return now if was == now else f"{was} → {now}"
+
+
+def _drift(finding: Finding) -> str:
+    return change(error(finding.expected, finding.value))
+
+
+_COLUMNS: dict[str, tuple[str, Callable[[Finding], str]]] = {
+    "steps": ("steps", partial(_moved, whole)),
+    "cost": ("cost", partial(_moved, dollars)),
+    "uncached_tokens": ("uncached\ntokens", partial(_moved, whole)),
+    "prompt_tokens": ("prompt\ntokens", partial(_moved, whole)),
+    "cached_share": ("cached", partial(_moved, fine_percent)),
+    "breaks": ("breaks", partial(_moved, whole)),
+    "lost": ("lost", partial(_moved, whole)),
+    "forgotten": ("forgot", partial(_moved, whole)),
+    "kept": ("kept", partial(_moved, fine_percent)),
+    "prompt_drift": ("prompt\ndrift", _drift),
+    "cached_drift": ("cached\ndrift", _drift),
+}
+
+
+def _table(found: Check, name: Callable[[TrialKey], str]) -> Table:
+    def cell(figure: str, trial: TrialCheck) -> str:
+        write = _COLUMNS[figure][1]
+        return next((write(each) for each in trial.findings if each.figure == figure), BLANK)
+
+    columns: list[Column[TrialCheck]] = [
+        ("trial", lambda trial: name(trial.key)),
+        ("result", lambda trial: "FAILED" if trial.faults else trial.result),
+        *((header, partial(cell, figure)) for figure, (header, _) in _COLUMNS.items()),
+    ]
+    headers, rows = cells(columns, found.trials)
+    notes = []
+    if any("→" in cell for row in rows for cell in row[2:]):
+        notes.append("Baseline → this run. From cost on, over the steps that both completed.")
+    return Table(headers, rows, 2, notes=notes, splits=range(2, len(headers)))
+
+
+def _as_junit(found: Check) -> str:
+    suites = ElementTree.Element("testsuites")
+    suite = ElementTree.SubElement(suites, "testsuite", name="outlast check")
+
+    def add(group: str, name: str, result: str, reasons: list[str]) -> None:
+        case = ElementTree.SubElement(suite, "testcase", classname=_xml(group), name=_xml(name))
+        if result != "passed":
+            tag = "failure" if result == "failed" else "skipped"
+            detail = ElementTree.SubElement(case, tag, message=_xml("; ".join(reasons)))
+            detail.text = _xml("\n".join(reasons))
+
+    for trial in found.trials:
+        scenario, arm, provider, repeat = trial.key
+        add(f"{scenario}.{provider}", f"{arm} #{repeat}", trial.result, _reasons(trial))
+    # Readers of JUnit take a suite with no failure in it for a pass.
+    if not found.passed and suite.find("*/failure") is None:
+        add("outlast", "check", "failed", [_NOTHING_CHECKED])
+    for count, path in (("tests", "testcase"), ("failures", "*/failure"), ("skipped", "*/skipped")):
+        suite.set(count, str(len(suite.findall(path))))
+    suite.set("errors", "0")
+    if found.notes:
+        ElementTree.SubElement(suite, "system-out").text = _xml("\n".join(found.notes))
+    ElementTree.indent(suites)
+    return str(ElementTree.tostring(suites, "us-ascii", xml_declaration=True), "ascii")
+
+
+def _xml(text: str) -> str:
+    """Without the characters that XML cannot hold, even escaped."""
+    return re.sub("[\ufffe\uffff]", "\ufffd", printable(text))

@@ -1,0 +1,139 @@
+"""One night: each provider in turn, live, under one cap, and checked against its last night."""
+
+import os
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Literal
+
+from outlast.errors import CheckFailed, CutShort, InputError, OutlastError
+from outlast.gate.check import Check, check, unfinished
+from outlast.gate.nights import Nights
+from outlast.gate.tolerances import Tolerances
+from outlast.ledger.folder import Run
+from outlast.providers.address import is_loopback
+from outlast.providers.profile import Provider
+from outlast.runner.budget import Budget
+from outlast.runner.plan import Plan, make_plan
+from outlast.runner.run import execute
+from outlast.runner.settings import Settings
+from outlast.terminal import note
+
+HOSTED = (
+    "deepseek",
+    "openai",
+    "openrouter",
+    "groq",
+    "gemini",
+    "zai",
+    "moonshot",
+    "claude-openrouter",
+    "xai",
+)
+"""Every bundled provider that takes a key. The cheapest go first, so a low cap covers the most."""
+# Native tool calls, a break, and prompts above the largest cacheable minimum, which is 4,096.
+SCENARIO, TURNS = "bugfix", 2
+MAX_COST = 1.0
+NIGHTS_IN_TREND = 14
+
+
+@dataclass(frozen=True)
+class Visit:
+    """What became of one provider."""
+
+    provider: str
+    result: Literal["passed", "failed", "error", "skipped"]
+    message: str
+    check: Check | None = None
+
+
+@dataclass(frozen=True)
+class Night:
+    visits: list[Visit]
+    trend: list[Run]
+    """The latest stored nights of the providers that ran, tonight's included."""
+    budget: Budget
+
+    @property
+    def exit_code(self) -> int:
+        results = {visit.result for visit in self.visits}
+        if "error" in results:
+            return CutShort.exit_code
+        return CheckFailed.exit_code if "failed" in results or "passed" not in results else 0
+
+
+def run_night(settings: Settings, folder: Path, allowed: Tolerances) -> Night:
+    """Bad input is refused before any call. After that, no provider's failure stops the next."""
+    settings = _with_defaults(settings)
+    plans, nights = _plans(settings), Nights(folder)
+    budget = Budget(settings.max_cost, settings.token_budget)
+    visits = [_visit(name, plan, nights, budget, allowed) for name, plan in plans.items()]
+    trend: list[Run] = []
+    for run in (visit.check.run for visit in visits if visit.check):
+        earlier = list(islice(nights.like(run.manifest), NIGHTS_IN_TREND - 1))
+        trend += [*reversed(earlier), run]
+    return Night(visits, trend, budget)
+
+
+def _with_defaults(settings: Settings) -> Settings:
+    if not settings.is_live:
+        raise InputError("a night calls real endpoints, and may spend. Add --live or --base-url.")
+    if not settings.scenarios:
+        settings = replace(settings, scenarios=(SCENARIO,), turns=settings.turns or TURNS)
+    if not settings.providers:
+        settings = replace(settings, providers=("generic",) if settings.base_url else HOSTED)
+    if settings.max_cost is None and settings.token_budget is None:
+        settings = replace(settings, max_cost=MAX_COST)
+    for name in ("base_url", "api_key_env", "model", "price"):
+        if getattr(settings, name) is not None and len(set(settings.providers)) > 1:
+            raise InputError(
+                f"--{name.replace('_', '-')} suits one provider. Name one, or put it in a profile."
+            )
+    return settings
+
+
+def _plans(settings: Settings) -> dict[str, Plan]:
+    plans: dict[str, Plan] = {}
+    for source in dict.fromkeys(settings.providers):
+        own = replace(settings, providers=(source,))
+        plan = make_plan(own)
+        if _is_free(plan.trials[0].provider):
+            plan = make_plan(replace(own, price="0,0,0"))
+        if (name := plan.trials[0].start.provider) in plans:
+            raise InputError(f"--provider {source}: another is called {name!r} too. Rename one.")
+        plans[name] = plan
+    # A cap that has been reached refuses every call, so those that cost nothing go first.
+    return dict(sorted(plans.items(), key=lambda named: named[1].settings.price != "0,0,0"))
+
+
+def _is_free(provider: Provider) -> bool:
+    """On this machine, with no key and no price. Whatever it does bill still counts."""
+    local = provider.base_url is not None and is_loopback(provider.base_url)
+    return local and provider.api_key_env is None and provider.prices is None
+
+
+def _visit(name: str, plan: Plan, nights: Nights, budget: Budget, allowed: Tolerances) -> Visit:
+    if (variable := plan.trials[0].provider.api_key_env) and not _has_key(variable):
+        return Visit(name, "skipped", f"{variable} is not set")
+    if budget.refusal:
+        return Visit(name, "error", f"not started, as the night was {budget.refusal}")
+    out = nights.new_folder(plan.manifest, name)
+    note(f"Running {name} into {out}")
+    try:
+        run = execute(plan, out, budget)
+    except OutlastError as error:
+        return Visit(name, "error", str(error))
+    baseline = nights.baseline_for(plan.manifest)
+    found = check(run, baseline, allowed)
+    if cut := [trial for trial in run.trials if unfinished(trial)]:
+        return Visit(name, "error", f"{len(cut)} of {len(run.trials)} trials were cut short", found)
+    against = f"against {baseline.path.name}" if baseline and baseline.path else "its first night"
+    return Visit(name, "passed" if found.passed else "failed", against, found)
+
+
+def _has_key(variable: str) -> bool:
+    """The provider's own, or one for an arm."""
+    return any(
+        value.strip() and (name == variable or name.startswith(f"{variable}_"))
+        for name, value in os.environ.items()
+    )

@@ -1,0 +1,1 @@
+"""Searching arms and their settings on the simulator."""

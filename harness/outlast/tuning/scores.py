@@ -1,0 +1,96 @@
+"""An arm's figures over one set of seeds, and which arms are worth a look."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from outlast.analysis.arithmetic import mean, share, total
+from outlast.analysis.comparison import TIE, Ratio, cost_ratio, measure_for
+from outlast.tuning.arena import Arena
+from outlast.tuning.candidates import BASELINE, complexity
+
+MOST_TRADE_OFFS = 10
+
+
+@dataclass(frozen=True)
+class Score:
+    """Summed over scenarios and averaged over repeats, as in `outlast run`."""
+
+    arm: str
+    finished: bool
+    turns_completed: float
+    steps_completed: float
+    cost: float | None
+    breaks: float
+    lost: float
+    forgotten: float
+    kept: float | None
+    to_baseline: Ratio | None
+    to_pick: Ratio | None
+    """Both are ratios of cost, over the steps that both arms completed."""
+
+    @property
+    def forgets(self) -> bool:
+        return bool(self.lost or self.forgotten)
+
+
+def score(arena: Arena, arm: str, pick: str | None) -> Score:
+    trials = [trial.summary for trial in arena.arms[arm].values()]
+    repeats = arena.settings.repeats
+
+    def each_repeat(figure: str) -> float:
+        return float(sum(getattr(trial, figure) for trial in trials)) / repeats
+
+    return Score(
+        arm,
+        finished=all(trial.status == "completed" for trial in trials),
+        turns_completed=each_repeat("turns_completed"),
+        steps_completed=each_repeat("steps_completed"),
+        cost=share(total(trial.cost for trial in trials), repeats),
+        breaks=each_repeat("breaks"),
+        lost=each_repeat("lost"),
+        forgotten=each_repeat("forgotten"),
+        kept=mean(trial.kept for trial in trials if trial.kept is not None),
+        to_baseline=versus(arena, arm, BASELINE),
+        to_pick=versus(arena, arm, pick) if pick in arena.arms else None,
+    )
+
+
+def versus(arena: Arena, arm: str, other: str) -> Ratio | None:
+    pair = arena.arms[arm], arena.arms[other]
+    measure = measure_for(pair)
+    return cost_ratio(*pair, measure) if measure else None
+
+
+def trade_offs(arena: Arena, pick: str | None) -> list[Score]:
+    """The pick, the baseline, and the arms that no other matches on cost, endurance and loss."""
+    scores = [score(arena, arm, pick) for arm in arena.arms]
+
+    def matches(one: Score, other: Score) -> bool:
+        """Whether `one` is as good in every way, give or take a tie."""
+        if one.steps_completed < other.steps_completed * (1 - TIE):
+            return False
+        if (one.kept or 0) < (other.kept or 0) - TIE or (one.forgets and not other.forgets):
+            return False
+        ratio = versus(arena, one.arm, other.arm)
+        return ratio is None or ratio.value < 1 or ratio.close
+
+    always = [each for each in scores if each.arm in (pick, BASELINE)]
+    front: list[Score] = []
+    # The plainest come first, so that one of them stands for each group of near equals.
+    for each in sorted(scores, key=lambda each: (complexity(each.arm), _price(each), each.arm)):
+        if each.steps_completed and not any(matches(one, each) for one in (*always, *front)):
+            front = [*(other for other in front if not matches(each, other)), each]
+    shown = [*always, *_spread(sorted(front, key=_price), MOST_TRADE_OFFS - len(always))]
+    return sorted(shown, key=lambda each: (each.arm != pick, each.arm == BASELINE, _price(each)))
+
+
+def _price(each: Score) -> float:
+    ratio = each.to_pick or each.to_baseline
+    return ratio.value if ratio else 0
+
+
+def _spread(scores: Sequence[Score], most: int) -> Sequence[Score]:
+    """Evenly from the first to the last."""
+    if len(scores) <= most:
+        return scores
+    return [scores[round(at * (len(scores) - 1) / (most - 1))] for at in range(most)]

@@ -1,0 +1,146 @@
+"""Search on some seeds, pick by the verdict's rule, and confirm on others."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from outlast.analysis.comparison import Measure
+from outlast.errors import InputError
+from outlast.ledger.records import Manifest
+from outlast.runner.settings import Settings
+from outlast.runner.workloads import load_workloads
+from outlast.terminal import note
+from outlast.tuning.arena import Arena
+from outlast.tuning.candidates import BASELINE, families
+from outlast.tuning.scores import Score, score, trade_offs
+from outlast.tuning.scout import never_acting
+
+CONFIRMING_SEEDS = 5
+# How many of the best arms are each tried together with every other arm that helps.
+_ANCHORS = 2
+_LONGEST_CHAIN = 3
+
+
+@dataclass(frozen=True)
+class Confirmation:
+    settings: Settings
+    """Those with which `outlast run` gives the same figures."""
+    scores: list[Score]
+    holds: bool
+    best: str | None
+    """The search's pick if that holds, else the best here."""
+    seeds_matter: bool
+    """False if every seed gave the same sizes, so that the new ones tested little."""
+
+
+@dataclass(frozen=True)
+class Tuning:
+    manifest: Manifest
+    """Of the baseline's trials in the search."""
+    min_kept: float
+    measure: Measure | None
+    candidates: int
+    never_acted: list[str]
+    trials: int
+    failures: dict[str, str]
+    pick: str | None
+    trade_offs: list[Score]
+    confirmation: Confirmation | None
+
+    @property
+    def arm(self) -> str | None:
+        """The one to use."""
+        return self.confirmation.best if self.confirmation else None
+
+
+def tune(settings: Settings, min_kept: float = 0) -> Tuning:
+    """`settings.arms` narrows or extends the search, as `families` describes."""
+    if settings.is_live:
+        raise InputError("tuning is simulated. Confirm its pick with `outlast run --live`.")
+    if len(set(settings.providers)) > 1:
+        raise InputError(
+            "--provider: the best arm depends on the provider. Tune for one at a time."
+        )
+    arena = Arena(settings, load_workloads(settings.scenarios), min_kept)
+    baseline = arena.plan([BASELINE])
+    variants = families(settings.arms)
+    singles = list(dict.fromkeys(arm for family in variants.values() for arm in family))
+    idle = never_acting(singles, baseline)
+    note(f"Trying {len(singles) - len(idle):,} arms and settings.")
+    arena.play([BASELINE, *(arm for arm in singles if arm not in idle)])
+    if BASELINE in arena.failures:
+        raise InputError(f"{BASELINE} cannot play this: {arena.failures[BASELINE]}")
+    leaders = _leaders(arena, variants)
+    _combine(arena, leaders)
+    pick = arena.best(arena.arms)
+    confirmation, failures, trials = None, arena.failures, arena.trials
+    if pick:
+        rivals = [arm for arm in arena.arms if arm not in (pick, BASELINE)]
+        unseen = _unseen(arena, [BASELINE, pick, *filter(None, [arena.best(rivals)])])
+        confirmation = _confirmation(unseen, pick)
+        failures, trials = failures | unseen.failures, trials + unseen.trials
+    return Tuning(
+        baseline.manifest,
+        min_kept,
+        arena.verdict([BASELINE]).measure,
+        candidates=len(arena.arms) + len(arena.failures) + len(idle),
+        never_acted=sorted(idle),
+        trials=trials,
+        failures=failures,
+        pick=pick,
+        trade_offs=trade_offs(arena, pick),
+        confirmation=confirmation,
+    )
+
+
+def _leaders(arena: Arena, variants: Mapping[str, Sequence[str]]) -> list[str]:
+    """The best variant of each arm that does better than the baseline, the best of them first."""
+    left = {arena.best([BASELINE, *family]) or BASELINE for family in variants.values()}
+    ranked = []
+    while best := arena.best(left - {BASELINE}):
+        ranked.append(best)
+        left.remove(best)
+    return ranked
+
+
+def _combine(arena: Arena, leaders: Sequence[str]) -> None:
+    """Pair the best arms with the other leaders, and add to a chain for as long as it wins."""
+    # Arms that cut what arrives go before arms that edit history, which then have less to edit.
+    order = sorted(leaders, key=lambda arm: (score(arena, arm, None).breaks, arm))
+    growing = [{arm} for arm in leaders[:_ANCHORS]]
+    for _ in range(_LONGEST_CHAIN - 1):
+        grown = [parts | {arm} for parts in growing for arm in leaders if arm not in parts]
+        chains = {"+".join(arm for arm in order if arm in parts): parts for parts in grown}
+        arena.play(chains)
+        best = arena.best(arena.arms)
+        growing = [chains[best]] if best in chains else []
+
+
+def _unseen(searched: Arena, finalists: Sequence[str]) -> Arena:
+    repeats = max(CONFIRMING_SEEDS, searched.settings.repeats)
+    arms = tuple(dict.fromkeys(finalists))
+    settings = replace(
+        searched.settings, arms=arms, seed=searched.settings.seed + 1, repeats=repeats
+    )
+    note(f"Confirming on {repeats} unseen seeds.")
+    arena = Arena(settings, searched.workloads, searched.min_kept)
+    arena.play(arms)
+    return arena
+
+
+def _confirmation(unseen: Arena, pick: str) -> Confirmation:
+    verdict = unseen.verdict(unseen.arms)
+    holds = pick in verdict.cheapest
+    # A saving that is lost in the noise is no reason to leave the baseline.
+    best = unseen.best(unseen.arms)
+    holds = holds and (best != BASELINE or pick == BASELINE)
+    sizes = {
+        (case.scenario, trial.summary.prompt_tokens)
+        for case, trial in unseen.arms[BASELINE].items()
+    }
+    return Confirmation(
+        unseen.settings,
+        [score(unseen, arm, pick) for arm in sorted(unseen.arms, key=lambda arm: arm != pick)],
+        holds,
+        pick if holds else best,
+        seeds_matter=len(sizes) > len(unseen.workloads),
+    )
