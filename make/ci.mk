@@ -1,0 +1,21 @@
+# make replay [BASELINE=folder]   run today's code against recorded responses: no network, no key
+# make nightly [PROVIDERS="name file.yaml"] [SCENARIO=name-or-file] [MAX_COST=USD] [NIGHTS=folder]
+#              [ARM=name] [ARGS="--more --flags"]   live, and paid; docs/ci.md has the defaults
+
+BASELINE ?= results/baseline
+
+.PHONY: replay nightly
+
+replay: .venv/installed
+	@scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
+		$(BIN)/outlast run --replay '$(BASELINE)' --out "$$scratch/replay" >/dev/null && \
+		$(BIN)/outlast check "$$scratch/replay" --baseline '$(BASELINE)' $(ARGS)
+
+comma := ,
+# The default of SCENARIO is meant for `make bench`, and is too dear to run every night.
+NIGHTLY_FLAGS = $(if $(filter file,$(origin SCENARIO)),,$(SCENARIO)) $(ARM_FLAGS) \
+	$(foreach name,$(subst $(comma), ,$(PROVIDERS) $(PROVIDER)),--provider '$(name)') \
+	$(if $(MAX_COST),--max-cost '$(MAX_COST)') $(if $(NIGHTS),--nights '$(NIGHTS)')
+
+nightly: .venv/installed
+	@$(BIN)/outlast nightly --live $(NIGHTLY_FLAGS) $(ARGS)
