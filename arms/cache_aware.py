@@ -134,15 +134,17 @@ class CacheAware(Arm):
         """The offers from the one place on where their rent most exceeds what is uncached."""
         if self.cold or not offers or not self.stored:
             return [call for calls, _ in offers for call in calls]
-        place = {item: at for at, item in enumerate(context.items)}
-        before = [0, *accumulate(_size(item, env) for item in context.items)]
-        opening = env.tokens(context.with_items(()))
+        place = dict(zip(context.items, range(len(context.items)), strict=True))
         offers.sort(key=lambda offer: -place[offer[0][0]])
+        end = self.stored[-1]
+        cached = context.items[self._hit(place[offers[-1][0][0]], env) : end]
+        last = [0, *accumulate(_size(item, env) for item in reversed(cached))]
+        opening = env.tokens(context.with_items(()))
         best, chosen, rent, freed = 0.0, 0, 0.0, 0
         for count, (calls, owed) in enumerate(offers, 1):
             rent, freed = rent + owed, freed + sum(_size(call, env) for call in calls)
             hit = self._hit(place[calls[0]], env)
-            survivors = before[self.stored[-1]] - before[hit] - freed + (0 if hit else opening)
+            survivors = last[max(0, end - hit)] - freed + (0 if hit else opening)
             gain = rent - max(0, survivors) * (self.write_price - self.read_price)
             if gain > best:
                 best, chosen = gain, count

@@ -7,6 +7,15 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from outlast.api import calibrate as calibrate
+    from outlast.api import check as check
+    from outlast.api import compare as compare
+    from outlast.api import explain as explain
+    from outlast.api import import_log as import_log
+    from outlast.api import prompts as prompts
+    from outlast.api import report as report
+    from outlast.api import run as run
+    from outlast.api import tune as tune
     from outlast.context.arm import Arm as Arm
     from outlast.context.arm import Env as Env
     from outlast.context.context import Context as Context
@@ -28,6 +37,7 @@ if TYPE_CHECKING:
 
 # Loaded on first use, which keeps `outlast --help` quick.
 _HOMES = {
+    "api": "calibrate check compare explain import_log prompts report run tune",
     "context.arm": "Arm Env",
     "context.context": "Context Tool",
     "context.items": "CacheMarker Command FileEdit FileRead Item Note Reminder Reply Summary "

@@ -21,3 +21,8 @@ def scenarios() -> dict[str, Path]:
 
 def providers() -> dict[str, Path]:
     return {path.stem: path for path in sorted((_PACKAGE / "providers/profiles").glob("*.yaml"))}
+
+
+def templates() -> tuple[Path, Path]:
+    """The scenario and the arm that `outlast init` copies."""
+    return _PACKAGE / "templates/my-scenario.yaml", _PACKAGE / "templates/my_arm.py"

@@ -1,7 +1,8 @@
 """What an arm is given, and what it returns."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress, repeat
 from typing import Any, Self, TypeVar
 
 from outlast.context.files import KnownFiles
@@ -28,6 +29,9 @@ class Context:
     tools: tuple[Tool, ...] = ()
     inline: bool = False
     """Whether results are pasted into user messages, not sent as tool messages."""
+    _by_kind: dict[type, list[Any]] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     @property
     def system(self) -> str:
@@ -35,7 +39,12 @@ class Context:
 
     def of(self, kind: type[Kind]) -> list[Kind]:
         """The items of one type, oldest first."""
-        return [item for item in self.items if isinstance(item, kind)]
+        found = self._by_kind.get(kind)
+        if found is None:
+            is_call = kind is not ToolCall and issubclass(kind, ToolCall)
+            among: Sequence[Item] = self.of(ToolCall) if is_call else self.items
+            found = self._by_kind[kind] = [*compress(among, map(isinstance, among, repeat(kind)))]
+        return [*found]
 
     def with_items(self, items: Iterable[Item]) -> Self:
         return replace(self, items=tuple(items))
@@ -72,7 +81,7 @@ class Context:
         With `through_edits`, also those that an earlier read and the edits since add up to.
         """
         files, repeats = KnownFiles(), []
-        for item in self.items:
+        for item in self.of(ToolCall if through_edits else FileRead):
             if isinstance(item, FileRead) and item.intact:
                 if files.knows(item, item.version) if through_edits else files.has_copy(item):
                     repeats.append(item)

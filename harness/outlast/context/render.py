@@ -33,7 +33,7 @@ class Renderer:
         key = (context.sections, own, isinstance(first, CacheMarker))
         if key != self._opening[0]:
             self._opening = (key, self._system(context, own, marked=key[2]))
-        return (*self._opening[1], *history[1 if own and not context.sections else 0 :])
+        return self._opening[1] + (history[1:] if own and not context.sections else history)
 
     def tools(self, context: Context) -> Tools | None:
         if context.tools != self._tools[0]:
@@ -50,9 +50,11 @@ class Renderer:
         message = Message.of({"role": "system", "content": text})
         return (with_marker(message) if marked else message,)
 
-    def _history(self, context: Context) -> list[Message]:
+    def _history(self, context: Context) -> tuple[Message, ...]:
         items = context.items
-        if items != self._items:
+        if not items:
+            return ()  # an arm asking for the size of the rest must not cost us our place
+        if items is not self._items:
             # The last unchanged item's group is done again, since new items may join it.
             group = bisect_left(self._group_starts, shared_length(self._items, items)) - 1
             at = self._group_starts[group] if group >= 0 else 0
@@ -64,7 +66,7 @@ class Renderer:
                 self._messages += render_group(members, context.inline)
                 at += len(members)
             self._items = items
-        return self._messages
+        return tuple(self._messages)
 
 
 def groups(items: Sequence[Item], inline: bool) -> Iterator[Group]:

@@ -64,8 +64,6 @@ class LiveEndpoint:
     ) -> None:
         if provider.base_url is None:
             raise InputError(f"the provider {provider.name!r} has no address. Give --base-url.")
-        if timeout <= 0:
-            raise InputError("--timeout: no reply can be that quick. Allow some time, such as 5m.")
         self._provider, self._base_url, self._retries = provider, provider.base_url, retries
         self._scrub = Scrubber(provider, key)
         body = provider.body

@@ -4,7 +4,6 @@ The document is built from the parser's events, so limits hold before memory is 
 tag can construct an object.
 """
 
-import json
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -20,7 +19,11 @@ from outlast.inputs.text import read_text
 Place = Sequence[str | int]
 
 _NULLS = {"", "~", "null", "Null", "NULL"}
-_JSON_SCALAR = re.compile(r"true|false|-?(0|[1-9]\d{0,17})(\.\d+)?([eE][-+]?\d{1,2})?")
+_BOOLEANS = {
+    case(str(value)): value for value in (True, False) for case in (str, str.lower, str.upper)
+}
+_INTEGER = re.compile(r"[-+]?(0|[1-9]\d{0,17})")
+_FRACTION = re.compile(r"[-+]?(0|[1-9]\d{0,17}|(?=\.\d))(\.\d+)?([eE][-+]?\d{1,2})?")
 _TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "map", "seq")}
 
 
@@ -31,14 +34,16 @@ class Unquoted(str):
 
 
 def as_json(value: Any) -> Any:
-    """Free-form data, with unquoted numbers and booleans typed as JSON would type them."""
+    """Free-form data, with unquoted numbers and booleans given their types."""
     if isinstance(value, dict):
         return {str(key): as_json(inner) for key, inner in value.items()}
     if isinstance(value, list):
         return [as_json(inner) for inner in value]
-    if isinstance(value, Unquoted):
-        return json.loads(value) if _JSON_SCALAR.fullmatch(value) else str(value)
-    return value
+    if not isinstance(value, Unquoted):
+        return value
+    if _INTEGER.fullmatch(value):
+        return int(value)
+    return float(value) if _FRACTION.fullmatch(value) else _BOOLEANS.get(value, str(value))
 
 
 @dataclass
@@ -136,6 +141,8 @@ class _Builder:
 
     def scalar(self, event: Any) -> None:
         value = event.value
+        if not value.isascii():  # JSON writers escape a rare character as two halves
+            value = value.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
         if not event.style and event.tag != "tag:yaml.org,2002:str":
             value = None if value in _NULLS and not self.awaits_key() else Unquoted(value)
         self.nodes += 1

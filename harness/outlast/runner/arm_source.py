@@ -6,6 +6,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -42,7 +43,8 @@ class ArmSource:
         module = ModuleType(f"outlast_arm_{self.digest}")
         module.__file__ = code.co_filename
         sys.modules[module.__name__] = module  # dataclasses look their module up
-        exec(code, module.__dict__)
+        with redirect_stdout(sys.stderr):  # stdout is for results
+            exec(code, module.__dict__)
         return module
 
 

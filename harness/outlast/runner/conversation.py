@@ -9,6 +9,7 @@ from outlast.context.context import Context
 from outlast.context.items import Command, FileRead, Item, Note, Reminder, Reply, scripted
 from outlast.context.plain import InvalidResult
 from outlast.context.render import Renderer, assistant_message
+from outlast.context.sizer import Sizer
 from outlast.endpoints.base import Answer
 from outlast.ledger.records import Purpose
 from outlast.runner.caller import CALL_SECONDS, Caller, TrialOver
@@ -29,6 +30,7 @@ class Conversation:
         self.name, self.caller, self.plan = name, caller, caller.plan
         self.chain, self.env = Chain(self.plan.arm), ArmEnv(self)
         self.renderer = Renderer(self.plan.start.salt)
+        self.size = Sizer(self.renderer, caller.simulator.counter)
         self.audit, self.recall = Audit(), Recall()
         self.context = Context(inline=self.plan.workload.scenario.tool_style == "inline")
         """What is carried forward. Under a plain arm that is the whole history."""
@@ -57,10 +59,6 @@ class Conversation:
         if self.plan.settings.probe:
             self._probe()
         self._append(*self._results(answer))
-
-    def size(self, context: Context) -> int:
-        request = Request(self.renderer.messages(context), self.renderer.tools(context))
-        return self.caller.simulator.counter.size(request)
 
     def allowance(self, output: Message) -> int:
         return max(1, self.caller.simulator.counter.output(output))

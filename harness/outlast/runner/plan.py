@@ -113,6 +113,8 @@ def check_may_spend(plan: Plan, budget: Budget) -> None:
 def _check_flags(settings: Settings) -> None:
     if not settings.scenarios:
         raise InputError("no scenario given. Try `outlast run review`, or see `outlast list`.")
+    if settings.timeout <= 0:
+        raise InputError("--timeout: no reply can be that quick. Allow some time, such as 5m.")
     if settings.probe and not settings.is_live:
         raise InputError("--probe needs a real model. Add --live or --base-url.")
     if settings.scheduler and settings.is_live:

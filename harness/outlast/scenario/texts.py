@@ -13,7 +13,7 @@ from outlast.wire.messages import compact_json
 BUILT_IN_VARIABLES = ("turn", "now", "lane", "copy")
 
 _VARIABLE = re.compile(r"\{\{(\w+)\}\}")
-_ARGUMENT_FRAMING = 3  # tokens of {"input":"…"}, whose end merges with the last stop
+_ARGUMENT_FRAMING = 4  # the tokens that {"input":"…"} adds
 
 
 class Writer:
@@ -31,7 +31,7 @@ class Writer:
     def define(self, name: str, value: object, varies: Varies) -> None:
         self.variables[name] = Section((str(value),), varies, name)
 
-    def text(self, source: TextSource | None, same_as: object = None) -> str:
+    def text(self, source: TextSource | None, same_as: object = None, version: int = 0) -> str:
         """Generated text is new at each use, unless `same_as` gives it an identity."""
         if source is None:
             return ""
@@ -42,7 +42,8 @@ class Writer:
         identity = same_as if source.seed is None else source.seed
         seed = self.chance.getrandbits(64) if identity is None else (self._seed, identity)
         low, high = source.tokens
-        return generate(seed, low if low == high else random.Random(ascii(seed)).randint(low, high))
+        size = low if low == high else random.Random(ascii(seed)).randint(low, high)
+        return generate((seed, version) if version else seed, size)
 
     def fill(self, template: str) -> str:
         return Section(self.parts(template)).text if "{{" in template else template
@@ -69,7 +70,7 @@ class Writer:
             assert source.tokens is not None
             low, high = (max(0, end - _ARGUMENT_FRAMING) for end in source.tokens)
             text = self.text(source.model_copy(update={"tokens": (low, high)}))
-            return compact_json({"input": text.replace("\n", " ")})
+            return compact_json({"input": " ".join(text.split())})
         return compact_json(self._filled(given))
 
     def bury(self, statements: Sequence[str], text: str, depth: float | None) -> str:

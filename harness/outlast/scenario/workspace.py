@@ -9,7 +9,6 @@ from outlast.context.items import Command, FileEdit, FileRead, ToolCall, scripte
 from outlast.scenario.schema import Action, Scenario, Step, TextSource, Turn
 from outlast.scenario.texts import Writer, line_range
 from outlast.wire.messages import compact_json
-from outlast.wire.tokenizers import count_tokens
 
 READ, EDIT, RUN, DELEGATE = "read_file", "edit_file", "run_command", "delegate"
 DEFAULT_CHANGE_TOKENS = 50
@@ -130,18 +129,16 @@ class Workspace:
         """A generated file becomes new text of the same size. Any other gains the change."""
         version = self.versions.get(path, 0) + 1
         self.versions = {**self.versions, path: version}
-        if source := self._scenario.files.get(path):
-            if source.tokens:
-                same_size = TextSource(tokens=count_tokens(self._text(path)))
-                self._texts[path] = self._writer.text(same_size, ("file", path, version))
-            else:
-                self._texts[path] = f"{self._text(path)}\n{change}"
+        if (source := self._scenario.files.get(path)) and not source.tokens:
+            self._texts[path] = f"{self._text(path)}\n{change}"
+        else:
+            self._texts.pop(path, None)
 
     def _text(self, path: str, lines: str | None = None) -> str:
         if path not in self._texts:
-            source = self._scenario.files[path]
-            written = source.text  # a file's own braces are never variables
-            self._texts[path] = written or self._writer.text(source, ("file", path))
+            source, version = self._scenario.files[path], self.versions.get(path, 0)
+            # A file's own braces are never variables.
+            self._texts[path] = source.text or self._writer.text(source, ("file", path), version)
         if lines is None:
             return self._texts[path]
         return "".join(self._texts[path].splitlines(keepends=True)[line_range(lines)])

@@ -1,11 +1,13 @@
 """The cache rules: given what is held, what does a prompt read, and what does it leave behind?"""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import accumulate, compress, count, islice
+from operator import attrgetter
 
 from outlast.providers.profile import CacheRule
 from outlast.simulator.tree import Match
-from outlast.wire.counting import Prompt
+from outlast.wire.counting import Prompt, Segment
 from outlast.wire.messages import MARKERS, Request
 
 MOST_BREAKPOINTS = 4
@@ -39,36 +41,42 @@ def unit(settings: CacheRule, request: Request, prompt: Prompt, held: Match) -> 
 
 def breakpoints(settings: CacheRule, request: Request, prompt: Prompt, held: Match) -> Ruling:
     """Only a position that an earlier request marked hits, and only near one of today's marks."""
-    positions, marks = _positions(prompt)
+    segments = prompt.segments
+    ends = list(accumulate(map(attrgetter("size"), segments)))
+    marks = _marks(segments, ends)
     if not marks or any(request.params.get(marker) for marker in MARKERS):
-        marks.append(len(positions) - 1)
-    marks = sorted(set(marks))[-MOST_BREAKPOINTS:]
+        marks.add((len(segments) - 1, ends[-1]))
+    newest = sorted(marks)[-MOST_BREAKPOINTS:]
     searched = {
         position
-        for mark in marks
-        for position in positions[max(0, mark + 1 - settings.lookback) : mark + 1]
+        for index, mark in newest
+        for position in islice(_positions_back(segments, ends, index, mark), settings.lookback)
     }
-    entries = tuple(positions[mark] for mark in marks if positions[mark] >= settings.minimum)
+    entries = tuple(mark for _, mark in newest if mark >= settings.minimum)
     hit = max(searched.intersection(held.entries), default=0)
     return Ruling(hit, max(entries, default=0), entries, bills_writes=True)
 
 
-def _positions(prompt: Prompt) -> tuple[list[int], list[int]]:
-    """Where each message or content part ends, and which of those positions are marked."""
-    positions: list[int] = []
-    marks: list[int] = []
-    at, open_run = 0, False
-    for segment in prompt.segments:
+def _marks(segments: list[Segment], ends: list[int]) -> set[tuple[int, int]]:
+    """The segment and the position of each marker."""
+    marks = {(i, ends[i]) for i in compress(count(), map(attrgetter("marked"), segments))}
+    for index in compress(count(), map(attrgetter("inner_ends"), segments)):
+        start = ends[index] - segments[index].size
+        marks |= {(index, start + end) for end, marked in segments[index].inner_ends if marked}
+    return marks
+
+
+def _positions_back(
+    segments: list[Segment], ends: list[int], last: int, mark: int
+) -> Iterator[int]:
+    """The ends of messages and content parts, from a mark backwards."""
+    for index in range(last, -1, -1):
+        segment, start = segments[index], ends[index] - segments[index].size
         # A run of tool results is one position, unless a marker stands inside it.
-        if open_run and segment.role == "tool":
-            positions.pop()
-        for end, marked in (*segment.inner_ends, (segment.size, segment.marked)):
-            if marked:
-                marks.append(len(positions))
-            positions.append(at + end)
-        at += segment.size
-        open_run = segment.role == "tool" and not segment.marked
-    return positions, marks
+        in_run = index < last and segment.role == segments[index + 1].role == "tool"
+        own_end = [] if in_run and not segment.marked else [ends[index]]
+        inner = [start + end for end, _ in reversed(segment.inner_ends)]
+        yield from (position for position in (*own_end, *inner) if position <= mark)
 
 
 def none(settings: CacheRule, request: Request, prompt: Prompt, held: Match) -> Ruling:

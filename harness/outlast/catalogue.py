@@ -1,0 +1,65 @@
+"""The scenarios, arms and providers that can be named."""
+
+import inspect
+import json
+from typing import Any
+
+from tabulate import tabulate
+
+from outlast import bundled
+from outlast.errors import InputError
+from outlast.inputs.yaml_files import read_yaml
+from outlast.runner.arm_spec import installed_arms, resolve_arm, settings_of
+from outlast.scenario.load import load_scenario
+
+Catalogue = dict[str, list[dict[str, Any]]]
+
+_WIDTHS = {"scenarios": [None, None, 90], "arms": [None, 34, 58], "providers": [None, 30, 66]}
+
+
+def catalogue() -> Catalogue:
+    workloads = [load_scenario(path) for path in bundled.scenarios().values()]
+    profiles = {name: read_yaml(path).data for name, path in bundled.providers().items()}
+    return {
+        "scenarios": [
+            {"name": w.name, "turns": w.turns, "description": w.scenario.description}
+            for w in workloads
+        ],
+        "arms": [_arm(name) for name in sorted(installed_arms())],
+        "providers": [
+            {"name": name, "model": data.get("model"), "description": data.get("description", "")}
+            for name, data in profiles.items()
+        ],
+    }
+
+
+def render(listed: Catalogue, format_: str) -> str:
+    if format_ == "json":
+        return json.dumps(listed, indent=2, default=repr)
+    tables = []
+    for kind, entries in listed.items():
+        rows = [[_cell(value) for value in entry.values()] for entry in entries]
+        headers = [kind.removesuffix("s"), *list(entries[0])[1:]]
+        if format_ == "markdown":
+            tables.append(tabulate(rows, headers, "github"))
+        else:
+            tables.append(
+                tabulate(rows, headers, maxcolwidths=_WIDTHS[kind], break_long_words=False)
+            )
+    return "\n\n".join(tables)
+
+
+def _arm(name: str) -> dict[str, Any]:
+    try:
+        definition = resolve_arm(name).parts[0].definition()
+    except InputError as error:  # another package's fault must not hide the rest
+        return {"name": name, "settings": {}, "description": str(error)}
+    settings = {key: parameter.default for key, parameter in settings_of(definition).items()}
+    summary = (inspect.getdoc(definition) or "").partition("\n")[0]
+    return {"name": name, "settings": settings, "description": summary}
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, dict):
+        return " ".join(f"{key}={str(default).lower()}" for key, default in value.items())
+    return "" if value is None else value

@@ -1,0 +1,106 @@
+"""Every bundled arm, on seeded random scenarios."""
+
+import json
+import random
+from dataclasses import fields
+
+import pytest
+from support.playing import play
+
+from outlast import bundled
+from outlast.runner.chain import Chain
+
+ONLY_APPEND = ["prefix", "dedupe-reads", "reminder-in-own-message", "truncate-outputs"]
+FILES = ["a.py", "b.py", "c.py"]
+SEEDS = range(8)
+
+
+def random_scenario(seed, events):
+    chance = random.Random(seed)
+    native = seed % 3 > 0
+
+    def text(most):
+        return {"tokens": chance.randint(1, most)}
+
+    def action():
+        return chance.choice(
+            [
+                {"read": chance.sample(FILES, chance.randint(1, 3))},
+                {"read": chance.choice(FILES), "lines": "2-4"},
+                {"edit": chance.choice(FILES), "change": text(30)},
+                {"run": "pytest", "output": text(500)},
+                {"tool": "search", "arguments": {"q": "x"}, "output": text(50)},
+            ]
+        )
+
+    def step():
+        agent = {"agent": {"task": text(20), "steps": [action()], "reply": text(20)}}
+        beside = {**action(), "say": text(9), "reasoning": text(9)} if native else action()
+        return chance.choice(
+            [action(), action(), beside, {"parallel": [action(), action()]}, agent]
+        )
+
+    def turn():
+        extras = [{}, {"reminder": chance.choice(["Plan.", "Review."])}, {"needs": FILES[:2]}]
+        extras += [{"restart": True}, {"idle": "9m"}]
+        extras += [{"compact": {"summary": text(50), "keep_steps": 2}}] * events
+        steps = [step() for _ in range(chance.randint(0, 3))]
+        more = {key: value for extra in chance.sample(extras, 2) for key, value in extra.items()}
+        return {"user": text(40), "steps": steps, "reply": text(80), **more}
+
+    scenario = {
+        "tool_style": "native" if native else "inline",
+        "context_limit": 6000,
+        "system": text(100),
+        "files": {name: {"tokens": chance.randint(100, 400)} for name in FILES},
+        "turns": [turn() for _ in range(10)],
+    }
+    return json.dumps(scenario, indent=1)
+
+
+def assert_valid(messages):
+    waiting = []
+    for message in messages:
+        if message["role"] == "tool":
+            waiting.remove(message["tool_call_id"])
+        else:
+            assert not waiting
+            waiting = [call["id"] for call in message.get("tool_calls", [])]
+    assert not waiting
+    assert messages[-1]["role"] in ("user", "tool")
+
+
+def snapshot(context):
+    parts = (*context.items, *context.sections, *context.tools)
+    return [[getattr(part, field.name) for field in fields(part)] for part in parts]
+
+
+@pytest.mark.parametrize("arm", bundled.arms())
+def test_requests_are_valid_and_the_input_is_left_alone(arm, monkeypatch):
+    apply = Chain.apply
+
+    def watched(chain, context, env):
+        before = snapshot(context)
+        result = apply(chain, context, env)
+        assert snapshot(context) == before
+        return result
+
+    monkeypatch.setattr(Chain, "apply", watched)
+    for seed in SEEDS:
+        rule = ["block", "breakpoint", "unit"][seed // 3]
+        settings = ":summary_tokens=100,threshold=0.5" if arm == "summarise" else ""
+        played = play(
+            random_scenario(seed, True), arm + settings, f"cache: {{rule: {rule}, ttl: 5m}}\n"
+        )
+        assert played.end.status in ("completed", "exhausted")
+        for call, request in zip(played.calls, played.requests, strict=True):
+            assert_valid(request["messages"])
+            assert arm not in ("prefix", "cache-aware") or not (call.lost or call.forgotten)
+        assert arm != "prefix" or played.total("rereads") == 0
+
+
+@pytest.mark.parametrize("arm", ONLY_APPEND)
+def test_arms_that_only_append_never_break_the_cache(arm):
+    for seed in SEEDS:
+        played = play(random_scenario(seed, False), arm)
+        assert (played.breaks, played.lost, played.total("rereads")) == ([], {}, 0)
