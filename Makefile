@@ -6,7 +6,7 @@ BIN := .venv/bin
 
 ARM_FLAGS := $(foreach arm,$(if $(filter prefix full-prefix,$(ARM)),,$(if $(ARM),prefix)) $(ARM),--arm '$(arm)')
 
-.PHONY: bench test lint
+.PHONY: bench test lint perf
 
 bench: .venv/installed
 	@$(BIN)/outlast run $(SCENARIO) $(ARM_FLAGS) $(foreach name,$(PROVIDER),--provider '$(name)') $(ARGS)
@@ -18,6 +18,9 @@ lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+perf: .venv/installed
+	@$(BIN)/python tests/benchmarks/perf.py $(ARGS)
 
 # One install covers every target, so that nothing after it needs the network.
 .venv/installed: pyproject.toml

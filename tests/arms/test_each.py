@@ -1,10 +1,10 @@
 """What each arm does, read from the requests that it sends."""
 
 import pytest
-from support.playing import play, tokens
 
 from outlast import bundled
 from outlast.runner.arm_spec import resolve_arm
+from support.playing import play, tokens
 
 READS = """
     files: {a.py: text of a, b.py: text of b}

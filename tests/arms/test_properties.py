@@ -5,10 +5,10 @@ import random
 from dataclasses import fields
 
 import pytest
-from support.playing import play
 
 from outlast import bundled
 from outlast.runner.chain import Chain
+from support.playing import play
 
 ONLY_APPEND = ["prefix", "dedupe-reads", "reminder-in-own-message", "truncate-outputs"]
 FILES = ["a.py", "b.py", "c.py"]

@@ -1,6 +1,7 @@
 """ToolRecall's published figures, and what the bundled scenarios are there to show."""
 
 import pytest
+
 from support.playing import play
 
 

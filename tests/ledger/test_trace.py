@@ -2,11 +2,11 @@ import json
 
 from hypothesis import given
 from hypothesis import strategies as st
-from support.playing import play
 
 from outlast.ledger.records import TrialKey
 from outlast.ledger.trace import Encoder, TracedCall, decode
 from outlast.wire.messages import Message, Request
+from support.playing import play
 
 MESSAGES = st.sampled_from("abcd\ud800").map(lambda c: Message.of({"role": "user", "content": c}))
 CALLS = st.tuples(st.sampled_from(["main", "side"]), st.lists(MESSAGES, max_size=8))

@@ -5,17 +5,17 @@ import shutil
 import sys
 
 import pytest
-from support.playing import play
 
 from outlast.errors import InputError
 from outlast.runner import arm_spec
 from outlast.runner.arm_spec import resolve_arm
+from support.playing import play
 
 TOOLS = """
     system: Be careful.
     files: {a.py: {tokens: 200}}
     turns:
-      - {repeat: 3, user: "Look ({{turn}}).", reminder: Plan only., steps: [read: a.py], reply: Seen.}
+      - {repeat: 3, user: "Look {{turn}}", reminder: Plan only., steps: [read: a.py], reply: Seen.}
 """
 
 

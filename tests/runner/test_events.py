@@ -121,6 +121,7 @@ def test_reasoning_is_billed_and_sent_back_as_the_scenario_says():
     def thoughts(setting):
         played = play(scenario % setting)
         assert played.calls[0].output_tokens > 40
+        assert played.steps[-1].kept == 1
         return [sum("reasoning_content" in m for m in prompt) for prompt in played.prompts]
 
     assert thoughts("true") == [0, 1, 1, 2]

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+
 from support.playing import SALT_TOKENS, play, tokens
 
 CHAT = """
@@ -122,7 +123,7 @@ def test_an_arm_cannot_claim_a_file_by_its_label():
     hollows = """
         from outlast import FileRead
         def arm(context, env):
-            return context.swap({read: read.with_text("Unchanged.") for read in context.of(FileRead)})
+            return context.clear(context.of(FileRead), "Unchanged.")
     """
     lost = play(EDIT_LATER % "native", hollows).lost
     assert lost == {2: ["file a.py", "file b.py"], 3: ["file a.py"], 4: ["file b.py"]}

@@ -4,12 +4,12 @@ import json
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.playing import play, tokens
 
 from outlast import bundled
 from outlast.errors import InputError
 from outlast.scenario.load import load_scenario
 from outlast.scenario.schema import Scenario, Step, Turn
+from support.playing import play, tokens
 
 TURN = "turns:\n  - user: hi\n    reply: ok\n"
 
@@ -102,7 +102,7 @@ def test_generated_text_is_new_at_each_use_and_ranges_vary():
     prompt = play("turns:\n  - {repeat: 20, user: {tokens: 20-40}, reply: {tokens: 9}}").prompts[-1]
     assert len({message["content"] for message in prompt}) == 39
     sizes = {tokens(message["content"]) for message in prompt[::2]}
-    assert 1 < len(sizes) and sizes <= set(range(20, 41))
+    assert len(sizes) > 1 and sizes <= set(range(20, 41))
 
 
 def test_other_tools_get_their_arguments_as_json():

@@ -1,5 +1,6 @@
 """What a prompt still holds of the unedited history, judged by its text alone."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -130,13 +131,29 @@ def _weight(item: Item) -> int:
 
 
 def _evidence(item: Item) -> str:
-    return item.arguments or item.text if isinstance(item, FileEdit) else item.text
+    """The words by which an item is recognised: for a native edit, its change."""
+    if not (isinstance(item, FileEdit) and item.arguments):
+        return item.text
+    if "change" not in item._memo:
+        item._memo["change"] = _normalised(item.arguments)
+    return str(item._memo["change"])
 
 
 def _carried(item: Item) -> str:
-    if isinstance(item, FileEdit) and item.arguments:
-        return f"{item.arguments}\n{item.text}"
-    return item.text
+    if "carried" not in item._memo:
+        calls = item.message.calls if isinstance(item, Verbatim) else ()
+        changes = [_normalised(arguments) for _, _, arguments in calls]
+        changes += [_evidence(item)] * bool(isinstance(item, FileEdit) and item.arguments)
+        item._memo["carried"] = "\n".join([item.text, *changes])
+    return str(item._memo["carried"])
+
+
+def _normalised(arguments: str) -> str:
+    """Libraries parse arguments and write them again, with other spacing and escapes."""
+    try:
+        return json.dumps(json.loads(arguments), sort_keys=True)
+    except (ValueError, RecursionError):
+        return arguments
 
 
 def _occurrences(words: str, text: str) -> int:

@@ -54,16 +54,13 @@ class PlainArm:
                 end -= len(rendered)
             else:
                 # Reusing the item tells the audit that it has seen this text before.
-                item = earlier[last].pop() if earlier.get(last) else _verbatim(last)
+                item = (
+                    earlier[last].pop() if earlier.get(last) else Verbatim(last.text, message=last)
+                )
                 self._written.setdefault(last, []).append(item)
                 backwards.append(item)
                 end -= 1
         return backwards[::-1]
-
-
-def _verbatim(message: Message) -> Verbatim:
-    arguments = [arguments for _, _, arguments in message.calls]
-    return Verbatim("\n".join([message.text, *arguments]), message=message)
 
 
 def _checked(returned: Any) -> list[Message]:

@@ -82,7 +82,7 @@ class Conversation:
             self._compact(compaction)
         if step.drops_reasoning:
             thinking = [reply for reply in self.context.of(Reply) if reply.reasoning]
-            self.context = self.context.swap({r: replace(r, reasoning="") for r in thinking})
+            self.context = self.context.swap({reply: _unreasoned(reply) for reply in thinking})
         if system_changed:
             self.context = self.context.with_system(step.system)
         if step.new_tools:
@@ -238,3 +238,8 @@ class Conversation:
             refusal = self.caller.services.budget.refusal
             raise TrialOver("budget", refusal) if refusal else TrialOver("error", answer.error)
         return answer
+
+
+def _unreasoned(reply: Reply) -> Reply:
+    bare = replace(reply, reasoning="")
+    return scripted(bare) if reply.intact else bare

@@ -1,4 +1,4 @@
-"""One scripted conversation. It tracks the unedited history, and so what each call can need."""
+"""One scripted conversation, played out as steps."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,8 +9,6 @@ from typing import Any, Self
 from outlast.context.context import Tool
 from outlast.context.items import (
     Command,
-    FileRead,
-    Item,
     Reminder,
     Reply,
     Summary,
@@ -21,6 +19,7 @@ from outlast.context.items import (
 from outlast.context.render import assistant_message
 from outlast.context.system import Section, Varies
 from outlast.scenario import schema
+from outlast.scenario.history import History
 from outlast.scenario.load import Workload
 from outlast.scenario.steps import Compact, Need, Step
 from outlast.scenario.texts import Writer
@@ -72,11 +71,8 @@ class Actor:
         self.tools: list[Tool] = []
         self.turn = self.own_turns = 0
         self.next = Step(name)
-        self.seen: dict[str, dict[str | None, FileRead]] = {}
-        """The newest read of each part of each file that the unedited history knows."""
-        self.just_read: list[FileRead] = []
-        self.prompt: list[Item] = []
-        self.newest_output: list[Command] = []
+        self.history = History(workspace)
+        self.edited_inline: list[str] = []
         self.planted: dict[str, int] = {}
 
     @classmethod
@@ -143,14 +139,14 @@ class Actor:
             task = self.writer.text(step.agent.task) if step.agent else ""
             if step.makes_call:
                 edited = self.workspace.paths(p for action in step.actions for p in action.edit)
-                needs = [] if self.inline else self._needs(edited)
+                needs = [] if self.inline else self.history.take_needs(edited)
                 versions = self.workspace.versions
                 calls = (
                     [self._delegate(step.agent, task, report)] if step.agent else self._act(step)
                 )
                 if self.inline:
                     self.next.arrives += self._learn(calls)
-                    self.just_read += [read for path in edited for read in self._newest_read(path)]
+                    self.edited_inline += edited
                 else:
                     self.next.recorded = step.recorded
                     self.next.ends_turn = ends_turn and index == last_call
@@ -186,11 +182,12 @@ class Actor:
         # Its edits are not in this history, so those files are no longer known here.
         for path, version in self.workspace.versions.items():
             if version != before.get(path):
-                self.seen.pop(path, None)
+                self.history.forget_file(path)
 
     def _reply(self, text: str, reasoning: str, needed: Sequence[str]) -> Step:
-        words = Reply(text, reasoning=reasoning)
-        return self._take(self._needs(needed), self.workspace.versions, words, [])
+        needs = self.history.take_needs([*self.edited_inline, *needed])
+        self.edited_inline = []
+        return self._take(needs, self.workspace.versions, Reply(text, reasoning=reasoning), [])
 
     def _take(
         self, needs: list[Need], versions: Mapping[str, int], words: Reply, calls: list[ToolCall]
@@ -199,9 +196,8 @@ class Actor:
         step = self.next
         step.turn, step.number = self.turn, self.stage.step + 1
         step.system, step.needs, step.versions = self._system(), needs, versions
-        step.essentials = (*self.prompt, *self.newest_output)
+        step.essentials = self.history.essentials
         words = replace(words, batch=str(step.number), turn=step.turn, step=step.number)
-        self.just_read = []
         calls = self._learn(calls)
         step.output = assistant_message([words, *calls])
         if not self.scenario.send_reasoning:
@@ -221,43 +217,20 @@ class Actor:
             scripted(replace(call, id=f"call_{call.batch}_{index}"))
             for index, call in enumerate(calls, first)
         ]
-        for call in calls:
-            if isinstance(call, FileRead):
-                parts = self.seen.setdefault(call.path, {})
-                earlier = parts.pop(call.lines, None)
-                parts[call.lines] = call
-                self.just_read.append(call)
-                self.next.reads += 1
-                self.next.repeat_reads += earlier is not None and earlier.text == call.text
-        if outputs := [call for call in calls if isinstance(call, Command)]:
-            self.newest_output = outputs
+        reads, repeats = self.history.learn(calls)
+        self.next.reads += reads
+        self.next.repeat_reads += repeats
         return calls
 
-    def _needs(self, paths: Sequence[str]) -> list[Need]:
-        """The parts that were just read, and any part of each of `paths`, where known."""
-        wanted: dict[tuple[str, str | None], list[FileRead]] = {}
-        for read in self.just_read:
-            if newest := self.seen.get(read.path, {}).get(read.lines):
-                wanted[read.view] = [newest]
-        for path in paths:
-            for newest in self._newest_read(path):
-                wanted.setdefault(newest.view, list(self.seen[path].values()))
-        return [
-            Need(tuple(reads), self.workspace.read_again(reads[-1])) for reads in wanted.values()
-        ]
-
-    def _newest_read(self, path: str) -> list[FileRead]:
-        return list(self.seen.get(path, {}).values())[-1:]
-
-    def _open(self, messages: list[str]) -> None:
-        self.prompt = [scripted(User(text, **self._place())) for text in messages]
+    def _open(self, texts: list[str]) -> None:
+        messages = [scripted(User(text, **self._place())) for text in texts]
+        self.history.open_turn(messages)
+        self.next.arrives += messages
         self.next.drops_reasoning = self.scenario.send_reasoning == "turn"
-        self.newest_output = []
-        self.next.arrives += self.prompt
 
     def _remind(self, text: str) -> None:
         reminder = scripted(Reminder(text, **self._place()))
-        self.prompt.append(reminder)
+        self.history.remind(reminder)
         self.next.arrives.append(reminder)
 
     def _plant(self, names: Sequence[str]) -> None:
@@ -278,13 +251,7 @@ class Actor:
         generated = any(source.tokens for source in sources)
         self.next.compactions.append(Compact(summary, first_kept, generated))
         # What has yet to arrive comes after the summary.
-        first_kept = min([first_kept, *(item.step for item in self.next.arrives)])
-        self.seen = {
-            path: {lines: read for lines, read in parts.items() if read.step >= first_kept}
-            for path, parts in self.seen.items()
-        }
-        self.prompt = [item for item in self.prompt if item.step >= first_kept]
-        self.newest_output = [item for item in self.newest_output if item.step >= first_kept]
+        self.history.forget_before(min([first_kept, *(item.step for item in self.next.arrives)]))
 
     def _add_tools(self, tools: Sequence[Tool]) -> None:
         for tool in tools:

@@ -1,0 +1,151 @@
+"""`make perf`: each figure beside its baseline, measured in the same run.
+
+Name groups to run only those. To include aiperf, set AIPERF to its program and AIPERF_TOKENIZER
+to a folder with a Hugging Face tokenizer.
+"""
+
+import contextlib
+import itertools
+import json
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import per_call
+from measuring import OUTLAST, disk, measure, medians, server
+from tabulate import tabulate
+
+from outlast.scenario.prose import generate
+
+INSTANT = (sys.executable, Path(__file__).with_name("instant.py").absolute())
+ROUNDS = 7
+_folders = (f"out-{number}" for number in itertools.count())
+
+
+def row(work, ours, baseline, theirs, unit, target=None):
+    scale = 1000 if unit == "ms" else 1
+    ratio = ours / theirs
+    verdict = "" if target is None else f"{target:g}×: {'met' if ratio <= target else 'MISSED'}"
+    figures = [f"{value * scale:,.{0 if unit == 'MB' else 2}f} {unit}" for value in (ours, theirs)]
+    return [work, figures[0], baseline, figures[1], f"{ratio:.2f}×", verdict]
+
+
+def calls():
+    with server(*INSTANT) as url:
+        live = ["--base-url", url, "--no-stream", "--price", "1,0.1,2"]
+        cpu = medians(
+            ROUNDS,
+            live=lambda: per_call.outlast(*live),
+            bare=lambda: per_call.bare_loop(url),
+            simulated=per_call.outlast,
+            retokenising=per_call.retokenising,
+        )
+        yield row("live, CPU per call", cpu["live"], "bare http.client", cpu["bare"], "ms", 3)
+        if program := os.environ.get("AIPERF"):
+            tokenizer = os.environ["AIPERF_TOKENIZER"]
+            peer = medians(5, aiperf=lambda: per_call.aiperf(program, tokenizer, url))
+            yield row("live, CPU per call", cpu["live"], "aiperf", peer["aiperf"], "ms", 0.5)
+    again = "tokenising each prompt again"
+    yield row("simulated, CPU per call", cpu["simulated"], again, cpu["retokenising"], "ms", 0.1)
+
+
+def start():
+    cpu = medians(
+        ROUNDS,
+        openai=lambda: measure(sys.executable, "-c", "import openai").seconds,
+        help=lambda: measure(*OUTLAST, "--help").seconds,
+        review=lambda: measure(*OUTLAST, "run", "review").seconds,
+    )
+    yield row("outlast --help", cpu["help"], "import openai", cpu["openai"], "s", 0.6)
+    yield row("outlast run review", cpu["review"], "import openai", cpu["openai"], "s", 2)
+
+
+def turns():
+    Path("long.yaml").write_text(
+        "context_limit: 32k\nfiles: {a.py: {tokens: 1000}}\nturns:\n"
+        "  - {repeat: 10k, user: {tokens: 40}, reply: {tokens: 100},\n"
+        "     steps: [read: a.py, {run: pytest, output: {tokens: 300}}]}\n"
+    )
+    used, size = {}, {}
+    for count in (1_000, 10_000):
+        flags = ["--arm=sliding-window", f"--turns={count}", "--out", folder := next(_folders)]
+        used[count], size[count] = measure(*OUTLAST, "run", "long.yaml", *flags), disk(folder) / 1e6
+    long, short = used[10_000], used[1_000]
+    yield row("10,000 turns, CPU", long.seconds, "1,000 turns", short.seconds, "s", 12)
+    yield row("10,000 turns, disk", size[10_000], "1,000 turns", size[1_000], "MB", 12)
+    yield row("10,000 turns, memory", long.megabytes, "1,000 turns", short.megabytes, "MB", 1.5)
+
+
+def memory():
+    marathon = measure(*OUTLAST, "run", "marathon")
+    yield row("marathon, all its arms, memory", marathon.megabytes, "the limit", 200, "MB", 1)
+    yield ["marathon, all its arms, CPU", f"{marathon.seconds:.0f} s"]
+    Path("wide.yaml").write_text("turns: [{repeat: 990, user: {tokens: 950}, reply: {tokens: 50}}]")
+    wide = measure(*OUTLAST, "run", "wide.yaml", "--arm=prefix", "--context-limit=1M")
+    yield ["filling a 1M-token window", f"{wide.seconds:.1f} s, {wide.megabytes:.0f} MB"]
+
+
+def reading():
+    def exchange(number):
+        said = {"user": generate(("user", number), 100), "assistant": generate(number, 100)}
+        return [{"role": role, "content": text} for role, text in said.items()]
+
+    def explain(count):
+        history = [message for number in range(count) for message in exchange(number)]
+        windows = (history[max(0, end - 41) : end] for end in range(1, len(history), 2))
+        lines = (json.dumps({"model": "m", "messages": messages}) for messages in windows)
+        Path("trace.jsonl").write_text("\n".join(lines))
+        return measure(*OUTLAST, "explain", "trace.jsonl").seconds
+
+    def import_(count):
+        Path("log.json").write_text(json.dumps([m for n in range(count) for m in exchange(n)]))
+        return measure(*OUTLAST, "import", "log.json", "--output", f"{next(_folders)}.yaml").seconds
+
+    yield row("explain, 5,000 requests", explain(5_000), "500 requests", explain(500), "s", 12)
+    yield row("import, 20,000 calls", import_(20_000), "2,000 calls", import_(2_000), "s", 12)
+
+
+def record():
+    *_, messages = per_call.prompts(per_call.TURNS)
+    body = json.dumps({"stream": True, "model": "m", "messages": messages}).encode()
+
+    def wait(connection):
+        time.sleep(0.05)  # an agent is not back at once, and the proxy analyses in the meantime
+        began = time.perf_counter()
+        per_call.post(connection, body)
+        return time.perf_counter() - began
+
+    with (
+        server(*INSTANT) as upstream,
+        server(*OUTLAST, "record", "--upstream", upstream, "--port=0") as proxy,
+        per_call.connect(upstream) as direct,
+        per_call.connect(proxy) as proxied,
+    ):
+        waits = medians(51, direct=lambda: wait(direct), proxied=lambda: wait(proxied))
+    work = "record, a 100K-token streamed call"
+    yield row(work, waits["proxied"], "the direct call", waits["direct"], "ms")
+
+
+def sweep():
+    def elapsed(jobs):
+        began = time.perf_counter()
+        measure(
+            *OUTLAST, "run", "smoke", "--repeats=200", f"--jobs={jobs}", "--out", f"jobs-{jobs}"
+        )
+        return time.perf_counter() - began
+
+    yield row("1,000 trials on 2 processes, elapsed", elapsed(2), "on 1", elapsed(1), "s")
+    assert len({Path(f"jobs-{jobs}/usage.jsonl").read_bytes() for jobs in (1, 2)}) == 1
+
+
+GROUPS = {group.__name__: group for group in (start, turns, memory, reading, record, sweep, calls)}
+
+if __name__ == "__main__":
+    rows = []
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        for name in sys.argv[1:] or GROUPS:
+            print(f"Measuring {name}…", file=sys.stderr)
+            rows += GROUPS[name]()
+    print(tabulate(rows, ["Work", "Outlast", "Baseline", "", "Ratio", "Target"], "github"))
