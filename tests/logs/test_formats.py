@@ -73,6 +73,26 @@ def test_an_unfinished_log_gives_its_whole_records(name, capsys):
     assert "unfinished" in capsys.readouterr().err
 
 
+def test_a_document_in_a_fence_is_whole_and_one_with_a_gap_is_refused():
+    path = save("log", logs.atif())
+    text, expected = path.read_text(), import_log(path)
+    path.write_text(f"```json\n{text}\n```\n")
+    assert import_log(path) == expected
+    path.write_text(text.replace('"Test it."', '"Test" it'))
+    with pytest.raises(InputError, match="not valid JSON"):
+        import_log(path)
+
+
+@settings(max_examples=40)
+@given(st.integers(1000, 2000))
+def test_a_document_cut_anywhere_gives_a_start_of_the_whole(length):
+    path = save("log", logs.atif())
+    whole = story(read_log(path).main)
+    path.write_text(path.read_text()[:length])
+    start = story(read_log(path).main)
+    assert start == whole[: len(start)]
+
+
 def places(value, path=()):
     yield path
     if isinstance(value, dict | list):
@@ -388,6 +408,12 @@ def test_messages_in_any_order_make_turns():
     path = save("log", [{"role": role, "content": str(n)} for n, role in enumerate(roles)])
     turns = [([said.text for said in t.user], t.reply.text) for t in import_log(path).turns]
     assert turns == [([], "0"), (["1", "2"], "3"), ([], "4")]
+
+
+def test_a_retry_in_a_trace_is_no_call():
+    lines = logs.trace()
+    refused = {**lines[2], "status": 429, "response": {"error": {"message": "slow down"}}}
+    assert story(read([*lines[:2], refused, *lines[2:]]).main) == story(read(lines).main)
 
 
 def test_a_trace_shows_a_compaction_as_a_shorter_history():

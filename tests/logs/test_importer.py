@@ -114,6 +114,7 @@ def test_a_folder_gives_each_log_once(write, capsys):
     ("text", "problem"),
     [
         ("", "log: this is not a log that we know"),
+        ('# mine\n{"role": "user"}\n{"role": "assistant"}', "log:1: this line is not JSON"),
         ("turns: []", "log: this is not a log that we know"),
         ('{"role": "user"}\n{oops}\n{"role": "assistant"}\n', "log:2:2: not valid JSON"),
         ('{\n"messages": [{"role": "user"},, {}]}', "log:2:31: not valid JSON"),
@@ -121,7 +122,7 @@ def test_a_folder_gives_each_log_once(write, capsys):
         ('[{"role": "user", "content": "hello"}]', "holds no model call"),
         ('{"messages": [{"role": "assistant", "content": "a"}]}\n' * 2, "a whole conversation"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_bad_input_gets_one_line_and_writes_nothing(cli, text, problem):
     Path("log").write_text(text)

@@ -80,9 +80,9 @@ def cost(calls, flags, side=""):
     return sum(prices.cost(*(c.get(f"{side}{kind}_tokens") or 0 for kind in kinds)) for c in calls)
 
 
-def redaction_errors(path, arms):
+def redaction_errors(path, arms, *more):
     """For each arm, the cost of the redacted scenario over that of the full one, less 1."""
-    flags = [*flags_for(path), *(word for arm in arms for word in ("--arm", arm))]
+    flags = [*flags_for(path), *more, *(word for arm in arms for word in ("--arm", arm))]
     full, redacted = (ledger_of_text(import_as_yaml(path, redact=r), *flags) for r in (False, True))
 
     def total(calls, arm):
@@ -98,7 +98,7 @@ def _row(path):
     cache = money = "?"
     if calls[0].get("recorded_cached_tokens") is not None:
         cache = f"{uncached(calls):,} / {uncached(calls, 'recorded_'):,}"
-        money = f"${cost(calls, flags):.3f} / ${cost(calls, flags, 'recorded_'):.3f}"
+        money = f"${cost(calls, flags):.4f} / ${cost(calls, flags, 'recorded_'):.4f}"
     arms = [*bundled.arms(), "drop-clean-reads:after=3"]
     arm, worst = max(redaction_errors(path, arms).items(), key=lambda entry: abs(entry[1]))
     errors = [f"{median:.1%}", f"{tail:.1%}", f"{held_out_error(path):+.1%}"]

@@ -51,7 +51,8 @@ def read_log(path: Path) -> Log:
     except RecursionError:
         raise InputError(f"{path}: the JSON nests too deeply. Flatten it.") from None
     if not log.main.replies:
-        raise InputError(f"{path}: this {name} log holds no model call. Choose a longer session.")
+        odd = "".join(f", and records of the unknown type {kind!r}" for kind in [*log.unknown][:1])
+        raise InputError(f"{path}: this {name} log holds no model call{odd}. Choose another.")
     log.format = name
     log.agents = [agent for agent in log.agents if agent.replies]
     log.warnings = list(dict.fromkeys([*warnings, *log.warnings]))

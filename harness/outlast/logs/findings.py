@@ -53,9 +53,9 @@ def fitted(log: Log, fit: Fit | None) -> str:
     tokens = fit.tokens
     numbers = [
         f"text × {tokens.scale:.3f}",
-        f"{tokens.per_message:.0f} tokens a message",
-        f"{tokens.per_tool_call + tokens.per_tool_result:.0f} a tool call",
-        f"{log.main.unseen_tokens * tokens.scale:,.0f} of unseen system prompt and tools",
+        f"{tokens.per_message:+.0f} a message",
+        f"{tokens.per_tool_call + tokens.per_tool_result:+.0f} a tool call",
+        f"{log.main.unseen_tokens * tokens.scale:,.0f} tokens of unseen system prompt and tools",
     ]
     if log.agents:
         numbers.append("the same for each sub-agent")
@@ -83,6 +83,8 @@ def doubts(log: Log, fit: Fit | None) -> Iterator[str]:
             f"{kind[:40] or 'untyped'} ({n})" for kind, n in log.unknown.most_common(10)
         )
         yield f"skipped {_some(log.unknown.total(), 'record')} of unknown type: {kinds}."
+    if log.main.inherited:
+        yield "it opens with history from before its first call, which becomes one user message."
     if log.abandoned:
         yield f"left out {_some(log.abandoned, 'model call')} that the session went back on."
     if log.repeated:

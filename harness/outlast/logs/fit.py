@@ -29,7 +29,7 @@ from outlast.wire.counting import TokenModel
 # a usual value, with this spread; a call's recorded prompt counts as known to within _NOISE.
 _USUAL = np.array([1.1, 4, 15])
 _SPREAD = np.array([0.25, 4, 25])
-_LOWEST, _HIGHEST = np.array([0.5, 0, -8]), np.array([4, 200, 500])
+_LOWEST, _HIGHEST = np.array([0.5, 1, 0]), np.array([4, 200, 500])
 _NOISE = 0.003
 _MOST_CALL_OUTPUT = 60  # tokens that a model writes around one tool call
 _SAME_SIZE = 0.1  # logged reasoning this close to what was billed is taken as all of it

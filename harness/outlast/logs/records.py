@@ -1,5 +1,7 @@
 """A log's file as records, be it JSON Lines or one JSON document, finished or not."""
 
+import json
+import re
 from collections.abc import Callable
 from contextlib import closing
 from itertools import islice
@@ -15,6 +17,8 @@ from outlast.inputs.text import read_text
 from outlast.logs.fields import Record, objects, record
 
 _BANNER_CHARACTERS = 2_000
+_OPENING = re.compile(r"\{|\[\s*[\[{]")
+_HALF_VALUE = re.compile(r"[\w.+\\-]{0,6}")
 
 
 def read_records(path: Path, warn: Callable[[str], None], most: int | None = None) -> list[Record]:
@@ -41,31 +45,40 @@ def _opens_with_a_whole_line(path: Path) -> bool:
 
 
 def _document(path: Path, warn: Callable[[str], None]) -> Any:
-    text = read_text(path, limits.LOG_BYTES).lstrip("\ufeff")
-    # `opencode export` may print a banner first.
-    start = 0 if text.lstrip().startswith("[") else text.find("{", 0, _BANNER_CHARACTERS)
-    if start < 0:
+    whole = read_text(path, limits.LOG_BYTES)
+    # `opencode export` may print a banner first, and pasted JSON may have kept its fence.
+    if not (opening := _OPENING.search(whole, 0, _BANNER_CHARACTERS)):
         return None
+    text = whole[opening.start() :].rstrip().removesuffix("```")
     try:
-        return parse_json(text[start:], path, 1 + text.count("\n", 0, start))
-    except InputError:
-        if (document := _salvaged(text[start:])) is None:
+        return parse_json(text, path, 1 + whole.count("\n", 0, opening.start()))
+    except InputError as error:
+        if "Extra data" in str(error) and whole[: opening.start()].strip():
+            raise InputError(f"{path}:1: this line is not JSON. Remove it.") from None
+        if not _is_cut_off(text) or (document := _salvaged(text)) is None:
             raise
     warn(f"{path.name} is unfinished. The whole records are imported.")
     return document
 
 
+def _is_cut_off(text: str) -> bool:
+    """Whether all that is wrong with this JSON is that its end is missing."""
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError) as error:
+        return isinstance(error, json.JSONDecodeError) and (
+            error.msg.startswith("Unterminated") or bool(_HALF_VALUE.fullmatch(text, error.pos))
+        )
+    return False
+
+
 def _salvaged(text: str) -> Any:
-    """A document that only lacks its end, without the entry that may have been cut."""
+    """The start of a document, without the entry that may have been cut."""
     try:
         document = from_json(text, allow_partial=True)
-        closed = from_json(f"[{text}", allow_partial=True)
     except (ValueError, TypeError):
         return None
-    if len(closed) != 1:
-        return None
-    key = next(reversed(record(document)), "")
-    entries = record(document).get(key) if key else document
+    entries = next(reversed(record(document).values()), document)
     if isinstance(entries, list) and entries:
         entries.pop()
     return document

@@ -92,6 +92,7 @@ class Transcript:
     directory: str = ""
     unseen_tokens: int = 0
     """Set by the fit: the system prompt and tools, as far as the log lacks them."""
+    inherited: bool = False
     _calls: dict[str, ToolCall] = field(default_factory=dict)
 
     @property
@@ -150,7 +151,7 @@ class Transcript:
             texts.append(event.text)
             for call in event.calls if isinstance(event, Reply) else ():
                 texts += [call.name, call.argument_text, call.result]
-        self.events = []
+        self.events, self.inherited = [], True
         self.user(paragraphs(*texts))
 
 

@@ -7,7 +7,18 @@ from outlast.endpoints.base import Usage
 from outlast.logs.fields import Record, count, moment, objects, record, text, usage_apart, word
 from outlast.logs.transcript import Log, Reply, Summary, paragraphs
 
-_BOOKKEEPING = ("agent", "compaction", "file", "patch", "retry", "snapshot", "subtask")
+_WORK = ("text", "reasoning", "tool", "step-finish")
+_PARTS = (
+    *_WORK,
+    "agent",
+    "compaction",
+    "file",
+    "patch",
+    "retry",
+    "snapshot",
+    "step-start",
+    "subtask",
+)
 
 
 def matches(records: list[Record]) -> bool:
@@ -27,9 +38,14 @@ def read(records: list[Record], path: Path) -> Log:
         name = word(info.get("id")) or "-"
         replies_before[name] = replies
         undone |= name == undone_from
+        log.unknown.update(
+            f"{word(x.get('type'))} part" for x in parts if x.get("type") not in _PARTS
+        )
         if undone:
             log.abandoned += info.get("role") == "assistant"
-        elif info.get("role") != "assistant":
+        elif info.get("role") not in ("user", "assistant"):
+            log.unknown[f"{word(info.get('role'))} message"] += 1
+        elif info.get("role") == "user":
             transcript.user(paragraphs(*(_said(part) for part in parts)))
             tail = next((word(x["tail_start_id"]) for x in parts if "tail_start_id" in x), "")
         elif info.get("summary") is not True:
@@ -52,7 +68,7 @@ def _add_replies(log: Log, info: Record, parts: list[Record]) -> int:
         steps[-1].append(part)
         if part.get("type") == "step-finish":
             steps.append([])
-    steps = [step for step in steps if any(map(_is_work, step))]
+    steps = [step for step in steps if any(part.get("type") in _WORK for part in step)]
     time = moment(record(info, "time").get("created"))
     for step in steps:
         tokens = record(step[-1], "tokens") or (record(info, "tokens") if len(steps) == 1 else {})
@@ -61,10 +77,6 @@ def _add_replies(log: Log, info: Record, parts: list[Record]) -> int:
             _add_part(log, reply, part)
             time = moment(record(part, "state", "time").get("end")) or time
     return len(steps)
-
-
-def _is_work(part: Record) -> bool:
-    return part.get("type") in ("text", "reasoning", "tool", "step-finish")
 
 
 def _add_part(log: Log, reply: Reply, part: Record) -> None:
@@ -79,8 +91,6 @@ def _add_part(log: Log, reply: Reply, part: Record) -> None:
         call.failed = state.get("status") != "completed"
         if record(state, "time").get("compacted"):
             log.warnings.append("OpenCode cleared old tool results. The scenario keeps them.")
-    elif kind not in ("step-start", "step-finish", *_BOOKKEEPING):
-        log.unknown[f"{kind} part"] += 1
 
 
 def _images(state: Record) -> list[str]:

@@ -14,6 +14,7 @@ from outlast.logs.fields import Record, word
 from outlast.logs.formats.blocks import tool_definitions
 from outlast.logs.formats.messages import add_message, add_to_reply
 from outlast.logs.transcript import Log, Reply, Summary, Transcript, paragraphs
+from outlast.wire.difference import first_difference
 from outlast.wire.messages import Message
 
 
@@ -53,14 +54,18 @@ def _transcript(log: Log, exchanges: list[Exchange]) -> Transcript:
     first = exchanges[0].request
     transcript = Transcript(definitions=tool_definitions(first.tools and first.tools.unmarked))
     _add_history(log, transcript, first.messages)
-    for exchange, following in zip(exchanges, [*exchanges[1:], None], strict=True):
-        if following and following.link and following.link.repeats and not following.link.broken:
-            log.abandoned += 1
+    followers = [*(exchange.request for exchange in exchanges[1:]), None]
+    for exchange, following in zip(exchanges, followers, strict=True):
+        request = exchange.request
+        appends = following is None or first_difference(request, following) is None
+        before, after = request.messages, (following or request).messages
+        if following and appends and len(after) == len(before):
+            log.abandoned += 1  # asked again
             continue
-        model = word(exchange.request.params.get("model"))
+        model = word(request.params.get("model"))
         reply = transcript.reply(Reply(exchange.time, model, exchange.outcome.usage))
-        before = exchange.request.messages
-        rewritten, added = _changes(before, following) if following else ((), ())
+        compacted = not appends and _is_compacted(before, after)
+        added = after[len(before) :] if appends else () if compacted else _newest(before, after)
         # What the next request holds is what was sent back. The response only fills a gap.
         sent_back = list(takewhile(_is_reply, added))
         for message in sent_back or exchange.outcome.reply:
@@ -70,11 +75,11 @@ def _transcript(log: Log, exchanges: list[Exchange]) -> Transcript:
                 transcript.inject(message.text)  # from a call that the trace lacks
             else:
                 add_message(log, transcript, message.body)
-        if rewritten:
+        if compacted:
             held = Transcript()
-            _add_history(log, held, rewritten)
+            _add_history(log, held, after)
             transcript.events.append(Summary(paragraphs(*(event.text for event in held.events))))
-        elif following and following.link and following.link.broken:
+        elif not appends:
             log.warnings.append(
                 "the agent changed what it had sent, as `outlast explain` shows. The scenario has "
                 "each message as first sent, so `prefix` is the agent without those changes."
@@ -93,17 +98,26 @@ def _add_history(log: Log, transcript: Transcript, messages: Sequence[Message]) 
         transcript.inherit()
 
 
-def _changes(
-    before: Sequence[Message], following: Exchange
-) -> tuple[Sequence[Message], Sequence[Message]]:
-    """The next request's whole history if it is a compacted one; else the messages it adds."""
-    after = following.request.messages
-    if not (following.link and following.link.broken):
-        return (), after[len(before) :]
-    end = next((n + 1 for n in reversed(range(len(after))) if _is_reply(after[n])), 0)
-    start = next((n + 1 for n in reversed(range(end)) if not _is_reply(after[n])), 0)
-    if len(after) < len(before):
-        known = {message.key for message in before}
-        if not end or any(m.role == "user" and m.key not in known for m in after[:start]):
-            return after, ()
-    return (), after[start:] if end and not following.link.repeats else ()
+def _last_reply(messages: Sequence[Message]) -> int:
+    """Where the last run of assistant messages starts, or the length if there is none."""
+    starts = (
+        n
+        for n in reversed(range(len(messages)))
+        if _is_reply(messages[n]) and not (n and _is_reply(messages[n - 1]))
+    )
+    return next(starts, len(messages))
+
+
+def _is_compacted(before: Sequence[Message], after: Sequence[Message]) -> bool:
+    """Whether the history got shorter and gained a message, where a window only loses them."""
+    known = {message.key for message in before}
+    earlier = after[: _last_reply(after)]
+    return len(after) < len(before) and any(
+        m.role == "user" and m.key not in known for m in earlier
+    )
+
+
+def _newest(before: Sequence[Message], after: Sequence[Message]) -> Sequence[Message]:
+    """What a request that changed its history adds to it: a reply, and what answers that."""
+    old, new = (messages[_last_reply(messages) :] for messages in (before, after))
+    return () if new == old and len(after) == len(before) else new
