@@ -117,11 +117,7 @@ def _notes(run: Run, baseline: Run) -> Iterator[str]:
         yield "The run is its own baseline."
     differing: dict[str, dict[str, None]] = {}
     for trend in trends([study(baseline), study(run)]):
-        settings = [name for night in trend.nights for name in night.differs]
-        profiles = [each.manifest.providers.get(trend.provider) for each in (baseline, run)]
-        if profiles[0] and profiles[1] and profiles[0].prices != profiles[1].prices:
-            settings.append("prices")
-        if settings:
+        if settings := trend.nights[-1].differs:
             where = f"{trend.scenario} on {trend.provider}"
             differing.setdefault(listed(settings, len(settings)), {})[where] = None
     for names, places in differing.items():

@@ -35,6 +35,7 @@ HOSTED = (
 SCENARIO, TURNS = "bugfix", 2
 MAX_COST = 1.0
 NIGHTS_IN_TREND = 14
+_FREE = "0,0,0"
 
 
 @dataclass(frozen=True)
@@ -98,12 +99,12 @@ def _plans(settings: Settings) -> dict[str, Plan]:
         own = replace(settings, providers=(source,))
         plan = make_plan(own)
         if _is_free(plan.trials[0].provider):
-            plan = make_plan(replace(own, price="0,0,0"))
+            plan = make_plan(replace(own, price=_FREE))
         if (name := plan.trials[0].start.provider) in plans:
             raise InputError(f"--provider {source}: another is called {name!r} too. Rename one.")
         plans[name] = plan
     # A cap that has been reached refuses every call, so those that cost nothing go first.
-    return dict(sorted(plans.items(), key=lambda named: named[1].settings.price != "0,0,0"))
+    return dict(sorted(plans.items(), key=lambda named: named[1].settings.price != _FREE))
 
 
 def _is_free(provider: Provider) -> bool:
@@ -118,7 +119,7 @@ def _visit(name: str, plan: Plan, nights: Nights, budget: Budget, allowed: Toler
     if budget.refusal:
         return Visit(name, "error", f"not started, as the night was {budget.refusal}")
     out = nights.new_folder(plan.manifest, name)
-    note(f"Running {name} into {out}")
+    note(f"Running {name}{', taken to be free,' * (plan.settings.price == _FREE)} into {out}")
     try:
         run = execute(plan, out, budget)
     except OutlastError as error:
@@ -127,7 +128,8 @@ def _visit(name: str, plan: Plan, nights: Nights, budget: Budget, allowed: Toler
     found = check(run, baseline, allowed)
     if cut := [trial for trial in run.trials if unfinished(trial)]:
         return Visit(name, "error", f"{len(cut)} of {len(run.trials)} trials were cut short", found)
-    against = f"against {baseline.path.name}" if baseline and baseline.path else "its first night"
+    earlier = baseline.path if baseline else None
+    against = f"against {earlier.name}" if earlier else "with no earlier night to compare"
     return Visit(name, "passed" if found.passed else "failed", against, found)
 
 

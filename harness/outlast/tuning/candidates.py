@@ -68,6 +68,15 @@ def _variants(text: str) -> list[str]:
     return sorted(dict.fromkeys(variants), key=complexity)
 
 
+def can_be_written(chain: str) -> bool:
+    """An arm whose file has a `+` in its name cannot be part of a chain."""
+    try:
+        resolve_arm(chain)
+    except InputError:
+        return False
+    return True
+
+
 def complexity(arm: str) -> tuple[int, int]:
     """Of two arms that tie, the one with fewer parts and settings is the easier to ship."""
     return arm.count("+"), arm.count("=")

@@ -63,8 +63,7 @@ def _blocks(found: Tuning) -> Iterator[Block]:
         searched += f" {len(found.never_acted):,} would never act here, and needed no trial."
     failures = [f"Left out, after an error: {message}." for message in found.failures.values()]
     yield Lines([searched, *failures])
-    measure = "cost" if found.measure == "work_cost" else "uncached tokens (no prices)"
-    note = f"* is the pick. Ratios are of {measure}, over the steps that both completed."
+    note = f"* is the pick. Ratios are of {_measure(found)}, over the steps that both completed."
     yield _table(found, found.trade_offs, "The best trade-offs:", [note])
     if not (confirmed := found.confirmation):
         yield Lines([_why_no_pick(found)])
@@ -102,36 +101,45 @@ def _why_no_pick(found: Tuning) -> str:
 
 
 def _verdict(found: Tuning, confirmed: Confirmation) -> Iterator[str]:
-    pick = next((each for each in confirmed.scores if each.arm == found.pick), None)
-    if not confirmed.holds or pick is None:
-        yield f"Verdict: {found.pick} does not hold up. On unseen seeds {_why(found, pick)}."
-        if confirmed.best:
-            yield f"{confirmed.best} does best there, of these few. Search with more --repeats."
+    scores = {each.arm: each for each in confirmed.scores}
+    pick, best = scores.get(found.pick or ""), scores.get(confirmed.best or "")
+    if pick is None or not confirmed.holds:
+        yield f"Verdict: {found.pick} does not hold up. On unseen seeds {_why(found, pick, best)}."
+        if best:
+            yield f"{best.arm} does best there, of these few. Search again with more --repeats."
         return
-    kept = f" and keep {percent(found.min_kept)} of the text" if found.min_kept else ""
-    yield (
-        f"Verdict: {pick.arm} holds up. No arm is cheaper, of those that last, "
-        f"lose and forget nothing{kept}."
-    )
+    if pick.arm == BASELINE:
+        yield f"Verdict: {BASELINE} holds up. No arm beats it without giving something up."
+    else:
+        yield (
+            f"Verdict: {pick.arm} holds up, at {times(pick.to_baseline)} the {_measure(found)} "
+            f"of {BASELINE} for the same work, with nothing lost or forgotten."
+        )
+        steps, base = pick.steps_completed, scores[BASELINE].steps_completed
+        if steps != base:
+            yield f"It completes {plural(steps, 'step')}, and {BASELINE} {count(base)}."
     if not pick.finished:
-        yield f"It does not finish: it completes {plural(pick.steps_completed, 'step')}."
-    if pick.kept is not None and pick.kept < 0.9 and not found.min_kept:
+        yield "It is exhausted before the end."
+    if pick.kept is not None and pick.kept < 0.995 and not found.min_kept:
         yield f"It keeps {percent(pick.kept)} of the text. To ask for more, give --min-kept."
+    if better := [each.arm for each in found.trade_offs if each.arm in found.forgetful]:
+        price = "forgetting, or by keeping less" if found.min_kept else "forgetting"
+        yield f"{listed(better, 3)} did better in the search, but only by {price}."
     if not confirmed.seeds_matter:
         yield "Seeds change only the wording here, so new ones test little. Add other scenarios."
 
 
-def _why(found: Tuning, pick: Score | None) -> str:
+def _why(found: Tuning, pick: Score | None, best: Score | None) -> str:
     if pick is None:
         return "it has an error"
     if pick.forgets:
         return "it loses or forgets something"
-    assert found.confirmation
-    best = next((each for each in found.confirmation.scores if each.arm == found.arm), None)
-    if best and best.steps_completed * 0.9 > pick.steps_completed:
-        return "it does not last"
-    if best and best.to_pick and best.to_pick.value < 1 and not best.to_pick.tie:
-        return "another arm is cheaper"
-    if best and best.arm == BASELINE and best.to_pick and best.to_pick.tie:
-        return f"it only ties with {BASELINE}"
-    return f"it keeps less than {percent(found.min_kept)} of the text in some trial"
+    if pick.least_kept is not None and pick.least_kept < found.min_kept:
+        return f"it keeps as little as {percent(pick.least_kept)} of the text"
+    if best and best.to_pick and best.steps_completed * 0.9 <= pick.steps_completed:
+        return f"it only ties with {best.arm}" if best.to_pick.tie else "another arm is cheaper"
+    return "it does not last"
+
+
+def _measure(found: Tuning) -> str:
+    return "cost" if found.measure == "work_cost" else "uncached tokens"

@@ -24,6 +24,8 @@ class Score:
     lost: float
     forgotten: float
     kept: float | None
+    least_kept: float | None
+    """In any one trial, which is what --min-kept asks about."""
     to_baseline: Ratio | None
     to_pick: Ratio | None
     """Both are ratios of cost, over the steps that both arms completed."""
@@ -35,6 +37,7 @@ class Score:
 
 def score(arena: Arena, arm: str, pick: str | None) -> Score:
     trials = [trial.summary for trial in arena.arms[arm].values()]
+    kept = [trial.kept for trial in trials if trial.kept is not None]
     repeats = arena.settings.repeats
 
     def each_repeat(figure: str) -> float:
@@ -49,7 +52,8 @@ def score(arena: Arena, arm: str, pick: str | None) -> Score:
         breaks=each_repeat("breaks"),
         lost=each_repeat("lost"),
         forgotten=each_repeat("forgotten"),
-        kept=mean(trial.kept for trial in trials if trial.kept is not None),
+        kept=mean(kept),
+        least_kept=min(kept, default=None),
         to_baseline=versus(arena, arm, BASELINE),
         to_pick=versus(arena, arm, pick) if pick in arena.arms else None,
     )

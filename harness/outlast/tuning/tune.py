@@ -1,16 +1,17 @@
 """Search on some seeds, pick by the verdict's rule, and confirm on others."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from outlast.analysis.comparison import Measure
+from outlast.analysis.comparison import Measure, Trials
 from outlast.errors import InputError
 from outlast.ledger.records import Manifest
 from outlast.runner.settings import Settings
 from outlast.runner.workloads import load_workloads
 from outlast.terminal import note
 from outlast.tuning.arena import Arena
-from outlast.tuning.candidates import BASELINE, families
+from outlast.tuning.candidates import BASELINE, can_be_written, families
 from outlast.tuning.scores import Score, score, trade_offs
 from outlast.tuning.scout import never_acting
 
@@ -18,6 +19,7 @@ CONFIRMING_SEEDS = 5
 # How many of the best arms are each tried together with every other arm that helps.
 _ANCHORS = 2
 _LONGEST_CHAIN = 3
+_SAME_SIZE = 0.001
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,8 @@ class Tuning:
     trials: int
     failures: dict[str, str]
     pick: str | None
+    forgetful: tuple[str, ...]
+    """The arms that do better than the pick, but lose, forget or keep too little."""
     trade_offs: list[Score]
     confirmation: Confirmation | None
 
@@ -71,22 +75,22 @@ def tune(settings: Settings, min_kept: float = 0) -> Tuning:
         raise InputError(f"{BASELINE} cannot play this: {arena.failures[BASELINE]}")
     leaders = _leaders(arena, variants)
     _combine(arena, leaders)
-    pick = arena.best(arena.arms)
+    verdict, pick = arena.verdict(arena.arms), arena.best(arena.arms)
     confirmation, failures, trials = None, arena.failures, arena.trials
     if pick:
-        rivals = [arm for arm in arena.arms if arm not in (pick, BASELINE)]
-        unseen = _unseen(arena, [BASELINE, pick, *filter(None, [arena.best(rivals)])])
+        unseen = _unseen(arena, pick)
         confirmation = _confirmation(unseen, pick)
         failures, trials = failures | unseen.failures, trials + unseen.trials
     return Tuning(
         baseline.manifest,
         min_kept,
-        arena.verdict([BASELINE]).measure,
+        verdict.measure,
         candidates=len(arena.arms) + len(arena.failures) + len(idle),
         never_acted=sorted(idle),
         trials=trials,
         failures=failures,
         pick=pick,
+        forgetful=verdict.forgetful,
         trade_offs=trade_offs(arena, pick),
         confirmation=confirmation,
     )
@@ -110,14 +114,17 @@ def _combine(arena: Arena, leaders: Sequence[str]) -> None:
     for _ in range(_LONGEST_CHAIN - 1):
         grown = [parts | {arm} for parts in growing for arm in leaders if arm not in parts]
         chains = {"+".join(arm for arm in order if arm in parts): parts for parts in grown}
-        arena.play(chains)
+        arena.play(filter(can_be_written, chains))
         best = arena.best(arena.arms)
         growing = [chains[best]] if best in chains else []
 
 
-def _unseen(searched: Arena, finalists: Sequence[str]) -> Arena:
+def _unseen(searched: Arena, pick: str) -> Arena:
+    """The pick, the baseline and the runner-up, played on new seeds."""
+    rivals = (arm for arm in searched.arms if not set(pick.split("+")) <= set(arm.split("+")))
+    runner_up = searched.best(rivals) or BASELINE
     repeats = max(CONFIRMING_SEEDS, searched.settings.repeats)
-    arms = tuple(dict.fromkeys(finalists))
+    arms = tuple(dict.fromkeys((BASELINE, pick, runner_up)))
     settings = replace(
         searched.settings, arms=arms, seed=searched.settings.seed + 1, repeats=repeats
     )
@@ -128,19 +135,20 @@ def _unseen(searched: Arena, finalists: Sequence[str]) -> Arena:
 
 
 def _confirmation(unseen: Arena, pick: str) -> Confirmation:
-    verdict = unseen.verdict(unseen.arms)
-    holds = pick in verdict.cheapest
-    # A saving that is lost in the noise is no reason to leave the baseline.
     best = unseen.best(unseen.arms)
-    holds = holds and (best != BASELINE or pick == BASELINE)
-    sizes = {
-        (case.scenario, trial.summary.prompt_tokens)
-        for case, trial in unseen.arms[BASELINE].items()
-    }
+    # A saving that is lost in the noise is no reason to leave the baseline.
+    holds = pick in unseen.verdict(unseen.arms).cheapest and (best != BASELINE or pick == BASELINE)
     return Confirmation(
         unseen.settings,
         [score(unseen, arm, pick) for arm in sorted(unseen.arms, key=lambda arm: arm != pick)],
         holds,
         pick if holds else best,
-        seeds_matter=len(sizes) > len(unseen.workloads),
+        _seeds_matter(unseen.arms[BASELINE]),
     )
+
+
+def _seeds_matter(trials: Trials) -> bool:
+    sizes = defaultdict(list)
+    for case, trial in trials.items():
+        sizes[case.scenario].append(trial.summary.prompt_tokens or 0)
+    return any(max(own) > min(own) * (1 + _SAME_SIZE) for own in sizes.values())
