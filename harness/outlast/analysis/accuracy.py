@@ -1,12 +1,13 @@
 """How far to trust the simulator: beside a live endpoint, and beside an imported log."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from outlast.analysis.arithmetic import error, share, total
+from outlast.analysis.arithmetic import error, minus, share, total
 from outlast.analysis.steps import charged
 from outlast.ledger.folder import Trial
 from outlast.ledger.records import CallRecord
+from outlast.providers.prices import Prices
 from outlast.providers.profile import Provider
 
 
@@ -53,8 +54,14 @@ class Recorded:
     final_prompt_tokens: int | None
     cost: float | None
     prompt_error: float | None
+    """Errors are those of the simulated trial."""
     cost_error: float | None
-    """Both errors are of the simulated trial, over the same calls."""
+    costed_calls: int
+    """Those with a recorded cached count, which are all that `cost_error` can cover."""
+    input_cost_only: bool
+    """Whether `cost_error` leaves output out, as the log lacks some of its counts."""
+    cost_error_after_warm_start: float | None
+    """Without a first call that found an earlier session's cache. A replay starts cold."""
 
 
 def prediction(trial: Trial, provider: Provider) -> Prediction:
@@ -80,13 +87,12 @@ def longest_stalls(trial: Trial, count: int = 3) -> list[Stall]:
     for call in charged(trial):
         modelled = call.ttft_ms is None
         if (wait := call.modelled_ttft_ms if modelled else call.ttft_ms) is not None:
-            prompt, cached = call.prompt_tokens, call.cached_tokens
-            uncached = None if prompt is None or cached is None else prompt - cached
+            uncached = minus(call.prompt_tokens, call.cached_tokens)
             stalls.append(Stall(call.call, call.turn, wait, modelled, uncached, call.break_section))
     return sorted(stalls, key=lambda stall: -stall.ttft_ms)[:count]
 
 
-def recorded(trials: Iterable[Trial], provider: Provider) -> Recorded | None:
+def recorded(trials: Iterable[Trial], prices: Prices | None) -> Recorded | None:
     calls = [
         call
         for trial in trials
@@ -97,16 +103,24 @@ def recorded(trials: Iterable[Trial], provider: Provider) -> Recorded | None:
         return None
     prompt = total(call.recorded_prompt_tokens for call in calls)
     cached = total(call.recorded_cached_tokens for call in calls)
-    cost = total(_recorded_cost(call, provider) for call in calls)
+    costed = [call for call in calls if call.recorded_cached_tokens is not None]
+    input_only = any(call.recorded_output_tokens is None for call in costed)
+    cold = [call for call in costed if call.step > 1 or not call.recorded_cached_tokens]
+    simulated, logged = _costs(costed, prices, input_only)
     return Recorded(
-        len(calls),
-        prompt,
-        cached,
-        share(cached, prompt),
-        calls[-1].recorded_prompt_tokens,
-        cost,
-        error(total(call.prompt_tokens for call in calls), prompt),
-        error(total(call.cost for call in calls), cost),
+        calls=len(calls),
+        prompt_tokens=prompt,
+        cached_tokens=cached,
+        cached_share=share(cached, prompt),
+        final_prompt_tokens=calls[-1].recorded_prompt_tokens,
+        cost=None if cached is None or input_only else logged,
+        prompt_error=error(total(call.prompt_tokens for call in calls), prompt),
+        cost_error=error(simulated, logged),
+        costed_calls=len(costed),
+        input_cost_only=input_only,
+        cost_error_after_warm_start=(
+            error(*_costs(cold, prices, input_only)) if len(cold) < len(costed) else None
+        ),
     )
 
 
@@ -121,9 +135,22 @@ def _miss(call: CallRecord, block: int) -> Miss | None:
     return Miss(call.call, call.turn, cached, predicted, call.resumed)
 
 
-def _recorded_cost(call: CallRecord, provider: Provider) -> float | None:
-    prompt, cached = call.recorded_prompt_tokens, call.recorded_cached_tokens
-    output = call.recorded_output_tokens
-    if provider.prices is None or prompt is None or cached is None or output is None:
-        return None
-    return provider.prices.cost(prompt, cached, call.recorded_cache_write_tokens or 0, output)
+def _costs(
+    calls: Sequence[CallRecord], prices: Prices | None, input_only: bool
+) -> tuple[float | None, float | None]:
+    """As simulated, and as logged."""
+    if prices is None or not calls:
+        return None, None
+    simulated, logged = [], []
+    for call in calls:
+        output = prices.at(call.prompt_tokens or 0).output * (call.output_tokens or 0) / 1e6
+        simulated.append(minus(call.cost, output) if input_only else call.cost)
+        logged.append(
+            prices.cost(
+                call.recorded_prompt_tokens or 0,
+                call.recorded_cached_tokens or 0,
+                call.recorded_cache_write_tokens or 0,
+                0 if input_only else call.recorded_output_tokens or 0,
+            )
+        )
+    return total(simulated), sum(logged)

@@ -34,17 +34,19 @@ def error(estimate: float | None, actual: float | None) -> float | None:
     return 0.0 if estimate == actual == 0 else share(minus(estimate, actual), actual)
 
 
-def margin(pairs: Sequence[tuple[float, float]]) -> float | None:
-    """Half the paired 95% interval of (sum of firsts) / (sum of seconds).
+def interval(pairs: Sequence[tuple[float, float]]) -> tuple[float, float] | None:
+    """The paired 95% interval of (sum of firsts) / (sum of seconds).
 
-    This is the ratio estimator's interval. One on plain differences would take a mix of large and
-    small workloads for noise, even if each of them gave the very same ratio.
+    It is the ratio estimator's: one on plain differences would take a mix of large and small
+    workloads for noise, even if each gave the very same ratio. It is taken on a log scale, so
+    that A against B and B against A agree on whether there is a difference.
     """
-    count, base = len(pairs), sum(second for _, second in pairs)
-    if count < 2 or not base:
+    count, top, base = len(pairs), sum(pair[0] for pair in pairs), sum(pair[1] for pair in pairs)
+    if count < 2 or not (top and base):
         return None
     from scipy.special import stdtrit
 
-    ratio = sum(first for first, _ in pairs) / base
+    ratio = top / base
     variance = sum((first - ratio * second) ** 2 for first, second in pairs) / (count - 1)
-    return float(stdtrit(count - 1, 0.975)) * math.sqrt(variance * count) / base
+    factor = math.exp(stdtrit(count - 1, 0.975) * math.sqrt(variance * count) / top)
+    return ratio / factor, ratio * factor

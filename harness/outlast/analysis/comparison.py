@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from outlast.analysis.arithmetic import margin
+from outlast.analysis.arithmetic import interval
 from outlast.analysis.steps import Spent
 from outlast.analysis.summary import Outcome
 
@@ -31,17 +31,17 @@ Trials = Mapping[Case, Outcome]
 @dataclass(frozen=True)
 class Ratio:
     value: float
-    margin: float | None
-    """Half the paired 95% interval. None for a single pair."""
+    interval: tuple[float, float] | None = None
+    """Paired, at 95%. None for a single pair."""
 
     @property
     def close(self) -> bool:
-        # The slack keeps exactly 2% a tie, whatever rounding did to it.
-        return abs(self.value - 1) <= TIE + 1e-9
+        """Whether the smaller is within 2% of the larger. The slack is for rounding."""
+        return abs(self.value - 1) <= TIE * max(1, self.value) + 1e-9
 
     @property
     def tie(self) -> bool:
-        return self.close or abs(self.value - 1) <= (self.margin or 0)
+        return self.close or bool(self.interval and self.interval[0] <= 1 <= self.interval[1])
 
 
 def by_arm(outcomes: Iterable[Outcome]) -> dict[str, dict[Case, Outcome]]:
@@ -53,9 +53,10 @@ def by_arm(outcomes: Iterable[Outcome]) -> dict[str, dict[Case, Outcome]]:
 
 
 def measure_for(arms: Iterable[Trials]) -> Measure | None:
-    """Cost if it is known throughout, else uncached tokens, else nothing."""
+    """Cost if it is known throughout and not free, else uncached tokens, else nothing."""
     ends = [trial.steps[-1].spent for trials in arms for trial in trials.values() if trial.steps]
-    if all(spent.work_cost is not None for spent in ends) and any(s.work_cost for s in ends):
+    costs = {spent.work_cost for spent in ends}
+    if None not in costs and costs != {0}:
         return "work_cost"
     return "uncached_tokens" if all(spent.uncached_tokens is not None for spent in ends) else None
 
@@ -111,4 +112,4 @@ def _ratio(
     base = sum(theirs for _, theirs in sums.values())
     if not base:
         return None
-    return Ratio(sum(ours for ours, _ in sums.values()) / base, margin(list(sums.values())))
+    return Ratio(sum(ours for ours, _ in sums.values()) / base, interval(list(sums.values())))

@@ -46,6 +46,16 @@ class Standing:
         repeats = Counter(trial.scenario for trial in self.trials)
         return total(share(getattr(t, figure), repeats[t.scenario]) for t in self.trials)
 
+    def weighted(self, figure: str, weight: str) -> float | None:
+        """A share over all of its trials, such as `repeat_read_share` by `reads`."""
+        pairs = [(getattr(trial, figure), getattr(trial, weight)) for trial in self.trials]
+        known = [(value, size) for value, size in pairs if value is not None]
+        return share(sum(value * size for value, size in known), sum(size for _, size in known))
+
+    @property
+    def kept(self) -> float | None:
+        return self.weighted("kept", "steps_completed")
+
     @property
     def cached_share(self) -> float | None:
         return share(self.total("cached_tokens"), self.total("prompt_tokens"))

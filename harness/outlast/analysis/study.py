@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from outlast.analysis.accuracy import Recorded, recorded
 from outlast.analysis.comparison import (
@@ -23,7 +24,7 @@ from outlast.providers.profile import Provider
 
 PREFIX = ("prefix", "full-prefix")
 # With fewer, an interval over scenarios is so wide that everything ties.
-ENOUGH_SCENARIOS = 3
+_ENOUGH_SCENARIOS = 3
 
 
 @dataclass(frozen=True)
@@ -61,26 +62,37 @@ class Contest:
 
 @dataclass(frozen=True)
 class Study:
+    name: str
+    """What tells it from the other runs of a report."""
     run: Run
     outcomes: dict[TrialKey, Outcome]
     contests: list[Contest]
     totals: list[Contest]
-    """One for each provider, if there are several scenarios."""
+    """One for each provider, if there are several scenarios: of the arms that played them all."""
+
+    @cached_property
+    def same_arms(self) -> bool:
+        """Scenarios may each list their own."""
+        return len({frozenset(contest.arms) for contest in self.contests}) == 1
 
     def provider(self, name: str) -> Provider:
         return self.run.manifest.providers.get(name) or Provider(name=name)
 
 
-def study(run: Run, baseline: str | None = None) -> Study:
-    found = Study(run, {trial.start.key: Outcome.of(trial) for trial in run.trials}, [], [])
+def study(run: Run, baseline: str | None = None, name: str = "") -> Study:
+    found = Study(name, run, {trial.start.key: Outcome.of(trial) for trial in run.trials}, [], [])
     wanted = baseline or run.manifest.settings.get("baseline")
     groups: dict[tuple[str | None, str], list[Trial]] = defaultdict(list)
     for trial in run.trials:
         groups[trial.start.scenario, trial.start.provider].append(trial)
     found.contests.extend(_contest(found, *group, groups[group], wanted) for group in groups)
     for provider in dict.fromkeys(provider for _, provider in groups):
-        trials = _played_by_all([t for t in run.trials if t.start.provider == provider])
-        if len({trial.start.scenario for trial in trials}) > 1:
+        played = [set(contest.arms) for contest in found.contests if contest.provider == provider]
+        shared = set.intersection(*played)
+        if len(played) > 1 and (len(shared) > 1 or found.same_arms):
+            trials = [
+                t for t in run.trials if t.start.provider == provider and t.start.arm in shared
+            ]
             found.totals.append(_contest(found, None, provider, trials, wanted))
     return found
 
@@ -88,15 +100,6 @@ def study(run: Run, baseline: str | None = None) -> Study:
 def find_arm(name: str, arms: Collection[str]) -> str | None:
     """`name` as it was typed for the run, where it may have gone by its alias."""
     return next((arm for arm in (name, *(PREFIX if name in PREFIX else ())) if arm in arms), None)
-
-
-def _played_by_all(trials: Sequence[Trial]) -> list[Trial]:
-    """The trials of the arms that played every scenario: other totals would not compare."""
-    played = defaultdict(set)
-    for trial in trials:
-        played[trial.start.arm].add(trial.start.scenario)
-    everything = set().union(*played.values())
-    return [trial for trial in trials if played[trial.start.arm] == everything]
 
 
 def _contest(
@@ -107,9 +110,9 @@ def _contest(
     prefix = find_arm(PREFIX[0], arms)
     baseline = (wanted and find_arm(wanted, arms)) or prefix or next(iter(arms))
     scenarios = {trial.start.scenario for trial in trials}
-    sample: Sample = "scenario" if len(scenarios) >= ENOUGH_SCENARIOS else "repeat"
+    sample: Sample = "scenario" if len(scenarios) >= _ENOUGH_SCENARIOS else "repeat"
     verdict = decide(outcomes, baseline, sample=sample)
-    profile = found.provider(provider)
+    prices = found.provider(provider).prices
     as_logged = [t for t in trials if t.start.arm == prefix and t.start.repeat == 1]
     steps = max(sum(len(trial.steps) for trial in own.values()) for own in arms.values())
     infos = found.run.manifest.scenarios
@@ -122,8 +125,8 @@ def _contest(
         arms,
         {arm: _compare(arms[arm], arms[baseline], verdict, sample, scenario) for arm in arms},
         verdict,
-        price_switch(comparable(arms), verdict, profile.prices),
-        recorded(as_logged, profile),
+        price_switch(comparable(arms), verdict, prices),
+        recorded(as_logged, prices),
         by_step=steps > turns * (1 if turns == len(arms[baseline]) else 10),
         sample=sample,
     )

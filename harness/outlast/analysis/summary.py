@@ -57,6 +57,7 @@ class TrialSummary:
     breaks: int
     breaks_per_100_calls: float | None
     rereads: int
+    reads: int
     repeat_read_share: float | None
     lost: int
     lost_what: dict[str, int]
@@ -64,6 +65,8 @@ class TrialSummary:
     kept: float | None
     stale_copies: int
     facts_asked: int
+    facts_held: int
+    facts_unknown: int
     facts_kept: float | None
     facts_recalled: float | None
 
@@ -102,7 +105,9 @@ def summarise(trial: Trial) -> TrialSummary:
 def exhausting_call(trial: Trial) -> CallRecord | None:
     if trial.end is None or trial.end.status != "exhausted":
         return None
-    return next((call for call in reversed(trial.calls) if call.status == "exhausted"), None)
+    # A summary or a probe that does not fit does not end the trial.
+    needed = (call for call in reversed(trial.calls) if call.purpose in ("step", "reread"))
+    return next((call for call in needed if call.status == "exhausted"), None)
 
 
 def _summary(trial: Trial, steps: Sequence[Step]) -> TrialSummary:
@@ -116,8 +121,10 @@ def _summary(trial: Trial, steps: Sequence[Step]) -> TrialSummary:
     cost = total(call.cost for call in calls)
     breaks = sum(bool(call.break_section) for call in calls)
     forgotten = scripted[-1].forgotten if scripted else 0
+    reads = sum(call.reads for call in scripted)
     asked = sum(call.facts_asked for call in scripted)
-    held = None if any(c.facts_unknown for c in scripted) else sum(c.facts_held for c in scripted)
+    held = sum(call.facts_held for call in scripted)
+    unknown = sum(call.facts_unknown for call in scripted)
     # An arm that has begun to forget is holding its size, so there is nothing to project.
     growing = steps if status == "completed" and not forgotten else ()
     return TrialSummary(
@@ -146,16 +153,17 @@ def _summary(trial: Trial, steps: Sequence[Step]) -> TrialSummary:
         breaks=breaks,
         breaks_per_100_calls=share(100 * breaks, len(calls)),
         rereads=sum(call.rereads for call in calls),
-        repeat_read_share=share(
-            sum(call.repeat_reads for call in scripted), sum(call.reads for call in scripted)
-        ),
+        reads=reads,
+        repeat_read_share=share(sum(call.repeat_reads for call in scripted), reads),
         lost=sum(bool(call.lost) for call in calls),
         lost_what=dict(Counter(what for c in calls for what in sorted(set(c.lost))).most_common()),
         forgotten=forgotten,
         kept=mean(call.kept for call in scripted if call.kept is not None),
         stale_copies=max((call.stale_copies for call in scripted), default=0),
         facts_asked=asked,
-        facts_kept=share(held, asked),
+        facts_held=held,
+        facts_unknown=unknown,
+        facts_kept=None if unknown else share(held, asked),
         facts_recalled=mean(call.recalled for call in trial.calls if call.recalled is not None),
         changed=any(call.changed for call in trial.calls),
         summariser_failed=bool(end and end.summariser_failed),

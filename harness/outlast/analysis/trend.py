@@ -9,9 +9,9 @@ from outlast.analysis.comparison import Measure, cost_ratio, measure_for
 from outlast.analysis.standing import Standing
 from outlast.analysis.study import Contest, Study
 
-# What the arms are given to do. Prices are left out: a change of price is part of the trend.
+# What the arms are given to do, and on what terms. A change to an arm itself is the trend.
 _SETTINGS = ("seed", "replies", "real_time")
-_PROFILE = ("model", "base_url", "body", "quirks")
+_PROFILE = ("model", "base_url", "prices", "body", "quirks")
 _SIMULATED_PROFILE = ("cache", "tokens")
 
 

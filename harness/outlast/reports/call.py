@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pydantic import TypeAdapter
+
 from outlast.analysis.study import find_arm
 from outlast.errors import InputError, suggest
 from outlast.ledger.folder import TRACE, Run, Trial, read_run, read_trace
@@ -68,7 +70,7 @@ def render_call(shown: Shown, format: str, *, full: bool = False) -> str:
         difference = shown.difference
         data: dict[str, Any] = {
             "format": FORMAT,
-            "call": shown.record.model_dump(),
+            "call": TypeAdapter(CallRecord).dump_python(shown.record),
             "previous_call": shown.before and shown.before.call,
             "break": difference and {"section": difference.section, "message": difference.message},
             "request": shown.request.body(),
@@ -119,7 +121,7 @@ def _blocks(shown: Shown, full: bool) -> Iterator[Block]:
             for index, (message, state) in enumerate(zip(request.messages, states, strict=True))
         ]
         notes = ["--full prints every message whole."]
-        yield Table(["#", "state", "role", "opening", "characters"], rows, 4, notes=notes)
+        yield Table(["#", "state", "role", "text", "characters"], rows, 4, notes=notes)
     yield from _change(shown)
 
 
@@ -197,7 +199,7 @@ def _diff(old: str, new: str) -> str:
         (opening + text[start:]).split("\n")[:2000] if text[start:] else [] for text in (old, new)
     ]
     lines = list(difflib.unified_diff(sides[0], sides[1], n=1, lineterm=""))[3:]
-    clipped = ["..." if line.startswith("@@") else _clipped(line, WIDTH) for line in lines]
+    clipped = ["..." if line.startswith("@@") else _clipped(line) for line in lines]
     if len(clipped) > _MOST_DIFF_LINES:
         half = _MOST_DIFF_LINES // 2
         clipped[half:-half] = [f"... {plural(len(clipped) - 2 * half, 'more line')} ..."]
@@ -210,8 +212,10 @@ def _content(message: Message) -> str:
 
 
 def _preview(message: Message) -> str:
-    return _clipped(printable(" ".join(_content(message)[: 4 * _PREVIEW].split())), _PREVIEW)
+    """Both ends, since pasted files may stand before or after what the user said."""
+    text = printable(" ".join(_content(message).split()))
+    return text if len(text) <= _PREVIEW else f"{text[: _PREVIEW - 33]}...{text[-30:]}"
 
 
-def _clipped(text: str, width: int) -> str:
-    return text if len(text) <= width else text[: width - 3] + "..."
+def _clipped(line: str) -> str:
+    return line if len(line) <= WIDTH else line[: WIDTH - 3] + "..."

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import altair as alt
+from altair.utils.schemapi import debug_mode
 
 from outlast.analysis.standing import standings
 from outlast.analysis.study import Contest
@@ -35,12 +36,15 @@ class Charts:
             for arm, trials in contest.arms.items()
         }
         self.baseline = printable(contest.baseline)
+        self.arms = sorted(self.lines, key=lambda arm: arm != self.baseline)
         self.end = max((at for points in self.lines.values() for at in points), default=1)
 
     def specs(self, name: str) -> list[Spec]:
         """One chart; for `cache`, one for each arm. None where the figures are unknown."""
-        drawn = getattr(self, f"_{name}")()
-        return [_styled(chart).to_dict(validate=False) for chart in drawn]
+        # Altair's checks take seconds. The tests draw every chart instead.
+        with debug_mode(False):
+            drawn = getattr(self, f"_{name}")()
+            return [_styled(chart).to_dict(validate=False) for chart in drawn]
 
     def _growth(self) -> list[Any]:
         rows = self._series(lambda at, point: point.context_tokens)
@@ -66,7 +70,8 @@ class Charts:
     def _cache(self) -> list[Any]:
         width = math.ceil(self.end / _MOST_BARS)
         bars = {arm: _bars(points, width) for arm, points in self.lines.items()}
-        return [self._stacked(arm, rows, width) for arm, rows in bars.items() if rows]
+        top = 1.05 * max((row["high"] for rows in bars.values() for row in rows), default=0)
+        return [self._stacked(arm, rows, width, top) for arm, rows in bars.items() if rows]
 
     def _loss(self) -> list[Any]:
         rows = [
@@ -81,7 +86,7 @@ class Charts:
                 else "intact",
             }
             for arm in standings(self.contest)
-            if arm.comparison.ratio and (kept := arm.mean("kept")) is not None
+            if arm.comparison.ratio and (kept := arm.kept) is not None
         ]
         if len(rows) < 2:
             return []
@@ -119,8 +124,9 @@ class Charts:
             y=alt.Y("value:Q", title=title).axis(format=ticks),
             color=self._colour(),
         )
-        dashes = [_DASHES[index % len(_DASHES)] for index in range(len(self.lines))]
-        dashed = alt.StrokeDash("arm:N", title=None).scale(domain=list(self.lines), range=dashes)
+        dashes = [_DASHES[index % len(_DASHES)] for index in range(len(self.arms))]
+        dashed = alt.StrokeDash("arm:N", title=None).scale(domain=self.arms, range=dashes)
+        dashed = dashed.legend(symbolType="stroke", symbolSize=500, symbolStrokeWidth=2)
         last = {row["arm"]: row for row in rows}
         ends = chart.properties(data=_data(list(last.values()))).mark_circle(size=45, opacity=1)
         tips = [
@@ -128,26 +134,24 @@ class Charts:
             alt.Tooltip("at:Q", title=self.unit),
             alt.Tooltip("value:Q", title=title, format=exact),
         ]
-        line = chart.mark_line(strokeWidth=2).encode(strokeDash=dashed.legend(None), tooltip=tips)
+        line = chart.mark_line(strokeWidth=2).encode(strokeDash=dashed, tooltip=tips)
         return line + ends.encode(tooltip=tips)
 
-    def _stacked(self, arm: str, rows: list[Row], width: int) -> Any:
+    def _stacked(self, arm: str, rows: list[Row], width: int, top: float) -> Any:
         chart = alt.Chart(_data(rows))
         kinds = alt.Scale(
             domain=["cached", "uncached", "break"], range=["#b9d7ea", _COLOURS[1], _RED]
         )
         colour = alt.Color("kind:N", title=None, scale=kinds).legend(direction="horizontal")
         x = self._x("start:Q").scale(domain=[0, self.end], nice=False)
-        per = (
-            f"tokens per {self.unit}" if width == 1 else f"tokens per {self.unit} (mean of {width})"
-        )
+        per = f"tokens per {self.unit}" if width == 1 else f"mean per {self.unit}"
         bars = chart.transform_filter("datum.kind != 'break'").mark_rect()
         tips = [
             alt.Tooltip("end:Q", title=self.unit),
             "kind:N",
             alt.Tooltip("count:Q", format=",.0f"),
         ]
-        y = alt.Y("high:Q", title=per).axis(format="~s")
+        y = alt.Y("high:Q", title=per).scale(domain=[0, top]).axis(format="~s")
         breaks = chart.transform_filter("datum.kind == 'break'").mark_point(
             shape="triangle-down", filled=True, size=22, opacity=1, yOffset=-4
         )
@@ -162,9 +166,9 @@ class Charts:
         return alt.X(field, title=self.unit).axis(tickMinStep=1, format=",d", grid=False)
 
     def _colour(self) -> Any:
-        others = [arm for arm in self.lines if arm != self.baseline]
-        colours = [_GREY, *(_COLOURS[index % len(_COLOURS)] for index in range(len(others)))]
-        return alt.Color("arm:N", title=None).scale(domain=[self.baseline, *others], range=colours)
+        colours = [_GREY, *(_COLOURS[index % len(_COLOURS)] for index in range(len(self.arms) - 1))]
+        scale = alt.Scale(domain=self.arms, range=colours)
+        return alt.Color("arm:N", title=None, scale=scale)
 
 
 def _data(rows: list[Row]) -> Any:
@@ -178,7 +182,7 @@ def _styled(chart: Any) -> Any:
         .configure_axis(
             gridColor="#eceff3", labelFontSize=11, titleFontSize=12, titleFontWeight=400
         )
-        .configure_legend(orient="bottom", direction="vertical", labelFontSize=12, labelLimit=280)
+        .configure_legend(orient="bottom", direction="vertical", labelFontSize=12, labelLimit=260)
         .configure_view(stroke=None)
     )
 

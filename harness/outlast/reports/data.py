@@ -13,7 +13,6 @@ from outlast.analysis.study import PREFIX, Contest, Study
 from outlast.analysis.timeline import timeline
 from outlast.analysis.trend import trends
 from outlast.ledger.records import APART, FORMAT
-from outlast.reports.trend import run_name
 from outlast.reports.verdict import verdict_lines
 
 Row = dict[str, Any]
@@ -64,7 +63,7 @@ def as_csv(studies: Sequence[Study], per_turn: bool) -> str:
 def _run(study: Study, studies: Sequence[Study]) -> Row:
     if len(studies) == 1:
         return {}
-    return {"run": run_name(study), "created": study.run.manifest.created}
+    return {"run": study.name, "created": study.run.manifest.created}
 
 
 def _trials(study: Study) -> Iterator[Row]:
@@ -96,9 +95,7 @@ def _comparisons(contest: Contest) -> Iterator[Row]:
 
 
 def _interval(ratio: Ratio | None) -> Row:
-    low = high = None
-    if ratio and ratio.margin is not None:
-        low, high = max(0, ratio.value - ratio.margin), ratio.value + ratio.margin
+    low, high = ratio.interval if ratio and ratio.interval else (None, None)
     return {"ratio": ratio and ratio.value, "ratio_low": low, "ratio_high": high}
 
 

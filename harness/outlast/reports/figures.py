@@ -45,11 +45,13 @@ def seconds(milliseconds: float) -> str:
 
 
 def times(ratio: Ratio | None) -> str:
-    if ratio is None:
-        return UNKNOWN
-    places = 3 if ratio.value < 0.095 else 2
-    spread = "" if ratio.margin is None else f"±{ratio.margin:.{places}f}"
-    return f"{ratio.value:.{places}f}{spread}×"
+    return UNKNOWN if ratio is None else f"{_multiple(ratio.value)}×"
+
+
+def bounds(ratio: Ratio | None) -> str:
+    """Its interval, if it has any width."""
+    low, high = ratio.interval if ratio and ratio.interval else (0, 0)
+    return "" if math.isclose(low, high) else f"{_multiple(low)}–{_multiple(high)}"
 
 
 def plural(number: float | None, noun: str) -> str:
@@ -61,3 +63,7 @@ def listed(names: Sequence[str], most: int = 5) -> str:
     if len(names) > most:
         names = [*names[: most - 1], f"{len(names) - most + 1} more"]
     return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+
+
+def _multiple(value: float) -> str:
+    return f"{value:.3f}" if value < 0.095 else f"{value:.2f}" if value < 100 else f"{value:.3g}"

@@ -21,7 +21,7 @@ def flags(contests: Sequence[Contest]) -> list[str]:
             for trial in arm.played:
                 for message in _messages(trial):
                     said[message][arm.arm + where] = None
-                if arm.arm not in (contest.baseline, *PREFIX) and not trial.cut_short:
+                if arm.arm not in (contest.baseline, *PREFIX) and _had_a_chance(trial):
                     changed[arm.arm] = changed.get(arm.arm, False) or trial.changed
     lines = [f"{listed(list(names), 3)}: {message}" for message, names in said.items()]
     if len(lines) > _MOST:
@@ -29,6 +29,10 @@ def flags(contests: Sequence[Contest]) -> list[str]:
     if idle := [arm for arm in changed if not changed[arm]]:
         lines.append(f"{listed(idle)} never changed anything here.")
     return lines
+
+
+def _had_a_chance(trial: TrialSummary) -> bool:
+    return trial.changed or (trial.steps_completed > 0 and not trial.cut_short)
 
 
 def _messages(trial: TrialSummary) -> Iterator[str]:

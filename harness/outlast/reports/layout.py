@@ -1,9 +1,9 @@
 """What a report of one run holds, and in which order."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from outlast.analysis.study import ENOUGH_SCENARIOS, Contest, Study
+from outlast.analysis.study import Contest, Study
 from outlast.reports.document import Block, Heading, Lines, Table
 from outlast.reports.figures import times, whole
 from outlast.reports.flags import flags
@@ -15,6 +15,7 @@ from outlast.reports.verdict import overall_lines, verdict_lines, winner_in_brie
 REPLAY_CAVEAT = (
     "A replay holds the agent's actions fixed: it says nothing of whether the task would succeed."
 )
+_MOST_SCENARIOS = 6
 
 
 @dataclass(frozen=True)
@@ -28,16 +29,26 @@ class Layout:
         return [*self.figures(), Lines(self.caveats()), Lines(self.verdict())]
 
     def figures(self) -> Iterator[Block]:
+        """A note under a table is given once."""
+        noted: set[str] = set()
+        for block in self._sections():
+            if isinstance(block, Table):
+                block = replace(block, notes=[note for note in block.notes if note not in noted])
+                noted.update(block.notes)
+            yield block
+
+    def _sections(self) -> Iterator[Block]:
         study = self.study
         scenarios = _by_scenario(study.contests)
-        if not (self.brief and study.totals and len(scenarios) > ENOUGH_SCENARIOS) or self.per_turn:
+        totals_only = self.brief and study.same_arms and len(scenarios) > _MOST_SCENARIOS
+        if not totals_only:
             for contests in scenarios:
                 yield from self._side_by_side(contests)
         if study.totals:
             yield from self._side_by_side(study.totals)
             yield from (table for total in study.totals if (table := self._scenario_table(total)))
         if study.run.manifest.live:
-            yield from prediction_tables(study)
+            yield from prediction_tables(study, most_misses=5 if self.brief else 100)
         yield from stall_tables(study)
 
     def caveats(self) -> list[str]:
@@ -59,12 +70,14 @@ class Layout:
         scenarios = len({case.scenario for case in cases})
         repeats = len({case.repeat for case in cases})
         name = first.scenario or f"Totals over {scenarios} scenarios"
+        if first.scenario is None and not self.study.same_arms:
+            name += ", of the arms that played them all,"
         facts = ["live" if manifest.live else "simulated"]
         if len(contests) > 1:
             name += f" on {len(contests)} providers"
         else:
             name += f" on {first.provider}"
-            if model := self.study.provider(first.provider).model:
+            if (model := self.study.provider(first.provider).model) and model != first.provider:
                 facts.insert(0, model)
             if first.limit:
                 facts.append(f"{whole(first.limit)}-token limit")
@@ -73,19 +86,19 @@ class Layout:
         return f"{name} ({', '.join(facts)})"
 
     def _deciding(self) -> list[Contest]:
-        totalled = {total.provider for total in self.study.totals}
-        rest = [contest for contest in self.study.contests if contest.provider not in totalled]
-        return self.study.totals + rest
+        """Totals decide, unless they leave some arms out."""
+        study = self.study
+        return study.totals if study.totals and study.same_arms else study.contests
 
     def _side_by_side(self, contests: Sequence[Contest]) -> Iterator[Block]:
         """One scenario, or the totals, on each provider."""
-        if len(contests) == 1 or not self.brief or self.per_turn:
+        if len(contests) == 1 or not self.brief:
             for contest in contests:
                 yield Heading(self.title([contest]))
                 if self.per_turn and contest.scenario:
                     yield turn_table(self.study, contest)
                 yield summary_table(contest)
-                if not self.brief or self.per_turn or has_notable_details(contest):
+                if not self.brief or has_notable_details(contest):
                     yield detail_table(contest)
                 deciding = self._deciding()
                 if len(deciding) > 1 or deciding[0] is not contest:
@@ -99,7 +112,7 @@ class Layout:
         winner = total.verdict.winner
         own = [contest for contest in self.study.contests if contest.provider == total.provider]
         differing = [c for c in own if c.verdict.cheapest and winner not in c.verdict.cheapest]
-        if not (winner and differing):
+        if not (winner and differing and self.study.same_arms):
             return None
         rows = [
             [

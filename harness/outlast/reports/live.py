@@ -1,6 +1,6 @@
 """Predicted beside measured, and the longest stalls."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from outlast.analysis.accuracy import longest_stalls, prediction
 from outlast.analysis.study import Study
@@ -8,12 +8,11 @@ from outlast.ledger.records import TrialKey
 from outlast.reports.document import Table
 from outlast.reports.figures import change, seconds, whole
 
-_MOST_MISSES = 10
 _MOST_STALLS = 3
 
 
-def prediction_tables(study: Study) -> Iterator[Table]:
-    name, rows, misses = namer(study), [], []
+def prediction_tables(study: Study, most_misses: int) -> Iterator[Table]:
+    name, rows, misses = namer(study.outcomes), [], []
     for trial in study.run.trials:
         key = trial.start.key
         if not study.outcomes[key].steps:
@@ -37,7 +36,7 @@ def prediction_tables(study: Study) -> Iterator[Table]:
         )
     if misses:
         misses.sort(key=lambda found: found[1].cached_tokens - found[1].predicted_cached_tokens)
-        some = f", the {_MOST_MISSES} largest" if len(misses) > _MOST_MISSES else ""
+        some = f", the {most_misses} largest" if len(misses) > most_misses else ""
         yield Table(
             ["trial", "call", "turn", "cached\npredicted", "cached\nmeasured"],
             [
@@ -46,7 +45,7 @@ def prediction_tables(study: Study) -> Iterator[Table]:
                     *map(whole, (miss.call, miss.turn)),
                     *map(whole, (miss.predicted_cached_tokens, miss.cached_tokens)),
                 ]
-                for key, miss in misses[:_MOST_MISSES]
+                for key, miss in misses[:most_misses]
             ],
             caption=f"Misses, where the provider cached less than it could have{some}:",
         )
@@ -54,7 +53,7 @@ def prediction_tables(study: Study) -> Iterator[Table]:
 
 def stall_tables(study: Study) -> Iterator[Table]:
     """Each arm's longest, or the longest few if there are few arms."""
-    name = namer(study)
+    name = namer(study.outcomes)
     stalls = [(t.start.key, stall) for t in study.run.trials for stall in longest_stalls(t)]
     stalls.sort(key=lambda found: -found[1].ttft_ms)
     worst = {key.arm: (key, stall) for key, stall in reversed(stalls)}
@@ -80,10 +79,10 @@ def stall_tables(study: Study) -> Iterator[Table]:
         )
 
 
-def namer(study: Study) -> Callable[[TrialKey], str]:
+def namer(keys: Collection[TrialKey]) -> Callable[[TrialKey], str]:
     """Names a trial by its arm, and by whatever else tells it from the others."""
-    scenarios, _, providers, repeats = (
-        len(set(part)) > 1 for part in zip(*study.outcomes, strict=True)
+    scenarios, providers, repeats = (
+        len({getattr(key, part) for key in keys}) > 1 for part in ("scenario", "provider", "repeat")
     )
 
     def name(key: TrialKey) -> str:

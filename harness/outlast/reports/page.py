@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from html import escape
 from importlib.resources import files
 from string import Template
@@ -27,14 +28,13 @@ _TITLES = {
     "loss": "Cost against loss",
 }
 _MOST_CHARTED = 12
-_EXPOSE = "window.vegaEmbed = vegaEmbed;"
 
 
 def as_html(studies: Sequence[Study], per_turn: bool) -> str:
     specs: list[Spec] = []
     if len(studies) > 1:
         title = f"Trend over {plural(len(studies), 'run')}"
-        body = list(_blocks(trend_blocks(studies)))
+        body = list(_blocks(trend_blocks(studies, per_turn)))
     else:
         layout = Layout(studies[0], per_turn, brief=False)
         title = listed(list(studies[0].run.manifest.scenarios), 3)
@@ -48,12 +48,10 @@ def as_html(studies: Sequence[Study], per_turn: bool) -> str:
         if len(contests) > _MOST_CHARTED:
             body.append(_lines([f"The first {_MOST_CHARTED} of {len(contests)} are charted."]))
         body += _blocks(layout.figures())
-    library = vl_convert.javascript_bundle(_EXPOSE) if specs else ""
     return Template((files("outlast.reports") / "page.html").read_text("utf-8")).substitute(
         title=escape(title),
         body="\n".join(body),
-        # Nothing in a script element may look like its end.
-        library=re.sub(r"<(?=/script|!--)", r"\\x3c", library, flags=re.I),
+        library=_library() if specs else "",
         specs=json.dumps(specs, separators=(",", ":")).replace("<", "\\u003c"),
     )
 
@@ -81,10 +79,17 @@ def as_svg(study: Study, chart: str) -> str:
     )
 
 
+@cache
+def _library() -> str:
+    bundle = vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;")
+    # Nothing in a script element may look like its end.
+    return re.sub(r"<(?=/script|!--)", r"\\x3c", bundle, flags=re.I)
+
+
 def _figures(title: str, contest: Contest, specs: list[Spec]) -> Iterator[str]:
     """A place for each of a contest's charts, whose specifications join `specs`."""
     charts = Charts(contest)
-    yield f'<h2>{escape(title)}</h2><div class="figures">'
+    yield f'<h2>Charts: {escape(title)}</h2><div class="figures">'
     if len(contest.arms[contest.baseline]) > 1:
         yield '<p class="note wide">Charts by turn or step show the first repeat.</p>'
     for name, caption in _TITLES.items():

@@ -1,5 +1,6 @@
 """The way in: runs to text, in any format."""
 
+import os
 from collections.abc import Sequence
 
 from outlast.analysis.study import Study, find_arm, study
@@ -32,9 +33,9 @@ def render(
 
         return as_html(studies, per_turn)
     if len(studies) == 1:
-        blocks = Layout(studies[0], per_turn, brief=format == "table").blocks()
+        blocks = Layout(studies[0], per_turn, brief=format == "table" and not per_turn).blocks()
     else:
-        blocks = list(trend_blocks(studies))
+        blocks = list(trend_blocks(studies, per_turn))
     return as_terminal(blocks) if format == "table" else as_markdown(blocks)
 
 
@@ -49,4 +50,14 @@ def _studied(runs: Sequence[Run], baseline: str | None) -> list[Study]:
     arms = {trial.start.arm for run in runs for trial in run.trials}
     if baseline is not None and find_arm(baseline, arms) is None:
         raise InputError(f"--baseline {baseline}: no such arm ran. {suggest(baseline, arms)}")
-    return [study(run, baseline) for run in runs]
+    return [study(run, baseline, name) for run, name in zip(runs, _names(runs), strict=True)]
+
+
+def _names(runs: Sequence[Run]) -> list[str]:
+    """Each folder's path, from where they part."""
+    folders = [run.path.resolve() for run in runs if run.path]
+    shared = os.path.commonpath([folder.parent for folder in folders]) if folders else ""
+    return [
+        run.path.resolve().relative_to(shared).as_posix() if run.path else run.manifest.created
+        for run in runs
+    ]

@@ -7,14 +7,25 @@ from outlast.analysis.arithmetic import mean, share, total
 from outlast.analysis.standing import Standing, standings
 from outlast.analysis.study import PREFIX, Contest
 from outlast.reports.document import BLANK, Column, Table, cells
-from outlast.reports.figures import UNKNOWN, change, count, dollars, percent, plural, times, whole
+from outlast.reports.figures import (
+    UNKNOWN,
+    bounds,
+    change,
+    count,
+    dollars,
+    listed,
+    percent,
+    plural,
+    times,
+    whole,
+)
 
 _PROJECTED = "≈"
 _RECORDED = "(recorded)"
 _LOSSES: list[Column[Standing]] = [
     ("lost", lambda arm: count(arm.total("lost"))),
     ("forgot", lambda arm: count(arm.total("forgotten"))),
-    ("kept", lambda arm: percent(arm.mean("kept"))),
+    ("kept", lambda arm: percent(arm.kept)),
 ]
 
 
@@ -37,32 +48,43 @@ def summary_table(contest: Contest) -> Table:
         (f"cost\n/{unit}", _unit_cost),
         (_versus(contest), lambda arm: times(arm.comparison.ratio)),
     ]
+    if _varies(contest):
+        columns.append(("95%\ninterval", lambda arm: bounds(arm.comparison.ratio)))
     headers = [header for header, _ in columns]
     arms = standings(contest)
     rows = [[cell(arm) for _, cell in columns] for arm in arms]
-    notes = [_ratio_note(contest)] if len(arms) > 1 and contest.verdict.measure else []
+    compared = any(arm.comparison.ratio for arm in arms if arm.arm != contest.baseline)
+    notes = [_ratio_note(contest)] if compared else []
     if any(_PROJECTED in row[2] for row in rows):
-        notes.append(f"{_PROJECTED} is projected, if the work went on alike.")
+        notes.append(f"{_PROJECTED} marks a projection, at the same growth.")
     if contest.recorded:
         at = next(index for index, arm in enumerate(arms) if arm.arm in PREFIX)
         rows.insert(at, _recorded_row(contest.recorded, headers))
         notes.append(_recorded_note(contest.recorded, arms[at].arm))
-    return Table(headers, rows, notes=[" ".join(notes)] if notes else ())
+    if (compactions := _apart(Standing(contest, contest.baseline), "compact")) != BLANK:
+        notes.append(
+            f"Scripted compactions are counted apart; {contest.baseline} has {compactions}."
+        )
+    return Table(headers, rows, notes=notes)
 
 
 def detail_table(contest: Contest) -> Table:
-    def optional(figure: str, write: Callable[[float | None], str]) -> Callable[[Standing], str]:
-        return lambda arm: BLANK if (value := arm.mean(figure)) is None else write(value)
+    def share_of(
+        figure: str, weight: str, write: Callable[[float], str]
+    ) -> Callable[[Standing], str]:
+        return lambda arm: (
+            BLANK if (value := arm.weighted(figure, weight)) is None else write(value)
+        )
 
     columns: list[Column[Standing]] = [
         ("arm", lambda arm: arm.arm),
         ("prompt tokens\nvs baseline", lambda arm: times(arm.comparison.prompt_ratio)),
         (f"cheaper\nfrom {contest.unit}", _cheaper_from),
-        ("breaks per\n100 calls", optional("breaks_per_100_calls", count)),
-        ("repeat\nreads", optional("repeat_read_share", percent)),
+        ("breaks per\n100 calls", share_of("breaks_per_100_calls", "calls", count)),
+        ("repeat\nreads", share_of("repeat_read_share", "reads", percent)),
         ("stale\ncopies", lambda arm: count(arm.mean("stale_copies"))),
         ("facts\nkept", _facts_kept),
-        ("facts\nrecalled", optional("facts_recalled", percent)),
+        ("facts\nrecalled", share_of("facts_recalled", "facts_asked", percent)),
         ("probes,\napart", lambda arm: _apart(arm, "probe")),
         ("compactions,\napart", lambda arm: _apart(arm, "compact")),
         ("joules", _joules),
@@ -73,32 +95,34 @@ def detail_table(contest: Contest) -> Table:
 
 def has_notable_details(contest: Contest) -> bool:
     trials = (trial for arm in standings(contest) for trial in arm.played)
-    return any(t.facts_asked or t.apart or t.energy_joules is not None for t in trials)
+    return any(t.facts_asked or "probe" in t.apart or t.energy_joules is not None for t in trials)
 
 
 def provider_table(contests: Sequence[Contest]) -> Table:
     """Arms by providers, for one scenario or for the totals of several."""
-    arms = list(dict.fromkeys(arm for contest in contests for arm in contest.arms))
+    headers = ["arm", *(header for header, _ in _LOSSES)]
+    first = len(headers)
+    for contest in contests:
+        headers += [f"{contest.provider}\n{contest.unit}s", "cost", "ratio"]
     rows = []
-    for name in arms:
+    for name in dict.fromkeys(arm for contest in contests for arm in contest.arms):
         own = [Standing(contest, name) for contest in contests if name in contest.arms]
-        placed = {standing.contest.provider: _placing(standing) for standing in own}
-        rows.append(
-            [
-                name,
-                count(max(standing.total("lost") or 0 for standing in own)),
-                count(max(standing.total("forgotten") or 0 for standing in own)),
-                percent(min((k for s in own if (k := s.mean("kept")) is not None), default=None)),
-                *(placed.get(contest.provider, BLANK) for contest in contests),
-            ]
-        )
-    headers = ["arm", *(header for header, _ in _LOSSES), *(c.provider for c in contests)]
-    note = (
-        f"Each cell: {contests[0].unit}s completed, cost, and the ratio to {contests[0].baseline} "
-        "over equal work. * is the cheapest by the verdict. Lost, forgot and kept are the worst "
-        "on any provider."
-    )
-    return Table(headers, rows, notes=[note], splits=range(5, len(headers)))
+        row = [
+            name,
+            count(max(arm.total("lost") or 0 for arm in own)),
+            count(max(arm.total("forgotten") or 0 for arm in own)),
+            percent(min((k for arm in own if (k := arm.kept) is not None), default=None)),
+        ]
+        for contest in contests:
+            row += _placing(Standing(contest, name)) if name in contest.arms else [BLANK] * 3
+        rows.append(row)
+    notes = [
+        f"Ratio: cost against {contests[0].baseline}, over the steps that both completed. "
+        "* wins there. Lost, forgot and kept are the worst on any provider."
+    ]
+    if unpriced := [c.provider for c in contests if c.verdict.measure == "uncached_tokens"]:
+        notes.append(f"Without prices, the ratio is of uncached tokens: {listed(unpriced)}.")
+    return Table(headers, rows, notes=notes, splits=range(first, len(headers), 3))
 
 
 def exhaustion(arm: Standing) -> str:
@@ -121,10 +145,13 @@ def _versus(contest: Contest) -> str:
 
 def _ratio_note(contest: Contest) -> str:
     measure = "cost" if contest.verdict.measure == "work_cost" else "uncached tokens (no prices)"
-    note = f"Last column: {measure} against {contest.baseline}, over the steps that both completed"
-    if any(c.ratio and c.ratio.margin is not None for c in contest.comparisons.values()):
-        note += f", ± a paired 95% interval over {contest.sample}s"
-    return f"{note}."
+    label = _versus(contest).replace("\n", " ")
+    note = f"{label}: {measure} against {contest.baseline}, over the steps that both completed."
+    return f"{note} Intervals are paired over {contest.sample}s." if _varies(contest) else note
+
+
+def _varies(contest: Contest) -> bool:
+    return any(bounds(comparison.ratio) for comparison in contest.comparisons.values())
 
 
 def _unit_cost(arm: Standing) -> str:
@@ -133,10 +160,12 @@ def _unit_cost(arm: Standing) -> str:
     return dollars(arm.mean("cost_per_turn"))
 
 
-def _placing(arm: Standing) -> str:
+def _placing(arm: Standing) -> list[str]:
     star = "* " if arm.arm in arm.contest.verdict.cheapest else ""
-    length = f"({arm.trials[0].status})" if arm.cut_short else count(arm.length)
-    return f"{star}{length}, {dollars(arm.total('cost'))}, {times(arm.comparison.ratio)}"
+    length = exhaustion(arm) if arm.cut_short else count(arm.length)
+    ratio = arm.comparison.ratio
+    spread = f" ({bounds(ratio)})" if bounds(ratio) else ""
+    return [length, dollars(arm.total("cost")), f"{star}{times(ratio)}{spread}"]
 
 
 def _recorded_row(recorded: Recorded, headers: Sequence[str]) -> list[str]:
@@ -151,11 +180,17 @@ def _recorded_row(recorded: Recorded, headers: Sequence[str]) -> list[str]:
 
 
 def _recorded_note(recorded: Recorded, prefix: str) -> str:
-    return (
-        f"{_RECORDED} is the log's own usage, at the same prices. Over those "
-        f"{plural(recorded.calls, 'call')}, {prefix} is off by {change(recorded.prompt_error)} in "
-        f"prompt tokens and {change(recorded.cost_error)} in cost."
+    note = (
+        f"{_RECORDED} is the log's own usage, at the same prices. Against it, {prefix} is off by "
+        f"{change(recorded.prompt_error)} in prompt tokens"
     )
+    if recorded.cost_error is not None:
+        note += f" and {change(recorded.cost_error)} in {'input ' * recorded.input_cost_only}cost"
+        if recorded.costed_calls < recorded.calls:
+            note += f", over the {plural(recorded.costed_calls, 'call')} with a cached count"
+    if (warm := recorded.cost_error_after_warm_start) is not None:
+        note += f" ({change(warm)} after the first call, which found an earlier session's cache)"
+    return f"{note}."
 
 
 def _cheaper_from(arm: Standing) -> str:
@@ -164,8 +199,12 @@ def _cheaper_from(arm: Standing) -> str:
 
 
 def _facts_kept(arm: Standing) -> str:
-    asked = [trial for trial in arm.trials if trial.facts_asked]
-    return percent(mean(trial.facts_kept for trial in asked)) if asked else BLANK
+    if not (asked := arm.total("facts_asked")):
+        return BLANK
+    held = percent(share(arm.total("facts_held"), asked))
+    if not arm.total("facts_unknown"):
+        return held
+    return f"≥{held}" if arm.total("facts_held") else UNKNOWN
 
 
 def _apart(arm: Standing, purpose: str) -> str:

@@ -59,6 +59,18 @@ def unfolded(header: str) -> str:
     return header.replace("-\n", "-").replace("\n", " ")
 
 
+def folded(text: str, width: int) -> list[str]:
+    """Lines of at most `width`, broken where the name of an arm has a joint."""
+    if max(map(len, text.split("\n"))) <= width:
+        return text.split("\n")
+    lines = [""]
+    for piece in re.findall(rf"[^-+:,/ ]{{1,{width - 1}}}[-+:,/ ]?|.", text):
+        if len((lines[-1] + piece).rstrip()) > width:
+            lines.append("")
+        lines[-1] += piece
+    return lines
+
+
 def _one_line(text: str) -> str:
     return printable(re.sub(r"[\t\r\n]+", " ", text))
 
@@ -104,13 +116,16 @@ def _grid(headers: list[str], rows: list[list[str]], widths: list[int], labels: 
     gap = 2 if sum(widths) + 2 * (len(widths) - 1) <= WIDTH else 1
     while sum(widths) + gap * (len(widths) - 1) > WIDTH and max(widths[:labels]) > _NARROWEST_LABEL:
         widths[widths.index(max(widths[:labels]))] -= 1
+    if gap == 1:
+        for index in range(labels, len(widths))[: max(0, WIDTH + 1 - sum(widths) - len(widths))]:
+            widths[index] += 1
     height = max(header.count("\n") for header in headers)
     lowered = ["\n" * (height - header.count("\n")) + header for header in headers]
     # Headers go in as rows, since tabulate would widen every column by two for them.
     lines = [
         line
         for row in (lowered, ["-" * width for width in widths], *rows)
-        for line in zip_longest(*map(_folded, row, widths), fillvalue="")
+        for line in zip_longest(*map(folded, row, widths), fillvalue="")
     ]
     spaced = tabulate.DataRow("", " " * gap, "")
     return tabulate.tabulate(
@@ -119,8 +134,3 @@ def _grid(headers: list[str], rows: list[list[str]], widths: list[int], labels: 
         disable_numparse=True,
         colalign=_alignment(labels, len(headers)),
     )
-
-
-def _folded(cell: str, width: int) -> list[str]:
-    lines = cell.split("\n")
-    return lines if max(map(len, lines)) <= width else textwrap.wrap(cell, width)

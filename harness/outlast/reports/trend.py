@@ -3,17 +3,17 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from outlast.analysis.standing import Standing
 from outlast.analysis.study import Study
 from outlast.analysis.trend import Night, Trend, trends
 from outlast.reports.document import BLANK, Block, Heading, Lines, Table
 from outlast.reports.figures import change, count, dollars, listed, percent, plural
 from outlast.reports.flags import flags
 from outlast.reports.summary import exhaustion
+from outlast.reports.turns import turn_table
 from outlast.reports.verdict import verdict_lines
 
 
-def trend_blocks(studies: Sequence[Study]) -> Iterator[Block]:
+def trend_blocks(studies: Sequence[Study], per_turn: bool) -> Iterator[Block]:
     found = sorted(trends(studies), key=lambda trend: (trend.scenario, trend.provider))
     for (scenario, provider), group in groupby(found, lambda t: (t.scenario, t.provider)):
         arms = list(group)
@@ -23,18 +23,15 @@ def trend_blocks(studies: Sequence[Study]) -> Iterator[Block]:
         yield Heading(f"{scenario} on {provider}: {plural(runs, 'run')}")
         yield _table(arms, latest.standing.contest.unit)
         contest = latest.standing.contest
+        if per_turn:
+            yield turn_table(latest.study, contest)
         yield Lines(
             [
-                f"In the latest run, {run_name(latest.study)}:",
+                f"In the latest run, {latest.study.name}:",
                 *flags([contest]),
                 *verdict_lines(contest),
             ]
         )
-
-
-def run_name(study: Study) -> str:
-    path = study.run.path
-    return path.resolve().name if path else study.run.manifest.created
 
 
 def _table(arms: Sequence[Trend], unit: str) -> Table:
@@ -45,26 +42,26 @@ def _table(arms: Sequence[Trend], unit: str) -> Table:
     nights = [night for trend in arms for night in trend.nights]
     if any(night.change is not None and night.measure != "work_cost" for night in nights):
         notes.append("Where there are no prices, it is in uncached tokens.")
-    differing = {run_name(night.study): night.differs for night in nights if night.differs}
+    differing = {night.study.name: night.differs for night in nights if night.differs}
     notes += [
         f"{run} is not compared with the run before: its settings differ, in {listed(settings)}."
         for run, settings in differing.items()
     ]
-    headers = ["arm", "run", "started (UTC)", f"{unit}s", "exhausted", "cached", "breaks"]
+    headers = ["arm", "run", "date", f"{unit}s", "exhausted", "cached", "breaks"]
     return Table([*headers, "lost", "forgot", "kept", "cost", "change"], rows, 2, notes=notes)
 
 
 def _row(name: str, night: Night, first: bool) -> list[str]:
-    arm: Standing = night.standing
+    arm = night.standing
     return [
         name,
-        run_name(night.study),
-        night.study.run.manifest.created[:16].replace("T", " "),
+        night.study.name,
+        night.study.run.manifest.created[:10],
         count(arm.length),
         exhaustion(arm),
         percent(arm.cached_share),
         *(count(arm.total(figure)) for figure in ("breaks", "lost", "forgotten")),
-        percent(arm.mean("kept")),
+        percent(arm.kept),
         dollars(arm.total("cost")),
         BLANK if first else "differs" if night.differs else change(night.change),
     ]

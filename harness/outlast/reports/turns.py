@@ -1,13 +1,12 @@
 """The arms side by side, turn by turn; by step where the turns are few."""
 
-import textwrap
-
 from outlast.analysis.comparison import Ratio
 from outlast.analysis.study import Contest, Study
 from outlast.analysis.summary import exhausting_call
 from outlast.analysis.timeline import timeline
 from outlast.reports.document import Table
 from outlast.reports.figures import times, whole
+from outlast.reports.text import folded
 
 
 def turn_table(study: Study, contest: Contest) -> Table:
@@ -31,10 +30,10 @@ def turn_table(study: Study, contest: Contest) -> Table:
         if last := exhausting_call(trials[arm]):
             size = last.prompt_tokens or last.local_tokens
             sizes[last.step if contest.by_step else last.turn] = f"({whole(size)})"
-        columns.append((_folded(arm), sizes))
+        columns.append(("\n".join(folded(arm, 16)), sizes))
         if arm != contest.baseline:
             ratios = {at: points[at].ratio_to(base[at]) for at in points.keys() & base.keys()}
-            written = {at: times(None if r is None else Ratio(r, None)) for at, r in ratios.items()}
+            written = {at: times(None if r is None else Ratio(r)) for at, r in ratios.items()}
             columns.append(("ratio", written))
         if any(point.cumulative_dropped_tokens for point in points.values()):
             dropped = {at: whole(point.cumulative_dropped_tokens) for at, point in points.items()}
@@ -50,7 +49,3 @@ def turn_table(study: Study, contest: Contest) -> Table:
         ),
         splits=splits,
     )
-
-
-def _folded(name: str) -> str:
-    return "\n".join(textwrap.wrap(name, 16))

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from outlast.analysis.comparison import Ratio
 from outlast.analysis.standing import Standing, standings
 from outlast.analysis.study import Contest
-from outlast.reports.figures import count, dollars, listed, percent, plural
+from outlast.reports.figures import bounds, count, dollars, listed, percent, plural
 
 _MOST_FORGETFUL = 4
 
@@ -18,16 +18,21 @@ def verdict_lines(contest: Contest) -> list[str]:
 
 def overall_lines(contests: Sequence[Contest]) -> list[str]:
     """The verdict on several providers, or on scenarios that cannot be totalled."""
-    one_scenario = len({contest.scenario for contest in contests}) == 1
+    several = [
+        part for part in ("scenario", "provider") if len({getattr(c, part) for c in contests}) > 1
+    ]
+
+    def place(contest: Contest) -> str:
+        return "/".join(getattr(contest, part) for part in several)
+
     places: dict[str, list[str]] = {}
     for contest in contests:
-        place = (
-            contest.provider if one_scenario else f"{contest.scenario or 'all'}/{contest.provider}"
-        )
-        places.setdefault(winner_in_brief(contest), []).append(place)
+        places.setdefault(winner_in_brief(contest), []).append(place(contest))
     winners = [set(contest.verdict.cheapest) for contest in contests]
     if always := sorted(set.intersection(*winners)):
         lines = [f"Verdict: {listed(always)} {'wins' if len(always) == 1 else 'tie'} throughout."]
+    elif len({frozenset(contest.arms) for contest in contests}) > 1:
+        lines = ["Verdict: each scenario has its own, as they ran different arms."]
     elif any(winners) and not set.intersection(*filter(None, winners)):
         lines = ["Verdict: the winner changes."]
     else:
@@ -36,7 +41,7 @@ def overall_lines(contests: Sequence[Contest]) -> list[str]:
         lines += [f"On {listed(where, 20)}: {winner}." for winner, where in places.items()]
     forgetful = {arm: contest for contest in contests[::-1] for arm in contest.verdict.forgetful}
     for arm in sorted(forgetful)[:_MOST_FORGETFUL]:
-        lines.append(f"On {forgetful[arm].provider}, {_forgetful(Standing(forgetful[arm], arm))}")
+        lines.append(f"On {place(forgetful[arm])}, {_forgetful(Standing(forgetful[arm], arm))}")
     return lines + _incomplete(contests)
 
 
@@ -86,7 +91,10 @@ def _cheapest(contest: Contest) -> Iterator[str]:
         best = Standing(contest, verdict.cheapest[0])
         close = all((ratio := arm.versus(best)) is None or ratio.close for arm in (winner, *tied))
         names = listed([arm.arm for arm in (winner, *tied)])
-        sentence = f"{names} tie as the cheapest{among}, within {'2%' if close else 'the noise'}"
+        within = "within 2%" if close else "within the noise"
+        sentence = f"{names} tie as the cheapest{among}, {within}"
+        if len(verdict.cheapest) == len(contest.arms):
+            sentence = f"a tie. The arms are all equally cheap, {within}"
     elif verdict.measure is None:
         sentence = f"{winner.arm} is the only arm that lasts and forgets nothing"
     else:
@@ -100,10 +108,12 @@ def _cheapest(contest: Contest) -> Iterator[str]:
     start = getattr(winner.comparison, f"cheaper_from_{contest.unit}")
     if start and start > 2:
         asides.append(f"is cheaper than {base.arm} from {contest.unit} {start:,} on")
-    if (kept := winner.mean("kept")) is not None and kept < 0.995:
+    if (kept := winner.kept) is not None and kept < 0.995:
         asides.append(f"keeps {percent(kept)} of the text")
+    if (facts := winner.mean("facts_kept")) is not None and facts < 1:
+        asides.append(f"holds {percent(facts)} of the planted facts")
     if asides:
-        yield f"{winner.arm if tied else 'It'} {', and '.join(asides)}."
+        yield f"{winner.arm if tied else 'It'} {listed(asides)}."
 
 
 def _longest(contest: Contest) -> str:
@@ -161,20 +171,21 @@ def _losses(arm: Standing) -> str:
         missing: Counter[str] = sum((Counter(trial.lost_what) for trial in arm.trials), Counter())
         what = listed([name for name, _ in missing.most_common()], 3)
         losses.append(f"makes {plural(lost, 'call')} without {what}")
-    kept = f"keeps {percent(arm.mean('kept'))} of the text"
+    kept = f"keeps {percent(arm.kept)} of the text"
     return f", but {', '.join(losses)} and {kept}" if losses else ""
 
 
 def _against(ratio: Ratio, rival: Standing) -> str:
     """Such as `52% less than prefix`."""
     if ratio.tie:
-        return f"a tie with {rival.arm}"
+        return f"about the same as {rival.arm}"
     size = percent(1 - ratio.value) if ratio.value < 1 else f"{ratio.value - 1:,.0%}"
-    if ratio.margin is not None:
-        size += f" (±{ratio.margin * 100:.1f})"
+    spread = f" ({bounds(ratio)}×)" if bounds(ratio) else ""
     if rival.contest.verdict.measure == "work_cost":
-        return f"{size} {'less' if ratio.value < 1 else 'more'} than {rival.arm}"
-    return f"{size} {'fewer' if ratio.value < 1 else 'more'} uncached tokens than {rival.arm}"
+        return f"{size} {'less' if ratio.value < 1 else 'more'} than {rival.arm}{spread}"
+    return (
+        f"{size} {'fewer' if ratio.value < 1 else 'more'} uncached tokens than {rival.arm}{spread}"
+    )
 
 
 def _over(arm: Standing, base: Standing) -> str:
