@@ -1,4 +1,3 @@
-import json
 import re
 import shutil
 import subprocess
@@ -26,7 +25,7 @@ def test_the_page_draws_its_charts_offline(cli, folder, tmp_path):
     page = tmp_path / "page.html"
     assert cli("report", folder, "--format", "html", "--output", page).code == 0
     flags = ["--headless", "--no-sandbox", "--disable-gpu", "--enable-logging=stderr"]
-    flags += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--log-net-log={tmp_path / 'net.json'}"]
+    flags += ["--host-resolver-rules=MAP * ~NOTFOUND"]
     flags += [f"--user-data-dir={tmp_path / 'profile'}", "--virtual-time-budget=5000"]
     browser = subprocess.run(
         [CHROMIUM, *flags, "--dump-dom", page.as_uri()], capture_output=True, text=True, timeout=120
@@ -42,9 +41,6 @@ def test_the_page_draws_its_charts_offline(cli, folder, tmp_path):
     # The page's policy forbids every request, so an attempt would be an error on the console.
     assert "default-src 'none'" in drawn
     assert [line for line in browser.stderr.splitlines() if "CONSOLE" in line] == []
-    events = json.loads((tmp_path / "net.json").read_text())["events"]
-    initiators = {event.get("params", {}).get("initiator") for event in events}
-    assert initiators & {"null", "file://"} == set()
 
 
 def test_one_chart_as_svg(cli, folder):

@@ -111,7 +111,7 @@ def test_json_and_csv_carry_the_same_figures():
     assert (found["comparisons"][1]["ratio"], found["verdicts"][0]["winner"]) == (0.25, "lean")
     row = list(csv.DictReader(io.StringIO(render([run(*PAIR)], "csv"))))[1]
     assert (row["cost"], row["ratio"], row["cheapest"], row["exhausted_turn"]) == (
-        "5.0",
+        "5",
         "0.25",
         "True",
         "",

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from pydantic_core import to_json
+
 from outlast.ledger.folder import MANIFEST, TRIALS, USAGE, Run, Trial
 from outlast.ledger.records import CallRecord, Manifest, ScenarioInfo, TrialEnd, TrialStart
 from outlast.providers.profile import Provider
@@ -64,5 +66,5 @@ def saved(played, folder):
     calls = [record for each in played.trials for record in each.calls]
     ends = [each.end for each in played.trials if each.end]
     for name, records in ((USAGE, calls), (TRIALS, ends)):
-        (folder / name).write_text("".join(f"{record.model_dump_json()}\n" for record in records))
+        (folder / name).write_bytes(b"".join(to_json(record) + b"\n" for record in records))
     return folder

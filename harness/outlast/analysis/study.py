@@ -1,7 +1,7 @@
 """A whole run, analysed: a contest of arms for each scenario on each provider."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,14 +17,16 @@ from outlast.analysis.comparison import (
     shared_steps,
 )
 from outlast.analysis.summary import Outcome
-from outlast.analysis.verdict import PriceSwitch, Verdict, comparable, decide, price_switch
+from outlast.analysis.verdict import Arms, PriceSwitch, Verdict, comparable, decide, price_switch
 from outlast.ledger.folder import Run, Trial
-from outlast.ledger.records import TrialKey
+from outlast.ledger.records import ScenarioInfo, TrialKey
 from outlast.providers.profile import Provider
 
 PREFIX = ("prefix", "full-prefix")
 # With fewer, an interval over scenarios is so wide that everything ties.
 _ENOUGH_SCENARIOS = 3
+_FEW_TURNS = 5
+_MANY_STEPS = 10
 
 
 @dataclass(frozen=True)
@@ -114,9 +116,6 @@ def _contest(
     verdict = decide(outcomes, baseline, sample=sample)
     prices = found.provider(provider).prices
     as_logged = [t for t in trials if t.start.arm == prefix and t.start.repeat == 1]
-    steps = max(sum(len(trial.steps) for trial in own.values()) for own in arms.values())
-    infos = found.run.manifest.scenarios
-    turns = sum(infos[case.scenario].turns for case in arms[baseline])
     return Contest(
         scenario,
         provider,
@@ -127,9 +126,17 @@ def _contest(
         verdict,
         price_switch(comparable(arms), verdict, prices),
         recorded(as_logged, prices),
-        by_step=steps > turns * (1 if turns == len(arms[baseline]) else 10),
+        by_step=_has_few_turns(arms, baseline, found.run.manifest.scenarios),
         sample=sample,
     )
+
+
+def _has_few_turns(arms: Arms, baseline: str, scenarios: Mapping[str, ScenarioInfo]) -> bool:
+    steps = max(sum(len(trial.steps) for trial in trials.values()) for trials in arms.values())
+    played = [scenarios[case.scenario] for case in arms[baseline]]
+    turns = sum(info.turns for info in played)
+    few = all(info.turns <= (_FEW_TURNS if info.imported else 1) for info in played)
+    return steps > turns * (1 if few else _MANY_STEPS)
 
 
 def _compare(

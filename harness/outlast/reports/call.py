@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter
-
 from outlast.analysis.study import find_arm
 from outlast.errors import InputError, suggest
 from outlast.ledger.folder import TRACE, Run, Trial, read_run, read_trace
@@ -70,7 +68,7 @@ def render_call(shown: Shown, format: str, *, full: bool = False) -> str:
         difference = shown.difference
         data: dict[str, Any] = {
             "format": FORMAT,
-            "call": TypeAdapter(CallRecord).dump_python(shown.record),
+            "call": shown.record.as_dict(),
             "previous_call": shown.before and shown.before.call,
             "break": difference and {"section": difference.section, "message": difference.message},
             "request": shown.request.body(),

@@ -12,7 +12,7 @@ from outlast.reports.summary import detail_table, has_notable_details, provider_
 from outlast.reports.turns import turn_table
 from outlast.reports.verdict import overall_lines, verdict_lines, winner_in_brief
 
-REPLAY_CAVEAT = (
+_REPLAY_CAVEAT = (
     "A replay holds the agent's actions fixed: it says nothing of whether the task would succeed."
 )
 _MOST_SCENARIOS = 6
@@ -53,7 +53,7 @@ class Layout:
 
     def caveats(self) -> list[str]:
         imported = any(info.imported for info in self.study.run.manifest.scenarios.values())
-        return flags(self.study.contests) + [REPLAY_CAVEAT] * imported
+        return flags(self.study.contests) + [_REPLAY_CAVEAT] * imported
 
     def verdict(self) -> list[str]:
         """The answer to the run as a whole."""

@@ -155,7 +155,7 @@ def _lasting(arms: Sequence[Standing]) -> str:
     if all(arm.finished for arm in arms):
         if contest.scenario is None:
             return "finishes every scenario"
-        return f"finishes {'all' if lengths[0] > 1 else 'its'} {plural(lengths[0], unit)}"
+        return f"finishes {'all' if lengths[0] > 2 else 'its'} {plural(lengths[0], unit)}"
     ends = {getattr(trial, f"exhausted_{unit}") for arm in arms for trial in arm.trials}
     if len(ends) == 1 and contest.scenario and None not in ends:
         return f"is exhausted at {unit} {ends.pop():,}"
