@@ -6,7 +6,7 @@ BIN := .venv/bin
 
 ARM_FLAGS := $(foreach arm,$(if $(filter prefix full-prefix,$(ARM)),,$(if $(ARM),prefix)) $(ARM),--arm '$(arm)')
 
-.PHONY: bench test lint perf
+.PHONY: bench test lint perf cache-aware
 
 bench: .venv/installed
 	@$(BIN)/outlast run $(SCENARIO) $(ARM_FLAGS) $(foreach name,$(PROVIDER),--provider '$(name)') $(ARGS)
@@ -21,6 +21,9 @@ lint: .venv/installed
 
 perf: .venv/installed
 	@$(BIN)/python tests/benchmarks/perf.py $(ARGS)
+
+cache-aware: .venv/installed
+	@$(BIN)/python tests/benchmarks/cache_aware.py
 
 # One install covers every target, so that nothing after it needs the network.
 .venv/installed: pyproject.toml

@@ -1,4 +1,5 @@
 description: A survey of forty files, few of which are read twice.
+context_limit: 128k
 arms: [prefix, drop-clean-reads, dedupe-reads, mask-observations, clear-tool-results, summarise, cache-aware]
 system:
   - You audit a web shop's code.

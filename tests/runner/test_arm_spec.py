@@ -67,6 +67,12 @@ def test_a_chain_applies_both_arms():
     assert (texts.count("Unchanged."), sum("Plan only." in text for text in texts)) == (2, 1)
 
 
+def test_a_plus_in_a_files_name_joins_nothing(write):
+    path = write("c++/a+b.py", "def arm(messages, keep=1): return messages")
+    parts = resolve_arm(f"prefix+{path}:keep=2+{path}+dedupe-reads").parts
+    assert [part.settings for part in parts] == [(), (("keep", 2),), (), ()]
+
+
 @pytest.mark.parametrize("chain", ["{}+dedupe-reads", "dedupe-reads+{}"])
 def test_a_plain_arm_chains_either_way(write, chain):
     same = write("same.py", "def arm(messages): return messages")

@@ -45,7 +45,7 @@ class Played:
 
     @property
     def lost(self):
-        return {call.step: call.lost for call in self.steps if call.lost}
+        return {call.step: [*call.lost] for call in self.steps if call.lost}
 
     def total(self, field):
         return sum(getattr(call, field) or 0 for call in self.calls if call.sent)

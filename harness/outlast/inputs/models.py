@@ -9,6 +9,7 @@ from pydantic import (
     Field,
     PlainValidator,
     ValidationError,
+    ValidationInfo,
     model_validator,
 )
 from pydantic_core import ErrorDetails
@@ -35,6 +36,9 @@ Seconds = Annotated[float, BeforeValidator(parse_seconds, json_schema_input_type
 Json = Annotated[Any, BeforeValidator(as_json)]
 JsonObject = Annotated[dict[str, Any], BeforeValidator(as_json)]
 
+LENIENT = object()
+"""A validation context for what Outlast stored itself, to which a later release may add keys."""
+
 
 class Strict(BaseModel):
     """A part of a file that users write. Unknown keys are errors; fields document themselves."""
@@ -45,7 +49,9 @@ class Strict(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _known_keys_only(cls, data: Any) -> Any:
+    def _known_keys_only(cls, data: Any, info: ValidationInfo) -> Any:
+        if info.context is LENIENT and isinstance(data, dict):
+            return {key: value for key, value in data.items() if key in cls.model_fields}
         for key in data if isinstance(data, dict) else ():
             if key not in cls.model_fields:
                 raise UnknownKey(key, f"unknown key {key!r}. {suggest(key, cls.model_fields)}")
@@ -79,7 +85,7 @@ def describe(error: ErrorDetails) -> str:
     if kind == "value_error":
         message = str(error["ctx"]["error"])
         return message if message.endswith((".", "?")) else f"{message}."
-    if kind in ("model_type", "dict_type"):
+    if kind in ("model_type", "dataclass_type", "dict_type"):
         return f"expected `key: value` entries, not {_shown(given)}. Rewrite it so."
     if kind in ("list_type", "tuple_type"):
         return f"expected a list, not {_shown(given)}. Start each entry with `- `."

@@ -1,30 +1,33 @@
 """Reading a run folder."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from outlast.errors import InputError
 from outlast.inputs.json_files import read_json, read_json_lines
-from outlast.inputs.models import describe
+from outlast.inputs.models import LENIENT, describe
 from outlast.ledger import trace
 from outlast.ledger.records import (
     FORMAT,
     CallRecord,
     Manifest,
-    Record,
     TrialEnd,
     TrialKey,
     TrialStart,
 )
+from outlast.terminal import warn
 
 MANIFEST, USAGE, TRIALS, TRACE = "run.json", "usage.jsonl", "trials.jsonl", "trace.jsonl"
 
-R = TypeVar("R", bound=Record)
+R = TypeVar("R")
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 @dataclass
@@ -69,6 +72,13 @@ def read_run(folder: Path) -> Run:
         _planned(trials, end.key, folder / TRIALS).end = end
     for trial in trials.values():
         trial.calls.sort(key=lambda call: call.call)
+        for call, following in pairwise(trial.calls):
+            if call.call == following.call:
+                where = f"{folder / USAGE}: {trial.start.key}"
+                raise InputError(f"{where}: call {call.call} is there twice. Remove one line.")
+        if trial.end and len(trial.calls) < trial.end.lines:
+            warn(f"{folder / USAGE} has lost lines of {trial.start.key}. --resume restores them.")
+            trial.end = None
     return Run(manifest, list(trials.values()), folder)
 
 
@@ -99,7 +109,8 @@ def _lines(path: Path) -> Iterator[tuple[int, Any]]:
 
 def _validated(model: type[R], data: Any, place: object) -> R:
     try:
-        return model.model_validate(data)
+        record: R = _adapter(model).validate_python(data, context=LENIENT)
+        return record
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(

@@ -1,8 +1,9 @@
 """The records of a run folder, format 1. docs/run-folder.md describes the files."""
 
-from typing import Annotated, Any, Literal, NamedTuple
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from outlast.inputs.numbers import parse_count
 from outlast.providers.profile import Provider
@@ -16,6 +17,7 @@ APART: tuple[Purpose, ...] = ("compact", "probe")
 TrialStatus = Literal["completed", "exhausted", "error", "budget"]
 
 Tokens = Annotated[int, BeforeValidator(lambda n: n if type(n) is int else parse_count(n))]
+Figure = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class TrialKey(NamedTuple):
@@ -45,9 +47,15 @@ class OfTrial(Record):
         return TrialKey(self.scenario, self.arm, self.provider, self.repeat)
 
 
-class CallRecord(OfTrial):
+# Not a pydantic model, which is four times the size: a long run holds many.
+@dataclass(slots=True, kw_only=True)
+class CallRecord:
     """A line of usage.jsonl. A call that was held back or refused has no usage and no cost."""
 
+    scenario: str
+    arm: str
+    provider: str
+    repeat: int
     conversation: str
     turn: int
     step: int
@@ -58,7 +66,7 @@ class CallRecord(OfTrial):
     sent: bool = True
     """False if it was held back or refused. A truncated call is exhausted, but sent and paid."""
     error: str | None = None
-    time: float = 0
+    time: Figure = 0
     """Seconds: on the virtual clock if simulated, since 1970 if live."""
 
     prompt_tokens: Tokens | None = None
@@ -66,16 +74,16 @@ class CallRecord(OfTrial):
     cache_write_tokens: Tokens | None = None
     output_tokens: Tokens | None = None
     reasoning_tokens: Tokens | None = None
-    cost: float | None = None
+    cost: Figure | None = None
     cost_source: Literal["billed", "priced"] | None = None
-    work_cost: float | None = None
+    work_cost: Figure | None = None
     """Input cost plus scripted output: what ratios between arms use."""
-    budget_cost: float | None = None
+    budget_cost: Figure | None = None
     """What was counted against --max-cost: the most that it and its failed attempts could cost."""
     budget_tokens: Tokens | None = None
-    energy_joules: float | None = None
-    latency_ms: float | None = None
-    ttft_ms: float | None = None
+    energy_joules: Figure | None = None
+    latency_ms: Figure | None = None
+    ttft_ms: Figure | None = None
     attempts: int = 1
     resumed: bool = False
     """The first call after a resume. Its cache may have gone cold."""
@@ -85,7 +93,7 @@ class CallRecord(OfTrial):
     scripted_output_tokens: Tokens = 0
     reusable_tokens: Tokens | None = None
     predicted_cached_tokens: Tokens | None = None
-    modelled_ttft_ms: float | None = None
+    modelled_ttft_ms: Figure | None = None
     recorded_prompt_tokens: Tokens | None = None
     """What an imported log recorded for this step, whatever the arm."""
     recorded_cached_tokens: Tokens | None = None
@@ -106,11 +114,11 @@ class CallRecord(OfTrial):
     ends_turn: bool = False
     changed: bool = False
     """Whether the arm altered the context for this step."""
-    lost: list[str] = Field(default_factory=list)
+    lost: tuple[str, ...] = ()
     """What the call needed and went out without."""
     forgotten: int = 0
     """User messages gone so far, over all of the trial's conversations."""
-    kept: float | None = None
+    kept: Figure | None = None
     stale_copies: int = 0
     """Reads in the prompt of files that have been edited since."""
     reads: int = 0
@@ -123,6 +131,13 @@ class CallRecord(OfTrial):
 
     recalled: bool | None = None
     """On a `probe` call: whether the model's answer matched."""
+
+    @property
+    def key(self) -> TrialKey:
+        return TrialKey(self.scenario, self.arm, self.provider, self.repeat)
+
+    def as_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__slots__}
 
 
 class TrialStart(OfTrial):
@@ -139,6 +154,8 @@ class TrialEnd(OfTrial):
 
     status: TrialStatus
     message: str | None = None
+    lines: int = 0
+    """How many it has in usage.jsonl, so that a file cut short is not read as a cheaper trial."""
     warnings: list[str] = Field(default_factory=list)
     summariser_failed: bool = False
 
@@ -168,3 +185,10 @@ class Manifest(Record):
     providers: dict[str, Provider]
     """Resolved, prices included. The values of extra headers are left out."""
     trials: list[TrialStart]
+
+    @model_validator(mode="after")
+    def _describes_its_trials(self) -> Self:
+        for trial in self.trials:
+            if trial.scenario not in self.scenarios or trial.provider not in self.providers:
+                raise ValueError(f"the trial {trial.key} is not described. Restore the file")
+        return self

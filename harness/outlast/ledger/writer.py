@@ -47,7 +47,7 @@ class Writer:
                 new = [line for id_, line in traced.values.items() if id_ not in self._stored]
                 self._stored.update(traced.values)
                 self._append(TRACE, b"".join([*new, traced.line]))
-            self._append(USAGE, json_bytes(entry.record.model_dump()) + b"\n")
+            self._append(USAGE, json_bytes(entry.record.as_dict()) + b"\n")
 
     def _append(self, name: str, data: bytes) -> None:
         try:

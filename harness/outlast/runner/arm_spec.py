@@ -1,6 +1,7 @@
 """From what follows `--arm` to something that makes instances of that arm."""
 
 import inspect
+import os
 import re
 import traceback
 from collections.abc import Callable
@@ -82,8 +83,7 @@ def installed_arms() -> dict[str, Path | str]:
 def resolve_arm(text: str, place: str = "--arm") -> ArmSpec:
     """Load the arm and check its settings, so that a mistake shows before any call."""
     try:
-        is_one_file = Path(_split(text)[0]).is_file()
-        parts = tuple(map(_resolve_part, [text] if is_one_file else re.split(r"\+(?!\d)", text)))
+        parts = tuple(map(_resolve_part, _links(text)))
     except InputError as error:
         raise InputError(f"{place} {text}: {error}") from None
     except (Exception, SystemExit) as error:
@@ -118,6 +118,18 @@ _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 @cache
 def _entry_points() -> dict[str, str]:
     return {point.name: point.value for point in entry_points(group=ENTRY_POINTS)}
+
+
+def _links(text: str) -> list[str]:
+    """The arms of a chain. A `+` inside a file's name, or a number such as 1e+5, joins nothing."""
+    pieces = re.split(r"\+(?!\d)", text)
+    for end in range(2, len(pieces) + 1):
+        name = _split(link := "+".join(pieces[:end]))[0]
+        if name.count("+") >= end - 1 and os.access(name, os.F_OK):
+            break
+    else:
+        link, end = pieces[0], 1
+    return [link, *(_links("+".join(pieces[end:])) if pieces[end:] else [])]
 
 
 def _split(text: str) -> tuple[str, str]:

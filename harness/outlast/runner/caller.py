@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from outlast.endpoints.base import Answer, Call, Endpoint
+from outlast.endpoints.base import Answer, Call, Endpoint, Usage
 from outlast.endpoints.keys import key_for
 from outlast.endpoints.simulated import SimulatedEndpoint
 from outlast.endpoints.watch import Watch
@@ -17,7 +17,7 @@ from outlast.providers.dialect import Dialect
 from outlast.runner.budget import Amount, Budget, Ceiling
 from outlast.runner.costs import cost_fields
 from outlast.runner.plan import TrialPlan
-from outlast.runner.recording import Recording
+from outlast.runner.recording import Earlier, Recording
 from outlast.simulator.cache import Simulator
 from outlast.wire.messages import Message, Request
 
@@ -60,6 +60,9 @@ class Caller:
         self.encoder = Encoder()
         self.endpoint = _endpoint(plan, offline=self._replaying)
         self._ceiling = Ceiling(provider.prices, exact=not plan.live)
+        resumed = services.recording
+        self.lines = len(resumed.billed) if resumed and resumed.resuming else 0
+        """How many the trial has in usage.jsonl."""
         self._new_calls = 0
         self._lock = threading.Lock()
 
@@ -126,7 +129,7 @@ class Caller:
     def _replaying(self) -> bool:
         return self.services.recording is not None and not self.services.recording.resuming
 
-    def _recorded(self, conversation: str, request: Request) -> TracedCall | None:
+    def _recorded(self, conversation: str, request: Request) -> Earlier | None:
         recording = self.services.recording
         earlier = recording.take(conversation, request) if recording else None
         if recording and self._replaying and earlier is None:
@@ -142,8 +145,13 @@ class Caller:
         error = f"a prompt of {prompt:,} tokens and a reply of {allowance:,} exceed {limit:,}"
         return replace(answer, status="exhausted", error=error)
 
-    def _replay(self, call: Call, earlier: TracedCall) -> Answer:
-        if self.plan.live and earlier.exchange is None:
+    def _replay(self, call: Call, earlier: Earlier) -> Answer:
+        if not self.plan.live:
+            return self.endpoint.replay(call, None)
+        if isinstance(earlier, CallRecord):
+            usage = Usage(earlier.prompt_tokens, earlier.cached_tokens, None, earlier.output_tokens)
+            return Answer(earlier.status, usage, error=earlier.error)
+        if earlier.exchange is None:
             return Answer("error", error=f"the recording has no reply to call {earlier.call}")
         return self.endpoint.replay(call, earlier.exchange)
 
@@ -166,7 +174,7 @@ class Caller:
         answer: Answer,
         now: float,
         fields: dict[str, Any],
-        earlier: TracedCall | None,
+        earlier: Earlier | None,
     ) -> bool:
         """Emit the call, unless the run folder has it already."""
         recording, key = self.services.recording, self.plan.start.key
@@ -177,6 +185,7 @@ class Caller:
             self._new_calls += earlier is None
             before = recording.last_number if recording else 0
             number = earlier.call if earlier else before + self._new_calls
+            self.lines += 1
             fields["resumed"] = resuming and before > 0 and number == before + 1
             record = _ledger_line(
                 call, answer, {**key._asdict(), **fields, "call": number, "time": now}
@@ -191,6 +200,7 @@ class Caller:
 
 def _ledger_line(call: Call, answer: Answer, fields: dict[str, Any]) -> CallRecord:
     forecast = call.forecast
+    fields |= call.request.hashes()
     if fields["sent"]:
         fields |= {name: n for name, n in vars(answer.usage).items() if name != "billed_cost"}
         fields["predicted_cached_tokens"] = forecast.cached_tokens
@@ -203,7 +213,6 @@ def _ledger_line(call: Call, answer: Answer, fields: dict[str, Any]) -> CallReco
         attempts=answer.attempts,
         local_tokens=forecast.prompt_tokens,
         reusable_tokens=forecast.reusable_tokens,
-        **call.request.hashes(),
         **fields,
     )
 

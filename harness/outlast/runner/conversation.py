@@ -152,7 +152,7 @@ class Conversation:
             self._forgotten.pop(self.name, None)
         recorded = vars(step.recorded) if step.recorded else {}
         return {
-            "lost": list(dict.fromkeys(lost)),
+            "lost": tuple(dict.fromkeys(lost)),
             "forgotten": sum(list(self._forgotten.values())),
             "kept": audit.kept,
             "stale_copies": audit.files.stale_copies(step.versions),

@@ -8,8 +8,12 @@ from pathlib import Path
 
 from outlast.errors import CheckFailed, InputError, OutlastError
 from outlast.ledger.folder import Trial, read_trace
+from outlast.ledger.records import CallRecord
 from outlast.ledger.trace import TracedCall
 from outlast.wire.messages import Request, compact_json, shared_length
+
+Earlier = TracedCall | CallRecord
+"""A recorded call. If the trace lost its line, the bill is enough not to pay for it again."""
 
 _CONTEXT = 40  # characters shown on each side of a difference
 
@@ -21,8 +25,8 @@ class Recording:
     resuming: bool
     """A resume goes on where the recording ends. A replay fails there."""
     last_number: int = 0
-    _unread: Iterator[TracedCall] = field(init=False)
-    _read: defaultdict[str, deque[TracedCall]] = field(default_factory=lambda: defaultdict(deque))
+    _unread: Iterator[Earlier] = field(init=False)
+    _read: defaultdict[str, deque[Earlier]] = field(default_factory=lambda: defaultdict(deque))
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def __post_init__(self) -> None:
@@ -33,15 +37,23 @@ class Recording:
         self._retried = {call.call for call in calls if call.status == "error"}
         if calls and end and end.status == "error" and not self.resuming:
             self._retried.discard(calls[-1].call)
-        self._unread = read_trace(self.folder, self.trial.start.key)
+        self._unread = self._in_order(deque(calls if self.resuming else ()))
 
-    def take(self, conversation: str, request: Request) -> TracedCall | None:
+    def _in_order(self, billed: deque[CallRecord]) -> Iterator[Earlier]:
+        for traced in read_trace(self.folder, self.trial.start.key):
+            while billed and billed[0].call <= traced.call:
+                if (record := billed.popleft()).call < traced.call:
+                    yield record
+            yield traced
+        yield from billed
+
+    def take(self, conversation: str, request: Request) -> Earlier | None:
         """The conversation's next recorded call, which must have sent `request`."""
         with self._lock:
             while not self._read[conversation] and self._read_one():
                 pass
             traced = self._read[conversation].popleft() if self._read[conversation] else None
-        if traced and (difference := _difference(traced.request, request)):
+        if isinstance(traced, TracedCall) and (difference := _difference(traced.request, request)):
             raise self.mismatch(f"call {traced.call} differs from the recording {difference}")
         return traced
 

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, redirect_stdout
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -65,14 +66,12 @@ def replay(folder: Path, given: Mapping[str, Any], out: Path | None = None) -> R
     return _start(plan, out, Budget(), _recordings(recorded, folder, resuming=False))
 
 
-def default_folder(scenario: str) -> Path:
-    name = re.sub(r"[^\w.-]+", "-", scenario)[:60]
+def default_folder(subject: str, parent: Path = RESULTS) -> Path:
+    """A name that is free, of the form <time>-<subject>."""
+    name = re.sub(r"[^\w.-]+", "-", subject)[:60]
     first = f"{datetime.now():%Y%m%d-%H%M%S}-{name}"
-    folder, number = RESULTS / first, 1
-    while folder.exists():
-        number += 1
-        folder = RESULTS / f"{first}-{number}"
-    return folder
+    paths = (parent / (first if number == 1 else f"{first}-{number}") for number in count(1))
+    return next(path for path in paths if not path.exists())
 
 
 Recordings = Callable[[TrialKey], Recording | None]
@@ -80,7 +79,8 @@ Recordings = Callable[[TrialKey], Recording | None]
 
 def _recordings(run: Run, folder: Path, *, resuming: bool) -> Recordings:
     trials = {trial.start.key: trial for trial in run.trials}
-    begun = {traced.trial for traced in read_trace(folder)} if resuming else set(trials)
+    begun = {key for key, trial in trials.items() if trial.calls or not resuming}
+    begun |= {traced.trial for traced in read_trace(folder)} if resuming else set()
 
     def recording(key: TrialKey) -> Recording | None:
         return Recording(folder, trials[key], resuming) if key in begun else None

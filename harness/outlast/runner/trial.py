@@ -28,6 +28,7 @@ def play(plan: TrialPlan, services: Services) -> TrialEnd:
         **plan.start.key._asdict(),
         status=status,
         message=message,
+        lines=trial.caller.lines,
         warnings=trial.caller.watch.warnings() if trial.caller.watch else [],
         summariser_failed=trial.summariser_failed,
     )

@@ -28,7 +28,7 @@ def play_apart(
         queued: deque[Future[Played]] = deque()
         try:
             for trial in trials:
-                queued.append(executor.submit(_play, trial, traces))
+                queued.append(executor.submit(play_collecting, trial, traces))
                 if len(queued) > _QUEUED_PER_WORKER * workers:
                     yield queued.popleft().result()
             while queued:
@@ -37,7 +37,7 @@ def play_apart(
             raise CutShort("a worker process died. Go on with --resume.") from None
 
 
-def _play(trial: TrialPlan, traces: bool) -> Played:
+def play_collecting(trial: TrialPlan, traces: bool) -> Played:
     entries: list[Entry] = []
     return entries, play(trial, Services(entries.append, traces=traces))
 

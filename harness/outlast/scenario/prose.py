@@ -5,6 +5,8 @@ counting its parts, without a tokenizer.
 """
 
 import random
+from itertools import cycle, islice
+from operator import getitem
 
 _OPENERS = "The This That Each Every Our One Another Any No Your Its Some Their"
 _ADJECTIVES = """
@@ -43,8 +45,13 @@ _SHAPES = (
 )
 
 
+def _slot(words: list[str]) -> tuple[str, ...]:
+    """A word for each value of a random byte."""
+    return tuple(islice(cycle(words), 256))
+
+
 def _spaced(words: str) -> tuple[str, ...]:
-    return tuple(f" {word}" for word in words.split())
+    return _slot([f" {word}" for word in words.split()])
 
 
 _WORDS = {
@@ -55,9 +62,9 @@ _WORDS = {
     "link": _spaced(_LINKS),
     "join": _spaced(_JOINS),
 }
-_STOP = (".\n",)
+_STOP, _LAST_STOP = _slot([".\n"]), _slot(["."])
 _SENTENCES = tuple(
-    (tuple(_OPENERS.split()), *(_WORDS[part] for part in shape.split()), _STOP) for shape in _SHAPES
+    (_slot(_OPENERS.split()), *(_WORDS[part] for part in shape.split()), _STOP) for shape in _SHAPES
 )
 
 
@@ -71,6 +78,5 @@ def generate(seed: object, tokens: int) -> str:
     if tokens < 3:
         slots = [_WORDS["noun"]] * tokens
     else:
-        slots[-2:] = [_WORDS["noun"], (".",)]
-    draws = chance.randbytes(tokens)
-    return "".join([slot[draw % len(slot)] for slot, draw in zip(slots, draws, strict=True)])
+        slots[-2:] = [_WORDS["noun"], _LAST_STOP]
+    return "".join(map(getitem, slots, chance.randbytes(tokens)))

@@ -144,6 +144,8 @@ def _split(parent: _Node, child: _Node, at: int) -> _Node:
 
 def _common(edge: bytes, tokens: bytes, start: int) -> int:
     """How many bytes of whole tokens `edge` shares with `tokens` from `start` on."""
+    if tokens.startswith(edge, start):
+        return len(edge)
     low, high = 0, min(len(edge), len(tokens) - start) // WIDTH
     while low < high:
         middle = (low + high + 1) // 2

@@ -6,6 +6,7 @@ two prompts compares pointers.
 
 import hashlib
 import json
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -181,10 +182,10 @@ class Request:
         system = digest("".join(keys[: self.system_length]).encode())
         tools = self.tools.key if self.tools else digest(b"[]")
         return {
-            "system_prompt_hash": system,
+            "system_prompt_hash": sys.intern(system),
             "tool_manifest_hash": tools,
             "history_hash": digest("".join(keys[self.system_length :]).encode()),
-            "prefix_hash": digest(json_bytes([self.cache_params, tools, system])),
+            "prefix_hash": sys.intern(digest(json_bytes([self.cache_params, tools, system]))),
         }
 
 

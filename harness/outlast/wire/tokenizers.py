@@ -23,7 +23,7 @@ _SEAMED_ENCODINGS = ("cl100k_base", "o200k_base")
 # tiktoken's pattern overflows its stack on a longer run of white space.
 _LONGEST_BLANK = 25_000
 _LONG_BLANK = re.compile(rf"(?<!\s)\s{{{_LONGEST_BLANK},}}")
-_REMEMBERED_CHARACTERS = 8_000_000
+_REMEMBERED_CHARACTERS = 3_000_000
 _ENTRY_CHARACTERS = 150  # what an entry costs beyond its text
 
 
