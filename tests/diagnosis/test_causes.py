@@ -132,6 +132,7 @@ REWRITES = [
     ("message-moved", [U1, A1, U2, NOTE], [U1, A1, U2, said("Hm."), NOTE]),
     ("messages-reordered", HISTORY, [U1, C2, R2, C1, R1, A1, U2]),
     ("messages-reordered", [U1, C1, C2, R1, R2], [U1, C1, C2, R2, R1]),
+    ("result-pruned", HISTORY[:5], [U1]),
     ("sliding-window", HISTORY, [U2]),
     ("sliding-window", HISTORY, [U1, C2, R2, A1, U2]),
     ("compaction", HISTORY, [user("The tariff was found to round down."), A1, U2]),

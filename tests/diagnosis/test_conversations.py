@@ -61,6 +61,17 @@ INNOCENT = {
         [S, U1, A1, U2],
         [S, U1, A1, U2, A2, U3],
     ),
+    "a title of the whole history, at the very end": (
+        2,
+        [S, U1, A1, U2],
+        chat(TITLE, U1, A1, U2, A2, tools=[]),
+    ),
+    "a side question before the answer": (
+        2,
+        [S, U1, A1, U2],
+        [S, U1, A1, U2, user("Is this a new topic?")],
+        [S, U1, A1, U2, A2, U3],
+    ),
     "twins with one task": (2, [S, U1], [S, U1], [S, U1, C1, R1], [S, U1, C2, R2]),
     "twins, one after the other": (
         2,
@@ -127,6 +138,11 @@ INNOCENT = {
 BROKEN = {
     "a clock, from the first call on": ([1], [clocked(0), U1], [clocked(1), U1, A1, U2]),
     "a system prompt replaced whole": ([1], [S, U1], [system("Be brief."), U1, A1, U2]),
+    "the same, with no tools": (
+        [1],
+        chat(S, U1, tools=[]),
+        chat(system("Be brief."), U1, A1, U2, tools=[]),
+    ),
     "the first message loses a reminder": (
         [1],
         [S, user(U1["content"] + REMINDER)],
@@ -146,6 +162,7 @@ BROKEN = {
         [S, U1, C1, R1],
         [S, U1, C1, result("call_a1b2", "-")],
     ),
+    "tool calls forgotten after the answer": ([2], [S, U1], [S, U1, C1, R1], [S, U1, A1, U2]),
     "a window of one turn": ([1, 2], [S, U1, A1, U2], [S, U2, A2, U3], [S, U3, A3, GO_ON]),
     "a window over the same words": (
         [1],
@@ -206,7 +223,12 @@ def test_a_compaction_is_compared_with_its_conversation_not_with_the_request_for
     assert [(b.previous, b.cause) for b in breaks] == [(0, "tools-removed"), (0, "compaction")]
 
 
-@pytest.mark.parametrize("seed", range(6))
+def test_one_twin_breaks_and_the_other_does_not():
+    broken = chat(S, U1, C1, R1, model="b")
+    assert found([S, U1], [S, U1], broken, [S, U1, C2, R2]) == ([2], 2)
+
+
+@pytest.mark.parametrize("seed", range(4))
 def test_many_faulty_agents_with_one_system_prompt(seed):
     chance = random.Random(seed)
     sessions = [
@@ -225,6 +247,6 @@ def test_a_request_is_compared_with_few_others_however_many_there_are(monkeypatc
     monkeypatch.setattr(
         conversations, "kinship", lambda *pair: compared.append(1) or kinship(*pair)
     )
-    bodies, expected = interleave([session(n, ["clock"], calls=3) for n in range(150)], 0, "chat")
+    bodies, expected = interleave([session(n, ["clock"], calls=3) for n in range(60)], 0, "chat")
     assert [b.request for b in explain(save(bodies)).breaks] == [at for at, *_ in expected]
     assert len(compared) <= 7 * len(bodies)

@@ -1,3 +1,4 @@
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -5,9 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from outlast import bundled
 from outlast.diagnosis.prompts import fixes
 from outlast.diagnosis.prompts.sources import group_names
 from outlast.diagnosis.prompts.survey import survey
+from outlast.ledger.folder import read_calls
 
 RULES = "Report what you find.\nChange nothing, Zoë.\n"
 ROOT = "/srv/campaigns/2026/billing-service/loop-"
@@ -94,3 +97,33 @@ def test_the_figures_match_a_plain_count(texts):
     assert found.fixes[3].uncached_bytes == len(prefixes) <= found.uncached_bytes
     for move in (fixes.invariant_first, fixes.varying_last):
         assert list(map(Counter, move([texts])[0])) == list(map(Counter, texts))
+
+
+def test_the_fan_out_scenario_as_written_and_fixed(cli):
+    assert cli("run", "fan-out", "--out", "run").code == 0
+
+    def shared(*arguments):
+        found = cli("prompts", *arguments, "--format", "json").json
+        assert [group["copies"] for group in found["groups"]] == [3] * 19
+        return found["shared_prefix_bytes"] / found["bytes"]
+
+    as_written = shared("run", "--arm", "prefix", "--save", "saved")
+    assert as_written == pytest.approx(0.16, abs=0.015)
+    assert shared("saved") == as_written
+    assert Path("saved/prompt-01.md").read_text().startswith("# Lane 1\n")
+    assert shared("run", "--arm", "stable-paths") > 0.95
+    assert shared("run", "--arm", "volatile-last") > 0.95
+
+
+@pytest.mark.parametrize("warm_up", [True, False])
+def test_later_copies_hit_only_after_a_warm_up(cli, write, warm_up):
+    text = bundled.scenarios()["fan-out"].read_text()
+    settings = f"lanes: 4, copies: 3, concurrency: {4 if warm_up else 3}, warm_up: {warm_up}"
+    scenario = write("fan.yaml", re.sub(r"(?<=fan_out: \{).*(?=\})", settings, text))
+    arms = ("--arm", "stable-paths", "--arm", "volatile-last")
+    assert cli("run", scenario, *arms, "--out", "run").code == 0
+    later = [call for call in read_calls(Path("run")) if not call.conversation.endswith("1")]
+    shares = [call.cached_tokens / call.prompt_tokens for call in later]
+    assert len(shares) == 2 * 4 * 2
+    # Together, they find at most the 27% or so that earlier lanes have in common with them.
+    assert min(shares) > 0.9 if warm_up else max(shares) < 0.35

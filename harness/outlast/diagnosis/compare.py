@@ -8,7 +8,7 @@ from typing import Any
 from outlast.diagnosis.artifacts import Artifact, read_artifact, request_hashes
 from outlast.diagnosis.causes.catalogue import ADVICE
 from outlast.diagnosis.causes.change import Change, describe_change
-from outlast.diagnosis.display import both_sides, where
+from outlast.diagnosis.display import both_sides, share, where
 from outlast.diagnosis.kinship import Outline
 from outlast.diagnosis.traces.exchange import sent_index
 from outlast.reports.document import Block, Heading, Lines, Table
@@ -120,9 +120,6 @@ def comparison_blocks(found: Comparison) -> Iterator[Block]:
     def milliseconds(value: float | None, sign: str = "") -> str:
         return UNKNOWN if value is None else f"{value:{sign},.0f} ms"
 
-    def share(value: float | None) -> str:
-        return UNKNOWN if value is None else f"{value:.1%}"
-
     yield Heading("Cold against warm")
     cold = ["cold", found.cold_label, milliseconds(found.cold_latency_ms)]
     warm = ["warm", found.warm_label, milliseconds(found.warm_latency_ms)]
@@ -173,4 +170,4 @@ def _real(
 def _reuse(warm: Artifact) -> str:
     if warm.cache_share is None:
         return "The warm run gives no token counts, so this is structure only."
-    return f"The warm run read {warm.cache_share:.1%} of its prompt tokens from the cache."
+    return f"The warm run read {share(warm.cache_share)} of its prompt tokens from the cache."

@@ -1,5 +1,6 @@
 """Sorting interleaved requests into conversations, by their content alone."""
 
+import json
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -11,11 +12,12 @@ from outlast.diagnosis.likeness import call_ids, gist, remembered, without_notes
 from outlast.diagnosis.traces.exchange import Exchange, Link
 from outlast.diagnosis.traces.read import read_exchanges
 from outlast.wire.difference import first_difference
-from outlast.wire.messages import Message, compact_json
+from outlast.wire.messages import Message
 
 # Bounds on the search, which keep the time for a request the same however many came before it.
 _HOLDERS_ASKED = 4
 _CANDIDATES = 6
+_CONTENDING = 0.2
 _EDGE_CHARACTERS = 32
 
 
@@ -56,7 +58,7 @@ class Conversations:
     """For each request: the one that it follows, whether it breaks it, and whether repeats it."""
     _sent: dict[int, int] = field(default_factory=dict)
     """The newest request with each fingerprint."""
-    _heads: dict[int, list[_Head]] = field(default_factory=dict)
+    _heads: dict[int, dict[_Head, None]] = field(default_factory=dict)
     _holders: dict[Hashable, dict[_Head, None]] = field(default_factory=dict)
     _appended_to: set[int] = field(default_factory=set)
     """The requests that content shows to have been extended."""
@@ -66,7 +68,7 @@ class Conversations:
         if not exchange.linked:
             exchange.link = self._place(exchange)
         link = exchange.link
-        self._links.append((link.index, link.broken is not None, link.repeats) if link else None)
+        self._links.append((link.index, exchange.breaks, link.repeats) if link else None)
 
     def is_side_request(self, index: int) -> bool:
         """Whether what looked like a break was none, as the conversation went on without it."""
@@ -108,7 +110,7 @@ class Conversations:
         if link and not link.broken and not link.repeats:
             self._appended_to.add(link.index)
         self._sent[head.fingerprint] = head.index
-        self._heads.setdefault(head.fingerprint, []).append(head)
+        self._heads.setdefault(head.fingerprint, {})[head] = None
         for mark in head.marks:
             self._holders.setdefault(mark, {})[head] = None
         return link
@@ -117,12 +119,11 @@ class Conversations:
         later = head.outline
         lengths = reversed(range(len(later.history)))
         length = next((n for n in lengths if fingerprints[n] in self._sent), None)
-        extended = [] if length is None else self._heads.get(fingerprints[length], [])[-1:]
-        one_turn_on = length is not None and sum(turn >= length for turn in later.turns[-2:]) < 2
-        if extended and one_turn_on and not extended[0].continued:
-            earlier: _Head | None = extended[0]
-        else:
-            earlier = _closest(later, {*extended, *self._candidates(head)})
+        earlier = None if length is None else self._waiting(fingerprints[length])
+        added = [turn for turn in later.turns if turn >= (length or 0)]
+        # A head with one turn added needs no weighing, which is nearly every request.
+        if earlier is None or earlier.continued or added not in ([], [length]):
+            earlier = _closest(later, {*filter(None, [earlier]), *self._candidates(head)})
         if earlier is None:
             return None if length is None else Link(self._sent[fingerprints[length]])
         if earlier.broke:
@@ -130,11 +131,18 @@ class Conversations:
             earlier.broke = None
         before = earlier.outline
         if first_difference(before.request, later.request) is None:
-            self._close(earlier)
+            if added:  # otherwise it still awaits its answer, and this may be a side question
+                self._close(earlier)
             return Link(earlier.index)
         earlier.continued, head.broke = True, earlier
         repeats = [m.key for m in before.history] == [m.key for m in later.history]
         return Link(earlier.index, before.request, repeats, earlier.places)
+
+    def _waiting(self, fingerprint: int) -> _Head | None:
+        """The newest such head. An opening that was sent twice may be two agents', one each."""
+        twins = list(islice(reversed(self._heads.get(fingerprint, {})), _HOLDERS_ASKED))
+        free = (twin for twin in twins if twin.outline.turns or not twin.continued)
+        return next(free, twins[0] if twins else None)
 
     def _candidates(self, head: _Head) -> Iterator[_Head]:
         """The heads that share the most marks with it. A rare mark says more."""
@@ -143,13 +151,14 @@ class Conversations:
             holders = self._holders.get(mark, {})
             for holder in islice(reversed(holders), _HOLDERS_ASKED):
                 votes[holder] += 1_000_000 // len(holders)
-        yield from sorted(votes, key=lambda holder: (votes[holder], holder.index))[-_CANDIDATES:]
+        best = sorted(votes, key=lambda holder: (votes[holder], holder.index))[-_CANDIDATES:]
+        return (holder for holder in best if votes[holder] >= _CONTENDING * votes[best[-1]])
 
     def _close(self, head: _Head) -> None:
-        twins = self._heads.get(head.fingerprint, [])
-        if head not in reversed(twins):
+        twins = self._heads.get(head.fingerprint, {})
+        if head not in twins:
             return
-        twins.pop() if twins[-1] is head else twins.remove(head)
+        del twins[head]
         if not twins:
             del self._heads[head.fingerprint]
         for mark in head.marks:
@@ -164,31 +173,22 @@ def _closest(later: Outline, heads: set[_Head]) -> _Head | None:
         earlier = head.outline
         if score := kinship(earlier, later):
             # A request for a summary holds the most, but the conversation does not go on from it.
-            same_prefix = (earlier.tools, earlier.system) == (later.tools, later.system)
-            aside = head.broke in heads and not same_prefix and _ends_apart(earlier, later)
+            ends_apart = gist(earlier.history[-1]) not in later.gists
+            aside = head.broke in heads and earlier.tools != later.tools and ends_apart
             appends = first_difference(earlier.request, later.request) is None
-            ranked.append(((not aside, score, appends, head.index), head))
+            ranked.append(((not aside, score, appends, not head.continued, head.index), head))
     return max(ranked, key=lambda entry: entry[0])[1] if ranked else None
-
-
-def _ends_apart(earlier: Outline, later: Outline) -> bool:
-    return earlier.tools != later.tools and gist(earlier.history[-1]) not in later.gists
 
 
 def _fingerprints(outline: Outline) -> list[int]:
     """One for the request with no history, then one for each message more."""
     request = outline.request
     system = tuple(message.key for message in request.messages[: request.system_length])
-    params = compact_json(sorted(map(_flat, request.cache_params.items())))
+    params = json.dumps(request.cache_params, sort_keys=True)
     keys = (message.key for message in outline.history)
     return list(
         accumulate(keys, lambda a, b: hash((a, b)), initial=hash((params, outline.tools, system)))
     )
-
-
-def _flat(setting: tuple[str, object]) -> str:
-    name, value = setting
-    return f"{name}={sorted(map(_flat, value.items())) if isinstance(value, dict) else value}"
 
 
 def _marks(outline: Outline) -> set[Hashable]:

@@ -10,7 +10,7 @@ from typing import Any
 from outlast.diagnosis.causes.catalogue import ADVICE, Cause
 from outlast.diagnosis.findings import DEPTHS, Break, Explanation, Finding, Miss
 from outlast.reports.document import Block, Heading, Lines, Table
-from outlast.reports.figures import dollars, percent, plural, whole
+from outlast.reports.figures import UNKNOWN, dollars, percent, plural, whole
 from outlast.reports.text import as_markdown, as_terminal
 
 _SIGNS = {"\n": "↵", "\r": "␍", "\t": "→"}
@@ -33,6 +33,13 @@ def visible(text: str, *, every_space: bool = False) -> str:
 
     dotted = _ODD_SPACES.sub(lambda spaces: "·" * len(spaces[0]), text)
     return "".join(map(sign, dotted.replace(" ", "·") if every_space else dotted))
+
+
+def share(value: float | None) -> str:
+    """To a tenth of a per cent. Only all is 100%."""
+    if value is None:
+        return UNKNOWN
+    return f"{value if value >= 1 else min(value, 0.999):.1%}"
 
 
 def where(section: str, message: int | None) -> str:
@@ -99,7 +106,7 @@ def _summary(explanation: Explanation) -> Iterator[str]:
     some = found.calls_with_usage < found.requests
     among = f" of the {plural(found.calls_with_usage, 'call')} with usage" if some else ""
     yield (
-        f"Uncached: {percent(found.uncached_share)} of the prompt tokens{among}. "
+        f"Uncached: {share(found.uncached_share)} of the prompt tokens{among}. "
         f"Misses: {whole(len(found.misses))}."
     )
     if found.uncached_share == 1 and found.appends:
@@ -130,8 +137,8 @@ def _depths(explanation: Explanation) -> Table:
     for depth in explanation.depths:
         start, end = depth.from_tokens, ends.get(depth.from_tokens)
         band = f"{whole(start)} to {whole(end)}" if end else f"over {whole(start)}"
-        share = percent(depth.reread_tokens / total if total else 0)
-        rows.append([band, *map(whole, (depth.calls, depth.breaks, depth.reread_tokens)), share])
+        part = percent(depth.reread_tokens / total if total else 0)
+        rows.append([band, *map(whole, (depth.calls, depth.breaks, depth.reread_tokens)), part])
     return Table(["prompt tokens", "calls", "breaks", "re-read tokens", "share"], rows)
 
 

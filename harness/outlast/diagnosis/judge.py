@@ -1,5 +1,6 @@
 """Weighing one request against the one before it: an append, a break or a miss, and its price."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -11,9 +12,9 @@ from outlast.diagnosis.kinship import Outline, new_turn
 from outlast.diagnosis.likeness import common_prefix
 from outlast.diagnosis.traces.exchange import Exchange, sent_index
 from outlast.providers.profile import Provider
-from outlast.simulator.cache import Forecast, Simulator
+from outlast.simulator.cache import Simulator
 from outlast.wire.difference import first_difference
-from outlast.wire.messages import Request, compact_json
+from outlast.wire.messages import Request
 from outlast.wire.tokenizers import WIDTH
 
 SHORTEST_LIFETIME = 300
@@ -48,17 +49,21 @@ class Judge:
         # A cache that never fails, so that what it loses is the client's doing.
         perfect = {"ttl": None, "miss_rate": 0, "minimum": 0, "capacity": None}
         rule = provider.cache.model_copy(update={**perfect, "last_prompt_only": False})
-        self.simulator = Simulator(provider.model_copy(update={"cache": rule}), _WINDOW)
+        self._simulator = Simulator(provider.model_copy(update={"cache": rule}), _WINDOW)
+        self.counter = self._simulator.counter
+        self._put_off: dict[int, tuple[Exchange, int]] = {}
 
     def weigh(self, exchange: Exchange, warm: Warm | None) -> Verdict:
         """`warm` is from the verdict on the request that this one continues."""
-        request, outcome = exchange.request, exchange.outcome
-        scope = {**request.params, "model": compact_json(request.cache_params)}
-        forecast = self.simulator.read(replace(request, params=scope), exchange.index)
-        if not outcome.failed:
-            reply = outcome.reply[0] if len(outcome.reply) == 1 else None
-            self.simulator.write(forecast, reply, exchange.index)
-        call = _Call(self, exchange, forecast, warm or Warm(0, None))
+        outcome = exchange.outcome
+        if self.provider.cache.rule == "block" and not exchange.breaks:
+            local, simulated = self._size_for_now(exchange), 0
+        else:
+            for earlier, _ in self._put_off.values():
+                self._simulate(earlier)
+            self._put_off.clear()
+            local, simulated = self._simulate(exchange)
+        call = _Call(self, exchange, local, simulated, warm or Warm(0, None))
         broke = missed = None
         if exchange.link is not None:
             missed = call.miss()
@@ -69,19 +74,48 @@ class Judge:
         left = Warm(held, call.warm.time if outcome.failed else exchange.time)
         return Verdict(call.size, call.cached, left, broke, missed)
 
+    def _size_for_now(self, exchange: Exchange) -> int:
+        """Under the block rule an append covers what it extends, and only a break asks the cache.
+
+        So only the newest of a line of appends is simulated, once a break comes.
+        """
+        request, extended = exchange.request, exchange.link.index if exchange.link else -1
+        if extended in self._put_off:
+            earlier, size = self._put_off[extended]
+            added = request.messages[len(earlier.request.messages) :]
+            size += sum(self.counter.message(message).size for message in added)
+        else:
+            size = self.counter.size(request)
+        if not exchange.outcome.failed:
+            self._put_off.pop(extended, None)
+            self._put_off[exchange.index] = exchange, size
+        return size
+
+    def _simulate(self, exchange: Exchange) -> tuple[int, int]:
+        """Its size and what it would find cached. Each set of cache parameters is a model apart."""
+        request, outcome = exchange.request, exchange.outcome
+        scope = {**request.params, "model": json.dumps(request.cache_params, sort_keys=True)}
+        forecast = self._simulator.read(replace(request, params=scope), 0)
+        if not outcome.failed:
+            self._simulator.write(
+                forecast, outcome.reply[0] if len(outcome.reply) == 1 else None, 0
+            )
+        return forecast.prompt_tokens, forecast.cached_tokens
+
 
 class _Call:
-    def __init__(self, judge: Judge, exchange: Exchange, forecast: Forecast, warm: Warm) -> None:
-        self.provider, self.counter = judge.provider, judge.simulator.counter
-        self.exchange, self.forecast, self.warm = exchange, forecast, warm
+    def __init__(
+        self, judge: Judge, exchange: Exchange, local: int, simulated: int, warm: Warm
+    ) -> None:
+        self.provider, self.counter = judge.provider, judge.counter
+        self.exchange, self.warm = exchange, warm
         usage = exchange.outcome.usage
-        self.size = usage.prompt_tokens or forecast.prompt_tokens
+        self.size = usage.prompt_tokens or local
         self.cached = usage.cached_tokens if usage.prompt_tokens else None
         if usage.prompt_tokens and self.provider.quirks.silent_on_miss:
             self.cached = self.cached or 0
-        self.scale = self.size / max(1, forecast.prompt_tokens)
-        self.simulated = self._cacheable(round(forecast.cached_tokens * self.scale))
-        self.is_break = exchange.link is not None and exchange.link.broken is not None
+        self.scale = self.size / max(1, local)
+        self.simulated = self._cacheable(round(simulated * self.scale))
         self.idle = None
         if exchange.time is not None and warm.time is not None:
             self.idle = max(0, exchange.time - warm.time)
@@ -90,7 +124,7 @@ class _Call:
     def expected(self) -> int:
         """What the provider could have read, going by its own earlier count."""
         held = self._cacheable(min(self.warm.tokens, self.size))
-        if self.provider.cache.rule == "block" and not self.is_break:
+        if self.provider.cache.rule == "block" and not self.exchange.breaks:
             return held - held % self.provider.cache.block
         return min(held, self.simulated)
 
@@ -101,7 +135,7 @@ class _Call:
         slack = max(_SLACK_TOKENS, self.provider.cache.block, _SLACK_SHARE * self.expected)
         expired = self._outlived(self.provider.cache.ttl or SHORTEST_LIFETIME)
         # How much an edit loses depends on the provider's rule, so only a pause excuses a break.
-        if short <= (slack if cached else 0) or (self.is_break and not expired):
+        if short <= (slack if cached else 0) or (self.exchange.breaks and not expired):
             return None
         cause = Cause.EXPIRY if expired else Cause.PROVIDER
         common = self._finding(cause, short, short)
@@ -114,8 +148,10 @@ class _Call:
         difference = first_difference(before, request)
         assert difference is not None
         change = describe_change(before, request, difference)
-        old = self.counter.prompt(before, tools_first=self.provider.cache.first == "tools")
-        new = self.forecast.prompt
+        tools_first = self.provider.cache.first == "tools"
+        old, new = (
+            self.counter.prompt(side, tools_first=tools_first) for side in (before, request)
+        )
         shared = common_prefix(old.tokens, new.tokens) // WIDTH
         later = Outline(request)
         turn = later.history[new_turn(Outline(before), later) :]

@@ -6,6 +6,7 @@ against it. What a model or a tool wrote counts for more than what a user typed,
 agents and repeated sessions have in common.
 """
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,6 +28,7 @@ _GENERATED = ("assistant", "tool")
 _RESPELT, _EDITED, _UNDER_THE_SAME_ID, _UNDER_ANOTHER_ID = 0.9, 0.8, 0.4, 0.3
 _RELATED_SYSTEM = 0.6
 _SHORTEST_COMPACTED = 2
+_TITLE, _TITLE_WITHIN = re.compile(r"\b(title|headline)s?\b", re.I), 400
 _NEAREST = 3
 """How many of the earlier request's lost messages an unknown one is compared with, at each end."""
 
@@ -50,6 +52,11 @@ class Outline:
         return self.request.tools.key if self.request.tools else None
 
     @cached_property
+    def wants_title(self) -> bool:
+        texts = (self.system, *(message.text for message in self.history[-1:]))
+        return self.tools is None and any(_TITLE.search(text[:_TITLE_WITHIN]) for text in texts)
+
+    @cached_property
     def gists(self) -> Counter[int]:
         return Counter(map(gist, self.history))
 
@@ -70,14 +77,16 @@ def new_turn(earlier: Outline, later: Outline) -> int:
         return start
     # The same call again is new if it has a new id.
     ids = frozenset().union(*map(call_ids, said))
-    return (
-        start if ids and all(map(ids.isdisjoint, map(call_ids, earlier.history))) else len(history)
-    )
+    known = any(ids & call_ids(message) for message in earlier.history)
+    return start if ids and not known else len(history)
 
 
 def kinship(earlier: Outline, later: Outline) -> float:
     """Above 0 if `later` continues `earlier`; the higher, the more of it `later` holds."""
     pair = _Pair(earlier, later)
+    other_agent = earlier.tools != later.tools or not pair.same_agent
+    if earlier.wants_title != later.wants_title and other_agent:
+        return 0
     if not pair.lost:
         kin = pair.extends()
     elif pair.kept:
@@ -110,8 +119,8 @@ class _Pair:
         self.past = later.history[self.shared : turn]
         self.kept = _match(self.lost, self.past)
         self.shares_work = any(m.role in _GENERATED for m in later.history[: self.shared])
-        said = {gist(message) for message in earlier.reply}
-        self.replied = any(gist(message) in said for message in later.history[turn:])
+        said = {(gist(message), call_ids(message)) for message in earlier.reply}
+        self.replied = any((gist(m), call_ids(m)) in said for m in later.history[turn:])
 
     @cached_property
     def system(self) -> float:
@@ -132,9 +141,9 @@ class _Pair:
         """All of the history is there, so the difference lies in front of it."""
         if self.shares_work or (self.replied and self.shared):
             return True
-        same_tools = self.earlier.tools is not None and self.earlier.tools == self.later.tools
+        equipped_alike = (self.earlier.tools is None) == (self.later.tools is None)
         grew = 0 < self.shared < len(self.later.history)
-        return grew and (self.same_agent or (self.progressed and same_tools))
+        return grew and (self.same_agent or (self.progressed and equipped_alike))
 
     def keeps_enough(self) -> bool:
         at = {kept.at for kept in self.kept}
@@ -161,13 +170,19 @@ class _Pair:
         """Nothing is left of what followed the first difference."""
         if all(message.role not in _GENERATED for message in self.lost):
             # Without an answer to the earlier request, this is another question in its place.
-            removed = self.shared > 0 and not self.past and self.same_agent
-            return self.progressed and (self.shares_work or self.replied or removed)
+            removed = self.shared > 0 and not self.past
+            own = self.shares_work or ((removed or self.replied) and self.same_agent)
+            return self.progressed and own
         if not (self.shared and self.same_agent and self.earlier.tools == self.later.tools):
             return False
         rest = self.later.history[self.shared :]
+        if self.summarised or self.replied:
+            return True
+        if self.progressed and not self.past:
+            # Some agents forget a turn's tool calls once the model has answered.
+            return all(map(call_ids, self.lost)) and not any(map(call_ids, rest))
         unanswered = bool(rest) and rest[0].role == "user" and self.lost[0].role == "assistant"
-        return self.summarised or (unanswered and len(self.lost) > _SHORTEST_COMPACTED)
+        return unanswered and len(self.lost) > _SHORTEST_COMPACTED
 
     def _answers_last_input(self) -> bool:
         asked = list(takewhile(lambda message: message.role not in _GENERATED, reversed(self.lost)))

@@ -53,6 +53,8 @@ def message_cause(before: Sequence[Message], after: Sequence[Message], at: int) 
         return Cause.COMPACTION
     if new[0].role == "assistant" and all(m.role not in ("assistant", "tool") for m in lost):
         return _note_dropped(lost[0], new, trailing=len(lost) == len(old))
+    if new[0].role == "assistant" and len(lost) > 1 and not call_ids(old[0]) & call_ids(new[0]):
+        return _dropped(lost, before[:at], new)
     return _rewritten(old[0], new) if old[0].role == new[0].role else Cause.EDITED
 
 
@@ -79,7 +81,8 @@ def _dropped(dropped: Sequence[Message], above: Sequence[Message], new: Sequence
         slid = cause == Cause.EDITED and opened and dropped[0].role == "user"
         return Cause.WINDOW if slid else cause
     turns_above = sum(message.role == "assistant" for message in above)
-    if turns_above and all(map(call_ids, dropped)):
+    answered = bool(above) and above[-1].role == "user" and not (new and new[0].calls)
+    if all(map(call_ids, dropped)) and (turns_above or answered):
         return Cause.PRUNED
     return Cause.WINDOW if new and turns_above <= 1 else Cause.EDITED
 
@@ -107,13 +110,12 @@ def _compacts(old: Sequence[Message], new: Sequence[Message], lost: Sequence[Mes
     keys = {message.key for message in new}
     shortened = any(message.role == "assistant" and message.key not in keys for message in old)
     if old[0].role in SYSTEM_ROLES and new[0].role in SYSTEM_ROLES:
-        added = new[0].text[
-            new[0].text.rfind("\n", 0, common_prefix(old[0].text, new[0].text)) + 1 :
-        ]
-        return shortened and (speaks_of_summary(added) or is_summary(new[0]))
+        text = new[0].text
+        line_start = text.rfind("\n", 0, common_prefix(old[0].text, text)) + 1
+        return shortened and (speaks_of_summary(text[line_start:]) or is_summary(new[0]))
     if is_summary(new[0]):
         return shortened or is_summary(old[0])
-    unlike = likeness(old[0].text, new[0].text) < SIMILAR and not new[0].calls
+    unlike = new[0].role != "assistant" and likeness(old[0].text, new[0].text) < SIMILAR
     return unlike and len(lost) > 1 and any(message.role == "assistant" for message in lost)
 
 

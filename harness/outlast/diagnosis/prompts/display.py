@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from outlast.diagnosis.display import visible
+from outlast.diagnosis.display import share, visible
 from outlast.diagnosis.prompts.survey import LONG_PATH, Fix, Survey
 from outlast.reports.document import BLANK, Block, Lines, Table
 from outlast.reports.figures import plural, whole
@@ -15,7 +15,7 @@ def survey_blocks(survey: Survey) -> Iterator[Block]:
         [
             group.name[:_LONGEST_NAME],
             *map(whole, (group.copies, group.bytes, group.prefix_bytes)),
-            f"{group.shared_prefix_bytes / group.bytes:.1%}",
+            share(group.shared_prefix_bytes / group.bytes),
             whole(group.differing_bytes),
         ]
         for group in survey.groups
@@ -49,18 +49,18 @@ def _summary(survey: Survey) -> Iterator[str]:
     yield (
         f"{plural(survey.prompts, 'prompt')} in {plural(len(survey.groups), 'group')}: "
         f"{whole(survey.bytes)} bytes, of which {whole(survey.shared_prefix_bytes)} "
-        f"({survey.shared_prefix_bytes / survey.bytes:.1%}) lie in a prefix that copies share."
+        f"({share(survey.shared_prefix_bytes / survey.bytes)}) lie in a prefix that copies share."
     )
     if len(survey.groups) == survey.prompts:
         yield "No prompt has a copy. If some do, try --group-by folder or --group-by name."
     yield (
         f"Common to all: a prefix of {plural(survey.common_prefix_bytes, 'byte')}, and "
         f"{plural(survey.common_lines, 'line')} "
-        f"({survey.common_line_bytes * survey.prompts / survey.bytes:.1%} of the text)."
+        f"({share(survey.common_line_bytes * survey.prompts / survey.bytes)} of the text)."
     )
     yield (
         f"Paths of {LONG_PATH} characters or more: {whole(survey.long_paths)} "
-        f"({survey.long_path_bytes / survey.bytes:.1%} of the text)."
+        f"({share(survey.long_path_bytes / survey.bytes)} of the text)."
     )
 
 
@@ -68,7 +68,7 @@ def _fix_row(fix: Fix) -> list[str]:
     return [
         f"{fix.fix}: {fix.description}" if fix.fix else fix.description,
         whole(fix.bytes),
-        f"{fix.shared_prefix_bytes / fix.bytes:.1%}",
+        share(fix.shared_prefix_bytes / fix.bytes),
         whole(fix.common_prefix_bytes),
         whole(fix.uncached_bytes),
         whole(fix.saved_bytes) if fix.fix else BLANK,

@@ -12,7 +12,7 @@ Groups = list[list[str]]
 """The copies of each prompt."""
 
 _SEGMENT = r"[\w.@+~%=-]*[\w@+~%=-]"
-PATH = re.compile(rf"(?<![\w.:/\\<}}-])(?:[A-Za-z]:|[\w~.-]*)(?:[/\\]{_SEGMENT}){{2,}}")
+PATH = re.compile(rf"(?<![\w~.:/\\<}}-])(?:[A-Za-z]:|[\w~.-]*)(?:[/\\]{_SEGMENT}){{2,}}")
 
 
 def name_paths(groups: Groups) -> Groups:

@@ -71,7 +71,8 @@ def _in_line(versions: Sequence[str]) -> Iterator[Spot]:
         lead, rest = "".join(words[0][max(0, at - 8) : at]), "".join(words[0][at + 1 : at + 9])
         first, second = variants[0], variants[other]
         kind = changed_value(lead + first + rest, lead + second + rest) or "text"
-        start = max(0, common_prefix(first, second) - _LONGEST_EXAMPLE // 2)
+        long = max(len(first), len(second)) > _LONGEST_EXAMPLE
+        start = max(0, common_prefix(first, second) - _LONGEST_EXAMPLE // 2) if long else 0
         example = (text[start : start + _LONGEST_EXAMPLE].strip() for text in (first, second))
         yield Spot(kind, _differing(list(map(encoded, variants))), (next(example), next(example)))
 

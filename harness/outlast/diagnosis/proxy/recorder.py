@@ -27,6 +27,8 @@ from outlast.wire.counting import counter_for
 
 # Their bodies look like a model's, but they touch no cache.
 _NOT_A_MODEL_CALL = re.compile(r"/(count_tokens|input_tokens|embeddings|moderations|speech)/?$")
+_HEAD_START = 0.05
+"""Seconds. The request gets under way before this thread competes for the interpreter."""
 _SHORTEST_SECRET, _LONGEST_WORD = 8, 15
 
 
@@ -75,6 +77,7 @@ class Recorder:
         self._writer.close()
 
     def _save_request(self, passage: Passage) -> None:
+        time.sleep(min(_HEAD_START, max(0, passage.time + _HEAD_START - time.time())))
         if _NOT_A_MODEL_CALL.search(passage.path) or not is_request(body := _json(passage)):
             return
         passage.secrets = _secrets(passage, body)

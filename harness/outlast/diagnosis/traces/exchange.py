@@ -48,6 +48,10 @@ class Exchange:
     call: tuple[TrialKey, int] | None = None
     """In a run folder: the trial, and the call's number there."""
 
+    @property
+    def breaks(self) -> bool:
+        return self.link is not None and self.link.broken is not None
+
 
 def sent_index(message: int | None, *sides: Sequence[int | None]) -> int | None:
     """The index, in the bodies as they were sent, of the wire message at which two differ."""
