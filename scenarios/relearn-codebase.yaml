@@ -11,8 +11,7 @@ files:
   solver.go: {tokens: 8000}
   target.go: {tokens: 2000}
 turns:
-  - repeat: 5
-    turns:
+  - turns: &session
       - user: Carry on with the cache bug.
         steps:
           - read: [cache.go, dagql.go]
@@ -28,6 +27,6 @@ turns:
           - run: go test ./...
             output: {tokens: 1500}
         reply: {tokens: 150}
-      - compact: true
-        user: That was the compaction. Are you still with me?
-        reply: {tokens: 20}
+  - repeat: 4
+    compact: true
+    turns: *session

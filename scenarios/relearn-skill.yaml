@@ -9,8 +9,7 @@ files:
   storage.md: {tokens: 2000}
   target.go: {tokens: 2000}
 turns:
-  - repeat: 5
-    turns:
+  - turns: &session
       - user: Carry on with the cache bug.
         pick: {page: [debugging.md, keys.md, storage.md]}
         steps:
@@ -26,6 +25,6 @@ turns:
           - run: go test ./...
             output: {tokens: 1500}
         reply: {tokens: 150}
-      - compact: true
-        user: That was the compaction. Are you still with me?
-        reply: {tokens: 20}
+  - repeat: 4
+    compact: true
+    turns: *session

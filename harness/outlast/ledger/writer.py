@@ -3,7 +3,7 @@
 import json
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -49,6 +49,12 @@ class Writer:
                 self._append(TRACE, b"".join([*new, traced.line]))
             self._append(USAGE, json_bytes(entry.record.as_dict()) + b"\n")
 
+    def amend(self, manifest: Manifest) -> None:
+        try:
+            _write_manifest(self._folder, manifest)
+        except OSError as error:
+            raise CutShort(f"{self._folder}: cannot write: {error.strerror}. Make room.") from None
+
     def _append(self, name: str, data: bytes) -> None:
         try:
             while data:
@@ -82,17 +88,21 @@ def open_folder(folder: Path, new: Manifest | None) -> Iterator[Writer]:
         try:
             folder.mkdir(parents=True, exist_ok=True)
             stack.enter_context(FileLock(folder / LOCK, blocking=False))
+            stack.callback((folder / LOCK).unlink, missing_ok=True)
             if new:
                 refuse_if_taken(folder)
             files = {name: stack.enter_context(_continued(folder / name)) for name in _LOGS}
             if new:
-                text = json.dumps(new.model_dump(mode="json"), indent=2)
-                _replace(folder / MANIFEST, iter([f"{text}\n"]))
+                _write_manifest(folder, new)
         except Timeout:
             raise InputError(f"{folder}: another process holds it. Wait for that to end.") from None
         except OSError as error:
             raise InputError(f"{folder}: cannot write: {error.strerror}. Use another.") from None
         yield Writer(folder, files, _stored_ids(folder / TRACE))
+
+
+def _write_manifest(folder: Path, manifest: Manifest) -> None:
+    _replace(folder / MANIFEST, [json.dumps(manifest.model_dump(mode="json"), indent=2), "\n"])
 
 
 def _continued(path: Path) -> BinaryIO:
@@ -120,7 +130,7 @@ def _stored_ids(trace: Path) -> set[str]:
         return {line.split(b'"', 4)[3].decode() for line in file if line.startswith(_VALUE_LINE)}
 
 
-def _replace(path: Path, lines: Iterator[str]) -> None:
+def _replace(path: Path, lines: Iterable[str]) -> None:
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         file.writelines(lines)

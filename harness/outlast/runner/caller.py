@@ -15,7 +15,7 @@ from outlast.ledger.trace import Encoder, TracedCall
 from outlast.ledger.writer import Entry
 from outlast.providers.dialect import Dialect
 from outlast.runner.budget import Amount, Budget, Ceiling
-from outlast.runner.costs import cost_fields
+from outlast.runner.ledger_line import ledger_line
 from outlast.runner.plan import TrialPlan
 from outlast.runner.recording import Earlier, Recording
 from outlast.simulator.cache import Simulator
@@ -50,19 +50,34 @@ class Services:
     stopping: threading.Event = field(default_factory=threading.Event)
 
 
+@dataclass(frozen=True)
+class Order:
+    """A call that a conversation wants made."""
+
+    request: Request
+    scripted: Message
+    clock: float
+    fields: dict[str, Any]
+    """What the conversation knows of the call's ledger line."""
+    judge: Callable[[Answer], dict[str, Any]] | None = None
+    """Gives more fields, from the answer."""
+
+
 class Caller:
     def __init__(self, plan: TrialPlan, services: Services) -> None:
         self.plan, self.services = plan, services
         provider, start = plan.provider, plan.start
+        self._recording = recording = services.recording
+        self._resuming = recording is not None and recording.resuming
+        self._billed = recording.billed if recording and self._resuming else set()
+        self.lines = len(self._billed)
+        """How many the trial has in usage.jsonl."""
         self.dialect = Dialect(provider, start.salt)
         self.simulator = Simulator(provider, start.context_limit, (plan.script_seed, start.arm))
         self.watch = Watch(provider) if plan.live else None
         self.encoder = Encoder()
-        self.endpoint = _endpoint(plan, offline=self._replaying)
+        self.endpoint = _endpoint(plan, offline=recording is not None and not self._resuming)
         self._ceiling = Ceiling(provider.prices, exact=not plan.live)
-        resumed = services.recording
-        self.lines = len(resumed.billed) if resumed and resumed.resuming else 0
-        """How many the trial has in usage.jsonl."""
         self._new_calls = 0
         self._lock = threading.Lock()
 
@@ -70,35 +85,24 @@ class Caller:
         """The prompt size that the endpoint will report."""
         return self.watch.expected_prompt(local_tokens) if self.watch else local_tokens
 
-    def call(
-        self,
-        request: Request,
-        scripted: Message,
-        clock: float,
-        fields: dict[str, Any],
-        judge: Callable[[Answer], dict[str, Any]] = lambda answer: {},
-    ) -> Answer:
-        """`fields`, and what `judge` makes of the answer, go into the call's ledger line."""
+    def call(self, order: Order) -> Answer:
         try:
-            return self._call(request, scripted, clock, fields, judge)
+            while True:
+                if self.services.stopping.is_set():
+                    raise KeyboardInterrupt
+                earlier = self._recorded(order)
+                answer = self._make(order, earlier)
+                # A resume is a second chance for a call that failed.
+                if not (answer.status == "error" and earlier and self._resuming):
+                    return answer
         except Exception as error:
             raise Halt(error) from None
 
-    def _call(
-        self,
-        request: Request,
-        scripted: Message,
-        clock: float,
-        fields: dict[str, Any],
-        judge: Callable[[Answer], dict[str, Any]],
-    ) -> Answer:
-        if self.services.stopping.is_set():
-            raise KeyboardInterrupt
-        earlier = self._recorded(fields["conversation"], request)
-        now = earlier.time if earlier else time.time() if self.plan.live else clock
+    def _make(self, order: Order, earlier: Earlier | None) -> Answer:
+        now = earlier.time if earlier else time.time() if self.plan.live else order.clock
         with self._lock:
-            call = Call(request, scripted, self.simulator.read(request, now))
-        allowance = request.output_limit or 0
+            call = Call(order.request, order.scripted, self.simulator.read(order.request, now))
+        allowance = order.request.output_limit or 0
         prompt = self.expected(call.forecast.prompt_tokens)
         most = self._ceiling.before(prompt, allowance)
         reserved: list[Amount] = []
@@ -106,43 +110,36 @@ class Caller:
         if answer.status == "ok":
             answer = self._replay(call, earlier) if earlier else self._send(call, most, reserved)
             if self.watch:
-                answer = self.watch.review(fields["conversation"], call, answer)
+                answer = self.watch.review(order.fields["conversation"], call, answer)
                 answer = self._too_long(answer, answer.usage.prompt_tokens or 0, allowance)
-        usage = answer.usage
-        sent = answer.status == "ok" or bool(usage.prompt_tokens or usage.billed_cost)
-        fields = {**fields, **judge(answer), "sent": sent, "scripted_output_tokens": allowance}
+        fields = order.fields | (order.judge(answer) if order.judge else {})
+        line = ledger_line(self.plan, call, answer, now, fields)
         counted = sum(reserved[:-1], Amount())  # failed attempts that may have been billed
-        if sent:
-            fields |= cost_fields(usage, self.plan.provider, allowance)
-            counted += self._ceiling.after(usage, fields["cost"], allowance, most)
-            waited = (answer.ttft_ms or answer.latency_ms or 0) / 1000
-            with self._lock:
-                answered = now + (waited if self.plan.live else CALL_SECONDS / 2)
-                reply = answer.reply if self.plan.live or self.plan.replies_are_own else None
-                self.simulator.write(call.forecast, reply, answered)
-        fields |= {"budget_cost": counted.cost, "budget_tokens": counted.tokens}
-        if self._record(call, answer, now, fields, earlier):
+        if line.sent:
+            counted += self._ceiling.after(answer.usage, line.cost, allowance, most)
+            self._fill_cache(call, answer, now)
+        line.budget_cost, line.budget_tokens = counted.cost, counted.tokens
+        if not (earlier and earlier.call in self._billed):
+            self._record(line, order.request, answer, earlier)
             self.services.budget.add(counted + -sum(reserved, Amount()))
         return answer
 
-    @property
-    def _replaying(self) -> bool:
-        return self.services.recording is not None and not self.services.recording.resuming
-
-    def _recorded(self, conversation: str, request: Request) -> Earlier | None:
-        recording = self.services.recording
-        earlier = recording.take(conversation, request) if recording else None
-        if recording and self._replaying and earlier is None:
+    def _recorded(self, order: Order) -> Earlier | None:
+        if not (recording := self._recording):
+            return None
+        earlier = recording.take(order.fields["conversation"], order.request)
+        if earlier is None and not self._resuming:
             if (end := recording.trial.end) and end.status == "budget":
                 raise TrialOver("budget", end.message)
             raise recording.mismatch(f"call {recording.last_number + 1} is not in the recording")
         return earlier
 
     def _too_long(self, answer: Answer, prompt: int, allowance: int) -> Answer:
-        limit = self.plan.start.context_limit
-        if answer.status != "ok" or prompt + allowance <= limit:
+        if answer.status != "ok" or prompt + allowance <= (limit := self.plan.limit):
             return answer
-        error = f"a prompt of {prompt:,} tokens and a reply of {allowance:,} exceed {limit:,}"
+        error = (
+            f"a prompt of {prompt:,} tokens and a reply of {allowance:,} exceed {limit:,}"
+        )
         return replace(answer, status="exhausted", error=error)
 
     def _replay(self, call: Call, earlier: Earlier) -> Answer:
@@ -168,53 +165,29 @@ class Caller:
             raise TrialOver("budget", budget.refusal)
         return self.endpoint.send(replace(call, afford_again=afford))
 
-    def _record(
-        self,
-        call: Call,
-        answer: Answer,
-        now: float,
-        fields: dict[str, Any],
-        earlier: Earlier | None,
-    ) -> bool:
-        """Emit the call, unless the run folder has it already."""
-        recording, key = self.services.recording, self.plan.start.key
-        resuming = recording is not None and recording.resuming
-        if recording and resuming and earlier and earlier.call in recording.billed:
-            return False
+    def _fill_cache(self, call: Call, answer: Answer, sent_at: float) -> None:
+        if self.plan.live:
+            reply, waited = answer.reply, (answer.ttft_ms or answer.latency_ms or 0) / 1000
+        else:
+            reply, waited = answer.reply if self.plan.replies_are_own else None, CALL_SECONDS / 2
         with self._lock:
-            self._new_calls += earlier is None
-            before = recording.last_number if recording else 0
-            number = earlier.call if earlier else before + self._new_calls
+            self.simulator.write(call.forecast, reply, sent_at + waited)
+
+    def _record(
+        self, line: CallRecord, request: Request, answer: Answer, earlier: Earlier | None
+    ) -> None:
+        # Numbered as they finish, so that calls made together leave no gap if the run is killed.
+        with self._lock:
             self.lines += 1
-            fields["resumed"] = resuming and before > 0 and number == before + 1
-            record = _ledger_line(
-                call, answer, {**key._asdict(), **fields, "call": number, "time": now}
-            )
+            self._new_calls += earlier is None
+            before = self._recording.last_number if self._recording else 0
+            line.call = earlier.call if earlier else before + self._new_calls
+            line.resumed = self._resuming and before > 0 and line.call == before + 1
             traced = TracedCall(
-                key, record.conversation, number, now, call.request, answer.exchange
+                line.key, line.conversation, line.call, line.time, request, answer.exchange
             )
-            is_new = self.services.traces and not (resuming and earlier)
-            self.services.emit(Entry(record, self.encoder.encode(traced) if is_new else None))
-        return True
-
-
-def _ledger_line(call: Call, answer: Answer, fields: dict[str, Any]) -> CallRecord:
-    forecast = call.forecast
-    fields |= call.request.hashes()
-    if fields["sent"]:
-        fields |= {name: n for name, n in vars(answer.usage).items() if name != "billed_cost"}
-        fields["predicted_cached_tokens"] = forecast.cached_tokens
-        fields["modelled_ttft_ms"] = forecast.ttft_ms
-    return CallRecord(
-        status=answer.status,
-        error=answer.error,
-        latency_ms=answer.latency_ms,
-        ttft_ms=answer.ttft_ms,
-        attempts=answer.attempts,
-        local_tokens=forecast.prompt_tokens,
-        reusable_tokens=forecast.reusable_tokens,
-        **fields,
-    )
+            is_new = self.services.traces and not (self._resuming and earlier)
+            self.services.emit(Entry(line, self.encoder.encode(traced) if is_new else None))
 
 
 def _endpoint(plan: TrialPlan, *, offline: bool) -> Endpoint:

@@ -1,5 +1,6 @@
 """One conversation of a trial: ask the arm, fetch what it dropped, call, record."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -7,12 +8,11 @@ from typing import Any
 from outlast.context.audit import Audit
 from outlast.context.context import Context
 from outlast.context.items import Command, FileRead, Item, Note, Reminder, Reply, scripted
-from outlast.context.plain import InvalidResult
 from outlast.context.render import Renderer, assistant_message
 from outlast.context.sizer import Sizer
 from outlast.endpoints.base import Answer
 from outlast.ledger.records import Purpose
-from outlast.runner.caller import CALL_SECONDS, Caller, TrialOver
+from outlast.runner.caller import CALL_SECONDS, Caller, Order, TrialOver
 from outlast.runner.chain import Chain
 from outlast.runner.env import ArmEnv
 from outlast.runner.recall import PROBE_INSTRUCTION, PROBE_SPARE_TOKENS, Recall, score
@@ -190,51 +190,47 @@ class Conversation:
             self._call_aside("probe", asking, expected, limit, judge=partial(score, fact))
 
     def _call(self, purpose: Purpose, output: Message, fields: dict[str, Any]) -> Answer:
-        try:
-            request = self._request(self.sent, self.allowance(output))
-        except InvalidResult as fault:
-            raise self.chain.failure(str(fault), self.env) from None
+        request = self._request(self.sent, self.allowance(output))
+        fields = fields | self._place(self.name, purpose)
         if self._previous and (difference := first_difference(self._previous, request)):
-            fields = {**fields, "break_section": difference.section}
-        answer = self._send(self.name, purpose, request, output, fields)
+            fields["break_section"] = difference.section
+        answer = self._send(Order(request, output, self.clock, fields))
         self._previous, self.last_call = request, self.clock
         if answer.status == "exhausted":
             raise TrialOver("exhausted", answer.error)
         return answer
 
     def _call_aside(
-        self, purpose: Purpose, context: Context, output: Message, limit: int = 0, **more: Any
+        self,
+        purpose: Purpose,
+        context: Context,
+        output: Message,
+        limit: int | None = None,
+        judge: Callable[[Answer], dict[str, Any]] | None = None,
     ) -> Answer:
-        """A call that the conversation does not continue from. If it does not fit, that goes on."""
+        """A call that the conversation does not continue from. It goes on if this does not fit."""
         self._side_calls += 1
         name = f"{self.name}/{purpose}-{self._side_calls}"
         request = self._request(context, limit or self.allowance(output))
-        answer = self._send(name, purpose, request, output, {}, **more)
+        answer = self._send(Order(request, output, self.clock, self._place(name, purpose), judge))
         self.caller.encoder.forget(name)
         return answer
 
     def _request(self, context: Context, limit: int) -> Request:
         messages = self.renderer.messages(context)
         if self.chain.rewrites_messages and (fault := pairing_fault(messages)):
-            raise InvalidResult(f"produced {fault}")
+            raise self.chain.failure(f"produced {fault}", self.env)
         return self.caller.dialect.request(messages, self.renderer.tools(context), limit)
 
-    def _send(
-        self,
-        name: str,
-        purpose: Purpose,
-        request: Request,
-        output: Message,
-        fields: dict[str, Any],
-        **more: Any,
-    ) -> Answer:
-        place = {"conversation": name, "turn": self.step.turn, "step": self.step.number}
-        answer = self.caller.call(
-            request, output, self.clock, {**place, "purpose": purpose, **fields}, **more
-        )
+    def _place(self, name: str, purpose: Purpose) -> dict[str, Any]:
+        step = self.step
+        return {"conversation": name, "turn": step.turn, "step": step.number, "purpose": purpose}
+
+    def _send(self, order: Order) -> Answer:
+        answer = self.caller.call(order)
         self.clock += CALL_SECONDS
         if answer.status == "error":
-            self.summariser_failed |= purpose == "summary"
+            self.summariser_failed |= order.fields["purpose"] == "summary"
             refusal = self.caller.services.budget.refusal
             raise TrialOver("budget", refusal) if refusal else TrialOver("error", answer.error)
         return answer

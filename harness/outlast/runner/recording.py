@@ -33,10 +33,10 @@ class Recording:
         calls, end = self.trial.calls, self.trial.end
         self.billed = {call.call for call in calls}
         """The calls that usage.jsonl has. A killed run may have traced one more."""
-        # A resume tries a failed call again, so only the failure that ended the trial stands.
+        # A resume tries a failed call again, so only the failures that ended the trial stand.
         self._retried = {call.call for call in calls if call.status == "error"}
-        if calls and end and end.status == "error" and not self.resuming:
-            self._retried.discard(calls[-1].call)
+        if end and end.status == "error" and not self.resuming:
+            self._retried -= set({call.conversation: call.call for call in calls}.values())
         self._unread = self._in_order(deque(calls if self.resuming else ()))
 
     def _in_order(self, billed: deque[CallRecord]) -> Iterator[Earlier]:

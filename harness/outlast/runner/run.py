@@ -49,6 +49,10 @@ def resume(folder: Path, given: Mapping[str, Any]) -> Run:
     check_may_spend(plan, budget)
     with open_folder(folder, None) as writer:
         run = read_run(folder)
+        # A cap holds until another is given, so a plain resume cannot spend past it.
+        if caps := {name: given[name] for name in ("max_cost", "token_budget") if name in given}:
+            run.manifest.settings |= caps
+            writer.amend(run.manifest)
         for trial in run.trials:
             budget.add(
                 sum(

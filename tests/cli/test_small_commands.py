@@ -1,0 +1,36 @@
+import subprocess
+import sys
+from pathlib import Path
+
+from outlast import bundled
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys; from outlast.cli import main; main(['--help']); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
+    assert "outlast.cli.run" in loaded.split()
+    assert not {"openai", "pydantic", "tiktoken", "aiohttp", "numpy", "altair"} & set(
+        loaded.split()
+    )
+
+
+def test_list_names_all_that_is_bundled(cli):
+    listed = cli("list", "--format", "json").json
+    names = {kind: {entry["name"] for entry in entries} for kind, entries in listed.items()}
+    assert names == {kind: set(getattr(bundled, kind)()) for kind in names}
+    assert max(map(len, cli("list").out.splitlines())) <= 120
+
+
+def test_init_overwrites_nothing(cli, write):
+    write("my_arm.py", "mine")
+    assert cli("init").code == 2
+    assert [path.read_text() for path in Path().iterdir()] == ["mine"]
+
+
+def test_content_cannot_drive_the_terminal(cli, write):
+    scenario = write("s.yaml", 'name: "a\\e[2J\\ud800"\nturns: [{user: "\\e]0;x\\a", reply: ok}]')
+    ran = cli("run", scenario, "--arm", "prefix", "--out", "out")
+    shown = cli("show", "out", "--arm", "prefix", "--call", 1)
+    assert (ran.code, shown.code) == (0, 0)
+    assert "\x1b" not in ran.out + ran.err + shown.out
+    assert "]0;x" in shown.out

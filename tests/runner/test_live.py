@@ -1,0 +1,76 @@
+"""The runner against `outlast serve`."""
+
+import json
+from pathlib import Path
+
+import respx
+
+import outlast
+from support.playing import play
+from support.serving import serving
+
+SOURCES = sorted(Path(outlast.__file__).parent.glob("wire/*.py"))
+COUNTS = ("prompt_tokens", "cached_tokens", "output_tokens")
+CHAT = "turns:\n  - {repeat: 5, user: {tokens: 1000}, reply: {tokens: 20}}"
+
+
+def counts(played):
+    return [[getattr(call, name) for name in COUNTS] for call in played.calls]
+
+
+def test_real_source_files_count_the_same_in_process_and_served():
+    turns = [
+        {"user": "Read.", "steps": [{"read": path.name}], "reply": "Seen."} for path in SOURCES
+    ]
+    files = {path.name: {"file": str(path)} for path in SOURCES}
+    scenario = json.dumps({"files": files, "turns": turns}, indent=1)
+    with serving() as url:
+        served = play(scenario, "drop-clean-reads", base_url=url, allow_outside_files=True)
+    assert counts(served) == counts(play(scenario, "drop-clean-reads"))
+    assert served.total("prompt_tokens") > 5000
+
+
+def test_the_endpoints_own_counts_decide_exhaustion(write):
+    # Locally three turns fit in 3,500 tokens. At 1.5 times the count, two do.
+    with serving(write("p.yaml", "tokens: {scale: 1.5}")) as url:
+        played = play(CHAT, base_url=url, context_limit=3500)
+    assert (len(played.steps), played.end.status, played.calls[-1].sent) == (2, "exhausted", False)
+
+
+def test_the_servers_refusal_is_exhaustion():
+    with serving(context_limit=2500) as url:
+        played = play(CHAT, base_url=url)
+    assert (len(played.steps), played.end.status) == (2, "exhausted")
+    assert "maximum context length" in played.end.message
+
+
+def test_live_replies_replace_the_scripts():
+    with serving() as url:
+        scripted, own = (play(CHAT, base_url=url, turns=2, replies=r) for r in ("script", "live"))
+    assert own.prompts[1][0] == scripted.prompts[1][0]
+    assert own.prompts[1][1] != scripted.prompts[1][1]
+    assert own.steps[-1].kept == 1
+
+
+def test_probes_are_scored_and_leave_the_context_alone(httpx2_mock):
+    def answer(request):
+        asked = json.loads(request.content)["messages"][-1]["content"]
+        text = '"48213".' if "port" in asked else "A zebra, I think."
+        usage = {"prompt_tokens": len(request.content) // 4, "completion_tokens": 3}
+        choices = [{"message": {"role": "assistant", "content": text}, "finish_reason": "stop"}]
+        return respx.MockResponse(200, json={"choices": choices, "usage": usage})
+
+    httpx2_mock.post("http://127.0.0.1:9/v1/chat/completions").mock(side_effect=answer)
+    scenario = """
+        facts:
+          port: {statement: It is 48213., question: Which port?, answer: 48213}
+          key: {statement: It is zebra., question: Which key?, answer: zebra}
+        turns:
+          - {user: Start., plant: [port, key], reply: ok}
+          - {user: Now., ask: [port, key], reply: ok}
+          - {user: Later., reply: ok}
+    """
+    played = play(scenario, base_url="http://127.0.0.1:9/v1", stream=False, probe=True)
+    assert [call.recalled for call in played.calls if call.purpose == "probe"] == [True, False]
+    assert played.prompts[-1] == play(scenario).prompts[-1]
+    assert outlast.report(played.folder)["trials"][0]["calls"] == 3

@@ -1,0 +1,124 @@
+"""What users' programs and stored files rely on. Lines here are added, never changed or removed."""
+
+import json
+import shutil
+from pathlib import Path
+
+import click
+import pytest
+
+import outlast
+from outlast import bundled
+from outlast.cli import outlast as commands
+
+STORED = Path(__file__).parent / "fixtures/format-1"
+
+NAMES = {
+    "calibrate check compare explain import_log prompts report run tune Arm": "",
+    "OutlastError": "exit_code",
+    "Context": """items sections tools inline system of with_items with_system with_tools append swap
+        remove clear repeated_reads""",
+    "Env": "turn step limit reply_tokens idle prices cache share is_over tokens complete",
+    "Item User Note Summary CacheMarker": "text turn step intact with_text",
+    "Reminder": "own_message",
+    "Reply": "reasoning",
+    "ToolCall Command": "id name arguments label batch",
+    "FileRead": "path lines version view",
+    "FileEdit": "paths versions",
+    "Tool": "name description parameters",
+    "Section": "parts text name is_path varies volatility lift",
+    "Varies": "NEVER BY_LANE BY_COPY BY_CALL",
+}
+OUTPUT = "--format --output"
+ENDPOINT = """--provider --live --base-url --model --api-key-env --price --max-cost --token-budget
+    --retries --timeout"""
+TRIALS = "--arm --turns --context-limit --repeats"
+TOLERANCES = """--cost-tolerance --endurance-tolerance --cached-tolerance --kept-tolerance
+    --break-tolerance --loss-tolerance --max-drift"""
+FLAGS = {
+    "run": f"""{TRIALS} {ENDPOINT} {OUTPUT} --seed --stream --no-stream --replies --real-time --probe
+        --allow-outside-files --jobs --scheduler --out --resume --replay --per-turn --baseline""",
+    "report": f"{OUTPUT} --per-turn --baseline --chart",
+    "show": f"{OUTPUT} --arm --call --scenario --provider --repeat --full",
+    "check": f"{OUTPUT} {TOLERANCES} --baseline",
+    "tune": f"{TRIALS} {OUTPUT} --min-kept --provider --price --seed --scheduler --jobs",
+    "import": "--output --redact",
+    "explain": f"{OUTPUT} --provider --keys --fail-on --allow",
+    "record": "--upstream --port --out --provider",
+    "compare": f"{OUTPUT} --cold-run --warm-run --arm",
+    "prompts": f"{OUTPUT} --group-by --arm --save",
+    "serve": "--provider --port --host --context-limit --seed --delay --fail-rate --fault",
+    "calibrate": f"{ENDPOINT} --output --tokenizer --lifetime --stream --no-stream",
+    "nightly": f"{TRIALS} {ENDPOINT} {OUTPUT} {TOLERANCES} --nights --allow-outside-files",
+    "list": OUTPUT,
+    "init": "",
+}
+TRIAL_KEYS = """scenario arm provider repeat status turns_completed exhausted_turn exhausted_step
+    calls prompt_tokens cached_tokens cache_write_tokens output_tokens cost breaks rereads lost
+    forgotten kept"""
+ARMS = """prefix drop-clean-reads dedupe-reads reminder-inline reminder-in-own-message cache-aware
+    supersede-reads mask-observations clear-tool-results truncate-outputs sliding-window summarise
+    stable-paths volatile-last"""
+
+
+def test_the_public_names():
+    assert set(outlast.__all__) == {name for names in NAMES for name in names.split()}
+    for names, members in NAMES.items():
+        for name in names.split():
+            value = getattr(outlast, name)
+            assert set(members.split()) <= {
+                *dir(value),
+                *getattr(value, "__dataclass_fields__", ()),
+            }
+
+
+def test_the_commands_and_their_flags():
+    context = click.Context(commands)
+    found = {
+        name: {
+            flag
+            for option in commands.get_command(context, name).params
+            if isinstance(option, click.Option)
+            for flag in (*option.opts, *option.secondary_opts)
+        }
+        for name in commands.list_commands(context)
+    }
+    assert found == {name: set(flags.split()) for name, flags in FLAGS.items()}
+
+
+def test_the_bundled_arms():
+    assert set(bundled.arms()) == set(ARMS.split())
+
+
+def test_a_stored_run_opens_whole(cli):
+    trial = outlast.report(STORED / "run")["trials"][0]
+    assert set(TRIAL_KEYS.split()) <= set(trial)
+    # The sums of the stored lines, the compaction's left out.
+    assert (trial["calls"], trial["prompt_tokens"], trial["cached_tokens"]) == (12, 5809, 4269)
+    assert trial["cost"] == pytest.approx(0.0061858)
+    assert "Plan only." in cli("show", STORED / "run", "--arm", "prefix", "--call", 1).out
+    assert outlast.explain(STORED / "run")["requests"] == 26
+
+
+def test_a_stored_scenario_and_profile_still_send_what_they_sent():
+    shutil.copytree(STORED, "stored")
+    stored = outlast.report("stored/run")["trials"]
+    assert outlast.run(replay="stored/run")["trials"] == stored
+    assert outlast.run(resume="stored/run")["trials"] == stored
+
+
+def test_new_runs_write_every_key_of_format_1():
+    outlast.run("smoke", arm="prefix", turns=1, out="new")
+    for name in ("usage.jsonl", "trials.jsonl"):
+        old, new = (
+            (folder / name).read_text().splitlines() for folder in (STORED / "run", Path("new"))
+        )
+        assert set(json.loads(old[0])) <= set(json.loads(new[0]))
+
+
+def test_python_callers_get_errors_not_exits():
+    with pytest.raises(outlast.OutlastError, match="Did you mean 'turns'") as raised:
+        outlast.run("smoke", turn=1)
+    assert raised.value.exit_code == 2
+    with pytest.raises(outlast.OutlastError, match="too small"):
+        outlast.run("smoke", turns=0)
