@@ -2,11 +2,13 @@
 #   make test-engine        check counts, cold starts, overflow and the forecast against it
 #   make engine [PORT=N]    just serve
 #   make baseline           record results/baseline again, as needed when request bytes change
+# For the last two, ENGINE_MODEL=smollm2-one-layer is many times faster, and writes nonsense.
 
 PORT ?= 8080
-ENGINE_MODEL := .engine/models/smollm2-135m-q8_0.gguf
+ENGINE_MODEL ?= smollm2-135m
+ENGINE_MODELS := $(foreach name,135m one-layer,.engine/models/smollm2-$(name)-q8_0.gguf)
 ENGINE_SERVER := $(if $(shell command -v llama-server),,.engine/llama/bin/llama-server)
-ENGINE := $(BIN)/python tests/engine/llama.py
+ENGINE := $(BIN)/python tests/engine/llama.py --model $(ENGINE_MODEL)
 
 .PHONY: test-engine engine engine-files baseline
 
@@ -20,10 +22,10 @@ engine: engine-files
 baseline: engine-files
 	rm -rf .engine/baseline
 	$(ENGINE) -- $(BIN)/outlast run smoke --provider llama-cpp --base-url '{url}' \
-		--model smollm2-135m --out .engine/baseline
+		--model $(ENGINE_MODEL) --out .engine/baseline
 	rm -rf results/baseline && mkdir -p results && mv .engine/baseline results/baseline
 
-engine-files: .venv/installed $(ENGINE_SERVER) $(ENGINE_MODEL)
+engine-files: .venv/installed $(ENGINE_SERVER) $(ENGINE_MODELS)
 
 .engine/llama/bin/llama-server:
 	@command -v micromamba >/dev/null || { echo "There is no llama-server on PATH. Install" \
@@ -31,6 +33,6 @@ engine-files: .venv/installed $(ENGINE_SERVER) $(ENGINE_MODEL)
 	micromamba create --yes --quiet --prefix '$(CURDIR)/.engine/llama' --channel conda-forge \
 		'llama.cpp=9222=cpu*'
 
-$(ENGINE_MODEL): | .venv/installed
+.engine/models/smollm2-%-q8_0.gguf: | .venv/installed
 	$(BIN)/pip install --quiet --disable-pip-version-check gguf huggingface_hub
-	$(BIN)/python tests/engine/to_gguf.py .engine/models
+	$(BIN)/python tests/engine/to_gguf.py $@ $(if $(filter one-layer,$*),1)

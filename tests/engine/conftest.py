@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from engine.llama import MODEL, serving
+from engine.llama import ONE_LAYER, serving
 from outlast.cli import main
 
 
@@ -29,7 +29,7 @@ def play(tmp_path_factory):
     def run(scenario, provider, *flags, arms=(), url=None):
         place = tmp_path_factory.mktemp("run")
         folder, summary = place / "run", place / "summary.json"
-        live = ("--base-url", url, "--model", MODEL) if url else ()
+        live = ("--base-url", url) if url else ()
         words = [scenario, "--provider", provider, "--out", folder, *live, *flags]
         assert main(["run", *map(str, words), *(f"--arm={arm}" for arm in arms)]) == 0
         assert main(["report", str(folder), "--format", "json", "--output", str(summary)]) == 0
@@ -41,12 +41,11 @@ def play(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server():
-    with serving() as url:
+    with serving(ONE_LAYER) as url:
         yield url
 
 
 @pytest.fixture(scope="module")
 def small_server():
-    """The CPU is slow, so the window that gets filled is small."""
-    with serving(window=1536) as url:
+    with serving(ONE_LAYER, window=1536) as url:
         yield url

@@ -1,7 +1,7 @@
 """A real llama.cpp server on loopback. `make engine-files` fetches what it needs.
 
-python llama.py [--port N]               serve until Ctrl-C
-python llama.py -- COMMAND ... {url} ... serve while COMMAND runs
+python llama.py [--model M] [--port N]        serve until Ctrl-C
+python llama.py [--model M] -- COMMAND {url}  serve while COMMAND runs
 """
 
 import argparse
@@ -20,19 +20,22 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 FILES = HERE.parents[1] / ".engine"
 TOKENIZER = FILES / "models/hf/tokenizer.json"
-MODEL = "smollm2-135m"
+WHOLE = "smollm2-135m"
+# The same tokenizer and template over the model's last layer alone. It writes nonsense, some
+# twenty times faster, and the server counts and caches as it does for the whole model.
+ONE_LAYER = "smollm2-one-layer"
 WINDOW = 4096
 PATIENCE = 120
 
 
 @contextmanager
-def serving(window=WINDOW, port=None):
+def serving(model=WHOLE, window=WINDOW, port=None):
     """Yield the base URL of a fresh server with one slot, and stop it afterwards."""
     port = port or free_port()
     settings = {
-        "--model": FILES / "models/smollm2-135m-q8_0.gguf",
+        "--model": FILES / f"models/{model}-q8_0.gguf",
         # Without an alias, replies name the model by its file.
-        "--alias": MODEL,
+        "--alias": model,
         "--host": "127.0.0.1",
         "--port": port,
         "--ctx-size": window,
@@ -78,14 +81,15 @@ def comes_up(server, port):
 
 def main():
     parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("--model", choices=[WHOLE, ONE_LAYER], default=WHOLE)
     parser.add_argument("--port", type=int)
     parser.add_argument("command", nargs="*")
     arguments = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), serving(port=arguments.port) as url:
+    with suppress(KeyboardInterrupt), serving(arguments.model, port=arguments.port) as url:
         if arguments.command:
             return subprocess.call([word.replace("{url}", url) for word in arguments.command])
-        print(f"Serving {MODEL} at {url}. Ctrl-C stops it.", flush=True)
+        print(f"Serving {arguments.model} at {url}. Ctrl-C stops it.", flush=True)
         while True:
             time.sleep(3600)
     return 130

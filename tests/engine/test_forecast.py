@@ -21,6 +21,17 @@ def calibrated(folder, url, *flags):
     return path
 
 
+def compared(forecast, measured, arm):
+    """The errors in prompt and cached tokens over the steps that both completed; their turns."""
+    runs = forecast, measured
+    last = min(run.calls(arm)[-1]["step"] for run in runs)
+    errors = []
+    for key in ("prompt_tokens", "cached_tokens"):
+        ours, theirs = (sum(c[key] for c in run.calls(arm) if c["step"] <= last) for run in runs)
+        errors.append(ours / theirs - 1)
+    return *errors, *(run.trials[arm]["turns_completed"] for run in runs)
+
+
 @pytest.fixture(scope="module")
 def fitted(small_server, tmp_path_factory):
     return calibrated(tmp_path_factory.mktemp("fitted"), small_server)
@@ -39,21 +50,11 @@ def test_calibrate_finds_one_slot_that_caches_every_token(fitted):
 
 
 def test_a_fitted_scale_forecasts_every_arm_within_3_percent(fitted, small_server, play):
-    forecast = play(HERE / "unseen.yaml", fitted, arms=ARMS).trials
-    measured = play(HERE / "unseen.yaml", fitted, arms=ARMS, url=small_server).trials
-    rows = [
-        (
-            arm,
-            forecast[arm]["prompt_tokens"] / live["prompt_tokens"] - 1,
-            forecast[arm]["cached_tokens"] / live["cached_tokens"] - 1,
-            forecast[arm]["turns_completed"],
-            live["turns_completed"],
-        )
-        for arm, live in measured.items()
-    ]
+    forecast = play(HERE / "unseen.yaml", fitted, arms=ARMS)
+    measured = play(HERE / "unseen.yaml", fitted, arms=ARMS, url=small_server)
+    rows = [(arm, *compared(forecast, measured, arm)) for arm in ARMS]
     print(tabulate(rows, ("arm", "prompt", "cached", "turns forecast", "live"), floatfmt="+.2%"))
-    assert len(rows) == len(ARMS)
-    assert measured["prefix"]["status"] == "exhausted"
+    assert measured.trials["prefix"]["status"] == "exhausted"
     missed = [r for r in rows if max(abs(r[1]), abs(r[2])) > 0.03 or abs(r[3] - r[4]) > 1]
     assert not missed
 

@@ -8,6 +8,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
 
+from engine.llama import WHOLE, serving
 from outlast.ledger.folder import read_trace
 
 
@@ -24,8 +25,9 @@ def tokens_of(url, request):
 
 
 @pytest.fixture(scope="module")
-def smoke(server, play):
-    return play("smoke", "llama-cpp", url=server)
+def smoke(play):
+    with serving(WHOLE) as url:
+        return play("smoke", "llama-cpp", "--model", WHOLE, url=url)
 
 
 def test_every_arm_completes_smoke(smoke):

@@ -1,6 +1,8 @@
 """Download SmolLM2-135M-Instruct and write it as a Q8_0 GGUF, without torch.
 
-Usage: python to_gguf.py FOLDER
+Usage: python to_gguf.py FILE [LAYERS]
+
+With LAYERS, only that many of the last layers are kept.
 """
 
 import json
@@ -16,20 +18,23 @@ FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safete
 Q8 = gguf.GGMLQuantizationType.Q8_0
 
 
-def convert(folder):
+def convert(file, layers=None):
+    folder = file.parent
     *texts, weights = (Path(hf_hub_download(REPO, name, local_dir=folder / "hf")) for name in FILES)
     config, tokenizer, tokenizer_config = (json.loads(path.read_bytes()) for path in texts)
-    unfinished = folder / "unfinished.gguf"
+    skipped = config["num_hidden_layers"] - layers if layers else 0
+    config["num_hidden_layers"] -= skipped
+    unfinished = file.with_suffix(".unfinished")
     writer = gguf.GGUFWriter(unfinished, "llama")
     add_shape(writer, config)
     add_vocabulary(writer, config, tokenizer)
     writer.add_chat_template(tokenizer_config["chat_template"])
-    add_weights(writer, config, weights.read_bytes())
+    add_weights(writer, config, weights.read_bytes(), skipped)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
-    unfinished.replace(folder / "smollm2-135m-q8_0.gguf")
+    unfinished.replace(file)
 
 
 def add_shape(writer, config):
@@ -62,10 +67,15 @@ def add_vocabulary(writer, config, tokenizer):
     writer.add_add_bos_token(False)
 
 
-def add_weights(writer, config, safetensors):
+def add_weights(writer, config, safetensors, skipped):
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     rotated = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     for name, tensor in tensors(safetensors):
+        if name.startswith("model.layers."):
+            number, part = name.removeprefix("model.layers.").split(".", 1)
+            if int(number) < skipped:
+                continue
+            name = f"model.layers.{int(number) - skipped}.{part}"
         if heads := rotated.get(name.split(".")[-2]):
             # llama.cpp wants the two halves of each rotary head interleaved.
             halves = tensor.reshape(heads, 2, -1, tensor.shape[1])
@@ -90,4 +100,4 @@ def tensors(safetensors):
 
 
 if __name__ == "__main__":
-    convert(Path(sys.argv[1]))
+    convert(Path(sys.argv[1]), *map(int, sys.argv[2:]))

@@ -10,7 +10,7 @@ from math import gcd
 from typing import Any
 
 from outlast.calibration.findings import Undetermined
-from outlast.calibration.prober import NONCE, OUTPUT, REPLY, Prober, Refused, Seen, say, tool_list
+from outlast.calibration.prober import OUTPUT, REPLY, Prober, Refused, Seen, say, tool_list
 from outlast.calibration.search import edge, roundest
 from outlast.providers.dialect import with_marker
 from outlast.wire.messages import Message, Tools
@@ -70,7 +70,7 @@ class CacheProbes:
         self.rule = "breakpoint"
         for _ in _TWICE:
             system, user = self.prober.opening(self._size)
-            forks = ([system, say("user", f"{user.text}\n{self.prober.nonce()}")] for _ in range(3))
+            forks = ([system, say("user", f"{user.text}\n{self.prober.text(8)}")] for _ in range(3))
             self.prober.send(next(forks))
             if self._reads(self.prober.follow(next(forks))):
                 self.rule = "block"
@@ -100,7 +100,7 @@ class CacheProbes:
             too_short.append((first.prompt - unstored) // block * block)
             return False
 
-        shortest = -(-(self._shared + 2 * NONCE) // block)
+        shortest = -(-(self._shared + 16) // block)
         if edge(hits, self.least_hit // block, shortest - 1, first=[shortest]) <= shortest:
             return 0, f"a prefix of {self.least_hit:,} tokens hits"
         low = max(size for size in too_short if size < self.least_hit) + 1
@@ -145,11 +145,11 @@ class CacheProbes:
 
         def same_system(text: str) -> tuple[Message, Tools]:
             system = say("system", text)
-            return with_marker(system) if marked else system, tool_list(1, prober.nonce())
+            return with_marker(system) if marked else system, tool_list(1, prober.salt())
 
         def same_tools(text: str) -> tuple[Message, Tools]:
             marker = {"cache_control": {"type": "ephemeral"}} if marked else {}
-            return say("system", prober.nonce()), Tools.of([tool_list(1, text).body[0] | marker])
+            return prober.system(), Tools.of([tool_list(1, text).body[0] | marker])
 
         for name, variant in (("tools", same_tools), ("system", same_system)) * 2:
             if self._is_shared(variant):
@@ -191,9 +191,9 @@ class CacheProbes:
 
     @property
     def _shared(self) -> int:
-        """What any two prompts may have in common: the template's opening and a word or two."""
+        """What any two prompts may have in common: the template's opening and a few digits."""
         model = self.prober.counter.model
-        return round(model.per_request + model.per_message + NONCE // 2 * model.scale)
+        return round(model.per_request + model.per_message + 3 * model.scale)
 
     @property
     def _size(self) -> int:

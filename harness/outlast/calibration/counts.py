@@ -15,26 +15,26 @@ from outlast.wire.messages import Message, Request
 
 Numbers = NDArray[np.float64]
 
-_LINES = 90
 # The share of the text, and the exchanges that it is cut into. The two vary independently.
 _PLAIN_PROBES = ((0.02, 0), (0.25, 0), (0.25, 8), (1, 0), (1, 4))
 # The tools defined, the rounds of calls, and the calls in each round.
 _TOOL_PROBES = ((1, 0, 0), (4, 0, 0), (2, 0, 0), (3, 1, 6), (3, 6, 1), (3, 2, 3))
+_PATHS = ("orders.py", "src/utils.ts", "README.md", "tests/test_api.py")
 
 
 def measure_counts(prober: Prober, found: Findings) -> None:
     """Fit the counts, and have the prober use them from here on."""
     # One text serves every probe, so that what its words cost cancels out of the overheads.
     size = min(1_100, (prober.window or 10**6) // 4)
-    lines = prober.text(size).splitlines()[:_LINES]
+    lines = prober.text(size).splitlines()
     for share, exchanges in _PLAIN_PROBES:
         with suppress(Refused):
             prober.send(_plain(prober, lines[: max(1, round(share * len(lines)))], exchanges))
     plain = list(prober.seen)
     # Only two user messages in a row tell a reply's overhead from theirs. Some templates refuse.
     with suppress(Refused):
-        users = (say("user", line) for line in lines[:9])
-        plain.append(prober.send([say("system", prober.nonce()), *users], may_fail=True))
+        users = (say("user", _passage([line])) for line in lines[:9])
+        plain.append(prober.send([prober.system(), *users], may_fail=True))
     model, _ = _fit(prober.counter.model, plain)
     try:
         model = _with_tools(prober, model, plain, lines)
@@ -53,7 +53,7 @@ def _with_tools(
     seen = []
     for count, rounds, width in _TOOL_PROBES:
         messages = [*_plain(prober, lines[:1], 0), *_rounds(lines, rounds, width)]
-        tools = tool_list(count, messages[0].text)
+        tools = tool_list(count, prober.salt())
         seen.append(prober.send(messages, tools, may_fail=True))
     one, four = seen[:2]
     counter = counter_for(model)
@@ -65,20 +65,30 @@ def _with_tools(
 
 
 def _plain(prober: Prober, lines: list[str], exchanges: int) -> list[Message]:
-    parts = np.array_split(np.array(lines), min(exchanges, (len(lines) - 1) // 2) * 2 + 1)
-    said = (say(("user", "assistant")[i % 2], "\n".join(part)) for i, part in enumerate(parts))
-    return [say("system", prober.nonce()), *said]
+    parts = np.array_split(lines, min(exchanges, (len(lines) - 1) // 2) * 2 + 1)
+    said = (say(("user", "assistant")[i % 2], _passage(list(part))) for i, part in enumerate(parts))
+    return [prober.system(), *said]
+
+
+def _passage(lines: list[str]) -> str:
+    """These sentences and half of another, since a generated text stops where its size is met."""
+    words = lines[0].split()
+    return "\n".join([*lines, " ".join(words[: len(words) // 2]) + "."])
 
 
 def _rounds(lines: list[str], rounds: int, width: int) -> Iterator[Message]:
-    calls = [
-        (READ, {"path": "orders.py"}),
-        (EDIT, {"path": "orders.py", "change": lines[0]}),
-        (RUN, {"command": "pytest -q"}),
-    ]
+    """Reads, edits and commands in turn, as a scenario makes them."""
+
+    def call(number: int) -> tuple[str, dict[str, str], str]:
+        path, text = _PATHS[number % len(_PATHS)], _passage([lines[number % len(lines)]])
+        return (
+            (READ, {"path": path}, text),
+            (EDIT, {"path": path, "change": lines[0]}, f"Edited {path}."),
+            (RUN, {"command": "pytest -q"}, text),
+        )[number % 3]
+
     for number in range(rounds):
-        made = range(number * width, (number + 1) * width)
-        yield from tool_round(number, [(*calls[i % 3], lines[i % len(lines)]) for i in made])
+        yield from tool_round(number, [call(number * width + index) for index in range(width)])
 
 
 def _fit(model: TokenModel, seen: Sequence[Seen]) -> tuple[TokenModel, float]:

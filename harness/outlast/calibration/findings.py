@@ -20,4 +20,3 @@ class Findings:
     def add(self, key: str, value: Any, evidence: str = "") -> None:
         self.values[key] = value
         self.evidence[key] = evidence
-        self.left_out.pop(key, None)

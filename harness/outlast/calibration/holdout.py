@@ -57,8 +57,7 @@ def _conversation(
     prober: Prober, profile: Provider
 ) -> Iterator[tuple[list[Message], Tools | None]]:
     """An agent's: it appends, stubs an old read, rewrites its newest message and appends again."""
-    salt = prober.nonce()
-    tools = tool_list(3, salt) if prober.sends_tools else None
+    tools = tool_list(3, prober.salt()) if prober.sends_tools else None
     size = min(130, (prober.window or 10**6) // 12)
     least_hit = max(profile.cache.minimum, profile.cache.block)
 
@@ -67,8 +66,7 @@ def _conversation(
             return tool_round(number, [(READ, {"path": path}, text)])
         return [say("assistant", f"Show me {path}."), say("user", text)]
 
-    system = say("system", f"{salt}\n{prober.text(least_hit + size)}")
-    opening = [system, say("user", prober.text(30))]
+    opening = [prober.system(least_hit + size), say("user", prober.text(30))]
     first, stub = read(1, "queue.py", prober.text(2 * size)), read(1, "queue.py", "[dropped]")
     reply, asked = say("assistant", prober.text(40)), prober.text(size)
     question, reminded = say("user", asked), say("user", f"{asked}\n\n{prober.text(20)}")

@@ -1,6 +1,7 @@
 """Making probe calls: fresh text, within the budget, with everything that came back kept."""
 
 import itertools
+import random
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from outlast.providers.dialect import Dialect
 from outlast.providers.profile import Provider
 from outlast.runner.budget import Budget, Ceiling
 from outlast.runner.costs import cost_fields
+from outlast.runner.plan import SALT_DIGITS
 from outlast.scenario.prose import generate
 from outlast.scenario.workspace import BUILT_IN_TOOLS
 from outlast.simulator.cache import Simulator
@@ -23,15 +25,12 @@ from outlast.wire.counting import Counter, counter_for
 from outlast.wire.messages import Message, Request, Tools, compact_json
 
 OUTPUT = 16  # some endpoints refuse to write less
-NONCE = 8
 # What an endpoint is taken to count, at worst, until its counts have been fitted.
 _WORST_SCALE, _WORST_PREAMBLE = 3, 1_000
 
 
 class Refused(Undetermined):
-    def __init__(self, answer: Answer) -> None:
-        super().__init__(f"the endpoint refused a probe: {answer.error}")
-        self.answer = answer
+    """The endpoint did not take a call, or not the whole of it."""
 
 
 @dataclass(frozen=True)
@@ -89,13 +88,12 @@ class Prober:
         if answer.status == "exhausted":
             self.window = stated_window(answer.error or "") or self.window
         if answer.status != "ok":
-            raise Refused(answer)
+            raise Refused(f"the endpoint refused a probe: {answer.error}")
         if (prompt := answer.usage.prompt_tokens) is None:
             raise CutShort("the endpoint's replies hold no token counts. Try --no-stream.")
         expected = self.counter.size(request)
         if self.fitted and tools is None and prompt < 0.8 * expected - 32:
-            words = f"it counted only {prompt:,} of about {expected:,} tokens, so it truncates"
-            raise Refused(Answer("exhausted", error=words))
+            raise Refused(f"the endpoint cut a probe of about {expected:,} tokens to {prompt:,}")
         self.seen.append(Seen(request, answer, prompt, sent, self.clock.now()))
         return self.seen[-1]
 
@@ -116,12 +114,17 @@ class Prober:
             length = max(1, round(length * tokens / max(1, counted)))
         return text
 
-    def nonce(self) -> str:
-        return generate(next(self._seeds), NONCE)
+    def salt(self) -> str:
+        """New, and like a trial's, so that what its digits cost is in the fitted overheads."""
+        return "".join(random.Random(ascii(next(self._seeds))).choices("0123456789", k=SALT_DIGITS))
+
+    def system(self, tokens: int = 4) -> Message:
+        """A system prompt that no other conversation has."""
+        return say("system", f"{self.salt()}\n{self.text(tokens)}")
 
     def opening(self, size: int) -> list[Message]:
         """A new conversation whose prompt has about `size` tokens."""
-        system = say("system", self.nonce())
+        system = self.system()
         return [system, say("user", self.text(size - self.size([system, say("user", "")])))]
 
     def grown(self, messages: Sequence[Message], size: int = 0) -> list[Message]:

@@ -68,6 +68,8 @@ class Survey:
         takes a huge prompt, which is sent only to an endpoint that is `free`.
         """
         prober, reply = self.prober, _BEYOND_ANY_WINDOW
+        if self.start.context_limit and not (free or prober.window):
+            raise Undetermined("/models does not name it, so the starting profile's is kept")
         while reply > OUTPUT and not prober.affords(100, 2 * reply):
             reply = reply * 9 // 10
         attempts = [("Reply with the word OK.", reply)]

@@ -65,10 +65,21 @@ def command(
         provider, base_url=base_url, model=model, api_key_env=api_key_env, price=price, live=True
     )
     result = calibrate(start, progress=lambda step: note(f"Probing {step}"), **options)
+    _save(as_yaml(result.profile, result.found), output)
     emit(describe(result))
-    emit(as_yaml(result.profile, result.found), output)
     for doubt in doubts(result):
         warn(doubt)
     note(f"Saved in {output}")
     if result.stopped:
         raise CutShort(f"{result.stopped} The profile holds only what was found by then.")
+
+
+def _save(profile: str, output: Path) -> None:
+    """Minutes have passed since the place was checked, and the calls are paid for."""
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        with output.open("x", encoding="utf-8") as file:
+            file.write(profile)
+    except OSError as error:
+        emit(profile)
+        raise InputError(f"--output {output}: {error.strerror}. Save the text above.") from None
