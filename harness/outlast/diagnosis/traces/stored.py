@@ -15,6 +15,8 @@ class _Stored:
     index: int
     opening: Request
     """The request with no history: `instructions` are never inherited."""
+    prefix: str
+    """The hash of `opening`."""
     history: list[Message]
     """Shared along a chain, so that memory grows with what is new."""
     sent: int
@@ -44,13 +46,16 @@ class StoredResponses:
         history += request.messages[len(instructions) :]
         exchange.linked = bool(name)
         if earlier:
-            exchange.request = replace(request, messages=(*instructions, *history))
-            exchange.places = (*[None] * inherited, *exchange.places)
-            sent = (*earlier.opening.messages, *history[: earlier.sent])
-            before = replace(earlier.opening, messages=sent)
-            broken = first_difference(before, exchange.request)
-            exchange.link = Link(earlier.index, before if broken else None)
-        stored = _Stored(exchange.index, opening, history, len(history))
+            exchange.request = replace(request, messages=instructions + tuple(history))
+            exchange.places = (None,) * inherited + tuple(exchange.places)
+            exchange.link = Link(earlier.index)
+            # The server's history only grows, so any difference lies in the opening.
+            if earlier.prefix != prefix:
+                sent = (*earlier.opening.messages, *history[: earlier.sent])
+                before = replace(earlier.opening, messages=sent)
+                broken = first_difference(before, exchange.request)
+                exchange.link = Link(earlier.index, before if broken else None)
+        stored = _Stored(exchange.index, opening, prefix, history, len(history))
         self._unanswered[exchange.index] = self._unnamed[prefix] = stored
         if conversation:
             self._named[conversation] = stored
@@ -60,7 +65,7 @@ class StoredResponses:
             return
         stored.reply = outcome.reply
         if outcome.id:
-            self._unnamed.pop(stored.opening.hashes()["prefix_hash"], None)
+            self._unnamed.pop(stored.prefix, None)
             if stored.opening.params.get("store") is not False:
                 self._named[outcome.id] = stored
 
