@@ -10,6 +10,7 @@ import resource
 import shutil
 import signal
 import sys
+import traceback
 from collections import Counter
 from pathlib import Path
 
@@ -82,14 +83,19 @@ def apart(arguments, prepare=lambda: None, started=lambda pid: None):
     def child():
         with contextlib.redirect_stderr(io.StringIO()) as err:
             prepare()
-            code = main([str(argument) for argument in arguments])
+            try:
+                code = main([str(argument) for argument in arguments])
+            except Exception:
+                code = 1
+                traceback.print_exc()
         said.put(err.getvalue())
         os._exit(code)
 
-    process = forking.Process(target=child, daemon=True)
+    process = forking.Process(target=child)
     process.start()
     started(process.pid)
     process.join(60)
+    process.kill()  # in case it hangs
     return process.exitcode, "" if said.empty() else said.get()
 
 
@@ -316,3 +322,29 @@ def test_parallel_calls_and_summaries_resume_and_replay(
         assert sorted(call["call"] for call in ledger()) == list(range(1, calls + 1))
         assert cli("run", "--replay", RUN, "--out", f"replay-{recorded}").code == 0
         assert len(server.heard) == calls - recorded and work(f"replay-{recorded}") == whole
+
+
+def test_a_cap_given_on_resume_stays(cli, start, server):
+    server.on_request = refusing(2)
+    cli(*start(4), "--arm", "prefix")
+    assert cli(*RESUME, "--max-cost", 0.7).code == 3
+    assert cli(*RESUME).code == 3
+    assert sum(call["cost"] or 0 for call in ledger()) <= 0.7
+
+
+def test_a_failure_that_was_traced_but_not_billed_is_asked_again(cli, start, server):
+    server.on_request = refusing(3)
+    cli(*start(), "--arm", "prefix")
+    cut("usage.jsonl", 2)
+    cut("trials.jsonl", 0)
+    assert cli(*RESUME).code == 0
+    assert (len(server.heard), sum(work().values())) == (5, 4)
+    assert cli("run", "--replay", RUN).code == 0
+
+
+def test_a_fan_out_that_ended_in_an_error_replays_to_it(cli, start, server):
+    server.on_request = refusing(1)
+    assert cli(*start(2, FAN_OUT)).code == 3
+    replayed = cli("run", "--replay", RUN)
+    assert replayed.code == 3 and "HTTP 401" in replayed.err
+    assert cli(*RESUME).code == 0 and server.repeats == 1

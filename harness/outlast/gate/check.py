@@ -93,14 +93,14 @@ def _check_trial(
         return checked
     if baseline and (how := unfinished(baseline)):
         checked.problems.append(f"its baseline is no measure, as that {how}")
+    elif baseline and not completed_steps(baseline):
+        checked.skipped = "its baseline completed no step"
     elif baseline:
         if unknown := gone_unknown(trial, baseline):
             checked.problems.append(f"the baseline knew {listed(unknown)}, and this run does not")
         if _summariser_failed(trial) and not _summariser_failed(baseline):
             checked.problems.append("its summariser failed, so these are not its true figures")
         checked.findings += against_baseline(trial, baseline, allowed)
-        if not completed_steps(baseline):
-            checked.skipped = "its baseline completed no step"
     if not completed_steps(trial):
         checked.skipped = "it completed no step"
     elif allowed.drift is not None:

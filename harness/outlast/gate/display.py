@@ -16,6 +16,7 @@ from outlast.ledger.folder import Run
 from outlast.ledger.records import FORMAT, TrialKey
 from outlast.reports.document import BLANK, Block, Column, Heading, Lines, Table, cells
 from outlast.reports.figures import change, dollars, plural, whole
+from outlast.reports.live import namer
 from outlast.reports.text import as_markdown, as_terminal
 from outlast.terminal import printable
 
@@ -70,16 +71,6 @@ def conclusion(found: Check) -> str:
 
 def _place(run: Run) -> str:
     return str(run.path or f"the run of {run.manifest.created}")
-
-
-def namer(keys: list[TrialKey]) -> Callable[[TrialKey], str]:
-    scenarios, _, providers, repeats = (len({key[at] for key in keys}) > 1 for at in range(4))
-
-    def name(key: TrialKey) -> str:
-        parts = [key.scenario] * scenarios + [key.arm] + [key.provider] * providers
-        return " / ".join(parts) + f" #{key.repeat}" * repeats
-
-    return name
 
 
 def _moved(write: Callable[[float | None], str], finding: Finding) -> str:

@@ -19,6 +19,7 @@ _MEASURES = {
     "uncached_tokens": "uncached_tokens",
     "prompt_tokens": "prompt_tokens",
 }
+_TEMPLATE_TOKENS = 128
 _REPORTED = ("prompt_tokens", "cached_tokens", "output_tokens", "cost")
 
 
@@ -85,7 +86,11 @@ def against_prediction(found: Prediction, allowed: float) -> Iterator[Finding]:
 
 
 def _cut(trial: Trial, steps: Collection[int]) -> Outcome:
-    return Outcome.of(replace(trial, calls=[call for call in trial.calls if call.step in steps]))
+    first, *rest = (call for call in trial.calls if call.step in steps)
+    # A server that has been used holds its chat template's opening, and one just started does not.
+    if 0 < (first.cached_tokens or 0) <= _TEMPLATE_TOKENS:
+        first = replace(first, cached_tokens=0)
+    return Outcome.of(replace(trial, calls=[first, *rest]))
 
 
 def _cost(before: Spent, after: Spent, allowed: float) -> Finding:

@@ -15,7 +15,7 @@ from outlast.providers.address import is_loopback
 from outlast.providers.profile import Provider
 from outlast.runner.budget import Budget
 from outlast.runner.plan import Plan, make_plan
-from outlast.runner.run import execute
+from outlast.runner.run import default_folder, execute
 from outlast.runner.settings import Settings
 from outlast.terminal import note
 
@@ -118,7 +118,7 @@ def _visit(name: str, plan: Plan, nights: Nights, budget: Budget, allowed: Toler
         return Visit(name, "skipped", f"{variable} is not set")
     if budget.refusal:
         return Visit(name, "error", f"not started, as the night was {budget.refusal}")
-    out = nights.new_folder(plan.manifest, name)
+    out = default_folder(name, nights.folder)
     note(f"Running {name}{', taken to be free,' * (plan.settings.price == _FREE)} into {out}")
     try:
         run = execute(plan, out, budget)

@@ -1,10 +1,7 @@
 """The folder of stored nights: a run folder for each provider on each night."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import datetime
-from itertools import count
 from pathlib import Path
 
 from outlast.errors import InputError
@@ -29,12 +26,6 @@ class Nights:
                 self._manifests[path] = read_manifest(path)
             except InputError as error:
                 warn(f"leaving out a stored night: {error}")
-
-    def new_folder(self, manifest: Manifest, provider: str) -> Path:
-        name = re.sub(r"[^\w.-]+", "-", provider)[:60]
-        first = f"{datetime.fromisoformat(manifest.created):%Y%m%d-%H%M%S}-{name}"
-        paths = (self.folder / (first if n == 1 else f"{first}-{n}") for n in count(1))
-        return next(path for path in paths if not path.exists())
 
     def like(self, tonight: Manifest) -> Iterator[Run]:
         """The earlier nights, newest first, each with just the trials that tonight has too."""

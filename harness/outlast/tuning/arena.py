@@ -5,17 +5,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass, field, replace
 
-from outlast.analysis.comparison import Case, by_arm
+from outlast.analysis.arithmetic import mean
+from outlast.analysis.comparison import TIE, Case, by_arm
 from outlast.analysis.summary import Outcome
 from outlast.analysis.verdict import Verdict, decide
 from outlast.ledger.folder import Trial
-from outlast.ledger.writer import Entry
-from outlast.runner.caller import Services
 from outlast.runner.plan import Plan, TrialPlan, make_plan
 from outlast.runner.progress import Progress
 from outlast.runner.settings import Settings
-from outlast.runner.trial import play
-from outlast.runner.workers import Played, play_apart
+from outlast.runner.workers import Played, play_apart, play_collecting
 from outlast.scenario.load import Workload
 from outlast.tuning.candidates import BASELINE, complexity
 
@@ -49,13 +47,18 @@ class Arena:
         return decide(outcomes, BASELINE, min_kept=self.min_kept)
 
     def best(self, arms: Iterable[str]) -> str | None:
-        """The verdict's winner, or in a tie the plainest of those that last longest."""
+        """The verdict's winner. A tie goes to endurance, the baseline, `kept`, then plainness."""
         verdict = self.verdict(arms)
-        return min(
-            verdict.cheapest,
-            key=lambda arm: (arm not in verdict.longest, arm != BASELINE, complexity(arm)),
-            default=None,
-        )
+        tied = [arm for arm in verdict.cheapest if arm in verdict.longest] or verdict.cheapest
+        if BASELINE in tied:
+            return BASELINE
+        kept = {arm: self.kept(arm) or 0 for arm in tied}
+        most = max(kept.values(), default=0)
+        return min((arm for arm in tied if kept[arm] >= most - TIE), key=complexity, default=None)
+
+    def kept(self, arm: str) -> float | None:
+        shares = (trial.summary.kept for trial in self.arms[arm].values())
+        return mean(share for share in shares if share is not None)
 
 
 def _outcomes(plan: Plan) -> Iterator[Outcome]:
@@ -74,6 +77,5 @@ def _outcomes(plan: Plan) -> Iterator[Outcome]:
 
 
 def _play_here(trial: TrialPlan) -> Played:
-    entries: list[Entry] = []
     with redirect_stdout(sys.stderr):  # an arm that prints must not spoil the result
-        return entries, play(trial, Services(entries.append, traces=False))
+        return play_collecting(trial, traces=False)

@@ -69,7 +69,7 @@ def _variants(text: str) -> list[str]:
 
 
 def can_be_written(chain: str) -> bool:
-    """An arm whose file has a `+` in its name cannot be part of a chain."""
+    """Not if a later part opens with a digit: that `+` is read as part of a number."""
     try:
         resolve_arm(chain)
     except InputError:

@@ -3,11 +3,11 @@
 import json
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 
 from outlast.ledger.records import FORMAT
 from outlast.reports.document import BLANK, Block, Column, Heading, Lines, Table, Verbatim, cells
-from outlast.reports.figures import count, dollars, listed, percent, plural, times
+from outlast.reports.figures import bounds, count, dollars, listed, percent, plural, times
 from outlast.reports.text import as_markdown, as_terminal
 from outlast.runner.settings import Settings
 from outlast.tuning.candidates import BASELINE
@@ -69,9 +69,7 @@ def _blocks(found: Tuning) -> Iterator[Block]:
         yield Lines([_why_no_pick(found)])
         return
     caption = f"On {confirmed.settings.repeats} seeds that the search did not see:"
-    table = _table(found, confirmed.scores, caption, [])
-    varies = any("±" in cell for row in table.rows for cell in row[1:])
-    yield replace(table, notes=["± is a paired 95% interval over the seeds."] * varies)
+    yield _table(found, confirmed.scores, caption, [])
     yield Lines(list(_verdict(found, confirmed)))
     yield Verbatim(run_command(confirmed.settings), "To see these figures in full:")
     if found.arm:
@@ -80,7 +78,7 @@ def _blocks(found: Tuning) -> Iterator[Block]:
 
 def _table(found: Tuning, scores: Sequence[Score], caption: str, notes: Sequence[str]) -> Table:
     columns: list[Column[Score]] = [
-        ("arm", lambda each: each.arm + " *" * (each.arm == found.pick)),
+        ("arm", lambda each: "* " * (each.arm == found.pick) + each.arm),
         ("turns", lambda each: count(each.turns_completed)),
         ("steps", lambda each: count(each.steps_completed)),
         ("finishes", lambda each: "yes" if each.finished else "no"),
@@ -89,9 +87,12 @@ def _table(found: Tuning, scores: Sequence[Score], caption: str, notes: Sequence
         ("kept", lambda each: percent(each.kept)),
         ("cost", lambda each: dollars(each.cost)),
         (f"vs\n{BASELINE}", lambda each: times(each.to_baseline)),
+        ("paired 95%\ninterval", lambda each: bounds(each.to_baseline) or BLANK),
         ("vs\npick", lambda each: times(each.to_pick) if found.pick else BLANK),
+        ("paired 95%\ninterval", lambda each: bounds(each.to_pick) or BLANK),
     ]
-    return Table(*cells(columns, scores), caption=caption, notes=notes)
+    headers, rows = cells(columns, scores)
+    return Table(headers, rows, caption=caption, notes=notes, splits=[headers.index("cost") + 1])
 
 
 def _why_no_pick(found: Tuning) -> str:

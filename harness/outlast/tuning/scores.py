@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from outlast.analysis.arithmetic import mean, share, total
+from outlast.analysis.arithmetic import share, total
 from outlast.analysis.comparison import TIE, Ratio, cost_ratio, measure_for
 from outlast.tuning.arena import Arena
 from outlast.tuning.candidates import BASELINE, complexity
@@ -37,7 +37,6 @@ class Score:
 
 def score(arena: Arena, arm: str, pick: str | None) -> Score:
     trials = [trial.summary for trial in arena.arms[arm].values()]
-    kept = [trial.kept for trial in trials if trial.kept is not None]
     repeats = arena.settings.repeats
 
     def each_repeat(figure: str) -> float:
@@ -52,8 +51,8 @@ def score(arena: Arena, arm: str, pick: str | None) -> Score:
         breaks=each_repeat("breaks"),
         lost=each_repeat("lost"),
         forgotten=each_repeat("forgotten"),
-        kept=mean(kept),
-        least_kept=min(kept, default=None),
+        kept=arena.kept(arm),
+        least_kept=min((t.kept for t in trials if t.kept is not None), default=None),
         to_baseline=versus(arena, arm, BASELINE),
         to_pick=versus(arena, arm, pick) if pick in arena.arms else None,
     )
