@@ -11,12 +11,11 @@ from outlast.calibration.findings import Undetermined
 from outlast.calibration.window import stated_window
 from outlast.context.context import Context
 from outlast.context.render import Renderer
-from outlast.endpoints.base import Answer, Call, Endpoint
+from outlast.endpoints.base import Answer, Call, Endpoint, Usage
 from outlast.errors import CutShort
 from outlast.providers.dialect import Dialect
 from outlast.providers.profile import Provider
 from outlast.runner.budget import Budget, Ceiling
-from outlast.runner.costs import cost_fields
 from outlast.runner.plan import SALT_DIGITS
 from outlast.scenario.prose import generate
 from outlast.scenario.workspace import BUILT_IN_TOOLS
@@ -66,7 +65,7 @@ class Prober:
         self.sends_tools = True
         self.seen: list[Seen] = []
         self.calls = 0
-        self._provider, self._ceiling = provider, Ceiling(provider.prices, exact=False)
+        self._prices, self._ceiling = provider.prices, Ceiling(provider.prices, exact=False)
         self._endpoint, self._dialect = endpoint, Dialect(provider, salt)
         self._simulator = Simulator(provider)
         self._seeds = ((salt, number) for number in itertools.count())
@@ -150,9 +149,18 @@ class Prober:
         if self.budget.refusal is None:  # else it is the reservation of an attempt that failed
             self.budget.add(-most)
         if answer.status == "ok" or answer.usage.prompt_tokens is not None:
-            cost = cost_fields(answer.usage, self._provider, output)["cost"]
+            cost = self._cost(answer.usage, output)
             self.budget.add(self._ceiling.after(answer.usage, cost, output, most))
         return answer
+
+    def _cost(self, usage: Usage, output: int) -> float | None:
+        """The bill, or else the price. Tokens that are not reported as cached count in full."""
+        if usage.billed_cost is not None or self._prices is None or usage.prompt_tokens is None:
+            return usage.billed_cost
+        cached, written = usage.cached_tokens or 0, usage.cache_write_tokens or 0
+        return self._prices.cost(
+            usage.prompt_tokens, cached, written, usage.output_tokens or output
+        )
 
 
 def tool_list(count: int, preface: str) -> Tools:
