@@ -33,10 +33,10 @@ if TYPE_CHECKING:
 def command(
     nights: Path, allowed: "Tolerances", format_: str, output: Path | None, **options: Any
 ) -> int:
-    """Run providers live under one cap, and check each against its last night.
+    """Run providers live under one cap, and check each.
 
-    By default: the first 2 turns of `bugfix`, on each bundled provider whose key is set, for at
-    most $1 in all.
+    Each is checked against its last night. By default: the first 2 turns of `bugfix`, on each
+    bundled provider whose key is set, for at most $1 in all.
     """
     from outlast.gate.night_display import conclusion, render_night
     from outlast.gate.nightly import run_night
