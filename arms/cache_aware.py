@@ -23,6 +23,7 @@ from outlast import (
 FRAMING = 10  # tokens around a call and its result, roughly
 ASSUMED_READ_PRICE = 0.1  # of the input price, when prices are unknown
 REGRET = 3  # how much longer a file is held each time that dropping it was a mistake
+LEAST_PATIENCE = 0.05
 AFTER_FORCING = 0.75  # the share of the window left full, so that it does not force again soon
 
 Offer = tuple[list[ToolCall], float]
@@ -106,13 +107,20 @@ class CacheAware(Arm):
     def _note_use(self, call: ToolCall, env: Env) -> None:
         for path in _paths(call):
             file = self.files.setdefault(path, File(call))
-            file.needed_unread |= isinstance(call, FileEdit) or call.batch.endswith("r")
+            returns = call.turn != file.last_use.turn
+            file.needed_unread |= call.batch.endswith("r") or (
+                returns and isinstance(call, FileEdit)
+            )
             if file.dropped_at is not None and isinstance(call, FileRead):
                 saved = (env.step - file.dropped_at) * _size(call, env) * self.read_price
-                paid = self._fetching(file, _size(call, env))
-                patience = file.patience or self._chance_of_reuse()
-                file.patience = max(1, patience * REGRET) if paid > saved else patience / REGRET
-            elif isinstance(call, FileEdit) or call.turn != file.last_use.turn:
+                regretted = self._fetching(file, _size(call, env)) > saved
+                patience = (file.patience or self._chance_of_reuse()) * REGRET ** (
+                    2 * regretted - 1
+                )
+                file.patience = max(
+                    patience, 1 if regretted and file.needed_unread else LEAST_PATIENCE
+                )
+            elif returns:
                 file.patience = max(1, file.patience or 0)
             file.last_use, file.dropped_at = call, None
 
@@ -120,8 +128,10 @@ class CacheAware(Arm):
         size = sum(_size(part, env) for part in parts if isinstance(part, FileRead))
         if is_at_hand:
             return 0 if self.cold else size * self.write_price
-        risk = (file.patience or self._chance_of_reuse()) * self._fetching(file, size)
-        return risk - self.cold * size * self.write_price
+        patience = file.patience or self._chance_of_reuse()
+        if self.cold:  # keeping it means paying for it anew
+            return min(1, patience) * self._fetching(file, size) - size * self.write_price
+        return patience * self._fetching(file, size)
 
     def _fetching(self, file: File, size: int) -> float:
         return size * self.write_price + file.needed_unread * self.call_price

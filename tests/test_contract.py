@@ -16,8 +16,8 @@ STORED = Path(__file__).parent / "fixtures/format-1"
 NAMES = {
     "calibrate check compare explain import_log prompts report run tune Arm": "",
     "OutlastError": "exit_code",
-    "Context": """items sections tools inline system of with_items with_system with_tools append swap
-        remove clear repeated_reads""",
+    "Context": """items sections tools inline system of with_items with_system with_tools append
+        swap remove clear repeated_reads""",
     "Env": "turn step limit reply_tokens idle prices cache share is_over tokens complete",
     "Item User Note Summary CacheMarker": "text turn step intact with_text",
     "Reminder": "own_message",
@@ -36,8 +36,9 @@ TRIALS = "--arm --turns --context-limit --repeats"
 TOLERANCES = """--cost-tolerance --endurance-tolerance --cached-tolerance --kept-tolerance
     --break-tolerance --loss-tolerance --max-drift"""
 FLAGS = {
-    "run": f"""{TRIALS} {ENDPOINT} {OUTPUT} --seed --stream --no-stream --replies --real-time --probe
-        --allow-outside-files --jobs --scheduler --out --resume --replay --per-turn --baseline""",
+    "run": f"""{TRIALS} {ENDPOINT} {OUTPUT} --seed --stream --no-stream --replies --real-time
+        --probe --allow-outside-files --jobs --scheduler --out --resume --replay --per-turn
+        --baseline""",
     "report": f"{OUTPUT} --per-turn --baseline --chart",
     "show": f"{OUTPUT} --arm --call --scenario --provider --repeat --full",
     "check": f"{OUTPUT} {TOLERANCES} --baseline",
@@ -110,10 +111,8 @@ def test_a_stored_scenario_and_profile_still_send_what_they_sent():
 def test_new_runs_write_every_key_of_format_1():
     outlast.run("smoke", arm="prefix", turns=1, out="new")
     for name in ("usage.jsonl", "trials.jsonl"):
-        old, new = (
-            (folder / name).read_text().splitlines() for folder in (STORED / "run", Path("new"))
-        )
-        assert set(json.loads(old[0])) <= set(json.loads(new[0]))
+        old, new = (Path(run, name).read_text().splitlines()[0] for run in (STORED / "run", "new"))
+        assert set(json.loads(old)) <= set(json.loads(new))
 
 
 def test_python_callers_get_errors_not_exits():

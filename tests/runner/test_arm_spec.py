@@ -93,6 +93,18 @@ def test_a_plain_arm_gets_a_fresh_copy_of_the_whole_history_and_takes_settings(w
     assert systems[-1].endswith("\nBe careful.#12")
 
 
+def test_moving_cache_markers_in_a_plain_arm_break_and_lose_nothing():
+    marks = """
+        def arm(messages):
+            for message in (messages[0], messages[-1])[len(messages) % 4 == 0 :]:
+                part = {"type": "text", "text": message["content"]}
+                message["content"] = [{**part, "cache_control": {"type": "ephemeral"}}]
+            return messages
+    """
+    played = play(TOOLS, marks)
+    assert (played.breaks, played.lost, played.steps[-1].kept) == ([], {}, 1)
+
+
 @pytest.mark.parametrize(
     ("body", "words", "calls"),
     [

@@ -18,6 +18,8 @@ TURN = "turns:\n  - user: hi\n    reply: ok\n"
     ("text", "line", "words"),
     [
         ("turns: [\n  {user: hi\n", 3, "broken YAML"),
+        (f"```yaml\n{TURN}```\n", 1, "Remove the Markdown fence"),
+        (f"name:\u00a0x\n{TURN}", 2, "no-break spaces"),
         ("turns:\n\t- user: hi\n", 2, "spaces, not tabs"),
         (TURN + "    replly: ok\n", 4, "Did you mean 'reply'?"),
         (TURN + "    user: again\n", 4, "'user' is repeated (first on line 2)"),

@@ -143,5 +143,9 @@ def _prefixed(message: Message, text: str) -> Message:
     content = message.body.get("content") or ""
     if isinstance(content, str):
         return Message.of({**message.body, "content": text + content})
-    opening = [{"type": "text", "text": text}] if text else []
-    return Message.of({**message.body, "content": [*opening, *content]})
+    first, *rest = content
+    if isinstance(first, dict) and isinstance(first.get("text"), str):
+        parts = [{**first, "text": text + first["text"]}, *rest]
+    else:
+        parts = [{"type": "text", "text": text}, *content]
+    return Message.of({**message.body, "content": parts})

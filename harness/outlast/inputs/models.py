@@ -22,7 +22,8 @@ from outlast.inputs.yaml_files import Document, as_json
 def _string(value: object) -> str:
     # pydantic's own str refuses lone surrogates.
     if not isinstance(value, str):
-        raise ValueError("this must be text. Put quotes around it")
+        fix = "Fill it in, or remove it" if value is None else "Put quotes around it"
+        raise ValueError(f"this must be text. {fix}")
     return str(value)
 
 

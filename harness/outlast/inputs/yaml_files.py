@@ -80,7 +80,7 @@ def read_yaml(path: Path) -> Document:
     try:
         return _Builder(path).build(yaml.parse(text, _AnyText))
     except yaml.MarkedYAMLError as error:
-        raise _broken(path, error) from None
+        raise _broken(path, text, error) from None
     except (ValueError, OverflowError):
         raise InputError(f"{path}: a \\U escape names no character. Correct it.") from None
 
@@ -90,13 +90,17 @@ class _AnyText(yaml.SafeLoader):
         """Control characters are just text."""
 
 
-def _broken(path: Path, error: yaml.MarkedYAMLError) -> InputError:
+def _broken(path: Path, text: str, error: yaml.MarkedYAMLError) -> InputError:
     mark, start = error.problem_mark, error.context_mark
     place = f"{path}:{mark.line + 1}:{mark.column + 1}" if mark else str(path)
     context = f" ({error.context} from line {start.line + 1})" if start else ""
     fix = "Check the indentation and brackets, and quote text that holds ': ' or starts with '{'."
     if "'\\t'" in str(error.problem):
         fix = "Indent with spaces, not tabs."
+    elif "'`'" in str(error.problem):
+        fix = "Remove the Markdown fence, or quote text that starts with a backtick."
+    elif re.search(r"(?m)^\s*\u00a0|[:-]\u00a0", text):
+        fix = "The file has no-break spaces, as text copied from a page does. Use plain ones."
     return InputError(f"{place}: broken YAML: {error.problem}{context}. {fix}")
 
 
