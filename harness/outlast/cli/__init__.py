@@ -1,5 +1,6 @@
 """The command line. A command parses, calls and prints, and imports what it needs when it runs."""
 
+import gc
 import importlib
 import os
 import sys
@@ -28,6 +29,8 @@ COMMANDS = (
     "init",
 )
 INTERRUPTED = 130
+# Python's 700 spends a tenth of a short run looking for cycles that are not there.
+_ALLOCATIONS_PER_COLLECTION = 20_000
 
 
 class _Commands(click.Group):
@@ -37,7 +40,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        module = "import_" if cmd_name == "import" else cmd_name
+        module = f"{cmd_name}_" if cmd_name in ("import", "list") else cmd_name
         command: click.Command = importlib.import_module(f"outlast.cli.{module}").command
         return command
 
@@ -56,6 +59,8 @@ def outlast() -> None:
 
 def main(arguments: list[str] | None = None) -> int:
     """Run a command and return its exit code."""
+    if arguments is None:
+        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     try:
         return int(outlast.main(arguments, "outlast", standalone_mode=False) or 0)
     except OutlastError as error:

@@ -74,15 +74,21 @@ def read_yaml(path: Path) -> Document:
             f'{path}:{line}: YAML cannot hold a raw NUL. Write "\\0" in double quotes.'
         )
     try:
-        return _Builder(path).build(yaml.parse(text, getattr(yaml, "CSafeLoader", _AnyText)))
-    except (yaml.YAMLError, UnicodeError):
-        pass  # libyaml refuses control characters and surrogates, and explains less
-    try:
-        return _Builder(path).build(yaml.parse(text, _AnyText))
+        return _built(path, text)
     except yaml.MarkedYAMLError as error:
         raise _broken(path, text, error) from None
     except (ValueError, OverflowError):
         raise InputError(f"{path}: a \\U escape names no character. Correct it.") from None
+
+
+def _built(path: Path, text: str) -> Document:
+    try:
+        return _Builder(path).build(yaml.parse(text, getattr(yaml, "CSafeLoader", _AnyText)))
+    except (yaml.YAMLError, UnicodeError) as error:
+        # libyaml is many times faster, but refuses control characters and surrogates.
+        if isinstance(error, yaml.MarkedYAMLError) and "escape" not in str(error.problem):
+            raise
+    return _Builder(path).build(yaml.parse(text, _AnyText))
 
 
 class _AnyText(yaml.SafeLoader):
@@ -95,10 +101,11 @@ def _broken(path: Path, text: str, error: yaml.MarkedYAMLError) -> InputError:
     place = f"{path}:{mark.line + 1}:{mark.column + 1}" if mark else str(path)
     context = f" ({error.context} from line {start.line + 1})" if start else ""
     fix = "Check the indentation and brackets, and quote text that holds ': ' or starts with '{'."
-    if "'\\t'" in str(error.problem):
+    line = "".join(text.split("\n")[mark.line : mark.line + 1]) if mark else ""
+    if re.match(r" *\t", line):
         fix = "Indent with spaces, not tabs."
-    elif "'`'" in str(error.problem):
-        fix = "Remove the Markdown fence, or quote text that starts with a backtick."
+    elif line.startswith("```"):
+        fix = "Remove the Markdown fence."
     elif re.search(r"(?m)^\s*\u00a0|[:-]\u00a0", text):
         fix = "The file has no-break spaces, as text copied from a page does. Use plain ones."
     return InputError(f"{place}: broken YAML: {error.problem}{context}. {fix}")

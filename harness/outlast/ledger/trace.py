@@ -42,7 +42,7 @@ class Encoder:
         runs, new = _as_runs(self._previous.get(traced.conversation, ()), request.messages)
         self._previous[traced.conversation] = request.messages
         line = {
-            "trial": traced.trial,
+            "trial": [*traced.trial],
             "conversation": traced.conversation,
             "call": traced.call,
             "time": traced.time,

@@ -137,9 +137,7 @@ class Caller:
     def _too_long(self, answer: Answer, prompt: int, allowance: int) -> Answer:
         if answer.status != "ok" or prompt + allowance <= (limit := self.plan.limit):
             return answer
-        error = (
-            f"a prompt of {prompt:,} tokens and a reply of {allowance:,} exceed {limit:,}"
-        )
+        error = f"a prompt of {prompt:,} tokens and a reply of {allowance:,} exceed {limit:,}"
         return replace(answer, status="exhausted", error=error)
 
     def _replay(self, call: Call, earlier: Earlier) -> Answer:

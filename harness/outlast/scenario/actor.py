@@ -45,6 +45,10 @@ class Stage:
     seconds: float = 0
     closed: list[str] = field(default_factory=list)
 
+    def now(self) -> str:
+        now = _START + timedelta(seconds=int(min(self.seconds, _LONGEST_RUN)))
+        return f"{now:%Y-%m-%d %H:%M:%S} UTC"
+
     @cached_property
     def tools_used(self) -> list[str]:
         scenario = self.workload.scenario
@@ -80,14 +84,13 @@ class Actor:
         scenario = stage.workload.scenario
         name = f"lane-{lane}/copy-{copy}" if scenario.fan_out else MAIN
         templates = scenario.imported_from is None
-        writer = Writer(stage.seed, name, stage.workload.included, templates=templates)
+        writer = Writer(stage.seed, name, stage.workload.included, stage.now, templates=templates)
         if scenario.fan_out:
             writer.define("lane", lane, Varies.BY_LANE)
             writer.define("copy", copy, Varies.BY_COPY)
         for key, path in scenario.paths.items():
             writer.variables[key] = Section(writer.parts(path), name=key, is_path=True)
         actor = cls(stage, name, writer, Workspace(scenario, writer), None)
-        actor._tell_time()
         declared = {tool.name: actor._tool(tool) for tool in scenario.tools}
         implied = [n for n in stage.tools_used if n not in declared]
         actor._add_tools([*(BUILT_IN_TOOLS.get(n) or Tool(n) for n in implied), *declared.values()])
@@ -207,7 +210,6 @@ class Actor:
         self.next = Step(self.name)
         self.stage.step += 1
         self.stage.seconds += 1
-        self._tell_time()
         return step
 
     def _learn(self, calls: list[ToolCall]) -> list[ToolCall]:
@@ -275,11 +277,6 @@ class Actor:
     def _pause(self, seconds: float) -> None:
         self.next.idle += seconds
         self.stage.seconds += seconds
-        self._tell_time()
-
-    def _tell_time(self) -> None:
-        now = _START + timedelta(seconds=int(min(self.stage.seconds, _LONGEST_RUN)))
-        self.writer.define("now", f"{now:%Y-%m-%d %H:%M:%S} UTC", Varies.BY_CALL)
 
     def _place(self) -> dict[str, Any]:
         return {"turn": self.turn, "step": self.stage.step + 1}

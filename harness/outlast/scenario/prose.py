@@ -5,6 +5,7 @@ counting its parts, without a tokenizer.
 """
 
 import random
+from functools import lru_cache
 from itertools import cycle, islice
 from operator import getitem
 
@@ -70,7 +71,11 @@ _SENTENCES = tuple(
 
 def generate(seed: object, tokens: int) -> str:
     """Exactly `tokens` tokens of sentences, one to a line. The same seed gives the same text."""
-    chance = random.Random(ascii(seed))
+    return (_remembered if tokens <= _SHORT else _write)(ascii(seed), tokens)
+
+
+def _write(seed: str, tokens: int) -> str:
+    chance = random.Random(seed)
     slots: list[tuple[str, ...]] = []
     for sentence in chance.choices(_SENTENCES, k=tokens // 8 + 1):
         slots += sentence
@@ -80,3 +85,8 @@ def generate(seed: object, tokens: int) -> str:
     else:
         slots[-2:] = [_WORDS["noun"], _LAST_STOP]
     return "".join(map(getitem, slots, chance.randbytes(tokens)))
+
+
+# Every arm of a run asks for the same texts.
+_SHORT = 2_000
+_remembered = lru_cache(maxsize=512)(_write)

@@ -2,7 +2,7 @@
 
 import random
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from outlast.context.system import Section, Varies
@@ -20,12 +20,19 @@ class Writer:
     """The texts of one conversation. Seeds depend on order alone, never on the arm."""
 
     def __init__(
-        self, seed: str, name: str, included: Mapping[str, str], *, templates: bool
+        self,
+        seed: str,
+        name: str,
+        included: Mapping[str, str],
+        now: Callable[[], str],
+        *,
+        templates: bool,
     ) -> None:
         self.chance = random.Random(ascii((seed, name)))
         self.variables: dict[str, Section] = {}
         self._seed = seed
         self._included = included
+        self._now = now
         self._templates = templates
 
     def define(self, name: str, value: object, varies: Varies) -> None:
@@ -51,6 +58,8 @@ class Writer:
     def parts(self, template: str) -> tuple[str | Section, ...]:
         if not self._templates:
             return (template,)
+        if "{{now}}" in template:
+            self.define("now", self._now(), Varies.BY_CALL)
         # Splitting on one group gives text and names in turn.
         pieces = enumerate(_VARIABLE.split(template))
         return tuple(self.variables.get(p, f"{{{{{p}}}}}") if i % 2 else p for i, p in pieces)

@@ -15,6 +15,8 @@ from operator import attrgetter, is_not
 from typing import Any, ClassVar, Self
 from weakref import WeakValueDictionary
 
+import orjson
+
 MARKERS = ("cache_control", "prompt_cache_breakpoint")
 REASONING_FIELDS = ("reasoning_content", "reasoning")
 SYSTEM_ROLES = ("system", "developer")
@@ -39,8 +41,11 @@ def compact_json(value: Any) -> str:
 
 
 def json_bytes(value: Any) -> bytes:
-    # backslashreplace writes a lone surrogate as the JSON escape for it.
-    return _compact(value).encode("utf-8", "backslashreplace")
+    try:
+        return orjson.dumps(value)
+    except TypeError:
+        # orjson refuses a lone surrogate, which backslashreplace writes as its JSON escape.
+        return _compact(value).encode("utf-8", "backslashreplace")
 
 
 def digest(data: bytes) -> str:
@@ -112,9 +117,16 @@ class Message(Interned):
     def key(self) -> str:
         """What a cache sees: not markers, nor whether text came as a string or as one part."""
         texts = [text for text, _ in self.parts if text]
-        labels = [self.body.get(name) or "" for name in ("role", "name", "tool_call_id")]
-        thoughts = [self.reasoning, self.body.get("reasoning_details") or ""]
-        return digest(json_bytes([labels, thoughts, texts, self.calls]))
+        seen = {
+            **{name: self.body.get(name) for name in ("role", "name", "tool_call_id")},
+            "content": texts[0] if len(texts) == 1 else texts,
+            "reasoning": self.reasoning,
+            "reasoning_details": self.body.get("reasoning_details"),
+            "calls": self.calls,
+        }
+        fields = [(name, value) for name, value in seen.items() if value]
+        # Most messages are already in this form, and need not be hashed again.
+        return self.id if fields == [*self.body.items()] else digest(json_bytes(dict(fields)))
 
 
 class Tools(Interned):
