@@ -1,7 +1,7 @@
 """`make perf`: each figure beside its baseline, measured in the same run.
 
 Name groups to run only those. To include aiperf, set AIPERF to its program and AIPERF_TOKENIZER
-to a folder with a Hugging Face tokenizer.
+to a model on the Hugging Face Hub.
 """
 
 import contextlib

@@ -27,6 +27,17 @@ def test_init_overwrites_nothing(cli, write):
     assert [path.read_text() for path in Path().iterdir()] == ["mine"]
 
 
+def test_output_never_overwrites_an_input(cli):
+    cli("init")
+    cli("run", "smoke", "--turns", 1, "--out", "out")
+    files = [Path("my-scenario.yaml"), Path("out/usage.jsonl")]
+    before = [path.read_bytes() for path in files]
+    assert cli("run", files[0], "--output", files[0]).code == 2
+    assert cli("report", "out", "--output", files[1]).code == 2
+    assert [path.read_bytes() for path in files] == before
+    assert cli("report", "out", "--output", "out/report.txt").code == 0
+
+
 def test_content_cannot_drive_the_terminal(cli, write):
     scenario = write("s.yaml", 'name: "a\\e[2J\\ud800"\nturns: [{user: "\\e]0;x\\a", reply: ok}]')
     ran = cli("run", scenario, "--arm", "prefix", "--out", "out")

@@ -165,7 +165,7 @@ def test_going_live_needs_an_address():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("model: m\nformat: 2\nnew_key: 1", r":2: format: .*format 2.*Upgrade"),
+        ("model: m\nformat: 2\nnew_key: 1", r":2: format: .*format 2.*upgrade"),
         ("format: one", r":1: format: .*Write 1"),
         ("cache: {blok: 3}", "Did you mean 'block'"),
         ("api_key: hush", "Did you mean 'api_key_env'"),

@@ -2,7 +2,6 @@ from pathlib import Path
 
 import click
 
-from outlast.cli.explain import spare_inputs
 from outlast.cli.options import PATH, emit, output_options
 
 
@@ -22,6 +21,5 @@ def command(
     from outlast.diagnosis.compare import compare, comparison_blocks
     from outlast.diagnosis.display import laid_out
 
-    spare_inputs(output, cold_run, warm_run)
     comparison = compare(cold_run, warm_run, arm)
     emit(laid_out(format_, comparison.as_json, comparison_blocks(comparison)), output)

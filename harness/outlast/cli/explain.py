@@ -22,11 +22,6 @@ def _names(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -
     return names
 
 
-def spare_inputs(output: Path | None, *inputs: Path) -> None:
-    if output and any(output.resolve() == path.resolve() for path in inputs):
-        raise InputError(f"--output {output}: this would overwrite the input. Choose another file.")
-
-
 @click.command("explain")
 @click.argument("trace", type=PATH)
 @click.option(
@@ -69,7 +64,6 @@ def command(
 
     if allow and not fail_on:
         raise click.UsageError("--allow needs --fail-on, such as --fail-on break.")
-    spare_inputs(output, trace)
     explanation = explain(trace, provider, keys=keys)
     emit(laid_out(format_, explanation.as_json, explanation_blocks(explanation)), output)
     if failing := explanation.failing(fail_on, allow):

@@ -3,8 +3,9 @@
 import os
 import sys
 from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import click
 
@@ -13,6 +14,12 @@ from outlast.inputs.numbers import parse_amount, parse_count, parse_seconds
 from outlast.terminal import printable
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+# The files of a run folder and of a recording.
+_RECORDS = (
+    *("run.json", "usage.jsonl", "trials.jsonl", "trace.jsonl"),
+    *("recording.json", "requests.jsonl", "responses.jsonl"),
+)
 
 
 class _Number(click.ParamType[Any]):
@@ -57,7 +64,30 @@ def output_options(*formats: str) -> Callable[[F], F]:
     where = click.option(
         "--output", type=PATH, metavar="FILE", callback=writable, help="Write here, not to stdout."
     )
-    return lambda command: choose(where(command))
+
+    def add(command: F) -> F:
+        @wraps(command)
+        def sparing(*arguments: Any, **options: Any) -> Any:
+            _spare_inputs(**options)
+            return command(*arguments, **options)
+
+        return choose(where(cast(F, sparing)))
+
+    return add
+
+
+def _spare_inputs(output: Path | None, **options: Any) -> None:
+    """Refuse an --output that is another of the command's files, or the record in its folder."""
+    if output is None:
+        return
+    target = os.path.realpath(output)
+    holder, name = os.path.split(target)
+    for value in options.values():
+        for given in value if isinstance(value, tuple) else [value]:
+            path = os.path.realpath(given) if isinstance(given, str | Path) else None
+            is_input = path == target and os.access(target, os.F_OK)
+            if is_input or (path == holder and name in _RECORDS):
+                raise InputError(f"--output {output}: this is an input. Choose another file.")
 
 
 def emit(result: str, output: Path | None = None) -> None:

@@ -1,5 +1,4 @@
 import signal
-from datetime import datetime
 from pathlib import Path
 
 import click
@@ -35,9 +34,10 @@ def command(upstream: str, port: int, out: Path | None, provider: str | None) ->
     from outlast.diagnosis.display import finding_lines
     from outlast.diagnosis.findings import Break
     from outlast.diagnosis.proxy.app import BASE, make_proxy, refuse_loop
+    from outlast.ledger.writer import default_folder
     from outlast.server.listening import LOOPBACK, serve
 
-    folder = out or Path("results") / f"{datetime.now():%Y%m%d-%H%M%S}-recording"
+    folder = out or default_folder("recording")
     advised = set()
 
     def show(found: Break) -> None:

@@ -88,6 +88,7 @@ def _play(
     given: dict[str, Any], out: Path | None, resume: Path | None, replay: Path | None
 ) -> "Run":
     from outlast.ledger.folder import is_run
+    from outlast.ledger.writer import default_folder
     from outlast.runner import run as runner
     from outlast.runner.plan import make_plan
     from outlast.runner.settings import Settings
@@ -99,9 +100,9 @@ def _play(
         if resume:
             return runner.resume(resume, given)
         if replay:
-            return runner.replay(replay, given, out or runner.default_folder("replay"))
+            return runner.replay(replay, given, out or default_folder("replay"))
         plan = make_plan(Settings(**given))
-        out = out or runner.default_folder(next(iter(plan.manifest.scenarios)))
+        out = out or default_folder(next(iter(plan.manifest.scenarios)))
         return runner.execute(plan, out)
     except KeyboardInterrupt:
         if out and is_run(out) and not replay:

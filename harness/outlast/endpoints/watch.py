@@ -22,7 +22,7 @@ _FOREIGN_SHARE = 0.2
 _LEAST_GROWTH = 16
 _LEAST_PROMPT = 256
 # A chat template's opening, and ours up to the salt, may fairly be cached from the start.
-_TEMPLATE_TOKENS = 128
+TEMPLATE_TOKENS = 128
 _CONVERSATIONS_HELD = 256
 _OTHER_FRAMING = (Difference("params"), Difference("tools"))
 
@@ -133,7 +133,7 @@ class Watch:
         if cached is not None:
             self._reports_cached = True
             hidden = max(0, count.reported - count.local)
-            fair = min(_TEMPLATE_TOKENS + hidden, count.reported * 0.9)
+            fair = min(TEMPLATE_TOKENS + hidden, count.reported * 0.9)
             if self._answers == 1 and cached > fair:
                 self._warm = cached
             return answer

@@ -7,6 +7,7 @@ from outlast.analysis.accuracy import Prediction
 from outlast.analysis.arithmetic import error
 from outlast.analysis.steps import Spent
 from outlast.analysis.summary import Outcome
+from outlast.endpoints.watch import TEMPLATE_TOKENS
 from outlast.gate.tolerances import Tolerances
 from outlast.ledger.folder import Trial
 from outlast.reports.figures import UNKNOWN, change, dollars, whole
@@ -19,7 +20,6 @@ _MEASURES = {
     "uncached_tokens": "uncached_tokens",
     "prompt_tokens": "prompt_tokens",
 }
-_TEMPLATE_TOKENS = 128
 _REPORTED = ("prompt_tokens", "cached_tokens", "output_tokens", "cost")
 
 
@@ -88,7 +88,7 @@ def against_prediction(found: Prediction, allowed: float) -> Iterator[Finding]:
 def _cut(trial: Trial, steps: Collection[int]) -> Outcome:
     first, *rest = (call for call in trial.calls if call.step in steps)
     # A server that has been used holds its chat template's opening, and one just started does not.
-    if 0 < (first.cached_tokens or 0) <= _TEMPLATE_TOKENS:
+    if 0 < (first.cached_tokens or 0) <= TEMPLATE_TOKENS:
         first = replace(first, cached_tokens=0)
     return Outcome.of(replace(trial, calls=[first, *rest]))
 

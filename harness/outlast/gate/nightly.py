@@ -11,11 +11,12 @@ from outlast.gate.check import Check, check, unfinished
 from outlast.gate.nights import Nights
 from outlast.gate.tolerances import Tolerances
 from outlast.ledger.folder import Run
+from outlast.ledger.writer import default_folder
 from outlast.providers.address import is_loopback
 from outlast.providers.profile import Provider
 from outlast.runner.budget import Budget
 from outlast.runner.plan import Plan, make_plan
-from outlast.runner.run import default_folder, execute
+from outlast.runner.run import execute
 from outlast.runner.settings import Settings
 from outlast.terminal import note
 

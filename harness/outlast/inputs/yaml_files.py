@@ -104,6 +104,8 @@ def _broken(path: Path, text: str, error: yaml.MarkedYAMLError) -> InputError:
     line = "".join(text.split("\n")[mark.line : mark.line + 1]) if mark else ""
     if re.match(r" *\t", line):
         fix = "Indent with spaces, not tabs."
+    elif "nesting" in str(error.problem):
+        fix = "Flatten it."
     elif line.startswith("```"):
         fix = "Remove the Markdown fence."
     elif re.search(r"(?m)^\s*\u00a0|[:-]\u00a0", text):

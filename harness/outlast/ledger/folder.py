@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from outlast.errors import InputError
+from outlast.inputs.formats import check_format
 from outlast.inputs.json_files import read_json, read_json_lines
 from outlast.inputs.models import LENIENT, describe
 from outlast.ledger import trace
@@ -54,12 +55,7 @@ def read_manifest(folder: Path) -> Manifest:
     if not is_run(folder):
         raise InputError(f"{folder}: no {MANIFEST} here. Name a folder that `outlast run` wrote.")
     data = read_json(folder / MANIFEST)
-    version = data.get("format") if isinstance(data, dict) else None
-    if str(version) not in (str(FORMAT), f"{FORMAT}.0"):
-        raise InputError(
-            f"{folder / MANIFEST}: this is format {version!r}, and this Outlast reads format "
-            f"{FORMAT}. If a newer Outlast wrote it, upgrade."
-        )
+    check_format(data, FORMAT, folder / MANIFEST, required=True)
     return _validated(Manifest, data, folder / MANIFEST)
 
 

@@ -2,10 +2,13 @@
 
 import json
 import os
+import re
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from datetime import datetime
+from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
@@ -18,6 +21,7 @@ from outlast.ledger.records import CallRecord, Manifest, TrialEnd
 from outlast.ledger.trace import Encoded
 from outlast.wire.messages import json_bytes
 
+RESULTS = Path("results")
 LOCK = ".lock"
 _LOGS = (TRACE, USAGE, TRIALS)
 _VALUE_LINE = b'{"id":"'
@@ -66,6 +70,14 @@ class Writer:
                 f"{self._folder / name}: cannot write: {error.strerror}. "
                 f"Make room, then go on with: outlast run --resume {self._folder}"
             ) from None
+
+
+def default_folder(subject: str, parent: Path = RESULTS) -> Path:
+    """A name that is free, of the form <time>-<subject>."""
+    name = re.sub(r"[^\w.-]+", "-", subject)[:60]
+    first = f"{datetime.now():%Y%m%d-%H%M%S}-{name}"
+    paths = (parent / (first if number == 1 else f"{first}-{number}") for number in count(1))
+    return next(path for path in paths if not path.exists())
 
 
 def refuse_if_taken(folder: Path) -> None:

@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 
 from outlast import bundled
 from outlast.errors import InputError, suggest
+from outlast.inputs.formats import check_format
 from outlast.inputs.models import validate
-from outlast.inputs.numbers import parse_amount, parse_count
-from outlast.inputs.yaml_files import Document, read_yaml
+from outlast.inputs.numbers import parse_amount
+from outlast.inputs.yaml_files import read_yaml
 from outlast.providers.address import clean_base_url, origin
 from outlast.providers.prices import Prices
 from outlast.providers.profile import FORMAT, Provider, variable_name
@@ -84,7 +85,8 @@ def _read(path: Path) -> Provider:
     if document.data is None:
         document.data = {}
     if isinstance(document.data, dict):
-        _take_format(document)
+        check_format(document.data, FORMAT, document.where(["format"]), required=False)
+        document.data.pop("format", None)
         for key in Provider.model_fields:
             if document.data.get(key) in (None, ""):  # a key left empty is not given
                 document.data.pop(key, None)
@@ -97,18 +99,6 @@ def _read(path: Path) -> Provider:
         tokens = provider.tokens.model_copy(update={"huggingface": str(beside.resolve())})
         provider = _with(provider, tokens=tokens)
     return provider
-
-
-def _take_format(document: Document) -> None:
-    """Checked before the rest, as a newer format's keys would only be called unknown."""
-    try:
-        version = parse_count(document.data.get("format", FORMAT))
-    except ValueError:
-        version = 0
-    if version != FORMAT:
-        newer = f"this profile is of format {version}, and this release reads {FORMAT}. Upgrade."
-        raise document.error(["format"], newer if version else f"not a format. Write {FORMAT}.")
-    document.data.pop("format", None)
 
 
 def _moved(provider: Provider, address: str, *, rekeyed: bool) -> Provider:

@@ -1,14 +1,11 @@
 """A whole run: new, resumed or replayed."""
 
-import re
 import sys
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, redirect_stdout
 from dataclasses import dataclass, field, replace
-from datetime import datetime
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +21,6 @@ from outlast.runner.progress import Progress
 from outlast.runner.recording import Recording
 from outlast.runner.trial import play
 from outlast.terminal import note
-
-RESULTS = Path("results")
 
 
 def execute(plan: Plan, out: Path | None = None, budget: Budget | None = None) -> Run:
@@ -68,14 +63,6 @@ def replay(folder: Path, given: Mapping[str, Any], out: Path | None = None) -> R
     recorded = read_run(folder)
     plan = plan_replay(folder, recorded.manifest, given)
     return _start(plan, out, Budget(), _recordings(recorded, folder, resuming=False))
-
-
-def default_folder(subject: str, parent: Path = RESULTS) -> Path:
-    """A name that is free, of the form <time>-<subject>."""
-    name = re.sub(r"[^\w.-]+", "-", subject)[:60]
-    first = f"{datetime.now():%Y%m%d-%H%M%S}-{name}"
-    paths = (parent / (first if number == 1 else f"{first}-{number}") for number in count(1))
-    return next(path for path in paths if not path.exists())
 
 
 Recordings = Callable[[TrialKey], Recording | None]

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from outlast import bundled
 from outlast.errors import InputError, suggest
+from outlast.inputs.formats import check_format
 from outlast.inputs.models import validate
 from outlast.inputs.text import read_text
 from outlast.inputs.yaml_files import Document, Place, read_yaml
@@ -58,11 +59,7 @@ def load_scenario(source: str | Path) -> Workload:
     document = read_yaml(path)
     if not isinstance(document.data, dict):
         raise document.error((), "this is no scenario: it needs `turns:`. See `outlast init`.")
-    if (version := str(document.data.get("format", FORMAT))) != str(FORMAT):
-        fix = "If a newer Outlast wrote it, upgrade."
-        raise document.error(
-            ["format"], f"this Outlast reads format {FORMAT}, not {version}. {fix}"
-        )
+    check_format(document.data, FORMAT, document.where(["format"]), required=False)
     scenario = validate(Scenario, document)
     Checker(scenario, document).check()
     included, outside = _include_files(scenario, document)

@@ -17,6 +17,7 @@ from typing import Any, BinaryIO
 from outlast.diagnosis.traces.exchange import Outcome
 from outlast.diagnosis.traces.outcomes import read_outcome
 from outlast.errors import InputError
+from outlast.inputs.formats import check_format
 from outlast.inputs.json_files import read_json, read_json_lines
 from outlast.providers.secrets import HIDDEN
 from outlast.wire.messages import json_bytes
@@ -64,13 +65,7 @@ class RecordingWriter:
 
 def read_recording(folder: Path) -> Iterator[tuple[str, Any, Outcome]]:
     """Each line of requests.jsonl, with its place and its outcome."""
-    manifest = read_json(folder / MANIFEST)
-    version = manifest.get("format") if isinstance(manifest, dict) else None
-    if str(version) not in (str(FORMAT), f"{FORMAT}.0"):
-        raise InputError(
-            f"{folder / MANIFEST}: this is format {version!r}, and this Outlast reads format "
-            f"{FORMAT}. If a newer Outlast wrote it, upgrade."
-        )
+    check_format(read_json(folder / MANIFEST), FORMAT, folder / MANIFEST, required=True)
     outcomes: dict[int, Outcome] = {}
     for number, line in _lines(folder / RESPONSES):
         try:
