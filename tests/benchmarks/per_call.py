@@ -17,6 +17,7 @@ from outlast.scenario.prose import generate
 
 TURNS, NEW_TOKENS = 100, 1_000
 MESSAGES = [generate(turn, NEW_TOKENS) for turn in range(TURNS)]
+AIPERF_TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"  # it must load one, even to count nothing
 _seeds = itertools.count()
 
 
@@ -86,7 +87,7 @@ def outlast(*flags):
     return per_call(play)
 
 
-def aiperf(program, tokenizer, base_url):
+def aiperf(program, base_url):
     def timed(turns):
         session = {"session_id": "s", "turns": [{"text": text} for text in MESSAGES[:turns]]}
         Path("turns.jsonl").write_text(json.dumps(session))
@@ -95,7 +96,7 @@ def aiperf(program, tokenizer, base_url):
             "--conversation-num 1 --concurrency 1 --workers-max 1 --record-processors 1 --ui none "
             "--no-gpu-telemetry --no-server-metrics --use-server-token-count"
         )
-        named = ["-m", "m", "--url", base_url.removesuffix("/v1"), "--tokenizer", tokenizer]
+        named = ["-m", "m", "--url", base_url.removesuffix("/v1"), "--tokenizer", AIPERF_TOKENIZER]
         return measure(program, "profile", *named, *flags.split()).seconds
 
     return (timed(TURNS) - timed(1)) / (TURNS - 1)

@@ -1,7 +1,7 @@
 """`make perf`: each figure beside its baseline, measured in the same run.
 
-Name groups to run only those. To include aiperf, set AIPERF to its program and AIPERF_TOKENIZER
-to a model on the Hugging Face Hub.
+Name groups to run only those. To include aiperf, install it apart and set OUTLAST_AIPERF to its
+program.
 """
 
 import contextlib
@@ -43,9 +43,8 @@ def calls():
             retokenising=per_call.retokenising,
         )
         yield row("live, CPU per call", cpu["live"], "bare http.client", cpu["bare"], "ms", 3)
-        if program := os.environ.get("AIPERF"):
-            tokenizer = os.environ["AIPERF_TOKENIZER"]
-            peer = medians(5, aiperf=lambda: per_call.aiperf(program, tokenizer, url))
+        if program := os.environ.get("OUTLAST_AIPERF"):
+            peer = medians(5, aiperf=lambda: per_call.aiperf(program, url))
             yield row("live, CPU per call", cpu["live"], "aiperf", peer["aiperf"], "ms", 0.5)
     again = "tokenising each prompt again"
     yield row("simulated, CPU per call", cpu["simulated"], again, cpu["retokenising"], "ms", 0.1)

@@ -1,7 +1,8 @@
 """A trial's calls, gathered into the steps that it completed."""
 
-from collections import defaultdict
 from collections.abc import Sequence
+from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 from outlast.analysis.arithmetic import minus, total
@@ -53,12 +54,11 @@ def charged(trial: Trial) -> list[CallRecord]:
 
 
 def completed_steps(trial: Trial) -> list[Step]:
-    by_step = defaultdict(list)
-    for call in charged(trial):
-        by_step[call.step].append(call)
+    by_step = attrgetter("step")
     main = _main_conversation(trial.calls)
     steps, spent = [], Spent()
-    for number, calls in sorted(by_step.items()):
+    for number, together in groupby(sorted(charged(trial), key=by_step), by_step):
+        calls = list(together)
         done = next((c for c in calls if c.purpose == "step" and c.status == "ok"), None)
         for call in calls:
             spent = spent.plus(call)

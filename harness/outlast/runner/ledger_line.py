@@ -38,7 +38,8 @@ def ledger_line(
 def _costs(usage: Usage, provider: Provider, scripted_output: int) -> dict[str, Any]:
     if usage.billed_cost is None:
         cost = _priced(usage, provider, usage.output_tokens)
-        work = _priced(usage, provider, scripted_output)
+        as_scripted = usage.output_tokens == scripted_output
+        work = cost if as_scripted else _priced(usage, provider, scripted_output)
         return {"cost": cost, "cost_source": None if cost is None else "priced", "work_cost": work}
     work = None
     if usage.output_tokens == scripted_output:

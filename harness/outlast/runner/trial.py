@@ -1,5 +1,6 @@
 """Plays one trial to its end."""
 
+import gc
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 
@@ -10,7 +11,17 @@ from outlast.runner.plan import TrialPlan
 from outlast.scenario.script import Round, unfold
 
 
+_LONG_TRIAL_CALLS = 500
+
+
 def play(plan: TrialPlan, services: Services) -> TrialEnd:
+    end = _play(plan, services)
+    if end.lines > _LONG_TRIAL_CALLS:
+        gc.collect()  # its context and caches are large, and hold each other
+    return end
+
+
+def _play(plan: TrialPlan, services: Services) -> TrialEnd:
     trial = _Trial(Caller(plan, services))
     status: TrialStatus = "completed"
     message = None
