@@ -30,7 +30,8 @@ class Summarise(Arm):
     search: ClassVar = {"threshold": [0.25, 0.5, 0.9], "reuse_prefix": [True, False]}
 
     def __call__(self, context: Context, env: Env) -> Context:
-        if env.tokens(context) <= min(env.share(self.threshold), env.limit - env.reply_tokens):
+        room = env.limit - max(env.reply_tokens, self.summary_tokens + env.tokens(INSTRUCTION))
+        if env.tokens(context) <= min(env.share(self.threshold), room):
             return context
         cut = self._cut(context.items, env)
         old, recent = context.items[:cut], context.items[cut:]

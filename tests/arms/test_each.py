@@ -121,6 +121,11 @@ def test_a_summary_is_a_charged_call(reuse):
     assert (played.breaks, played.lost) == ([16], {})
 
 
+def test_summarise_leaves_room_for_its_summary_in_a_small_window():
+    played = play(OUTPUTS, "summarise", context_limit=4096)
+    assert (played.end.summariser_failed, played.end.status) == (False, "completed")
+
+
 def test_a_summary_that_does_not_fit_is_flagged():
     played = play(OUTPUTS, "summarise:keep=0,summary_tokens=1400", context_limit=4000)
     assert (played.end.summariser_failed, played.end.status) == (True, "exhausted")

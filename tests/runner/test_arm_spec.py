@@ -20,10 +20,10 @@ TOOLS = """
 
 
 def test_settings_take_their_types():
-    spec = resolve_arm("summarise:threshold=100,000,keep=8k,reuse-prefix=false+full-prefix")
+    spec = resolve_arm("summarise:threshold=100,000,keep=8%,reuse-prefix=false+full-prefix")
     assert dict(spec.parts[0].settings) == {
         "threshold": 100_000,
-        "keep": 8000,
+        "keep": 0.08,
         "reuse_prefix": False,
     }
     assert len(spec.parts) == 2

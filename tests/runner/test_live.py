@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import pytest
 import respx
 
 import outlast
@@ -35,6 +36,14 @@ def test_the_endpoints_own_counts_decide_exhaustion(write):
     with serving(write("p.yaml", "tokens: {scale: 1.5}")) as url:
         played = play(CHAT, base_url=url, context_limit=3500)
     assert (len(played.steps), played.end.status, played.calls[-1].sent) == (2, "exhausted", False)
+
+
+@pytest.mark.parametrize("cap", [7_000, 8_900, 9_200, 18_000])
+def test_a_budget_holds_when_the_endpoint_counts_three_times_as_many(write, cap):
+    with serving(write("p.yaml", "tokens: {scale: 3}")) as url:
+        played = play(CHAT, base_url=url, token_budget=cap)
+    assert played.end.status == "budget"
+    assert 3000 < played.total("prompt_tokens") + played.total("output_tokens") <= cap
 
 
 def test_the_servers_refusal_is_exhaustion():

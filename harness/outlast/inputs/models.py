@@ -90,7 +90,7 @@ def describe(error: ErrorDetails) -> str:
         return f"expected `key: value` entries, not {_shown(given)}. Rewrite it so."
     if kind in ("list_type", "tuple_type"):
         return f"expected a list, not {_shown(given)}. Start each entry with `- `."
-    return f"{_shown(given)} does not fit. {error['msg'].replace('Input should be', 'Use')}."
+    return f"{_shown(given)} does not fit. {error['msg'].replace('Input should', 'It must')}."
 
 
 def _shown(value: object) -> str:

@@ -216,6 +216,8 @@ def _typed(key: str, text: str, definition: Any, parameter: inspect.Parameter) -
     try:
         if isinstance(value, str) and re.fullmatch(r"\d[\d,_.]*[kKM]?", value):
             value = parse_count(value)
+        elif isinstance(value, str) and re.fullmatch(r"(100|\d?\d(\.\d+)?)%", value):
+            value = float(value[:-1]) / 100
         adapter = TypeAdapter(kind or Any, config=ConfigDict(arbitrary_types_allowed=True))
         return adapter.validate_python(value)
     except ValidationError as error:

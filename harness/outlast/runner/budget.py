@@ -7,6 +7,7 @@ from math import ceil
 from outlast.endpoints.base import Usage
 from outlast.errors import InputError
 from outlast.providers.prices import Prices
+from outlast.reports.figures import dollars
 
 # How far above our count a real prompt may turn out: before the endpoint has reported one
 # (other tokenizers run up to 30% above cl100k), and after.
@@ -50,8 +51,8 @@ class Budget:
             after = self.used + most
             if self.refusal is None and self.max_cost is not None and after.cost > self.max_cost:
                 self.refusal = (
-                    f"stopped by --max-cost {self.max_cost:g}: ${self.used.cost:.4f} is spent, "
-                    f"and the next call could cost ${most.cost:.4f}"
+                    f"stopped by --max-cost {self.max_cost:g}: {dollars(self.used.cost)} is spent, "
+                    f"and the next call could cost {dollars(most.cost)}"
                 )
             if (
                 self.refusal is None

@@ -78,6 +78,7 @@ class Caller:
         self.encoder = Encoder()
         self.endpoint = _endpoint(plan, offline=recording is not None and not self._resuming)
         self._ceiling = Ceiling(provider.prices, exact=not plan.live)
+        self._reported_per_local = 1.0
         self._new_calls = 0
         self._lock = threading.Lock()
 
@@ -104,7 +105,9 @@ class Caller:
             call = Call(order.request, order.scripted, self.simulator.read(order.request, now))
         allowance = order.request.output_limit or 0
         prompt = self.expected(call.forecast.prompt_tokens)
-        most = self._ceiling.before(prompt, allowance)
+        # `expected` errs low, so as not to end a trial early. A budget must err high.
+        scaled = round(call.forecast.prompt_tokens * self._reported_per_local)
+        most = self._ceiling.before(max(prompt, scaled), allowance)
         reserved: list[Amount] = []
         answer = self._too_long(Answer(), prompt, allowance)
         if answer.status == "ok":
@@ -118,6 +121,7 @@ class Caller:
         if line.sent:
             counted += self._ceiling.after(answer.usage, line.cost, allowance, most)
             self._fill_cache(call, answer, now)
+            self._reported_per_local = (line.prompt_tokens or prompt) / max(1, line.local_tokens)
         line.budget_cost, line.budget_tokens = counted.cost, counted.tokens
         if not (earlier and earlier.call in self._billed):
             self._record(line, order.request, answer, earlier)

@@ -9,9 +9,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from outlast.analysis.arithmetic import total
 from outlast.ledger.folder import Run, Trial, read_manifest, read_run, read_trace
 from outlast.ledger.records import TrialEnd, TrialKey
 from outlast.ledger.writer import Entry, Writer, open_folder, refuse_if_taken
+from outlast.reports.figures import dollars
 from outlast.runner.budget import Amount, Budget
 from outlast.runner.caller import Services
 from outlast.runner.earlier import plan_replay, plan_resume, with_working_directory
@@ -94,10 +96,10 @@ def _estimate(plan: Plan) -> str:
         call for trial in _start(free, None, Budget()).trials for call in trial.calls if call.sent
     ]
     tokens = sum(call.budget_tokens or 0 for call in calls)
-    known = all(call.cost is not None for call in calls)
-    cost = f"${sum(call.cost or 0 for call in calls):.4f}" if known else "? (no price is known)"
+    cost = total(call.cost for call in calls)
+    priced = "? (no price is known)" if cost is None else dollars(cost)
     return (
-        f"Simulated cost of this live run: {cost} for {len(calls):,} calls and {tokens:,} tokens."
+        f"Simulated cost of this live run: {priced} for {len(calls):,} calls and {tokens:,} tokens."
     )
 
 

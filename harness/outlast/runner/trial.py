@@ -10,7 +10,6 @@ from outlast.runner.conversation import Conversation
 from outlast.runner.plan import TrialPlan
 from outlast.scenario.script import Round, unfold
 
-
 _LONG_TRIAL_CALLS = 500
 
 
