@@ -68,9 +68,8 @@ class CacheAware(Arm):
         self.call_price = env.tokens(context) * self.read_price
         self.cold = env.cache.ttl is not None and env.idle > env.cache.ttl
         in_use = _in_use(context, env)
-        context = context.remove(
-            self._worth_dropping(context, self._offers(context, in_use, env), env)
-        )
+        offers = self._offers(context, in_use, env)
+        context = context.remove(self._worth_dropping(context, offers, env))
         context = _fit(_without_repeats(context), in_use, env)
         held = {read.path for read in context.of(FileRead) if read.intact}
         for path, file in self.files.items():
@@ -108,21 +107,19 @@ class CacheAware(Arm):
         for path in _paths(call):
             file = self.files.setdefault(path, File(call))
             returns = call.turn != file.last_use.turn
-            file.needed_unread |= call.batch.endswith("r") or (
-                returns and isinstance(call, FileEdit)
-            )
+            file.needed_unread |= _is_refetch(call) or (returns and isinstance(call, FileEdit))
             if file.dropped_at is not None and isinstance(call, FileRead):
-                saved = (env.step - file.dropped_at) * _size(call, env) * self.read_price
-                regretted = self._fetching(file, _size(call, env)) > saved
-                patience = (file.patience or self._chance_of_reuse()) * REGRET ** (
-                    2 * regretted - 1
-                )
-                file.patience = max(
-                    patience, 1 if regretted and file.needed_unread else LEAST_PATIENCE
-                )
+                file.patience = self._learn(file, _size(call, env), env.step - file.dropped_at)
             elif returns:
                 file.patience = max(1, file.patience or 0)
             file.last_use, file.dropped_at = call, None
+
+    def _learn(self, file: File, size: int, steps_away: int) -> float:
+        """The patience for a dropped file that has come back."""
+        patience = file.patience or self._chance_of_reuse()
+        if self._fetching(file, size) <= steps_away * size * self.read_price:
+            return max(patience / REGRET, LEAST_PATIENCE)
+        return max(patience * REGRET, 1 if file.needed_unread else LEAST_PATIENCE)
 
     def _risk(self, file: File, parts: list[ToolCall], is_at_hand: bool, env: Env) -> float:
         size = sum(_size(part, env) for part in parts if isinstance(part, FileRead))
@@ -198,6 +195,10 @@ def _size(item: Item, env: Env) -> int:
     return env.tokens(item)
 
 
+def _is_refetch(call: ToolCall) -> bool:
+    return isinstance(call, FileRead) and call.refetched
+
+
 def _paths(call: ToolCall) -> tuple[str, ...]:
     if isinstance(call, FileEdit):
         return call.paths
@@ -207,7 +208,7 @@ def _paths(call: ToolCall) -> tuple[str, ...]:
 def _in_use(context: Context, env: Env) -> set[str]:
     """The ids of this turn's newest results, and of its newest command output."""
     calls = [call for call in context.of(ToolCall) if call.turn == env.turn]
-    scripted = [call for call in calls if not call.batch.endswith("r")]
+    scripted = [call for call in calls if not _is_refetch(call)]
     commands = [call for call in calls if isinstance(call, Command)]
     batches = {call.batch for call in (*calls[-1:], *scripted[-1:], *commands[-1:])}
     return {call.id for call in calls if call.batch in batches}

@@ -23,7 +23,7 @@ NAMES = {
     "Reminder": "own_message",
     "Reply": "reasoning",
     "ToolCall Command": "id name arguments label batch",
-    "FileRead": "path lines version view",
+    "FileRead": "path lines version view refetched",
     "FileEdit": "paths versions",
     "Tool": "name description parameters",
     "Section": "parts text name is_path varies volatility lift",

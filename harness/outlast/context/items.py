@@ -80,6 +80,8 @@ class FileRead(ToolCall):
     """The part that was read, if not all."""
     version: int = 0
     """How many edits the file had had."""
+    refetched: bool = False
+    """The script did not ask for it: it was needed, and an arm had dropped it."""
     recorded: bool = False
     """The text comes from a log, so the edits that we know of may not explain it."""
 

@@ -48,13 +48,20 @@ class Conversation:
     def play(self, step: Step, now: float) -> None:
         self.clock = now
         self._prepare(step)
-        fields = self._ask_arm()
+        dropped, changed = self._ask_arm()
+        pasted = 0
         if missing := self._missing():
-            fetched = self._fetch_again(missing, fields)
-            fields = self._ask_arm(
-                fields if self.context.inline else {"changed": fields["changed"]}
-            )
-            fields["rereads"] = len(fetched) if self.context.inline else 0
+            reads = _refetched(missing, step)
+            if self.context.inline:
+                pasted = len(reads)
+            else:
+                asking = {"dropped_tokens": dropped, "rereads": len(reads)}
+                self._call("reread", assistant_message(reads), asking)
+                dropped = 0
+            self._append(*reads)
+            dropped_again, changed_again = self._ask_arm()
+            dropped, changed = dropped + dropped_again, changed or changed_again
+        fields = {"dropped_tokens": dropped, "changed": changed, "rereads": pasted}
         answer = self._call("step", step.output, fields | self._findings())
         if self.plan.settings.probe:
             self._probe()
@@ -93,8 +100,9 @@ class Conversation:
         self.audit.expect(items)
         self.context, self.sent = self.context.append(*items), self.sent.append(*items)
 
-    def _ask_arm(self, so_far: dict[str, Any] | None = None) -> dict[str, Any]:
-        offered, so_far = self.context, so_far or {}
+    def _ask_arm(self) -> tuple[int, bool]:
+        """Gives the tokens that it newly dropped, and whether it changed anything."""
+        offered = self.context
         before = self.size(offered)
         self.context, self.sent = self.chain.apply(offered, self.env)
         after = before if self.sent is offered else self.size(self.sent)
@@ -102,10 +110,7 @@ class Conversation:
         dropped = max(0, before - after - self._withheld)
         self._withheld = 0 if self.context is self.sent else self.size(self.context) - after
         self.audit.look(offered, self.sent, self.step.system)
-        return {
-            "dropped_tokens": dropped + so_far.get("dropped_tokens", 0),
-            "changed": self.sent != offered or so_far.get("changed", False),
-        }
+        return dropped, self.sent != offered
 
     def _missing(self) -> list[Need]:
         def known(need: Need) -> bool:
@@ -115,26 +120,6 @@ class Conversation:
             return not fresh.recorded and self.audit.says(fresh.text)
 
         return [need for need in self.step.needs if not known(need)]
-
-    def _fetch_again(self, missing: list[Need], fields: dict[str, Any]) -> list[FileRead]:
-        step, batch = self.step, f"{self.step.number}r"
-        reads = [
-            scripted(
-                replace(
-                    need.fresh,
-                    id=f"call_{batch}_{n}",
-                    batch=batch,
-                    turn=step.turn,
-                    step=step.number,
-                )
-            )
-            for n, need in enumerate(missing)
-        ]
-        if not self.context.inline:
-            asked = {"dropped_tokens": fields["dropped_tokens"], "rereads": len(reads)}
-            self._call("reread", assistant_message(reads), asked)
-        self._append(*reads)
-        return reads
 
     def _findings(self) -> dict[str, Any]:
         step, audit = self.step, self.audit
@@ -234,6 +219,12 @@ class Conversation:
             refusal = self.caller.services.budget.refusal
             raise TrialOver("budget", refusal) if refusal else TrialOver("error", answer.error)
         return answer
+
+
+def _refetched(missing: list[Need], step: Step) -> list[FileRead]:
+    batch = f"{step.number}r"
+    fetch = partial(replace, batch=batch, turn=step.turn, step=step.number, refetched=True)
+    return [scripted(fetch(need.fresh, id=f"call_{batch}_{n}")) for n, need in enumerate(missing)]
 
 
 def _unreasoned(reply: Reply) -> Reply:
