@@ -134,3 +134,14 @@ def test_any_summary_is_compared_or_refused(data):
     else:
         assert (found.likely_cache_breaks, found.latency_delta_ms or 0) == ([], 0)
         assert 0 <= (found.warm_cache_share or 0) <= 1
+
+
+def test_the_latency_delta_has_no_rounding_noise():
+    found = compare(*summaries({"latency_ms": 1200.5}, {"latency_ms": 800.2}))
+    assert found.latency_delta_ms == -400.3
+
+
+def test_a_trace_may_open_with_a_line_that_is_no_request():
+    cold = save([{"started": "today"}, chat(system(), user("Hi"))], "cold.jsonl")
+    warm = save([{"body": chat(system("Be brief."), user("Hi"))}], "warm.jsonl")
+    assert compare(cold, warm).likely_cache_breaks[0] == "system prompt changed"

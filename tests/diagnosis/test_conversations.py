@@ -250,3 +250,38 @@ def test_a_request_is_compared_with_few_others_however_many_there_are(monkeypatc
     bodies, expected = interleave([session(n, ["clock"], calls=3) for n in range(60)], 0, "chat")
     assert [b.request for b in explain(save(bodies)).breaks] == [at for at, *_ in expected]
     assert len(compared) <= 7 * len(bodies)
+
+
+@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("fault", ["clock", "reminder"])
+def test_siblings_that_get_the_same_replies_each_continue_their_own_past(api, fault):
+    def request(lane, turn):
+        asked = [f"Lane {lane}, task {n}" for n in range(turn + 1)]
+        asked[-1] += REMINDER * (fault == "reminder")
+        history = [message for text in asked for message in (user(text), said("OK"))][:-1]
+        return APIS[api](chat(clocked(turn) if fault == "clock" else S, *history))
+
+    explanation = explain(save(request(lane, turn) for turn in range(4) for lane in range(3)))
+    links = [(entry.previous, entry.request) for entry in explanation.breaks]
+    assert links == [(n, n + 3) for n in range(9)]
+
+
+@pytest.mark.parametrize(
+    ("first", "edited"), [("Hi", "Hi (edited)"), ("Fix the parser bug.", "Fix the lexer bug.")]
+)
+def test_a_short_first_message_is_edited_in_the_second_request(first, edited):
+    second = [S, user(edited), A1, U2]
+    assert found([S, user(first)], second) == ([1], 1)
+    assert found([S, user(first)], [S, user(edited)], second) == ([], 2)
+    assert found([S, user(first)], second, [S, user(first), A2, U3]) == ([], 2)
+    assert found([S, U3], second) == ([], 2)
+
+
+def test_messages_that_look_alike_do_not_hide_a_window_or_a_compaction():
+    def causes(*histories):
+        return [entry.cause for entry in explain(save(chat(S, *h) for h in histories)).breaks]
+
+    q0, q1, q2, q3 = (user(f"Question {n}") for n in range(4))
+    ok = said("OK")
+    assert causes([q0, A1, q1], [A1, q1, A2, q2]) == ["sliding-window"]
+    assert causes([q0, ok, q1, ok, q2], [SUMMARY, q2, ok, q3]) == ["compaction"]

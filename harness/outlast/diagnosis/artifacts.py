@@ -55,8 +55,8 @@ def request_hashes(request: Request) -> dict[str, str]:
 
 def _is_trace(path: Path) -> bool:
     with suppress(InputError):
-        for _, first in read_json_lines(path):
-            return is_request(first) or (isinstance(first, dict) and "request" in first)
+        lines = (line for _, line in read_json_lines(path) if isinstance(line, dict))
+        return any(is_request(line) or line.keys() & {"request", "body"} for line in lines)
     return False
 
 

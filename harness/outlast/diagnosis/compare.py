@@ -100,12 +100,13 @@ def compare(cold_run: Path | str, warm_run: Path | str, arm: str | None = None) 
             "Nothing that was compared changed, yet most of the prompt was read again. Check the "
             "cache's lifetime, its minimum size, its markers and the routing."
         )
-    latencies = cold.latency_ms, warm.latency_ms
+    first, second = cold.latency_ms, warm.latency_ms
     return Comparison(
         cold.label,
         warm.label,
-        *latencies,
-        None if latencies[0] is None or latencies[1] is None else latencies[1] - latencies[0],
+        first,
+        second,
+        None if first is None or second is None else round(second - first, 6),
         cold.cache_share,
         warm.cache_share,
         [_FIELDS[name][0] for name in changed],

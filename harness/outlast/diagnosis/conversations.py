@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate, islice
 from pathlib import Path
 
-from outlast.diagnosis.kinship import Outline, kinship
+from outlast.diagnosis.kinship import Outline, kinship, rewords_opening, takes_up
 from outlast.diagnosis.likeness import call_ids, gist, remembered, without_notes
 from outlast.diagnosis.traces.exchange import Exchange, Link
 from outlast.diagnosis.traces.read import read_exchanges
@@ -124,6 +124,10 @@ class Conversations:
         # A head with one turn added needs no weighing, which is nearly every request.
         if earlier is None or earlier.continued or added not in ([], [length]):
             earlier = _closest(later, {*filter(None, [earlier]), *self._candidates(head)})
+        if earlier is None and length is None:
+            unanswered = (other for other in self._candidates(head) if not other.continued)
+            openings = [other for other in unanswered if rewords_opening(other.outline, later)]
+            earlier = openings[0] if len(openings) == 1 else None
         if earlier is None:
             return None if length is None else Link(self._sent[fingerprints[length]])
         if earlier.broke:
@@ -176,7 +180,10 @@ def _closest(later: Outline, heads: set[_Head]) -> _Head | None:
             ends_apart = gist(earlier.history[-1]) not in later.gists
             aside = head.broke in heads and earlier.tools != later.tools and ends_apart
             appends = first_difference(earlier.request, later.request) is None
-            ranked.append(((not aside, score, appends, not head.continued, head.index), head))
+            # A sibling that is a step ahead can resemble it more than its own past does.
+            answered = takes_up(earlier, later)
+            rank = (not aside, answered, score, appends, not head.continued, head.index)
+            ranked.append((rank, head))
     return max(ranked, key=lambda entry: entry[0])[1] if ranked else None
 
 

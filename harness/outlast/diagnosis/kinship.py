@@ -19,6 +19,8 @@ from outlast.diagnosis.likeness import (
     gist,
     is_summary,
     likeness,
+    remembered,
+    squeezed,
     without_notes,
 )
 from outlast.wire.messages import Message, Request
@@ -29,6 +31,7 @@ _RESPELT, _EDITED, _UNDER_THE_SAME_ID, _UNDER_ANOTHER_ID = 0.9, 0.8, 0.4, 0.3
 _RELATED_SYSTEM = 0.6
 _SHORTEST_COMPACTED = 2
 _TITLE, _TITLE_WITHIN = re.compile(r"\b(title|headline)s?\b", re.I), 400
+_REWORDED = 0.5
 _NEAREST = 3
 """How many of the earlier request's lost messages an unknown one is compared with, at each end."""
 
@@ -79,6 +82,33 @@ def new_turn(earlier: Outline, later: Outline) -> int:
     ids = frozenset().union(*map(call_ids, said))
     known = any(ids & call_ids(message) for message in earlier.history)
     return start if ids and not known else len(history)
+
+
+def takes_up(earlier: Outline, later: Outline) -> bool:
+    """Whether the newest turn of `later` answers what `earlier` asked, notes aside."""
+    asked = earlier.history[earlier.turns[-1] if earlier.turns else 0 :]
+    question = next((message for message in asked if message.role != "assistant"), None)
+    recent = later.history[later.turns[-2] if later.turns[1:] else 0 :]
+    return question is not None and _core(question) in map(_core, recent)
+
+
+@remembered
+def _core(message: Message) -> int:
+    return hash((message.role, squeezed(without_notes(message.text))))
+
+
+def rewords_opening(earlier: Outline, later: Outline) -> bool:
+    """Whether `later` is the second request of a conversation that `earlier` opened in other words.
+
+    This is weak evidence, for a request whose own opening was never sent.
+    """
+    if earlier.turns or later.turns != [len(earlier.history)] or earlier.tools != later.tools:
+        return False
+    texts = [(old.text, new.text) for old, new in zip(earlier.history, later.history, strict=False)]
+    return earlier.system == later.system and all(
+        (old and old in new) or (new and new in old) or likeness(old, new) >= _REWORDED
+        for old, new in texts
+    )
 
 
 def kinship(earlier: Outline, later: Outline) -> float:

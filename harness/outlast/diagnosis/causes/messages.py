@@ -78,7 +78,9 @@ def _dropped(dropped: Sequence[Message], above: Sequence[Message], new: Sequence
     if all(message.role not in ("assistant", "tool") for message in dropped):
         cause = _note_dropped(dropped[0], new, trailing=False)
         opened = all(message.role in SYSTEM_ROLES for message in above)
-        slid = cause == Cause.EDITED and opened and dropped[0].role == "user"
+        # A later question that resembles the first is not the first one moved.
+        beheaded = cause == Cause.MOVED and new[0].role == "assistant"
+        slid = (cause == Cause.EDITED or beheaded) and opened and dropped[0].role == "user"
         return Cause.WINDOW if slid else cause
     turns_above = sum(message.role == "assistant" for message in above)
     answered = bool(above) and above[-1].role == "user" and not (new and new[0].calls)
@@ -107,8 +109,8 @@ def _displaced(inserted: Message) -> Cause:
 
 def _compacts(old: Sequence[Message], new: Sequence[Message], lost: Sequence[Message]) -> bool:
     """`lost` is the start of `old`, of which nothing is left."""
-    keys = {message.key for message in new}
-    shortened = any(message.role == "assistant" and message.key not in keys for message in old)
+    had, has = (Counter(m.key for m in side if m.role == "assistant") for side in (old, new))
+    shortened = bool(had - has)
     if old[0].role in SYSTEM_ROLES and new[0].role in SYSTEM_ROLES:
         text = new[0].text
         line_start = text.rfind("\n", 0, common_prefix(old[0].text, text)) + 1
