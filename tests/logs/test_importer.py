@@ -10,6 +10,7 @@ from outlast.scenario.prose import generate
 from support import logs
 from support.logs import SOURCE, Call, save
 from support.replays import ledger, redaction_errors
+from support.traces import tool
 
 
 def test_import_writes_the_scenario_that_run_would_play(cli):
@@ -136,3 +137,11 @@ def test_a_log_is_never_overwritten(cli):
     before = path.read_text()
     assert cli("import", path, "--output", path).code == 2
     assert path.read_text() == before
+
+
+def test_a_redacted_tool_is_as_large_as_the_real_one(cli):
+    messages = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]
+    path = save("log.json", {"messages": messages, "tools": [tool(f"do_{n}") for n in range(10)]})
+    cli("import", path, "--redact", "--output", "shared.yaml")
+    [full], [redacted] = (ledger(each, "--arm", "prefix") for each in (path, "shared.yaml"))
+    assert redacted["prompt_tokens"] == pytest.approx(full["prompt_tokens"], rel=0.02)

@@ -4,12 +4,12 @@ import re
 from collections import defaultdict
 from typing import Any
 
-from outlast.logs.sizes import tokens_in
-from outlast.logs.transcript import ToolCall
-from outlast.wire.messages import compact_json
+from outlast.logs.sizes import opening_size, tokens_in
+from outlast.logs.transcript import ToolCall, Transcript
 
 _SIMPLE_KEY = re.compile(r"[A-Za-z_$-][\w.$-]{0,99}")
 _SIMPLE_DEPTH = 20
+_SHORTEST_SENTENCE = "A."
 
 
 class Verbatim:
@@ -46,11 +46,12 @@ class Redacted(Verbatim):
         return self._generated(f"{call.name} {call.argument_text}", size)
 
     def tool(self, definition: dict[str, Any]) -> dict[str, Any]:
-        bare = {"name": definition["name"]}
-        size = tokens_in(compact_json(definition)) - tokens_in(compact_json(bare))
-        size += self._shortening(definition["name"])
-        described = {"description": {"tokens": size}} if size > 0 else {}
-        return {"name": self.name("tool", definition["name"]), **described}
+        bare = {"name": self.name("tool", definition["name"])}
+        # Generated text ends in a full stop, which shares a token with the closing quote.
+        least = {**bare, "description": _SHORTEST_SENTENCE}
+        sent, left = (opening_size(Transcript(definitions=[tool])) for tool in (definition, least))
+        size = round((sent - left).sum()) + tokens_in(_SHORTEST_SENTENCE)
+        return {**bare, "description": {"tokens": size}} if size > 0 else bare
 
     def _shortening(self, tool: str) -> int:
         return tokens_in(tool) - tokens_in(self.name("tool", tool))
