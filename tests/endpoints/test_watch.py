@@ -44,6 +44,13 @@ def test_the_expected_prompt_follows_the_endpoint(scale, overhead):
     assert watch.expected_prompt(4000) == pytest.approx(4000 * scale + overhead, abs=4)
 
 
+@pytest.mark.parametrize(("first", "scale"), [(5000, 0.85), (5000, 1.5), (100, 0.7)])
+def test_one_report_is_enough_to_scale_by(first, scale):
+    watch = Watch(Provider())
+    show(watch, [user(first)], lambda local: round(local * scale))
+    assert watch.expected_prompt(10_000) == pytest.approx(10_000 * scale, rel=0.01)
+
+
 def test_a_large_overhead_on_a_tiny_prompt_is_not_multiplied():
     watch = Watch(Provider())
     show(watch, [user(20)], lambda local: local + 700)

@@ -73,10 +73,17 @@ def test_a_plus_in_a_files_name_joins_nothing(write):
     assert [part.settings for part in parts] == [(), (("keep", 2),), (), ()]
 
 
-@pytest.mark.parametrize("chain", ["{}+dedupe-reads", "dedupe-reads+{}"])
-def test_a_plain_arm_chains_either_way(write, chain):
-    same = write("same.py", "def arm(messages): return messages")
-    assert play(TOOLS, chain.format(same)).prompts == play(TOOLS, "dedupe-reads").prompts
+@pytest.mark.parametrize("chain", ["{plain}+{arm}", "{arm}+{plain}"])
+@pytest.mark.parametrize(
+    "arm", ["dedupe-reads", "reminder-in-own-message", "cache-aware", "summarise:summary_tokens=50"]
+)
+def test_a_plain_arm_that_changes_nothing_changes_nothing_in_a_chain(write, chain, arm):
+    plain = write("same.py", "def arm(messages): return messages")
+    chained, alone = (
+        play("smoke", name, context_limit=800) for name in (chain.format(plain=plain, arm=arm), arm)
+    )
+    assert chained.prompts == alone.prompts
+    assert [call.kept for call in chained.calls] == [call.kept for call in alone.calls]
 
 
 def test_a_plain_arm_gets_a_fresh_copy_of_the_whole_history_and_takes_settings(write):

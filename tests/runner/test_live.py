@@ -83,3 +83,18 @@ def test_probes_are_scored_and_leave_the_context_alone(httpx2_mock):
     assert [call.recalled for call in played.calls if call.purpose == "probe"] == [True, False]
     assert played.prompts[-1] == play(scenario).prompts[-1]
     assert outlast.report(played.folder)["trials"][0]["calls"] == 3
+
+
+def test_a_higher_bill_fails_the_gate_even_without_prices(httpx2_mock, write):
+    scenario = str(write("chat.yaml", CHAT))
+
+    def billed(dollars):
+        choices = [{"message": {"role": "assistant", "content": "ok"}, "finish_reason": "stop"}]
+        usage = {"prompt_tokens": 1016, "completion_tokens": 19, "cost": dollars}
+        route = httpx2_mock.post("http://127.0.0.1:9/v1/chat/completions")
+        route.respond(json={"choices": choices, "usage": usage})
+        return play(scenario, base_url="http://127.0.0.1:9/v1", stream=False, turns=1).folder
+
+    cheap = billed(0.001)
+    assert outlast.check(billed(0.001), baseline=cheap)["passed"]
+    assert not outlast.check(billed(0.009), baseline=cheap)["passed"]

@@ -176,6 +176,26 @@ def test_text_counts_as_sent_wherever_an_arm_puts_it():
     assert [(call.forgotten, call.kept) for call in played.steps] == [(0, 1)] * 3
 
 
+def test_an_edit_counts_as_sent_when_its_arguments_are_quoted():
+    flattens = """
+        def arm(messages):
+            calls = [call for message in messages for call in message.get("tool_calls", [])]
+            texts = [message["content"] or "" for message in messages]
+            texts += [call["function"]["arguments"] for call in calls]
+            return [{"role": "user", "content": " ".join(texts)}]
+    """
+    scenario = """
+        files: {a.py: {tokens: 50}}
+        turns: [{user: Go., steps: [read: a.py, edit: a.py, edit: a.py], reply: Done.}]
+    """
+    assert play(scenario, flattens).total("rereads") == 0
+
+
+def test_a_missing_cached_price_is_pointed_out(capsys):
+    play(CHAT, provider="prices: {input: 1, output: 2}\n")
+    assert "give a `cached` price" in capsys.readouterr().err
+
+
 def test_dropped_tokens_are_those_newly_removed():
     played = play(CHAT, "def arm(messages):\n  return messages[-1:]")
     assert [call.dropped_tokens for call in played.calls] == [0, 158, 158]

@@ -105,11 +105,11 @@ class Audit:
         text = _carried(carrier)
         claimed: Counter[str] = Counter()
         for original in reversed(loose):
-            words = _evidence(original)
-            if original not in self._held and _occurrences(words, text) > claimed[words]:
-                claimed[words] += 1
-                self._holdings[carrier].append(original)
-                self._count(original, +1)
+            for words in _evidence(original):
+                if original not in self._held and _occurrences(words, text) > claimed[words]:
+                    claimed.update(_evidence(original))
+                    self._holdings[carrier].append(original)
+                    self._count(original, +1)
 
     def _count(self, item: Item, change: int) -> None:
         was_held = item in self._held
@@ -130,20 +130,20 @@ def _weight(item: Item) -> int:
     return int(item._memo["weight"])
 
 
-def _evidence(item: Item) -> str:
-    """The words by which an item is recognised: for a native edit, its change."""
+def _evidence(item: Item) -> tuple[str, ...]:
+    """The words by which an item is recognised: for a native edit, its change in either form."""
     if not (isinstance(item, FileEdit) and item.arguments):
-        return item.text
+        return (item.text,)
     if "change" not in item._memo:
         item._memo["change"] = _normalised(item.arguments)
-    return str(item._memo["change"])
+    return tuple(dict.fromkeys([item._memo["change"], item.arguments]))
 
 
 def _carried(item: Item) -> str:
     if "carried" not in item._memo:
         calls = item.message.calls if isinstance(item, Verbatim) else ()
         changes = [_normalised(arguments) for _, _, arguments in calls]
-        changes += [_evidence(item)] * bool(isinstance(item, FileEdit) and item.arguments)
+        changes += _evidence(item)[:1] if isinstance(item, FileEdit) and item.arguments else ()
         item._memo["carried"] = "\n".join([item.text, *changes])
     return str(item._memo["carried"])
 

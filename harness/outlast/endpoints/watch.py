@@ -23,6 +23,7 @@ _LEAST_GROWTH = 16
 _LEAST_PROMPT = 256
 # A chat template's opening, and ours up to the salt, may fairly be cached from the start.
 TEMPLATE_TOKENS = 128
+_LARGE = 2_000  # tokens; a fixed overhead is a small part of such a prompt
 _CONVERSATIONS_HELD = 256
 _OTHER_FRAMING = (Difference("params"), Difference("tools"))
 
@@ -60,9 +61,12 @@ class Watch:
             return local_tokens
         nearest = min(reversed(self._anchors), key=lambda known: abs(known.local - local_tokens))
         distance = local_tokens - nearest.local
+        span = self._anchors[1].local - self._anchors[0].local
+        # One size cannot tell a scale from a fixed overhead, unless it is large or came in low.
+        if span < _SHORTEST_SPAN and (nearest.local >= _LARGE or nearest.reported < nearest.local):
+            return max(1, round(local_tokens * nearest.reported / nearest.local))
         slope = self._slope()
         if distance > 0 and slope > 1:
-            span = self._anchors[1].local - self._anchors[0].local
             slope = 1 + (slope - 1) * min(1, _REACH * span / distance)
         return max(1, round(nearest.reported + slope * distance))
 

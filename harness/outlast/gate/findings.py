@@ -17,6 +17,7 @@ _ROUNDING = 1e-9
 # What stands for cost: the first of these that both trials know.
 _MEASURES = {
     "work_cost": "cost",
+    "cost": "cost",  # a bill with no prices, from which the model's own output cannot be taken
     "uncached_tokens": "uncached_tokens",
     "prompt_tokens": "prompt_tokens",
 }

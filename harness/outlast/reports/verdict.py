@@ -80,7 +80,7 @@ def _sentences(contest: Contest) -> Iterator[str]:
 def _cheapest(contest: Contest) -> Iterator[str]:
     verdict, base = contest.verdict, Standing(contest, contest.baseline)
     if verdict.winner is None:
-        yield "the cheapest is unknown, as the endpoint did not report its cached tokens."
+        yield "the cheapest is unknown, as some replies did not report their cached tokens."
         return
     winner = Standing(contest, verdict.winner)
     tied = [Standing(contest, arm) for arm in verdict.cheapest if arm != winner.arm]

@@ -106,7 +106,7 @@ class Caller:
         allowance = order.request.output_limit or 0
         prompt = self.expected(call.forecast.prompt_tokens)
         # `expected` errs low, so as not to end a trial early. A budget must err high.
-        scaled = round(call.forecast.prompt_tokens * self._reported_per_local)
+        scaled = round(call.forecast.prompt_tokens * max(1, self._reported_per_local))
         most = self._ceiling.before(max(prompt, scaled), allowance)
         reserved: list[Amount] = []
         answer = self._too_long(Answer(), prompt, allowance)

@@ -5,7 +5,7 @@ from outlast.context.context import Context, Tool
 from outlast.context.items import Item
 from outlast.context.plain import InvalidResult, PlainArm
 from outlast.context.system import Section
-from outlast.runner.arm_spec import ArmSpec, blame
+from outlast.runner.arm_spec import ArmSpec, Transform, blame
 from outlast.runner.caller import TrialOver
 from outlast.wire.messages import shared_length
 
@@ -17,7 +17,11 @@ class Chain:
             self._arms = [part.create() for part in spec.parts]
         except (Exception, SystemExit) as error:
             raise TrialOver("error", f"arm {spec.name} cannot load: {blame(error)}") from None
-        self.rewrites_messages = any(isinstance(arm, PlainArm) for arm in self._arms)
+        plain = [at for at, arm in enumerate(self._arms) if isinstance(arm, PlainArm)]
+        self.rewrites_messages = bool(plain)
+        for at in range(min(plain, default=len(self._arms)), len(self._arms)):
+            if at not in plain:
+                self._arms[at] = _Carrying(self._arms[at])
 
     def apply(self, context: Context, env: Env) -> tuple[Context, Context]:
         """What to carry forward, and what to send. They differ from the first plain arm on."""
@@ -35,6 +39,23 @@ class Chain:
 
     def failure(self, what: str, env: Env) -> TrialOver:
         return TrialOver("error", f"arm {self._name} {what} (turn {env.turn}, step {env.step})")
+
+
+class _Carrying:
+    """An arm that follows a plain one. It keeps its own work for as long as that only appends."""
+
+    def __init__(self, arm: Transform) -> None:
+        self._arm = arm
+        self._last: tuple[Context, Context] | None = None
+
+    def __call__(self, context: Context, env: Env) -> Context:
+        given = context
+        if self._last:
+            before, result = self._last
+            if context.with_items(context.items[: len(before.items)]) == before:
+                given = result.append(*context.items[len(before.items) :])
+        self._last = context, _checked(given, self._arm(given, env))
+        return self._last[1]
 
 
 def _checked(given: Context, returned: object) -> Context:

@@ -42,9 +42,7 @@ def _costs(usage: Usage, provider: Provider, scripted_output: int) -> dict[str, 
         work = cost if as_scripted else _priced(usage, provider, scripted_output)
         return {"cost": cost, "cost_source": None if cost is None else "priced", "work_cost": work}
     work = None
-    if usage.output_tokens == scripted_output:
-        work = usage.billed_cost
-    elif provider.prices and usage.output_tokens is not None:
+    if provider.prices and usage.output_tokens is not None:
         rate = provider.prices.at(usage.prompt_tokens or 0).output / 1e6
         work = max(0.0, usage.billed_cost + (scripted_output - usage.output_tokens) * rate)
     return {"cost": usage.billed_cost, "cost_source": "billed", "work_cost": work}

@@ -13,7 +13,7 @@ from outlast.analysis.arithmetic import total
 from outlast.ledger.folder import Run, Trial, read_manifest, read_run, read_trace
 from outlast.ledger.records import TrialEnd, TrialKey
 from outlast.ledger.writer import Entry, Writer, open_folder, refuse_if_taken
-from outlast.reports.figures import dollars
+from outlast.reports.figures import dollars, plural
 from outlast.runner.budget import Amount, Budget
 from outlast.runner.caller import Services
 from outlast.runner.earlier import plan_replay, plan_resume, with_working_directory
@@ -22,7 +22,7 @@ from outlast.runner.plan import Plan, TrialPlan, check_may_spend
 from outlast.runner.progress import Progress
 from outlast.runner.recording import Recording
 from outlast.runner.trial import play
-from outlast.terminal import note
+from outlast.terminal import note, warn
 
 
 def execute(plan: Plan, out: Path | None = None, budget: Budget | None = None) -> Run:
@@ -34,6 +34,7 @@ def execute(plan: Plan, out: Path | None = None, budget: Budget | None = None) -
     check_may_spend(plan, budget)
     if out:
         refuse_if_taken(out)
+    _warn_of_flat_prices(plan)
     if plan.settings.is_live:
         note(_estimate(plan))
     return _start(plan, out, budget)
@@ -98,9 +99,18 @@ def _estimate(plan: Plan) -> str:
     tokens = sum(call.budget_tokens or 0 for call in calls)
     cost = total(call.cost for call in calls)
     priced = "? (no price is known)" if cost is None else dollars(cost)
-    return (
-        f"Simulated cost of this live run: {priced} for {len(calls):,} calls and {tokens:,} tokens."
-    )
+    work = f"{plural(len(calls), 'call')} and {tokens:,} tokens"
+    return f"Simulated cost of this live run: {priced} for {work}."
+
+
+def _warn_of_flat_prices(plan: Plan) -> None:
+    for name, provider in plan.manifest.providers.items():
+        prices = provider.prices
+        if prices and 0 < prices.input == prices.cached and provider.cache.rule != "none":
+            warn(
+                f"{name}: cached tokens are priced like any input, so the cache saves nothing "
+                "here. If they are cheaper, give a `cached` price."
+            )
 
 
 @dataclass
