@@ -62,7 +62,7 @@ def test_make_nightly_runs_end_to_end(cli, profile, tmp_path):
     paid, free = profile("paid", prices=PRICES), profile("free")
     assert cli("nightly", *WORK, *paid, *free, "--max-cost", 5).code == 0
     variables = {
-        "BIN": Path(sys.executable).parent,
+        "BIN": f"'{Path(sys.executable).parent}'",
         "PROVIDERS": f"{paid[1]},openai {free[1]}",
         "SCENARIO": "smoke",
         "MAX_COST": 5,

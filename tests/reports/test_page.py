@@ -1,3 +1,4 @@
+import os
 import re
 import shutil
 import subprocess
@@ -24,7 +25,9 @@ def folder():
 def test_the_page_draws_its_charts_offline(cli, folder, tmp_path):
     page = tmp_path / "page.html"
     assert cli("report", folder, "--format", "html", "--output", page).code == 0
-    flags = ["--headless", "--no-sandbox", "--disable-gpu", "--enable-logging=stderr"]
+    flags = ["--headless", "--disable-gpu", "--enable-logging=stderr", "--no-first-run"]
+    flags += ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)  # root needs it
     flags += ["--host-resolver-rules=MAP * ~NOTFOUND"]
     flags += [f"--user-data-dir={tmp_path / 'profile'}", "--virtual-time-budget=5000"]
     browser = subprocess.run(
@@ -40,7 +43,9 @@ def test_the_page_draws_its_charts_offline(cli, folder, tmp_path):
 
     # The page's policy forbids every request, so an attempt would be an error on the console.
     assert "default-src 'none'" in drawn
-    assert [line for line in browser.stderr.splitlines() if "CONSOLE" in line] == []
+    console = [line for line in browser.stderr.splitlines() if "CONSOLE" in line]
+    # The browser's own interface logs there too, on a machine with no network.
+    assert [line for line in console if ", source: chrome://" not in line] == []
 
 
 def test_one_chart_as_svg(cli, folder):
