@@ -56,6 +56,11 @@ def writable(ctx: click.Context, param: click.Parameter, path: Path | None) -> P
     return path
 
 
+def port_option(default: int) -> Callable[[F], F]:
+    ports, advice = click.IntRange(0, 65535), "0 takes any free port."
+    return click.option("--port", type=ports, default=default, show_default=True, help=advice)
+
+
 def output_options(*formats: str) -> Callable[[F], F]:
     """`--format`, whose default is the first of `formats`, and `--output`."""
     choose = click.option(

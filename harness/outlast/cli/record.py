@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from outlast.cli.options import PATH, emit
+from outlast.cli.options import PATH, emit, port_option
 from outlast.terminal import note
 
 
@@ -14,13 +14,7 @@ from outlast.terminal import note
     required=True,
     help="The base URL that the agent uses now, such as http://localhost:8080/v1.",
 )
-@click.option(
-    "--port",
-    type=click.IntRange(0, 65535),
-    default=8001,
-    show_default=True,
-    help="0 takes any free port.",
-)
+@port_option(8001)
 @click.option(
     "--out", type=PATH, metavar="DIR", help="A new folder.  [default: results/<time>-recording]"
 )

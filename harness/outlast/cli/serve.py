@@ -1,18 +1,12 @@
 import click
 
-from outlast.cli.options import AMOUNT, COUNT, POSITIVE, SECONDS, emit
+from outlast.cli.options import AMOUNT, COUNT, POSITIVE, SECONDS, emit, port_option
 from outlast.terminal import note
 
 
 @click.command("serve")
 @click.option("--provider", metavar="P", help="A bundled profile or a file.  [default: generic]")
-@click.option(
-    "--port",
-    type=click.IntRange(0, 65535),
-    default=8000,
-    show_default=True,
-    help="0 takes any free port.",
-)
+@port_option(8000)
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option("--context-limit", type=POSITIVE, help="The window, in place of the profile's.")
 @click.option("--seed", type=COUNT, default=0, help="Seeds the replies, cache misses and faults.")

@@ -1,6 +1,5 @@
 """What a prompt still holds of the unedited history, judged by its text alone."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -19,6 +18,7 @@ from outlast.context.items import (
 )
 from outlast.context.system import Section
 from outlast.wire.messages import shared_length
+from outlast.wire.texts import canonical
 from outlast.wire.tokenizers import count_tokens
 
 _SHORT = 20  # characters; a shorter text could turn up inside a word by chance
@@ -135,25 +135,17 @@ def _evidence(item: Item) -> tuple[str, ...]:
     if not (isinstance(item, FileEdit) and item.arguments):
         return (item.text,)
     if "change" not in item._memo:
-        item._memo["change"] = _normalised(item.arguments)
+        item._memo["change"] = canonical(item.arguments)
     return tuple(dict.fromkeys([item._memo["change"], item.arguments]))
 
 
 def _carried(item: Item) -> str:
     if "carried" not in item._memo:
         calls = item.message.calls if isinstance(item, Verbatim) else ()
-        changes = [_normalised(arguments) for _, _, arguments in calls]
+        changes = [canonical(arguments) for _, _, arguments in calls]
         changes += _evidence(item)[:1] if isinstance(item, FileEdit) and item.arguments else ()
         item._memo["carried"] = "\n".join([item.text, *changes])
     return str(item._memo["carried"])
-
-
-def _normalised(arguments: str) -> str:
-    """Libraries parse arguments and write them again, with other spacing and escapes."""
-    try:
-        return json.dumps(json.loads(arguments), sort_keys=True)
-    except (ValueError, RecursionError):
-        return arguments
 
 
 def _occurrences(words: str, text: str) -> int:

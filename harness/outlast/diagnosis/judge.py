@@ -9,12 +9,12 @@ from outlast.diagnosis.causes.catalogue import ADVICE, Cause
 from outlast.diagnosis.causes.change import describe_change
 from outlast.diagnosis.findings import Break, Miss
 from outlast.diagnosis.kinship import Outline, new_turn
-from outlast.diagnosis.likeness import common_prefix
 from outlast.diagnosis.traces.exchange import Exchange, sent_index
 from outlast.providers.profile import Provider
 from outlast.simulator.cache import Simulator
 from outlast.wire.difference import first_difference
 from outlast.wire.messages import Request
+from outlast.wire.texts import common_prefix
 from outlast.wire.tokenizers import WIDTH
 
 SHORTEST_LIFETIME = 300

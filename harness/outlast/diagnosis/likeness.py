@@ -1,12 +1,12 @@
 """How alike two texts or two messages are, in time that grows with their length."""
 
-import json
 import re
 from collections.abc import Callable
 from functools import wraps
-from typing import AnyStr, TypeVar
+from typing import TypeVar
 
 from outlast.wire.messages import Message
+from outlast.wire.texts import canonical, common_prefix
 
 T = TypeVar("T")
 
@@ -24,17 +24,6 @@ _REQUEST = re.compile(
     re.I,
 )
 _SUMMARY_SHOWS_WITHIN = 400
-
-
-def common_prefix(first: AnyStr, second: AnyStr) -> int:
-    low, high = 0, min(len(first), len(second))
-    while low < high:
-        middle = (low + high + 1) // 2
-        if second.startswith(first[low:middle], low):
-            low = middle
-        else:
-            high = middle - 1
-    return low
 
 
 def common_ends(first: str, second: str) -> tuple[int, int]:
@@ -122,10 +111,3 @@ def speaks_of_summary(text: str) -> bool:
 
 def is_only_reasoning(message: Message) -> bool:
     return message.role == "assistant" and not message.text and not message.calls
-
-
-def canonical(arguments: str) -> str:
-    try:
-        return json.dumps(json.loads(arguments), sort_keys=True)
-    except (ValueError, RecursionError):
-        return arguments

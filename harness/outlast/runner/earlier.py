@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -29,28 +29,9 @@ def with_working_directory(plan: Plan, folder: Path) -> Manifest:
 
 def plan_resume(folder: Path, manifest: Manifest, given: Mapping[str, Any]) -> Plan:
     plan = _plan_again(folder, manifest, _settings(manifest, given, "--resume"), replay=False)
-    then = {start.key: start for start in manifest.trials}
-    changed = [
-        *(
-            f"the scenario {n}"
-            for n, s in plan.manifest.scenarios.items()
-            if _moved(manifest, n, s)
-        ),
-        *(
-            f"the provider {n}"
-            for n, p in plan.manifest.providers.items()
-            if p != manifest.providers.get(n)
-        ),
-        *(
-            f"the arm {start.arm}"
-            for start in plan.manifest.trials
-            if start.key in then and start.arm_digest != then[start.key].arm_digest
-        ),
-        *["the list of trials"] * (set(then) != {start.key for start in plan.manifest.trials}),
-    ]
-    if changed:
+    if changed := next(_changes(manifest, plan.manifest), None):
         raise InputError(
-            f"--resume {folder}: {changed[0]} has changed since the run began. "
+            f"--resume {folder}: {changed} has changed since the run began. "
             "Undo the change, or start a new run."
         )
     return _with_recorded_salts(plan, manifest)
@@ -66,8 +47,19 @@ def plan_replay(folder: Path, manifest: Manifest, given: Mapping[str, Any]) -> P
     return _with_recorded_salts(plan, manifest)
 
 
-def _moved(manifest: Manifest, name: str, scenario: Any) -> bool:
-    return name not in manifest.scenarios or manifest.scenarios[name].digest != scenario.digest
+def _changes(then: Manifest, now: Manifest) -> Iterator[str]:
+    for name, scenario in now.scenarios.items():
+        if name not in then.scenarios or then.scenarios[name].digest != scenario.digest:
+            yield f"the scenario {name}"
+    for name, provider in now.providers.items():
+        if provider != then.providers.get(name):
+            yield f"the provider {name}"
+    digests = {start.key: start.arm_digest for start in then.trials}
+    for start in now.trials:
+        if start.key in digests and digests[start.key] != start.arm_digest:
+            yield f"the arm {start.arm}"
+    if set(digests) != {start.key for start in now.trials}:
+        yield "the list of trials"
 
 
 def _settings(manifest: Manifest, given: Mapping[str, Any], flag: str) -> Settings:

@@ -11,6 +11,7 @@ from outlast.ledger.folder import Trial, read_trace
 from outlast.ledger.records import CallRecord
 from outlast.ledger.trace import TracedCall
 from outlast.wire.messages import Request, compact_json, shared_length
+from outlast.wire.texts import common_prefix
 
 Earlier = TracedCall | CallRecord
 """A recorded call. If the trace lost its line, the bill is enough not to pay for it again."""
@@ -97,7 +98,6 @@ def _difference(then: Request, now: Request) -> str | None:
 
 def _excerpts(where: str, *values: object) -> str:
     texts = ["(nothing)" if value is None else compact_json(value) for value in values]
-    pairs = enumerate(zip(*texts, strict=False))
-    at = next((at for at, (old, new) in pairs if old != new), min(map(len, texts)))
+    at = common_prefix(texts[0], texts[1])
     then, now = (text[max(0, at - _CONTEXT) : at + _CONTEXT] for text in texts)
     return f"{where}, at character {at}:\n  recorded: {then}\n  now:      {now}"

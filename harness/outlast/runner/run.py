@@ -51,13 +51,8 @@ def resume(folder: Path, given: Mapping[str, Any]) -> Run:
         if caps := {name: given[name] for name in ("max_cost", "token_budget") if name in given}:
             run.manifest.settings |= caps
             writer.amend(run.manifest)
-        for trial in run.trials:
-            budget.add(
-                sum(
-                    (Amount(c.budget_cost or 0, c.budget_tokens or 0) for c in trial.calls),
-                    Amount(),
-                )
-            )
+        for call in (call for trial in run.trials for call in trial.calls):
+            budget.add(Amount(call.budget_cost or 0, call.budget_tokens or 0))
         return _Session(plan, run, writer, budget, _recordings(run, folder, resuming=True)).play()
 
 
@@ -152,10 +147,12 @@ class _Session:
             from outlast.runner.workers import play_apart
 
             # Workers have no recording, so trials that had begun are finished here.
-            begun = [t for t in todo if self.recordings(t.start.key)]
-            for trial in begun:
-                self._play_here(trial)
-            fresh = [t for t in todo if not self.recordings(t.start.key)]
+            fresh = []
+            for trial in todo:
+                if self.recordings(trial.start.key):
+                    self._play_here(trial)
+                else:
+                    fresh.append(trial)
             traces = self.writer is not None
             for entries, end in play_apart(fresh, jobs=jobs, scheduler=scheduler, traces=traces):
                 for entry in entries:

@@ -5,7 +5,7 @@ import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 
 from outlast.errors import CutShort, InputError
 from outlast.ledger.records import TrialEnd
@@ -44,7 +44,7 @@ def play_collecting(trial: TrialPlan, traces: bool) -> Played:
 
 def _start_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it without a traceback
-    redirect_stdout(sys.stderr).__enter__()
+    sys.stdout = sys.stderr  # an arm that prints must not spoil the result
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from collections import OrderedDict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
+from outlast.wire.texts import common_prefix
 from outlast.wire.tokenizers import WIDTH
 
 
@@ -144,13 +145,4 @@ def _split(parent: _Node, child: _Node, at: int) -> _Node:
 
 def _common(edge: bytes, tokens: bytes, start: int) -> int:
     """How many bytes of whole tokens `edge` shares with `tokens` from `start` on."""
-    if tokens.startswith(edge, start):
-        return len(edge)
-    low, high = 0, min(len(edge), len(tokens) - start) // WIDTH
-    while low < high:
-        middle = (low + high + 1) // 2
-        if tokens.startswith(edge[low * WIDTH : middle * WIDTH], start + low * WIDTH):
-            low = middle
-        else:
-            high = middle - 1
-    return low * WIDTH
+    return common_prefix(edge, tokens, start) // WIDTH * WIDTH

@@ -7,10 +7,10 @@ from typing import Any
 from outlast.diagnosis.causes.catalogue import Cause
 from outlast.diagnosis.causes.messages import message_cause
 from outlast.diagnosis.causes.texts import changed_value
-from outlast.diagnosis.likeness import common_prefix
 from outlast.endpoints.usage import at
 from outlast.wire.difference import Difference
 from outlast.wire.messages import Message, Request, compact_json
+from outlast.wire.texts import common_prefix
 
 _LEAD, _FOLLOW = 30, 60
 _NOTHING = "(nothing)"

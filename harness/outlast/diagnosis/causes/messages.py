@@ -10,8 +10,6 @@ from outlast.diagnosis.causes.texts import note_cause, removed_text, text_cause
 from outlast.diagnosis.likeness import (
     SIMILAR,
     call_ids,
-    canonical,
-    common_prefix,
     gist,
     is_only_reasoning,
     is_summary,
@@ -19,6 +17,7 @@ from outlast.diagnosis.likeness import (
     speaks_of_summary,
 )
 from outlast.wire.messages import SYSTEM_ROLES, Message
+from outlast.wire.texts import canonical, common_prefix
 
 _SUPERSEDED = re.compile(
     r"supersed|(newer|later|latest|recent) (read|copy|version|result)|stale|outdated|duplicate",

@@ -5,8 +5,8 @@ from bisect import bisect, insort
 from collections.abc import Sequence
 from itertools import pairwise
 
-from outlast.diagnosis.likeness import common_prefix
 from outlast.diagnosis.prompts.variation import common_lines, partition
+from outlast.wire.texts import common_prefix
 
 Groups = list[list[str]]
 """The copies of each prompt."""

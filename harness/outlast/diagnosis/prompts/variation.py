@@ -8,8 +8,8 @@ from functools import reduce
 from operator import and_
 
 from outlast.diagnosis.causes.texts import changed_value
-from outlast.diagnosis.likeness import common_prefix
 from outlast.diagnosis.prompts.sources import encoded
+from outlast.wire.texts import common_prefix
 
 _LONGEST_EXAMPLE = 100
 
