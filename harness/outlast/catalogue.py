@@ -9,7 +9,7 @@ from tabulate import tabulate
 from outlast import bundled
 from outlast.errors import InputError
 from outlast.inputs.yaml_files import read_yaml
-from outlast.runner.arm_spec import installed_arms, resolve_arm, settings_of
+from outlast.plugins.arm_spec import installed_arms, resolve_arm, settings_of
 from outlast.scenario.load import load_scenario
 
 Catalogue = dict[str, list[dict[str, Any]]]

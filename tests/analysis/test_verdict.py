@@ -3,22 +3,22 @@ from itertools import permutations
 
 import pytest
 
-from outlast.analysis.study import study
-from outlast.analysis.summary import Outcome
+from outlast.analysis.run_analysis import analyse
+from outlast.analysis.summary import TrialResult
 from outlast.analysis.verdict import decide
 from support.ledgers import call, extra, run, trial
 
 
 def verdict(*trials, **options):
-    return decide(map(Outcome.of, trials), "prefix", **options)
+    return decide(map(TrialResult.of, trials), "prefix", **options)
 
 
 def repeats(arm, costs):
     return [trial(arm, [cost], repeat=number) for number, cost in enumerate(costs, 1)]
 
 
-def contest(*trials):
-    return study(run(*trials)).contests[0]
+def comparison(*trials):
+    return analyse(run(*trials)).comparisons[0]
 
 
 @pytest.mark.parametrize(("steps", "winner"), [(90, "short"), (89, "long")])
@@ -48,20 +48,20 @@ def test_within_the_noise_is_a_tie():
 
 def test_the_interval_is_paired():
     # Differences from 0.9 × 100 are -10, 0 and 10, so s = 10, and t(2) = 4.303.
-    found = contest(*repeats("prefix", [100] * 3), *repeats("other", [80, 90, 100]))
-    ratio = found.comparisons["other"].ratio
+    found = comparison(*repeats("prefix", [100] * 3), *repeats("other", [80, 90, 100]))
+    ratio = found.against_baseline["other"].ratio
     factor = math.exp(4.303 * 10 / math.sqrt(3) / 90)
     assert ratio.interval == pytest.approx((0.9 / factor, 0.9 * factor), rel=1e-4)
-    found = contest(*repeats("prefix", [1, 30, 900]), *repeats("other", [0.5, 15, 450]))
-    assert found.comparisons["other"].ratio.interval == pytest.approx((0.5, 0.5))
+    found = comparison(*repeats("prefix", [1, 30, 900]), *repeats("other", [0.5, 15, 450]))
+    assert found.against_baseline["other"].ratio.interval == pytest.approx((0.5, 0.5))
 
 
 def test_a_ratio_counts_extra_calls_and_scripted_output_over_shared_steps():
     base = trial("prefix", [4, 4, extra("reread", 50)], "exhausted")
     chatty = call(99, work_cost=1)
     other = trial("other", [chatty, extra("summary", 2), extra("probe", 70), 1, 500])
-    comparison = contest(base, other).comparisons["other"]
-    assert (comparison.ratio.value, comparison.steps) == (0.5, 2)
+    against_baseline = comparison(base, other).against_baseline["other"]
+    assert (against_baseline.ratio.value, against_baseline.steps) == (0.5, 2)
 
 
 def test_a_third_arm_that_stops_sooner_does_not_decide_between_two():
@@ -117,12 +117,12 @@ def test_a_repeat_that_one_arm_missed_is_left_out_for_all():
 
 
 def test_without_prices_uncached_tokens_decide():
-    found = contest(
+    found = comparison(
         trial("prefix", [call(None, prompt_tokens=1000, cached_tokens=900)]),
         trial("other", [call(None, prompt_tokens=400, cached_tokens=0)]),
     )
     assert (found.verdict.measure, found.verdict.winner) == ("uncached_tokens", "prefix")
-    assert found.comparisons["other"].ratio.value == 4
+    assert found.against_baseline["other"].ratio.value == 4
 
 
 def test_without_cached_counts_nothing_is_called_cheapest():
@@ -138,13 +138,13 @@ def test_min_kept():
 
 def test_cheaper_from_is_the_turn_from_which_it_stays_so():
     # In all: 1, 7, 8, 9, 10 against 3, 6, 8, 12, 16.
-    found = contest(trial("prefix", [3, 3, 2, 4, 4]), trial("other", [1, 6, 1, 1, 1]))
-    assert found.comparisons["other"].cheaper_from_turn == 4
+    found = comparison(trial("prefix", [3, 3, 2, 4, 4]), trial("other", [1, 6, 1, 1, 1]))
+    assert found.against_baseline["other"].cheaper_from_turn == 4
 
 
 def test_the_cached_price_at_which_the_winner_changes():
     # 100 fresh + 1,000 cached costs the same as 500 fresh when cached is 0.4 of fresh.
-    found = contest(
+    found = comparison(
         trial("prefix", [call(0.2, prompt_tokens=1100, cached_tokens=1000)]),
         trial("other", [call(0.5, prompt_tokens=500, cached_tokens=0)]),
     ).price_switch

@@ -8,10 +8,10 @@ import pytest
 from outlast.calibration.describe import doubts
 from outlast.calibration.search import edge
 from outlast.endpoints.base import Answer
+from outlast.endpoints.budget import Budget
 from outlast.errors import CutShort
 from outlast.providers.prices import Prices
 from outlast.providers.profile import Provider
-from outlast.runner.budget import Budget
 from outlast.wire.messages import Request
 from support.probing import Hidden, survey
 

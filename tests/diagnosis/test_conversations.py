@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from outlast.diagnosis import conversations
 from outlast.diagnosis.explain import explain
+from outlast.traces import conversations
 from support.traces import (
     APIS,
     FAULTS,

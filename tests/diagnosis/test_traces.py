@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from outlast.diagnosis.conversations import read_conversations
 from outlast.diagnosis.explain import explain
-from outlast.diagnosis.traces.outcomes import read_outcome
 from outlast.errors import InputError
+from outlast.traces.conversations import read_conversations
+from outlast.traces.outcomes import read_outcome
 from support.traces import as_anthropic, as_responses, call, chat, result, said, save, system, user
 
 RECORDING = Path(__file__).parents[1] / "fixtures" / "format-1" / "recording"

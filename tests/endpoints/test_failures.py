@@ -3,7 +3,7 @@ from email.utils import formatdate
 
 import pytest
 
-from outlast.endpoints.failures import read_failure
+from outlast.apis.failures import read_failure
 from support.mocking import cases, completion
 
 

@@ -8,10 +8,10 @@ import pytest
 import respx
 from aiohttp import web
 
-from outlast.endpoints.base import Usage
 from outlast.errors import InputError
 from outlast.providers.profile import Provider
 from outlast.server.faults import Faults
+from outlast.wire.usage import Usage
 from support.mocking import (
     BASE_URL,
     URL,

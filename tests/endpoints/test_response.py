@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from outlast.endpoints.base import Usage
-from outlast.endpoints.response import ResponseReader, read_response
-from outlast.endpoints.sse import COMMENT, Event, EventReader
+from outlast.apis.response import ResponseReader, read_response
+from outlast.apis.sse import COMMENT, Event, EventReader
+from outlast.wire.usage import Usage
 from support.mocking import USAGE, completion, delta, events
 
 LINE = st.text(st.characters(exclude_characters="\r\n"), max_size=6)

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from outlast.endpoints.base import Usage
-from outlast.endpoints.failures import read_failure
-from outlast.endpoints.response import read_response
-from outlast.endpoints.usage import read_usage
+from outlast.apis.failures import read_failure
+from outlast.apis.response import read_response
+from outlast.apis.usage import read_usage
+from outlast.wire.usage import Usage
 from support.mocking import USAGE, cases
 
 
@@ -121,5 +121,5 @@ def test_openai_and_anthropic_shapes_of_one_call_agree(fresh, cached, written, o
 
 
 def test_reading_responses_does_not_import_the_sdk():
-    code = "import sys, outlast.endpoints.response; sys.exit('openai' in sys.modules)"
+    code = "import sys, outlast.apis.response; sys.exit('openai' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

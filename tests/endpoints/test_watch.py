@@ -3,12 +3,13 @@ from dataclasses import replace
 
 import pytest
 
-from outlast.endpoints.base import Answer, Usage
-from outlast.endpoints.watch import Watch
+from outlast.endpoints.anomalies import Watch
+from outlast.endpoints.base import Answer
 from outlast.providers.load import load_provider
 from outlast.providers.profile import Provider
 from outlast.scenario.prose import generate
 from outlast.wire.messages import Tools
+from outlast.wire.usage import Usage
 from support.mocking import call_of, say
 
 TOOLS = Tools.of([{"type": "function", "function": {"description": generate("tools", 300)}}])

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from outlast.logs.importer import import_as_yaml
+from outlast.importer.importing import import_as_yaml
 from support import replays
 
 # The Pi log's index counts three echoes of a response, with its usage, as calls of their own.

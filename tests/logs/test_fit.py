@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from outlast.logs.importer import import_log
+from outlast.importer.importing import import_log
 from outlast.scenario.prose import generate
 from outlast.wire.tokenizers import count_tokens
 from support import logs

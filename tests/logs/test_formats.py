@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from outlast.errors import InputError
+from outlast.importer.importing import import_as_yaml, import_log, is_log
 from outlast.logs.detect import read_log
-from outlast.logs.importer import import_as_yaml, import_log, is_log
-from outlast.logs.transcript import Reply, Summary
+from outlast.logs.transcript import LoggedSummary, ModelCall
 from outlast.scenario.load import load_scenario
 from support import logs
 from support.logs import SOURCE, WRITERS, chained, save
@@ -21,9 +21,11 @@ def story(transcript):
     """Each event as a short text."""
 
     def told(event):
-        if isinstance(event, Reply):
+        if isinstance(event, ModelCall):
             return f"<{event.text}" + "".join(f"[{call.result}]" for call in event.calls)
-        return f"~{event.text}+{event.kept}" if isinstance(event, Summary) else f">{event.text}"
+        return (
+            f"~{event.text}+{event.kept}" if isinstance(event, LoggedSummary) else f">{event.text}"
+        )
 
     return [told(event) for event in transcript.events]
 
@@ -421,7 +423,7 @@ def test_a_trace_shows_a_compaction_as_a_shorter_history():
     del requests[4]["messages"][1:6]
     requests[4]["messages"][0] = {"role": "user", "content": "So far: the area is mended."}
     summary = read(requests).main.events[-2]
-    assert isinstance(summary, Summary)
+    assert isinstance(summary, LoggedSummary)
     assert summary.text.startswith("So far") and summary.text.endswith("1 passed")
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from outlast.logs.importer import find_logs, import_log, is_log
+from outlast.importer.importing import find_logs, import_log, is_log
 from outlast.scenario.load import load_scenario
 from outlast.scenario.prose import generate
 from support import logs

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from outlast.logs.recognise import recognise
-from outlast.logs.shell import shell_access
-from outlast.logs.transcript import Access, Log, Reply, ToolCall
+from outlast.importer.recognise import recognise
+from outlast.importer.shell import shell_access
+from outlast.logs.transcript import Access, Log, ModelCall, ToolUse
 
 PATCH = (
     "*** Begin Patch\n*** Update File: a.py\n@@\n-x > y\n+it's\n*** Add File: b.py\n*** End Patch"
@@ -109,7 +109,7 @@ def test_any_quoted_name_is_read(name):
 def recognised(*calls, directory=""):
     log = Log()
     log.main.directory = directory
-    log.main.reply(Reply(calls=list(calls)))
+    log.main.reply(ModelCall(calls=list(calls)))
     recognise(log)
     return [call.access for call in calls]
 
@@ -132,24 +132,24 @@ def recognised(*calls, directory=""):
     ],
 )
 def test_agents_own_tools(name, arguments, expected):
-    assert recognised(ToolCall(name, arguments), directory="/app") == [expected]
+    assert recognised(ToolUse(name, arguments), directory="/app") == [expected]
 
 
 def test_windows_paths():
-    call = ToolCall("Read", {"file_path": "C:\\app\\src\\a.py"})
+    call = ToolUse("Read", {"file_path": "C:\\app\\src\\a.py"})
     assert recognised(call, directory="C:\\app") == [Access("src/a.py")]
 
 
 def test_a_failure_is_no_read_but_a_failed_script_may_have_edited():
     assert recognised(
-        ToolCall("Read", {"file_path": "a"}, failed=True),
-        ToolCall("Read", {"file_path": "a"}, "File unchanged since last read."),
-        ToolCall("Edit", {"file_path": "a"}, failed=True),
-        ToolCall("bash", "cat a", "cat: a: No such file or directory"),
-        ToolCall("bash", "echo x > a; false", failed=True),
+        ToolUse("Read", {"file_path": "a"}, failed=True),
+        ToolUse("Read", {"file_path": "a"}, "File unchanged since last read."),
+        ToolUse("Edit", {"file_path": "a"}, failed=True),
+        ToolUse("bash", "cat a", "cat: a: No such file or directory"),
+        ToolUse("bash", "echo x > a; false", failed=True),
     ) == [*[Access()] * 4, Access(edits=("a",))]
 
 
 def test_one_file_has_one_name_though_the_log_names_no_directory():
-    calls = [ToolCall("bash", "cat src/a.py"), ToolCall("bash", "cd /testbed && cat src/a.py")]
+    calls = [ToolUse("bash", "cat src/a.py"), ToolUse("bash", "cd /testbed && cat src/a.py")]
     assert recognised(*calls) == [Access("src/a.py")] * 2

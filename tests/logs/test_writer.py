@@ -4,9 +4,9 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from outlast.display.terminal import printable
+from outlast.importer.writer import to_yaml
 from outlast.inputs.yaml_files import as_json, read_yaml
-from outlast.logs.writer import to_yaml
-from outlast.terminal import printable
 
 PIECES = [
     *"\n\n\t\r  :#-'\"\\{[,&*!|>%@`\0\x1b\x85\xa0\u2028\ufeffé😀a1.s",

@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from outlast.errors import InputError
-from outlast.runner import arm_spec
-from outlast.runner.arm_spec import resolve_arm
+from outlast.plugins import arm_spec
+from outlast.plugins.arm_spec import resolve_arm
 from support.playing import play
 
 TOOLS = """
@@ -161,5 +161,5 @@ def test_an_arm_travels_with_the_modules_beside_it(write, monkeypatch):
     shutil.rmtree(path.parent)
     for name in ("travel_kit", "travel_kit.size"):
         del sys.modules[name]
-    sys.modules["outlast.runner.arm_source"]._compiled.cache_clear()
+    sys.modules["outlast.plugins.arm_source"]._compiled.cache_clear()
     assert pickle.loads(packed).parts[0].definition()([]) == 7

@@ -2,13 +2,14 @@
 
 from outlast.calibration.prober import Clock, Prober
 from outlast.calibration.survey import Survey
-from outlast.endpoints.base import Answer, Usage
+from outlast.endpoints.base import Answer
+from outlast.endpoints.budget import Budget
 from outlast.providers.profile import Provider
-from outlast.runner.budget import Budget
 from outlast.scenario.prose import generate
 from outlast.server.requests import Refusal, check_size
 from outlast.simulator.cache import Simulator
 from outlast.wire.messages import Message
+from outlast.wire.usage import Usage
 
 
 class Hidden:

@@ -15,13 +15,13 @@ from tabulate import tabulate
 
 from outlast import bundled
 from outlast.cli import main
-from outlast.logs.convert import scenario_data
+from outlast.importer.convert import scenario_data
+from outlast.importer.fit import fit
+from outlast.importer.import_notes import provider_flags
+from outlast.importer.importing import import_as_yaml
+from outlast.importer.wording import AsWritten
+from outlast.importer.writer import to_yaml
 from outlast.logs.detect import read_log
-from outlast.logs.findings import provider_flags
-from outlast.logs.fit import fit
-from outlast.logs.importer import import_as_yaml
-from outlast.logs.wording import Verbatim
-from outlast.logs.writer import to_yaml
 from outlast.providers.load import load_provider
 
 
@@ -63,7 +63,7 @@ def held_out_error(path):
     recorded = sum(reply.usage.prompt_tokens for reply in later)
     for reply in later:
         reply.usage = replace(reply.usage, prompt_tokens=None)
-    scenario = to_yaml(scenario_data(log, fit(log), Verbatim()))
+    scenario = to_yaml(scenario_data(log, fit(log), AsWritten()))
     calls = ledger_of_text(scenario, "--context-limit", "1M", play=steps)
     return sum(call["prompt_tokens"] for call in calls[half:]) / recorded - 1
 

@@ -7,7 +7,7 @@ from outlast.runner.plan import make_plan
 from outlast.runner.run import execute
 from outlast.runner.settings import Settings
 from outlast.tuning.candidates import families
-from outlast.tuning.scout import never_acting
+from outlast.tuning.inactive import never_acting
 
 REREADS = """
     files: {a.py: {tokens: 600}}

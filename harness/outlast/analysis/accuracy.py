@@ -12,7 +12,7 @@ from outlast.providers.profile import Provider
 
 
 @dataclass(frozen=True)
-class Miss:
+class Shortfall:
     call: int
     turn: int
     cached_tokens: int
@@ -30,7 +30,7 @@ class Prediction:
     measured_cached_tokens: int | None
     prompt_error: float | None
     cached_error: float | None
-    misses: list[Miss]
+    misses: list[Shortfall]
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Stall:
 
 
 @dataclass(frozen=True)
-class Recorded:
+class RecordedTotals:
     """What a log recorded for the steps that a trial completed, at the run's prices."""
 
     calls: int
@@ -92,7 +92,7 @@ def longest_stalls(trial: Trial, count: int = 3) -> list[Stall]:
     return sorted(stalls, key=lambda stall: -stall.ttft_ms)[:count]
 
 
-def recorded(trials: Iterable[Trial], prices: Prices | None) -> Recorded | None:
+def recorded(trials: Iterable[Trial], prices: Prices | None) -> RecordedTotals | None:
     calls = [
         call
         for trial in trials
@@ -107,7 +107,7 @@ def recorded(trials: Iterable[Trial], prices: Prices | None) -> Recorded | None:
     input_only = any(call.recorded_output_tokens is None for call in costed)
     cold = [call for call in costed if call.step > 1 or not call.recorded_cached_tokens]
     simulated, logged = _costs(costed, prices, input_only)
-    return Recorded(
+    return RecordedTotals(
         calls=len(calls),
         prompt_tokens=prompt,
         cached_tokens=cached,
@@ -124,7 +124,7 @@ def recorded(trials: Iterable[Trial], prices: Prices | None) -> Recorded | None:
     )
 
 
-def _miss(call: CallRecord, block: int) -> Miss | None:
+def _miss(call: CallRecord, block: int) -> Shortfall | None:
     cached, predicted = call.cached_tokens, call.predicted_cached_tokens
     if cached is None or not predicted or not call.prompt_tokens or not call.local_tokens:
         return None
@@ -132,7 +132,7 @@ def _miss(call: CallRecord, block: int) -> Miss | None:
     expected = predicted * call.prompt_tokens / call.local_tokens
     if expected - cached <= max(block, 16, 0.05 * expected):
         return None
-    return Miss(call.call, call.turn, cached, predicted, call.resumed)
+    return Shortfall(call.call, call.turn, cached, predicted, call.resumed)
 
 
 def _costs(

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from outlast.analysis.arithmetic import interval
 from outlast.analysis.steps import Spent
-from outlast.analysis.summary import Outcome
+from outlast.analysis.summary import TrialResult
 
 TIE = 0.02
 
@@ -24,7 +24,7 @@ class Case(NamedTuple):
     repeat: int
 
 
-Trials = Mapping[Case, Outcome]
+Trials = Mapping[Case, TrialResult]
 """One arm's."""
 
 
@@ -44,11 +44,11 @@ class Ratio:
         return self.close or bool(self.interval and self.interval[0] <= 1 <= self.interval[1])
 
 
-def by_arm(outcomes: Iterable[Outcome]) -> dict[str, dict[Case, Outcome]]:
-    arms: dict[str, dict[Case, Outcome]] = defaultdict(dict)
-    for outcome in outcomes:
-        scenario, arm, provider, repeat = outcome.summary.key
-        arms[arm][Case(scenario, provider, repeat)] = outcome
+def by_arm(results: Iterable[TrialResult]) -> dict[str, dict[Case, TrialResult]]:
+    arms: dict[str, dict[Case, TrialResult]] = defaultdict(dict)
+    for result in results:
+        scenario, arm, provider, repeat = result.summary.key
+        arms[arm][Case(scenario, provider, repeat)] = result
     return dict(arms)
 
 

@@ -4,24 +4,26 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
 from outlast.analysis.arithmetic import minus, share
-from outlast.analysis.steps import Step
+from outlast.analysis.steps import CompletedStep
 
 
-def growth_per_turn(steps: Sequence[Step]) -> float | None:
+def growth_per_turn(steps: Sequence[CompletedStep]) -> float | None:
     ends = [step for step in steps if step.ends_turn]
     if not ends:
         return None
     return share(minus(ends[-1].context, ends[0].context), ends[-1].turn - ends[0].turn)
 
 
-def growth_per_step(steps: Sequence[Step]) -> float | None:
+def growth_per_step(steps: Sequence[CompletedStep]) -> float | None:
     own = [step for step in steps if step.main]
     if not own:
         return None
     return share(minus(own[-1].context, own[0].context), own[-1].step - own[0].step)
 
 
-def projected_exhaustion(steps: Sequence[Step], limit: int, *, by_step: bool) -> int | None:
+def projected_exhaustion(
+    steps: Sequence[CompletedStep], limit: int, *, by_step: bool
+) -> int | None:
     """The turn, or step, that would pass `limit` if the work went on as it has.
 
     None unless the peak rose steadily to the end: a context that has levelled off, or that is

@@ -35,7 +35,7 @@ class Spent(NamedTuple):
         )
 
 
-class Step(NamedTuple):
+class CompletedStep(NamedTuple):
     step: int
     turn: int
     ends_turn: bool
@@ -53,7 +53,7 @@ def charged(trial: Trial) -> list[CallRecord]:
     return [call for call in trial.calls if call.sent and call.purpose not in APART]
 
 
-def completed_steps(trial: Trial) -> list[Step]:
+def completed_steps(trial: Trial) -> list[CompletedStep]:
     by_step = attrgetter("step")
     main = _main_conversation(trial.calls)
     steps, spent = [], Spent()
@@ -65,7 +65,7 @@ def completed_steps(trial: Trial) -> list[Step]:
         if done:
             sizes = done.prompt_tokens, done.scripted_output_tokens
             in_main = done.conversation == main
-            steps.append(Step(number, done.turn, done.ends_turn, in_main, *sizes, spent))
+            steps.append(CompletedStep(number, done.turn, done.ends_turn, in_main, *sizes, spent))
     return steps
 
 

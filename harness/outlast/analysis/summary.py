@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from outlast.analysis.arithmetic import mean, share, total
 from outlast.analysis.growth import growth_per_step, growth_per_turn, projected_exhaustion
-from outlast.analysis.steps import Step, charged, completed_steps
+from outlast.analysis.steps import CompletedStep, charged, completed_steps
 from outlast.ledger.folder import Trial
 from outlast.ledger.records import APART, CallRecord, TrialKey, TrialStatus
 
@@ -86,20 +86,20 @@ class TrialSummary:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class TrialResult:
     """All that comparisons and verdicts need of a trial."""
 
     summary: TrialSummary
-    steps: list[Step]
+    steps: list[CompletedStep]
 
     @classmethod
-    def of(cls, trial: Trial) -> "Outcome":
+    def of(cls, trial: Trial) -> "TrialResult":
         steps = completed_steps(trial)
         return cls(_summary(trial, steps), steps)
 
 
 def summarise(trial: Trial) -> TrialSummary:
-    return Outcome.of(trial).summary
+    return TrialResult.of(trial).summary
 
 
 def exhausting_call(trial: Trial) -> CallRecord | None:
@@ -110,7 +110,7 @@ def exhausting_call(trial: Trial) -> CallRecord | None:
     return next((call for call in needed if call.status == "exhausted"), None)
 
 
-def _summary(trial: Trial, steps: Sequence[Step]) -> TrialSummary:
+def _summary(trial: Trial, steps: Sequence[CompletedStep]) -> TrialSummary:
     start, end, calls = trial.start, trial.end, charged(trial)
     scripted = [call for call in calls if call.purpose == "step"]
     status = end.status if end else "error"

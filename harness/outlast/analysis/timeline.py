@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from outlast.analysis.arithmetic import minus, share
 from outlast.analysis.steps import Spent
-from outlast.analysis.summary import Outcome
+from outlast.analysis.summary import TrialResult
 
 
 class Point(NamedTuple):
@@ -22,9 +22,9 @@ class Point(NamedTuple):
         return share(self.context_tokens, base.context_tokens if base else None)
 
 
-def timeline(outcome: Outcome, by_step: bool) -> dict[int, Point]:
+def timeline(result: TrialResult, by_step: bool) -> dict[int, Point]:
     points, before = {}, Spent()
-    for step in outcome.steps:
+    for step in result.steps:
         if by_step or step.ends_turn:
             spent = step.spent
             points[step.step if by_step else step.turn] = Point(

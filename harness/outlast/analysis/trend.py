@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from outlast.analysis.arm_totals import ArmTotals
 from outlast.analysis.comparison import Measure, cost_ratio, measure_for
-from outlast.analysis.standing import Standing
-from outlast.analysis.study import Contest, Study
+from outlast.analysis.run_analysis import ArmComparison, RunAnalysis
 
 # What the arms are given to do, and on what terms. A change to an arm itself is the trend.
 _SETTINGS = ("seed", "replies", "real_time")
@@ -16,11 +16,11 @@ _SIMULATED_PROFILE = ("cache", "tokens")
 
 
 @dataclass(frozen=True)
-class Night:
+class TrendPoint:
     order: int
     """Of its run, by time."""
-    study: Study
-    standing: Standing
+    analysis: RunAnalysis
+    totals: ArmTotals
     measure: Measure | None
     change: float | None
     """In `measure`, since the run before, over the steps that both completed."""
@@ -33,39 +33,41 @@ class Trend:
     scenario: str
     provider: str
     arm: str
-    nights: list[Night]
+    points: list[TrendPoint]
 
 
-def trends(studies: Sequence[Study]) -> list[Trend]:
-    found: dict[tuple[str, str, str], list[Night]] = defaultdict(list)
+def trends(analyses: Sequence[RunAnalysis]) -> list[Trend]:
+    found: dict[tuple[str, str, str], list[TrendPoint]] = defaultdict(list)
     settings: dict[tuple[str, str, str], dict[str, Any]] = {}
-    for order, study in enumerate(sorted(studies, key=lambda study: study.run.manifest.created)):
-        for contest in study.contests:
-            for arm, trials in contest.arms.items():
-                key = (str(contest.scenario), contest.provider, arm)
-                now = _settings(study, contest)
+    for order, analysis in enumerate(
+        sorted(analyses, key=lambda analysis: analysis.run.manifest.created)
+    ):
+        for comparison in analysis.comparisons:
+            for arm, trials in comparison.arms.items():
+                key = (str(comparison.scenario), comparison.provider, arm)
+                now = _settings(analysis, comparison)
                 before, settings[key] = settings.get(key, now), now
                 differs = tuple(name for name in now if before.get(name, now[name]) != now[name])
                 earlier = (
-                    found[key][-1].standing.contest.arms[arm] if found[key] and not differs else {}
+                    found[key][-1].totals.comparison.arms[arm] if found[key] and not differs else {}
                 )
                 measure = measure_for((trials, earlier))
                 ratio = cost_ratio(trials, earlier, measure) if measure else None
                 change = ratio.value - 1 if ratio else None
-                standing = Standing(contest, arm)
-                found[key].append(Night(order, study, standing, measure, change, differs))
-    return [Trend(*key, nights) for key, nights in found.items()]
+                totals = ArmTotals(comparison, arm)
+                found[key].append(TrendPoint(order, analysis, totals, measure, change, differs))
+    return [Trend(*key, points) for key, points in found.items()]
 
 
-def _settings(study: Study, contest: Contest) -> dict[str, Any]:
-    manifest, provider = study.run.manifest, study.provider(contest.provider)
-    scenario = manifest.scenarios[str(contest.scenario)]
+def _settings(analysis: RunAnalysis, comparison: ArmComparison) -> dict[str, Any]:
+    manifest, provider = analysis.run.manifest, analysis.provider(comparison.provider)
+    scenario = manifest.scenarios[str(comparison.scenario)]
     profile = _PROFILE if manifest.live else _PROFILE + _SIMULATED_PROFILE
     return {
         "live": manifest.live,
         "scenario": scenario.digest,
         "turns": scenario.turns,
-        "context_limit": contest.limit,
+        "context_limit": comparison.limit,
         **{name: manifest.settings.get(name) for name in _SETTINGS},
         **{name: getattr(provider, name) for name in profile},
     }

@@ -20,7 +20,7 @@ from outlast.analysis.comparison import (
     equal_work,
     measure_for,
 )
-from outlast.analysis.summary import Outcome
+from outlast.analysis.summary import TrialResult
 from outlast.providers.prices import Prices
 
 Arms = Mapping[str, Trials]
@@ -54,7 +54,7 @@ class PriceSwitch:
 
 
 def decide(
-    outcomes: Iterable[Outcome],
+    results: Iterable[TrialResult],
     baseline: str | None = None,
     *,
     min_kept: float = 0,
@@ -64,7 +64,7 @@ def decide(
 
     An arm that keeps less than `min_kept` in any trial counts as forgetful.
     """
-    entered = dict(sorted(by_arm(outcomes).items()))
+    entered = dict(sorted(by_arm(results).items()))
     arms = comparable(entered)
     measure = measure_for(arms.values())
     started = {arm: trials for arm, trials in arms.items() if _steps(trials)}

@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from math import gcd
 from typing import Any
 
-from outlast.calibration.findings import Undetermined
+from outlast.calibration.evidence import Undetermined
 from outlast.calibration.prober import OUTPUT, REPLY, Prober, Refused, Seen, say, tool_list
 from outlast.calibration.search import edge, roundest
 from outlast.providers.dialect import with_marker
 from outlast.wire.messages import Message, Tools
 
-Finding = tuple[Any, str]
+Measured = tuple[Any, str]
 """A value, and the evidence for it."""
 
 _TWICE = range(2)
@@ -51,7 +51,7 @@ class CacheProbes:
                     return True
         return any(self._climbs(0) for _ in _TWICE)
 
-    def find_block(self) -> Finding:
+    def find_block(self) -> Measured:
         """The largest number that divides every hit."""
         prober, tried = self.prober, 0
         for step in _SMALL_STEPS:
@@ -65,7 +65,7 @@ class CacheProbes:
         self.block = self._divisor()
         return self.block, "divides every cached count"
 
-    def find_rule(self) -> Finding:
+    def find_rule(self) -> Measured:
         """Prompts that part inside a message: which of them is the first to hit?"""
         self.rule = "breakpoint"
         for _ in _TWICE:
@@ -81,7 +81,7 @@ class CacheProbes:
             return self.rule, "a common prefix hits only on its third use"
         return self.rule, "a prefix hits only where an earlier request ended"
 
-    def find_minimum(self) -> Finding:
+    def find_minimum(self) -> Measured:
         prober, block = self.prober, self.block
         unstored = 0 if self.rule == "block" else prober.counter.priming
         tells_writes = any(call.answer.usage.cache_write_tokens for call in prober.seen)
@@ -108,7 +108,7 @@ class CacheProbes:
         minimum = roundest(low, self.least_hit, _ROUND_TOKENS)
         return minimum, f"the shortest prefix that hits has {self.least_hit:,} tokens{alike}"
 
-    def find_output(self) -> Finding:
+    def find_output(self) -> Measured:
         """Hand the model's own reply back, across the end of a block."""
         prober, block = self.prober, self.block
         lead = min(block // 2, 64)
@@ -126,7 +126,7 @@ class CacheProbes:
                 return False, "the model's own reply is not read from the cache"
         raise Undetermined("the model's replies were too short to show it")
 
-    def find_last_prompt_only(self) -> Finding:
+    def find_last_prompt_only(self) -> Measured:
         prober = self.prober
         messages = prober.opening(self._size)
         prober.send(messages)
@@ -136,7 +136,7 @@ class CacheProbes:
                 return False, "a prefix outlives another conversation's call"
         return True, "another conversation's call empties the cache"
 
-    def find_first(self) -> Finding:
+    def find_first(self) -> Measured:
         """Keep the system prompt and change the tools, or the other way round."""
         prober = self.prober
         if not prober.sends_tools:
@@ -156,7 +156,7 @@ class CacheProbes:
                 return name, f"a change elsewhere spares the {name}"
         raise Undetermined("neither the tools nor the system prompt hit without the other")
 
-    def find_lookback(self) -> Finding:
+    def find_lookback(self) -> Measured:
         prober = self.prober
         messages = prober.opening(self._size)
         prober.send(messages)
@@ -170,7 +170,7 @@ class CacheProbes:
         more = " or more" if lookback == _LONGEST_LOOKBACK else ""
         return lookback, f"an entry is found across {lookback - 1}{more} new messages"
 
-    def find_lifetime(self, longest: float) -> Finding:
+    def find_lifetime(self, longest: float) -> Measured:
         prober, step = self.prober, longest / _PAUSES
         messages = prober.opening(self._size)
         prober.send(messages)

@@ -8,12 +8,12 @@ from pathlib import Path
 from outlast.calibration.prober import Clock, Prober
 from outlast.calibration.survey import Calibration, Survey
 from outlast.calibration.window import listed_model
+from outlast.endpoints.budget import Budget
 from outlast.endpoints.keys import key_for
 from outlast.endpoints.live import LiveEndpoint
 from outlast.errors import InputError
 from outlast.providers.address import is_loopback
 from outlast.providers.profile import Provider
-from outlast.runner.budget import Budget
 from outlast.wire.counting import TokenModel, counter_for
 
 _SETTLE_SECONDS = 3  # DeepSeek's cache takes seconds to build

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import lsq_linear
 
-from outlast.calibration.findings import Findings, Undetermined
+from outlast.calibration.evidence import Findings, Undetermined
 from outlast.calibration.prober import Prober, Refused, Seen, say, tool_list, tool_round
 from outlast.scenario.workspace import EDIT, READ, RUN
 from outlast.wire.counting import HALF_UP, Counter, TokenModel, counter_for

@@ -2,7 +2,7 @@
 
 from tabulate import tabulate
 
-from outlast.calibration.holdout import Check, Compared
+from outlast.calibration.holdout import Compared, HoldoutCheck
 from outlast.calibration.profile import one_line, shown
 from outlast.calibration.survey import Calibration
 
@@ -46,7 +46,7 @@ def doubts(result: Calibration) -> list[str]:
     return found
 
 
-def _checked(check: Check) -> str:
+def _checked(check: HoldoutCheck) -> str:
     rows = [
         _row("prompt tokens", check.prompt),
         _row("  in the worst call", check.worst_prompt),

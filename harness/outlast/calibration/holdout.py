@@ -21,7 +21,7 @@ class Compared:
 
 
 @dataclass(frozen=True)
-class Check:
+class HoldoutCheck:
     calls: int
     prompt: Compared
     worst_prompt: Compared
@@ -29,7 +29,7 @@ class Check:
     """None if the endpoint reports no cached tokens."""
 
 
-def check(prober: Prober, profile: Provider) -> Check:
+def check(prober: Prober, profile: Provider) -> HoldoutCheck:
     start = len(prober.seen)
     for messages, tools in _conversation(prober, profile):
         prober.follow(messages, tools)
@@ -41,7 +41,7 @@ def check(prober: Prober, profile: Provider) -> Check:
         simulator.write(forecast, call.answer.reply, call.ended)
         prompts.append(Compared(forecast.prompt_tokens, call.prompt))
         hits.append(Compared(forecast.cached_tokens, call.cached))
-    return Check(
+    return HoldoutCheck(
         len(prompts) - start,
         _total(prompts[start:]),
         max(prompts[start:], key=lambda pair: abs(pair.error)),

@@ -7,21 +7,22 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from outlast.calibration.findings import Undetermined
+from outlast.calibration.evidence import Undetermined
 from outlast.calibration.window import stated_window
 from outlast.context.context import Context
 from outlast.context.render import Renderer
-from outlast.endpoints.base import Answer, Call, Endpoint, Usage
+from outlast.endpoints.base import Answer, Call, Endpoint
+from outlast.endpoints.budget import Budget, Ceiling
 from outlast.errors import CutShort
 from outlast.providers.dialect import Dialect
 from outlast.providers.profile import Provider
-from outlast.runner.budget import Budget, Ceiling
-from outlast.runner.plan import SALT_DIGITS
 from outlast.scenario.prose import generate
 from outlast.scenario.workspace import BUILT_IN_TOOLS
 from outlast.simulator.cache import Simulator
 from outlast.wire.counting import Counter, counter_for
 from outlast.wire.messages import Message, Request, Tools, compact_json
+from outlast.wire.salt import new_salt
+from outlast.wire.usage import Usage
 
 OUTPUT = 16  # some endpoints refuse to write less
 # What an endpoint is taken to count, at worst, until its counts have been fitted.
@@ -115,7 +116,7 @@ class Prober:
 
     def salt(self) -> str:
         """New, and like a trial's, so that what its digits cost is in the fitted overheads."""
-        return "".join(random.Random(ascii(next(self._seeds))).choices("0123456789", k=SALT_DIGITS))
+        return new_salt(random.Random(ascii(next(self._seeds))))
 
     def system(self, tokens: int = 4) -> Message:
         """A system prompt that no other conversation has."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from outlast.calibration.findings import Findings
+from outlast.calibration.evidence import Findings
 from outlast.providers.load import GENERIC
 from outlast.providers.profile import FORMAT, Provider
 from outlast.providers.secrets import is_secret, secrets_in

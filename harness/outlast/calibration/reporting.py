@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import theilslopes
 
-from outlast.calibration.findings import Undetermined
+from outlast.calibration.evidence import Undetermined
 from outlast.calibration.prober import Seen
 
 # Any server takes a little longer to parse a longer prompt. That is not prefill.

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from outlast.calibration import holdout
-from outlast.calibration.cache import CacheProbes, Finding
+from outlast.calibration.cache import CacheProbes, Measured
 from outlast.calibration.counts import measure_counts
-from outlast.calibration.findings import Findings, Undetermined
+from outlast.calibration.evidence import Findings, Undetermined
 from outlast.calibration.prober import OUTPUT, Prober, Refused, say
 from outlast.calibration.profile import merged
 from outlast.calibration.reporting import cached_fields, prefill_speed
+from outlast.endpoints.budget import Amount
 from outlast.errors import CutShort
 from outlast.providers.profile import Provider
-from outlast.runner.budget import Amount
 
 _BEYOND_ANY_WINDOW = 2_500_000
 
@@ -24,7 +24,7 @@ class Calibration:
     profile: dict[str, Any]
     """As a profile's file would hold it."""
     found: Findings
-    check: holdout.Check | None
+    check: holdout.HoldoutCheck | None
     calls: int
     spent: Amount
     stopped: str | None
@@ -61,7 +61,7 @@ class Survey:
         profile = merged(self.start, found)
         return Calibration(profile, found, check, prober.calls, prober.budget.used, stopped)
 
-    def _window(self, *, free: bool) -> Finding:
+    def _window(self, *, free: bool) -> Measured:
         """Draw an overflow error, by calls that cost next to nothing whether refused or not.
 
         Asking for a huge reply does it where the reply counts against the window. Elsewhere it
@@ -120,7 +120,7 @@ class Survey:
             )
             self.found.left_out["cache.rule"] = f"the endpoint reports no cached tokens. {hint}"
 
-    def _find(self, key: str, probe: Callable[[], Finding]) -> None:
+    def _find(self, key: str, probe: Callable[[], Measured]) -> None:
         self.progress(key)
         try:
             self.found.add(key, *probe())

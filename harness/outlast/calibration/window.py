@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import httpx2
 
-from outlast.endpoints.usage import at
+from outlast.inputs.fields import at
 from outlast.providers.address import is_loopback
 
 _FIELDS = ("meta.n_ctx", "max_model_len", "context_length", "context_window", "max_input_tokens")

@@ -7,8 +7,8 @@ import sys
 
 import click
 
+from outlast.display.terminal import note
 from outlast.errors import OutlastError
-from outlast.terminal import note
 
 # Each is the `command` of the module of the same name, in the order that --help lists them.
 COMMANDS = (

@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from outlast.cli.options import AMOUNT, COUNT, PATH, SECONDS, emit, writable
+from outlast.display.terminal import note, warn
 from outlast.errors import CutShort, InputError
-from outlast.terminal import note, warn
 
 
 @click.command("calibrate")

@@ -9,8 +9,8 @@ import click
 
 from outlast.cli.options import COUNT, PATH, emit, output_options
 from outlast.cli.shared import Share
+from outlast.display.terminal import note
 from outlast.errors import CheckFailed, InputError
-from outlast.terminal import note
 
 if TYPE_CHECKING:
     from outlast.gate.tolerances import Tolerances

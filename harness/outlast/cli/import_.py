@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from outlast.cli.options import PATH, emit, writable
+from outlast.display.terminal import note
 from outlast.errors import InputError
-from outlast.terminal import note
 
 
 @click.command("import")
@@ -22,7 +22,7 @@ def command(log: Path, output: Path | None, redact: bool) -> None:
     Reads Claude Code, Codex, OpenCode, Pi, mini-swe-agent, ATIF, plain OpenAI messages, and the
     traces that `explain` reads. `outlast run LOG` imports and runs in one go.
     """
-    from outlast.logs.importer import import_as_yaml, is_log
+    from outlast.importer.importing import import_as_yaml, is_log
 
     if output is not None and is_log(output):
         raise InputError(f"--output {output}: this is a log, and would be lost. Name another file.")

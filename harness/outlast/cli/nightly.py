@@ -8,7 +8,7 @@ import click
 from outlast.cli.check import tolerance_options
 from outlast.cli.options import PATH, emit, output_options
 from outlast.cli.shared import as_in_run, stated
-from outlast.terminal import note
+from outlast.display.terminal import note
 
 if TYPE_CHECKING:
     from outlast.gate.tolerances import Tolerances

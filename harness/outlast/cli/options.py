@@ -9,9 +9,9 @@ from typing import Any, TypeVar, cast
 
 import click
 
+from outlast.display.terminal import printable
 from outlast.errors import InputError
 from outlast.inputs.numbers import parse_amount, parse_count, parse_seconds
-from outlast.terminal import printable
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from outlast.cli.options import PATH, emit, output_options
-from outlast.terminal import note
+from outlast.display.terminal import note
 
 
 @click.command("prompts")

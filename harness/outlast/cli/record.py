@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from outlast.cli.options import PATH, emit, port_option
-from outlast.terminal import note
+from outlast.display.terminal import note
 
 
 @click.command("record")

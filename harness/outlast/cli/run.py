@@ -8,8 +8,8 @@ from click.core import ParameterSource
 
 from outlast.cli.options import AMOUNT, COUNT, PATH, POSITIVE, SECONDS, emit
 from outlast.cli.report import report_options
+from outlast.display.terminal import note, warn
 from outlast.errors import CutShort, InputError
-from outlast.terminal import note, warn
 
 if TYPE_CHECKING:
     from outlast.ledger.folder import Run

@@ -1,7 +1,7 @@
 import click
 
 from outlast.cli.options import AMOUNT, COUNT, POSITIVE, SECONDS, emit, port_option
-from outlast.terminal import note
+from outlast.display.terminal import note
 
 
 @click.command("serve")

@@ -8,17 +8,17 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, TypeVar
 
-from outlast.diagnosis.conversations import sort_into_conversations
-from outlast.diagnosis.traces.apis import is_request
-from outlast.diagnosis.traces.exchange import Exchange
-from outlast.diagnosis.traces.read import read_exchanges
-from outlast.diagnosis.traces.runs import read_trial
+from outlast.apis.request import is_request
+from outlast.display.terminal import warn
 from outlast.errors import InputError
 from outlast.inputs import limits
 from outlast.inputs.json_files import read_json, read_json_lines
 from outlast.inputs.numbers import parse_amount, parse_count, parse_seconds
 from outlast.ledger.folder import is_run
-from outlast.terminal import warn
+from outlast.traces.conversations import sort_into_conversations
+from outlast.traces.exchange import Exchange
+from outlast.traces.read import read_exchanges
+from outlast.traces.runs import read_trial
 from outlast.wire.messages import Request
 
 T = TypeVar("T")

@@ -9,10 +9,10 @@ from outlast.diagnosis.artifacts import Artifact, read_artifact, request_hashes
 from outlast.diagnosis.causes.catalogue import ADVICE
 from outlast.diagnosis.causes.change import Change, describe_change
 from outlast.diagnosis.display import both_sides, share, where
-from outlast.diagnosis.kinship import Outline
-from outlast.diagnosis.traces.exchange import sent_index
-from outlast.reports.document import Block, Heading, Lines, Table
-from outlast.reports.figures import UNKNOWN
+from outlast.display.document import Block, Heading, Lines, Table
+from outlast.display.figures import UNKNOWN
+from outlast.traces.continuation import Outline
+from outlast.traces.exchange import sent_index
 from outlast.wire.difference import first_difference
 
 SPINE = ("system_prompt_hash", "tool_manifest_hash", "prefix_hash")
@@ -54,7 +54,7 @@ class RealDifference:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class ColdAndWarm:
     cold_label: str
     warm_label: str
     cold_latency_ms: float | None
@@ -76,7 +76,7 @@ class Comparison:
         return data
 
 
-def compare(cold_run: Path | str, warm_run: Path | str, arm: str | None = None) -> Comparison:
+def compare(cold_run: Path | str, warm_run: Path | str, arm: str | None = None) -> ColdAndWarm:
     """Each is a JSON summary, a run folder (of which `arm` is read), a recording or a trace."""
     cold, warm = read_artifact(Path(cold_run), arm), read_artifact(Path(warm_run), arm)
     old, new, difference, notes = cold.hashes, warm.hashes, None, []
@@ -101,7 +101,7 @@ def compare(cold_run: Path | str, warm_run: Path | str, arm: str | None = None) 
             "cache's lifetime, its minimum size, its markers and the routing."
         )
     first, second = cold.latency_ms, warm.latency_ms
-    return Comparison(
+    return ColdAndWarm(
         cold.label,
         warm.label,
         first,
@@ -117,7 +117,7 @@ def compare(cold_run: Path | str, warm_run: Path | str, arm: str | None = None) 
     )
 
 
-def comparison_blocks(found: Comparison) -> Iterator[Block]:
+def comparison_blocks(found: ColdAndWarm) -> Iterator[Block]:
     def milliseconds(value: float | None, sign: str = "") -> str:
         return UNKNOWN if value is None else f"{value:{sign},.0f} ms"
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from outlast.diagnosis.causes.catalogue import ADVICE, Cause
 from outlast.diagnosis.findings import DEPTHS, Break, Explanation, Finding, Miss
-from outlast.reports.document import Block, Heading, Lines, Table
-from outlast.reports.figures import UNKNOWN, dollars, percent, plural, whole
-from outlast.reports.text import as_markdown, as_terminal
+from outlast.display.document import Block, Heading, Lines, Table
+from outlast.display.figures import UNKNOWN, dollars, percent, plural, whole
+from outlast.display.text import as_markdown, as_terminal
 
 _SIGNS = {"\n": "↵", "\r": "␍", "\t": "→"}
 _ODD_SPACES = re.compile(r" {2,}| (?=$|[\r\n\t])|^ ")

@@ -5,15 +5,15 @@ from functools import lru_cache
 from itertools import accumulate
 from pathlib import Path
 
-from outlast.diagnosis.conversations import Conversations
 from outlast.diagnosis.findings import Break, Explanation, Miss
-from outlast.diagnosis.judge import Judge, Verdict
-from outlast.diagnosis.traces.exchange import Exchange
-from outlast.diagnosis.traces.read import read_exchanges
+from outlast.diagnosis.judge import Judge, Judgement
 from outlast.ledger.folder import is_run, read_manifest
 from outlast.ledger.records import TrialKey
 from outlast.providers.load import load_provider
 from outlast.providers.profile import Provider
+from outlast.traces.conversations import Conversations
+from outlast.traces.exchange import Exchange
+from outlast.traces.read import read_exchanges
 from outlast.wire.messages import Request, digest, json_bytes
 
 USUAL_MINIMUM = 1_024
@@ -52,26 +52,28 @@ class Analysis:
     def __init__(self, provider_of: Callable[[TrialKey | None], Provider]) -> None:
         self._judge = lru_cache(_TRIALS_AT_ONCE)(lambda trial: Judge(provider_of(trial)))
         self._conversations = Conversations()
-        self._verdicts: list[Verdict] = []
+        self._judgements: list[Judgement] = []
         self._counts: list[tuple[int, int]] = []
         """Prompt and cached tokens, where both were reported."""
 
     def add(self, exchange: Exchange) -> Break | None:
         """Its break, as far as the requests so far can tell."""
         self._conversations.add(exchange)
-        warm = self._verdicts[exchange.link.index].warm if exchange.link else None
+        warm = self._judgements[exchange.link.index].warm if exchange.link else None
         judge = self._judge(exchange.call[0] if exchange.call else None)
-        verdict = judge.weigh(exchange, warm)
-        self._verdicts.append(verdict)
-        if verdict.cached is not None:
-            self._counts.append((verdict.size, verdict.cached))
-        return verdict.broke
+        judgement = judge.weigh(exchange, warm)
+        self._judgements.append(judgement)
+        if judgement.cached is not None:
+            self._counts.append((judgement.size, judgement.cached))
+        return judgement.broke
 
     def finish(self, provider: str, keys: list[list[str]] | None, *, guessing: bool) -> Explanation:
         """`guessing` says that the profile is not known to be that of the trace's provider."""
         aside = self._conversations.is_side_request
-        verdicts = [verdict for index, verdict in enumerate(self._verdicts) if not aside(index)]
-        misses = [verdict.missed for verdict in verdicts if verdict.missed]
+        judgements = [
+            judgement for index, judgement in enumerate(self._judgements) if not aside(index)
+        ]
+        misses = [judgement.missed for judgement in judgements if judgement.missed]
         if guessing and not any(0 < cached < USUAL_MINIMUM for _, cached in self._counts):
             misses = list(filter(_above_usual_minimum, misses))
         sent = sum(prompt for prompt, _ in self._counts)
@@ -79,8 +81,8 @@ class Analysis:
         return Explanation(
             provider=provider,
             conversations=len(set(self._conversations.numbers())),
-            sizes=[verdict.size for verdict in self._verdicts],
-            breaks=[verdict.broke for verdict in verdicts if verdict.broke],
+            sizes=[judgement.size for judgement in self._judgements],
+            breaks=[judgement.broke for judgement in judgements if judgement.broke],
             misses=misses,
             calls_with_usage=len(self._counts),
             uncached_share=uncached / sent if sent else None,

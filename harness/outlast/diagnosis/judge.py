@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 from outlast.diagnosis.causes.catalogue import ADVICE, Cause
 from outlast.diagnosis.causes.change import describe_change
 from outlast.diagnosis.findings import Break, Miss
-from outlast.diagnosis.kinship import Outline, new_turn
-from outlast.diagnosis.traces.exchange import Exchange, sent_index
 from outlast.providers.profile import Provider
 from outlast.simulator.cache import Simulator
+from outlast.traces.continuation import Outline, new_turn
+from outlast.traces.exchange import Exchange, sent_index
 from outlast.wire.difference import first_difference
 from outlast.wire.messages import Request
 from outlast.wire.texts import common_prefix
@@ -32,7 +32,7 @@ class Warm(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Judgement:
     size: int
     cached: int | None
     """As reported."""
@@ -53,7 +53,7 @@ class Judge:
         self.counter = self._simulator.counter
         self._put_off: dict[int, tuple[Exchange, int]] = {}
 
-    def weigh(self, exchange: Exchange, warm: Warm | None) -> Verdict:
+    def weigh(self, exchange: Exchange, warm: Warm | None) -> Judgement:
         """`warm` is from the verdict on the request that this one continues."""
         outcome = exchange.outcome
         if self.provider.cache.rule == "block" and not exchange.breaks:
@@ -72,7 +72,7 @@ class Judge:
         # A call with no usage may never have been answered.
         held = call.size if outcome.usage.prompt_tokens else call.expected
         left = Warm(held, call.warm.time if outcome.failed else exchange.time)
-        return Verdict(call.size, call.cached, left, broke, missed)
+        return Judgement(call.size, call.cached, left, broke, missed)
 
     def _size_for_now(self, exchange: Exchange) -> int:
         """Under the block rule an append covers what it extends, and only a break asks the cache.

@@ -6,23 +6,9 @@ from typing import Any, Literal, Protocol
 
 from outlast.simulator.cache import Forecast
 from outlast.wire.messages import Message, Request
+from outlast.wire.usage import Usage
 
 Status = Literal["ok", "exhausted", "error"]
-
-
-@dataclass(frozen=True)
-class Usage:
-    """What an endpoint reported. None is unknown, not zero."""
-
-    prompt_tokens: int | None = None
-    """Cached and written ones included."""
-    cached_tokens: int | None = None
-    cache_write_tokens: int | None = None
-    output_tokens: int | None = None
-    """Reasoning included."""
-    reasoning_tokens: int | None = None
-    billed_cost: float | None = None
-    energy_joules: float | None = None
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from typing import Any
 import httpx2
 import openai
 
-from outlast.endpoints.failures import FAILURE_HEADERS
-from outlast.endpoints.response import ResponseReader
-from outlast.endpoints.usage import USAGE_HEADERS
+from outlast.apis.failures import FAILURE_HEADERS
+from outlast.apis.response import ResponseReader
+from outlast.apis.usage import USAGE_HEADERS
 from outlast.inputs import limits
 from outlast.providers.address import completions_url, is_loopback
 
@@ -25,7 +25,7 @@ _UNSENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx
 
 
 @dataclass
-class Exchange:
+class HttpExchange:
     """What came back from one attempt. The trace stores the last attempt's as JSON."""
 
     status: int | None
@@ -76,8 +76,8 @@ class Client:
             "headers": {"Authorization": openai.Omit(), **headers}
         }
 
-    def post(self, body: bytes) -> tuple[Exchange, ResponseReader]:
-        exchange, reader = Exchange(None), ResponseReader()
+    def post(self, body: bytes) -> tuple[HttpExchange, ResponseReader]:
+        exchange, reader = HttpExchange(None), ResponseReader()
         started = time.perf_counter()
         try:
             response = self._open(body)

@@ -12,17 +12,19 @@ import httpx2
 import tenacity
 from pydantic import TypeAdapter, ValidationError
 
-from outlast.endpoints.base import Answer, Call, Usage
-from outlast.endpoints.client import Client, Exchange
-from outlast.endpoints.failures import TRY_LATER, Failure
+from outlast.apis.failures import TRY_LATER, Failure
+from outlast.apis.response import Response, read_response
+from outlast.display.terminal import note
+from outlast.endpoints.base import Answer, Call
+from outlast.endpoints.client import Client, HttpExchange
 from outlast.endpoints.keys import Scrubber
-from outlast.endpoints.response import Response, read_response
 from outlast.errors import InputError
 from outlast.providers.address import is_loopback, origin
-from outlast.providers.dialect import DEFAULT_MODEL, session_id
+from outlast.providers.dialect import DEFAULT_MODEL
 from outlast.providers.profile import Provider
 from outlast.providers.secrets import secrets_in
-from outlast.terminal import note
+from outlast.wire.salt import session_id
+from outlast.wire.usage import Usage
 
 LONGEST_WAIT = 300
 """Seconds. A provider that asks for a longer pause ends the trial."""
@@ -36,7 +38,7 @@ _STREAMED = {"stream": True, "stream_options": {"include_usage": True}}
 
 @dataclass(frozen=True)
 class _Attempt:
-    exchange: Exchange
+    exchange: HttpExchange
     response: Response
     failure: Failure | None
 
@@ -144,7 +146,7 @@ class LiveEndpoint:
             response = read_response(scrubbed, exchange.headers, exchange.status or 200)
         return _Attempt(exchange, response, self._failure(exchange, response))
 
-    def _failure(self, exchange: Exchange, response: Response) -> Failure | None:
+    def _failure(self, exchange: HttpExchange, response: Response) -> Failure | None:
         if response.failure is not None:
             return response.failure
         counted = response.usage.prompt_tokens is not None
@@ -194,10 +196,10 @@ class _Playback:
 
     def __init__(self, base_url: str) -> None:
         self._lock = threading.Lock()
-        self._playing = Exchange(None)
+        self._playing = HttpExchange(None)
         self._client = Client(base_url, {}, LONGEST_WAIT, httpx2.MockTransport(self._respond))
 
-    def give(self, recorded: Exchange, body: bytes) -> Response:
+    def give(self, recorded: HttpExchange, body: bytes) -> Response:
         with self._lock:
             self._playing = recorded
             return self._client.post(body)[1].finish()
@@ -233,5 +235,5 @@ def _last_attempt(state: tenacity.RetryCallState) -> _Attempt:
 
 
 @cache
-def _exchanges() -> TypeAdapter[Exchange]:
-    return TypeAdapter(Exchange)
+def _exchanges() -> TypeAdapter[HttpExchange]:
+    return TypeAdapter(HttpExchange)

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from outlast.endpoints.base import Answer, Call, Usage
+from outlast.endpoints.base import Answer, Call
+from outlast.wire.usage import Usage
 
 
 class SimulatedEndpoint:

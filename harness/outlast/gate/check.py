@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from outlast.analysis.accuracy import prediction
+from outlast.analysis.run_analysis import PREFIX, analyse
 from outlast.analysis.steps import completed_steps
-from outlast.analysis.study import PREFIX, study
 from outlast.analysis.trend import trends
+from outlast.display.figures import listed, plural
 from outlast.errors import InputError
-from outlast.gate.findings import Finding, against_baseline, against_prediction, gone_unknown
+from outlast.gate.figures import CheckedFigure, against_baseline, against_prediction, gone_unknown
 from outlast.gate.tolerances import Tolerances
 from outlast.ledger.folder import Run, Trial
 from outlast.ledger.records import TrialKey
 from outlast.providers.profile import Provider
-from outlast.reports.figures import listed, plural
 
 
 @dataclass
@@ -21,7 +21,7 @@ class TrialCheck:
     key: TrialKey
     problems: list[str] = field(default_factory=list)
     """What is wrong with it, other than a figure."""
-    findings: list[Finding] = field(default_factory=list)
+    findings: list[CheckedFigure] = field(default_factory=list)
     skipped: str | None = None
     """Why it is neither passed nor failed."""
 
@@ -116,8 +116,8 @@ def _notes(run: Run, baseline: Run) -> Iterator[str]:
     if run.path and baseline.path and run.path.resolve() == baseline.path.resolve():
         yield "The run is its own baseline."
     differing: dict[str, dict[str, None]] = {}
-    for trend in trends([study(baseline), study(run)]):
-        if settings := trend.nights[-1].differs:
+    for trend in trends([analyse(baseline), analyse(run)]):
+        if settings := trend.points[-1].differs:
             where = f"{trend.scenario} on {trend.provider}"
             differing.setdefault(listed(settings, len(settings)), {})[where] = None
     for names, places in differing.items():

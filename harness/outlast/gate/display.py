@@ -10,15 +10,15 @@ from typing import Any
 from xml.etree import ElementTree
 
 from outlast.analysis.arithmetic import error
+from outlast.display.document import BLANK, Block, Column, Heading, Lines, Table, cells
+from outlast.display.figures import change, dollars, plural, whole
+from outlast.display.terminal import printable
+from outlast.display.text import as_markdown, as_terminal
 from outlast.gate.check import Check, TrialCheck
-from outlast.gate.findings import Finding, fine_percent
+from outlast.gate.figures import CheckedFigure, fine_percent
 from outlast.ledger.folder import Run
 from outlast.ledger.records import FORMAT, TrialKey
-from outlast.reports.document import BLANK, Block, Column, Heading, Lines, Table, cells
-from outlast.reports.figures import change, dollars, plural, whole
 from outlast.reports.live import namer
-from outlast.reports.text import as_markdown, as_terminal
-from outlast.terminal import printable
 
 _NOTHING_CHECKED = "no trial could be checked"
 
@@ -73,16 +73,16 @@ def _place(run: Run) -> str:
     return str(run.path or f"the run of {run.manifest.created}")
 
 
-def _moved(write: Callable[[float | None], str], finding: Finding) -> str:
+def _moved(write: Callable[[float | None], str], finding: CheckedFigure) -> str:
     was, now = write(finding.expected), write(finding.value)
     return now if was == now else f"{was} → {now}"
 
 
-def _drift(finding: Finding) -> str:
+def _drift(finding: CheckedFigure) -> str:
     return change(error(finding.expected, finding.value))
 
 
-_COLUMNS: dict[str, tuple[str, Callable[[Finding], str]]] = {
+_COLUMNS: dict[str, tuple[str, Callable[[CheckedFigure], str]]] = {
     "steps": ("steps", partial(_moved, whole)),
     "cost": ("cost", partial(_moved, dollars)),
     "uncached_tokens": ("uncached\ntokens", partial(_moved, whole)),

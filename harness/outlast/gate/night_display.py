@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Iterator
 
 from outlast.analysis.arithmetic import total
+from outlast.display.document import BLANK, Block, Heading, Lines, Table
+from outlast.display.figures import dollars, listed, plural, whole
+from outlast.display.text import as_markdown, as_terminal
 from outlast.gate.display import check_blocks, check_data
-from outlast.gate.nightly import Night, Visit
+from outlast.gate.nightly import Night, ProviderNight
 from outlast.ledger.records import FORMAT
-from outlast.reports.document import BLANK, Block, Heading, Lines, Table
-from outlast.reports.figures import dollars, listed, plural, whole
 from outlast.reports.render import render
-from outlast.reports.text import as_markdown, as_terminal
 
 
 def render_night(night: Night, format: str) -> str:
@@ -19,48 +19,48 @@ def render_night(night: Night, format: str) -> str:
     if format == "json":
         providers = [
             {
-                "provider": visit.provider,
-                "result": visit.result,
-                "message": visit.message,
-                "run": str(visit.check.run.path) if visit.check else None,
-                "cost": _cost(visit),
-                "check": check_data(visit.check) if visit.check else None,
+                "provider": each.provider,
+                "result": each.result,
+                "message": each.message,
+                "run": str(each.check.run.path) if each.check else None,
+                "cost": _cost(each),
+                "check": check_data(each.check) if each.check else None,
             }
-            for visit in night.visits
+            for each in night.providers
         ]
         data = {"format": FORMAT, "passed": night.exit_code == 0, "providers": providers}
         return json.dumps({**data, "trend": trend and json.loads(trend)}, indent=2)
     write = as_markdown if format == "markdown" else as_terminal
-    checks = [visit.check for visit in night.visits if visit.check]
+    checks = [each.check for each in night.providers if each.check]
     details = write(block for each in checks for block in check_blocks(each))
     return "\n\n".join(filter(None, (trend, details, write(_summary(night)))))
 
 
 def conclusion(night: Night) -> str:
-    results = Counter(visit.result for visit in night.visits)
-    if bad := [visit.provider for visit in night.visits if visit.result in ("failed", "error")]:
+    results = Counter(each.result for each in night.providers)
+    if bad := [each.provider for each in night.providers if each.result in ("failed", "error")]:
         return f"The night failed, on {listed(bad, len(bad))}."
     if not results["passed"]:
         return "The night failed, as no provider ran. Set a key, or name a local server."
     return f"The night passed, on {plural(results['passed'], 'provider')}."
 
 
-def _cost(visit: Visit) -> float | None:
-    if visit.check is None:
+def _cost(each: ProviderNight) -> float | None:
+    if each.check is None:
         return None
-    return total(c.cost for trial in visit.check.run.trials for c in trial.calls if c.sent)
+    return total(c.cost for trial in each.check.run.trials for c in trial.calls if c.sent)
 
 
 def _summary(night: Night) -> Iterator[Block]:
     yield Heading("Tonight")
     rows = [
         [
-            visit.provider,
-            visit.result,
-            visit.message,
-            dollars(_cost(visit)) if visit.check else BLANK,
+            each.provider,
+            each.result,
+            each.message,
+            dollars(_cost(each)) if each.check else BLANK,
         ]
-        for visit in night.visits
+        for each in night.providers
     ]
     yield Table(["provider", "result", "", "cost"], rows, labels=3)
     budget, lines = night.budget, []

@@ -6,6 +6,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Literal
 
+from outlast.display.terminal import note
+from outlast.endpoints.budget import Budget
 from outlast.errors import CheckFailed, CutShort, InputError, OutlastError
 from outlast.gate.check import Check, check, unfinished
 from outlast.gate.nights import Nights
@@ -14,11 +16,9 @@ from outlast.ledger.folder import Run
 from outlast.ledger.writer import default_folder
 from outlast.providers.address import is_loopback
 from outlast.providers.profile import Provider
-from outlast.runner.budget import Budget
 from outlast.runner.plan import Plan, make_plan
 from outlast.runner.run import execute
 from outlast.runner.settings import Settings
-from outlast.terminal import note
 
 HOSTED = (
     "deepseek",
@@ -40,7 +40,7 @@ _FREE = "0,0,0"
 
 
 @dataclass(frozen=True)
-class Visit:
+class ProviderNight:
     """What became of one provider."""
 
     provider: str
@@ -51,14 +51,14 @@ class Visit:
 
 @dataclass(frozen=True)
 class Night:
-    visits: list[Visit]
+    providers: list[ProviderNight]
     trend: list[Run]
     """The latest stored nights of the providers that ran, tonight's included."""
     budget: Budget
 
     @property
     def exit_code(self) -> int:
-        results = {visit.result for visit in self.visits}
+        results = {each.result for each in self.providers}
         if "error" in results:
             return CutShort.exit_code
         return CheckFailed.exit_code if "failed" in results or "passed" not in results else 0
@@ -69,12 +69,12 @@ def run_night(settings: Settings, folder: Path, allowed: Tolerances) -> Night:
     settings = _with_defaults(settings)
     plans, nights = _plans(settings), Nights(folder)
     budget = Budget(settings.max_cost, settings.token_budget)
-    visits = [_visit(name, plan, nights, budget, allowed) for name, plan in plans.items()]
+    providers = [_run_provider(name, plan, nights, budget, allowed) for name, plan in plans.items()]
     trend: list[Run] = []
-    for run in (visit.check.run for visit in visits if visit.check):
+    for run in (each.check.run for each in providers if each.check):
         earlier = list(islice(nights.like(run.manifest), NIGHTS_IN_TREND - 1))
         trend += [*reversed(earlier), run]
-    return Night(visits, trend, budget)
+    return Night(providers, trend, budget)
 
 
 def _with_defaults(settings: Settings) -> Settings:
@@ -114,24 +114,28 @@ def _is_free(provider: Provider) -> bool:
     return local and provider.api_key_env is None and provider.prices is None
 
 
-def _visit(name: str, plan: Plan, nights: Nights, budget: Budget, allowed: Tolerances) -> Visit:
+def _run_provider(
+    name: str, plan: Plan, nights: Nights, budget: Budget, allowed: Tolerances
+) -> ProviderNight:
     if (variable := plan.trials[0].provider.api_key_env) and not _has_key(variable):
-        return Visit(name, "skipped", f"{variable} is not set")
+        return ProviderNight(name, "skipped", f"{variable} is not set")
     if budget.refusal:
-        return Visit(name, "error", f"not started, as the night was {budget.refusal}")
+        return ProviderNight(name, "error", f"not started, as the night was {budget.refusal}")
     out = default_folder(name, nights.folder)
     note(f"Running {name}{', taken to be free,' * (plan.settings.price == _FREE)} into {out}")
     try:
         run = execute(plan, out, budget)
     except OutlastError as error:
-        return Visit(name, "error", str(error))
+        return ProviderNight(name, "error", str(error))
     baseline = nights.baseline_for(plan.manifest)
     found = check(run, baseline, allowed)
     if cut := [trial for trial in run.trials if unfinished(trial)]:
-        return Visit(name, "error", f"{len(cut)} of {len(run.trials)} trials were cut short", found)
+        return ProviderNight(
+            name, "error", f"{len(cut)} of {len(run.trials)} trials were cut short", found
+        )
     earlier = baseline.path if baseline else None
     against = f"against {earlier.name}" if earlier else "with no earlier night to compare"
-    return Visit(name, "passed" if found.passed else "failed", against, found)
+    return ProviderNight(name, "passed" if found.passed else "failed", against, found)
 
 
 def _has_key(variable: str) -> bool:

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from outlast.display.terminal import warn
 from outlast.errors import InputError
 from outlast.gate.check import unfinished
 from outlast.ledger.folder import Run, is_run, read_manifest, read_run
 from outlast.ledger.records import Manifest
-from outlast.terminal import warn
 
 
 class Nights:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
+from outlast.display.terminal import warn
 from outlast.errors import InputError
 from outlast.inputs.formats import check_format
 from outlast.inputs.json_files import read_json, read_json_lines
@@ -23,7 +24,6 @@ from outlast.ledger.records import (
     TrialKey,
     TrialStart,
 )
-from outlast.terminal import warn
 
 MANIFEST, USAGE, TRIALS, TRACE = "run.json", "usage.jsonl", "trials.jsonl", "trace.jsonl"
 

@@ -36,7 +36,7 @@ class Entry:
     """None if the trace has it already, or if no trace is kept."""
 
 
-class Writer:
+class RunWriter:
     def __init__(self, folder: Path, files: dict[str, BinaryIO], stored: set[str]) -> None:
         self._folder, self._files, self._stored = folder, files, stored
         self._lock = threading.Lock()
@@ -94,7 +94,7 @@ def refuse_if_taken(folder: Path) -> None:
 
 
 @contextmanager
-def open_folder(folder: Path, new: Manifest | None) -> Iterator[Writer]:
+def open_folder(folder: Path, new: Manifest | None) -> Iterator[RunWriter]:
     """Hold the folder: start the run `new` in it, or with None, go on with the one there."""
     with ExitStack() as stack:
         try:
@@ -110,7 +110,7 @@ def open_folder(folder: Path, new: Manifest | None) -> Iterator[Writer]:
             raise InputError(f"{folder}: another process holds it. Wait for that to end.") from None
         except OSError as error:
             raise InputError(f"{folder}: cannot write: {error.strerror}. Use another.") from None
-        yield Writer(folder, files, _stored_ids(folder / TRACE))
+        yield RunWriter(folder, files, _stored_ids(folder / TRACE))
 
 
 def _write_manifest(folder: Path, manifest: Manifest) -> None:

@@ -1,1 +1,1 @@
-"""Real agent logs, turned into scenarios: detect, read, recognise, fit, redact, write."""
+"""Real agent logs: a path becomes transcripts, whatever its format."""

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from outlast.diagnosis.traces.recording import is_recording
 from outlast.errors import InputError
+from outlast.inputs.fields import Record
 from outlast.ledger.folder import is_run
-from outlast.logs.fields import Record
 from outlast.logs.formats import atif, claude_code, codex, messages, opencode, pi, trace
 from outlast.logs.records import read_records
 from outlast.logs.transcript import Log
+from outlast.traces.recording import is_recording
 
 TRACE = "trace"
 # The first that matches wins, so the more particular come first.

@@ -5,32 +5,15 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from outlast.endpoints.base import Usage
 from outlast.inputs import limits
+from outlast.inputs.fields import record
 from outlast.inputs.numbers import parse_amount, parse_count
 from outlast.wire.messages import compact_json, json_bytes
-
-Record = dict[str, Any]
+from outlast.wire.usage import Usage
 
 IMAGE_TOKENS = 1_000
 _MEDIA = ("image", "image_url", "input_image", "document", "file", "input_file", "input_audio")
 _MILLISECONDS = 1e11  # as seconds, this would be the year 5138
-
-
-def record(value: Any, *keys: str) -> Record:
-    """The object under `keys`, or an empty one."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value if isinstance(value, dict) else {}
-
-
-def objects(value: Any) -> list[Record]:
-    return [entry for entry in value if isinstance(entry, dict)] if isinstance(value, list) else []
-
-
-def word(value: Any) -> str:
-    """A name or an id."""
-    return str(value) if isinstance(value, str | int) else ""
 
 
 def count(value: Any) -> int | None:

@@ -12,9 +12,9 @@ from pydantic_core import from_json
 
 from outlast.errors import InputError
 from outlast.inputs import limits
+from outlast.inputs.fields import Record, objects, record
 from outlast.inputs.json_files import parse_json, read_json_lines
 from outlast.inputs.text import read_text
-from outlast.logs.fields import Record, objects, record
 
 _BANNER_CHARACTERS = 2_000
 _OPENING = re.compile(r"\{|\[\s*[\[{]")

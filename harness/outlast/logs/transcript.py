@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from outlast.endpoints.base import Usage
 from outlast.wire.messages import compact_json
+from outlast.wire.usage import Usage
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Access:
 
 
 @dataclass
-class ToolCall:
+class ToolUse:
     name: str
     arguments: Any
     """An object, or the text that the model wrote."""
@@ -46,7 +46,7 @@ class UserMessage:
 
 
 @dataclass(eq=False)
-class Reply:
+class ModelCall:
     """One call to the model."""
 
     time: float | None = None
@@ -54,7 +54,7 @@ class Reply:
     model: str = ""
     usage: Usage = field(default_factory=Usage)
     text: str = ""
-    calls: list[ToolCall] = field(default_factory=list)
+    calls: list[ToolUse] = field(default_factory=list)
     reasoning: str = ""
     thought: bool = False
     """Whether the model reasoned. The log may hold none of that text, or only a digest."""
@@ -69,7 +69,7 @@ class Reply:
 
 
 @dataclass(eq=False)
-class Summary:
+class LoggedSummary:
     """The agent replaced its history by this, and the newest `kept` replies."""
 
     text: str
@@ -78,7 +78,7 @@ class Summary:
     """Set by the fit: what came with the summary and is not in the log."""
 
 
-Event = UserMessage | Reply | Summary
+Event = UserMessage | ModelCall | LoggedSummary
 
 
 @dataclass(eq=False)
@@ -93,11 +93,11 @@ class Transcript:
     unseen_tokens: int = 0
     """Set by the fit: the system prompt and tools, as far as the log lacks them."""
     inherited: bool = False
-    _calls: dict[str, ToolCall] = field(default_factory=dict)
+    _calls: dict[str, ToolUse] = field(default_factory=dict)
 
     @property
-    def replies(self) -> list[Reply]:
-        return [event for event in self.events if isinstance(event, Reply)]
+    def replies(self) -> list[ModelCall]:
+        return [event for event in self.events if isinstance(event, ModelCall)]
 
     @property
     def tools(self) -> list[dict[str, Any]]:
@@ -113,7 +113,7 @@ class Transcript:
     def inject(self, text: str) -> None:
         """Add text from the agent's own code. In the middle of a turn, it starts no new one."""
         last = self.events[-1] if self.events else None
-        if text and isinstance(last, Reply) and last.calls:
+        if text and isinstance(last, ModelCall) and last.calls:
             last.calls[-1].appended += f"\n\n{text}"
         else:
             self.user(text)
@@ -125,13 +125,13 @@ class Transcript:
         elif text:
             self.system.append(text)
 
-    def reply(self, reply: Reply) -> Reply:
+    def reply(self, reply: ModelCall) -> ModelCall:
         self.events.append(reply)
         return reply
 
-    def call(self, reply: Reply, call_id: str, name: str, arguments: Any) -> ToolCall:
+    def call(self, reply: ModelCall, call_id: str, name: str, arguments: Any) -> ToolUse:
         written = arguments if isinstance(arguments, str | dict) else compact_json(arguments or {})
-        call = self._calls[call_id] = ToolCall(name or "tool", written)
+        call = self._calls[call_id] = ToolUse(name or "tool", written)
         reply.calls.append(call)
         return call
 
@@ -146,10 +146,10 @@ class Transcript:
         """Everything so far was copied from elsewhere: it is in the prompt, but made no calls."""
         texts: list[str] = []
         for event in self.events:
-            if isinstance(event, Summary):
+            if isinstance(event, LoggedSummary):
                 texts.clear()
             texts.append(event.text)
-            for call in event.calls if isinstance(event, Reply) else ():
+            for call in event.calls if isinstance(event, ModelCall) else ():
                 texts += [call.name, call.argument_text, call.result]
         self.events, self.inherited = [], True
         self.user(paragraphs(*texts))
@@ -178,11 +178,11 @@ class Log:
         return [self.main, *self.agents]
 
     @property
-    def replies(self) -> Iterator[Reply]:
+    def replies(self) -> Iterator[ModelCall]:
         return (reply for transcript in self.transcripts for reply in transcript.replies)
 
     @property
-    def calls(self) -> Iterator[ToolCall]:
+    def calls(self) -> Iterator[ToolUse]:
         return (call for reply in self.replies for call in reply.calls)
 
 

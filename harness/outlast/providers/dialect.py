@@ -6,7 +6,8 @@ from weakref import WeakKeyDictionary
 
 from outlast.providers.profile import Provider
 from outlast.providers.secrets import hide_secrets
-from outlast.wire.messages import MARKERS, Interned, Message, Request, Tools, digest, json_bytes
+from outlast.wire.messages import MARKERS, Interned, Message, Request, Tools
+from outlast.wire.salt import session_id
 
 T = TypeVar("T", bound=Interned)
 
@@ -69,11 +70,6 @@ class Dialect:
             return holder
         bare = {name: value for name, value in holder.items() if name not in MARKERS}
         return bare | self._marker if is_part or "cache_control" in self._marker else bare
-
-
-def session_id(salt: str) -> str:
-    """A trial's salt in a form that fits any header or id field."""
-    return f"outlast-{digest(json_bytes(salt))}"
 
 
 def with_marker(message: Message) -> Message:

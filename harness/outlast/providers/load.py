@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from outlast import bundled
+from outlast.display.terminal import warn
 from outlast.errors import InputError, suggest
 from outlast.inputs.formats import check_format
 from outlast.inputs.models import validate
@@ -17,7 +18,6 @@ from outlast.providers.prices import Prices
 from outlast.providers.profile import FORMAT, Provider, variable_name
 from outlast.providers.public_prices import public_listing
 from outlast.providers.secrets import is_secret, secrets_in
-from outlast.terminal import warn
 
 T = TypeVar("T")
 

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from outlast.analysis.study import find_arm
+from outlast.analysis.run_analysis import find_arm
+from outlast.display.document import Block, Heading, Lines, Preformatted, Table
+from outlast.display.figures import dollars, plural, whole
+from outlast.display.terminal import printable
+from outlast.display.text import WIDTH, as_markdown, as_terminal
 from outlast.errors import InputError, suggest
 from outlast.ledger.folder import TRACE, Run, Trial, read_run, read_trace
 from outlast.ledger.records import FORMAT, CallRecord
 from outlast.ledger.trace import TracedCall
-from outlast.reports.document import Block, Heading, Lines, Table, Verbatim
-from outlast.reports.figures import dollars, plural, whole
-from outlast.reports.text import WIDTH, as_markdown, as_terminal
-from outlast.terminal import printable
 from outlast.wire.difference import Difference, first_difference
 from outlast.wire.messages import Message, Request, compact_json
 
@@ -110,9 +110,9 @@ def _blocks(shown: Shown, full: bool) -> Iterator[Block]:
     states = _states(shown)
     if full:
         if request.tools:
-            yield Verbatim(json.dumps(request.tools.body, ensure_ascii=False), "Tools:")
+            yield Preformatted(json.dumps(request.tools.body, ensure_ascii=False), "Tools:")
         for index, (message, state) in enumerate(zip(request.messages, states, strict=True)):
-            yield Verbatim(_content(message), f"Message {index}, {message.role} ({state}):")
+            yield Preformatted(_content(message), f"Message {index}, {message.role} ({state}):")
     else:
         rows = [
             [str(index), state, message.role, _preview(message), whole(len(_content(message)))]
@@ -167,7 +167,7 @@ def _change(shown: Shown) -> Iterator[Block]:
     at = difference.message
     place = "" if at is None else f", at message {at}"
     sides = (_section(request, difference) for request in (old, new))
-    yield Verbatim(_diff(*sides), f"{since}: a break in the {difference.section}{place}.")
+    yield Preformatted(_diff(*sides), f"{since}: a break in the {difference.section}{place}.")
 
 
 def _section(request: Request, difference: Difference) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 from outlast.analysis.accuracy import longest_stalls, prediction
 from outlast.analysis.comparison import Ratio
-from outlast.analysis.study import PREFIX, Contest, Study
+from outlast.analysis.run_analysis import PREFIX, ArmComparison, RunAnalysis
 from outlast.analysis.timeline import timeline
 from outlast.analysis.trend import trends
 from outlast.ledger.records import APART, FORMAT
@@ -19,38 +19,40 @@ Row = dict[str, Any]
 _FORMULA_OPENINGS = ("=", "+", "-", "@")
 
 
-def as_json(studies: Sequence[Study], per_turn: bool) -> str:
+def as_json(analyses: Sequence[RunAnalysis], per_turn: bool) -> str:
     data: Row = {"format": FORMAT, "trials": [], "comparisons": [], "verdicts": []}
-    for study in studies:
-        run = _run(study, studies)
-        contests = [*study.contests, *study.totals]
-        data["trials"] += [run | trial for trial in _trials(study)]
-        data["comparisons"] += [run | row for contest in contests for row in _comparisons(contest)]
-        data["verdicts"] += [run | _verdict(contest) for contest in contests]
+    for analysis in analyses:
+        run = _run(analysis, analyses)
+        comparisons = [*analysis.comparisons, *analysis.totals]
+        data["trials"] += [run | trial for trial in _trials(analysis)]
+        data["comparisons"] += [
+            run | row for comparison in comparisons for row in _comparisons(comparison)
+        ]
+        data["verdicts"] += [run | _verdict(comparison) for comparison in comparisons]
         if per_turn:
-            data.setdefault("turns", []).extend(run | point for point in _points(study))
-    if len(studies) > 1:
+            data.setdefault("turns", []).extend(run | point for point in _points(analysis))
+    if len(analyses) > 1:
         data["trends"] = [
             {
                 "scenario": trend.scenario,
                 "arm": trend.arm,
                 "provider": trend.provider,
-                **_run(night.study, studies),
-                "measure": night.measure,
-                "change": night.change,
-                "settings_that_differ": night.differs,
+                **_run(point.analysis, analyses),
+                "measure": point.measure,
+                "change": point.change,
+                "settings_that_differ": point.differs,
             }
-            for trend in trends(studies)
-            for night in trend.nights
+            for trend in trends(analyses)
+            for point in trend.points
         ]
     return json.dumps(data, indent=2)
 
 
-def as_csv(studies: Sequence[Study], per_turn: bool) -> str:
+def as_csv(analyses: Sequence[RunAnalysis], per_turn: bool) -> str:
     rows = [
-        _run(study, studies) | row
-        for study in studies
-        for row in (_points(study) if per_turn else _flat_trials(study))
+        _run(analysis, analyses) | row
+        for analysis in analyses
+        for row in (_points(analysis) if per_turn else _flat_trials(analysis))
     ]
     text = io.StringIO()
     names = list(dict.fromkeys(name for row in rows for name in row))
@@ -60,37 +62,39 @@ def as_csv(studies: Sequence[Study], per_turn: bool) -> str:
     return text.getvalue()
 
 
-def _run(study: Study, studies: Sequence[Study]) -> Row:
-    if len(studies) == 1:
+def _run(analysis: RunAnalysis, analyses: Sequence[RunAnalysis]) -> Row:
+    if len(analyses) == 1:
         return {}
-    return {"run": study.name, "created": study.run.manifest.created}
+    return {"run": analysis.name, "created": analysis.run.manifest.created}
 
 
-def _trials(study: Study) -> Iterator[Row]:
-    for trial in study.run.trials:
+def _trials(analysis: RunAnalysis) -> Iterator[Row]:
+    for trial in analysis.run.trials:
         key = trial.start.key
         predicted = (
-            prediction(trial, study.provider(key.provider)) if study.run.manifest.live else None
+            prediction(trial, analysis.provider(key.provider))
+            if analysis.run.manifest.live
+            else None
         )
-        yield asdict(study.outcomes[key].summary) | {
+        yield asdict(analysis.results[key].summary) | {
             "predicted": predicted and asdict(predicted),
             "stalls": [asdict(stall) for stall in longest_stalls(trial)],
         }
 
 
-def _comparisons(contest: Contest) -> Iterator[Row]:
-    for arm, comparison in contest.comparisons.items():
+def _comparisons(comparison: ArmComparison) -> Iterator[Row]:
+    for arm, against_baseline in comparison.against_baseline.items():
         yield {
-            "scenario": contest.scenario,
+            "scenario": comparison.scenario,
             "arm": arm,
-            "provider": contest.provider,
-            "baseline": contest.baseline,
-            "measure": contest.verdict.measure,
-            "steps_compared": comparison.steps,
-            **_interval(comparison.ratio),
-            "prompt_ratio": comparison.prompt_ratio and comparison.prompt_ratio.value,
-            "cheaper_from_turn": comparison.cheaper_from_turn,
-            "cheaper_from_step": comparison.cheaper_from_step,
+            "provider": comparison.provider,
+            "baseline": comparison.baseline,
+            "measure": comparison.verdict.measure,
+            "steps_compared": against_baseline.steps,
+            **_interval(against_baseline.ratio),
+            "prompt_ratio": against_baseline.prompt_ratio and against_baseline.prompt_ratio.value,
+            "cheaper_from_turn": against_baseline.cheaper_from_turn,
+            "cheaper_from_step": against_baseline.cheaper_from_step,
         }
 
 
@@ -99,40 +103,40 @@ def _interval(ratio: Ratio | None) -> Row:
     return {"ratio": ratio and ratio.value, "ratio_low": low, "ratio_high": high}
 
 
-def _verdict(contest: Contest) -> Row:
+def _verdict(comparison: ArmComparison) -> Row:
     return {
-        "scenario": contest.scenario,
-        "provider": contest.provider,
-        "baseline": contest.baseline,
-        **asdict(contest.verdict),
-        "price_switch": contest.price_switch and asdict(contest.price_switch),
-        "recorded": contest.recorded and asdict(contest.recorded),
-        "text": " ".join(verdict_lines(contest)),
+        "scenario": comparison.scenario,
+        "provider": comparison.provider,
+        "baseline": comparison.baseline,
+        **asdict(comparison.verdict),
+        "price_switch": comparison.price_switch and asdict(comparison.price_switch),
+        "recorded": comparison.recorded and asdict(comparison.recorded),
+        "text": " ".join(verdict_lines(comparison)),
     }
 
 
-def _points(study: Study) -> Iterator[Row]:
-    for contest in study.contests:
-        base = contest.arms[contest.baseline]
-        bases = {case: timeline(outcome, contest.by_step) for case, outcome in base.items()}
-        for trials in contest.arms.values():
-            for case, outcome in trials.items():
-                for at, point in timeline(outcome, contest.by_step).items():
+def _points(analysis: RunAnalysis) -> Iterator[Row]:
+    for comparison in analysis.comparisons:
+        base = comparison.arms[comparison.baseline]
+        bases = {case: timeline(result, comparison.by_step) for case, result in base.items()}
+        for trials in comparison.arms.values():
+            for case, result in trials.items():
+                for at, point in timeline(result, comparison.by_step).items():
                     ratio = point.ratio_to(bases.get(case, {}).get(at))
-                    yield outcome.summary.key._asdict() | point._asdict() | {"context_ratio": ratio}
+                    yield result.summary.key._asdict() | point._asdict() | {"context_ratio": ratio}
 
 
-def _flat_trials(study: Study) -> Iterator[Row]:
+def _flat_trials(analysis: RunAnalysis) -> Iterator[Row]:
     """A trial with its arm's comparison and place in the verdict, in one row."""
     beside = {}
-    for contest in study.contests:
-        for row in _comparisons(contest):
+    for comparison in analysis.comparisons:
+        for row in _comparisons(comparison):
             places = ("cheapest", "longest", "forgetful")
-            placed = {place: row["arm"] in getattr(contest.verdict, place) for place in places}
-            if contest.recorded and row["arm"] in PREFIX:
-                placed |= {f"recorded_{k}": v for k, v in asdict(contest.recorded).items()}
-            beside[contest.scenario, row["arm"], contest.provider] = row | placed
-    for trial in _trials(study):
+            placed = {place: row["arm"] in getattr(comparison.verdict, place) for place in places}
+            if comparison.recorded and row["arm"] in PREFIX:
+                placed |= {f"recorded_{k}": v for k, v in asdict(comparison.recorded).items()}
+            beside[comparison.scenario, row["arm"], comparison.provider] = row | placed
+    for trial in _trials(analysis):
         apart, predicted, stalls = trial.pop("apart"), trial.pop("predicted"), trial.pop("stalls")
         trial["lost_what"], trial["warnings"] = (
             "; ".join(trial["lost_what"]),

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from outlast.analysis.study import Contest, Study
-from outlast.reports.document import Block, Heading, Lines, Table
-from outlast.reports.figures import times, whole
-from outlast.reports.flags import flags
+from outlast.analysis.run_analysis import ArmComparison, RunAnalysis
+from outlast.display.document import Block, Heading, Lines, Table
+from outlast.display.figures import whole
+from outlast.reports.caveats import caveats
 from outlast.reports.live import prediction_tables, stall_tables
+from outlast.reports.ratios import times
 from outlast.reports.summary import detail_table, has_notable_details, provider_table, summary_table
 from outlast.reports.turns import turn_table
 from outlast.reports.verdict import overall_lines, verdict_lines, winner_in_brief
@@ -20,7 +21,7 @@ _MOST_SCENARIOS = 6
 
 @dataclass(frozen=True)
 class Layout:
-    study: Study
+    analysis: RunAnalysis
     per_turn: bool
     brief: bool
     """For a terminal: leave out what the reader has not asked for and need not see."""
@@ -38,22 +39,24 @@ class Layout:
             yield block
 
     def _sections(self) -> Iterator[Block]:
-        study = self.study
-        scenarios = _by_scenario(study.contests)
-        totals_only = self.brief and study.same_arms and len(scenarios) > _MOST_SCENARIOS
+        analysis = self.analysis
+        scenarios = _by_scenario(analysis.comparisons)
+        totals_only = self.brief and analysis.same_arms and len(scenarios) > _MOST_SCENARIOS
         if not totals_only:
-            for contests in scenarios:
-                yield from self._side_by_side(contests)
-        if study.totals:
-            yield from self._side_by_side(study.totals)
-            yield from (table for total in study.totals if (table := self._scenario_table(total)))
-        if study.run.manifest.live:
-            yield from prediction_tables(study, most_misses=5 if self.brief else 100)
-        yield from stall_tables(study)
+            for comparisons in scenarios:
+                yield from self._side_by_side(comparisons)
+        if analysis.totals:
+            yield from self._side_by_side(analysis.totals)
+            yield from (
+                table for total in analysis.totals if (table := self._scenario_table(total))
+            )
+        if analysis.run.manifest.live:
+            yield from prediction_tables(analysis, most_misses=5 if self.brief else 100)
+        yield from stall_tables(analysis)
 
     def caveats(self) -> list[str]:
-        imported = any(info.imported for info in self.study.run.manifest.scenarios.values())
-        return flags(self.study.contests) + [_REPLAY_CAVEAT] * imported
+        imported = any(info.imported for info in self.analysis.run.manifest.scenarios.values())
+        return caveats(self.analysis.comparisons) + [_REPLAY_CAVEAT] * imported
 
     def verdict(self) -> list[str]:
         """The answer to the run as a whole."""
@@ -64,20 +67,20 @@ class Layout:
             return ["Verdict: none, as this run has no trials."]
         return overall_lines(deciding)
 
-    def title(self, contests: Sequence[Contest]) -> str:
-        manifest, first = self.study.run.manifest, contests[0]
+    def title(self, comparisons: Sequence[ArmComparison]) -> str:
+        manifest, first = self.analysis.run.manifest, comparisons[0]
         cases = first.arms[first.baseline]
         scenarios = len({case.scenario for case in cases})
         repeats = len({case.repeat for case in cases})
         name = first.scenario or f"Totals over {scenarios} scenarios"
-        if first.scenario is None and not self.study.same_arms:
+        if first.scenario is None and not self.analysis.same_arms:
             name += ", of the arms that played them all,"
         facts = ["live" if manifest.live else "simulated"]
-        if len(contests) > 1:
-            name += f" on {len(contests)} providers"
+        if len(comparisons) > 1:
+            name += f" on {len(comparisons)} providers"
         else:
             name += f" on {first.provider}"
-            if (model := self.study.provider(first.provider).model) and model != first.provider:
+            if (model := self.analysis.provider(first.provider).model) and model != first.provider:
                 facts.insert(0, model)
             if first.limit:
                 facts.append(f"{whole(first.limit)}-token limit")
@@ -85,43 +88,47 @@ class Layout:
             facts.append(f"mean of {repeats} repeats")
         return f"{name} ({', '.join(facts)})"
 
-    def _deciding(self) -> list[Contest]:
+    def _deciding(self) -> list[ArmComparison]:
         """Totals decide, unless they leave some arms out."""
-        study = self.study
-        return study.totals if study.totals and study.same_arms else study.contests
+        analysis = self.analysis
+        return analysis.totals if analysis.totals and analysis.same_arms else analysis.comparisons
 
-    def _side_by_side(self, contests: Sequence[Contest]) -> Iterator[Block]:
+    def _side_by_side(self, comparisons: Sequence[ArmComparison]) -> Iterator[Block]:
         """One scenario, or the totals, on each provider."""
-        if len(contests) == 1 or not self.brief:
-            for contest in contests:
-                yield Heading(self.title([contest]))
-                if self.per_turn and contest.scenario:
-                    yield turn_table(self.study, contest)
-                yield summary_table(contest)
-                if not self.brief or has_notable_details(contest):
-                    yield detail_table(contest)
+        if len(comparisons) == 1 or not self.brief:
+            for comparison in comparisons:
+                yield Heading(self.title([comparison]))
+                if self.per_turn and comparison.scenario:
+                    yield turn_table(self.analysis, comparison)
+                yield summary_table(comparison)
+                if not self.brief or has_notable_details(comparison):
+                    yield detail_table(comparison)
                 deciding = self._deciding()
-                if len(deciding) > 1 or deciding[0] is not contest:
-                    yield Lines(verdict_lines(contest))
-        if len(contests) > 1:
-            yield Heading(self.title(contests))
-            yield provider_table(contests)
+                if len(deciding) > 1 or deciding[0] is not comparison:
+                    yield Lines(verdict_lines(comparison))
+        if len(comparisons) > 1:
+            yield Heading(self.title(comparisons))
+            yield provider_table(comparisons)
 
-    def _scenario_table(self, total: Contest) -> Table | None:
+    def _scenario_table(self, total: ArmComparison) -> Table | None:
         """The scenarios that the overall winner does not win."""
         winner = total.verdict.winner
-        own = [contest for contest in self.study.contests if contest.provider == total.provider]
+        own = [
+            comparison
+            for comparison in self.analysis.comparisons
+            if comparison.provider == total.provider
+        ]
         differing = [c for c in own if c.verdict.cheapest and winner not in c.verdict.cheapest]
-        if not (winner and differing and self.study.same_arms):
+        if not (winner and differing and self.analysis.same_arms):
             return None
         rows = [
             [
-                str(contest.scenario),
-                winner_in_brief(contest),
-                times(contest.comparisons[str(contest.verdict.winner)].ratio),
-                times(contest.comparisons[winner].ratio),
+                str(comparison.scenario),
+                winner_in_brief(comparison),
+                times(comparison.against_baseline[str(comparison.verdict.winner)].ratio),
+                times(comparison.against_baseline[winner].ratio),
             ]
-            for contest in differing
+            for comparison in differing
         ]
         return Table(
             ["scenario", "winner there", f"its ratio to\n{total.baseline}", f"ratio of\n{winner}"],
@@ -131,8 +138,8 @@ class Layout:
         )
 
 
-def _by_scenario(contests: Sequence[Contest]) -> list[list[Contest]]:
-    groups: dict[str | None, list[Contest]] = {}
-    for contest in contests:
-        groups.setdefault(contest.scenario, []).append(contest)
+def _by_scenario(comparisons: Sequence[ArmComparison]) -> list[list[ArmComparison]]:
+    groups: dict[str | None, list[ArmComparison]] = {}
+    for comparison in comparisons:
+        groups.setdefault(comparison.scenario, []).append(comparison)
     return list(groups.values())

@@ -3,21 +3,21 @@
 from collections.abc import Callable, Collection, Iterator
 
 from outlast.analysis.accuracy import longest_stalls, prediction
-from outlast.analysis.study import Study
+from outlast.analysis.run_analysis import RunAnalysis
+from outlast.display.document import Table
+from outlast.display.figures import change, seconds, whole
 from outlast.ledger.records import TrialKey
-from outlast.reports.document import Table
-from outlast.reports.figures import change, seconds, whole
 
 _MOST_STALLS = 3
 
 
-def prediction_tables(study: Study, most_misses: int) -> Iterator[Table]:
-    name, rows, misses = namer(study.outcomes), [], []
-    for trial in study.run.trials:
+def prediction_tables(analysis: RunAnalysis, most_misses: int) -> Iterator[Table]:
+    name, rows, misses = namer(analysis.results), [], []
+    for trial in analysis.run.trials:
         key = trial.start.key
-        if not study.outcomes[key].steps:
+        if not analysis.results[key].steps:
             continue
-        found = prediction(trial, study.provider(key.provider))
+        found = prediction(trial, analysis.provider(key.provider))
         measured = found.measured_prompt_tokens, found.measured_cached_tokens
         rows.append(
             [
@@ -51,10 +51,10 @@ def prediction_tables(study: Study, most_misses: int) -> Iterator[Table]:
         )
 
 
-def stall_tables(study: Study) -> Iterator[Table]:
+def stall_tables(analysis: RunAnalysis) -> Iterator[Table]:
     """Each arm's longest, or the longest few if there are few arms."""
-    name = namer(study.outcomes)
-    stalls = [(t.start.key, stall) for t in study.run.trials for stall in longest_stalls(t)]
+    name = namer(analysis.results)
+    stalls = [(t.start.key, stall) for t in analysis.run.trials for stall in longest_stalls(t)]
     stalls.sort(key=lambda found: -found[1].ttft_ms)
     worst = {key.arm: (key, stall) for key, stall in reversed(stalls)}
     shown = [

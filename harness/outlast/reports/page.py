@@ -10,15 +10,15 @@ from string import Template
 
 import vl_convert
 
-from outlast.analysis.study import Contest, Study
+from outlast.analysis.run_analysis import ArmComparison, RunAnalysis
+from outlast.display.document import Block, Heading, Lines, Table
+from outlast.display.figures import listed, plural
+from outlast.display.terminal import printable
+from outlast.display.text import unfolded
 from outlast.errors import InputError
 from outlast.reports.charts import Charts, Spec
-from outlast.reports.document import Block, Heading, Lines, Table
-from outlast.reports.figures import listed, plural
 from outlast.reports.layout import Layout
-from outlast.reports.text import unfolded
 from outlast.reports.trend import trend_blocks
-from outlast.terminal import printable
 
 _TITLES = {
     "growth": "Context growth against the limit",
@@ -30,23 +30,23 @@ _TITLES = {
 _MOST_CHARTED = 12
 
 
-def as_html(studies: Sequence[Study], per_turn: bool) -> str:
+def as_html(analyses: Sequence[RunAnalysis], per_turn: bool) -> str:
     specs: list[Spec] = []
-    if len(studies) > 1:
-        title = f"Trend over {plural(len(studies), 'run')}"
-        body = list(_blocks(trend_blocks(studies, per_turn)))
+    if len(analyses) > 1:
+        title = f"Trend over {plural(len(analyses), 'run')}"
+        body = list(_blocks(trend_blocks(analyses, per_turn)))
     else:
-        layout = Layout(studies[0], per_turn, brief=False)
-        title = listed(list(studies[0].run.manifest.scenarios), 3)
+        layout = Layout(analyses[0], per_turn, brief=False)
+        title = listed(list(analyses[0].run.manifest.scenarios), 3)
         body = [
             f'<section class="verdict">{_lines(layout.verdict())}</section>',
             f'<section class="caveats">{_lines(layout.caveats())}</section>',
         ]
-        contests = studies[0].contests
-        for contest in contests[:_MOST_CHARTED]:
-            body += _figures(layout.title([contest]), contest, specs)
-        if len(contests) > _MOST_CHARTED:
-            body.append(_lines([f"The first {_MOST_CHARTED} of {len(contests)} are charted."]))
+        comparisons = analyses[0].comparisons
+        for comparison in comparisons[:_MOST_CHARTED]:
+            body += _figures(layout.title([comparison]), comparison, specs)
+        if len(comparisons) > _MOST_CHARTED:
+            body.append(_lines([f"The first {_MOST_CHARTED} of {len(comparisons)} are charted."]))
         body += _blocks(layout.figures())
     return Template((files("outlast.reports") / "page.html").read_text("utf-8")).substitute(
         title=escape(title),
@@ -56,18 +56,18 @@ def as_html(studies: Sequence[Study], per_turn: bool) -> str:
     )
 
 
-def as_svg(study: Study, chart: str) -> str:
-    if len(study.contests) != 1:
+def as_svg(analysis: RunAnalysis, chart: str) -> str:
+    if len(analysis.comparisons) != 1:
         raise InputError(
             "--chart draws one scenario on one provider, and this run has "
-            f"{len(study.contests)} such pairs. Use --format html for them all."
+            f"{len(analysis.comparisons)} such pairs. Use --format html for them all."
         )
-    specs = Charts(study.contests[0]).specs(chart)
+    specs = Charts(analysis.comparisons[0]).specs(chart)
     if not specs:
         raise InputError(f"--chart {chart}: this run lacks the figures for it. Choose another.")
     spec = specs[0]
     spec["config"]["legend"]["orient"] = "right"
-    subtitle = Layout(study, per_turn=False, brief=True).title(study.contests)
+    subtitle = Layout(analysis, per_turn=False, brief=True).title(analysis.comparisons)
     title = {
         "text": _TITLES[chart],
         "subtitle": printable(subtitle),
@@ -86,11 +86,11 @@ def _library() -> str:
     return re.sub(r"<(?=/script|!--)", r"\\x3c", bundle, flags=re.I)
 
 
-def _figures(title: str, contest: Contest, specs: list[Spec]) -> Iterator[str]:
+def _figures(title: str, comparison: ArmComparison, specs: list[Spec]) -> Iterator[str]:
     """A place for each of a contest's charts, whose specifications join `specs`."""
-    charts = Charts(contest)
+    charts = Charts(comparison)
     yield f'<h2>Charts: {escape(title)}</h2><div class="figures">'
-    if len(contest.arms[contest.baseline]) > 1:
+    if len(comparison.arms[comparison.baseline]) > 1:
         yield '<p class="note wide">Charts by turn or step show the first repeat.</p>'
     for name, caption in _TITLES.items():
         if drawn := charts.specs(name):

@@ -1,27 +1,28 @@
 """The arms side by side, turn by turn; by step where the turns are few."""
 
 from outlast.analysis.comparison import Ratio
-from outlast.analysis.study import Contest, Study
+from outlast.analysis.run_analysis import ArmComparison, RunAnalysis
 from outlast.analysis.summary import exhausting_call
 from outlast.analysis.timeline import timeline
-from outlast.reports.document import Table
-from outlast.reports.figures import times, whole
-from outlast.reports.text import folded
+from outlast.display.document import Table
+from outlast.display.figures import whole
+from outlast.display.text import folded
+from outlast.reports.ratios import times
 
 
-def turn_table(study: Study, contest: Contest) -> Table:
-    repeat = min(case.repeat for case in contest.arms[contest.baseline])
+def turn_table(analysis: RunAnalysis, comparison: ArmComparison) -> Table:
+    repeat = min(case.repeat for case in comparison.arms[comparison.baseline])
     trials = {
         trial.start.arm: trial
-        for trial in study.run.trials
+        for trial in analysis.run.trials
         if (trial.start.scenario, trial.start.provider, trial.start.repeat)
-        == (contest.scenario, contest.provider, repeat)
+        == (comparison.scenario, comparison.provider, repeat)
     }
     lines = {
-        arm: timeline(study.outcomes[trial.start.key], contest.by_step)
+        arm: timeline(analysis.results[trial.start.key], comparison.by_step)
         for arm, trial in trials.items()
     }
-    base = lines[contest.baseline]
+    base = lines[comparison.baseline]
     columns: list[tuple[str, dict[int, str]]] = []
     splits = []
     for arm, points in lines.items():
@@ -29,9 +30,9 @@ def turn_table(study: Study, contest: Contest) -> Table:
         sizes = {at: whole(point.context_tokens) for at, point in points.items()}
         if last := exhausting_call(trials[arm]):
             size = last.prompt_tokens or last.local_tokens
-            sizes[last.step if contest.by_step else last.turn] = f"({whole(size)})"
+            sizes[last.step if comparison.by_step else last.turn] = f"({whole(size)})"
         columns.append(("\n".join(folded(arm, 16)), sizes))
-        if arm != contest.baseline:
+        if arm != comparison.baseline:
             ratios = {at: points[at].ratio_to(base[at]) for at in points.keys() & base.keys()}
             written = {at: times(None if r is None else Ratio(r)) for at, r in ratios.items()}
             columns.append(("ratio", written))
@@ -39,13 +40,13 @@ def turn_table(study: Study, contest: Contest) -> Table:
             dropped = {at: whole(point.cumulative_dropped_tokens) for at, point in points.items()}
             columns.append(("dropped\nso far", dropped))
     places = sorted({at for _, column in columns for at in column})
-    which = f", in repeat {repeat}" if len(contest.arms[contest.baseline]) > 1 else ""
+    which = f", in repeat {repeat}" if len(comparison.arms[comparison.baseline]) > 1 else ""
     return Table(
-        [contest.unit, *(header for header, _ in columns)],
+        [comparison.unit, *(header for header, _ in columns)],
         [[str(at), *(column.get(at, "") for _, column in columns)] for at in places],
         caption=(
-            f"Prompt tokens at the end of each {contest.unit}{which}, and their ratio to "
-            f"{contest.baseline}. In brackets: the prompt that did not fit."
+            f"Prompt tokens at the end of each {comparison.unit}{which}, and their ratio to "
+            f"{comparison.baseline}. In brackets: the prompt that did not fit."
         ),
         splits=splits,
     )

@@ -3,35 +3,38 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from outlast.analysis.arm_totals import ArmTotals, arm_totals
 from outlast.analysis.comparison import Ratio
-from outlast.analysis.standing import Standing, standings
-from outlast.analysis.study import Contest
-from outlast.reports.figures import bounds, count, dollars, listed, percent, plural
+from outlast.analysis.run_analysis import ArmComparison
+from outlast.display.figures import count, dollars, listed, percent, plural
+from outlast.reports.ratios import bounds
 
 _MOST_FORGETFUL = 4
 
 
-def verdict_lines(contest: Contest) -> list[str]:
-    first, *rest = _sentences(contest)
+def verdict_lines(comparison: ArmComparison) -> list[str]:
+    first, *rest = _sentences(comparison)
     return [f"Verdict: {first}", *rest]
 
 
-def overall_lines(contests: Sequence[Contest]) -> list[str]:
+def overall_lines(comparisons: Sequence[ArmComparison]) -> list[str]:
     """The verdict on several providers, or on scenarios that cannot be totalled."""
     several = [
-        part for part in ("scenario", "provider") if len({getattr(c, part) for c in contests}) > 1
+        part
+        for part in ("scenario", "provider")
+        if len({getattr(c, part) for c in comparisons}) > 1
     ]
 
-    def place(contest: Contest) -> str:
-        return "/".join(getattr(contest, part) for part in several)
+    def place(comparison: ArmComparison) -> str:
+        return "/".join(getattr(comparison, part) for part in several)
 
     places: dict[str, list[str]] = {}
-    for contest in contests:
-        places.setdefault(winner_in_brief(contest), []).append(place(contest))
-    winners = [set(contest.verdict.cheapest) for contest in contests]
+    for comparison in comparisons:
+        places.setdefault(winner_in_brief(comparison), []).append(place(comparison))
+    winners = [set(comparison.verdict.cheapest) for comparison in comparisons]
     if always := sorted(set.intersection(*winners)):
         lines = [f"Verdict: {listed(always)} {'wins' if len(always) == 1 else 'tie'} throughout."]
-    elif len({frozenset(contest.arms) for contest in contests}) > 1:
+    elif len({frozenset(comparison.arms) for comparison in comparisons}) > 1:
         lines = ["Verdict: each scenario has its own, as they ran different arms."]
     elif any(winners) and not set.intersection(*filter(None, winners)):
         lines = ["Verdict: the winner changes."]
@@ -39,19 +42,21 @@ def overall_lines(contests: Sequence[Contest]) -> list[str]:
         lines = ["Verdict: no arm wins throughout."]
     if len(places) > 1:
         lines += [f"On {listed(where, 20)}: {winner}." for winner, where in places.items()]
-    forgetful = {arm: contest for contest in contests[::-1] for arm in contest.verdict.forgetful}
+    forgetful = {
+        arm: comparison for comparison in comparisons[::-1] for arm in comparison.verdict.forgetful
+    }
     for arm in sorted(forgetful)[:_MOST_FORGETFUL]:
-        lines.append(f"On {place(forgetful[arm])}, {_forgetful(Standing(forgetful[arm], arm))}")
-    return lines + _incomplete(contests)
+        lines.append(f"On {place(forgetful[arm])}, {_forgetful(ArmTotals(forgetful[arm], arm))}")
+    return lines + _incomplete(comparisons)
 
 
-def winner_in_brief(contest: Contest) -> str:
-    cheapest = contest.verdict.cheapest
+def winner_in_brief(comparison: ArmComparison) -> str:
+    cheapest = comparison.verdict.cheapest
     return listed(cheapest) + " (tie)" * (len(cheapest) > 1) if cheapest else "no winner"
 
 
-def _sentences(contest: Contest) -> Iterator[str]:
-    verdict, arms = contest.verdict, standings(contest)
+def _sentences(comparison: ArmComparison) -> Iterator[str]:
+    verdict, arms = comparison.verdict, arm_totals(comparison)
     judged = [arm for arm in arms if not arm.cut_short]
     if not judged:
         yield "none, as no trial ran to its end."
@@ -63,51 +68,51 @@ def _sentences(contest: Contest) -> Iterator[str]:
         yield f"only {judged[0].arm} {ran}: it {_lasting(judged)}{_losses(judged[0])}."
     else:
         if verdict.contenders:
-            yield from _cheapest(contest)
-            yield _longest(contest)
+            yield from _cheapest(comparison)
+            yield _longest(comparison)
         else:
             yield "no winner, as every arm that completes a step loses or forgets something."
         for arm in verdict.forgetful[:_MOST_FORGETFUL]:
-            yield _forgetful(Standing(contest, arm))
+            yield _forgetful(ArmTotals(comparison, arm))
         if more := verdict.forgetful[_MOST_FORGETFUL:]:
             yield f"{listed(more)} also did better by forgetting."
-    if switch := contest.price_switch:
+    if switch := comparison.price_switch:
         price = f"{'above' if switch.above else 'below'} {dollars(switch.cached_price)} a million"
         yield f"{switch.arm} would be cheaper with cached tokens {price}."
-    yield from _incomplete([contest])
+    yield from _incomplete([comparison])
 
 
-def _cheapest(contest: Contest) -> Iterator[str]:
-    verdict, base = contest.verdict, Standing(contest, contest.baseline)
+def _cheapest(comparison: ArmComparison) -> Iterator[str]:
+    verdict, base = comparison.verdict, ArmTotals(comparison, comparison.baseline)
     if verdict.winner is None:
         yield "the cheapest is unknown, as some replies did not report their cached tokens."
         return
-    winner = Standing(contest, verdict.winner)
-    tied = [Standing(contest, arm) for arm in verdict.cheapest if arm != winner.arm]
-    others = [arm for arm in standings(contest) if arm.arm not in verdict.contenders]
+    winner = ArmTotals(comparison, verdict.winner)
+    tied = [ArmTotals(comparison, arm) for arm in verdict.cheapest if arm != winner.arm]
+    others = [arm for arm in arm_totals(comparison) if arm.arm not in verdict.contenders]
     undercut = any((ratio := arm.versus(winner)) and ratio.value < 1 for arm in others)
     among = " of the arms that last and forget nothing" if undercut else ""
     if tied:
-        best = Standing(contest, verdict.cheapest[0])
+        best = ArmTotals(comparison, verdict.cheapest[0])
         close = all((ratio := arm.versus(best)) is None or ratio.close for arm in (winner, *tied))
         names = listed([arm.arm for arm in (winner, *tied)])
         within = "within 2%" if close else "within the noise"
         sentence = f"{names} tie as the cheapest{among}, {within}"
-        if len(verdict.cheapest) == len(contest.arms):
+        if len(verdict.cheapest) == len(comparison.arms):
             sentence = f"a tie. The arms are all equally cheap, {within}"
     elif verdict.measure is None:
         sentence = f"{winner.arm} is the only arm that lasts and forgets nothing"
     else:
         sentence = f"{winner.arm} is the cheapest{among}"
-    ratio = winner.comparison.ratio
+    ratio = winner.against_baseline.ratio
     if base.arm not in verdict.cheapest and ratio:
         sentence += f": {_against(ratio, base)} {_over(winner, base)}"
     yield f"{sentence}."
 
     asides = []
-    start = getattr(winner.comparison, f"cheaper_from_{contest.unit}")
+    start = getattr(winner.against_baseline, f"cheaper_from_{comparison.unit}")
     if start and start > 2:
-        asides.append(f"is cheaper than {base.arm} from {contest.unit} {start:,} on")
+        asides.append(f"is cheaper than {base.arm} from {comparison.unit} {start:,} on")
     if (kept := winner.kept) is not None and kept < 0.995:
         asides.append(f"keeps {percent(kept)} of the text")
     if (facts := winner.mean("facts_kept")) is not None and facts < 1:
@@ -116,23 +121,23 @@ def _cheapest(contest: Contest) -> Iterator[str]:
         yield f"{winner.arm if tied else 'It'} {listed(asides)}."
 
 
-def _longest(contest: Contest) -> str:
-    arms, base = standings(contest), Standing(contest, contest.baseline)
-    longest = [arm for arm in arms if arm.arm in contest.verdict.longest]
+def _longest(comparison: ArmComparison) -> str:
+    arms, base = arm_totals(comparison), ArmTotals(comparison, comparison.baseline)
+    longest = [arm for arm in arms if arm.arm in comparison.verdict.longest]
     if len(longest) == len(arms):
         return f"Every arm {_lasting(longest)}."
     verb = "lasts longest: it" if len(longest) == 1 else "last longest: each"
     sentence = f"{listed([arm.arm for arm in longest])} {verb} {_lasting(longest)}"
     if max(arm.length for arm in arms if not arm.cut_short) > max(arm.length for arm in longest):
         sentence = f"Without forgetting, {sentence}"
-    if base.arm not in contest.verdict.longest and not (base.finished or base.cut_short):
+    if base.arm not in comparison.verdict.longest and not (base.finished or base.cut_short):
         sentence += f"; {base.arm} {_lasting([base])}"
     return f"{sentence}."
 
 
-def _forgetful(arm: Standing) -> str:
-    contest, verdict = arm.contest, arm.contest.verdict
-    rival = Standing(contest, verdict.winner or contest.baseline)
+def _forgetful(arm: ArmTotals) -> str:
+    comparison, verdict = arm.comparison, arm.comparison.verdict
+    rival = ArmTotals(comparison, verdict.winner or comparison.baseline)
     ratio = arm.versus(rival)
     feats = []
     if ratio and ratio.value < 1 and not ratio.tie:
@@ -144,26 +149,26 @@ def _forgetful(arm: Standing) -> str:
     return f"{arm.arm} {' and '.join(feats)}{_losses(arm)}."
 
 
-def _incomplete(contests: Sequence[Contest]) -> list[str]:
-    cut = sorted({arm for contest in contests for arm in contest.verdict.cut_short})
+def _incomplete(comparisons: Sequence[ArmComparison]) -> list[str]:
+    cut = sorted({arm for comparison in comparisons for arm in comparison.verdict.cut_short})
     return [f"This leaves out trials that were cut short: {listed(cut)}."] if cut else []
 
 
-def _lasting(arms: Sequence[Standing]) -> str:
-    contest = arms[0].contest
-    unit, lengths = contest.unit, sorted({arm.length for arm in arms})
+def _lasting(arms: Sequence[ArmTotals]) -> str:
+    comparison = arms[0].comparison
+    unit, lengths = comparison.unit, sorted({arm.length for arm in arms})
     if all(arm.finished for arm in arms):
-        if contest.scenario is None:
+        if comparison.scenario is None:
             return "finishes every scenario"
         return f"finishes {'all' if lengths[0] > 2 else 'its'} {plural(lengths[0], unit)}"
     ends = {getattr(trial, f"exhausted_{unit}") for arm in arms for trial in arm.trials}
-    if len(ends) == 1 and contest.scenario and None not in ends:
+    if len(ends) == 1 and comparison.scenario and None not in ends:
         return f"is exhausted at {unit} {ends.pop():,}"
     span = f"{count(lengths[0])} to " if len(lengths) > 1 else ""
     return f"completes {span}{plural(lengths[-1], unit)}"
 
 
-def _losses(arm: Standing) -> str:
+def _losses(arm: ArmTotals) -> str:
     losses = []
     if forgotten := arm.total("forgotten"):
         losses.append(f"forgets {plural(forgotten, 'user message')}")
@@ -175,24 +180,24 @@ def _losses(arm: Standing) -> str:
     return f", but {', '.join(losses)} and {kept}" if losses else ""
 
 
-def _against(ratio: Ratio, rival: Standing) -> str:
+def _against(ratio: Ratio, rival: ArmTotals) -> str:
     """Such as `52% less than prefix`."""
     if ratio.tie:
         return f"about the same as {rival.arm}"
     size = percent(1 - ratio.value) if ratio.value < 1 else f"{ratio.value - 1:,.0%}"
     spread = f" ({bounds(ratio)}×)" if bounds(ratio) else ""
-    if rival.contest.verdict.measure == "work_cost":
+    if rival.comparison.verdict.measure == "work_cost":
         return f"{size} {'less' if ratio.value < 1 else 'more'} than {rival.arm}{spread}"
     return (
         f"{size} {'fewer' if ratio.value < 1 else 'more'} uncached tokens than {rival.arm}{spread}"
     )
 
 
-def _over(arm: Standing, base: Standing) -> str:
+def _over(arm: ArmTotals, base: ArmTotals) -> str:
     if arm.finished and base.finished:
         return "for the same work"
     if len(arm.played) > 1:
         return "over the steps that both completed"
-    steps = arm.comparison.steps
-    by_turn = not arm.contest.by_step and steps == min(arm.length, base.length)
+    steps = arm.against_baseline.steps
+    by_turn = not arm.comparison.by_step and steps == min(arm.length, base.length)
     return f"over the {plural(steps, 'turn' if by_turn else 'step')} that both completed"

@@ -6,20 +6,21 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from outlast.endpoints.base import Answer, Call, Endpoint, Usage
+from outlast.endpoints.anomalies import Watch
+from outlast.endpoints.base import Answer, Call, Endpoint
+from outlast.endpoints.budget import Amount, Budget, Ceiling
 from outlast.endpoints.keys import key_for
 from outlast.endpoints.simulated import SimulatedEndpoint
-from outlast.endpoints.watch import Watch
 from outlast.ledger.records import CallRecord, TrialStatus
 from outlast.ledger.trace import Encoder, TracedCall
 from outlast.ledger.writer import Entry
 from outlast.providers.dialect import Dialect
-from outlast.runner.budget import Amount, Budget, Ceiling
 from outlast.runner.ledger_line import ledger_line
 from outlast.runner.plan import TrialPlan
-from outlast.runner.recording import Earlier, Recording
+from outlast.runner.replay_source import RecordedCall, ReplaySource
 from outlast.simulator.cache import Simulator
 from outlast.wire.messages import Message, Request
+from outlast.wire.usage import Usage
 
 # On the virtual clock a call takes a second, and starts to answer half way through.
 CALL_SECONDS = 1.0
@@ -40,18 +41,18 @@ class Halt(BaseException):
 
 
 @dataclass
-class Services:
+class RunResources:
     """What the run lends to a trial."""
 
     emit: Callable[[Entry], None]
     budget: Budget = field(default_factory=Budget)
-    recording: Recording | None = None
+    recording: ReplaySource | None = None
     traces: bool = True
     stopping: threading.Event = field(default_factory=threading.Event)
 
 
 @dataclass(frozen=True)
-class Order:
+class CallSpec:
     """A call that a conversation wants made."""
 
     request: Request
@@ -64,10 +65,10 @@ class Order:
 
 
 class Caller:
-    def __init__(self, plan: TrialPlan, services: Services) -> None:
-        self.plan, self.services = plan, services
+    def __init__(self, plan: TrialPlan, resources: RunResources) -> None:
+        self.plan, self.resources = plan, resources
         provider, start = plan.provider, plan.start
-        self._recording = recording = services.recording
+        self._recording = recording = resources.recording
         self._resuming = recording is not None and recording.resuming
         self._billed = recording.billed if recording and self._resuming else set()
         self.lines = len(self._billed)
@@ -86,10 +87,10 @@ class Caller:
         """The prompt size that the endpoint will report."""
         return self.watch.expected_prompt(local_tokens) if self.watch else local_tokens
 
-    def call(self, order: Order) -> Answer:
+    def call(self, order: CallSpec) -> Answer:
         try:
             while True:
-                if self.services.stopping.is_set():
+                if self.resources.stopping.is_set():
                     raise KeyboardInterrupt
                 earlier = self._recorded(order)
                 answer = self._make(order, earlier)
@@ -99,7 +100,7 @@ class Caller:
         except Exception as error:
             raise Halt(error) from None
 
-    def _make(self, order: Order, earlier: Earlier | None) -> Answer:
+    def _make(self, order: CallSpec, earlier: RecordedCall | None) -> Answer:
         now = earlier.time if earlier else time.time() if self.plan.live else order.clock
         with self._lock:
             call = Call(order.request, order.scripted, self.simulator.read(order.request, now))
@@ -125,10 +126,10 @@ class Caller:
         line.budget_cost, line.budget_tokens = counted.cost, counted.tokens
         if not (earlier and earlier.call in self._billed):
             self._record(line, order.request, answer, earlier)
-            self.services.budget.add(counted + -sum(reserved, Amount()))
+            self.resources.budget.add(counted + -sum(reserved, Amount()))
         return answer
 
-    def _recorded(self, order: Order) -> Earlier | None:
+    def _recorded(self, order: CallSpec) -> RecordedCall | None:
         if not (recording := self._recording):
             return None
         earlier = recording.take(order.fields["conversation"], order.request)
@@ -144,7 +145,7 @@ class Caller:
         error = f"a prompt of {prompt:,} tokens and a reply of {allowance:,} exceed {limit:,}"
         return replace(answer, status="exhausted", error=error)
 
-    def _replay(self, call: Call, earlier: Earlier) -> Answer:
+    def _replay(self, call: Call, earlier: RecordedCall) -> Answer:
         if not self.plan.live:
             return self.endpoint.replay(call, None)
         if isinstance(earlier, CallRecord):
@@ -155,7 +156,7 @@ class Caller:
         return self.endpoint.replay(call, earlier.exchange)
 
     def _send(self, call: Call, most: Amount, reserved: list[Amount]) -> Answer:
-        budget = self.services.budget
+        budget = self.resources.budget
 
         def afford() -> bool:
             # The last entry stands for the attempt to come; those before it have failed.
@@ -176,7 +177,7 @@ class Caller:
             self.simulator.write(call.forecast, reply, sent_at + waited)
 
     def _record(
-        self, line: CallRecord, request: Request, answer: Answer, earlier: Earlier | None
+        self, line: CallRecord, request: Request, answer: Answer, earlier: RecordedCall | None
     ) -> None:
         # Numbered as they finish, so that calls made together leave no gap if the run is killed.
         with self._lock:
@@ -188,8 +189,8 @@ class Caller:
             traced = TracedCall(
                 line.key, line.conversation, line.call, line.time, request, answer.exchange
             )
-            is_new = self.services.traces and not (self._resuming and earlier)
-            self.services.emit(Entry(line, self.encoder.encode(traced) if is_new else None))
+            is_new = self.resources.traces and not (self._resuming and earlier)
+            self.resources.emit(Entry(line, self.encoder.encode(traced) if is_new else None))
 
 
 def _endpoint(plan: TrialPlan, *, offline: bool) -> Endpoint:

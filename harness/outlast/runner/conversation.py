@@ -12,12 +12,12 @@ from outlast.context.render import Renderer, assistant_message
 from outlast.context.sizer import Sizer
 from outlast.endpoints.base import Answer
 from outlast.ledger.records import Purpose
-from outlast.runner.caller import CALL_SECONDS, Caller, Order, TrialOver
-from outlast.runner.chain import Chain
+from outlast.plugins.chain import Chain
+from outlast.runner.caller import CALL_SECONDS, Caller, CallSpec, TrialOver
 from outlast.runner.env import ArmEnv
 from outlast.runner.recall import PROBE_INSTRUCTION, PROBE_SPARE_TOKENS, Recall, score
 from outlast.scenario.prose import generate
-from outlast.scenario.steps import Compact, Need, Step
+from outlast.scenario.steps import Compact, Need, ScriptStep
 from outlast.wire.difference import first_difference
 from outlast.wire.messages import Message, Request
 from outlast.wire.validity import pairing_fault
@@ -35,7 +35,7 @@ class Conversation:
         self.context = Context(inline=self.plan.workload.scenario.tool_style == "inline")
         """What is carried forward. Under a plain arm that is the whole history."""
         self.sent = self.context
-        self.step = Step(name)
+        self.step = ScriptStep(name)
         self.clock = 0.0
         self.last_call: float | None = None
         self.summariser_failed = False
@@ -45,7 +45,7 @@ class Conversation:
         self._forgotten = forgotten
         self._forgotten_before_compaction = 0
 
-    def play(self, step: Step, now: float) -> None:
+    def play(self, step: ScriptStep, now: float) -> None:
         self.clock = now
         self._prepare(step)
         dropped, changed = self._ask_arm()
@@ -81,7 +81,7 @@ class Conversation:
         self.recall.summarised(text, self.step.number, real=self.plan.live)
         return text
 
-    def _prepare(self, step: Step) -> None:
+    def _prepare(self, step: ScriptStep) -> None:
         system_changed, self.step = step.system != self.step.system, step
         if step.restart:
             self.chain = Chain(self.plan.arm)
@@ -179,7 +179,7 @@ class Conversation:
         fields = fields | self._place(self.name, purpose)
         if self._previous and (difference := first_difference(self._previous, request)):
             fields["break_section"] = difference.section
-        answer = self._send(Order(request, output, self.clock, fields))
+        answer = self._send(CallSpec(request, output, self.clock, fields))
         self._previous, self.last_call = request, self.clock
         if answer.status == "exhausted":
             raise TrialOver("exhausted", answer.error)
@@ -197,7 +197,9 @@ class Conversation:
         self._side_calls += 1
         name = f"{self.name}/{purpose}-{self._side_calls}"
         request = self._request(context, limit or self.allowance(output))
-        answer = self._send(Order(request, output, self.clock, self._place(name, purpose), judge))
+        answer = self._send(
+            CallSpec(request, output, self.clock, self._place(name, purpose), judge)
+        )
         self.caller.encoder.forget(name)
         return answer
 
@@ -211,17 +213,17 @@ class Conversation:
         step = self.step
         return {"conversation": name, "turn": step.turn, "step": step.number, "purpose": purpose}
 
-    def _send(self, order: Order) -> Answer:
+    def _send(self, order: CallSpec) -> Answer:
         answer = self.caller.call(order)
         self.clock += CALL_SECONDS
         if answer.status == "error":
             self.summariser_failed |= order.fields["purpose"] == "summary"
-            refusal = self.caller.services.budget.refusal
+            refusal = self.caller.resources.budget.refusal
             raise TrialOver("budget", refusal) if refusal else TrialOver("error", answer.error)
         return answer
 
 
-def _refetched(missing: list[Need], step: Step) -> list[FileRead]:
+def _refetched(missing: list[Need], step: ScriptStep) -> list[FileRead]:
     batch = f"{step.number}r"
     fetch = partial(replace, batch=batch, turn=step.turn, step=step.number, refetched=True)
     return [scripted(fetch(need.fresh, id=f"call_{batch}_{n}")) for n, need in enumerate(missing)]

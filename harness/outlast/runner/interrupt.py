@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from outlast.terminal import note
+from outlast.display.terminal import note
 
 GRACE_SECONDS = 5
 

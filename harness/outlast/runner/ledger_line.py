@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from outlast.endpoints.base import Answer, Call, Usage
+from outlast.endpoints.base import Answer, Call
 from outlast.ledger.records import CallRecord
 from outlast.providers.profile import Provider
 from outlast.runner.plan import TrialPlan
+from outlast.wire.usage import Usage
 
 
 def ledger_line(

@@ -8,21 +8,20 @@ from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import version
 
+from outlast.endpoints.budget import Budget
 from outlast.endpoints.keys import key_for, without_secrets
 from outlast.errors import InputError, suggest
+from outlast.importer.workloads import load_workloads
 from outlast.inputs import limits
 from outlast.ledger.records import Manifest, ScenarioInfo, TrialStart
+from outlast.plugins.arm_spec import ALIASES, DEFAULT_ARMS, ArmSpec, resolve_arm
 from outlast.providers.load import load_provider
 from outlast.providers.profile import DEFAULT_LIMIT, Provider
-from outlast.runner.arm_spec import ALIASES, DEFAULT_ARMS, ArmSpec, resolve_arm
-from outlast.runner.budget import Budget
 from outlast.runner.settings import Settings
-from outlast.runner.workloads import load_workloads
 from outlast.scenario.load import Workload
 from outlast.wire.counting import counter_for
+from outlast.wire.salt import new_salt
 
-# Digits, because any twelve of them are the same number of tokens in the usual tokenizers.
-SALT_DIGITS = 12
 _RECORDED_VERSIONS = ("outlast", "openai", "tiktoken", "genai-prices")
 
 
@@ -176,7 +175,7 @@ def _salt(settings: Settings, trial: object) -> str:
     chance = (
         random.SystemRandom() if settings.is_live else random.Random(ascii((settings.seed, trial)))
     )
-    return "".join(chance.choices("0123456789", k=SALT_DIGITS))
+    return new_salt(chance)
 
 
 def _described(workload: Workload, settings: Settings) -> ScenarioInfo:

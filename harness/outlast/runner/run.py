@@ -10,19 +10,19 @@ from pathlib import Path
 from typing import Any
 
 from outlast.analysis.arithmetic import total
+from outlast.display.figures import dollars, plural
+from outlast.display.terminal import note, warn
+from outlast.endpoints.budget import Amount, Budget
 from outlast.ledger.folder import Run, Trial, read_manifest, read_run, read_trace
 from outlast.ledger.records import TrialEnd, TrialKey
-from outlast.ledger.writer import Entry, Writer, open_folder, refuse_if_taken
-from outlast.reports.figures import dollars, plural
-from outlast.runner.budget import Amount, Budget
-from outlast.runner.caller import Services
-from outlast.runner.earlier import plan_replay, plan_resume, with_working_directory
+from outlast.ledger.writer import Entry, RunWriter, open_folder, refuse_if_taken
+from outlast.runner.caller import RunResources
 from outlast.runner.interrupt import stopping_gently
 from outlast.runner.plan import Plan, TrialPlan, check_may_spend
 from outlast.runner.progress import Progress
-from outlast.runner.recording import Recording
+from outlast.runner.replan import plan_replay, plan_resume, with_working_directory
+from outlast.runner.replay_source import ReplaySource
 from outlast.runner.trial import play
-from outlast.terminal import note, warn
 
 
 def execute(plan: Plan, out: Path | None = None, budget: Budget | None = None) -> Run:
@@ -63,7 +63,7 @@ def replay(folder: Path, given: Mapping[str, Any], out: Path | None = None) -> R
     return _start(plan, out, Budget(), _recordings(recorded, folder, resuming=False))
 
 
-Recordings = Callable[[TrialKey], Recording | None]
+Recordings = Callable[[TrialKey], ReplaySource | None]
 
 
 def _recordings(run: Run, folder: Path, *, resuming: bool) -> Recordings:
@@ -71,8 +71,8 @@ def _recordings(run: Run, folder: Path, *, resuming: bool) -> Recordings:
     begun = {key for key, trial in trials.items() if trial.calls or not resuming}
     begun |= {traced.trial for traced in read_trace(folder)} if resuming else set()
 
-    def recording(key: TrialKey) -> Recording | None:
-        return Recording(folder, trials[key], resuming) if key in begun else None
+    def recording(key: TrialKey) -> ReplaySource | None:
+        return ReplaySource(folder, trials[key], resuming) if key in begun else None
 
     return recording
 
@@ -112,7 +112,7 @@ def _warn_of_flat_prices(plan: Plan) -> None:
 class _Session:
     plan: Plan
     run: Run
-    writer: Writer | None
+    writer: RunWriter | None
     budget: Budget
     recordings: Recordings
     stopping: threading.Event = field(default_factory=threading.Event)
@@ -165,7 +165,9 @@ class _Session:
     def _play_here(self, trial: TrialPlan) -> None:
         recording = self.recordings(trial.start.key)
         traces = self.writer is not None
-        self._end(play(trial, Services(self._add, self.budget, recording, traces, self.stopping)))
+        self._end(
+            play(trial, RunResources(self._add, self.budget, recording, traces, self.stopping))
+        )
 
     def _add(self, entry: Entry) -> None:
         if self.writer:

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 
 from outlast.ledger.records import TrialEnd, TrialStatus
-from outlast.runner.caller import Caller, Halt, Services, TrialOver
+from outlast.runner.caller import Caller, Halt, RunResources, TrialOver
 from outlast.runner.conversation import Conversation
 from outlast.runner.plan import TrialPlan
 from outlast.scenario.script import Round, unfold
@@ -13,15 +13,15 @@ from outlast.scenario.script import Round, unfold
 _LONG_TRIAL_CALLS = 500
 
 
-def play(plan: TrialPlan, services: Services) -> TrialEnd:
-    end = _play(plan, services)
+def play(plan: TrialPlan, resources: RunResources) -> TrialEnd:
+    end = _play(plan, resources)
     if end.lines > _LONG_TRIAL_CALLS:
         gc.collect()  # its context and caches are large, and hold each other
     return end
 
 
-def _play(plan: TrialPlan, services: Services) -> TrialEnd:
-    trial = _Trial(Caller(plan, services))
+def _play(plan: TrialPlan, resources: RunResources) -> TrialEnd:
+    trial = _Trial(Caller(plan, resources))
     status: TrialStatus = "completed"
     message = None
     with closing(trial.caller.endpoint):
@@ -32,8 +32,8 @@ def _play(plan: TrialPlan, services: Services) -> TrialEnd:
             status, message = over.status, over.message
         except Halt as halt:
             raise halt.error from None
-    if services.recording and status != "error":
-        services.recording.check_used_up()
+    if resources.recording and status != "error":
+        resources.recording.check_used_up()
     return TrialEnd(
         **plan.start.key._asdict(),
         status=status,
@@ -78,10 +78,10 @@ class _Trial:
         return self._open[name]
 
     def _pause(self, seconds: float) -> None:
-        plan, services = self.caller.plan, self.caller.services
+        plan, resources = self.caller.plan, self.caller.resources
         # A live run that does not wait keeps its cache warm, and its arm must be told so.
         if plan.settings.is_live and not plan.settings.real_time:
             return
         self.clock += seconds
-        if plan.live and not (services.recording and services.recording.has_more()):
-            services.stopping.wait(seconds)
+        if plan.live and not (resources.recording and resources.recording.has_more()):
+            resources.stopping.wait(seconds)

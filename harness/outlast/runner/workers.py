@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from outlast.errors import CutShort, InputError
 from outlast.ledger.records import TrialEnd
 from outlast.ledger.writer import Entry
-from outlast.runner.caller import Services
+from outlast.runner.caller import RunResources
 from outlast.runner.plan import TrialPlan
 from outlast.runner.trial import play
 
@@ -39,7 +39,7 @@ def play_apart(
 
 def play_collecting(trial: TrialPlan, traces: bool) -> Played:
     entries: list[Entry] = []
-    return entries, play(trial, Services(entries.append, traces=traces))
+    return entries, play(trial, RunResources(entries.append, traces=traces))
 
 
 def _start_worker() -> None:

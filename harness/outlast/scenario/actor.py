@@ -21,8 +21,8 @@ from outlast.context.system import Section, Varies
 from outlast.scenario import schema
 from outlast.scenario.history import History
 from outlast.scenario.load import Workload
-from outlast.scenario.steps import Compact, Need, Step
-from outlast.scenario.texts import Writer
+from outlast.scenario.steps import Compact, Need, ScriptStep
+from outlast.scenario.texts import TextWriter
 from outlast.scenario.workspace import BUILT_IN_TOOLS, DELEGATE, Workspace, tools_used
 from outlast.wire.messages import compact_json
 
@@ -60,7 +60,7 @@ class Actor:
         self,
         stage: Stage,
         name: str,
-        writer: Writer,
+        writer: TextWriter,
         workspace: Workspace,
         role: schema.Agent | None,
     ) -> None:
@@ -74,7 +74,7 @@ class Actor:
         self.sections: tuple[Section, ...] = ()
         self.tools: list[Tool] = []
         self.turn = self.own_turns = 0
-        self.next = Step(name)
+        self.next = ScriptStep(name)
         self.history = History(workspace)
         self.edited_inline: list[str] = []
         self.planted: dict[str, int] = {}
@@ -84,7 +84,9 @@ class Actor:
         scenario = stage.workload.scenario
         name = f"lane-{lane}/copy-{copy}" if scenario.fan_out else MAIN
         templates = scenario.imported_from is None
-        writer = Writer(stage.seed, name, stage.workload.included, stage.now, templates=templates)
+        writer = TextWriter(
+            stage.seed, name, stage.workload.included, stage.now, templates=templates
+        )
         if scenario.fan_out:
             writer.define("lane", lane, Varies.BY_LANE)
             writer.define("copy", copy, Varies.BY_COPY)
@@ -96,11 +98,11 @@ class Actor:
         actor._add_tools([*(BUILT_IN_TOOLS.get(n) or Tool(n) for n in implied), *declared.values()])
         return actor
 
-    def play(self) -> Iterator[Step]:
+    def play(self) -> Iterator[ScriptStep]:
         yield from self._turns(self.scenario.turns)
         self.stage.closed.append(self.name)
 
-    def _turns(self, turns: Sequence[schema.Turn]) -> Iterator[Step]:
+    def _turns(self, turns: Sequence[schema.Turn]) -> Iterator[ScriptStep]:
         for turn in turns:
             for _ in range(turn.repeat):
                 if self.leads and self.stage.turn >= self.stage.last_turn:
@@ -110,7 +112,7 @@ class Actor:
                 self._events(turn)
                 yield from self._turns(turn.turns) if turn.turns else self._turn(turn)
 
-    def _turn(self, turn: schema.Turn) -> Iterator[Step]:
+    def _turn(self, turn: schema.Turn) -> Iterator[ScriptStep]:
         if self.leads:
             self.turn = self.stage.turn = self.stage.turn + 1
             self.own_turns += 1
@@ -134,7 +136,7 @@ class Actor:
             needs = self.workspace.paths(turn.needs)
             yield self._reply(self.writer.text(turn.reply), self.writer.text(turn.reasoning), needs)
 
-    def _steps(self, steps: Sequence[schema.Step], ends_turn: bool = False) -> Iterator[Step]:
+    def _steps(self, steps: Sequence[schema.Step], ends_turn: bool = False) -> Iterator[ScriptStep]:
         last_call = max((i for i, step in enumerate(steps) if step.makes_call), default=None)
         for index, step in enumerate(steps):
             self._events(step)
@@ -169,7 +171,7 @@ class Actor:
         place: dict[str, Any] = {**self._place(), "batch": str(self.stage.step + 1)}
         return Command(report, id="", name=DELEGATE, arguments=arguments, label=agent.name, **place)
 
-    def _sub_agent(self, agent: schema.Agent, task: str, report: str) -> Iterator[Step]:
+    def _sub_agent(self, agent: schema.Agent, task: str, report: str) -> Iterator[ScriptStep]:
         name = f"{self.name}/{agent.name}-{self.stage.step + 1}"
         helper = Actor(self.stage, name, self.writer, self.workspace, agent)
         helper.turn, helper.planted = self.turn, self.planted
@@ -187,14 +189,14 @@ class Actor:
             if version != before.get(path):
                 self.history.forget_file(path)
 
-    def _reply(self, text: str, reasoning: str, needed: Sequence[str]) -> Step:
+    def _reply(self, text: str, reasoning: str, needed: Sequence[str]) -> ScriptStep:
         needs = self.history.take_needs([*self.edited_inline, *needed])
         self.edited_inline = []
         return self._take(needs, self.workspace.versions, Reply(text, reasoning=reasoning), [])
 
     def _take(
         self, needs: list[Need], versions: Mapping[str, int], words: Reply, calls: list[ToolCall]
-    ) -> Step:
+    ) -> ScriptStep:
         """Close the step that has been gathering, with what its call produces."""
         step = self.next
         step.turn, step.number = self.turn, self.stage.step + 1
@@ -207,7 +209,7 @@ class Actor:
             words = replace(words, reasoning="")
         spoke = words.text or words.reasoning or not calls
         step.results = [scripted(words), *calls] if spoke else [*calls]
-        self.next = Step(self.name)
+        self.next = ScriptStep(self.name)
         self.stage.step += 1
         self.stage.seconds += 1
         return step
@@ -261,7 +263,7 @@ class Actor:
                 self.tools.append(tool)
                 self.next.new_tools.append(tool)
 
-    def _tool(self, tool: schema.Tool) -> Tool:
+    def _tool(self, tool: schema.ToolDefinition) -> Tool:
         description = self.writer.text(tool.description, ("tool", tool.name))
         return Tool(tool.name, description, tool.parameters or {})
 

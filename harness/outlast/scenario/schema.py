@@ -73,7 +73,7 @@ Texts = Annotated[
 ]
 
 
-class Tool(Strict):
+class ToolDefinition(Strict):
     """A tool definition."""
 
     name: String
@@ -135,7 +135,7 @@ class Events(Strict):
     compact: Annotated[
         Compaction | None, BeforeValidator(_compaction, json_schema_input_type=bool | Compaction)
     ] = None
-    add_tools: tuple[Tool, ...] = ()
+    add_tools: tuple[ToolDefinition, ...] = ()
     """More tools from here on, as when an MCP server connects."""
 
 
@@ -190,7 +190,7 @@ class Agent(Strict):
     name: String = "agent"
     system: Texts | None = None
     """Default: the scenario's."""
-    tools: tuple[Tool, ...] | None = None
+    tools: tuple[ToolDefinition, ...] | None = None
     """Default: its parent's."""
     task: Text | None = None
     steps: tuple[Step, ...] = ()
@@ -260,7 +260,7 @@ class Scenario(Strict):
     """A text, or a list of sections, which are joined by blank lines."""
     paths: dict[str, String] = Field(default_factory=dict)
     """Long paths by name. {out: /srv/lane-{{lane}}} defines {{out}}."""
-    tools: tuple[Tool, ...] = ()
+    tools: tuple[ToolDefinition, ...] = ()
     """Definitions. A tool that the steps use without one gets a short one."""
     files: dict[str, Text] = Field(default_factory=dict)
     facts: dict[str, Fact] = Field(default_factory=dict)

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from outlast.scenario.actor import Actor, Stage
 from outlast.scenario.load import Workload
 from outlast.scenario.schema import FanOut
-from outlast.scenario.steps import Step
+from outlast.scenario.steps import ScriptStep
 
 
 @dataclass
 class Round:
-    steps: list[Step] = field(default_factory=list)
+    steps: list[ScriptStep] = field(default_factory=list)
     """Calls that are launched together: more than one only in a fan-out."""
     closed: list[str] = field(default_factory=list)
     """Conversations that were over before this round."""
@@ -25,7 +25,7 @@ def unfold(workload: Workload, seed: str, turns: int | None = None) -> Iterator[
     if fan.warm_up:
         seats.sort(key=lambda seat: seat[1] > 1)
     waiting = deque(seats)
-    running: list[Iterator[Step]] = []
+    running: list[Iterator[ScriptStep]] = []
     while running or (waiting and stage.turn < stage.last_turn):
         launched = Round()
         for steps in list(running):
@@ -42,7 +42,9 @@ def unfold(workload: Workload, seed: str, turns: int | None = None) -> Iterator[
             yield launched
 
 
-def _advance(steps: Iterator[Step], running: list[Iterator[Step]], launched: Round) -> None:
+def _advance(
+    steps: Iterator[ScriptStep], running: list[Iterator[ScriptStep]], launched: Round
+) -> None:
     if step := next(steps, None):
         launched.steps.append(step)
     else:

@@ -29,7 +29,7 @@ class Compact:
 
 
 @dataclass
-class Step:
+class ScriptStep:
     conversation: str
     turn: int = 0
     number: int = 0

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from itertools import product
 from pathlib import Path
 
+from outlast.display.terminal import warn
 from outlast.errors import InputError
-from outlast.runner.arm_source import ArmSource
-from outlast.runner.arm_spec import ALIASES, installed_arms, resolve_arm, settings_of
-from outlast.terminal import warn
+from outlast.plugins.arm_source import ArmSource
+from outlast.plugins.arm_spec import ALIASES, installed_arms, resolve_arm, settings_of
 
 BASELINE = "prefix"
 MOST_SETTINGS = 2_000

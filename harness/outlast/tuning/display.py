@@ -5,10 +5,20 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
+from outlast.display.document import (
+    BLANK,
+    Block,
+    Column,
+    Heading,
+    Lines,
+    Preformatted,
+    Table,
+    cells,
+)
+from outlast.display.figures import count, dollars, listed, percent, plural
+from outlast.display.text import as_markdown, as_terminal
 from outlast.ledger.records import FORMAT
-from outlast.reports.document import BLANK, Block, Column, Heading, Lines, Table, Verbatim, cells
-from outlast.reports.figures import bounds, count, dollars, listed, percent, plural, times
-from outlast.reports.text import as_markdown, as_terminal
+from outlast.reports.ratios import bounds, times
 from outlast.runner.settings import Settings
 from outlast.tuning.candidates import BASELINE
 from outlast.tuning.scores import Score
@@ -71,9 +81,9 @@ def _blocks(found: Tuning) -> Iterator[Block]:
     caption = f"On {confirmed.settings.repeats} seeds that the search did not see:"
     yield _table(found, confirmed.scores, caption, [])
     yield Lines(list(_verdict(found, confirmed)))
-    yield Verbatim(run_command(confirmed.settings), "To see these figures in full:")
+    yield Preformatted(run_command(confirmed.settings), "To see these figures in full:")
     if found.arm:
-        yield Verbatim(shlex.join(["--arm", found.arm]), "Use:")
+        yield Preformatted(shlex.join(["--arm", found.arm]), "Use:")
 
 
 def _table(found: Tuning, scores: Sequence[Score], caption: str, notes: Sequence[str]) -> Table:

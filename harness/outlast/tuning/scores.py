@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from outlast.analysis.arithmetic import share, total
 from outlast.analysis.comparison import TIE, Ratio, cost_ratio, measure_for
-from outlast.tuning.arena import Arena
 from outlast.tuning.candidates import BASELINE, complexity
+from outlast.tuning.evaluator import Evaluator
 
 MOST_TRADE_OFFS = 10
 
@@ -35,9 +35,9 @@ class Score:
         return bool(self.lost or self.forgotten)
 
 
-def score(arena: Arena, arm: str, pick: str | None) -> Score:
-    trials = [trial.summary for trial in arena.arms[arm].values()]
-    repeats = arena.settings.repeats
+def score(evaluator: Evaluator, arm: str, pick: str | None) -> Score:
+    trials = [trial.summary for trial in evaluator.arms[arm].values()]
+    repeats = evaluator.settings.repeats
 
     def each_repeat(figure: str) -> float:
         return float(sum(getattr(trial, figure) for trial in trials)) / repeats
@@ -51,22 +51,22 @@ def score(arena: Arena, arm: str, pick: str | None) -> Score:
         breaks=each_repeat("breaks"),
         lost=each_repeat("lost"),
         forgotten=each_repeat("forgotten"),
-        kept=arena.kept(arm),
+        kept=evaluator.kept(arm),
         least_kept=min((t.kept for t in trials if t.kept is not None), default=None),
-        to_baseline=versus(arena, arm, BASELINE),
-        to_pick=versus(arena, arm, pick) if pick in arena.arms else None,
+        to_baseline=versus(evaluator, arm, BASELINE),
+        to_pick=versus(evaluator, arm, pick) if pick in evaluator.arms else None,
     )
 
 
-def versus(arena: Arena, arm: str, other: str) -> Ratio | None:
-    pair = arena.arms[arm], arena.arms[other]
+def versus(evaluator: Evaluator, arm: str, other: str) -> Ratio | None:
+    pair = evaluator.arms[arm], evaluator.arms[other]
     measure = measure_for(pair)
     return cost_ratio(*pair, measure) if measure else None
 
 
-def trade_offs(arena: Arena, pick: str | None) -> list[Score]:
+def trade_offs(evaluator: Evaluator, pick: str | None) -> list[Score]:
     """The pick, the baseline, and the arms that no other matches on cost, endurance and loss."""
-    scores = [score(arena, arm, pick) for arm in arena.arms]
+    scores = [score(evaluator, arm, pick) for arm in evaluator.arms]
 
     def matches(one: Score, other: Score) -> bool:
         """Whether `one` is as good in every way, give or take a tie."""
@@ -74,7 +74,7 @@ def trade_offs(arena: Arena, pick: str | None) -> list[Score]:
             return False
         if (one.kept or 0) < (other.kept or 0) - TIE or (one.forgets and not other.forgets):
             return False
-        ratio = versus(arena, one.arm, other.arm)
+        ratio = versus(evaluator, one.arm, other.arm)
         return ratio is None or ratio.value < 1 or ratio.close
 
     always = [each for each in scores if each.arm in (pick, BASELINE)]

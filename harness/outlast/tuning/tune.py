@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from outlast.analysis.comparison import Measure, Trials
+from outlast.display.terminal import note
 from outlast.errors import InputError
+from outlast.importer.workloads import load_workloads
 from outlast.ledger.records import Manifest
 from outlast.runner.settings import Settings
-from outlast.runner.workloads import load_workloads
-from outlast.terminal import note
-from outlast.tuning.arena import Arena
 from outlast.tuning.candidates import BASELINE, can_be_written, families
+from outlast.tuning.evaluator import Evaluator
+from outlast.tuning.inactive import never_acting
 from outlast.tuning.scores import Score, score, trade_offs
-from outlast.tuning.scout import never_acting
 
 CONFIRMING_SEEDS = 5
 # How many of the best arms are each tried together with every other arm that helps.
@@ -64,62 +64,62 @@ def tune(settings: Settings, min_kept: float = 0) -> Tuning:
         raise InputError(
             "--provider: the best arm depends on the provider. Tune for one at a time."
         )
-    arena = Arena(settings, load_workloads(settings.scenarios), min_kept)
-    baseline = arena.plan([BASELINE])
+    evaluator = Evaluator(settings, load_workloads(settings.scenarios), min_kept)
+    baseline = evaluator.plan([BASELINE])
     variants = families(settings.arms)
     singles = list(dict.fromkeys(arm for family in variants.values() for arm in family))
     idle = never_acting(singles, baseline)
     note(f"Trying {len(singles) - len(idle):,} arms and settings.")
-    arena.play([BASELINE, *(arm for arm in singles if arm not in idle)])
-    if BASELINE in arena.failures:
-        raise InputError(f"{BASELINE} cannot play this: {arena.failures[BASELINE]}")
-    leaders = _leaders(arena, variants)
-    _combine(arena, leaders)
-    verdict, pick = arena.verdict(arena.arms), arena.best(arena.arms)
-    confirmation, failures, trials = None, arena.failures, arena.trials
+    evaluator.play([BASELINE, *(arm for arm in singles if arm not in idle)])
+    if BASELINE in evaluator.failures:
+        raise InputError(f"{BASELINE} cannot play this: {evaluator.failures[BASELINE]}")
+    leaders = _leaders(evaluator, variants)
+    _combine(evaluator, leaders)
+    verdict, pick = evaluator.verdict(evaluator.arms), evaluator.best(evaluator.arms)
+    confirmation, failures, trials = None, evaluator.failures, evaluator.trials
     if pick:
-        unseen = _unseen(arena, pick)
+        unseen = _unseen(evaluator, pick)
         confirmation = _confirmation(unseen, pick)
         failures, trials = failures | unseen.failures, trials + unseen.trials
     return Tuning(
         baseline.manifest,
         min_kept,
         verdict.measure,
-        candidates=len(arena.arms) + len(arena.failures) + len(idle),
+        candidates=len(evaluator.arms) + len(evaluator.failures) + len(idle),
         never_acted=sorted(idle),
         trials=trials,
         failures=failures,
         pick=pick,
         forgetful=verdict.forgetful,
-        trade_offs=trade_offs(arena, pick),
+        trade_offs=trade_offs(evaluator, pick),
         confirmation=confirmation,
     )
 
 
-def _leaders(arena: Arena, variants: Mapping[str, Sequence[str]]) -> list[str]:
+def _leaders(evaluator: Evaluator, variants: Mapping[str, Sequence[str]]) -> list[str]:
     """The best variant of each arm that does better than the baseline, the best of them first."""
-    left = {arena.best([BASELINE, *family]) or BASELINE for family in variants.values()}
+    left = {evaluator.best([BASELINE, *family]) or BASELINE for family in variants.values()}
     ranked = []
-    while best := arena.best(left - {BASELINE}):
+    while best := evaluator.best(left - {BASELINE}):
         ranked.append(best)
         left.remove(best)
     return ranked
 
 
-def _combine(arena: Arena, leaders: Sequence[str]) -> None:
+def _combine(evaluator: Evaluator, leaders: Sequence[str]) -> None:
     """Pair the best arms with the other leaders, and add to a chain for as long as it wins."""
     # Arms that cut what arrives go before arms that edit history, which then have less to edit.
-    order = sorted(leaders, key=lambda arm: (score(arena, arm, None).breaks, arm))
+    order = sorted(leaders, key=lambda arm: (score(evaluator, arm, None).breaks, arm))
     growing = [{arm} for arm in leaders[:_ANCHORS]]
     for _ in range(_LONGEST_CHAIN - 1):
         grown = [parts | {arm} for parts in growing for arm in leaders if arm not in parts]
         chains = {"+".join(arm for arm in order if arm in parts): parts for parts in grown}
-        arena.play(filter(can_be_written, chains))
-        best = arena.best(arena.arms)
+        evaluator.play(filter(can_be_written, chains))
+        best = evaluator.best(evaluator.arms)
         growing = [chains[best]] if best in chains else []
 
 
-def _unseen(searched: Arena, pick: str) -> Arena:
+def _unseen(searched: Evaluator, pick: str) -> Evaluator:
     """The pick, the baseline and the runner-up, played on new seeds."""
     rivals = (arm for arm in searched.arms if not set(pick.split("+")) <= set(arm.split("+")))
     runner_up = searched.best(rivals) or BASELINE
@@ -129,12 +129,12 @@ def _unseen(searched: Arena, pick: str) -> Arena:
         searched.settings, arms=arms, seed=searched.settings.seed + 1, repeats=repeats
     )
     note(f"Confirming on {repeats} unseen seeds.")
-    arena = Arena(settings, searched.workloads, searched.min_kept)
-    arena.play(arms)
-    return arena
+    evaluator = Evaluator(settings, searched.workloads, searched.min_kept)
+    evaluator.play(arms)
+    return evaluator
 
 
-def _confirmation(unseen: Arena, pick: str) -> Confirmation:
+def _confirmation(unseen: Evaluator, pick: str) -> Confirmation:
     best = unseen.best(unseen.arms)
     # A saving that is lost in the noise is no reason to leave the baseline.
     holds = pick in unseen.verdict(unseen.arms).cheapest and (best != BASELINE or pick == BASELINE)

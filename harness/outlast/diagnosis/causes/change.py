@@ -7,7 +7,7 @@ from typing import Any
 from outlast.diagnosis.causes.catalogue import Cause
 from outlast.diagnosis.causes.messages import message_cause
 from outlast.diagnosis.causes.texts import changed_value
-from outlast.endpoints.usage import at
+from outlast.inputs.fields import at
 from outlast.wire.difference import Difference
 from outlast.wire.messages import Message, Request, compact_json
 from outlast.wire.texts import common_prefix

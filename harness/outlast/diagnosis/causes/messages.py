@@ -7,13 +7,13 @@ from itertools import takewhile
 
 from outlast.diagnosis.causes.catalogue import Cause
 from outlast.diagnosis.causes.texts import note_cause, removed_text, text_cause
-from outlast.diagnosis.likeness import (
+from outlast.traces.similarity import (
     SIMILAR,
     call_ids,
     gist,
     is_only_reasoning,
     is_summary,
-    likeness,
+    similarity,
     speaks_of_summary,
 )
 from outlast.wire.messages import SYSTEM_ROLES, Message
@@ -91,7 +91,7 @@ def _dropped(dropped: Sequence[Message], above: Sequence[Message], new: Sequence
 def _note_dropped(note: Message, new: Sequence[Message], *, trailing: bool) -> Cause:
     """A message of the client's own is gone from its place."""
     rivals = [message for message in new[-3:] if message.role == note.role]
-    if any(likeness(note.text, message.text) >= SIMILAR for message in rivals):
+    if any(similarity(note.text, message.text) >= SIMILAR for message in rivals):
         return Cause.MOVED
     cause = note_cause(note.text.strip(), [])
     return Cause.REMINDER if trailing and cause == Cause.EDITED and note.role != "user" else cause
@@ -116,7 +116,7 @@ def _compacts(old: Sequence[Message], new: Sequence[Message], lost: Sequence[Mes
         return shortened and (speaks_of_summary(text[line_start:]) or is_summary(new[0]))
     if is_summary(new[0]):
         return shortened or is_summary(old[0])
-    unlike = new[0].role != "assistant" and likeness(old[0].text, new[0].text) < SIMILAR
+    unlike = new[0].role != "assistant" and similarity(old[0].text, new[0].text) < SIMILAR
     return unlike and len(lost) > 1 and any(message.role == "assistant" for message in lost)
 
 

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from outlast.diagnosis.display import share, visible
-from outlast.diagnosis.prompts.survey import LONG_PATH, Fix, Survey
-from outlast.reports.document import BLANK, Block, Lines, Table
-from outlast.reports.figures import plural, whole
+from outlast.diagnosis.prompts.survey import LONG_PATH, Fix, PromptSurvey
+from outlast.display.document import BLANK, Block, Lines, Table
+from outlast.display.figures import plural, whole
 
 _LONGEST_NAME = 60
 
 
-def survey_blocks(survey: Survey) -> Iterator[Block]:
+def survey_blocks(survey: PromptSurvey) -> Iterator[Block]:
     rows = [
         [
             group.name[:_LONGEST_NAME],
@@ -45,7 +45,7 @@ def survey_blocks(survey: Survey) -> Iterator[Block]:
     )
 
 
-def _summary(survey: Survey) -> Iterator[str]:
+def _summary(survey: PromptSurvey) -> Iterator[str]:
     yield (
         f"{plural(survey.prompts, 'prompt')} in {plural(len(survey.groups), 'group')}: "
         f"{whole(survey.bytes)} bytes, of which {whole(survey.shared_prefix_bytes)} "

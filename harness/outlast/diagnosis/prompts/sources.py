@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from outlast.diagnosis.traces.runs import read_trial
+from outlast.display.terminal import warn
 from outlast.errors import InputError
 from outlast.inputs import limits
 from outlast.inputs.text import read_text
 from outlast.ledger.folder import is_run
-from outlast.terminal import warn
+from outlast.traces.runs import read_trial
 
 Prompts = dict[str, str]
 """Texts by their file names."""

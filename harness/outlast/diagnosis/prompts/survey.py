@@ -55,7 +55,7 @@ class Fix:
 
 
 @dataclass(frozen=True)
-class Survey:
+class PromptSurvey:
     prompts: int
     bytes: int
     shared_prefix_bytes: int
@@ -77,7 +77,7 @@ class Survey:
         return {"format": FORMAT, **asdict(self)}
 
 
-def survey(prompts: Prompts, group_by: str = "heading") -> Survey:
+def survey(prompts: Prompts, group_by: str = "heading") -> PromptSurvey:
     names = group_names(prompts, group_by)
     texts = [[prompts[name] for name in files] for files in names.values()]
     found = [list(spots(copies)) for copies in texts]
@@ -92,7 +92,7 @@ def survey(prompts: Prompts, group_by: str = "heading") -> Survey:
     paths = [
         p for text in prompts.values() for p in fixes.PATH.findall(text) if len(p) >= LONG_PATH
     ]
-    return Survey(
+    return PromptSurvey(
         prompts=len(prompts),
         bytes=warm_up.bytes,
         shared_prefix_bytes=warm_up.shared_prefix_bytes,

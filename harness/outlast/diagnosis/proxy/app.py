@@ -13,12 +13,12 @@ from multidict import CIMultiDict, MultiMapping
 from yarl import URL
 
 from outlast.diagnosis.findings import Break
-from outlast.diagnosis.proxy.recorder import Passage, Recorder
+from outlast.diagnosis.proxy.recorder import ProxiedCall, Recorder
+from outlast.display.terminal import warn
 from outlast.errors import InputError
 from outlast.inputs import limits
 from outlast.providers.address import clean_base_url, is_loopback, origin
 from outlast.providers.load import load_provider
-from outlast.terminal import warn
 
 BASE = "/v1"
 # These describe one connection, not the message.
@@ -91,29 +91,29 @@ class _Proxy:
 
     async def forward(self, request: web.Request) -> web.StreamResponse:
         url = self._destination(request.rel_url)
-        passage = Passage(url, request.rel_url.path, request.headers, await request.read())
-        self.recorder.began(passage)
+        call = ProxiedCall(url, request.rel_url.path, request.headers, await request.read())
+        self.recorder.began(call)
         started = time.perf_counter()
         try:
             async with self.session.request(
                 request.method,
                 url,
                 headers=_end_to_end(request.headers),
-                data=passage.body or None,
+                data=call.body or None,
                 allow_redirects=False,
                 proxy=self.via,
             ) as answer:
-                return await _relay(request, answer, passage)
+                return await _relay(request, answer, call)
         except (aiohttp.ClientError, OSError) as error:
-            passage.status = web.HTTPBadGateway.status_code
+            call.status = web.HTTPBadGateway.status_code
             # The error's own words may quote the address with its query.
             message = f"no answer from {origin(self.base)} ({type(error).__name__})"
             warn(f"{message}. Check --upstream.")
             body = {"error": {"type": "proxy_error", "message": f"outlast record: {message}"}}
-            return web.json_response(body, status=passage.status)
+            return web.json_response(body, status=call.status)
         finally:
-            passage.latency_ms = (time.perf_counter() - started) * 1000
-            self.recorder.ended(passage)
+            call.latency_ms = (time.perf_counter() - started) * 1000
+            self.recorder.ended(call)
 
     def _destination(self, target: URL) -> URL:
         path = target.raw_path
@@ -124,16 +124,16 @@ class _Proxy:
 
 
 async def _relay(
-    request: web.Request, answer: aiohttp.ClientResponse, passage: Passage
+    request: web.Request, answer: aiohttp.ClientResponse, call: ProxiedCall
 ) -> web.StreamResponse:
-    passage.status, passage.answer_headers = answer.status, answer.headers
+    call.status, call.answer_headers = answer.status, answer.headers
     headers = _end_to_end(answer.headers)
     response = _Relayed(status=answer.status, reason=answer.reason, headers=headers)
     response.absent = [name for name in _SERVER_WOULD_ADD if name not in headers]
     with suppress(aiohttp.ClientError, OSError):
         await response.prepare(request)
         async for chunk in answer.content.iter_any():
-            passage.keep(chunk)
+            call.keep(chunk)
             await response.write(chunk)
         await response.write_eof()
         return response

@@ -12,17 +12,18 @@ from typing import Any
 import httpx2
 from yarl import URL
 
+from outlast.apis.request import PROMPT_FIELDS, is_request
+from outlast.apis.usage import USAGE_HEADERS
 from outlast.diagnosis.explain import Analysis
 from outlast.diagnosis.findings import Break
-from outlast.diagnosis.traces.apis import PROMPT_FIELDS, is_request
-from outlast.diagnosis.traces.outcomes import read_outcome
-from outlast.diagnosis.traces.read import Decoder
-from outlast.diagnosis.traces.recording import RecordingWriter
-from outlast.endpoints.usage import USAGE_HEADERS, at
+from outlast.display.terminal import warn
 from outlast.inputs import limits
+from outlast.inputs.fields import at
 from outlast.providers.profile import Provider
 from outlast.providers.secrets import hide_secrets, is_secret, secrets_in
-from outlast.terminal import warn
+from outlast.traces.outcomes import read_outcome
+from outlast.traces.read import Decoder
+from outlast.traces.recording import RecordingWriter
 from outlast.wire.counting import counter_for
 
 # Their bodies look like a model's, but they touch no cache.
@@ -33,7 +34,7 @@ _SHORTEST_SECRET, _LONGEST_WORD = 8, 15
 
 
 @dataclass
-class Passage:
+class ProxiedCall:
     """One request and its answer, as bytes."""
 
     url: URL
@@ -66,25 +67,25 @@ class Recorder:
         self._on_break = on_break
         self._worker = ThreadPoolExecutor(1, "recorder")
 
-    def began(self, passage: Passage) -> None:
-        self._worker.submit(_guarded, self._save_request, passage)
+    def began(self, call: ProxiedCall) -> None:
+        self._worker.submit(_guarded, self._save_request, call)
 
-    def ended(self, passage: Passage) -> None:
-        self._worker.submit(_guarded, self._save_response, passage)
+    def ended(self, call: ProxiedCall) -> None:
+        self._worker.submit(_guarded, self._save_response, call)
 
     def close(self) -> None:
         self._worker.shutdown()
         self._writer.close()
 
-    def _save_request(self, passage: Passage) -> None:
-        time.sleep(min(_HEAD_START, max(0, passage.time + _HEAD_START - time.time())))
-        if _NOT_A_MODEL_CALL.search(passage.path) or not is_request(body := _json(passage)):
+    def _save_request(self, call: ProxiedCall) -> None:
+        time.sleep(min(_HEAD_START, max(0, call.time + _HEAD_START - time.time())))
+        if _NOT_A_MODEL_CALL.search(call.path) or not is_request(body := _json(call)):
             return
-        passage.secrets = _secrets(passage, body)
+        call.secrets = _secrets(call, body)
         body = _without_credentials(body)
-        exchange = self._decoder.decode(body, passage.time)
-        line = {"time": passage.time, "path": passage.path, "request": body}
-        passage.index = self._writer.request(line, passage.secrets)
+        exchange = self._decoder.decode(body, call.time)
+        line = {"time": call.time, "path": call.path, "request": body}
+        call.index = self._writer.request(line, call.secrets)
         if self._analysis is None:
             return
         try:
@@ -96,28 +97,28 @@ class Recorder:
             if found:
                 self._on_break(found)
 
-    def _save_response(self, passage: Passage) -> None:
-        if passage.index is None:
+    def _save_response(self, call: ProxiedCall) -> None:
+        if call.index is None:
             return
-        given = passage.answer_headers
+        given = call.answer_headers
         headers = {name: given[name] for name in USAGE_HEADERS if name in given}
-        text = _decoded(bytes(passage.answer), given).decode(errors="replace")
-        line = {"request": passage.index, "status": passage.status, "headers": headers}
-        line |= {"latency_ms": round(passage.latency_ms, 1), "response": text}
-        self._writer.response(line, passage.secrets)
-        self._decoder.stored.answer(passage.index, read_outcome(text, headers, passage.status))
+        text = _decoded(bytes(call.answer), given).decode(errors="replace")
+        line = {"request": call.index, "status": call.status, "headers": headers}
+        line |= {"latency_ms": round(call.latency_ms, 1), "response": text}
+        self._writer.response(line, call.secrets)
+        self._decoder.stored.answer(call.index, read_outcome(text, headers, call.status))
 
 
-def _guarded(job: Callable[[Passage], None], passage: Passage) -> None:
+def _guarded(job: Callable[[ProxiedCall], None], call: ProxiedCall) -> None:
     try:
-        job(passage)
+        job(call)
     except Exception as error:
         why = error.strerror if isinstance(error, OSError) else f"{type(error).__name__}: {error}"
-        warn(f"{passage.path} was forwarded, but not fully recorded ({why}).")
+        warn(f"{call.path} was forwarded, but not fully recorded ({why}).")
 
 
-def _json(passage: Passage) -> Any:
-    data = _decoded(passage.body, passage.headers)
+def _json(call: ProxiedCall) -> Any:
+    data = _decoded(call.body, call.headers)
     return json.loads(data) if data.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{") else None
 
 
@@ -146,11 +147,11 @@ def _without_credentials(body: dict[str, Any]) -> dict[str, Any]:
     return body | hidden
 
 
-def _secrets(passage: Passage, body: dict[str, Any]) -> list[str]:
+def _secrets(call: ProxiedCall, body: dict[str, Any]) -> list[str]:
     """The request's credentials, to be blanked wherever they turn up, as in an error's text."""
-    named = (*passage.headers.items(), *passage.url.query.items())
+    named = (*call.headers.items(), *call.url.query.items())
     values = [value for name, value in named if is_secret(name)]
-    values += [value for value in passage.url.query.values() if len(value) > _LONGEST_WORD]
+    values += [value for value in call.url.query.values() if len(value) > _LONGEST_WORD]
     values += secrets_in(_beside_the_prompt(body))
     pieces = {piece for value in values for piece in (value, *re.split(r"[\s;,=]+", value))}
     # A placeholder key such as "anything" is a word, which prompts may hold too.

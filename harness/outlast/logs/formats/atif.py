@@ -2,13 +2,21 @@
 
 from pathlib import Path
 
-from outlast.endpoints.base import Usage
 from outlast.errors import InputError
-from outlast.logs.fields import Record, count, moment, objects, record, text, word
+from outlast.inputs.fields import Record, objects, record, word
+from outlast.logs.fields import count, moment, text
 from outlast.logs.formats.blocks import tool_definitions
 from outlast.logs.formats.fenced import observe
 from outlast.logs.records import read_records
-from outlast.logs.transcript import Log, Reply, Summary, Transcript, UserMessage, paragraphs
+from outlast.logs.transcript import (
+    Log,
+    LoggedSummary,
+    ModelCall,
+    Transcript,
+    UserMessage,
+    paragraphs,
+)
+from outlast.wire.usage import Usage
 
 
 def matches(records: list[Record]) -> bool:
@@ -65,9 +73,9 @@ def _add_steps(log: Log, transcript: Transcript, document: Record) -> None:
         context.inherit()
         held = paragraphs(*(event.text for event in context.events))
         transcript.system = transcript.system or context.system
-        while transcript.events and not isinstance(transcript.events[-1], Reply):
+        while transcript.events and not isinstance(transcript.events[-1], ModelCall):
             transcript.events.pop()  # the hand-over, which the copy repeats
-        transcript.events.append(Summary(held) if transcript.events else UserMessage(held))
+        transcript.events.append(LoggedSummary(held) if transcript.events else UserMessage(held))
     aside = [step for step in steps[copied:] if _is_aside(step)]
     if aside and len(aside) < len(steps[copied:]):
         log.agents.append(Transcript())
@@ -86,7 +94,7 @@ def _add_new_steps(log: Log, transcript: Transcript, steps: list[Record], model:
         source, said = word(step.get("source")), text(step.get("message"))
         outputs = [text(result.get("content")) for result in _results(step)]
         if record(step, "extra", "context_management").get("boundary") == "replace":
-            transcript.events.append(Summary(paragraphs(*outputs)))
+            transcript.events.append(LoggedSummary(paragraphs(*outputs)))
         elif source == "agent" and count(step.get("llm_call_count")) == 0:
             transcript.inject(paragraphs(said, *outputs))
         elif source == "agent":
@@ -113,7 +121,7 @@ def _add_reply(log: Log, transcript: Transcript, step: Record, model: str) -> No
         log.warnings.append("some steps sum up several model calls. Each is replayed as one.")
         usage = Usage()
     time = moment(step.get("timestamp"))
-    reply = transcript.reply(Reply(time, word(step.get("model_name")) or model, usage))
+    reply = transcript.reply(ModelCall(time, word(step.get("model_name")) or model, usage))
     reply.write(text(step.get("message")))
     if thought := text(step.get("reasoning_content")):
         reply.think(thought)

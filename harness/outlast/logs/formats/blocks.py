@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from outlast.logs.fields import Record, objects, record, text, word
-from outlast.logs.transcript import Log, Reply, Transcript
+from outlast.inputs.fields import Record, objects, record, word
+from outlast.logs.fields import text
+from outlast.logs.transcript import Log, ModelCall, Transcript
 
 
-def add_reply_blocks(transcript: Transcript, reply: Reply, content: Any, log: Log) -> None:
+def add_reply_blocks(transcript: Transcript, reply: ModelCall, content: Any, log: Log) -> None:
     """Add an assistant's content: a string, or blocks of text, thinking and tool calls."""
     for part in content if isinstance(content, list) else [content]:
         block = record(part)
@@ -40,7 +41,7 @@ def is_model_item(item: Record) -> bool:
     return kind == "reasoning" or kind.endswith("_call") or item.get("role") == "assistant"
 
 
-def add_model_item(transcript: Transcript, reply: Reply, item: Record) -> None:
+def add_model_item(transcript: Transcript, reply: ModelCall, item: Record) -> None:
     kind = word(item.get("type"))
     if kind == "reasoning":
         reply.think(text(item.get("content") or item.get("summary")))

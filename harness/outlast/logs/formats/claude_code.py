@@ -7,11 +7,12 @@ from functools import lru_cache
 from pathlib import Path
 
 from outlast.errors import InputError
+from outlast.inputs.fields import Record, record, word
 from outlast.logs.branches import live_branch
-from outlast.logs.fields import Record, moment, record, text, usage_apart, word
+from outlast.logs.fields import moment, text, usage_apart
 from outlast.logs.formats.blocks import add_reply_blocks, answer_blocks
 from outlast.logs.records import read_records
-from outlast.logs.transcript import Log, Reply, Summary, Transcript
+from outlast.logs.transcript import Log, LoggedSummary, ModelCall, Transcript
 
 _SPOKEN = ("user", "assistant")
 _BOOKKEEPING = (
@@ -117,7 +118,7 @@ def _transcript(lines: list[Record], log: Log, seen: set[str]) -> Transcript:
     # Parallel calls fork the tree, so a response is live if any of its lines is.
     live_ids = {responses[at] for at in live if at in responses}
     log.abandoned += len(set(responses.values()) - live_ids)
-    replies: dict[str, Reply] = {}
+    replies: dict[str, ModelCall] = {}
     replies_before: dict[str, int] = {}
     asked, copied = None, False
     for at, line in enumerate(lines):
@@ -128,7 +129,7 @@ def _transcript(lines: list[Record], log: Log, seen: set[str]) -> Transcript:
                 transcript.inherit()  # a forked sub-agent starts with its parent's lines
             copied = name in seen
             started = asked or moment(line.get("timestamp"))
-            replies[name] = transcript.reply(Reply(started, word(message.get("model"))))
+            replies[name] = transcript.reply(ModelCall(started, word(message.get("model"))))
             asked = None
         replies_before[word(line.get("uuid"))] = len(replies) - (name in replies)
         if name in replies:
@@ -140,7 +141,7 @@ def _transcript(lines: list[Record], log: Log, seen: set[str]) -> Transcript:
                 _add_user_line(transcript, line, said)
         elif at in live and line.get("subtype") == "compact_boundary":
             head = replies_before.get(word(_preserved(line).get("headUuid")) or "-", len(replies))
-            transcript.events.append(Summary("", len(replies) - head))
+            transcript.events.append(LoggedSummary("", len(replies) - head))
         elif at in live and kind == "attachment":
             _add_attachment(transcript, record(line, "attachment"))
         elif at in live and line.get("subtype") == "microcompact_boundary":
@@ -157,7 +158,7 @@ def _is_response(line: Record) -> bool:
     return line.get("type") == "assistant" and record(line, "message").get("model") != "<synthetic>"
 
 
-def _add_response_line(transcript: Transcript, reply: Reply, message: Record, log: Log) -> None:
+def _add_response_line(transcript: Transcript, reply: ModelCall, message: Record, log: Log) -> None:
     add_reply_blocks(transcript, reply, message.get("content"), log)
     given = record(message, "usage")
     usage = usage_apart(
@@ -176,10 +177,10 @@ def _add_response_line(transcript: Transcript, reply: Reply, message: Record, lo
 def _add_user_line(transcript: Transcript, line: Record, said: str) -> None:
     if line.get("isCompactSummary"):
         last = transcript.events[-1] if transcript.events else None
-        if isinstance(last, Summary):
+        if isinstance(last, LoggedSummary):
             last.text = said
         else:
-            transcript.events.append(Summary(said))
+            transcript.events.append(LoggedSummary(said))
     elif line.get("isMeta") or re.fullmatch(r"(?s)<system-reminder>.*</system-reminder>\s*", said):
         transcript.inject(said)
     else:

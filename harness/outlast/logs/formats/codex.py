@@ -3,10 +3,11 @@
 import re
 from pathlib import Path
 
-from outlast.endpoints.base import Usage
-from outlast.logs.fields import Record, count, moment, objects, record, text, word
+from outlast.inputs.fields import Record, objects, record, word
+from outlast.logs.fields import count, moment, text
 from outlast.logs.formats.blocks import add_model_item, is_model_item
-from outlast.logs.transcript import Log, Reply, Summary, paragraphs
+from outlast.logs.transcript import Log, LoggedSummary, ModelCall, paragraphs
+from outlast.wire.usage import Usage
 
 _BOOKKEEPING = (
     "event_msg", "ghost_snapshot", "inter_agent_communication_metadata", "state",
@@ -42,7 +43,7 @@ class _Reader:
         self.has_usage = has_usage
         self.model = ""
         self.asked: float | None = None
-        self.open: Reply | None = None
+        self.open: ModelCall | None = None
         """The response that is still receiving items."""
         self.answered = False
         self.early_usage: Usage | None = None
@@ -110,13 +111,13 @@ class _Reader:
             self.transcript.user(said)
             self.open = self.early_usage = None
 
-    def response(self, kind: str, now: float | None) -> Reply:
+    def response(self, kind: str, now: float | None) -> ModelCall:
         # Parallel calls may alternate with their outputs. Then only usage tells responses apart.
         goes_on = not self.answered or (self.has_usage and kind.endswith("_call"))
         if self.open is None or not goes_on:
             if self.copying_until is not None and (now is None or now > self.copying_until):
                 self.stop_copying()
-            reply = Reply(self.asked or now, self.model, self.early_usage or Usage())
+            reply = ModelCall(self.asked or now, self.model, self.early_usage or Usage())
             self.open = self.transcript.reply(reply)
             self.asked, self.early_usage, self.answered = None, None, False
         return self.open
@@ -158,16 +159,21 @@ class _Reader:
     def compact(self, payload: Record) -> None:
         events, summary = self.transcript.events, text(payload.get("message"))
         last = events[-1] if events else None
-        if isinstance(last, Reply) and last.text and not last.calls and summary.endswith(last.text):
+        if (
+            isinstance(last, ModelCall)
+            and last.text
+            and not last.calls
+            and summary.endswith(last.text)
+        ):
             events.pop()  # the call that wrote the summary
         kept = [text(item.get("content")) for item in objects(payload.get("replacement_history"))]
         fresh = [said for said in kept if said not in self.transcript.system]
-        events.append(Summary(paragraphs(*fresh) or summary))
+        events.append(LoggedSummary(paragraphs(*fresh) or summary))
         self.open = self.early_usage = None
 
     def roll_back(self, turns: int) -> None:
         if turns and self.turn_starts:
             events, start = self.transcript.events, self.turn_starts[-turns:][0]
-            self.log.abandoned += sum(isinstance(event, Reply) for event in events[start:])
+            self.log.abandoned += sum(isinstance(event, ModelCall) for event in events[start:])
             del events[start:], self.turn_starts[-turns:]
             self.open = None

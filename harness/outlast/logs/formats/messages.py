@@ -5,8 +5,9 @@ mini-swe-agent saves these, with each response beside its message.
 
 from pathlib import Path
 
-from outlast.endpoints.usage import read_usage
-from outlast.logs.fields import Record, count, moment, objects, record, text, word
+from outlast.apis.usage import read_usage
+from outlast.inputs.fields import Record, objects, record, word
+from outlast.logs.fields import count, moment, text
 from outlast.logs.formats.blocks import (
     add_model_item,
     add_reply_blocks,
@@ -15,7 +16,7 @@ from outlast.logs.formats.blocks import (
     tool_definitions,
 )
 from outlast.logs.formats.fenced import observe
-from outlast.logs.transcript import Log, Reply, Transcript
+from outlast.logs.transcript import Log, ModelCall, Transcript
 from outlast.wire.messages import REASONING_FIELDS, SYSTEM_ROLES
 
 _OBSERVATIONS = ("<returncode>", "<exception>", "Observation:", "OBSERVATION:")
@@ -91,11 +92,11 @@ def _add_reply(log: Log, transcript: Transcript, message: Record) -> None:
     extra = record(message, "extra")
     response = record(extra, "response") or message
     time = moment(response.get("created") or extra.get("timestamp") or message.get("timestamp"))
-    reply = transcript.reply(Reply(time, word(response.get("model")), read_usage(response)))
+    reply = transcript.reply(ModelCall(time, word(response.get("model")), read_usage(response)))
     add_to_reply(log, transcript, reply, message)
 
 
-def add_to_reply(log: Log, transcript: Transcript, reply: Reply, message: Record) -> None:
+def add_to_reply(log: Log, transcript: Transcript, reply: ModelCall, message: Record) -> None:
     add_reply_blocks(transcript, reply, message.get("content"), log)
     for item in filter(is_model_item, objects(message.get("output"))):
         add_model_item(transcript, reply, item)

@@ -3,9 +3,10 @@
 from dataclasses import replace
 from pathlib import Path
 
-from outlast.endpoints.base import Usage
-from outlast.logs.fields import Record, count, moment, objects, record, text, usage_apart, word
-from outlast.logs.transcript import Log, Reply, Summary, paragraphs
+from outlast.inputs.fields import Record, objects, record, word
+from outlast.logs.fields import count, moment, text, usage_apart
+from outlast.logs.transcript import Log, LoggedSummary, ModelCall, paragraphs
+from outlast.wire.usage import Usage
 
 _WORK = ("text", "reasoning", "tool", "step-finish")
 _PARTS = (
@@ -52,7 +53,9 @@ def read(records: list[Record], path: Path) -> Log:
             replies += _add_replies(log, info, parts)
         elif not info.get("error"):
             summary = paragraphs(*(_said(part) for part in parts))
-            transcript.events.append(Summary(summary, replies - replies_before.get(tail, replies)))
+            transcript.events.append(
+                LoggedSummary(summary, replies - replies_before.get(tail, replies))
+            )
     return log
 
 
@@ -72,14 +75,14 @@ def _add_replies(log: Log, info: Record, parts: list[Record]) -> int:
     time = moment(record(info, "time").get("created"))
     for step in steps:
         tokens = record(step[-1], "tokens") or (record(info, "tokens") if len(steps) == 1 else {})
-        reply = log.main.reply(Reply(time, word(info.get("modelID")), _usage(tokens)))
+        reply = log.main.reply(ModelCall(time, word(info.get("modelID")), _usage(tokens)))
         for part in step:
             _add_part(log, reply, part)
             time = moment(record(part, "state", "time").get("end")) or time
     return len(steps)
 
 
-def _add_part(log: Log, reply: Reply, part: Record) -> None:
+def _add_part(log: Log, reply: ModelCall, part: Record) -> None:
     kind, state = word(part.get("type")), record(part, "state")
     if kind == "text":
         reply.write(text(part))

@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
+from outlast.inputs.fields import Record, record, word
 from outlast.logs.branches import live_branch
-from outlast.logs.fields import Record, count, moment, record, text, usage_apart, word
+from outlast.logs.fields import count, moment, text, usage_apart
 from outlast.logs.formats.blocks import add_reply_blocks
-from outlast.logs.transcript import Log, Reply, Summary, paragraphs
+from outlast.logs.transcript import Log, LoggedSummary, ModelCall, paragraphs
 
 _BOOKKEEPING = (
     "custom", "label", "mode_change", "model_change", "session", "session_info", "session_init",
@@ -23,7 +24,7 @@ def read(records: list[Record], path: Path) -> Log:
     transcript = log.main
     live = _live(records)
     replies_before: dict[str, int] = {}
-    replies: list[Reply] = []
+    replies: list[ModelCall] = []
     for at, entry in enumerate(records):
         kind, message = word(entry.get("type")), record(entry, "message")
         replies_before[word(entry.get("id")) or str(at)] = len(replies)
@@ -38,7 +39,7 @@ def read(records: list[Record], path: Path) -> Log:
         elif kind == "compaction":
             first = word(entry.get("firstKeptEntryId", count(entry.get("firstKeptEntryIndex"))))
             kept = len(replies) - replies_before.get(first, len(replies))
-            transcript.events.append(Summary(text(entry.get("summary")), kept))
+            transcript.events.append(LoggedSummary(text(entry.get("summary")), kept))
         elif kind in ("custom_message", "branch_summary"):
             transcript.inject(text(entry.get("content") or entry.get("summary")))
         elif kind not in _BOOKKEEPING:
@@ -58,7 +59,7 @@ def _live(records: list[Record]) -> set[int]:
     return live_branch(parents, len(records) - 1)
 
 
-def _add_reply(log: Log, entry: Record, replies: list[Reply]) -> None:
+def _add_reply(log: Log, entry: Record, replies: list[ModelCall]) -> None:
     message = record(entry, "message")
     given = record(message, "usage")
     usage = usage_apart(*map(given.get, ("input", "cacheRead", "cacheWrite", "output")))
@@ -76,12 +77,12 @@ def _add_reply(log: Log, entry: Record, replies: list[Reply]) -> None:
         log.repeated += 1
         return
     time = moment(message.get("timestamp") or entry.get("timestamp"))
-    replies.append(log.main.reply(Reply(time, word(message.get("model")), usage)))
+    replies.append(log.main.reply(ModelCall(time, word(message.get("model")), usage)))
     add_reply_blocks(log.main, replies[-1], message.get("content"), log)
     log.hour_long_cache |= bool(given.get("cacheWrite1h"))
 
 
-def _is_echo(message: Record, replies: list[Reply]) -> bool:
+def _is_echo(message: Record, replies: list[ModelCall]) -> bool:
     """OpenClaw logs a reply's text and usage a second time when it delivers it."""
     return not message.get("responseId") and text(message.get("content")) == replies[-1].text
 

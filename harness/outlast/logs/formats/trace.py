@@ -5,15 +5,14 @@ from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
 
-from outlast.diagnosis.conversations import read_conversations
-from outlast.diagnosis.traces.apis import is_request
-from outlast.diagnosis.traces.exchange import Exchange
-from outlast.endpoints.usage import at
+from outlast.apis.request import is_request
 from outlast.errors import InputError
-from outlast.logs.fields import Record, word
+from outlast.inputs.fields import Record, at, word
 from outlast.logs.formats.blocks import tool_definitions
 from outlast.logs.formats.messages import add_message, add_to_reply
-from outlast.logs.transcript import Log, Reply, Summary, Transcript, paragraphs
+from outlast.logs.transcript import Log, LoggedSummary, ModelCall, Transcript, paragraphs
+from outlast.traces.conversations import read_conversations
+from outlast.traces.exchange import Exchange
 from outlast.wire.difference import first_difference
 from outlast.wire.messages import Message
 
@@ -63,7 +62,7 @@ def _transcript(log: Log, exchanges: list[Exchange]) -> Transcript:
             log.abandoned += 1  # asked again
             continue
         model = word(request.params.get("model"))
-        reply = transcript.reply(Reply(exchange.time, model, exchange.outcome.usage))
+        reply = transcript.reply(ModelCall(exchange.time, model, exchange.outcome.usage))
         compacted = not appends and _is_compacted(before, after)
         added = after[len(before) :] if appends else () if compacted else _newest(before, after)
         # What the next request holds is what was sent back. The response only fills a gap.
@@ -78,7 +77,9 @@ def _transcript(log: Log, exchanges: list[Exchange]) -> Transcript:
         if compacted:
             held = Transcript()
             _add_history(log, held, after)
-            transcript.events.append(Summary(paragraphs(*(event.text for event in held.events))))
+            transcript.events.append(
+                LoggedSummary(paragraphs(*(event.text for event in held.events)))
+            )
         elif not appends:
             log.warnings.append(
                 "the agent changed what it had sent, as `outlast explain` shows. The scenario has "

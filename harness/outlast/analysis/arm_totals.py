@@ -1,0 +1,79 @@
+"""An arm's figures in one contest, where it may have several trials."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+from outlast.analysis.arithmetic import mean, share, total
+from outlast.analysis.comparison import Ratio, cost_ratio
+from outlast.analysis.run_analysis import AgainstBaseline, ArmComparison
+from outlast.analysis.summary import TrialSummary
+
+
+@dataclass(frozen=True)
+class ArmTotals:
+    comparison: ArmComparison
+    arm: str
+
+    @cached_property
+    def played(self) -> list[TrialSummary]:
+        return [trial.summary for trial in self.comparison.arms[self.arm].values()]
+
+    @cached_property
+    def trials(self) -> list[TrialSummary]:
+        """Those that its figures cover. One that was cut short would drag a mean down."""
+        return [trial for trial in self.played if not trial.cut_short] or self.played
+
+    @property
+    def against_baseline(self) -> AgainstBaseline:
+        return self.comparison.against_baseline[self.arm]
+
+    def versus(self, rival: "ArmTotals") -> Ratio | None:
+        arms, measure = self.comparison.arms, self.comparison.verdict.measure
+        return (
+            cost_ratio(arms[self.arm], arms[rival.arm], measure, self.comparison.sample)
+            if measure
+            else None
+        )
+
+    def mean(self, figure: str) -> float | None:
+        """Over the trials that have the figure."""
+        values = (getattr(trial, figure) for trial in self.trials)
+        return mean(value for value in values if value is not None)
+
+    def total(self, figure: str) -> float | None:
+        """Summed over scenarios, and averaged over repeats."""
+        repeats = Counter(trial.scenario for trial in self.trials)
+        return total(share(getattr(t, figure), repeats[t.scenario]) for t in self.trials)
+
+    def weighted(self, figure: str, weight: str) -> float | None:
+        """A share over all of its trials, such as `repeat_read_share` by `reads`."""
+        pairs = [(getattr(trial, figure), getattr(trial, weight)) for trial in self.trials]
+        known = [(value, size) for value, size in pairs if value is not None]
+        return share(sum(value * size for value, size in known), sum(size for _, size in known))
+
+    @property
+    def kept(self) -> float | None:
+        return self.weighted("kept", "steps_completed")
+
+    @property
+    def cached_share(self) -> float | None:
+        return share(self.total("cached_tokens"), self.total("prompt_tokens"))
+
+    @property
+    def length(self) -> float:
+        """In the contest's unit."""
+        return self.total(f"{self.comparison.unit}s_completed") or 0
+
+    @property
+    def cut_short(self) -> bool:
+        """Whether every one of its trials was."""
+        return self.trials[0].cut_short
+
+    @property
+    def finished(self) -> bool:
+        return all(trial.status == "completed" for trial in self.trials)
+
+
+def arm_totals(comparison: ArmComparison) -> list[ArmTotals]:
+    return [ArmTotals(comparison, arm) for arm in comparison.arms]

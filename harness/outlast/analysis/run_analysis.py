@@ -1,0 +1,165 @@
+"""A whole run, analysed: a contest of arms for each scenario on each provider."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from outlast.analysis.accuracy import RecordedTotals, recorded
+from outlast.analysis.comparison import (
+    Case,
+    Ratio,
+    Sample,
+    Trials,
+    by_arm,
+    cheaper_from,
+    cost_ratio,
+    shared_steps,
+)
+from outlast.analysis.summary import TrialResult
+from outlast.analysis.verdict import Arms, PriceSwitch, Verdict, comparable, decide, price_switch
+from outlast.ledger.folder import Run, Trial
+from outlast.ledger.records import ScenarioInfo, TrialKey
+from outlast.providers.profile import Provider
+
+PREFIX = ("prefix", "full-prefix")
+# With fewer, an interval over scenarios is so wide that everything ties.
+_ENOUGH_SCENARIOS = 3
+_FEW_TURNS = 5
+_MANY_STEPS = 10
+
+
+@dataclass(frozen=True)
+class AgainstBaseline:
+    """An arm against the baseline, over the steps that both completed."""
+
+    ratio: Ratio | None
+    prompt_ratio: Ratio | None
+    steps: int
+    cheaper_from_turn: int | None
+    cheaper_from_step: int | None
+
+
+@dataclass(frozen=True)
+class ArmComparison:
+    scenario: str | None
+    """None for the totals of several."""
+    provider: str
+    limit: int | None
+    """None for totals."""
+    baseline: str
+    arms: dict[str, dict[Case, TrialResult]]
+    against_baseline: dict[str, AgainstBaseline]
+    verdict: Verdict
+    price_switch: PriceSwitch | None
+    recorded: RecordedTotals | None
+    by_step: bool
+    """Whether its turns are too few to report by."""
+    sample: Sample
+
+    @property
+    def unit(self) -> str:
+        return "step" if self.by_step else "turn"
+
+
+@dataclass(frozen=True)
+class RunAnalysis:
+    name: str
+    """What tells it from the other runs of a report."""
+    run: Run
+    results: dict[TrialKey, TrialResult]
+    comparisons: list[ArmComparison]
+    totals: list[ArmComparison]
+    """One for each provider, if there are several scenarios: of the arms that played them all."""
+
+    @cached_property
+    def same_arms(self) -> bool:
+        """Scenarios may each list their own."""
+        return len({frozenset(comparison.arms) for comparison in self.comparisons}) == 1
+
+    def provider(self, name: str) -> Provider:
+        return self.run.manifest.providers.get(name) or Provider(name=name)
+
+
+def analyse(run: Run, baseline: str | None = None, name: str = "") -> RunAnalysis:
+    found = RunAnalysis(
+        name, run, {trial.start.key: TrialResult.of(trial) for trial in run.trials}, [], []
+    )
+    wanted = baseline or run.manifest.settings.get("baseline")
+    groups: dict[tuple[str | None, str], list[Trial]] = defaultdict(list)
+    for trial in run.trials:
+        groups[trial.start.scenario, trial.start.provider].append(trial)
+    found.comparisons.extend(
+        _arm_comparison(found, *group, groups[group], wanted) for group in groups
+    )
+    for provider in dict.fromkeys(provider for _, provider in groups):
+        played = [
+            set(comparison.arms)
+            for comparison in found.comparisons
+            if comparison.provider == provider
+        ]
+        shared = set.intersection(*played)
+        if len(played) > 1 and (len(shared) > 1 or found.same_arms):
+            trials = [
+                t for t in run.trials if t.start.provider == provider and t.start.arm in shared
+            ]
+            found.totals.append(_arm_comparison(found, None, provider, trials, wanted))
+    return found
+
+
+def find_arm(name: str, arms: Collection[str]) -> str | None:
+    """`name` as it was typed for the run, where it may have gone by its alias."""
+    return next((arm for arm in (name, *(PREFIX if name in PREFIX else ())) if arm in arms), None)
+
+
+def _arm_comparison(
+    found: RunAnalysis,
+    scenario: str | None,
+    provider: str,
+    trials: Sequence[Trial],
+    wanted: str | None,
+) -> ArmComparison:
+    results = [found.results[trial.start.key] for trial in trials]
+    arms = by_arm(results)
+    prefix = find_arm(PREFIX[0], arms)
+    baseline = (wanted and find_arm(wanted, arms)) or prefix or next(iter(arms))
+    scenarios = {trial.start.scenario for trial in trials}
+    sample: Sample = "scenario" if len(scenarios) >= _ENOUGH_SCENARIOS else "repeat"
+    verdict = decide(results, baseline, sample=sample)
+    prices = found.provider(provider).prices
+    as_logged = [t for t in trials if t.start.arm == prefix and t.start.repeat == 1]
+    return ArmComparison(
+        scenario,
+        provider,
+        trials[0].start.context_limit if scenario else None,
+        baseline,
+        arms,
+        {arm: _compare(arms[arm], arms[baseline], verdict, sample, scenario) for arm in arms},
+        verdict,
+        price_switch(comparable(arms), verdict, prices),
+        recorded(as_logged, prices),
+        by_step=_has_few_turns(arms, baseline, found.run.manifest.scenarios),
+        sample=sample,
+    )
+
+
+def _has_few_turns(arms: Arms, baseline: str, scenarios: Mapping[str, ScenarioInfo]) -> bool:
+    steps = max(sum(len(trial.steps) for trial in trials.values()) for trials in arms.values())
+    played = [scenarios[case.scenario] for case in arms[baseline]]
+    turns = sum(info.turns for info in played)
+    few = all(info.turns <= (_FEW_TURNS if info.imported else 1) for info in played)
+    return steps > turns * (1 if few else _MANY_STEPS)
+
+
+def _compare(
+    arm: Trials, base: Trials, verdict: Verdict, sample: Sample, scenario: str | None
+) -> AgainstBaseline:
+    measure = verdict.measure
+    ratio = cost_ratio(arm, base, measure, sample) if measure else None
+    crossing = None
+    if measure and scenario and ratio and ratio.value < 1 and not ratio.tie:
+        crossing = cheaper_from(arm, base, measure)
+    prompt_ratio = cost_ratio(arm, base, "prompt_tokens", sample)
+    return AgainstBaseline(
+        ratio, prompt_ratio, shared_steps(arm, base), *(crossing or (None, None))
+    )

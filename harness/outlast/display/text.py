@@ -1,0 +1,136 @@
+"""Blocks for a terminal, and as Markdown."""
+
+import re
+import textwrap
+from collections.abc import Iterable, Iterator
+from itertools import zip_longest
+
+import tabulate
+
+from outlast.display.document import Block, Heading, Lines, Preformatted, Table
+from outlast.display.terminal import printable
+
+WIDTH = 120
+_NARROWEST_LABEL = 12
+_MARKUP = re.compile(r"[\\`*\[\]|~]|(?<![^\W_])_|_(?![^\W_])|^[#+>-](?=[ #])")
+_TAG_OR_ENTITY = re.compile(r"<(?!\d)|&(?=#?\w+;)")
+
+
+def as_terminal(blocks: Iterable[Block]) -> str:
+    parts = []
+    for block in blocks:
+        match block:
+            case Heading(text):
+                parts.append(_wrapped([text]))
+            case Lines(lines):
+                parts.append(_wrapped(lines))
+            case Preformatted(text, caption):
+                parts.append(f"{_wrapped([caption])}\n{printable(text)}")
+            case Table():
+                pieces = _wrapped([block.caption]), "\n\n".join(_panels(block))
+                parts.append("\n".join(filter(None, (*pieces, _wrapped(block.notes)))))
+    return "\n\n".join(filter(None, parts))
+
+
+def as_markdown(blocks: Iterable[Block]) -> str:
+    parts = []
+    for block in blocks:
+        match block:
+            case Heading(text):
+                parts.append(f"## {_escaped(text)}")
+            case Lines(lines):
+                parts.append("\n".join(f"- {_escaped(line)}" for line in lines))
+            case Preformatted(text, caption):
+                fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+                parts += [_escaped(caption), f"{fence}\n{printable(text)}\n{fence}"]
+            case Table(headers, rows, labels, caption, notes):
+                grid = tabulate.tabulate(
+                    [[_escaped(cell) for cell in row] for row in rows],
+                    [_escaped(unfolded(header)) for header in headers],
+                    "pipe",
+                    disable_numparse=True,
+                    colalign=_alignment(labels, len(headers)),
+                )
+                parts += [_escaped(caption), grid, _escaped(" ".join(notes))]
+    return "\n\n".join(filter(None, parts))
+
+
+def unfolded(header: str) -> str:
+    return header.replace("-\n", "-").replace("\n", " ")
+
+
+def folded(text: str, width: int) -> list[str]:
+    """Lines of at most `width`, broken where the name of an arm has a joint."""
+    if max(map(len, text.split("\n"))) <= width:
+        return text.split("\n")
+    lines = [""]
+    for piece in re.findall(rf"[^-+:,/ ]{{1,{width - 1}}}[-+:,/ ]?|.", text):
+        if len((lines[-1] + piece).rstrip()) > width:
+            lines.append("")
+        lines[-1] += piece
+    return lines
+
+
+def _one_line(text: str) -> str:
+    return printable(re.sub(r"[\t\r\n]+", " ", text))
+
+
+def _escaped(text: str) -> str:
+    plain = _MARKUP.sub(r"\\\g<0>", _one_line(text))
+    return _TAG_OR_ENTITY.sub(lambda found: "&lt;" if found[0] == "<" else "&amp;", plain)
+
+
+def _wrapped(lines: Iterable[str]) -> str:
+    fill = textwrap.TextWrapper(WIDTH, subsequent_indent="  ", break_on_hyphens=False).fill
+    return "\n".join(fill(_one_line(line)) for line in lines)
+
+
+def _alignment(labels: int, columns: int) -> list[str]:
+    return ["left"] * labels + ["right"] * (columns - labels)
+
+
+def _panels(table: Table) -> Iterator[str]:
+    """The table, in as many parts as it takes to fit."""
+    headers = ["\n".join(map(_one_line, header.split("\n"))) for header in table.headers]
+    rows = [[_one_line(cell) for cell in row] for row in table.rows]
+    widths = [
+        max(*map(len, header.split("\n")), *(len(row[index]) for row in rows), 1)
+        for index, header in enumerate(headers)
+    ]
+    labels = list(range(table.labels))
+    panels: list[list[int]] = [[]]
+    starts = sorted({table.labels, *table.splits})
+    for start, end in zip(starts, [*starts[1:], len(headers)], strict=True):
+        widened = (*labels, *panels[-1], *range(start, end))
+        if panels[-1] and sum(widths[index] + 1 for index in widened) - 1 > WIDTH:
+            panels.append([])
+        panels[-1] += range(start, end)
+    for panel in panels:
+        shown = labels + panel
+        picked = [[row[index] for index in shown] for row in (headers, *rows)]
+        yield _grid(picked[0], picked[1:], [widths[index] for index in shown], table.labels)
+
+
+def _grid(headers: list[str], rows: list[list[str]], widths: list[int], labels: int) -> str:
+    """Columns move closer before a name is folded."""
+    gap = 2 if sum(widths) + 2 * (len(widths) - 1) <= WIDTH else 1
+    while sum(widths) + gap * (len(widths) - 1) > WIDTH and max(widths[:labels]) > _NARROWEST_LABEL:
+        widths[widths.index(max(widths[:labels]))] -= 1
+    if gap == 1:
+        for index in range(labels, len(widths))[: max(0, WIDTH + 1 - sum(widths) - len(widths))]:
+            widths[index] += 1
+    height = max(header.count("\n") for header in headers)
+    lowered = ["\n" * (height - header.count("\n")) + header for header in headers]
+    # Headers go in as rows, since tabulate would widen every column by two for them.
+    lines = [
+        line
+        for row in (lowered, ["-" * width for width in widths], *rows)
+        for line in zip_longest(*map(folded, row, widths), fillvalue="")
+    ]
+    spaced = tabulate.DataRow("", " " * gap, "")
+    return tabulate.tabulate(
+        lines,
+        tablefmt=tabulate.TableFormat(None, None, None, None, spaced, spaced, 0, None),
+        disable_numparse=True,
+        colalign=_alignment(labels, len(headers)),
+    )

@@ -1,0 +1,1 @@
+"""A log becomes a scenario: recognise its tool calls, fit its counts, redact, write."""

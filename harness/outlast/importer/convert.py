@@ -1,0 +1,148 @@
+"""From a log to the data of a scenario."""
+
+from collections import deque
+from math import inf
+from typing import Any
+
+from outlast.importer.fit import Fit
+from outlast.importer.wording import AsWritten
+from outlast.logs.transcript import Log, LoggedSummary, ModelCall, ToolUse, Transcript, UserMessage
+from outlast.providers.profile import DEFAULT_LIMIT
+from outlast.scenario.schema import Recorded
+
+Data = dict[str, Any]
+
+_USUAL_WINDOWS = (200_000, 400_000, 1_000_000, 2_000_000)
+_ROOM = 1.05  # for the error of the fit
+
+
+def scenario_data(log: Log, fit: Fit | None, words: AsWritten) -> Data:
+    converter = _Converter(log, words)
+    return _present(
+        imported_from=log.format,
+        context_limit=_window(log),
+        tokens=fit and fit.tokens.model_dump(exclude_defaults=True),
+        send_reasoning=None if fit is None or fit.sending is True else fit.sending,
+        **converter.conversation(log.main),
+    )
+
+
+def _window(log: Log) -> int | None:
+    """The model's window if the log names it; else one that its longest call shows it had."""
+    usages = [reply.usage for reply in log.replies]
+    longest = _ROOM * max((use.prompt_tokens or 0) + (use.output_tokens or 0) for use in usages)
+    if longest <= (log.context_limit or DEFAULT_LIMIT):
+        return log.context_limit
+    return next((size for size in _USUAL_WINDOWS if size >= longest), round(longest))
+
+
+class _Converter:
+    def __init__(self, log: Log, words: AsWritten) -> None:
+        self.words = words
+        self.agents = deque(sorted(log.agents, key=_start))
+        self.clock: int | None = None
+        self.steps = 0
+
+    def conversation(self, transcript: Transcript, deadline: float = inf) -> Data:
+        return {
+            "tools": [self.words.tool(tool) for tool in transcript.tools],
+            "system": [
+                *_filler(transcript.unseen_tokens),
+                *map(self.words.text, transcript.system),
+            ],
+            "turns": self.turns(transcript, deadline),
+        }
+
+    def turns(self, transcript: Transcript, deadline: float) -> list[Data]:
+        turns: list[Data] = []
+        said: list[Any] = []
+        summary, last_reply = None, transcript.replies[-1]
+        numbers: list[int] = []
+        for event in transcript.events:
+            if isinstance(event, UserMessage):
+                said.append(self.words.text(event.text))
+            elif isinstance(event, LoggedSummary):
+                summary = event
+            else:
+                events = _present(compact=summary and self.compaction(summary, numbers))
+                agents = self.agents_before(event, event is last_reply)
+                events = _present(idle=self.pause(event, deadline), **events)
+                if said or not turns or "reply" in turns[-1]:
+                    # With a sub-agent first, the pause comes after it.
+                    opening, events = ({}, events) if agents else (events, {})
+                    turns.append({**opening, **_present(user=_one_or_list(said)), "steps": []})
+                turns[-1]["steps"] += agents
+                self.add_call(turns[-1], event, events)
+                numbers.append(self.steps)
+                said, summary = [], None
+        return [_present(**turn, interrupted=None if "reply" in turn else True) for turn in turns]
+
+    def agents_before(self, reply: ModelCall, is_last: bool) -> list[Data]:
+        """The sub-agents that started before a call of the main context, as steps."""
+        due, agents, self.agents = [], self.agents, deque()
+        now = inf if reply.time is None else reply.time
+        while agents and (is_last or _start(agents[0]) < now):
+            due.append({"agent": self.conversation(agents.popleft(), now)})
+        self.agents = agents
+        return due
+
+    def pause(self, reply: ModelCall, deadline: float) -> str | None:
+        """Sub-agents play one after another, so the clock is kept from passing their parent's."""
+        if reply.time is None:
+            return None
+        now = round(min(reply.time, deadline))
+        before = now if self.clock is None else self.clock
+        self.clock = max(before, now)
+        return f"{now - before}s" if now > before else None
+
+    def compaction(self, summary: LoggedSummary, numbers: list[int]) -> Data:
+        kept = numbers[-summary.kept :] if summary.kept > 0 else []
+        text = _one_or_list([self.words.text(summary.text), *_filler(summary.unseen_tokens)])
+        return _present(keep_steps=self.steps + 1 - kept[0] if kept else None, summary=text)
+
+    def add_call(self, turn: Data, reply: ModelCall, events: Data) -> None:
+        self.steps += 1
+        text = self.words.text(reply.text)
+        reasoning = self.words.text(reply.reasoning) or None
+        if reply.reasoning_tokens is not None:
+            reasoning = _one_or_list(_filler(reply.reasoning_tokens))
+        recorded = _present(**{key: getattr(reply.usage, key) for key in Recorded.model_fields})
+        call = _present(recorded=recorded, reasoning=reasoning)
+        if reply.calls:
+            actions = [self.action(each) for each in reply.calls]
+            does = {"parallel": actions} if len(actions) > 1 else actions[0]
+            turn["steps"].append(events | call | _present(say=text or None) | does)
+            return
+        if "compact" in events:
+            turn["steps"].append({"compact": events["compact"]})
+        turn |= _present(reply_idle=events.get("idle")) | call | {"reply": text}
+
+    def action(self, call: ToolUse) -> Data:
+        words, access = self.words, call.access
+        files = _present(
+            read=access.read and words.name("file", access.read),
+            lines=access.lines and words.name("part", access.lines),
+            edit=_one_or_list([words.name("file", path) for path in access.edits]),
+        )
+        return files | {
+            "tool": words.name("tool", call.name),
+            "arguments": words.arguments(call),
+            "output": words.text(call.result),
+        }
+
+
+def _start(transcript: Transcript) -> float:
+    time = next(event.time for event in transcript.events if isinstance(event, ModelCall))
+    return inf if time is None else time
+
+
+def _filler(tokens: int) -> list[Data]:
+    return [{"tokens": tokens}] if tokens else []
+
+
+def _one_or_list(values: list[Any]) -> Any:
+    return values[0] if len(values) == 1 else values
+
+
+def _present(**fields: Any) -> Data:
+    return {key: value for key, value in fields.items() if value not in (None, [], {})}

@@ -1,0 +1,258 @@
+"""Fit the few numbers that turn our token counts into those that a log recorded.
+
+They are a scale on text, an overhead for each message and each tool call, and the size of what
+the log leaves out: once for each context, and once for each compaction.
+"""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+from scipy.optimize import lsq_linear
+
+from outlast.importer.sizes import (
+    PromptSize,
+    Sending,
+    Size,
+    opening_size,
+    prompts,
+    size,
+    tokens_in,
+    written_tokens,
+)
+from outlast.inputs import limits
+from outlast.logs.transcript import Log, ModelCall, Transcript
+from outlast.wire.counting import TokenModel
+
+# Scale, tokens a message, tokens a tool call. A short log says little, so each is drawn towards
+# a usual value, with this spread; a call's recorded prompt counts as known to within _NOISE.
+_USUAL = np.array([1.1, 4, 15])
+_SPREAD = np.array([0.25, 4, 25])
+_LOWEST, _HIGHEST = np.array([0.5, 1, 0]), np.array([4, 200, 500])
+_NOISE = 0.003
+_MOST_CALL_OUTPUT = 60  # tokens that a model writes around one tool call
+_SAME_SIZE = 0.1  # logged reasoning this close to what was billed is taken as all of it
+_PLATEAU = 0.02  # of the prompt: growth that may go missing before we speak of it
+_RECOVERED = 10  # calls of steady growth after that, before they are fitted again
+_SAME_SYSTEM = 0.01
+_UNEXPLAINED = 0.2  # of the output
+
+
+@dataclass(frozen=True)
+class Plateau:
+    """The recorded prompt failed to grow between these calls."""
+
+    before: ModelCall
+    after: ModelCall
+
+
+@dataclass(frozen=True)
+class Fit:
+    tokens: TokenModel
+    sending: Sending
+    errors: list[float]
+    """Relative, of the prompt of each call that has usage."""
+    calls_used: int
+    plateau: Plateau | None
+    """The first."""
+
+
+@dataclass(frozen=True)
+class _Row:
+    prompt: PromptSize
+    transcript: Transcript
+    opening: Size
+
+    @property
+    def recorded(self) -> int:
+        return self.prompt.reply.usage.prompt_tokens or 0
+
+    @property
+    def model(self) -> str:
+        return self.prompt.reply.model
+
+    def size(self, sending: Sending) -> Size:
+        return self.opening + self.prompt.history + self.prompt.reasoning[sending]
+
+
+def fit(log: Log) -> Fit | None:
+    """Fit the log, and note in it the sizes of what is unseen. None if it has no usage."""
+    if not any(reply.usage.prompt_tokens for reply in log.replies):
+        return None
+    for reply in log.replies:
+        reply.thought |= bool(reply.usage.reasoning_tokens)
+        thought = 0 if reply.usage.reasoning_tokens else tokens_in(reply.reasoning)
+        if (reply.usage.output_tokens or 0) < (written_tokens(reply) + thought) / 2:
+            # Claude Code often logs the count from the first moment of the stream.
+            reply.usage = replace(reply.usage, output_tokens=None)
+    found = _fit(log)
+    if (
+        not any(r.thought for r in log.replies)
+        and _unexplained_output(log, found.tokens) > _UNEXPLAINED
+    ):
+        for reply in log.replies:
+            reply.thought = True  # billed for far more than it wrote: it reasoned out of sight
+        found = _fit(log)
+    return found
+
+
+def _fit(log: Log) -> Fit:
+    rows = _rows(log, {reply: _billed_thought(reply) for reply in log.replies if reply.thought})
+    stretches = [_growing_runs(stretch) for stretch in _stretches(rows)]
+    steady = [_steady(runs) for runs in stretches]
+    used = [run for runs in steady for run in runs if run[0].model == steady[0][0][0].model]
+    # Where the log cannot tell them apart, the first of these wins.
+    ways: tuple[Sending, ...] = (True, "turn", False)
+    solutions = {way: _solve(used, way) for way in ways}
+    sending = min(ways, key=lambda way: round(solutions[way][1], 3))
+    weights = solutions[sending][0]
+    _size_the_unseen([runs[0] for runs in steady], sending, weights)
+    thoughts = {reply: _settle_thought(reply, weights[0]) for reply in log.replies if reply.thought}
+    errors = []
+    for row in _rows(log, thoughts):
+        summary = row.prompt.summary
+        unseen = row.transcript.unseen_tokens + (summary.unseen_tokens if summary else 0)
+        errors.append(float((row.size(sending) + size(unseen)) @ weights) / row.recorded - 1)
+    stalled = next((runs for runs in stretches if runs[1:]), None)
+    plateau = stalled and Plateau(stalled[0][-1].prompt.reply, stalled[1][0].prompt.reply)
+    return Fit(_token_model(log, weights), sending, errors, sum(map(len, used)), plateau or None)
+
+
+def _rows(log: Log, thoughts: dict[ModelCall, Size]) -> list[_Row]:
+    rows = []
+    for transcript in log.transcripts:
+        opening = opening_size(transcript)
+        rows += [_Row(prompt, transcript, opening) for prompt in prompts(transcript, thoughts)]
+    return [row for row in rows if row.recorded]
+
+
+def _billed_thought(reply: ModelCall) -> Size:
+    """A log shows at most a digest of most models' reasoning, but its usage gives the size."""
+    if reply.usage.reasoning_tokens:
+        return size(counted=reply.usage.reasoning_tokens)
+    if reply.usage.output_tokens:
+        return size(-written_tokens(reply), counted=reply.usage.output_tokens)
+    return size(tokens_in(reply.reasoning))
+
+
+def _settle_thought(reply: ModelCall, scale: float) -> Size:
+    text, *_, counted = _billed_thought(reply)
+    billed, logged = max(0, round(text + counted / scale)), tokens_in(reply.reasoning)
+    if abs(billed - logged) <= _SAME_SIZE * billed:
+        return size(logged)
+    reply.reasoning_tokens = min(billed, limits.TEXT_TOKENS)
+    return size(reply.reasoning_tokens)
+
+
+def _stretches(rows: list[_Row]) -> list[list[_Row]]:
+    """The calls that lack the same unseen text: one context's, between two compactions.
+
+    Only the context's usual model counts, as another has another tokenizer.
+    """
+    models: defaultdict[Transcript, Counter[str]] = defaultdict(Counter)
+    for row in rows:
+        models[row.transcript][row.model] += 1
+    found = defaultdict(list)
+    for row in rows:
+        if row.model == models[row.transcript].most_common(1)[0][0]:
+            found[row.transcript, row.prompt.summary].append(row)
+    return list(found.values())
+
+
+def _growing_runs(rows: list[_Row]) -> list[list[_Row]]:
+    """Split the calls wherever the recorded prompt falls short of even half the new text."""
+    starts, missing, since = [0], 0.0, 0
+    for at, (before, row) in enumerate(pairwise(rows), 1):
+        added = row.prompt.history[0] - before.prompt.history[0]
+        # Reasoning may leave the prompt when a turn ends.
+        shed = (before.prompt.reasoning["turn"] - row.prompt.reasoning["turn"]).sum()
+        since = since if missing else at
+        missing = max(0, missing + added / 2 - max(0, shed) - (row.recorded - before.recorded))
+        if missing > _PLATEAU * before.recorded:
+            starts += range(since, at + 1)
+            missing = 0
+    return [rows[start:end] for start, end in pairwise([*starts, len(rows)])]
+
+
+def _steady(runs: list[list[_Row]]) -> list[list[_Row]]:
+    """The runs to learn from. The last call before a stall may be cut short already."""
+    first, *later = [*(run[:-1] or run for run in runs[:-1]), runs[-1]]
+    return [first, *(run for run in later if len(run) >= _RECOVERED)]
+
+
+def _solve(runs: list[list[_Row]], sending: Sending) -> tuple[Size, float]:
+    """The weight of each part of a size, by least squares on relative error, and the misfit."""
+    equations = [_equations(run, sending) for run in runs]
+    usual = np.column_stack([np.diag(1 / _SPREAD), _USUAL / _SPREAD])
+    # Centring a run takes its unseen text out of the problem.
+    centred = [(table - np.average(table, 0, trust**2), trust) for table, trust in equations]
+    for first in (centred[0], equations[0]):
+        weighted = [table * trust[:, None] for table, trust in (first, *centred[1:])]
+        system = np.vstack([usual, *weighted])
+        solved = lsq_linear(system[:, :3], system[:, 3], (_LOWEST, _HIGHEST), "bvls")
+        weights = np.append(solved.x.round(3), 1)
+        # Unseen text cannot be less than none. If it comes out so, solve again with none.
+        if runs[0][0].prompt.summary or _unseen(equations[0], weights) >= 0:
+            break
+    return weights, float(solved.cost)
+
+
+def _equations(rows: list[_Row], sending: Sending) -> tuple[Size, Size]:
+    """For each call: its text, messages and calls, then the tokens they must explain."""
+    table = np.array([row.size(sending) for row in rows])
+    recorded = np.array([row.recorded for row in rows])
+    table[:, 3] = recorded - table[:, 3]
+    return table, 1 / (_NOISE * recorded)
+
+
+def _unseen(equations: tuple[Size, Size], weights: Size) -> float:
+    """In our tokens."""
+    table, trust = equations
+    return float(np.average(table[:, 3] - table[:, :3] @ weights[:3], 0, trust**2) / weights[0])
+
+
+def _size_the_unseen(runs: list[list[_Row]], sending: Sending, weights: Size) -> None:
+    sized: set[Transcript] = set()
+    sizes: set[int] = set()
+    for run in runs:
+        transcript, summary = run[0].transcript, run[0].prompt.summary
+        unseen = min(round(_unseen(_equations(run, sending), weights)), limits.TEXT_TOKENS)
+        if transcript not in sized:
+            # Sub-agents of one kind share a system prompt, and so its place in the cache.
+            alike = (other for other in sizes if abs(other - unseen) <= _SAME_SYSTEM * other)
+            transcript.unseen_tokens = next(alike, max(0, unseen))
+            sized.add(transcript)
+            sizes.add(transcript.unseen_tokens)
+        elif summary:
+            summary.unseen_tokens = max(0, unseen - transcript.unseen_tokens)
+
+
+def _token_model(log: Log, weights: Size) -> TokenModel:
+    """Prompts show what a call and its result add together. Outputs show the call's own share."""
+    scale, per_message, per_call = map(float, weights[:3])
+    billed, written, calls = _outputs(log, scale)
+    own = round(min(max(0, (billed - written) / calls), _MOST_CALL_OUTPUT), 1) if calls else 0
+    return TokenModel(
+        scale=scale,
+        per_message=per_message,
+        per_tool_call=own,
+        per_tool_result=round(per_call - own, 3),
+    )
+
+
+def _outputs(log: Log, scale: float) -> tuple[int, float, int]:
+    """Over the replies whose output was recorded: that, their scaled text, and their calls."""
+    replies = [reply for reply in log.replies if reply.usage.output_tokens]
+    text = sum(written_tokens(reply) + _reasoning_tokens(reply) for reply in replies)
+    billed = sum(reply.usage.output_tokens or 0 for reply in replies)
+    return billed, text * scale, sum(len(reply.calls) for reply in replies)
+
+
+def _reasoning_tokens(reply: ModelCall) -> int:
+    return tokens_in(reply.reasoning) if reply.reasoning_tokens is None else reply.reasoning_tokens
+
+
+def _unexplained_output(log: Log, tokens: TokenModel) -> float:
+    billed, written, calls = _outputs(log, tokens.scale)
+    return 1 - (written + calls * tokens.per_tool_call) / billed if billed else 0

@@ -1,0 +1,122 @@
+"""Which of a log's tool calls read or edit a file."""
+
+import json
+import re
+import shlex
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+
+from outlast.importer.shell import patched_files, resolve, shell_access
+from outlast.inputs.fields import Record, record, word
+from outlast.logs.fields import count
+from outlast.logs.transcript import Access, Log, ToolUse
+
+# Tool names, in lower case and without underscores.
+_READERS = ("read", "readfile", "view", "viewfile", "openfile", "readtextfile", "notebookread")
+_EDITORS = (
+    "applydiff", "applypatch", "create", "createfile", "edit", "editfile", "insert", "multiedit",
+    "notebookedit", "patch", "replace", "replaceinfile", "searchreplace", "strreplace", "undoedit",
+    "write", "writefile", "writetofile",
+)  # fmt: skip
+_SHELLS = (
+    "bash", "bashcommand", "exec", "execcommand", "executebash", "executecommand", "localshell",
+    "runcommand", "runshellcommand", "runterminalcmd", "shell", "shellcommand", "terminal",
+)  # fmt: skip
+# Tools whose `command` argument says whether they view or change a file.
+_DUAL_PURPOSE = ("fileeditor", "strreplacebasededittool", "strreplaceeditor", "texteditor")
+_PATH_KEYS = (
+    "file_path", "path", "filePath", "absolute_path", "target_file", "notebook_path", "filename",
+    "file",
+)  # fmt: skip
+_PART_KEYS = ("offset", "limit", "start_line", "end_line", "view_range", "pages")
+# Results that show no file, for formats that do not flag them.
+_FAILURE = re.compile(
+    r"^(?:(?:cat|head|tail|nl|sed): .*(?:No such file|Is a directory|Permission denied))"
+    r"|\A(?:Error|ERROR|apply_patch verification failed|<tool_use_error>|\{\"error\": ?\")"
+    r"|\A(?:<system-reminder>\s*)?(?:File unchanged since|Wasted call)",
+    re.MULTILINE,
+)
+_FAILURE_CHARACTERS = 400
+
+
+def recognise(log: Log) -> None:
+    """Set each call's `access`, with one name for a file however the calls spell it."""
+    calls = []
+    for transcript in log.transcripts:
+        for reply in transcript.replies:
+            for call in reply.calls:
+                call.access = _access(call, transcript.directory or log.main.directory)
+                calls.append(call)
+    paths = {path for call in calls for path in (call.access.read, *call.access.edits) if path}
+    root = resolve("", log.main.directory) if log.main.directory else _likely_directory(paths)
+    for call in calls:
+        read, edits = call.access.read, call.access.edits
+        call.access = replace(
+            call.access,
+            read=read and _within(root, read),
+            edits=tuple(dict.fromkeys(_within(root, path) for path in edits)),
+        )
+
+
+def _within(root: str, path: str) -> str:
+    return path.removeprefix(f"{root}/") if root else path
+
+
+def _likely_directory(paths: set[str]) -> str:
+    """The folder that most often turns one of the relative paths into one of the absolute ones."""
+    votes = Counter(
+        path[: slash.start()]
+        for path in sorted(paths)
+        if path.startswith("/")
+        for slash in re.finditer("/", path)
+        if path[slash.end() :] in paths
+    )
+    return votes.most_common(1)[0][0] if votes else ""
+
+
+def _access(call: ToolUse, directory: str) -> Access:
+    given = _arguments(call)
+    name = _plain(call.name.rpartition("__")[2].rpartition(".")[2])
+    if name in _DUAL_PURPOSE:
+        name = _plain(word(given.get("command")))
+    failed = call.failed or _FAILURE.search(call.output[:_FAILURE_CHARACTERS])
+    if name in _SHELLS:
+        place = word(given.get("workdir") or given.get("cwd"))
+        # Bare text is a fenced command. Codex's `exec` takes bare text too, but JavaScript.
+        script = call.argument_text if name == "bash" and not given else _script(given)
+        access = shell_access(script, resolve(directory, place) if place else directory)
+        # A script can change a file and then fail, but a failed read shows no file.
+        return Access() if failed and access.read else access
+    paths = [word(given.get(key)) for key in _PATH_KEYS if word(given.get(key))][:1]
+    if name in _READERS and paths and not failed:
+        return Access(resolve(directory, paths[0]), _part(given))
+    if name in _EDITORS and not failed:
+        texts: Iterable[str] = map(word, given.values()) if given else [call.argument_text]
+        paths = paths or [path for text in texts for path in patched_files(text)]
+        return Access(edits=tuple(resolve(directory, path) for path in paths))
+    return Access()
+
+
+def _plain(name: str) -> str:
+    return name.lower().replace("_", "")
+
+
+def _arguments(call: ToolUse) -> Record:
+    try:
+        return record(json.loads(call.argument_text))
+    except (ValueError, RecursionError):
+        return {}
+
+
+def _script(given: Record) -> str:
+    script = given.get("command") or given.get("cmd") or given.get("keystrokes")
+    return shlex.join(map(word, script)) if isinstance(script, list) else word(script)
+
+
+def _part(given: Record) -> str | None:
+    stated = {key: given[key] for key in _PART_KEYS if given.get(key) is not None}
+    first, lines = count(stated.get("offset")) or 1, count(stated.get("limit"))
+    if lines and set(stated) <= {"offset", "limit"}:
+        return f"{first}-{first + lines - 1}"
+    return ", ".join(f"{key} {value}" for key, value in stated.items()) or None

@@ -1,0 +1,100 @@
+"""What each of a transcript's prompts holds, in the terms that a `TokenModel` puts a price on."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from outlast.context.context import Context, Tool
+from outlast.context.render import Renderer
+from outlast.logs.transcript import Event, LoggedSummary, ModelCall, Transcript, UserMessage
+from outlast.wire.counting import TokenModel, counter_for
+from outlast.wire.messages import Request
+from outlast.wire.salt import SALT_DIGITS
+from outlast.wire.tokenizers import count_tokens
+
+Sending = bool | Literal["turn"]
+"""Whether reasoning is sent back: always, never, or until the user speaks again."""
+Size = NDArray[np.float64]
+"""Our tokens of text, messages, tool calls, and tokens that the provider itself counted."""
+
+_TEXT_ONLY = TokenModel(per_request=0, per_message=0)
+
+# A long log overflows the tokenizer's own memory. Clear this when a log is done.
+tokens_in = cache(count_tokens)
+
+
+def size(text: float = 0, messages: int = 0, calls: int = 0, counted: float = 0) -> Size:
+    return np.array([text, messages, calls, counted], dtype=float)
+
+
+def written_tokens(reply: ModelCall) -> int:
+    """What the model wrote, but for its reasoning."""
+    calls = (text for call in reply.calls for text in (call.name, call.argument_text))
+    return sum(map(tokens_in, (reply.text, *calls)))
+
+
+def opening_size(transcript: Transcript) -> Size:
+    """The system prompt and the tools, as a run will send them."""
+    context = Context(tools=tuple(Tool(**tool) for tool in transcript.tools)).with_system(
+        "\n\n".join(transcript.system)
+    )
+    renderer = Renderer("0" * SALT_DIGITS)
+    request = Request(renderer.messages(context), renderer.tools(context))
+    text = counter_for(_TEXT_ONLY).size(request)
+    return size(text, len(request.messages), counted=TokenModel().per_request)
+
+
+def event_size(event: Event) -> Size:
+    if not isinstance(event, ModelCall):
+        return size(tokens_in(event.text), messages=1)
+    results = sum(tokens_in(call.result) for call in event.calls)
+    return size(written_tokens(event) + results, 1 + len(event.calls), len(event.calls))
+
+
+@dataclass(frozen=True)
+class PromptSize:
+    reply: ModelCall
+    history: Size
+    reasoning: dict[Sending, Size]
+    """What the history's reasoning adds, for each way of sending it."""
+    summary: LoggedSummary | None
+    """The compaction that the history starts with."""
+
+
+def prompts(transcript: Transcript, thoughts: dict[ModelCall, Size]) -> Iterator[PromptSize]:
+    """One for each call, with the history that a run of `prefix` will hold."""
+    held: list[tuple[Event, Size]] = []
+    history, summary = size(), None
+    all_thought = turn_thought = size()
+    for event in transcript.events:
+        if isinstance(event, ModelCall):
+            reasoning: dict[Sending, Size] = {
+                True: all_thought,
+                "turn": turn_thought,
+                False: size(),
+            }
+            yield PromptSize(event, history, reasoning, summary)
+        added = [(event, event_size(event))]
+        if isinstance(event, LoggedSummary):
+            added += _kept(held, event.kept)
+            held, history, summary = [], size(), event
+            all_thought = turn_thought = size()
+        for entry, entry_size in added:
+            thought = thoughts.get(entry, size()) if isinstance(entry, ModelCall) else size()
+            history, all_thought = history + entry_size, all_thought + thought
+            turn_thought = size() if isinstance(entry, UserMessage) else turn_thought + thought
+        held += added
+
+
+def _kept(held: list[tuple[Event, Size]], replies: int) -> list[tuple[Event, Size]]:
+    """The newest `replies`, with the user's messages that lead up to them or follow them."""
+    start = len(held)
+    while start and not isinstance(event := held[start - 1][0], LoggedSummary):
+        if isinstance(event, ModelCall) and (replies := replies - 1) < 0:
+            break
+        start -= 1
+    return held[start:]

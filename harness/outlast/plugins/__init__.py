@@ -1,0 +1,1 @@
+"""Finds, loads, adapts and chains arms."""

@@ -1,0 +1,43 @@
+"""What the reader must know before trusting the figures."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from outlast.analysis.arm_totals import arm_totals
+from outlast.analysis.run_analysis import PREFIX, ArmComparison
+from outlast.analysis.summary import TrialSummary
+from outlast.display.figures import listed
+
+_MOST = 8
+
+
+def caveats(comparisons: Sequence[ArmComparison]) -> list[str]:
+    """Each thing is said once, of all the arms that it is true of."""
+    said: dict[str, dict[str, None]] = defaultdict(dict)
+    changed: dict[str, bool] = {}
+    for comparison in comparisons:
+        where = f" ({comparison.scenario}, {comparison.provider})" if len(comparisons) > 1 else ""
+        for arm in arm_totals(comparison):
+            for trial in arm.played:
+                for message in _messages(trial):
+                    said[message][arm.arm + where] = None
+                if arm.arm not in (comparison.baseline, *PREFIX) and _had_a_chance(trial):
+                    changed[arm.arm] = changed.get(arm.arm, False) or trial.changed
+    lines = [f"{listed(list(names), 3)}: {message}" for message, names in said.items()]
+    if len(lines) > _MOST:
+        lines[_MOST - 1 :] = [f"{len(lines) - _MOST + 1} more warnings are in --format json."]
+    if idle := [arm for arm in changed if not changed[arm]]:
+        lines.append(f"{listed(idle)} never changed anything here.")
+    return lines
+
+
+def _had_a_chance(trial: TrialSummary) -> bool:
+    return trial.changed or (trial.steps_completed > 0 and not trial.cut_short)
+
+
+def _messages(trial: TrialSummary) -> Iterator[str]:
+    if trial.cut_short:
+        yield trial.message or f"Cut short ({trial.status})."
+    if trial.summariser_failed:
+        yield "The summariser failed, so these are not the arm's true figures."
+    yield from trial.warnings

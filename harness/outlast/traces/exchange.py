@@ -1,0 +1,61 @@
+"""One request and what came of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from outlast.ledger.records import TrialKey
+from outlast.wire.messages import Message, Request
+from outlast.wire.usage import Usage
+
+
+@dataclass(frozen=True)
+class Outcome:
+    usage: Usage = field(default_factory=Usage)
+    reply: tuple[Message, ...] = ()
+    """What the model wrote, if that was recorded. Responses gives a message for each item."""
+    id: str | None = None
+    """The name by which a later request can continue this one."""
+    failed: bool = False
+    latency_ms: float | None = None
+
+
+@dataclass(frozen=True)
+class Link:
+    """The earlier request that a request continues."""
+
+    index: int
+    broken: Request | None = None
+    """That request, if this one changes what it sent."""
+    repeats: bool = False
+    """Whether this one holds the same history again."""
+    places: Sequence[int | None] = ()
+    """Those of `broken`."""
+
+
+@dataclass
+class Exchange:
+    index: int
+    """From 0, within the trace."""
+    request: Request
+    places: Sequence[int | None]
+    """Each message's index in the body as sent. None for what was not in its list."""
+    time: float | None = None
+    """Seconds."""
+    outcome: Outcome = field(default_factory=Outcome)
+    link: Link | None = None
+    linked: bool = False
+    """Whether the trace itself gave `link`, so that it need not be found from the content."""
+    call: tuple[TrialKey, int] | None = None
+    """In a run folder: the trial, and the call's number there."""
+
+    @property
+    def breaks(self) -> bool:
+        return self.link is not None and self.link.broken is not None
+
+
+def sent_index(message: int | None, *sides: Sequence[int | None]) -> int | None:
+    """The index, in the bodies as they were sent, of the wire message at which two differ."""
+    if message is None:
+        return None
+    known = [places[message] for places in sides if message < len(places)]
+    return None if None in known else min((p for p in known if p is not None), default=message)
