@@ -25,6 +25,7 @@ lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
 
 perf: .venv/installed
 	@$(BIN)/python tests/benchmarks/perf.py $(ARGS)
@@ -33,7 +34,7 @@ cache-aware: .venv/installed
 	@$(BIN)/python tests/benchmarks/cache_aware.py
 
 schema: .venv/installed
-	$(BIN)/python -m outlast.scenario.json_schema > docs/scenario.schema.json
+	$(BIN)/python tests/support/json_schema.py > docs/scenario.schema.json
 
 # One install covers every target, so that nothing after it needs the network.
 .venv/installed: pyproject.toml constraints.txt

@@ -1,4 +1,5 @@
 import json
+import logging
 import os
 import textwrap
 from dataclasses import dataclass
@@ -45,6 +46,19 @@ def cli(capsys):
         return Printed(code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def logged(caplog):
+    """Gives what has been logged since it was last asked, each line with its level."""
+    caplog.set_level(logging.INFO, "outlast")
+
+    def read():
+        lines = [f"{record.levelname.lower()}: {record.message}" for record in caplog.records]
+        caplog.clear()
+        return "\n".join(lines)
+
+    return read
 
 
 @pytest.fixture

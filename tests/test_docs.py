@@ -14,7 +14,7 @@ from outlast import bundled
 from outlast.inputs import limits
 from outlast.ledger.records import CallRecord
 from outlast.scenario import schema
-from outlast.scenario.json_schema import json_schema
+from support.json_schema import json_schema
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -49,19 +49,19 @@ def test_within_the_noise_is_a_tie():
 def test_the_interval_is_paired():
     # Differences from 0.9 × 100 are -10, 0 and 10, so s = 10, and t(2) = 4.303.
     found = comparison(*repeats("prefix", [100] * 3), *repeats("other", [80, 90, 100]))
-    ratio = found.against_baseline["other"].ratio
+    ratio = found.to_baseline["other"].ratio
     factor = math.exp(4.303 * 10 / math.sqrt(3) / 90)
     assert ratio.interval == pytest.approx((0.9 / factor, 0.9 * factor), rel=1e-4)
     found = comparison(*repeats("prefix", [1, 30, 900]), *repeats("other", [0.5, 15, 450]))
-    assert found.against_baseline["other"].ratio.interval == pytest.approx((0.5, 0.5))
+    assert found.to_baseline["other"].ratio.interval == pytest.approx((0.5, 0.5))
 
 
 def test_a_ratio_counts_extra_calls_and_scripted_output_over_shared_steps():
     base = trial("prefix", [4, 4, extra("reread", 50)], "exhausted")
     chatty = call(99, work_cost=1)
     other = trial("other", [chatty, extra("summary", 2), extra("probe", 70), 1, 500])
-    against_baseline = comparison(base, other).against_baseline["other"]
-    assert (against_baseline.ratio.value, against_baseline.steps) == (0.5, 2)
+    to_baseline = comparison(base, other).to_baseline["other"]
+    assert (to_baseline.ratio.value, to_baseline.steps) == (0.5, 2)
 
 
 def test_a_third_arm_that_stops_sooner_does_not_decide_between_two():
@@ -122,7 +122,7 @@ def test_without_prices_uncached_tokens_decide():
         trial("other", [call(None, prompt_tokens=400, cached_tokens=0)]),
     )
     assert (found.verdict.measure, found.verdict.winner) == ("uncached_tokens", "prefix")
-    assert found.against_baseline["other"].ratio.value == 4
+    assert found.to_baseline["other"].ratio.value == 4
 
 
 def test_without_cached_counts_nothing_is_called_cheapest():
@@ -139,7 +139,7 @@ def test_min_kept():
 def test_cheaper_from_is_the_turn_from_which_it_stays_so():
     # In all: 1, 7, 8, 9, 10 against 3, 6, 8, 12, 16.
     found = comparison(trial("prefix", [3, 3, 2, 4, 4]), trial("other", [1, 6, 1, 1, 1]))
-    assert found.against_baseline["other"].cheaper_from_turn == 4
+    assert found.to_baseline["other"].cheaper_from_turn == 4
 
 
 def test_the_cached_price_at_which_the_winner_changes():

@@ -9,11 +9,11 @@ import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
-import tiktoken
 from measuring import measure
 
 from outlast.cli import main
 from outlast.scenario.prose import generate
+from outlast.wire.vocabularies import load_encoding
 
 TURNS, NEW_TOKENS = 100, 1_000
 MESSAGES = [generate(turn, NEW_TOKENS) for turn in range(TURNS)]
@@ -62,7 +62,7 @@ def bare_loop(base_url):
 
 
 def retokenising():
-    encoding = tiktoken.get_encoding("cl100k_base_offline")
+    encoding = load_encoding("cl100k_base")
 
     def play(turns):
         for messages in prompts(turns):

@@ -82,7 +82,9 @@ def test_a_wrong_address_ends_with_the_endpoints_words_and_no_file(cli):
 
 
 def test_a_file_that_appears_meanwhile_is_spared_and_the_profile_is_printed(cli, monkeypatch):
-    monkeypatch.setattr("outlast.cli.calibrate.note", lambda _: Path("new.yaml").write_text("mine"))
+    monkeypatch.setattr(
+        "outlast.calibration.survey.note", lambda _: Path("new.yaml").write_text("mine")
+    )
     with serving() as url:
         printed = cli("calibrate", "--base-url", url, "--output", "new.yaml")
     assert (printed.code, Path("new.yaml").read_text()) == (2, "mine")

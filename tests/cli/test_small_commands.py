@@ -8,7 +8,7 @@ from outlast import bundled
 def test_help_imports_nothing_heavy():
     code = "import sys; from outlast.cli import main; main(['--help']); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
-    assert "outlast.cli.run" in loaded.split()
+    assert "outlast.api.running" in loaded.split()
     assert not {"openai", "pydantic", "tiktoken", "aiohttp", "numpy", "altair"} & set(
         loaded.split()
     )

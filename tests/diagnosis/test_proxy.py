@@ -180,13 +180,13 @@ def test_an_upstream_that_is_down_gives_502():
             assert (response.status, b"no answer from" in response.read()) == (502, True)
 
 
-def test_a_fault_in_the_analysis_harms_neither_request_nor_recording(monkeypatch, capsys):
+def test_a_fault_in_the_analysis_harms_neither_request_nor_recording(monkeypatch, logged):
     with monkeypatch.context() as patch:
         patch.setattr(Analysis, "add", lambda *_: 1 / 0)
         with proxied(ok) as connection:
             for body in (FIRST, {"messages": [7]}, SECOND):
                 assert b"Yes." in post(connection, body).read()
-    assert "the analysis failed" in capsys.readouterr().err
+    assert "the analysis failed" in logged()
     assert len(explain("out").breaks) == 1
 
 

@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from outlast.apis.response import read_response
 from outlast.diagnosis.explain import explain
 from outlast.errors import InputError
 from outlast.traces.conversations import read_conversations
-from outlast.traces.outcomes import read_outcome
 from support.traces import as_anthropic, as_responses, call, chat, result, said, save, system, user
 
 RECORDING = Path(__file__).parents[1] / "fixtures" / "format-1" / "recording"
@@ -119,7 +119,7 @@ def stream(*events):
 def test_an_anthropic_stream_gives_usage_and_reply():
     usage = {"input_tokens": 5, "cache_read_input_tokens": 100, "cache_creation_input_tokens": 20}
     block = {"type": "tool_use", "id": "t1", "name": "read", "input": {}}
-    outcome = read_outcome(
+    response = read_response(
         stream(
             {"type": "message_start", "message": {"usage": usage}},
             {"type": "content_block_start", "index": 0, "content_block": block},
@@ -130,21 +130,21 @@ def test_an_anthropic_stream_gives_usage_and_reply():
             {"type": "message_stop"},
         )
     )
-    assert (outcome.usage.prompt_tokens, outcome.usage.cached_tokens) == (125, 100)
-    assert outcome.reply[0].calls == (("t1", "read", '{"path":"a.py"}'),)
+    assert (response.usage.prompt_tokens, response.usage.cached_tokens) == (125, 100)
+    assert response.reply[0].calls == (("t1", "read", '{"path":"a.py"}'),)
 
 
 def test_a_responses_stream_gives_usage_reply_and_id():
     usage = {"input_tokens": 125, "input_tokens_details": {"cached_tokens": 100}}
     item = {"type": "function_call", "call_id": "c1", "name": "read", "arguments": "{}"}
-    outcome = read_outcome(
+    response = read_response(
         stream(
             {"type": "response.output_item.done", "item": item},
             {"type": "response.completed", "response": {"id": "r1", "usage": usage, "output": []}},
         )
     )
-    assert (outcome.id, outcome.usage.cached_tokens) == ("r1", 100)
-    assert outcome.reply[0].calls == (("c1", "read", "{}"),)
+    assert (response.id, response.usage.cached_tokens) == ("r1", 100)
+    assert response.reply[0].calls == (("c1", "read", "{}"),)
 
 
 def test_a_recording_of_format_1_still_opens():

@@ -46,7 +46,7 @@ def send(endpoint=None, call=None):
     """Every answer in this file must also come back the same from its recording."""
     endpoint, call = endpoint or endpoint_for(), call or call_of()
     answer = endpoint.send(call)
-    assert endpoint.replay(call, json.loads(json.dumps(answer.exchange))) == answer
+    assert endpoint.replay(call.request, json.loads(json.dumps(answer.exchange))) == answer
     endpoint.close()
     return answer
 
@@ -101,12 +101,12 @@ def test_retries_back_off_and_end(route, pauses):
     assert len(set(pauses)) == 9
 
 
-def test_retry_after_is_honoured_unless_it_is_hours(route, pauses, capsys):
+def test_retry_after_is_honoured_unless_it_is_hours(route, pauses, logged):
     waits = [respx.MockResponse(429, headers={"retry-after": s}) for s in ("12", "7200")]
     route.side_effect = waits
     answer = send()
     assert len(pauses) == 1 and 12 <= pauses[0] <= 13.2
-    assert "Trying again in 1" in capsys.readouterr().err
+    assert "Trying again in 1" in logged()
     assert answer.status == "error" and "7,200 s" in answer.error
 
 

@@ -44,7 +44,7 @@ def test_a_stream_reads_the_same_however_its_bytes_arrive(texts, ending, cuts):
     for piece in pieces(raw.encode(), cuts):
         reader.feed(piece)
     response = reader.finish()
-    assert (response.reply.text, response.complete) == ("".join(texts), True)
+    assert (response.message.text, response.complete) == ("".join(texts), True)
     assert response.usage == Usage(100, None, None, 5)
 
 
@@ -55,9 +55,9 @@ def test_cost_and_energy_in_comments():
 
 
 def test_blank_lines_may_precede_json_and_be_missing_between_events():
-    assert read_response("\n\n \n" + json.dumps(completion())).reply.text == "Hi"
+    assert read_response("\n\n \n" + json.dumps(completion())).message.text == "Hi"
     crowded = events(delta(content="a"), delta(content="b"), {"usage": USAGE}).replace("\n\n", "\n")
-    assert read_response(crowded).reply.text == "ab"
+    assert read_response(crowded).message.text == "ab"
 
 
 def test_tool_calls_and_reasoning_are_put_together():
@@ -70,7 +70,7 @@ def test_tool_calls_and_reasoning_are_put_together():
         part(1, name="run", arguments="{}"),
         part(0, arguments=":1}"),
     )
-    reply = read_response(raw).reply
+    reply = read_response(raw).message
     assert reply.calls == (("c0", "read", '{"a":1}'), ("c1", "run", "{}"))
     assert reply.reasoning == "Hm"
 

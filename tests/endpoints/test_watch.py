@@ -1,5 +1,6 @@
 import random
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -13,6 +14,17 @@ from outlast.wire.usage import Usage
 from support.mocking import call_of, say
 
 TOOLS = Tools.of([{"type": "function", "function": {"description": generate("tools", 300)}}])
+
+
+class Shown(Watch):
+    """A watch in front of an endpoint that gives whatever answer the test has in mind."""
+
+    def __init__(self, provider):
+        super().__init__(provider, SimpleNamespace(send=lambda call: self.answer))
+
+    def review(self, conversation, call, answer):
+        self.answer = answer
+        return self.send(replace(call, conversation=conversation))
 
 
 def user(tokens, seed=0):
@@ -31,14 +43,14 @@ def show(watch, messages, count=lambda local: local, cached=0, conversation="mai
 
 
 def first_alarm(prompts, count):
-    watch = Watch(Provider())
+    watch = Shown(Provider())
     statuses = [show(watch, messages, count).status for messages in prompts]
     return statuses.index("exhausted") + 1 if "exhausted" in statuses else None
 
 
 @pytest.mark.parametrize(("scale", "overhead"), [(1, 0), (1.3, 0), (0.8, 0), (2, 0), (1.2, 900)])
 def test_the_expected_prompt_follows_the_endpoint(scale, overhead):
-    watch = Watch(Provider())
+    watch = Shown(Provider())
     assert watch.expected_prompt(4000) == 4000
     for messages in growing(3):
         show(watch, messages, lambda local: round(local * scale + overhead))
@@ -47,13 +59,13 @@ def test_the_expected_prompt_follows_the_endpoint(scale, overhead):
 
 @pytest.mark.parametrize(("first", "scale"), [(5000, 0.85), (5000, 1.5), (100, 0.7)])
 def test_one_report_is_enough_to_scale_by(first, scale):
-    watch = Watch(Provider())
+    watch = Shown(Provider())
     show(watch, [user(first)], lambda local: round(local * scale))
     assert watch.expected_prompt(10_000) == pytest.approx(10_000 * scale, rel=0.01)
 
 
 def test_a_large_overhead_on_a_tiny_prompt_is_not_multiplied():
-    watch = Watch(Provider())
+    watch = Shown(Provider())
     show(watch, [user(20)], lambda local: local + 700)
     assert watch.expected_prompt(30_000) == 30_700
 
@@ -73,7 +85,7 @@ def test_dropping_the_oldest_messages_is_truncation():
 
 
 def test_a_first_prompt_cut_to_a_fraction_is_truncation_and_keeps_its_usage():
-    answer = show(Watch(Provider()), [user(9000)], lambda local: 2050)
+    answer = show(Shown(Provider()), [user(9000)], lambda local: 2050)
     assert (answer.status, answer.usage.prompt_tokens) == ("exhausted", 2050)
     assert "truncation" in answer.error
 
@@ -94,7 +106,7 @@ def test_so_is_a_count_that_wavers_below_the_window(passing, caught):
 @pytest.mark.parametrize("seed", range(12))
 def test_no_alarm_for_edits_on_an_honest_endpoint_with_another_tokenizer(seed):
     chance = random.Random(seed)
-    scale, watch, history = chance.uniform(0.8, 1.4), Watch(Provider()), []
+    scale, watch, history = chance.uniform(0.8, 1.4), Shown(Provider()), []
     for turn in range(25):
         size = chance.choice([3, 40, 300, 1500])
         history.append((user(size, turn), size * scale * chance.uniform(0.85, 1.25) + 5))
@@ -120,7 +132,7 @@ def test_no_alarm_for_what_a_template_may_leave_out_or_write_shorter():
 
 
 def test_conversations_are_watched_apart():
-    watch = Watch(Provider())
+    watch = Shown(Provider())
     for messages in growing(4):
         assert show(watch, messages).status == "ok"
         assert show(watch, messages[:1], conversation="sub-agent").status == "ok"
@@ -128,7 +140,7 @@ def test_conversations_are_watched_apart():
 
 
 def cached_counts(name, reported):
-    watch, counts = Watch(load_provider(name)), []
+    watch, counts = Shown(load_provider(name)), []
     for index, cached in enumerate(reported):
         call = call_of(user(2000))
         call = replace(call, forecast=replace(call.forecast, cached_tokens=1900 * bool(index)))
@@ -147,7 +159,7 @@ def test_silence_is_a_miss_only_where_a_hit_would_have_been_reported():
 @pytest.mark.parametrize("scale", [1, 1.3])
 @pytest.mark.parametrize(("tool_tokens", "warned"), [(0, True), (170, False), (320, False)])
 def test_dropped_tool_definitions(scale, tool_tokens, warned):
-    watch = Watch(Provider())
+    watch = Shown(Provider())
     for messages in growing(3, 300):
         count = round(scale * (304 * len(messages) + tool_tokens))
         assert show(watch, messages, lambda _, n=count: n, tools=TOOLS).status == "ok"
@@ -156,13 +168,13 @@ def test_dropped_tool_definitions(scale, tool_tokens, warned):
 
 @pytest.mark.parametrize(("cached", "warned"), [(0, False), (78, False), (448, True)])
 def test_a_warm_start(cached, warned):
-    watch = Watch(Provider())
+    watch = Shown(Provider())
     show(watch, [user(500)], cached=cached)
     assert any("started warm" in warning for warning in watch.warnings()) == warned
 
 
 def test_other_warnings():
-    watch = Watch(Provider(cache={"minimum": 1024, "ttl": 60}))
+    watch = Shown(Provider(cache={"minimum": 1024, "ttl": 60}))
     show(watch, [user(500)])
     call = call_of(user(500))
     call = replace(call, forecast=replace(call.forecast, cached_tokens=448))

@@ -13,10 +13,10 @@ from outlast.analysis.summary import summarise
 from outlast.gate import nightly
 from outlast.providers.load import load_provider
 from outlast.providers.profile import Provider
-from outlast.runner.plan import make_plan
 from outlast.runner.run import execute
 from outlast.runner.settings import Settings
 from outlast.server.faults import Faults
+from support.playing import plan_for
 from support.serving import serving
 
 ROOT = Path(__file__).parents[2]
@@ -91,7 +91,7 @@ def test_the_default_night_shows_caching_on_every_hosted_provider_within_its_cap
     settings = Settings(
         scenarios=(nightly.SCENARIO,), turns=nightly.TURNS, providers=nightly.HOSTED
     )
-    trials = [summarise(trial) for trial in execute(make_plan(settings)).trials]
+    trials = [summarise(trial) for trial in execute(plan_for(settings)).trials]
     assert all(trial.status == "completed" and trial.cached_share > 0.5 for trial in trials)
     assert sum(trial.cost for trial in trials) < nightly.MAX_COST * 0.75
 

@@ -46,13 +46,13 @@ def session(calls=30, sending=True, compact_at=None, window=10**9, thinking=300)
 
 
 @pytest.mark.parametrize("sending", [True, "turn", False])
-def test_the_fit_finds_how_the_provider_counts(sending, capsys):
+def test_the_fit_finds_how_the_provider_counts(sending, logged):
     path = session(sending=sending)
     scenario = import_log(path)
     assert scenario.send_reasoning == sending
     assert scenario.tokens.scale == pytest.approx(SCALE, rel=0.02)
     assert scenario.system[0].tokens[0] * SCALE == pytest.approx(UNSEEN, rel=0.03)
-    assert "warning" not in capsys.readouterr().err
+    assert "warning" not in logged()
     calls = steps(path)
     assert len(calls) == 30 and prompt_errors(calls)[1] < 0.003
     made, recorded = (
@@ -67,20 +67,20 @@ def test_an_encrypted_summary_gets_its_size_from_the_calls_after_it():
     assert len(calls) == 30 and prompt_errors(calls)[1] < 0.005
 
 
-def test_a_prompt_that_stops_growing_is_reported_and_does_not_bend_the_fit(capsys):
+def test_a_prompt_that_stops_growing_is_reported_and_does_not_bend_the_fit(logged):
     scenario = import_log(session(window=18_000, thinking=0))
     recorded = [step.recorded.prompt_tokens for turn in scenario.turns for step in turn.steps]
     first_full = recorded.index(18_000) + 1
-    printed = capsys.readouterr().err
+    printed = logged()
     assert any(f"stops growing at call {call} " in printed for call in (first_full, first_full + 1))
     assert scenario.tokens.scale == pytest.approx(SCALE, rel=0.03)
 
 
-def test_another_model_is_reported_and_left_out_of_the_fit(capsys):
+def test_another_model_is_reported_and_left_out_of_the_fit(logged):
     lines = logs.pi()
     lines[-1]["message"] |= {"model": "other", "usage": {"input": 9000}}
     import_log(logs.save("log", lines))
-    printed = capsys.readouterr().err
+    printed = logged()
     assert "the model switches: m (4 calls), other (1 call)" in printed
     assert "Fitted to the usage of 4 calls" in printed
 

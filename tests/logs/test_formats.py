@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from outlast.errors import InputError
-from outlast.importer.importing import import_as_yaml, import_log, is_log
-from outlast.logs.detect import read_log
-from outlast.logs.transcript import LoggedSummary, ModelCall
+from outlast.importer.importing import import_as_yaml, import_log
+from outlast.logs.detect import is_log, read_log
+from outlast.logs.transcript import Compacted, ModelCall
 from outlast.scenario.load import load_scenario
 from support import logs
 from support.logs import SOURCE, WRITERS, chained, save
@@ -23,9 +23,7 @@ def story(transcript):
     def told(event):
         if isinstance(event, ModelCall):
             return f"<{event.text}" + "".join(f"[{call.result}]" for call in event.calls)
-        return (
-            f"~{event.text}+{event.kept}" if isinstance(event, LoggedSummary) else f">{event.text}"
-        )
+        return f"~{event.text}+{event.kept}" if isinstance(event, Compacted) else f">{event.text}"
 
     return [told(event) for event in transcript.events]
 
@@ -66,13 +64,13 @@ def test_a_log_saved_on_windows_is_the_same_log(name, encoding):
 
 
 @every_format
-def test_an_unfinished_log_gives_its_whole_records(name, capsys):
+def test_an_unfinished_log_gives_its_whole_records(name, logged):
     path = save("log", WRITERS[name]())
     text = path.read_text()
     path.write_text(text[: text.index("It passes.") + 4])
     scenario = import_log(path)
     assert scenario.turns[-1].interrupted and len(scenario.turns[-1].steps) == 1
-    assert "unfinished" in capsys.readouterr().err
+    assert "unfinished" in logged()
 
 
 def test_a_document_in_a_fence_is_whole_and_one_with_a_gap_is_refused():
@@ -423,7 +421,7 @@ def test_a_trace_shows_a_compaction_as_a_shorter_history():
     del requests[4]["messages"][1:6]
     requests[4]["messages"][0] = {"role": "user", "content": "So far: the area is mended."}
     summary = read(requests).main.events[-2]
-    assert isinstance(summary, LoggedSummary)
+    assert isinstance(summary, Compacted)
     assert summary.text.startswith("So far") and summary.text.endswith("1 passed")
 
 

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from outlast.importer.importing import find_logs, import_log, is_log
+from outlast.importer.importing import import_log
+from outlast.logs.detect import find_logs, is_log
 from outlast.scenario.load import load_scenario
 from outlast.scenario.prose import generate
 from support import logs
@@ -94,7 +95,7 @@ def test_a_redacted_scenario_costs_the_same_as_only_equal_reads_are_equal():
     assert max(map(abs, errors.values())) < 0.02
 
 
-def test_a_folder_gives_each_log_once(write, capsys):
+def test_a_folder_gives_each_log_once(write, logged):
     side = [{**line, "isSidechain": True} for line in logs.claude_code()]
     save("all/a/s/subagents/agent-1.jsonl", side)
     wanted = [save("all/a/s.jsonl", logs.claude_code()), save("all/b.json", logs.atif())]
@@ -106,7 +107,7 @@ def test_a_folder_gives_each_log_once(write, capsys):
     ]
     assert find_logs(Path("all")) == wanted
     assert not any(map(is_log, scenarios))
-    printed = capsys.readouterr().err
+    printed = logged()
     assert "empty.jsonl: this claude-code log holds no model call" in printed
     assert "picture.png and 2 more" in printed
 

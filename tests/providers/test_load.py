@@ -104,18 +104,18 @@ def test_a_public_price_is_used_only_where_it_applies(name, model, rate):
     assert (prices and prices.input) == rate
 
 
-def test_the_one_hour_cache_costs_double_to_write(capsys):
+def test_the_one_hour_cache_costs_double_to_write(logged):
     for name, write in (("anthropic", 6.25), ("anthropic-1h", 10)):
         assert rates(load_provider(name, model="claude-opus-4-8")) == (5, 0.5, write, 25)
-    assert not capsys.readouterr().err
+    assert not logged()
 
 
-def test_another_model_keeps_neither_price_nor_window(acme, capsys):
+def test_another_model_keeps_neither_price_nor_window(acme, logged):
     assert load_provider(acme, model="acme-large") == load_provider(acme)
-    assert not capsys.readouterr().err
+    assert not logged()
     provider = load_provider(acme, model="acme-small")
     assert (provider.prices, provider.context_limit) == (None, None)
-    assert "window is not known" in capsys.readouterr().err
+    assert "window is not known" in logged()
     provider = load_provider("openai", model="gpt-6.2-sol")
     assert (provider.prices.input, provider.context_limit) == (2, 922_000)
 

@@ -191,9 +191,9 @@ def test_an_edit_counts_as_sent_when_its_arguments_are_quoted():
     assert play(scenario, flattens).total("rereads") == 0
 
 
-def test_a_missing_cached_price_is_pointed_out(capsys):
+def test_a_missing_cached_price_is_pointed_out(logged):
     play(CHAT, provider="prices: {input: 1, output: 2}\n")
-    assert "give a `cached` price" in capsys.readouterr().err
+    assert "give a `cached` price" in logged()
 
 
 def test_dropped_tokens_are_those_newly_removed():

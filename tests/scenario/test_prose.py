@@ -1,12 +1,12 @@
-import tiktoken
 from hypothesis import given
 from hypothesis import strategies as st
 
 from outlast.scenario.prose import generate
+from support.playing import reference_encoding
 
 
 def count(text):
-    return len(tiktoken.get_encoding("cl100k_base_offline").encode_ordinary(text))
+    return len(reference_encoding().encode_ordinary(text))
 
 
 @given(st.integers(), st.integers(0, 60))

@@ -3,21 +3,28 @@
 import itertools
 import textwrap
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
-import tiktoken
-
+from outlast.importer.workloads import load_workloads
 from outlast.ledger.folder import read_trace
 from outlast.runner.plan import make_plan
 from outlast.runner.run import execute
 from outlast.runner.settings import Settings
+from outlast.wire.vocabularies import load_encoding
 
 SALT_TOKENS = 5  # twelve digits, three to a token, and a newline
 _numbers = itertools.count()
 
 
+@cache
+def reference_encoding():
+    """tiktoken itself, with none of our remembering or splitting."""
+    return load_encoding("cl100k_base")
+
+
 def tokens(text):
-    return len(tiktoken.get_encoding("cl100k_base_offline").encode_ordinary(text))
+    return len(reference_encoding().encode_ordinary(text))
 
 
 @dataclass
@@ -60,9 +67,13 @@ def saved(text, suffix):
     return str(path)
 
 
+def plan_for(settings):
+    return make_plan(settings, load_workloads(settings.scenarios))
+
+
 def play(scenario, arm="prefix", provider=None, **settings):
     providers = (saved(provider, ".yaml"),) if provider else ()
-    plan = make_plan(
+    plan = plan_for(
         Settings(
             scenarios=(saved(scenario, ".yaml"),),
             arms=(saved(arm, ".py"),),

@@ -1,12 +1,12 @@
 """An endpoint for calibration tests: the simulator in process, on a clock that never waits."""
 
+from outlast.apis.chat import Refusal, check_size
 from outlast.calibration.prober import Clock, Prober
 from outlast.calibration.survey import Survey
 from outlast.endpoints.base import Answer
 from outlast.endpoints.budget import Budget
 from outlast.providers.profile import Provider
 from outlast.scenario.prose import generate
-from outlast.server.requests import Refusal, check_size
 from outlast.simulator.cache import Simulator
 from outlast.wire.messages import Message
 from outlast.wire.usage import Usage
@@ -49,4 +49,4 @@ def survey(endpoint, *, start=None, listed=True, budget=None, salt="salt", **opt
     clock = Clock(lambda: endpoint.time, endpoint.wait)
     prober = Prober(start, endpoint, salt, budget or Budget(), clock)
     prober.window = endpoint.truth.context_limit if listed else None
-    return Survey(start, prober, lambda step: None).run(**options)
+    return Survey(start, prober).run(**options)

@@ -3,11 +3,11 @@ import shlex
 
 import pytest
 
-from outlast.runner.plan import make_plan
 from outlast.runner.run import execute
 from outlast.runner.settings import Settings
 from outlast.tuning.candidates import families
 from outlast.tuning.inactive import never_acting
+from support.playing import plan_for
 
 REREADS = """
     files: {a.py: {tokens: 600}}
@@ -73,9 +73,9 @@ def test_a_file_joins_the_installed_arms_and_a_name_narrows_them(write):
 def test_the_scout_passes_over_exactly_the_arms_that_change_nothing():
     arms = tuple(arm for family in families([]).values() for arm in family[:2])
     settings = {"scenarios": ("smoke",), "context_limit": 1500}
-    played = execute(make_plan(Settings(arms=arms, **settings))).trials
+    played = execute(plan_for(Settings(arms=arms, **settings))).trials
     unchanged = {t.start.arm for t in played if not any(call.changed for call in t.calls)}
-    assert never_acting(arms, make_plan(Settings(arms=("prefix",), **settings))) == unchanged
+    assert never_acting(arms, plan_for(Settings(arms=("prefix",), **settings))) == unchanged
     assert 3 < len(unchanged) < len(arms) - 3
 
 

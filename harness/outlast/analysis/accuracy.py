@@ -9,6 +9,7 @@ from outlast.ledger.folder import Trial
 from outlast.ledger.records import CallRecord
 from outlast.providers.prices import Prices
 from outlast.providers.profile import Provider
+from outlast.wire.difference import is_miss
 
 
 @dataclass(frozen=True)
@@ -128,9 +129,8 @@ def _miss(call: CallRecord, block: int) -> Shortfall | None:
     cached, predicted = call.cached_tokens, call.predicted_cached_tokens
     if cached is None or not predicted or not call.prompt_tokens or not call.local_tokens:
         return None
-    # Another tokenizer, or rounding to a block, is not a miss.
     expected = predicted * call.prompt_tokens / call.local_tokens
-    if expected - cached <= max(block, 16, 0.05 * expected):
+    if not is_miss(cached, expected, block, forecast=True):
         return None
     return Shortfall(call.call, call.turn, cached, predicted, call.resumed)
 

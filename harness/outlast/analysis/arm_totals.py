@@ -1,4 +1,4 @@
-"""An arm's figures in one contest, where it may have several trials."""
+"""An arm's figures in one comparison, where it may have several trials."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -6,18 +6,18 @@ from functools import cached_property
 
 from outlast.analysis.arithmetic import mean, share, total
 from outlast.analysis.comparison import Ratio, cost_ratio
-from outlast.analysis.run_analysis import AgainstBaseline, ArmComparison
+from outlast.analysis.run_analysis import ArmComparison, ToBaseline
 from outlast.analysis.summary import TrialSummary
 
 
 @dataclass(frozen=True)
 class ArmTotals:
-    comparison: ArmComparison
+    compared: ArmComparison
     arm: str
 
     @cached_property
     def played(self) -> list[TrialSummary]:
-        return [trial.summary for trial in self.comparison.arms[self.arm].values()]
+        return [trial.summary for trial in self.compared.arms[self.arm].values()]
 
     @cached_property
     def trials(self) -> list[TrialSummary]:
@@ -25,16 +25,13 @@ class ArmTotals:
         return [trial for trial in self.played if not trial.cut_short] or self.played
 
     @property
-    def against_baseline(self) -> AgainstBaseline:
-        return self.comparison.against_baseline[self.arm]
+    def to_baseline(self) -> ToBaseline:
+        return self.compared.to_baseline[self.arm]
 
     def versus(self, rival: "ArmTotals") -> Ratio | None:
-        arms, measure = self.comparison.arms, self.comparison.verdict.measure
-        return (
-            cost_ratio(arms[self.arm], arms[rival.arm], measure, self.comparison.sample)
-            if measure
-            else None
-        )
+        pair = self.compared.arms[self.arm], self.compared.arms[rival.arm]
+        measure = self.compared.verdict.measure
+        return cost_ratio(*pair, measure, self.compared.sample) if measure else None
 
     def mean(self, figure: str) -> float | None:
         """Over the trials that have the figure."""
@@ -62,8 +59,8 @@ class ArmTotals:
 
     @property
     def length(self) -> float:
-        """In the contest's unit."""
-        return self.total(f"{self.comparison.unit}s_completed") or 0
+        """In the comparison's unit."""
+        return self.total(f"{self.compared.unit}s_completed") or 0
 
     @property
     def cut_short(self) -> bool:
@@ -75,5 +72,5 @@ class ArmTotals:
         return all(trial.status == "completed" for trial in self.trials)
 
 
-def arm_totals(comparison: ArmComparison) -> list[ArmTotals]:
-    return [ArmTotals(comparison, arm) for arm in comparison.arms]
+def arm_totals(compared: ArmComparison) -> list[ArmTotals]:
+    return [ArmTotals(compared, arm) for arm in compared.arms]

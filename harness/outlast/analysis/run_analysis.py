@@ -1,4 +1,4 @@
-"""A whole run, analysed: a contest of arms for each scenario on each provider."""
+"""A whole run, analysed: a comparison of arms for each scenario on each provider."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -30,7 +30,7 @@ _MANY_STEPS = 10
 
 
 @dataclass(frozen=True)
-class AgainstBaseline:
+class ToBaseline:
     """An arm against the baseline, over the steps that both completed."""
 
     ratio: Ratio | None
@@ -49,7 +49,7 @@ class ArmComparison:
     """None for totals."""
     baseline: str
     arms: dict[str, dict[Case, TrialResult]]
-    against_baseline: dict[str, AgainstBaseline]
+    to_baseline: dict[str, ToBaseline]
     verdict: Verdict
     price_switch: PriceSwitch | None
     recorded: RecordedTotals | None
@@ -75,29 +75,21 @@ class RunAnalysis:
     @cached_property
     def same_arms(self) -> bool:
         """Scenarios may each list their own."""
-        return len({frozenset(comparison.arms) for comparison in self.comparisons}) == 1
+        return len({frozenset(compared.arms) for compared in self.comparisons}) == 1
 
     def provider(self, name: str) -> Provider:
         return self.run.manifest.providers.get(name) or Provider(name=name)
 
 
 def analyse(run: Run, baseline: str | None = None, name: str = "") -> RunAnalysis:
-    found = RunAnalysis(
-        name, run, {trial.start.key: TrialResult.of(trial) for trial in run.trials}, [], []
-    )
+    found = RunAnalysis(name, run, {t.start.key: TrialResult.of(t) for t in run.trials}, [], [])
     wanted = baseline or run.manifest.settings.get("baseline")
     groups: dict[tuple[str | None, str], list[Trial]] = defaultdict(list)
     for trial in run.trials:
         groups[trial.start.scenario, trial.start.provider].append(trial)
-    found.comparisons.extend(
-        _arm_comparison(found, *group, groups[group], wanted) for group in groups
-    )
+    found.comparisons.extend(_arm_comparison(found, *key, groups[key], wanted) for key in groups)
     for provider in dict.fromkeys(provider for _, provider in groups):
-        played = [
-            set(comparison.arms)
-            for comparison in found.comparisons
-            if comparison.provider == provider
-        ]
+        played = [set(each.arms) for each in found.comparisons if each.provider == provider]
         shared = set.intersection(*played)
         if len(played) > 1 and (len(shared) > 1 or found.same_arms):
             trials = [
@@ -153,13 +145,11 @@ def _has_few_turns(arms: Arms, baseline: str, scenarios: Mapping[str, ScenarioIn
 
 def _compare(
     arm: Trials, base: Trials, verdict: Verdict, sample: Sample, scenario: str | None
-) -> AgainstBaseline:
+) -> ToBaseline:
     measure = verdict.measure
     ratio = cost_ratio(arm, base, measure, sample) if measure else None
     crossing = None
     if measure and scenario and ratio and ratio.value < 1 and not ratio.tie:
         crossing = cheaper_from(arm, base, measure)
     prompt_ratio = cost_ratio(arm, base, "prompt_tokens", sample)
-    return AgainstBaseline(
-        ratio, prompt_ratio, shared_steps(arm, base), *(crossing or (None, None))
-    )
+    return ToBaseline(ratio, prompt_ratio, shared_steps(arm, base), *(crossing or (None, None)))

@@ -8,7 +8,7 @@ from outlast.analysis.arithmetic import mean, share, total
 from outlast.analysis.growth import growth_per_step, growth_per_turn, projected_exhaustion
 from outlast.analysis.steps import CompletedStep, charged, completed_steps
 from outlast.ledger.folder import Trial
-from outlast.ledger.records import APART, CallRecord, TrialKey, TrialStatus
+from outlast.ledger.records import APART, CallRecord, TrialPart, TrialStatus
 
 INTERRUPTED = "Interrupted. Go on with `outlast run --resume DIR`."
 
@@ -23,14 +23,10 @@ class Apart:
     cost: float | None
 
 
-@dataclass(frozen=True)
-class TrialSummary:
+@dataclass
+class TrialSummary(TrialPart):
     """The fields are the keys of a trial in JSON; docs/reports.md defines them."""
 
-    scenario: str
-    arm: str
-    provider: str
-    repeat: int
     status: TrialStatus
     message: str | None
     turns_completed: int
@@ -74,10 +70,6 @@ class TrialSummary:
     summariser_failed: bool
     warnings: list[str]
     apart: dict[str, Apart]
-
-    @property
-    def key(self) -> TrialKey:
-        return TrialKey(self.scenario, self.arm, self.provider, self.repeat)
 
     @property
     def cut_short(self) -> bool:

@@ -39,35 +39,32 @@ class Trend:
 def trends(analyses: Sequence[RunAnalysis]) -> list[Trend]:
     found: dict[tuple[str, str, str], list[TrendPoint]] = defaultdict(list)
     settings: dict[tuple[str, str, str], dict[str, Any]] = {}
-    for order, analysis in enumerate(
-        sorted(analyses, key=lambda analysis: analysis.run.manifest.created)
-    ):
-        for comparison in analysis.comparisons:
-            for arm, trials in comparison.arms.items():
-                key = (str(comparison.scenario), comparison.provider, arm)
-                now = _settings(analysis, comparison)
+    for order, analysis in enumerate(sorted(analyses, key=lambda each: each.run.manifest.created)):
+        for compared in analysis.comparisons:
+            for arm, trials in compared.arms.items():
+                key = (str(compared.scenario), compared.provider, arm)
+                now = _settings(analysis, compared)
                 before, settings[key] = settings.get(key, now), now
                 differs = tuple(name for name in now if before.get(name, now[name]) != now[name])
-                earlier = (
-                    found[key][-1].totals.comparison.arms[arm] if found[key] and not differs else {}
-                )
+                last = found[key][-1] if found[key] and not differs else None
+                earlier = last.totals.compared.arms[arm] if last else {}
                 measure = measure_for((trials, earlier))
                 ratio = cost_ratio(trials, earlier, measure) if measure else None
                 change = ratio.value - 1 if ratio else None
-                totals = ArmTotals(comparison, arm)
+                totals = ArmTotals(compared, arm)
                 found[key].append(TrendPoint(order, analysis, totals, measure, change, differs))
     return [Trend(*key, points) for key, points in found.items()]
 
 
-def _settings(analysis: RunAnalysis, comparison: ArmComparison) -> dict[str, Any]:
-    manifest, provider = analysis.run.manifest, analysis.provider(comparison.provider)
-    scenario = manifest.scenarios[str(comparison.scenario)]
+def _settings(analysis: RunAnalysis, compared: ArmComparison) -> dict[str, Any]:
+    manifest, provider = analysis.run.manifest, analysis.provider(compared.provider)
+    scenario = manifest.scenarios[str(compared.scenario)]
     profile = _PROFILE if manifest.live else _PROFILE + _SIMULATED_PROFILE
     return {
         "live": manifest.live,
         "scenario": scenario.digest,
         "turns": scenario.turns,
-        "context_limit": comparison.limit,
+        "context_limit": compared.limit,
         **{name: manifest.settings.get(name) for name in _SETTINGS},
         **{name: getattr(provider, name) for name in profile},
     }

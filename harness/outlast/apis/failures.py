@@ -20,12 +20,9 @@ TRY_LATER = "Try again later, or raise --retries."
 _LONGEST_SEARCHED = 4_000
 _LONGEST_QUOTED = 500
 _FAILED_FINISHES = (
-    "error",
-    "network_error",
-    "abort",
-    "insufficient_system_resource",
+    "error", "network_error", "abort", "insufficient_system_resource",
     "model_context_window_exceeded",
-)
+)  # fmt: skip
 _KEY = "Check the key, and name its environment variable with --api-key-env."
 _FUNDS = "Add credit or raise the account's limit, then run again."
 _MODEL = "Name a model that it serves with --model; its /models page lists them."
@@ -48,11 +45,7 @@ _MEANINGS: tuple[tuple[Kind, str, str], ...] = (
         r"|\btoken_limit_exceeded|^1113$",
         _FUNDS,
     ),
-    (
-        "exhausted",
-        r"context.?(length|window).?exceeded|exceed_context_size|^1261$",
-        "",
-    ),
+    ("exhausted", r"context.?(length|window).?exceeded|exceed_context_size|^1261$", ""),
     ("retry", r"rate.?limit(ed|.?(error|exceeded|reached))|too many requests|per.?min", TRY_LATER),
     (
         "fatal",

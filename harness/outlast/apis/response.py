@@ -1,41 +1,62 @@
-"""A raw response, JSON or a stream of events, folded into its usage, reply and failure."""
+"""A raw response in any API, whole or streamed, folded into its usage, reply and failure."""
 
 import codecs
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from outlast.apis import anthropic, responses
+from outlast.apis.chat import ChatReply
 from outlast.apis.failures import Failure, read_failure
+from outlast.apis.request import reply_messages
 from outlast.apis.sse import COMMENT, Event, EventReader
 from outlast.apis.usage import read_usage
-from outlast.inputs.fields import at, parsed
-from outlast.wire.messages import REASONING_FIELDS, Message
+from outlast.inputs.fields import at, objects, parsed
+from outlast.wire.messages import Message, compact_json
 from outlast.wire.usage import Usage
 
 _STREAM_START = re.compile(r"(data|event|id|retry|error)?:")
 _LONGEST_START = len("event:")
 _REPORTING_COMMENTS = ("energy", "cost")
-# How Anthropic's Messages and OpenAI's Responses end a stream.
-_LAST_EVENTS = ("message_stop", "response.completed", "response.incomplete")
+
+
+_LAST_EVENTS = (*anthropic.LAST_EVENTS, *responses.LAST_EVENTS)
 
 
 @dataclass(frozen=True)
 class Response:
-    usage: Usage
-    reply: Message | None
-    """Of a chat completion. Other APIs give only their usage and failures."""
-    failure: Failure | None
-    complete: bool
-    foreign: bool
+    usage: Usage = field(default_factory=Usage)
+    reply: tuple[Message, ...] = ()
+    """What the model wrote. Responses gives a message for each item."""
+    id: str | None = None
+    """The name by which a later request can continue this one."""
+    failure: Failure | None = None
+    complete: bool = False
+    foreign: bool = False
     """Not cut off, but not a model's reply at all: a web page, say."""
+    latency_ms: float | None = None
+
+    @property
+    def message(self) -> Message | None:
+        return self.reply[0] if len(self.reply) == 1 else None
+
+    @property
+    def failed(self) -> bool:
+        """Whether the model never read the prompt."""
+        return self.failure is not None and self.usage.prompt_tokens is None
 
 
 def read_response(
-    raw: str | bytes, headers: Mapping[str, str] | None = None, status: int = 200
+    raw: Any, headers: Mapping[str, str] | None = None, status: int = 200
 ) -> Response:
+    """`raw` is a parsed body, a list of parsed events, the text of either, or None."""
+    if raw is None:
+        return Response(failure=read_failure(status, None) if status >= 400 else None)
+    if isinstance(raw, list):
+        raw = "".join(f"data: {compact_json(event)}\n\n" for event in raw)
     reader = ResponseReader(headers, status)
-    reader.feed(raw)
+    reader.feed(raw if isinstance(raw, str | bytes) else compact_json(raw))
     return reader.finish()
 
 
@@ -45,6 +66,8 @@ class ResponseReader:
     def __init__(self, headers: Mapping[str, str] | None = None, status: int = 200) -> None:
         self.answering = False
         """Whether a stream has brought its first token: of text, reasoning or a tool call."""
+        self.events: list[Any] = []
+        """Each parsed event so far, or the one body."""
         self.ended = False
         """Whether a stream has said that it is over."""
         self._headers, self._status = headers, status
@@ -52,10 +75,9 @@ class ResponseReader:
         self._pieces: list[str] = []
         self._opening = ""
         self._stream: EventReader | None = None
-        self._events: list[Any] = []
         self._failure: Failure | None = None
         self._finished = False
-        self._reply = _Reply()
+        self._reply = ChatReply()
 
     @property
     def text(self) -> str:
@@ -81,18 +103,26 @@ class ResponseReader:
                 self._read_event(event)
             if self._failure is None:
                 self._failure = read_failure(self._status, self.text, self._headers)
-        usage = read_usage(self._events, self._headers)
+        usage = read_usage(self.events, self._headers)
         counted = usage.prompt_tokens is not None
         whole = self.ended or (self._stream is None and counted)
         complete = self._finished or (whole and (counted or self._reply.begun))
-        foreign = not complete and self._stream is None and _is_foreign(self._events[0])
-        return Response(usage, self._reply.message(), self._failure, complete, foreign)
+        foreign = not complete and self._stream is None and _is_foreign(self.events[0])
+        return Response(usage, *self._written(), self._failure, complete, foreign)
+
+    def _written(self) -> tuple[tuple[Message, ...], str | None]:
+        if message := self._reply.message():
+            return (message,), None
+        events = objects(self.events)
+        plain = next((event for event in events if event.get("type") in (None, "message")), {})
+        body = anthropic.whole_body(events) or responses.whole_body(events) or plain
+        return reply_messages(body), name if isinstance(name := body.get("id"), str) else None
 
     def _read_event(self, event: Event) -> None:
         if event.name == COMMENT:
             name, _, value = event.data.partition(" ")
             if name in _REPORTING_COMMENTS:
-                self._events.append({name: parsed(value)})
+                self.events.append({name: parsed(value)})
         elif event.data.strip() == "[DONE]":
             self.ended = True
         elif event.name == "error":
@@ -105,7 +135,7 @@ class ResponseReader:
             self._read_body(body, "delta")
 
     def _read_body(self, body: Any, holder: str) -> None:
-        self._events.append(body)
+        self.events.append(body)
         self._failure = self._failure or read_failure(self._status, body, self._headers)
         choice = at(body, "choices.0")
         self._reply.add(at(choice, holder))
@@ -116,55 +146,7 @@ class ResponseReader:
             self.ended |= kind in _LAST_EVENTS
 
 
-class _Reply:
-    """An assistant message, put together from one whole message or from many deltas."""
-
-    def __init__(self) -> None:
-        self.begun = self.written = False
-        self._texts: dict[str, list[str]] = {"content": []}
-        self._calls: dict[str, dict[str, list[str]]] = {}
-
-    def add(self, delta: Any) -> None:
-        if not isinstance(delta, dict):
-            return
-        self.begun = True
-        for name in ("content", *REASONING_FIELDS):
-            if text := _text(delta.get(name)):
-                self._texts.setdefault(name, []).append(text)
-        calls = delta.get("tool_calls")
-        for position, call in enumerate(calls if isinstance(calls, list) else ()):
-            index = at(call, "index")
-            parts = self._calls.setdefault(str(position if index is None else index), {})
-            for path in ("id", "function.name", "function.arguments"):
-                if text := _text(at(call, path)):
-                    parts.setdefault(path, []).append(text)
-        self.written |= any((*self._texts.values(), self._calls, delta.get("reasoning_details")))
-
-    def message(self) -> Message | None:
-        if not self.begun:
-            return None
-        body: dict[str, Any] = {"role": "assistant"}
-        body |= {name: "".join(texts) for name, texts in self._texts.items()}
-        if self._calls:
-            body["tool_calls"] = [_tool_call(parts) for parts in self._calls.values()]
-        return Message.of(body)
-
-
 def _is_foreign(body: Any) -> bool:
     if isinstance(body, str):
         return body.strip()[:1] not in ("", "{")
     return not (isinstance(body, dict) and "choices" in body)
-
-
-def _tool_call(parts: dict[str, list[str]]) -> dict[str, Any]:
-    function = {
-        "name": parts.get("function.name", [""])[0],
-        "arguments": "".join(parts.get("function.arguments", ())),
-    }
-    return {"id": parts.get("id", [""])[0], "type": "function", "function": function}
-
-
-def _text(content: Any) -> str:
-    if isinstance(content, list):
-        return "".join(text for part in content if isinstance(text := at(part, "text"), str))
-    return content if isinstance(content, str) else ""

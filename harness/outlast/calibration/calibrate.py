@@ -1,56 +1,44 @@
 """Calibration from start to end."""
 
 import secrets
-from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
+from outlast.apis import chat
 from outlast.calibration.prober import Clock, Prober
 from outlast.calibration.survey import Calibration, Survey
 from outlast.calibration.window import listed_model
 from outlast.endpoints.budget import Budget
 from outlast.endpoints.keys import key_for
-from outlast.endpoints.live import LiveEndpoint
 from outlast.errors import InputError
 from outlast.providers.address import is_loopback
 from outlast.providers.profile import Provider
+from outlast.runner.caller import live_endpoint
+from outlast.runner.settings import Settings
 from outlast.wire.counting import TokenModel, counter_for
 
 _SETTLE_SECONDS = 3  # DeepSeek's cache takes seconds to build
 
 
 def calibrate(
-    provider: Provider,
-    *,
-    tokenizer: str | None = None,
-    max_cost: float | None = None,
-    token_budget: int | None = None,
-    lifetime: float | None = None,
-    stream: bool = True,
-    retries: int = 4,
-    timeout: float = 600,
-    progress: Callable[[str], None] = lambda step: None,
+    provider: Provider, settings: Settings, tokenizer: str | None, lifetime: float | None
 ) -> Calibration:
     """Measure the endpoint at `provider.base_url`. `lifetime` is the longest pause to try."""
     if (url := provider.base_url) is None:
         raise InputError(f"the provider {provider.name!r} has no address. Give --base-url.")
-    budget = Budget(max_cost, token_budget)
+    budget = Budget(settings.max_cost, settings.token_budget)
     budget.require_prices(provider.model or url, provider.prices)
     provider = provider.model_copy(update={"tokens": _unfitted(provider.tokens, tokenizer)})
     counter_for(provider.tokens)  # a bad tokenizer is refused before any call
     key, salt, local = key_for(provider, "calibrate"), secrets.token_hex(8), is_loopback(url)
-    headers = provider.headers | ({"Authorization": f"Bearer {key}"} if key else {})
-    listed = listed_model(url, provider.model, headers)
+    listed = listed_model(url, provider.model, provider.headers | chat.auth(key))
     provider = provider.model_copy(update={"model": provider.model or listed.model})
-    live = LiveEndpoint(
-        provider, key=key, salt=salt, stream=stream, retries=retries, timeout=timeout
-    )
-    with closing(live):
+    with closing(live_endpoint(provider, settings, key, salt)) as live:
         clock = Clock(settle=0 if local else _SETTLE_SECONDS)
         prober = Prober(provider, live, salt, budget, clock)
         prober.window = listed.window
         free = local and provider.prices is None and key is None
-        return Survey(provider, prober, progress).run(lifetime, free=free)
+        return Survey(provider, prober).run(lifetime, free=free)
 
 
 def _unfitted(tokens: TokenModel, tokenizer: str | None) -> TokenModel:

@@ -5,14 +5,13 @@ import random
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from outlast.calibration.evidence import Undetermined
 from outlast.calibration.window import stated_window
 from outlast.context.context import Context
 from outlast.context.render import Renderer
 from outlast.endpoints.base import Answer, Call, Endpoint
-from outlast.endpoints.budget import Budget, Ceiling
+from outlast.endpoints.budget import Budget, Metered
 from outlast.errors import CutShort
 from outlast.providers.dialect import Dialect
 from outlast.providers.profile import Provider
@@ -22,7 +21,6 @@ from outlast.simulator.cache import Simulator
 from outlast.wire.counting import Counter, counter_for
 from outlast.wire.messages import Message, Request, Tools, compact_json
 from outlast.wire.salt import new_salt
-from outlast.wire.usage import Usage
 
 OUTPUT = 16  # some endpoints refuse to write less
 # What an endpoint is taken to count, at worst, until its counts have been fitted.
@@ -66,8 +64,8 @@ class Prober:
         self.sends_tools = True
         self.seen: list[Seen] = []
         self.calls = 0
-        self._prices, self._ceiling = provider.prices, Ceiling(provider.prices, exact=False)
-        self._endpoint, self._dialect = endpoint, Dialect(provider, salt)
+        self._endpoint = Metered(endpoint, budget, provider, self._prompt_bound, exact=False)
+        self._dialect = Dialect(provider, salt)
         self._simulator = Simulator(provider)
         self._seeds = ((salt, number) for number in itertools.count())
 
@@ -82,7 +80,8 @@ class Prober:
         """Too long a call raises Refused. So does any failure of a call that `may_fail`."""
         request = self._dialect.request(tuple(messages), tools, output)
         sent = self.clock.now()
-        answer = self._paid_for(request, output)
+        answer = self._endpoint.send(Call(request, REPLY, self._simulator.read(request, sent)))
+        self.calls += 1
         if answer.status == "error" and not may_fail:
             raise CutShort(str(answer.error))
         if answer.status == "exhausted":
@@ -104,7 +103,7 @@ class Prober:
 
     def affords(self, prompt: int, output: int) -> bool:
         trial = Budget(self.budget.max_cost, self.budget.max_tokens)
-        return trial.reserve(self.budget.used + self._ceiling.before(prompt, output))
+        return trial.reserve(self.budget.used + self._endpoint.ceiling(prompt, output))
 
     def text(self, tokens: int) -> str:
         """New text, which the endpoint should count as `tokens`."""
@@ -135,33 +134,10 @@ class Prober:
     def size(self, messages: Sequence[Message]) -> int:
         return self.counter.size(Request(tuple(messages)))
 
-    def _paid_for(self, request: Request, output: int) -> Answer:
-        size = self.counter.size(request)
+    def _prompt_bound(self, call: Call) -> int:
+        size = self.counter.size(call.request)
         preamble = self.seen[0].prompt if self.seen else _WORST_PREAMBLE
-        expected = size if self.fitted else _WORST_SCALE * size + preamble
-        most = self._ceiling.before(expected, output)
-        if not self.budget.reserve(most):
-            raise CutShort(f"{self.budget.refusal}.")
-        forecast = self._simulator.read(request, self.clock.now())
-        answer = self._endpoint.send(
-            Call(request, REPLY, forecast, partial(self.budget.reserve, most))
-        )
-        self.calls += 1
-        if self.budget.refusal is None:  # else it is the reservation of an attempt that failed
-            self.budget.add(-most)
-        if answer.status == "ok" or answer.usage.prompt_tokens is not None:
-            cost = self._cost(answer.usage, output)
-            self.budget.add(self._ceiling.after(answer.usage, cost, output, most))
-        return answer
-
-    def _cost(self, usage: Usage, output: int) -> float | None:
-        """The bill, or else the price. Tokens that are not reported as cached count in full."""
-        if usage.billed_cost is not None or self._prices is None or usage.prompt_tokens is None:
-            return usage.billed_cost
-        cached, written = usage.cached_tokens or 0, usage.cache_write_tokens or 0
-        return self._prices.cost(
-            usage.prompt_tokens, cached, written, usage.output_tokens or output
-        )
+        return size if self.fitted else _WORST_SCALE * size + preamble
 
 
 def tool_list(count: int, preface: str) -> Tools:

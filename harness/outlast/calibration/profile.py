@@ -9,15 +9,15 @@ import yaml
 from outlast.calibration.evidence import Findings
 from outlast.providers.load import GENERIC
 from outlast.providers.profile import FORMAT, Provider
-from outlast.providers.secrets import is_secret, secrets_in
+from outlast.providers.secrets import without_secret_fields
 
 
 def merged(start: Provider, found: Findings) -> dict[str, Any]:
     """The starting profile under the findings. Its cache keys that remain count as assumed."""
     data = start.model_dump(mode="json", exclude_unset=True, exclude_none=True)
     data = {key: value for key, value in data.items() if key not in ("name", "description")}
-    data["headers"] = {k: v for k, v in start.headers.items() if not is_secret(k)}
-    data["body"] = {k: v for k, v in start.body.items() if not any(secrets_in(v, k))}
+    data["headers"] = without_secret_fields(start.headers)
+    data["body"] = without_secret_fields(start.body)
     kept = {} if start.name == GENERIC else data.get("cache", {})
     data["cache"] = {key: value for key, value in kept.items() if key not in ("source", "assumed")}
     assumed = [key for key in data["cache"] if f"cache.{key}" not in found.values]

@@ -1,13 +1,12 @@
 """Whether and where the endpoint reports cached tokens, and how fast it reads the others."""
 
-import json
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from scipy.stats import theilslopes
 
+from outlast.apis.response import ResponseReader
 from outlast.calibration.evidence import Undetermined
 from outlast.calibration.prober import Seen
 
@@ -20,11 +19,10 @@ def cached_fields(seen: Sequence[Seen]) -> list[str]:
     """The fields and headers of the reply with the largest hit that hold its cached count."""
     call = max(seen, key=lambda call: call.cached)
     exchange = call.answer.exchange or {}
-    body = exchange.get("body", "")
-    documents = [exchange.get("headers")]
-    for text in (body, *(line[5:] for line in body.splitlines() if line.startswith("data:"))):
-        with suppress(ValueError, RecursionError):
-            documents.append(json.loads(text))
+    reader = ResponseReader()
+    reader.feed(exchange.get("body", ""))
+    reader.finish()
+    documents = [exchange.get("headers"), *reader.events]
     leaves = (leaf for document in documents for leaf in _leaves(document))
     named = (path for path, value in leaves if "cache" in path and str(value) == str(call.cached))
     return [path for path in dict.fromkeys(named) if "miss" not in path and "writ" not in path]

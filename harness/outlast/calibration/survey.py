@@ -12,7 +12,8 @@ from outlast.calibration.evidence import Findings, Undetermined
 from outlast.calibration.prober import OUTPUT, Prober, Refused, say
 from outlast.calibration.profile import merged
 from outlast.calibration.reporting import cached_fields, prefill_speed
-from outlast.endpoints.budget import Amount
+from outlast.display.terminal import note
+from outlast.endpoints.base import Amount
 from outlast.errors import CutShort
 from outlast.providers.profile import Provider
 
@@ -32,8 +33,8 @@ class Calibration:
 
 
 class Survey:
-    def __init__(self, start: Provider, prober: Prober, progress: Callable[[str], None]) -> None:
-        self.start, self.prober, self.progress = start, prober, progress
+    def __init__(self, start: Provider, prober: Prober) -> None:
+        self.start, self.prober = start, prober
         self.found = Findings()
 
     def run(self, lifetime: float | None = None, *, free: bool = False) -> Calibration:
@@ -42,7 +43,7 @@ class Survey:
         if prober.window:
             found.add("context_limit", prober.window, "listed under /models")
         try:
-            self.progress("token counts")
+            note("Probing token counts")
             measure_counts(prober, found)
         except Undetermined as reason:
             raise CutShort(f"cannot calibrate: {reason}.") from None
@@ -52,7 +53,7 @@ class Survey:
             # Without cached counts, only the calls that were surely cold can be timed.
             timed = prober.seen if "cache.rule" in found.values else cold
             self._find("prefill_speed", lambda: prefill_speed(timed))
-            self.progress("a check on new calls")
+            note("Probing a check on new calls")
             check = holdout.check(prober, Provider.model_validate(merged(self.start, found)))
             if "context_limit" not in found.values:
                 self._find("context_limit", lambda: self._window(free=free))
@@ -85,7 +86,7 @@ class Survey:
 
     def _cache(self, lifetime: float | None) -> None:
         prober, found, probes = self.prober, self.found, CacheProbes(self.prober)
-        self.progress("whether it caches")
+        note("Probing whether it caches")
         if not probes.caches():
             self._no_hits()
             return
@@ -121,7 +122,7 @@ class Survey:
             self.found.left_out["cache.rule"] = f"the endpoint reports no cached tokens. {hint}"
 
     def _find(self, key: str, probe: Callable[[], Measured]) -> None:
-        self.progress(key)
+        note(f"Probing {key}")
         try:
             self.found.add(key, *probe())
         except Undetermined as reason:

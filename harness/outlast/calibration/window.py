@@ -4,12 +4,11 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import urlsplit
 
 import httpx2
 
 from outlast.inputs.fields import at
-from outlast.providers.address import is_loopback
+from outlast.providers.address import is_loopback, url_for
 
 _FIELDS = ("meta.n_ctx", "max_model_len", "context_length", "context_window", "max_input_tokens")
 _NUMBER = r"(\d[\d,]{2,})"
@@ -28,8 +27,7 @@ class Listed:
 
 def listed_model(base_url: str, model: str | None, headers: dict[str, str]) -> Listed:
     """What /models says of `model`, or of the only model that it lists."""
-    parts = urlsplit(base_url)
-    url = parts._replace(path=f"{parts.path}/models").geturl()
+    url = url_for(base_url, "/models")
     entries: Any = None
     with suppress(httpx2.HTTPError, ValueError):
         direct = is_loopback(base_url)

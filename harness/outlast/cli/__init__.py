@@ -1,52 +1,47 @@
-"""The command line. A command parses, calls and prints, and imports what it needs when it runs."""
+"""The command line. Each command calls its function of the API, and prints the result."""
 
 import gc
-import importlib
 import os
 import sys
 
 import click
 
-from outlast.display.terminal import note
+from outlast.api import catalogue, diagnosing, files, gating, reporting, running, serving
+from outlast.cli.commands import as_command
+from outlast.display.terminal import complain, note, printing
 from outlast.errors import OutlastError
 
-# Each is the `command` of the module of the same name, in the order that --help lists them.
-COMMANDS = (
-    "run",
-    "report",
-    "show",
-    "check",
-    "tune",
-    "import",
-    "explain",
-    "record",
-    "compare",
-    "prompts",
-    "serve",
-    "calibrate",
-    "nightly",
-    "list",
-    "init",
-)
+_USUAL = ("table", "markdown", "json")
+_COMMANDS = [
+    as_command("run", running.run, *_USUAL, "csv", "html"),
+    as_command("report", reporting.report, *_USUAL, "csv", "html"),
+    as_command("show", reporting.show, *_USUAL),
+    as_command("check", gating.check, *_USUAL, "junit"),
+    as_command("tune", running.tune, *_USUAL),
+    as_command("import", files.import_log),
+    as_command("explain", diagnosing.explain, *_USUAL),
+    as_command("record", serving.record),
+    as_command("compare", diagnosing.compare, "markdown", "json", "table"),
+    as_command("prompts", diagnosing.prompts, *_USUAL),
+    as_command("serve", serving.serve),
+    as_command("calibrate", files.calibrate),
+    as_command("nightly", gating.nightly, *_USUAL),
+    as_command("list", catalogue.catalogue, *_USUAL),
+    as_command("init", files.init),
+]
 INTERRUPTED = 130
 # Python's 700 spends a tenth of a short run looking for cycles that are not there.
 _ALLOCATIONS_PER_COLLECTION = 20_000
 
 
-class _Commands(click.Group):
+class _InOrder(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        module = f"{cmd_name}_" if cmd_name in ("import", "list") else cmd_name
-        command: click.Command = importlib.import_module(f"outlast.cli.{module}").command
-        return command
+        return list(self.commands)
 
 
 @click.group(
-    cls=_Commands,
+    cls=_InOrder,
+    commands=_COMMANDS,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="outlast")
@@ -57,6 +52,7 @@ def outlast() -> None:
     """
 
 
+@printing()
 def main(arguments: list[str] | None = None) -> int:
     """Run a command and return its exit code."""
     if arguments is None:
@@ -64,7 +60,7 @@ def main(arguments: list[str] | None = None) -> int:
     try:
         return int(outlast.main(arguments, "outlast", standalone_mode=False) or 0)
     except OutlastError as error:
-        note(f"error: {error}")
+        complain(str(error))
         return error.exit_code
     except click.ClickException as error:
         error.show()

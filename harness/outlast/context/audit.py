@@ -6,19 +6,10 @@ from collections.abc import Iterable, Sequence
 
 from outlast.context.context import Context
 from outlast.context.files import KnownFiles
-from outlast.context.items import (
-    Command,
-    FileEdit,
-    Item,
-    Note,
-    Reply,
-    ToolCall,
-    User,
-    Verbatim,
-)
+from outlast.context.items import Command, FileEdit, Item, Note, Reply, ToolCall, User, Verbatim
 from outlast.context.system import Section
+from outlast.wire.difference import canonical
 from outlast.wire.messages import shared_length
-from outlast.wire.texts import canonical
 from outlast.wire.tokenizers import count_tokens
 
 _SHORT = 20  # characters; a shorter text could turn up inside a word by chance

@@ -1,4 +1,4 @@
-"""From a context to OpenAI messages."""
+"""From a context to OpenAI messages, and to the size of the prompt that they make."""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,8 @@ from typing import Any
 from outlast.context.context import Context, Tool
 from outlast.context.items import CacheMarker, Item, Reminder, Reply, ToolCall, Verbatim
 from outlast.providers.dialect import with_marker
-from outlast.wire.messages import SYSTEM_ROLES, Message, Tools, shared_length
+from outlast.wire.counting import Counter
+from outlast.wire.messages import SYSTEM_ROLES, Message, Request, Tools, shared_length
 
 Group = Sequence[Item]
 """Items that render together: as one user message, or one assistant message and its results."""
@@ -149,3 +150,27 @@ def _prefixed(message: Message, text: str) -> Message:
     else:
         parts = [{"type": "text", "text": text}, *content]
     return Message.of({**message.body, "content": parts})
+
+
+class Sizer:
+    """Asked several times a call, about contexts that mostly share their start with the last."""
+
+    def __init__(self, renderer: Renderer, counter: Counter) -> None:
+        self._renderer, self._counter = renderer, counter
+        self._last: tuple[Context | None, int] = (None, 0)
+        self._messages: tuple[Message, ...] = ()
+        self._totals = [0]
+
+    def __call__(self, context: Context) -> int:
+        if context is self._last[0]:
+            return self._last[1]
+        messages, tools = self._renderer.messages(context), self._renderer.tools(context)
+        if not context.items:
+            return self._counter.size(Request(messages, tools))
+        same = shared_length(self._messages, messages)
+        del self._totals[same + 1 :]
+        for message in messages[same:]:
+            self._totals.append(self._totals[-1] + self._counter.message(message).size)
+        self._messages = messages
+        self._last = (context, self._totals[-1] + self._counter.size(Request((), tools)))
+        return self._last[1]

@@ -8,7 +8,6 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, TypeVar
 
-from outlast.apis.request import is_request
 from outlast.display.terminal import warn
 from outlast.errors import InputError
 from outlast.inputs import limits
@@ -17,14 +16,14 @@ from outlast.inputs.numbers import parse_amount, parse_count, parse_seconds
 from outlast.ledger.folder import is_run
 from outlast.traces.conversations import sort_into_conversations
 from outlast.traces.exchange import Exchange
-from outlast.traces.read import read_exchanges
+from outlast.traces.read import holds_request, read_exchanges
 from outlast.traces.runs import read_trial
-from outlast.wire.messages import Request
+from outlast.wire.messages import Hashes, Request
 
 T = TypeVar("T")
 
-_HASHES = ("system_prompt_hash", "tool_manifest_hash", "history_hash", "prefix_hash")
 _CACHE_KEY = "prompt_cache_key"
+_HASHED = (*Hashes._fields, _CACHE_KEY)
 _FIGURES = ("latency_ms", "prompt_tokens", "cached_tokens", "output_tokens")
 
 
@@ -50,13 +49,13 @@ def read_artifact(path: Path, arm: str | None = None) -> Artifact:
 
 def request_hashes(request: Request) -> dict[str, str]:
     key = request.params.get(_CACHE_KEY) or request.params.get("promptCacheKey") or ""
-    return {**request.hashes(), _CACHE_KEY: str(key)}
+    return {**request.hashes()._asdict(), _CACHE_KEY: str(key)}
 
 
 def _is_trace(path: Path) -> bool:
     with suppress(InputError):
         lines = (line for _, line in read_json_lines(path) if isinstance(line, dict))
-        return any(is_request(line) or line.keys() & {"request", "body"} for line in lines)
+        return any(map(holds_request, lines))
     return False
 
 
@@ -64,7 +63,7 @@ def _of_summary(path: Path, data: Any) -> Artifact:
     if not isinstance(data, dict):
         raise InputError(f'{path}: this is not a JSON object. Write one like {{"label": "cold"}}.')
     given = {name: value for name, value in data.items() if value is not None and value != ""}
-    if not given.keys() & {"label", "notes", _CACHE_KEY, *_HASHES, *_FIGURES}:
+    if not given.keys() & {"label", "notes", *_HASHED, *_FIGURES}:
         warn(f"{path}: it holds none of the fields that are compared, such as prefix_hash.")
 
     def number(name: str, parse: Callable[[Any], T]) -> T | None:
@@ -83,7 +82,7 @@ def _of_summary(path: Path, data: Any) -> Artifact:
             f"{path.name}: cached_tokens exceeds prompt_tokens, so its share is unknown. "
             "Count cached tokens in prompt_tokens too; Anthropic's input_tokens leaves them out."
         )
-    hashes = {name: str(given[name]).strip() for name in (*_HASHES, _CACHE_KEY) if name in given}
+    hashes = {name: str(given[name]).strip() for name in _HASHED if name in given}
     label = str(given.get("label", path.stem))
     return Artifact(label, number("latency_ms", _milliseconds), share, hashes, notes)
 
@@ -118,14 +117,14 @@ def _of_exchanges(path: Path, exchanges: Iterable[Exchange]) -> Artifact:
         for number, exchange in numbered
         if number == longest and not (exchange.link and exchange.link.repeats)
     ]
-    outcomes = [exchange.outcome for _, exchange in numbered if not exchange.outcome.failed]
+    responses = [exchange.response for _, exchange in numbered if not exchange.response.failed]
     counts = [
         (usage.prompt_tokens, usage.cached_tokens)
-        for usage in (outcome.usage for outcome in outcomes)
+        for usage in (response.usage for response in responses)
         if usage.prompt_tokens and usage.cached_tokens is not None
     ]
     share = sum(cached for _, cached in counts) / sum(n for n, _ in counts) if counts else None
-    latencies = [outcome.latency_ms for outcome in outcomes if outcome.latency_ms is not None]
+    latencies = [response.latency_ms for response in responses if response.latency_ms is not None]
     notes = ["For recorded requests, latency is the mean of the calls."] if latencies else []
     latency = fmean(latencies) if latencies else None
     hashes = request_hashes(requests[0].request)

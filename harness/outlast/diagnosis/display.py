@@ -1,27 +1,18 @@
 """An explanation in words and tables."""
 
-import json
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any
 
 from outlast.diagnosis.causes.catalogue import ADVICE, Cause
 from outlast.diagnosis.findings import DEPTHS, Break, Explanation, Finding, Miss
 from outlast.display.document import Block, Heading, Lines, Table
 from outlast.display.figures import UNKNOWN, dollars, percent, plural, whole
-from outlast.display.text import as_markdown, as_terminal
 
 _SIGNS = {"\n": "↵", "\r": "␍", "\t": "→"}
 _ODD_SPACES = re.compile(r" {2,}| (?=$|[\r\n\t])|^ ")
 _ABOUT_SPACES = (Cause.WHITESPACE, Cause.ARGUMENTS)
-
-
-def laid_out(format_: str, as_json: Callable[[], Any], blocks: Iterable[Block]) -> str:
-    if format_ == "json":
-        return json.dumps(as_json(), indent=2)
-    return as_markdown(blocks) if format_ == "markdown" else as_terminal(blocks)
 
 
 def visible(text: str, *, every_space: bool = False) -> str:

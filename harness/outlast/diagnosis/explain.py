@@ -70,9 +70,7 @@ class Analysis:
     def finish(self, provider: str, keys: list[list[str]] | None, *, guessing: bool) -> Explanation:
         """`guessing` says that the profile is not known to be that of the trace's provider."""
         aside = self._conversations.is_side_request
-        judgements = [
-            judgement for index, judgement in enumerate(self._judgements) if not aside(index)
-        ]
+        judgements = [each for index, each in enumerate(self._judgements) if not aside(index)]
         misses = [judgement.missed for judgement in judgements if judgement.missed]
         if guessing and not any(0 < cached < USUAL_MINIMUM for _, cached in self._counts):
             misses = list(filter(_above_usual_minimum, misses))

@@ -12,15 +12,12 @@ from outlast.providers.profile import Provider
 from outlast.simulator.cache import Simulator
 from outlast.traces.continuation import Outline, new_turn
 from outlast.traces.exchange import Exchange, sent_index
-from outlast.wire.difference import first_difference
+from outlast.wire.difference import common_prefix, first_difference, is_miss
 from outlast.wire.messages import Request
-from outlast.wire.texts import common_prefix
 from outlast.wire.tokenizers import WIDTH
 
 SHORTEST_LIFETIME = 300
 """Seconds. Where a profile states no lifetime, a miss after a longer pause is taken for expiry."""
-# Providers round hits down, some by 256 tokens, and count a prompt's last tokens differently.
-_SLACK_TOKENS, _SLACK_SHARE = 256, 0.02
 _WINDOW = 2_000_000
 
 
@@ -55,7 +52,7 @@ class Judge:
 
     def weigh(self, exchange: Exchange, warm: Warm | None) -> Judgement:
         """`warm` is from the verdict on the request that this one continues."""
-        outcome = exchange.outcome
+        response = exchange.response
         if self.provider.cache.rule == "block" and not exchange.breaks:
             local, simulated = self._size_for_now(exchange), 0
         else:
@@ -70,8 +67,8 @@ class Judge:
             if exchange.link.broken is not None:
                 broke = call.break_with(exchange.link.broken, exchange.link.places, missed)
         # A call with no usage may never have been answered.
-        held = call.size if outcome.usage.prompt_tokens else call.expected
-        left = Warm(held, call.warm.time if outcome.failed else exchange.time)
+        held = call.size if response.usage.prompt_tokens else call.expected
+        left = Warm(held, call.warm.time if response.failed else exchange.time)
         return Judgement(call.size, call.cached, left, broke, missed)
 
     def _size_for_now(self, exchange: Exchange) -> int:
@@ -86,20 +83,18 @@ class Judge:
             size += sum(self.counter.message(message).size for message in added)
         else:
             size = self.counter.size(request)
-        if not exchange.outcome.failed:
+        if not exchange.response.failed:
             self._put_off.pop(extended, None)
             self._put_off[exchange.index] = exchange, size
         return size
 
     def _simulate(self, exchange: Exchange) -> tuple[int, int]:
         """Its size and what it would find cached. Each set of cache parameters is a model apart."""
-        request, outcome = exchange.request, exchange.outcome
+        request, response = exchange.request, exchange.response
         scope = {**request.params, "model": json.dumps(request.cache_params, sort_keys=True)}
         forecast = self._simulator.read(replace(request, params=scope), 0)
-        if not outcome.failed:
-            self._simulator.write(
-                forecast, outcome.reply[0] if len(outcome.reply) == 1 else None, 0
-            )
+        if not response.failed:
+            self._simulator.write(forecast, response.message, 0)
         return forecast.prompt_tokens, forecast.cached_tokens
 
 
@@ -109,7 +104,7 @@ class _Call:
     ) -> None:
         self.provider, self.counter = judge.provider, judge.counter
         self.exchange, self.warm = exchange, warm
-        usage = exchange.outcome.usage
+        usage = exchange.response.usage
         self.size = usage.prompt_tokens or local
         self.cached = usage.cached_tokens if usage.prompt_tokens else None
         if usage.prompt_tokens and self.provider.quirks.silent_on_miss:
@@ -132,10 +127,10 @@ class _Call:
         if (cached := self.cached) is None:
             return None
         short = self.expected - cached
-        slack = max(_SLACK_TOKENS, self.provider.cache.block, _SLACK_SHARE * self.expected)
+        missed = is_miss(cached, self.expected, self.provider.cache.block, forecast=False)
         expired = self._outlived(self.provider.cache.ttl or SHORTEST_LIFETIME)
         # How much an edit loses depends on the provider's rule, so only a pause excuses a break.
-        if short <= (slack if cached else 0) or (self.exchange.breaks and not expired):
+        if not (missed if cached else short > 0) or (self.exchange.breaks and not expired):
             return None
         cause = Cause.EXPIRY if expired else Cause.PROVIDER
         common = self._finding(cause, short, short)

@@ -4,7 +4,7 @@ import threading
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from outlast.endpoints.base import Answer, Call
+from outlast.endpoints.base import Answer, Call, Endpoint
 from outlast.providers.profile import Provider
 from outlast.wire.counting import counter_for
 from outlast.wire.difference import Difference, first_difference
@@ -40,16 +40,17 @@ class _Seen:
 
 
 class Watch:
-    """One per live trial. It is shown every answer, from any thread."""
+    """Stands in front of a live trial's endpoint, and sees every answer, from any thread."""
 
-    def __init__(self, provider: Provider) -> None:
-        self._provider = provider
+    def __init__(self, provider: Provider, inner: Endpoint) -> None:
+        self._provider, self._inner = provider, inner
         self._counter = counter_for(provider.tokens)
         self._previous: dict[str, _Seen] = {}
         self._anchors: tuple[_Count, _Count, _Count] | None = None
         """The smallest, the largest and the latest prompt."""
         self._best_ratio = 0.0
         """The most of our count, up to all, that the endpoint has reported for a real prompt."""
+        self._latest_ratio = 1.0
         self._first_with_tools: _Seen | None = None
         self._answers = self._uncounted = self._outwaited = self._warm = 0
         self._reports_cached = False
@@ -70,12 +71,22 @@ class Watch:
             slope = 1 + (slope - 1) * min(1, _REACH * span / distance)
         return max(1, round(nearest.reported + slope * distance))
 
-    def review(self, conversation: str, call: Call, answer: Answer) -> Answer:
+    def bound(self, call: Call) -> int:
+        """The same for a budget, which must err high."""
+        local = call.forecast.prompt_tokens
+        return max(self.expected_prompt(local), round(local * max(1, self._latest_ratio)))
+
+    def send(self, call: Call) -> Answer:
         """The answer, with a silent miss read as zero and a silent truncation as exhaustion."""
+        answer = self._inner.send(call)
+        if answer.sent:
+            local = call.forecast.prompt_tokens
+            reported = answer.usage.prompt_tokens or self.expected_prompt(local)
+            self._latest_ratio = reported / max(1, local)
         if answer.status != "ok":
             return answer
         with self._lock:
-            return self._review(conversation, call, answer)
+            return self._review(call.conversation, call, answer)
 
     def warnings(self) -> list[str]:
         """Each gives what was seen, its likely cause, and the next step."""

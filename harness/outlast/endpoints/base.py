@@ -1,4 +1,4 @@
-"""The one interface that the runner calls."""
+"""The one interface that the runner calls, and the simulator behind it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,11 +12,26 @@ Status = Literal["ok", "exhausted", "error"]
 
 
 @dataclass(frozen=True)
+class Amount:
+    cost: float = 0
+    tokens: int = 0
+
+    def __add__(self, other: "Amount") -> "Amount":
+        return Amount(self.cost + other.cost, self.tokens + other.tokens)
+
+    def __neg__(self) -> "Amount":
+        return Amount(-self.cost, -self.tokens)
+
+
+@dataclass(frozen=True)
 class Call:
     request: Request
     scripted: Message
     """The reply that the script has for this call."""
     forecast: Forecast
+    conversation: str = ""
+    recorded: "Answer | None" = None
+    """What an earlier run got for it. Then it is not sent again."""
     afford_again: Callable[[], bool] = lambda: True
     """Ask this after an attempt that failed but may be billed, such as a cut stream or a timeout.
 
@@ -38,13 +53,22 @@ class Answer:
     attempts: int = 1
     exchange: dict[str, Any] | None = None
     """A live reply as JSON, free of keys: all that is needed to give this answer again."""
+    counted: Amount = field(default_factory=Amount)
+    """Against the budget: the most that it and its failed attempts could cost."""
+
+    @property
+    def sent(self) -> bool:
+        """False if it was held back or refused, and so costs nothing."""
+        return self.status == "ok" or bool(self.usage.prompt_tokens or self.usage.billed_cost)
 
 
 class Endpoint(Protocol):
     def send(self, call: Call) -> Answer:
         """Make the call. A failure of the endpoint is an answer, not an exception."""
 
-    def replay(self, call: Call, exchange: dict[str, Any] | None) -> Answer:
-        """Answer from a recorded exchange, without the network."""
 
-    def close(self) -> None: ...
+class SimulatedEndpoint:
+    """It costs nothing, and reports the forecast."""
+
+    def send(self, call: Call) -> Answer:
+        return Answer(usage=call.forecast.usage(call.request.output_limit), reply=call.scripted)

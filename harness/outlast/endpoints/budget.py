@@ -1,29 +1,20 @@
 """Spending limits. A call starts only if the most that it could cost still fits."""
 
 import threading
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import replace
 from math import ceil
 
 from outlast.display.figures import dollars
-from outlast.errors import InputError
+from outlast.endpoints.base import Amount, Answer, Call, Endpoint
+from outlast.errors import CutShort, InputError
 from outlast.providers.prices import Prices
+from outlast.providers.profile import Provider
 from outlast.wire.usage import Usage
 
 # How far above our count a real prompt may turn out: before the endpoint has reported one
 # (other tokenizers run up to 30% above cl100k), and after.
 _FIRST_MARGIN, _LATER_MARGIN = 1.5, 1.1
-
-
-@dataclass(frozen=True)
-class Amount:
-    cost: float = 0
-    tokens: int = 0
-
-    def __add__(self, other: "Amount") -> "Amount":
-        return Amount(self.cost + other.cost, self.tokens + other.tokens)
-
-    def __neg__(self) -> "Amount":
-        return Amount(-self.cost, -self.tokens)
 
 
 class Budget:
@@ -73,22 +64,59 @@ class Budget:
             self.used += amount
 
 
-class Ceiling:
-    """The most that a call to one endpoint could cost. It learns from each bill."""
+class OverBudget(CutShort):
+    """A call was not started. The budget's `refusal` says why."""
 
-    def __init__(self, prices: Prices | None, *, exact: bool) -> None:
-        self._prices = prices
+
+class Metered:
+    """Sends a call only if the budget covers it, and counts what it took.
+
+    `bound` gives the most tokens that the endpoint could count in a call's prompt.
+    """
+
+    def __init__(
+        self,
+        inner: Endpoint,
+        budget: Budget,
+        provider: Provider,
+        bound: Callable[[Call], int],
+        *,
+        exact: bool,
+    ) -> None:
+        self._inner, self._budget, self._provider, self._bound = inner, budget, provider, bound
+        self._prices = provider.prices
         self._margin = 1.0 if exact else _FIRST_MARGIN
         self._extra_output = 0
         self._markup = 1.0
 
-    def before(self, prompt: int, output: int) -> Amount:
+    def send(self, call: Call) -> Answer:
+        allowance = call.request.output_limit or 0
+        most = self.ceiling(self._bound(call), allowance)
+        reserved: list[Amount] = []
+
+        def afford() -> bool:
+            # The last entry stands for the attempt to come; those before it have failed.
+            fits = self._budget.reserve(most)
+            reserved.append(most if fits else Amount())
+            return fits
+
+        if not call.recorded and not afford():
+            raise OverBudget(f"{self._budget.refusal}.")
+        answer = self._inner.send(replace(call, afford_again=afford))
+        counted = sum(reserved[:-1], Amount())  # failed attempts that may have been billed
+        if answer.sent:
+            counted += self._spent(answer.usage, allowance, most)
+        if not call.recorded:
+            self._budget.add(counted + -sum(reserved, Amount()))
+        return replace(answer, counted=counted)
+
+    def ceiling(self, prompt: int, output: int) -> Amount:
+        """The most that a call could cost. It learns from each bill."""
         return self._uncached(ceil(prompt * self._margin), output + self._extra_output)
 
-    def after(
-        self, usage: Usage, cost: float | None, output_limit: int, reserved: Amount
-    ) -> Amount:
+    def _spent(self, usage: Usage, output_limit: int, reserved: Amount) -> Amount:
         """What to count for a call that was answered. Whatever is unknown counts at its most."""
+        cost = self._provider.cost(usage)
         if usage.prompt_tokens is None:
             return Amount(reserved.cost if cost is None else cost, reserved.tokens)
         prompt = usage.prompt_tokens

@@ -12,11 +12,12 @@ from typing import Any
 import httpx2
 import openai
 
+from outlast.apis import chat
 from outlast.apis.failures import FAILURE_HEADERS
 from outlast.apis.response import ResponseReader
 from outlast.apis.usage import USAGE_HEADERS
 from outlast.inputs import limits
-from outlast.providers.address import completions_url, is_loopback
+from outlast.providers.address import is_loopback, url_for
 
 _HEADERS_READ = ("content-type", "x-request-id", *USAGE_HEADERS, *FAILURE_HEADERS)
 _CONNECT_SECONDS = 20
@@ -55,7 +56,7 @@ class Client:
         timeout: float,
         transport: httpx2.BaseTransport | None = None,
     ) -> None:
-        self._url, self._timeout = completions_url(base_url), timeout
+        self._url, self._timeout = url_for(base_url, chat.PATH), timeout
         # A proxy from the environment is for the way out, not for this machine.
         http = _Http(
             transport=transport,

@@ -12,6 +12,7 @@ import httpx2
 import tenacity
 from pydantic import TypeAdapter, ValidationError
 
+from outlast.apis import chat
 from outlast.apis.failures import TRY_LATER, Failure
 from outlast.apis.response import Response, read_response
 from outlast.display.terminal import note
@@ -23,6 +24,7 @@ from outlast.providers.address import is_loopback, origin
 from outlast.providers.dialect import DEFAULT_MODEL
 from outlast.providers.profile import Provider
 from outlast.providers.secrets import secrets_in
+from outlast.wire.messages import Request
 from outlast.wire.salt import session_id
 from outlast.wire.usage import Usage
 
@@ -33,7 +35,6 @@ _SHORTEST_PAUSE, _LONG_PAUSE = 0.25, 3
 _BACK_OFF = tenacity.wait_random_exponential(multiplier=1, min=_SHORTEST_PAUSE, max=60)
 # A gateway that gave up says nothing of the model behind it, which may have run.
 _GATEWAY_GAVE_UP = (502, 504, 520, 524)
-_STREAMED = {"stream": True, "stream_options": {"include_usage": True}}
 
 
 @dataclass(frozen=True)
@@ -69,13 +70,12 @@ class LiveEndpoint:
         self._provider, self._base_url, self._retries = provider, provider.base_url, retries
         self._scrub = Scrubber(provider, key)
         body = provider.body
-        self._fields = {k: v for k, v in _STREAMED.items() if stream and k not in body}
+        self._fields = {k: v for k, v in chat.STREAMED.items() if stream and k not in body}
         self._fields |= {name: body[name] for name in body if any(secrets_in(body[name], name))}
         headers = dict(provider.headers)
         if provider.quirks.session_header:
             headers[provider.quirks.session_header] = session_id(salt)
-        if key:
-            headers["Authorization"] = f"Bearer {key}"
+        headers |= chat.auth(key)
         try:
             self._client = Client(provider.base_url, headers, min(timeout, _LONGEST_TIMEOUT))
         except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
@@ -87,6 +87,8 @@ class LiveEndpoint:
         self._reached = False
 
     def send(self, call: Call) -> Answer:
+        if call.recorded:
+            return call.recorded
         body = call.request.json(**self._fields)
         started = time.monotonic()
         attempts = 0
@@ -109,14 +111,15 @@ class LiveEndpoint:
         )
         return self._answer(retrying(attempt))
 
-    def replay(self, call: Call, exchange: dict[str, Any] | None) -> Answer:
+    def replay(self, request: Request, exchange: dict[str, Any] | None) -> Answer:
+        """Answer from a recorded exchange, without the network."""
         try:
             recorded = _exchanges().validate_python(exchange)
         except ValidationError:
             raise InputError(
                 "a live call's recorded response is missing or damaged. Record the run again."
             ) from None
-        response = self._playback.give(recorded, call.request.json(**self._fields))
+        response = self._playback.give(recorded, request.json(**self._fields))
         return self._answer(_Attempt(recorded, response, self._failure(recorded, response)))
 
     def close(self) -> None:
@@ -170,7 +173,7 @@ class LiveEndpoint:
         exchange, failure = made.exchange, made.failure
         answer = Answer(
             usage=made.response.usage,
-            reply=made.response.reply,
+            reply=made.response.message,
             latency_ms=exchange.latency_ms,
             ttft_ms=exchange.ttft_ms,
             attempts=exchange.attempts,

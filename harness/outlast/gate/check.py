@@ -9,7 +9,7 @@ from outlast.analysis.steps import completed_steps
 from outlast.analysis.trend import trends
 from outlast.display.figures import listed, plural
 from outlast.errors import InputError
-from outlast.gate.figures import CheckedFigure, against_baseline, against_prediction, gone_unknown
+from outlast.gate.figures import Figure, against_baseline, against_prediction, gone_unknown
 from outlast.gate.tolerances import Tolerances
 from outlast.ledger.folder import Run, Trial
 from outlast.ledger.records import TrialKey
@@ -21,7 +21,7 @@ class TrialCheck:
     key: TrialKey
     problems: list[str] = field(default_factory=list)
     """What is wrong with it, other than a figure."""
-    findings: list[CheckedFigure] = field(default_factory=list)
+    findings: list[Figure] = field(default_factory=list)
     skipped: str | None = None
     """Why it is neither passed nor failed."""
 

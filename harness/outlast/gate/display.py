@@ -1,6 +1,5 @@
 """A check as a table, Markdown, JSON or JUnit."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -12,10 +11,11 @@ from xml.etree import ElementTree
 from outlast.analysis.arithmetic import error
 from outlast.display.document import BLANK, Block, Column, Heading, Lines, Table, cells
 from outlast.display.figures import change, dollars, plural, whole
+from outlast.display.result import Result
 from outlast.display.terminal import printable
-from outlast.display.text import as_markdown, as_terminal
+from outlast.errors import CheckFailed
 from outlast.gate.check import Check, TrialCheck
-from outlast.gate.figures import CheckedFigure, fine_percent
+from outlast.gate.figures import Figure, fine_percent
 from outlast.ledger.folder import Run
 from outlast.ledger.records import FORMAT, TrialKey
 from outlast.reports.live import namer
@@ -23,12 +23,14 @@ from outlast.reports.live import namer
 _NOTHING_CHECKED = "no trial could be checked"
 
 
-def render_check(found: Check, format: str) -> str:
-    if format == "json":
-        return json.dumps({"format": FORMAT, **check_data(found)}, indent=2)
-    if format == "junit":
-        return _as_junit(found)
-    return (as_markdown if format == "markdown" else as_terminal)(check_blocks(found))
+def check_result(found: Check) -> Result:
+    return Result(
+        lambda: {"format": FORMAT, **check_data(found)},
+        lambda: check_blocks(found),
+        {"junit": lambda: _as_junit(found)},
+        _conclusion(found),
+        lambda: 0 if found.passed else CheckFailed.exit_code,
+    )
 
 
 def check_data(found: Check) -> dict[str, Any]:
@@ -52,14 +54,14 @@ def check_blocks(found: Check) -> Iterator[Block]:
         name = namer([trial.key for trial in found.trials])
         yield _table(found, name)
         said = [f"{name(t.key)}: {reason}" for t in found.trials for reason in _reasons(t)]
-    yield Lines([*(line.rstrip(".") + "." for line in said), *found.notes, conclusion(found)])
+    yield Lines([*(line.rstrip(".") + "." for line in said), *found.notes, _conclusion(found)])
 
 
 def _reasons(trial: TrialCheck) -> list[str]:
     return trial.faults or ([f"not compared, as {trial.skipped}"] if trial.skipped else [])
 
 
-def conclusion(found: Check) -> str:
+def _conclusion(found: Check) -> str:
     results = Counter(trial.result for trial in found.trials)
     if found.passed:
         skipped = f", and {results['skipped']:,} skipped" if results["skipped"] else ""
@@ -73,16 +75,16 @@ def _place(run: Run) -> str:
     return str(run.path or f"the run of {run.manifest.created}")
 
 
-def _moved(write: Callable[[float | None], str], finding: CheckedFigure) -> str:
+def _moved(write: Callable[[float | None], str], finding: Figure) -> str:
     was, now = write(finding.expected), write(finding.value)
     return now if was == now else f"{was} → {now}"
 
 
-def _drift(finding: CheckedFigure) -> str:
+def _drift(finding: Figure) -> str:
     return change(error(finding.expected, finding.value))
 
 
-_COLUMNS: dict[str, tuple[str, Callable[[CheckedFigure], str]]] = {
+_COLUMNS: dict[str, tuple[str, Callable[[Figure], str]]] = {
     "steps": ("steps", partial(_moved, whole)),
     "cost": ("cost", partial(_moved, dollars)),
     "uncached_tokens": ("uncached\ntokens", partial(_moved, whole)),

@@ -25,7 +25,7 @@ _REPORTED = ("prompt_tokens", "cached_tokens", "output_tokens", "cost")
 
 
 @dataclass(frozen=True)
-class CheckedFigure:
+class Figure:
     figure: str
     expected: float | None
     """The baseline's value, or for drift, the predicted one."""
@@ -38,14 +38,14 @@ def fine_percent(value: float | None) -> str:
     return UNKNOWN if value is None else f"{value:.1%}"
 
 
-def against_baseline(trial: Trial, baseline: Trial, allowed: Tolerances) -> Iterator[CheckedFigure]:
+def against_baseline(trial: Trial, baseline: Trial, allowed: Tolerances) -> Iterator[Figure]:
     """Endurance is judged on whole trials, and the rest on the steps that both completed."""
     whole_now, whole_then = TrialResult.of(trial), TrialResult.of(baseline)
     for unit in ("steps", "turns"):
         was, now = (getattr(o.summary, f"{unit}_completed") for o in (whole_then, whole_now))
         fault = f"completes {now:,} {unit}, and the baseline {was:,}"
         shorter = now < was * (1 - allowed.endurance) - _ROUNDING
-        yield CheckedFigure(unit, was, now, fault if shorter else None)
+        yield Figure(unit, was, now, fault if shorter else None)
 
     shared = {step.step for step in whole_now.steps} & {step.step for step in whole_then.steps}
     if not shared:
@@ -72,7 +72,7 @@ def gone_unknown(trial: Trial, baseline: Trial) -> list[str]:
     ]
 
 
-def against_prediction(found: Prediction, allowed: float) -> Iterator[CheckedFigure]:
+def against_prediction(found: Prediction, allowed: float) -> Iterator[Figure]:
     for kind, predicted, measured in (
         ("prompt", found.prompt_tokens, found.measured_prompt_tokens),
         ("cached", found.cached_tokens, found.measured_cached_tokens),
@@ -83,7 +83,7 @@ def against_prediction(found: Prediction, allowed: float) -> Iterator[CheckedFig
         elif off is None or abs(off) > allowed + _ROUNDING:
             fault = f"{whole(predicted)} {kind} tokens were predicted and {measured:,} measured"
             fault += f" ({change(off)}; {_limit(allowed)})" if off else ""
-        yield CheckedFigure(f"{kind}_drift", predicted, measured, fault)
+        yield Figure(f"{kind}_drift", predicted, measured, fault)
 
 
 def _cut(trial: Trial, steps: Collection[int]) -> TrialResult:
@@ -94,44 +94,36 @@ def _cut(trial: Trial, steps: Collection[int]) -> TrialResult:
     return TrialResult.of(replace(trial, calls=[first, *rest]))
 
 
-def _cost(before: Spent, after: Spent, allowed: float) -> CheckedFigure:
+def _cost(before: Spent, after: Spent, allowed: float) -> Figure:
     for measure, figure in _MEASURES.items():
         was, now = getattr(before, measure), getattr(after, measure)
         name = figure.replace("_", " ")
         if was is not None and now is None:
-            return CheckedFigure(
-                figure, was, now, f"{name} for the same work can no longer be told"
-            )
+            return Figure(figure, was, now, f"{name} for the same work can no longer be told")
         if was is None or was == now == 0:  # a free server is judged by its tokens
             continue
         write: Callable[[float], str] = dollars if figure == "cost" else whole
         fault = f"{name} rose from {write(was)} to {write(now)} for the same work"
         fault += f" ({change(now / was - 1)}; {_limit(allowed)})" if was else ""
-        return CheckedFigure(
-            figure, was, now, fault if now > was * (1 + allowed + _ROUNDING) else None
-        )
-    return CheckedFigure(
-        "cost", None, None, "the baseline has neither a cost nor tokens to compare"
-    )
+        return Figure(figure, was, now, fault if now > was * (1 + allowed + _ROUNDING) else None)
+    return Figure("cost", None, None, "the baseline has neither a cost nor tokens to compare")
 
 
-def _fall(
-    figure: str, was: float | None, now: float | None, allowed: float | None
-) -> CheckedFigure:
+def _fall(figure: str, was: float | None, now: float | None, allowed: float | None) -> Figure:
     if allowed is None or was is None:
-        return CheckedFigure(figure, was, now, None)
+        return Figure(figure, was, now, None)
     fault = (
         f"{figure.replace('_', ' ')} went from {fine_percent(was)} to {fine_percent(now)} "
         f"(it may fall by {allowed * 100:g} points)"
     )
-    return CheckedFigure(
+    return Figure(
         figure, was, now, fault if now is None or was - now > allowed + _ROUNDING else None
     )
 
 
-def _rise(figure: str, was: int, now: int, allowed: int) -> CheckedFigure:
+def _rise(figure: str, was: int, now: int, allowed: int) -> Figure:
     fault = f"{figure} rose from {was:,} to {now:,}"
-    return CheckedFigure(figure, was, now, fault if now > was + allowed else None)
+    return Figure(figure, was, now, fault if now > was + allowed else None)
 
 
 def _limit(allowed: float) -> str:

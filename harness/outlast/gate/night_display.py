@@ -1,66 +1,69 @@
 """A night as a table, Markdown or JSON: the providers, their checks and the trend."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 from outlast.analysis.arithmetic import total
 from outlast.display.document import BLANK, Block, Heading, Lines, Table
 from outlast.display.figures import dollars, listed, plural, whole
-from outlast.display.text import as_markdown, as_terminal
+from outlast.display.result import Result
+from outlast.display.text import as_terminal
 from outlast.gate.display import check_blocks, check_data
 from outlast.gate.nightly import Night, ProviderNight
 from outlast.ledger.records import FORMAT
-from outlast.reports.render import render
+from outlast.reports.render import report_of
 
 
-def render_night(night: Night, format: str) -> str:
-    trend = render(night.trend, format) if night.trend else None
-    if format == "json":
+def night_result(night: Night) -> Result:
+    trend = report_of(night.trend) if night.trend else None
+
+    def data() -> dict[str, Any]:
         providers = [
             {
-                "provider": each.provider,
-                "result": each.result,
-                "message": each.message,
-                "run": str(each.check.run.path) if each.check else None,
-                "cost": _cost(each),
-                "check": check_data(each.check) if each.check else None,
+                "provider": ran.provider,
+                "result": ran.result,
+                "message": ran.message,
+                "run": str(ran.check.run.path) if ran.check else None,
+                "cost": _cost(ran),
+                "check": check_data(ran.check) if ran.check else None,
             }
-            for each in night.providers
+            for ran in night.providers
         ]
-        data = {"format": FORMAT, "passed": night.exit_code == 0, "providers": providers}
-        return json.dumps({**data, "trend": trend and json.loads(trend)}, indent=2)
-    write = as_markdown if format == "markdown" else as_terminal
-    checks = [each.check for each in night.providers if each.check]
-    details = write(block for each in checks for block in check_blocks(each))
-    return "\n\n".join(filter(None, (trend, details, write(_summary(night)))))
+        head = {"format": FORMAT, "passed": night.exit_code == 0}
+        return {**head, "providers": providers, "trend": trend and trend.data()}
+
+    checks = [block for ran in night.providers if ran.check for block in check_blocks(ran.check)]
+    blocks = [*checks, *_summary(night)]
+    return Result(
+        data,
+        lambda: [*(trend.blocks() if trend else ()), *blocks],
+        {"table": lambda: f"{trend.render('table')}\n\n{as_terminal(blocks)}"} if trend else {},
+        _conclusion(night),
+        lambda: night.exit_code,
+    )
 
 
-def conclusion(night: Night) -> str:
-    results = Counter(each.result for each in night.providers)
-    if bad := [each.provider for each in night.providers if each.result in ("failed", "error")]:
+def _conclusion(night: Night) -> str:
+    results = Counter(ran.result for ran in night.providers)
+    if bad := [ran.provider for ran in night.providers if ran.result in ("failed", "error")]:
         return f"The night failed, on {listed(bad, len(bad))}."
     if not results["passed"]:
         return "The night failed, as no provider ran. Set a key, or name a local server."
     return f"The night passed, on {plural(results['passed'], 'provider')}."
 
 
-def _cost(each: ProviderNight) -> float | None:
-    if each.check is None:
+def _cost(ran: ProviderNight) -> float | None:
+    if ran.check is None:
         return None
-    return total(c.cost for trial in each.check.run.trials for c in trial.calls if c.sent)
+    return total(c.cost for trial in ran.check.run.trials for c in trial.calls if c.sent)
 
 
 def _summary(night: Night) -> Iterator[Block]:
     yield Heading("Tonight")
     rows = [
-        [
-            each.provider,
-            each.result,
-            each.message,
-            dollars(_cost(each)) if each.check else BLANK,
-        ]
-        for each in night.providers
+        [ran.provider, ran.result, ran.message, dollars(_cost(ran)) if ran.check else BLANK]
+        for ran in night.providers
     ]
     yield Table(["provider", "result", "", "cost"], rows, labels=3)
     budget, lines = night.budget, []
@@ -69,4 +72,4 @@ def _summary(night: Night) -> Iterator[Block]:
         lines.append(f"{spent} was counted against the cap of {dollars(budget.max_cost)}.")
     if budget.max_tokens is not None:
         lines.append(f"{whole(budget.used.tokens)} of {whole(budget.max_tokens)} tokens were used.")
-    yield Lines([*lines, conclusion(night)])
+    yield Lines([*lines, _conclusion(night)])

@@ -12,6 +12,7 @@ from outlast.errors import CheckFailed, CutShort, InputError, OutlastError
 from outlast.gate.check import Check, check, unfinished
 from outlast.gate.nights import Nights
 from outlast.gate.tolerances import Tolerances
+from outlast.importer.workloads import load_workloads
 from outlast.ledger.folder import Run
 from outlast.ledger.writer import default_folder
 from outlast.providers.address import is_loopback
@@ -21,16 +22,9 @@ from outlast.runner.run import execute
 from outlast.runner.settings import Settings
 
 HOSTED = (
-    "deepseek",
-    "openai",
-    "openrouter",
-    "groq",
-    "gemini",
-    "zai",
-    "moonshot",
-    "claude-openrouter",
+    "deepseek", "openai", "openrouter", "groq", "gemini", "zai", "moonshot", "claude-openrouter",
     "xai",
-)
+)  # fmt: skip
 """Every bundled provider that takes a key. The cheapest go first, so a low cap covers the most."""
 # Native tool calls, a break, and prompts above the largest cacheable minimum, which is 4,096.
 SCENARIO, TURNS = "bugfix", 2
@@ -96,11 +90,12 @@ def _with_defaults(settings: Settings) -> Settings:
 
 def _plans(settings: Settings) -> dict[str, Plan]:
     plans: dict[str, Plan] = {}
+    workloads = load_workloads(settings.scenarios)
     for source in dict.fromkeys(settings.providers):
         own = replace(settings, providers=(source,))
-        plan = make_plan(own)
+        plan = make_plan(own, workloads)
         if _is_free(plan.trials[0].provider):
-            plan = make_plan(replace(own, price=_FREE))
+            plan = make_plan(replace(own, price=_FREE), workloads)
         if (name := plan.trials[0].start.provider) in plans:
             raise InputError(f"--provider {source}: another is called {name!r} too. Rename one.")
         plans[name] = plan
@@ -130,9 +125,8 @@ def _run_provider(
     baseline = nights.baseline_for(plan.manifest)
     found = check(run, baseline, allowed)
     if cut := [trial for trial in run.trials if unfinished(trial)]:
-        return ProviderNight(
-            name, "error", f"{len(cut)} of {len(run.trials)} trials were cut short", found
-        )
+        message = f"{len(cut)} of {len(run.trials)} trials were cut short"
+        return ProviderNight(name, "error", message, found)
     earlier = baseline.path if baseline else None
     against = f"against {earlier.name}" if earlier else "with no earlier night to compare"
     return ProviderNight(name, "passed" if found.passed else "failed", against, found)

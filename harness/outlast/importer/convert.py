@@ -6,7 +6,7 @@ from typing import Any
 
 from outlast.importer.fit import Fit
 from outlast.importer.wording import AsWritten
-from outlast.logs.transcript import Log, LoggedSummary, ModelCall, ToolUse, Transcript, UserMessage
+from outlast.logs.transcript import Compacted, Log, ModelCall, ToolUse, Transcript, UserMessage
 from outlast.providers.profile import DEFAULT_LIMIT
 from outlast.scenario.schema import Recorded
 
@@ -61,7 +61,7 @@ class _Converter:
         for event in transcript.events:
             if isinstance(event, UserMessage):
                 said.append(self.words.text(event.text))
-            elif isinstance(event, LoggedSummary):
+            elif isinstance(event, Compacted):
                 summary = event
             else:
                 events = _present(compact=summary and self.compaction(summary, numbers))
@@ -95,7 +95,7 @@ class _Converter:
         self.clock = max(before, now)
         return f"{now - before}s" if now > before else None
 
-    def compaction(self, summary: LoggedSummary, numbers: list[int]) -> Data:
+    def compaction(self, summary: Compacted, numbers: list[int]) -> Data:
         kept = numbers[-summary.kept :] if summary.kept > 0 else []
         text = _one_or_list([self.words.text(summary.text), *_filler(summary.unseen_tokens)])
         return _present(keep_steps=self.steps + 1 - kept[0] if kept else None, summary=text)

@@ -8,9 +8,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from outlast import bundled
+from outlast.display.figures import plural
 from outlast.importer.fit import Fit
 from outlast.inputs.yaml_files import read_yaml
-from outlast.logs.transcript import Log, LoggedSummary
+from outlast.logs.transcript import Compacted, Log
 
 _POOR_MEDIAN, _POOR_TAIL = 0.01, 0.03
 _SENDING = {
@@ -33,17 +34,17 @@ _FAMILIES = (
 def contents(log: Log) -> str:
     calls = list(log.calls)
     reads = [(call.access, call.result) for call in calls if call.access.read]
-    found = [_some(len(log.main.replies), "model call")]
+    found = [plural(len(log.main.replies), "model call")]
     if log.agents:
         more = sum(len(agent.replies) for agent in log.agents)
-        found.append(f"{more:,} more in {_some(len(log.agents), 'sub-agent or side request')}")
-    if summaries := sum(isinstance(e, LoggedSummary) for t in log.transcripts for e in t.events):
-        found.append(_some(summaries, "compaction"))
+        found.append(f"{more:,} more in {plural(len(log.agents), 'sub-agent or side request')}")
+    if summaries := sum(isinstance(e, Compacted) for t in log.transcripts for e in t.events):
+        found.append(plural(summaries, "compaction"))
     edits = sum(bool(call.access.edits) for call in calls)
     return (
-        f"{log.format} log: {', '.join(found)}. Of {_some(len(calls), 'tool call')}, recognised "
-        f"{_some(len(reads), 'read')} ({len(reads) - len(set(reads)):,} repeated) and "
-        f"{_some(edits, 'edit')}."
+        f"{log.format} log: {', '.join(found)}. Of {plural(len(calls), 'tool call')}, recognised "
+        f"{plural(len(reads), 'read')} ({len(reads) - len(set(reads)):,} repeated) and "
+        f"{plural(edits, 'edit')}."
     )
 
 
@@ -59,17 +60,16 @@ def fitted(log: Log, fit: Fit | None) -> str:
     ]
     if log.agents:
         numbers.append("the same for each sub-agent")
-    if any(
-        isinstance(e, LoggedSummary) and e.unseen_tokens for t in log.transcripts for e in t.events
-    ):
+    if any(isinstance(e, Compacted) and e.unseen_tokens for t in log.transcripts for e in t.events):
         numbers.append("what came unseen with each compaction")
     reasoning = ""
     if any(reply.thought for reply in log.replies):
         reasoning = f" Reasoning is sized from the usage, and {_SENDING[fit.sending]}."
     median, tail = _errors(fit)
     return (
-        f"Fitted to the usage of {_some(fit.calls_used, 'call')}: {', '.join(numbers)}.{reasoning} "
-        f"Prompts are off by {median:.1%} at the median and {tail:.1%} at the 95th percentile."
+        f"Fitted to the usage of {plural(fit.calls_used, 'call')}: {', '.join(numbers)}."
+        f"{reasoning} Prompts are off by {median:.1%} at the median and {tail:.1%} at the 95th "
+        "percentile."
     )
 
 
@@ -84,16 +84,17 @@ def doubts(log: Log, fit: Fit | None) -> Iterator[str]:
         kinds = ", ".join(
             f"{kind[:40] or 'untyped'} ({n})" for kind, n in log.unknown.most_common(10)
         )
-        yield f"skipped {_some(log.unknown.total(), 'record')} of unknown type: {kinds}."
+        yield f"skipped {plural(log.unknown.total(), 'record')} of unknown type: {kinds}."
     if log.main.inherited:
         yield "it opens with history from before its first call, which becomes one user message."
     if log.abandoned:
-        yield f"left out {_some(log.abandoned, 'model call')} that the session went back on."
+        yield f"left out {plural(log.abandoned, 'model call')} that the session went back on."
     if log.repeated:
-        yield f"left out {_some(log.repeated, 'echo')} of the response before, usage and all."
+        echoes = f"{log.repeated:,} echo{'es' * (log.repeated > 1)}"
+        yield f"left out {echoes} of the response before, usage and all."
     models = _models(log)
     if len(models) > 1:
-        listed = ", ".join(f"{model} ({_some(n, 'call')})" for model, n in models.most_common())
+        listed = ", ".join(f"{model} ({plural(n, 'call')})" for model, n in models.most_common())
         yield (
             f"the model switches: {listed}. Each has its own tokenizer, cache and prices, but a "
             "replay has one, so it will differ from what was recorded."
@@ -104,12 +105,13 @@ def doubts(log: Log, fit: Fit | None) -> Iterator[str]:
         return
     if plateau := fit.plateau:
         own = next(t.replies for t in log.transcripts if plateau.after in t.replies)
+        number = own.index(plateau.after) + 1
         whose = "" if plateau.after in log.main.replies else " of a sub-agent"
         yield (
-            f"the recorded prompt stops growing at call {own.index(plateau.after) + 1}{whose} "
-            f"({plateau.before.usage.prompt_tokens:,} tokens, then "
-            f"{plateau.after.usage.prompt_tokens:,}). The server truncated it, or the agent dropped "
-            "something. A replay sends everything, so from there on it is larger."
+            f"the recorded prompt stops growing at call {number}"
+            f"{whose} ({plateau.before.usage.prompt_tokens:,} tokens, then "
+            f"{plateau.after.usage.prompt_tokens:,}). The server truncated it, or the agent "
+            "dropped something. A replay sends everything, so from there on it is larger."
         )
     median, tail = _errors(fit)
     if (median > _POOR_MEDIAN or tail > _POOR_TAIL) and len(models) < 2 and not fit.plateau:
@@ -135,8 +137,3 @@ def _models(log: Log) -> Counter[str]:
 def _errors(fit: Fit) -> tuple[float, float]:
     median, tail = np.percentile(np.abs(fit.errors), [50, 95])
     return float(median), float(tail)
-
-
-def _some(number: int, thing: str) -> str:
-    plural = "es" if thing.endswith("o") else "s"
-    return f"{number:,} {thing}{'' if number == 1 else plural}"

@@ -1,13 +1,11 @@
 """Importing a log, from start to end."""
 
-import os
 import re
 import textwrap
 from pathlib import Path
 from typing import Any
 
 from outlast.display.terminal import note, warn
-from outlast.errors import InputError
 from outlast.importer import import_notes
 from outlast.importer.convert import scenario_data
 from outlast.importer.fit import fit
@@ -17,57 +15,14 @@ from outlast.importer.wording import AsWritten, Redacted
 from outlast.importer.writer import to_yaml
 from outlast.inputs.models import validate
 from outlast.inputs.yaml_files import Document
-from outlast.ledger.folder import is_run
-from outlast.logs.detect import detect, read_log
+from outlast.logs.detect import read_log
 from outlast.scenario.schema import FORMAT, Scenario
-from outlast.traces.recording import is_recording
 
 _ENDINGS = re.compile(r"(\.(jsonl?|ndjson|traj|gz|zst))+$", re.IGNORECASE)
 _HEADING = """\
 # Made by `outlast import`. `recorded` is what the provider reported for a call. `tokens`, and each
 # {tokens: N} in `system`, were fitted to that. No command here is ever run.
 """
-
-
-def is_log(path: Path) -> bool:
-    """Whether the content is that of an agent's log or a trace. A recording is one log."""
-    try:
-        return detect(path) is not None
-    except InputError:
-        return False
-
-
-def find_logs(folder: Path) -> list[Path]:
-    """The logs anywhere in a folder, but for the files that are part of another log."""
-    logs, parts, skipped = [], set(), []
-    for path in _candidates(folder):
-        try:
-            parts |= {part.resolve() for part in read_log(path).other_files}
-            logs.append(path)
-        except InputError as error:
-            if is_log(path):
-                warn(f"{error} It is skipped.")
-            else:
-                skipped.append(path)
-    if skipped:
-        more = f" and {len(skipped) - 1:,} more" if skipped[1:] else ""
-        note(f"Skipped what is no log: {skipped[0]}{more}.")
-    if not logs:
-        raise InputError(f"{folder}: there is no log in this folder. Name one that holds some.")
-    return [path for path in logs if path.resolve() not in parts]
-
-
-def _candidates(folder: Path) -> list[Path]:
-    found = []
-    for name, folders, files in os.walk(folder):
-        here = Path(name)
-        if is_recording(here):
-            found.append(here)
-        if is_recording(here) or is_run(here) or here.name == ".git":
-            folders.clear()
-        else:
-            found += [here / file for file in files]
-    return sorted(found)
 
 
 def import_log(path: Path) -> Scenario:

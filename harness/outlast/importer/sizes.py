@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from outlast.context.context import Context, Tool
 from outlast.context.render import Renderer
-from outlast.logs.transcript import Event, LoggedSummary, ModelCall, Transcript, UserMessage
+from outlast.logs.transcript import Compacted, Event, ModelCall, Transcript, UserMessage
 from outlast.wire.counting import TokenModel, counter_for
 from outlast.wire.messages import Request
 from outlast.wire.salt import SALT_DIGITS
@@ -61,7 +61,7 @@ class PromptSize:
     history: Size
     reasoning: dict[Sending, Size]
     """What the history's reasoning adds, for each way of sending it."""
-    summary: LoggedSummary | None
+    summary: Compacted | None
     """The compaction that the history starts with."""
 
 
@@ -79,7 +79,7 @@ def prompts(transcript: Transcript, thoughts: dict[ModelCall, Size]) -> Iterator
             }
             yield PromptSize(event, history, reasoning, summary)
         added = [(event, event_size(event))]
-        if isinstance(event, LoggedSummary):
+        if isinstance(event, Compacted):
             added += _kept(held, event.kept)
             held, history, summary = [], size(), event
             all_thought = turn_thought = size()
@@ -93,7 +93,7 @@ def prompts(transcript: Transcript, thoughts: dict[ModelCall, Size]) -> Iterator
 def _kept(held: list[tuple[Event, Size]], replies: int) -> list[tuple[Event, Size]]:
     """The newest `replies`, with the user's messages that lead up to them or follow them."""
     start = len(held)
-    while start and not isinstance(event := held[start - 1][0], LoggedSummary):
+    while start and not isinstance(event := held[start - 1][0], Compacted):
         if isinstance(event, ModelCall) and (replies := replies - 1) < 0:
             break
         start -= 1

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 from outlast import bundled
-from outlast.errors import InputError
 from outlast.scenario.load import Workload, find_scenario, load_scenario
 
 _SCENARIO_SUFFIXES = (".yaml", ".yml")
@@ -17,12 +16,11 @@ def _load(source: str) -> list[Workload]:
     path = find_scenario(source)
     if path in bundled.scenarios().values() or path.suffix.lower() in _SCENARIO_SUFFIXES:
         return [load_scenario(source)]
-    from outlast.importer.importing import find_logs, import_log, is_log
+    from outlast.importer.importing import import_log
+    from outlast.logs.detect import find_logs, is_log
 
     if path.exists() and is_log(path):
         return [Workload(import_log(path), source)]
     if not path.is_dir():
         return [load_scenario(source)]
-    if logs := find_logs(path):
-        return [Workload(import_log(log), str(log)) for log in logs]
-    raise InputError(f"{path}: this folder holds no agent log. Name scenario files one by one.")
+    return [Workload(import_log(log), str(log)) for log in find_logs(path)]

@@ -1,7 +1,8 @@
 """JSON and JSON Lines, with errors that name the line."""
 
 import json
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ def read_json(path: Path, limit: int = limits.LOG_BYTES) -> Any:
 
 def read_json_lines(
     path: Path, on_torn: Callable[[int], None] | None = None, limit: int = limits.LOG_BYTES
-) -> Iterator[tuple[int, Any]]:
+) -> Generator[tuple[int, Any]]:
     """Each record with its line number. Blank lines are skipped.
 
     With `on_torn`, a last line that its writer never finished is reported to it and left out.
@@ -44,3 +45,8 @@ def read_json_lines(
                 on_torn(number)
             else:
                 yield number, record
+
+
+def read_own_lines(path: Path) -> Iterator[tuple[int, Any]]:
+    """Of a file of ours: it may be of any size, and still being written, or torn by a kill."""
+    return read_json_lines(path, on_torn=lambda number: None, limit=sys.maxsize)

@@ -1,4 +1,4 @@
-"""Validation with pydantic, and its errors turned into one line with a fix."""
+"""Checking a file's `format` and its keys, with each error turned into one line with a fix."""
 
 from typing import Annotated, Any, TypeVar
 
@@ -14,7 +14,7 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
-from outlast.errors import suggest
+from outlast.errors import InputError, suggest
 from outlast.inputs.numbers import parse_amount, parse_count, parse_seconds
 from outlast.inputs.yaml_files import Document, as_json
 
@@ -99,3 +99,18 @@ def _shown(value: object) -> str:
     if isinstance(value, dict | list):
         return "a mapping" if isinstance(value, dict) else "a list"
     return repr(str(value)[:40])
+
+
+def check_format(data: object, readable: int, place: object, *, required: bool) -> None:
+    """Call this before validation, which would only call a newer format's keys unknown."""
+    default = None if required else readable
+    found = data.get("format", default) if isinstance(data, dict) else default
+    try:
+        version = parse_count(found)
+    except ValueError:
+        version = 0
+    if version > readable:
+        fix = "A newer Outlast wrote it, so upgrade."
+        raise InputError(f"{place}: this is format {version}, and we read {readable}. {fix}")
+    if version != readable:
+        raise InputError(f"{place}: {found!r} is not a format. Write {readable} as its `format`.")

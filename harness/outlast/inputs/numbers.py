@@ -2,10 +2,13 @@
 
 import math
 import re
+from contextlib import suppress
+from datetime import UTC, datetime
 from decimal import Decimal
 
 _GROUPED = r"[1-9]\d{0,2}(?:[,_ \u00a0\u202f]\d{3})+"
 _COUNT = re.compile(rf"\+?({_GROUPED}|\d{{1,18}}(?:\.\d{{1,9}})?(?:e\+?\d{{1,2}})?) ?([km]?)", re.I)
+_LATEST_SECONDS = 1e11  # the year 5138
 _SPAN = re.compile(r"(\d+(?:\.\d+)?) ?([a-z]+) ?")
 _SECONDS = {
     name: seconds
@@ -64,3 +67,33 @@ def parse_seconds(value: object) -> float:
         return parse_amount(text)
     except ValueError:
         raise ValueError(f"{value!r} is not a length of time. Write 30s, 5m or 1h30m") from None
+
+
+def parse_share(value: object, *, of_whole: bool = False) -> float:
+    """5%, or 0.05. A bare 5 could be either, and a gate that took it for 500% would never fail."""
+    text = str(value).strip()
+    try:
+        share = parse_amount(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        raise ValueError(f"{text!r} is not a share. Write it like 5% or 0.05") from None
+    if not text.endswith("%") and (share > 1 or (share == 1 and not of_whole)):
+        raise ValueError(f"{text} is ambiguous. For per cent, write {text}%")
+    if of_whole and share > 1:
+        raise ValueError(f"{text} is more than all. Use 100% or less")
+    return share
+
+
+def parse_time(value: object) -> float:
+    """Seconds since 1970, from ISO 8601 or from a count of seconds or of any finer unit."""
+    text = str(value).strip()
+    with suppress(ValueError):
+        if math.isfinite(seconds := float(text)):
+            while seconds > _LATEST_SECONDS:
+                seconds /= 1000
+            return seconds
+    with suppress(ValueError, OverflowError):
+        moment = datetime.fromisoformat(text.upper().removesuffix(" UTC"))
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    raise ValueError(
+        f"the time {text[:40]!r} is neither seconds nor ISO 8601 (2026-03-04T10:00:00Z)"
+    )

@@ -1,6 +1,5 @@
 """Reading a run folder."""
 
-import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
@@ -12,18 +11,10 @@ from pydantic import TypeAdapter, ValidationError
 
 from outlast.display.terminal import warn
 from outlast.errors import InputError
-from outlast.inputs.formats import check_format
-from outlast.inputs.json_files import read_json, read_json_lines
-from outlast.inputs.models import LENIENT, describe
+from outlast.inputs.json_files import read_json, read_own_lines
+from outlast.inputs.models import LENIENT, check_format, describe
 from outlast.ledger import trace
-from outlast.ledger.records import (
-    FORMAT,
-    CallRecord,
-    Manifest,
-    TrialEnd,
-    TrialKey,
-    TrialStart,
-)
+from outlast.ledger.records import FORMAT, CallRecord, Manifest, TrialEnd, TrialKey, TrialStart
 
 MANIFEST, USAGE, TRIALS, TRACE = "run.json", "usage.jsonl", "trials.jsonl", "trace.jsonl"
 
@@ -64,7 +55,8 @@ def read_run(folder: Path) -> Run:
     trials = {start.key: Trial(start) for start in manifest.trials}
     for call in read_calls(folder):
         _planned(trials, call.key, folder / USAGE).calls.append(call)
-    for end in read_ends(folder):
+    for number, data in read_own_lines(folder / TRIALS):
+        end = _validated(TrialEnd, data, f"{folder / TRIALS}:{number}")
         _planned(trials, end.key, folder / TRIALS).end = end
     for trial in trials.values():
         trial.calls.sort(key=lambda call: call.call)
@@ -79,28 +71,18 @@ def read_run(folder: Path) -> Run:
 
 
 def read_calls(folder: Path) -> Iterator[CallRecord]:
-    for number, data in _lines(folder / USAGE):
+    for number, data in read_own_lines(folder / USAGE):
         yield _validated(CallRecord, data, f"{folder / USAGE}:{number}")
-
-
-def read_ends(folder: Path) -> Iterator[TrialEnd]:
-    for number, data in _lines(folder / TRIALS):
-        yield _validated(TrialEnd, data, f"{folder / TRIALS}:{number}")
 
 
 def read_trace(folder: Path, only: TrialKey | None = None) -> Iterator[trace.TracedCall]:
     """Every request in the order written, those held back or refused too."""
     try:
-        yield from trace.decode((data for _, data in _lines(folder / TRACE)), only)
+        yield from trace.decode((data for _, data in read_own_lines(folder / TRACE)), only)
     except (KeyError, IndexError, TypeError, ValueError) as error:
         raise InputError(
             f"{folder / TRACE}: damaged ({error!r}). Restore it from a copy."
         ) from None
-
-
-def _lines(path: Path) -> Iterator[tuple[int, Any]]:
-    # A killed run leaves a torn last line. Our own files may be of any size.
-    return read_json_lines(path, on_torn=lambda number: None, limit=sys.maxsize)
 
 
 def _validated(model: type[R], data: Any, place: object) -> R:

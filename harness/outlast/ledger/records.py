@@ -47,15 +47,24 @@ class OfTrial(Record):
         return TrialKey(self.scenario, self.arm, self.provider, self.repeat)
 
 
-# Not a pydantic model, which is four times the size: a long run holds many.
-@dataclass(slots=True, kw_only=True)
-class CallRecord:
-    """A line of usage.jsonl. A call that was held back or refused has no usage and no cost."""
+@dataclass(slots=True)
+class TrialPart:
+    """The same for what a long run holds many of: a pydantic model is four times the size."""
 
     scenario: str
     arm: str
     provider: str
     repeat: int
+
+    @property
+    def key(self) -> TrialKey:
+        return TrialKey(self.scenario, self.arm, self.provider, self.repeat)
+
+
+@dataclass(slots=True, kw_only=True)
+class CallRecord(TrialPart):
+    """A line of usage.jsonl. A call that was held back or refused has no usage and no cost."""
+
     conversation: str
     turn: int
     step: int
@@ -132,12 +141,8 @@ class CallRecord:
     recalled: bool | None = None
     """On a `probe` call: whether the model's answer matched."""
 
-    @property
-    def key(self) -> TrialKey:
-        return TrialKey(self.scenario, self.arm, self.provider, self.repeat)
-
     def as_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__slots__}
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
 
 class TrialStart(OfTrial):

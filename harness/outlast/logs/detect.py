@@ -1,14 +1,16 @@
 """Telling a log's format from its content, and reading it."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 
+from outlast.display.terminal import note, warn
 from outlast.errors import InputError
 from outlast.inputs.fields import Record
-from outlast.ledger.folder import is_run
 from outlast.logs.formats import atif, claude_code, codex, messages, opencode, pi, trace
 from outlast.logs.records import read_records
 from outlast.logs.transcript import Log
+from outlast.traces.read import is_trace_folder
 from outlast.traces.recording import is_recording
 
 TRACE = "trace"
@@ -28,7 +30,7 @@ _FIRST_LINES = 5  # enough for most logs; a trace's lines are long
 
 def detect(path: Path) -> str | None:
     if path.is_dir():
-        return TRACE if is_recording(path) or is_run(path) else None
+        return TRACE if is_trace_folder(path) else None
     for most in (_FIRST_LINES, None):
         records = read_records(path, lambda _: None, most)
         for name, (matches, _) in FORMATS.items():
@@ -57,3 +59,44 @@ def read_log(path: Path) -> Log:
     log.agents = [agent for agent in log.agents if agent.replies]
     log.warnings = list(dict.fromkeys([*warnings, *log.warnings]))
     return log
+
+
+def is_log(path: Path) -> bool:
+    """Whether the content is that of an agent's log or a trace. A recording is one log."""
+    try:
+        return detect(path) is not None
+    except InputError:
+        return False
+
+
+def find_logs(folder: Path) -> list[Path]:
+    """The logs anywhere in a folder, but for the files that are part of another log."""
+    logs, parts, skipped = [], set(), []
+    for path in _candidates(folder):
+        try:
+            parts |= {part.resolve() for part in read_log(path).other_files}
+            logs.append(path)
+        except InputError as error:
+            if is_log(path):
+                warn(f"{error} It is skipped.")
+            else:
+                skipped.append(path)
+    if skipped:
+        more = f" and {len(skipped) - 1:,} more" if skipped[1:] else ""
+        note(f"Skipped what is no log: {skipped[0]}{more}.")
+    if not logs:
+        raise InputError(f"{folder}: there is no log in this folder. Name one that holds some.")
+    return [path for path in logs if path.resolve() not in parts]
+
+
+def _candidates(folder: Path) -> list[Path]:
+    found = []
+    for name, folders, files in os.walk(folder):
+        here = Path(name)
+        if is_recording(here):
+            found.append(here)
+        if is_trace_folder(here) or here.name == ".git":
+            folders.clear()
+        else:
+            found += [here / file for file in files]
+    return sorted(found)

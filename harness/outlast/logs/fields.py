@@ -1,19 +1,17 @@
-"""Lenient access to a log's values. Formats drift, so a value of the wrong kind is no value."""
+"""A log's counts, times and texts. Formats drift, so a value of the wrong kind is no value."""
 
 import zlib
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Any
 
 from outlast.inputs import limits
 from outlast.inputs.fields import record
-from outlast.inputs.numbers import parse_amount, parse_count
+from outlast.inputs.numbers import parse_count, parse_time
 from outlast.wire.messages import compact_json, json_bytes
 from outlast.wire.usage import Usage
 
 IMAGE_TOKENS = 1_000
 _MEDIA = ("image", "image_url", "input_image", "document", "file", "input_file", "input_audio")
-_MILLISECONDS = 1e11  # as seconds, this would be the year 5138
 
 
 def count(value: Any) -> int | None:
@@ -25,13 +23,8 @@ def count(value: Any) -> int | None:
 
 
 def moment(value: Any) -> float | None:
-    """Seconds since 1970, from an ISO date, seconds or milliseconds."""
-    with suppress(ValueError, OverflowError):
-        number = parse_amount(value)
-        return (number / 1000 if number > _MILLISECONDS else number) if number < 1e14 else None
-    with suppress(ValueError, OverflowError):
-        date = datetime.fromisoformat(str(value).strip())
-        return date.replace(tzinfo=date.tzinfo or UTC).timestamp()
+    with suppress(ValueError):
+        return seconds if (seconds := parse_time(value)) >= 0 else None
     return None
 
 

@@ -1,8 +1,8 @@
-"""A log's file as records, be it JSON Lines or one JSON document, finished or not."""
+"""A log's file as records: JSON Lines or one JSON document, finished or not, a list or a tree."""
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
@@ -37,7 +37,7 @@ def read_records(path: Path, warn: Callable[[str], None], most: int | None = Non
 
 def _opens_with_a_whole_line(path: Path) -> bool:
     try:
-        with closing(read_json_lines(path)) as lines:  # type: ignore[type-var]
+        with closing(read_json_lines(path)) as lines:
             next(lines, None)
     except InputError:
         return False
@@ -82,3 +82,15 @@ def _salvaged(text: str) -> Any:
     if isinstance(entries, list) and entries:
         entries.pop()
     return document
+
+
+def live_branch(parents: Sequence[int | None], leaf: int | None) -> set[int]:
+    """The positions from `leaf` up to its root. Each parent must come before its child.
+
+    Going back to an earlier message leaves the old branch in the file.
+    """
+    live = set()
+    while leaf is not None:
+        live.add(leaf)
+        leaf = parents[leaf]
+    return live

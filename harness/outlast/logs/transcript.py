@@ -69,7 +69,7 @@ class ModelCall:
 
 
 @dataclass(eq=False)
-class LoggedSummary:
+class Compacted:
     """The agent replaced its history by this, and the newest `kept` replies."""
 
     text: str
@@ -78,7 +78,7 @@ class LoggedSummary:
     """Set by the fit: what came with the summary and is not in the log."""
 
 
-Event = UserMessage | ModelCall | LoggedSummary
+Event = UserMessage | ModelCall | Compacted
 
 
 @dataclass(eq=False)
@@ -146,7 +146,7 @@ class Transcript:
         """Everything so far was copied from elsewhere: it is in the prompt, but made no calls."""
         texts: list[str] = []
         for event in self.events:
-            if isinstance(event, LoggedSummary):
+            if isinstance(event, Compacted):
                 texts.clear()
             texts.append(event.text)
             for call in event.calls if isinstance(event, ModelCall) else ():

@@ -25,12 +25,8 @@ from outlast.plugins.plain import PlainArm
 from outlast.wire.messages import digest
 
 DEFAULT_ARMS = (
-    "prefix",
-    "drop-clean-reads",
-    "dedupe-reads",
-    "reminder-inline",
-    "reminder-in-own-message",
-)
+    "prefix", "drop-clean-reads", "dedupe-reads", "reminder-inline", "reminder-in-own-message",
+)  # fmt: skip
 ALIASES = {"full-prefix": "prefix"}
 ENTRY_POINTS = "outlast.arms"
 

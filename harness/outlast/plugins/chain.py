@@ -6,17 +6,25 @@ from outlast.context.items import Item
 from outlast.context.system import Section
 from outlast.plugins.arm_spec import ArmSpec, Transform, blame
 from outlast.plugins.plain import InvalidResult, PlainArm
-from outlast.runner.caller import TrialOver
 from outlast.wire.messages import shared_length
+
+
+class ArmFailed(BaseException):
+    """Not an Exception, so that an arm's own `except` cannot swallow it."""
+
+    def __init__(self, arm: ArmSpec, what: str, at: tuple[int, int] | None = None) -> None:
+        super().__init__(
+            f"arm {arm.name} {what}" + (f" (turn {at[0]}, step {at[1]})" if at else "")
+        )
 
 
 class Chain:
     def __init__(self, spec: ArmSpec) -> None:
-        self._name = spec.name
+        self._spec = spec
         try:
             self._arms = [part.create() for part in spec.parts]
         except (Exception, SystemExit) as error:
-            raise TrialOver("error", f"arm {spec.name} cannot load: {blame(error)}") from None
+            raise ArmFailed(spec, f"cannot load: {blame(error)}") from None
         plain = [at for at, arm in enumerate(self._arms) if isinstance(arm, PlainArm)]
         self.rewrites_messages = bool(plain)
         for at in range(min(plain, default=len(self._arms)), len(self._arms)):
@@ -31,14 +39,10 @@ class Chain:
                 carried = context
             try:
                 context = _checked(context, arm(context, env))
-            except InvalidResult as fault:
-                raise self.failure(str(fault), env) from None
             except (Exception, SystemExit) as error:
-                raise self.failure(f"raised {blame(error)}", env) from None
+                what = str(error) if isinstance(error, InvalidResult) else f"raised {blame(error)}"
+                raise ArmFailed(self._spec, what, (env.turn, env.step)) from None
         return carried or context, context
-
-    def failure(self, what: str, env: Env) -> TrialOver:
-        return TrialOver("error", f"arm {self._name} {what} (turn {env.turn}, step {env.step})")
 
 
 class _Carrying:

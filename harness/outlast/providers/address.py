@@ -30,9 +30,9 @@ def clean_base_url(text: str) -> str:
     return urlunsplit(parts._replace(path=path, fragment=""))
 
 
-def completions_url(base_url: str) -> str:
+def url_for(base_url: str, route: str) -> str:
     parts = urlsplit(base_url)
-    return urlunsplit(parts._replace(path=parts.path.rstrip("/") + _ROUTE))
+    return urlunsplit(parts._replace(path=parts.path.rstrip("/") + route))
 
 
 def origin(url: str) -> str:

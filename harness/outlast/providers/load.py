@@ -9,15 +9,14 @@ from typing import Any, TypeVar
 from outlast import bundled
 from outlast.display.terminal import warn
 from outlast.errors import InputError, suggest
-from outlast.inputs.formats import check_format
-from outlast.inputs.models import validate
+from outlast.inputs.models import check_format, validate
 from outlast.inputs.numbers import parse_amount
 from outlast.inputs.yaml_files import read_yaml
 from outlast.providers.address import clean_base_url, origin
 from outlast.providers.prices import Prices
 from outlast.providers.profile import FORMAT, Provider, variable_name
 from outlast.providers.public_prices import public_listing
-from outlast.providers.secrets import is_secret, secrets_in
+from outlast.providers.secrets import without_secret_fields
 
 T = TypeVar("T")
 
@@ -105,11 +104,8 @@ def _moved(provider: Provider, address: str, *, rekeyed: bool) -> Provider:
     """The profile at another address. What was entrusted to its own host stays behind."""
     if provider.base_url is None or origin(provider.base_url) == origin(address):
         return _with(provider, base_url=address)
-    kept = provider.headers if rekeyed else {}
-    headers = {name: value for name, value in kept.items() if not is_secret(name)}
-    body = {
-        name: value for name, value in provider.body.items() if not any(secrets_in(value, name))
-    }
+    headers = without_secret_fields(provider.headers) if rekeyed else {}
+    body = without_secret_fields(provider.body)
     return _with(provider, base_url=address, api_key_env=None, headers=headers, body=body)
 
 

@@ -9,6 +9,7 @@ from outlast.inputs.models import Amount, Count, JsonObject, Positive, Seconds, 
 from outlast.providers.address import clean_base_url
 from outlast.providers.prices import Prices
 from outlast.wire.counting import TokenModel
+from outlast.wire.usage import Usage
 
 DEFAULT_LIMIT = 128_000
 FORMAT = 1
@@ -146,3 +147,14 @@ class Provider(Strict):
     """Extra headers for every request."""
     body: Annotated[JsonObject, AfterValidator(_extra_fields)] = Field(default_factory=dict)
     """Extra body fields for every request."""
+
+    def cost(self, usage: Usage) -> float | None:
+        """The bill in the reply, or else the price. None if a count that matters is unknown."""
+        prompt, cached, output = usage.prompt_tokens, usage.cached_tokens, usage.output_tokens
+        if usage.billed_cost is not None or self.prices is None or prompt is None or output is None:
+            return usage.billed_cost
+        rates = self.prices.at(prompt)
+        if cached is None and self.cache.rule != "none" and rates.cached != rates.input:
+            return None
+        # A provider that bills for writes reports them.
+        return self.prices.cost(prompt, cached or 0, usage.cache_write_tokens or 0, output)

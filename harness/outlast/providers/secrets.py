@@ -29,6 +29,10 @@ def secrets_in(value: Any, name: str = "") -> Iterator[str]:
         yield value
 
 
+def without_secret_fields(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if not any(secrets_in(value, name))}
+
+
 def hide_secrets(value: Any) -> Any:
     """A JSON value with whatever stands under a secret's name blanked."""
     if isinstance(value, dict):

@@ -5,18 +5,18 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from outlast.analysis.run_analysis import find_arm
 from outlast.display.document import Block, Heading, Lines, Preformatted, Table
 from outlast.display.figures import dollars, plural, whole
+from outlast.display.result import Result
 from outlast.display.terminal import printable
-from outlast.display.text import WIDTH, as_markdown, as_terminal
+from outlast.display.text import WIDTH
 from outlast.errors import InputError, suggest
 from outlast.ledger.folder import TRACE, Run, Trial, read_run, read_trace
 from outlast.ledger.records import FORMAT, CallRecord
 from outlast.ledger.trace import TracedCall
-from outlast.wire.difference import Difference, first_difference
+from outlast.wire.difference import Difference, common_prefix, first_difference
 from outlast.wire.messages import Message, Request, compact_json
 
 _PREVIEW = 80
@@ -36,17 +36,9 @@ class Shown:
         return first_difference(self.before.request, self.request) if self.before else None
 
 
-def find_call(
-    folder: Path,
-    call: int,
-    arm: str | None = None,
-    scenario: str | None = None,
-    provider: str | None = None,
-    repeat: int | None = None,
-) -> Shown:
-    trial = _find_trial(
-        read_run(folder), arm=arm, scenario=scenario, provider=provider, repeat=repeat
-    )
+def find_call(folder: Path, call: int, **wanted: str | int | None) -> Shown:
+    """`wanted` is the trial's arm, scenario, provider and repeat, as far as they are given."""
+    trial = _find_trial(read_run(folder), **wanted)
     records = {record.call: record for record in trial.calls}
     if call not in records:
         choice = f"Choose from 1 to {max(records)}." if records else "It made none."
@@ -63,19 +55,16 @@ def find_call(
     return Shown(record, request, before)
 
 
-def render_call(shown: Shown, format: str, *, full: bool = False) -> str:
-    if format == "json":
-        difference = shown.difference
-        data: dict[str, Any] = {
-            "format": FORMAT,
-            "call": shown.record.as_dict(),
-            "previous_call": shown.before and shown.before.call,
-            "break": difference and {"section": difference.section, "message": difference.message},
-            "request": shown.request.body(),
-        }
-        return json.dumps(data, indent=2)
-    blocks = list(_blocks(shown, full))
-    return as_terminal(blocks) if format == "table" else as_markdown(blocks)
+def call_result(shown: Shown, *, full: bool) -> Result:
+    difference = shown.difference
+    data = {
+        "format": FORMAT,
+        "call": shown.record.as_dict(),
+        "previous_call": shown.before and shown.before.call,
+        "break": difference and {"section": difference.section, "message": difference.message},
+        "request": shown.request.body(),
+    }
+    return Result(lambda: data, lambda: _blocks(shown, full))
 
 
 def _find_trial(run: Run, **wanted: str | int | None) -> Trial:
@@ -187,8 +176,7 @@ def _section(request: Request, difference: Difference) -> str:
 
 def _diff(old: str, new: str) -> str:
     """From just before the first character that differs, which may be deep in a long line."""
-    pairs = enumerate(zip(old, new, strict=False))
-    at = next((index for index, (was, now) in pairs if was != now), min(len(old), len(new)))
+    at = common_prefix(old, new)
     line_start = old.rfind("\n", 0, at) + 1
     start = line_start if at - line_start <= _AROUND else at - _AROUND
     opening = "..." * (start > line_start)

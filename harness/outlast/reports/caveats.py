@@ -15,13 +15,13 @@ def caveats(comparisons: Sequence[ArmComparison]) -> list[str]:
     """Each thing is said once, of all the arms that it is true of."""
     said: dict[str, dict[str, None]] = defaultdict(dict)
     changed: dict[str, bool] = {}
-    for comparison in comparisons:
-        where = f" ({comparison.scenario}, {comparison.provider})" if len(comparisons) > 1 else ""
-        for arm in arm_totals(comparison):
+    for compared in comparisons:
+        where = f" ({compared.scenario}, {compared.provider})" if len(comparisons) > 1 else ""
+        for arm in arm_totals(compared):
             for trial in arm.played:
                 for message in _messages(trial):
                     said[message][arm.arm + where] = None
-                if arm.arm not in (comparison.baseline, *PREFIX) and _had_a_chance(trial):
+                if arm.arm not in (compared.baseline, *PREFIX) and _had_a_chance(trial):
                     changed[arm.arm] = changed.get(arm.arm, False) or trial.changed
     lines = [f"{listed(list(names), 3)}: {message}" for message, names in said.items()]
     if len(lines) > _MOST:

@@ -1,4 +1,4 @@
-"""A contest's charts, in Vega-Lite. They show its first repeat."""
+"""A comparison's charts, in Vega-Lite. They show its first repeat."""
 
 import math
 from collections.abc import Callable
@@ -29,13 +29,13 @@ _DASHES = ([1, 0], [7, 3], [2, 3], [10, 3, 2, 3])
 
 
 class Charts:
-    def __init__(self, comparison: ArmComparison) -> None:
-        self.comparison, self.unit = comparison, comparison.unit
+    def __init__(self, compared: ArmComparison) -> None:
+        self.compared, self.unit = compared, compared.unit
         self.lines = {
-            printable(arm): timeline(trials[min(trials)], comparison.by_step)
-            for arm, trials in comparison.arms.items()
+            printable(arm): timeline(trials[min(trials)], compared.by_step)
+            for arm, trials in compared.arms.items()
         }
-        self.baseline = printable(comparison.baseline)
+        self.baseline = printable(compared.baseline)
         self.arms = sorted(self.lines, key=lambda arm: arm != self.baseline)
         self.end = max((at for points in self.lines.values() for at in points), default=1)
 
@@ -48,7 +48,7 @@ class Charts:
 
     def _growth(self) -> list[Any]:
         rows = self._series(lambda at, point: point.context_tokens)
-        limit = self.comparison.limit or 0
+        limit = self.compared.limit or 0
         level = alt.Chart(_data([{"value": limit, "label": f"limit: {limit:,}"}])).encode(
             y="value:Q"
         )
@@ -77,7 +77,7 @@ class Charts:
         rows = [
             {
                 "arm": printable(arm.arm),
-                "ratio": arm.against_baseline.ratio.value,
+                "ratio": arm.to_baseline.ratio.value,
                 "gone": 1 - kept,
                 "lost": arm.total("lost"),
                 "forgotten": arm.total("forgotten"),
@@ -85,12 +85,12 @@ class Charts:
                 if arm.total("lost") or arm.total("forgotten")
                 else "intact",
             }
-            for arm in arm_totals(self.comparison)
-            if arm.against_baseline.ratio and (kept := arm.kept) is not None
+            for arm in arm_totals(self.compared)
+            if arm.to_baseline.ratio and (kept := arm.kept) is not None
         ]
         if len(rows) < 2:
             return []
-        measure = "cost" if self.comparison.verdict.measure == "work_cost" else "uncached tokens"
+        measure = "cost" if self.compared.verdict.measure == "work_cost" else "uncached tokens"
         shapes = alt.Scale(domain=["intact", "lost or forgot"], range=["circle", "triangle-up"])
         chart = alt.Chart(_data(rows)).mark_point(filled=True, size=160, opacity=0.75)
         return [

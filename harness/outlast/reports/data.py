@@ -2,7 +2,6 @@
 
 import csv
 import io
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
@@ -19,16 +18,14 @@ Row = dict[str, Any]
 _FORMULA_OPENINGS = ("=", "+", "-", "@")
 
 
-def as_json(analyses: Sequence[RunAnalysis], per_turn: bool) -> str:
+def as_data(analyses: Sequence[RunAnalysis], per_turn: bool) -> Row:
     data: Row = {"format": FORMAT, "trials": [], "comparisons": [], "verdicts": []}
     for analysis in analyses:
         run = _run(analysis, analyses)
         comparisons = [*analysis.comparisons, *analysis.totals]
         data["trials"] += [run | trial for trial in _trials(analysis)]
-        data["comparisons"] += [
-            run | row for comparison in comparisons for row in _comparisons(comparison)
-        ]
-        data["verdicts"] += [run | _verdict(comparison) for comparison in comparisons]
+        data["comparisons"] += [run | row for each in comparisons for row in _comparisons(each)]
+        data["verdicts"] += [run | _verdict(compared) for compared in comparisons]
         if per_turn:
             data.setdefault("turns", []).extend(run | point for point in _points(analysis))
     if len(analyses) > 1:
@@ -45,7 +42,7 @@ def as_json(analyses: Sequence[RunAnalysis], per_turn: bool) -> str:
             for trend in trends(analyses)
             for point in trend.points
         ]
-    return json.dumps(data, indent=2)
+    return data
 
 
 def as_csv(analyses: Sequence[RunAnalysis], per_turn: bool) -> str:
@@ -70,31 +67,27 @@ def _run(analysis: RunAnalysis, analyses: Sequence[RunAnalysis]) -> Row:
 
 def _trials(analysis: RunAnalysis) -> Iterator[Row]:
     for trial in analysis.run.trials:
-        key = trial.start.key
-        predicted = (
-            prediction(trial, analysis.provider(key.provider))
-            if analysis.run.manifest.live
-            else None
-        )
+        key, live = trial.start.key, analysis.run.manifest.live
+        predicted = prediction(trial, analysis.provider(key.provider)) if live else None
         yield asdict(analysis.results[key].summary) | {
             "predicted": predicted and asdict(predicted),
             "stalls": [asdict(stall) for stall in longest_stalls(trial)],
         }
 
 
-def _comparisons(comparison: ArmComparison) -> Iterator[Row]:
-    for arm, against_baseline in comparison.against_baseline.items():
+def _comparisons(compared: ArmComparison) -> Iterator[Row]:
+    for arm, against in compared.to_baseline.items():
         yield {
-            "scenario": comparison.scenario,
+            "scenario": compared.scenario,
             "arm": arm,
-            "provider": comparison.provider,
-            "baseline": comparison.baseline,
-            "measure": comparison.verdict.measure,
-            "steps_compared": against_baseline.steps,
-            **_interval(against_baseline.ratio),
-            "prompt_ratio": against_baseline.prompt_ratio and against_baseline.prompt_ratio.value,
-            "cheaper_from_turn": against_baseline.cheaper_from_turn,
-            "cheaper_from_step": against_baseline.cheaper_from_step,
+            "provider": compared.provider,
+            "baseline": compared.baseline,
+            "measure": compared.verdict.measure,
+            "steps_compared": against.steps,
+            **_interval(against.ratio),
+            "prompt_ratio": against.prompt_ratio and against.prompt_ratio.value,
+            "cheaper_from_turn": against.cheaper_from_turn,
+            "cheaper_from_step": against.cheaper_from_step,
         }
 
 
@@ -103,25 +96,25 @@ def _interval(ratio: Ratio | None) -> Row:
     return {"ratio": ratio and ratio.value, "ratio_low": low, "ratio_high": high}
 
 
-def _verdict(comparison: ArmComparison) -> Row:
+def _verdict(compared: ArmComparison) -> Row:
     return {
-        "scenario": comparison.scenario,
-        "provider": comparison.provider,
-        "baseline": comparison.baseline,
-        **asdict(comparison.verdict),
-        "price_switch": comparison.price_switch and asdict(comparison.price_switch),
-        "recorded": comparison.recorded and asdict(comparison.recorded),
-        "text": " ".join(verdict_lines(comparison)),
+        "scenario": compared.scenario,
+        "provider": compared.provider,
+        "baseline": compared.baseline,
+        **asdict(compared.verdict),
+        "price_switch": compared.price_switch and asdict(compared.price_switch),
+        "recorded": compared.recorded and asdict(compared.recorded),
+        "text": " ".join(verdict_lines(compared)),
     }
 
 
 def _points(analysis: RunAnalysis) -> Iterator[Row]:
-    for comparison in analysis.comparisons:
-        base = comparison.arms[comparison.baseline]
-        bases = {case: timeline(result, comparison.by_step) for case, result in base.items()}
-        for trials in comparison.arms.values():
+    for compared in analysis.comparisons:
+        base = compared.arms[compared.baseline]
+        bases = {case: timeline(result, compared.by_step) for case, result in base.items()}
+        for trials in compared.arms.values():
             for case, result in trials.items():
-                for at, point in timeline(result, comparison.by_step).items():
+                for at, point in timeline(result, compared.by_step).items():
                     ratio = point.ratio_to(bases.get(case, {}).get(at))
                     yield result.summary.key._asdict() | point._asdict() | {"context_ratio": ratio}
 
@@ -129,13 +122,13 @@ def _points(analysis: RunAnalysis) -> Iterator[Row]:
 def _flat_trials(analysis: RunAnalysis) -> Iterator[Row]:
     """A trial with its arm's comparison and place in the verdict, in one row."""
     beside = {}
-    for comparison in analysis.comparisons:
-        for row in _comparisons(comparison):
+    for compared in analysis.comparisons:
+        for row in _comparisons(compared):
             places = ("cheapest", "longest", "forgetful")
-            placed = {place: row["arm"] in getattr(comparison.verdict, place) for place in places}
-            if comparison.recorded and row["arm"] in PREFIX:
-                placed |= {f"recorded_{k}": v for k, v in asdict(comparison.recorded).items()}
-            beside[comparison.scenario, row["arm"], comparison.provider] = row | placed
+            placed = {place: row["arm"] in getattr(compared.verdict, place) for place in places}
+            if compared.recorded and row["arm"] in PREFIX:
+                placed |= {f"recorded_{k}": v for k, v in asdict(compared.recorded).items()}
+            beside[compared.scenario, row["arm"], compared.provider] = row | placed
     for trial in _trials(analysis):
         apart, predicted, stalls = trial.pop("apart"), trial.pop("predicted"), trial.pop("stalls")
         trial["lost_what"], trial["warnings"] = (

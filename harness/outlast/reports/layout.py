@@ -47,9 +47,7 @@ class Layout:
                 yield from self._side_by_side(comparisons)
         if analysis.totals:
             yield from self._side_by_side(analysis.totals)
-            yield from (
-                table for total in analysis.totals if (table := self._scenario_table(total))
-            )
+            yield from filter(None, map(self._scenario_table, analysis.totals))
         if analysis.run.manifest.live:
             yield from prediction_tables(analysis, most_misses=5 if self.brief else 100)
         yield from stall_tables(analysis)
@@ -96,16 +94,16 @@ class Layout:
     def _side_by_side(self, comparisons: Sequence[ArmComparison]) -> Iterator[Block]:
         """One scenario, or the totals, on each provider."""
         if len(comparisons) == 1 or not self.brief:
-            for comparison in comparisons:
-                yield Heading(self.title([comparison]))
-                if self.per_turn and comparison.scenario:
-                    yield turn_table(self.analysis, comparison)
-                yield summary_table(comparison)
-                if not self.brief or has_notable_details(comparison):
-                    yield detail_table(comparison)
+            for compared in comparisons:
+                yield Heading(self.title([compared]))
+                if self.per_turn and compared.scenario:
+                    yield turn_table(self.analysis, compared)
+                yield summary_table(compared)
+                if not self.brief or has_notable_details(compared):
+                    yield detail_table(compared)
                 deciding = self._deciding()
-                if len(deciding) > 1 or deciding[0] is not comparison:
-                    yield Lines(verdict_lines(comparison))
+                if len(deciding) > 1 or deciding[0] is not compared:
+                    yield Lines(verdict_lines(compared))
         if len(comparisons) > 1:
             yield Heading(self.title(comparisons))
             yield provider_table(comparisons)
@@ -113,22 +111,18 @@ class Layout:
     def _scenario_table(self, total: ArmComparison) -> Table | None:
         """The scenarios that the overall winner does not win."""
         winner = total.verdict.winner
-        own = [
-            comparison
-            for comparison in self.analysis.comparisons
-            if comparison.provider == total.provider
-        ]
+        own = [each for each in self.analysis.comparisons if each.provider == total.provider]
         differing = [c for c in own if c.verdict.cheapest and winner not in c.verdict.cheapest]
         if not (winner and differing and self.analysis.same_arms):
             return None
         rows = [
             [
-                str(comparison.scenario),
-                winner_in_brief(comparison),
-                times(comparison.against_baseline[str(comparison.verdict.winner)].ratio),
-                times(comparison.against_baseline[winner].ratio),
+                str(compared.scenario),
+                winner_in_brief(compared),
+                times(compared.to_baseline[str(compared.verdict.winner)].ratio),
+                times(compared.to_baseline[winner].ratio),
             ]
-            for comparison in differing
+            for compared in differing
         ]
         return Table(
             ["scenario", "winner there", f"its ratio to\n{total.baseline}", f"ratio of\n{winner}"],
@@ -140,6 +134,6 @@ class Layout:
 
 def _by_scenario(comparisons: Sequence[ArmComparison]) -> list[list[ArmComparison]]:
     groups: dict[str | None, list[ArmComparison]] = {}
-    for comparison in comparisons:
-        groups.setdefault(comparison.scenario, []).append(comparison)
+    for compared in comparisons:
+        groups.setdefault(compared.scenario, []).append(compared)
     return list(groups.values())

@@ -43,8 +43,8 @@ def as_html(analyses: Sequence[RunAnalysis], per_turn: bool) -> str:
             f'<section class="caveats">{_lines(layout.caveats())}</section>',
         ]
         comparisons = analyses[0].comparisons
-        for comparison in comparisons[:_MOST_CHARTED]:
-            body += _figures(layout.title([comparison]), comparison, specs)
+        for compared in comparisons[:_MOST_CHARTED]:
+            body += _figures(layout.title([compared]), compared, specs)
         if len(comparisons) > _MOST_CHARTED:
             body.append(_lines([f"The first {_MOST_CHARTED} of {len(comparisons)} are charted."]))
         body += _blocks(layout.figures())
@@ -86,11 +86,11 @@ def _library() -> str:
     return re.sub(r"<(?=/script|!--)", r"\\x3c", bundle, flags=re.I)
 
 
-def _figures(title: str, comparison: ArmComparison, specs: list[Spec]) -> Iterator[str]:
-    """A place for each of a contest's charts, whose specifications join `specs`."""
-    charts = Charts(comparison)
+def _figures(title: str, compared: ArmComparison, specs: list[Spec]) -> Iterator[str]:
+    """A place for each of a comparison's charts, whose specifications join `specs`."""
+    charts = Charts(compared)
     yield f'<h2>Charts: {escape(title)}</h2><div class="figures">'
-    if len(comparison.arms[comparison.baseline]) > 1:
+    if len(compared.arms[compared.baseline]) > 1:
         yield '<p class="note wide">Charts by turn or step show the first repeat.</p>'
     for name, caption in _TITLES.items():
         if drawn := charts.specs(name):

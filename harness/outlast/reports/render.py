@@ -1,13 +1,16 @@
 """The way in: runs to text, in any format."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import NoReturn
 
 from outlast.analysis.run_analysis import RunAnalysis, analyse, find_arm
-from outlast.display.text import as_markdown, as_terminal
+from outlast.display.document import Block
+from outlast.display.result import Result
+from outlast.display.text import as_terminal
 from outlast.errors import InputError, suggest
 from outlast.ledger.folder import Run
-from outlast.reports.data import as_csv, as_json
+from outlast.reports.data import as_csv, as_data
 from outlast.reports.layout import Layout
 from outlast.reports.trend import trend_blocks
 
@@ -17,33 +20,47 @@ FORMATS = ("table", "markdown", "json", "csv", "html")
 def render(
     runs: Sequence[Run], format: str, *, per_turn: bool = False, baseline: str | None = None
 ) -> str:
+    if format not in FORMATS:
+        raise InputError(f"--format {format}: no such format. {suggest(format, FORMATS)}")
+    return report_of(runs, per_turn=per_turn, baseline=baseline).render(format)
+
+
+def report_of(
+    runs: Sequence[Run], *, per_turn: bool = False, baseline: str | None = None
+) -> Result:
     """One run is reported in full; several, as a trend.
 
     The baseline defaults to the run's own, else `prefix`, else the first arm.
     """
-    if format not in FORMATS:
-        raise InputError(f"--format {format}: no such format. {suggest(format, FORMATS)}")
     analyses = _analysed(runs, baseline)
-    if format == "json":
-        return as_json(analyses, per_turn)
-    if format == "csv":
-        return as_csv(analyses, per_turn)
-    if format == "html":
+
+    def blocks(brief: bool = False) -> Iterable[Block]:
+        if len(analyses) == 1:
+            return Layout(analyses[0], per_turn, brief).blocks()
+        return trend_blocks(analyses, per_turn)
+
+    def html() -> str:
         from outlast.reports.page import as_html
 
         return as_html(analyses, per_turn)
-    if len(analyses) == 1:
-        blocks = Layout(analyses[0], per_turn, brief=format == "table" and not per_turn).blocks()
-    else:
-        blocks = list(trend_blocks(analyses, per_turn))
-    return as_terminal(blocks) if format == "table" else as_markdown(blocks)
+
+    own = {
+        "table": lambda: as_terminal(blocks(brief=not per_turn)),
+        "csv": lambda: as_csv(analyses, per_turn),
+        "html": html,
+    }
+    return Result(lambda: as_data(analyses, per_turn), blocks, own)
 
 
-def render_chart(run: Run, chart: str, *, baseline: str | None = None) -> str:
-    """`growth`, `cost`, `ratio` or `loss`, as static SVG."""
+def chart_of(runs: Sequence[Run], chart: str, *, per_turn: bool, baseline: str | None) -> Result:
+    """Static SVG, in place of the table."""
     from outlast.reports.page import as_svg
 
-    return as_svg(_analysed([run], baseline)[0], chart)
+    def refuse() -> NoReturn:
+        raise InputError("--chart draws one run as SVG. Name one, without --format or --per-turn.")
+
+    drawn = refuse() if runs[1:] or per_turn else as_svg(_analysed(runs, baseline)[0], chart)
+    return Result(refuse, refuse, {"table": lambda: drawn, "csv": refuse, "html": refuse})
 
 
 def _analysed(runs: Sequence[Run], baseline: str | None) -> list[RunAnalysis]:

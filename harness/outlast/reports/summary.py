@@ -19,8 +19,8 @@ _LOSSES: list[Column[ArmTotals]] = [
 ]
 
 
-def summary_table(comparison: ArmComparison) -> Table:
-    unit = comparison.unit
+def summary_table(compared: ArmComparison) -> Table:
+    unit = compared.unit
     sizes: list[Column[ArmTotals]] = [
         ("final\nprompt", lambda arm: whole(arm.mean("final_prompt_tokens"))),
         (f"growth\n/{unit}", lambda arm: whole(arm.mean(f"growth_per_{unit}"))),
@@ -28,37 +28,37 @@ def summary_table(comparison: ArmComparison) -> Table:
     columns: list[Column[ArmTotals]] = [
         ("arm", lambda arm: arm.arm),
         (f"{unit}s", lambda arm: count(arm.length)),
-        (f"exhausted\nat {unit}" if comparison.scenario else "exhausted\ntrials", exhaustion),
-        *(sizes if comparison.scenario else ()),
+        (f"exhausted\nat {unit}" if compared.scenario else "exhausted\ntrials", exhaustion),
+        *(sizes if compared.scenario else ()),
         ("cached", lambda arm: percent(arm.cached_share)),
         ("breaks", lambda arm: count(arm.total("breaks"))),
         ("re-\nreads", lambda arm: count(arm.total("rereads"))),
         *_LOSSES,
         ("cost", lambda arm: dollars(arm.total("cost"))),
         (f"cost\n/{unit}", _unit_cost),
-        (_versus(comparison), lambda arm: times(arm.against_baseline.ratio)),
+        (_versus(compared), lambda arm: times(arm.to_baseline.ratio)),
     ]
-    if _varies(comparison):
-        columns.append(("95%\ninterval", lambda arm: bounds(arm.against_baseline.ratio)))
+    if _varies(compared):
+        columns.append(("95%\ninterval", lambda arm: bounds(arm.to_baseline.ratio)))
     headers = [header for header, _ in columns]
-    arms = arm_totals(comparison)
+    arms = arm_totals(compared)
     rows = [[cell(arm) for _, cell in columns] for arm in arms]
-    compared = any(arm.against_baseline.ratio for arm in arms if arm.arm != comparison.baseline)
-    notes = [_ratio_note(comparison)] if compared else []
+    has_ratios = any(arm.to_baseline.ratio for arm in arms if arm.arm != compared.baseline)
+    notes = [_ratio_note(compared)] if has_ratios else []
     if any(_PROJECTED in row[2] for row in rows):
         notes.append(f"{_PROJECTED} marks a projection, at the same growth.")
-    if comparison.recorded:
+    if compared.recorded:
         at = next(index for index, arm in enumerate(arms) if arm.arm in PREFIX)
-        rows.insert(at, _recorded_row(comparison.recorded, headers))
-        notes.append(_recorded_note(comparison.recorded, arms[at].arm))
-    if (compactions := _apart(ArmTotals(comparison, comparison.baseline), "compact")) != BLANK:
+        rows.insert(at, _recorded_row(compared.recorded, headers))
+        notes.append(_recorded_note(compared.recorded, arms[at].arm))
+    if (compactions := _apart(ArmTotals(compared, compared.baseline), "compact")) != BLANK:
         notes.append(
-            f"Scripted compactions are counted apart; {comparison.baseline} has {compactions}."
+            f"Scripted compactions are counted apart; {compared.baseline} has {compactions}."
         )
     return Table(headers, rows, notes=notes)
 
 
-def detail_table(comparison: ArmComparison) -> Table:
+def detail_table(compared: ArmComparison) -> Table:
     def share_of(
         figure: str, weight: str, write: Callable[[float], str]
     ) -> Callable[[ArmTotals], str]:
@@ -68,8 +68,8 @@ def detail_table(comparison: ArmComparison) -> Table:
 
     columns: list[Column[ArmTotals]] = [
         ("arm", lambda arm: arm.arm),
-        ("prompt tokens\nvs baseline", lambda arm: times(arm.against_baseline.prompt_ratio)),
-        (f"cheaper\nfrom {comparison.unit}", _cheaper_from),
+        ("prompt tokens\nvs baseline", lambda arm: times(arm.to_baseline.prompt_ratio)),
+        (f"cheaper\nfrom {compared.unit}", _cheaper_from),
         ("breaks per\n100 calls", share_of("breaks_per_100_calls", "calls", count)),
         ("repeat\nreads", share_of("repeat_read_share", "reads", percent)),
         ("stale\ncopies", lambda arm: count(arm.mean("stale_copies"))),
@@ -79,12 +79,12 @@ def detail_table(comparison: ArmComparison) -> Table:
         ("compactions,\napart", lambda arm: _apart(arm, "compact")),
         ("joules", _joules),
     ]
-    headers, rows = cells(columns, arm_totals(comparison))
+    headers, rows = cells(columns, arm_totals(compared))
     return Table(headers, rows, splits=range(1, len(headers)))
 
 
-def has_notable_details(comparison: ArmComparison) -> bool:
-    trials = (trial for arm in arm_totals(comparison) for trial in arm.played)
+def has_notable_details(compared: ArmComparison) -> bool:
+    trials = (trial for arm in arm_totals(compared) for trial in arm.played)
     return any(t.facts_asked or "probe" in t.apart or t.energy_joules is not None for t in trials)
 
 
@@ -92,19 +92,19 @@ def provider_table(comparisons: Sequence[ArmComparison]) -> Table:
     """Arms by providers, for one scenario or for the totals of several."""
     headers = ["arm", *(header for header, _ in _LOSSES)]
     first = len(headers)
-    for comparison in comparisons:
-        headers += [f"{comparison.provider}\n{comparison.unit}s", "cost", "ratio"]
+    for compared in comparisons:
+        headers += [f"{compared.provider}\n{compared.unit}s", "cost", "ratio"]
     rows = []
-    for name in dict.fromkeys(arm for comparison in comparisons for arm in comparison.arms):
-        own = [ArmTotals(comparison, name) for comparison in comparisons if name in comparison.arms]
+    for name in dict.fromkeys(arm for compared in comparisons for arm in compared.arms):
+        own = [ArmTotals(compared, name) for compared in comparisons if name in compared.arms]
         row = [
             name,
             count(max(arm.total("lost") or 0 for arm in own)),
             count(max(arm.total("forgotten") or 0 for arm in own)),
             percent(min((k for arm in own if (k := arm.kept) is not None), default=None)),
         ]
-        for comparison in comparisons:
-            row += _placing(ArmTotals(comparison, name)) if name in comparison.arms else [BLANK] * 3
+        for compared in comparisons:
+            row += _placing(ArmTotals(compared, name)) if name in compared.arms else [BLANK] * 3
         rows.append(row)
     notes = [
         f"Ratio: cost against {comparisons[0].baseline}, over the steps that both completed. "
@@ -116,11 +116,11 @@ def provider_table(comparisons: Sequence[ArmComparison]) -> Table:
 
 
 def exhaustion(arm: ArmTotals) -> str:
-    unit, trials = arm.comparison.unit, arm.trials
+    unit, trials = arm.compared.unit, arm.trials
     if arm.cut_short:
         return f"({trials[0].status})"
     exhausted = sum(trial.status == "exhausted" for trial in trials)
-    if arm.comparison.scenario is None:
+    if arm.compared.scenario is None:
         return f"{exhausted} of {len(trials)}" if exhausted else "none"
     if exhausted:
         some = "" if exhausted == len(trials) else f" ({exhausted}/{len(trials)})"
@@ -129,35 +129,31 @@ def exhaustion(arm: ArmTotals) -> str:
     return "no" if projected is None else _PROJECTED + whole(projected)
 
 
-def _versus(comparison: ArmComparison) -> str:
-    return "vs\nprefix" if comparison.baseline in PREFIX else "vs\nbase"
+def _versus(compared: ArmComparison) -> str:
+    return "vs\nprefix" if compared.baseline in PREFIX else "vs\nbase"
 
 
-def _ratio_note(comparison: ArmComparison) -> str:
-    measure = "cost" if comparison.verdict.measure == "work_cost" else "uncached tokens (no prices)"
-    label = _versus(comparison).replace("\n", " ")
-    note = f"{label}: {measure} against {comparison.baseline}, over the steps that both completed."
-    return (
-        f"{note} Intervals are paired over {comparison.sample}s." if _varies(comparison) else note
-    )
+def _ratio_note(compared: ArmComparison) -> str:
+    measure = "cost" if compared.verdict.measure == "work_cost" else "uncached tokens (no prices)"
+    label = _versus(compared).replace("\n", " ")
+    note = f"{label}: {measure} against {compared.baseline}, over the steps that both completed."
+    return f"{note} Intervals are paired over {compared.sample}s." if _varies(compared) else note
 
 
-def _varies(comparison: ArmComparison) -> bool:
-    return any(
-        bounds(against_baseline.ratio) for against_baseline in comparison.against_baseline.values()
-    )
+def _varies(compared: ArmComparison) -> bool:
+    return any(bounds(to_baseline.ratio) for to_baseline in compared.to_baseline.values())
 
 
 def _unit_cost(arm: ArmTotals) -> str:
-    if arm.comparison.by_step or arm.comparison.scenario is None:
+    if arm.compared.by_step or arm.compared.scenario is None:
         return dollars(share(arm.total("cost"), arm.length))
     return dollars(arm.mean("cost_per_turn"))
 
 
 def _placing(arm: ArmTotals) -> list[str]:
-    star = "* " if arm.arm in arm.comparison.verdict.cheapest else ""
+    star = "* " if arm.arm in arm.compared.verdict.cheapest else ""
     length = exhaustion(arm) if arm.cut_short else count(arm.length)
-    ratio = arm.against_baseline.ratio
+    ratio = arm.to_baseline.ratio
     spread = f" ({bounds(ratio)})" if bounds(ratio) else ""
     return [length, dollars(arm.total("cost")), f"{star}{times(ratio)}{spread}"]
 
@@ -188,7 +184,7 @@ def _recorded_note(recorded: RecordedTotals, prefix: str) -> str:
 
 
 def _cheaper_from(arm: ArmTotals) -> str:
-    at = getattr(arm.against_baseline, f"cheaper_from_{arm.comparison.unit}")
+    at = getattr(arm.to_baseline, f"cheaper_from_{arm.compared.unit}")
     return BLANK if at is None else whole(at)
 
 

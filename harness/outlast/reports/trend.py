@@ -21,23 +21,21 @@ def trend_blocks(analyses: Sequence[RunAnalysis], per_turn: bool) -> Iterator[Bl
         latest = max(points, key=lambda point: point.order)
         runs = max(len(trend.points) for trend in arms)
         yield Heading(f"{scenario} on {provider}: {plural(runs, 'run')}")
-        yield _table(arms, latest.totals.comparison.unit)
-        comparison = latest.totals.comparison
+        yield _table(arms, latest.totals.compared.unit)
+        compared = latest.totals.compared
         if per_turn:
-            yield turn_table(latest.analysis, comparison)
+            yield turn_table(latest.analysis, compared)
         yield Lines(
             [
                 f"In the latest run, {latest.analysis.name}:",
-                *caveats([comparison]),
-                *verdict_lines(comparison),
+                *caveats([compared]),
+                *verdict_lines(compared),
             ]
         )
 
 
 def _table(arms: Sequence[Trend], unit: str) -> Table:
-    rows = [
-        _row(trend.arm, point, point is trend.points[0]) for trend in arms for point in trend.points
-    ]
+    rows = [_row(arm.arm, point, point is arm.points[0]) for arm in arms for point in arm.points]
     notes = ["Change: since the run above, in cost over the steps that both completed."]
     points = [point for trend in arms for point in trend.points]
     if any(point.change is not None and point.measure != "work_cost" for point in points):

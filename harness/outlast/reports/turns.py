@@ -10,19 +10,16 @@ from outlast.display.text import folded
 from outlast.reports.ratios import times
 
 
-def turn_table(analysis: RunAnalysis, comparison: ArmComparison) -> Table:
-    repeat = min(case.repeat for case in comparison.arms[comparison.baseline])
+def turn_table(analysis: RunAnalysis, compared: ArmComparison) -> Table:
+    repeat, by_step = min(c.repeat for c in compared.arms[compared.baseline]), compared.by_step
     trials = {
         trial.start.arm: trial
         for trial in analysis.run.trials
         if (trial.start.scenario, trial.start.provider, trial.start.repeat)
-        == (comparison.scenario, comparison.provider, repeat)
+        == (compared.scenario, compared.provider, repeat)
     }
-    lines = {
-        arm: timeline(analysis.results[trial.start.key], comparison.by_step)
-        for arm, trial in trials.items()
-    }
-    base = lines[comparison.baseline]
+    lines = {arm: timeline(analysis.results[t.start.key], by_step) for arm, t in trials.items()}
+    base = lines[compared.baseline]
     columns: list[tuple[str, dict[int, str]]] = []
     splits = []
     for arm, points in lines.items():
@@ -30,9 +27,9 @@ def turn_table(analysis: RunAnalysis, comparison: ArmComparison) -> Table:
         sizes = {at: whole(point.context_tokens) for at, point in points.items()}
         if last := exhausting_call(trials[arm]):
             size = last.prompt_tokens or last.local_tokens
-            sizes[last.step if comparison.by_step else last.turn] = f"({whole(size)})"
+            sizes[last.step if by_step else last.turn] = f"({whole(size)})"
         columns.append(("\n".join(folded(arm, 16)), sizes))
-        if arm != comparison.baseline:
+        if arm != compared.baseline:
             ratios = {at: points[at].ratio_to(base[at]) for at in points.keys() & base.keys()}
             written = {at: times(None if r is None else Ratio(r)) for at, r in ratios.items()}
             columns.append(("ratio", written))
@@ -40,13 +37,13 @@ def turn_table(analysis: RunAnalysis, comparison: ArmComparison) -> Table:
             dropped = {at: whole(point.cumulative_dropped_tokens) for at, point in points.items()}
             columns.append(("dropped\nso far", dropped))
     places = sorted({at for _, column in columns for at in column})
-    which = f", in repeat {repeat}" if len(comparison.arms[comparison.baseline]) > 1 else ""
+    which = f", in repeat {repeat}" if len(compared.arms[compared.baseline]) > 1 else ""
     return Table(
-        [comparison.unit, *(header for header, _ in columns)],
+        [compared.unit, *(header for header, _ in columns)],
         [[str(at), *(column.get(at, "") for _, column in columns)] for at in places],
         caption=(
-            f"Prompt tokens at the end of each {comparison.unit}{which}, and their ratio to "
-            f"{comparison.baseline}. In brackets: the prompt that did not fit."
+            f"Prompt tokens at the end of each {compared.unit}{which}, and their ratio to "
+            f"{compared.baseline}. In brackets: the prompt that did not fit."
         ),
         splits=splits,
     )

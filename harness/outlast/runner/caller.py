@@ -1,26 +1,33 @@
-"""Makes one call of a trial: predict it, check that it fits and is affordable, send, record."""
+"""Makes one call of a trial: forecast it, send it through the window and the budget, record it."""
 
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 from outlast.endpoints.anomalies import Watch
-from outlast.endpoints.base import Answer, Call, Endpoint
-from outlast.endpoints.budget import Amount, Budget, Ceiling
+from outlast.endpoints.base import Answer, Call, Endpoint, SimulatedEndpoint
+from outlast.endpoints.budget import Budget, Metered, OverBudget
 from outlast.endpoints.keys import key_for
-from outlast.endpoints.simulated import SimulatedEndpoint
+from outlast.endpoints.window import Windowed
 from outlast.ledger.records import CallRecord, TrialStatus
 from outlast.ledger.trace import Encoder, TracedCall
 from outlast.ledger.writer import Entry
 from outlast.providers.dialect import Dialect
+from outlast.providers.profile import Provider
 from outlast.runner.ledger_line import ledger_line
 from outlast.runner.plan import TrialPlan
+from outlast.runner.recall import recalls
 from outlast.runner.replay_source import RecordedCall, ReplaySource
+from outlast.runner.settings import Settings
+from outlast.scenario.schema import Fact
 from outlast.simulator.cache import Simulator
 from outlast.wire.messages import Message, Request
 from outlast.wire.usage import Usage
+
+if TYPE_CHECKING:
+    from outlast.endpoints.live import LiveEndpoint
 
 # On the virtual clock a call takes a second, and starts to answer half way through.
 CALL_SECONDS = 1.0
@@ -46,7 +53,7 @@ class RunResources:
 
     emit: Callable[[Entry], None]
     budget: Budget = field(default_factory=Budget)
-    recording: ReplaySource | None = None
+    replay_source: ReplaySource | None = None
     traces: bool = True
     stopping: threading.Event = field(default_factory=threading.Event)
 
@@ -57,119 +64,89 @@ class CallSpec:
 
     request: Request
     scripted: Message
-    clock: float
-    fields: dict[str, Any]
-    """What the conversation knows of the call's ledger line."""
-    judge: Callable[[Answer], dict[str, Any]] | None = None
-    """Gives more fields, from the answer."""
+    draft: CallRecord
+    """What the conversation knows of the call's ledger line. Its time is the virtual clock's."""
+    probed: Fact | None = None
+    """What the answer should recall."""
 
 
 class Caller:
     def __init__(self, plan: TrialPlan, resources: RunResources) -> None:
         self.plan, self.resources = plan, resources
         provider, start = plan.provider, plan.start
-        self._recording = recording = resources.recording
-        self._resuming = recording is not None and recording.resuming
-        self._billed = recording.billed if recording and self._resuming else set()
+        self._source = source = resources.replay_source
+        self._resuming = source is not None and source.resuming
+        self._billed = source.billed if source and self._resuming else set()
         self.lines = len(self._billed)
         """How many the trial has in usage.jsonl."""
         self.dialect = Dialect(provider, start.salt)
         self.simulator = Simulator(provider, start.context_limit, (plan.script_seed, start.arm))
-        self.watch = Watch(provider) if plan.live else None
         self.encoder = Encoder()
-        self.endpoint = _endpoint(plan, offline=recording is not None and not self._resuming)
-        self._ceiling = Ceiling(provider.prices, exact=not plan.live)
-        self._reported_per_local = 1.0
+        online = plan.live and (source is None or self._resuming)
+        key = key_for(provider, start.arm) if online else None
+        self._live = live_endpoint(provider, plan.settings, key, start.salt) if plan.live else None
+        self.watch = Watch(provider, self._live or SimulatedEndpoint())
+        """The simulator goes around it, so that it expects our own counts."""
+        inner: Endpoint = self.watch if self._live else SimulatedEndpoint()
+        inner = Metered(inner, resources.budget, provider, self.watch.bound, exact=not plan.live)
+        self._endpoint = Windowed(inner, plan.limit, self.watch.expected_prompt)
         self._new_calls = 0
         self._lock = threading.Lock()
 
-    def expected(self, local_tokens: int) -> int:
-        """The prompt size that the endpoint will report."""
-        return self.watch.expected_prompt(local_tokens) if self.watch else local_tokens
-
-    def call(self, order: CallSpec) -> Answer:
+    def call(self, spec: CallSpec) -> Answer:
         try:
             while True:
                 if self.resources.stopping.is_set():
                     raise KeyboardInterrupt
-                earlier = self._recorded(order)
-                answer = self._make(order, earlier)
+                earlier = self._earlier(spec)
+                answer = self._make(spec, earlier)
                 # A resume is a second chance for a call that failed.
                 if not (answer.status == "error" and earlier and self._resuming):
                     return answer
+        except OverBudget:
+            raise TrialOver("budget", self.resources.budget.refusal) from None
         except Exception as error:
             raise Halt(error) from None
 
-    def _make(self, order: CallSpec, earlier: RecordedCall | None) -> Answer:
-        now = earlier.time if earlier else time.time() if self.plan.live else order.clock
+    def close(self) -> None:
+        if self._live:
+            self._live.close()
+
+    def _make(self, spec: CallSpec, earlier: RecordedCall | None) -> Answer:
+        now = earlier.time if earlier else time.time() if self._live else spec.draft.time
         with self._lock:
-            call = Call(order.request, order.scripted, self.simulator.read(order.request, now))
-        allowance = order.request.output_limit or 0
-        prompt = self.expected(call.forecast.prompt_tokens)
-        # `expected` errs low, so as not to end a trial early. A budget must err high.
-        scaled = round(call.forecast.prompt_tokens * max(1, self._reported_per_local))
-        most = self._ceiling.before(max(prompt, scaled), allowance)
-        reserved: list[Amount] = []
-        answer = self._too_long(Answer(), prompt, allowance)
-        if answer.status == "ok":
-            answer = self._replay(call, earlier) if earlier else self._send(call, most, reserved)
-            if self.watch:
-                answer = self.watch.review(order.fields["conversation"], call, answer)
-                answer = self._too_long(answer, answer.usage.prompt_tokens or 0, allowance)
-        fields = order.fields | (order.judge(answer) if order.judge else {})
-        line = ledger_line(self.plan, call, answer, now, fields)
-        counted = sum(reserved[:-1], Amount())  # failed attempts that may have been billed
-        if line.sent:
-            counted += self._ceiling.after(answer.usage, line.cost, allowance, most)
+            forecast = self.simulator.read(spec.request, now)
+        recorded = self._recorded(spec.request, earlier) if earlier else None
+        call = Call(spec.request, spec.scripted, forecast, spec.draft.conversation, recorded)
+        answer = self._endpoint.send(call)
+        if answer.sent:
             self._fill_cache(call, answer, now)
-            self._reported_per_local = (line.prompt_tokens or prompt) / max(1, line.local_tokens)
-        line.budget_cost, line.budget_tokens = counted.cost, counted.tokens
         if not (earlier and earlier.call in self._billed):
-            self._record(line, order.request, answer, earlier)
-            self.resources.budget.add(counted + -sum(reserved, Amount()))
+            self._record(spec, call, answer, earlier, now)
         return answer
 
-    def _recorded(self, order: CallSpec) -> RecordedCall | None:
-        if not (recording := self._recording):
+    def _earlier(self, spec: CallSpec) -> RecordedCall | None:
+        if not (source := self._source):
             return None
-        earlier = recording.take(order.fields["conversation"], order.request)
+        earlier = source.take(spec.draft.conversation, spec.request)
         if earlier is None and not self._resuming:
-            if (end := recording.trial.end) and end.status == "budget":
+            if (end := source.trial.end) and end.status == "budget":
                 raise TrialOver("budget", end.message)
-            raise recording.mismatch(f"call {recording.last_number + 1} is not in the recording")
+            raise source.mismatch(f"call {source.last_number + 1} is not in the recording")
         return earlier
 
-    def _too_long(self, answer: Answer, prompt: int, allowance: int) -> Answer:
-        if answer.status != "ok" or prompt + allowance <= (limit := self.plan.limit):
-            return answer
-        error = f"a prompt of {prompt:,} tokens and a reply of {allowance:,} exceed {limit:,}"
-        return replace(answer, status="exhausted", error=error)
-
-    def _replay(self, call: Call, earlier: RecordedCall) -> Answer:
-        if not self.plan.live:
-            return self.endpoint.replay(call, None)
+    def _recorded(self, request: Request, earlier: RecordedCall) -> Answer:
+        if self._live is None:
+            return Answer()  # the simulator answers as it did
         if isinstance(earlier, CallRecord):
             usage = Usage(earlier.prompt_tokens, earlier.cached_tokens, None, earlier.output_tokens)
             return Answer(earlier.status, usage, error=earlier.error)
         if earlier.exchange is None:
             return Answer("error", error=f"the recording has no reply to call {earlier.call}")
-        return self.endpoint.replay(call, earlier.exchange)
-
-    def _send(self, call: Call, most: Amount, reserved: list[Amount]) -> Answer:
-        budget = self.resources.budget
-
-        def afford() -> bool:
-            # The last entry stands for the attempt to come; those before it have failed.
-            fits = budget.reserve(most)
-            reserved.append(most if fits else Amount())
-            return fits
-
-        if not afford():
-            raise TrialOver("budget", budget.refusal)
-        return self.endpoint.send(replace(call, afford_again=afford))
+        return self._live.replay(request, earlier.exchange)
 
     def _fill_cache(self, call: Call, answer: Answer, sent_at: float) -> None:
-        if self.plan.live:
+        if self._live:
             reply, waited = answer.reply, (answer.ttft_ms or answer.latency_ms or 0) / 1000
         else:
             reply, waited = answer.reply if self.plan.replies_are_own else None, CALL_SECONDS / 2
@@ -177,33 +154,31 @@ class Caller:
             self.simulator.write(call.forecast, reply, sent_at + waited)
 
     def _record(
-        self, line: CallRecord, request: Request, answer: Answer, earlier: RecordedCall | None
+        self, spec: CallSpec, call: Call, answer: Answer, earlier: RecordedCall | None, now: float
     ) -> None:
+        if earlier:  # paid for, but not yet in the ledger that the budget started from
+            self.resources.budget.add(answer.counted)
         # Numbered as they finish, so that calls made together leave no gap if the run is killed.
         with self._lock:
             self.lines += 1
             self._new_calls += earlier is None
-            before = self._recording.last_number if self._recording else 0
-            line.call = earlier.call if earlier else before + self._new_calls
-            line.resumed = self._resuming and before > 0 and line.call == before + 1
-            traced = TracedCall(
-                line.key, line.conversation, line.call, line.time, request, answer.exchange
-            )
+            before = self._source.last_number if self._source else 0
+            name, number = call.conversation, earlier.call if earlier else before + self._new_calls
+            resumed = self._resuming and before > 0 and number == before + 1
+            recalled = recalls(spec.probed, answer) if spec.probed else None
+            draft = replace(spec.draft, call=number, time=now, resumed=resumed, recalled=recalled)
+            line = ledger_line(draft, call, answer, self.plan.provider)
+            traced = TracedCall(line.key, name, number, now, call.request, answer.exchange)
             is_new = self.resources.traces and not (self._resuming and earlier)
             self.resources.emit(Entry(line, self.encoder.encode(traced) if is_new else None))
 
 
-def _endpoint(plan: TrialPlan, *, offline: bool) -> Endpoint:
-    if not plan.live:
-        return SimulatedEndpoint()
+def live_endpoint(
+    provider: Provider, settings: Settings, key: str | None, salt: str
+) -> "LiveEndpoint":
     from outlast.endpoints.live import LiveEndpoint
 
-    settings = plan.settings
+    stream, retries, timeout = settings.stream, settings.retries, settings.timeout
     return LiveEndpoint(
-        plan.provider,
-        key=None if offline else key_for(plan.provider, plan.start.arm),
-        salt=plan.start.salt,
-        stream=settings.stream,
-        retries=settings.retries,
-        timeout=settings.timeout,
+        provider, key=key, salt=salt, stream=stream, retries=retries, timeout=timeout
     )

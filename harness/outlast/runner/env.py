@@ -1,60 +1,56 @@
 """The `env` that an arm is given: a narrow view of its conversation."""
 
-from typing import TYPE_CHECKING
-
 from outlast.context.context import Context
 from outlast.context.items import Item
 from outlast.providers.prices import Prices
 from outlast.providers.profile import CacheRule
-
-if TYPE_CHECKING:
-    from outlast.runner.conversation import Conversation
+from outlast.runner.channel import Channel
 
 
 class ArmEnv:
     """See `outlast.Env` for what each member means."""
 
-    def __init__(self, conversation: "Conversation") -> None:
-        self._conversation = conversation
-        self.limit: int = conversation.plan.limit
-        self.prices: Prices | None = conversation.plan.provider.prices
-        self.cache: CacheRule = conversation.plan.provider.cache
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+        self.limit: int = channel.plan.limit
+        self.prices: Prices | None = channel.plan.provider.prices
+        self.cache: CacheRule = channel.plan.provider.cache
 
     @property
     def turn(self) -> int:
-        return self._conversation.step.turn
+        return self._channel.step.turn
 
     @property
     def step(self) -> int:
-        return self._conversation.step.number
+        return self._channel.step.number
 
     @property
     def reply_tokens(self) -> int:
-        return self._conversation.allowance(self._conversation.step.output)
+        return self._channel.allowance(self._channel.step.output)
 
     @property
     def idle(self) -> float:
-        last = self._conversation.last_call
-        return 0 if last is None else self._conversation.clock - last
+        last = self._channel.last_call
+        return 0 if last is None else self._channel.clock - last
 
     def share(self, amount: float) -> int:
         return int(amount * self.limit if amount <= 1 else amount)
 
     def is_over(self, item: Item, after: int | None = None) -> bool:
-        step = self._conversation.step
+        step = self._channel.step
         return item.turn != step.turn or (after is not None and step.number - item.step > after)
 
     def tokens(self, what: str | Item | Context) -> int:
-        caller = self._conversation.caller
+        channel = self._channel
         if isinstance(what, Context):
-            return caller.expected(self._conversation.size(what))
+            return channel.caller.watch.expected_prompt(channel.size(what))
         if isinstance(what, str):
-            return caller.simulator.counter.text(what)
+            return channel.counter.text(what)
         if "tokens" not in what._memo:
-            what._memo["tokens"] = caller.simulator.counter.text(what.text)
+            what._memo["tokens"] = channel.counter.text(what.text)
         return int(what._memo["tokens"])
 
     def complete(self, context: Context, max_tokens: int) -> str | None:
         if not isinstance(context, Context) or not isinstance(max_tokens, int) or max_tokens < 1:
             raise TypeError("env.complete takes a Context and a positive number of tokens")
-        return self._conversation.complete(context, max_tokens)
+        return self._channel.complete(context, max_tokens)

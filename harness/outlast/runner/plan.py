@@ -2,7 +2,7 @@
 
 import platform
 import random
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from functools import cache
@@ -11,7 +11,6 @@ from importlib.metadata import version
 from outlast.endpoints.budget import Budget
 from outlast.endpoints.keys import key_for, without_secrets
 from outlast.errors import InputError, suggest
-from outlast.importer.workloads import load_workloads
 from outlast.inputs import limits
 from outlast.ledger.records import Manifest, ScenarioInfo, TrialStart
 from outlast.plugins.arm_spec import ALIASES, DEFAULT_ARMS, ArmSpec, resolve_arm
@@ -41,6 +40,10 @@ class TrialPlan:
         return self.start.context_limit
 
     @property
+    def turns(self) -> int:
+        return self.settings.turns_of(self.workload.turns)
+
+    @property
     def script_seed(self) -> str:
         """The same for every arm and provider, so that repeats pair up."""
         return f"{self.settings.seed}/{self.start.repeat}"
@@ -67,16 +70,17 @@ class Plan:
 
 def make_plan(
     settings: Settings,
+    workloads: Sequence[Workload],
     *,
     created: str | None = None,
     providers: dict[str, Provider] | None = None,
-    workloads: list[Workload] | None = None,
 ) -> Plan:
-    """`providers` and `workloads` stand in for those that the settings name."""
-    _check_flags(settings)
+    """`providers` stands in for those that the settings name."""
+    if not workloads:
+        raise InputError("no scenario given. Try `outlast run review`, or see `outlast list`.")
     created = created or datetime.now(UTC).isoformat(timespec="seconds")
     named: dict[str, Workload] = {}
-    for workload in workloads or load_workloads(settings.scenarios):
+    for workload in workloads:
         named[_unused(workload.name, named)] = workload
     providers = providers or _load_providers(settings, created)
     trials = list(_trials(settings, named, providers))
@@ -107,19 +111,6 @@ def check_may_spend(plan: Plan, budget: Budget) -> None:
                 f"{trial.workload.outside[0]} is outside the scenario's folder and the working "
                 "directory. To send it to an endpoint, add --allow-outside-files."
             )
-
-
-def _check_flags(settings: Settings) -> None:
-    if not settings.scenarios:
-        raise InputError("no scenario given. Try `outlast run review`, or see `outlast list`.")
-    if settings.timeout <= 0:
-        raise InputError("--timeout: no reply can be that quick. Allow some time, such as 5m.")
-    if settings.probe and not settings.is_live:
-        raise InputError("--probe needs a real model. Add --live or --base-url.")
-    if settings.scheduler and settings.is_live:
-        raise InputError("--scheduler is for simulated trials. Remove it, or use --jobs.")
-    if settings.scheduler and (settings.max_cost is not None or settings.token_budget is not None):
-        raise InputError("--scheduler cannot share a budget between workers. Remove one of them.")
 
 
 def _load_providers(settings: Settings, created: str) -> dict[str, Provider]:
@@ -185,7 +176,7 @@ def _described(workload: Workload, settings: Settings) -> ScenarioInfo:
         digest=workload.digest,
         description=scenario.description.encode(errors="replace").decode(),
         tool_style=scenario.tool_style,
-        turns=min(workload.turns, settings.turns or workload.turns),
+        turns=settings.turns_of(workload.turns),
         imported=scenario.imported_from is not None,
     )
 

@@ -3,7 +3,6 @@
 import string
 from collections import deque
 from dataclasses import dataclass
-from typing import Any
 
 from outlast.context.audit import Audit
 from outlast.endpoints.base import Answer
@@ -30,8 +29,8 @@ class Recall:
     def summarised(self, text: str, step: int, *, real: bool) -> None:
         self._summaries.append(_Summary(text, step, real))
 
-    def fields(self, asks: list[tuple[Fact, int]], audit: Audit) -> dict[str, int]:
-        """The ledger's counts for the facts that a step asks for."""
+    def count(self, asks: list[tuple[Fact, int]], audit: Audit) -> tuple[int, int]:
+        """Of the facts that a step asks for: how many are held, and how many unknown."""
         held = unknown = 0
         for fact, planted_at in asks:
             later = [s for s in self._summaries if s.step >= planted_at and audit.says(s.text)]
@@ -39,13 +38,13 @@ class Recall:
                 held += 1
             elif any(not summary.real for summary in later):
                 unknown += 1
-        return {"facts_asked": len(asks), "facts_held": held, "facts_unknown": unknown}
+        return held, unknown
 
 
-def score(fact: Fact, answer: Answer) -> dict[str, Any]:
+def recalls(fact: Fact, answer: Answer) -> bool | None:
     """An exact match, but for case, and for quotes or a full stop around it."""
     if answer.status != "ok":
-        return {}
+        return None
     said = answer.reply.text if answer.reply else ""
     trim = string.whitespace + "\"'`*."
-    return {"recalled": said.strip(trim).casefold() == fact.answer.strip(trim).casefold()}
+    return said.strip(trim).casefold() == fact.answer.strip(trim).casefold()

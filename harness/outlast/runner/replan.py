@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -11,8 +11,12 @@ from outlast.errors import CheckFailed, InputError
 from outlast.ledger.records import Manifest
 from outlast.runner.plan import Plan, make_plan
 from outlast.runner.settings import ADJUSTABLE, Settings
+from outlast.scenario.load import Workload
 
 WORKING_DIRECTORY = "working_directory"
+
+Loader = Callable[[Iterable[str]], list[Workload]]
+"""Loads what a run's settings name as its scenarios."""
 
 
 def with_working_directory(plan: Plan, folder: Path) -> Manifest:
@@ -27,8 +31,8 @@ def with_working_directory(plan: Plan, folder: Path) -> Manifest:
     return plan.manifest.model_copy(update={"settings": stored})
 
 
-def plan_resume(folder: Path, manifest: Manifest, given: Mapping[str, Any]) -> Plan:
-    plan = _plan_again(folder, manifest, _settings(manifest, given, "--resume"), replay=False)
+def plan_resume(folder: Path, manifest: Manifest, given: Mapping[str, Any], load: Loader) -> Plan:
+    plan = _plan_again(folder, manifest, _settings(manifest, given, "--resume"), load, replay=False)
     if changed := next(_changes(manifest, plan.manifest), None):
         raise InputError(
             f"--resume {folder}: {changed} has changed since the run began. "
@@ -37,9 +41,9 @@ def plan_resume(folder: Path, manifest: Manifest, given: Mapping[str, Any]) -> P
     return _with_recorded_salts(plan, manifest)
 
 
-def plan_replay(folder: Path, manifest: Manifest, given: Mapping[str, Any]) -> Plan:
+def plan_replay(folder: Path, manifest: Manifest, given: Mapping[str, Any], load: Loader) -> Plan:
     settings = replace(_settings(manifest, given, "--replay"), max_cost=None, token_budget=None)
-    plan = _plan_again(folder, manifest, settings, replay=True)
+    plan = _plan_again(folder, manifest, settings, load, replay=True)
     then, now = ({start.key for start in m.trials} for m in (manifest, plan.manifest))
     for key in sorted(then ^ now):
         fault = "is recorded, but no longer runs" if key in then else "is not in the recording"
@@ -81,10 +85,13 @@ def _settings(manifest: Manifest, given: Mapping[str, Any], flag: str) -> Settin
     return replace(recorded, **given)
 
 
-def _plan_again(folder: Path, manifest: Manifest, settings: Settings, *, replay: bool) -> Plan:
+def _plan_again(
+    folder: Path, manifest: Manifest, settings: Settings, load: Loader, *, replay: bool
+) -> Plan:
     def plan() -> Plan:
         providers = manifest.providers if replay else None
-        return make_plan(settings, created=manifest.created, providers=providers)
+        workloads = load(settings.scenarios)
+        return make_plan(settings, workloads, created=manifest.created, providers=providers)
 
     try:
         return plan()

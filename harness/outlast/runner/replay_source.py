@@ -10,13 +10,11 @@ from outlast.errors import CheckFailed, InputError, OutlastError
 from outlast.ledger.folder import Trial, read_trace
 from outlast.ledger.records import CallRecord
 from outlast.ledger.trace import TracedCall
+from outlast.wire.difference import common_prefix, excerpts
 from outlast.wire.messages import Request, compact_json, shared_length
-from outlast.wire.texts import common_prefix
 
 RecordedCall = TracedCall | CallRecord
 """A recorded call. If the trace lost its line, the bill is enough not to pay for it again."""
-
-_CONTEXT = 40  # characters shown on each side of a difference
 
 
 @dataclass
@@ -97,7 +95,6 @@ def _difference(then: Request, now: Request) -> str | None:
 
 
 def _excerpts(where: str, *values: object) -> str:
-    texts = ["(nothing)" if value is None else compact_json(value) for value in values]
-    at = common_prefix(texts[0], texts[1])
-    then, now = (text[max(0, at - _CONTEXT) : at + _CONTEXT] for text in texts)
+    old, new = ("" if value is None else compact_json(value) for value in values)
+    at, (then, now) = common_prefix(old, new), excerpts(old, new)
     return f"{where}, at character {at}:\n  recorded: {then}\n  now:      {now}"

@@ -1,28 +1,25 @@
 """A whole run: new, resumed or replayed."""
 
-import sys
-import threading
-from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext, redirect_stdout
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from outlast.analysis.arithmetic import total
 from outlast.display.figures import dollars, plural
 from outlast.display.terminal import note, warn
-from outlast.endpoints.budget import Amount, Budget
+from outlast.endpoints.base import Amount
+from outlast.endpoints.budget import Budget
 from outlast.ledger.folder import Run, Trial, read_manifest, read_run, read_trace
-from outlast.ledger.records import TrialEnd, TrialKey
+from outlast.ledger.records import TrialEnd
 from outlast.ledger.writer import Entry, RunWriter, open_folder, refuse_if_taken
 from outlast.runner.caller import RunResources
-from outlast.runner.interrupt import stopping_gently
-from outlast.runner.plan import Plan, TrialPlan, check_may_spend
-from outlast.runner.progress import Progress
-from outlast.runner.replan import plan_replay, plan_resume, with_working_directory
+from outlast.runner.dispatch import Sources, dispatch
+from outlast.runner.plan import Plan, check_may_spend
+from outlast.runner.replan import Loader, plan_replay, plan_resume, with_working_directory
 from outlast.runner.replay_source import ReplaySource
-from outlast.runner.trial import play
 
 
 def execute(plan: Plan, out: Path | None = None, budget: Budget | None = None) -> Run:
@@ -37,12 +34,12 @@ def execute(plan: Plan, out: Path | None = None, budget: Budget | None = None) -
     _warn_of_flat_prices(plan)
     if plan.settings.is_live:
         note(_estimate(plan))
-    return _start(plan, out, budget)
+    return _start(plan, out, budget, {})
 
 
-def resume(folder: Path, given: Mapping[str, Any]) -> Run:
+def resume(folder: Path, given: Mapping[str, Any], load: Loader) -> Run:
     """Go on with an unfinished run. `given` are the settings that the user stated again."""
-    plan = plan_resume(folder, read_manifest(folder), given)
+    plan = plan_resume(folder, read_manifest(folder), given, load)
     budget = Budget(plan.settings.max_cost, plan.settings.token_budget)
     check_may_spend(plan, budget)
     with open_folder(folder, None) as writer:
@@ -53,43 +50,59 @@ def resume(folder: Path, given: Mapping[str, Any]) -> Run:
             writer.amend(run.manifest)
         for call in (call for trial in run.trials for call in trial.calls):
             budget.add(Amount(call.budget_cost or 0, call.budget_tokens or 0))
-        return _Session(plan, run, writer, budget, _recordings(run, folder, resuming=True)).play()
+        return _play(plan, run, writer, budget, _sources(run, folder, resuming=True))
 
 
-def replay(folder: Path, given: Mapping[str, Any], out: Path | None = None) -> Run:
+def replay(folder: Path, given: Mapping[str, Any], load: Loader, out: Path | None = None) -> Run:
     """Run today's scenario, arms and code against the responses in `folder`."""
     recorded = read_run(folder)
-    plan = plan_replay(folder, recorded.manifest, given)
-    return _start(plan, out, Budget(), _recordings(recorded, folder, resuming=False))
+    plan = plan_replay(folder, recorded.manifest, given, load)
+    return _start(plan, out, Budget(), _sources(recorded, folder, resuming=False))
 
 
-Recordings = Callable[[TrialKey], ReplaySource | None]
+def _sources(run: Run, folder: Path, *, resuming: bool) -> Sources:
+    traced = {call.trial for call in read_trace(folder)} if resuming else set()
+    return {
+        trial.start.key: partial(ReplaySource, folder, trial, resuming)
+        for trial in run.trials
+        if trial.calls or not resuming or trial.start.key in traced
+    }
 
 
-def _recordings(run: Run, folder: Path, *, resuming: bool) -> Recordings:
-    trials = {trial.start.key: trial for trial in run.trials}
-    begun = {key for key, trial in trials.items() if trial.calls or not resuming}
-    begun |= {traced.trial for traced in read_trace(folder)} if resuming else set()
-
-    def recording(key: TrialKey) -> ReplaySource | None:
-        return ReplaySource(folder, trials[key], resuming) if key in begun else None
-
-    return recording
-
-
-def _start(
-    plan: Plan, out: Path | None, budget: Budget, recordings: Recordings = lambda key: None
-) -> Run:
+def _start(plan: Plan, out: Path | None, budget: Budget, sources: Sources) -> Run:
     manifest = with_working_directory(plan, out) if out else plan.manifest
     run = Run(manifest, [Trial(start) for start in manifest.trials], out)
     with open_folder(out, manifest) if out else nullcontext() as writer:
-        return _Session(plan, run, writer, budget, recordings).play()
+        return _play(plan, run, writer, budget, sources)
+
+
+def _play(plan: Plan, run: Run, writer: RunWriter | None, budget: Budget, sources: Sources) -> Run:
+    """Play what `run` has not finished, into it and into its folder."""
+    trials = {trial.start.key: trial for trial in run.trials}
+
+    def add(entry: Entry | TrialEnd) -> None:
+        if writer:
+            writer.add(entry)
+        if isinstance(entry, TrialEnd):
+            trials[entry.key].end = entry
+        else:
+            trials[entry.record.key].calls.append(entry.record)
+
+    done = {t.end.key for t in run.trials if t.end and t.end.status in ("completed", "exhausted")}
+    todo = [trial for trial in plan.trials if trial.start.key not in done]
+    dispatch(todo, RunResources(add, budget, traces=writer is not None), add, sources)
+    for trial in run.trials:
+        trial.calls.sort(key=lambda call: call.call)
+    return run
 
 
 def _estimate(plan: Plan) -> str:
     free = replace(plan, trials=[trial.simulated() for trial in plan.trials])
     calls = [
-        call for trial in _start(free, None, Budget()).trials for call in trial.calls if call.sent
+        call
+        for trial in _start(free, None, Budget(), {}).trials
+        for call in trial.calls
+        if call.sent
     ]
     tokens = sum(call.budget_tokens or 0 for call in calls)
     cost = total(call.cost for call in calls)
@@ -106,81 +119,3 @@ def _warn_of_flat_prices(plan: Plan) -> None:
                 f"{name}: cached tokens are priced like any input, so the cache saves nothing "
                 "here. If they are cheaper, give a `cached` price."
             )
-
-
-@dataclass
-class _Session:
-    plan: Plan
-    run: Run
-    writer: RunWriter | None
-    budget: Budget
-    recordings: Recordings
-    stopping: threading.Event = field(default_factory=threading.Event)
-
-    def play(self) -> Run:
-        self.trials = {trial.start.key: trial for trial in self.run.trials}
-        finished = ("completed", "exhausted")
-        todo = [
-            trial
-            for trial in self.plan.trials
-            if not (end := self.trials[trial.start.key].end) or end.status not in finished
-        ]
-        live = any(trial.live for trial in todo)
-        self.progress = Progress({t.start.key: self._turns(t) for t in todo})
-        gently = stopping_gently(self.stopping) if live else nullcontext()
-        # An arm that prints must not spoil the result on stdout.
-        with self.progress, gently, redirect_stdout(sys.stderr):
-            self._dispatch(todo, live)
-        for trial in self.run.trials:
-            trial.calls.sort(key=lambda call: call.call)
-        return self.run
-
-    def _dispatch(self, todo: list[TrialPlan], live: bool) -> None:
-        jobs, scheduler = min(self.plan.settings.jobs, len(todo)), self.plan.settings.scheduler
-        if live and jobs > 1:
-            with ThreadPoolExecutor(jobs) as threads:
-                try:
-                    list(threads.map(self._play_here, todo))
-                finally:
-                    self.stopping.set()
-        elif (jobs > 1 or scheduler) and not self.budget.limited:
-            from outlast.runner.workers import play_apart
-
-            # Workers have no recording, so trials that had begun are finished here.
-            fresh = []
-            for trial in todo:
-                if self.recordings(trial.start.key):
-                    self._play_here(trial)
-                else:
-                    fresh.append(trial)
-            traces = self.writer is not None
-            for entries, end in play_apart(fresh, jobs=jobs, scheduler=scheduler, traces=traces):
-                for entry in entries:
-                    self._add(entry)
-                self._end(end)
-        else:
-            for trial in todo:
-                self._play_here(trial)
-
-    def _play_here(self, trial: TrialPlan) -> None:
-        recording = self.recordings(trial.start.key)
-        traces = self.writer is not None
-        self._end(
-            play(trial, RunResources(self._add, self.budget, recording, traces, self.stopping))
-        )
-
-    def _add(self, entry: Entry) -> None:
-        if self.writer:
-            self.writer.add(entry)
-        self.trials[entry.record.key].calls.append(entry.record)
-        if entry.record.ends_turn:
-            self.progress.turn_done(entry.record.key)
-
-    def _end(self, end: TrialEnd) -> None:
-        if self.writer:
-            self.writer.add(end)
-        self.trials[end.key].end = end
-        self.progress.trial_done(end.key)
-
-    def _turns(self, trial: TrialPlan) -> int:
-        return self.plan.manifest.scenarios[trial.start.scenario].turns

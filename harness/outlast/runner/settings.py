@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from outlast.errors import InputError
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
@@ -32,6 +34,19 @@ class Settings:
     timeout: float = 600
     jobs: int = 1
     scheduler: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.timeout <= 0:
+            raise InputError("--timeout: no reply can be that quick. Allow some time, such as 5m.")
+        if self.probe and not self.is_live:
+            raise InputError("--probe needs a real model. Add --live or --base-url.")
+        if self.scheduler and self.is_live:
+            raise InputError("--scheduler is for simulated trials. Remove it, or use --jobs.")
+        if self.scheduler and (self.max_cost is not None or self.token_budget is not None):
+            raise InputError("--scheduler cannot share a budget between workers. Remove one.")
+
+    def turns_of(self, scripted: int) -> int:
+        return min(scripted, self.turns or scripted)
 
     @property
     def is_live(self) -> bool:

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 
 from outlast.ledger.records import TrialEnd, TrialStatus
+from outlast.plugins.chain import ArmFailed
 from outlast.runner.caller import Caller, Halt, RunResources, TrialOver
 from outlast.runner.conversation import Conversation
 from outlast.runner.plan import TrialPlan
@@ -24,22 +25,24 @@ def _play(plan: TrialPlan, resources: RunResources) -> TrialEnd:
     trial = _Trial(Caller(plan, resources))
     status: TrialStatus = "completed"
     message = None
-    with closing(trial.caller.endpoint):
+    with closing(trial.caller):
         try:
             for launched in unfold(plan.workload, plan.script_seed, plan.settings.turns):
                 trial.play(launched)
         except TrialOver as over:
             status, message = over.status, over.message
+        except ArmFailed as failure:
+            status, message = "error", str(failure)
         except Halt as halt:
             raise halt.error from None
-    if resources.recording and status != "error":
-        resources.recording.check_used_up()
+    if resources.replay_source and status != "error":
+        resources.replay_source.check_used_up()
     return TrialEnd(
         **plan.start.key._asdict(),
         status=status,
         message=message,
         lines=trial.caller.lines,
-        warnings=trial.caller.watch.warnings() if trial.caller.watch else [],
+        warnings=trial.caller.watch.warnings(),
         summariser_failed=trial.summariser_failed,
     )
 
@@ -69,8 +72,8 @@ class _Trial:
                 for conversation, step in work:
                     conversation.play(step, self.clock)
         finally:
-            self.summariser_failed |= any(each.summariser_failed for each, _ in work)
-        self.clock = max(each.clock for each, _ in work)
+            self.summariser_failed |= any(each.channel.summariser_failed for each, _ in work)
+        self.clock = max(each.channel.clock for each, _ in work)
 
     def _conversation(self, name: str) -> Conversation:
         if name not in self._open:
@@ -83,5 +86,5 @@ class _Trial:
         if plan.settings.is_live and not plan.settings.real_time:
             return
         self.clock += seconds
-        if plan.live and not (resources.recording and resources.recording.has_more()):
+        if plan.live and not (resources.replay_source and resources.replay_source.has_more()):
             resources.stopping.wait(seconds)

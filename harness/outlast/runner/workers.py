@@ -21,14 +21,14 @@ _CONNECT_SECONDS = 10
 
 
 def play_apart(
-    trials: Iterable[TrialPlan], *, jobs: int, scheduler: str | None, traces: bool
+    trials: Iterable[TrialPlan], jobs: int, scheduler: str | None, traces: bool
 ) -> Iterator[Played]:
     """Each trial's calls and end, in the order given, so the folder is that of a serial run."""
     with _cluster(scheduler) if scheduler else _pool(jobs) as (executor, workers):
         queued: deque[Future[Played]] = deque()
         try:
             for trial in trials:
-                queued.append(executor.submit(play_collecting, trial, traces))
+                queued.append(executor.submit(_play_collecting, trial, traces))
                 if len(queued) > _QUEUED_PER_WORKER * workers:
                     yield queued.popleft().result()
             while queued:
@@ -37,7 +37,7 @@ def play_apart(
             raise CutShort("a worker process died. Go on with --resume.") from None
 
 
-def play_collecting(trial: TrialPlan, traces: bool) -> Played:
+def _play_collecting(trial: TrialPlan, traces: bool) -> Played:
     entries: list[Entry] = []
     return entries, play(trial, RunResources(entries.append, traces=traces))
 

@@ -7,22 +7,14 @@ from functools import cached_property
 from typing import Any, Self
 
 from outlast.context.context import Tool
-from outlast.context.items import (
-    Command,
-    Reminder,
-    Reply,
-    Summary,
-    ToolCall,
-    User,
-    scripted,
-)
+from outlast.context.items import Command, Reminder, Reply, Summary, ToolCall, User, scripted
 from outlast.context.render import assistant_message
 from outlast.context.system import Section, Varies
 from outlast.scenario import schema
 from outlast.scenario.history import History
 from outlast.scenario.load import Workload
 from outlast.scenario.steps import Compact, Need, ScriptStep
-from outlast.scenario.texts import TextWriter
+from outlast.scenario.texts import Author
 from outlast.scenario.workspace import BUILT_IN_TOOLS, DELEGATE, Workspace, tools_used
 from outlast.wire.messages import compact_json
 
@@ -60,7 +52,7 @@ class Actor:
         self,
         stage: Stage,
         name: str,
-        writer: TextWriter,
+        writer: Author,
         workspace: Workspace,
         role: schema.Agent | None,
     ) -> None:
@@ -84,9 +76,7 @@ class Actor:
         scenario = stage.workload.scenario
         name = f"lane-{lane}/copy-{copy}" if scenario.fan_out else MAIN
         templates = scenario.imported_from is None
-        writer = TextWriter(
-            stage.seed, name, stage.workload.included, stage.now, templates=templates
-        )
+        writer = Author(stage.seed, name, stage.workload.included, stage.now, templates=templates)
         if scenario.fan_out:
             writer.define("lane", lane, Varies.BY_LANE)
             writer.define("copy", copy, Varies.BY_COPY)

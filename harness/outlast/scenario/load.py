@@ -9,8 +9,7 @@ from pydantic import BaseModel
 
 from outlast import bundled
 from outlast.errors import InputError, suggest
-from outlast.inputs.formats import check_format
-from outlast.inputs.models import validate
+from outlast.inputs.models import check_format, validate
 from outlast.inputs.text import read_text
 from outlast.inputs.yaml_files import Document, Place, read_yaml
 from outlast.scenario.checks import Checker, count_turns

@@ -7,13 +7,12 @@ from collections import deque
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from outlast.apis.chat import PATH, Completion, Refusal, check_size, read_request
 from outlast.inputs import limits
 from outlast.providers.dialect import DEFAULT_MODEL
 from outlast.providers.profile import DEFAULT_LIMIT, Provider
 from outlast.scenario.prose import generate
 from outlast.server.faults import Faults
-from outlast.server.replies import Completion, usage_of
-from outlast.server.requests import Refusal, check_size, read_request
 from outlast.simulator.cache import Simulator
 from outlast.wire.messages import Message, Request
 
@@ -33,9 +32,7 @@ def make_app(
     window = context_limit or provider.context_limit or DEFAULT_LIMIT
     model = _Model(provider, window, seed, delay, faults or Faults())
     app = web.Application(client_max_size=limits.REQUEST_BYTES, middlewares=[_openai_errors])
-    app.add_routes(
-        [web.post("/v1/chat/completions", model.complete), web.get("/v1/models", model.describe)]
-    )
+    app.add_routes([web.post(f"/v1{PATH}", model.complete), web.get("/v1/models", model.describe)])
     return app
 
 
@@ -82,7 +79,7 @@ class _Model:
         await asyncio.sleep(wait)
         model = request.params.get("model") or self.name
         finish_reason = "length" if request.output_limit else "stop"
-        return Completion(model, text, finish_reason, usage_of(forecast, output))
+        return Completion(model, text, finish_reason, forecast.usage(output))
 
 
 @web.middleware

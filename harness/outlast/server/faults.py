@@ -7,9 +7,8 @@ from itertools import islice
 
 from aiohttp import web
 
+from outlast.apis.chat import Completion, Refusal
 from outlast.errors import InputError, suggest
-from outlast.server.replies import Completion
-from outlast.server.requests import Refusal
 
 KINDS = ("429", "5xx", "cut", "stall")
 _KEEP_ALIVE_SECONDS = 0.1

@@ -11,6 +11,7 @@ from outlast.simulator.tree import PrefixTree
 from outlast.wire.counting import Prompt, counter_for
 from outlast.wire.messages import Message, Request, json_bytes
 from outlast.wire.tokenizers import WIDTH
+from outlast.wire.usage import Usage
 
 WINDOWS_HELD = 4
 
@@ -29,6 +30,9 @@ class Forecast:
     scope: bytes
     prompt: Prompt
     ruling: Ruling
+
+    def usage(self, output: int | None) -> Usage:
+        return Usage(self.prompt_tokens, self.cached_tokens, self.cache_write_tokens, output)
 
 
 class Simulator:

@@ -5,7 +5,7 @@ from collections import OrderedDict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
-from outlast.wire.texts import common_prefix
+from outlast.wire.difference import common_prefix
 from outlast.wire.tokenizers import WIDTH
 
 

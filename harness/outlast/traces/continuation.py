@@ -1,7 +1,7 @@
 """Does a request that is no pure append still continue an earlier one?
 
 A conversation may lose or rewrite its past, but it cannot gain a past that it never had. So the
-messages that two requests share speak for kinship, and strange ones standing before those speak
+messages that two requests share speak for it, and strange ones standing before those speak
 against it. What a model or a tool wrote counts for more than what a user typed, which sibling
 agents and repeated sessions have in common.
 """

@@ -100,7 +100,7 @@ class Conversations:
         return numbers
 
     def _place(self, exchange: Exchange) -> Link | None:
-        outline = Outline(exchange.request, exchange.outcome.reply)
+        outline = Outline(exchange.request, exchange.response.reply)
         fingerprints = _fingerprints(outline)
         head = _Head(exchange.index, exchange.places, outline, fingerprints[-1], _marks(outline))
         if head.fingerprint in self._sent:

@@ -3,20 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from outlast.apis.response import Response
 from outlast.ledger.records import TrialKey
-from outlast.wire.messages import Message, Request
-from outlast.wire.usage import Usage
-
-
-@dataclass(frozen=True)
-class Outcome:
-    usage: Usage = field(default_factory=Usage)
-    reply: tuple[Message, ...] = ()
-    """What the model wrote, if that was recorded. Responses gives a message for each item."""
-    id: str | None = None
-    """The name by which a later request can continue this one."""
-    failed: bool = False
-    latency_ms: float | None = None
+from outlast.wire.messages import Request
 
 
 @dataclass(frozen=True)
@@ -41,7 +30,7 @@ class Exchange:
     """Each message's index in the body as sent. None for what was not in its list."""
     time: float | None = None
     """Seconds."""
-    outcome: Outcome = field(default_factory=Outcome)
+    response: Response = field(default_factory=Response)
     link: Link | None = None
     linked: bool = False
     """Whether the trace itself gave `link`, so that it need not be found from the content."""

@@ -1,31 +1,37 @@
 """From a path to its exchanges, one at a time."""
 
-import math
 from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
-from datetime import UTC, datetime
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from outlast.apis.request import convert, is_request
+from outlast.apis.response import Response, read_response
 from outlast.display.terminal import warn
 from outlast.errors import InputError
 from outlast.inputs import limits
-from outlast.inputs.fields import at
+from outlast.inputs.fields import Record, at
 from outlast.inputs.json_files import parse_json, read_json, read_json_lines
+from outlast.inputs.numbers import parse_time
 from outlast.inputs.text import read_lines
 from outlast.ledger.folder import is_run
-from outlast.traces.exchange import Exchange, Outcome
-from outlast.traces.outcomes import read_outcome
+from outlast.traces.exchange import Exchange
 from outlast.traces.recording import is_recording, read_recording
 from outlast.traces.runs import read_run_exchanges
 from outlast.traces.stored import StoredResponses
 
 _BODY_PLACES = ("request.body", "request", "body")
-_LATEST_SECONDS = 1e11  # a larger time since 1970 is in milliseconds or finer
 
-Line = tuple[str, Any, Outcome | None]
-"""Where a record is, the record, and its outcome if that is kept apart."""
+Line = tuple[str, Any, Response | None]
+"""Where a record is, the record, and its response if that is kept apart."""
+
+
+def is_trace_folder(path: Path) -> bool:
+    return is_run(path) or is_recording(path)
+
+
+def holds_request(record: Record) -> bool:
+    return any(_bodies(record))
 
 
 def read_exchanges(path: Path) -> Iterator[Exchange]:
@@ -59,20 +65,21 @@ class Decoder:
 def _of_lines(path: Path, lines: Iterable[Line]) -> Iterator[Exchange]:
     decoder = Decoder()
     skipped: list[str] = []
-    for place, record, outcome in lines:
+    for place, record, response in lines:
         if not isinstance(record, dict):
             raise InputError(f"{place}: this is not a JSON object. Give one request to a line.")
         try:
             if (body := _body(record, place)) is None:
                 skipped.append(place)
                 continue
-            exchange = decoder.decode(body, _seconds(record.get("time")))
-            exchange.outcome = outcome or _outcome(record)
+            time = record.get("time")
+            exchange = decoder.decode(body, None if time in (None, "") else parse_time(time))
+            exchange.response = response or _response(record)
         except ValueError as error:
             raise InputError(f"{place}: {error}. Repair or remove this request.") from None
         except RecursionError:
             raise InputError(f"{place}: the JSON nests too deeply. Flatten it.") from None
-        decoder.stored.answer(exchange.index, exchange.outcome)
+        decoder.stored.answer(exchange.index, exchange.response)
         yield exchange
     if not decoder.count:
         raise InputError(
@@ -99,39 +106,26 @@ def _file_lines(path: Path) -> Iterator[Line]:
 
 def _is_one_document(path: Path) -> bool:
     """A JSON array of requests, or one indented request."""
-    with closing(read_lines(path)) as lines:  # type: ignore[type-var]
+    with closing(read_lines(path)) as lines:
         first = next((text for _, line in lines if (text := line.strip())), "")
     return first.startswith("[") or first == "{"
 
 
-def _body(record: dict[str, Any], place: str) -> dict[str, Any] | None:
+def _bodies(record: Record) -> Iterator[Any]:
+    """What may be a request: the record, or something in it, which may be quoted."""
     for body in (record, *(at(record, name) for name in _BODY_PLACES)):
-        if isinstance(body, str) and body.lstrip().startswith("{"):
-            body = parse_json(body, f"{place}: in the quoted request")
-        if is_request(body):
-            return dict(body)
-    return None
+        if is_request(body) or (isinstance(body, str) and body.lstrip().startswith("{")):
+            yield body
 
 
-def _outcome(record: dict[str, Any]) -> Outcome:
+def _body(record: Record, place: str) -> Record | None:
+    quoted = f"{place}: in the quoted request"
+    bodies = (parse_json(b, quoted) if isinstance(b, str) else b for b in _bodies(record))
+    return next(filter(is_request, bodies), None)
+
+
+def _response(record: dict[str, Any]) -> Response:
     response = record.get("response")
     given = (record.get("status"), at(response, "status"), at(response, "status_code"))
     status = next((int(code) for code in map(str, given) if code.isdecimal()), 200)
-    return read_outcome(at(response, "body") or response, status=status)
-
-
-def _seconds(time: Any) -> float | None:
-    if time is None or time == "":
-        return None
-    with suppress(ValueError):
-        if math.isfinite(seconds := float(str(time))):
-            while seconds > _LATEST_SECONDS:
-                seconds /= 1000
-            return seconds
-    try:
-        moment = datetime.fromisoformat(str(time).strip().upper().removesuffix(" UTC"))
-    except ValueError:
-        raise ValueError(
-            f"the time {str(time)[:40]!r} is neither seconds nor ISO 8601 (2026-03-04T10:00:00Z)"
-        ) from None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return read_response(at(response, "body") or response, status=status)

@@ -7,19 +7,17 @@ responses.jsonl  {"request", "status", "latency_ms", "headers", "response"}, as 
 """
 
 import os
-import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from outlast.apis.response import Response, read_response
 from outlast.errors import InputError
-from outlast.inputs.formats import check_format
-from outlast.inputs.json_files import read_json, read_json_lines
+from outlast.inputs.json_files import read_json, read_own_lines
+from outlast.inputs.models import check_format
 from outlast.providers.secrets import HIDDEN
-from outlast.traces.exchange import Outcome
-from outlast.traces.outcomes import read_outcome
 from outlast.wire.messages import json_bytes
 
 FORMAT = 1
@@ -63,25 +61,20 @@ class RecordingWriter:
                 (self._folder / name).unlink(missing_ok=True)
 
 
-def read_recording(folder: Path) -> Iterator[tuple[str, Any, Outcome]]:
-    """Each line of requests.jsonl, with its place and its outcome."""
+def read_recording(folder: Path) -> Iterator[tuple[str, Any, Response]]:
+    """Each line of requests.jsonl, with its place and its response."""
     check_format(read_json(folder / MANIFEST), FORMAT, folder / MANIFEST, required=True)
-    outcomes: dict[int, Outcome] = {}
-    for number, line in _lines(folder / RESPONSES):
+    responses: dict[int, Response] = {}
+    for number, line in read_own_lines(folder / RESPONSES):
         try:
-            outcome = read_outcome(line["response"], dict(line["headers"]), int(line["status"]))
-            outcomes[int(line["request"])] = replace(outcome, latency_ms=float(line["latency_ms"]))
+            read = read_response(line["response"], dict(line["headers"]), int(line["status"]))
+            responses[int(line["request"])] = replace(read, latency_ms=float(line["latency_ms"]))
         except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
             raise InputError(
                 f"{folder / RESPONSES}:{number}: this line is damaged. Remove it."
             ) from None
-    for index, (number, line) in enumerate(_lines(folder / REQUESTS)):
-        yield f"{folder / REQUESTS}:{number}", line, outcomes.pop(index, Outcome())
-
-
-def _lines(path: Path) -> Iterator[tuple[int, Any]]:
-    # The proxy may still be writing. Our own files may be of any size.
-    return read_json_lines(path, on_torn=lambda number: None, limit=sys.maxsize)
+    for index, (number, line) in enumerate(read_own_lines(folder / REQUESTS)):
+        yield f"{folder / REQUESTS}:{number}", line, responses.pop(index, Response())
 
 
 def _private(path: Path) -> BinaryIO:

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from outlast.apis.response import Response
 from outlast.display.terminal import note
 from outlast.errors import InputError, suggest
 from outlast.ledger.folder import read_calls, read_manifest, read_trace
 from outlast.ledger.records import TrialKey
-from outlast.traces.exchange import Exchange, Link, Outcome
+from outlast.traces.exchange import Exchange, Link
 from outlast.wire.difference import first_difference
 from outlast.wire.messages import Request
 from outlast.wire.salt import unsalted
@@ -19,7 +20,7 @@ def read_run_exchanges(folder: Path, only: TrialKey | None = None) -> Iterator[E
     """The calls that were sent. The run knows its conversations, so each comes with its link."""
     read_manifest(folder)
     sent = {
-        (call.key, call.call): Outcome(
+        (call.key, call.call): Response(
             Usage(
                 call.prompt_tokens, call.cached_tokens, call.cache_write_tokens, call.output_tokens
             ),
@@ -32,14 +33,14 @@ def read_run_exchanges(folder: Path, only: TrialKey | None = None) -> Iterator[E
     index = 0
     for traced in read_trace(folder, only):
         call, request = (traced.trial, traced.call), traced.request
-        if (outcome := sent.pop(call, None)) is None:
+        if (response := sent.pop(call, None)) is None:
             continue
         link = None
         if earlier := latest.get((traced.trial, traced.conversation)):
             link = Link(earlier[0], earlier[1] if first_difference(earlier[1], request) else None)
         latest[traced.trial, traced.conversation] = index, request
         places = range(len(request.messages))
-        yield Exchange(index, request, places, traced.time, outcome, link, True, call)
+        yield Exchange(index, request, places, traced.time, response, link, True, call)
         index += 1
 
 

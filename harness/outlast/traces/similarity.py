@@ -5,8 +5,8 @@ from collections.abc import Callable
 from functools import wraps
 from typing import TypeVar
 
+from outlast.wire.difference import canonical, common_prefix
 from outlast.wire.messages import Message
-from outlast.wire.texts import canonical, common_prefix
 
 T = TypeVar("T")
 

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from outlast.traces.exchange import Exchange, Link, Outcome
+from outlast.apis.response import Response
+from outlast.traces.exchange import Exchange, Link
 from outlast.wire.difference import first_difference
 from outlast.wire.messages import Message, Request
 
@@ -35,7 +36,7 @@ class StoredResponses:
         request = exchange.request
         instructions = request.messages[: exchange.places.count(None)]
         opening = replace(request, messages=instructions)
-        prefix = opening.hashes()["prefix_hash"]
+        prefix = opening.hashes().prefix_hash
         conversation = _conversation(request.params.get("conversation"))
         name = str(request.params.get("previous_response_id") or conversation or "")
         earlier = self._named.get(name)
@@ -60,14 +61,14 @@ class StoredResponses:
         if conversation:
             self._named[conversation] = stored
 
-    def answer(self, index: int, outcome: Outcome) -> None:
+    def answer(self, index: int, response: Response) -> None:
         if (stored := self._unanswered.pop(index, None)) is None:
             return
-        stored.reply = outcome.reply
-        if outcome.id:
+        stored.reply = response.reply
+        if response.id:
             self._unnamed.pop(stored.prefix, None)
             if stored.opening.params.get("store") is not False:
-                self._named[outcome.id] = stored
+                self._named[response.id] = stored
 
 
 def _grown(stored: _Stored) -> list[Message]:

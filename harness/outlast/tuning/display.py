@@ -1,9 +1,9 @@
 """A tuning as a table, Markdown or JSON."""
 
-import json
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from typing import Any
 
 from outlast.display.document import (
     BLANK,
@@ -16,7 +16,8 @@ from outlast.display.document import (
     cells,
 )
 from outlast.display.figures import count, dollars, listed, percent, plural
-from outlast.display.text import as_markdown, as_terminal
+from outlast.display.result import Result
+from outlast.errors import CutShort
 from outlast.ledger.records import FORMAT
 from outlast.reports.ratios import bounds, times
 from outlast.runner.settings import Settings
@@ -25,10 +26,9 @@ from outlast.tuning.scores import Score
 from outlast.tuning.tune import Confirmation, Tuning
 
 
-def render_tuning(found: Tuning, format: str) -> str:
-    if format == "json":
-        return _as_json(found)
-    return (as_markdown if format == "markdown" else as_terminal)(_blocks(found))
+def tuning_result(found: Tuning) -> Result:
+    code = CutShort.exit_code if found.failures else 0
+    return Result(lambda: _data(found), lambda: _blocks(found), finish=lambda: code)
 
 
 def run_command(settings: Settings) -> str:
@@ -42,9 +42,9 @@ def run_command(settings: Settings) -> str:
     return shlex.join(words)
 
 
-def _as_json(found: Tuning) -> str:
+def _data(found: Tuning) -> dict[str, Any]:
     confirmed = found.confirmation
-    data = {
+    return {
         "format": FORMAT,
         "arm": found.arm,
         "pick": found.pick,
@@ -62,7 +62,6 @@ def _as_json(found: Tuning) -> str:
             "arms": [asdict(each) for each in confirmed.scores],
         },
     }
-    return json.dumps(data, indent=2)
 
 
 def _blocks(found: Tuning) -> Iterator[Block]:

@@ -1,8 +1,6 @@
 """Plays arms on one set of seeds, and keeps only what it takes to compare them."""
 
-import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import redirect_stdout
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from outlast.analysis.arithmetic import mean
@@ -10,10 +8,11 @@ from outlast.analysis.comparison import TIE, Case, by_arm
 from outlast.analysis.summary import TrialResult
 from outlast.analysis.verdict import Verdict, decide
 from outlast.ledger.folder import Trial
-from outlast.runner.plan import Plan, TrialPlan, make_plan
-from outlast.runner.progress import Progress
+from outlast.ledger.records import CallRecord, TrialEnd
+from outlast.runner.caller import RunResources
+from outlast.runner.dispatch import dispatch
+from outlast.runner.plan import Plan, make_plan
 from outlast.runner.settings import Settings
-from outlast.runner.workers import Played, play_apart, play_collecting
 from outlast.scenario.load import Workload
 from outlast.tuning.candidates import BASELINE, complexity
 
@@ -29,7 +28,7 @@ class Evaluator:
     trials: int = 0
 
     def plan(self, arms: Sequence[str]) -> Plan:
-        return make_plan(replace(self.settings, arms=tuple(arms)), workloads=self.workloads)
+        return make_plan(replace(self.settings, arms=tuple(arms)), self.workloads)
 
     def play(self, arms: Iterable[str]) -> None:
         new = [arm for arm in arms if arm not in self.arms and arm not in self.failures]
@@ -61,21 +60,16 @@ class Evaluator:
         return mean(share for share in shares if share is not None)
 
 
-def _results(plan: Plan) -> Iterator[TrialResult]:
+def _results(plan: Plan) -> list[TrialResult]:
     """Each ledger is let go as soon as it is summed up."""
-    jobs, scheduler = min(plan.settings.jobs, len(plan.trials)), plan.settings.scheduler
-    played: Iterable[Played] = map(_play_here, plan.trials)
-    if jobs > 1 or scheduler:
-        played = play_apart(plan.trials, jobs=jobs, scheduler=scheduler, traces=False)
-    turns = {
-        start.key: plan.manifest.scenarios[start.scenario].turns for start in plan.manifest.trials
-    }
-    with Progress(turns) as progress:
-        for (entries, end), trial in zip(played, plan.trials, strict=True):
-            progress.trial_done(end.key)
-            yield TrialResult.of(Trial(trial.start, [entry.record for entry in entries], end))
+    starts = {start.key: start for start in plan.manifest.trials}
+    calls: list[CallRecord] = []
+    results = []
 
+    def sum_up(end: TrialEnd) -> None:
+        results.append(TrialResult.of(Trial(starts[end.key], calls.copy(), end)))
+        calls.clear()
 
-def _play_here(trial: TrialPlan) -> Played:
-    with redirect_stdout(sys.stderr):  # an arm that prints must not spoil the result
-        return play_collecting(trial, traces=False)
+    resources = RunResources(lambda entry: calls.append(entry.record), traces=False)
+    dispatch(plan.trials, resources, sum_up, {})
+    return results

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from outlast.context.arm import Env
 from outlast.context.context import Context
 from outlast.plugins.arm_spec import ArmPart, ArmSpec, Transform, resolve_arm
-from outlast.plugins.chain import Chain
+from outlast.plugins.chain import ArmFailed, Chain
 from outlast.runner.caller import RunResources, TrialOver
 from outlast.runner.plan import Plan
 from outlast.runner.trial import play
@@ -41,7 +41,7 @@ class _Watcher(ArmPart):
                 if name not in chains:
                     chains[name] = Chain(self.idle[name])
                 return any(result != context for result in chains[name].apply(context, env))
-            except TrialOver:
+            except (ArmFailed, TrialOver):
                 return True  # its own trial will say what went wrong
 
         def watch(context: Context, env: Env) -> Context:

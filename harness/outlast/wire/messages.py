@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress, count
 from operator import attrgetter, is_not
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 from weakref import WeakValueDictionary
 
 import orjson
@@ -22,16 +22,9 @@ REASONING_FIELDS = ("reasoning_content", "reasoning")
 SYSTEM_ROLES = ("system", "developer")
 # A change to any of these empties the cache. Output limits and sampling settings do not.
 CACHE_PARAMS = (
-    "model",
-    "prompt_cache_key",
-    "promptCacheKey",
-    "prompt_cache_isolation_key",
-    "cache_salt",
-    "reasoning_effort",
-    "reasoning",
-    "thinking",
-    "output_config",
-)
+    "model", "prompt_cache_key", "promptCacheKey", "prompt_cache_isolation_key", "cache_salt",
+    "reasoning_effort", "reasoning", "thinking", "output_config",
+)  # fmt: skip
 
 _compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
@@ -147,6 +140,14 @@ class Tools(Interned):
         return digest(json_bytes(self.unmarked))
 
 
+class Hashes(NamedTuple):
+    system_prompt_hash: str
+    tool_manifest_hash: str
+    history_hash: str
+    prefix_hash: str
+    """Of the cache parameters, the tools and the system prompt."""
+
+
 @dataclass(frozen=True)
 class Request:
     messages: tuple[Message, ...]
@@ -188,17 +189,13 @@ class Request:
         limit = self.params.get("max_completion_tokens") or self.params.get("max_tokens")
         return limit if isinstance(limit, int) else None
 
-    def hashes(self) -> dict[str, str]:
-        """The ledger's four hashes. The prefix is the cache parameters, tools and system prompt."""
+    def hashes(self) -> Hashes:
         keys = list(map(attrgetter("key"), self.messages))
-        system = digest("".join(keys[: self.system_length]).encode())
+        system = sys.intern(digest("".join(keys[: self.system_length]).encode()))
         tools = self.tools.key if self.tools else digest(b"[]")
-        return {
-            "system_prompt_hash": sys.intern(system),
-            "tool_manifest_hash": tools,
-            "history_hash": digest("".join(keys[self.system_length :]).encode()),
-            "prefix_hash": sys.intern(digest(json_bytes([self.cache_params, tools, system]))),
-        }
+        history = digest("".join(keys[self.system_length :]).encode())
+        prefix = sys.intern(digest(json_bytes([self.cache_params, tools, system])))
+        return Hashes(system, tools, history, prefix)
 
 
 def shared_length(first: Sequence[object], second: Sequence[object]) -> int:

@@ -29,9 +29,5 @@ def unsalted(request: Request, salt: str) -> Request:
     if not salt:
         return request
     messages = (*map(cleaned, request.messages[:1]), *request.messages[1:])
-    params = {
-        name: value
-        for name, value in request.params.items()
-        if not (isinstance(value, str) and salt in value)
-    }
+    params = {k: v for k, v in request.params.items() if not (isinstance(v, str) and salt in v)}
     return Request(messages, request.tools and cleaned(request.tools), params)

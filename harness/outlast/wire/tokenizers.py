@@ -11,7 +11,7 @@ from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
-from outlast.errors import InputError, suggest
+from outlast.errors import InputError
 
 WIDTH = 4
 DEFAULT_ENCODING = "cl100k_base"
@@ -67,18 +67,9 @@ class Tokenizer:
 
 @cache
 def tiktoken_tokenizer(name: str) -> Tokenizer:
-    import tiktoken
+    from outlast.wire.vocabularies import load_encoding
 
-    if name not in (names := tiktoken.list_encoding_names()):
-        raise InputError(f"tiktoken has no encoding {name!r}. {suggest(name, names)}")
-    try:
-        encoding = tiktoken.get_encoding(f"{name}_offline" if name == DEFAULT_ENCODING else name)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"tiktoken could not download {name!r} ({type(error).__name__}). Load it once with a "
-            f"network and keep TIKTOKEN_CACHE_DIR, or use {DEFAULT_ENCODING}, which is built in."
-        ) from None
-    return Tokenizer(encoding.encode_ordinary, seamed=name in _SEAMED_ENCODINGS)
+    return Tokenizer(load_encoding(name).encode_ordinary, seamed=name in _SEAMED_ENCODINGS)
 
 
 @cache

@@ -8,12 +8,8 @@ from outlast.diagnosis.causes.catalogue import Cause
 from outlast.diagnosis.causes.messages import message_cause
 from outlast.diagnosis.causes.texts import changed_value
 from outlast.inputs.fields import at
-from outlast.wire.difference import Difference
+from outlast.wire.difference import NOTHING, Difference, excerpts
 from outlast.wire.messages import Message, Request, compact_json
-from outlast.wire.texts import common_prefix
-
-_LEAD, _FOLLOW = 30, 60
-_NOTHING = "(nothing)"
 
 
 @dataclass(frozen=True)
@@ -31,19 +27,8 @@ def describe_change(before: Request, after: Request, difference: Difference) -> 
     index = difference.message
     cause = message_cause(before.messages, after.messages, index)
     if index == len(after.messages):
-        return Change(cause, excerpts(_spelt(before.messages[index]), "")[0], _NOTHING)
+        return Change(cause, excerpts(_spelt(before.messages[index]), "")[0], NOTHING)
     return Change(cause, *excerpts(*_differing(before.messages[index], after.messages[index])))
-
-
-def excerpts(before: str, after: str) -> tuple[str, str]:
-    """Both texts, around the place where they part."""
-    parting = common_prefix(before, after)
-    start, end = max(0, parting - _LEAD), parting + _FOLLOW
-
-    def cut(text: str) -> str:
-        return f"{'…' * (start > 0)}{text[start:end]}{'…' * (len(text) > end)}" or _NOTHING
-
-    return cut(before), cut(after)
 
 
 def _of_params(before: dict[str, Any], after: dict[str, Any]) -> Change:

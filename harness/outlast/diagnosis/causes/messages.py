@@ -16,8 +16,8 @@ from outlast.traces.similarity import (
     similarity,
     speaks_of_summary,
 )
+from outlast.wire.difference import canonical, common_prefix
 from outlast.wire.messages import SYSTEM_ROLES, Message
-from outlast.wire.texts import canonical, common_prefix
 
 _SUPERSEDED = re.compile(
     r"supersed|(newer|later|latest|recent) (read|copy|version|result)|stale|outdated|duplicate",

@@ -4,7 +4,7 @@ import re
 
 from outlast.diagnosis.causes.catalogue import Cause
 from outlast.traces.similarity import common_ends, squeezed
-from outlast.wire.texts import canonical, common_prefix
+from outlast.wire.difference import canonical, common_prefix
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?"

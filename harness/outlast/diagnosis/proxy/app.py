@@ -23,18 +23,9 @@ from outlast.providers.load import load_provider
 BASE = "/v1"
 # These describe one connection, not the message.
 _HOP_BY_HOP = (
-    "connection",
-    "expect",
-    "host",
-    "keep-alive",
-    "proxy-authenticate",
-    "proxy-authorization",
-    "proxy-connection",
-    "te",
-    "trailer",
-    "transfer-encoding",
-    "upgrade",
-)
+    "connection", "expect", "host", "keep-alive", "proxy-authenticate", "proxy-authorization",
+    "proxy-connection", "te", "trailer", "transfer-encoding", "upgrade",
+)  # fmt: skip
 _CLIENT_WOULD_ADD = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
 _SERVER_WOULD_ADD = ("Content-Type", "Server")
 _LONGEST_HEADER = 65_536

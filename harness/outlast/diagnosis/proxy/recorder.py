@@ -13,6 +13,7 @@ import httpx2
 from yarl import URL
 
 from outlast.apis.request import PROMPT_FIELDS, is_request
+from outlast.apis.response import read_response
 from outlast.apis.usage import USAGE_HEADERS
 from outlast.diagnosis.explain import Analysis
 from outlast.diagnosis.findings import Break
@@ -21,7 +22,6 @@ from outlast.inputs import limits
 from outlast.inputs.fields import at
 from outlast.providers.profile import Provider
 from outlast.providers.secrets import hide_secrets, is_secret, secrets_in
-from outlast.traces.outcomes import read_outcome
 from outlast.traces.read import Decoder
 from outlast.traces.recording import RecordingWriter
 from outlast.wire.counting import counter_for
@@ -106,7 +106,7 @@ class Recorder:
         line = {"request": call.index, "status": call.status, "headers": headers}
         line |= {"latency_ms": round(call.latency_ms, 1), "response": text}
         self._writer.response(line, call.secrets)
-        self._decoder.stored.answer(call.index, read_outcome(text, headers, call.status))
+        self._decoder.stored.answer(call.index, read_response(text, headers, call.status))
 
 
 def _guarded(job: Callable[[ProxiedCall], None], call: ProxiedCall) -> None:

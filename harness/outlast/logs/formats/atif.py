@@ -8,14 +8,7 @@ from outlast.logs.fields import count, moment, text
 from outlast.logs.formats.blocks import tool_definitions
 from outlast.logs.formats.fenced import observe
 from outlast.logs.records import read_records
-from outlast.logs.transcript import (
-    Log,
-    LoggedSummary,
-    ModelCall,
-    Transcript,
-    UserMessage,
-    paragraphs,
-)
+from outlast.logs.transcript import Compacted, Log, ModelCall, Transcript, UserMessage, paragraphs
 from outlast.wire.usage import Usage
 
 
@@ -75,7 +68,7 @@ def _add_steps(log: Log, transcript: Transcript, document: Record) -> None:
         transcript.system = transcript.system or context.system
         while transcript.events and not isinstance(transcript.events[-1], ModelCall):
             transcript.events.pop()  # the hand-over, which the copy repeats
-        transcript.events.append(LoggedSummary(held) if transcript.events else UserMessage(held))
+        transcript.events.append(Compacted(held) if transcript.events else UserMessage(held))
     aside = [step for step in steps[copied:] if _is_aside(step)]
     if aside and len(aside) < len(steps[copied:]):
         log.agents.append(Transcript())
@@ -94,7 +87,7 @@ def _add_new_steps(log: Log, transcript: Transcript, steps: list[Record], model:
         source, said = word(step.get("source")), text(step.get("message"))
         outputs = [text(result.get("content")) for result in _results(step)]
         if record(step, "extra", "context_management").get("boundary") == "replace":
-            transcript.events.append(LoggedSummary(paragraphs(*outputs)))
+            transcript.events.append(Compacted(paragraphs(*outputs)))
         elif source == "agent" and count(step.get("llm_call_count")) == 0:
             transcript.inject(paragraphs(said, *outputs))
         elif source == "agent":

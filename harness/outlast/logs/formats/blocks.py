@@ -1,7 +1,10 @@
-"""The pieces of Anthropic's and OpenAI's APIs that turn up in several formats."""
+"""Adding the blocks and items of the wire APIs, which several formats hold, to a transcript."""
 
 from typing import Any
 
+from outlast.apis.anthropic import read_block
+from outlast.apis.parts import CallPart, Part, ResultPart, ThoughtPart
+from outlast.apis.responses import read_item
 from outlast.inputs.fields import Record, objects, record, word
 from outlast.logs.fields import text
 from outlast.logs.transcript import Log, ModelCall, Transcript
@@ -9,16 +12,13 @@ from outlast.logs.transcript import Log, ModelCall, Transcript
 
 def add_reply_blocks(transcript: Transcript, reply: ModelCall, content: Any, log: Log) -> None:
     """Add an assistant's content: a string, or blocks of text, thinking and tool calls."""
-    for part in content if isinstance(content, list) else [content]:
-        block = record(part)
+    for entry in content if isinstance(content, list) else [content]:
+        block = record(entry)
         kind = word(block.get("type"))
-        if kind in ("tool_use", "toolCall"):
-            arguments = block.get("input", block.get("arguments"))
-            transcript.call(reply, word(block.get("id")), word(block.get("name")), arguments)
-        elif kind in ("thinking", "redacted_thinking", "reasoning"):
-            reply.think(text(block.get("thinking") or block.get("text")))
+        if isinstance(part := read_block(block) or _framework_block(block), CallPart | ThoughtPart):
+            _add_part(transcript, reply, part)
         elif not block or "text" in block or kind == "server_tool_use":
-            reply.write(text(part))
+            reply.write(text(entry))
         else:
             log.unknown[f"{kind} block"] += 1
 
@@ -26,31 +26,32 @@ def add_reply_blocks(transcript: Transcript, reply: ModelCall, content: Any, log
 def answer_blocks(transcript: Transcript, content: Any) -> str:
     """Hand a user message's tool results to their calls, and return the rest of it."""
     rest = []
-    for part in content if isinstance(content, list) else [content]:
-        if (block := record(part)).get("type") == "tool_result":
-            output, failed = text(block.get("content")), bool(block.get("is_error"))
-            transcript.answer(word(block.get("tool_use_id")), output, failed)
+    for block in content if isinstance(content, list) else [content]:
+        if isinstance(part := read_block(block), ResultPart):
+            transcript.answer(word(part.id), text(part.content), part.failed)
         else:
-            rest.append(part)
+            rest.append(block)
     return text(rest)
 
 
-def is_model_item(item: Record) -> bool:
-    """Whether the model wrote this item of the Responses API."""
-    kind = word(item.get("type"))
-    return kind == "reasoning" or kind.endswith("_call") or item.get("role") == "assistant"
-
-
 def add_model_item(transcript: Transcript, reply: ModelCall, item: Record) -> None:
-    kind = word(item.get("type"))
-    if kind == "reasoning":
-        reply.think(text(item.get("content") or item.get("summary")))
-    elif kind.endswith("_call"):
-        arguments = item.get("arguments") or item.get("input") or item.get("action")
-        name = word(item.get("name")) or kind.removesuffix("_call")
-        transcript.call(reply, word(item.get("call_id")), name, arguments)
+    if isinstance(part := read_item(item), CallPart | ThoughtPart):
+        _add_part(transcript, reply, part)
     else:
         reply.write(text(item.get("content")))
+
+
+def _framework_block(block: Record) -> Part | None:
+    if block.get("type") == "toolCall":
+        return CallPart(block.get("id"), block.get("name"), block.get("arguments"))
+    return ThoughtPart(block.get("text"), None) if block.get("type") == "reasoning" else None
+
+
+def _add_part(transcript: Transcript, reply: ModelCall, part: CallPart | ThoughtPart) -> None:
+    if isinstance(part, CallPart):
+        transcript.call(reply, word(part.id), word(part.name), part.arguments)
+    else:
+        reply.think(text(part.content))
 
 
 def tool_definitions(listed: Any) -> list[Record]:

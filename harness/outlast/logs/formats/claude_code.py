@@ -6,13 +6,13 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
+from outlast.apis.usage import read_usage
 from outlast.errors import InputError
 from outlast.inputs.fields import Record, record, word
-from outlast.logs.branches import live_branch
-from outlast.logs.fields import moment, text, usage_apart
+from outlast.logs.fields import moment, text
 from outlast.logs.formats.blocks import add_reply_blocks, answer_blocks
-from outlast.logs.records import read_records
-from outlast.logs.transcript import Log, LoggedSummary, ModelCall, Transcript
+from outlast.logs.records import live_branch, read_records
+from outlast.logs.transcript import Compacted, Log, ModelCall, Transcript
 
 _SPOKEN = ("user", "assistant")
 _BOOKKEEPING = (
@@ -141,7 +141,7 @@ def _transcript(lines: list[Record], log: Log, seen: set[str]) -> Transcript:
                 _add_user_line(transcript, line, said)
         elif at in live and line.get("subtype") == "compact_boundary":
             head = replies_before.get(word(_preserved(line).get("headUuid")) or "-", len(replies))
-            transcript.events.append(LoggedSummary("", len(replies) - head))
+            transcript.events.append(Compacted("", len(replies) - head))
         elif at in live and kind == "attachment":
             _add_attachment(transcript, record(line, "attachment"))
         elif at in live and line.get("subtype") == "microcompact_boundary":
@@ -160,27 +160,20 @@ def _is_response(line: Record) -> bool:
 
 def _add_response_line(transcript: Transcript, reply: ModelCall, message: Record, log: Log) -> None:
     add_reply_blocks(transcript, reply, message.get("content"), log)
-    given = record(message, "usage")
-    usage = usage_apart(
-        given.get("input_tokens"),
-        given.get("cache_read_input_tokens"),
-        given.get("cache_creation_input_tokens"),
-        given.get("output_tokens"),
-        record(given, "output_tokens_details").get("thinking_tokens"),
-    )
+    usage, lifetimes = read_usage(message), record(message, "usage", "cache_creation")
     # Every line repeats the usage, and the output count grows as the response streams.
     if usage.prompt_tokens and (usage.output_tokens or 0) >= (reply.usage.output_tokens or 0):
         reply.usage = usage
-    log.hour_long_cache |= bool(record(given, "cache_creation").get("ephemeral_1h_input_tokens"))
+    log.hour_long_cache |= bool(lifetimes.get("ephemeral_1h_input_tokens"))
 
 
 def _add_user_line(transcript: Transcript, line: Record, said: str) -> None:
     if line.get("isCompactSummary"):
         last = transcript.events[-1] if transcript.events else None
-        if isinstance(last, LoggedSummary):
+        if isinstance(last, Compacted):
             last.text = said
         else:
-            transcript.events.append(LoggedSummary(said))
+            transcript.events.append(Compacted(said))
     elif line.get("isMeta") or re.fullmatch(r"(?s)<system-reminder>.*</system-reminder>\s*", said):
         transcript.inject(said)
     else:

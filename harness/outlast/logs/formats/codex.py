@@ -3,10 +3,11 @@
 import re
 from pathlib import Path
 
+from outlast.apis.responses import is_model_item
 from outlast.inputs.fields import Record, objects, record, word
 from outlast.logs.fields import count, moment, text
-from outlast.logs.formats.blocks import add_model_item, is_model_item
-from outlast.logs.transcript import Log, LoggedSummary, ModelCall, paragraphs
+from outlast.logs.formats.blocks import add_model_item
+from outlast.logs.transcript import Compacted, Log, ModelCall, paragraphs
 from outlast.wire.usage import Usage
 
 _BOOKKEEPING = (
@@ -168,7 +169,7 @@ class _Reader:
             events.pop()  # the call that wrote the summary
         kept = [text(item.get("content")) for item in objects(payload.get("replacement_history"))]
         fresh = [said for said in kept if said not in self.transcript.system]
-        events.append(LoggedSummary(paragraphs(*fresh) or summary))
+        events.append(Compacted(paragraphs(*fresh) or summary))
         self.open = self.early_usage = None
 
     def roll_back(self, turns: int) -> None:

@@ -5,6 +5,7 @@ mini-swe-agent saves these, with each response beside its message.
 
 from pathlib import Path
 
+from outlast.apis.responses import is_model_item
 from outlast.apis.usage import read_usage
 from outlast.inputs.fields import Record, objects, record, word
 from outlast.logs.fields import count, moment, text
@@ -12,7 +13,6 @@ from outlast.logs.formats.blocks import (
     add_model_item,
     add_reply_blocks,
     answer_blocks,
-    is_model_item,
     tool_definitions,
 )
 from outlast.logs.formats.fenced import observe

@@ -5,21 +5,13 @@ from pathlib import Path
 
 from outlast.inputs.fields import Record, objects, record, word
 from outlast.logs.fields import count, moment, text, usage_apart
-from outlast.logs.transcript import Log, LoggedSummary, ModelCall, paragraphs
+from outlast.logs.transcript import Compacted, Log, ModelCall, paragraphs
 from outlast.wire.usage import Usage
 
 _WORK = ("text", "reasoning", "tool", "step-finish")
 _PARTS = (
-    *_WORK,
-    "agent",
-    "compaction",
-    "file",
-    "patch",
-    "retry",
-    "snapshot",
-    "step-start",
-    "subtask",
-)
+    *_WORK, "agent", "compaction", "file", "patch", "retry", "snapshot", "step-start", "subtask",
+)  # fmt: skip
 
 
 def matches(records: list[Record]) -> bool:
@@ -54,7 +46,7 @@ def read(records: list[Record], path: Path) -> Log:
         elif not info.get("error"):
             summary = paragraphs(*(_said(part) for part in parts))
             transcript.events.append(
-                LoggedSummary(summary, replies - replies_before.get(tail, replies))
+                Compacted(summary, replies - replies_before.get(tail, replies))
             )
     return log
 

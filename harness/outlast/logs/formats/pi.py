@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from outlast.inputs.fields import Record, record, word
-from outlast.logs.branches import live_branch
 from outlast.logs.fields import count, moment, text, usage_apart
 from outlast.logs.formats.blocks import add_reply_blocks
-from outlast.logs.transcript import Log, LoggedSummary, ModelCall, paragraphs
+from outlast.logs.records import live_branch
+from outlast.logs.transcript import Compacted, Log, ModelCall, paragraphs
 
 _BOOKKEEPING = (
     "custom", "label", "mode_change", "model_change", "session", "session_info", "session_init",
@@ -39,7 +39,7 @@ def read(records: list[Record], path: Path) -> Log:
         elif kind == "compaction":
             first = word(entry.get("firstKeptEntryId", count(entry.get("firstKeptEntryIndex"))))
             kept = len(replies) - replies_before.get(first, len(replies))
-            transcript.events.append(LoggedSummary(text(entry.get("summary")), kept))
+            transcript.events.append(Compacted(text(entry.get("summary")), kept))
         elif kind in ("custom_message", "branch_summary"):
             transcript.inject(text(entry.get("content") or entry.get("summary")))
         elif kind not in _BOOKKEEPING:

@@ -5,24 +5,21 @@ from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
 
-from outlast.apis.request import is_request
 from outlast.errors import InputError
-from outlast.inputs.fields import Record, at, word
+from outlast.inputs.fields import Record, word
 from outlast.logs.formats.blocks import tool_definitions
 from outlast.logs.formats.messages import add_message, add_to_reply
-from outlast.logs.transcript import Log, LoggedSummary, ModelCall, Transcript, paragraphs
+from outlast.logs.transcript import Compacted, Log, ModelCall, Transcript, paragraphs
 from outlast.traces.conversations import read_conversations
 from outlast.traces.exchange import Exchange
+from outlast.traces.read import holds_request
 from outlast.wire.difference import first_difference
 from outlast.wire.messages import Message
 
 
 def matches(records: list[Record]) -> bool:
     # A single body that holds `messages` is a whole conversation, and is read as one.
-    bare = records if len(records) > 1 or "messages" not in records[0] else []
-    wrapped = [at(line, place) for line in records for place in ("request", "request.body", "body")]
-    quoted = (isinstance(body, str) and body.startswith("{") for body in wrapped)
-    return any(map(is_request, [*bare, *wrapped])) or any(quoted)
+    return any(map(holds_request, records)) and (len(records) > 1 or "messages" not in records[0])
 
 
 def read(records: list[Record], path: Path) -> Log:
@@ -38,7 +35,7 @@ def read(records: list[Record], path: Path) -> Log:
     if len(trials) > 1:
         log.warnings.append(f"this run holds {len(trials)} trials. Only the first is imported.")
     for number, exchange in numbered:
-        if not exchange.outcome.failed and (not exchange.call or exchange.call[0] == trials[0]):
+        if not exchange.response.failed and (not exchange.call or exchange.call[0] == trials[0]):
             conversations[number].append(exchange)
     longest_first = sorted(conversations.values(), key=_weight, reverse=True)
     log.main, *log.agents = [_transcript(log, own) for own in longest_first] or [log.main]
@@ -62,12 +59,12 @@ def _transcript(log: Log, exchanges: list[Exchange]) -> Transcript:
             log.abandoned += 1  # asked again
             continue
         model = word(request.params.get("model"))
-        reply = transcript.reply(ModelCall(exchange.time, model, exchange.outcome.usage))
+        reply = transcript.reply(ModelCall(exchange.time, model, exchange.response.usage))
         compacted = not appends and _is_compacted(before, after)
         added = after[len(before) :] if appends else () if compacted else _newest(before, after)
         # What the next request holds is what was sent back. The response only fills a gap.
         sent_back = list(takewhile(_is_reply, added))
-        for message in sent_back or exchange.outcome.reply:
+        for message in sent_back or exchange.response.reply:
             add_to_reply(log, transcript, reply, message.body)
         for message in added[len(sent_back) :]:
             if _is_reply(message):
@@ -77,9 +74,7 @@ def _transcript(log: Log, exchanges: list[Exchange]) -> Transcript:
         if compacted:
             held = Transcript()
             _add_history(log, held, after)
-            transcript.events.append(
-                LoggedSummary(paragraphs(*(event.text for event in held.events)))
-            )
+            transcript.events.append(Compacted(paragraphs(*(event.text for event in held.events))))
         elif not appends:
             log.warnings.append(
                 "the agent changed what it had sent, as `outlast explain` shows. The scenario has "

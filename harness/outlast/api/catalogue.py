@@ -1,26 +1,29 @@
 """The scenarios, arms and providers that can be named."""
 
 import inspect
-import json
+from functools import partial
 from typing import Any
 
-from tabulate import tabulate
-
 from outlast import bundled
+from outlast.api.calling import command
+from outlast.display.result import Result
 from outlast.errors import InputError
-from outlast.inputs.yaml_files import read_yaml
-from outlast.plugins.arm_spec import installed_arms, resolve_arm, settings_of
-from outlast.scenario.load import load_scenario
 
 Catalogue = dict[str, list[dict[str, Any]]]
 
 _WIDTHS = {"scenarios": [None, None, 90], "arms": [None, 34, 58], "providers": [None, 30, 66]}
 
 
-def catalogue() -> Catalogue:
+@command
+def catalogue() -> Result:
+    """List the scenarios, arms and providers."""
+    from outlast.inputs.yaml_files import read_yaml
+    from outlast.plugins.arm_spec import installed_arms
+    from outlast.scenario.load import load_scenario
+
     workloads = [load_scenario(path) for path in bundled.scenarios().values()]
     profiles = {name: read_yaml(path).data for name, path in bundled.providers().items()}
-    return {
+    listed: Catalogue = {
         "scenarios": [
             {"name": w.name, "turns": w.turns, "description": w.scenario.description}
             for w in workloads
@@ -32,24 +35,25 @@ def catalogue() -> Catalogue:
         ],
     }
 
+    own = {form: partial(_tables, listed, form) for form in ("table", "markdown")}
+    return Result(lambda: listed, list, own)
 
-def render(listed: Catalogue, format_: str) -> str:
-    if format_ == "json":
-        return json.dumps(listed, indent=2, default=repr)
+
+def _tables(listed: Catalogue, form: str) -> str:
+    from tabulate import tabulate
+
     tables = []
     for kind, entries in listed.items():
         rows = [[_cell(value) for value in entry.values()] for entry in entries]
         headers = [kind.removesuffix("s"), *list(entries[0])[1:]]
-        if format_ == "markdown":
-            tables.append(tabulate(rows, headers, "github"))
-        else:
-            tables.append(
-                tabulate(rows, headers, maxcolwidths=_WIDTHS[kind], break_long_words=False)
-            )
+        style, widths = ("github", None) if form == "markdown" else ("simple", _WIDTHS[kind])
+        tables.append(tabulate(rows, headers, style, maxcolwidths=widths, break_long_words=False))
     return "\n\n".join(tables)
 
 
 def _arm(name: str) -> dict[str, Any]:
+    from outlast.plugins.arm_spec import resolve_arm, settings_of
+
     try:
         definition = resolve_arm(name).parts[0].definition()
     except InputError as error:  # another package's fault must not hide the rest

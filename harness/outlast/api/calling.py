@@ -1,0 +1,79 @@
+"""What the functions share: how their values are read, and how their results are returned."""
+
+import inspect
+import json
+from collections.abc import Callable, Sequence
+from functools import wraps
+from os import PathLike
+from typing import Any, ParamSpec, Protocol, TypeVar, cast, runtime_checkable
+
+from outlast.api.keywords import keyword
+from outlast.display.result import Result
+from outlast.errors import InputError, suggest
+
+P = ParamSpec("P")
+R = TypeVar("R")
+Name = str | PathLike[str]
+Names = Name | Sequence[Name]
+Count = int | str
+"""Such as 128000 or "128k"."""
+Amount = float | str
+"""Dollars, seconds or a share: a number, or text such as "$2", "5m" or "5%"."""
+
+
+@runtime_checkable
+class Command(Protocol[P]):
+    __name__: str
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> dict[str, Any]: ...
+
+    def result(self, *args: P.args, **kwargs: P.kwargs) -> Result:
+        """The same work, in any format. The command line calls this."""
+
+
+def command(function: Callable[P, Result]) -> Command[P]:
+    """Make it return what `--format json` prints."""
+    result = parsing(function)
+
+    @wraps(result)
+    def as_data(*args: P.args, **kwargs: P.kwargs) -> Any:
+        if {"format", "output"} & set(kwargs):
+            name = function.__name__
+            raise InputError(f"outlast.{name} returns its result. Leave out `format` and `output`.")
+        found = result(*args, **kwargs)
+        data = json.loads(found.render("json"))
+        found.finish()
+        return data
+
+    signature = inspect.signature(function).replace(return_annotation=dict[str, Any])
+    as_data.__annotations__ = {**function.__annotations__, "return": dict[str, Any]}
+    vars(as_data).update(result=result, __signature__=signature)
+    return cast(Command[P], as_data)
+
+
+def parsing(function: Callable[P, R]) -> Callable[P, R]:
+    """Read each keyword as its flag is read, and document it. None is a keyword left out."""
+    parameters = inspect.signature(function).parameters
+    names = (name for name, each in parameters.items() if each.kind != each.VAR_POSITIONAL)
+    known = {name: keyword(function.__name__, name) for name in names}
+
+    @wraps(function)
+    def parsed(*args: Any, **kwargs: Any) -> R:
+        given: dict[str, Any] = {}
+        for name, value in kwargs.items():
+            if value is None:
+                continue
+            if name not in known:
+                raise InputError(f"unknown keyword {name!r}. {suggest(name, known)}")
+            flag, parse = name.replace("_", "-"), known[name][0]
+            try:
+                values = tuple(map(parse, value if isinstance(value, list | tuple) else [value]))
+            except ValueError as error:
+                raise InputError(f"Invalid value for '--{flag}': {error}.") from None
+            if values:
+                given[name] = values if parameters[name].default == () else values[-1]
+        return function(*args, **given)
+
+    helps = [f"    {name}: {help_}" for name, (_, _, help_) in known.items() if help_]
+    parsed.__doc__ = "\n".join([inspect.getdoc(function) or "", "", "Keywords:", *helps])
+    return parsed

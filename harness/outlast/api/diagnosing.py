@@ -1,0 +1,100 @@
+"""Finding out why a cache broke."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from outlast.api.calling import Name, command
+from outlast.api.keywords import text
+from outlast.diagnosis.causes.catalogue import Cause
+from outlast.display.result import Result
+from outlast.display.terminal import complain, note
+from outlast.errors import CheckFailed, InputError, suggest
+
+_CAUSES = {cause.value: [cause.value] for cause in Cause}
+_KINDS = {"break": ["break"], "miss": ["miss"], "any": ["break", "miss"]}
+_PLURALS = {"breaks": "break", "misses": "miss"}
+
+
+@command
+def explain(
+    trace: Name,
+    *,
+    provider: Name | None = None,
+    keys: bool = False,
+    fail_on: str | Sequence[str] = (),
+    allow: str | Sequence[str] = (),
+) -> Result:
+    """Name and price each cache break and miss.
+
+    The trace is a recording, a run folder, or JSON Lines of request bodies: Chat Completions,
+    Responses or Anthropic Messages, bare or as {"request", "response", "time"}.
+
+    From Python, `fail_on` logs an error, and does not raise.
+    """
+    from outlast.diagnosis import explain as diagnosis
+    from outlast.diagnosis.display import explanation_blocks
+
+    failing = _names("--fail-on", fail_on, _CAUSES | _KINDS)
+    allowed = _names("--allow", allow, _CAUSES)
+    if allowed and not failing:
+        raise InputError("--allow needs --fail-on, such as --fail-on break.")
+    found = diagnosis.explain(Path(trace), text(provider) if provider else None, keys=keys)
+
+    def finish() -> int:
+        if failed := found.failing(failing, allowed):
+            causes = ", ".join(dict.fromkeys(finding.cause for finding in failed))
+            complain(
+                f"--fail-on: {causes}, first at request {failed[0].request} "
+                f"({len(failed)} in all). If a cause is intended, name it with --allow."
+            )
+        return CheckFailed.exit_code if failed else 0
+
+    return Result(found.as_json, lambda: explanation_blocks(found), finish=finish)
+
+
+@command
+def compare(*, cold_run: Name, warm_run: Name, arm: str | None = None) -> Result:
+    """Compare a cold run with a warm one.
+
+    Each is a JSON summary with token counts and hashes, a run folder, a recording or a trace.
+    Where both hold requests, the first real difference is shown too.
+    """
+    from outlast.diagnosis import compare as diagnosis
+
+    found = diagnosis.compare(Path(cold_run), Path(warm_run), arm)
+    return Result(found.as_json, lambda: diagnosis.comparison_blocks(found))
+
+
+@command
+def prompts(
+    folder: Name,
+    *,
+    group_by: Literal["heading", "folder", "name"] = "heading",
+    arm: str | None = None,
+    save: Name | None = None,
+) -> Result:
+    """Measure the prefixes that rendered prompts share.
+
+    The folder holds one prompt to a file. It can also be a run folder, whose prompts are the first
+    request of each conversation.
+    """
+    from outlast.diagnosis.prompts.display import survey_blocks
+    from outlast.diagnosis.prompts.sources import read_prompts, save_prompts
+    from outlast.diagnosis.prompts.survey import survey
+
+    texts = read_prompts(Path(folder), arm)
+    if save is not None:
+        save_prompts(texts, Path(save))
+        note(f"Saved the prompts in {save}.")
+    found = survey(texts, group_by)
+    return Result(found.as_json, lambda: survey_blocks(found))
+
+
+def _names(flag: str, given: Sequence[str], known: dict[str, list[str]]) -> list[str]:
+    names = []
+    for word in (word.strip().lower() for each in given for word in each.split(",")):
+        if (name := _PLURALS.get(word, word)) not in known:
+            raise InputError(f"{flag}: unknown cause {word!r}. {suggest(word, known)}")
+        names += known[name]
+    return names

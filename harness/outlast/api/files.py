@@ -1,0 +1,104 @@
+"""The commands that write a file: a scenario, a profile, or something to start from."""
+
+import os
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+
+from outlast import bundled
+from outlast.api.calling import Amount, Count, Name, parsing
+from outlast.api.running import stated
+from outlast.display.terminal import check_writable, emit, note, warn
+from outlast.errors import CutShort, InputError
+from outlast.runner.settings import Settings
+
+
+@parsing
+def import_log(log: Name, *, output: Name | None = None, redact: bool = False) -> None:
+    """Turn a real agent log into a scenario.
+
+    Reads Claude Code, Codex, OpenCode, Pi, mini-swe-agent, ATIF, plain OpenAI messages, and the
+    traces that `explain` reads. `outlast run LOG` imports and runs in one go.
+    """
+    from outlast.importer.importing import import_as_yaml
+    from outlast.logs.detect import is_log
+
+    check_writable(path := None if output is None else Path(output))
+    if path and is_log(path):
+        raise InputError(f"--output {path}: this is a log, and would be lost. Name another file.")
+    emit(import_as_yaml(Path(log), redact=redact), path)
+    if path:
+        note(f"Wrote {path}. Next: outlast run {shlex.quote(str(path))}")
+
+
+@parsing
+def calibrate(
+    *,
+    output: Name,
+    base_url: str | None = None,
+    provider: Name | None = None,
+    live: bool = False,
+    model: str | None = None,
+    api_key_env: str | None = None,
+    price: str | None = None,
+    max_cost: Amount | None = None,
+    token_budget: Count | None = None,
+    tokenizer: Name | None = None,
+    lifetime: Amount | None = None,
+    stream: bool = True,
+    retries: Count = 6,
+    timeout: Amount = 600,
+    say: Callable[[str], None] = note,
+) -> None:
+    """Measure an endpoint's counts and cache, and write its profile.
+
+    It makes a few dozen small calls, then checks the profile on new ones. Use the file with
+    `outlast run --provider FILE`.
+    """
+    settings = Settings(**stated(given := locals()))
+    from outlast.calibration import calibrate as calibration
+    from outlast.calibration import describe as words
+    from outlast.calibration.profile import as_yaml
+    from outlast.providers.load import load_provider
+
+    check_writable(path := Path(output))
+    if not (base_url or live):
+        raise InputError("give --base-url, or --live to call the --provider's own address.")
+    if os.path.lexists(path):
+        raise InputError(f"--output {path}: this file exists. Remove it, or name another.")
+    flags = {name: given[name] for name in ("base_url", "model", "api_key_env", "price")}
+    start = load_provider(given["provider"], live=True, **flags)
+    result = calibration.calibrate(start, settings, given["tokenizer"], given["lifetime"])
+    profile = as_yaml(result.profile, result.found)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(profile)
+    except OSError as error:  # minutes have passed since the check, and the calls are paid for
+        emit(profile)
+        raise InputError(f"--output {path}: {error.strerror}. Save the text above.") from None
+    say(words.describe(result))
+    for doubt in words.doubts(result):
+        warn(doubt)
+    note(f"Saved in {path}")
+    if result.stopped:
+        raise CutShort(f"{result.stopped} The profile holds only what was found by then.")
+
+
+@parsing
+def init(folder: Name = ".", *, say: Callable[[str], None] = note) -> None:
+    """Write a commented scenario and arm to start from."""
+    copies = {Path(folder, template.name): template for template in bundled.templates()}
+    try:
+        for path in copies:
+            if path.exists():
+                raise InputError(f"{path}: it is there already. Move it, or name another folder.")
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        for path, template in copies.items():
+            path.write_bytes(template.read_bytes())
+    except OSError as error:
+        raise InputError(
+            f"{folder}: cannot write: {error.strerror}. Name another folder."
+        ) from None
+    scenario, arm = (shlex.quote(str(path)) for path in copies)
+    say(f"Wrote {scenario} and {arm}. Try them:\n  outlast run {scenario} --arm prefix --arm {arm}")

@@ -1,0 +1,88 @@
+"""Failing a build on a run that got worse."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from outlast.api.calling import Amount, Count, Name, Names, command
+from outlast.api.running import stated
+from outlast.display.result import Result
+from outlast.errors import InputError
+from outlast.gate.tolerances import Tolerances
+from outlast.runner.settings import Settings
+
+
+@command
+def check(
+    run: Name,
+    *,
+    baseline: Name | None = None,
+    cost_tolerance: Amount | None = None,
+    endurance_tolerance: Amount | None = None,
+    cached_tolerance: Amount | None = None,
+    kept_tolerance: Amount | None = None,
+    break_tolerance: Count | None = None,
+    loss_tolerance: Count | None = None,
+    max_drift: Amount | None = None,
+) -> Result:
+    """The CI gate: fail if a run is worse than its baseline.
+
+    It fails, with exit code 1, on more cost, earlier exhaustion, more breaks, more lost or
+    forgotten, a lower cached share, or a trial that is missing or was cut short.
+
+    From Python, a failed check does not raise: read `passed`.
+    """
+    allowed = _allowed(locals())
+    from outlast.gate import check as gate
+    from outlast.gate.display import check_result
+    from outlast.ledger.folder import read_run
+
+    if baseline is None and allowed.drift is None:
+        raise InputError("there is nothing to check against. Add --baseline RUN or --max-drift 5%.")
+    now, then = read_run(Path(run)), None if baseline is None else read_run(Path(baseline))
+    return check_result(gate.check(now, then, allowed))
+
+
+@command
+def nightly(
+    *scenarios: Name,
+    nights: Name = "results/nightly",
+    provider: Names = (),
+    live: bool = False,
+    max_cost: Amount | None = None,
+    token_budget: Count | None = None,
+    arm: Names = (),
+    turns: Count | None = None,
+    context_limit: Count | None = None,
+    repeats: Count | None = None,
+    base_url: str | None = None,
+    model: str | None = None,
+    api_key_env: str | None = None,
+    price: str | None = None,
+    allow_outside_files: bool = False,
+    retries: Count | None = None,
+    timeout: Amount | None = None,
+    cost_tolerance: Amount | None = None,
+    endurance_tolerance: Amount | None = None,
+    cached_tolerance: Amount | None = None,
+    kept_tolerance: Amount | None = None,
+    break_tolerance: Count | None = None,
+    loss_tolerance: Count | None = None,
+    max_drift: Amount | None = None,
+) -> Result:
+    """Run providers live under one cap, and check each.
+
+    Each is checked against its last night. By default: the first 2 turns of `bugfix`, on each
+    bundled provider whose key is set, for at most $1 in all.
+    """
+    settings, allowed = Settings(**stated(locals())), _allowed(locals())
+    from outlast.gate.night_display import night_result
+    from outlast.gate.nightly import run_night
+
+    return night_result(run_night(settings, Path(nights), allowed))
+
+
+def _allowed(given: Mapping[str, Any]) -> Tolerances:
+    names = {name: f"{name}_tolerance" for name in ("cost", "endurance", "cached", "kept")}
+    names |= {"breaks": "break_tolerance", "losses": "loss_tolerance", "drift": "max_drift"}
+    return Tolerances(**{name: given[key] for name, key in names.items() if given[key] is not None})

@@ -1,0 +1,130 @@
+"""Every keyword, which is also a flag: how its value is read, and what it means."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from os import PathLike, fspath
+from typing import Any
+
+from outlast.inputs.numbers import parse_amount, parse_count, parse_seconds, parse_share
+
+Keyword = tuple[Callable[[Any], Any], str, str]
+"""Its parser, the name of its value (none for a switch), and its help."""
+
+
+def keyword(function: str, name: str) -> Keyword:
+    return _KEYWORDS.get(f"{function}.{name}") or _KEYWORDS.get(name) or (text, "", "")
+
+
+def text(value: object) -> str:
+    return str(fspath(value) if isinstance(value, PathLike) else value)
+
+
+def _choice(choices: str, help_: str) -> Keyword:
+    def chosen(value: object) -> str:
+        if str(value) not in choices.split("|"):
+            raise ValueError(f"{value!r} is not one of {choices.replace('|', ', ')}")
+        return str(value)
+
+    return chosen, f"[{choices}]", help_
+
+
+def _positive(value: object) -> int:
+    if (number := parse_count(value)) < 1:
+        raise ValueError(f"{value} is too small. Use 1 or more")
+    return number
+
+
+def _port(value: object) -> int:
+    if (number := parse_count(value)) > 65_535:
+        raise ValueError(f"{value} is no port. Use 0 to 65535")
+    return number
+
+
+def _integer(value: object) -> int:
+    with suppress(ValueError):
+        return int(str(value))
+    return parse_count(value)
+
+
+_OF_A_FOLDER: Keyword = (text, "ARM", "Which arm of a run folder. Default: the first.")
+# `function.name` where a keyword means something of its own there.
+_KEYWORDS: dict[str, Keyword] = {
+    "arm": (text, "ARM", "NAME[:key=value,...], A+B or FILE.py."),
+    "provider": (text, "P", "A bundled name or a file."),
+    "turns": (_positive, "N", "Play only the first N turns."),
+    "context_limit": (_positive, "N", "Replace the scenario's and provider's limits."),
+    "repeats": (_positive, "N", "Play each trial N times, on paired seeds."),
+    "seed": (_integer, "N", "For generated text and choices. Default: 0."),
+    "price": (text, "IN,CACHED,OUT[,WRITE]", "US dollars per million tokens."),
+    "live": (bool, "", "Call the provider's real endpoint."),
+    "base_url": (text, "URL", "Call this OpenAI-compatible endpoint."),
+    "model": (text, "NAME", "The model to ask for."),
+    "api_key_env": (text, "NAME", "The environment variable that holds the key."),
+    "stream": (bool, "", "Streaming, the default, times the first token."),
+    "replies": _choice("script|live", "Whose replies history holds. Default: script."),
+    "real_time": (bool, "", "Wait out the scenario's pauses when live."),
+    "probe": (bool, "", "Ask the live model for each planted fact."),
+    "allow_outside_files": (bool, "", "Let a scenario send files from anywhere."),
+    "max_cost": (parse_amount, "USD", "Stop before a call could pass this."),
+    "token_budget": (parse_count, "N", "The same, in prompt and output tokens."),
+    "retries": (parse_count, "N", "Further attempts at a failed call. Default: 6."),
+    "timeout": (parse_seconds, "TIME", "For each attempt. Default: 10m."),
+    "jobs": (_positive, "N", "Play N trials at once."),
+    "scheduler": (text, "ADDRESS", "Send simulated trials to a Dask cluster."),
+    "out": (text, "DIR", "Default: results/<time>-<scenario>."),
+    "resume": (text, "DIR", "Go on with an unfinished run."),
+    "replay": (text, "DIR", "Run against a run's recorded responses."),
+    "per_turn": (bool, "", "Add the arms side by side, turn by turn."),
+    "baseline": (text, "ARM", "The arm that the others are compared with. Default: prefix."),
+    "chart": _choice("growth|cost|ratio|loss", "Make the command draw this one chart, as SVG."),
+    "show.arm": (text, "ARM", "The arm, as it was typed for the run."),
+    "call": (_positive, "N", "From 1, as in usage.jsonl."),
+    "scenario": (text, "NAME", "Needed if the run has several."),
+    "show.provider": (text, "NAME", "Needed if the run has several."),
+    "repeat": (_positive, "N", "Default: 1."),
+    "full": (bool, "", "Print every message whole."),
+    "check.baseline": (text, "RUN", "The run to be no worse than."),
+    "cost_tolerance": (parse_share, "SHARE", "How much more the same work may cost. Default: 2%."),
+    "endurance_tolerance": (parse_share, "SHARE", "How much less it may last. Default: 0%."),
+    "cached_tolerance": (parse_share, "SHARE", "How far the cached share may fall. Default: 2%."),
+    "kept_tolerance": (parse_share, "SHARE", "How far `kept` may fall. Default: no limit."),
+    "break_tolerance": (parse_count, "N", "How many more breaks there may be. Default: 0."),
+    "loss_tolerance": (parse_count, "N", "The same, for lost and for forgotten. Default: 0."),
+    "max_drift": (parse_share, "SHARE", "Fail if predicted tokens are further from measured ones."),
+    "nights": (text, "DIR", "Where the nights are stored. Default: results/nightly."),
+    "tune.arm": (text, "ARM", "An installed arm narrows the search. A FILE.py joins it."),
+    "min_kept": (partial(parse_share, of_whole=True), "SHARE", "The least `kept` for a pick: 80%."),
+    "tune.jobs": (_positive, "N", "Play N trials at once. Default: one for each core."),
+    "output": (text, "FILE", "Write here, not to stdout."),
+    "redact": (bool, "", "Keep sizes and structure; no text, names or paths."),
+    "explain.provider": (text, "P", "Whose rule and prices apply. Default: a run's, or generic."),
+    "keys": (bool, "", "Also give each call's chain of prefix hashes."),
+    "fail_on": (text, "WHAT", "Fail on: break, miss, any, or a cause. Repeat it, or use commas."),
+    "allow": (text, "CAUSE", "An intended cause, such as compaction, that --fail-on lets pass."),
+    "upstream": (text, "URL", "The base URL that the agent uses now: http://localhost:8080/v1."),
+    "record.port": (_port, "N", "0 takes any free port. Default: 8001."),
+    "record.out": (text, "DIR", "A new folder. Default: results/<time>-recording."),
+    "record.provider": (text, "P", "Whose rule and prices apply. Default: generic."),
+    "cold_run": (text, "PATH", "The run that fills the cache."),
+    "warm_run": (text, "PATH", "The run that should read from it."),
+    "compare.arm": _OF_A_FOLDER,
+    "prompts.arm": _OF_A_FOLDER,
+    "group_by": _choice(
+        "heading|folder|name",
+        "What copies share: the first heading (default), a folder, or a name but for its number.",
+    ),
+    "save": (text, "DIR", "Also write the prompts to this new folder."),
+    "port": (_port, "N", "0 takes any free port. Default: 8000."),
+    "host": (text, "HOST", "The address to listen on. Default: 127.0.0.1."),
+    "serve.context_limit": (_positive, "N", "The window, in place of the profile's."),
+    "serve.seed": (parse_count, "N", "Seeds the replies, cache misses and faults."),
+    "delay": (parse_seconds, "TIME", "Wait this long before each answer."),
+    "fail_rate": (parse_amount, "NUMBER", "The share of requests to fail: 0 to 1."),
+    "fault": (text, "KIND", "How they fail: 429, 5xx, cut or stall; repeatable. Default: all."),
+    "calibrate.output": (text, "FILE", "A new file."),
+    "calibrate.provider": (text, "P", "A profile to start from, for its quirks and prices."),
+    "tokenizer": (text, "NAME", "A tiktoken encoding, a tokenizer.json or a Hub model."),
+    "lifetime": (parse_seconds, "TIME", "Find a cache lifetime under this. Takes up to 7× that."),
+    "say": (lambda say: say, "", "Called with what the command would print."),
+}

@@ -1,0 +1,42 @@
+"""Looking at stored runs."""
+
+from pathlib import Path
+
+from outlast.api.calling import Name, command
+from outlast.display.result import Result
+from outlast.errors import InputError
+
+
+@command
+def report(
+    *runs: Name, per_turn: bool = False, baseline: str | None = None, chart: str | None = None
+) -> Result:
+    """Tables, charts and trends from stored runs."""
+    from outlast.ledger.folder import read_run
+    from outlast.reports.render import chart_of, report_of
+
+    if not runs:
+        raise InputError("no run given. Name a folder that `outlast run` wrote.")
+    folders = {Path(run).resolve(): Path(run) for run in runs}.values()
+    stored = [*map(read_run, folders)]
+    if chart:
+        return chart_of(stored, chart, per_turn=per_turn, baseline=baseline)
+    return report_of(stored, per_turn=per_turn, baseline=baseline)
+
+
+@command
+def show(
+    run: Name,
+    *,
+    call: int,
+    arm: str | None = None,
+    scenario: str | None = None,
+    provider: str | None = None,
+    repeat: int | None = None,
+    full: bool = False,
+) -> Result:
+    """What one call sent, and what changed since the one before."""
+    from outlast.reports.call import call_result, find_call
+
+    found = find_call(Path(run), call, arm=arm, scenario=scenario, provider=provider, repeat=repeat)
+    return call_result(found, full=full)

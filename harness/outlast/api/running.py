@@ -1,0 +1,139 @@
+"""Playing scenarios."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from outlast.api.calling import Amount, Count, Name, Names, command
+from outlast.api.keywords import text
+from outlast.display.result import Result
+from outlast.display.terminal import complain, note, warn
+from outlast.errors import CutShort, InputError
+from outlast.runner.settings import Settings
+
+if TYPE_CHECKING:
+    from outlast.ledger.folder import Run
+
+
+@command
+def run(
+    *scenarios: Name,
+    arm: Names = (),
+    provider: Names = (),
+    turns: Count | None = None,
+    context_limit: Count | None = None,
+    repeats: Count | None = None,
+    seed: int | None = None,
+    price: str | None = None,
+    live: bool = False,
+    base_url: str | None = None,
+    model: str | None = None,
+    api_key_env: str | None = None,
+    stream: bool | None = None,
+    replies: Literal["script", "live"] | None = None,
+    real_time: bool = False,
+    probe: bool = False,
+    allow_outside_files: bool = False,
+    max_cost: Amount | None = None,
+    token_budget: Count | None = None,
+    retries: Count | None = None,
+    timeout: Amount | None = None,
+    jobs: Count | None = None,
+    scheduler: str | None = None,
+    out: Name | None = None,
+    resume: Name | None = None,
+    replay: Name | None = None,
+    per_turn: bool = False,
+    baseline: str | None = None,
+) -> Result:
+    """Play scenarios through arms, and compare them.
+
+    A scenario is a bundled name, a YAML file, an agent's log or a folder of logs. The run is
+    simulated unless you add --live or --base-url.
+
+    From Python, a trial that was cut short does not raise: read each trial's `status`.
+    """
+    given = stated(locals())
+    from outlast.reports.render import report_of
+
+    played = _play(given, *(None if name is None else Path(name) for name in (out, resume, replay)))
+    result = report_of([played], per_turn=per_turn, baseline=baseline)
+    return replace(result, finish=lambda: _close(played))
+
+
+@command
+def tune(
+    *scenarios: Name,
+    arm: Names = (),
+    min_kept: Amount = 0,
+    provider: Names = (),
+    price: str | None = None,
+    turns: Count | None = None,
+    context_limit: Count | None = None,
+    repeats: Count = 1,
+    seed: int = 0,
+    scheduler: str | None = None,
+    jobs: Count | None = None,
+) -> Result:
+    """Search arms and their settings for the best, on the simulator."""
+    settings = Settings(**{"jobs": os.cpu_count() or 1, **stated(locals())})
+    from outlast.tuning import tune as tuning
+    from outlast.tuning.display import tuning_result
+
+    return tuning_result(tuning.tune(settings, float(min_kept)))
+
+
+def stated(keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a function's parameters that are settings of a run, and were given."""
+    lists = {"arms": keywords.get("arm"), "providers": keywords.get("provider")}
+    values = {**keywords, **lists, "scenarios": tuple(map(text, keywords.get("scenarios", ())))}
+    # A switch that is off was not given.
+    return {
+        field.name: value
+        for field in fields(Settings)
+        if (value := values.get(field.name)) not in (None, ())
+        and not (value is field.default is False)
+    }
+
+
+def _play(
+    given: dict[str, Any], out: Path | None, resume: Path | None, replay: Path | None
+) -> "Run":
+    from outlast.importer.workloads import load_workloads
+    from outlast.ledger.folder import is_run
+    from outlast.ledger.writer import default_folder
+    from outlast.runner import run as runner
+    from outlast.runner.plan import make_plan
+
+    if resume and (replay or out not in (None, resume)):
+        raise InputError("--resume goes on in its own folder. Leave out --replay and --out.")
+    out = resume or out
+    try:
+        if resume:
+            return runner.resume(resume, given, load_workloads)
+        if replay:
+            return runner.replay(replay, given, load_workloads, out or default_folder("replay"))
+        settings = Settings(**given)
+        plan = make_plan(settings, load_workloads(settings.scenarios))
+        out = out or default_folder(next(iter(plan.manifest.scenarios)))
+        return runner.execute(plan, out)
+    except KeyboardInterrupt:
+        if out and is_run(out) and not replay:
+            note(f"\nGo on with: outlast run --resume {out}")
+        raise
+
+
+def _close(run: "Run") -> int:
+    """Say what went wrong and where the run is, and give the exit code."""
+    ends = [trial.end for trial in run.trials if trial.end]
+    for warning in dict.fromkeys(warning for end in ends for warning in end.warnings):
+        warn(warning)
+    failed = [end for end in ends if end.status in ("error", "budget")]
+    for message, end in {end.message: end for end in reversed(failed)}.items():
+        complain(f"{end.key}: {message}")
+    note(f"Saved in {run.path}")
+    if any(end.status == "budget" for end in failed):
+        note(f"To go on, give a higher cap with: outlast run --resume {run.path}")
+    return CutShort.exit_code if failed else 0

@@ -1,0 +1,78 @@
+"""A function of the API as a command: its parameters are the arguments and the flags."""
+
+import inspect
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from outlast.api.calling import Command
+from outlast.api.keywords import keyword
+from outlast.display.terminal import check_writable, emit, note
+from outlast.errors import InputError
+
+# The files of a run folder and of a recording.
+_RECORDS = (
+    *("run.json", "usage.jsonl", "trials.jsonl", "trace.jsonl"),
+    *("recording.json", "requests.jsonl", "responses.jsonl"),
+)
+
+
+def as_command(
+    name: str, function: Callable[..., None] | Command[...], *formats: str
+) -> click.Command:
+    """With `formats`, the first of which is the default, it prints the function's result."""
+    parameters = dict(inspect.signature(function).parameters)
+    speaks = {"say": emit} if parameters.pop("say", None) else {}
+    many = next((key for key, each in parameters.items() if each.kind == each.VAR_POSITIONAL), "")
+
+    def invoke(**given: Any) -> int | None:
+        if not isinstance(function, Command):
+            return function(**given, **speaks)
+        format, output = given.pop("format"), given.pop("output")
+        if output is not None:
+            check_writable(output)
+            _spare_inputs(output, given)
+        result = function.result(*given.pop(many, ()), **given)
+        emit(result.render(format), output)
+        if output and result.conclusion:
+            note(result.conclusion)
+        return result.finish()
+
+    params = [_parameter(function.__name__, each) for each in parameters.values()]
+    if formats:
+        choice, where = click.Choice(formats), keyword(name, "output")[2]
+        params += [click.Option(["--format"], type=choice, default=formats[0], show_default=True)]
+        params += [click.Option(["--output"], type=Path, metavar="FILE", help=where)]
+    about = re.split("\n\n(From Python|Keywords)", inspect.getdoc(function) or "")[0]
+    return click.Command(name, callback=invoke, params=params, help=about)
+
+
+def _parameter(function: str, parameter: inspect.Parameter) -> click.Parameter:
+    """Values pass as typed, and one that is not given as None: the function reads them."""
+    name, required = parameter.name, parameter.default is parameter.empty
+    if parameter.kind == parameter.VAR_POSITIONAL:
+        return click.Argument([name], nargs=-1, metavar=f"{name.removesuffix('s').upper()}...")
+    if parameter.kind != parameter.KEYWORD_ONLY:
+        return click.Argument([name], required=required)
+    flag, (_, value, help_) = name.replace("_", "-"), keyword(function, name)
+    if not value:
+        negative = "" if parameter.default is False else f"/--no-{flag}"
+        return click.Option([f"--{flag}{negative}"], is_flag=True, default=None, help=help_)
+    many = parameter.default == ()
+    return click.Option([f"--{flag}"], metavar=value, required=required, multiple=many, help=help_)
+
+
+def _spare_inputs(output: Path, options: dict[str, Any]) -> None:
+    """Refuse an --output that is another of the command's files, or the record in its folder."""
+    target = os.path.realpath(output)
+    holder, name = os.path.split(target)
+    for value in options.values():
+        for given in value if isinstance(value, tuple) else [value]:
+            path = os.path.realpath(given) if isinstance(given, str) else None
+            is_input = path == target and os.access(target, os.F_OK)
+            if is_input or (path == holder and name in _RECORDS):
+                raise InputError(f"--output {output}: this is an input. Choose another file.")

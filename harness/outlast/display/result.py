@@ -1,0 +1,31 @@
+"""What a command found, and the one place that chooses a format for it."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from outlast.display.document import Block
+
+
+@dataclass(frozen=True)
+class Result:
+    """Each form is made only when it is asked for."""
+
+    data: Callable[[], dict[str, Any]]
+    blocks: Callable[[], Iterable[Block]]
+    formats: Mapping[str, Callable[[], str]] = field(default_factory=dict)
+    """Those that it writes in a way of its own."""
+    conclusion: str = ""
+    """What to tell someone who sent the result to a file."""
+    finish: Callable[[], int] = lambda: 0
+    """Logs what belongs after the result, and gives the exit code."""
+
+    def render(self, format: str) -> str:
+        from outlast.display.text import as_markdown, as_terminal
+
+        if format in self.formats:
+            return self.formats[format]()
+        if format == "json":
+            return json.dumps(self.data(), indent=2, default=repr)
+        return (as_markdown if format == "markdown" else as_terminal)(self.blocks())

@@ -1,0 +1,102 @@
+"""A conversation's line to the model: from a context to a call, and where in the script it is."""
+
+from dataclasses import replace
+
+from outlast.context.context import Context
+from outlast.context.items import Reply
+from outlast.context.render import Renderer, Sizer, assistant_message
+from outlast.endpoints.base import Answer
+from outlast.ledger.records import CallRecord, Purpose
+from outlast.plugins.chain import ArmFailed
+from outlast.runner.caller import CALL_SECONDS, Caller, CallSpec, TrialOver
+from outlast.runner.recall import Recall
+from outlast.scenario.prose import generate
+from outlast.scenario.schema import Fact
+from outlast.scenario.steps import ScriptStep
+from outlast.wire.difference import first_difference
+from outlast.wire.messages import Message, Request
+from outlast.wire.validity import pairing_fault
+
+
+class Channel:
+    def __init__(self, name: str, caller: Caller, *, checks_pairs: bool) -> None:
+        self.name, self.caller, self.plan = name, caller, caller.plan
+        self.counter = caller.simulator.counter
+        self._renderer = Renderer(self.plan.start.salt)
+        self.size = Sizer(self._renderer, self.counter)
+        self.recall = Recall()
+        self.step = ScriptStep(name)
+        self.clock = 0.0
+        self.last_call: float | None = None
+        self.summariser_failed = False
+        self._checks_pairs = checks_pairs
+        self._previous: Request | None = None
+        self._side_calls = 0
+
+    def allowance(self, output: Message) -> int:
+        return max(1, self.counter.output(output))
+
+    def draft(self, purpose: Purpose, name: str = "") -> CallRecord:
+        """The next call's ledger line, with only its place filled in."""
+        return CallRecord(
+            *self.plan.start.key,
+            conversation=name or self.name,
+            turn=self.step.turn,
+            step=self.step.number,
+            call=0,
+            purpose=purpose,
+            status="ok",
+            time=self.clock,
+        )
+
+    def call(self, context: Context, output: Message, draft: CallRecord) -> Answer:
+        request = self._request(context, self.allowance(output))
+        if self._previous and (difference := first_difference(self._previous, request)):
+            draft = replace(draft, break_section=difference.section)
+        answer = self._send(CallSpec(request, output, draft))
+        self._previous, self.last_call = request, self.clock
+        if answer.status == "exhausted":
+            raise TrialOver("exhausted", answer.error)
+        return answer
+
+    def call_aside(
+        self,
+        purpose: Purpose,
+        context: Context,
+        text: str,
+        limit: int = 0,
+        probed: Fact | None = None,
+    ) -> Answer:
+        """A call that the conversation does not continue from. It goes on if this does not fit."""
+        self._side_calls += 1
+        name, output = f"{self.name}/{purpose}-{self._side_calls}", assistant_message([Reply(text)])
+        request = self._request(context, limit or self.allowance(output))
+        answer = self._send(CallSpec(request, output, self.draft(purpose, name), probed))
+        self.caller.encoder.forget(name)
+        return answer
+
+    def complete(self, context: Context, max_tokens: int) -> str | None:
+        seed = (self.plan.script_seed, self.name, self._side_calls)
+        filler = generate(seed, min(max_tokens, self.plan.limit))
+        answer = self.call_aside("summary", context, filler, max_tokens)
+        text = answer.reply.text if answer.status == "ok" and answer.reply else ""
+        if not text.strip():
+            self.summariser_failed = True
+            return None
+        self.recall.summarised(text, self.step.number, real=self.plan.live)
+        return text
+
+    def _request(self, context: Context, limit: int) -> Request:
+        messages = self._renderer.messages(context)
+        if self._checks_pairs and (fault := pairing_fault(messages)):
+            raise ArmFailed(self.plan.arm, f"produced {fault}", (self.step.turn, self.step.number))
+        return self.caller.dialect.request(messages, self._renderer.tools(context), limit)
+
+    def _send(self, spec: CallSpec) -> Answer:
+        answer = self.caller.call(spec)
+        self.clock += CALL_SECONDS
+        if answer.status == "error":
+            self.summariser_failed |= spec.draft.purpose == "summary"
+            refusal = self.caller.resources.budget.refusal
+            raise TrialOver("budget", refusal) if refusal else TrialOver("error", answer.error)
+        return answer

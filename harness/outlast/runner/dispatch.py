@@ -1,0 +1,69 @@
+"""Playing many trials: one after another, on threads if they are live, or on workers."""
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext, redirect_stdout
+from dataclasses import replace
+
+from outlast.display.terminal import progress
+from outlast.ledger.records import TrialEnd, TrialKey
+from outlast.ledger.writer import Entry
+from outlast.runner.caller import RunResources
+from outlast.runner.interrupt import stopping_gently
+from outlast.runner.plan import TrialPlan
+from outlast.runner.replay_source import ReplaySource
+from outlast.runner.trial import play
+
+Sources = Mapping[TrialKey, Callable[[], ReplaySource]]
+"""For the trials that were begun before. Each holds much, so it is opened when its turn comes."""
+
+
+def dispatch(
+    trials: Sequence[TrialPlan],
+    resources: RunResources,
+    ended: Callable[[TrialEnd], None],
+    sources: Sources,
+) -> None:
+    if not trials:
+        return
+    settings, live = trials[0].settings, trials[0].live
+    jobs = min(settings.jobs, len(trials))
+    turns_left = {trial.start.key: trial.turns for trial in trials}
+
+    def emit(entry: Entry) -> None:
+        resources.emit(entry)
+        turns_left[entry.record.key] -= entry.record.ends_turn
+        advance(entry.record.ends_turn)
+
+    def finish(end: TrialEnd) -> None:
+        ended(end)
+        advance(turns_left[end.key])
+
+    def play_here(trial: TrialPlan) -> None:
+        source = sources[trial.start.key]() if trial.start.key in sources else None
+        finish(play(trial, replace(resources, emit=emit, replay_source=source)))
+
+    gently = stopping_gently(resources.stopping) if live else nullcontext()
+    # An arm that prints must not spoil the result on stdout.
+    with progress(sum(turns_left.values()), "turn") as advance, gently, redirect_stdout(sys.stderr):
+        if live and jobs > 1:
+            with ThreadPoolExecutor(jobs) as threads:
+                try:
+                    list(threads.map(play_here, trials))
+                finally:
+                    resources.stopping.set()
+            return
+        apart = (jobs > 1 or settings.scheduler) and not resources.budget.limited
+        # Workers have no recording, so trials that had begun are finished here.
+        for trial in trials:
+            if not apart or trial.start.key in sources:
+                play_here(trial)
+        if apart:
+            from outlast.runner.workers import play_apart
+
+            fresh = [trial for trial in trials if trial.start.key not in sources]
+            for entries, end in play_apart(fresh, jobs, settings.scheduler, resources.traces):
+                for entry in entries:
+                    emit(entry)
+                finish(end)
