@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import tomllib
 from dataclasses import fields
 from pathlib import Path
 
@@ -93,3 +94,18 @@ def test_the_json_schema_is_current_and_fits_the_scenarios():
     for path in [*bundled.scenarios().values(), *others]:
         validator.validate(yaml.safe_load(page(path)))
     assert not validator.is_valid({"turns": [{"usr": "hi"}]})
+
+
+def test_the_code_map_has_each_package_on_its_floor():
+    contract = tomllib.loads(page("pyproject.toml"))["tool"]["importlinter"]["contracts"][0]
+    floors = {
+        name: floor
+        for floor, layer in enumerate(reversed(contract["layers"]))
+        for name in layer.split(" | ")
+        if floor
+    }
+    rows = re.findall(r"(?m)^\| (\d+) \| `(\w+)` \|.*\|(.*)\|$", page("docs/code-map.md"))
+    assert {name: int(floor) for floor, name, _ in rows} == floors
+    for _, name, starts in rows:
+        for start in re.findall("`(.+?)`", starts):
+            assert (ROOT / "harness/outlast" / name / start).is_file()

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from outlast.errors import InputError
 from outlast.inputs.json_files import read_json, read_json_lines
-from outlast.inputs.text import read_text
+from outlast.inputs.text import read_lines, read_text
 from outlast.inputs.yaml_files import as_json, read_yaml
 
 TEXT = "name: café au lait\nnote: |\n  one\n  two\n"
@@ -24,7 +24,9 @@ def saved(data):
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+)
 @pytest.mark.parametrize("pack", [bytes, gzip.compress, zstandard.compress])
 def test_however_it_was_saved(ending, encoding, pack):
     path = saved(pack(TEXT.replace("\n", ending).encode(encoding)))
@@ -34,6 +36,19 @@ def test_however_it_was_saved(ending, encoding, pack):
 def test_another_encoding_is_refused_not_guessed():
     with pytest.raises(InputError, match=r"0xe9.*Save it as UTF-8"):
         read_text(saved(TEXT.encode("cp1252")))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_lone_surrogates_pass_and_half_a_last_character_is_left_out(encoding):
+    data = "name: \ud800 \0 é".encode(encoding, "surrogatepass")
+    assert read_text(saved(data)) == "name: \ud800 \0 é"
+    assert read_text(saved(data[:-1])) == "name: \ud800 \0 "
+
+
+@pytest.mark.parametrize("length", [*range(8_188, 8_194), 3_000_000])
+def test_a_line_is_whole_wherever_a_read_ends(length):
+    lines = ["a" * length + "\r\n", "é\u2028b\r", "\r\n", "last"]
+    assert list(read_lines(saved("".join(lines)))) == list(enumerate(lines, 1))
 
 
 def test_the_size_limit_holds_after_decompression():

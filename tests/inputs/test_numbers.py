@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from outlast.inputs.numbers import parse_amount, parse_count, parse_seconds
+from outlast.inputs.numbers import parse_amount, parse_count, parse_seconds, parse_time
 
 
 @pytest.mark.parametrize(
@@ -45,3 +45,15 @@ def test_counts_round_trip(number):
 def test_any_text_gives_a_finite_number_or_an_error(text, parse):
     with contextlib.suppress(ValueError):
         assert 0 <= parse(text) < float("inf")
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        *(1_772_618_400 * 1000**n for n in range(4)),
+        "2026-03-04T11:00:00+01:00",
+        "2026-03-04 10:00:00 utc",
+    ],
+)
+def test_a_time_in_any_unit(written):
+    assert parse_time(written) == 1_772_618_400

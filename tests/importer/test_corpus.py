@@ -14,12 +14,12 @@ WARNINGS = {"pi": "the model switches", "atif": "stops growing at call 22"}
 
 
 @pytest.mark.parametrize("number", range(6))
-def test_prefix_replays_what_was_recorded(corpus, number, logged):
+def test_prefix_replays_what_was_recorded(corpus, number, capsys):
     entry = json.loads((corpus / "logs/index.json").read_text())[number]
     path, name = corpus / "logs" / entry["file"], entry["format"]
     flags = replays.flags_for(path)
     calls = replays.steps(path, *flags)
-    printed = logged()
+    printed = capsys.readouterr().err
     assert len(calls) == entry["model_calls"] - ECHOES.get(name, 0)
     if name not in ECHOES:
         assert sum(call["recorded_prompt_tokens"] for call in calls) == entry["sum_prompt_tokens"]

@@ -1,0 +1,25 @@
+"""The traps in the logs of Pi."""
+
+from support import logs
+from support.stories import read, story
+
+
+def test_pi_branches_compaction_and_entries_that_are_no_calls():
+    said, used = logs.pi_message, {"input": 50, "output": 5}
+    entries = [
+        said("user", "one"),
+        said("assistant", "1", usage=used, responseId="r"),
+        said("assistant", "1", usage=used),
+        {**said("user", "two"), "id": "two"},
+        said("assistant", "abandoned"),
+        {**said("assistant", "2"), "parentId": "two"},
+        {"type": "compaction", "summary": "so far", "firstKeptEntryId": "two"},
+        {"type": "custom", "data": "unseen"},
+        {"type": "custom_message", "content": "seen"},
+        said("assistant", "status", model="gateway-injected"),
+        said("assistant", [], stopReason="error"),
+        said("assistant", "3"),
+    ]
+    log = read(logs.pi_session(entries))
+    assert story(log.main) == [">one", "<1", ">two", "<2", "~so far+1", ">seen", ">status", "<3"]
+    assert (log.abandoned, log.repeated) == (1, 1)
