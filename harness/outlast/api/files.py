@@ -4,6 +4,7 @@ import os
 import shlex
 from collections.abc import Callable
 from pathlib import Path
+from typing import Literal
 
 from outlast import bundled
 from outlast.api.calling import Amount, Count, Name, parsing
@@ -39,6 +40,7 @@ def calibrate(
     provider: Name | None = None,
     live: bool = False,
     model: str | None = None,
+    api: Literal["chat", "anthropic", "responses"] | None = None,
     api_key_env: str | None = None,
     price: str | None = None,
     max_cost: Amount | None = None,
@@ -66,7 +68,7 @@ def calibrate(
         raise InputError("give --base-url, or --live to call the --provider's own address.")
     if os.path.lexists(path):
         raise InputError(f"--output {path}: this file exists. Remove it, or name another.")
-    flags = {name: given[name] for name in ("base_url", "model", "api_key_env", "price")}
+    flags = {name: given[name] for name in ("base_url", "model", "api", "api_key_env", "price")}
     start = load_provider(given["provider"], live=True, **flags)
     result = calibration.calibrate(start, settings, given["tokenizer"], given["lifetime"])
     profile = as_yaml(result.profile, result.found)

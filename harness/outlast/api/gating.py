@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from outlast.api.calling import Amount, Count, Name, Names, command
 from outlast.api.running import stated
@@ -57,6 +57,7 @@ def nightly(
     repeats: Count | None = None,
     base_url: str | None = None,
     model: str | None = None,
+    api: Literal["chat", "anthropic", "responses"] | None = None,
     api_key_env: str | None = None,
     price: str | None = None,
     allow_outside_files: bool = False,

@@ -47,6 +47,7 @@ def _integer(value: object) -> int:
     return parse_count(value)
 
 
+_part = partial(parse_share, of_whole=True)
 _OF_A_FOLDER: Keyword = (text, "ARM", "Which arm of a run folder. Default: the first.")
 # `function.name` where a keyword means something of its own there.
 _KEYWORDS: dict[str, Keyword] = {
@@ -60,6 +61,7 @@ _KEYWORDS: dict[str, Keyword] = {
     "live": (bool, "", "Call the provider's real endpoint."),
     "base_url": (text, "URL", "Call this OpenAI-compatible endpoint."),
     "model": (text, "NAME", "The model to ask for."),
+    "api": _choice("chat|anthropic|responses", "The API to speak, in place of the profile's."),
     "api_key_env": (text, "NAME", "The environment variable that holds the key."),
     "stream": (bool, "", "Streaming, the default, times the first token."),
     "replies": _choice("script|live", "Whose replies history holds. Default: script."),
@@ -77,6 +79,8 @@ _KEYWORDS: dict[str, Keyword] = {
     "replay": (text, "DIR", "Run against a run's recorded responses."),
     "per_turn": (bool, "", "Add the arms side by side, turn by turn."),
     "baseline": (text, "ARM", "The arm that the others are compared with. Default: prefix."),
+    "min_kept": (_part, "SHARE", "A winner must keep this much of the text, such as 80%."),
+    "max_missing": (_part, "SHARE", "The most `missing` that a winner may have. Default: 5%."),
     "chart": _choice("growth|cost|ratio|loss", "Make the command draw this one chart, as SVG."),
     "show.arm": (text, "ARM", "The arm, as it was typed for the run."),
     "call": (_positive, "N", "From 1, as in usage.jsonl."),
@@ -94,14 +98,19 @@ _KEYWORDS: dict[str, Keyword] = {
     "max_drift": (parse_share, "SHARE", "Fail if predicted tokens are further from measured ones."),
     "nights": (text, "DIR", "Where the nights are stored. Default: results/nightly."),
     "tune.arm": (text, "ARM", "An installed arm narrows the search. A FILE.py joins it."),
-    "min_kept": (partial(parse_share, of_whole=True), "SHARE", "The least `kept` for a pick: 80%."),
     "tune.jobs": (_positive, "N", "Play N trials at once. Default: one for each core."),
     "output": (text, "FILE", "Write here, not to stdout."),
     "redact": (bool, "", "Keep sizes and structure; no text, names or paths."),
     "explain.provider": (text, "P", "Whose rule and prices apply. Default: a run's, or generic."),
     "keys": (bool, "", "Also give each call's chain of prefix hashes."),
-    "fail_on": (text, "WHAT", "Fail on: break, miss, any, or a cause. Repeat it, or use commas."),
+    "fail_on": (text, "WHAT", "Fail on: break, miss, any, warning or a cause. Takes commas."),
     "allow": (text, "CAUSE", "An intended cause, such as compaction, that --fail-on lets pass."),
+    "explain.model": (text, "NAME", "Price every request as this model, not as its own."),
+    "all": (bool, "", "List every break and miss, not only the dearest."),
+    "since": (text, "DATE", "Count calls from this date or time on, or from so long ago: 7d."),
+    "until": (text, "DATE", "Count calls up to this time, or to the end of this date."),
+    "by": _choice("session|project|model|day|agent", "What the rows are. Default: session."),
+    "prices": (text, "FILE", "Rates by model, which come before listed prices and recorded costs."),
     "upstream": (text, "URL", "The base URL that the agent uses now: http://localhost:8080/v1."),
     "record.port": (_port, "N", "0 takes any free port. Default: 8001."),
     "record.out": (text, "DIR", "A new folder. Default: results/<time>-recording."),

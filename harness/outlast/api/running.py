@@ -30,6 +30,7 @@ def run(
     live: bool = False,
     base_url: str | None = None,
     model: str | None = None,
+    api: Literal["chat", "anthropic", "responses"] | None = None,
     api_key_env: str | None = None,
     stream: bool | None = None,
     replies: Literal["script", "live"] | None = None,
@@ -47,6 +48,8 @@ def run(
     replay: Name | None = None,
     per_turn: bool = False,
     baseline: str | None = None,
+    min_kept: Amount | None = None,
+    max_missing: Amount | None = None,
 ) -> Result:
     """Play scenarios through arms, and compare them.
 
@@ -67,7 +70,8 @@ def run(
 def tune(
     *scenarios: Name,
     arm: Names = (),
-    min_kept: Amount = 0,
+    min_kept: Amount | None = None,
+    max_missing: Amount | None = None,
     provider: Names = (),
     price: str | None = None,
     turns: Count | None = None,
@@ -82,7 +86,7 @@ def tune(
     from outlast.tuning import tune as tuning
     from outlast.tuning.display import tuning_result
 
-    return tuning_result(tuning.tune(settings, float(min_kept)))
+    return tuning_result(tuning.tune(settings))
 
 
 def stated(keywords: Mapping[str, Any]) -> dict[str, Any]:

@@ -59,6 +59,7 @@ def record(
     """
     from outlast.diagnosis.display import finding_lines
     from outlast.diagnosis.findings import Break
+    from outlast.diagnosis.proxy.agents import how_to_point
     from outlast.diagnosis.proxy.app import BASE, make_proxy, refuse_loop
     from outlast.ledger.writer import default_folder
     from outlast.server import listening
@@ -72,7 +73,8 @@ def record(
 
     def announce(address: str) -> None:
         say(f"{address}{BASE}")
-        note(f"Give the agent this base URL. Ctrl-C stops; then: outlast explain {folder}")
+        note(how_to_point(f"{address}{BASE}", upstream))
+        note(f"Ctrl-C stops; then: outlast explain {folder}")
 
     refuse_loop(upstream, port)
     app = make_proxy(upstream, folder, provider, show)

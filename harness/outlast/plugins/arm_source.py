@@ -6,13 +6,13 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import redirect_stdout
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Self
 
+from outlast.plugins.quiet import arms_print_to_stderr
 from outlast.wire.messages import digest
 
 
@@ -43,7 +43,7 @@ class ArmSource:
         module = ModuleType(f"outlast_arm_{self.digest}")
         module.__file__ = code.co_filename
         sys.modules[module.__name__] = module  # dataclasses look their module up
-        with redirect_stdout(sys.stderr):  # stdout is for results
+        with arms_print_to_stderr():
             exec(code, module.__dict__)
         return module
 

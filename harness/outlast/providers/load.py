@@ -30,6 +30,7 @@ def load_provider(
     *,
     base_url: str | None = None,
     model: str | None = None,
+    api: str | None = None,
     api_key_env: str | None = None,
     price: str | None = None,
     live: bool = False,

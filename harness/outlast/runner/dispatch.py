@@ -1,14 +1,14 @@
 """Playing many trials: one after another, on threads if they are live, or on workers."""
 
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext, redirect_stdout
+from contextlib import nullcontext
 from dataclasses import replace
 
 from outlast.display.terminal import progress
 from outlast.ledger.records import TrialEnd, TrialKey
 from outlast.ledger.writer import Entry
+from outlast.plugins.quiet import arms_print_to_stderr
 from outlast.runner.caller import RunResources
 from outlast.runner.interrupt import stopping_gently
 from outlast.runner.plan import TrialPlan
@@ -45,8 +45,7 @@ def dispatch(
         finish(play(trial, replace(resources, emit=emit, replay_source=source)))
 
     gently = stopping_gently(resources.stopping) if live else nullcontext()
-    # An arm that prints must not spoil the result on stdout.
-    with progress(sum(turns_left.values()), "turn") as advance, gently, redirect_stdout(sys.stderr):
+    with progress(sum(turns_left.values()), "turn") as advance, gently, arms_print_to_stderr():
         if live and jobs > 1:
             with ThreadPoolExecutor(jobs) as threads:
                 try:

@@ -120,6 +120,7 @@ def _load_providers(settings: Settings, created: str) -> dict[str, Provider]:
             name,
             base_url=settings.base_url,
             model=settings.model,
+            api=settings.api,
             api_key_env=settings.api_key_env,
             price=settings.price,
             live=settings.is_live,

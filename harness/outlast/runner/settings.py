@@ -12,6 +12,8 @@ class Settings:
     arms: tuple[str, ...] = ()
     providers: tuple[str, ...] = ()
     baseline: str | None = None
+    min_kept: float | None = None
+    max_missing: float | None = None
     turns: int | None = None
     context_limit: int | None = None
     repeats: int = 1
@@ -22,6 +24,7 @@ class Settings:
     base_url: str | None = None
     api_key_env: str | None = None
     model: str | None = None
+    api: str | None = None
     stream: bool = True
     replies: Literal["script", "live"] = "script"
     real_time: bool = False
@@ -55,5 +58,15 @@ class Settings:
 
 # These change how a run proceeds and not what it sends, so a resume may set them anew.
 ADJUSTABLE = frozenset(
-    {"max_cost", "token_budget", "retries", "timeout", "jobs", "scheduler", "baseline"}
+    {
+        "max_cost",
+        "token_budget",
+        "retries",
+        "timeout",
+        "jobs",
+        "scheduler",
+        "baseline",
+        "min_kept",
+        "max_missing",
+    }
 )

@@ -1,7 +1,6 @@
 """Simulated trials on other processes or machines, through the standard executor interface."""
 
 import signal
-import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
@@ -10,6 +9,7 @@ from contextlib import contextmanager
 from outlast.errors import CutShort, InputError
 from outlast.ledger.records import TrialEnd
 from outlast.ledger.writer import Entry
+from outlast.plugins.quiet import arms_print_to_stderr
 from outlast.runner.caller import RunResources
 from outlast.runner.plan import TrialPlan
 from outlast.runner.trial import play
@@ -39,12 +39,12 @@ def play_apart(
 
 def _play_collecting(trial: TrialPlan, traces: bool) -> Played:
     entries: list[Entry] = []
-    return entries, play(trial, RunResources(entries.append, traces=traces))
+    with arms_print_to_stderr():
+        return entries, play(trial, RunResources(entries.append, traces=traces))
 
 
 def _start_worker() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it without a traceback
-    sys.stdout = sys.stderr  # an arm that prints must not spoil the result
 
 
 @contextmanager

@@ -4,15 +4,14 @@ Until an arm first changes something, it sees just what `prefix` sees. So each i
 contexts, and one that never changes any is `prefix` by another name and needs no trial.
 """
 
-import sys
 from collections.abc import Sequence
-from contextlib import redirect_stdout
 from dataclasses import dataclass, field, replace
 
 from outlast.context.arm import Env
 from outlast.context.context import Context
 from outlast.plugins.arm_spec import ArmPart, ArmSpec, Transform, resolve_arm
 from outlast.plugins.chain import ArmFailed, Chain
+from outlast.plugins.quiet import arms_print_to_stderr
 from outlast.runner.caller import RunResources, TrialOver
 from outlast.runner.plan import Plan
 from outlast.runner.trial import play
@@ -20,7 +19,7 @@ from outlast.runner.trial import play
 
 def never_acting(arms: Sequence[str], baseline: Plan) -> set[str]:
     watcher = _Watcher("", idle={arm: resolve_arm(arm) for arm in arms})
-    with redirect_stdout(sys.stderr):
+    with arms_print_to_stderr():
         for trial in baseline.trials:
             if watcher.idle:
                 watched = replace(trial, arm=replace(trial.arm, parts=(watcher,)))

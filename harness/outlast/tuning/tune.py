@@ -56,7 +56,7 @@ class Tuning:
         return self.confirmation.best if self.confirmation else None
 
 
-def tune(settings: Settings, min_kept: float = 0) -> Tuning:
+def tune(settings: Settings) -> Tuning:
     """`settings.arms` narrows or extends the search, as `families` describes."""
     if settings.is_live:
         raise InputError("tuning is simulated. Confirm its pick with `outlast run --live`.")
@@ -64,6 +64,7 @@ def tune(settings: Settings, min_kept: float = 0) -> Tuning:
         raise InputError(
             "--provider: the best arm depends on the provider. Tune for one at a time."
         )
+    min_kept = settings.min_kept or 0
     evaluator = Evaluator(settings, load_workloads(settings.scenarios), min_kept)
     baseline = evaluator.plan([BASELINE])
     variants = families(settings.arms)

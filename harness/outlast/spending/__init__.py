@@ -1,0 +1,1 @@
+"""Where the money in agents' own logs went. It only reads, and simulates nothing."""

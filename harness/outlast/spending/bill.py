@@ -1,0 +1,1 @@
+"""Every billed call in a set of logs, counted once and priced."""
