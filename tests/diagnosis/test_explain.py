@@ -1,7 +1,10 @@
 """Tokens, dollars, misses and the gate."""
 
+from datetime import UTC, datetime, timedelta
+
 import pytest
 
+import outlast
 from outlast.diagnosis.explain import explain
 from support.playing import reference_encoding
 from support.traces import chat, said, save, system, used, user
@@ -142,6 +145,24 @@ def test_keys_part_where_the_prompts_do(cli):
 )
 def test_the_gate(cli, flags, code):
     assert cli("explain", save(EDITED), *flags.split()).code == code
+
+
+def test_a_trace_can_be_data_and_says_whether_it_passed():
+    assert outlast.explain(EDITED) == outlast.explain(save(EDITED))
+    assert "passed" not in outlast.explain(EDITED)
+    assert [outlast.explain(t, fail_on="any")["passed"] for t in (EDITED, CALLS)] == [False, True]
+    with pytest.raises(outlast.OutlastError, match=r"trace\[1\]: "):
+        outlast.explain([CALLS[0], {"messages": [object()]}])
+
+
+def test_data_may_hold_an_sdks_objects():
+    from openai.types.chat import ChatCompletion, ChatCompletionMessage
+
+    reply, start = ChatCompletionMessage.construct(**A1), datetime(2026, 3, 4, tzinfo=UTC)
+    calls = [used(CALLS[0], 2048, 0, start), used(CALLS[1], 4096, 0, start + timedelta(hours=1))]
+    calls[1] |= {"request": chat(system(), U1, reply, U2)}
+    calls[1] |= {"response": ChatCompletion.construct(**calls[1]["response"])}
+    assert [miss["idle_seconds"] for miss in outlast.explain(calls)["misses"]] == [3600]
 
 
 def test_a_run_has_the_breaks_of_its_table(cli, write):

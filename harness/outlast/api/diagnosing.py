@@ -1,8 +1,8 @@
 """Finding out why a cache broke."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from outlast.api.calling import Name, command
 from outlast.api.keywords import text
@@ -18,7 +18,7 @@ _PLURALS = {"breaks": "break", "misses": "miss"}
 
 @command
 def explain(
-    trace: Name,
+    trace: Name | Iterable[Mapping[str, Any]],
     *,
     provider: Name | None = None,
     keys: bool = False,
@@ -30,7 +30,8 @@ def explain(
     The trace is a recording, a run folder, or JSON Lines of request bodies: Chat Completions,
     Responses or Anthropic Messages, bare or as {"request", "response", "time"}.
 
-    From Python, `fail_on` logs an error, and does not raise.
+    From Python, the trace can also be a list of those. `fail_on` does not raise: it logs an error,
+    and the result says whether it `passed`.
     """
     from outlast.diagnosis import explain as diagnosis
     from outlast.diagnosis.display import explanation_blocks
@@ -39,10 +40,14 @@ def explain(
     allowed = _names("--allow", allow, _CAUSES)
     if allowed and not failing:
         raise InputError("--allow needs --fail-on, such as --fail-on break.")
-    found = diagnosis.explain(Path(trace), text(provider) if provider else None, keys=keys)
+    found = diagnosis.explain(trace, text(provider) if provider else None, keys=keys)
+    failed = found.failing(failing, allowed)
+
+    def data() -> dict[str, Any]:
+        return found.as_json() | ({"passed": not failed} if failing else {})
 
     def finish() -> int:
-        if failed := found.failing(failing, allowed):
+        if failed:
             causes = ", ".join(dict.fromkeys(finding.cause for finding in failed))
             complain(
                 f"--fail-on: {causes}, first at request {failed[0].request} "
@@ -50,7 +55,7 @@ def explain(
             )
         return CheckFailed.exit_code if failed else 0
 
-    return Result(found.as_json, lambda: explanation_blocks(found), finish=finish)
+    return Result(data, lambda: explanation_blocks(found), finish=finish)
 
 
 @command

@@ -1,9 +1,11 @@
 """Name and price each break and miss in a trace."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from itertools import accumulate
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from outlast.diagnosis.findings import Break, Explanation, Miss
 from outlast.diagnosis.judge import Judge, Judgement
@@ -13,7 +15,7 @@ from outlast.providers.load import load_provider
 from outlast.providers.profile import Provider
 from outlast.traces.conversations import Conversations
 from outlast.traces.exchange import Exchange
-from outlast.traces.read import read_exchanges
+from outlast.traces.read import exchanges_in, read_exchanges
 from outlast.wire.messages import Request, digest, json_bytes
 
 USUAL_MINIMUM = 1_024
@@ -23,26 +25,33 @@ _KEY_LENGTH = 8
 
 
 def explain(
-    trace: Path | str, provider: Path | str | None = None, *, keys: bool = False
+    trace: PathLike[str] | str | Iterable[Any],
+    provider: Path | str | None = None,
+    *,
+    keys: bool = False,
 ) -> Explanation:
-    """`trace` is a run folder, a recording, or a file of requests.
+    """`trace` is a run folder, a recording, a file of requests, or the requests.
 
     Without `provider`, a run is priced as it was run, and anything else as `generic`.
     """
-    path = Path(trace)
-    if provider is None and is_run(path):
-        profiles = read_manifest(path).providers
+    if isinstance(trace, str | PathLike):
+        path = Path(trace)
+        run, exchanges = path if is_run(path) else None, read_exchanges(path)
+    else:
+        run, exchanges = None, exchanges_in(trace)
+    if provider is None and run:
+        profiles = read_manifest(run).providers
         analysis = Analysis(lambda trial: profiles[trial.provider] if trial else load_provider())
         name = ", ".join(profiles)
     else:
         profile = load_provider(provider)
         analysis, name = Analysis(lambda trial: profile), profile.name
     chains = []
-    for exchange in read_exchanges(path):
+    for exchange in exchanges:
         analysis.add(exchange)
         if keys:
             chains.append(prefix_keys(exchange.request))
-    guessing = provider is None and not is_run(path)
+    guessing = provider is None and not run
     return analysis.finish(name, chains if keys else None, guessing=guessing)
 
 

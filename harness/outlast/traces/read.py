@@ -1,9 +1,13 @@
 """From a path to its exchanges, one at a time."""
 
+import json
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
+
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
 
 from outlast.apis.request import convert, is_request
 from outlast.apis.response import Response, read_response
@@ -46,6 +50,27 @@ def read_exchanges(path: Path) -> Iterator[Exchange]:
     return _of_lines(path, _file_lines(path))
 
 
+def exchanges_in(records: Iterable[Any]) -> Iterator[Exchange]:
+    """Of a trace that is given as data. An SDK's objects count as the JSON that they stand for."""
+
+    def lines() -> Iterator[Line]:
+        for index, record in enumerate(records):
+            place = f"trace[{index}]"
+            try:
+                # A copy, too: messages are interned, and the caller may go on changing these.
+                yield place, json.loads(json.dumps(record, default=_plain)), None
+            except (TypeError, ValueError, RecursionError) as error:
+                raise InputError(f"{place}: {error}. Give what JSON can hold.") from None
+
+    return _of_lines("trace", lines())
+
+
+def _plain(value: object) -> Any:
+    if isinstance(value, BaseModel):
+        return value.model_dump(mode="json", by_alias=True, exclude_unset=True)
+    return to_jsonable_python(value)
+
+
 class Decoder:
     """Turns request bodies into exchanges, in the order in which they were sent."""
 
@@ -62,7 +87,7 @@ class Decoder:
         return exchange
 
 
-def _of_lines(path: Path, lines: Iterable[Line]) -> Iterator[Exchange]:
+def _of_lines(path: Path | str, lines: Iterable[Line]) -> Iterator[Exchange]:
     decoder = Decoder()
     skipped: list[str] = []
     for place, record, response in lines:
