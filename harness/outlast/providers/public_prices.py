@@ -16,7 +16,7 @@ _RATES = {
     "output": "output_mtok",
 }
 # DeepSeek has repriced these names several times since their entries were written.
-_OUTDATED = (("deepseek", "deepseek-chat"), ("deepseek", "deepseek-reasoner"))
+OUTDATED = (("deepseek", "deepseek-chat"), ("deepseek", "deepseek-reasoner"))
 # OpenAI's large windows set room aside for the reply, so they overstate how long a prompt may be.
 _OPENAI_INPUT_CAPS = {400_000: 272_000, 1_050_000: 922_000}
 _SATURDAY = 5
@@ -36,17 +36,21 @@ def public_listing(provider: Provider, when: datetime, *, live: bool) -> Listing
     from genai_prices import __version__
 
     seller, model = _find(provider, provider.model)
-    if model is None or (seller.id, model.id) in _OUTDATED:
+    if model is None or (seller.id, model.id) in OUTDATED:
         return None
     when = when.astimezone(UTC)
-    listed, period = _in_force(model, when, peaks=live and when.weekday() < _SATURDAY)
-    if (prices := _prices(listed, hourly=provider.cache.hourly)) is None:
+    listed, period = in_force(model, when, peaks=live and when.weekday() < _SATURDAY)
+    if (prices := as_prices(listed, hourly=provider.cache.hourly)) is None:
         return None
     source = f"genai-prices {__version__}: {seller.id}/{model.id} on {when:%Y-%m-%d}{period}"
-    window = model.context_window
-    if seller.id in ("openai", "azure") and (window or 0) >= min(_OPENAI_INPUT_CAPS):
-        window = _OPENAI_INPUT_CAPS.get(window)
-    return Listing(prices, source, window)
+    return Listing(prices, source, window_of(seller, model))
+
+
+def window_of(seller: Any, model: Any) -> int | None:
+    window: int | None = model.context_window
+    if seller.id in ("openai", "azure") and window and window >= min(_OPENAI_INPUT_CAPS):
+        return _OPENAI_INPUT_CAPS.get(window)
+    return window
 
 
 def _find(provider: Provider, name: str) -> tuple[Any, Any]:
@@ -71,7 +75,7 @@ def _find(provider: Provider, name: str) -> tuple[Any, Any]:
     return None, None
 
 
-def _in_force(model: Any, when: datetime, *, peaks: bool) -> tuple[Any, str]:
+def in_force(model: Any, when: datetime, *, peaks: bool) -> tuple[Any, str]:
     """The rates, and which part of the day they are for. The library has no weekends."""
     from genai_prices.types import TimeOfDateConstraint
 
@@ -89,7 +93,7 @@ def _in_force(model: Any, when: datetime, *, peaks: bool) -> tuple[Any, str]:
     return listed, period
 
 
-def _prices(listed: Any, *, hourly: bool) -> Prices | None:
+def as_prices(listed: Any, *, hourly: bool) -> Prices | None:
     rates = {name: getattr(listed, theirs) for name, theirs in _RATES.items()}
     if hourly:
         rates["cache_write"] = listed.cache_write_1h_mtok or rates["cache_write"]
