@@ -9,6 +9,8 @@ from outlast.inputs.numbers import parse_count
 from outlast.providers.profile import Provider
 
 FORMAT = 1
+REVISION = 2
+"""Of the method: raised when a correction changes the figures that the same input gives."""
 
 Purpose = Literal["step", "reread", "summary", "compact", "probe"]
 """`summary` is any call that an arm makes. `compact` is a scripted event's."""
@@ -180,6 +182,8 @@ class Manifest(Record):
     """run.json."""
 
     format: int = FORMAT
+    revision: int = 1
+    """Of the method that made its figures."""
     created: str
     """ISO 8601, UTC. Public prices are looked up as of this time."""
     versions: dict[str, str] = Field(default_factory=dict)
