@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from itertools import accumulate, compress, count, islice
 from operator import attrgetter
 
+from outlast.inputs.fields import at
 from outlast.providers.profile import CacheRule
 from outlast.simulator.tree import Match
 from outlast.wire.counting import Prompt, Segment
 from outlast.wire.messages import MARKERS, Request
+from outlast.wire.validity import MOST_MARKERS
 
-MOST_BREAKPOINTS = 4
+_FIRST_SEARCHED, _LATEST_SEARCHED = 2, 50  # of a request's marks, in explicit mode
 
 
 @dataclass(frozen=True)
@@ -40,18 +42,25 @@ def unit(settings: CacheRule, request: Request, prompt: Prompt, held: Match) -> 
 
 
 def breakpoints(settings: CacheRule, request: Request, prompt: Prompt, held: Match) -> Ruling:
-    """Only a position that an earlier request marked hits, and only near one of today's marks."""
+    """Only a position that an earlier request marked hits, and only near one of today's marks.
+
+    In OpenAI's explicit mode there is no looking back, and no mark but the request's own.
+    """
     segments = prompt.segments
     ends = list(accumulate(map(attrgetter("size"), segments)))
-    marks = _marks(segments, ends)
-    if not marks or any(request.params.get(marker) for marker in MARKERS):
-        marks.add((len(segments) - 1, ends[-1]))
-    newest = sorted(marks)[-MOST_BREAKPOINTS:]
-    searched = {
-        position
-        for index, mark in newest
-        for position in islice(_positions_back(segments, ends, index, mark), settings.lookback)
-    }
+    marks = sorted(_marks(segments, ends))
+    if at(request.params.get("prompt_cache_options"), "mode") == "explicit":
+        newest = marks[-MOST_MARKERS:]
+        searched = {mark for _, mark in marks[:_FIRST_SEARCHED] + marks[-_LATEST_SEARCHED:]}
+    else:
+        if not marks or any(request.params.get(marker) for marker in MARKERS):
+            marks = sorted({*marks, (len(segments) - 1, ends[-1])})
+        newest = marks[-MOST_MARKERS:]
+        searched = {
+            position
+            for index, mark in newest
+            for position in islice(_positions_back(segments, ends, index, mark), settings.lookback)
+        }
     entries = tuple(mark for _, mark in newest if mark >= settings.minimum)
     hit = max(searched.intersection(held.entries), default=0)
     return Ruling(hit, max(entries, default=0), entries, bills_writes=True)
