@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from outlast.apis.failures import read_failure
 from outlast.apis.response import read_response
-from outlast.apis.usage import read_usage
+from outlast.apis.usage import read_iterations, read_usage
 from outlast.wire.usage import Usage
 from support.mocking import USAGE, cases
 
@@ -55,6 +55,31 @@ def test_every_known_shape(case):
 )
 def test_odd_shapes(body, expected):
     assert read_usage(body) == expected
+
+
+@pytest.mark.parametrize(
+    ("prompt", "cached", "total", "expected"),
+    [
+        (1000, 1001, 1005, Usage(1000, 1000, None, 5, excess_cached_tokens=1)),
+        (1000, 1001, 2006, Usage(2001, 1001, None, 5)),
+        (7, 900, 12, Usage(907, 900, None, 5)),
+    ],
+)
+def test_the_total_tells_a_rounded_hit_from_a_prompt_without_it(prompt, cached, total, expected):
+    counts = {"prompt_tokens": prompt, "completion_tokens": 5, "total_tokens": total}
+    assert read_usage({"usage": counts | {"cached_tokens": cached}}) == expected
+
+
+def test_a_compaction_is_billed_and_the_last_message_is_the_context():
+    message = {"input_tokens": 30, "cache_read_input_tokens": 2000, "output_tokens": 10}
+    compaction = {"input_tokens": 500, "cache_read_input_tokens": 60_000, "output_tokens": 900}
+    advisor = {"type": "advisor_message", "model": "other", "input_tokens": 7, "output_tokens": 7}
+    passes = [compaction | {"type": "compaction"}, advisor, message | {"type": "message"}]
+    body = {"usage": message | {"iterations": passes}}
+    usage = read_usage(body)
+    assert (usage.prompt_tokens, usage.cached_tokens, usage.output_tokens) == (62_530, 62_000, 910)
+    assert usage.context_tokens == 2030
+    assert read_iterations(body)[1] == ("advisor_message", "other", Usage(7, None, None, 7))
 
 
 def test_headers_fill_in_for_the_body():

@@ -1,12 +1,13 @@
 """An endpoint for calibration tests: the simulator in process, on a clock that never waits."""
 
-from outlast.apis.chat import Refusal, check_size
 from outlast.calibration.prober import Clock, Prober
 from outlast.calibration.survey import Survey
 from outlast.endpoints.base import Answer
 from outlast.endpoints.budget import Budget
 from outlast.providers.profile import Provider
 from outlast.scenario.prose import generate
+from outlast.server import chat
+from outlast.server.front import Refusal
 from outlast.simulator.cache import Simulator
 from outlast.wire.messages import Message
 from outlast.wire.usage import Usage
@@ -29,9 +30,9 @@ class Hidden:
 
     def answer(self, request, output):
         try:
-            check_size(self.simulator.counter.size(request), output, self.truth.context_limit)
+            chat.room(self.simulator.counter.size(request), output, self.truth.context_limit)
         except Refusal as refusal:
-            too_long = refusal.body["error"]["code"] == "context_length_exceeded"
+            too_long = refusal.code == "context_length_exceeded"
             return Answer("exhausted" if too_long else "error", error=str(refusal))
         forecast = self.simulator.read(request, self.time)
         reply = Message.of({"role": "assistant", "content": generate(len(self.billed), output)})

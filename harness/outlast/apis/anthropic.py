@@ -1,16 +1,104 @@
 """Anthropic's Messages."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from outlast.apis.parts import CallPart, Part, ResultPart, ThoughtPart, markers
-from outlast.inputs.fields import Record, at, record
-from outlast.wire.messages import compact_json
+from outlast.apis.parts import (
+    CHAT_LIMITS,
+    CallPart,
+    Part,
+    ResultPart,
+    ThoughtPart,
+    content_parts,
+    markers,
+    without,
+)
+from outlast.inputs.fields import Record, at, parsed, record
+from outlast.wire.messages import Message, Request, compact_json, json_bytes
 
+PATH = "/messages"
+STREAMED = {"stream": True}
+LEAST_OUTPUT = 1
 LAST_EVENTS = ("message_stop",)
 _GROWING_FIELDS = ("text", "thinking", "signature", "partial_json")
+# Every server that speaks this API knows this version, and later ones refuse a temperature.
+_VERSION = "2023-06-01"
+_OPENAI_ONLY = ("reasoning_effort", "prompt_cache_key", "prompt_cache_options")
+_BLANK = {"type": "text", "text": "(empty)"}
+
+
+def auth(key: str | None) -> dict[str, str]:
+    return {"anthropic-version": _VERSION} | ({"x-api-key": key} if key else {})
+
+
+def write(request: Request) -> bytes:
+    body = without(request.params, *CHAT_LIMITS, *_OPENAI_ONLY)
+    body["max_tokens"] = request.output_limit
+    if request.tools:
+        body["tools"] = list(map(_tool, request.tools.body))
+    if opening := request.messages[: request.system_length]:
+        body["system"] = [block for message in opening for block in _blocks(message)]
+    turns: list[Record] = []
+    previous = ""
+    for message in request.messages[request.system_length :]:
+        if message.role == previous == "tool":
+            turns[-1]["content"] += _blocks(message)
+        else:  # most models refuse a later system message, so it goes as the user's
+            role = "assistant" if message.role == "assistant" else "user"
+            turns.append({"role": role, "content": _blocks(message)})
+        previous = message.role
+    return json_bytes(body | {"messages": turns})
+
+
+def _tool(tool: Record) -> Record:
+    if "function" not in tool:
+        return tool
+    function = tool["function"]
+    schema = function.get("parameters") or {"type": "object"}
+    return without(function, "parameters") | {"input_schema": schema} | markers(tool)
+
+
+def _blocks(message: Message) -> list[Record]:
+    parts = list(map(_block, content_parts(message)))
+    blocks = [part for part in parts if part["type"] != "text" or part["text"].strip()]
+    closing = markers(message.body)
+    if parts and message.parts[-1][1] and not message.calls:
+        closing = markers(parts[-1])
+    if message.role == "tool":
+        result: Record = {
+            "type": "tool_result",
+            "tool_use_id": _tool_id(message.body["tool_call_id"]),
+        }
+        if blocks and closing:
+            blocks[-1] = without(blocks[-1], *closing)
+        return [result | ({"content": blocks} if blocks else {}) | closing]
+    for (call_id, name, arguments), call in zip(
+        message.calls, message.body.get("tool_calls") or (), strict=True
+    ):
+        given = parsed(arguments or "{}")
+        use: Record = {"type": "tool_use", "id": _tool_id(call_id), "name": name}
+        use["input"] = given if isinstance(given, dict) else {"input": arguments}
+        blocks.append(use | markers(call))
+    *earlier, last = blocks or [_BLANK]
+    return [*earlier, last | closing]
+
+
+def _block(part: Record) -> Record:
+    if part.get("type") != "image_url":
+        return {"type": "text", **part}
+    url = str(at(part, "image_url.url"))
+    if inline := re.match(r"data:([^;,]+);base64,", url):
+        source = {"type": "base64", "media_type": inline[1], "data": url[inline.end() :]}
+    else:
+        source = {"type": "url", "url": url}
+    return {"type": "image", "source": source} | markers(part)
+
+
+def _tool_id(call_id: Any) -> str:
+    return re.sub(r"[^a-zA-Z0-9_-]", "_", str(call_id))
 
 
 def read_block(block: Any) -> Part | None:

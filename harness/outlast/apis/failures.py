@@ -23,6 +23,10 @@ _FAILED_FINISHES = (
     "error", "network_error", "abort", "insufficient_system_resource",
     "model_context_window_exceeded",
 )  # fmt: skip
+_STOP_REASONS = (
+    "choices.0.finish_reason", "stop_reason", "delta.stop_reason", "incomplete_details.reason",
+    "response.incomplete_details.reason",
+)  # fmt: skip
 _KEY = "Check the key, and name its environment variable with --api-key-env."
 _FUNDS = "Add credit or raise the account's limit, then run again."
 _MODEL = "Name a model that it serves with --model; its /models page lists them."
@@ -136,6 +140,11 @@ def read_failure(
     return Failure(kind, words, step, _retry_after(named, error) if kind == "retry" else None)
 
 
+def stop_reason(body: Any) -> Any:
+    """Why the model stopped, if this body or event says."""
+    return next(filter(None, (at(body, path) for path in _STOP_REASONS)), None)
+
+
 def _error_in(body: Any) -> Any:
     if isinstance(body, list):
         body = at(body, "0")
@@ -147,7 +156,7 @@ def _error_in(body: Any) -> Any:
         return inner
     if "error" in (body.get("type"), body.get("object")):
         return body
-    if (finish := at(body, "choices.0.finish_reason")) in _FAILED_FINISHES:
+    if (finish := stop_reason(body)) in _FAILED_FINISHES:
         return {"message": f"the reply ended with {finish}"}
     return None
 

@@ -1,10 +1,13 @@
-"""What Anthropic's blocks and OpenAI's items both come down to, and its Chat Completions form."""
+"""What Anthropic's blocks and OpenAI's items both come down to, to and from Chat Completions."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from outlast.inputs.fields import Record
-from outlast.wire.messages import MARKERS
+from outlast.wire.messages import MARKERS, Message
+
+CHAT_LIMITS = ("max_tokens", "max_completion_tokens")
 
 
 @dataclass(frozen=True)
@@ -40,3 +43,18 @@ Part = CallPart | ResultPart | ThoughtPart
 
 def markers(holder: Record) -> Record:
     return {name: holder[name] for name in MARKERS if name in holder}
+
+
+def content_parts(message: Message) -> list[Record]:
+    """Its content as parts. Scripted reasoning has no signature, so it can go only as text."""
+    content = message.body.get("content") or []
+    listed = [message.reasoning, *(content if isinstance(content, list) else [content])]
+    return [
+        part if isinstance(part, dict) else {"type": "text", "text": part}
+        for part in listed
+        if part
+    ]
+
+
+def without(fields: Mapping[str, Any], *names: str) -> Record:
+    return {name: value for name, value in fields.items() if name not in names}

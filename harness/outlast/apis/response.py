@@ -8,7 +8,7 @@ from typing import Any
 
 from outlast.apis import anthropic, responses
 from outlast.apis.chat import ChatReply
-from outlast.apis.failures import Failure, read_failure
+from outlast.apis.failures import Failure, read_failure, stop_reason
 from outlast.apis.request import reply_messages
 from outlast.apis.sse import COMMENT, Event, EventReader
 from outlast.apis.usage import read_usage
@@ -19,9 +19,8 @@ from outlast.wire.usage import Usage
 _STREAM_START = re.compile(r"(data|event|id|retry|error)?:")
 _LONGEST_START = len("event:")
 _REPORTING_COMMENTS = ("energy", "cost")
-
-
 _LAST_EVENTS = (*anthropic.LAST_EVENTS, *responses.LAST_EVENTS)
+_AT_THE_LIMIT = ("length", "max_tokens", "max_output_tokens")
 
 
 @dataclass(frozen=True)
@@ -36,10 +35,13 @@ class Response:
     foreign: bool = False
     """Not cut off, but not a model's reply at all: a web page, say."""
     latency_ms: float | None = None
+    cut: bool = False
+    """Whether the model stopped at the output limit."""
 
     @property
     def message(self) -> Message | None:
-        return self.reply[0] if len(self.reply) == 1 else None
+        whole = responses.joined(self.reply)
+        return whole[-1] if whole else None
 
     @property
     def failed(self) -> bool:
@@ -76,7 +78,7 @@ class ResponseReader:
         self._opening = ""
         self._stream: EventReader | None = None
         self._failure: Failure | None = None
-        self._finished = False
+        self._finished = self._cut = False
         self._reply = ChatReply()
 
     @property
@@ -108,7 +110,7 @@ class ResponseReader:
         whole = self.ended or (self._stream is None and counted)
         complete = self._finished or (whole and (counted or self._reply.begun))
         foreign = not complete and self._stream is None and _is_foreign(self.events[0])
-        return Response(usage, *self._written(), self._failure, complete, foreign)
+        return Response(usage, *self._written(), self._failure, complete, foreign, cut=self._cut)
 
     def _written(self) -> tuple[tuple[Message, ...], str | None]:
         if message := self._reply.message():
@@ -140,6 +142,7 @@ class ResponseReader:
         choice = at(body, "choices.0")
         self._reply.add(at(choice, holder))
         self._finished |= bool(at(choice, "finish_reason"))
+        self._cut |= stop_reason(body) in _AT_THE_LIMIT
         if self._stream is not None:
             kind = str(at(body, "type"))
             self.answering |= self._reply.written or kind.endswith(("block_delta", ".delta"))
@@ -149,4 +152,4 @@ class ResponseReader:
 def _is_foreign(body: Any) -> bool:
     if isinstance(body, str):
         return body.strip()[:1] not in ("", "{")
-    return not (isinstance(body, dict) and "choices" in body)
+    return not (isinstance(body, dict) and ("choices" in body or "output" in body))

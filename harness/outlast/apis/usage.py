@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
-from outlast.inputs.fields import at
+from outlast.inputs.fields import at, objects, word
 from outlast.wire.usage import Usage
 
 _COST_HEADERS = ("x-request-cost-usd", "x-litellm-response-cost")
@@ -38,17 +39,59 @@ _REASONING = (
     "reasoning_tokens",
     "reasoning_output_tokens",
 )
+_ANSWERING = ("message", "fallback_message")
 _TICKS_PER_DOLLAR = 1e10
 _JOULES_PER_KWH = 3.6e6
 _BEYOND_BELIEF = 1e15
 
 
+class Iteration(NamedTuple):
+    """One pass of a model within a call to Anthropic."""
+
+    kind: str
+    """message, fallback_message, compaction or advisor_message."""
+    model: str | None
+    usage: Usage
+
+
 def read_usage(body: Any, headers: Mapping[str, str] | None = None) -> Usage:
-    """The usage in a parsed response, or in a list of stream events, where the last word wins."""
+    """The usage in a parsed response, or in a list of stream events, where the last word wins.
+
+    It includes the server's compactions, but not an advisor, whose model has another price.
+    """
+    reported = _last_word(body)
+    usage = _usage(reported, {name.lower(): value for name, value in (headers or {}).items()})
+    if len(passes := _iterations(reported)) < 2:
+        return usage
+    billed = [usage, *(each.usage for each in passes if each.kind == "compaction")]
+    sums: dict[str, Any] = {
+        name: sum(getattr(each, name) or 0 for each in billed)
+        for name in ("prompt_tokens", "cached_tokens", "cache_write_tokens", "output_tokens")
+        if any(getattr(each, name) is not None for each in billed)
+    }
+    sizes = [each.usage.prompt_tokens for each in passes if each.kind in _ANSWERING]
+    return replace(usage, **sums, last_pass_tokens=sizes[-1] if sizes else None)
+
+
+def read_iterations(body: Any) -> list[Iteration]:
+    return _iterations(_last_word(body))
+
+
+def _iterations(reported: dict[str, Any]) -> list[Iteration]:
+    return [
+        Iteration(word(each.get("type")), word(each.get("model")) or None, _usage(each, {}))
+        for each in objects(reported.get("iterations"))
+    ]
+
+
+def _last_word(body: Any) -> dict[str, Any]:
     reported: dict[str, Any] = {}
     for event in body if isinstance(body, list) else [body]:
         reported |= _reported(event)
-    named = {name.lower(): value for name, value in (headers or {}).items()}
+    return reported
+
+
+def _usage(reported: dict[str, Any], named: dict[str, str]) -> Usage:
     cached = _count(reported, *_CACHED)
     cached = _count(named, _CACHED_HEADER) if cached is None else cached
     written = _count(reported, *_WRITTEN)
@@ -59,7 +102,13 @@ def read_usage(body: Any, headers: Mapping[str, str] | None = None) -> Usage:
         cost = _amount(named, *_COST_HEADERS) or None
     reasoning = _count(reported, *_REASONING)
     output = _output(reported, prompt, reasoning or 0)
-    return Usage(prompt or None, cached, written, output, reasoning, cost, _joules(reported))
+    usage = Usage(prompt or None, cached, written, output, reasoning, cost, _joules(reported))
+    if not prompt or (excess := max(cached or 0, written or 0) - prompt) <= 0:
+        return usage
+    cached, written = cached and min(cached, prompt), written and min(written, prompt)
+    return replace(
+        usage, cached_tokens=cached, cache_write_tokens=written, excess_cached_tokens=excess
+    )
 
 
 def _reported(event: Any) -> dict[str, Any]:
@@ -84,8 +133,12 @@ def _prompt(reported: dict[str, Any], cached: int | None, written: int | None) -
     if prompt is None:
         computed, held = _count(reported, "timings.prompt_n"), _count(reported, "timings.cache_n")
         return None if computed is None or held is None else computed + held
-    # A gateway that passes on Anthropic's count under OpenAI's name gives itself away here.
-    return prompt + cached + written if max(cached, written) > prompt else prompt
+    if (most := max(cached, written)) <= prompt:
+        return prompt
+    # Either a server rounded its hit up, or a gateway passes on Anthropic's count under OpenAI's
+    # name. The total tells which, unless it is only the gateway's own sum, far below the hit.
+    total, summed = _count(reported, "total_tokens"), prompt + cached + written
+    return prompt if total and total < summed and most < 2 * prompt else summed
 
 
 def _output(reported: dict[str, Any], prompt: int | None, reasoning: int) -> int | None:

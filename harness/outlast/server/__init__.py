@@ -1,1 +1,1 @@
-"""The simulator behind an OpenAI-compatible HTTP API."""
+"""The simulator behind HTTP, in Chat Completions, Anthropic Messages and Responses."""

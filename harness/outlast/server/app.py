@@ -1,23 +1,40 @@
-"""The routes: chat completions answered by the simulator, and the list of models."""
+"""The routes: three APIs answered by the simulator, their token counts, and the list of models."""
 
-import asyncio
+import json
 import time
-from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from outlast.apis.chat import PATH, Completion, Refusal, check_size, read_request
 from outlast.inputs import limits
-from outlast.providers.dialect import DEFAULT_MODEL
+from outlast.inputs.fields import Record
 from outlast.providers.profile import DEFAULT_LIMIT, Provider
-from outlast.scenario.prose import generate
+from outlast.server import anthropic, chat, responses
 from outlast.server.faults import Faults
-from outlast.simulator.cache import Simulator
-from outlast.wire.messages import Message, Request
+from outlast.server.front import Front, Refusal
+from outlast.server.model import SimulatedModel
+from outlast.server.script import Script
+from outlast.wire.messages import Message, json_bytes
 
-DEFAULT_REPLY = 16
-_REQUESTS_HELD = 4
+_FRONTS: tuple[Front, ...] = (chat, anthropic, responses)
+_RESPONSES_HELD = 1_000
+
+
+@dataclass(frozen=True)
+class Served:
+    """A call that was answered or refused."""
+
+    path: str
+    request: Record
+    response: Record
+    """The whole body, even if it went out as a stream."""
+    status: int
+    time: float
+    """When the request arrived, in seconds since 1970."""
 
 
 def make_app(
@@ -27,73 +44,100 @@ def make_app(
     seed: object = 0,
     delay: float = 0,
     faults: Faults | None = None,
+    script: Script | None = None,
+    on_call: Callable[[Served], None] = lambda served: None,
 ) -> web.Application:
-    """`delay` is the seconds before each answer starts, beyond the profile's prefill time."""
+    """`delay` is the seconds before each answer starts, beyond the profile's prefill time.
+
+    `on_call` runs before the answer leaves. It hears nothing of injected faults or token counts.
+    """
     window = context_limit or provider.context_limit or DEFAULT_LIMIT
-    model = _Model(provider, window, seed, delay, faults or Faults())
-    app = web.Application(client_max_size=limits.REQUEST_BYTES, middlewares=[_openai_errors])
-    app.add_routes([web.post(f"/v1{PATH}", model.complete), web.get("/v1/models", model.describe)])
+    model = SimulatedModel(provider, window, seed, delay, script or Script())
+    routes = _Routes(model, faults or Faults(), on_call)
+    app = web.Application(client_max_size=limits.REQUEST_BYTES, middlewares=[_errors])
+    app.add_routes([web.post(front.ROUTE, partial(routes.answer, front)) for front in _FRONTS])
+    for front in (anthropic, responses):
+        app.router.add_post(front.COUNT_ROUTE, partial(routes.count, front))
+    app.router.add_get("/v1/models", routes.describe)
     return app
 
 
-class _Model:
+class _Routes:
     def __init__(
-        self, provider: Provider, window: int, seed: object, delay: float, faults: Faults
+        self, model: SimulatedModel, faults: Faults, on_call: Callable[[Served], None]
     ) -> None:
-        self.name = provider.model or DEFAULT_MODEL
-        self.window, self.seed, self.delay, self.faults = window, seed, delay, faults
-        self.simulator = Simulator(provider, window, seed)
-        # While a message lives it stays laid out in tokens, and the next request repeats most.
-        self.recent: deque[Request] = deque(maxlen=_REQUESTS_HELD)
+        self._model, self._faults, self._on_call = model, faults, on_call
+        self._stored: dict[str, tuple[Message, ...]] = {}
 
     async def describe(self, http: web.Request) -> web.Response:
-        model = {"id": self.name, "object": "model", "created": 0, "owned_by": "outlast"}
-        listed = [{**model, "max_model_len": self.window}]
-        return web.json_response({"object": "list", "data": listed})
+        name, window = self._model.name, self._model.window
+        model: Record = {"id": name, "object": "model", "created": 0, "owned_by": "outlast"}
+        model |= {"type": "model", "display_name": name, "created_at": "1970-01-01T00:00:00Z"}
+        listed = [{**model, "max_model_len": window, "max_input_tokens": window}]
+        return _json({"object": "list", "data": listed, "has_more": False})
 
-    async def complete(self, http: web.Request) -> web.StreamResponse:
-        if (http.content_length or 0) > limits.REQUEST_BYTES:
-            raise web.HTTPRequestEntityTooLarge(limits.REQUEST_BYTES, http.content_length or 0)
-        request = read_request(await http.read())
-        stream = bool(request.params.get("stream"))
-        if (failed := await self.faults.strike(http, stream)) is not None:
-            return failed
-        completion = await self._answer(request)
+    async def count(self, front: Any, http: web.Request) -> web.Response:
+        request = front.read_prompt(await _body(http), http.headers, self._stored)
+        return _json(front.counted(self._model.count(request)))
+
+    async def answer(self, front: Front, http: web.Request) -> web.StreamResponse:
+        body, arrived = await _body(http), time.time()
+        stream = bool(body.get("stream"))
+        try:
+            request = front.read(body, http.headers, self._stored)
+            if (failed := await self._faults.strike(http, front, stream)) is not None:
+                return failed
+            completion = await self._model.answer(request, front)
+        except Refusal as refusal:
+            self._on_call(Served(http.path, body, front.error(refusal), refusal.status, arrived))
+            raise
+        whole = front.whole(completion)
+        if front is responses and body.get("store") is not False:
+            history = request.messages[bool(body.get("instructions")) :]
+            self._store(whole["id"], (*history, completion.reply))
+        self._on_call(Served(http.path, body, whole, 200, arrived))
         if not stream:
-            return web.Response(body=completion.whole(), content_type="application/json")
-        options = request.params.get("stream_options") or {}
-        events = completion.events(with_usage=bool(options.get("include_usage")))
-        return web.Response(body=b"".join(events), content_type="text/event-stream")
+            return _json(whole)
+        events = b"".join(front.events(whole, body))
+        return web.Response(body=events, content_type="text/event-stream")
 
-    async def _answer(self, request: Request) -> Completion:
-        self.recent.append(request)
-        prompt = self.simulator.counter.size(request)
-        output = request.output_limit or max(1, min(DEFAULT_REPLY, self.window - prompt))
-        check_size(prompt, output, self.window)
-        text = generate(f"{self.seed} {prompt} {request.messages[-1].key}", output)
-        now = time.monotonic()
-        forecast = self.simulator.read(request, now)
-        wait = self.delay + (forecast.ttft_ms or 0) / 1000
-        reply = Message.of({"role": "assistant", "content": text})
-        self.simulator.write(forecast, reply, now + wait)
-        await asyncio.sleep(wait)
-        model = request.params.get("model") or self.name
-        finish_reason = "length" if request.output_limit else "stop"
-        return Completion(model, text, finish_reason, forecast.usage(output))
+    def _store(self, name: str, conversation: tuple[Message, ...]) -> None:
+        self._stored[name] = conversation
+        if len(self._stored) > _RESPONSES_HELD:
+            del self._stored[next(iter(self._stored))]
+
+
+async def _body(http: web.Request) -> Record:
+    if (http.content_length or 0) > limits.REQUEST_BYTES:
+        raise web.HTTPRequestEntityTooLarge(limits.REQUEST_BYTES, http.content_length or 0)
+    try:
+        body = json.loads(await http.read())
+    except ValueError as error:
+        raise Refusal(f"The body is not valid JSON: {error}.") from None
+    if not isinstance(body, dict):
+        raise Refusal("The body must be a JSON object.")
+    return body
+
+
+def _json(body: Record, status: int = 200) -> web.Response:
+    return web.Response(body=json_bytes(body), status=status, content_type="application/json")
 
 
 @web.middleware
-async def _openai_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
+async def _errors(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
     except Refusal as error:
         refusal = error
+    except RecursionError:
+        refusal = Refusal("The body is not valid JSON: it is nested too deeply.")
     except web.HTTPRequestEntityTooLarge:
         most = limits.REQUEST_BYTES // limits.MEGABYTE
         refusal = Refusal(f"The body is larger than the limit of {most} MB.", status=413)
     except web.HTTPClientError as error:
-        routes = "This server has POST /v1/chat/completions and GET /v1/models."
-        refusal = Refusal(f"{error.reason}. {routes}", status=error.status)
+        routes = f"POST {', '.join(front.ROUTE for front in _FRONTS)} and GET /v1/models"
+        refusal = Refusal(f"{error.reason}. This server has {routes}.", status=error.status)
     except (web.RequestPayloadError, ConnectionError):
         refusal = Refusal("The body is cut off, or its encoding is damaged.")
-    return web.json_response(refusal.body, status=refusal.status)
+    front: Front = anthropic if anthropic.ROUTE in request.path else chat
+    return _json(front.error(refusal), refusal.status)

@@ -7,8 +7,9 @@ from itertools import islice
 
 from aiohttp import web
 
-from outlast.apis.chat import Completion, Refusal
 from outlast.errors import InputError, suggest
+from outlast.server.front import Completion, Front, Refusal
+from outlast.wire.messages import Message, json_bytes
 
 KINDS = ("429", "5xx", "cut", "stall")
 _KEEP_ALIVE_SECONDS = 0.1
@@ -25,24 +26,29 @@ class Faults:
         self._rate, self._kinds = rate, kinds
         self._chance = random.Random(f"faults {seed}")
 
-    async def strike(self, http: web.Request, stream: bool) -> web.StreamResponse | None:
+    async def strike(
+        self, http: web.Request, front: Front, stream: bool
+    ) -> web.StreamResponse | None:
         """Fail this request, if it is its turn."""
         if self._chance.random() >= self._rate:
             return None
         kind = self._chance.choice(self._kinds)
         if kind == "429":
-            body = Refusal("Rate limit reached (injected).", code="rate_limit_exceeded").body
+            limited = Refusal("Rate limit reached (injected).", None, "rate_limit_exceeded", 429)
+            body = front.error(limited)
             return web.json_response(body, status=429, headers={"retry-after-ms": "50"})
         if kind == "5xx":
             status = self._chance.choice((500, 502, 503))
-            raise Refusal("The server had an error (injected).", status=status)
+            body = front.error(Refusal("The server had an error (injected).", status=status))
+            return web.json_response(body, status=status)
         response = web.StreamResponse()
         response.content_type = "text/event-stream" if stream else "application/json"
         await response.prepare(http)
         if kind == "cut":
-            reply = Completion("cut", "This reply breaks off")
-            start = b"".join(islice(reply.events(with_usage=False), 2))
-            await response.write(start if stream else reply.whole()[:-20])
+            reply = Message.of({"role": "assistant", "content": "This reply breaks off"})
+            whole = front.whole(Completion("cut", reply))
+            start = b"".join(islice(front.events(whole, {}), 2))
+            await response.write(start if stream else json_bytes(whole)[:-20])
         else:
             for _ in range(_STALL_KEEP_ALIVES):
                 await response.write(b": keep-alive\n\n" if stream else b"\n")

@@ -16,3 +16,12 @@ class Usage:
     reasoning_tokens: int | None = None
     billed_cost: float | None = None
     energy_joules: float | None = None
+    last_pass_tokens: int | None = None
+    """The prompt of the last pass, if the server made several and the other counts add them up."""
+    excess_cached_tokens: int | None = None
+    """Reported as cached or written beyond the whole prompt, and left out of those counts."""
+
+    @property
+    def context_tokens(self) -> int | None:
+        """How full the window was."""
+        return self.last_pass_tokens or self.prompt_tokens

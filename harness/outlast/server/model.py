@@ -1,0 +1,61 @@
+"""The simulated model: from a request to what it writes and what it used."""
+
+import asyncio
+import time
+from collections import deque
+from typing import Literal
+
+from outlast.providers.dialect import DEFAULT_MODEL
+from outlast.providers.profile import Provider
+from outlast.scenario.prose import generate
+from outlast.server.front import Completion, Front
+from outlast.server.script import Script
+from outlast.simulator.cache import Simulator
+from outlast.wire.messages import Message, Request
+
+DEFAULT_REPLY = 16
+# A limit this high is an agent's ceiling, not a length that it wants.
+_CEILING = 16_000
+_REQUESTS_HELD = 4
+
+
+class SimulatedModel:
+    def __init__(
+        self, provider: Provider, window: int, seed: object, delay: float, script: Script
+    ) -> None:
+        self.name, self.window = provider.model or DEFAULT_MODEL, window
+        self._seed, self._delay, self._script = seed, delay, script
+        self._simulator = Simulator(provider, window, seed)
+        # While a message lives it stays laid out in tokens, and the next request repeats most.
+        self._recent: deque[Request] = deque(maxlen=_REQUESTS_HELD)
+
+    def count(self, request: Request) -> int:
+        self._recent.append(request)
+        return self._simulator.counter.size(request)
+
+    async def answer(self, request: Request, front: Front) -> Completion:
+        reply, output, cut_by = self._write(request, front)
+        now = time.monotonic()
+        forecast = self._simulator.read(request, now)
+        wait = self._delay + (forecast.ttft_ms or 0) / 1000
+        self._simulator.write(forecast, reply, now + wait)
+        await asyncio.sleep(wait)
+        model, hourly = request.params.get("model"), self._simulator.provider.cache.hourly
+        return Completion(model or self.name, reply, forecast.usage(output), cut_by, hourly)
+
+    def _write(
+        self, request: Request, front: Front
+    ) -> tuple[Message, int, Literal["limit", "window"] | None]:
+        """A scripted reply is given whole. A generated one fills the output limit."""
+        prompt, limit = self.count(request), request.output_limit
+        usual = max(1, min(DEFAULT_REPLY, self.window - prompt))
+        room = front.room(prompt, usual if limit is None else limit, self.window)
+        if self._script.left:
+            reply = self._script.left.popleft()
+            return reply, self._simulator.counter.output(reply), None
+        fills = limit is not None and limit < _CEILING
+        wanted = limit if limit is not None and fills else usual
+        output = min(wanted, room)
+        text = generate(f"{self._seed} {prompt} {request.messages[-1].key}", output)
+        reply = Message.of({"role": "assistant", "content": text})
+        return reply, output, "window" if output < wanted else "limit" if fills else None
