@@ -114,6 +114,16 @@ def test_the_salts_of_two_runs_are_no_difference(cli, write):
     assert (found.spine_stable, found.difference.call, found.difference.message) == (True, 3, 1)
 
 
+@pytest.mark.parametrize("provider", ["openai", "deepseek", "claude-openrouter"])
+def test_a_salt_that_is_sent_as_a_session_id_is_none_either(cli, write, provider):
+    scenario = write("s.yaml", "turns: [{user: Go., steps: [{run: ls, output: a}], reply: Ok.}]")
+    for seed in "12":
+        flags = ("--arm", "prefix", "--provider", provider)
+        assert cli("run", scenario, *flags, "--seed", seed, "--out", seed).code == 0
+    found = compare("1", "2")
+    assert (found.likely_cache_breaks, found.spine_stable, found.difference) == ([], True, None)
+
+
 @settings(max_examples=50)
 @given(
     st.dictionaries(

@@ -4,7 +4,7 @@ import json
 import random
 from typing import TypeVar
 
-from outlast.wire.messages import Interned, Request, digest, json_bytes
+from outlast.wire.messages import Interned, Request, compact_json, digest, json_bytes
 
 V = TypeVar("V", bound=Interned)
 # Digits, because any twelve of them are the same number of tokens in the usual tokenizers.
@@ -29,5 +29,10 @@ def unsalted(request: Request, salt: str) -> Request:
     if not salt:
         return request
     messages = (*map(cleaned, request.messages[:1]), *request.messages[1:])
-    params = {k: v for k, v in request.params.items() if not (isinstance(v, str) and salt in v)}
+    forms = (salt, session_id(salt))
+    params = {
+        name: value
+        for name, value in request.params.items()
+        if not any(form in compact_json(value) for form in forms)
+    }
     return Request(messages, request.tools and cleaned(request.tools), params)
