@@ -11,6 +11,7 @@ from support.traces import (
     FAULTS,
     REMINDER,
     SYSTEM,
+    as_responses,
     call,
     chat,
     interleave,
@@ -285,3 +286,48 @@ def test_messages_that_look_alike_do_not_hide_a_window_or_a_compaction():
     ok = said("OK")
     assert causes([q0, A1, q1], [A1, q1, A2, q2]) == ["sliding-window"]
     assert causes([q0, ok, q1, ok, q2], [SUMMARY, q2, ok, q3]) == ["compaction"]
+
+
+TASK = user("You are a new sub-agent. Look at rates.py.")
+C3, R3 = call("call_e5f6", '{"path": "rates.py"}'), result("call_e5f6", "RATE = 2")
+SPAWNED = [S, U1, C1, R1]
+CHILD = [S, U1, C1, result("call_a1b2", "aborted"), TASK]
+FORKS = {
+    "after the parent's request": [SPAWNED, CHILD, [*CHILD, C3, R3], [*SPAWNED, C2, R2]],
+    "with a single request": [SPAWNED, CHILD, [*SPAWNED, C2, R2]],
+    "while the parent waits": [CHILD, [*CHILD, C3, R3], SPAWNED, [*SPAWNED, C2, R2]],
+    "under its own system prompt": [
+        SPAWNED,
+        [system("You look things up."), U1, C1, R1, A1, TASK],
+        [system("You look things up."), U1, C1, R1, A1, TASK, C3, R3],
+        [*SPAWNED, C2, R2],
+    ],
+}
+
+
+@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("name", FORKS)
+def test_a_fork_is_a_new_conversation_and_the_parent_goes_on(name, api):
+    assert found([S, U1], *FORKS[name], api=api) == ([], 2)
+    edited = [S, U1, C1, result("call_a1b2", "[cleared]"), C2, R2, A2, U2]
+    assert found([S, U1], *FORKS[name], edited, api=api) == ([len(FORKS[name]) + 1], 2)
+
+
+@pytest.mark.parametrize("requests", [[SPAWNED, CHILD], [CHILD, SPAWNED]])
+def test_a_fork_of_a_request_that_was_answered_needs_no_sequel_to_be_known(requests):
+    answer = {"choices": [{"message": A3}]}
+    calls = [{"request": chat(*messages), "response": answer} for messages in ([S, U1], *requests)]
+    explanation = explain(calls)
+    assert (explanation.breaks, explanation.conversations) == ([], 2)
+
+
+@pytest.mark.parametrize("sealed", [False, True])
+def test_a_compaction_that_keeps_every_question_and_moves_the_instructions(sealed):
+    notes = {"role": "developer", "content": "Ask before you delete anything."}
+    asked = [user(f"Now see to the {thing}.") for thing in ("tariff", "ledger", "tax", "report")]
+    history = [m for n, ask in enumerate(asked) for m in (ask, said(f"Step {n} is done."))]
+    before = as_responses(chat(S, notes, CONTEXT, *history, user("Write a handoff summary.")))
+    after = as_responses(chat(S, *asked[:3], notes, CONTEXT, asked[3], SUMMARY, U3))
+    if sealed:
+        after["input"][-2] = {"type": "compaction", "encrypted_content": "gAAAAB"}
+    assert [entry.cause for entry in explain([before, after]).breaks] == ["compaction"]

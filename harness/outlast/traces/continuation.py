@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from outlast.traces.similarity import (
     SIMILAR,
@@ -117,6 +117,8 @@ def continuation(earlier: Outline, later: Outline) -> float:
     other_agent = earlier.tools != later.tools or not pair.same_agent
     if earlier.wants_title != later.wants_title and other_agent:
         return 0
+    if pair.forks():
+        return 0
     if not pair.lost:
         kin = pair.extends()
     elif pair.kept:
@@ -163,9 +165,23 @@ class _Pair:
     @property
     def summarised(self) -> bool:
         """Whether something that calls itself a summary stands where messages were lost."""
-        rest = self.later.history[self.shared :][:_NEAREST]
+        rest = self.later.history[self.shared :]
         new = (message for message in rest if gist(message) not in self.earlier.gists)
-        return len(self.lost) >= _SHORTEST_COMPACTED and any(map(is_summary, new))
+        return len(self.lost) >= _SHORTEST_COMPACTED and any(map(is_summary, islice(new, _NEAREST)))
+
+    def forks(self) -> bool:
+        """Whether both go on from one turn of the model's, and each tells it something else.
+
+        So does a sub-agent that inherits its parent's history, whichever of the two is sent first.
+        """
+        rest = self.later.history[self.shared :]
+        if not (self.shares_work and self.lost and rest) or self.summarised:
+            return False
+        if self.lost[0].role == "assistant" or any(m.role == "assistant" for m in rest):
+            return False
+        went_on = any(message.role == "assistant" for message in self.lost)
+        # Once a request is answered, the same turn with other instructions is no second try.
+        return went_on or (bool(self.earlier.reply) and len(rest) != len(self.lost))
 
     def extends(self) -> bool:
         """All of the history is there, so the difference lies in front of it."""

@@ -121,6 +121,11 @@ class Conversations:
         length = next((n for n in lengths if fingerprints[n] in self._sent), None)
         earlier = None if length is None else self._waiting(fingerprints[length])
         added = [turn for turn in later.turns if turn >= (length or 0)]
+        if earlier is None and length is not None and added == [length]:
+            # What took that request on and broke it was a fork, for this is its real sequel.
+            parent = self._sent[fingerprints[length]]
+            if parent not in self._appended_to:
+                return Link(parent)
         # A head with one turn added needs no weighing, which is nearly every request.
         if earlier is None or earlier.continued or added not in ([], [length]):
             earlier = _closest(later, {*filter(None, [earlier]), *self._candidates(head)})

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import TypeVar
 
+from outlast.inputs.fields import objects
 from outlast.wire.difference import canonical, common_prefix
 from outlast.wire.messages import Message
 
@@ -24,6 +25,8 @@ _REQUEST = re.compile(
     re.I,
 )
 _SUMMARY_SHOWS_WITHIN = 400
+_SEALED = ("compaction", "compaction_summary")
+"""A provider's own summary, which may be encrypted."""
 
 
 def common_ends(first: str, second: str) -> tuple[int, int]:
@@ -99,7 +102,8 @@ def call_ids(message: Message) -> frozenset[tuple[str, str]]:
 
 @remembered
 def is_summary(message: Message) -> bool:
-    return not call_ids(message) and speaks_of_summary(message.text)
+    sealed = any(part.get("type") in _SEALED for part in objects(message.body.get("content")))
+    return sealed or (not call_ids(message) and speaks_of_summary(message.text))
 
 
 def speaks_of_summary(text: str) -> bool:

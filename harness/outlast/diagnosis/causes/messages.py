@@ -62,10 +62,11 @@ def _passed_over(
 ) -> Cause:
     """`new` opens with what followed the first `count` of `old`."""
     had, has = (Counter(message.key for message in side) for side in (old, new))
+    summarised = any(is_summary(message) for message in new if message.key not in had)
+    if summarised and any(m.role == "assistant" and has[m.key] < had[m.key] for m in old):
+        return Cause.COMPACTION
     if any(has[message.key] < had[message.key] for message in old[:count]):
-        summarised = any(is_summary(message) for message in new if message.key not in had)
-        worked = any(message.role == "assistant" for message in old[:count])
-        return Cause.COMPACTION if summarised and worked else _dropped(old[:count], above, new)
+        return _dropped(old[:count], above, new)
     in_place = any(message.key == old[0].key for message in new[: len(old)])
     return Cause.REORDERED if in_place else Cause.MOVED
 
