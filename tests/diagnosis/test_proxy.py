@@ -1,24 +1,32 @@
 import asyncio
+import errno
 import gzip
 import http.client
+import io
 import json
+import re
 import socket
 import stat
 import threading
 from contextlib import closing, contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
 
 from outlast.diagnosis.explain import Analysis, explain
+from outlast.diagnosis.proxy.agents import how_to_point
 from outlast.diagnosis.proxy.app import make_proxy
+from outlast.traces import recording
+from outlast.traces.read import read_exchanges
 from support.serving import hosting, serving
 from support.traces import REMINDER, chat, said, system, user
 
 KEY = "sk-test-4f9a8b7c6d5e"
 FIRST = chat(system(), user("Why is it short?" + REMINDER))
 SECOND = chat(system(), user("Why is it short?"), said("It rounds."), user("Fix it." + REMINDER))
+OUT = Path("out")
 ROUTE = "/v1/chat/completions"
 
 
@@ -134,6 +142,107 @@ def test_no_credential_is_stored_and_only_the_owner_can_read():
     assert "Why is it short?" in Path("out/requests.jsonl").read_text()
     assert {stat.S_IMODE(path.stat().st_mode) for path in files} == {0o600}
     assert stat.S_IMODE(Path("out").stat().st_mode) == 0o700
+
+
+def test_no_credential_in_a_url_is_stored():
+    async def refuse(request):
+        text = f'{{"error": "No {KEY}1 at https:\\/\\/me:{KEY}7@a.test?a=1\\u0026token={KEY}8"}}'
+        return web.Response(status=400, text=text)
+
+    def linking(signature):
+        link = f"https://files.test/a.png?size=2&X-Amz-Signature={signature}"
+        return user(f"See {link} and postgres://app:p@{KEY}6@db.test/x, or write to me@a.test.")
+
+    tools = [{"type": "mcp", "server_url": f"https://mcp.test/sse?v=2&api_key={KEY}1"}]
+    urls = [f"https://me:{KEY}2@mcp.test", f"https://mcp.test/s/{KEY}-3333/mcp?k={KEY}4"]
+    more = {"tools": tools, "mcp_servers": [{"url": url} for url in urls]}
+    breaks = []
+    with proxied(refuse, breaks) as connection:
+        post(connection, chat(system(), linking(f"{KEY}5"), **more)).read()
+        post(
+            connection, chat(system(), linking(f"{KEY}9"), said("So."), user("Ah."), **more)
+        ).read()
+    stored = "".join(path.read_text() for path in Path("out").iterdir())
+    assert KEY not in stored + str(breaks)
+    for kept in ("mcp.test/sse?v=2&api_key=", "a.png?size=2&", "@db.test/x", "to me@a.test"):
+        assert kept in stored
+    assert [found.message for found in explain("out").breaks] == [1]
+
+
+@pytest.mark.parametrize("room", [0, 40])
+@pytest.mark.parametrize("full", ["requests.jsonl", "responses.jsonl"])
+def test_a_moment_of_full_disk_loses_one_exchange(monkeypatch, logged, full, room):
+    class Disk(io.FileIO):
+        lines = 0
+
+        def write(self, data):
+            self.lines += 1
+            if (
+                Path(self.name).name != full
+                or self.lines not in (2, 3)
+                or (self.lines, room) == (3, 0)
+            ):
+                return super().write(data)
+            if self.lines == 2 and room:
+                return super().write(data[:room])
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    async def counting(request):
+        size = 1000 * len((await request.json())["messages"])
+        return web.json_response({"usage": {"prompt_tokens": size}})
+
+    monkeypatch.setattr(recording, "io", SimpleNamespace(FileIO=Disk))
+    with proxied(counting) as connection:
+        for turns in range(4):
+            post(connection, chat(user("Go."), *[said("So."), user("Ah.")] * turns)).read()
+    assert logged().count("No space left") == 1
+    read = [(len(e.request.messages), e.response.usage.prompt_tokens) for e in read_exchanges(OUT)]
+    kept = [(3, None)] if full == "responses.jsonl" else []
+    assert read == [(1, 1000), *kept, (5, 5000), (7, 7000)]
+
+
+def test_a_torn_line_costs_an_old_recording_that_line_alone(logged):
+    with proxied(ok) as connection:
+        for body in (FIRST, FIRST, SECOND):
+            post(connection, body).read()
+    lines = (OUT / "requests.jsonl").read_text().splitlines(keepends=True)
+    (OUT / "requests.jsonl").write_text(lines[0] + lines[1][:50] + lines[1] + lines[2])
+    assert [bool(exchange.response.reply) for exchange in read_exchanges(OUT)] == [True, True]
+    assert "requests.jsonl:2: this line is torn" in logged()
+
+
+def test_model_traffic_that_is_not_saved_is_warned_of_once(logged):
+    with proxied(ok) as connection:
+        for path in ("/v1/embeddings", "/v1/files", "/v1beta/models/g:countTokens"):
+            post(connection, {"model": "m", "input": [1]}, path).read()
+        for _ in range(2):
+            post(connection, {"model": "m", "prompt": "Once"}, "/v1/completions").read()
+    [warning] = logged().splitlines()
+    assert warning.startswith("warning: /v1/completions is passed on, but not recorded")
+
+
+@pytest.mark.parametrize(
+    ("variable", "given", "added", "reached"),
+    [
+        ("ANTHROPIC_BASE_URL", "", "/v1/messages", "/v1/messages"),
+        ("ANTHROPIC_BASE_URL", "/v1", "/v1/messages", "/v1/messages"),
+        ("ANTHROPIC_BASE_URL", "/anthropic", "/v1/messages", "/anthropic/v1/messages"),
+        ("base_url", "/v1", "/responses", "/v1/responses"),
+        ("baseURL", "/v1", "/chat/completions", "/v1/chat/completions"),
+        ("GOOGLE_GEMINI_BASE_URL", "", "/v1beta/models", "/v1beta/models"),
+        ("GOOGLE_GEMINI_BASE_URL", "/v1beta", "/v1beta/models", "/v1beta/models"),
+    ],
+)
+def test_the_line_for_each_agent_leads_to_the_upstreams_route(variable, given, added, reached):
+    async def echo(request):
+        return web.Response(text=request.path)
+
+    app = web.Application()
+    app.router.add_route("*", "/{path:.*}", echo)
+    with hosting(app) as address, proxied(address + given) as connection:
+        lines = how_to_point("http://proxy/v1", address + given)
+        path = re.search(rf'{variable}\W+http://proxy([^" ]*)', lines)[1]
+        assert post(connection, {}, path + added).read().decode() == reached
 
 
 def test_an_upstream_that_hangs_up_is_passed_on_as_that():

@@ -1,10 +1,12 @@
 """From a path to its exchanges, one at a time."""
 
 import json
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
@@ -14,7 +16,7 @@ from outlast.apis.response import Response, read_response
 from outlast.display.terminal import warn
 from outlast.errors import InputError
 from outlast.inputs import limits
-from outlast.inputs.fields import Record, at
+from outlast.inputs.fields import Record, at, word
 from outlast.inputs.json_files import parse_json, read_json, read_json_lines
 from outlast.inputs.numbers import parse_time
 from outlast.inputs.text import read_lines
@@ -23,8 +25,13 @@ from outlast.traces.exchange import Exchange
 from outlast.traces.recording import is_recording, read_recording
 from outlast.traces.runs import read_run_exchanges
 from outlast.traces.stored import StoredResponses
+from outlast.wire.messages import Request
 
 _BODY_PLACES = ("request.body", "request", "body")
+_PATH_PLACES = ("path", "url", "request.url")
+_MODEL_IN_PATH = re.compile(
+    r"/models?/(\S+?)(?::\w*(?:generateContent|rawPredict)|/(?:converse|invoke))", re.I
+)
 
 Line = tuple[str, Any, Response | None]
 """Where a record is, the record, and its response if that is kept apart."""
@@ -71,6 +78,20 @@ def _plain(value: object) -> Any:
     return to_jsonable_python(value)
 
 
+class Body(NamedTuple):
+    request: Request
+    places: Sequence[int | None]
+    may_be_stored: bool
+    """Whether its API can keep the history on the server."""
+
+
+def convert_at(body: Record, path: str) -> Body:
+    """Gemini, Bedrock and Vertex name the model in the path of a request, not in its body."""
+    named = _MODEL_IN_PATH.search(unquote(path))
+    converted = convert({"model": named[1]} | body if named else body)
+    return Body(converted.request, converted.places, "input" in body and "messages" not in body)
+
+
 class Decoder:
     """Turns request bodies into exchanges, in the order in which they were sent."""
 
@@ -78,10 +99,9 @@ class Decoder:
         self.count = 0
         self.stored = StoredResponses()
 
-    def decode(self, body: dict[str, Any], time: float | None) -> Exchange:
-        converted = convert(body)
+    def decode(self, converted: Body, time: float | None) -> Exchange:
         exchange = Exchange(self.count, converted.request, converted.places, time)
-        if "messages" not in body:
+        if converted.may_be_stored:
             self.stored.restore(exchange)
         self.count += 1
         return exchange
@@ -98,7 +118,8 @@ def _of_lines(path: Path | str, lines: Iterable[Line]) -> Iterator[Exchange]:
                 skipped.append(place)
                 continue
             time = record.get("time")
-            exchange = decoder.decode(body, None if time in (None, "") else parse_time(time))
+            converted = convert_at(body, " ".join(word(at(record, name)) for name in _PATH_PLACES))
+            exchange = decoder.decode(converted, None if time in (None, "") else parse_time(time))
             exchange.response = response or _response(record)
         except ValueError as error:
             raise InputError(f"{place}: {error}. Repair or remove this request.") from None

@@ -6,18 +6,24 @@ responses.jsonl  {"request", "status", "latency_ms", "headers", "response"}, as 
                  `request` counts the lines of requests.jsonl from 0.
 """
 
+import io
 import os
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from outlast.apis.response import Response, read_response
+from outlast.display.terminal import warn
 from outlast.errors import InputError
-from outlast.inputs.json_files import read_json, read_own_lines
+from outlast.inputs.fields import parsed
+from outlast.inputs.json_files import read_json
 from outlast.inputs.models import check_format
-from outlast.providers.secrets import HIDDEN
+from outlast.inputs.text import read_lines
 from outlast.wire.messages import json_bytes
 
 FORMAT = 1
@@ -37,21 +43,23 @@ class RecordingWriter:
                 raise InputError(f"--out {folder}: this folder is not empty. Name a new one.")
             folder.chmod(0o700)
             created = datetime.now(UTC).isoformat(timespec="seconds")
-            with _private(folder / MANIFEST) as manifest:
-                _write(manifest, {"format": FORMAT, "created": created, "upstream": upstream})
-            self._requests = _private(folder / REQUESTS)
-            self._responses = _private(folder / RESPONSES)
+            with closing(_WholeLines(folder / MANIFEST)) as manifest:
+                manifest.add(
+                    json_bytes({"format": FORMAT, "created": created, "upstream": upstream})
+                )
+            self._requests = _WholeLines(folder / REQUESTS)
+            self._responses = _WholeLines(folder / RESPONSES)
         except OSError as error:
             raise InputError(f"--out {folder}: {error.strerror}. Choose another place.") from None
 
-    def request(self, line: dict[str, Any], secrets: Iterable[str]) -> int:
+    def request(self, line: bytes) -> int:
         """Gives its index."""
-        _write(self._requests, line, secrets)
+        self._requests.add(line)
         self._count += 1
         return self._count - 1
 
-    def response(self, line: dict[str, Any], secrets: Iterable[str]) -> None:
-        _write(self._responses, line, secrets)
+    def response(self, line: bytes) -> None:
+        self._responses.add(line)
 
     def close(self) -> None:
         self._requests.close()
@@ -61,11 +69,36 @@ class RecordingWriter:
                 (self._folder / name).unlink(missing_ok=True)
 
 
+class _WholeLines:
+    """A new file that only its owner can read. A line that fails to be written leaves no trace."""
+
+    def __init__(self, path: Path) -> None:
+        # A buffer would keep a refused line, and write it later under another's number.
+        self._file = io.FileIO(path, "x", opener=partial(os.open, mode=0o600))
+        self._size = 0
+
+    def add(self, line: bytes) -> None:
+        rest = memoryview(line + b"\n")
+        self._file.seek(self._size)
+        try:
+            while rest:
+                rest = rest[self._file.write(rest) :]
+        except OSError:
+            self._file.truncate(self._size)
+            raise
+        self._size = self._file.tell()
+
+    def close(self) -> None:
+        self._file.close()
+
+
 def read_recording(folder: Path) -> Iterator[tuple[str, Any, Response]]:
     """Each line of requests.jsonl, with its place and its response."""
     check_format(read_json(folder / MANIFEST), FORMAT, folder / MANIFEST, required=True)
     responses: dict[int, Response] = {}
-    for number, line in read_own_lines(folder / RESPONSES):
+    for number, line in _lines(folder / RESPONSES):
+        if line is None:
+            continue
         try:
             read = read_response(line["response"], dict(line["headers"]), int(line["status"]))
             responses[int(line["request"])] = replace(read, latency_ms=float(line["latency_ms"]))
@@ -73,17 +106,16 @@ def read_recording(folder: Path) -> Iterator[tuple[str, Any, Response]]:
             raise InputError(
                 f"{folder / RESPONSES}:{number}: this line is damaged. Remove it."
             ) from None
-    for index, (number, line) in enumerate(read_own_lines(folder / REQUESTS)):
-        yield f"{folder / REQUESTS}:{number}", line, responses.pop(index, Response())
+    for index, (number, line) in enumerate(_lines(folder / REQUESTS)):
+        if line is not None:
+            yield f"{folder / REQUESTS}:{number}", line, responses.pop(index, Response())
 
 
-def _private(path: Path) -> BinaryIO:
-    return os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb")
-
-
-def _write(file: BinaryIO, line: Any, secrets: Iterable[str] = ()) -> None:
-    data = json_bytes(line)
-    for secret in secrets:
-        data = data.replace(json_bytes(secret)[1:-1], HIDDEN.encode())
-    file.write(data + b"\n")
-    file.flush()
+def _lines(path: Path) -> Iterator[tuple[int, Any]]:
+    """A torn line is None. It keeps its place, as responses go by the count of requests."""
+    for number, text in read_lines(path, sys.maxsize):
+        if text.strip():
+            line = parsed(text)
+            if isinstance(line, str) and text.endswith("\n"):
+                warn(f"{path}:{number}: this line is torn, and is left out.")
+            yield number, None if isinstance(line, str) else line

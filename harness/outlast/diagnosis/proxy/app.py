@@ -21,6 +21,7 @@ from outlast.providers.address import clean_base_url, is_loopback, origin
 from outlast.providers.load import load_provider
 
 BASE = "/v1"
+_GEMINI_BASE = "/v1beta"
 # These describe one connection, not the message.
 _HOP_BY_HOP = (
     "connection", "expect", "host", "keep-alive", "proxy-authenticate", "proxy-authorization",
@@ -110,6 +111,8 @@ class _Proxy:
         path = target.raw_path
         if path == BASE or path.startswith(f"{BASE}/"):
             path = path.removeprefix(BASE)
+        if self.base.endswith(_GEMINI_BASE) and path.startswith(f"{_GEMINI_BASE}/"):
+            path = path.removeprefix(_GEMINI_BASE)
         query = "&".join(filter(None, (self.query, target.raw_query_string)))
         return URL(f"{self.base}{path}{'?' if query else ''}{query}", encoded=True)
 

@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from collections import deque
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -12,25 +13,30 @@ from typing import Any
 import httpx2
 from yarl import URL
 
-from outlast.apis.request import PROMPT_FIELDS, is_request
+from outlast.apis.request import is_request
 from outlast.apis.response import read_response
 from outlast.apis.usage import USAGE_HEADERS
 from outlast.diagnosis.explain import Analysis
 from outlast.diagnosis.findings import Break
+from outlast.diagnosis.proxy.credentials import blanked, credentials, without_credentials
 from outlast.display.terminal import warn
 from outlast.inputs import limits
-from outlast.inputs.fields import at
 from outlast.providers.profile import Provider
-from outlast.providers.secrets import hide_secrets, is_secret, secrets_in
-from outlast.traces.read import Decoder
+from outlast.traces.exchange import Exchange
+from outlast.traces.read import Decoder, convert_at
 from outlast.traces.recording import RecordingWriter
 from outlast.wire.counting import counter_for
 
 # Their bodies look like a model's, but they touch no cache.
-_NOT_A_MODEL_CALL = re.compile(r"/(count_tokens|input_tokens|embeddings|moderations|speech)/?$")
+_NOT_A_MODEL_CALL = re.compile(
+    r"[/:](count.?tokens|input_tokens|tokenize|embed\w*|batchEmbed\w*|moderations|speech)/?$", re.I
+)
+_MODEL_PATH = re.compile(
+    r"completions?$|generate|predict|invoke|converse|/(chat|responses|messages)$", re.I
+)
+_SIGNS_OF_A_MODEL_CALL = {"prompt", "inputs", "instances", "inputText", "chat_history"}
 _HEAD_START = 0.05
 """Seconds. The request gets under way before this thread competes for the interpreter."""
-_SHORTEST_SECRET, _LONGEST_WORD = 8, 15
 
 
 @dataclass
@@ -47,8 +53,9 @@ class ProxiedCall:
     answer_headers: Mapping[str, str] = field(default_factory=dict)
     answer: bytearray = field(default_factory=bytearray)
     latency_ms: float = 0
-    index: int | None = None
-    """Its place in the recording. None if it is not a call to a model."""
+    exchange: Exchange | None = None
+    """None if it is not in the recording."""
+    ended: bool = False
     secrets: list[str] = field(default_factory=list)
 
     def keep(self, chunk: bytes) -> None:
@@ -65,6 +72,8 @@ class Recorder:
         self._decoder = Decoder()
         self._analysis: Analysis | None = Analysis(lambda trial: provider)
         self._on_break = on_break
+        self._unjudged: deque[ProxiedCall] = deque()
+        self._warned = False
         self._worker = ThreadPoolExecutor(1, "recorder")
 
     def began(self, call: ProxiedCall) -> None:
@@ -79,34 +88,59 @@ class Recorder:
 
     def _save_request(self, call: ProxiedCall) -> None:
         time.sleep(min(_HEAD_START, max(0, call.time + _HEAD_START - time.time())))
-        if _NOT_A_MODEL_CALL.search(call.path) or not is_request(body := _json(call)):
+        if _NOT_A_MODEL_CALL.search(call.path):
             return
-        call.secrets = _secrets(call, body)
-        body = _without_credentials(body)
-        exchange = self._decoder.decode(body, call.time)
-        line = {"time": call.time, "path": call.path, "request": body}
-        call.index = self._writer.request(line, call.secrets)
-        if self._analysis is None:
+        if not is_request(body := _json(call)):
+            self._warn_if_for_a_model(call, body)
             return
-        try:
-            found = self._analysis.add(exchange)
-        except Exception as error:
-            self._analysis = None
-            warn(f"the analysis failed ({type(error).__name__}). Recording goes on without it.")
-        else:
-            if found:
-                self._on_break(found)
+        call.secrets = credentials(call.headers.items(), call.url.query.items(), body)
+        line = {"time": call.time, "path": call.path, "request": without_credentials(body)}
+        data = blanked(line, call.secrets)
+        # What is judged is what is stored, so that no credential reaches the terminal either.
+        converted = convert_at(json.loads(data)["request"], call.path)
+        self._writer.request(data)
+        call.exchange = self._decoder.decode(converted, call.time)
+        self._unjudged.append(call)
 
     def _save_response(self, call: ProxiedCall) -> None:
-        if call.index is None:
+        if (exchange := call.exchange) is None:
             return
         given = call.answer_headers
         headers = {name: given[name] for name in USAGE_HEADERS if name in given}
-        text = _decoded(bytes(call.answer), given).decode(errors="replace")
-        line = {"request": call.index, "status": call.status, "headers": headers}
-        line |= {"latency_ms": round(call.latency_ms, 1), "response": text}
-        self._writer.response(line, call.secrets)
-        self._decoder.stored.answer(call.index, read_response(text, headers, call.status))
+        try:
+            text = _decoded(bytes(call.answer), given).decode(errors="replace")
+            line = {"request": exchange.index, "status": call.status, "headers": headers}
+            line |= {"latency_ms": round(call.latency_ms, 1), "response": text}
+            exchange.response = read_response(text, headers, call.status)
+            self._decoder.stored.answer(exchange.index, exchange.response)
+            self._writer.response(blanked(line, call.secrets))
+        finally:
+            call.ended = True
+            self._judge()
+
+    def _judge(self) -> None:
+        """In the order sent, and each once it is answered, as the usage has the last word."""
+        while self._unjudged and self._unjudged[0].ended:
+            exchange = self._unjudged.popleft().exchange
+            if self._analysis is None or exchange is None:
+                continue
+            try:
+                found = self._analysis.add(exchange)
+            except Exception as error:
+                self._analysis = None
+                warn(f"the analysis failed ({type(error).__name__}). Recording goes on without it.")
+            else:
+                if found:
+                    self._on_break(found)
+
+    def _warn_if_for_a_model(self, call: ProxiedCall, body: Any) -> None:
+        socket = call.headers.get("Upgrade", "").lower() == "websocket"
+        prompts = isinstance(body, dict) and bool(body.keys() & _SIGNS_OF_A_MODEL_CALL)
+        if self._warned or not (socket or prompts or (call.body and _MODEL_PATH.search(call.path))):
+            return
+        self._warned = True
+        why = "WebSockets are not carried" if socket else "we cannot read its API"
+        warn(f"{call.path} is passed on, but not recorded: {why}. This is said only once.")
 
 
 def _guarded(job: Callable[[ProxiedCall], None], call: ProxiedCall) -> None:
@@ -129,35 +163,3 @@ def _decoded(data: bytes, headers: Mapping[str, str]) -> bytes:
     if data and plain == data:
         raise ValueError(f"cannot undo the encoding {encoding!r}; for br, install brotli")
     return plain
-
-
-def _beside_the_prompt(body: dict[str, Any]) -> dict[str, Any]:
-    """The fields that may hold a credential. A tool's schema only names its `password`."""
-    fields = {name: value for name, value in body.items() if name not in PROMPT_FIELDS}
-    tools = body.get("tools")
-    servers = [t for t in tools if at(t, "type") == "mcp"] if isinstance(tools, list) else []
-    return {**fields, "tools": servers}
-
-
-def _without_credentials(body: dict[str, Any]) -> dict[str, Any]:
-    hidden: dict[str, Any] = hide_secrets(_beside_the_prompt(body))
-    servers = iter(hidden.pop("tools"))
-    if isinstance(tools := body.get("tools"), list):
-        hidden["tools"] = [next(servers) if at(tool, "type") == "mcp" else tool for tool in tools]
-    return body | hidden
-
-
-def _secrets(call: ProxiedCall, body: dict[str, Any]) -> list[str]:
-    """The request's credentials, to be blanked wherever they turn up, as in an error's text."""
-    named = (*call.headers.items(), *call.url.query.items())
-    values = [value for name, value in named if is_secret(name)]
-    values += [value for value in call.url.query.values() if len(value) > _LONGEST_WORD]
-    values += secrets_in(_beside_the_prompt(body))
-    pieces = {piece for value in values for piece in (value, *re.split(r"[\s;,=]+", value))}
-    # A placeholder key such as "anything" is a word, which prompts may hold too.
-    found = [
-        piece
-        for piece in pieces
-        if len(piece) > (_LONGEST_WORD if piece.isalpha() else _SHORTEST_SECRET - 1)
-    ]
-    return sorted(found, key=len, reverse=True)
