@@ -25,3 +25,5 @@ from .context.items import User as User
 from .context.system import Section as Section
 from .context.system import Varies as Varies
 from .errors import OutlastError as OutlastError
+from .plugins.llm import LLM as LLM
+from .plugins.plain import messages_arm as messages_arm

@@ -2,19 +2,26 @@
 
 import inspect
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from os import PathLike
-from typing import Any, ParamSpec, Protocol, TypeVar, cast, runtime_checkable
+from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, Union, cast, runtime_checkable
 
-from outlast.api.keywords import keyword
+from outlast.api.keywords import keyword, whole
+from outlast.api.objects import taking_objects
 from outlast.display.result import Result
 from outlast.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    from outlast.plugins.plain import Adapted
 
 P = ParamSpec("P")
 R = TypeVar("R")
 Name = str | PathLike[str]
 Names = Name | Sequence[Name]
+ScenarioData = Mapping[str, Any] | Sequence[Mapping[str, Any]]
+"""What a scenario's file holds, or the records of a trace or a log."""
+AnyArm = Union[Name, Callable[..., Any], "Adapted"]
 Count = int | str
 """Such as 128000 or "128k"."""
 Amount = float | str
@@ -34,6 +41,8 @@ class Command(Protocol[P]):
 def command(function: Callable[P, Result]) -> Command[P]:
     """Make it return what `--format json` prints."""
     result = parsing(function)
+    if "scenarios" in inspect.signature(function).parameters:
+        result = taking_objects(result)
 
     @wraps(result)
     def as_data(*args: P.args, **kwargs: P.kwargs) -> Any:
@@ -66,8 +75,9 @@ def parsing(function: Callable[P, R]) -> Callable[P, R]:
             if name not in known:
                 raise InputError(f"unknown keyword {name!r}. {suggest(name, known)}")
             flag, parse = name.replace("_", "-"), known[name][0]
+            many = isinstance(value, list | tuple) and parse is not whole
             try:
-                values = tuple(map(parse, value if isinstance(value, list | tuple) else [value]))
+                values = tuple(map(parse, value if many else [value]))
             except ValueError as error:
                 raise InputError(f"Invalid value for '--{flag}': {error}.") from None
             if values:

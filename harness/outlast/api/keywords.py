@@ -20,6 +20,11 @@ def text(value: object) -> str:
     return str(fspath(value) if isinstance(value, PathLike) else value)
 
 
+def whole(value: object) -> object:
+    """For a value that is no text, and that its function reads."""
+    return value
+
+
 def _choice(choices: str, help_: str) -> Keyword:
     def chosen(value: object) -> str:
         if str(value) not in choices.split("|"):
@@ -51,7 +56,7 @@ _part = partial(parse_share, of_whole=True)
 _OF_A_FOLDER: Keyword = (text, "ARM", "Which arm of a run folder. Default: the first.")
 # `function.name` where a keyword means something of its own there.
 _KEYWORDS: dict[str, Keyword] = {
-    "arm": (text, "ARM", "NAME[:key=value,...], A+B or FILE.py."),
+    "arm": (text, "ARM", "NAME, FILE.py[:NAME] or MODULE:NAME, then [:key=value,...]; or A+B."),
     "provider": (text, "P", "A bundled name or a file."),
     "turns": (_positive, "N", "Play only the first N turns."),
     "context_limit": (_positive, "N", "Replace the scenario's and provider's limits."),
@@ -101,7 +106,8 @@ _KEYWORDS: dict[str, Keyword] = {
     "tune.jobs": (_positive, "N", "Play N trials at once. Default: one for each core."),
     "output": (text, "FILE", "Write here, not to stdout."),
     "redact": (bool, "", "Keep sizes and structure; no text, names or paths."),
-    "explain.provider": (text, "P", "Whose rule and prices apply. Default: a run's, or generic."),
+    "explain.trace": (whole, "", ""),
+    "explain.provider": (text, "P", "Whose rule and prices apply. Default: the run's or model's."),
     "keys": (bool, "", "Also give each call's chain of prefix hashes."),
     "fail_on": (text, "WHAT", "Fail on: break, miss, any, warning or a cause. Takes commas."),
     "allow": (text, "CAUSE", "An intended cause, such as compaction, that --fail-on lets pass."),
@@ -114,7 +120,7 @@ _KEYWORDS: dict[str, Keyword] = {
     "upstream": (text, "URL", "The base URL that the agent uses now: http://localhost:8080/v1."),
     "record.port": (_port, "N", "0 takes any free port. Default: 8001."),
     "record.out": (text, "DIR", "A new folder. Default: results/<time>-recording."),
-    "record.provider": (text, "P", "Whose rule and prices apply. Default: generic."),
+    "record.provider": (text, "P", "Whose rule and prices apply. Default: each model's own."),
     "cold_run": (text, "PATH", "The run that fills the cache."),
     "warm_run": (text, "PATH", "The run that should read from it."),
     "compare.arm": _OF_A_FOLDER,
@@ -135,5 +141,5 @@ _KEYWORDS: dict[str, Keyword] = {
     "calibrate.provider": (text, "P", "A profile to start from, for its quirks and prices."),
     "tokenizer": (text, "NAME", "A tiktoken encoding, a tokenizer.json or a Hub model."),
     "lifetime": (parse_seconds, "TIME", "Find a cache lifetime under this. Takes up to 7× that."),
-    "say": (lambda say: say, "", "Called with what the command would print."),
+    "say": (whole, "", "Called with what the command would print."),
 }

@@ -1,16 +1,17 @@
 """Playing scenarios."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from outlast.api.calling import Amount, Count, Name, Names, command
+from outlast.api.calling import Amount, AnyArm, Count, Name, Names, ScenarioData, command
 from outlast.api.keywords import text
 from outlast.display.result import Result
 from outlast.display.terminal import complain, note, warn
 from outlast.errors import CutShort, InputError
+from outlast.inputs.given import given_objects
 from outlast.runner.settings import Settings
 
 if TYPE_CHECKING:
@@ -19,8 +20,8 @@ if TYPE_CHECKING:
 
 @command
 def run(
-    *scenarios: Name,
-    arm: Names = (),
+    *scenarios: Name | ScenarioData,
+    arm: AnyArm | Sequence[AnyArm] = (),
     provider: Names = (),
     turns: Count | None = None,
     context_limit: Count | None = None,
@@ -56,7 +57,8 @@ def run(
     A scenario is a bundled name, a YAML file, an agent's log or a folder of logs. The run is
     simulated unless you add --live or --base-url.
 
-    From Python, a trial that was cut short does not raise: read each trial's `status`.
+    From Python, an arm may also be a function, an Arm or an adapted object, and a scenario may be
+    data. A trial that was cut short does not raise: read each trial's `status`.
     """
     given = stated(locals())
     from outlast.reports.render import report_of
@@ -68,8 +70,8 @@ def run(
 
 @command
 def tune(
-    *scenarios: Name,
-    arm: Names = (),
+    *scenarios: Name | ScenarioData,
+    arm: AnyArm | Sequence[AnyArm] = (),
     min_kept: Amount | None = None,
     max_missing: Amount | None = None,
     provider: Names = (),
@@ -93,6 +95,9 @@ def stated(keywords: Mapping[str, Any]) -> dict[str, Any]:
     """Those of a function's parameters that are settings of a run, and were given."""
     lists = {"arms": keywords.get("arm"), "providers": keywords.get("provider")}
     values = {**keywords, **lists, "scenarios": tuple(map(text, keywords.get("scenarios", ())))}
+    values["from_python"] = (*given_objects("scenario"), *given_objects("arm"))
+    if given_objects("arm") and not (values.get("live") or values.get("base_url")):
+        values["jobs"] = _without_workers(values.get("jobs"), values.get("scheduler"))
     # A switch that is off was not given.
     return {
         field.name: value
@@ -100,6 +105,28 @@ def stated(keywords: Mapping[str, Any]) -> dict[str, Any]:
         if (value := values.get(field.name)) not in (None, ())
         and not (value is field.default is False)
     }
+
+
+def _without_workers(jobs: int | None, scheduler: str | None) -> int:
+    why = f"the arm {next(iter(given_objects('arm')))} is an object, which cannot go to a worker"
+    fix = "Name it as 'FILE.py:NAME' or 'package.module:NAME'"
+    if scheduler:
+        raise InputError(f"--scheduler: {why}. {fix}.")
+    if (jobs or 1) > 1:
+        warn(f"{why}, so trials are played one at a time. {fix} to use `jobs`.")
+    return 1
+
+
+def _require_objects(flag: str, folder: Path, given: Mapping[str, Any]) -> None:
+    from outlast.ledger.folder import read_manifest
+
+    needed = read_manifest(folder).settings.get("from_python", ())
+    if absent := [name for name in needed if name not in given.get("from_python", ())]:
+        raise InputError(
+            f"--{flag} {folder}: a run cannot store what it was given from Python as an object: "
+            f"{', '.join(absent)}. Call outlast.run with the same scenarios and arms again, and "
+            f"{flag}={str(folder)!r}."
+        )
 
 
 def _play(
@@ -116,8 +143,10 @@ def _play(
     out = resume or out
     try:
         if resume:
+            _require_objects("resume", resume, given)
             return runner.resume(resume, given, load_workloads)
         if replay:
+            _require_objects("replay", replay, given)
             return runner.replay(replay, given, load_workloads, out or default_folder("replay"))
         settings = Settings(**given)
         plan = make_plan(settings, load_workloads(settings.scenarios))
@@ -125,8 +154,14 @@ def _play(
         return runner.execute(plan, out)
     except KeyboardInterrupt:
         if out and is_run(out) and not replay:
-            note(f"\nGo on with: outlast run --resume {out}")
+            note(f"\nGo on with: {_resuming(out, given)}")
         raise
+
+
+def _resuming(folder: Path | None, settings: Mapping[str, Any]) -> str:
+    if settings.get("from_python"):
+        return f"the same call of outlast.run, and resume={str(folder)!r}"
+    return f"outlast run --resume {folder}"
 
 
 def _close(run: "Run") -> int:
@@ -139,5 +174,5 @@ def _close(run: "Run") -> int:
         complain(f"{end.key}: {message}")
     note(f"Saved in {run.path}")
     if any(end.status == "budget" for end in failed):
-        note(f"To go on, give a higher cap with: outlast run --resume {run.path}")
+        note(f"To go on, give a higher cap with: {_resuming(run.path, run.manifest.settings)}")
     return CutShort.exit_code if failed else 0

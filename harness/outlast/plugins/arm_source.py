@@ -1,19 +1,21 @@
-"""An arm's file and the modules beside it that it imports, as bytes that can travel."""
+"""An arm's file and the user's modules that it imports, as bytes that can travel."""
 
 import ast
 import atexit
+import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Self
 
-from outlast.plugins.quiet import arms_print_to_stderr
 from outlast.wire.messages import digest
+
+_imported_for_arms: set[str] = set()
 
 
 @dataclass(frozen=True)
@@ -21,17 +23,24 @@ class ArmSource:
     folder: Path
     files: tuple[tuple[str, bytes], ...]
     """By path within `folder`. The arm's own comes first."""
+    roots: tuple[str, ...] = ()
+    """The folders within `folder` that its imports start from."""
+    package: str = ""
+    """For its relative imports."""
 
     @classmethod
-    def read(cls, path: Path) -> Self:
-        folder = path.absolute().parent
-        files: dict[str, bytes] = {}
-        waiting = [folder / path.name]
+    def read(cls, path: Path, roots: Sequence[Path] = (), package: str = "") -> Self:
+        """Imports that lead to none of `roots` are of installed libraries."""
+        files: dict[Path, bytes] = {}
+        waiting = [Path(os.path.normpath(path.absolute()))]
+        waiting += _along(package, roots)
         for file in waiting:
-            if (name := file.relative_to(folder).as_posix()) not in files:
-                files[name] = file.read_bytes()
-                waiting += _imported(ast.parse(files[name], str(file)), file, folder)
-        return cls(folder, tuple(files.items()))
+            if file not in files:
+                files[file] = file.read_bytes()
+                waiting += _imported(ast.parse(files[file], str(file)), file, roots)
+        folder = Path(os.path.commonpath([*roots, *(file.parent for file in files)]))
+        named = tuple((file.relative_to(folder).as_posix(), data) for file, data in files.items())
+        return cls(folder, named, tuple(r.relative_to(folder).as_posix() for r in roots), package)
 
     @property
     def digest(self) -> str:
@@ -39,41 +48,72 @@ class ArmSource:
 
     def execute(self) -> ModuleType:
         """A new module each time, so that its globals are not shared between trials."""
-        code = _compiled(self)
-        module = ModuleType(f"outlast_arm_{self.digest}")
-        module.__file__ = code.co_filename
+        folder, code = _compiled(self)
+        self._take_over_imports(folder)
+        module = ModuleType(f"{self.package}.outlast_arm_{self.digest}".lstrip("."))
+        module.__file__, module.__package__ = code.co_filename, self.package
         sys.modules[module.__name__] = module  # dataclasses look their module up
-        with arms_print_to_stderr():
-            exec(code, module.__dict__)
+        exec(code, module.__dict__)
         return module
+
+    def _take_over_imports(self, folder: Path) -> None:
+        """Two versions of an arm may each have a helper of the same name. Each gets its own."""
+        roots = [folder / root for root in self.roots]
+        sys.path[:] = dict.fromkeys([*map(str, roots), *sys.path])
+        files = [folder / name for name, _ in self.files[1:]]
+        for root, file in ((r, f) for r in roots for f in files if f.is_relative_to(r)):
+            name = ".".join(file.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
+            if name not in sys.modules:
+                _imported_for_arms.add(name)
+            elif name in _imported_for_arms and not _is_among(sys.modules[name], files):
+                for loaded in [each for each in sys.modules if f"{each}.".startswith(f"{name}.")]:
+                    del sys.modules[loaded]
+
+
+def package_of(file: Path) -> tuple[Path, str]:
+    """The folder that holds the file's outermost package, and the name of its own."""
+    root = next(p for p in file.parents if not (p / "__init__.py").is_file() or p == p.parent)
+    return root, ".".join(file.parent.relative_to(root).parts)
+
+
+def module_file(name: str, root: Path) -> Path | None:
+    place = root.joinpath(*name.split("."))
+    return next(filter(Path.is_file, (place / "__init__.py", place.with_suffix(".py"))), None)
+
+
+def _is_among(module: ModuleType, files: Sequence[Path]) -> bool:
+    return Path(getattr(module, "__file__", None) or "") in files
 
 
 @cache
-def _compiled(source: ArmSource) -> CodeType:
+def _compiled(source: ArmSource) -> tuple[Path, CodeType]:
     folder = source.folder
-    (name, data), *beside = source.files
-    if not all((folder / n).is_file() and (folder / n).read_bytes() == d for n, d in beside):
+    (name, data), *others = source.files
+    if not all((folder / n).is_file() and (folder / n).read_bytes() == d for n, d in others):
         folder = Path(tempfile.mkdtemp(prefix="outlast-arm-"))  # this is another machine
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
         for relative, contents in source.files:
             (folder / relative).parent.mkdir(parents=True, exist_ok=True)
             (folder / relative).write_bytes(contents)
-    if beside:
-        sys.path.insert(0, str(folder))
-    return compile(data, folder / name, "exec", dont_inherit=True)
+    return folder, compile(data, folder / name, "exec", dont_inherit=True)
 
 
-def _imported(tree: ast.AST, file: Path, folder: Path) -> Iterator[Path]:
+def _imported(tree: ast.AST, file: Path, roots: Sequence[Path]) -> Iterator[Path]:
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            home, names = folder, [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom) and node.level <= len(file.relative_to(folder).parts):
-            home = file.parents[node.level - 1] if node.level else folder
+            homes, names = roots, [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            homes = file.parents[node.level - 1 : node.level] if node.level else roots
             names = [f"{node.module or ''}.{alias.name}" for alias in node.names]
         else:
             continue
         for name in names:
-            place = home
-            for part in filter(None, name.split(".")):
-                place /= part
-                yield from filter(Path.is_file, (place / "__init__.py", place.with_suffix(".py")))
+            yield from _along(name, homes)
+
+
+def _along(name: str, homes: Sequence[Path]) -> list[Path]:
+    """The files that importing `name` runs, from the first of `homes` that has any."""
+    parts = [part for part in name.split(".") if part]
+    names = [".".join(parts[: end + 1]) for end in range(len(parts))]
+    found = ([file for each in names if (file := module_file(each, home))] for home in homes)
+    return [] if parts[:1] == ["outlast"] else next(filter(None, found), [])

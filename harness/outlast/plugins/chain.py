@@ -1,12 +1,21 @@
 """Runs an arm, or an A+B chain of them, and holds it to the rules."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
+
 from outlast.context.arm import Env
 from outlast.context.context import Context, Tool
 from outlast.context.items import Item
 from outlast.context.system import Section
-from outlast.plugins.arm_spec import ArmSpec, Transform, blame
-from outlast.plugins.plain import InvalidResult, PlainArm
+from outlast.plugins.arm_part import Transform
+from outlast.plugins.arm_spec import ArmSpec
+from outlast.plugins.blame import blame, let_signals_pass
+from outlast.plugins.message_view import InvalidResult
+from outlast.plugins.plain import OverMessages, resolved
 from outlast.wire.messages import shared_length
+
+_Link = Callable[[Context, Env], tuple[Context, Context]]
+"""Gives what to carry forward, and what to send."""
 
 
 class ArmFailed(BaseException):
@@ -22,34 +31,42 @@ class Chain:
     def __init__(self, spec: ArmSpec) -> None:
         self._spec = spec
         try:
-            self._arms = [part.create() for part in spec.parts]
-        except (Exception, SystemExit) as error:
+            arms = [part.create() for part in spec.parts]
+        except BaseException as error:
+            let_signals_pass(error)
             raise ArmFailed(spec, f"cannot load: {blame(error)}") from None
-        plain = [at for at, arm in enumerate(self._arms) if isinstance(arm, PlainArm)]
-        self.rewrites_messages = bool(plain)
-        for at in range(min(plain, default=len(self._arms)), len(self._arms)):
-            if at not in plain:
-                self._arms[at] = _Carrying(self._arms[at])
+        self._over_messages = [arm for arm in arms if isinstance(arm, OverMessages)]
+        self.rewrites_messages = bool(self._over_messages)
+        links = [arm if isinstance(arm, OverMessages) else partial(_carried, arm) for arm in arms]
+        parting = (at for at, a in enumerate(arms) if isinstance(a, OverMessages) and not a.carries)
+        end = next(parting, len(arms)) + 1
+        self._links: Sequence[_Link] = links[:end]
+        self._later = [_Carrying(link) for link in links[end:]]
+
+    @property
+    def warnings(self) -> list[str]:
+        return [f"arm {self._spec.name} {arm.advice}" for arm in self._over_messages if arm.advice]
 
     def apply(self, context: Context, env: Env) -> tuple[Context, Context]:
         """What to carry forward, and what to send. They differ from the first plain arm on."""
-        carried = None
-        for arm in self._arms:
-            if carried is None and isinstance(arm, PlainArm):
-                carried = context
-            try:
-                context = _checked(context, arm(context, env))
-            except (Exception, SystemExit) as error:
-                what = str(error) if isinstance(error, InvalidResult) else f"raised {blame(error)}"
-                raise ArmFailed(self._spec, what, (env.turn, env.step)) from None
-        return carried or context, context
+        carried = context
+        try:
+            for link in self._links:
+                carried, context = link(context, env)
+            for later in self._later:
+                context = later(context, env)
+        except BaseException as error:
+            let_signals_pass(error)
+            what = str(error) if isinstance(error, InvalidResult) else f"raised {blame(error)}"
+            raise ArmFailed(self._spec, what, (env.turn, env.step)) from None
+        return carried, context
 
 
 class _Carrying:
     """An arm that follows a plain one. It keeps its own work for as long as that only appends."""
 
-    def __init__(self, arm: Transform) -> None:
-        self._arm = arm
+    def __init__(self, link: _Link) -> None:
+        self._link = link
         self._last: tuple[Context, Context] | None = None
 
     def __call__(self, context: Context, env: Env) -> Context:
@@ -58,13 +75,18 @@ class _Carrying:
             before, result = self._last
             if context.with_items(context.items[: len(before.items)]) == before:
                 given = result.append(*context.items[len(before.items) :])
-        self._last = context, _checked(given, self._arm(given, env))
-        return self._last[1]
+        carried, sent = self._link(given, env)
+        self._last = context, carried
+        return sent
+
+
+def _carried(arm: Transform, given: Context, env: Env) -> tuple[Context, Context]:
+    returned = arm(given, env)
+    result = given if returned is given else _checked(given, resolved(returned))
+    return result, result
 
 
 def _checked(given: Context, returned: object) -> Context:
-    if returned is given:
-        return given
     if not isinstance(returned, Context):
         raise InvalidResult(f"returned {type(returned).__name__}, not a Context")
     for values, kind in (

@@ -1,73 +1,131 @@
 """Runs `def arm(messages)`, code that knows nothing of Outlast, as an arm."""
 
-import json
-from collections import defaultdict
-from collections.abc import Callable
-from typing import Any
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import partial, update_wrapper
+from typing import Any, Generic, ParamSpec, Self, TypeVar, overload
 
 from outlast.context.arm import Env
 from outlast.context.context import Context
-from outlast.context.items import Item, Verbatim
-from outlast.context.render import Group, groups, render_group
+from outlast.context.items import Verbatim
+from outlast.plugins.llm import LLM, calls_made, lending
+from outlast.plugins.message_view import MessageView, copies, interned
+from outlast.plugins.redoing import Redoing
 from outlast.wire.messages import Message
-from outlast.wire.validity import shape_fault
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
-class InvalidResult(Exception):
-    """An arm returned something that cannot be sent. The message follows the arm's name."""
+class Marked(Generic[P, R]):
+    """What `messages_arm` makes of a function. It can still be called as before."""
+
+    def __init__(self, function: Callable[P, R], carry: bool) -> None:
+        update_wrapper(self, function, updated=())
+        self.function, self.carry = function, carry
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.function(*args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> "Self | Marked[..., R]":
+        return self if instance is None else Marked(self.function.__get__(instance), self.carry)
 
 
-class PlainArm:
-    def __init__(self, function: Callable[[list[dict[str, Any]]], Any]) -> None:
-        self._function = function
-        self._written: dict[Message, list[Verbatim]] = {}
+@overload
+def messages_arm(function: Callable[P, R], /, *, carry: bool = False) -> Marked[P, R]: ...
+@overload
+def messages_arm(*, carry: bool = False) -> Callable[[Callable[P, R]], Marked[P, R]]: ...
+def messages_arm(function: Any = None, /, *, carry: bool = False) -> Any:
+    """Mark a function from OpenAI messages to OpenAI messages as an arm.
 
-    def __call__(self, context: Context, env: Env) -> Context:
-        system = [Message.of({"role": "system", "content": context.system})] * bool(context.system)
-        given = [
-            (g, render_group(g, context.inline)) for g in groups(context.items, context.inline)
-        ]
-        history = [*system, *(message for _, messages in given for message in messages)]
-        returned = _checked(self._function([json.loads(message.json) for message in history]))
-        if system and returned[:1] == system:
-            del returned[0]
-        else:
-            context = context.with_system("")
-        return context.with_items(self._as_items(returned, given))
-
-    def _as_items(
-        self, messages: list[Message], given: list[tuple[Group, tuple[Message, ...]]]
-    ) -> list[Item]:
-        """Messages that came back unchanged become their items again, the newest first."""
-        by_last = defaultdict(list)
-        for group, rendered in given:
-            if rendered:
-                by_last[rendered[-1]].append((group, rendered))
-        earlier, self._written = self._written, {}
-        backwards: list[Item] = []
-        end = len(messages)
-        while end:
-            last = messages[end - 1]
-            group, rendered = by_last[last].pop() if by_last[last] else ((), ())
-            if rendered and tuple(messages[max(0, end - len(rendered)) : end]) == rendered:
-                backwards += reversed(group)
-                end -= len(rendered)
-            else:
-                # Reusing the item tells the audit that it has seen this text before.
-                item = (
-                    earlier[last].pop() if earlier.get(last) else Verbatim(last.text, message=last)
-                )
-                self._written.setdefault(last, []).append(item)
-                backwards.append(item)
-                end -= 1
-        return backwards[::-1]
+    With `carry`, it is given its own last output with the new messages appended, as in an agent
+    that keeps state. Without, it is given the whole history each time.
+    """
+    if function is None:
+        return partial(Marked, carry=carry)
+    if not callable(function):
+        raise TypeError("messages_arm takes a function. Write @messages_arm(carry=True).")
+    return Marked(function, carry)
 
 
-def _checked(returned: Any) -> list[Message]:
-    if not isinstance(returned, list | tuple):
-        raise InvalidResult(f"returned {type(returned).__name__}, not a list of messages")
-    for index, message in enumerate(returned):
-        if fault := shape_fault(message):
-            raise InvalidResult(f"returned an invalid request: message {index} {fault}")
-    # An interned body must not change, and the arm may still hold these.
-    return [Message.of(json.loads(json.dumps(message))) for message in returned]
+def resolved(result: Any) -> Any:
+    """What an arm returned, or if it is async, will return."""
+    if not inspect.isawaitable(result):
+        return result
+    from outlast.plugins.awaiting import wait_for
+
+    return wait_for(result)
+
+
+class OverMessages(ABC):
+    """An arm of one conversation that works on messages, not on items."""
+
+    carries = False
+    """Whether what it sends is always what it carries forward."""
+    advice: str | None = None
+    """For the arm's author. It follows the arm's name."""
+
+    def __init__(self) -> None:
+        self.llm = LLM()
+        self._sent: Context | None = None
+        self._scripted_system = self._carried_system = ""
+
+    def __call__(self, context: Context, env: Env) -> tuple[Context, Context]:
+        """What to carry forward, and what to send."""
+        view = MessageView(self._with_system_edits(context), env)
+        with lending(self.llm, env):
+            kept, sent = self.rewrite(view, env)
+        self._sent = view.rewritten(sent, self._sent)
+        if kept is None:
+            return context, self._sent
+        carried = _system_apart(self._sent if kept is sent else view.rewritten(kept))
+        self._carried_system = carried.system
+        return carried, self._sent
+
+    @abstractmethod
+    def rewrite(
+        self, view: MessageView, env: Env
+    ) -> tuple[Sequence[Message] | None, Sequence[Message]]:
+        """The messages to carry forward, or None for those given; and the messages to send."""
+
+    def _with_system_edits(self, context: Context) -> Context:
+        """When the script renews its system prompt, what the arm had added to the old one stays."""
+        old, edited = self._scripted_system, self._carried_system
+        if context.system == edited:
+            return context
+        self._scripted_system = context.system
+        if old and old != edited and old in edited:
+            return context.with_system(edited.replace(old, context.system, 1))
+        return context
+
+
+def _system_apart(context: Context) -> Context:
+    """Among the items, a system prompt would be lost to a scripted compaction."""
+    first = context.items[0] if context.items and not context.sections else None
+    if isinstance(first, Verbatim) and first.message.role == "system":
+        return context.with_items(context.items[1:]).with_system(first.text)
+    return context
+
+
+class PlainArm(OverMessages):
+    def __init__(self, function: Callable[..., Any], carry: bool | None, takes_llm: bool) -> None:
+        """`carry` is None if the function's author has not said."""
+        super().__init__()
+        self._function = partial(function, llm=self.llm) if takes_llm else function
+        self.carries = bool(carry)
+        self._redoing = Redoing() if carry is None else None
+
+    def rewrite(self, view: MessageView, env: Env) -> tuple[list[Message] | None, list[Message]]:
+        given, calls = view.messages, calls_made(self.llm)
+        sent = interned(resolved(self._function(copies(given))))
+        if self._redoing and self._redoing.shows(given, sent, calls_made(self.llm) > calls):
+            self._redoing, self.advice = None, Redoing.ADVICE
+        return sent if self.carries else None, sent
+
+
+class Adapted:
+    """A framework's object, as an arm. `start` makes the arm of one conversation."""
+
+    def __init__(self, name: str, start: Callable[[], OverMessages]) -> None:
+        self.__name__, self.start = name, start

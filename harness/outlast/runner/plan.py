@@ -139,7 +139,7 @@ def _trials(
     for scenario, workload in workloads.items():
         names = dict.fromkeys(settings.arms or workload.scenario.arms or DEFAULT_ARMS)
         place = "--arm" if settings.arms else f"{workload.arms_place}:"
-        arms = [resolve(name, place) for name in names]
+        arms = [resolve(name, place, installed_only=not settings.arms) for name in names]
         count += len(arms) * len(providers) * settings.repeats
         if count > limits.TRIALS:
             raise InputError(f"over the limit of {limits.TRIALS:,} trials. Lower --repeats.")

@@ -11,6 +11,8 @@ class Settings:
     scenarios: tuple[str, ...] = ()
     arms: tuple[str, ...] = ()
     providers: tuple[str, ...] = ()
+    from_python: tuple[str, ...] = ()
+    """Those of the scenarios and arms that were objects, and so are stored by name alone."""
     baseline: str | None = None
     min_kept: float | None = None
     max_missing: float | None = None

@@ -1,9 +1,12 @@
 """From a name or a path to a checked scenario that carries its files with it."""
 
-from collections.abc import Iterator
+import json
+import os
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -55,15 +58,55 @@ def find_scenario(source: str) -> Path:
 
 def load_scenario(source: str | Path) -> Workload:
     path = find_scenario(str(source))
-    document = read_yaml(path)
+    return _checked(read_yaml(path), str(source), path.stem)
+
+
+def scenario_from_data(name: str, data: Mapping[str, Any]) -> Workload:
+    """Its files are relative to the working directory."""
+    return _checked(_Data(Path(), as_json_data(name, data), name=name), name, name)
+
+
+def as_json_data(name: str, data: object) -> Any:
+    """A copy of what a Python caller gave, as it would be read from a file."""
+
+    def plain(value: object) -> object:
+        if isinstance(value, BaseModel):
+            return value.model_dump(mode="json", exclude_unset=True)
+        if isinstance(value, Mapping | os.PathLike):
+            return dict(value) if isinstance(value, Mapping) else os.fspath(value)
+        raise TypeError(f"it holds a {type(value).__name__}")
+
+    try:
+        return json.loads(json.dumps(data, default=plain))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"{name}: {error}. Give only text, numbers, lists and dicts.") from None
+
+
+@dataclass
+class _Data(Document):
+    """It has no lines, so a place is its keys alone."""
+
+    name: str = ""
+
+    def where(self, place: Place) -> str:
+        value: Any = self.data
+        trail = ""
+        for key in place:
+            entries = dict(enumerate(value)) if isinstance(value, list) else value
+            if isinstance(entries, dict) and key in entries:
+                value, trail = entries[key], f"{trail}[{key!r}]"
+        return self.name + trail
+
+
+def _checked(document: Document, source: str, default_name: str) -> Workload:
     if not isinstance(document.data, dict):
         raise document.error((), "this is no scenario: it needs `turns:`. See `outlast init`.")
     check_format(document.data, FORMAT, document.where(["format"]), required=False)
     scenario = validate(Scenario, document)
     Checker(scenario, document).check()
     included, outside = _include_files(scenario, document)
-    named = scenario if scenario.name else scenario.model_copy(update={"name": path.stem})
-    return Workload(named, str(source), included, outside, document.where(["arms"]))
+    named = scenario if scenario.name else scenario.model_copy(update={"name": default_name})
+    return Workload(named, source, included, outside, document.where(["arms"]))
 
 
 def _include_files(
