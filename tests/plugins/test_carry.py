@@ -104,6 +104,12 @@ def by_stream(llm):
     return "".join(chunk.choices[0].delta.content or "" for chunk in chunks)
 
 
+def by_responses(llm):
+    return llm.client.responses.create(
+        model="any", input="Sum up.", max_output_tokens=30
+    ).output_text
+
+
 async def by_async_client(llm):
     reply = await llm.async_client.chat.completions.create(model="m", messages=ask(), max_tokens=30)
     return reply.choices[0].message.content
@@ -117,7 +123,7 @@ def noting(call):
     return arm
 
 
-@pytest.mark.parametrize("call", [by_method, by_client, by_stream, by_async_client])
+@pytest.mark.parametrize("call", [by_method, by_client, by_stream, by_responses, by_async_client])
 def test_each_call_is_charged_as_an_arms_own_summary_is(call):
     def reference(context, env):
         env.complete(outlast.Context((outlast.Note("Sum up."),)), 30)

@@ -1,36 +1,47 @@
 """Real `openai` clients whose requests a function answers, with no socket."""
 
+import json
 from collections.abc import Callable
+from functools import partial
 
 import httpx2
 import openai
 
-from outlast.apis.chat import Completion, Refusal
-from outlast.wire.messages import Request
+from outlast.server import chat, responses
+from outlast.server.front import Completion, Front, Refusal
+from outlast.wire.messages import Request, json_bytes
 
-Responder = Callable[[httpx2.Request], httpx2.Response]
+Answerer = Callable[[Request], Completion]
+_FRONTS: dict[str, Front] = {chat.ROUTE: chat, responses.ROUTE: responses}
 # No such host can exist, so a library that copies only the address reaches nobody.
 _BASE_URL = "http://outlast.invalid/v1"
 
 
-def client(respond: Responder) -> openai.OpenAI:
-    http = httpx2.Client(transport=httpx2.MockTransport(respond), trust_env=False)
+def client(answer: Answerer) -> openai.OpenAI:
+    http = httpx2.Client(transport=_transport(answer), trust_env=False)
     return openai.OpenAI(base_url=_BASE_URL, api_key="unused", max_retries=0, http_client=http)
 
 
-def async_client(respond: Responder) -> openai.AsyncOpenAI:
-    http = httpx2.AsyncClient(transport=httpx2.MockTransport(respond), trust_env=False)
+def async_client(answer: Answerer) -> openai.AsyncOpenAI:
+    http = httpx2.AsyncClient(transport=_transport(answer), trust_env=False)
     return openai.AsyncOpenAI(base_url=_BASE_URL, api_key="unused", max_retries=0, http_client=http)
 
 
-def replied(request: Request, completion: Completion) -> httpx2.Response:
-    if request.params.get("stream"):
-        options = request.params.get("stream_options") or {}
-        body = b"".join(completion.events(with_usage=bool(options.get("include_usage"))))
-        return httpx2.Response(200, content=body, headers={"content-type": "text/event-stream"})
-    headers = {"content-type": "application/json"}
-    return httpx2.Response(200, content=completion.whole(), headers=headers)
+def _transport(answer: Answerer) -> httpx2.MockTransport:
+    return httpx2.MockTransport(partial(_respond, answer))
 
 
-def refused(refusal: Refusal) -> httpx2.Response:
-    return httpx2.Response(refusal.status, json=refusal.body)
+def _respond(answer: Answerer, http: httpx2.Request) -> httpx2.Response:
+    try:
+        if (front := _FRONTS.get(http.url.path)) is None:
+            routes = " and ".join(_FRONTS)
+            raise Refusal(f"llm's clients have {routes}, not {http.url.path}.", status=404)
+        body = json.loads(http.content)
+        whole = front.whole(answer(front.read(body, http.headers, {})))
+    except Refusal as refusal:
+        return httpx2.Response(refusal.status, json=chat.error(refusal))
+    if body.get("stream"):
+        content, kind = b"".join(front.events(whole, body)), "text/event-stream"
+    else:
+        content, kind = json_bytes(whole), "application/json"
+    return httpx2.Response(200, content=content, headers={"content-type": kind})

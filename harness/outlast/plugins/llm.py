@@ -8,20 +8,21 @@ from contextvars import ContextVar
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from outlast.apis.chat import PATH, Completion, Refusal, read_request
 from outlast.context.arm import Env
 from outlast.context.context import Context, Tool
 from outlast.context.items import Verbatim
 from outlast.providers.dialect import DEFAULT_MODEL
-from outlast.wire.messages import Request
+from outlast.server import chat
+from outlast.server.front import Completion, Refusal
+from outlast.wire.messages import Message, Request
 from outlast.wire.usage import Usage
 
 if TYPE_CHECKING:
-    import httpx2
     import openai
 
 SUMMARY_TOKENS = 1_000
 """The allowance of a call that names none. It is that of the `summarise` arm."""
+_CEILING = 16_000  # a limit this high is the most that a library allows, not a length that it wants
 _lent: ContextVar["LLM"] = ContextVar("llm")
 
 
@@ -37,44 +38,38 @@ class LLM:
         self, messages: Sequence[Mapping[str, Any]], max_tokens: int = SUMMARY_TOKENS
     ) -> str:
         """The reply's text. It raises if the call does not fit the window, or gets no text."""
-        body = {"messages": messages, "max_tokens": max_tokens}
-        return self._answer(read_request(json.dumps(body).encode())).text
+        body = json.loads(json.dumps({"messages": messages, "max_tokens": max_tokens}))
+        return self._answer(chat.read(body, {}, {}), max_tokens or SUMMARY_TOKENS).reply.text
 
     @cached_property
     def client(self) -> "openai.OpenAI":
         from outlast.plugins.in_process import client
 
-        return client(self._respond)
+        return client(self._answer_client)
 
     @cached_property
     def async_client(self) -> "openai.AsyncOpenAI":
         from outlast.plugins.in_process import async_client
 
-        return async_client(self._respond)
+        return async_client(self._answer_client)
 
-    def _respond(self, http: "httpx2.Request") -> "httpx2.Response":
-        from outlast.plugins.in_process import refused, replied
+    def _answer_client(self, request: Request) -> Completion:
+        limit = request.output_limit
+        return self._answer(request, limit if limit and limit < _CEILING else SUMMARY_TOKENS)
 
-        try:
-            if not http.url.path.endswith(PATH):
-                raise Refusal(f"llm's clients have {PATH} only, not {http.url.path}.", status=404)
-            request = read_request(http.content)
-            return replied(request, self._answer(request))
-        except Refusal as refusal:
-            return refused(refusal)
-
-    def _answer(self, request: Request) -> Completion:
+    def _answer(self, request: Request, allowance: int) -> Completion:
         # A library may keep the first client that it was given. The running trial pays.
         payer = _lent.get(self)
         if (env := payer._env) is None:
             raise Refusal("llm works only while its arm is being called.")
-        context, allowance = _as_context(request), request.output_limit or SUMMARY_TOKENS
+        context = _as_context(request)
         with payer._one_at_a_time:
             payer._calls += 1
             prompt, text = env.tokens(context), env.complete(context, allowance)
         if text is not None:
-            usage = Usage(prompt, 0, None, env.tokens(text))
-            return Completion(request.params.get("model") or DEFAULT_MODEL, text, "stop", usage)
+            reply = Message.of({"role": "assistant", "content": text})
+            usage = Usage(prompt, 0, 0, env.tokens(text))
+            return Completion(request.params.get("model") or DEFAULT_MODEL, reply, usage)
         if prompt + allowance > env.limit:
             raise Refusal(
                 f"This model's maximum context length is {env.limit} tokens, and the call needs "
