@@ -8,7 +8,7 @@ import re
 import socket
 import stat
 import threading
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -17,39 +17,15 @@ from aiohttp import web
 
 from outlast.diagnosis.explain import Analysis, explain
 from outlast.diagnosis.proxy.agents import how_to_point
-from outlast.diagnosis.proxy.app import make_proxy
 from outlast.traces import recording
 from outlast.traces.read import read_exchanges
+from support.proxying import FIRST, ROUTE, post, proxied
 from support.serving import hosting, serving
 from support.traces import REMINDER, chat, said, system, user
 
 KEY = "sk-test-4f9a8b7c6d5e"
-FIRST = chat(system(), user("Why is it short?" + REMINDER))
 SECOND = chat(system(), user("Why is it short?"), said("It rounds."), user("Fix it." + REMINDER))
 OUT = Path("out")
-ROUTE = "/v1/chat/completions"
-
-
-@contextmanager
-def proxied(upstream, breaks=None):
-    """A connection to a proxy in front of a base URL, or of a handler."""
-    if callable(upstream):
-        app = web.Application(handler_args={"auto_decompress": False})
-        app.router.add_route("*", "/{path:.*}", upstream)
-        with hosting(app) as address, proxied(f"{address}/api/v2?v=1", breaks) as connection:
-            yield connection
-        return
-    on_break = (breaks if breaks is not None else []).append
-    with hosting(make_proxy(upstream, Path("out"), on_break=on_break)) as address:
-        host = address.removeprefix("http://")
-        with closing(http.client.HTTPConnection(host, timeout=10)) as connection:
-            yield connection
-
-
-def post(connection, body=FIRST, path=ROUTE, **headers):
-    data = body if isinstance(body, bytes) else json.dumps(body)
-    connection.request("POST", path, data, {k.replace("_", "-"): v for k, v in headers.items()})
-    return connection.getresponse()
 
 
 async def ok(request):

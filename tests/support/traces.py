@@ -1,4 +1,4 @@
-"""Traces made to order: chat messages, the same in the other two APIs, and agents with faults."""
+"""Traces made to order: chat messages, the same in the other APIs, and agents with faults."""
 
 import json
 import random
@@ -101,6 +101,57 @@ def as_responses(body):
     tools = [{"type": "function", **entry["function"]} for entry in body["tools"]]
     rest = {key: value for key, value in body.items() if key != "messages"}
     return {**rest, **top, "tools": tools, "input": items}
+
+
+def as_converse(body):
+    def blocks(listed):
+        for block in listed:
+            match block:
+                case {"type": "tool_use", "id": call_id, "name": name, "input": given}:
+                    yield {"toolUse": {"toolUseId": call_id, "name": name, "input": given}}
+                case {"type": "tool_result", "tool_use_id": call_id, "content": text}:
+                    yield {"toolResult": {"toolUseId": call_id, "content": [{"text": text}]}}
+                case {"type": "thinking", "thinking": text}:
+                    yield {"reasoningContent": {"reasoningText": {"text": text}}}
+                case {"input_schema": schema, "name": name, "description": text}:
+                    named = {"name": name, "description": text}
+                    yield {"toolSpec": named | {"inputSchema": {"json": schema}}}
+                case _:
+                    yield {"text": block["text"]}
+            if "cache_control" in block:
+                yield {"cachePoint": {"type": "default"}}
+
+    body = as_anthropic(body)
+    return {
+        "modelId": body["model"],
+        "system": list(blocks(body.get("system", ()))),
+        "toolConfig": {"tools": list(blocks(body["tools"]))},
+        "messages": [m | {"content": list(blocks(m["content"]))} for m in body["messages"]],
+    }
+
+
+def as_gemini(body):
+    def part(block):
+        match block:
+            case {"type": "tool_use", "id": call_id, "name": name, "input": given}:
+                return {"functionCall": {"id": call_id, "name": name, "args": given}}
+            case {"type": "tool_result", "tool_use_id": call_id, "content": text}:
+                return {"functionResponse": {"id": call_id, "response": {"output": text}}}
+            case {"type": "thinking", "thinking": text}:
+                return {"text": text, "thought": True}
+        return {"text": block["text"]}
+
+    functions, body = [entry["function"] for entry in body["tools"]], as_anthropic(body)
+    roles = {"assistant": "model"}
+    return {
+        "model": body["model"],
+        "systemInstruction": {"parts": list(map(part, body.get("system", ())))},
+        "tools": [{"functionDeclarations": functions}],
+        "contents": [
+            {"role": roles.get(m["role"], "user"), "parts": list(map(part, m["content"]))}
+            for m in body["messages"]
+        ],
+    }
 
 
 APIS = {"chat": dict, "anthropic": as_anthropic, "responses": as_responses}

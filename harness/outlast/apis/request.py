@@ -1,15 +1,16 @@
-"""Chat Completions, Anthropic Messages and Responses bodies, as wire requests."""
+"""The body of a request in any API, as a wire request."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from outlast.apis import anthropic, responses
+from outlast.apis import anthropic, converse, gemini, responses
 from outlast.apis.parts import markers
-from outlast.inputs.fields import Record
+from outlast.inputs.fields import Record, at
 from outlast.wire.messages import MARKERS, Message, Request, Tools
 
-PROMPT_FIELDS = ("messages", "input", "system", "instructions", "tools")
+_OWN_FIELDS = ("messages", "input", "system", "instructions", "tools")
+PROMPT_FIELDS = (*_OWN_FIELDS, *gemini.PROMPT_FIELDS, *converse.PROMPT_FIELDS)
 
 
 @dataclass(frozen=True)
@@ -17,12 +18,16 @@ class Converted:
     request: Request
     places: tuple[int | None, ...]
     """Each message's index in the body. None for a top-level system prompt."""
+    may_be_stored: bool = False
+    """Whether its API can keep the history on the server."""
 
 
 def is_request(body: Any) -> bool:
     """Whether this asks a model for a reply. A request for embeddings has `input` too."""
     if not isinstance(body, dict):
         return False
+    if gemini.matches(body):
+        return True
     given = body.get("input")
     if isinstance(given, list):
         return not given or any(isinstance(item, dict) for item in given)
@@ -30,8 +35,12 @@ def is_request(body: Any) -> bool:
     return "messages" in body or (isinstance(given, str) and not embeds)
 
 
-def convert(body: Mapping[str, Any]) -> Converted:
+def convert(body: Record) -> Converted:
     """Raises ValueError, which names the part that no API would accept."""
+    if "messages" not in body and gemini.matches(body):
+        body = gemini.as_messages(body)
+    elif converse.matches(body):
+        body = converse.as_messages(body)
     field, api = ("messages", anthropic) if "messages" in body else ("input", responses)
     entries = body[field]
     if field == "input" and isinstance(entries, str):
@@ -41,14 +50,21 @@ def convert(body: Mapping[str, Any]) -> Converted:
     system = body.get("system") or body.get("instructions")
     messages = [Message.of({"role": "system", "content": system})] if system else []
     places: list[int | None] = [None] * len(messages)
+    tools = body.get("tools")
+    # Codex declares its tools in the first item.
+    declared = not tools and at(entries, "0.type") == "additional_tools"
     for index, entry in enumerate(entries):
+        if declared and not index:
+            tools = entry.get("tools")
+            continue
         found = _checked(api.as_chat, entry)
         if not found:
             raise ValueError(f"{field}[{index}] is not a well-formed message")
         messages += found
         places += [index] * len(found)
-    params = {name: value for name, value in body.items() if name not in PROMPT_FIELDS}
-    return Converted(Request(tuple(messages), _tools(body.get("tools")), params), tuple(places))
+    params = {name: value for name, value in body.items() if name not in _OWN_FIELDS}
+    request = Request(tuple(messages), _tools(tools), params)
+    return Converted(request, tuple(places), api is responses)
 
 
 def reply_messages(body: Record) -> tuple[Message, ...]:

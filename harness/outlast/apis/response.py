@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from outlast.apis import anthropic, responses
+from outlast.apis import anthropic, converse, gemini, responses
 from outlast.apis.chat import ChatReply
 from outlast.apis.failures import Failure, read_failure, stop_reason
 from outlast.apis.request import reply_messages
@@ -98,7 +98,9 @@ class ResponseReader:
     def finish(self) -> Response:
         if self._stream is None:
             body = parsed(self.text.lstrip("\ufeff"))
-            self._read_body(body, "message")
+            # Without `alt=sse`, Gemini streams one array.
+            for each in objects(body) if at(body, "0.candidates") else [body]:
+                self._read_body(each, "message")
             self._finished = self._reply.begun
         else:
             for event in self._stream.finish():
@@ -117,7 +119,8 @@ class ResponseReader:
             return (message,), None
         events = objects(self.events)
         plain = next((event for event in events if event.get("type") in (None, "message")), {})
-        body = anthropic.whole_body(events) or responses.whole_body(events) or plain
+        bodies = (api.whole_body(events) for api in (anthropic, gemini, converse, responses))
+        body = next(filter(None, bodies), plain)
         return reply_messages(body), name if isinstance(name := body.get("id"), str) else None
 
     def _read_event(self, event: Event) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from outlast.apis import converse, gemini
 from outlast.inputs.fields import at, objects, word
 from outlast.wire.usage import Usage
 
@@ -116,6 +117,7 @@ def _reported(event: Any) -> dict[str, Any]:
     for place in _PLACES:
         if isinstance(usage := at(event, place), dict):
             fields |= usage
+    fields |= gemini.usage(event) | converse.usage(event)
     if fields and _prompt(fields, _count(fields, *_CACHED), _count(fields, *_WRITTEN)) == 0:
         # No prompt is empty. These zeros are padding, and must not wipe out an earlier event's.
         fields = {name: value for name, value in fields.items() if _number(value)}

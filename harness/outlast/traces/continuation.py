@@ -46,9 +46,12 @@ class Outline:
         return self.request.messages[self.request.system_length :]
 
     @cached_property
+    def opening(self) -> tuple[Message, ...]:
+        return self.request.messages[: self.request.system_length]
+
+    @cached_property
     def system(self) -> str:
-        opening = self.request.messages[: self.request.system_length]
-        return "\n".join(message.text for message in opening)
+        return "\n".join(message.text for message in self.opening)
 
     @cached_property
     def tools(self) -> str | None:
@@ -162,11 +165,12 @@ class _Pair:
     def same_agent(self) -> bool:
         return self.system >= _RELATED_SYSTEM
 
-    @property
+    @cached_property
     def summarised(self) -> bool:
         """Whether something that calls itself a summary stands where messages were lost."""
         rest = self.later.history[self.shared :]
-        new = (message for message in rest if gist(message) not in self.earlier.gists)
+        known = set(map(gist, self.earlier.request.messages))
+        new = (message for message in rest if gist(message) not in known)
         return len(self.lost) >= _SHORTEST_COMPACTED and any(map(is_summary, islice(new, _NEAREST)))
 
     def forks(self) -> bool:
@@ -193,7 +197,8 @@ class _Pair:
 
     def keeps_enough(self) -> bool:
         at = {kept.at for kept in self.kept}
-        strange = [m for index, m in enumerate(self.past[: max(at)]) if index not in at]
+        others = [m for index, m in enumerate(self.past[: max(at)]) if index not in at]
+        strange = [m for m in others if m not in self.earlier.opening]
         against = sum(1 if m.role in _GENERATED else 0.5 for m in strange) - self.summarised
         # Two agents can make the same call and get the same result, but not under the same id.
         counted = [k for k in self.kept if against <= 0 or k.closeness != _UNDER_ANOTHER_ID]

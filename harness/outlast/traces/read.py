@@ -2,16 +2,16 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import unquote
 
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from outlast.apis.request import convert, is_request
+from outlast.apis.request import Converted, convert, is_request
 from outlast.apis.response import Response, read_response
 from outlast.display.terminal import warn
 from outlast.errors import InputError
@@ -25,7 +25,6 @@ from outlast.traces.exchange import Exchange
 from outlast.traces.recording import is_recording, read_recording
 from outlast.traces.runs import read_run_exchanges
 from outlast.traces.stored import StoredResponses
-from outlast.wire.messages import Request
 
 _BODY_PLACES = ("request.body", "request", "body")
 _PATH_PLACES = ("path", "url", "request.url")
@@ -78,18 +77,10 @@ def _plain(value: object) -> Any:
     return to_jsonable_python(value)
 
 
-class Body(NamedTuple):
-    request: Request
-    places: Sequence[int | None]
-    may_be_stored: bool
-    """Whether its API can keep the history on the server."""
-
-
-def convert_at(body: Record, path: str) -> Body:
+def convert_at(body: Record, path: str) -> Converted:
     """Gemini, Bedrock and Vertex name the model in the path of a request, not in its body."""
     named = _MODEL_IN_PATH.search(unquote(path))
-    converted = convert({"model": named[1]} | body if named else body)
-    return Body(converted.request, converted.places, "input" in body and "messages" not in body)
+    return convert({"model": named[1]} | body if named else body)
 
 
 class Decoder:
@@ -99,7 +90,7 @@ class Decoder:
         self.count = 0
         self.stored = StoredResponses()
 
-    def decode(self, converted: Body, time: float | None) -> Exchange:
+    def decode(self, converted: Converted, time: float | None) -> Exchange:
         exchange = Exchange(self.count, converted.request, converted.places, time)
         if converted.may_be_stored:
             self.stored.restore(exchange)
@@ -129,8 +120,8 @@ def _of_lines(path: Path | str, lines: Iterable[Line]) -> Iterator[Exchange]:
         yield exchange
     if not decoder.count:
         raise InputError(
-            f"{path}: no request here has `messages` or `input`. Give request bodies, one to a "
-            "line; `outlast record` captures them, and `outlast import` reads agents' own logs."
+            f"{path}: no request here has `messages`, `input` or `contents`. Give request bodies, "
+            "one to a line; `outlast record` captures them, and `outlast import` reads logs."
         )
     if skipped:
         warn(f"{skipped[0]}: not a request to a model. Left out and not counted: {len(skipped)}.")

@@ -13,6 +13,7 @@ from typing import Any
 import httpx2
 from yarl import URL
 
+from outlast.apis import converse
 from outlast.apis.request import is_request
 from outlast.apis.response import read_response
 from outlast.apis.usage import USAGE_HEADERS
@@ -26,6 +27,7 @@ from outlast.traces.exchange import Exchange
 from outlast.traces.read import Decoder, convert_at
 from outlast.traces.recording import RecordingWriter
 from outlast.wire.counting import counter_for
+from outlast.wire.messages import compact_json
 
 # Their bodies look like a model's, but they touch no cache.
 _NOT_A_MODEL_CALL = re.compile(
@@ -108,7 +110,7 @@ class Recorder:
         given = call.answer_headers
         headers = {name: given[name] for name in USAGE_HEADERS if name in given}
         try:
-            text = _decoded(bytes(call.answer), given).decode(errors="replace")
+            text = _answer_text(call)
             line = {"request": exchange.index, "status": call.status, "headers": headers}
             line |= {"latency_ms": round(call.latency_ms, 1), "response": text}
             exchange.response = read_response(text, headers, call.status)
@@ -154,6 +156,13 @@ def _guarded(job: Callable[[ProxiedCall], None], call: ProxiedCall) -> None:
 def _json(call: ProxiedCall) -> Any:
     data = _decoded(call.body, call.headers)
     return json.loads(data) if data.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{") else None
+
+
+def _answer_text(call: ProxiedCall) -> str:
+    data = _decoded(bytes(call.answer), call.answer_headers)
+    if call.answer_headers.get("Content-Type", "").startswith(converse.EVENT_STREAM):
+        return "".join(f"data: {compact_json(event)}\n\n" for event in converse.stream_events(data))
+    return data.decode(errors="replace")
 
 
 def _decoded(data: bytes, headers: Mapping[str, str]) -> bytes:

@@ -1,0 +1,135 @@
+"""Amazon Bedrock's Converse, read as Anthropic's Messages: the two have the same structure."""
+
+import base64
+import json
+import re
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from outlast.inputs.fields import Record, at, objects, parsed, record, word
+from outlast.wire.messages import compact_json
+
+PROMPT_FIELDS = ("toolConfig",)
+EVENT_STREAM = "application/vnd.amazon.eventstream"
+_OWN_FIELDS = {"modelId", "toolConfig", "inferenceConfig", "additionalModelRequestFields"}
+_USAGE = {
+    "inputTokens": "input_tokens",
+    "outputTokens": "output_tokens",
+    "cacheReadInputTokens": "cache_read_input_tokens",
+    "cacheWriteInputTokens": "cache_creation_input_tokens",
+}
+_PRELUDE, _CHECKSUM = struct.Struct(">III"), 4
+_EVENT_TYPE = re.compile(rb":event-type\x07\x00(.)", re.S)
+
+
+def matches(body: Record) -> bool:
+    """Its blocks have no `type`: each is named by its only key."""
+    first = at(body, "messages.0.content.0")
+    untyped = isinstance(first, dict) and len(first) == 1 and "type" not in first
+    return "messages" in body and (untyped or bool(body.keys() & _OWN_FIELDS))
+
+
+def as_messages(body: Record) -> Record:
+    fields = {name: value for name, value in body.items() if name not in _OWN_FIELDS}
+    fields = record(body, "additionalModelRequestFields") | fields
+    if "modelId" in body:
+        fields["model"] = body["modelId"]
+    if isinstance(body["messages"], list):
+        fields["messages"] = list(map(_message, body["messages"]))
+    fields["system"] = _marked(body.get("system"), _block)
+    if config := record(body, "toolConfig"):
+        fields["tools"] = _marked(config.get("tools"), _tool)
+        for kind, choice in record(config, "toolChoice").items():
+            fields["tool_choice"] = {"type": kind, **record(choice)}
+    return fields
+
+
+def usage(event: Any) -> Record:
+    """Under Anthropic's names."""
+    counts = record(event, "usage") or record(event, "metadata", "usage")
+    return {ours: counts[theirs] for theirs, ours in _USAGE.items() if theirs in counts}
+
+
+def whole_body(events: Sequence[Record]) -> Record | None:
+    """The message that a reply or its stream adds up to, if it is one of this API."""
+    blocks: dict[str, Record] = {}
+    for event in events:
+        if message := record(event, "output", "message"):
+            return record(_message(message))
+        step = record(event, "contentBlockStart") or record(event, "contentBlockDelta")
+        if more := record(step, "start") or record(step, "delta"):
+            _grow(blocks.setdefault(word(step.get("contentBlockIndex")), {}), more)
+    for use in filter(None, (record(block, "toolUse") for block in blocks.values())):
+        use["input"] = parsed(word(use.get("input")) or "{}")
+    return {"content": list(map(_block, blocks.values()))} if blocks else None
+
+
+def stream_events(data: bytes) -> Iterator[Any]:
+    """The events of Bedrock's binary stream, as its SDKs give them. A cut frame is left out."""
+    start = 0
+    while start + _PRELUDE.size <= len(data):
+        length, headers_length, _ = _PRELUDE.unpack_from(data, start)
+        frame = data[start + _PRELUDE.size : start + length]
+        if len(frame) < max(length - _PRELUDE.size, _CHECKSUM):
+            return
+        start += length
+        payload = json.loads(frame[headers_length:-_CHECKSUM] or b"{}")
+        if not (named := _EVENT_TYPE.search(frame[:headers_length])):
+            yield {"error": payload}
+        elif (kind := frame[named.end() :][: ord(named[1])].decode()) == "chunk":
+            yield json.loads(base64.b64decode(payload["bytes"]))  # the model's own event
+        else:
+            yield {kind: payload}
+
+
+def _grow(block: Record, more: Record) -> None:
+    for name, value in more.items():
+        if isinstance(value, dict):
+            block[name] = record(block, name)
+            _grow(block[name], value)
+        else:
+            block[name] = word(block.get(name)) + word(value)
+
+
+def _message(message: Any) -> Any:
+    if not isinstance(message, dict):
+        return message
+    return message | {"content": _marked(message.get("content"), _block)}
+
+
+def _marked(entries: Any, read: Callable[[Record], Record]) -> Any:
+    """A cache point is an entry of its own, which marks the one before it."""
+    if not isinstance(entries, list):
+        return entries
+    found: list[Record] = []
+    for entry in objects(entries):
+        if "cachePoint" not in entry:
+            found.append(read(entry))
+        elif found:
+            lifetime = {"ttl": ttl} if (ttl := at(entry, "cachePoint.ttl")) else {}
+            found[-1] = found[-1] | {"cache_control": {"type": "ephemeral", **lifetime}}
+    return found
+
+
+def _block(block: Record) -> Record:
+    if use := record(block, "toolUse"):
+        named = {"id": use.get("toolUseId"), "name": use.get("name")}
+        return {"type": "tool_use", **named, "input": use.get("input", {})}
+    if result := record(block, "toolResult"):
+        content = _marked(result.get("content"), _block)
+        return {"type": "tool_result", "tool_use_id": result.get("toolUseId"), "content": content}
+    if thought := record(block, "reasoningContent"):
+        shown = record(thought, "reasoningText") or thought
+        sealed = shown.get("signature") or thought.get("redactedContent")
+        return {"type": "thinking", "thinking": shown.get("text"), "signature": sealed}
+    if "json" in block:
+        return {"type": "text", "text": compact_json(block["json"])}
+    return {"type": "text" if "text" in block else "attachment", **block}
+
+
+def _tool(tool: Record) -> Record:
+    if not (spec := record(tool, "toolSpec")):
+        return tool
+    named = {name: value for name, value in spec.items() if name != "inputSchema"}
+    return named | {"input_schema": at(spec, "inputSchema.json")}
