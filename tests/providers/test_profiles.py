@@ -13,7 +13,7 @@ from support.mocking import completion
 
 NAMES = sorted(set(bundled.providers()) - {"generic"})
 LOCAL = ["llama-cpp", "ollama", "sglang", "vllm"]
-REPLAY = ["anthropic", "anthropic-1h", "deepseek-chat", "deepseek-v4-flash", "openai-blocks"]
+REPLAY = ["deepseek-chat", "deepseek-v4-flash", "openai-blocks"]
 SCENARIO = """
     system: Be brief.
     files: {a.py: {tokens: 4500}}
@@ -67,7 +67,7 @@ def sent(cli, scenario, httpx2_mock, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "fields"),
     [
-        ("openai", {"max_completion_tokens", "prompt_cache_key"}),
+        ("openai", {"max_completion_tokens", "prompt_cache_key", "reasoning_effort"}),
         ("openrouter", {"max_tokens", "session_id", "provider", "plugins"}),
         ("claude-openrouter", {"max_tokens", "session_id", "provider", "plugins"}),
         ("deepseek", {"max_tokens", "user_id"}),

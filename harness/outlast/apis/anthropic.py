@@ -22,16 +22,17 @@ from outlast.wire.messages import Message, Request, compact_json, json_bytes
 PATH = "/messages"
 STREAMED = {"stream": True}
 LEAST_OUTPUT = 1
+# Every server that speaks this API knows this version, and later ones refuse a temperature.
+HEADERS = {"anthropic-version": "2023-06-01"}
 LAST_EVENTS = ("message_stop",)
 _GROWING_FIELDS = ("text", "thinking", "signature", "partial_json")
-# Every server that speaks this API knows this version, and later ones refuse a temperature.
-_VERSION = "2023-06-01"
 _OPENAI_ONLY = ("reasoning_effort", "prompt_cache_key", "prompt_cache_options")
 _BLANK = {"type": "text", "text": "(empty)"}
 
 
 def auth(key: str | None) -> dict[str, str]:
-    return {"anthropic-version": _VERSION} | ({"x-api-key": key} if key else {})
+    """Servers that speak this API differ in which of the two they read."""
+    return {"x-api-key": key, "Authorization": f"Bearer {key}"} if key else {}
 
 
 def write(request: Request) -> bytes:

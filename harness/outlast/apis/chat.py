@@ -8,6 +8,7 @@ from outlast.wire.messages import REASONING_FIELDS, Message, Request
 PATH = "/chat/completions"
 STREAMED = {"stream": True, "stream_options": {"include_usage": True}}
 LEAST_OUTPUT = 1
+HEADERS: dict[str, str] = {}
 
 
 def auth(key: str | None) -> dict[str, str]:

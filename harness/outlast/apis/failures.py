@@ -65,8 +65,48 @@ _MEANINGS: tuple[tuple[Kind, str, str], ...] = (
         r"|context (length|window|size|limit).{0,30}exceed|context length of only"
         r"|(prompt|input) (is )?too long|prompt exceeds|range of input length"
         r"|(input|prompt) (length|tokens|token count).{0,40}exceed"
-        r"|\+ .?max_(new_)?tokens.{0,20}must be|max_tokens must be at least 1, got -",
+        r"|\+ .?max_(new_)?tokens.{0,20}must be|max_tokens must be at least 1, got -"
+        r"|(supports?|allows?|accepts?|handles?|limited to) (only |at most |up to |a maximum of )*"
+        r"[\d,.]+ ?[km]? (tokens? (of )?)?(context|input|prompt)"
+        r"|too many (input |prompt |total )?tokens(?!.{0,20}(wait|try again))"
+        r"|(conversation|context|messages?|request|history) (is |are )?too long"
+        r"|context (window |length |size )?(is )?(full|too small|limit (was |is )?reached)"
+        r"|(not|n't|cannot) fit .{0,40}context|out of context|exceeds? the (max\w* )?token limit"
+        r"|(prompt|input|context).{0,40}(exceed|over|above|more than).{0,40}\d ?[km]? tokens"
+        r"|(上下文|输入|提示词?).{0,20}(超过|超出|过长|太长|超长)|(超过|超出).{0,20}上下文",
         "",
+    ),
+    (
+        "fatal",
+        r"enable-auto-tool-choice|tool-call-parser",
+        "Start the server with --enable-auto-tool-choice and the model's --tool-call-parser, or "
+        "use `tool_style: inline`.",
+    ),
+    ("fatal", r"requires --jinja", "Start the server with --jinja, or use `tool_style: inline`."),
+    (
+        "fatal",
+        r"(does not|doesn't) support (tool|function)",
+        "Choose a model that takes tools, or use `tool_style: inline`.",
+    ),
+    (
+        "fatal",
+        r"tools with reasoning|/v1/responses",
+        "Add --api responses, or set `body: {reasoning_effort: none}` in the profile.",
+    ),
+    (
+        "fatal",
+        r"reasoning.effort",
+        "Change or remove `reasoning_effort` in the profile's `body`; `openai-responses` has none.",
+    ),
+    (
+        "fatal",
+        r"reasoning_content.{0,60}unsupported",
+        "Set `quirks: {reasoning_field: reasoning}` in the profile.",
+    ),
+    (
+        "fatal",
+        r"context_management",
+        "Context editing needs its `anthropic-beta` among the profile's `headers`.",
     ),
     (
         "fatal",
@@ -100,7 +140,7 @@ _STEPS_BY_STATUS = {
     401: _KEY,
     402: _FUNDS,
     403: _KEY,
-    404: "Check --base-url, which usually ends in /v1, and --model.",
+    404: "Check --base-url, which usually ends in /v1, --api and --model.",
     405: "Check --base-url, which usually ends in /v1.",
     413: "This limit is on bytes, not tokens. Raise it on the server, or lower --context-limit.",
 }

@@ -24,7 +24,7 @@ _CLIENT_CALLS = ("function_call", "custom_tool_call")
 # The server adds these to its output. Clients send them back or not, to the same effect.
 _BOOKKEEPING = ("id", "status")
 
-auth = chat.auth
+HEADERS, auth = chat.HEADERS, chat.auth
 
 
 def write(request: Request) -> bytes:

@@ -1,14 +1,17 @@
 """The APIs that a run can speak. Each module writes a request in its own form."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Protocol
 
 from outlast.apis import anthropic, chat, responses
+from outlast.apis.parts import CHAT_LIMITS
 from outlast.wire.messages import Request
 
 
 class Api(Protocol):
     PATH: str
+    HEADERS: dict[str, str]
     LEAST_OUTPUT: int
     """The lowest output limit that it takes."""
 
@@ -16,10 +19,15 @@ class Api(Protocol):
     def STREAMED(self) -> Mapping[str, Any]:
         """The fields that ask for a stream with usage."""
 
-    def auth(self, key: str | None) -> dict[str, str]:
-        """The headers that every request needs."""
+    def auth(self, key: str | None) -> dict[str, str]: ...
 
     def write(self, request: Request) -> bytes: ...
 
 
 APIS: dict[str, Api] = {"chat": chat, "anthropic": anthropic, "responses": responses}
+
+
+def body_for(api: str, request: Request, room: int = 0, **fields: Any) -> bytes:
+    """What goes on the wire. `room` is added to the output limit."""
+    raised = {name: request.params[name] + room for name in CHAT_LIMITS if name in request.params}
+    return APIS[api].write(replace(request, params={**request.params, **raised, **fields}))

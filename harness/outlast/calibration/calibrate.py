@@ -4,12 +4,11 @@ import secrets
 from contextlib import closing
 from pathlib import Path
 
-from outlast.apis import chat
 from outlast.calibration.prober import Clock, Prober
 from outlast.calibration.survey import Calibration, Survey
 from outlast.calibration.window import listed_model
 from outlast.endpoints.budget import Budget
-from outlast.endpoints.keys import key_for
+from outlast.endpoints.keys import headers_for, key_for
 from outlast.errors import InputError
 from outlast.providers.address import is_loopback
 from outlast.providers.profile import Provider
@@ -31,7 +30,7 @@ def calibrate(
     provider = provider.model_copy(update={"tokens": _unfitted(provider.tokens, tokenizer)})
     counter_for(provider.tokens)  # a bad tokenizer is refused before any call
     key, salt, local = key_for(provider, "calibrate"), secrets.token_hex(8), is_loopback(url)
-    listed = listed_model(url, provider.model, provider.headers | chat.auth(key))
+    listed = listed_model(url, provider.model, headers_for(provider, key))
     provider = provider.model_copy(update={"model": provider.model or listed.model})
     with closing(live_endpoint(provider, settings, key, salt)) as live:
         clock = Clock(settle=0 if local else _SETTLE_SECONDS)

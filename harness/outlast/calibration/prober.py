@@ -11,7 +11,8 @@ from outlast.calibration.window import stated_window
 from outlast.context.context import Context
 from outlast.context.render import Renderer
 from outlast.endpoints.base import Answer, Call, Endpoint
-from outlast.endpoints.budget import Budget, Metered
+from outlast.endpoints.budget import Budget
+from outlast.endpoints.metered import Metered
 from outlast.errors import CutShort
 from outlast.providers.dialect import Dialect
 from outlast.providers.profile import Provider
@@ -102,8 +103,7 @@ class Prober:
         return self.send(messages, tools)
 
     def affords(self, prompt: int, output: int) -> bool:
-        trial = Budget(self.budget.max_cost, self.budget.max_tokens)
-        return trial.reserve(self.budget.used + self._endpoint.ceiling(prompt, output))
+        return self.budget.objection(self._endpoint.ceiling(prompt, output)) is None
 
     def text(self, tokens: int) -> str:
         """New text, which the endpoint should count as `tokens`."""

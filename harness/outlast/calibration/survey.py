@@ -59,6 +59,8 @@ class Survey:
                 self._find("context_limit", lambda: self._window(free=free))
         except (CutShort, Undetermined) as reason:
             stopped = str(reason)
+        if overrun := prober.budget.overrun:
+            stopped = f"{overrun}."
         profile = merged(self.start, found)
         return Calibration(profile, found, check, prober.calls, prober.budget.used, stopped)
 

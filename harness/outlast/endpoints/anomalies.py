@@ -53,6 +53,7 @@ class Watch:
         self._latest_ratio = 1.0
         self._first_with_tools: _Seen | None = None
         self._answers = self._uncounted = self._outwaited = self._warm = 0
+        self._edited = self._compacted = self._overcounted = 0
         self._reports_cached = False
         self._lock = threading.Lock()
 
@@ -70,6 +71,10 @@ class Watch:
         if distance > 0 and slope > 1:
             slope = 1 + (slope - 1) * min(1, _REACH * span / distance)
         return max(1, round(nearest.reported + slope * distance))
+
+    def least_prompt(self, local_tokens: int) -> int:
+        """The same for the window. A server that edits the context may make any prompt fit."""
+        return 0 if self._provider.edits_context else self.expected_prompt(local_tokens)
 
     def bound(self, call: Call) -> int:
         """The same for a budget, which must err high."""
@@ -120,6 +125,22 @@ class Watch:
                 "which flatters it. Something ahead of the trial's salt is shared, or a retry hit "
                 "its own first attempt. Set `cache.isolation_field`, or restart the server."
             )
+        if self._overcounted:
+            found.append(
+                f"{self._overcounted} of {self._answers} replies counted more cached tokens than "
+                "their prompt had. Those prompts are taken as wholly cached."
+            )
+        if self._edited:
+            found.append(
+                f"The server edited the context of {self._edited} of {self._answers} calls, as "
+                "the profile asks. `lost`, `forgotten` and `kept` judge what was sent, so they "
+                "leave out what it removed."
+            )
+        if self._compacted:
+            found.append(
+                f"The server compacted in {self._compacted} calls, and their tokens include that. "
+                "History is scripted, so no summary is sent back: an agent would pay less often."
+            )
         if self._outwaited:
             found.append(
                 f"Retries held {self._outwaited} of the calls back for longer than the cache "
@@ -132,12 +153,19 @@ class Watch:
         self._answers += 1
         ttl, waited = self._provider.cache.ttl, (answer.exchange or {}).get("waited_ms", 0) / 1000
         self._outwaited += ttl is not None and waited > ttl and call.forecast.cached_tokens > 0
-        if answer.usage.prompt_tokens is None:
+        if (reported := answer.usage.context_tokens) is None:
             self._uncounted += 1
             return answer
-        seen = _Seen(call.request, _Count(call.forecast.prompt_tokens, answer.usage.prompt_tokens))
+        seen = _Seen(call.request, _Count(call.forecast.prompt_tokens, reported))
+        self._overcounted += bool(answer.usage.excess_cached_tokens)
         answer = self._read_cached(call, answer, seen.count)
-        if evidence := self._truncation(self._previous.pop(conversation, None), seen):
+        evidence = self._truncation(self._previous.get(conversation), seen)
+        compacted = reported < (answer.usage.prompt_tokens or 0)
+        if self._provider.edits_context and (evidence or compacted):
+            self._edited, self._compacted = self._edited + 1, self._compacted + compacted
+            return answer  # its count says nothing of how the endpoint counts
+        self._previous.pop(conversation, None)
+        if evidence:
             error = f"silent truncation: the endpoint {evidence}"
             return replace(answer, status="exhausted", error=error)
         self._remember(conversation, seen)

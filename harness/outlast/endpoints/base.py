@@ -32,6 +32,8 @@ class Call:
     conversation: str = ""
     recorded: "Answer | None" = None
     """What an earlier run got for it. Then it is not sent again."""
+    room: int = 0
+    """Output that it may write beyond the request's limit: to think, or as the API's minimum."""
     afford_again: Callable[[], bool] = lambda: True
     """Ask this after an attempt that failed but may be billed, such as a cut stream or a timeout.
 
@@ -45,6 +47,10 @@ class Answer:
     usage: Usage = field(default_factory=Usage)
     reply: Message | None = None
     """What the model really wrote."""
+    cut: bool = False
+    """Whether the reply ended at the output limit."""
+    room: int = 0
+    """That of the call as it was sent, which a recording knows."""
     error: str | None = None
     """Unless ok: the provider's words, and for an error the next step."""
     latency_ms: float | None = None

@@ -12,7 +12,6 @@ from typing import Any
 import httpx2
 import openai
 
-from outlast.apis import chat
 from outlast.apis.failures import FAILURE_HEADERS
 from outlast.apis.response import ResponseReader
 from outlast.apis.usage import USAGE_HEADERS
@@ -42,6 +41,8 @@ class HttpExchange:
     attempts: int = 1
     waited_ms: float = 0
     """From the first attempt to this one."""
+    room: int = 0
+    """What was added to the request's output limit."""
     stopped: str | None = None
     """Why no further attempt was made, if that was not for want of retries."""
 
@@ -52,11 +53,12 @@ class Client:
     def __init__(
         self,
         base_url: str,
+        path: str,
         headers: dict[str, str],
         timeout: float,
         transport: httpx2.BaseTransport | None = None,
     ) -> None:
-        self._url, self._timeout = url_for(base_url, chat.PATH), timeout
+        self._url, self._timeout = url_for(base_url, path), timeout
         # A proxy from the environment is for the way out, not for this machine.
         http = _Http(
             transport=transport,

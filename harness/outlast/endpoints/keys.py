@@ -6,6 +6,7 @@ import re
 from pathlib import PurePath
 from urllib.parse import quote
 
+from outlast.apis.spoken import APIS
 from outlast.errors import InputError
 from outlast.providers.profile import Provider
 from outlast.providers.secrets import HIDDEN, hide_secrets, secrets_in
@@ -30,6 +31,12 @@ def key_for(provider: Provider, arm: str) -> str | None:
         f"the provider {provider.name!r} needs a key, and {provider.api_key_env} is not set. "
         "Export it, or name another variable with --api-key-env."
     )
+
+
+def headers_for(provider: Provider, key: str | None) -> dict[str, str]:
+    api, own = APIS[provider.api], {name.lower() for name in provider.headers}
+    usual = {name: value for name, value in api.HEADERS.items() if name not in own}
+    return usual | provider.headers | api.auth(key)
 
 
 def without_secrets(provider: Provider) -> Provider:

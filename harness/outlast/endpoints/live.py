@@ -1,4 +1,4 @@
-"""A real OpenAI-compatible endpoint: attempts, retries, and replay of what they recorded."""
+"""A real endpoint: attempts, retries, and replay of what they recorded."""
 
 import random
 import re
@@ -12,13 +12,13 @@ import httpx2
 import tenacity
 from pydantic import TypeAdapter, ValidationError
 
-from outlast.apis import chat
 from outlast.apis.failures import TRY_LATER, Failure
 from outlast.apis.response import Response, read_response
+from outlast.apis.spoken import APIS, body_for
 from outlast.display.terminal import note
 from outlast.endpoints.base import Answer, Call
 from outlast.endpoints.client import Client, HttpExchange
-from outlast.endpoints.keys import Scrubber
+from outlast.endpoints.keys import Scrubber, headers_for
 from outlast.errors import InputError
 from outlast.providers.address import is_loopback, origin
 from outlast.providers.dialect import DEFAULT_MODEL
@@ -69,15 +69,15 @@ class LiveEndpoint:
             raise InputError(f"the provider {provider.name!r} has no address. Give --base-url.")
         self._provider, self._base_url, self._retries = provider, provider.base_url, retries
         self._scrub = Scrubber(provider, key)
-        body = provider.body
-        self._fields = {k: v for k, v in chat.STREAMED.items() if stream and k not in body}
+        body, api = provider.body, APIS[provider.api]
+        self._fields = {k: v for k, v in api.STREAMED.items() if stream and k not in body}
         self._fields |= {name: body[name] for name in body if any(secrets_in(body[name], name))}
-        headers = dict(provider.headers)
+        headers = headers_for(provider, key)
         if provider.quirks.session_header:
             headers[provider.quirks.session_header] = session_id(salt)
-        headers |= chat.auth(key)
+        timeout = min(timeout, _LONGEST_TIMEOUT)
         try:
-            self._client = Client(provider.base_url, headers, min(timeout, _LONGEST_TIMEOUT))
+            self._client = Client(provider.base_url, api.PATH, headers, timeout)
         except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
             # Its words are left out: they may quote a proxy's password.
             raise InputError(
@@ -89,7 +89,7 @@ class LiveEndpoint:
     def send(self, call: Call) -> Answer:
         if call.recorded:
             return call.recorded
-        body = call.request.json(**self._fields)
+        body = self._body(call.request, call.room)
         started = time.monotonic()
         attempts = 0
 
@@ -99,7 +99,7 @@ class LiveEndpoint:
             waited_ms = round((time.monotonic() - started) * 1000) if attempts > 1 else 0
             made = self._attempt(body)
             made.exchange.attempts, made.exchange.waited_ms = attempts, waited_ms
-            made.exchange.stopped = _reason_to_stop(made, call)
+            made.exchange.room, made.exchange.stopped = call.room, _reason_to_stop(made, call)
             return made
 
         retrying = tenacity.Retrying(
@@ -119,7 +119,7 @@ class LiveEndpoint:
             raise InputError(
                 "a live call's recorded response is missing or damaged. Record the run again."
             ) from None
-        response = self._playback.give(recorded, request.json(**self._fields))
+        response = self._playback.give(recorded, self._body(request, recorded.room))
         return self._answer(_Attempt(recorded, response, self._failure(recorded, response)))
 
     def close(self) -> None:
@@ -127,7 +127,10 @@ class LiveEndpoint:
 
     @cached_property
     def _playback(self) -> "_Playback":
-        return _Playback(self._base_url)
+        return _Playback(self._base_url, APIS[self._provider.api].PATH)
+
+    def _body(self, request: Request, room: int) -> bytes:
+        return body_for(self._provider.api, request, room, **self._fields)
 
     def _pause(self, state: tenacity.RetryCallState) -> float:
         failure = _last_attempt(state).failure
@@ -165,7 +168,8 @@ class LiveEndpoint:
             step = "Raise --timeout." if "within" in exchange.broken else TRY_LATER
             return Failure("retry", f"the call broke off: {exchange.broken}", step)
         if response.foreign:
-            words = f"the reply is not a chat completion: {' '.join(exchange.body[:200].split())}"
+            wanted = "a chat completion" if self._provider.api == "chat" else "a model's"
+            words = f"the reply is not {wanted}: {' '.join(exchange.body[:200].split())}"
             return Failure("fatal", words, "Check --base-url, which usually ends in /v1.")
         return Failure("retry", "the reply ended before it was complete", TRY_LATER)
 
@@ -174,6 +178,8 @@ class LiveEndpoint:
         answer = Answer(
             usage=made.response.usage,
             reply=made.response.message,
+            cut=made.response.cut,
+            room=exchange.room,
             latency_ms=exchange.latency_ms,
             ttft_ms=exchange.ttft_ms,
             attempts=exchange.attempts,
@@ -197,10 +203,10 @@ class LiveEndpoint:
 class _Playback:
     """The same SDK path as a live call, over a transport that plays a recording."""
 
-    def __init__(self, base_url: str) -> None:
+    def __init__(self, base_url: str, path: str) -> None:
         self._lock = threading.Lock()
         self._playing = HttpExchange(None)
-        self._client = Client(base_url, {}, LONGEST_WAIT, httpx2.MockTransport(self._respond))
+        self._client = Client(base_url, path, {}, LONGEST_WAIT, httpx2.MockTransport(self._respond))
 
     def give(self, recorded: HttpExchange, body: bytes) -> Response:
         with self._lock:

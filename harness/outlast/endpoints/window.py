@@ -19,7 +19,7 @@ class Windowed:
         answer = self._checked(Answer(), self.expected(call.forecast.prompt_tokens), call)
         if answer.status == "ok":
             answer = self.inner.send(call)
-        return self._checked(answer, answer.usage.prompt_tokens or 0, call)
+        return self._checked(answer, answer.usage.context_tokens or 0, call)
 
     def _checked(self, answer: Answer, prompt: int, call: Call) -> Answer:
         allowance = call.request.output_limit or 0

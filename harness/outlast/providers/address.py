@@ -1,12 +1,13 @@
 """Base URLs."""
 
+import re
 from contextlib import suppress
 from ipaddress import ip_address
 from urllib.parse import parse_qsl, urlsplit, urlunsplit
 
 from outlast.providers.secrets import is_secret
 
-_ROUTE = "/chat/completions"
+_ROUTE = re.compile(r"/chat/completions$|(?<=/v1)/(messages|responses)$")
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
@@ -26,8 +27,14 @@ def clean_base_url(text: str) -> str:
             "the address holds a credential, which would be recorded with the run. Put the key in "
             "an environment variable and name that with --api-key-env"
         )
-    path = parts.path.rstrip("/").removesuffix(_ROUTE)
+    path = _ROUTE.sub("", parts.path.rstrip("/"))
     return urlunsplit(parts._replace(path=path, fragment=""))
+
+
+def versioned(base_url: str) -> str:
+    """Anthropic's clients are given an address without its /v1, and add it."""
+    has_version = re.search(r"/v\d\w*(/|$)", urlsplit(base_url).path)
+    return base_url if has_version else url_for(base_url, "/v1")
 
 
 def url_for(base_url: str, route: str) -> str:

@@ -8,10 +8,12 @@ from outlast.providers.profile import Provider
 from outlast.providers.secrets import hide_secrets
 from outlast.wire.messages import MARKERS, Interned, Message, Request, Tools
 from outlast.wire.salt import session_id
+from outlast.wire.validity import marker_fault, marker_holders
 
 T = TypeVar("T", bound=Interned)
 
 DEFAULT_MODEL = "default"
+_REASONING = "reasoning_content"
 _MARKER = {"cache_control": {"type": "ephemeral"}}
 
 
@@ -28,9 +30,11 @@ class Dialect:
         # Requests are recorded, so the live endpoint puts the secrets back only as it sends.
         self._params |= hide_secrets(provider.body)
         self._marker = _marker_of(provider)
-        self._rewrites = (
-            self._marker != _MARKER or quirks.assistant_fields or quirks.tool_call_fields
-        )
+        self._marks_replies = provider.api != "responses"
+        claude = quirks.cache_control and provider.cache.rule == "breakpoint"
+        self._limits_markers = claude or provider.api == "anthropic"
+        fields = quirks.assistant_fields or quirks.tool_call_fields
+        self._rewrites = self._marker != _MARKER or fields or quirks.reasoning_field != _REASONING
         self._marked = _once_each(with_marker)
         self._message = _once_each(self._rewrite_message)
         self._tools = _once_each(self._rewrite_tools)
@@ -41,6 +45,8 @@ class Dialect:
         if quirks.cache_control and not _has_markers(messages, tools):
             ends = (Request(messages).system_length - 1, len(messages) - 1)
             messages = tuple([self._marked(m) if i in ends else m for i, m in enumerate(messages)])
+        if not self._marks_replies:
+            messages = self._marked_before_replies(messages)
         if self._rewrites:
             messages, tools = tuple(map(self._message, messages)), tools and self._tools(tools)
         if quirks.markers == "prompt_cache_breakpoint" and _has_markers(messages, tools):
@@ -48,10 +54,29 @@ class Dialect:
             params.setdefault("prompt_cache_options", {"mode": "explicit"})
         return Request(messages, tools, params)
 
+    def fault(self, request: Request) -> str | None:
+        """What the provider would refuse in the request's markers."""
+        if not self._limits_markers:
+            return None
+        return marker_fault(marker_holders(request), request.params.get("cache_control"))
+
+    def _marked_before_replies(self, messages: tuple[Message, ...]) -> tuple[Message, ...]:
+        """Responses takes no marker on a reply, so the nearest message before it gets that one."""
+        moved, host = list(messages), None
+        for index, message in enumerate(messages):
+            if message.role != "assistant":
+                host = index
+            elif host is not None and _has_markers((message,), None):
+                moved[host] = self._marked(messages[host])
+        return tuple(moved)
+
     def _rewrite_message(self, message: Message) -> Message:
         body = dict(self._respelt(message.body))
         if isinstance(body.get("content"), list):
-            body["content"] = [self._respelt(part, is_part=True) for part in body["content"]]
+            takes = self._marks_replies or message.role != "assistant"
+            body["content"] = [self._respelt(part, is_part=takes) for part in body["content"]]
+        if _REASONING in body and self._quirks.reasoning_field != _REASONING:
+            body[self._quirks.reasoning_field] = body.pop(_REASONING)
         if message.role == "assistant":
             body = _with_defaults(body, self._quirks.assistant_fields)
         if message.calls:

@@ -12,7 +12,8 @@ from outlast.errors import InputError, suggest
 from outlast.inputs.models import check_format, validate
 from outlast.inputs.numbers import parse_amount
 from outlast.inputs.yaml_files import read_yaml
-from outlast.providers.address import clean_base_url, origin
+from outlast.providers.address import clean_base_url, origin, versioned
+from outlast.providers.minimums import cache_minimum
 from outlast.providers.prices import Prices
 from outlast.providers.profile import FORMAT, Provider, variable_name
 from outlast.providers.public_prices import public_listing
@@ -22,6 +23,8 @@ T = TypeVar("T")
 
 GENERIC = "generic"
 _ALIASES = {"llama.cpp": "llama-cpp", "llamacpp": "llama-cpp", "z.ai": "zai"}
+# At another address these are taken to be behind a gateway that speaks Chat Completions.
+_CHAT_ELSEWHERE = ("anthropic", "anthropic-1h")
 _PRICE_ORDER = ("input", "cached", "output", "cache_write")
 
 
@@ -43,6 +46,11 @@ def load_provider(
     if base_url is not None:
         address = _flag("--base-url", clean_base_url, base_url)
         provider = _moved(provider, address, rekeyed=api_key_env is not None)
+        if str(name).lower() in _CHAT_ELSEWHERE and origin(address) != origin(
+            profile.base_url or ""
+        ):
+            api = api or "chat"
+    provider = _speaking(provider, api or provider.api)
     if api_key_env is not None:
         provider = _with(provider, api_key_env=_flag("--api-key-env", variable_name, api_key_env))
     if live and not provider.base_url:
@@ -60,7 +68,11 @@ def load_provider(
         listing = public_listing(provider, when.replace(tzinfo=when.tzinfo or UTC), live=live)
     if other_model:
         provider = _with(provider, context_limit=listing.window if listing else None)
-        if provider.base_url or provider.context_limit is None:
+        least = cache_minimum(provider.model or "") if provider.cache.rule == "breakpoint" else None
+        if least:
+            provider = _with(provider, cache=provider.cache.model_copy(update={"minimum": least}))
+        both_claude = least and cache_minimum(profile.model or "")
+        if (provider.base_url and not both_claude) or provider.context_limit is None:
             _warn_of_other_model(profile, provider)
     if price is not None:
         return _with(provider, prices=_flag("--price", _prices, price), price_source="--price")
@@ -69,14 +81,28 @@ def load_provider(
     return provider
 
 
+def bundled_profile(name: str) -> Path | None:
+    return bundled.providers().get(_ALIASES.get(name.lower(), name.lower()))
+
+
+def as_written(provider: Provider, other_model: bool) -> dict[str, Any]:
+    """What its author decided: not a list price, nor what follows from --model."""
+    data = provider.model_dump(exclude={"price_source"})
+    if (provider.price_source or "genai-prices").startswith("genai-prices"):
+        del data["prices"]
+    if other_model:
+        del data["context_limit"], data["cache"]["minimum"]
+    return data
+
+
 def _locate(name: str) -> Path:
-    known = bundled.providers()
-    if found := known.get(_ALIASES.get(name.lower(), name.lower())):
+    if found := bundled_profile(name):
         return found
     path = Path(name)
     is_file_name = path.name != name or path.suffix.lower() in (".yaml", ".yml", ".json")
     if not is_file_name and not os.access(path, os.F_OK):
-        raise InputError(f"--provider: unknown provider {name!r}. {suggest(name, known)}")
+        fix = suggest(name, bundled.providers())
+        raise InputError(f"--provider: unknown provider {name!r}. {fix}")
     return path
 
 
@@ -108,6 +134,20 @@ def _moved(provider: Provider, address: str, *, rekeyed: bool) -> Provider:
     headers = without_secret_fields(provider.headers) if rekeyed else {}
     body = without_secret_fields(provider.body)
     return _with(provider, base_url=address, api_key_env=None, headers=headers, body=body)
+
+
+def _speaking(provider: Provider, api: str) -> Provider:
+    """The profile on this API, which decides how markers are written and whether any are needed."""
+    quirks = provider.quirks
+    if api != "chat" and quirks.markers != "none":
+        native = api == "anthropic"
+        marks = quirks.cache_control or "cache_control" not in quirks.model_fields_set
+        spelling = "cache_control" if native else "prompt_cache_breakpoint"
+        quirks = quirks.model_copy(update={"markers": spelling, "cache_control": native and marks})
+        provider = _with(provider, quirks=quirks)
+    if api == "anthropic" and provider.base_url:
+        provider = _with(provider, base_url=versioned(provider.base_url))
+    return provider if api == provider.api else _with(provider, api=api)
 
 
 def _warn_of_other_model(profile: Provider, provider: Provider) -> None:

@@ -110,6 +110,10 @@ class Quirks(Strict):
     """Added to each scripted assistant message that lacks them."""
     tool_call_fields: JsonObject = Field(default_factory=dict)
     """Added to each scripted tool call."""
+    reasoning_field: Literal["reasoning_content", "reasoning"] = "reasoning_content"
+    """Where an earlier reply's reasoning goes in Chat Completions."""
+    reasoning_reserve: Count = 0
+    """Tokens that a cap sets aside for each call, if the output limit does not bound reasoning."""
     cache_control: bool = False
     """Mark the system prompt and the newest message, unless the arm places markers itself."""
     markers: Literal["cache_control", "prompt_cache_breakpoint", "none"] = "cache_control"
@@ -129,6 +133,8 @@ class Provider(Strict):
     """Default: the file's stem."""
     description: str = ""
     base_url: Annotated[str, AfterValidator(clean_base_url)] | None = None
+    api: Literal["chat", "anthropic", "responses"] = "chat"
+    """What `base_url` speaks: Chat Completions, Anthropic Messages or OpenAI Responses."""
     api_key_env: Annotated[str, AfterValidator(variable_name)] | None = None
     """The environment variable that holds the key for `base_url`."""
     model: str | None = None
@@ -147,6 +153,11 @@ class Provider(Strict):
     """Extra headers for every request."""
     body: Annotated[JsonObject, AfterValidator(_extra_fields)] = Field(default_factory=dict)
     """Extra body fields for every request."""
+
+    @property
+    def edits_context(self) -> bool:
+        """Whether the server is asked to clear or compact what it is sent."""
+        return bool(self.body.get("context_management") or self.body.get("compaction"))
 
     def cost(self, usage: Usage) -> float | None:
         """The bill in the reply, or else the price. None if a count that matters is unknown."""

@@ -6,19 +6,22 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from outlast.apis.spoken import APIS
 from outlast.endpoints.anomalies import Watch
 from outlast.endpoints.base import Answer, Call, Endpoint, SimulatedEndpoint
-from outlast.endpoints.budget import Budget, Metered, OverBudget
+from outlast.endpoints.budget import Budget, OverBudget
 from outlast.endpoints.keys import key_for
+from outlast.endpoints.metered import Metered
+from outlast.endpoints.thinking import Thinking
 from outlast.endpoints.window import Windowed
-from outlast.ledger.records import CallRecord, TrialStatus
+from outlast.ledger.records import CallRecord, Purpose, TrialStatus
 from outlast.ledger.trace import Encoder, TracedCall
 from outlast.ledger.writer import Entry
 from outlast.providers.dialect import Dialect
 from outlast.providers.profile import Provider
 from outlast.runner.ledger_line import ledger_line
 from outlast.runner.plan import TrialPlan
-from outlast.runner.recall import recalls
+from outlast.runner.recall import recalls, starved
 from outlast.runner.replay_source import RecordedCall, ReplaySource
 from outlast.runner.settings import Settings
 from outlast.scenario.schema import Fact
@@ -88,8 +91,13 @@ class Caller:
         self.watch = Watch(provider, self._live or SimulatedEndpoint())
         """The simulator goes around it, so that it expects our own counts."""
         inner: Endpoint = self.watch if self._live else SimulatedEndpoint()
-        inner = Metered(inner, resources.budget, provider, self.watch.bound, exact=not plan.live)
-        self._endpoint = Windowed(inner, plan.limit, self.watch.expected_prompt)
+        budget, stopping = resources.budget, resources.stopping
+        self._metered = Metered(
+            inner, budget, provider, self.watch.bound, exact=not plan.live, stopping=stopping
+        )
+        expected = self.watch.least_prompt if plan.live else self.watch.expected_prompt
+        self._endpoint = Windowed(self._metered, plan.limit, expected)
+        self._thinking = Thinking()
         self._new_calls = 0
         self._lock = threading.Lock()
 
@@ -108,6 +116,9 @@ class Caller:
         except Exception as error:
             raise Halt(error) from None
 
+    def warnings(self) -> list[str]:
+        return [*self.watch.warnings(), *self._metered.warnings(), *self._thinking.warnings()]
+
     def close(self) -> None:
         if self._live:
             self._live.close()
@@ -118,12 +129,29 @@ class Caller:
             forecast = self.simulator.read(spec.request, now)
         recorded = self._recorded(spec.request, earlier) if earlier else None
         call = Call(spec.request, spec.scripted, forecast, spec.draft.conversation, recorded)
+        if self._live:
+            call = replace(call, room=self._room(call, spec.draft.purpose))
         answer = self._endpoint.send(call)
+        if self._live:
+            self._thinking.see(spec.draft.purpose, answer, self._cut_short(spec, answer))
         if answer.sent:
             self._fill_cache(call, answer, now)
         if not (earlier and earlier.call in self._billed):
             self._record(spec, call, answer, earlier, now)
         return answer
+
+    def _room(self, call: Call, purpose: Purpose) -> int:
+        """Up to half of what the window has to spare, but never less than the API takes."""
+        allowance = call.request.output_limit or 0
+        spare = self.plan.limit - self.watch.bound(call) - allowance
+        least = APIS[self.plan.provider.api].LEAST_OUTPUT - allowance
+        return max(0, least, min(self._thinking.room(purpose), spare // 2))
+
+    def _cut_short(self, spec: CallSpec, answer: Answer) -> bool:
+        if spec.probed:
+            return answer.cut and recalls(spec.probed, answer) is None
+        limit = spec.request.output_limit or 0
+        return spec.draft.purpose == "summary" and starved(answer, limit, self.simulator.counter)
 
     def _earlier(self, spec: CallSpec) -> RecordedCall | None:
         if not (source := self._source):

@@ -9,7 +9,7 @@ from outlast.endpoints.base import Answer
 from outlast.ledger.records import CallRecord, Purpose
 from outlast.plugins.chain import ArmFailed
 from outlast.runner.caller import CALL_SECONDS, Caller, CallSpec, TrialOver
-from outlast.runner.recall import Recall
+from outlast.runner.recall import Recall, starved
 from outlast.scenario.prose import generate
 from outlast.scenario.schema import Fact
 from outlast.scenario.steps import ScriptStep
@@ -83,14 +83,20 @@ class Channel:
         if not text.strip():
             self.summariser_failed = True
             return None
-        self.recall.summarised(text, self.step.number, real=self.plan.live)
+        # Room that it did not use to think must not buy a longer summary.
+        while answer.room and (size := self.counter.text(text)) > max_tokens:
+            text = text[: len(text) * max_tokens // size]
+        cut = starved(answer, max_tokens, self.counter)
+        self.recall.summarised(text, self.step.number, real=self.plan.live, cut=cut)
         return text
 
     def _request(self, context: Context, limit: int) -> Request:
         messages = self._renderer.messages(context)
-        if self._checks_pairs and (fault := pairing_fault(messages)):
+        dialect = self.caller.dialect
+        request = dialect.request(messages, self._renderer.tools(context), limit)
+        if fault := (self._checks_pairs and pairing_fault(messages)) or dialect.fault(request):
             raise ArmFailed(self.plan.arm, f"produced {fault}", (self.step.turn, self.step.number))
-        return self.caller.dialect.request(messages, self._renderer.tools(context), limit)
+        return request
 
     def _send(self, spec: CallSpec) -> Answer:
         answer = self.caller.call(spec)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 from dataclasses import replace
 
 from outlast.display.terminal import progress
@@ -10,7 +9,7 @@ from outlast.ledger.records import TrialEnd, TrialKey
 from outlast.ledger.writer import Entry
 from outlast.plugins.quiet import arms_print_to_stderr
 from outlast.runner.caller import RunResources
-from outlast.runner.interrupt import stopping_gently
+from outlast.runner.interrupt import stopping_at_once, stopping_gently
 from outlast.runner.plan import TrialPlan
 from outlast.runner.replay_source import ReplaySource
 from outlast.runner.trial import play
@@ -44,7 +43,7 @@ def dispatch(
         source = sources[trial.start.key]() if trial.start.key in sources else None
         finish(play(trial, replace(resources, emit=emit, replay_source=source)))
 
-    gently = stopping_gently(resources.stopping) if live else nullcontext()
+    gently = stopping_gently(resources.stopping) if live else stopping_at_once()
     with progress(sum(turns_left.values()), "turn") as advance, gently, arms_print_to_stderr():
         if live and jobs > 1:
             with ThreadPoolExecutor(jobs) as threads:

@@ -1,21 +1,27 @@
-"""Ctrl-C during a live run: the call in flight is paid for, so give it a moment to be recorded."""
+"""Ctrl-C, and SIGTERM, which acts as it does."""
 
 import signal
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
 
 from outlast.display.terminal import note
 
 GRACE_SECONDS = 5
 
 
+def stopping_at_once() -> AbstractContextManager[None]:
+    return _handling(signal.default_int_handler, signal.SIGTERM)
+
+
 @contextmanager
 def stopping_gently(stopping: threading.Event) -> Iterator[None]:
-    main = threading.main_thread()
-    if threading.current_thread() is not main or not hasattr(signal, "pthread_kill"):
+    """For a live run: the call in flight is paid for, so give it a moment to be recorded."""
+    if not hasattr(signal, "pthread_kill"):
         yield
         return
+    main = threading.main_thread()
     insist = threading.Timer(GRACE_SECONDS, signal.pthread_kill, (main.ident, signal.SIGINT))
 
     def handle(*_: object) -> None:
@@ -25,9 +31,19 @@ def stopping_gently(stopping: threading.Event) -> Iterator[None]:
         note("\nStopping after the call in flight. Press Ctrl-C again to abandon it.")
         insist.start()
 
-    previous = signal.signal(signal.SIGINT, handle)
+    with _handling(handle, signal.SIGINT, signal.SIGTERM):
+        try:
+            yield
+        finally:
+            insist.cancel()
+
+
+@contextmanager
+def _handling(handler: Callable[[int, Any], object], *signals: int) -> Iterator[None]:
+    in_main = threading.current_thread() is threading.main_thread()
+    previous = {number: signal.signal(number, handler) for number in signals if in_main}
     try:
         yield
     finally:
-        insist.cancel()
-        signal.signal(signal.SIGINT, previous)
+        for number, earlier in previous.items():
+            signal.signal(number, earlier)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from outlast.context.audit import Audit
 from outlast.endpoints.base import Answer
 from outlast.scenario.schema import Fact
+from outlast.wire.counting import Counter
 
 PROBE_INSTRUCTION = "Reply with the answer alone, and use no tool."
 PROBE_SPARE_TOKENS = 16
@@ -18,6 +19,7 @@ class _Summary:
     text: str
     step: int
     real: bool
+    cut: bool
 
 
 class Recall:
@@ -26,8 +28,8 @@ class Recall:
     def __init__(self) -> None:
         self._summaries: deque[_Summary] = deque(maxlen=_NEWEST_SUMMARIES)
 
-    def summarised(self, text: str, step: int, *, real: bool) -> None:
-        self._summaries.append(_Summary(text, step, real))
+    def summarised(self, text: str, step: int, *, real: bool, cut: bool = False) -> None:
+        self._summaries.append(_Summary(text, step, real, cut))
 
     def count(self, asks: list[tuple[Fact, int]], audit: Audit) -> tuple[int, int]:
         """Of the facts that a step asks for: how many are held, and how many unknown."""
@@ -36,15 +38,21 @@ class Recall:
             later = [s for s in self._summaries if s.step >= planted_at and audit.says(s.text)]
             if audit.says(fact.statement) or any(s.real and fact.answer in s.text for s in later):
                 held += 1
-            elif any(not summary.real for summary in later):
+            elif any(summary.cut or not summary.real for summary in later):
                 unknown += 1
         return held, unknown
 
 
 def recalls(fact: Fact, answer: Answer) -> bool | None:
-    """An exact match, but for case, and for quotes or a full stop around it."""
+    """An exact match, but for case, and for quotes or a full stop around it. Unknown if cut off."""
     if answer.status != "ok":
         return None
     said = answer.reply.text if answer.reply else ""
     trim = string.whitespace + "\"'`*."
-    return said.strip(trim).casefold() == fact.answer.strip(trim).casefold()
+    matches = said.strip(trim).casefold() == fact.answer.strip(trim).casefold()
+    return None if answer.cut and not matches else matches
+
+
+def starved(answer: Answer, length: int, counter: Counter) -> bool:
+    """Whether a summary was cut off well before the length that was asked for."""
+    return answer.cut and counter.text(answer.reply.text if answer.reply else "") < length / 2

@@ -1,5 +1,6 @@
 """Simulated trials on other processes or machines, through the standard executor interface."""
 
+import multiprocessing
 import signal
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -44,14 +45,21 @@ def _play_collecting(trial: TrialPlan, traces: bool) -> Played:
 
 
 def _start_worker() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends it without a traceback
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_DFL)  # it ends without a traceback
 
 
 @contextmanager
 def _pool(jobs: int) -> Iterator[tuple[Executor, int]]:
+    others = set(multiprocessing.active_children())
     pool = ProcessPoolExecutor(jobs, initializer=_start_worker)
     try:
         yield pool, jobs
+    except BaseException:
+        # A signal may have reached this process alone, and nobody will read their results.
+        for worker in set(multiprocessing.active_children()) - others:
+            worker.kill()
+        raise
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -1,14 +1,16 @@
-description: Claude with its five-minute cache. For simulation only.
+description: Claude with its five-minute cache.
+base_url: https://api.anthropic.com/v1
+api: anthropic
+api_key_env: ANTHROPIC_API_KEY
 model: claude-sonnet-5-5
 context_limit: 1M
 price_provider: anthropic
 cache:
   rule: breakpoint
-  minimum: 1024  # documented as 512 to 4,096, by model
+  minimum: 512  # it follows the model, up to 4,096
   ttl: 5m
   lookback: 20
   first: tools
   source: Anthropic's prompt caching guide, read 2026-12-25
-  assumed: [minimum]
 quirks:
   cache_control: true

@@ -6,12 +6,11 @@ context_limit: 1M
 price_provider: openrouter
 cache:
   rule: breakpoint
-  minimum: 1024  # as documented up to Sonnet 5
+  minimum: 512  # it follows the model, up to 4,096
   ttl: 5m
   lookback: 20
   first: tools
   source: Anthropic's prompt caching guide, read 2026-12-25
-  assumed: [minimum]
 quirks:
   cache_control: true
   session_field: session_id

@@ -16,3 +16,4 @@ quirks:
   markers: none
   output_limit: max_completion_tokens
   silent_on_miss: true
+  reasoning_field: reasoning

@@ -15,3 +15,6 @@ quirks:
   output_limit: max_completion_tokens
   markers: prompt_cache_breakpoint
   session_field: prompt_cache_key
+body:
+  # Chat Completions refuses tools with reasoning. `openai-responses` takes both.
+  reasoning_effort: none

@@ -12,3 +12,4 @@ cache:
 quirks:
   markers: none
   session_header: x-grok-conv-id
+  reasoning_reserve: 8192  # its output limit does not bound reasoning
