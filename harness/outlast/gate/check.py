@@ -1,7 +1,7 @@
 """The gate: whether a run is sound, no worse than its baseline, and as predicted."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 
 from outlast.analysis.accuracy import prediction
 from outlast.analysis.run_analysis import PREFIX, analyse
@@ -9,6 +9,7 @@ from outlast.analysis.steps import completed_steps
 from outlast.analysis.trend import trends
 from outlast.display.figures import listed, plural
 from outlast.errors import InputError
+from outlast.gate.corrections import corrected
 from outlast.gate.figures import Figure, against_baseline, against_prediction, gone_unknown
 from outlast.gate.tolerances import Tolerances
 from outlast.ledger.folder import Run, Trial
@@ -57,18 +58,22 @@ def check(run: Run, baseline: Run | None, allowed: Tolerances) -> Check:
     earlier = {_name(trial): trial for trial in baseline.trials} if baseline else {}
     paired = {_name(trial): trial for trial in run.trials}
     checks = []
+    excused: list[str] = []
     for trial in run.trials:
         provider = run.manifest.providers.get(trial.start.provider) or Provider()
         checked = _check_trial(trial, earlier.get(_name(trial)), provider, allowed)
         if baseline and _name(trial) not in earlier and not checked.findings:
             checked.skipped = "it is not in the baseline"
+        elif baseline and (was := earlier.get(_name(trial))):
+            ours = corrected(baseline.manifest, run.manifest, was.start, trial.start)
+            excused += _excuse(checked, ours)
         checks.append(checked)
     checks += [
         TrialCheck(trial.start.key, ["it is in the baseline, but missing from this run"])
         for name, trial in earlier.items()
         if name not in paired
     ]
-    return Check(run, baseline, checks, list(_notes(run, baseline)) if baseline else [])
+    return Check(run, baseline, checks, [*_notes(run, baseline), *excused] if baseline else [])
 
 
 def unfinished(trial: Trial) -> str | None:
@@ -108,6 +113,14 @@ def _check_trial(
     return checked
 
 
+def _excuse(checked: TrialCheck, is_ours: Callable[[str], bool]) -> Iterator[str]:
+    """Turns into notes the faults that our own corrections explain."""
+    for index, found in enumerate(checked.findings):
+        if found.fault and not found.figure.endswith("_drift") and is_ours(found.figure):
+            checked.findings[index] = replace(found, fault=None)
+            yield f"{checked.key}: {found.fault}. That is Outlast's correction, not a failure."
+
+
 def _summariser_failed(trial: Trial) -> bool:
     return trial.end is not None and trial.end.summariser_failed
 
@@ -115,6 +128,11 @@ def _summariser_failed(trial: Trial) -> bool:
 def _notes(run: Run, baseline: Run) -> Iterator[str]:
     if run.path and baseline.path and run.path.resolve() == baseline.path.resolve():
         yield "The run is its own baseline."
+    if baseline.manifest.revision < run.manifest.revision:
+        yield (
+            "The baseline is from an earlier release of Outlast, whose method has since been "
+            "corrected. Record it again, so that every change counts."
+        )
     differing: dict[str, dict[str, None]] = {}
     for trend in trends([analyse(baseline), analyse(run)]):
         if settings := trend.points[-1].differs:

@@ -7,13 +7,19 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
+from outlast.endpoints.keys import without_secrets
 from outlast.errors import CheckFailed, InputError
+from outlast.ledger.folder import Run, Trial
 from outlast.ledger.records import Manifest
+from outlast.providers.load import as_written, bundled_profile, load_provider
+from outlast.providers.profile import Provider
+from outlast.runner.changes import is_built_in, scenario_change
 from outlast.runner.plan import Plan, make_plan
 from outlast.runner.settings import ADJUSTABLE, Settings
 from outlast.scenario.load import Workload
 
 WORKING_DIRECTORY = "working_directory"
+_PROVIDER_FLAGS = ("base_url", "model", "api", "api_key_env", "price")
 
 Loader = Callable[[Iterable[str]], list[Workload]]
 """Loads what a run's settings name as its scenarios."""
@@ -22,23 +28,28 @@ Loader = Callable[[Iterable[str]], list[Workload]]
 def with_working_directory(plan: Plan, folder: Path) -> Manifest:
     """The manifest, saying where relative paths start, if it has any."""
     settings = plan.settings
-    arm_files = [arm.partition(":")[0] for arm in settings.arms]
-    names = (*settings.scenarios, *settings.providers, *arm_files)
-    if not any(os.access(name, os.F_OK) and not Path(name).is_absolute() for name in names):
+    names = (*settings.scenarios, *settings.providers)
+    files = any(os.access(name, os.F_OK) and not Path(name).is_absolute() for name in names)
+    own_code = any(not part.installed for trial in plan.trials for part in trial.arm.parts)
+    if not (files or (own_code and not settings.from_python)):
         return plan.manifest
     start = os.path.relpath(Path.cwd(), folder.resolve())
     stored = {**plan.manifest.settings, WORKING_DIRECTORY: start}
     return plan.manifest.model_copy(update={"settings": stored})
 
 
-def plan_resume(folder: Path, manifest: Manifest, given: Mapping[str, Any], load: Loader) -> Plan:
-    plan = _plan_again(folder, manifest, _settings(manifest, given, "--resume"), load, replay=False)
-    if changed := next(_changes(manifest, plan.manifest), None):
-        raise InputError(
-            f"--resume {folder}: {changed} has changed since the run began. "
-            "Undo the change, or start a new run."
-        )
-    return _with_recorded_salts(plan, manifest)
+def plan_resume(run: Run, folder: Path, given: Mapping[str, Any], load: Loader) -> Plan:
+    then = run.manifest
+    plan = _plan_again(folder, then, _settings(then, given, "--resume"), load, replay=False)
+    if changed := next(_users_changes(then, plan.manifest), None):
+        raise _changed(folder, changed)
+    for name in {trial.start.scenario for trial in run.trials if not is_finished(trial)}:
+        if changed := scenario_change(then, plan.manifest, name):
+            raise InputError(
+                f"--resume {folder}: since this run began, Outlast has changed {changed}, so the "
+                f"rest would be other work. Start a new run; `outlast report` still reads this one."
+            )
+    return _as_recorded(plan, then)
 
 
 def plan_replay(folder: Path, manifest: Manifest, given: Mapping[str, Any], load: Loader) -> Plan:
@@ -48,19 +59,29 @@ def plan_replay(folder: Path, manifest: Manifest, given: Mapping[str, Any], load
     for key in sorted(then ^ now):
         fault = "is recorded, but no longer runs" if key in then else "is not in the recording"
         raise CheckFailed(f"{folder}: the trial {key} {fault}. Record the run again.")
-    return _with_recorded_salts(plan, manifest)
+    return _as_recorded(plan, manifest)
 
 
-def _changes(then: Manifest, now: Manifest) -> Iterator[str]:
+def is_finished(trial: Trial) -> bool:
+    return trial.end is not None and trial.end.status in ("completed", "exhausted")
+
+
+def _changed(folder: Path, what: str) -> InputError:
+    return InputError(
+        f"--resume {folder}: {what} has changed since the run began. "
+        "Undo the change, or start a new run."
+    )
+
+
+def _users_changes(then: Manifest, now: Manifest) -> Iterator[str]:
     for name, scenario in now.scenarios.items():
-        if name not in then.scenarios or then.scenarios[name].digest != scenario.digest:
+        same = name in then.scenarios and then.scenarios[name].digest == scenario.digest
+        if not (same or scenario_change(then, now, name)):
             yield f"the scenario {name}"
-    for name, provider in now.providers.items():
-        if provider != then.providers.get(name):
-            yield f"the provider {name}"
     digests = {start.key: start.arm_digest for start in then.trials}
     for start in now.trials:
-        if start.key in digests and digests[start.key] != start.arm_digest:
+        edited = digests.get(start.key, start.arm_digest) != start.arm_digest
+        if edited and not is_built_in(start.arm):
             yield f"the arm {start.arm}"
     if set(digests) != {start.key for start in now.trials}:
         yield "the list of trials"
@@ -89,8 +110,8 @@ def _plan_again(
     folder: Path, manifest: Manifest, settings: Settings, load: Loader, *, replay: bool
 ) -> Plan:
     def plan() -> Plan:
-        providers = manifest.providers if replay else None
-        workloads = load(settings.scenarios)
+        providers = manifest.providers if replay else _with_secrets(folder, manifest, settings)
+        workloads = list(_as_played(load(settings.scenarios), manifest))
         return make_plan(settings, workloads, created=manifest.created, providers=providers)
 
     try:
@@ -103,10 +124,39 @@ def _plan_again(
         return plan()
 
 
-def _with_recorded_salts(plan: Plan, manifest: Manifest) -> Plan:
-    salts = {start.key: start.salt for start in manifest.trials}
+def _with_secrets(folder: Path, manifest: Manifest, settings: Settings) -> dict[str, Provider]:
+    """The stored profiles. A user's file gives back the headers and secrets that are not stored."""
+    providers, other_model = dict(manifest.providers), settings.model is not None
+    flags = {name: getattr(settings, name) for name in _PROVIDER_FLAGS}
+    waiting = dict(providers)
+    for source in dict.fromkeys(settings.providers):
+        if bundled_profile(source):
+            continue
+        today = load_provider(source, live=settings.is_live, priced_at=manifest.created, **flags)
+        written = as_written(without_secrets(today), other_model)
+        same = (name for name in waiting if as_written(waiting[name], other_model) == written)
+        if (name := next(same, None)) is None:
+            raise _changed(folder, f"the provider {today.name}")
+        secrets = {"headers": today.headers, "body": today.body}
+        providers[name] = waiting.pop(name).model_copy(update=secrets)
+    return providers
+
+
+def _as_played(workloads: list[Workload], manifest: Manifest) -> Iterator[Workload]:
+    """With the arms that the run had, not today's default; and no log that has come since."""
+    arms: dict[str, dict[str, None]] = {}
+    for start in manifest.trials:
+        arms.setdefault(manifest.scenarios[start.scenario].source, {})[start.arm] = None
+    for workload in workloads:
+        if played := arms.get(workload.source):
+            scenario = workload.scenario.model_copy(update={"arms": tuple(played)})
+            yield replace(workload, scenario=scenario)
+
+
+def _as_recorded(plan: Plan, manifest: Manifest) -> Plan:
+    kept = {s.key: {"salt": s.salt, "context_limit": s.context_limit} for s in manifest.trials}
     trials = [
-        replace(trial, start=trial.start.model_copy(update={"salt": salts[trial.start.key]}))
+        replace(trial, start=trial.start.model_copy(update=kept[trial.start.key]))
         for trial in plan.trials
     ]
     starts = [trial.start for trial in trials]

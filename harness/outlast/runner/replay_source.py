@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from outlast.display.figures import listed
 from outlast.errors import CheckFailed, InputError, OutlastError
 from outlast.ledger.folder import Trial, read_trace
 from outlast.ledger.records import CallRecord
@@ -17,12 +18,18 @@ RecordedCall = TracedCall | CallRecord
 """A recorded call. If the trace lost its line, the bill is enough not to pay for it again."""
 
 
+class Outdated(InputError):
+    """Through no fault of the user's, a trial cannot be resumed. The others still can."""
+
+
 @dataclass
 class ReplaySource:
     folder: Path
     trial: Trial
     resuming: bool
     """A resume goes on where the recording ends. A replay fails there."""
+    our_changes: list[str] = field(default_factory=list)
+    """What Outlast has changed since, which would explain a difference."""
     last_number: int = 0
     _unread: Iterator[RecordedCall] = field(init=False)
     _read: defaultdict[str, deque[RecordedCall]] = field(default_factory=lambda: defaultdict(deque))
@@ -69,6 +76,10 @@ class ReplaySource:
 
     def mismatch(self, problem: str) -> OutlastError:
         where = f"{self.folder}: {self.trial.start.key}: {problem}"
+        if self.our_changes:
+            why = f"Outlast has changed {listed(self.our_changes)} since this run was made."
+            fix = "`outlast report` still reads it; to compare with today's, start a new run."
+            return (Outdated if self.resuming else CheckFailed)(f"{where}\n{why} {fix}")
         if self.resuming:
             return InputError(f"{where}\nSomething changed since the run began. Start a new one.")
         return CheckFailed(f"{where}\nIf the change is meant, record the run again.")

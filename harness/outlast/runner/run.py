@@ -8,17 +8,24 @@ from pathlib import Path
 from typing import Any
 
 from outlast.analysis.arithmetic import total
-from outlast.display.figures import dollars, plural
+from outlast.display.figures import dollars, listed, plural
 from outlast.display.terminal import note, warn
 from outlast.endpoints.base import Amount
 from outlast.endpoints.budget import Budget
-from outlast.ledger.folder import Run, Trial, read_manifest, read_run, read_trace
-from outlast.ledger.records import TrialEnd
+from outlast.ledger.folder import Run, Trial, read_run, read_trace
+from outlast.ledger.records import REVISION, TrialEnd
 from outlast.ledger.writer import Entry, RunWriter, open_folder, refuse_if_taken
 from outlast.runner.caller import RunResources
+from outlast.runner.changes import our_changes
 from outlast.runner.dispatch import Sources, dispatch
 from outlast.runner.plan import Plan, check_may_spend
-from outlast.runner.replan import Loader, plan_replay, plan_resume, with_working_directory
+from outlast.runner.replan import (
+    Loader,
+    is_finished,
+    plan_replay,
+    plan_resume,
+    with_working_directory,
+)
 from outlast.runner.replay_source import ReplaySource
 
 
@@ -39,7 +46,7 @@ def execute(plan: Plan, out: Path | None = None, budget: Budget | None = None) -
 
 def resume(folder: Path, given: Mapping[str, Any], load: Loader) -> Run:
     """Go on with an unfinished run. `given` are the settings that the user stated again."""
-    plan = plan_resume(folder, read_manifest(folder), given, load)
+    plan = plan_resume(read_run(folder), folder, given, load)
     budget = Budget(plan.settings.max_cost, plan.settings.token_budget)
     check_may_spend(plan, budget)
     with open_folder(folder, None) as writer:
@@ -48,29 +55,46 @@ def resume(folder: Path, given: Mapping[str, Any], load: Loader) -> Run:
         if caps := {name: given[name] for name in ("max_cost", "token_budget") if name in given}:
             run.manifest.settings |= caps
             writer.amend(run.manifest)
-        for call in (call for trial in run.trials for call in trial.calls):
-            budget.add(Amount(call.budget_cost or 0, call.budget_tokens or 0))
-        return _play(plan, run, writer, budget, _sources(run, folder, resuming=True))
+        budget.add(_counted(run))
+        return _play(plan, run, writer, budget, _sources(run, plan, folder, resuming=True))
 
 
 def replay(folder: Path, given: Mapping[str, Any], load: Loader, out: Path | None = None) -> Run:
     """Run today's scenario, arms and code against the responses in `folder`."""
     recorded = read_run(folder)
     plan = plan_replay(folder, recorded.manifest, given, load)
-    return _start(plan, out, Budget(), _sources(recorded, folder, resuming=False))
+    return _start(plan, out, Budget(), _sources(recorded, plan, folder, resuming=False))
 
 
-def _sources(run: Run, folder: Path, *, resuming: bool) -> Sources:
+def overspent(run: Run) -> str | None:
+    """What to say if the run passed its cap."""
+    budget = Budget(*map(run.manifest.settings.get, ("max_cost", "token_budget")))
+    budget.add(_counted(run) if budget.limited else Amount())
+    return budget.overrun
+
+
+def _counted(run: Run) -> Amount:
+    calls = (call for trial in run.trials for call in trial.calls)
+    return sum((Amount(c.budget_cost or 0, c.budget_tokens or 0) for c in calls), Amount())
+
+
+def _sources(run: Run, plan: Plan, folder: Path, *, resuming: bool) -> Sources:
     traced = {call.trial for call in read_trace(folder)} if resuming else set()
+    today = {start.key: start for start in plan.manifest.trials}
+    played = [each.start for each in run.trials if not (resuming and is_finished(each))]
+    changes = {s.key: [*our_changes(run.manifest, plan.manifest, s, today[s.key])] for s in played}
+    if every := list(dict.fromkeys(change for each in changes.values() for change in each)):
+        warn(f"Since this run was made, Outlast has changed {listed(every)}. Today's is played.")
     return {
-        trial.start.key: partial(ReplaySource, folder, trial, resuming)
+        key: partial(ReplaySource, folder, trial, resuming, changes.get(key, []))
         for trial in run.trials
-        if trial.calls or not resuming or trial.start.key in traced
+        if (key := trial.start.key) in traced or trial.calls or not resuming
     }
 
 
 def _start(plan: Plan, out: Path | None, budget: Budget, sources: Sources) -> Run:
     manifest = with_working_directory(plan, out) if out else plan.manifest
+    manifest = manifest.model_copy(update={"revision": REVISION})
     run = Run(manifest, [Trial(start) for start in manifest.trials], out)
     with open_folder(out, manifest) if out else nullcontext() as writer:
         return _play(plan, run, writer, budget, sources)
@@ -88,7 +112,7 @@ def _play(plan: Plan, run: Run, writer: RunWriter | None, budget: Budget, source
         else:
             trials[entry.record.key].calls.append(entry.record)
 
-    done = {t.end.key for t in run.trials if t.end and t.end.status in ("completed", "exhausted")}
+    done = {trial.start.key for trial in run.trials if is_finished(trial)}
     todo = [trial for trial in plan.trials if trial.start.key not in done]
     dispatch(todo, RunResources(add, budget, traces=writer is not None), add, sources)
     for trial in run.trials:

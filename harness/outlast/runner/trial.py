@@ -9,6 +9,7 @@ from outlast.plugins.chain import ArmFailed
 from outlast.runner.caller import Caller, Halt, RunResources, TrialOver
 from outlast.runner.conversation import Conversation
 from outlast.runner.plan import TrialPlan
+from outlast.runner.replay_source import Outdated
 from outlast.scenario.script import Round, unfold
 
 _LONG_TRIAL_CALLS = 500
@@ -34,7 +35,9 @@ def _play(plan: TrialPlan, resources: RunResources) -> TrialEnd:
         except ArmFailed as failure:
             status, message = "error", str(failure)
         except Halt as halt:
-            raise halt.error from None
+            if not isinstance(halt.error, Outdated):
+                raise halt.error from None
+            status, message = "error", str(halt.error)
     if resources.replay_source and status != "error":
         resources.replay_source.check_used_up()
     return TrialEnd(
@@ -42,7 +45,7 @@ def _play(plan: TrialPlan, resources: RunResources) -> TrialEnd:
         status=status,
         message=message,
         lines=trial.caller.lines,
-        warnings=trial.caller.watch.warnings(),
+        warnings=[*trial.caller.warnings(), *trial.arm_warnings],
         summariser_failed=trial.summariser_failed,
     )
 
@@ -52,6 +55,7 @@ class _Trial:
         self.caller = caller
         self.clock = 0.0
         self.summariser_failed = False
+        self.arm_warnings: dict[str, None] = {}
         self._open: dict[str, Conversation] = {}
         self._forgotten: dict[str, int] = {}
 
@@ -73,6 +77,7 @@ class _Trial:
                     conversation.play(step, self.clock)
         finally:
             self.summariser_failed |= any(each.channel.summariser_failed for each, _ in work)
+            self.arm_warnings |= dict.fromkeys(w for each, _ in work for w in each.chain.warnings)
         self.clock = max(each.channel.clock for each, _ in work)
 
     def _conversation(self, name: str) -> Conversation:

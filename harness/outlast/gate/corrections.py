@@ -1,0 +1,48 @@
+"""Against a baseline from an earlier release: which differences Outlast's own corrections made."""
+
+from collections.abc import Callable
+
+from outlast.ledger.records import Manifest, TrialStart
+from outlast.providers.load import as_written, bundled_profile
+from outlast.runner.changes import is_built_in, our_changes, scenario_change
+
+_SETTINGS = (
+    "live",
+    "turns",
+    "context_limit",
+    "seed",
+    "price",
+    "model",
+    "api",
+    "replies",
+    "real_time",
+)
+# What we judge from the prompt. A live endpoint has no say in these.
+_AUDITED = ("lost", "forgotten", "kept")
+
+
+def corrected(
+    then: Manifest, now: Manifest, before: TrialStart, after: TrialStart
+) -> Callable[[str], bool]:
+    """Tells for each figure whether a change in it is ours: so only if the user changed nothing."""
+    if then.revision >= now.revision or _user_changed(then, now, before, after):
+        return lambda figure: False
+    sends_otherwise = any(our_changes(then, now, before, after))
+    return lambda figure: not now.live or sends_otherwise or figure in _AUDITED
+
+
+def _user_changed(then: Manifest, now: Manifest, before: TrialStart, after: TrialStart) -> bool:
+    name, other_model = after.scenario, now.settings.get("model") is not None
+    old, new = (as_written(m.providers[after.provider], other_model) for m in (then, now))
+    same_scenario = then.scenarios[name].digest == now.scenarios[name].digest
+    return (
+        any(then.settings.get(setting) != now.settings.get(setting) for setting in _SETTINGS)
+        or not (same_scenario or scenario_change(then, now, name))
+        or not (before.arm_digest == after.arm_digest or is_built_in(after.arm))
+        or not (old == new or all(_names_bundled(each, after.provider) for each in (then, now)))
+    )
+
+
+def _names_bundled(manifest: Manifest, provider: str) -> bool:
+    path, sources = bundled_profile(provider), manifest.settings.get("providers") or [provider]
+    return path is not None and path in map(bundled_profile, sources)
