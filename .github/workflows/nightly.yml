@@ -50,6 +50,7 @@ jobs:
           PROVIDERS: ${{ inputs.providers || vars.NIGHTLY_PROVIDERS }}
           MAX_COST: ${{ inputs.max-cost || vars.NIGHTLY_MAX_COST }}
           FLAGS: ${{ vars.NIGHTLY_ARGS }}
+          ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
           DEEPSEEK_API_KEY: ${{ secrets.DEEPSEEK_API_KEY }}
           GEMINI_API_KEY: ${{ secrets.GEMINI_API_KEY }}
           GROQ_API_KEY: ${{ secrets.GROQ_API_KEY }}

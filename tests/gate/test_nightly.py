@@ -87,7 +87,7 @@ def test_with_no_key_every_provider_is_skipped_and_the_night_fails(cli):
 
 def test_the_default_night_shows_caching_on_every_hosted_provider_within_its_cap():
     keyed = {name for name in bundled.providers() if load_provider(name).api_key_env}
-    assert set(nightly.HOSTED) == keyed
+    assert set(nightly.HOSTED) == keyed - {"anthropic-1h"}
     settings = Settings(
         scenarios=(nightly.SCENARIO,), turns=nightly.TURNS, providers=nightly.HOSTED
     )

@@ -73,7 +73,8 @@ def nightly(
 ) -> Result:
     """Run providers live under one cap, and check each.
 
-    Each is checked against its last night. By default: the first 2 turns of `bugfix`, on each
+    Each is checked against its last night, at the same prices and allowing for chance misses.
+    By default: the first 2 turns of `bugfix`, on each
     bundled provider whose key is set, for at most $1 in all.
     """
     settings, allowed = Settings(**stated(locals())), _allowed(locals())

@@ -94,6 +94,7 @@ _COLUMNS: dict[str, tuple[str, Callable[[Figure], str]]] = {
     "lost": ("lost", partial(_moved, whole)),
     "forgotten": ("forgot", partial(_moved, whole)),
     "kept": ("kept", partial(_moved, fine_percent)),
+    "misses": ("misses", partial(_moved, whole)),
     "prompt_drift": ("prompt\ndrift", _drift),
     "cached_drift": ("cached\ndrift", _drift),
 }

@@ -48,6 +48,8 @@ def _conclusion(night: Night) -> str:
     results = Counter(ran.result for ran in night.providers)
     if bad := [ran.provider for ran in night.providers if ran.result in ("failed", "error")]:
         return f"The night failed, on {listed(bad, len(bad))}."
+    if night.budget.overrun:
+        return f"The night {night.budget.overrun}."
     if not results["passed"]:
         return "The night failed, as no provider ran. Set a key, or name a local server."
     return f"The night passed, on {plural(results['passed'], 'provider')}."

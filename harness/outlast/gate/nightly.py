@@ -9,7 +9,8 @@ from typing import Literal
 from outlast.display.terminal import note
 from outlast.endpoints.budget import Budget
 from outlast.errors import CheckFailed, CutShort, InputError, OutlastError
-from outlast.gate.check import Check, check, unfinished
+from outlast.gate.check import Check, unfinished
+from outlast.gate.night_check import check_night
 from outlast.gate.nights import Nights
 from outlast.gate.tolerances import Tolerances
 from outlast.importer.workloads import load_workloads
@@ -22,10 +23,10 @@ from outlast.runner.run import execute
 from outlast.runner.settings import Settings
 
 HOSTED = (
-    "deepseek", "openai", "openrouter", "groq", "gemini", "zai", "moonshot", "claude-openrouter",
-    "xai",
+    "deepseek", "openai", "openai-responses", "openrouter", "groq", "gemini", "zai", "moonshot",
+    "anthropic", "claude-openrouter", "xai",
 )  # fmt: skip
-"""Every bundled provider that takes a key. The cheapest go first, so a low cap covers the most."""
+"""Those that take a key, but for `anthropic-1h`. The cheapest go first, to suit a low cap."""
 # Native tool calls, a break, and prompts above the largest cacheable minimum, which is 4,096.
 SCENARIO, TURNS = "bugfix", 2
 MAX_COST = 1.0
@@ -53,7 +54,7 @@ class Night:
     @property
     def exit_code(self) -> int:
         results = {each.result for each in self.providers}
-        if "error" in results:
+        if "error" in results or self.budget.overrun:
             return CutShort.exit_code
         return CheckFailed.exit_code if "failed" in results or "passed" not in results else 0
 
@@ -123,7 +124,8 @@ def _run_provider(
     except OutlastError as error:
         return ProviderNight(name, "error", str(error))
     baseline = nights.baseline_for(plan.manifest)
-    found = check(run, baseline, allowed)
+    before = list(islice(nights.like(plan.manifest), NIGHTS_IN_TREND - 1))
+    found = check_night(run, before, baseline, allowed)
     if cut := [trial for trial in run.trials if unfinished(trial)]:
         message = f"{len(cut)} of {len(run.trials)} trials were cut short"
         return ProviderNight(name, "error", message, found)
