@@ -15,12 +15,14 @@ from pathlib import Path
 
 import per_call
 from measuring import OUTLAST, disk, measure, medians, server
+from real_logs import EVERY_LINE, copies_of_logs
 from tabulate import tabulate
 
 from outlast.scenario.prose import generate
 
 INSTANT = (sys.executable, Path(__file__).with_name("instant.py").absolute())
 ROUNDS = 7
+CORPUS = os.environ.get("OUTLAST_CORPUS") and Path(os.environ["OUTLAST_CORPUS"]).absolute()
 _folders = (f"out-{number}" for number in itertools.count())
 
 
@@ -106,6 +108,23 @@ def reading():
     yield row("import, 20,000 calls", import_(20_000), "2,000 calls", import_(2_000), "s", 12)
 
 
+def logs():
+    """On copies of real Claude Code logs, from the folder that OUTLAST_CORPUS names."""
+    if not CORPUS:
+        print("OUTLAST_CORPUS is not set, so real logs are left out.", file=sys.stderr)
+        return
+    small, large = copies_of_logs(CORPUS, 40), copies_of_logs(CORPUS, 400)
+    cpu = medians(
+        3,
+        spend=lambda: measure(OUTLAST, "spend", large).seconds,
+        loads=lambda: measure(sys.executable, "-c", EVERY_LINE, large).seconds,
+    )
+    yield row("spend, 400 MB of logs, CPU", cpu["spend"], "json.loads", cpu["loads"], "s", 1.5)
+    few, many = (measure(OUTLAST, "spend", folder).megabytes for folder in (small, large))
+    yield row("spend, 400 MB of logs, memory", many, "the limit", 150, "MB", 1)
+    yield row("spend, 400 MB of logs, memory", many, "40 MB of logs", few, "MB")
+
+
 def record():
     *_, messages = per_call.prompts(per_call.TURNS)
     body = json.dumps({"stream": True, "model": "m", "messages": messages}).encode()
@@ -139,7 +158,9 @@ def sweep():
     assert len({Path(f"jobs-{jobs}/usage.jsonl").read_bytes() for jobs in (1, 2)}) == 1
 
 
-GROUPS = {group.__name__: group for group in (start, turns, memory, reading, record, sweep, calls)}
+GROUPS = {
+    group.__name__: group for group in (start, turns, memory, reading, logs, record, sweep, calls)
+}
 
 if __name__ == "__main__":
     rows = []

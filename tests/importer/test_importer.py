@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from outlast.importer.importing import import_log
-from outlast.logs.detect import find_logs, is_log
+from outlast.importer.importing import find_logs, import_log
+from outlast.logs.detect import is_log
 from outlast.scenario.load import load_scenario
 from outlast.scenario.prose import generate
 from support import logs
@@ -109,22 +109,20 @@ def test_a_folder_gives_each_log_once(write, logged):
     assert not any(map(is_log, scenarios))
     printed = logged()
     assert "empty.jsonl: this claude-code log holds no model call" in printed
-    assert "picture.png and 2 more" in printed
+    assert "all/s.yaml: this is not a log that we know" in printed
 
 
 @pytest.mark.parametrize(
     ("text", "problem"),
     [
         ("", "log: this is not a log that we know"),
-        ('# mine\n{"role": "user"}\n{"role": "assistant"}', "log:1: this line is not JSON"),
         ("turns: []", "log: this is not a log that we know"),
-        ('{"role": "user"}\n{oops}\n{"role": "assistant"}\n', "log:2:2: not valid JSON"),
         ('{\n"messages": [{"role": "user"},, {}]}', "log:2:31: not valid JSON"),
         ("[" * 100_000, "log:1: the JSON nests too deeply"),
         ('[{"role": "user", "content": "hello"}]', "holds no model call"),
         ('{"messages": [{"role": "assistant", "content": "a"}]}\n' * 2, "a whole conversation"),
     ],
-    ids=range(8),
+    ids=range(6),
 )
 def test_bad_input_gets_one_line_and_writes_nothing(cli, text, problem):
     Path("log").write_text(text)

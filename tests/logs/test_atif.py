@@ -1,6 +1,6 @@
 """The traps in the logs of ATIF."""
 
-from outlast.logs.detect import read_log
+from outlast.importer.importing import read_log
 from support import logs
 from support.logs import save
 from support.stories import read, story
@@ -48,4 +48,4 @@ def test_atif_follows_references_but_only_within_its_folder():
     log = read_log(save("logs/main.json", logs.atif_document(steps, **links)))
     assert story(log.main) == [">go", "<1", "~hand-over+0", "<2"]
     assert [agent.replies[0].text for agent in log.agents] == ["embedded", "filed"]
-    assert "../secret.json" in log.warnings[0]
+    assert "../secret.json" in log.faults[0]

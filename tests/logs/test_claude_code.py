@@ -2,8 +2,7 @@
 
 import pytest
 
-from outlast.importer.importing import import_log
-from outlast.logs.detect import read_log
+from outlast.importer.importing import import_log, read_log
 from support import logs
 from support.logs import chained, save
 from support.stories import read, story

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from outlast.errors import InputError
-from outlast.importer.importing import import_as_yaml, import_log
-from outlast.logs.detect import is_log, read_log
+from outlast.importer.importing import import_as_yaml, import_log, read_log
+from outlast.logs.detect import is_log
 from outlast.scenario.load import load_scenario
 from support import logs
 from support.logs import SOURCE, WRITERS, save

@@ -1,6 +1,6 @@
 """The traps in the logs of OpenCode."""
 
-from outlast.logs.detect import read_log
+from outlast.importer.importing import read_log
 from support import logs
 from support.logs import save
 from support.stories import story

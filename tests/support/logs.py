@@ -1,5 +1,6 @@
 """Small made-up logs. `SESSION` is one piece of work, which each writer puts in its format."""
 
+import gzip
 import json
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -264,3 +265,12 @@ WRITERS = {
     "mini-swe-agent": mini_swe_agent,
     "trace": trace,
 }
+
+
+def unzipped(folder):
+    copy = Path("unzipped")
+    for path in filter(Path.is_file, folder.rglob("*")):
+        target = copy / str(path.relative_to(folder)).removesuffix(".gz")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_bytes((gzip.decompress if path.suffix == ".gz" else bytes)(path.read_bytes()))
+    return copy

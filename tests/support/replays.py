@@ -18,10 +18,9 @@ from outlast.cli import main
 from outlast.importer.convert import scenario_data
 from outlast.importer.fit import fit
 from outlast.importer.import_notes import provider_flags
-from outlast.importer.importing import import_as_yaml
+from outlast.importer.importing import import_as_yaml, read_log
 from outlast.importer.wording import AsWritten
 from outlast.importer.writer import to_yaml
-from outlast.logs.detect import read_log
 from outlast.providers.load import load_provider
 
 

@@ -1,6 +1,6 @@
 """A log read back, in a form that is short to compare."""
 
-from outlast.logs.detect import read_log
+from outlast.importer.importing import read_log
 from outlast.logs.transcript import Compacted, ModelCall
 from support.logs import save
 

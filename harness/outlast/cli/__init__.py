@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from outlast.api import catalogue, diagnosing, files, gating, reporting, running, serving
+from outlast.api import catalogue, diagnosing, files, gating, reporting, running, serving, spending
 from outlast.cli.commands import as_command
 from outlast.display.terminal import complain, note, printing
 from outlast.errors import OutlastError
@@ -18,6 +18,7 @@ _COMMANDS = [
     as_command("show", reporting.show, *_USUAL),
     as_command("check", gating.check, *_USUAL, "junit"),
     as_command("tune", running.tune, *_USUAL),
+    as_command("spend", spending.spend, *_USUAL, "csv", "html"),
     as_command("import", files.import_log),
     as_command("explain", diagnosing.explain, *_USUAL),
     as_command("record", serving.record),

@@ -31,6 +31,13 @@ class Table:
     notes: Sequence[str] = ()
     splits: Sequence[int] = ()
     """The columns at which it may be continued below, if it is too wide for a terminal."""
+    more_labels: Sequence[int] = ()
+    """Later columns that hold words, where two tables stand side by side."""
+
+    @property
+    def alignment(self) -> list[str]:
+        words = (*range(self.labels), *self.more_labels)
+        return ["left" if index in words else "right" for index in range(len(self.headers))]
 
 
 @dataclass(frozen=True)

@@ -51,3 +51,8 @@ def listed(names: Sequence[str], most: int = 5) -> str:
     if len(names) > most:
         names = [*names[: most - 1], f"{len(names) - most + 1} more"]
     return " and ".join(filter(None, (", ".join(names[:-1]), *names[-1:])))
+
+
+def cents(value: float | None) -> str:
+    """A sum of money that someone paid: to the cent, unless that would hide it."""
+    return dollars(value) if value is None or 0 < value < 0.01 else f"${value:,.2f}"

@@ -44,7 +44,10 @@ def progress(total: int, unit: str) -> Iterator[Callable[[int], object]]:
     from tqdm import tqdm
 
     tqdm.monitor_interval = 0  # its thread would make forking workers unsafe
-    with tqdm(total=total, unit=unit, delay=_QUIET_SECONDS, miniters=1, leave=False) as bar:
+    scaled = unit == "B"
+    with tqdm(
+        total=total, unit=unit, unit_scale=scaled, delay=_QUIET_SECONDS, miniters=1, leave=False
+    ) as bar:
         yield bar.update
 
 

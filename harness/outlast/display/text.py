@@ -1,9 +1,12 @@
-"""Blocks for a terminal, and as Markdown."""
+"""Blocks for a terminal, and as Markdown. Rows as CSV."""
 
+import csv
+import io
 import re
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import zip_longest
+from typing import Any
 
 import tabulate
 
@@ -12,6 +15,7 @@ from outlast.display.terminal import printable
 
 WIDTH = 120
 _NARROWEST_LABEL = 12
+_FORMULA_OPENINGS = ("=", "+", "-", "@")
 _MARKUP = re.compile(r"[\\`*\[\]|~]|(?<![^\W_])_|_(?![^\W_])|^[#+>-](?=[ #])")
 _TAG_OR_ENTITY = re.compile(r"<(?!\d)|&(?=#?\w+;)")
 
@@ -43,13 +47,13 @@ def as_markdown(blocks: Iterable[Block]) -> str:
             case Preformatted(text, caption):
                 fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
                 parts += [_escaped(caption), f"{fence}\n{printable(text)}\n{fence}"]
-            case Table(headers, rows, labels, caption, notes):
+            case Table(headers, rows, _, caption, notes):
                 grid = tabulate.tabulate(
                     [[_escaped(cell) for cell in row] for row in rows],
                     [_escaped(unfolded(header)) for header in headers],
                     "pipe",
                     disable_numparse=True,
-                    colalign=_alignment(labels, len(headers)),
+                    colalign=block.alignment,
                 )
                 parts += [_escaped(caption), grid, _escaped(" ".join(notes))]
     return "\n\n".join(filter(None, parts))
@@ -85,10 +89,6 @@ def _wrapped(lines: Iterable[str]) -> str:
     return "\n".join(fill(_one_line(line)) for line in lines)
 
 
-def _alignment(labels: int, columns: int) -> list[str]:
-    return ["left"] * labels + ["right"] * (columns - labels)
-
-
 def _panels(table: Table) -> Iterator[str]:
     """The table, in as many parts as it takes to fit."""
     headers = ["\n".join(map(_one_line, header.split("\n"))) for header in table.headers]
@@ -108,10 +108,13 @@ def _panels(table: Table) -> Iterator[str]:
     for panel in panels:
         shown = labels + panel
         picked = [[row[index] for index in shown] for row in (headers, *rows)]
-        yield _grid(picked[0], picked[1:], [widths[index] for index in shown], table.labels)
+        sides = [table.alignment[index] for index in shown]
+        yield _grid(picked[0], picked[1:], [widths[index] for index in shown], table.labels, sides)
 
 
-def _grid(headers: list[str], rows: list[list[str]], widths: list[int], labels: int) -> str:
+def _grid(
+    headers: list[str], rows: list[list[str]], widths: list[int], labels: int, sides: list[str]
+) -> str:
     """Columns move closer before a name is folded."""
     gap = 2 if sum(widths) + 2 * (len(widths) - 1) <= WIDTH else 1
     while sum(widths) + gap * (len(widths) - 1) > WIDTH and max(widths[:labels]) > _NARROWEST_LABEL:
@@ -132,5 +135,23 @@ def _grid(headers: list[str], rows: list[list[str]], widths: list[int], labels: 
         lines,
         tablefmt=tabulate.TableFormat(None, None, None, None, spaced, spaced, 0, None),
         disable_numparse=True,
-        colalign=_alignment(labels, len(headers)),
+        colalign=sides,
     )
+
+
+def csv_of(rows: Sequence[Mapping[str, Any]]) -> str:
+    text = io.StringIO()
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    writer = csv.DictWriter(text, names, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows({name: _inert(value) for name, value in row.items()} for row in rows)
+    return text.getvalue()
+
+
+def _inert(value: Any) -> Any:
+    """A spreadsheet runs a cell that opens like a formula, unless a quote comes first."""
+    if isinstance(value, str) and (
+        value.lstrip().startswith(_FORMULA_OPENINGS) or value[:1] == "\t"
+    ):
+        return f"'{value}"
+    return value

@@ -79,7 +79,7 @@ def warm_start(log: Log) -> str:
 
 
 def doubts(log: Log, fit: Fit | None) -> Iterator[str]:
-    yield from log.warnings
+    yield from (*log.faults, *log.warnings)
     if log.unknown:
         kinds = ", ".join(
             f"{kind[:40] or 'untyped'} ({n})" for kind, n in log.unknown.most_common(10)
@@ -125,7 +125,7 @@ def provider_flags(log: Log) -> str:
         if model and read_yaml(path).data.get("model") == model:
             return f"--provider {name}"
     family = next((name for pattern, name in _FAMILIES if re.search(pattern, model.lower())), "")
-    if family == "anthropic" and log.hour_long_cache:
+    if family == "anthropic" and any(call.hourly_tokens for call in log.billed):
         family = "anthropic-1h"
     return family and f"--provider {family} --model {shlex.quote(model)}"
 

@@ -6,16 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from outlast.display.terminal import note, warn
+from outlast.errors import InputError
 from outlast.importer import import_notes
 from outlast.importer.convert import scenario_data
 from outlast.importer.fit import fit
-from outlast.importer.recognise import recognise
 from outlast.importer.sizes import tokens_in
 from outlast.importer.wording import AsWritten, Redacted
 from outlast.importer.writer import to_yaml
 from outlast.inputs.models import validate
 from outlast.inputs.yaml_files import Document
-from outlast.logs.detect import read_log
+from outlast.logs.detect import read_logs
+from outlast.logs.finding import Search
+from outlast.logs.recognise import recognise
+from outlast.logs.transcript import Log
 from outlast.scenario.schema import FORMAT, Scenario
 
 _ENDINGS = re.compile(r"(\.(jsonl?|ndjson|traj|gz|zst))+$", re.IGNORECASE)
@@ -35,6 +38,26 @@ def import_as_yaml(path: Path, *, redact: bool = False) -> str:
     data = _imported(path, redact)
     validate(Scenario, Document(path, data))
     return _HEADING + to_yaml(data)
+
+
+def read_log(path: Path) -> Log:
+    """The file's session, or its last if it holds several, with what can be replayed of it."""
+    logs = [log for log in read_logs(path) if any(log.replies)]
+    if not logs:
+        raise InputError(f"{path}: it holds usage, but no messages. `outlast spend` reads it.")
+    if len(logs) > 1:
+        warn(f"{path}: it holds {len(logs):,} sessions. This is the last, {logs[-1].session}.")
+    logs[-1].main, *logs[-1].agents = [each for each in logs[-1].transcripts if each.replies]
+    return logs[-1]
+
+
+def find_logs(folder: Path) -> list[Path]:
+    search = Search([folder])
+    if not (paths := sorted({log.path for log in search.logs()})):
+        raise search.nothing_found()
+    for each in search.skipped:
+        warn(f"{each.path}: {each.reason} It is skipped.")
+    return paths
 
 
 def _imported(path: Path, redact: bool) -> dict[str, Any]:

@@ -29,8 +29,8 @@ def _load(source: str) -> list[Workload]:
     path = find_scenario(source)
     if path in bundled.scenarios().values() or path.suffix.lower() in _SCENARIO_SUFFIXES:
         return [load_scenario(source)]
-    from outlast.importer.importing import import_log
-    from outlast.logs.detect import find_logs, is_log
+    from outlast.importer.importing import find_logs, import_log
+    from outlast.logs.detect import is_log
 
     if path.exists() and is_log(path):
         return [Workload(import_log(path), source)]

@@ -31,7 +31,7 @@ def objects(value: Any) -> list[Record]:
 
 def word(value: Any) -> str:
     """A name or an id."""
-    return str(value) if isinstance(value, str | int) else ""
+    return value if type(value) is str else str(value) if isinstance(value, int | str) else ""
 
 
 def parsed(text: str) -> Any:

@@ -2,13 +2,13 @@
 
 import math
 import re
-from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
 
 _GROUPED = r"[1-9]\d{0,2}(?:[,_ \u00a0\u202f]\d{3})+"
 _COUNT = re.compile(rf"\+?({_GROUPED}|\d{{1,18}}(?:\.\d{{1,9}})?(?:e\+?\d{{1,2}})?) ?([km]?)", re.I)
 _LATEST_SECONDS = 1e11  # the year 5138
+_PLAIN_NUMBER = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?", re.I)
 _SPAN = re.compile(r"(\d+(?:\.\d+)?) ?([a-z]+) ?")
 _SECONDS = {
     name: seconds
@@ -86,14 +86,15 @@ def parse_share(value: object, *, of_whole: bool = False) -> float:
 def parse_time(value: object) -> float:
     """Seconds since 1970, from ISO 8601 or from a count of seconds or of any finer unit."""
     text = str(value).strip()
-    with suppress(ValueError):
-        if math.isfinite(seconds := float(text)):
+    try:
+        if _PLAIN_NUMBER.fullmatch(text) and math.isfinite(seconds := float(text)):
             while seconds > _LATEST_SECONDS:
                 seconds /= 1000
             return seconds
-    with suppress(ValueError, OverflowError):
         moment = datetime.fromisoformat(text.upper().removesuffix(" UTC"))
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    raise ValueError(
-        f"the time {text[:40]!r} is neither seconds nor ISO 8601 (2026-03-04T10:00:00Z)"
-    )
+        return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    except (ValueError, OverflowError):
+        example = "2026-03-04T10:00:00Z"
+        raise ValueError(
+            f"the time {text[:40]!r} is neither seconds nor ISO 8601 ({example})"
+        ) from None

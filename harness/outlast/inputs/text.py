@@ -17,6 +17,7 @@ from outlast.errors import InputError
 from outlast.inputs import limits
 
 _FIRST_PIECE = 8_192  # small, since many callers only want the first line
+_LARGEST_BLOCK = 100_000  # stays in the processor's cache
 _GZIP = b"\x1f\x8b"
 _ZSTANDARD = b"\x28\xb5\x2f\xfd"
 
@@ -40,6 +41,25 @@ def read_lines(path: Path, limit: int = limits.LOG_BYTES) -> Generator[tuple[int
         number += len(lines)
     if last:
         yield number + 1, last
+
+
+def read_byte_lines(path: Path, limit: int = limits.LOG_BYTES) -> Generator[bytes]:
+    """Each line in UTF-8, unchecked, so that a bad byte spoils its own line alone."""
+    with _opened(path, limit) as raw:
+        if not json.detect_encoding(raw.peek(4)).startswith("utf-8"):
+            yield from (line.encode(errors="surrogatepass") for _, line in read_lines(path, limit))
+            return
+        size = number = 0
+        while block := raw.read(min(_FIRST_PIECE + size, _LARGEST_BLOCK)):
+            lines = io.BytesIO(block).readlines()
+            rest = b"" if block.endswith(b"\n") else raw.readline(limits.REQUEST_BYTES)
+            lines[-1] += rest
+            number, size = number + len(lines), size + len(block) + len(rest)
+            if len(lines[-1]) > limits.REQUEST_BYTES:
+                raise _too_large(f"{path}:{number}", limits.REQUEST_BYTES)
+            if size > limit:
+                raise _too_large(path, limit)
+            yield from lines
 
 
 def _pieces(path: Path, limit: int) -> Iterator[str]:

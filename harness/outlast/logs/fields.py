@@ -6,30 +6,41 @@ from typing import Any
 
 from outlast.inputs import limits
 from outlast.inputs.fields import record
-from outlast.inputs.numbers import parse_count, parse_time
+from outlast.inputs.numbers import parse_amount, parse_count, parse_time
 from outlast.wire.messages import compact_json, json_bytes
 from outlast.wire.usage import Usage
 
+_DEAREST = 1e9
 IMAGE_TOKENS = 1_000
 _MEDIA = ("image", "image_url", "input_image", "document", "file", "input_file", "input_audio")
 
 
-def count(value: Any) -> int | None:
+def count(value: Any, most: int | None = limits.STEP_TOKENS) -> int | None:
     try:
-        number = parse_count(value)
+        number = value if type(value) is int and value >= 0 else parse_count(value)
     except ValueError:
         return None
-    return number if number <= limits.STEP_TOKENS else None
+    return number if most is None or number <= most else None
 
 
 def moment(value: Any) -> float | None:
+    try:
+        return None if value is None or not 0 <= (seconds := parse_time(value)) < 1e11 else seconds
+    except ValueError:
+        return None
+
+
+def dollars(value: Any) -> float | None:
+    """A recorded cost. Agents write 0 for a model whose price they do not know."""
     with suppress(ValueError):
-        return seconds if (seconds := parse_time(value)) >= 0 else None
+        return cost if value and 0 < (cost := parse_amount(value)) < _DEAREST else None
     return None
 
 
 def text(content: Any) -> str:
     """Content as text, whether it is a string or a list of parts."""
+    if type(content) is str:
+        return content
     parts = content if isinstance(content, list) else [content]
     return "\n".join(filter(None, map(_part_text, parts)))
 

@@ -2,63 +2,122 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from pydantic_core import from_json
 
-from outlast.errors import InputError
 from outlast.inputs import limits
-from outlast.inputs.fields import Record, objects, record
-from outlast.inputs.json_files import parse_json, read_json_lines
-from outlast.inputs.text import read_text
+from outlast.inputs.fields import Record, objects, record, word
+from outlast.inputs.json_files import parse_json
+from outlast.inputs.text import read_byte_lines, read_text
 
 _BANNER_CHARACTERS = 2_000
+_FIRST_LINES = 3
 _OPENING = re.compile(r"\{|\[\s*[\[{]")
 _HALF_VALUE = re.compile(r"[\w.+\\-]{0,6}")
+_BETWEEN_VALUES = re.compile(r"[\s\ufeff\0]*")
+_MOST_LINES_NAMED = 5
 
 
-def read_records(path: Path, warn: Callable[[str], None], most: int | None = None) -> list[Record]:
-    """The objects of JSON Lines or of an array, or a document's one. `most` limits lines."""
+@dataclass
+class Source:
+    """One file, or a folder that is one log."""
 
-    def on_torn(number: int) -> None:
-        warn(f"line {number} of {path.name} is unfinished. The whole records are imported.")
+    path: Path
+    _unfinished: bool = False
+    _damaged: dict[int, None] = field(default_factory=dict)
 
-    if _opens_with_a_whole_line(path):
-        lines = read_json_lines(path, on_torn)
-        values = [value for _, value in islice(lines, most)]
-    else:
-        values = [_document(path, warn)]
-    return objects(values[0] if len(values) == 1 and isinstance(values[0], list) else values)
+    def records(self, needed: Any = Any) -> Iterator[Record]:
+        """The objects of JSON Lines or of an array, or a document's one.
+
+        `needed` is a TypedDict of the keys that matter. Skipping the others saves most of the time.
+        """
+        if not self._is_lines:
+            yield from _objects_in(self._documents)
+            return
+        decode = msgspec.json.Decoder(needed).decode
+        for number, line in enumerate(read_byte_lines(self.path), 1):
+            try:
+                value = decode(line)
+            except (msgspec.DecodeError, ValueError, RecursionError):
+                value = self._odd_line(number, line)
+            if type(value) is dict:
+                yield value
+            else:
+                yield from objects(value)
+
+    def head(self, most: int) -> list[Record]:
+        return list(islice(self.records(), most))
+
+    @property
+    def faults(self) -> list[str]:
+        """Of what has been read so far."""
+        found = [f"{self.path.name} is unfinished. Its whole records count."] * self._unfinished
+        if self._damaged:
+            named = ", ".join(map(str, islice(self._damaged, _MOST_LINES_NAMED)))
+            more = len(self._damaged) - _MOST_LINES_NAMED
+            named += f" and {more:,} more" if more > 0 else ""
+            found.append(f"left out what is not valid JSON in {self.path.name}: line {named}.")
+        return found
+
+    @cached_property
+    def _is_lines(self) -> bool:
+        """An indented document has no whole object on a line, and a log's first may be damaged."""
+        with closing(read_byte_lines(self.path)) as lines:
+            first = list(islice(filter(bytes.strip, lines), _FIRST_LINES))
+        opened = (line.removeprefix(b"\xef\xbb\xbf") for line in first if first[0].strip() != b"[")
+        return any(line[:1] == b"{" and _values(line)[0] for line in opened)
+
+    def _odd_line(self, number: int, line: bytes) -> list[Any]:
+        """msgspec takes no lone surrogate or byte-order mark, nor two records on one line."""
+        values, whole = _values(line)
+        # `opencode export` may print a banner first, and pasted JSON may keep its fence.
+        is_framing = b"{" not in line and (number == 1 or line.startswith(b"```"))
+        if not (whole or is_framing) and line.endswith(b"\n"):
+            self._damaged[number] = None
+        elif not (whole or is_framing):
+            self._unfinished = True
+        return values
+
+    @cached_property
+    def _documents(self) -> list[Any]:
+        whole = read_text(self.path, limits.LOG_BYTES)
+        if not (opening := _OPENING.search(whole, 0, _BANNER_CHARACTERS)):
+            return []
+        text = whole[opening.start() :].rstrip().removesuffix("```")
+        values, complete = _values(text)
+        if complete:
+            return values
+        if _is_cut_off(text) and (document := _salvaged(text)) is not None:
+            self._unfinished = True
+            return [document]
+        return [parse_json(text, self.path, 1 + whole.count("\n", 0, opening.start()))]
 
 
-def _opens_with_a_whole_line(path: Path) -> bool:
+def _objects_in(documents: list[Any]) -> Iterator[Record]:
+    for document in documents:
+        yield from objects(document if isinstance(document, list) else [document])
+
+
+def _values(data: bytes | str) -> tuple[list[Any], bool]:
+    """The JSON values that stand one after another, and whether nothing else follows them."""
+    values: list[Any] = []
     try:
-        with closing(read_json_lines(path)) as lines:
-            next(lines, None)
-    except InputError:
-        return False
-    return True
-
-
-def _document(path: Path, warn: Callable[[str], None]) -> Any:
-    whole = read_text(path, limits.LOG_BYTES)
-    # `opencode export` may print a banner first, and pasted JSON may have kept its fence.
-    if not (opening := _OPENING.search(whole, 0, _BANNER_CHARACTERS)):
-        return None
-    text = whole[opening.start() :].rstrip().removesuffix("```")
-    try:
-        return parse_json(text, path, 1 + whole.count("\n", 0, opening.start()))
-    except InputError as error:
-        if "Extra data" in str(error) and whole[: opening.start()].strip():
-            raise InputError(f"{path}:1: this line is not JSON. Remove it.") from None
-        if not _is_cut_off(text) or (document := _salvaged(text)) is None:
-            raise
-    warn(f"{path.name} is unfinished. The whole records are imported.")
-    return document
+        text = data if isinstance(data, str) else data.decode(errors="surrogatepass")
+        at, decoder = 0, json.JSONDecoder()
+        while (gap := _BETWEEN_VALUES.match(text, at)) and gap.end() < len(text):
+            value, at = decoder.raw_decode(text, gap.end())
+            values.append(value)
+    except (ValueError, RecursionError):
+        return values, False
+    return values, True
 
 
 def _is_cut_off(text: str) -> bool:
@@ -94,3 +153,15 @@ def live_branch(parents: Sequence[int | None], leaf: int | None) -> set[int]:
         live.add(leaf)
         leaf = parents[leaf]
     return live
+
+
+def live_entries(entries: list[Record], own_key: str, parent_key: str) -> set[int]:
+    """The same for a log whose last entry is its leaf. One with no link follows the one before."""
+    positions: dict[str, int] = {}
+    parents: list[int | None] = []
+    for at, entry in enumerate(entries):
+        is_root = not at or entry.get(parent_key, "") is None
+        parents.append(None if is_root else positions.get(word(entry.get(parent_key)), at - 1))
+        if name := word(entry.get(own_key)):
+            positions[name] = at
+    return live_branch(parents, len(entries) - 1) if entries else set()

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from pathlib import Path, PureWindowsPath
+from typing import Any, Literal
 
-from outlast.wire.messages import compact_json
+from outlast.wire.messages import compact_json, json_bytes
 from outlast.wire.usage import Usage
 
 
@@ -20,7 +20,10 @@ class Access:
     edits: tuple[str, ...] = ()
 
 
-@dataclass
+_NO_ACCESS, _NO_USAGE = Access(), Usage()
+
+
+@dataclass(slots=True)
 class ToolUse:
     name: str
     arguments: Any
@@ -29,11 +32,16 @@ class ToolUse:
     failed: bool = False
     appended: str = ""
     """What the agent added after the output, such as a reminder."""
-    access: Access = field(default_factory=Access)
+    access: Access = _NO_ACCESS
+    argument_length: int = field(init=False)
 
     @property
     def argument_text(self) -> str:
         return self.arguments if isinstance(self.arguments, str) else compact_json(self.arguments)
+
+    def __post_init__(self) -> None:
+        written = self.arguments if type(self.arguments) is str else json_bytes(self.arguments)
+        self.argument_length = len(written)
 
     @property
     def result(self) -> str:
@@ -45,14 +53,35 @@ class UserMessage:
     text: str
 
 
-@dataclass(eq=False)
+Purpose = Literal["step", "abandoned", "summary", "advisor", "ping", "side"]
+"""Only a `step` is part of the conversation as it went on. All are billed."""
+
+
+@dataclass(eq=False, slots=True)
 class ModelCall:
     """One call to the model."""
 
     time: float | None = None
     """When the request was made, in seconds."""
     model: str = ""
-    usage: Usage = field(default_factory=Usage)
+    usage: Usage = _NO_USAGE
+    """Its `billed_cost` is any cost that the log records."""
+    id: str = ""
+    """With the usage, what tells a copy of it in another file."""
+    purpose: Purpose = "step"
+    hourly_tokens: int = 0
+    """Those of the written tokens that went to the one-hour cache."""
+    tier: str = ""
+    """Such as `fast` or `batch`, if it was not served in the usual way."""
+    asked_tier: str = ""
+    """What a setting asked for, where the log does not say what was served."""
+    finished: bool = True
+    """False if the usage was logged before the reply ended."""
+    miss_reason: str = ""
+    """The API's own word on a cache miss."""
+    changed: tuple[str, ...] = ()
+    """What the log shows to differ from the call before: system, tools, parameters, history."""
+    follows_compaction: bool = False
     text: str = ""
     calls: list[ToolUse] = field(default_factory=list)
     reasoning: str = ""
@@ -62,7 +91,7 @@ class ModelCall:
     """Set by the fit where `reasoning` is not all of it."""
 
     def write(self, text: str) -> None:
-        self.text = paragraphs(self.text, text)
+        self.text = paragraphs(self.text, text) if self.text else text
 
     def think(self, text: str) -> None:
         self.reasoning, self.thought = paragraphs(self.reasoning, text), True
@@ -74,6 +103,8 @@ class Compacted:
 
     text: str
     kept: int = 0
+    automatic: bool = False
+    """Whether the log says that the agent, not the user, asked for it."""
     unseen_tokens: int = 0
     """Set by the fit: what came with the summary and is not in the log."""
 
@@ -89,11 +120,16 @@ class Transcript:
     definitions: list[dict[str, Any]] = field(default_factory=list)
     """Of tools, if the log has them, in a scenario's form."""
     events: list[Event] = field(default_factory=list)
+    billed: list[ModelCall] = field(default_factory=list)
+    """Every call that was made with this context, in order, be it among `events` or not."""
     directory: str = ""
     unseen_tokens: int = 0
     """Set by the fit: the system prompt and tools, as far as the log lacks them."""
     inherited: bool = False
     _calls: dict[str, ToolUse] = field(default_factory=dict)
+    _changes: dict[str, None] = field(default_factory=dict)
+    _compacted: bool = False
+    _described: dict[str, Any] = field(default_factory=dict)
 
     @property
     def replies(self) -> list[ModelCall]:
@@ -127,7 +163,35 @@ class Transcript:
 
     def reply(self, reply: ModelCall) -> ModelCall:
         self.events.append(reply)
+        if not self.billed or self.billed[-1] is not reply:
+            self.billed.append(reply)
+        reply.changed, reply.follows_compaction = tuple(self._changes), self._compacted
+        self._changes, self._compacted = {}, False
         return reply
+
+    def bill(self, call: ModelCall, purpose: Purpose) -> ModelCall:
+        """Add a call that the conversation does not go on from."""
+        call.purpose = purpose
+        self.billed.append(call)
+        return call
+
+    def compact(self, compacted: Compacted) -> None:
+        self.events.append(compacted)
+        self._compacted = True
+
+    def change(self, what: str) -> None:
+        """The next call differs from the one before in this."""
+        if self.billed:
+            self._changes[what] = None
+
+    def describe(self, system: list[str], definitions: list[dict[str, Any]]) -> None:
+        """Take the system prompt and tools of the next call. A replay keeps the first ones."""
+        for what, given in (("system", system), ("tools", definitions)):
+            if given and self._described.setdefault(what, given) != given:
+                self._described[what] = given
+                self.change(what)
+        if not self.billed:
+            self.system, self.definitions = system or self.system, definitions or self.definitions
 
     def call(self, reply: ModelCall, call_id: str, name: str, arguments: Any) -> ToolUse:
         written = arguments if isinstance(arguments, str | dict) else compact_json(arguments or {})
@@ -151,27 +215,37 @@ class Transcript:
             texts.append(event.text)
             for call in event.calls if isinstance(event, ModelCall) else ():
                 texts += [call.name, call.argument_text, call.result]
-        self.events, self.inherited = [], True
+        self.events, self.billed, self.inherited = [], [], True
         self.user(paragraphs(*texts))
 
 
 @dataclass
 class Log:
+    """One session of one agent."""
+
     main: Transcript = field(default_factory=Transcript)
     agents: list[Transcript] = field(default_factory=list)
     """Sub-agents and side requests."""
     format: str = ""
+    path: Path = Path()
+    session: str = ""
+    """The agent's id for it. A sub-agent with a log of its own has its parent's."""
+    title: str = ""
+    project_name: str = ""
+    """For a format that does not give the working directory."""
     context_limit: int | None = None
-    hour_long_cache: bool = False
     other_files: list[Path] = field(default_factory=list)
     """The files that belong to this log, beside the one that was named."""
-    abandoned: int = 0
-    """Model calls on branches that the user went back on."""
     repeated: int = 0
     """Entries that only repeat the text and usage of the response before."""
+    unlogged_tokens: int = 0
+    """Prompt tokens in the agent's own total that no logged call accounts for."""
     unknown: Counter[str] = field(default_factory=Counter)
     """Records that were skipped, by type."""
+    faults: list[str] = field(default_factory=list)
+    """What could not be read, so that calls may be missing."""
     warnings: list[str] = field(default_factory=list)
+    """What a replay will not show."""
 
     @property
     def transcripts(self) -> list[Transcript]:
@@ -182,8 +256,24 @@ class Log:
         return (reply for transcript in self.transcripts for reply in transcript.replies)
 
     @property
+    def billed(self) -> Iterator[ModelCall]:
+        return (call for transcript in self.transcripts for call in transcript.billed)
+
+    @property
     def calls(self) -> Iterator[ToolUse]:
         return (call for reply in self.replies for call in reply.calls)
+
+    @property
+    def abandoned(self) -> int:
+        """Model calls on branches that the user went back on."""
+        return sum(call.purpose == "abandoned" for call in self.billed)
+
+    @property
+    def project(self) -> str:
+        """The last part of its working directory, or else of the folder that holds it."""
+        folders = (self.project_name, *(transcript.directory for transcript in self.transcripts))
+        named = next(filter(None, folders), str(self.path.absolute().parent))
+        return PureWindowsPath(named).name or named
 
 
 def paragraphs(*texts: str) -> str:

@@ -35,6 +35,8 @@ class Prices(Rates):
 
     def at(self, prompt: int) -> Rates:
         """The rates for a prompt of this size."""
+        if not self.tiers:
+            return self
         passed = [tier for tier in self.tiers if prompt > tier.above]
         return max(passed, key=lambda tier: tier.above) if passed else self
 

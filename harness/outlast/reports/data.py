@@ -1,7 +1,5 @@
 """Reports for programs: JSON and CSV."""
 
-import csv
-import io
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
@@ -11,11 +9,11 @@ from outlast.analysis.comparison import Ratio
 from outlast.analysis.run_analysis import PREFIX, ArmComparison, RunAnalysis
 from outlast.analysis.timeline import timeline
 from outlast.analysis.trend import trends
+from outlast.display.text import csv_of
 from outlast.ledger.records import APART, FORMAT
 from outlast.reports.verdict import verdict_lines
 
 Row = dict[str, Any]
-_FORMULA_OPENINGS = ("=", "+", "-", "@")
 
 
 def as_data(analyses: Sequence[RunAnalysis], per_turn: bool) -> Row:
@@ -51,12 +49,7 @@ def as_csv(analyses: Sequence[RunAnalysis], per_turn: bool) -> str:
         for analysis in analyses
         for row in (_points(analysis) if per_turn else _flat_trials(analysis))
     ]
-    text = io.StringIO()
-    names = list(dict.fromkeys(name for row in rows for name in row))
-    writer = csv.DictWriter(text, names, lineterminator="\n")
-    writer.writeheader()
-    writer.writerows({name: _inert(value) for name, value in row.items()} for row in rows)
-    return text.getvalue()
+    return csv_of(rows)
 
 
 def _run(analysis: RunAnalysis, analyses: Sequence[RunAnalysis]) -> Row:
@@ -144,12 +137,3 @@ def _flat_trials(analysis: RunAnalysis) -> Iterator[Row]:
         if stalls:
             trial[f"longest_{'modelled_' * stalls[0]['modelled']}ttft_ms"] = stalls[0]["ttft_ms"]
         yield trial | beside[trial["scenario"], trial["arm"], trial["provider"]]
-
-
-def _inert(value: Any) -> Any:
-    """A spreadsheet runs a cell that opens like a formula, unless a quote comes first."""
-    if isinstance(value, str) and (
-        value.lstrip().startswith(_FORMULA_OPENINGS) or value[:1] == "\t"
-    ):
-        return f"'{value}"
-    return value

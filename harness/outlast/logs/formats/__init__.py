@@ -1,1 +1,1 @@
-"""One reader for each format of log. Each has `matches(records)` and `read(records, path)`."""
+"""One reader for each format of log. `sniff` tells it by its first records; `read` gives logs."""

@@ -1,26 +1,34 @@
 """ATIF, the Agent Trajectory Interchange Format: one step for each message or model call."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from outlast.errors import InputError
 from outlast.inputs.fields import Record, objects, record, word
-from outlast.logs.fields import count, moment, text
+from outlast.logs.fields import count, dollars, moment, text
 from outlast.logs.formats.blocks import tool_definitions
 from outlast.logs.formats.fenced import observe
-from outlast.logs.records import read_records
-from outlast.logs.transcript import Compacted, Log, ModelCall, Transcript, UserMessage, paragraphs
+from outlast.logs.records import Source
+from outlast.logs.transcript import Compacted, Log, ModelCall, Transcript, paragraphs
 from outlast.wire.usage import Usage
 
+_WRITTEN = ("cache_creation_input_tokens", "cache_write_tokens", "cache_write_input_tokens")
 
-def matches(records: list[Record]) -> bool:
+
+def sniff(records: list[Record]) -> bool:
     return word(records[0].get("schema_version")).startswith("ATIF") or any(
         "step_id" in step and "source" in step for step in objects(records[0].get("steps"))
     )
 
 
-def read(records: list[Record], path: Path) -> Log:
-    log = Log()
-    waiting = [(records[0], log.main)]
+def read(source: Source) -> Iterator[Log]:
+    for document in source.records():
+        yield _log(document, source.path)
+
+
+def _log(trajectory: Record, path: Path) -> Log:
+    log = Log(session=word(trajectory.get("session_id")))
+    waiting = [(trajectory, log.main)]
     while waiting:
         document, transcript = waiting.pop()
         tools = tool_definitions(record(document, "agent").get("tool_definitions"))
@@ -49,10 +57,10 @@ def _linked(log: Log, path: Path, name: object) -> list[Record]:
             return []
         if target.is_relative_to(path.parent.resolve()) and target.is_file():
             log.other_files.append(target)
-            return read_records(target, log.warnings.append)[:1]
+            return Source(target).head(1)
     except (InputError, OSError, ValueError):
         pass
-    log.warnings.append(f"it refers to {name}, which cannot be read from its folder: left out.")
+    log.faults.append(f"it refers to {name}, which cannot be read from its folder: left out.")
     return []
 
 
@@ -68,7 +76,10 @@ def _add_steps(log: Log, transcript: Transcript, document: Record) -> None:
         transcript.system = transcript.system or context.system
         while transcript.events and not isinstance(transcript.events[-1], ModelCall):
             transcript.events.pop()  # the hand-over, which the copy repeats
-        transcript.events.append(Compacted(held) if transcript.events else UserMessage(held))
+        if transcript.events:
+            transcript.compact(Compacted(held))
+        else:
+            transcript.user(held)
     aside = [step for step in steps[copied:] if _is_aside(step)]
     if aside and len(aside) < len(steps[copied:]):
         log.agents.append(Transcript())
@@ -87,7 +98,7 @@ def _add_new_steps(log: Log, transcript: Transcript, steps: list[Record], model:
         source, said = word(step.get("source")), text(step.get("message"))
         outputs = [text(result.get("content")) for result in _results(step)]
         if record(step, "extra", "context_management").get("boundary") == "replace":
-            transcript.events.append(Compacted(paragraphs(*outputs)))
+            transcript.compact(Compacted(paragraphs(*outputs)))
         elif source == "agent" and count(step.get("llm_call_count")) == 0:
             transcript.inject(paragraphs(said, *outputs))
         elif source == "agent":
@@ -110,11 +121,17 @@ def _results(step: Record) -> list[Record]:
 
 def _add_reply(log: Log, transcript: Transcript, step: Record, model: str) -> None:
     usage = _usage(record(step, "metrics"))
+    time, model = moment(step.get("timestamp")), word(step.get("model_name")) or model
+    name = f"{log.session} {step.get('step_id')} {time}" if log.session else ""
     if (count(step.get("llm_call_count")) or 1) > 1:
+        transcript.bill(ModelCall(time, model, usage, name), "side")
         log.warnings.append("some steps sum up several model calls. Each is replayed as one.")
         usage = Usage()
-    time = moment(step.get("timestamp"))
-    reply = transcript.reply(ModelCall(time, word(step.get("model_name")) or model, usage))
+    reply = transcript.reply(ModelCall(time, model, usage, name))
+    lifetimes = record(step, "metrics", "extra", "cache_creation")
+    reply.hourly_tokens = min(
+        count(lifetimes.get("ephemeral_1h_input_tokens")) or 0, usage.cache_write_tokens or 0
+    )
     reply.write(text(step.get("message")))
     if thought := text(step.get("reasoning_content")):
         reply.think(thought)
@@ -132,7 +149,8 @@ def _usage(metrics: Record) -> Usage:
     return Usage(
         prompt_tokens=count(metrics.get("prompt_tokens")) or None,
         cached_tokens=count(metrics.get("cached_tokens")),
-        cache_write_tokens=count(extra.get("cache_creation_input_tokens")),
+        cache_write_tokens=count(next(filter(None, map({**extra, **metrics}.get, _WRITTEN)), None)),
+        billed_cost=dollars(metrics.get("cost_usd")),
         output_tokens=count(metrics.get("completion_tokens")),
         reasoning_tokens=count(extra.get("reasoning_tokens", extra.get("reasoning_output_tokens"))),
     )

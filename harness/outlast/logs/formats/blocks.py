@@ -7,7 +7,7 @@ from outlast.apis.parts import CallPart, Part, ResultPart, ThoughtPart
 from outlast.apis.responses import read_item
 from outlast.inputs.fields import Record, objects, record, word
 from outlast.logs.fields import text
-from outlast.logs.transcript import Log, ModelCall, Transcript
+from outlast.logs.transcript import Compacted, Log, ModelCall, Transcript
 
 
 def add_reply_blocks(transcript: Transcript, reply: ModelCall, content: Any, log: Log) -> None:
@@ -15,10 +15,22 @@ def add_reply_blocks(transcript: Transcript, reply: ModelCall, content: Any, log
     for entry in content if isinstance(content, list) else [content]:
         block = record(entry)
         kind = word(block.get("type"))
-        if isinstance(part := read_block(block) or _framework_block(block), CallPart | ThoughtPart):
-            _add_part(transcript, reply, part)
-        elif not block or "text" in block or kind == "server_tool_use":
+        if kind == "text":
             reply.write(text(entry))
+        elif isinstance(
+            part := read_block(block) or _framework_block(block), CallPart | ThoughtPart
+        ):
+            _add_part(transcript, reply, part)
+        elif (
+            not block
+            or "text" in block
+            or kind == "server_tool_use"
+            or kind.endswith("_tool_result")
+        ):
+            reply.write(text(entry))
+        elif kind == "compaction":
+            transcript.events.insert(-1, Compacted(text(block.get("content")), automatic=True))
+            reply.follows_compaction = True
         else:
             log.unknown[f"{kind} block"] += 1
 
@@ -56,10 +68,14 @@ def _add_part(transcript: Transcript, reply: ModelCall, part: CallPart | Thought
 
 def tool_definitions(listed: Any) -> list[Record]:
     """Tools in a scenario's form."""
-    tools = {}
+    tools: dict[str, Record] = {}
     for entry in objects(listed):
         tool = record(entry, "function") or entry
-        if name := word(tool.get("name")):
+        if tool.get("type") == "namespace":
+            tools |= {inner["name"]: inner for inner in tool_definitions(tool.get("tools"))}
+        elif tool.get("defer_loading"):
+            continue  # it stays out of the prompt until a search finds it
+        elif name := word(tool.get("name")):
             parameters = record(tool, "parameters") or record(tool, "input_schema")
             fields = {"description": text(tool.get("description")), "parameters": parameters}
             tools[name] = {"name": name, **{key: value for key, value in fields.items() if value}}

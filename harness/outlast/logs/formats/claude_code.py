@@ -1,170 +1,201 @@
 """Claude Code: JSON Lines in a tree, with one response spread over several lines."""
 
 import re
-from collections import defaultdict
-from contextlib import suppress
-from functools import lru_cache
+from bisect import insort
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from outlast.apis.usage import read_usage
 from outlast.errors import InputError
-from outlast.inputs.fields import Record, record, word
+from outlast.inputs.fields import Record, objects, record, word
 from outlast.logs.fields import moment, text
-from outlast.logs.formats.blocks import add_reply_blocks, answer_blocks
-from outlast.logs.records import live_branch, read_records
+from outlast.logs.formats.blocks import add_reply_blocks, answer_blocks, tool_definitions
+from outlast.logs.formats.claude_lines import (
+    FORK,
+    NEEDED,
+    REPORTED,
+    SPOKEN,
+    Tree,
+    agent_files,
+    contexts_in,
+    preserved,
+)
+from outlast.logs.formats.claude_usage import settle, share_out_bill
+from outlast.logs.records import Source
 from outlast.logs.transcript import Compacted, Log, ModelCall, Transcript
 
-_SPOKEN = ("user", "assistant")
 _BOOKKEEPING = (
-    "agent-color", "agent-name", "agent-setting", "ai-title", "custom-title",
-    "file-history-snapshot", "last-prompt", "mode", "permission-mode", "pr-link", "progress",
-    "queue-operation", "result", "summary", "system", "tag", "worktree-state",
+    "agent-color", "agent-name", "agent-setting", "ai-title", "api-request", "api-request-blob",
+    "api-request-route", "api-request-shape", "atis-latch", "attachment", "bridge-session",
+    "call-started", "cost-state", "custom-title", "file-history-delta", "file-history-snapshot",
+    "last-prompt", "mode", "permission-mode", "pr-link", "progress", "queue-operation",
+    "rate_limit_event", "result", "stream_event", "summary", "system", "tag", "tools-used",
+    "worktree-state", *SPOKEN,
 )  # fmt: skip
 _ATTACHED_TEXT = ("content", "snippet", "planContent", "addedLines", "addedBlocks")
-# These requests fork the main context, which their files do not hold.
-_FORK = re.compile(r"agent-a(compact|prompt_suggestion|side_question)")
+_CACHED_WITH = ("thinking", "output_config", "tool_choice", "speed")
 
 
-def matches(records: list[Record]) -> bool:
-    return any(line.get("type") in _SPOKEN and record(line, "message") for line in records)
+def sniff(records: list[Record]) -> bool:
+    return any(
+        line.get("type") in SPOKEN and "content" in record(line, "message") for line in records
+    )
 
 
-def read(records: list[Record], path: Path) -> Log:
-    log = Log()
-    main, *sides = _contexts(records)
-    if not any(line.get("type") == "assistant" for line in main) and sides:
-        main = sides.pop(0)  # a sub-agent's own file
+def read(source: Source) -> Iterator[Log]:
+    contexts = contexts_in(source.records(NEEDED))
+    main, log = contexts.pop(""), Log()
+    is_agents_own = contexts and not main.responses
+    lines = main.lines + (next(iter(contexts.values())).lines if is_agents_own else [])
+    ids = (line.get("sessionId") or line.get("session_id") for line in reversed(lines))
+    log.session = word(next(filter(None, ids), ""))
+    if is_agents_own:
+        trees = [(tree, main.lines) for tree in contexts.values()]
     else:
-        log.other_files = _agent_files(path, records)
-        for file in log.other_files:
-            if not _FORK.match(file.name):
-                sides += _contexts(read_records(file, log.warnings.append))
+        log.other_files = agent_files(source.path, log.session)
+        trees = [
+            (main, []),
+            *((tree, []) for name, tree in contexts.items() if not name.startswith(REPORTED)),
+        ]
     seen: set[str] = set()
-    log.main = _transcript(main, log, seen)
-    log.agents = [_transcript(side, log, seen) for side in sides]
-    return log
+    log.main, *log.agents = [_Reader(tree, log, seen).read(beside) for tree, beside in trees]
+    for file in log.other_files:
+        _add_agent_file(log, file, seen)
+    # A `progress` record may hold a sub-agent's only copy of a call, so those come last.
+    for name, tree in contexts.items():
+        if name.startswith(REPORTED) and not seen.issuperset(tree.responses.values()):
+            log.agents.append(_Reader(tree, log, seen).read([]))
+    share_out_bill(log, main.lines)
+    yield log
 
 
-def _agent_files(path: Path, records: list[Record]) -> list[Path]:
-    session = next((word(line["sessionId"]) for line in records if line.get("sessionId")), "")
-    nested = path.parent / path.name.partition(".jsonl")[0] / "subagents"
-    beside = _agents_by_session(path.parent.absolute(), path.parent.stat().st_mtime_ns)
-    return sorted({*nested.rglob("agent-*.jsonl*"), *beside.get(session, ())} - {path.absolute()})
+def _add_agent_file(log: Log, file: Path, seen: set[str]) -> None:
+    try:
+        contexts = contexts_in((source := Source(file)).records(NEEDED))
+    except InputError as error:
+        log.faults.append(f"left out a sub-agent: {error}")
+        return
+    log.faults += source.faults
+    for tree in contexts.values():
+        transcript = _Reader(tree, log, seen).read(contexts[""].lines)
+        if not FORK.match(file.name):
+            log.agents.append(transcript)
+            continue
+        for call in transcript.billed:
+            call.purpose = "summary" if "compact" in file.name else "side"
+            insort(log.main.billed, call, key=lambda each: each.time or 0)
 
 
-@lru_cache(maxsize=1)
-def _agents_by_session(folder: Path, changed: int) -> dict[str, list[Path]]:
-    """Older versions put a sub-agent's file beside those of all the sessions."""
-    found = defaultdict(list)
-    for file in folder.glob("agent-*.jsonl"):
-        with suppress(InputError):
-            for line in read_records(file, lambda _: None, most=1):
-                if line.get("isSidechain") and line.get("sessionId"):
-                    found[word(line["sessionId"])].append(file)
-    return found
+@dataclass
+class _Reader:
+    """Of one context."""
 
+    tree: Tree
+    log: Log
+    seen: set[str]
+    """The responses of the log's other contexts."""
+    transcript: Transcript = field(default_factory=Transcript)
+    calls: dict[str, ModelCall] = field(default_factory=dict)
+    messages: dict[str, list[Record]] = field(default_factory=dict)
+    logged: dict[str, Record] = field(default_factory=dict)
+    """Requests and their shapes, by their ids."""
+    parameters: list[object] | None = None
 
-def _contexts(records: list[Record]) -> list[list[Record]]:
-    """The lines of the main context, then those of each side chain."""
-    contexts: dict[str, list[Record]] = {"": []}
-    owners: dict[str, str] = {}
-    for line in records:
-        uuid, owner = word(line.get("uuid")), word(line.get("parent_tool_use_id"))
-        if uuid and uuid in owners:
-            continue  # resuming a session can write its lines again
-        if line.get("isSidechain"):
-            parent = word(line.get("parentUuid") or line.get("logicalParentUuid"))
-            owner = word(line.get("agentId")) or owners.get(parent) or uuid or "side"
-        owners[uuid] = owner
-        contexts.setdefault(owner, []).append(line)
-    return list(contexts.values())
+    def read(self, beside: list[Record]) -> Transcript:
+        """`beside` are the file's lines that name no context, among them its requests."""
+        lines, responses, transcript = self.tree.lines, self.tree.responses, self.transcript
+        transcript.directory = next((word(line["cwd"]) for line in lines if line.get("cwd")), "")
+        for line in beside:
+            self._note(line, is_live=False)
+        live = self.tree.live()
+        # Parallel calls fork the tree, so a response is live if any of its lines is.
+        live_ids = {name for at, name in responses.items() if at in live}
+        asked, copied = None, False
+        for at, line in enumerate(lines):
+            if name := responses.get(at):
+                if name not in self.calls and (name in live_ids or name not in self.seen):
+                    if copied and name not in self.seen:
+                        transcript.inherit()  # a forked sub-agent starts with its parent's lines
+                    self._open(name, line, asked, is_live=name in live_ids)
+                    asked, copied = None, name in self.seen
+                if call := self.calls.get(name):
+                    self.messages[name].append(message := line["message"])
+                    add_reply_blocks(transcript, call, message.get("content"), self.log)
+            elif line.get("type") == "user":
+                said = answer_blocks(transcript, record(line, "message").get("content"))
+                asked = line.get("timestamp")
+                if said and at in live:
+                    _add_user_line(transcript, line, said)
+            elif at in live and line.get("subtype") == "compact_boundary":
+                head = preserved(line).get("headUuid") or "-"
+                start = next((n for n in range(at) if lines[n].get("uuid") == head), at)
+                kept = live_ids.intersection(map(responses.get, range(start, at)))
+                automatic = record(line, "compactMetadata").get("trigger") == "auto"
+                transcript.compact(Compacted("", len(kept), automatic))
+            else:
+                self._note(line, is_live=at in live)
+        if copied:
+            transcript.inherit()
+        extra = {call: settle(call, self.messages[name]) for name, call in self.calls.items()}
+        transcript.billed = [each for call in transcript.billed for each in extra[call]]
+        self.seen.update(self.calls)
+        return transcript
 
+    def _open(self, name: str, line: Record, asked: object, *, is_live: bool) -> None:
+        message, request = (
+            record(line, "message"),
+            self.logged.get(word(line.get("requestRef")), {}),
+        )
+        time = moment(request.get("timestamp") or asked or line.get("timestamp"))
+        call = self.calls[name] = ModelCall(time, word(message.get("model")))
+        call.id, self.messages[name] = word(message.get("id") or line.get("requestId")), []
+        if not is_live:
+            self.transcript.bill(call, "abandoned")
+            return
+        if request and (shape := record(self.logged.get(word(request.get("shapeHash"))), "shape")):
+            system = [text(block) for block in objects(shape.get("system"))]
+            self.transcript.describe(system, tool_definitions(shape.get("tools")))
+        if request:
+            parameters = [*map(record(request, "params").get, _CACHED_WITH)]
+            if self.parameters not in (None, parameters):
+                self.transcript.change("parameters")
+            self.parameters = parameters
+        self.transcript.reply(call)
 
-def _live(lines: list[Record]) -> set[int]:
-    """The positions of the lines that lead to the last response."""
-    positions: dict[str, int] = {}
-    parents: list[int | None] = []
-    previous, leaf, kept_tail = None, None, ""
-    for at, line in enumerate(lines):
-        parent = positions.get(word(line.get("parentUuid") or line.get("logicalParentUuid")))
-        is_prompt = line.get("type") == "user" and not line.get("isCompactSummary")
-        restarts = is_prompt and line.get("parentUuid", "") is None
-        parents.append(previous if parent is None and not restarts else parent)
-        if uuid := word(line.get("uuid")):
-            positions[uuid] = at
-        if uuid or line.get("type") in _SPOKEN:
-            previous = at
-        if _is_response(line):
-            leaf = at
-        if line.get("subtype") == "compact_boundary":
-            kept_tail = word(_preserved(line).get("tailUuid"))
-        elif line.get("isCompactSummary") and kept_tail:
-            positions[kept_tail] = at  # what follows the kept lines follows the summary too
-    return live_branch(parents, leaf)
+    def _note(self, line: Record, *, is_live: bool) -> None:
+        kind = word(line.get("type"))
+        if kind == "attachment" and is_live:
+            self._attach(line, record(line, "attachment"))
+        elif kind in ("api-request", "api-request-shape"):
+            self.logged[word(line.get("id") or line.get("shapeHash"))] = line
+        elif is_live and line.get("subtype") == "microcompact_boundary":
+            self.transcript.change("history")
+            self.log.warnings.append(
+                "Claude Code cleared old tool results. The scenario keeps them."
+            )
+        elif kind in ("custom-title", "ai-title"):
+            self.log.title = word(line.get("customTitle") or line.get("aiTitle"))
+        elif kind not in _BOOKKEEPING:
+            self.log.unknown[kind] += 1
 
-
-def _preserved(boundary: Record) -> Record:
-    return record(boundary, "compactMetadata", "preservedSegment")
-
-
-def _response_id(line: Record) -> str:
-    return word(record(line, "message").get("id") or line.get("requestId")) or str(id(line))
-
-
-def _transcript(lines: list[Record], log: Log, seen: set[str]) -> Transcript:
-    transcript = Transcript(directory=next((word(x["cwd"]) for x in lines if x.get("cwd")), ""))
-    live = _live(lines)
-    responses = {at: _response_id(x) for at, x in enumerate(lines) if _is_response(x)}
-    # Parallel calls fork the tree, so a response is live if any of its lines is.
-    live_ids = {responses[at] for at in live if at in responses}
-    log.abandoned += len(set(responses.values()) - live_ids)
-    replies: dict[str, ModelCall] = {}
-    replies_before: dict[str, int] = {}
-    asked, copied = None, False
-    for at, line in enumerate(lines):
-        kind, message = word(line.get("type")), record(line, "message")
-        name = responses.get(at)
-        if name in live_ids and name not in replies:
-            if copied and name not in seen:
-                transcript.inherit()  # a forked sub-agent starts with its parent's lines
-            copied = name in seen
-            started = asked or moment(line.get("timestamp"))
-            replies[name] = transcript.reply(ModelCall(started, word(message.get("model"))))
-            asked = None
-        replies_before[word(line.get("uuid"))] = len(replies) - (name in replies)
-        if name in replies:
-            _add_response_line(transcript, replies[name], message, log)
-        elif kind == "user":
-            said = answer_blocks(transcript, message.get("content"))
-            asked = moment(line.get("timestamp"))
-            if at in live:
-                _add_user_line(transcript, line, said)
-        elif at in live and line.get("subtype") == "compact_boundary":
-            head = replies_before.get(word(_preserved(line).get("headUuid")) or "-", len(replies))
-            transcript.events.append(Compacted("", len(replies) - head))
-        elif at in live and kind == "attachment":
-            _add_attachment(transcript, record(line, "attachment"))
-        elif at in live and line.get("subtype") == "microcompact_boundary":
-            log.warnings.append("Claude Code cleared old tool results. The scenario keeps them.")
-        elif kind not in (*_SPOKEN, "attachment", *_BOOKKEEPING):
-            log.unknown[kind] += 1
-    if copied:
-        transcript.inherit()
-    seen.update(replies)
-    return transcript
-
-
-def _is_response(line: Record) -> bool:
-    return line.get("type") == "assistant" and record(line, "message").get("model") != "<synthetic>"
-
-
-def _add_response_line(transcript: Transcript, reply: ModelCall, message: Record, log: Log) -> None:
-    add_reply_blocks(transcript, reply, message.get("content"), log)
-    usage, lifetimes = read_usage(message), record(message, "usage", "cache_creation")
-    # Every line repeats the usage, and the output count grows as the response streams.
-    if usage.prompt_tokens and (usage.output_tokens or 0) >= (reply.usage.output_tokens or 0):
-        reply.usage = usage
-    log.hour_long_cache |= bool(lifetimes.get("ephemeral_1h_input_tokens"))
+    def _attach(self, line: Record, attachment: Record) -> None:
+        kind, transcript = word(attachment.get("type")), self.transcript
+        sent = text([part.get("content") for part in objects(line.get("rendered"))])
+        if kind == "prompt_snapshot" and not transcript.billed:
+            transcript.system = [text(attachment.get("systemPrompt"))]
+            transcript.definitions = tool_definitions(attachment.get("tools"))
+        elif kind == "queued_command":
+            from_user = attachment.get("commandMode") in (None, "prompt")
+            (transcript.user if from_user else transcript.inject)(
+                sent or text(attachment.get("prompt"))
+            )
+        elif "rendered" in line:
+            transcript.inject(sent)
+        elif not kind.startswith("hook_") or kind == "hook_additional_context":
+            # Files and memories hold their text one or two levels down.
+            holders = (record(attachment, "content", "file"), record(attachment, "content"))
+            holder = next(filter(None, holders), attachment)
+            transcript.inject(text([text(holder.get(key)) for key in _ATTACHED_TEXT]))
 
 
 def _add_user_line(transcript: Transcript, line: Record, said: str) -> None:
@@ -173,19 +204,8 @@ def _add_user_line(transcript: Transcript, line: Record, said: str) -> None:
         if isinstance(last, Compacted):
             last.text = said
         else:
-            transcript.events.append(Compacted(said))
+            transcript.compact(Compacted(said))
     elif line.get("isMeta") or re.fullmatch(r"(?s)<system-reminder>.*</system-reminder>\s*", said):
         transcript.inject(said)
     else:
         transcript.user(said)
-
-
-def _add_attachment(transcript: Transcript, attachment: Record) -> None:
-    kind = word(attachment.get("type"))
-    if kind == "queued_command":
-        transcript.user(text(attachment.get("prompt")))
-    elif not kind.startswith("hook_") or kind == "hook_additional_context":
-        # Files and memories hold their text one or two levels down.
-        holders = (record(attachment, "content", "file"), record(attachment, "content"), attachment)
-        holder = next(filter(None, holders), attachment)
-        transcript.inject(text([text(holder.get(key)) for key in _ATTACHED_TEXT]))

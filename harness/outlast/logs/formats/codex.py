@@ -1,40 +1,50 @@
 """Codex: JSON Lines of Responses API items, with usage in events of its own."""
 
 import re
-from pathlib import Path
+from collections.abc import Iterator
+from math import inf
 
 from outlast.apis.responses import is_model_item
 from outlast.inputs.fields import Record, objects, record, word
 from outlast.logs.fields import count, moment, text
-from outlast.logs.formats.blocks import add_model_item
+from outlast.logs.formats.blocks import add_model_item, tool_definitions
+from outlast.logs.records import Source
 from outlast.logs.transcript import Compacted, Log, ModelCall, paragraphs
 from outlast.wire.usage import Usage
 
 _BOOKKEEPING = (
     "event_msg", "ghost_snapshot", "inter_agent_communication_metadata", "state",
-    "token_usage_record", "world_state",
+    "world_state",
 )  # fmt: skip
+_EVENTS = ("token_count", "thread_rolled_back", "thread_settings_applied")
+_USUAL_TIERS = ("", "default", "auto")
 _INJECTED = re.compile(r"\s*(<[a-z_ ]+>|# AGENTS\.md)")
-_HEADER_NOISE = re.compile(r'^(Chunk ID|Wall time): .*\n|"duration_seconds":[\d.]+', re.MULTILINE)
+_HEADER_NOISE = re.compile(r'^(Chunk ID|Wall time):? .*\n|"duration_seconds":[\d.]+', re.MULTILINE)
 _BYTES_A_UNIT = {"tokens": 4, "bytes": 1}
 _TRUNCATION_SLACK = 1.2
 _COPYING_SECONDS = 1
 
 
-def matches(records: list[Record]) -> bool:
+def sniff(records: list[Record]) -> bool:
     return any(
         line.get("type") in ("session_meta", "response_item") or line.get("record_type") == "state"
         for line in records
     )
 
 
-def read(records: list[Record], path: Path) -> Log:
-    reader = _Reader(any(record(line, "payload", "info", "last_token_usage") for line in records))
-    for line in records:
+def read(source: Source) -> Iterator[Log]:
+    # Events repeat whole outputs, and only a few kinds of them matter.
+    lines = [
+        line
+        for line in source.records()
+        if line.get("type") != "event_msg" or record(line, "payload").get("type") in _EVENTS
+    ]
+    reader = _Reader(any(record(line, "payload", "info", "last_token_usage") for line in lines))
+    for line in lines:
         reader.take(line)
     if reader.copying_until is not None:
         reader.transcript.inherit()
-    return reader.log
+    yield reader.log
 
 
 class _Reader:
@@ -47,9 +57,14 @@ class _Reader:
         self.open: ModelCall | None = None
         """The response that is still receiving items."""
         self.answered = False
-        self.early_usage: Usage | None = None
+        self.early: ModelCall | None = None
         """Older versions write a response's usage before its items."""
         self.totals: Record = {}
+        self.just_recorded: Usage | None = None
+        """Newer ones write it twice: as a record, and then as an event."""
+        self.family = self.asked_tier = ""
+        self.effort: object = None
+        self.first_own_line: int | None = None
         self.turn_starts: list[int] = []
         self.longest_output: int | None = None
         self.first_outputs: dict[str, str] = {}
@@ -59,10 +74,15 @@ class _Reader:
     def take(self, line: Record) -> None:
         kind, now = word(line.get("type") or line.get("record_type")), moment(line.get("timestamp"))
         payload = record(line, "payload")
+        if self.first_own_line is not None and line.get("ordinal") == self.first_own_line:
+            self.stop_copying()
         if kind == "session_meta":
             self.start(payload, now)
         elif kind == "turn_context":
             self.model = word(payload.get("model")) or self.model
+            if self.effort not in (None, effort := payload.get("effort") or self.effort):
+                self.transcript.change("parameters")
+            self.effort = effort
             policy = record(payload, "truncation_policy")
             size = (count(policy.get("limit")) or 0) * _BYTES_A_UNIT.get(
                 word(policy.get("mode")), 0
@@ -71,21 +91,34 @@ class _Reader:
         elif kind == "compacted":
             self.compact(payload)
         elif payload.get("type") == "token_count":
-            self.account(record(payload, "info"))
+            self.count_tokens(record(payload, "info"), now)
+        elif kind == "token_usage_record":
+            self.model = word(payload.get("model")) or self.model
+            self.just_recorded = _usage(record(payload, "usage"))
+            self.account(self.just_recorded, word(payload.get("response_id")), payload, now)
+        elif payload.get("type") == "thread_settings_applied":
+            self.asked_tier = _tier(record(payload, "thread_settings"))
         elif payload.get("type") == "thread_rolled_back":
             self.roll_back(count(payload.get("num_turns")) or 0)
         elif kind == "response_item":
+            limit = count(record(line, "metadata").get("fallback_token_limit_override"))
+            self.longest_output = limit * _BYTES_A_UNIT["tokens"] if limit else self.longest_output
             self.item(payload, now)
         elif kind not in _BOOKKEEPING and "instructions" not in line:
             self.item(line, now)  # the first versions wrote bare items
 
     def start(self, meta: Record, now: float | None) -> None:
-        if self.transcript.directory or self.transcript.events:
+        if self.log.session or self.transcript.directory or self.transcript.events:
             return
+        spawn = record(meta, "source", "subagent", "thread_spawn")
+        parent = (meta.get("session_id") or spawn.get("parent_thread_id")) if spawn else None
+        self.log.session = word(parent or meta.get("id"))
+        self.family = word(meta.get("forked_from_id") or meta.get("id"))
         self.transcript.directory = word(meta.get("cwd"))
         self.transcript.instruct(text(meta.get("base_instructions")))
         if now and (meta.get("forked_from_id") or record(meta, "source").get("subagent")):
-            self.copying_until = now + _COPYING_SECONDS
+            self.first_own_line = count(meta.get("subagent_history_start_ordinal"))
+            self.copying_until = inf if self.first_own_line else now + _COPYING_SECONDS
 
     def item(self, item: Record, now: float | None) -> None:
         kind = word(item.get("type"))
@@ -98,11 +131,17 @@ class _Reader:
             self.answered = True
         elif kind == "message":
             self.message(word(item.get("role")), text(item.get("content")))
+        elif kind == "agent_message":
+            self.transcript.inject(text(item.get("content")))
+        elif kind == "additional_tools":
+            self.transcript.describe([], tool_definitions(item.get("tools")))
         elif kind not in _BOOKKEEPING:
             self.log.unknown[kind] += 1
         self.asked = now
 
     def message(self, role: str, said: str) -> None:
+        if role != "user" and said in self.transcript.system:
+            return  # the base instructions, which newer versions log twice
         if role != "user":
             self.transcript.instruct(said)
         elif _INJECTED.match(said):
@@ -110,7 +149,7 @@ class _Reader:
         else:
             self.turn_starts.append(len(self.transcript.events))
             self.transcript.user(said)
-            self.open = self.early_usage = None
+            self.open = self.early = None
 
     def response(self, kind: str, now: float | None) -> ModelCall:
         # Parallel calls may alternate with their outputs. Then only usage tells responses apart.
@@ -118,36 +157,36 @@ class _Reader:
         if self.open is None or not goes_on:
             if self.copying_until is not None and (now is None or now > self.copying_until):
                 self.stop_copying()
-            reply = ModelCall(self.asked or now, self.model, self.early_usage or Usage())
+            reply = self.early or self.new_call(now)
+            reply.purpose = "step"
             self.open = self.transcript.reply(reply)
-            self.asked, self.early_usage, self.answered = None, None, False
+            self.asked, self.early, self.answered = None, None, False
         return self.open
+
+    def new_call(self, now: float | None) -> ModelCall:
+        return ModelCall(self.asked or now, self.model, asked_tier=self.asked_tier)
 
     def stop_copying(self) -> None:
         if self.transcript.replies:
             self.transcript.inherit()
             self.turn_starts.clear()
-        self.copying_until = None
+        self.copying_until = self.first_own_line = self.open = None
 
-    def account(self, info: Record) -> None:
+    def count_tokens(self, info: Record, now: float | None) -> None:
         self.log.context_limit = count(info.get("model_context_window")) or self.log.context_limit
         last = record(info, "last_token_usage")
-        totals = record(info, "total_token_usage") or last
-        if totals == self.totals or not count(last.get("input_tokens")):
-            return
-        self.totals = totals
-        usage = Usage(
-            prompt_tokens=count(last.get("input_tokens")),
-            cached_tokens=count(last.get("cached_input_tokens")),
-            cache_write_tokens=count(last.get("cache_write_input_tokens")),
-            output_tokens=count(last.get("output_tokens")),
-            reasoning_tokens=count(last.get("reasoning_output_tokens")),
-        )
-        if self.open is not None and self.open.usage.prompt_tokens is None:
-            self.open.usage = usage
-        else:
-            self.early_usage = usage
-        self.open = None
+        totals, usage = record(info, "total_token_usage") or last, _usage(last)
+        if totals != self.totals and usage.prompt_tokens:
+            if usage != self.just_recorded:
+                name = f"{self.family} {totals.get('input_tokens')}" if self.family else ""
+                self.account(usage, name, info, now)
+            self.totals, self.just_recorded = totals, None
+
+    def account(self, usage: Usage, name: str, given: Record, now: float | None) -> None:
+        call, self.open = self.open, None
+        if call is None or call.usage.prompt_tokens is not None:
+            call = self.early = self.transcript.bill(self.new_call(now), "side")
+        call.usage, call.id, call.tier = usage, name, _tier(given)
 
     def as_sent(self, output: str) -> str:
         """The log holds all of an output, but the model saw only its two ends."""
@@ -166,15 +205,34 @@ class _Reader:
             and not last.calls
             and summary.endswith(last.text)
         ):
-            events.pop()  # the call that wrote the summary
+            events.pop()
+            last.purpose = "summary"
+        elif self.early:
+            self.early.purpose = "summary"
         kept = [text(item.get("content")) for item in objects(payload.get("replacement_history"))]
         fresh = [said for said in kept if said not in self.transcript.system]
-        events.append(Compacted(paragraphs(*fresh) or summary))
-        self.open = self.early_usage = None
+        self.transcript.compact(Compacted(paragraphs(*fresh) or summary))
+        self.open = self.early = None
 
     def roll_back(self, turns: int) -> None:
         if turns and self.turn_starts:
             events, start = self.transcript.events, self.turn_starts[-turns:][0]
-            self.log.abandoned += sum(isinstance(event, ModelCall) for event in events[start:])
+            for event in events[start:]:
+                if isinstance(event, ModelCall):
+                    event.purpose = "abandoned"
             del events[start:], self.turn_starts[-turns:]
             self.open = None
+
+
+def _usage(given: Record) -> Usage:
+    return Usage(
+        prompt_tokens=count(given.get("input_tokens")) or None,
+        cached_tokens=count(given.get("cached_input_tokens")),
+        cache_write_tokens=count(given.get("cache_write_input_tokens")),
+        output_tokens=count(given.get("output_tokens")),
+        reasoning_tokens=count(given.get("reasoning_output_tokens")),
+    )
+
+
+def _tier(holder: Record) -> str:
+    return "" if (tier := word(holder.get("service_tier"))) in _USUAL_TIERS else tier

@@ -3,12 +3,13 @@
 mini-swe-agent saves these, with each response beside its message.
 """
 
-from pathlib import Path
+from collections.abc import Iterator
+from dataclasses import replace
 
 from outlast.apis.responses import is_model_item
 from outlast.apis.usage import read_usage
 from outlast.inputs.fields import Record, objects, record, word
-from outlast.logs.fields import count, moment, text
+from outlast.logs.fields import count, dollars, moment, text
 from outlast.logs.formats.blocks import (
     add_model_item,
     add_reply_blocks,
@@ -16,26 +17,28 @@ from outlast.logs.formats.blocks import (
     tool_definitions,
 )
 from outlast.logs.formats.fenced import observe
+from outlast.logs.records import Source
 from outlast.logs.transcript import Log, ModelCall, Transcript
 from outlast.wire.messages import REASONING_FIELDS, SYSTEM_ROLES
 
 _OBSERVATIONS = ("<returncode>", "<exception>", "Observation:", "OBSERVATION:")
 
 
-def matches(records: list[Record]) -> bool:
-    return any("role" in message for message in _messages(records))
+def sniff(records: list[Record]) -> bool:
+    return any("role" in message and "message" not in message for message in _messages(records))
 
 
 def is_mini_swe_agent(records: list[Record]) -> bool:
     document = records[0]
-    return matches(records) and (
+    return sniff(records) and (
         word(document.get("trajectory_format")).startswith("mini-swe-agent")
         or "mini_version" in record(document, "info")
         or any(record(message, "extra", "response") for message in _messages(records))
     )
 
 
-def read(records: list[Record], path: Path) -> Log:
+def read(source: Source) -> Iterator[Log]:
+    records = list(source.records())
     log, document = Log(), records[0] if len(records) == 1 else {}
     log.main.definitions = tool_definitions(document.get("tools"))
     log.main.directory = word(record(document, "info", "config", "environment").get("cwd"))
@@ -52,8 +55,8 @@ def read(records: list[Record], path: Path) -> Log:
         reply.model = reply.model or word(document.get("model"))
     made = count(record(document, "info", "model_stats").get("api_calls")) or 0
     if made > (held := len(log.main.replies)):
-        log.warnings.append(f"the agent counted {made} model calls, but saved only {held} replies.")
-    return log
+        log.faults.append(f"the agent counted {made} model calls, but saved only {held} replies.")
+    yield log
 
 
 def _messages(records: list[Record]) -> list[Record]:
@@ -92,7 +95,11 @@ def _add_reply(log: Log, transcript: Transcript, message: Record) -> None:
     extra = record(message, "extra")
     response = record(extra, "response") or message
     time = moment(response.get("created") or extra.get("timestamp") or message.get("timestamp"))
-    reply = transcript.reply(ModelCall(time, word(response.get("model")), read_usage(response)))
+    usage = read_usage(response)
+    usage = replace(usage, billed_cost=usage.billed_cost or dollars(extra.get("cost")))
+    reply = transcript.reply(
+        ModelCall(time, word(response.get("model")), usage, word(response.get("id")))
+    )
     add_to_reply(log, transcript, reply, message)
 
 

@@ -1,64 +1,85 @@
-"""OpenCode's export: messages made of parts, where a tool part holds both call and result."""
+"""OpenCode's sessions: messages made of parts, where a tool part holds both call and result."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from pathlib import Path
 
 from outlast.inputs.fields import Record, objects, record, word
-from outlast.logs.fields import count, moment, text, usage_apart
-from outlast.logs.transcript import Compacted, Log, ModelCall, paragraphs
+from outlast.logs.fields import count, dollars, moment, text, usage_apart
+from outlast.logs.records import Source
+from outlast.logs.transcript import Compacted, Log, ModelCall, Purpose, paragraphs
 from outlast.wire.usage import Usage
 
 _WORK = ("text", "reasoning", "tool", "step-finish")
+_NOTES = ("synthetic", "system", "shell", "skill")
 _PARTS = (
     *_WORK, "agent", "compaction", "file", "patch", "retry", "snapshot", "step-start", "subtask",
 )  # fmt: skip
 
 
-def matches(records: list[Record]) -> bool:
-    messages = objects(records[0].get("messages"))
-    return any(record(message, "info") and "parts" in message for message in messages)
+def sniff(records: list[Record]) -> bool:
+    messages, is_export = objects(records[0].get("messages")), record(records[0], "info")
+    flat = (is_export and "role" not in each and each.get("type") == "user" for each in messages)
+    return any(record(message, "info") and "parts" in message for message in messages) or any(flat)
 
 
-def read(records: list[Record], path: Path) -> Log:
-    log = Log()
-    transcript, session = log.main, record(records[0], "info")
-    transcript.directory = word(session.get("directory"))
+def read(source: Source) -> Iterator[Log]:
+    for export in source.records():
+        yield log_of(record(export, "info"), objects(export.get("messages")))
+
+
+def log_of(session: Record, messages: Iterable[Record]) -> Log:
+    log = Log(
+        session=word(session.get("parentID") or session.get("id")), title=word(session.get("title"))
+    )
+    transcript = log.main
+    transcript.directory = word(
+        session.get("directory") or record(session, "location").get("directory")
+    )
     undone_from = word(record(session, "revert").get("messageID"))
     replies_before: dict[str, int] = {}
-    replies, tail, undone = 0, "", False
-    for message in objects(records[0].get("messages")):
-        info, parts = record(message, "info"), objects(message.get("parts"))
-        name = word(info.get("id")) or "-"
+    replies, undone = 0, False
+    asking: Record = {}
+    for message in messages:
+        info, parts = (
+            (record(message, "info"), objects(message.get("parts")))
+            if "info" in message
+            else _unflattened(message)
+        )
+        name, role = word(info.get("id")) or "-", word(info.get("role"))
         replies_before[name] = replies
         undone |= name == undone_from
         log.unknown.update(
             f"{word(x.get('type'))} part" for x in parts if x.get("type") not in _PARTS
         )
-        if undone:
-            log.abandoned += info.get("role") == "assistant"
-        elif info.get("role") not in ("user", "assistant"):
-            log.unknown[f"{word(info.get('role'))} message"] += 1
-        elif info.get("role") == "user":
-            transcript.user(paragraphs(*(_said(part) for part in parts)))
-            tail = next((word(x["tail_start_id"]) for x in parts if "tail_start_id" in x), "")
-        elif info.get("summary") is not True:
-            replies += _add_replies(log, info, parts)
-        elif not info.get("error"):
-            summary = paragraphs(*(_said(part) for part in parts))
-            transcript.events.append(
-                Compacted(summary, replies - replies_before.get(tail, replies))
-            )
+        if role == "assistant":
+            purpose: Purpose = "summary" if info.get("summary") is True else "step"
+            replies += _add_replies(log, info, parts, "abandoned" if undone else purpose)
+            if purpose == "summary" and not (undone or info.get("error")):
+                kept = replies - replies_before.get(word(asking.get("tail_start_id")), replies)
+                automatic = asking.get("auto") is True or info.get("reason") == "auto"
+                transcript.compact(Compacted(paragraphs(*map(_said, parts)), kept, automatic))
+        elif role == "user" and not undone:
+            transcript.user(paragraphs(*map(_said, parts)))
+            asking = next((part for part in parts if part.get("type") == "compaction"), {})
+        elif role in _NOTES and not undone:
+            transcript.inject(paragraphs(*map(_said, parts)))
+        elif role not in ("user", *_NOTES) and not role.endswith("-switched"):
+            log.unknown[f"{role} message"] += 1
     return log
 
 
-def _said(part: Record) -> str:
-    is_text = part.get("type") == "text" and not part.get("ignored")
-    return text(part) if is_text or word(part.get("mime")).startswith("image/") else ""
+def _unflattened(message: Record) -> tuple[Record, list[Record]]:
+    """A message of version 2, in the form of version 1."""
+    kind = word(message.get("type"))
+    said = [message.get(key) for key in ("text", "summary", "recent", "command", "output")]
+    parts = objects(message.get("content")) or [{"type": "text", "text": text(said)}]
+    info = {**message, "role": kind, "modelID": record(message, "model").get("id")}
+    return info | ({"role": "assistant", "summary": True} if kind == "compaction" else {}), parts
 
 
-def _add_replies(log: Log, info: Record, parts: list[Record]) -> int:
-    """Add a call for each step of a message, and return how many. Old versions had several."""
-    steps: list[list[Record]] = [[]]
+def _add_replies(log: Log, info: Record, parts: list[Record], purpose: Purpose) -> int:
+    """Add a call for each step of a message, and return how many it goes on from."""
+    steps: list[list[Record]] = [[]]  # old versions had several
     for part in parts:
         steps[-1].append(part)
         if part.get("type") == "step-finish":
@@ -66,12 +87,22 @@ def _add_replies(log: Log, info: Record, parts: list[Record]) -> int:
     steps = [step for step in steps if any(part.get("type") in _WORK for part in step)]
     time = moment(record(info, "time").get("created"))
     for step in steps:
-        tokens = record(step[-1], "tokens") or (record(info, "tokens") if len(steps) == 1 else {})
-        reply = log.main.reply(ModelCall(time, word(info.get("modelID")), _usage(tokens)))
+        holder = step[-1] if record(step[-1], "tokens") else info if len(steps) == 1 else {}
+        usage = replace(_usage(record(holder, "tokens")), billed_cost=dollars(holder.get("cost")))
+        call = ModelCall(time, word(info.get("modelID")), usage)
+        if purpose == "step":
+            log.main.reply(call)
+        else:
+            log.main.bill(call, purpose)
         for part in step:
-            _add_part(log, reply, part)
+            _add_part(log, call, part)
             time = moment(record(part, "state", "time").get("end")) or time
-    return len(steps)
+    return len(steps) * (purpose == "step")
+
+
+def _said(part: Record) -> str:
+    is_text = part.get("type") == "text" and not part.get("ignored")
+    return text(part) if is_text or word(part.get("mime")).startswith("image/") else ""
 
 
 def _add_part(log: Log, reply: ModelCall, part: Record) -> None:
@@ -81,8 +112,15 @@ def _add_part(log: Log, reply: ModelCall, part: Record) -> None:
     elif kind == "reasoning":
         reply.think(text(part.get("text")))
     elif kind == "tool":
-        call = log.main.call(reply, "", word(part.get("tool")), state.get("input"))
-        call.output = text([state.get("output") or state.get("error"), *_images(state)])
+        call = log.main.call(
+            reply, "", word(part.get("tool") or part.get("name")), state.get("input")
+        )
+        call.output = text(
+            [
+                text(state.get("output") or state.get("content") or state.get("error")),
+                *_images(state),
+            ]
+        )
         call.failed = state.get("status") != "completed"
         if record(state, "time").get("compacted"):
             log.warnings.append("OpenCode cleared old tool results. The scenario keeps them.")

@@ -1,90 +1,93 @@
 """Pi, and OpenClaw, which shares its format: JSON Lines in a tree, under a `session` header."""
 
-from pathlib import Path
+from collections.abc import Iterator
+from dataclasses import replace
 
 from outlast.inputs.fields import Record, record, word
-from outlast.logs.fields import count, moment, text, usage_apart
-from outlast.logs.formats.blocks import add_reply_blocks
-from outlast.logs.records import live_branch
-from outlast.logs.transcript import Compacted, Log, ModelCall, paragraphs
+from outlast.logs.fields import count, dollars, moment, text, usage_apart
+from outlast.logs.formats.blocks import add_reply_blocks, tool_definitions
+from outlast.logs.records import Source, live_entries
+from outlast.logs.transcript import Compacted, Log, ModelCall, Purpose, paragraphs
 
-_BOOKKEEPING = (
-    "custom", "label", "mode_change", "model_change", "session", "session_info", "session_init",
-    "thinking_level_change", "title",
-)  # fmt: skip
+_BOOKKEEPING = ("custom", "label", "mode_change", "model_change", "session_init", "title", "usage")
 _NOT_MODELS = ("gateway-injected", "delivery-mirror")
 
 
-def matches(records: list[Record]) -> bool:
-    return any(entry.get("type") == "message" and record(entry, "message") for entry in records)
+def sniff(records: list[Record]) -> bool:
+    messages = [record(entry, "message") for entry in records if entry.get("type") == "message"]
+    has_header = any(entry.get("type") == "session" for entry in records)
+    return any(message and (has_header or "stopReason" in message) for message in messages)
 
 
-def read(records: list[Record], path: Path) -> Log:
-    log = Log()
+def read(source: Source) -> Iterator[Log]:
+    log, records = Log(), list(source.records())
     transcript = log.main
-    live = _live(records)
+    live = live_entries(records, "id", "parentId")
     replies_before: dict[str, int] = {}
     replies: list[ModelCall] = []
     for at, entry in enumerate(records):
         kind, message = word(entry.get("type")), record(entry, "message")
         replies_before[word(entry.get("id")) or str(at)] = len(replies)
+        if record(entry, "usage") and kind != "message":
+            model = word(entry.get("model")) or (replies[-1].model if replies else "")
+            is_ping = entry.get("kind") == "cache_warm"
+            purpose: Purpose = "ping" if is_ping else "side" if kind == "usage" else "summary"
+            transcript.bill(_model_call(entry, entry, model), purpose)
         if kind == "session":
-            transcript.directory = word(entry.get("cwd"))
-        elif at not in live:
-            log.abandoned += message.get("role") == "assistant"
+            log.session, transcript.directory = word(entry.get("id")), word(entry.get("cwd"))
+        elif kind == "session_info":
+            log.title = word(entry.get("name"))
         elif message.get("role") == "assistant":
-            _add_reply(log, entry, replies)
+            _add_reply(log, entry, replies, is_live=at in live)
+        elif at not in live:
+            continue
         elif kind == "message":
             _add_input(log, message)
         elif kind == "compaction":
             first = word(entry.get("firstKeptEntryId", count(entry.get("firstKeptEntryIndex"))))
             kept = len(replies) - replies_before.get(first, len(replies))
-            transcript.events.append(Compacted(text(entry.get("summary")), kept))
+            transcript.compact(Compacted(text(entry.get("summary")), kept))
         elif kind in ("custom_message", "branch_summary"):
             transcript.inject(text(entry.get("content") or entry.get("summary")))
+        elif kind == "context_edit":
+            transcript.change("history")
+            log.warnings.append("Pi edited messages that it had sent. The scenario keeps them.")
+        elif kind == "thinking_level_change":
+            transcript.change("parameters")
         elif kind not in _BOOKKEEPING:
             log.unknown[kind] += 1
-    return log
+    yield log
 
 
-def _live(records: list[Record]) -> set[int]:
-    positions: dict[str, int] = {}
-    parents: list[int | None] = []
-    for at, entry in enumerate(records):
-        # Version 1 has no links: each entry follows the one before.
-        is_root = not at or entry.get("parentId", "") is None
-        parents.append(None if is_root else positions.get(word(entry.get("parentId")), at - 1))
-        if name := word(entry.get("id")):
-            positions[name] = at
-    return live_branch(parents, len(records) - 1)
-
-
-def _add_reply(log: Log, entry: Record, replies: list[ModelCall]) -> None:
-    message = record(entry, "message")
-    given = record(message, "usage")
+def _model_call(entry: Record, holder: Record, model: str) -> ModelCall:
+    given = record(holder, "usage")
     usage = usage_apart(*map(given.get, ("input", "cacheRead", "cacheWrite", "output")))
-    if message.get("model") in _NOT_MODELS:
-        log.main.inject(text(message.get("content")))
-        return
-    if message.get("stopReason") in ("error", "aborted") and not usage.prompt_tokens:
-        return  # no answer came, and none is sent back
-    if (
-        usage.prompt_tokens
-        and replies
-        and replies[-1].usage == usage
-        and _is_echo(message, replies)
+    usage = replace(usage, billed_cost=dollars(record(given, "cost").get("total")))
+    call = ModelCall(moment(holder.get("timestamp") or entry.get("timestamp")), model, usage)
+    call.hourly_tokens = min(count(given.get("cacheWrite1h")) or 0, usage.cache_write_tokens or 0)
+    call.finished = holder.get("stopReason") not in ("error", "aborted")
+    return call
+
+
+def _add_reply(log: Log, entry: Record, replies: list[ModelCall], *, is_live: bool) -> None:
+    message = record(entry, "message")
+    call = _model_call(entry, message, word(message.get("model")))
+    # OpenClaw logs a reply's text and usage a second time when it delivers it.
+    like_last = call.usage.prompt_tokens and replies and replies[-1].usage == call.usage
+    if call.model in _NOT_MODELS:
+        log.main.inject(text(message.get("content")) if is_live else "")
+    elif (
+        like_last
+        and not message.get("responseId")
+        and text(message.get("content")) == replies[-1].text
     ):
         log.repeated += 1
-        return
-    time = moment(message.get("timestamp") or entry.get("timestamp"))
-    replies.append(log.main.reply(ModelCall(time, word(message.get("model")), usage)))
-    add_reply_blocks(log.main, replies[-1], message.get("content"), log)
-    log.hour_long_cache |= bool(given.get("cacheWrite1h"))
-
-
-def _is_echo(message: Record, replies: list[ModelCall]) -> bool:
-    """OpenClaw logs a reply's text and usage a second time when it delivers it."""
-    return not message.get("responseId") and text(message.get("content")) == replies[-1].text
+    elif call.finished or call.usage.prompt_tokens:  # else no answer came, and none is sent back
+        if is_live:
+            replies.append(log.main.reply(call))
+        else:
+            log.main.bill(call, "abandoned")
+        add_reply_blocks(log.main, call, message.get("content"), log)
 
 
 def _add_input(log: Log, message: Record) -> None:
@@ -97,6 +100,10 @@ def _add_input(log: Log, message: Record) -> None:
         if not message.get("excludeFromContext"):
             log.main.user(paragraphs(text(message.get("command")), text(message.get("output"))))
     elif role in ("custom", "hookMessage", "developer", "system"):
-        log.main.instruct(content)
+        tools = tool_definitions(message.get("toolsAdded"))
+        log.main.instruct(paragraphs(content, *map(text, record(message, "sections").values())))
+        log.main.definitions += [] if log.main.billed else tools
+        if tools or message.get("toolsRemoved"):
+            log.main.change("tools")
     else:
         log.unknown[f"{role} message"] += 1

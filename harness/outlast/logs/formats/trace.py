@@ -1,7 +1,7 @@
 """The traces that `explain` reads: whole requests, each holding all the history so far."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from outlast.errors import InputError
 from outlast.inputs.fields import Record, word
 from outlast.logs.formats.blocks import tool_definitions
 from outlast.logs.formats.messages import add_message, add_to_reply
+from outlast.logs.records import Source
 from outlast.logs.transcript import Compacted, Log, ModelCall, Transcript, paragraphs
 from outlast.traces.conversations import read_conversations
 from outlast.traces.exchange import Exchange
@@ -17,14 +18,17 @@ from outlast.wire.difference import first_difference
 from outlast.wire.messages import Message
 
 
-def matches(records: list[Record]) -> bool:
+def sniff(records: list[Record]) -> bool:
     # A single body that holds `messages` is a whole conversation, and is read as one.
     return any(map(holds_request, records)) and (len(records) > 1 or "messages" not in records[0])
 
 
-def read(records: list[Record], path: Path) -> Log:
+def read(source: Source) -> Iterator[Log]:
+    yield log_of(read_conversations(source.path), source.path)
+
+
+def log_of(numbered: list[tuple[int, Exchange]], path: Path) -> Log:
     log, conversations = Log(), defaultdict(list)
-    numbered = read_conversations(path)
     endings = [e.request.messages[-1:] for _, e in numbered]
     if len(endings) > 1 and all(last and _is_reply(last[0]) for last in endings):
         raise InputError(
@@ -33,7 +37,7 @@ def read(records: list[Record], path: Path) -> Log:
         )
     trials = list(dict.fromkeys(e.call[0] if e.call else None for _, e in numbered))
     if len(trials) > 1:
-        log.warnings.append(f"this run holds {len(trials)} trials. Only the first is imported.")
+        log.faults.append(f"this run holds {len(trials)} trials. Only the first is read.")
     for number, exchange in numbered:
         if not exchange.response.failed and (not exchange.call or exchange.call[0] == trials[0]):
             conversations[number].append(exchange)
@@ -55,11 +59,14 @@ def _transcript(log: Log, exchanges: list[Exchange]) -> Transcript:
         request = exchange.request
         appends = following is None or first_difference(request, following) is None
         before, after = request.messages, (following or request).messages
+        model, response = word(request.params.get("model")), exchange.response
+        reply = ModelCall(exchange.time, model, response.usage, response.id or "")
+        if any(b'"ttl":"1h"' in message.json for message in before[-2:]):
+            reply.hourly_tokens = response.usage.cache_write_tokens or 0
         if following and appends and len(after) == len(before):
-            log.abandoned += 1  # asked again
+            transcript.bill(reply, "abandoned")  # asked again
             continue
-        model = word(request.params.get("model"))
-        reply = transcript.reply(ModelCall(exchange.time, model, exchange.response.usage))
+        transcript.reply(reply)
         compacted = not appends and _is_compacted(before, after)
         added = after[len(before) :] if appends else () if compacted else _newest(before, after)
         # What the next request holds is what was sent back. The response only fills a gap.
@@ -74,7 +81,7 @@ def _transcript(log: Log, exchanges: list[Exchange]) -> Transcript:
         if compacted:
             held = Transcript()
             _add_history(log, held, after)
-            transcript.events.append(Compacted(paragraphs(*(event.text for event in held.events))))
+            transcript.compact(Compacted(paragraphs(*(event.text for event in held.events))))
         elif not appends:
             log.warnings.append(
                 "the agent changed what it had sent, as `outlast explain` shows. The scenario has "

@@ -1,15 +1,16 @@
 """Which of a log's tool calls read or edit a file."""
 
-import json
 import re
 import shlex
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import lru_cache
 
-from outlast.importer.shell import patched_files, resolve, shell_access
-from outlast.inputs.fields import Record, record, word
+from outlast.inputs.fields import Record, parsed, record, word
 from outlast.logs.fields import count
+from outlast.logs.javascript import tool_calls
+from outlast.logs.shell import patched_files, resolve, shell_access
 from outlast.logs.transcript import Access, Log, ToolUse
 
 # Tool names, in lower case and without underscores.
@@ -38,6 +39,11 @@ _FAILURE = re.compile(
     re.MULTILINE,
 )
 _FAILURE_CHARACTERS = 400
+# A viewer's name, where a command may start, in a script of a read's length.
+_MAY_ONLY_READ = re.compile(
+    r"""(?s)(?=.{0,1000}\Z)(.*?(?:["'`]|&& ))?(cat|head|tail|nl|sed|view|Get-Content)\b"""
+)
+_SCRIPT_HEADER = re.compile(r"\AScript .*\n(Wall time.*\n)?Output:\s*")
 
 
 def recognise(log: Log) -> None:
@@ -59,6 +65,15 @@ def recognise(log: Log) -> None:
         )
 
 
+def is_read(call: ToolUse) -> bool:
+    """Many times quicker than `recognise`, as it needs no path and minds no failure."""
+    if _plain(call.name) in _READERS:
+        return True
+    given = call.arguments
+    script = given.get("command") or given.get("cmd") if isinstance(given, dict) else given
+    return bool(script and _MAY_ONLY_READ.match(str(script)) and _access(call, "").read)
+
+
 def _within(root: str, path: str) -> str:
     return path.removeprefix(f"{root}/") if root else path
 
@@ -76,14 +91,16 @@ def _likely_directory(paths: set[str]) -> str:
 
 
 def _access(call: ToolUse, directory: str) -> Access:
-    given = _arguments(call)
+    given = record(parsed(call.arguments) if isinstance(call.arguments, str) else call.arguments)
     name = _plain(call.name.rpartition("__")[2].rpartition(".")[2])
     if name in _DUAL_PURPOSE:
         name = _plain(word(given.get("command")))
+    if name == "exec" and not given:
+        return _script_access(call, directory)
     failed = call.failed or _FAILURE.search(call.output[:_FAILURE_CHARACTERS])
     if name in _SHELLS:
         place = word(given.get("workdir") or given.get("cwd"))
-        # Bare text is a fenced command. Codex's `exec` takes bare text too, but JavaScript.
+        # Bare text is a fenced command.
         script = call.argument_text if name == "bash" and not given else _script(given)
         access = shell_access(script, resolve(directory, place) if place else directory)
         # A script can change a file and then fail, but a failed read shows no file.
@@ -98,15 +115,24 @@ def _access(call: ToolUse, directory: str) -> Access:
     return Access()
 
 
+def _script_access(call: ToolUse, directory: str) -> Access:
+    """Of JavaScript that calls tools. As in a shell, it is a read if it only prints one file."""
+    output = _SCRIPT_HEADER.sub("", call.output[: 2 * _FAILURE_CHARACTERS])
+    failed = call.failed or call.output.startswith("Script failed")
+    inner = [
+        _access(ToolUse(name, given, output, failed), directory)
+        for name, given in tool_calls(call.argument_text)
+    ]
+    if edits := [path for access in inner for path in access.edits]:
+        return Access(edits=tuple(edits))
+    if len({access.read for access in inner}) != 1 or not inner[0].read:
+        return Access()
+    return Access(inner[0].read, ", ".join(filter(None, (each.lines for each in inner))) or None)
+
+
+@lru_cache
 def _plain(name: str) -> str:
     return name.lower().replace("_", "")
-
-
-def _arguments(call: ToolUse) -> Record:
-    try:
-        return record(json.loads(call.argument_text))
-    except (ValueError, RecursionError):
-        return {}
 
 
 def _script(given: Record) -> str:

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from outlast.importer.recognise import recognise
-from outlast.importer.shell import shell_access
+from outlast.logs.recognise import recognise
+from outlast.logs.shell import shell_access
 from outlast.logs.transcript import Access, Log, ModelCall, ToolUse
 
 PATCH = (

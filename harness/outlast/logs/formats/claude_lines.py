@@ -1,0 +1,118 @@
+"""Which of Claude Code's lines belong to which context, and which of them it went on from."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, TypedDict, cast
+
+from outlast.errors import InputError
+from outlast.inputs.fields import Record, record, word
+from outlast.logs.records import Source, live_branch
+
+SPOKEN = ("user", "assistant")
+REPORTED = "progress of "
+"""Opens the name of a context that is known from `progress` records alone."""
+# These requests fork the main context, which their files do not hold.
+FORK = re.compile(r"agent-a(compact|prompt_suggestion|side_question)")
+
+
+def _keys(names: str, **typed: Any) -> Any:
+    return cast(Any, TypedDict)("Keys", dict.fromkeys(names.split(), Any) | typed, total=False)
+
+
+# Most of a file is second copies, in `toolUseResult` and in `progress` records.
+NEEDED = _keys(
+    """type subtype uuid parentUuid logicalParentUuid timestamp cwd sessionId session_id message
+    isSidechain agentId parent_tool_use_id parentToolUseID isMeta isCompactSummary compactMetadata
+    attachment rendered requestId requestRef id shapeHash shape params customTitle aiTitle
+    modelUsage startTime hasUnknownModelCost""",
+    data=_keys("agentId", message=_keys("type uuid timestamp requestId message")),
+)
+
+
+def agent_files(path: Path, session: str) -> list[Path]:
+    nested = path.parent / path.name.partition(".jsonl")[0] / "subagents"
+    beside = _agents_by_session(path.parent.absolute(), path.parent.stat().st_mtime_ns)
+    found = {file.absolute() for file in nested.rglob("agent-*.jsonl*")}
+    return sorted({*found, *beside.get(session, ())} - {path.absolute()})
+
+
+@lru_cache(maxsize=64)
+def _agents_by_session(folder: Path, changed: int) -> dict[str, list[Path]]:
+    """Older versions put a sub-agent's file beside those of all the sessions."""
+    found = defaultdict(list)
+    for file in folder.glob("agent-*.jsonl*"):
+        with suppress(InputError):
+            for line in Source(file).head(1):
+                if line.get("isSidechain") and line.get("sessionId"):
+                    found[word(line["sessionId"])].append(file)
+    return found
+
+
+def preserved(boundary: Record) -> Record:
+    return record(boundary, "compactMetadata", "preservedSegment")
+
+
+@dataclass
+class Tree:
+    """The lines of one context, each with its place in the tree."""
+
+    lines: list[Record] = field(default_factory=list)
+    responses: dict[int, str] = field(default_factory=dict)
+    """The id of the response that a line is part of, by the line's position."""
+    _parents: list[int | None] = field(default_factory=list)
+    _positions: dict[str, int | None] = field(default_factory=dict)
+    _previous: int | None = None
+    _kept_tail: str = ""
+
+    def add(self, line: Record, uuid: str, kind: object) -> None:
+        linked = line.get("parentUuid") or line.get("logicalParentUuid")
+        parent = self._positions.get(linked) if type(linked) is str else None
+        is_summary = kind == "user" and line.get("isCompactSummary")
+        restarts = kind == "user" and not is_summary and line.get("parentUuid", "") is None
+        if parent is None and not restarts:
+            parent = self._previous
+        if kind == "progress":  # the most common line, and only a link in the chain
+            self._positions[uuid] = self._previous = parent
+            return
+        at = len(self.lines)
+        self.lines.append(line)
+        self._parents.append(parent)
+        self._positions[uuid] = at
+        if uuid or kind in SPOKEN:
+            self._previous = at
+        if kind == "assistant" and type(message := line.get("message")) is dict:
+            if message.get("model") != "<synthetic>":
+                self.responses[at] = str(message.get("id") or line.get("requestId") or id(line))
+        elif line.get("subtype") == "compact_boundary":
+            self._kept_tail = word(preserved(line).get("tailUuid"))
+        elif is_summary and self._kept_tail:
+            self._positions[self._kept_tail] = at  # what follows the kept lines follows it too
+
+    def live(self) -> set[int]:
+        """The positions of the lines that lead to the last response."""
+        return live_branch(self._parents, next(reversed(self.responses), None))
+
+
+def contexts_in(lines: Iterable[Record]) -> dict[str, Tree]:
+    """The main context, under "", and each sub-agent's, by its id."""
+    contexts: defaultdict[str, Tree] = defaultdict(Tree, {"": Tree()})
+    owners: dict[str, str] = {}
+    for line in lines:
+        kind, uuid, owner = line.get("type"), line.get("uuid"), line.get("parent_tool_use_id") or ""
+        uuid = uuid if type(uuid) is str else ""
+        if uuid and uuid in owners:
+            continue  # resuming a session can write its lines again
+        if kind == "progress" and line.get("data") and (told := record(line, "data", "message")):
+            agent = line["data"].get("agentId") or line.get("parentToolUseID")
+            contexts[f"{REPORTED}{agent}"].add(told, word(told.get("uuid")), told.get("type"))
+        if line.get("isSidechain"):
+            parent = line.get("parentUuid") or line.get("logicalParentUuid")
+            owner = line.get("agentId") or owners.get(word(parent)) or uuid or "side"
+        owners[uuid] = owner = str(owner)
+        contexts[owner].add(line, uuid, kind)
+    return contexts
