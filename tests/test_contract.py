@@ -16,7 +16,7 @@ from outlast.cli import outlast as commands
 STORED = Path(__file__).parent / "fixtures/format-1"
 
 NAMES = {
-    "calibrate check compare explain import_log prompts report run tune Arm": "",
+    "calibrate check compare explain import_log prompts report run spend tune Arm": "",
     "OutlastError": "exit_code",
     "Context": """items sections tools inline system of with_items with_system with_tools append
         swap remove clear repeated_reads""",
@@ -53,6 +53,7 @@ FLAGS = {
     "serve": "--provider --port --host --context-limit --seed --delay --fail-rate --fault",
     "calibrate": f"{ENDPOINT} --output --tokenizer --lifetime --stream --no-stream",
     "nightly": f"{TRIALS} {ENDPOINT} {OUTPUT} {TOLERANCES} --nights --allow-outside-files",
+    "spend": f"{OUTPUT} --since --until --by --prices",
     "list": OUTPUT,
     "init": "",
 }
@@ -67,6 +68,7 @@ FUNCTIONS = {
     "prompts": ("prompts", "folder"),
     "import_log": ("import", "log"),
     "calibrate": ("calibrate", None),
+    "spend": ("spend", "paths"),
 }
 TRIAL_KEYS = """scenario arm provider repeat status turns_completed exhausted_turn exhausted_step
     calls prompt_tokens cached_tokens cache_write_tokens output_tokens cost breaks rereads lost

@@ -6,6 +6,7 @@ from .api import import_log as import_log
 from .api import prompts as prompts
 from .api import report as report
 from .api import run as run
+from .api import spend as spend
 from .api import tune as tune
 from .context.arm import Arm as Arm
 from .context.arm import Env as Env

@@ -109,7 +109,7 @@ def test_a_folder_gives_each_log_once(write, logged):
     assert not any(map(is_log, scenarios))
     printed = logged()
     assert "empty.jsonl: this claude-code log holds no model call" in printed
-    assert "all/s.yaml: this is not a log that we know" in printed
+    assert "all/s.json: this is not a log that we know" in printed
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
+from outlast.logs.detect import read_logs
 from outlast.logs.recognise import recognise
 from outlast.wire.usage import Usage
-from support.logs import chained
+from support.logs import chained, save
 from support.stories import read, story
 
 RESULT = {"functionResponse": {"id": "t", "response": {"output": "x = 1"}}}
@@ -46,7 +47,7 @@ def test_qwen_code_is_not_claude_code_and_its_telemetry_adds_only_what_is_nowher
         said("assistant", {"text": "ok"}, usageMetadata=counts | {"totalTokenCount": 950}),
         telemetry(400, "s#explorer#0"),
     ]
-    log = read(chained(lines, "uuid", "parentUuid"))
+    [log] = read_logs(save("chat.jsonl", chained(lines, "uuid", "parentUuid")))
     assert (log.format, story(log.main)) == ("qwen-code", [">go", "<ok"])
     assert [(c.usage.prompt_tokens, c.usage.output_tokens) for c in log.billed] == [
         (900, 50),

@@ -25,7 +25,7 @@ def spend(
     from outlast.logs.period import Period
     from outlast.providers.price_book import PriceBook
     from outlast.spending.bill import add_up
-    from outlast.spending.display import bill_result
+    from outlast.spending.result import bill_result
 
     period, book = Period.of(since, until), PriceBook(None if prices is None else Path(prices))
     bill = add_up(Search([Path(path).expanduser() for path in paths]), book, period)

@@ -62,8 +62,8 @@ class Biller:
         for transcript in log.transcripts:
             own = []
             for charge in charges(transcript, self.book):
-                call, usage = charge.call, charge.call.usage
-                key = hash((call.id or call.time, usage.prompt_tokens, usage.cached_tokens))
+                call = charge.call
+                key = hash((call.id or (call.time, call.model, log.format), *_counts(call)))
                 if key in self._seen:
                     self.copies += 1
                 else:
@@ -72,6 +72,10 @@ class Biller:
             found.append((transcript, own))
         self._seen |= keys
         return found
+
+
+def _counts(call: ModelCall) -> tuple[int | None, int | None]:
+    return call.usage.prompt_tokens, call.usage.cached_tokens
 
 
 def charges(transcript: Transcript, book: PriceBook) -> Iterator[Charge]:

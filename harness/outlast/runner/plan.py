@@ -18,6 +18,7 @@ from outlast.providers.load import load_provider
 from outlast.providers.profile import DEFAULT_LIMIT, Provider
 from outlast.runner.settings import Settings
 from outlast.scenario.load import Workload
+from outlast.scenario.steps import ScriptStep
 from outlast.wire.counting import counter_for
 from outlast.wire.salt import new_salt
 
@@ -53,6 +54,9 @@ class TrialPlan:
         """Whether history holds what the model wrote, so that a cache of its output can hit."""
         from_log = self.workload.scenario.imported_from is not None and not self.settings.is_live
         return from_log or self.settings.replies == "live"
+
+    def provider_at(self, step: ScriptStep) -> Provider:
+        return self.provider
 
     def simulated(self) -> "TrialPlan":
         fitted = self.workload.scenario.tokens

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 from outlast.context.context import Tool
-from outlast.context.items import FileRead, Item, Summary
+from outlast.context.items import FileRead, Item, Summary, ToolCall
 from outlast.context.system import Section
 from outlast.scenario.schema import Fact, Recorded
 from outlast.wire.messages import Message
@@ -18,6 +19,24 @@ class Need:
     """The newest read of each part that would do."""
     fresh: FileRead
     """What fetching it again returns."""
+
+
+Part = Literal["result", "arguments", "reply", "reasoning"]
+
+
+class Carrier(NamedTuple):
+    item: Item
+    part: Part
+
+
+@dataclass(frozen=True)
+class Use:
+    """Something that a call quotes from an earlier result."""
+
+    source: ToolCall
+    """The newest result that holds it, which is what is fetched again."""
+    carriers: tuple[Carrier, ...]
+    """Wherever it stands in the history, the source included. Any one will do."""
 
 
 @dataclass(frozen=True)
@@ -45,12 +64,19 @@ class ScriptStep:
     # At the call.
     system: tuple[Section, ...] = ()
     needs: list[Need] = field(default_factory=list)
+    uses: list[Use] = field(default_factory=list)
     essentials: tuple[Item, ...] = ()
     """The turn's user messages, its reminder and its newest command output."""
     asks: list[tuple[Fact, int]] = field(default_factory=list)
     """Each fact, and the step that planted it."""
     versions: Mapping[str, int] = field(default_factory=dict)
     recorded: Recorded | None = None
+    model: str = ""
+    """Which of the scenario's `models` answers."""
+    found_cached: int = 0
+    """Opening tokens that other sessions keep in that model's cache, from here on."""
+    cache_holds: int | None = None
+    """A miss that hits every arm alike: this call finds no more tokens cached."""
 
     # From the call.
     output: Message = field(init=False)

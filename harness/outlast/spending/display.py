@@ -1,19 +1,14 @@
-"""A bill in words, tables and data."""
+"""A bill in words and tables."""
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
-from datetime import UTC, datetime
-from typing import Any
+from datetime import datetime
 
-from outlast.display.document import BLANK, Block, Column, Lines, Preformatted, Table, cells
+from outlast.display.document import BLANK, Block, Column, Preformatted, Table, cells
 from outlast.display.figures import UNKNOWN, cents, listed, percent, plural, whole
-from outlast.display.result import Result
-from outlast.display.text import csv_of
 from outlast.logs.period import local_day
 from outlast.spending.bill import Bill, Session, Tally
 
-FORMAT = 1
 LABELS = {
     "rewritten_after_expiry": "written again after expiry",
     "rewritten_otherwise": "written again otherwise",
@@ -24,26 +19,6 @@ LABELS = {
 _DEAREST_SESSIONS = 5
 _MOST_NAMED = 3
 Row = tuple[str, Tally]
-
-
-def bill_result(bill: Bill, by: str | None, paths: Sequence[str]) -> Result:
-    """Without `by`, the rows are the few dearest sessions."""
-
-    def blocks() -> list[Block]:
-        return [
-            Lines(headline(bill)),
-            *tables(bill, by),
-            Lines([*caveats(bill)]),
-            *next_step(bill, paths),
-        ]
-
-    def html() -> str:
-        from outlast.spending.page import as_html
-
-        return as_html(bill, by or "session", paths)
-
-    own = {"csv": lambda: csv_of(_rows(bill, by or "session")), "html": html}
-    return Result(lambda: _data(bill, by), blocks, own, headline(bill)[0])
 
 
 def headline(bill: Bill) -> list[str]:
@@ -116,7 +91,7 @@ def caveats(bill: Bill) -> Iterator[str]:
 
 def next_step(bill: Bill, paths: Sequence[str]) -> Iterator[Block]:
     if bill.total.cost:
-        command = shlex.join(["outlast", "run", _sessions(bill)[0].path])
+        command = shlex.join(["outlast", "run", dearest_sessions(bill)[0].path])
         yield Preformatted(command, "To see what another way of handling context would save:")
 
 
@@ -149,7 +124,7 @@ def _split(bill: Bill) -> Table:
 
 
 def _session_table(bill: Bill, *, every: bool) -> Table:
-    sessions = _sessions(bill)
+    sessions = dearest_sessions(bill)
     shown = sessions if every else sessions[:_DEAREST_SESSIONS]
     columns: list[Column[Session]] = [
         ("project", lambda each: each.project[:30]),
@@ -171,7 +146,7 @@ def _session_table(bill: Bill, *, every: bool) -> Table:
 
 
 def _group_table(bill: Bill, by: str) -> Table:
-    names, tallies = zip(*_group(bill, by), strict=True)
+    names, tallies = zip(*grouped(bill, by), strict=True)
     headers, rows = _figures(bill, tallies)
     return Table([by, *headers], [[name, *row] for name, row in zip(names, rows, strict=True)])
 
@@ -187,42 +162,16 @@ def _figures(bill: Bill, tallies: Sequence[Tally]) -> tuple[list[str], list[list
     return cells(columns, tallies)
 
 
-def _sessions(bill: Bill) -> list[Session]:
+def dearest_sessions(bill: Bill) -> list[Session]:
     return sorted(
         bill.sessions.values(), key=lambda each: (-each.tally.cost, -each.tally.prompt_tokens)
     )
 
 
-def _group(bill: Bill, by: str) -> list[Row]:
+def grouped(bill: Bill, by: str) -> list[Row]:
     """Days in order, and the rest by cost."""
     rows = sorted(bill.groups[by].items(), key=lambda row: row[0])
     return rows if by == "day" else sorted(rows, key=lambda row: -row[1].cost)
-
-
-def _rows(bill: Bill, by: str) -> list[dict[str, Any]]:
-    if by != "session":
-        return [{by: name, **asdict(tally)} for name, tally in _group(bill, by)]
-    rows = []
-    for each in _sessions(bill):
-        row = asdict(each)
-        started = each.started and datetime.fromtimestamp(each.started, UTC).isoformat(
-            timespec="seconds"
-        )
-        tally = row.pop("tally")
-        rows.append(row | tally | {"started": started})
-    return rows
-
-
-def _data(bill: Bill, by: str | None) -> dict[str, Any]:
-    return {
-        "format": FORMAT,
-        "total": asdict(bill.total),
-        "by_charge": bill.by_charge._asdict(),
-        "by_content": bill.by_content,
-        **{f"{kind}s": _rows(bill, kind) for kind in ("session", "model", by or "session")},
-        "skipped": [asdict(each) for each in bill.skipped],
-        "notes": [*caveats(bill)],
-    }
 
 
 def _cost(tally: Tally) -> str:

@@ -32,11 +32,13 @@ def families(named: Sequence[str]) -> dict[str, list[str]]:
 
 def _is_installed(text: str) -> bool:
     shipped = {path.resolve() for path in installed_arms().values() if isinstance(path, Path)}
-    origins = [part.origin for part in resolve_arm(text).parts]
     return all(
-        not isinstance(origin, ArmSource)
-        or (origin.folder / origin.files[0][0]).resolve() in shipped
-        for origin in origins
+        part.installed
+        or (
+            isinstance(part.origin, ArmSource)
+            and (part.origin.folder / part.origin.files[0][0]).resolve() in shipped
+        )
+        for part in resolve_arm(text).parts
     )
 
 

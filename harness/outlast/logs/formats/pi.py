@@ -79,6 +79,7 @@ def _add_reply(log: Log, entry: Record, replies: list[ModelCall], *, is_live: bo
     elif (
         like_last
         and not message.get("responseId")
+        and call.model == replies[-1].model
         and text(message.get("content")) == replies[-1].text
     ):
         log.repeated += 1
