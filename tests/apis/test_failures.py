@@ -90,3 +90,37 @@ def test_geminis_delay_is_in_the_body():
 def test_the_server_may_say_whether_to_retry():
     assert read_failure(500, "", {"x-should-retry": "false"}).kind == "fatal"
     assert read_failure(400, "", {"x-should-retry": "true"}).kind == "retry"
+
+
+@pytest.mark.parametrize("status", [400, 401, 403, 413, 422, 500])
+@pytest.mark.parametrize(
+    "message",
+    [
+        "m-3k supports only 3K context.",
+        "This model accepts at most 32,768 input tokens",
+        "Too many input tokens. Max input tokens: 8192",
+        "The conversation is too long for this model",
+        "Your messages do not fit in the model's context",
+        "Input is over the limit of 128k tokens",
+        "输入内容过长",
+    ],
+)
+def test_an_overflow_is_known_by_its_meaning(status, message):
+    error = {"type": "authentication_error", "message": message}
+    assert read_failure(status, {"type": "error", "error": error}).kind == "exhausted"
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "kind", "advice"),
+    [
+        (429, "Too many tokens, please wait before trying again.", "retry", "later"),
+        (429, "Your input is over the limit of 30000 tokens per minute", "retry", "later"),
+        (401, "The access token is too long", "fatal", "Check the key"),
+        (400, "tool choice requires --enable-auto-tool-choice", "fatal", "--tool-call-parser"),
+        (400, "Function tools with reasoning_effort are not supported", "fatal", "--api responses"),
+        (400, "property 'reasoning_content' is unsupported", "fatal", "reasoning_field"),
+    ],
+)
+def test_what_only_sounds_like_one_and_what_to_do(status, message, kind, advice):
+    failure = read_failure(status, {"error": {"message": message}})
+    assert failure.kind == kind and advice in failure.next_step

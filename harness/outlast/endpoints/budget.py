@@ -16,6 +16,7 @@ class Habits:
     """What a model's bills have shown, in any trial."""
 
     known: bool = False
+    stopped_at_limit: bool = False
     extra_output: int = 0
     """The most that it wrote beyond an output limit."""
     markup: float = 1.0
@@ -69,13 +70,13 @@ class Budget:
 
     def objection(self, most: Amount) -> str | None:
         """Why this does not fit beside what is spent, if it does not."""
-        after = self.used + most
-        if self.max_cost is not None and after.cost > self.max_cost:
+        cost, tokens = self._passes(most)
+        if cost:
             return (
                 f"stopped by --max-cost {self.max_cost:g}: {dollars(self.used.cost)} is spent, "
                 f"and the next call could cost {dollars(most.cost)}"
             )
-        if self.max_tokens is not None and after.tokens > self.max_tokens:
+        if tokens:
             return (
                 f"stopped by --token-budget {self.max_tokens:,}: {self.used.tokens:,} used, "
                 f"and the next call could take {most.tokens:,}"
@@ -90,7 +91,7 @@ class Budget:
                 most, worst = estimate()  # afresh, since each call that ends may teach something
                 if not self._in_flight:
                     self.refusal = self.objection(most)
-                elif self.objection(sum(self._in_flight, most)):
+                elif any(self._passes(sum(self._in_flight, most))):
                     waited = self._changed.wait()
                     continue
                 if self.refusal is None:
@@ -105,6 +106,14 @@ class Budget:
             if ended:
                 self._in_flight.remove(ended.worst)
                 self._changed.notify_all()
+
+    def _passes(self, more: Amount) -> tuple[bool, bool]:
+        """Whether this would pass the cap on cost, and that on tokens."""
+        after = self.used + more
+        return (
+            self.max_cost is not None and after.cost > self.max_cost,
+            self.max_tokens is not None and after.tokens > self.max_tokens,
+        )
 
 
 class OverBudget(CutShort):

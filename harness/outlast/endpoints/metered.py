@@ -111,8 +111,8 @@ class Metered:
             return most, most
         if not self._habits.known:
             return most, _ANYTHING
-        unbounded = self._extra_output > _MISCOUNT
-        return most, self.ceiling(prompt, output + _LONGEST_THOUGHT) if unbounded else most
+        bounded = self._habits.stopped_at_limit and self._extra_output <= _MISCOUNT
+        return most, most if bounded else self.ceiling(prompt, output + _LONGEST_THOUGHT)
 
     def _spent(self, call: Call, answer: Answer, bound: int) -> Amount:
         """Whatever is unknown counts at its most."""
@@ -120,6 +120,7 @@ class Metered:
             return Amount()
         usage, limit = self._doubting_zero(answer.usage), _limit(call)
         cost, self._habits.known = self._provider.cost(usage), True
+        self._habits.stopped_at_limit |= answer.cut
         if usage.prompt_tokens is None:
             most = self.ceiling(bound, limit)
             return most if cost is None else Amount(cost, most.tokens)
