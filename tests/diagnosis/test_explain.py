@@ -7,7 +7,7 @@ import pytest
 import outlast
 from outlast.diagnosis.explain import explain
 from support.playing import reference_encoding
-from support.traces import chat, said, save, system, used, user
+from support.traces import chat, said, save, session, system, used, user
 
 ENCODING = reference_encoding()
 LONG = "The ledger closes at midnight. " * 300
@@ -87,7 +87,7 @@ def test_misses_and_expiry_are_told_apart():
         (3, "expiry", 4096, 3600),
     ]
     assert (found.breaks, found.appends) == ([], 3)
-    assert [(total.cause, total.cost) for total in found.causes] == [
+    assert [(total.cause, total.cost) for total in explain("trace.jsonl", "generic").causes] == [
         ("expiry", pytest.approx(4096 * (0.14 - 0.028) / 1e6)),
         ("provider-miss", pytest.approx(2048 * (0.14 - 0.028) / 1e6)),
     ]
@@ -114,6 +114,45 @@ def test_a_retry_of_a_refused_call_is_no_miss():
     refused = {"request": CALLS[1], "response": {"error": {"message": "slow down"}}, "status": 429}
     found = explain(save([used(CALLS[0], 2048, 0), refused, used(CALLS[1], 4096, 2048)]))
     assert (found.findings, found.conversations) == ([], 1)
+
+
+def test_each_request_is_priced_as_its_own_model():
+    def costs(*models, **flags):
+        trace = [
+            used(body | {"model": model}, size, 0)
+            for n, model in enumerate(models)
+            for body, size in (
+                (chat(user(f"Task {n}")), 5120),
+                (chat(user(f"Task {n}"), *TURN), 6000),
+            )
+        ]
+        return [miss["cost"] for miss in outlast.explain(trace, **flags)["misses"]]
+
+    mini, large = 5120 * (0.25 - 0.025) / 1e6, 5120 * (2.5 - 0.25) / 1e6
+    assert costs("gpt-5-mini", "openai/gpt-5.4", "mine") == pytest.approx([mini, large, None])
+    assert costs("gpt-5-mini", "mine", model="gpt-5.4") == pytest.approx([large, large])
+    assert costs("gpt-5-mini", "gpt-5.4", provider="openai") == pytest.approx([mini, large])
+    assert costs("gpt-5-mini", provider="generic") == pytest.approx([5120 * 0.112 / 1e6])
+
+
+def test_a_deployment_is_priced_as_the_model_that_answered(cli, write):
+    trace = [used(CALLS[0], 5000, 0), used(CALLS[1], 6000, 5000)]
+    for record in trace:
+        record["response"]["usage"]["completion_tokens"] = 100
+    assert "No rates are known for m." in cli("explain", save(trace)).out
+    rates = write("prices.yaml", "m: {input: 2, cached: 1, output: 10}")
+    assert outlast.explain(trace, prices=rates)["cost"] == pytest.approx(0.012 + 0.005 + 0.002)
+    for record in trace:
+        record["response"]["model"] = "gpt-5.4-2026-03-05"
+    assert outlast.explain(trace)["cost"] == pytest.approx((6000 * 2.5 + 1250 + 200 * 15) / 1e6)
+
+
+def test_the_report_opens_with_the_totals_and_folds_repeats(cli):
+    save(session(1, ["clock"], calls=40))
+    short, whole = (cli("explain", "trace.jsonl", *flags).out for flags in ([], ["--all"]))
+    assert (short.count("break, clock"), whole.count("break, clock")) == (1, 39)
+    assert short.index("40 requests") < short.index("re-read tokens") < short.index("break, clock")
+    assert "and 30 more" in short
 
 
 def test_without_usage_it_speaks_of_structure_only(cli):

@@ -26,7 +26,7 @@ def test_a_model_has_its_own_prices_at_each_lifetime(logged):
     short, long = provider_for(model), provider_for(model, hourly=True)
     assert (short.cache.ttl, short.prices.input, short.prices.cache_write) == (300, 5, 6.25)
     assert (long.cache.ttl, long.prices.cached, long.prices.cache_write) == (3600, 0.5, 10)
-    assert (short.model, logged()) == (model, "")
+    assert (short.model, short.cache.minimum, logged()) == (model, 4096, "")
 
 
 @pytest.mark.parametrize(("model", "rule"), [("claude-opus-9", "breakpoint"), ("mine", "block")])

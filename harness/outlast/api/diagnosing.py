@@ -12,8 +12,8 @@ from outlast.display.terminal import complain, note
 from outlast.errors import CheckFailed, InputError, suggest
 
 _CAUSES = {cause.value: [cause.value] for cause in Cause}
-_KINDS = {"break": ["break"], "miss": ["miss"], "any": ["break", "miss"]}
-_PLURALS = {"breaks": "break", "misses": "miss"}
+_KINDS = {"break": ["break"], "miss": ["miss"], "warning": ["warning"], "any": ["break", "miss"]}
+_PLURALS = {"breaks": "break", "misses": "miss", "warnings": "warning"}
 
 
 @command
@@ -21,6 +21,9 @@ def explain(
     trace: Name | Iterable[Mapping[str, Any]],
     *,
     provider: Name | None = None,
+    model: str | None = None,
+    prices: Name | None = None,
+    all: bool = False,
     keys: bool = False,
     fail_on: str | Sequence[str] = (),
     allow: str | Sequence[str] = (),
@@ -40,7 +43,8 @@ def explain(
     allowed = _names("--allow", allow, _CAUSES)
     if allowed and not failing:
         raise InputError("--allow needs --fail-on, such as --fail-on break.")
-    found = diagnosis.explain(trace, text(provider) if provider else None, keys=keys)
+    profile, rates = text(provider) if provider else None, Path(prices) if prices else None
+    found = diagnosis.explain(trace, profile, model=model, prices=rates, keys=keys)
     failed = found.failing(failing, allowed)
 
     def data() -> dict[str, Any]:
@@ -55,7 +59,7 @@ def explain(
             )
         return CheckFailed.exit_code if failed else 0
 
-    return Result(data, lambda: explanation_blocks(found), finish=finish)
+    return Result(data, lambda: explanation_blocks(found, every=all), finish=finish)
 
 
 @command

@@ -11,7 +11,7 @@ from outlast.apis.chat import ChatReply
 from outlast.apis.failures import Failure, read_failure, stop_reason
 from outlast.apis.request import reply_messages
 from outlast.apis.sse import COMMENT, Event, EventReader
-from outlast.apis.usage import read_usage
+from outlast.apis.usage import Served, read_served, read_usage
 from outlast.inputs.fields import at, objects, parsed
 from outlast.wire.messages import Message, compact_json
 from outlast.wire.usage import Usage
@@ -37,6 +37,7 @@ class Response:
     latency_ms: float | None = None
     cut: bool = False
     """Whether the model stopped at the output limit."""
+    served: Served = field(default_factory=Served)
 
     @property
     def message(self) -> Message | None:
@@ -112,7 +113,10 @@ class ResponseReader:
         whole = self.ended or (self._stream is None and counted)
         complete = self._finished or (whole and (counted or self._reply.begun))
         foreign = not complete and self._stream is None and _is_foreign(self.events[0])
-        return Response(usage, *self._written(), self._failure, complete, foreign, cut=self._cut)
+        (reply, name), served = self._written(), read_served(self.events)
+        return Response(
+            usage, reply, name, self._failure, complete, foreign, cut=self._cut, served=served
+        )
 
     def _written(self) -> tuple[tuple[Message, ...], str | None]:
         if message := self._reply.message():

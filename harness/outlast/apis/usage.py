@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from outlast.apis import converse, gemini
 from outlast.inputs.fields import at, objects, word
@@ -41,6 +41,7 @@ _REASONING = (
     "reasoning_output_tokens",
 )
 _ANSWERING = ("message", "fallback_message")
+_PRICED_TIERS = ("fast", "batch", "flex", "priority")
 _TICKS_PER_DOLLAR = 1e10
 _JOULES_PER_KWH = 3.6e6
 _BEYOND_BELIEF = 1e15
@@ -53,6 +54,38 @@ class Iteration(NamedTuple):
     """message, fallback_message, compaction or advisor_message."""
     model: str | None
     usage: Usage
+
+
+class Served(NamedTuple):
+    """What a response says of how it was served, as far as that bears on its cost."""
+
+    model: str = ""
+    tier: str = ""
+    """Such as `fast` or `batch`, if it was not the usual one."""
+    hourly_tokens: int | None = None
+    """Those of the written tokens that went to the one-hour cache."""
+    edit: Literal["", "compaction", "clearing"] = ""
+    """What the server did to the history, as the request allowed it to."""
+
+
+def read_served(events: list[Any]) -> Served:
+    # The first event and the last two say it all, and a stream may have thousands.
+    ends = [*events[:1], *events[-2:]]
+
+    def said(*paths: str) -> Any:
+        return next(filter(None, (at(event, path) for event in ends[::-1] for path in paths)), None)
+
+    reported = _last_word(ends)
+    tiers = [*map(reported.get, ("speed", "service_tier"))]
+    tiers.append(said("service_tier", "response.service_tier"))
+    compacted = any(each.kind == "compaction" for each in _iterations(reported))
+    cleared = said("context_management.applied_edits")
+    return Served(
+        word(said("model", "message.model", "response.model", "modelVersion")),
+        next((tier for tier in map(word, tiers) if tier in _PRICED_TIERS), ""),
+        _count(reported, "cache_creation.ephemeral_1h_input_tokens"),
+        "compaction" if compacted else "clearing" if cleared else "",
+    )
 
 
 def read_usage(body: Any, headers: Mapping[str, str] | None = None) -> Usage:

@@ -2,16 +2,28 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
 from itertools import pairwise
 
-from outlast.diagnosis.causes.catalogue import ADVICE, Cause
-from outlast.diagnosis.findings import DEPTHS, Break, Explanation, Finding, Miss
+from outlast.diagnosis.causes.catalogue import Cause
+from outlast.diagnosis.findings import (
+    DEPTHS,
+    Break,
+    Explanation,
+    Finding,
+    MarkerWarning,
+    Miss,
+    total_cost,
+    total_tokens,
+    weight,
+)
 from outlast.display.document import Block, Heading, Lines, Table
-from outlast.display.figures import UNKNOWN, dollars, percent, plural, whole
+from outlast.display.figures import UNKNOWN, dollars, listed, percent, plural, whole
 
 _SIGNS = {"\n": "↵", "\r": "␍", "\t": "→"}
 _ODD_SPACES = re.compile(r" {2,}| (?=$|[\r\n\t])|^ ")
+_SHOWN, _NUMBERS_SHOWN = 8, 9
 _ABOUT_SPACES = (Cause.WHITESPACE, Cause.ARGUMENTS)
 
 
@@ -43,64 +55,101 @@ def both_sides(cause: Cause, before: str, after: str) -> list[str]:
 
 
 def finding_lines(finding: Finding, *, advise: bool) -> list[str]:
-    call = f" ({finding.trial}, call {finding.call})" if finding.trial else ""
-    subject = f"Request {finding.request}{call}"
     loss = f"{whole(finding.reread_tokens)} tokens re-read, {dollars(finding.cost)}"
+    if _is_predicted(finding):
+        loss += " (predicted)"
     size = f"{whole(finding.prompt_tokens)} tokens"
+    head = f"{_subject(finding)}: {finding.kind}, {finding.cause}"
     if isinstance(finding, Break):
         lines = [
-            f"{subject}: break, {finding.cause}, in {where(finding.section, finding.message)}",
-            f"  {percent(finding.position)} of the way into {size}; "
-            f"{loss}{' (predicted)' if finding.predicted else ''}",
-            *both_sides(finding.cause, finding.before, finding.after),
+            f"{head}, in {where(finding.section, finding.message)}",
+            f"  {percent(finding.position)} of the way into {size}; {loss}",
         ]
-    else:
-        assert isinstance(finding, Miss)
+        if finding.before or finding.after:
+            lines += both_sides(finding.cause, finding.before, finding.after)
+    elif isinstance(finding, Miss):
         idle = finding.idle_seconds
         pause = "" if idle is None else f", {_span(idle)} after request {finding.previous}"
-        lines = [
-            f"{subject}: miss, {finding.cause}{pause}",
-            f"  {whole(finding.cached_tokens)} of {size} cached; {loss}",
-        ]
+        lines = [f"{head}{pause}", f"  {whole(finding.cached_tokens)} of {size} cached; {loss}"]
+    else:
+        lines = [head, *([f"  a prompt of {size}; {loss}"] if finding.reread_tokens else [])]
+    lines += [f"  why:    {finding.detail}"] if finding.detail else []
     return [*lines, f"  fix:    {finding.advice}"] if advise else lines
 
 
-def explanation_blocks(explanation: Explanation) -> Iterator[Block]:
+def explanation_blocks(explanation: Explanation, *, every: bool = False) -> Iterator[Block]:
+    yield Lines([*_bill(explanation), *_shares(explanation)])
+    if explanation.findings:
+        yield _causes(explanation)
+        yield from (_every if every else _dearest)(explanation)
+    if explanation.findings and len(explanation.depths) > 1:
+        yield _depths(explanation)
     if explanation.keys is not None:
         yield Heading("Prefix hashes: the parameters, then with the tools, then with each message")
         yield Lines([f"{index}: {' '.join(keys)}" for index, keys in enumerate(explanation.keys)])
-    advised: set[Cause] = set()
-    for finding in explanation.findings:
-        yield Lines(finding_lines(finding, advise=finding.cause not in advised))
-        advised.add(finding.cause)
-    yield Lines(list(_summary(explanation)))
-    if explanation.findings:
-        yield _causes(explanation)
-        yield _depths(explanation)
 
 
-def _summary(explanation: Explanation) -> Iterator[str]:
-    found = explanation
-    yield f"{plural(found.requests, 'request')} in {plural(found.conversations, 'conversation')}."
-    if found.append_share is None:
-        yield "No request continues another, so there is nothing to break."
-    else:
+def _is_predicted(finding: Finding) -> bool:
+    return isinstance(finding, Break | MarkerWarning) and finding.predicted
+
+
+def _subject(finding: Finding) -> str:
+    if finding.log:
+        when = f", {finding.time[:16].replace('T', ' ')} UTC" if finding.time else ""
+        return f"Request {finding.request} of {finding.log}{when}"
+    call = f" ({finding.trial}, call {finding.call})" if finding.trial else ""
+    return f"Request {finding.request}{call}"
+
+
+def _bill(found: Explanation) -> Iterator[str]:
+    logs = f" of {plural(found.logs, 'log')}" if found.logs > 1 else ""
+    models = f", to {listed(found.models, 4)}" if found.models else ""
+    counts = f"{plural(found.requests, 'request')} in {plural(found.conversations, 'conversation')}"
+    yield f"{counts}{logs}{models}."
+    cost, lost = found.spent.cost, found.lost_cost
+    some = found.calls_with_usage < found.requests or found.spent.unpriced
+    bill = f"The bill{' of the calls with usage and a price' if some else ''}: {dollars(cost)}."
+    if cost and lost:
+        part = f", or {percent(lost / cost)} of it" if lost <= cost else ""
+        yield f"{bill} Lost on reading again what had been sent: {dollars(lost)}{part}."
+    elif cost is not None:
+        yield bill
+    elif lost:
+        yield f"Lost on reading again what had been sent: {dollars(lost)}. The bill is not known."
+    if unpriced := [model or "a request with no model" for model in found.spent.unpriced]:
+        yield (
+            f"No rates are known for {listed(unpriced)}. Give them with --prices, "
+            "or borrow those of a --model or a --provider."
+        )
+
+
+def _shares(found: Explanation) -> Iterator[str]:
+    if found.append_share is not None and found.appends is not None:
         yield (
             f"Pure appends: {whole(found.appends)} of {whole(found.appends + len(found.breaks))} "
             f"follow-up requests ({percent(found.append_share)}). "
             f"Breaks: {whole(len(found.breaks))}, "
             f"or {found.breaks_per_100_calls:.1f} per 100 calls."
         )
+    elif not found.logs:
+        yield "No request continues another, so there is nothing to break."
+    warnings = f" Warnings: {whole(len(found.warnings))}." if found.warnings else ""
     if found.uncached_share is None:
-        yield "No cache usage was recorded, so this is structure only: misses cannot be seen."
+        yield (
+            "No cache usage was recorded, so this is structure only: misses cannot be seen."
+            + warnings
+        )
         return
     some = found.calls_with_usage < found.requests
     among = f" of the {plural(found.calls_with_usage, 'call')} with usage" if some else ""
+    breaks = f" Breaks: {whole(len(found.breaks))}." if found.logs else ""
     yield (
-        f"Uncached: {share(found.uncached_share)} of the prompt tokens{among}. "
-        f"Misses: {whole(len(found.misses))}."
+        f"Uncached: {share(found.uncached_share)} of the prompt tokens{among}.{breaks} "
+        f"Misses: {whole(len(found.misses))}.{warnings}"
     )
-    if found.uncached_share == 1 and found.appends:
+    if found.logs and found.explained_share is not None:
+        yield f"The log shows the cause of {percent(found.explained_share)} of the dollars lost."
+    if found.uncached_share == 1 and found.requests > found.conversations and not found.warnings:
         yield (
             "No call read anything from the cache. Check that the prompts reach the provider's "
             "minimum, and that they carry cache_control markers if it needs them."
@@ -108,17 +157,50 @@ def _summary(explanation: Explanation) -> Iterator[str]:
 
 
 def _causes(explanation: Explanation) -> Table:
-    totals = explanation.causes
     rows = [
-        [total.cause, whole(total.calls), whole(total.reread_tokens), dollars(total.cost)]
-        for total in totals
+        [each.cause, each.kind, whole(each.calls), whole(each.reread_tokens), dollars(each.cost)]
+        for each in explanation.causes
     ]
-    notes = [f"Cost is what the re-read tokens cost above cached ones, on {explanation.provider}."]
-    if any(found.predicted for found in explanation.breaks):
+    notes = [
+        "Cost is what the re-read tokens cost above cached ones. "
+        f"The cache rule is that of {explanation.provider}."
+    ]
+    if any(map(_is_predicted, explanation.findings)):
         notes.append("Where usage is missing, tokens and cost are predicted by the simulator.")
-    if len(explanation.findings) > len(totals):
-        notes.append(f"Start with {totals[0].cause}: {ADVICE[totals[0].cause]}")
-    return Table(["cause", "calls", "re-read tokens", "cost"], rows, notes=notes)
+    return Table(["cause", "kind", "calls", "re-read tokens", "cost"], rows, 2, notes=notes)
+
+
+def _every(explanation: Explanation) -> Iterator[Block]:
+    advised: set[Cause] = set()
+    for finding in explanation.findings:
+        yield Lines(finding_lines(finding, advise=finding.cause not in advised))
+        advised.add(finding.cause)
+
+
+def _dearest(explanation: Explanation) -> Iterator[Block]:
+    """The dearest finding of each cause in each place, and a line for its repeats."""
+    alike: dict[Hashable, list[Finding]] = defaultdict(list)
+    for finding in explanation.findings:
+        alike[finding.cause, isinstance(finding, Break) and finding.section].append(finding)
+    groups = sorted(alike.values(), key=weight, reverse=True)
+    advised: set[Cause] = set()
+    for group in groups[:_SHOWN]:
+        dearest = max(group, key=lambda finding: weight([finding]))
+        lines = finding_lines(dearest, advise=dearest.cause not in advised)
+        advised.add(dearest.cause)
+        if rest := [finding for finding in group if finding is not dearest]:
+            lines.append(f"  {_repeats(rest, explanation.logs)}")
+        yield Lines(lines)
+    if folded := len(explanation.findings) - len(groups[:_SHOWN]):
+        yield Lines([f"{plural(folded, 'more finding')} folded away: --all lists every one."])
+
+
+def _repeats(rest: list[Finding], logs: int) -> str:
+    numbers = listed([str(finding.request) for finding in rest], _NUMBERS_SHOWN)
+    places = f"request{'s' * (len(rest) > 1)} {numbers}"
+    if logs > 1:
+        places = f"{whole(len(rest))} more, in {plural(len({each.log for each in rest}), 'log')}"
+    return f"again:  {places}; {whole(total_tokens(rest))} tokens, {dollars(total_cost(rest))}"
 
 
 def _depths(explanation: Explanation) -> Table:
@@ -134,4 +216,6 @@ def _depths(explanation: Explanation) -> Table:
 
 
 def _span(seconds: float) -> str:
-    return f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:,.0f} min"
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:,.0f} min" if seconds < 7_200 else f"{seconds / 3_600:,.1f} h"

@@ -1,18 +1,19 @@
 """Name and price each break and miss in a trace."""
 
-from collections.abc import Callable, Iterable
-from functools import lru_cache
+from collections.abc import Callable, Hashable, Iterable
 from itertools import accumulate
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from outlast.diagnosis.findings import Break, Explanation, Miss
+from outlast.diagnosis.accounting import Terms
+from outlast.diagnosis.findings import Break, Explanation, Finding, Miss, Spent
 from outlast.diagnosis.judge import Judge, Judgement
+from outlast.diagnosis.profiles import Profiles
+from outlast.display.terminal import progress
+from outlast.inputs.fields import word
 from outlast.ledger.folder import is_run, read_manifest
-from outlast.ledger.records import TrialKey
-from outlast.providers.load import load_provider
-from outlast.providers.profile import Provider
+from outlast.providers.load import GENERIC
 from outlast.traces.conversations import Conversations
 from outlast.traces.exchange import Exchange
 from outlast.traces.read import exchanges_in, read_exchanges
@@ -20,7 +21,7 @@ from outlast.wire.messages import Request, digest, json_bytes
 
 USUAL_MINIMUM = 1_024
 """Most providers cache no shorter prompt."""
-_TRIALS_AT_ONCE = 64
+_CACHES_AT_ONCE = 64
 _KEY_LENGTH = 8
 
 
@@ -28,73 +29,109 @@ def explain(
     trace: PathLike[str] | str | Iterable[Any],
     provider: Path | str | None = None,
     *,
+    model: str | None = None,
+    prices: Path | None = None,
     keys: bool = False,
 ) -> Explanation:
     """`trace` is a run folder, a recording, a file of requests, or the requests.
 
-    Without `provider`, a run is priced as it was run, and anything else as `generic`.
+    By default a run is priced as it was run, and any other request as its own model.
     """
+    profiles = Profiles(provider, model, prices)
+    terms_of: Callable[[Exchange], Terms] = profiles.terms
     if isinstance(trace, str | PathLike):
         path = Path(trace)
-        run, exchanges = path if is_run(path) else None, read_exchanges(path)
+        exchanges = read_exchanges(path)
+        if is_run(path) and not (provider or model or prices):
+            terms_of = _as_run(path)
     else:
-        run, exchanges = None, exchanges_in(trace)
-    if provider is None and run:
-        profiles = read_manifest(run).providers
-        analysis = Analysis(lambda trial: profiles[trial.provider] if trial else load_provider())
-        name = ", ".join(profiles)
-    else:
-        profile = load_provider(provider)
-        analysis, name = Analysis(lambda trial: profile), profile.name
-    chains = []
-    for exchange in exchanges:
-        analysis.add(exchange)
-        if keys:
-            chains.append(prefix_keys(exchange.request))
-    guessing = provider is None and not run
-    return analysis.finish(name, chains if keys else None, guessing=guessing)
+        exchanges = exchanges_in(trace)
+    analysis, chains = Analysis(terms_of), []
+    with progress(0, " requests") as advance:
+        for exchange in exchanges:
+            analysis.add(exchange)
+            if keys:
+                chains.append(prefix_keys(exchange.request))
+            advance(1)
+    return analysis.finish(chains if keys else None)
+
+
+def _as_run(folder: Path) -> Callable[[Exchange], Terms]:
+    terms = {name: Terms(each, each) for name, each in read_manifest(folder).providers.items()}
+    return lambda exchange: terms[exchange.call[0].provider if exchange.call else ""]
 
 
 class Analysis:
     """Takes exchanges one at a time, and keeps only what later ones need."""
 
-    def __init__(self, provider_of: Callable[[TrialKey | None], Provider]) -> None:
-        self._judge = lru_cache(_TRIALS_AT_ONCE)(lambda trial: Judge(provider_of(trial)))
+    def __init__(self, terms_of: Callable[[Exchange], Terms]) -> None:
+        self._terms_of = terms_of
+        self._judges: dict[Hashable, Judge] = {}
+        """One for each trial and model, the last used last."""
         self._conversations = Conversations()
         self._judgements: list[Judgement] = []
-        self._counts: list[tuple[int, int]] = []
-        """Prompt and cached tokens, where both were reported."""
+        self._overlooked: set[Hashable] = set()
+        self._spent = Spent()
+        self._profiles: dict[str, None] = {}
+        self._models: dict[str, None] = {}
+        self._guessed: set[int] = set()
+        """The requests whose model follows no rule that we know."""
+        self._small_hits = False
 
     def add(self, exchange: Exchange) -> Break | None:
         """Its break, as far as the requests so far can tell."""
         self._conversations.add(exchange)
+        terms = self._terms_of(exchange)
+        provider = terms.provider
         warm = self._judgements[exchange.link.index].warm if exchange.link else None
-        judge = self._judge(exchange.call[0] if exchange.call else None)
-        judgement = judge.weigh(exchange, warm)
+        scope = exchange.call and exchange.call[0], provider.model
+        judge = self._judges.pop(scope) if scope in self._judges else Judge(provider)
+        self._judges[scope] = judge
+        if len(self._judges) > _CACHES_AT_ONCE:
+            del self._judges[next(iter(self._judges))]
+        judgement = judge.weigh(exchange, terms, warm)
         self._judgements.append(judgement)
-        if judgement.cached is not None:
-            self._counts.append((judgement.size, judgement.cached))
-        return judgement.broke
+        self._overlooked |= judgement.overlooked
+        self._count(exchange, terms, judgement)
+        found = judgement.findings(self._overlooked)
+        return next((finding for finding in found if isinstance(finding, Break)), None)
 
-    def finish(self, provider: str, keys: list[list[str]] | None, *, guessing: bool) -> Explanation:
-        """`guessing` says that the profile is not known to be that of the trace's provider."""
-        aside = self._conversations.is_side_request
-        judgements = [each for index, each in enumerate(self._judgements) if not aside(index)]
-        misses = [judgement.missed for judgement in judgements if judgement.missed]
-        if guessing and not any(0 < cached < USUAL_MINIMUM for _, cached in self._counts):
-            misses = list(filter(_above_usual_minimum, misses))
-        sent = sum(prompt for prompt, _ in self._counts)
-        uncached = sum(max(0, prompt - cached) for prompt, cached in self._counts)
+    def finish(self, keys: list[list[str]] | None) -> Explanation:
+        findings = [
+            finding
+            for index, judgement in enumerate(self._judgements)
+            if not self._conversations.is_side_request(index)
+            for finding in judgement.findings(self._overlooked)
+            if not self._may_be_below_minimum(finding)
+        ]
         return Explanation(
-            provider=provider,
+            provider=", ".join(self._profiles),
             conversations=len(set(self._conversations.numbers())),
             sizes=[judgement.size for judgement in self._judgements],
-            breaks=[judgement.broke for judgement in judgements if judgement.broke],
-            misses=misses,
-            calls_with_usage=len(self._counts),
-            uncached_share=uncached / sent if sent else None,
+            findings=findings,
+            spent=self._spent,
+            models=list(filter(None, self._models)),
             keys=keys,
         )
+
+    def _count(self, exchange: Exchange, terms: Terms, judgement: Judgement) -> None:
+        provider = terms.provider
+        model = provider.model or word(exchange.request.params.get("model"))
+        self._profiles[provider.name] = self._models[model] = None
+        if terms.inferred and provider.name == GENERIC:
+            self._guessed.add(exchange.index)
+        if judgement.cached is not None:
+            self._spent.count(judgement.size, judgement.cached)
+            self._small_hits |= 0 < judgement.cached < USUAL_MINIMUM
+        self._spent.pay(judgement.cost)
+        if provider.prices is None:
+            self._spent.lack_price(model)
+
+    def _may_be_below_minimum(self, finding: Finding) -> bool:
+        if not isinstance(finding, Miss) or finding.request not in self._guessed:
+            return False
+        small = finding.cached_tokens + finding.reread_tokens < USUAL_MINIMUM
+        return small and not self._small_hits
 
 
 def prefix_keys(request: Request) -> list[str]:
@@ -103,7 +140,3 @@ def prefix_keys(request: Request) -> list[str]:
     first = digest(json_bytes(request.cache_params))
     chain = accumulate(links, lambda so_far, key: digest(f"{so_far}{key}".encode()), initial=first)
     return [key[:_KEY_LENGTH] for key in chain]
-
-
-def _above_usual_minimum(miss: Miss) -> bool:
-    return miss.cached_tokens + miss.reread_tokens >= USUAL_MINIMUM

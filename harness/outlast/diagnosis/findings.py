@@ -1,9 +1,11 @@
 """What `explain` finds. The fields are the keys of its JSON."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any, ClassVar
 
 from outlast.diagnosis.causes.catalogue import Cause
 from outlast.wire.difference import Section
@@ -15,9 +17,10 @@ DEPTHS = (0, 8_000, 32_000, 128_000)
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:
+    kind: ClassVar[str]
     request: int
-    """From 0, within the trace."""
-    previous: int
+    """From 0, within the trace or the log."""
+    previous: int | None
     """The request that it follows in its conversation."""
     cause: Cause
     prompt_tokens: int
@@ -29,10 +32,16 @@ class Finding:
     trial: str | None = None
     call: int | None = None
     """With `trial`, its place in a run folder."""
+    model: str = ""
+    log: str | None = None
+    time: str | None = None
+    detail: str = ""
+    """The evidence, where no excerpt shows it."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Break(Finding):
+    kind: ClassVar[str] = "break"
     section: Section
     message: int | None
     position: float
@@ -45,8 +54,39 @@ class Break(Finding):
 
 @dataclass(frozen=True, kw_only=True)
 class Miss(Finding):
+    kind: ClassVar[str] = "miss"
     cached_tokens: int
     idle_seconds: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class MarkerWarning(Finding):
+    kind: ClassVar[str] = "warning"
+    predicted: bool
+
+
+@dataclass
+class Spent:
+    """What the calls with usage came to."""
+
+    calls: int = 0
+    prompt_tokens: int = 0
+    cached_tokens: int = 0
+    cost: float | None = None
+    """Of those that have a price."""
+    unpriced: dict[str, int] = field(default_factory=dict)
+    """The calls of each model that has none."""
+
+    def count(self, prompt: int, cached: int) -> None:
+        self.calls += 1
+        self.prompt_tokens += prompt
+        self.cached_tokens += min(prompt, cached)
+
+    def pay(self, cost: float | None) -> None:
+        self.cost = self.cost if cost is None else (self.cost or 0) + cost
+
+    def lack_price(self, model: str) -> None:
+        self.unpriced[model] = self.unpriced.get(model, 0) + 1
 
 
 @dataclass(frozen=True)
@@ -55,6 +95,8 @@ class CauseTotal:
     calls: int
     reread_tokens: int
     cost: float | None
+    """Of those that have a price."""
+    kind: str
 
 
 @dataclass(frozen=True)
@@ -71,46 +113,77 @@ class Explanation:
     conversations: int
     sizes: Sequence[int]
     """Each request's prompt, in tokens."""
-    breaks: list[Break]
-    misses: list[Miss]
-    calls_with_usage: int
-    uncached_share: float | None
-    """Of the prompt tokens of the calls with usage."""
+    findings: list[Finding]
+    """In the order sent."""
+    spent: Spent
+    models: list[str]
     keys: list[list[str]] | None = None
+    logs: int = 0
+    """How many agents' logs it was read from. They do not show whether a request only appends."""
+    agents: Sequence[str] = ()
+    """The formats of those that left a loss unexplained."""
+
+    @cached_property
+    def breaks(self) -> list[Break]:
+        return [finding for finding in self.findings if isinstance(finding, Break)]
+
+    @cached_property
+    def misses(self) -> list[Miss]:
+        return [finding for finding in self.findings if isinstance(finding, Miss)]
+
+    @cached_property
+    def warnings(self) -> list[MarkerWarning]:
+        return [finding for finding in self.findings if isinstance(finding, MarkerWarning)]
+
+    @property
+    def calls_with_usage(self) -> int:
+        return self.spent.calls
+
+    @property
+    def uncached_share(self) -> float | None:
+        """Of the prompt tokens of the calls with usage."""
+        sent = self.spent.prompt_tokens
+        return (sent - self.spent.cached_tokens) / sent if sent else None
+
+    @property
+    def lost_cost(self) -> float | None:
+        return total_cost(self.findings) if self.findings else 0
+
+    @property
+    def explained_share(self) -> float | None:
+        """Of the dollars lost, those that have a cause."""
+        known = [finding for finding in self.findings if finding.cause != Cause.UNKNOWN]
+        return (total_cost(known) or 0) / lost if (lost := self.lost_cost) else None
 
     @property
     def requests(self) -> int:
         return len(self.sizes)
 
     @property
-    def appends(self) -> int:
+    def appends(self) -> int | None:
         """Requests that keep all that the one before them sent. A retry does."""
-        return max(0, self.requests - self.conversations - len(self.breaks))
+        return None if self.logs else max(0, self.requests - self.conversations - len(self.breaks))
 
     @property
     def append_share(self) -> float | None:
-        follow_ups = self.appends + len(self.breaks)
-        return self.appends / follow_ups if follow_ups else None
+        if self.appends is None or not (follow_ups := self.appends + len(self.breaks)):
+            return None
+        return self.appends / follow_ups
 
     @property
     def breaks_per_100_calls(self) -> float | None:
         return 100 * len(self.breaks) / self.requests if self.requests else None
 
-    @property
-    def findings(self) -> list[Finding]:
-        return sorted([*self.breaks, *self.misses], key=lambda finding: finding.request)
-
-    @property
+    @cached_property
     def causes(self) -> list[CauseTotal]:
         """The dearest first."""
         grouped: dict[Cause, list[Finding]] = defaultdict(list)
         for finding in self.findings:
             grouped[finding.cause].append(finding)
-        totals = [
-            CauseTotal(cause, len(found), sum(f.reread_tokens for f in found), _total_cost(found))
-            for cause, found in grouped.items()
+        return [
+            CauseTotal(each[0].cause, len(each), total_tokens(each), total_cost(each), each[0].kind)
+            for each in sorted(grouped.values(), key=weight, reverse=True)
         ]
-        return sorted(totals, key=lambda total: (-(total.cost or 0), -total.reread_tokens))
 
     @property
     def depths(self) -> list[Depth]:
@@ -119,30 +192,48 @@ class Explanation:
             found = [f for f in self.findings if low <= f.prompt_tokens < high]
             breaks = sum(isinstance(finding, Break) for finding in found)
             if calls := sum(low <= size < high for size in self.sizes):
-                bands.append(Depth(low, calls, breaks, sum(f.reread_tokens for f in found)))
+                bands.append(Depth(low, calls, breaks, total_tokens(found)))
         return bands
 
     def failing(self, fail_on: Collection[str], allow: Collection[str] = ()) -> list[Finding]:
-        """Those that `fail_on` names, as `break`, `miss` or a cause, and `allow` does not."""
+        """Those that `fail_on` names, by kind or by cause, and `allow` does not."""
         return [
             finding
             for finding in self.findings
-            if {"break" if isinstance(finding, Break) else "miss", finding.cause} & {*fail_on}
-            and finding.cause not in allow
+            if {finding.kind, finding.cause} & {*fail_on} and finding.cause not in allow
         ]
 
     def as_json(self) -> dict[str, Any]:
-        counts = ("provider", "requests", "conversations", "appends", "append_share")
-        shares = ("breaks_per_100_calls", "calls_with_usage", "uncached_share")
-        lists = ("breaks", "misses", "causes", "depths")
+        counts = ("provider", "models", "logs", "requests", "conversations", "appends")
+        shares = ("append_share", "breaks_per_100_calls", "calls_with_usage", "uncached_share")
+        lists = ("breaks", "misses", "warnings", "causes", "depths")
         return {
             "format": FORMAT,
             **{name: getattr(self, name) for name in (*counts, *shares)},
+            "cost": self.spent.cost,
+            "lost_cost": self.lost_cost,
+            "explained_share": self.explained_share,
+            "unpriced_models": list(self.spent.unpriced),
             **{name: list(map(asdict, getattr(self, name))) for name in lists},
             **({} if self.keys is None else {"keys": self.keys}),
         }
 
 
-def _total_cost(findings: list[Finding]) -> float | None:
+def total_cost(findings: Iterable[Finding]) -> float | None:
     costs = [finding.cost for finding in findings if finding.cost is not None]
-    return sum(costs) if len(costs) == len(findings) else None
+    return sum(costs) if costs else None
+
+
+def total_tokens(findings: Iterable[Finding]) -> int:
+    return sum(finding.reread_tokens for finding in findings)
+
+
+def weight(findings: Sequence[Finding]) -> tuple[float, int]:
+    return total_cost(findings) or 0, total_tokens(findings)
+
+
+def timestamp(seconds: float | None) -> str | None:
+    """None for a time that is only counted from the start of a trace."""
+    if seconds is None or not 1e9 <= seconds < 1e11:
+        return None
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")

@@ -4,6 +4,7 @@ import re
 from functools import cache
 
 from outlast.providers.load import GENERIC, load_provider
+from outlast.providers.minimums import cache_minimum
 from outlast.providers.price_book import PriceBook, maker_name
 from outlast.providers.profile import Provider
 
@@ -19,6 +20,7 @@ _FAMILIES = (
     ("kimi", "moonshot"),
     (r"\bglm", "zai"),
 )
+_OLDER_FLASH, _OLDER_FLASH_MINIMUM = re.compile(r"gemini-(2\.\d|3|3\.[0-4])-flash"), 1_024
 
 
 def family(model: str, *, hourly: bool = False) -> str | None:
@@ -40,7 +42,9 @@ def provider_for(
     profile = profile or _bundled(family(model, hourly=hourly) or GENERIC)
     tariff = (book or PriceBook()).tariff(model, tier)
     hourly = hourly or profile.cache.hourly
+    minimum = _OLDER_FLASH_MINIMUM if _OLDER_FLASH.search(model) else cache_minimum(model)
     own = {
+        "cache": profile.cache.model_copy(update={"minimum": minimum} if minimum else {}),
         "model": model,
         "prices": tariff and (tariff.hourly if hourly else tariff.prices),
         "price_source": tariff and f"the price of {maker_name(model)}",

@@ -36,6 +36,8 @@ class Exchange:
     """Whether the trace itself gave `link`, so that it need not be found from the content."""
     call: tuple[TrialKey, int] | None = None
     """In a run folder: the trial, and the call's number there."""
+    billing_line: str = ""
+    """What Claude Code opened the system prompt with. It is left out of `request`."""
 
     @property
     def breaks(self) -> bool:

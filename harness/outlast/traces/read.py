@@ -21,6 +21,7 @@ from outlast.inputs.json_files import parse_json, read_json, read_json_lines
 from outlast.inputs.numbers import parse_time
 from outlast.inputs.text import read_lines
 from outlast.ledger.folder import is_run
+from outlast.traces.billing_line import set_aside_billing_line
 from outlast.traces.exchange import Exchange
 from outlast.traces.recording import is_recording, read_recording
 from outlast.traces.runs import read_run_exchanges
@@ -92,6 +93,7 @@ class Decoder:
 
     def decode(self, converted: Converted, time: float | None) -> Exchange:
         exchange = Exchange(self.count, converted.request, converted.places, time)
+        set_aside_billing_line(exchange)
         if converted.may_be_stored:
             self.stored.restore(exchange)
         self.count += 1

@@ -28,8 +28,24 @@ class Cause(StrEnum):
     MODEL = "model-changed"
     CACHE_KEY = "cache-key-changed"
     EFFORT = "effort-changed"
+    TOOL_CHOICE = "tool-choice-changed"
+    BILLING_LINE = "billing-line"
     EDITED = "edited"
-    # Of misses, which are the provider's doing.
+    # Of breaks in an agent's log, which shows less than the requests would.
+    SYSTEM = "system-changed"
+    TOOLS = "tools-changed"
+    PARAMETERS = "parameters-changed"
+    HISTORY = "history-changed"
+    # Of warnings: the history was only added to, but its markers kept it from being read.
+    NO_MARKERS = "no-markers"
+    UNMARKED = "history-unmarked"
+    STUCK = "marker-stuck"
+    LOOKBACK = "lookback-exceeded"
+    TOO_MANY = "too-many-markers"
+    LIFETIMES = "lifetimes-out-of-order"
+    MINIMUM = "below-minimum"
+    # Of misses, which are the provider's doing, unless it is unknown whose they are.
+    UNKNOWN = "unknown"
     EXPIRY = "expiry"
     PROVIDER = "provider-miss"
 
@@ -61,6 +77,23 @@ ADVICE = {
     Cause.MODEL: "Each model has its own cache. Keep one, and give other work to a sub-agent.",
     Cause.CACHE_KEY: "Send the same cache key on every call of the conversation.",
     Cause.EFFORT: "Keep the effort fixed: several providers write it into the prompt's opening.",
+    Cause.TOOL_CHOICE: "Keep tool_choice fixed, and ask for the tool in the newest message.",
+    Cause.BILLING_LINE: (
+        "This endpoint does not strip Claude Code's billing line. "
+        "Set CLAUDE_CODE_ATTRIBUTION_HEADER=0."
+    ),
+    Cause.SYSTEM: "Change instructions, memory files and modes between sessions, not within one.",
+    Cause.TOOLS: "Connect MCP servers and plugins before the session starts, and leave them be.",
+    Cause.PARAMETERS: "Choose effort, thinking and speed when the session starts, and keep them.",
+    Cause.HISTORY: "The agent removed or rewrote earlier messages. Have it do so seldom.",
+    Cause.NO_MARKERS: "Nothing is cached without a marker. Put cache_control on the last block.",
+    Cause.UNMARKED: "Put a cache marker on the last block of the newest message too.",
+    Cause.STUCK: "Move the last cache marker to the last block of each new request.",
+    Cause.LOOKBACK: "Keep a second cache marker where the request before had its last one.",
+    Cause.TOO_MANY: "Take the old cache markers off the history when you add the new one.",
+    Cause.LIFETIMES: "Put every 1h cache marker before the first 5m one, or use one lifetime.",
+    Cause.MINIMUM: "Nothing this short is cached. Lengthen the fixed opening, if that pays.",
+    Cause.UNKNOWN: "The log does not show why. A recording of the agent's requests would.",
     Cause.EDITED: "Find the code that rewrites this, and have it append a new message.",
     Cause.EXPIRY: "Ask for a longer cache lifetime, if the pauses are common enough to pay for it.",
     Cause.PROVIDER: (

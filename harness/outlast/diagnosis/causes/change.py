@@ -21,7 +21,7 @@ class Change:
 
 def describe_change(before: Request, after: Request, difference: Difference) -> Change:
     if difference.section == "params":
-        return _of_params(before.cache_params, after.cache_params)
+        return of_params(before.cache_params, after.cache_params)
     if difference.message is None:
         return _of_tools(*(r.tools.unmarked if r.tools else [] for r in (before, after)))
     index = difference.message
@@ -31,10 +31,12 @@ def describe_change(before: Request, after: Request, difference: Difference) -> 
     return Change(cause, *excerpts(*_differing(before.messages[index], after.messages[index])))
 
 
-def _of_params(before: dict[str, Any], after: dict[str, Any]) -> Change:
+def of_params(before: dict[str, Any], after: dict[str, Any]) -> Change:
     name = next(name for name in before | after if before.get(name) != after.get(name))
     if name == "model":
         cause = Cause.MODEL
+    elif name in ("tool_choice", "speed"):
+        cause = Cause.TOOL_CHOICE if name == "tool_choice" else Cause.PARAMETERS
     elif "cache" in name.lower():
         cause = Cause.CACHE_KEY
     elif name == "output_config" and at(before, f"{name}.effort") == at(after, f"{name}.effort"):

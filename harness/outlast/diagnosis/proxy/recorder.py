@@ -19,6 +19,7 @@ from outlast.apis.response import read_response
 from outlast.apis.usage import USAGE_HEADERS
 from outlast.diagnosis.explain import Analysis
 from outlast.diagnosis.findings import Break
+from outlast.diagnosis.profiles import Profiles
 from outlast.diagnosis.proxy.credentials import blanked, credentials, without_credentials
 from outlast.display.terminal import warn
 from outlast.inputs import limits
@@ -67,12 +68,12 @@ class ProxiedCall:
 
 class Recorder:
     def __init__(
-        self, out: Path, upstream: str, provider: Provider, on_break: Callable[[Break], None]
+        self, out: Path, upstream: str, profiles: Profiles, on_break: Callable[[Break], None]
     ) -> None:
-        counter_for(provider.tokens)  # loaded now, not during the first request
+        counter_for((profiles.given or Provider()).tokens)  # now, not during the first request
         self._writer = RecordingWriter(out, upstream)
         self._decoder = Decoder()
-        self._analysis: Analysis | None = Analysis(lambda trial: provider)
+        self._analysis: Analysis | None = Analysis(profiles.terms)
         self._on_break = on_break
         self._unjudged: deque[ProxiedCall] = deque()
         self._warned = False

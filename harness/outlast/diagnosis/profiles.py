@@ -1,0 +1,50 @@
+"""Whose cache rule and prices apply to a request."""
+
+from functools import cache
+from pathlib import Path
+
+from outlast.diagnosis.accounting import Terms
+from outlast.inputs.fields import word
+from outlast.providers.families import family, provider_for, same_maker
+from outlast.providers.load import load_provider
+from outlast.providers.price_book import PriceBook
+from outlast.providers.profile import Provider
+from outlast.traces.exchange import Exchange
+
+
+class Profiles:
+    """Each model's own, unless the user names a `provider` or a `model` for all requests."""
+
+    def __init__(
+        self,
+        provider: Path | str | None = None,
+        model: str | None = None,
+        prices: Path | None = None,
+    ) -> None:
+        self.given = None if provider is None else load_provider(provider)
+        self.model, self.book = model, PriceBook(prices)
+        self._of = cache(self._resolve)
+
+    def terms(self, exchange: Exchange) -> Terms:
+        served = exchange.response.served
+        model = self._name(word(exchange.request.params.get("model")), served.model)
+        usual, hourly = (self._of(model, hourly, served.tier) for hourly in (False, True))
+        return Terms(usual, hourly, inferred=self.given is None)
+
+    def _name(self, asked: str, served: str) -> str:
+        """A request may ask for an alias or a deployment, which its response then explains."""
+        if self.model:
+            return self.model
+        if not served or served == asked or self.book.tariff(asked):
+            return asked
+        return served if self.book.tariff(served) or not (asked and family(asked)) else asked
+
+    def _resolve(self, model: str, hourly: bool, tier: str) -> Provider:
+        if given := self.given:
+            # A profile that takes its maker's list prices stands for all of that maker's models.
+            listed = (given.price_source or "").startswith("genai-prices")
+            other = given.model != model or hourly or tier
+            own = listed and other and same_maker(given.model or "", model)
+            if not (own or self.model or self.book.own):
+                return given
+        return provider_for(model, hourly=hourly, tier=tier, book=self.book, profile=given)
