@@ -87,6 +87,41 @@ def test_a_scripted_compaction_keeps_the_recent_messages_that_it_altered():
     assert texts(mine) == ["Short." if text == "Long." else text for text in texts(theirs)]
 
 
+def summarising(messages, llm):
+    if len(messages) <= 6:
+        return messages
+    return [messages[0], *ask(llm.complete(messages, 20)), *messages[-5:]]
+
+
+def window(messages):
+    return [messages[0], *ask("[Earlier messages were left out.]"), *messages[1:][-5:]]
+
+
+@pytest.mark.parametrize(
+    ("arm", "warned"),
+    [
+        (halve, True),
+        (summarising, True),
+        (outlast.messages_arm(halve, carry=False), False),
+        (outlast.messages_arm(summarising, carry=True), False),
+        (window, False),
+        (lambda messages: messages, False),
+    ],
+)
+def test_a_function_that_wanted_its_output_kept_is_warned(logged, arm, warned):
+    outlast.run(chat(10), arm=arm)
+    assert ("add @outlast.messages_arm(carry=True)" in logged()) == warned
+
+
+def test_an_arm_that_cannot_read_filler_is_warned(logged):
+    def arm(messages, llm):
+        reply = llm.complete(ask("Answer in JSON."), 5)
+        return json.loads(reply) if reply.startswith("[") else messages
+
+    outlast.run(chat(3), arm=arm)
+    assert "A simulated reply is filler" in logged()
+
+
 def by_method(llm):
     return llm.complete(ask(), 30)
 

@@ -114,6 +114,14 @@ def test_two_versions_of_an_arm_each_get_their_own_helper(write):
     assert [sent[-1] for sent in lengths("out").values()] == [2, 4]
 
 
+def test_a_bare_file_keeps_the_digest_that_stored_runs_have(write):
+    write("shop/__init__.py", "")
+    write("shop/sizes.py", "KEEP = 1")
+    write("shop/helper.py", "LAST = 1")
+    write("shop/a.py", "import helper, shop.sizes\ndef arm(messages): return messages")
+    assert resolve_arm("shop/a.py").digest == "3cb27a23ff08f6219b52a0f2"
+
+
 def test_objects_are_arms_and_each_trial_gets_its_own_copy():
     third = Counting(every=3)
     arms = [newest, partial(newest, keep=3), lambda m: m, Counting(), third, "newest:keep=5"]

@@ -166,13 +166,17 @@ def _resuming(folder: Path | None, settings: Mapping[str, Any]) -> str:
 
 def _close(run: "Run") -> int:
     """Say what went wrong and where the run is, and give the exit code."""
+    from outlast.runner.run import overspent
+
     ends = [trial.end for trial in run.trials if trial.end]
     for warning in dict.fromkeys(warning for end in ends for warning in end.warnings):
         warn(warning)
     failed = [end for end in ends if end.status in ("error", "budget")]
     for message, end in {end.message: end for end in reversed(failed)}.items():
         complain(f"{end.key}: {message}")
+    if overrun := overspent(run):
+        complain(f"the run {overrun}.")
     note(f"Saved in {run.path}")
     if any(end.status == "budget" for end in failed):
         note(f"To go on, give a higher cap with: {_resuming(run.path, run.manifest.settings)}")
-    return CutShort.exit_code if failed else 0
+    return CutShort.exit_code if failed or overrun else 0

@@ -23,6 +23,7 @@ class ArmSource:
     folder: Path
     files: tuple[tuple[str, bytes], ...]
     """By path within `folder`. The arm's own comes first."""
+    digest: str
     roots: tuple[str, ...] = ()
     """The folders within `folder` that its imports start from."""
     package: str = ""
@@ -40,11 +41,9 @@ class ArmSource:
                 waiting += _imported(ast.parse(files[file], str(file)), file, roots)
         folder = Path(os.path.commonpath([*roots, *(file.parent for file in files)]))
         named = tuple((file.relative_to(folder).as_posix(), data) for file, data in files.items())
-        return cls(folder, named, tuple(r.relative_to(folder).as_posix() for r in roots), package)
-
-    @property
-    def digest(self) -> str:
-        return digest(b"\0".join(data.replace(b"\r\n", b"\n") for _, data in self.files))
+        text = b"\0".join(data.replace(b"\r\n", b"\n") for data in files.values())
+        within = tuple(root.relative_to(folder).as_posix() for root in roots)
+        return cls(folder, named, digest(text), within, package)
 
     def execute(self) -> ModuleType:
         """A new module each time, so that its globals are not shared between trials."""

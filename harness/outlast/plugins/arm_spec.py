@@ -112,7 +112,11 @@ def _by_place(name: str, member: str) -> ArmSource | str:
         if not file.is_file():
             raise InputError(f"{name}: no such file. Check the path.")
         root, package = package_of(file)
-        return ArmSource.read(file, [*dict.fromkeys([file.parent, root, here])], package)
+        source = ArmSource.read(file, [*dict.fromkeys([file.parent, root, here])], package)
+        # Stored runs know a bare FILE.py by that file and the modules beside it.
+        return (
+            source if member else replace(source, digest=ArmSource.read(file, [file.parent]).digest)
+        )
     if not re.fullmatch(_DOTTED, name) or not (member or "." in name):
         raise _unknown(name)
     if module := module_file(name, here):

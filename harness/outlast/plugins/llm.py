@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -23,81 +24,75 @@ if TYPE_CHECKING:
 SUMMARY_TOKENS = 1_000
 """The allowance of a call that names none. It is that of the `summarise` arm."""
 _CEILING = 16_000  # a limit this high is the most that a library allows, not a length that it wants
-_lent: ContextVar["LLM"] = ContextVar("llm")
+_running: ContextVar["Account"] = ContextVar("account")
+
+
+@dataclass
+class Account:
+    """Where one conversation's arm is charged. It is open while that arm is being called."""
+
+    env: Env | None = None
+    calls: int = 0
+    _one_at_a_time: threading.Lock = field(default_factory=threading.Lock)
+
+    @contextmanager
+    def opened(self, env: Env) -> Iterator[None]:
+        self.env, token = env, _running.set(self)
+        try:
+            yield
+        finally:
+            self.env = None
+            _running.reset(token)
+
+    def charge(self, request: Request, allowance: int) -> Completion:
+        # A library may keep the first client that it was given. The running trial pays.
+        payer = _running.get(self)
+        if (env := payer.env) is None:
+            raise Refusal("The trial's model can be called only while its arm is being called.")
+        context = _as_context(request)
+        with payer._one_at_a_time:
+            payer.calls += 1
+            prompt, text = env.tokens(context), env.complete(context, allowance)
+        if text is None:
+            chat.room(prompt, allowance, env.limit)
+            raise Refusal("The model refused the call as too long, or wrote no text.")
+        reply = Message.of({"role": "assistant", "content": text})
+        usage = Usage(prompt, 0, 0, env.tokens(text))
+        return Completion(request.params.get("model") or DEFAULT_MODEL, reply, usage)
 
 
 class LLM:
     """Calls to the trial's model. Each is charged, recorded, budgeted and replayed as a summary."""
 
-    def __init__(self) -> None:
-        self._env: Env | None = None
-        self._one_at_a_time = threading.Lock()
-        self._calls = 0
+    def __init__(self, account: Account) -> None:
+        self._account = account
 
     def complete(
         self, messages: Sequence[Mapping[str, Any]], max_tokens: int = SUMMARY_TOKENS
     ) -> str:
         """The reply's text. It raises if the call does not fit the window, or gets no text."""
         body = json.loads(json.dumps({"messages": messages, "max_tokens": max_tokens}))
-        return self._answer(chat.read(body, {}, {}), max_tokens or SUMMARY_TOKENS).reply.text
+        return self._account.charge(
+            chat.read(body, {}, {}), max_tokens or SUMMARY_TOKENS
+        ).reply.text
 
     @cached_property
     def client(self) -> "openai.OpenAI":
         from outlast.plugins.in_process import client
 
-        return client(self._answer_client)
+        return client(self._answer)
 
     @cached_property
     def async_client(self) -> "openai.AsyncOpenAI":
         from outlast.plugins.in_process import async_client
 
-        return async_client(self._answer_client)
+        return async_client(self._answer)
 
-    def _answer_client(self, request: Request) -> Completion:
+    def _answer(self, request: Request) -> Completion:
         limit = request.output_limit
-        return self._answer(request, limit if limit and limit < _CEILING else SUMMARY_TOKENS)
-
-    def _answer(self, request: Request, allowance: int) -> Completion:
-        # A library may keep the first client that it was given. The running trial pays.
-        payer = _lent.get(self)
-        if (env := payer._env) is None:
-            raise Refusal("llm works only while its arm is being called.")
-        context = _as_context(request)
-        with payer._one_at_a_time:
-            payer._calls += 1
-            prompt, text = env.tokens(context), env.complete(context, allowance)
-        if text is not None:
-            reply = Message.of({"role": "assistant", "content": text})
-            usage = Usage(prompt, 0, 0, env.tokens(text))
-            return Completion(request.params.get("model") or DEFAULT_MODEL, reply, usage)
-        if prompt + allowance > env.limit:
-            raise Refusal(
-                f"This model's maximum context length is {env.limit} tokens, and the call needs "
-                f"{prompt + allowance}. Send less.",
-                "messages",
-                "context_length_exceeded",
-            )
-        raise Refusal("The model refused the call as too long, or wrote no text.")
-
-
-@contextmanager
-def lending(llm: LLM, env: Env) -> Iterator[None]:
-    """For the length of one call of an arm."""
-    llm._env, token = env, _lent.set(llm)
-    try:
-        yield
-    finally:
-        llm._env = None
-        _lent.reset(token)
-
-
-def running_llm() -> LLM:
-    """That of the arm which is being called."""
-    return _lent.get(LLM())
-
-
-def calls_made(llm: LLM) -> int:
-    return llm._calls
+        return self._account.charge(
+            request, limit if limit and limit < _CEILING else SUMMARY_TOKENS
+        )
 
 
 def _as_context(request: Request) -> Context:

@@ -9,13 +9,17 @@ from typing import Any, Generic, ParamSpec, Self, TypeVar, overload
 from outlast.context.arm import Env
 from outlast.context.context import Context
 from outlast.context.items import Verbatim
-from outlast.plugins.llm import LLM, calls_made, lending
+from outlast.plugins.llm import LLM, Account
 from outlast.plugins.message_view import MessageView, copies, interned
-from outlast.plugins.redoing import Redoing
+from outlast.plugins.redoing import IN_A_ROW, Redoing
 from outlast.wire.messages import Message
 
 P = ParamSpec("P")
 R = TypeVar("R")
+_UNUSED_REPLIES = (
+    "keeps paying for model calls that change nothing. A simulated reply is filler: if the arm "
+    "needs one in a format of its own, such as JSON, run it live."
+)
 
 
 class Marked(Generic[P, R]):
@@ -67,18 +71,28 @@ class OverMessages(ABC):
     """For the arm's author. It follows the arm's name."""
 
     def __init__(self) -> None:
-        self.llm = LLM()
+        self.account = Account()
+        self.llm = LLM(self.account)
+        self.last_usage: tuple[int, int] | None = None
+        """The prompt and output tokens of the last call, which frameworks go by."""
         self._sent: Context | None = None
+        self._calls_in_vain = 0
         self._scripted_system = self._carried_system = ""
 
     def __call__(self, context: Context, env: Env) -> tuple[Context, Context]:
         """What to carry forward, and what to send."""
         view = MessageView(self._with_system_edits(context), env)
-        with lending(self.llm, env):
+        calls = self.account.calls
+        with self.account.opened(env):
             kept, sent = self.rewrite(view, env)
+        in_vain = self.account.calls > calls and [*sent] == view.messages
+        self._calls_in_vain = self._calls_in_vain + 1 if in_vain else 0
+        if self._calls_in_vain >= IN_A_ROW:
+            self.advice = _UNUSED_REPLIES
         self._sent = view.rewritten(sent, self._sent)
         if kept is None:
             return context, self._sent
+        self.last_usage = env.tokens(self._sent), env.reply_tokens
         carried = _system_apart(self._sent if kept is sent else view.rewritten(kept))
         self._carried_system = carried.system
         return carried, self._sent
@@ -117,9 +131,9 @@ class PlainArm(OverMessages):
         self._redoing = Redoing() if carry is None else None
 
     def rewrite(self, view: MessageView, env: Env) -> tuple[list[Message] | None, list[Message]]:
-        given, calls = view.messages, calls_made(self.llm)
+        given, calls = view.messages, self.account.calls
         sent = interned(resolved(self._function(copies(given))))
-        if self._redoing and self._redoing.shows(given, sent, calls_made(self.llm) > calls):
+        if self._redoing and self._redoing.shows(given, sent, self.account.calls > calls):
             self._redoing, self.advice = None, Redoing.ADVICE
         return sent if self.carries else None, sent
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from outlast.wire.messages import SYSTEM_ROLES, Message, shared_length
 
-_IN_A_ROW = 3
+IN_A_ROW = 3
 _WELL_UNDER = 0.75
 
 
@@ -37,4 +37,4 @@ class Redoing:
         wrote = any(m.role != "tool" and not m.calls for m in {*history[:2]} - {*given, *last})
         broke = shared_length(last, history) < len(last)
         self._streak = self._streak + 1 if broke and (called_model or has_room or wrote) else 0
-        return self._streak >= _IN_A_ROW
+        return self._streak >= IN_A_ROW
