@@ -4,8 +4,10 @@ from .api import compare as compare
 from .api import explain as explain
 from .api import import_log as import_log
 from .api import prompts as prompts
+from .api import record as record
 from .api import report as report
 from .api import run as run
+from .api import serve as serve
 from .api import spend as spend
 from .api import tune as tune
 from .context.arm import Arm as Arm

@@ -9,4 +9,6 @@ from outlast.api.gating import check as check
 from outlast.api.reporting import report as report
 from outlast.api.running import run as run
 from outlast.api.running import tune as tune
+from outlast.api.serving import record as record
+from outlast.api.serving import serve as serve
 from outlast.api.spending import spend as spend

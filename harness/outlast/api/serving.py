@@ -1,68 +1,81 @@
-"""The commands that listen on a port until they are interrupted."""
+"""What listens on a port: for the length of a block, or as a command, until it is interrupted."""
 
 import signal
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import wraps
 from pathlib import Path
+from typing import Any
 
-from outlast.api.calling import parsing
+from outlast.api.calling import Name, parsing
 from outlast.display.terminal import note
 from outlast.errors import InputError
 
+_NAP_SECONDS = 3_600
+
 
 @parsing
+@contextmanager
 def serve(
     *,
     say: Callable[[str], None] = note,
-    provider: str | None = None,
-    port: int = 8000,
+    provider: str | Path | None = None,
+    port: int = 0,
     host: str = "127.0.0.1",
     context_limit: int | None = None,
     seed: int = 0,
     delay: float = 0,
     fail_rate: float = 0,
     fault: Sequence[str] = (),
-) -> None:
-    """Serve the simulator as an OpenAI-compatible endpoint.
+) -> Iterator[str]:
+    """Serve the simulator as a provider's endpoint.
 
-    Prints the base URL once it is listening.
+    It speaks Chat Completions, Responses and Anthropic Messages, and gives its base URL once it is
+    listening. Anthropic's clients want that without the /v1.
+
+    From Python, it is a context manager, and takes any free port unless given one.
     """
     from outlast.providers.load import load_provider
-    from outlast.server import listening
     from outlast.server.app import make_app
+    from outlast.server.background import in_background
     from outlast.server.faults import KINDS, Faults
 
     if fault and not fail_rate:
         raise InputError("--fault needs a --fail-rate, such as 0.2.")
     profile, faults = load_provider(provider), Faults(fail_rate, fault or KINDS, seed)
     app = make_app(profile, context_limit=context_limit, seed=seed, delay=delay, faults=faults)
-
-    def announce(address: str) -> None:
+    with in_background(app, host, port) as address:
         say(f"{address}/v1")
-        note(f"Simulating {profile.name}. Ctrl-C stops.")
-
-    listening.serve(app, host, port, announce)
+        note(f"Simulating {profile.name}, for Chat Completions, Responses and Anthropic Messages.")
+        note(f"Anthropic's clients want the address without /v1: {address}")
+        yield f"{address}/v1"
 
 
 @parsing
+@contextmanager
 def record(
     *,
     say: Callable[[str], None] = note,
     upstream: str,
-    port: int = 8001,
-    out: str | None = None,
-    provider: str | None = None,
-) -> None:
+    port: int = 0,
+    out: Name | None = None,
+    provider: str | Path | None = None,
+) -> Iterator[str]:
     """Record a real agent through a proxy, and print each break.
 
-    Prints the base URL to give the agent. The proxy listens on loopback only, changes nothing,
-    and stores no credentials.
+    Gives the base URL for the agent. The proxy listens on loopback only, changes nothing, and
+    stores no credentials.
+
+    From Python, it is a context manager, and takes any free port unless given one. The recording
+    is whole once the block has ended.
     """
     from outlast.diagnosis.display import finding_lines
     from outlast.diagnosis.findings import Break
     from outlast.diagnosis.proxy.agents import how_to_point
     from outlast.diagnosis.proxy.app import BASE, make_proxy, refuse_loop
     from outlast.ledger.writer import default_folder
-    from outlast.server import listening
+    from outlast.server.background import in_background
 
     folder = default_folder("recording") if out is None else Path(out)
     advised = set()
@@ -71,16 +84,32 @@ def record(
         say("\n".join(finding_lines(found, advise=found.cause not in advised)))
         advised.add(found.cause)
 
-    def announce(address: str) -> None:
-        say(f"{address}{BASE}")
-        note(how_to_point(f"{address}{BASE}", upstream))
-        note(f"Ctrl-C stops; then: outlast explain {folder}")
-
     refuse_loop(upstream, port)
     app = make_proxy(upstream, folder, provider, show)
-    # A script stops it with `kill`, and what is still queued must reach the disk then too.
-    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        listening.serve(app, listening.LOOPBACK, port, announce)
-    finally:
-        signal.signal(signal.SIGTERM, earlier)
+    with in_background(app, port=port) as address:
+        say(f"{address}{BASE}")
+        note(how_to_point(f"{address}{BASE}", upstream))
+        note(f"Afterwards: outlast explain {folder}")
+        yield f"{address}{BASE}"
+
+
+def _until_interrupted(
+    function: Callable[..., AbstractContextManager[str]], usual_port: int
+) -> Callable[..., None]:
+    @wraps(function)
+    def command(*, port: str | None = None, **flags: Any) -> None:
+        # A script stops it with `kill`, and what is still queued must reach the disk then too.
+        earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            with function(port=usual_port if port is None else port, **flags):
+                note("Ctrl-C stops.")
+                while True:
+                    time.sleep(_NAP_SECONDS)
+        finally:
+            signal.signal(signal.SIGTERM, earlier)
+
+    return command
+
+
+serve_command = _until_interrupted(serve, 8000)
+record_command = _until_interrupted(record, 8001)

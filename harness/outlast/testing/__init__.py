@@ -1,0 +1,1 @@
+"""For a user's own tests: the pytest plugin, and the endpoint that its fixture gives."""
