@@ -9,7 +9,10 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from outlast.cli import main
+from support.offline import stay_offline
 
+stay_offline()
+pytest.register_assert_rewrite("support.adapting")
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -49,8 +49,9 @@ def test_the_readme_shows_what_the_first_run_prints(cli):
 
 
 def test_the_python_examples_work(cli, write):
-    exec(fenced(page("docs/python.md"), "python")[0], {})
-    for number, source in enumerate(fenced(page("docs/arms.md"), "python")):
+    for source in fenced(page("docs/python.md"), "python"):
+        exec(source, {})
+    for number, source in enumerate(fenced(page("docs/own-arms.md"), "python")):
         assert cli("run", "smoke", "--arm", write(f"example_{number}.py", source)).code == 0
 
 
@@ -80,7 +81,7 @@ def test_the_references_are_complete():
             f"{limits.TEXT_TOKENS:,}",
             f"{limits.STEP_TOKENS:,}",
         ],
-        "README.md": [path.name for path in PAGES[1:]],
+        "README.md": [path.name for path in PAGES[1:] if path.name != "own-arms.md"],
     }
     for name, words in expected.items():
         assert [word for word in words if not re.search(rf"\b{word}\b", page(name))] == []
