@@ -3,13 +3,14 @@
 import json
 
 import pytest
+import respx
 
 from outlast.apis.spoken import APIS, body_for
 from outlast.providers.dialect import Dialect, with_marker
 from outlast.providers.load import load_provider
 from outlast.server.faults import Faults
 from outlast.wire.messages import Request
-from support.mocking import say
+from support.mocking import BASE_URL, say
 from support.playing import play
 from support.serving import serving
 
@@ -172,3 +173,30 @@ def test_claude_refuses_a_fifth_marker_and_the_arm_is_named():
     assert play(CHAT, marking(4), "anthropic").end.status == "completed"
     end = play(CHAT, marking(5), "anthropic").end
     assert end.status == "error" and end.arm in end.message and "5 cache markers" in end.message
+
+
+@pytest.mark.parametrize(
+    "body", ["{}", "{context_management: {edits: [{type: compact_20260112}]}}"]
+)
+def test_editing_that_the_profile_asks_for_is_no_truncation(httpx2_mock, body):
+    """The third and later prompts are compacted to 300 tokens, so they fit any window."""
+    sizes = iter([1200, 1260, 1320, 1380, 1440])
+
+    def respond(request):
+        usage = {"input_tokens": (size := next(sizes)), "output_tokens": 2}
+        if size > 1300:
+            kept = usage | {"input_tokens": 300}
+            usage = kept | {
+                "iterations": [usage | {"type": "compaction"}, kept | {"type": "message"}]
+            }
+        return respx.MockResponse(json={"type": "message", "content": [], "usage": usage})
+
+    httpx2_mock.post(f"{BASE_URL}/messages").mock(side_effect=respond)
+    profile = f"api: anthropic\nprices: {{input: 1, output: 0}}\nbody: {body}\n"
+    played = play(CHAT, provider=profile, base_url=BASE_URL, context_limit=1400)
+    if body == "{}":
+        assert played.end.status == "exhausted" and "silent truncation" in played.end.message
+    else:
+        assert played.end.status == "completed"
+        assert played.total("cost") == pytest.approx((6600 + 3 * 300) / 1e6)
+        assert "edited the context of 3 of 5 calls" in str(played.end.warnings)

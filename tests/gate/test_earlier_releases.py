@@ -1,0 +1,101 @@
+"""Runs that an earlier release stored: Outlast has changed since, and the user has not."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from outlast import bundled
+from outlast.plugins import arm_spec
+from outlast.runner import plan
+from support.serving import serving
+
+ARM = """
+    from outlast import Arm, FileRead
+
+    class Old(Arm):
+        def __call__(self, context, env):
+            return context.clear([r for r in context.of(FileRead) if env.is_over(r)], "Gone.")
+"""
+WORK = ("smoke", "--turns", 3)
+
+
+def make_earlier(folder):
+    path = Path(folder, "run.json")
+    manifest = json.loads(path.read_text())
+    del manifest["revision"]
+    path.write_text(json.dumps(manifest))
+
+
+@pytest.fixture
+def earlier(cli, write, monkeypatch):
+    """Runs as a release did whose `prefix`, `openai` profile and default arms were others."""
+    arms = bundled.arms() | {"prefix": write("old/prefix.py", ARM)}
+    profile = "model: old\nprices: {input: 0.01, cached: 0.001, output: 0.01}\ncontext_limit: 9k"
+    profiles = bundled.providers() | {"openai": write("old/openai.yaml", profile)}
+
+    def run(*flags):
+        with monkeypatch.context() as patch:
+            patch.setattr(bundled, "arms", lambda: arms)
+            patch.setattr(bundled, "providers", lambda: profiles)
+            patch.setattr(plan, "DEFAULT_ARMS", arm_spec.DEFAULT_ARMS[1:3])
+            cli("run", *flags, "--out", "then")
+        make_earlier("then")
+
+    return run
+
+
+def test_resume_and_replay_use_the_stored_profile_limit_and_arms(cli, earlier, write):
+    scenario = write("plain.yaml", "turns: [{repeat: 3, user: {tokens: 300}, reply: Yes.}]")
+    served = []
+    with serving(on_call=served.append) as url:
+        earlier(scenario, "--provider", "openai", "--base-url", url, "--token-budget", 1000)
+        before = len(served)
+        resumed = cli("run", "--resume", "then", "--token-budget", "1M", "--format", "json")
+    assert resumed.code == 0 and 0 < before < len(served) == 6
+    assert {call.request["model"] for call in served} == {"old"}
+    assert not any("reasoning_effort" in call.request for call in served)
+    assert [trial["arm"] for trial in resumed.json["trials"]] == [*arm_spec.DEFAULT_ARMS[1:3]]
+    assert (
+        cli("run", "--replay", "then", "--format", "json").json["trials"] == resumed.json["trials"]
+    )
+
+
+def test_a_changed_built_in_arm_is_named_and_the_other_trials_go_on(cli, earlier):
+    earlier(*WORK, "--arm", "prefix", "--arm", "dedupe-reads", "--token-budget", 2000)
+    replayed = cli("run", "--replay", "then")
+    assert replayed.code == 1 and "Outlast has changed the built-in arm prefix" in replayed.err
+    resumed = cli("run", "--resume", "then", "--token-budget", "1M", "--format", "json")
+    assert "Outlast has changed the built-in arm prefix" in resumed.err
+    assert [trial["status"] for trial in resumed.json["trials"]] == ["error", "completed"]
+    assert cli("report", "then").code == 0
+
+
+def test_check_gives_our_corrections_as_notes_but_not_the_users_changes(cli, earlier, write):
+    mine = write("mine.py", ARM)
+    flags = (*WORK, "--provider", "openai", "--arm", "prefix", "--arm", mine)
+    earlier(*flags)
+
+    def check(folder, *more):
+        cli("run", *flags, *more, "--out", folder)
+        found = cli("check", folder, "--baseline", "then", "--format", "json").json
+        return [trial["result"] for trial in found["trials"]], " ".join(found["notes"])
+
+    results, notes = check("same")
+    assert results == ["passed"] * 2 and notes.count("cost rose") == 2 and "correction" in notes
+    assert check("dearer", "--price", "9,9,9")[0] == ["failed"] * 2
+    write("mine.py", ARM.replace("Gone.", "Gone for now."))
+    assert check("edited")[0] == ["passed", "failed"]
+    make_earlier("same")  # between two runs of one release, nothing is excused
+    assert cli("check", "same", "--baseline", "then").code == 1
+
+
+def test_a_changed_importer_is_named(cli, write):
+    turns = [{"role": role, "content": "Some words. " * 50} for role in ("user", "assistant") * 3]
+    log = write("log.json", json.dumps({"messages": turns}))
+    cli("run", log, "--arm", "prefix", "--token-budget", 700, "--out", "then")
+    make_earlier("then")
+    write("log.json", json.dumps({"messages": turns}).replace("Some", "Other"))
+    for flag in ("--resume", "--replay"):
+        assert "Outlast has changed the importer" in cli("run", flag, "then").err
+    assert cli("report", "then").code == 0
