@@ -92,6 +92,13 @@ def test_the_body_that_is_sent(route, stream):
     assert json.loads(route.calls.last.request.content) == expected
 
 
+def test_no_attempt_is_begun_once_the_run_is_stopping(httpx2_mock):
+    route = httpx2_mock.post(URL).respond(429, headers={"retry-after-ms": "1"})
+    with pytest.raises(KeyboardInterrupt):
+        endpoint_for().send(call_of(stopping=lambda: route.called))
+    assert route.call_count == 1
+
+
 def test_retries_back_off_and_end(route, pauses):
     route.respond(503, text="Busy")
     answer = send(endpoint_for(retries=9))

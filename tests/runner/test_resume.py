@@ -223,9 +223,10 @@ def test_a_full_disk_stops_the_run_and_loses_at_most_the_call_in_hand(cli, start
     assert work() == work("clean") and server.repeats <= 1
 
 
-def test_ctrl_c_records_the_call_in_flight_and_exits_130(cli, start, server):
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
+def test_ctrl_c_records_the_call_in_flight_and_exits_130(cli, start, server, sent):
     def interrupt(pid):
-        server.on_request = lambda number: os.kill(pid, signal.SIGINT) if number == 3 else None
+        server.on_request = lambda number: os.kill(pid, sent) if number == 3 else None
 
     code, said = apart(start(), started=interrupt)
     assert code == 130 and "outlast run --resume run" in said

@@ -51,6 +51,20 @@ def test_jobs(cli, sweep):
     assert contents("serial") == contents("pool")
 
 
+def test_sigterm_acts_as_ctrl_c_and_leaves_no_worker(sweep, tmp_path):
+    hung = tmp_path / "hung"
+    command = [sys.executable, "-m", "outlast", *map(str, sweep), "--jobs", "2"]
+    options = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True}
+    with subprocess.Popen(command, env=os.environ | {"HANG_AND_TOUCH": hung}, **options) as run:
+        while not hung.exists() and run.poll() is None:
+            time.sleep(0.02)
+        run.terminate()
+        said = run.communicate(timeout=30)[1]
+    assert run.returncode == 130 and "--resume" in said and "Traceback" not in said
+    with pytest.raises(ProcessLookupError):
+        os.killpg(run.pid, 0)
+
+
 def test_a_dask_cluster_that_loses_a_worker(cli, sweep, tmp_path):
     from distributed import Client, LocalCluster
 

@@ -13,6 +13,7 @@ from outlast.errors import InputError
 from outlast.providers.address import is_loopback
 from outlast.providers.profile import Provider
 from outlast.runner.caller import live_endpoint
+from outlast.runner.interrupt import stopping_at_once
 from outlast.runner.settings import Settings
 from outlast.wire.counting import TokenModel, counter_for
 
@@ -32,7 +33,7 @@ def calibrate(
     key, salt, local = key_for(provider, "calibrate"), secrets.token_hex(8), is_loopback(url)
     listed = listed_model(url, provider.model, headers_for(provider, key))
     provider = provider.model_copy(update={"model": provider.model or listed.model})
-    with closing(live_endpoint(provider, settings, key, salt)) as live:
+    with closing(live_endpoint(provider, settings, key, salt)) as live, stopping_at_once():
         clock = Clock(settle=0 if local else _SETTLE_SECONDS)
         prober = Prober(provider, live, salt, budget, clock)
         prober.window = listed.window

@@ -34,6 +34,8 @@ class Call:
     """What an earlier run got for it. Then it is not sent again."""
     room: int = 0
     """Output that it may write beyond the request's limit: to think, or as the API's minimum."""
+    stopping: Callable[[], bool] = lambda: False
+    """Whether the run has been told to stop. Then no attempt is begun."""
     afford_again: Callable[[], bool] = lambda: True
     """Ask this after an attempt that failed but may be billed, such as a cut stream or a timeout.
 

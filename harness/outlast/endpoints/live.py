@@ -95,6 +95,8 @@ class LiveEndpoint:
 
         def attempt() -> _Attempt:
             nonlocal attempts
+            if call.stopping():
+                raise KeyboardInterrupt
             attempts += 1
             waited_ms = round((time.monotonic() - started) * 1000) if attempts > 1 else 0
             made = self._attempt(body)

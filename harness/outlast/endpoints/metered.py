@@ -1,7 +1,6 @@
 """What a call could cost before it is sent, and what it counts for afterwards."""
 
 import sys
-import threading
 from collections.abc import Callable
 from dataclasses import replace
 from math import ceil, inf
@@ -33,10 +32,9 @@ class Metered:
         bound: Callable[[Call], int],
         *,
         exact: bool,
-        stopping: threading.Event | None = None,
     ) -> None:
         self._inner, self._budget, self._provider, self._bound = inner, budget, provider, bound
-        self._exact, self._stopping = exact, stopping or threading.Event()
+        self._exact = exact
         self._habits = budget.habits[provider.name, provider.base_url, provider.model]
         self._counted_one = self._billed_zero = self._staggered = False
         self._sending: list[Call] = []
@@ -95,8 +93,6 @@ class Metered:
             return ticket is not None
 
         try:
-            if self._stopping.is_set():
-                raise KeyboardInterrupt
             bound = self._bound(call)
             answer = self._inner.send(replace(call, afford_again=afford_again))
             spent = self._spent(call, answer, bound)

@@ -91,9 +91,8 @@ class Caller:
         self.watch = Watch(provider, self._live or SimulatedEndpoint())
         """The simulator goes around it, so that it expects our own counts."""
         inner: Endpoint = self.watch if self._live else SimulatedEndpoint()
-        budget, stopping = resources.budget, resources.stopping
         self._metered = Metered(
-            inner, budget, provider, self.watch.bound, exact=not plan.live, stopping=stopping
+            inner, resources.budget, provider, self.watch.bound, exact=not plan.live
         )
         expected = self.watch.least_prompt if plan.live else self.watch.expected_prompt
         self._endpoint = Windowed(self._metered, plan.limit, expected)
@@ -130,7 +129,8 @@ class Caller:
         recorded = self._recorded(spec.request, earlier) if earlier else None
         call = Call(spec.request, spec.scripted, forecast, spec.draft.conversation, recorded)
         if self._live:
-            call = replace(call, room=self._room(call, spec.draft.purpose))
+            room = self._room(call, spec.draft.purpose)
+            call = replace(call, room=room, stopping=self.resources.stopping.is_set)
         answer = self._endpoint.send(call)
         if self._live:
             self._thinking.see(spec.draft.purpose, answer, self._cut_short(spec, answer))

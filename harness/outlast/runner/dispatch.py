@@ -1,15 +1,15 @@
 """Playing many trials: one after another, on threads if they are live, or on workers."""
 
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 from outlast.display.terminal import progress
 from outlast.ledger.records import TrialEnd, TrialKey
 from outlast.ledger.writer import Entry
 from outlast.plugins.quiet import arms_print_to_stderr
 from outlast.runner.caller import RunResources
-from outlast.runner.interrupt import stopping_at_once, stopping_gently
+from outlast.runner.interrupt import stopping_at_once, stopping_gently, together
 from outlast.runner.plan import TrialPlan
 from outlast.runner.replay_source import ReplaySource
 from outlast.runner.trial import play
@@ -46,11 +46,7 @@ def dispatch(
     gently = stopping_gently(resources.stopping) if live else stopping_at_once()
     with progress(sum(turns_left.values()), "turn") as advance, gently, arms_print_to_stderr():
         if live and jobs > 1:
-            with ThreadPoolExecutor(jobs) as threads:
-                try:
-                    list(threads.map(play_here, trials))
-                finally:
-                    resources.stopping.set()
+            together([partial(play_here, trial) for trial in trials], jobs, resources.stopping.set)
             return
         apart = (jobs > 1 or settings.scheduler) and not resources.budget.limited
         # Workers have no recording, so trials that had begun are finished here.

@@ -2,8 +2,9 @@
 
 import signal
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 from outlast.display.terminal import note
@@ -36,6 +37,31 @@ def stopping_gently(stopping: threading.Event) -> Iterator[None]:
             yield
         finally:
             insist.cancel()
+
+
+def together(
+    tasks: Sequence[Callable[[], None]], threads: int, on_failure: Callable[[], None] = lambda: None
+) -> None:
+    """Do all the tasks, then raise the first failure. Unlike an executor, it can be abandoned."""
+    waiting, failures = deque(tasks), []
+
+    def work() -> None:
+        with suppress(IndexError):  # none is left
+            while True:
+                task = waiting.popleft()
+                try:
+                    task()
+                except BaseException as failure:
+                    failures.append(failure)
+                    on_failure()
+
+    workers = [threading.Thread(target=work, daemon=True) for _ in range(threads)]
+    for worker in workers:
+        worker.start()
+    for worker in workers:
+        worker.join()
+    if failures:
+        raise failures[0]
 
 
 @contextmanager

@@ -1,13 +1,14 @@
 """Plays one trial to its end."""
 
 import gc
-from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
+from functools import partial
 
 from outlast.ledger.records import TrialEnd, TrialStatus
 from outlast.plugins.chain import ArmFailed
 from outlast.runner.caller import Caller, Halt, RunResources, TrialOver
 from outlast.runner.conversation import Conversation
+from outlast.runner.interrupt import together
 from outlast.runner.plan import TrialPlan
 from outlast.runner.replay_source import Outdated
 from outlast.scenario.script import Round, unfold
@@ -67,11 +68,7 @@ class _Trial:
         work = [(self._conversation(step.conversation), step) for step in launched.steps]
         try:
             if self.caller.plan.live and len(work) > 1:
-                with ThreadPoolExecutor(len(work)) as threads:
-                    futures = [threads.submit(each.play, step, self.clock) for each, step in work]
-                    wait(futures)
-                for future in futures:
-                    future.result()
+                together([partial(each.play, step, self.clock) for each, step in work], len(work))
             else:
                 for conversation, step in work:
                     conversation.play(step, self.clock)
