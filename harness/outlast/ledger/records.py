@@ -165,6 +165,8 @@ class TrialEnd(OfTrial):
     """How many it has in usage.jsonl, so that a file cut short is not read as a cheaper trial."""
     warnings: list[str] = Field(default_factory=list)
     summariser_failed: bool = False
+    bound: Figure | None = None
+    """Of a completed `hindsight` trial: the proven floor in dollars, output included."""
 
 
 class ScenarioInfo(Record):

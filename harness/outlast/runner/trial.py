@@ -4,10 +4,12 @@ import gc
 from contextlib import closing
 from functools import partial
 
+from outlast.hindsight.foresight import CANNOT_FIT
 from outlast.ledger.records import TrialEnd, TrialStatus
 from outlast.plugins.chain import ArmFailed
 from outlast.runner.caller import Caller, Halt, RunResources, TrialOver
 from outlast.runner.conversation import Conversation
+from outlast.runner.foreseeing import ForeseeingEnv, foresight_for
 from outlast.runner.interrupt import together
 from outlast.runner.plan import TrialPlan
 from outlast.runner.replay_source import Outdated
@@ -41,6 +43,8 @@ def _play(plan: TrialPlan, resources: RunResources) -> TrialEnd:
             status, message = "error", str(halt.error)
     if resources.replay_source and status != "error":
         resources.replay_source.check_used_up()
+    if trial.foresight and status == "exhausted":
+        trial.arm_warnings[CANNOT_FIT] = None
     return TrialEnd(
         **plan.start.key._asdict(),
         status=status,
@@ -48,12 +52,14 @@ def _play(plan: TrialPlan, resources: RunResources) -> TrialEnd:
         lines=trial.caller.lines,
         warnings=[*trial.caller.warnings(), *trial.arm_warnings],
         summariser_failed=trial.summariser_failed,
+        bound=trial.foresight.bound() if trial.foresight and status == "completed" else None,
     )
 
 
 class _Trial:
     def __init__(self, caller: Caller) -> None:
         self.caller = caller
+        self.foresight = foresight_for(caller.plan)
         self.clock = 0.0
         self.summariser_failed = False
         self.arm_warnings: dict[str, None] = {}
@@ -79,7 +85,9 @@ class _Trial:
 
     def _conversation(self, name: str) -> Conversation:
         if name not in self._open:
-            self._open[name] = Conversation(name, self.caller, self._forgotten)
+            self._open[name] = opened = Conversation(name, self.caller, self._forgotten)
+            if self.foresight:
+                opened.env = ForeseeingEnv(opened.channel, self.foresight.player(name))
         return self._open[name]
 
     def _pause(self, seconds: float) -> None:

@@ -1,0 +1,45 @@
+"""The proven floor. docs/hindsight.md has the argument."""
+
+from collections import Counter
+from collections.abc import Hashable
+from functools import partial
+
+from outlast.hindsight.copies import Chooser
+from outlast.hindsight.tariff import Tariff, TokenPrices
+from outlast.hindsight.timeline import Demand, Piece, Timeline
+
+
+def floor_of(timeline: Timeline) -> float:
+    """In dollars, output included."""
+    moments = timeline.moments
+    prices = [TokenPrices.at(moment) for moment in moments]
+    tariff = Tariff(prices, [moment.surely_cold for moment in moments])
+    cost = sum(tariff.holding(piece, timeline.last_call(piece)) for piece in timeline.compulsory)
+    for call, (moment, price) in enumerate(zip(moments, prices, strict=True)):
+        cost += moment.output * price.output + moment.opening * price.read
+        cost += (moment.opening - moment.opening_cached) * tariff.entering(call, stays=True)
+    return cost + _demands(timeline, tariff)
+
+
+def _demands(timeline: Timeline, tariff: Tariff) -> float:
+    prompts, edits = timeline.compulsory_sizes(), set(timeline.edits.values())
+    sharers = Counter(d.call for demands in timeline.certain.values() for d in demands if d.fetch)
+    payers: dict[Piece, Hashable] = {}
+
+    def holding(family: Hashable, piece: Piece, last: int) -> float:
+        # An edit may serve several families, but is sent only once.
+        if piece in edits and payers.setdefault(piece, family) != family:
+            return 0
+        return tariff.holding(piece, last)
+
+    def taking(copy: Piece, demand: Demand) -> float:
+        if copy is not demand.fetch or timeline.inline:
+            return 0
+        price, share = tariff.prices[demand.call], prompts[demand.call] / sharers[demand.call]
+        return demand.fetch_output * price.output + share * price.read
+
+    cost = 0.0
+    for family, demands in timeline.certain.items():
+        chooser = Chooser(timeline, partial(holding, family), taking, tariff.premium)
+        cost += chooser.cheapest(timeline.copies[family], demands)[0]
+    return cost

@@ -1,0 +1,82 @@
+"""Tries a fixed number of schedules for a conversation, and keeps the cheapest that fits."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+from outlast.hindsight.course import Course, Cuts
+from outlast.hindsight.cutting import batched, polished
+from outlast.hindsight.lifetimes import Lifetimes, lifetimes_of
+from outlast.hindsight.rehearsal import Rehearsed, rehearse
+from outlast.hindsight.tariff import Tariff, TokenPrices
+from outlast.hindsight.timeline import NEVER, Timeline
+
+_RELUCTANCES = (1, 1.5, 2.5, 5, 50)
+_LONG, _SHORT = range(8, NEVER), range(8)
+# Pieces that were needed about as long lie about as deep, so each such class is cut together.
+_PASSES: Sequence[Sequence[range]] = (
+    (_LONG, _SHORT),
+    (_SHORT, _LONG),
+    (range(NEVER),),
+    (range(32, NEVER), range(4, 32), range(4)),
+    (range(3), range(3, 12), range(12, NEVER)),
+    (),
+)
+_POLISHINGS = 3
+_TOLLS = (0.1, 1, 10, 1e3, 1e5, 1e7)  # times the input price, at calls that do not fit
+
+
+class Schedule(NamedTuple):
+    rehearsed: Rehearsed
+    course: Course
+    cuts: Cuts
+
+
+def cheapest_schedule(timeline: Timeline) -> Schedule:
+    prices = [TokenPrices.at(moment) for moment in timeline.moments]
+    tariff = Tariff(prices, [moment.cold for moment in timeline.moments])
+    courses: list[Course] = []
+    for reluctance in _RELUCTANCES:
+        course = _fitting(timeline, tariff, reluctance)
+        if all(course.lives != other.lives for other in courses):
+            courses.append(course)
+    best = _best(found for course in courses for found in _schedules(course, _PASSES[0]))
+    course = best.course
+    at_once = course.tightened([0] * len(course.calls))
+    others = [found for passes in _PASSES[1:] for found in _schedules(course, passes)]
+    return _best([best, *others, Schedule(rehearse(course, at_once), course, at_once)])
+
+
+def _best(schedules: Iterable[Schedule]) -> Schedule:
+    return min(schedules, key=lambda schedule: schedule.rehearsed)
+
+
+def _schedules(course: Course, passes: Sequence[range]) -> Iterator[Schedule]:
+    cuts = [NEVER] * len(course.calls)
+    for lived in passes:
+        cuts = batched(course, cuts, lived)
+    for polishing in range(_POLISHINGS):
+        before, cuts = cuts, polished(course, cuts)
+        if polishing and cuts == before:
+            return
+        yield Schedule(rehearse(course, cuts), course, cuts)
+
+
+def _fitting(timeline: Timeline, tariff: Tariff, reluctance: float) -> Course:
+    """Where what is needed overflows, holding a file is made dearer, until it is fetched again."""
+    lives, tolls = lifetimes_of(timeline, tariff, reluctance), dict[int, float]()
+    for toll in _TOLLS:
+        if not (full := _overfull(timeline, lives)):
+            break
+        tolls |= {call: toll * reluctance * (tariff.prices[call].plain or 1) for call in full}
+        lives = lifetimes_of(timeline, Tariff(tariff.prices, tariff.cold, tolls), reluctance)
+    return Course(timeline, tariff, lives)
+
+
+def _overfull(timeline: Timeline, lives: Lifetimes) -> list[int]:
+    changes = [0] * (len(timeline.moments) + 1)
+    for piece, last in lives.last.items():
+        changes[piece.arrival] += piece.size
+        changes[last + 1] -= piece.size
+    sizes = zip(accumulate(changes), timeline.moments, strict=False)
+    return [call for call, (size, moment) in enumerate(sizes) if size > moment.room]

@@ -1,0 +1,34 @@
+"""Shows a trial's script to `hindsight`, and to no other arm."""
+
+from outlast.hindsight.foresight import Foresight
+from outlast.hindsight.measuring import Terms
+from outlast.hindsight.player import Player
+from outlast.runner.caller import CALL_SECONDS
+from outlast.runner.channel import Channel
+from outlast.runner.env import ArmEnv
+from outlast.runner.plan import TrialPlan
+from outlast.scenario.script import unfold
+from outlast.wire.counting import counter_for
+
+
+class ForeseeingEnv(ArmEnv):
+    def __init__(self, channel: Channel, player: Player) -> None:
+        super().__init__(channel)
+        self.play_schedule = player
+
+
+def foresight_for(plan: TrialPlan) -> Foresight | None:
+    if plan.arm.name != "hindsight" or not plan.arm.parts[0].installed:
+        return None
+    settings = plan.settings
+    terms = Terms(
+        plan.provider_at,
+        counter_for(plan.provider.tokens),
+        plan.limit,
+        inline=plan.workload.scenario.tool_style == "inline",
+        salt=plan.start.salt,
+        call_seconds=CALL_SECONDS,
+        pauses=settings.real_time or not settings.is_live,
+        replies_are_own=plan.replies_are_own,
+    )
+    return Foresight(unfold(plan.workload, plan.script_seed, settings.turns), terms)
