@@ -107,3 +107,23 @@ def test_what_is_cut_or_empty_is_not_complete(raw):
 def test_an_error_may_be_named_by_the_event_alone(raw):
     failure = read_response(raw).failure
     assert (failure.kind, failure.words) == ("retry", "Overloaded")
+
+
+@pytest.mark.parametrize(
+    "raw",
+    [
+        {
+            "type": "message",
+            "content": [{"type": "text", "text": "So."}],
+            "stop_reason": "end_turn",
+        },
+        {"status": "completed", "output": [{"role": "assistant", "content": "So."}]},
+        [
+            {"type": "response.output_item.done", "item": {"role": "assistant", "content": "So."}},
+            {"type": "response.completed"},
+        ],
+    ],
+)
+def test_a_whole_reply_without_usage_is_complete_in_any_api(raw):
+    response = read_response(raw)
+    assert (response.complete, response.message.text) == (True, "So.")

@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 from pathlib import Path
 
 import pytest
@@ -76,3 +77,34 @@ def test_real_agents(corpus):
         )
         cause = "result-superseded" if "omp" in case["file"] else "reminder-removed"
         assert {entry["cause"] for entry in found["breaks"]} <= {cause}
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("billing-line-ignored", []),
+        ("converse-cachepoint", []),
+        ("tool-choice", [(3, "tool-choice-changed")]),
+        ("lookback", [(3, "lookback-exceeded")]),
+        ("history-unmarked", [(request, "history-unmarked") for request in (1, 2, 3, 4)]),
+        ("below-minimum", [(request, "below-minimum") for request in (1, 2)]),
+    ],
+)
+def test_reports_of_claudes_cache(name, expected):
+    found = explain(FOLDER.with_name("markers") / f"{name}.jsonl.gz")
+    assert [(finding.request, finding.cause) for finding in found.findings] == expected
+
+
+def test_real_agents_recordings(corpus):
+    for case in json.loads((corpus / "captures" / "index.json").read_text()):
+        if not case["recording"]:
+            continue
+        folder = Path(shutil.copytree(corpus / "captures" / case["recording"], case["name"]))
+        folder.chmod(0o700)
+        for packed in folder.glob("*.gz"):
+            packed.rename(packed.with_suffix(""))
+        found = explain(folder)
+        assert [{"request": f.request, "cause": f.cause} for f in found.findings] == case[
+            "true_breaks"
+        ]
+        assert found.spent.cached_tokens == case["sum_cached_tokens"]

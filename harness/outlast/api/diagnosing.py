@@ -30,11 +30,12 @@ def explain(
 ) -> Result:
     """Name and price each cache break and miss.
 
-    The trace is a recording, a run folder, or JSON Lines of request bodies: Chat Completions,
-    Responses or Anthropic Messages, bare or as {"request", "response", "time"}.
+    The trace is an agent's log or a folder of logs, a recording, a run folder, or JSON Lines of
+    request bodies: Chat Completions, Responses, Anthropic Messages, Gemini or Bedrock Converse,
+    bare or as {"request", "response", "time"}.
 
-    From Python, the trace can also be a list of those. `fail_on` does not raise: it logs an error,
-    and the result says whether it `passed`.
+    From Python, the trace can also be a list of requests. `fail_on` does not raise: it logs an
+    error, and the result says whether it `passed`.
     """
     from outlast.diagnosis import explain as diagnosis
     from outlast.diagnosis.display import explanation_blocks

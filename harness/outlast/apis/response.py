@@ -102,7 +102,8 @@ class ResponseReader:
             # Without `alt=sse`, Gemini streams one array.
             for each in objects(body) if at(body, "0.candidates") else [body]:
                 self._read_body(each, "message")
-            self._finished = self._reply.begun
+            done = at(body, "stop_reason") or at(body, "status") in ("completed", "incomplete")
+            self._finished = self._reply.begun or bool(done)
         else:
             for event in self._stream.finish():
                 self._read_event(event)
@@ -111,9 +112,9 @@ class ResponseReader:
         usage = read_usage(self.events, self._headers)
         counted = usage.prompt_tokens is not None
         whole = self.ended or (self._stream is None and counted)
-        complete = self._finished or (whole and (counted or self._reply.begun))
-        foreign = not complete and self._stream is None and _is_foreign(self.events[0])
         (reply, name), served = self._written(), read_served(self.events)
+        complete = self._finished or (whole and (counted or self._reply.begun or bool(reply)))
+        foreign = not complete and self._stream is None and _is_foreign(self.events[0])
         return Response(
             usage, reply, name, self._failure, complete, foreign, cut=self._cut, served=served
         )

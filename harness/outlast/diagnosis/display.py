@@ -18,12 +18,13 @@ from outlast.diagnosis.findings import (
     total_tokens,
     weight,
 )
-from outlast.display.document import Block, Heading, Lines, Table
+from outlast.diagnosis.proxy.agents import how_to_record
+from outlast.display.document import Block, Heading, Lines, Preformatted, Table
 from outlast.display.figures import UNKNOWN, dollars, listed, percent, plural, whole
 
 _SIGNS = {"\n": "↵", "\r": "␍", "\t": "→"}
 _ODD_SPACES = re.compile(r" {2,}| (?=$|[\r\n\t])|^ ")
-_SHOWN, _NUMBERS_SHOWN = 8, 9
+_SHOWN, _NUMBERS_SHOWN, _AGENTS_SHOWN = 8, 9, 3
 _ABOUT_SPACES = (Cause.WHITESPACE, Cause.ARGUMENTS)
 
 
@@ -60,19 +61,23 @@ def finding_lines(finding: Finding, *, advise: bool) -> list[str]:
         loss += " (predicted)"
     size = f"{whole(finding.prompt_tokens)} tokens"
     head = f"{_subject(finding)}: {finding.kind}, {finding.cause}"
-    if isinstance(finding, Break):
+    if isinstance(finding, Break) and not (finding.before or finding.after):
+        lines = [head, f"  {percent(finding.position)} of {size} cached; {loss}"]
+    elif isinstance(finding, Break):
         lines = [
             f"{head}, in {where(finding.section, finding.message)}",
             f"  {percent(finding.position)} of the way into {size}; {loss}",
+            *both_sides(finding.cause, finding.before, finding.after),
         ]
-        if finding.before or finding.after:
-            lines += both_sides(finding.cause, finding.before, finding.after)
     elif isinstance(finding, Miss):
         idle = finding.idle_seconds
         pause = "" if idle is None else f", {_span(idle)} after request {finding.previous}"
         lines = [f"{head}{pause}", f"  {whole(finding.cached_tokens)} of {size} cached; {loss}"]
     else:
         lines = [head, *([f"  a prompt of {size}; {loss}"] if finding.reread_tokens else [])]
+    if finding.log:
+        when = f", at {finding.time[:16].replace('T', ' ')} UTC" if finding.time else ""
+        lines.append(f"  in:     {finding.log}{when}")
     lines += [f"  why:    {finding.detail}"] if finding.detail else []
     return [*lines, f"  fix:    {finding.advice}"] if advise else lines
 
@@ -84,6 +89,9 @@ def explanation_blocks(explanation: Explanation, *, every: bool = False) -> Iter
         yield from (_every if every else _dearest)(explanation)
     if explanation.findings and len(explanation.depths) > 1:
         yield _depths(explanation)
+    for agent, family in explanation.unexplained[:_AGENTS_SHOWN]:
+        caption = f"Where the log does not show why, a recording of {agent} will:"
+        yield Preformatted(how_to_record(agent, family), caption)
     if explanation.keys is not None:
         yield Heading("Prefix hashes: the parameters, then with the tools, then with each message")
         yield Lines([f"{index}: {' '.join(keys)}" for index, keys in enumerate(explanation.keys)])
@@ -94,21 +102,19 @@ def _is_predicted(finding: Finding) -> bool:
 
 
 def _subject(finding: Finding) -> str:
-    if finding.log:
-        when = f", {finding.time[:16].replace('T', ' ')} UTC" if finding.time else ""
-        return f"Request {finding.request} of {finding.log}{when}"
     call = f" ({finding.trial}, call {finding.call})" if finding.trial else ""
     return f"Request {finding.request}{call}"
 
 
 def _bill(found: Explanation) -> Iterator[str]:
     logs = f" of {plural(found.logs, 'log')}" if found.logs > 1 else ""
-    models = f", to {listed(found.models, 4)}" if found.models else ""
+    named = listed(found.models) if len(found.models) <= 3 else plural(len(found.models), "model")
+    models = f", to {named}" if named else ""
     counts = f"{plural(found.requests, 'request')} in {plural(found.conversations, 'conversation')}"
     yield f"{counts}{logs}{models}."
     cost, lost = found.spent.cost, found.lost_cost
-    some = found.calls_with_usage < found.requests or found.spent.unpriced
-    bill = f"The bill{' of the calls with usage and a price' if some else ''}: {dollars(cost)}."
+    paid = found.spent.paid_calls
+    bill = f"The bill{f' for {whole(paid)} of them' * (paid < found.requests)}: {dollars(cost)}."
     if cost and lost:
         part = f", or {percent(lost / cost)} of it" if lost <= cost else ""
         yield f"{bill} Lost on reading again what had been sent: {dollars(lost)}{part}."
@@ -148,7 +154,7 @@ def _shares(found: Explanation) -> Iterator[str]:
         f"Misses: {whole(len(found.misses))}.{warnings}"
     )
     if found.logs and found.explained_share is not None:
-        yield f"The log shows the cause of {percent(found.explained_share)} of the dollars lost."
+        yield f"A cause is known for {percent(found.explained_share)} of the dollars lost."
     if found.uncached_share == 1 and found.requests > found.conversations and not found.warnings:
         yield (
             "No call read anything from the cache. Check that the prompts reach the provider's "
@@ -161,10 +167,12 @@ def _causes(explanation: Explanation) -> Table:
         [each.cause, each.kind, whole(each.calls), whole(each.reread_tokens), dollars(each.cost)]
         for each in explanation.causes
     ]
-    notes = [
-        "Cost is what the re-read tokens cost above cached ones. "
-        f"The cache rule is that of {explanation.provider}."
-    ]
+    notes = ["Cost is what the re-read tokens cost above cached ones."]
+    if explanation.rewritten_cost:
+        full = dollars(explanation.rewritten_cost)
+        notes.append(f"At full price, and with each small shortfall, `spend` makes that {full}.")
+    elif not explanation.logs:
+        notes[0] += f" The cache rule is that of {explanation.provider}."
     if any(map(_is_predicted, explanation.findings)):
         notes.append("Where usage is missing, tokens and cost are predicted by the simulator.")
     return Table(["cause", "kind", "calls", "re-read tokens", "cost"], rows, 2, notes=notes)

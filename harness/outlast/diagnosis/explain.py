@@ -9,8 +9,10 @@ from typing import Any
 from outlast.diagnosis.accounting import Terms
 from outlast.diagnosis.findings import Break, Explanation, Finding, Miss, Spent
 from outlast.diagnosis.judge import Judge, Judgement
+from outlast.diagnosis.losses import explain_logs, holds_logs
 from outlast.diagnosis.profiles import Profiles
 from outlast.display.terminal import progress
+from outlast.errors import InputError
 from outlast.inputs.fields import word
 from outlast.ledger.folder import is_run, read_manifest
 from outlast.providers.load import GENERIC
@@ -33,19 +35,27 @@ def explain(
     prices: Path | None = None,
     keys: bool = False,
 ) -> Explanation:
-    """`trace` is a run folder, a recording, a file of requests, or the requests.
+    """`trace` is a run folder, a recording, requests or a file of them, or agents' logs.
 
     By default a run is priced as it was run, and any other request as its own model.
     """
     profiles = Profiles(provider, model, prices)
-    terms_of: Callable[[Exchange], Terms] = profiles.terms
-    if isinstance(trace, str | PathLike):
-        path = Path(trace)
-        exchanges = read_exchanges(path)
-        if is_run(path) and not (provider or model or prices):
-            terms_of = _as_run(path)
-    else:
-        exchanges = exchanges_in(trace)
+    if not isinstance(trace, str | PathLike):
+        return _of_exchanges(exchanges_in(trace), profiles.terms, keys)
+    path = Path(trace)
+    if holds_logs(path):
+        if keys:
+            raise InputError(f"--keys: {path} holds no requests to hash. Leave it out.")
+        return explain_logs(
+            path, profiles, lambda found: _of_exchanges(read_exchanges(found), profiles.terms)
+        )
+    as_run = is_run(path) and not (provider or model or prices)
+    return _of_exchanges(read_exchanges(path), _as_run(path) if as_run else profiles.terms, keys)
+
+
+def _of_exchanges(
+    exchanges: Iterable[Exchange], terms_of: Callable[[Exchange], Terms], keys: bool = False
+) -> Explanation:
     analysis, chains = Analysis(terms_of), []
     with progress(0, " requests") as advance:
         for exchange in exchanges:
@@ -125,7 +135,7 @@ class Analysis:
             self._small_hits |= 0 < judgement.cached < USUAL_MINIMUM
         self._spent.pay(judgement.cost)
         if provider.prices is None:
-            self._spent.lack_price(model)
+            self._spent.unpriced[model] += 1
 
     def _may_be_below_minimum(self, finding: Finding) -> bool:
         if not isinstance(finding, Miss) or finding.request not in self._guessed:

@@ -1,6 +1,6 @@
 """What `explain` finds. The fields are the keys of its JSON."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
@@ -74,8 +74,9 @@ class Spent:
     cached_tokens: int = 0
     cost: float | None = None
     """Of those that have a price."""
-    unpriced: dict[str, int] = field(default_factory=dict)
-    """The calls of each model that has none."""
+    paid_calls: int = 0
+    unpriced: Counter[str] = field(default_factory=Counter)
+    """The calls of each model whose rates are not known."""
 
     def count(self, prompt: int, cached: int) -> None:
         self.calls += 1
@@ -83,10 +84,8 @@ class Spent:
         self.cached_tokens += min(prompt, cached)
 
     def pay(self, cost: float | None) -> None:
-        self.cost = self.cost if cost is None else (self.cost or 0) + cost
-
-    def lack_price(self, model: str) -> None:
-        self.unpriced[model] = self.unpriced.get(model, 0) + 1
+        if cost is not None:
+            self.cost, self.paid_calls = (self.cost or 0) + cost, self.paid_calls + 1
 
 
 @dataclass(frozen=True)
@@ -120,8 +119,10 @@ class Explanation:
     keys: list[list[str]] | None = None
     logs: int = 0
     """How many agents' logs it was read from. They do not show whether a request only appends."""
-    agents: Sequence[str] = ()
-    """The formats of those that left a loss unexplained."""
+    rewritten_cost: float | None = None
+    """Of logs: the full price of every token that was sent again, as `spend` gives it."""
+    unexplained: Sequence[tuple[str, str]] = ()
+    """The format and the model's family of logs that leave losses unexplained, the most first."""
 
     @cached_property
     def breaks(self) -> list[Break]:
@@ -212,6 +213,7 @@ class Explanation:
             **{name: getattr(self, name) for name in (*counts, *shares)},
             "cost": self.spent.cost,
             "lost_cost": self.lost_cost,
+            "rewritten_cost": self.rewritten_cost,
             "explained_share": self.explained_share,
             "unpriced_models": list(self.spent.unpriced),
             **{name: list(map(asdict, getattr(self, name))) for name in lists},

@@ -7,7 +7,7 @@ from outlast.diagnosis.accounting import Terms
 from outlast.inputs.fields import word
 from outlast.providers.families import family, provider_for, same_maker
 from outlast.providers.load import load_provider
-from outlast.providers.price_book import PriceBook
+from outlast.providers.price_book import PriceBook, Tariff
 from outlast.providers.profile import Provider
 from outlast.traces.exchange import Exchange
 
@@ -28,13 +28,17 @@ class Profiles:
     def terms(self, exchange: Exchange) -> Terms:
         served = exchange.response.served
         model = self._name(word(exchange.request.params.get("model")), served.model)
-        usual, hourly = (self._of(model, hourly, served.tier) for hourly in (False, True))
+        usual, hourly = (self.of(model, hourly=each, tier=served.tier) for each in (False, True))
         return Terms(usual, hourly, inferred=self.given is None)
+
+    def of(self, model: str, *, hourly: bool = False, tier: str = "") -> Provider:
+        return self._of(self.model or model, hourly, tier)
+
+    def as_book(self) -> PriceBook:
+        return _Overruled(self) if self.given or self.model else self.book
 
     def _name(self, asked: str, served: str) -> str:
         """A request may ask for an alias or a deployment, which its response then explains."""
-        if self.model:
-            return self.model
         if not served or served == asked or self.book.tariff(asked):
             return asked
         return served if self.book.tariff(served) or not (asked and family(asked)) else asked
@@ -48,3 +52,16 @@ class Profiles:
             if not (own or self.model or self.book.own):
                 return given
         return provider_for(model, hourly=hourly, tier=tier, book=self.book, profile=given)
+
+
+class _Overruled(PriceBook):
+    """The prices that the user asked for, in place of each model's own."""
+
+    def __init__(self, profiles: Profiles) -> None:
+        super().__init__()
+        self._profiles = profiles
+
+    def _tariff(self, model: str, tier: str = "") -> Tariff | None:
+        usual = self._profiles.of(model, tier=tier).prices
+        hourly = self._profiles.of(model, hourly=True, tier=tier).prices
+        return None if usual is None else Tariff(usual, hourly or usual)

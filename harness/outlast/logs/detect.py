@@ -48,11 +48,14 @@ class NotALog(InputError):
 
 def is_log(path: Path) -> bool:
     """Whether the content is that of an agent's log or a trace. A recording is one log."""
+    return format_of(path) is not None
+
+
+def format_of(path: Path) -> str | None:
     try:
-        _detect(Source(path))
+        return _detect(Source(path))[0]
     except InputError:
-        return False
-    return True
+        return None
 
 
 def read_logs(path: Path) -> Iterator[Log]:

@@ -80,7 +80,8 @@ class ModelCall:
     miss_reason: str = ""
     """The API's own word on a cache miss."""
     changed: tuple[str, ...] = ()
-    """What the log shows to differ from the call before: system, tools, parameters, history."""
+    """What the log shows to differ from the call before: system, tools, parameters, history,
+    or process, if the agent was started again."""
     follows_compaction: bool = False
     text: str = ""
     calls: list[ToolUse] = field(default_factory=list)

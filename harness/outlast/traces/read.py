@@ -122,8 +122,8 @@ def _of_lines(path: Path | str, lines: Iterable[Line]) -> Iterator[Exchange]:
         yield exchange
     if not decoder.count:
         raise InputError(
-            f"{path}: no request here has `messages`, `input` or `contents`. Give request bodies, "
-            "one to a line; `outlast record` captures them, and `outlast import` reads logs."
+            f"{path}: no request here has `messages`, `input` or `contents`, and it is no log that "
+            "`outlast import` knows. Give request bodies, one to a line, as `outlast record` does."
         )
     if skipped:
         warn(f"{skipped[0]}: not a request to a model. Left out and not counted: {len(skipped)}.")

@@ -36,6 +36,7 @@ class Cause(StrEnum):
     TOOLS = "tools-changed"
     PARAMETERS = "parameters-changed"
     HISTORY = "history-changed"
+    RESUMED = "session-resumed"
     # Of warnings: the history was only added to, but its markers kept it from being read.
     NO_MARKERS = "no-markers"
     UNMARKED = "history-unmarked"
@@ -86,6 +87,7 @@ ADVICE = {
     Cause.TOOLS: "Connect MCP servers and plugins before the session starts, and leave them be.",
     Cause.PARAMETERS: "Choose effort, thinking and speed when the session starts, and keep them.",
     Cause.HISTORY: "The agent removed or rewrote earlier messages. Have it do so seldom.",
+    Cause.RESUMED: "A restart builds the prompt afresh. Leave the agent running between turns.",
     Cause.NO_MARKERS: "Nothing is cached without a marker. Put cache_control on the last block.",
     Cause.UNMARKED: "Put a cache marker on the last block of the newest message too.",
     Cause.STUCK: "Move the last cache marker to the last block of each new request.",
@@ -93,7 +95,7 @@ ADVICE = {
     Cause.TOO_MANY: "Take the old cache markers off the history when you add the new one.",
     Cause.LIFETIMES: "Put every 1h cache marker before the first 5m one, or use one lifetime.",
     Cause.MINIMUM: "Nothing this short is cached. Lengthen the fixed opening, if that pays.",
-    Cause.UNKNOWN: "The log does not show why. A recording of the agent's requests would.",
+    Cause.UNKNOWN: "The log does not show why. Run the agent through `outlast record` to see.",
     Cause.EDITED: "Find the code that rewrites this, and have it append a new message.",
     Cause.EXPIRY: "Ask for a longer cache lifetime, if the pauses are common enough to pay for it.",
     Cause.PROVIDER: (

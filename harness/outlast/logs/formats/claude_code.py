@@ -14,6 +14,7 @@ from outlast.logs.formats.claude_lines import (
     FORK,
     NEEDED,
     REPORTED,
+    RESUMED,
     SPOKEN,
     Tree,
     agent_files,
@@ -100,6 +101,7 @@ class _Reader:
     logged: dict[str, Record] = field(default_factory=dict)
     """Requests and their shapes, by their ids."""
     parameters: list[object] | None = None
+    version: object = None
 
     def read(self, beside: list[Record]) -> Transcript:
         """`beside` are the file's lines that name no context, among them its requests."""
@@ -116,6 +118,7 @@ class _Reader:
                 if name not in self.calls and (name in live_ids or name not in self.seen):
                     if copied and name not in self.seen:
                         transcript.inherit()  # a forked sub-agent starts with its parent's lines
+                    self._note_restart(at, line.get("version"))
                     self._open(name, line, asked, is_live=name in live_ids)
                     asked, copied = None, name in self.seen
                 if call := self.calls.get(name):
@@ -140,6 +143,13 @@ class _Reader:
         transcript.billed = [each for call in transcript.billed for each in extra[call]]
         self.seen.update(self.calls)
         return transcript
+
+    def _note_restart(self, at: int, version: object) -> None:
+        resumed = self.tree.resumed
+        if (resumed and resumed[0] <= at) or (version and self.version not in (None, version)):
+            self.transcript.change("process")
+            resumed[:] = [later for later in resumed if later > at]
+        self.version = version or self.version
 
     def _open(self, name: str, line: Record, asked: object, *, is_live: bool) -> None:
         message, request = (
@@ -184,6 +194,9 @@ class _Reader:
         if kind == "prompt_snapshot" and not transcript.billed:
             transcript.system = [text(attachment.get("systemPrompt"))]
             transcript.definitions = tool_definitions(attachment.get("tools"))
+        elif kind == "hook_success" and attachment.get("hookName") == RESUMED:
+            transcript.change("process")
+            transcript.inject(sent)
         elif kind == "queued_command":
             from_user = attachment.get("commandMode") in (None, "prompt")
             (transcript.user if from_user else transcript.inject)(

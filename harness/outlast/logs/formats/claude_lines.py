@@ -16,6 +16,8 @@ from outlast.logs.records import Source, live_branch
 SPOKEN = ("user", "assistant")
 REPORTED = "progress of "
 """Opens the name of a context that is known from `progress` records alone."""
+RESUMED = "SessionStart:resume"
+"""A hook, and the only trace that resuming a session leaves."""
 # These requests fork the main context, which their files do not hold.
 FORK = re.compile(r"agent-a(compact|prompt_suggestion|side_question)")
 
@@ -29,8 +31,8 @@ NEEDED = _keys(
     """type subtype uuid parentUuid logicalParentUuid timestamp cwd sessionId session_id message
     isSidechain agentId parent_tool_use_id parentToolUseID isMeta isCompactSummary compactMetadata
     attachment rendered requestId requestRef id shapeHash shape params customTitle aiTitle
-    modelUsage startTime hasUnknownModelCost""",
-    data=_keys("agentId", message=_keys("type uuid timestamp requestId message")),
+    modelUsage startTime hasUnknownModelCost version""",
+    data=_keys("agentId hookName", message=_keys("type uuid timestamp requestId message")),
 )
 
 
@@ -64,6 +66,8 @@ class Tree:
     lines: list[Record] = field(default_factory=list)
     responses: dict[int, str] = field(default_factory=dict)
     """The id of the response that a line is part of, by the line's position."""
+    resumed: list[int] = field(default_factory=list)
+    """The positions before which the session was resumed."""
     _parents: list[int | None] = field(default_factory=list)
     _positions: dict[str, int | None] = field(default_factory=dict)
     _previous: int | None = None
@@ -78,6 +82,8 @@ class Tree:
             parent = self._previous
         if kind == "progress":  # the most common line, and only a link in the chain
             self._positions[uuid] = self._previous = parent
+            if (data := line.get("data")) and data.get("hookName") == RESUMED:
+                self.resumed.append(len(self.lines))
             return
         at = len(self.lines)
         self.lines.append(line)

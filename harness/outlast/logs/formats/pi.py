@@ -25,6 +25,7 @@ def read(source: Source) -> Iterator[Log]:
     live = live_entries(records, "id", "parentId")
     replies_before: dict[str, int] = {}
     replies: list[ModelCall] = []
+    level = level_sent = records[0].get("thinkingLevel")
     for at, entry in enumerate(records):
         kind, message = word(entry.get("type")), record(entry, "message")
         replies_before[word(entry.get("id")) or str(at)] = len(replies)
@@ -38,6 +39,9 @@ def read(source: Source) -> Iterator[Log]:
         elif kind == "session_info":
             log.title = word(entry.get("name"))
         elif message.get("role") == "assistant":
+            if level != level_sent:  # the user steps through the levels, often back to the first
+                transcript.change("parameters")
+            level_sent = level
             _add_reply(log, entry, replies, is_live=at in live)
         elif at not in live:
             continue
@@ -53,7 +57,7 @@ def read(source: Source) -> Iterator[Log]:
             transcript.change("history")
             log.warnings.append("Pi edited messages that it had sent. The scenario keeps them.")
         elif kind == "thinking_level_change":
-            transcript.change("parameters")
+            level = entry.get("thinkingLevel")
         elif kind not in _BOOKKEEPING:
             log.unknown[kind] += 1
     yield log
