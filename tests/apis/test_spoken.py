@@ -59,6 +59,8 @@ def test_faults_a_resume_and_a_replay(cli, api):
     (trial,) = resumed.json["trials"]
     assert (trial["status"], trial["calls"]) == ("completed", len(served))
     assert {call.path for call in served} == {f"/v1{APIS[api].PATH}"}
+    shown = cli("show", "a", "--call", 1, "--format", "json").json["request"]
+    assert shown | {"stream": True} == served[0].request
     assert cli("run", "--replay", "a", "--format", "json").json["trials"] == [trial]
 
 

@@ -79,9 +79,11 @@ def test_calls_run_together_while_the_cap_is_far(model):
     assert len(bills) == 16 and sum(call.budget_cost for call in calls) == pytest.approx(sum(bills))
 
 
-def test_a_run_that_passes_its_cap_with_its_last_call_says_so(model):
+def test_a_run_that_passes_its_cap_with_its_last_call_says_so(cli, model):
     model(lambda call: 90_000 if call == 3 else 0)
-    assert overspent(capped(CHAT, 0.30)).startswith("passed --max-cost 0.3: $0.54")
+    flags = ("--arm", "prefix", "--base-url", BASE_URL, "--price", PRICE, "--max-cost", 0.30)
+    printed = cli("run", saved(CHAT, ".yaml"), *flags)
+    assert printed.code == 3 and "passed --max-cost 0.3: $0.54" in printed.err
 
 
 def test_xai_reserves_for_reasoning_before_it_has_seen_any(httpx2_mock):

@@ -177,12 +177,20 @@ def test_a_bad_scripted_reply_is_refused_at_once(reply):
         ({"messages": [user(*[text(**MARK)] * 4, text())], **MARK}, "5 cache markers"),
         ({"system": [text(**MARK)], "messages": [user(text(**HOURLY))]}, "1h cache marker after"),
         ({"messages": [user(text(**HOURLY))], **MARK}, "differs"),
+        ({"model": "claude-opus-4-6", "messages": [USER, assistant(text())]}, "prefill"),
+        ({"model": "claude-sonnet-5-5", "thinking": {"type": "disabled"}}, "not supported"),
+        ({"model": "claude-sonnet-5-5", "tool_choice": {"type": "any"}}, "not supported"),
     ],
 )
 def test_what_messages_refuses(claude, body, said):
     with pytest.raises(anthropic.BadRequestError, match=said) as raised:
         claude.messages.create(model="m", messages=[USER], max_tokens=1, extra_body=body)
     assert raised.value.body["type"] == "error"
+
+
+def test_a_claude_profile_refuses_five_markers_in_chat_too(gpt):
+    with pytest.raises(openai.BadRequestError, match="5 cache markers"):
+        gpt.chat.completions.create(model="m", messages=[user(text(**MARK))] * 5)
 
 
 def test_what_messages_takes(server):

@@ -11,7 +11,7 @@ from outlast.analysis.run_analysis import ArmComparison, RunAnalysis
 
 # What the arms are given to do, and on what terms. A change to an arm itself is the trend.
 _SETTINGS = ("seed", "replies", "real_time")
-_PROFILE = ("model", "base_url", "prices", "body", "quirks")
+_PROFILE = ("model", "base_url", "api", "prices", "body", "quirks")
 _SIMULATED_PROFILE = ("cache", "tokens")
 
 

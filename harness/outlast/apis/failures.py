@@ -100,8 +100,8 @@ _MEANINGS: tuple[tuple[Kind, str, str], ...] = (
     ),
     (
         "fatal",
-        r"reasoning_content.{0,60}unsupported",
-        "Set `quirks: {reasoning_field: reasoning}` in the profile.",
+        r"reasoning_content.{0,60}(unsupported|not supported)|\]\.reasoning: .{0,20}not supported",
+        "Set `quirks.reasoning_field` in the profile: `reasoning`, or `none` for a model without.",
     ),
     (
         "fatal",

@@ -76,7 +76,8 @@ class Dialect:
             takes = self._marks_replies or message.role != "assistant"
             body["content"] = [self._respelt(part, is_part=takes) for part in body["content"]]
         if _REASONING in body and self._quirks.reasoning_field != _REASONING:
-            body[self._quirks.reasoning_field] = body.pop(_REASONING)
+            thought, name = body.pop(_REASONING), self._quirks.reasoning_field
+            body |= {} if name == "none" else {name: thought}
         if message.role == "assistant":
             body = _with_defaults(body, self._quirks.assistant_fields)
         if message.calls:

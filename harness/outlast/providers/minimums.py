@@ -13,11 +13,16 @@ _VERSION = r"(?P<major>\d)(?:[-.](?P<minor>\d))?(?!\d)"
 _FAMILY = f"(?P<family>{'|'.join(_MINIMUMS)})"
 
 
-def cache_minimum(model: str) -> int | None:
-    """None unless it is a Claude. Any seller's spelling will do, dated or not."""
+def claude_version(model: str) -> tuple[str, tuple[int, int]] | None:
+    """A Claude's family and version. Any seller's spelling will do, dated or not."""
     for name in (f"claude-{_FAMILY}-{_VERSION}", f"claude-{_VERSION}-{_FAMILY}"):
         if found := re.search(name, model.lower()):
-            version = int(found["major"]), int(found["minor"] or 0)
-            steps = _MINIMUMS[found["family"]]
-            return next((steps[start] for start in reversed(steps) if start <= version), None)
+            return found["family"], (int(found["major"]), int(found["minor"] or 0))
     return None
+
+
+def cache_minimum(model: str) -> int | None:
+    """None unless it is a Claude."""
+    family, version = claude_version(model) or ("", (0, 0))
+    steps = _MINIMUMS.get(family, {})
+    return next((steps[start] for start in reversed(steps) if start <= version), None)

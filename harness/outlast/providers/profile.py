@@ -110,8 +110,8 @@ class Quirks(Strict):
     """Added to each scripted assistant message that lacks them."""
     tool_call_fields: JsonObject = Field(default_factory=dict)
     """Added to each scripted tool call."""
-    reasoning_field: Literal["reasoning_content", "reasoning"] = "reasoning_content"
-    """Where an earlier reply's reasoning goes in Chat Completions."""
+    reasoning_field: Literal["reasoning_content", "reasoning", "none"] = "reasoning_content"
+    """Where an earlier reply's reasoning goes in Chat Completions. `none` leaves it out."""
     reasoning_reserve: Count = 0
     """Tokens that a cap sets aside for each call, if the output limit does not bound reasoning."""
     cache_control: bool = False

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from outlast.analysis.run_analysis import find_arm
+from outlast.apis.parts import without
+from outlast.apis.request import PROMPT_FIELDS
+from outlast.apis.spoken import body_for
 from outlast.display.document import Block, Heading, Lines, Preformatted, Table
 from outlast.display.figures import dollars, plural, whole
 from outlast.display.result import Result
@@ -30,6 +33,9 @@ class Shown:
     request: Request
     before: TracedCall | None
     """The previous call of its conversation."""
+    api: str
+    room: int
+    """What was added to its output limit as it left."""
 
     @property
     def difference(self) -> Difference | None:
@@ -38,21 +44,22 @@ class Shown:
 
 def find_call(folder: Path, call: int, **wanted: str | int | None) -> Shown:
     """`wanted` is the trial's arm, scenario, provider and repeat, as far as they are given."""
-    trial = _find_trial(read_run(folder), **wanted)
+    trial = _find_trial(run := read_run(folder), **wanted)
     records = {record.call: record for record in trial.calls}
     if call not in records:
         choice = f"Choose from 1 to {max(records)}." if records else "It made none."
         raise InputError(f"--call {call}: {trial.start.arm} made no such call. {choice}")
-    record, request, before = records[call], None, None
+    record, found, before = records[call], None, None
     for traced in read_trace(folder, trial.start.key):
         earlier = records.get(traced.call) if traced.call < call else None
         if traced.call == call:
-            request = traced.request
+            found = traced
         elif earlier and earlier.sent and earlier.conversation == record.conversation:
             before = traced
-    if request is None:
+    if found is None:
         raise InputError(f"{folder / TRACE}: call {call} is missing. Restore it from a copy.")
-    return Shown(record, request, before)
+    api = run.manifest.providers[trial.start.provider].api if run.manifest.live else "chat"
+    return Shown(record, found.request, before, api, (found.exchange or {}).get("room", 0))
 
 
 def call_result(shown: Shown, *, full: bool) -> Result:
@@ -62,7 +69,7 @@ def call_result(shown: Shown, *, full: bool) -> Result:
         "call": shown.record.as_dict(),
         "previous_call": shown.before and shown.before.call,
         "break": difference and {"section": difference.section, "message": difference.message},
-        "request": shown.request.body(),
+        "request": json.loads(body_for(shown.api, shown.request, shown.room)),
     }
     return Result(lambda: data, lambda: _blocks(shown, full))
 
@@ -127,7 +134,10 @@ def _facts(shown: Shown) -> Iterator[str]:
         yield f"It went out without: {', '.join(record.lost)}."
     tools = len(request.tools.body) if request.tools else 0
     sizes = f"{plural(len(request.messages), 'message')}, {plural(tools, 'tool')}"
-    yield f"{sizes}, {compact_json(dict(request.params))}"
+    params = without(json.loads(body_for(shown.api, request, shown.room)), *PROMPT_FIELDS)
+    yield f"{sizes}, {compact_json(params)}"
+    if shown.api != "chat":
+        yield f"It went to the {shown.api} API; --format json prints the body in that form."
 
 
 def _states(shown: Shown) -> list[str]:

@@ -10,6 +10,7 @@ from typing import Any
 from outlast.apis.anthropic import PATH
 from outlast.apis.request import convert
 from outlast.inputs.fields import Record, at, objects
+from outlast.providers.minimums import claude_version
 from outlast.server.front import (
     Completion,
     Earlier,
@@ -34,6 +35,7 @@ _FOREIGN = (
     "reasoning", "reasoning_effort", "response_format", "parallel_tool_calls", "prompt_cache_key",
     "prompt_cache_options", "prompt_cache_breakpoint", "input", "instructions",
 )  # fmt: skip
+_NOT_WITH_THINKING = {"thinking.type": ("disabled",), "tool_choice.type": ("any", "tool")}
 _TOOL_ID = re.compile(r"[a-zA-Z0-9_-]+")
 _STOPS = {"limit": "max_tokens", "window": "model_context_window_exceeded"}
 _ERRORS = {404: "not_found_error", 413: "request_too_large", 429: "rate_limit_error"}
@@ -43,7 +45,15 @@ def read(body: Record, headers: Mapping[str, str], earlier: Earlier) -> Request:
     if body.get("max_tokens") is None:
         raise Refusal("max_tokens: Field required")
     check_limit(body, "max_tokens", 1 if body.get("stream") else 0)
-    return read_prompt(body, headers, earlier)
+    request = read_prompt(body, headers, earlier)
+    family, version = claude_version(body["model"]) or ("", (0, 0))
+    if version >= (4, 6) and body["messages"][-1]["role"] == "assistant":
+        raise Refusal("This model does not support assistant message prefill. End with the user.")
+    if (family, version) == ("sonnet", (5, 5)):
+        for path, refused in _NOT_WITH_THINKING.items():
+            if (value := at(body, path)) in refused:
+                raise Refusal(f"{path}: {value!r} is not supported for this model")
+    return request
 
 
 def read_prompt(body: Record, headers: Mapping[str, str], earlier: Earlier) -> Request:
@@ -52,7 +62,9 @@ def read_prompt(body: Record, headers: Mapping[str, str], earlier: Earlier) -> R
     turns = [_turn(f"messages.{i}", message) for i, message in enumerate(body["messages"])]
     _check_pairs(turns)
     system = _blocks("system", body["system"]) if body.get("system") else []
-    held = [*objects(body.get("tools")), *system, *(b for _, blocks in turns for b in blocks)]
+    held = [*objects(body.get("tools")), *system]
+    for block in (block for _, blocks in turns for block in blocks):
+        held += [*objects(block.get("content")), block]
     if fault := marker_fault(held, body.get("cache_control")):
         raise Refusal(f"The request has {fault}.")
     try:

@@ -1,8 +1,7 @@
 """Putting a web application on a port."""
 
-import asyncio
 import os
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from aiohttp import web
@@ -34,14 +33,3 @@ async def listening(
         yield f"http://[{bound}]:{port}" if ":" in bound else f"http://{bound}:{port}"
     finally:
         await runner.cleanup()
-
-
-def serve(app: web.Application, host: str, port: int, on_ready: Callable[[str], None]) -> None:
-    """Serve `app` until interrupted."""
-
-    async def forever() -> None:
-        async with listening(app, host, port) as address:
-            on_ready(address)
-            await asyncio.Event().wait()
-
-    asyncio.run(forever())

@@ -5,13 +5,15 @@ import time
 from collections import deque
 from typing import Literal
 
-from outlast.providers.dialect import DEFAULT_MODEL
+from outlast.inputs.fields import at
+from outlast.providers.dialect import DEFAULT_MODEL, Dialect
 from outlast.providers.profile import Provider
 from outlast.scenario.prose import generate
-from outlast.server.front import Completion, Front
+from outlast.server.front import Completion, Front, Refusal
 from outlast.server.script import Script
 from outlast.simulator.cache import Simulator
 from outlast.wire.messages import Message, Request
+from outlast.wire.validity import marker_holders
 
 DEFAULT_REPLY = 16
 # A limit this high is an agent's ceiling, not a length that it wants.
@@ -25,7 +27,7 @@ class SimulatedModel:
     ) -> None:
         self.name, self.window = provider.model or DEFAULT_MODEL, window
         self._seed, self._delay, self._script = seed, delay, script
-        self._simulator = Simulator(provider, window, seed)
+        self._simulator, self._dialect = Simulator(provider, window, seed), Dialect(provider, "")
         # While a message lives it stays laid out in tokens, and the next request repeats most.
         self._recent: deque[Request] = deque(maxlen=_REQUESTS_HELD)
 
@@ -34,14 +36,18 @@ class SimulatedModel:
         return self._simulator.counter.size(request)
 
     async def answer(self, request: Request, front: Front) -> Completion:
+        if fault := self._dialect.fault(request):
+            raise Refusal(f"The request has {fault}.", "messages")
         reply, output, cut_by = self._write(request, front)
         now = time.monotonic()
         forecast = self._simulator.read(request, now)
         wait = self._delay + (forecast.ttft_ms or 0) / 1000
         self._simulator.write(forecast, reply, now + wait)
         await asyncio.sleep(wait)
-        model, hourly = request.params.get("model"), self._simulator.provider.cache.hourly
-        return Completion(model or self.name, reply, forecast.usage(output), cut_by, hourly)
+        holders = (request.params, *marker_holders(request))
+        hourly = any(at(holder, "cache_control.ttl") == "1h" for holder in holders)
+        model = request.params.get("model") or self.name
+        return Completion(model, reply, forecast.usage(output), cut_by, hourly)
 
     def _write(
         self, request: Request, front: Front
@@ -54,7 +60,7 @@ class SimulatedModel:
             reply = self._script.left.popleft()
             return reply, self._simulator.counter.output(reply), None
         fills = limit is not None and limit < _CEILING
-        wanted = limit if limit is not None and fills else usual
+        wanted = (limit or 0) if fills else usual
         output = min(wanted, room)
         text = generate(f"{self._seed} {prompt} {request.messages[-1].key}", output)
         reply = Message.of({"role": "assistant", "content": text})

@@ -74,7 +74,9 @@ def marker_holders(request: Request) -> Iterator[Any]:
             content = message.body.get("content")
             yield from content if isinstance(content, list) else ()
             yield from message.body.get("tool_calls") or ()
-            yield message.body
+            yield from [message.body] if "cache_control" in message.body else ()
+    if request.messages and not request.messages[-1].marked:
+        yield {}  # the last block, which a top-level marker would take
 
 
 def _lifetime(marker: Any) -> Any:
