@@ -17,7 +17,7 @@ class TruncateOutputs(Arm):
     max_tokens: PositiveFloat = 0.064
     """The cap. OpenCode's 51,200 bytes are about 12,800 tokens of 200,000."""
 
-    search: ClassVar = {"max_tokens": [250, 1000, 4000, 0.064]}
+    search: ClassVar = {"max_tokens": [500, 1000, 4000, 0.064]}
 
     def __call__(self, context: Context, env: Env) -> Context:
         cap = env.share(self.max_tokens)

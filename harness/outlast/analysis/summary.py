@@ -58,7 +58,11 @@ class TrialSummary(TrialPart):
     lost: int
     lost_what: dict[str, int]
     forgotten: int
+    missing: float | None
     kept: float | None
+    dropped: list[str]
+    dropped_replies_early: bool
+    summaries: int
     stale_copies: int
     facts_asked: int
     facts_held: int
@@ -150,6 +154,10 @@ def _summary(trial: Trial, steps: Sequence[CompletedStep]) -> TrialSummary:
         lost=sum(bool(call.lost) for call in calls),
         lost_what=dict(Counter(what for c in calls for what in sorted(set(c.lost))).most_common()),
         forgotten=forgotten,
+        missing=mean(call.missing for call in scripted) if scripted else None,
+        dropped=list(dict.fromkeys(kind for call in scripted for kind in _dropped(call))),
+        dropped_replies_early=any(call.dropped_replies_early for call in scripted),
+        summaries=sum(call.purpose == "summary" for call in calls),
         kept=mean(call.kept for call in scripted if call.kept is not None),
         stale_copies=max((call.stale_copies for call in scripted), default=0),
         facts_asked=asked,
@@ -162,6 +170,13 @@ def _summary(trial: Trial, steps: Sequence[CompletedStep]) -> TrialSummary:
         warnings=list(end.warnings) if end else [],
         apart=_apart(trial),
     )
+
+
+def _dropped(call: CallRecord) -> tuple[str, ...]:
+    """A ledger of revision 1 does not say what kind."""
+    if call.dropped is None:
+        return ("text",) if call.kept is not None and call.kept < 1 else ()
+    return call.dropped
 
 
 def _apart(trial: Trial) -> dict[str, Apart]:

@@ -28,6 +28,7 @@ class Audit:
         self._held: Counter[Item] = Counter()
         self._said_tokens = self._held_tokens = 0
         self._said_users = self._held_users = 0
+        self._left: dict[Item, None] = {}
 
     @property
     def forgotten(self) -> int:
@@ -64,9 +65,27 @@ class Audit:
             if item.intact:
                 self._count(item, +1)
         loose = [item for item in loose if item.intact and item not in self._held]
+        self._left.update(dict.fromkeys(loose))
         for item in fresh:
             if not item.intact:
                 self._claim(item, loose)
+
+    def take_altered(self) -> list[Item]:
+        """The script's items that an arm has removed or replaced since this was last asked."""
+        left, self._left = self._left, {}
+        return [item for item in left if not self.has(item)]
+
+    def has(self, item: Item) -> bool:
+        """Whether the very item is in the prompt."""
+        return item in self._holdings
+
+    def carries(self, text: str) -> bool:
+        """Whether it stands anywhere in the history, arguments and reasoning included."""
+        return any(text in everything_in(item) for item in reversed(self._items))
+
+    @property
+    def items(self) -> tuple[Item, ...]:
+        return self._items
 
     def holds(self, item: Item) -> bool:
         """Whether the item, or the same words, are in the prompt."""
@@ -82,14 +101,13 @@ class Audit:
         pieces = {piece.strip() for section in scripted_system for piece in section.fragments()}
         return all(any(piece in item.text for item in self._items) for piece in pieces)
 
-    def holds_part(self, output: Command) -> bool:
-        if self.holds(output):
-            return True
-        remains = "\n".join(i.text for i in self._items if not i.intact and _may_answer(i, output))
+    def remains_of(self, output: Command) -> list[str]:
+        """The texts that an arm has cut from it."""
         text = output.text.strip()
         size = min(_TELLING, len(text) // 2 + 1)
-        lines = (line for line in map(str.strip, text.splitlines()) if len(line) >= size)
-        return any(piece in remains for piece in (text[:size], text[-size:], *lines))
+        lines = [line for line in map(str.strip, text.splitlines()) if len(line) >= size]
+        own = (item.text for item in self._items if not item.intact and _may_answer(item, output))
+        return [left for left in own if any(p in left for p in (text[:size], text[-size:], *lines))]
 
     def _claim(self, carrier: Item, loose: Sequence[Item]) -> None:
         """Credit an arm's own text with what it quotes. One occurrence stands for one item."""
@@ -113,10 +131,21 @@ class Audit:
             (self.files.remove if was_held else self.files.add)(item)
 
 
+def everything_in(item: Item) -> str:
+    if "everything" not in item._memo:
+        texts = [_carried(item), getattr(item, "arguments", ""), getattr(item, "reasoning", "")]
+        if isinstance(item, Verbatim):
+            texts += [item.message.reasoning, *(written for _, _, written in item.message.calls)]
+        item._memo["everything"] = "\n".join(filter(None, texts))
+    return str(item._memo["everything"])
+
+
 def _weight(item: Item) -> int:
     """What the item counts for in `kept`."""
     if "weight" not in item._memo:
-        counted = isinstance(item, User | Reply | Command)
+        counted = isinstance(item, User | Reply) or (
+            isinstance(item, Command) and not item.refetched
+        )
         item._memo["weight"] = count_tokens(item.text) if counted else 0
     return int(item._memo["weight"])
 

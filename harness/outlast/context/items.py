@@ -66,6 +66,8 @@ class ToolCall(Item):
     """What heads the result when it is pasted inline."""
     batch: str
     """The same for all that one model call produced."""
+    refetched: bool = False
+    """The script did not ask for it: it was needed, and an arm had dropped it."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -80,8 +82,6 @@ class FileRead(ToolCall):
     """The part that was read, if not all."""
     version: int = 0
     """How many edits the file had had."""
-    refetched: bool = False
-    """The script did not ask for it: it was needed, and an arm had dropped it."""
     recorded: bool = False
     """The text comes from a log, so the edits that we know of may not explain it."""
 

@@ -2,9 +2,12 @@
 
 from collections import deque
 from math import inf
+from statistics import median
 from typing import Any
 
 from outlast.importer.fit import Fit
+from outlast.importer.quotes import Quoted, quotes
+from outlast.importer.sizes import thought_tokens, written_tokens
 from outlast.importer.wording import AsWritten
 from outlast.logs.transcript import Compacted, Log, ModelCall, ToolUse, Transcript, UserMessage
 from outlast.providers.profile import DEFAULT_LIMIT
@@ -17,12 +20,13 @@ _ROOM = 1.05  # for the error of the fit
 
 
 def scenario_data(log: Log, fit: Fit | None, words: AsWritten) -> Data:
-    converter = _Converter(log, words)
+    converter = _Converter(log, words, sends_reasoning=fit is None or bool(fit.sending))
     return _present(
         imported_from=log.format,
         context_limit=_window(log),
         tokens=fit and fit.tokens.model_dump(exclude_defaults=True),
         send_reasoning=None if fit is None or fit.sending is True else fit.sending,
+        refetch_tokens=_usual_call(log),
         **converter.conversation(log.main),
     )
 
@@ -36,9 +40,21 @@ def _window(log: Log) -> int | None:
     return next((size for size in _USUAL_WINDOWS if size >= longest), round(longest))
 
 
+def _usual_call(log: Log) -> int | None:
+    sizes = [written_tokens(each) + thought_tokens(each) for each in log.replies if each.calls]
+    return round(median(sizes)) if sizes else None
+
+
 class _Converter:
-    def __init__(self, log: Log, words: AsWritten) -> None:
+    def __init__(self, log: Log, words: AsWritten, *, sends_reasoning: bool) -> None:
         self.words = words
+        self.quotes = {
+            reply: used
+            for transcript in log.transcripts
+            for reply, used in quotes(transcript, sends_reasoning=sends_reasoning).items()
+        }
+        self.quoted = {each.holder for used in self.quotes.values() for one in used for each in one}
+        self.ids: dict[ModelCall | ToolUse, str] = {}
         self.agents = deque(sorted(log.agents, key=_start))
         self.clock: int | None = None
         self.steps = 0
@@ -107,7 +123,9 @@ class _Converter:
         if reply.reasoning_tokens is not None:
             reasoning = _one_or_list(_filler(reply.reasoning_tokens))
         recorded = _present(**{key: getattr(reply.usage, key) for key in Recorded.model_fields})
-        call = _present(recorded=recorded, reasoning=reasoning)
+        uses = [_one_or_list([*map(self.reference, each)]) for each in self.quotes[reply]]
+        self.name(reply)
+        call = _present(id=self.ids.get(reply), recorded=recorded, uses=uses, reasoning=reasoning)
         if reply.calls:
             actions = [self.action(each) for each in reply.calls]
             does = {"parallel": actions} if len(actions) > 1 else actions[0]
@@ -117,9 +135,22 @@ class _Converter:
             turn["steps"].append({"compact": events["compact"]})
         turn |= _present(reply_idle=events.get("idle")) | call | {"reply": text}
 
+    def name(self, reply: ModelCall) -> None:
+        """Only what is quoted gets an id. A step of one action shares it with that action."""
+        own = f"s{self.steps}"
+        calls = enumerate(reply.calls, 1)
+        names = {call: f"{own}-{number}" if reply.calls[1:] else own for number, call in calls}
+        self.ids |= {
+            each: id_ for each, id_ in [*names.items(), (reply, own)] if each in self.quoted
+        }
+
+    def reference(self, quoted: Quoted) -> str:
+        return self.ids[quoted.holder] + f".{quoted.part}" * (quoted.part != "result")
+
     def action(self, call: ToolUse) -> Data:
         words, access = self.words, call.access
         files = _present(
+            id=self.ids.get(call),
             read=access.read and words.name("file", access.read),
             lines=access.lines and words.name("part", access.lines),
             edit=_one_or_list([words.name("file", path) for path in access.edits]),

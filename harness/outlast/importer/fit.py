@@ -18,6 +18,7 @@ from outlast.importer.sizes import (
     opening_size,
     prompts,
     size,
+    thought_tokens,
     tokens_in,
     written_tokens,
 )
@@ -244,13 +245,9 @@ def _token_model(log: Log, weights: Size) -> TokenModel:
 def _outputs(log: Log, scale: float) -> tuple[int, float, int]:
     """Over the replies whose output was recorded: that, their scaled text, and their calls."""
     replies = [reply for reply in log.replies if reply.usage.output_tokens]
-    text = sum(written_tokens(reply) + _reasoning_tokens(reply) for reply in replies)
+    text = sum(written_tokens(reply) + thought_tokens(reply) for reply in replies)
     billed = sum(reply.usage.output_tokens or 0 for reply in replies)
     return billed, text * scale, sum(len(reply.calls) for reply in replies)
-
-
-def _reasoning_tokens(reply: ModelCall) -> int:
-    return tokens_in(reply.reasoning) if reply.reasoning_tokens is None else reply.reasoning_tokens
 
 
 def _unexplained_output(log: Log, tokens: TokenModel) -> float:

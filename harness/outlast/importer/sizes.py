@@ -37,6 +37,10 @@ def written_tokens(reply: ModelCall) -> int:
     return sum(map(tokens_in, (reply.text, *calls)))
 
 
+def thought_tokens(reply: ModelCall) -> int:
+    return tokens_in(reply.reasoning) if reply.reasoning_tokens is None else reply.reasoning_tokens
+
+
 def opening_size(transcript: Transcript) -> Size:
     """The system prompt and the tools, as a run will send them."""
     context = Context(tools=tuple(Tool(**tool) for tool in transcript.tools)).with_system(
@@ -67,7 +71,8 @@ class PromptSize:
 
 def prompts(transcript: Transcript, thoughts: dict[ModelCall, Size]) -> Iterator[PromptSize]:
     """One for each call, with the history that a run of `prefix` will hold."""
-    held: list[tuple[Event, Size]] = []
+    held: list[Event] = []
+    sizes: dict[Event, Size] = {}
     history, summary = size(), None
     all_thought = turn_thought = size()
     for event in transcript.events:
@@ -78,22 +83,22 @@ def prompts(transcript: Transcript, thoughts: dict[ModelCall, Size]) -> Iterator
                 False: size(),
             }
             yield PromptSize(event, history, reasoning, summary)
-        added = [(event, event_size(event))]
+        sizes[event], added = event_size(event), [event]
         if isinstance(event, Compacted):
-            added += _kept(held, event.kept)
+            added += kept_by(event, held)
             held, history, summary = [], size(), event
             all_thought = turn_thought = size()
-        for entry, entry_size in added:
+        for entry in added:
             thought = thoughts.get(entry, size()) if isinstance(entry, ModelCall) else size()
-            history, all_thought = history + entry_size, all_thought + thought
+            history, all_thought = history + sizes[entry], all_thought + thought
             turn_thought = size() if isinstance(entry, UserMessage) else turn_thought + thought
         held += added
 
 
-def _kept(held: list[tuple[Event, Size]], replies: int) -> list[tuple[Event, Size]]:
-    """The newest `replies`, with the user's messages that lead up to them or follow them."""
-    start = len(held)
-    while start and not isinstance(event := held[start - 1][0], Compacted):
+def kept_by(summary: Compacted, held: list[Event]) -> list[Event]:
+    """Its newest replies, with the user's messages that lead up to them or follow them."""
+    start, replies = len(held), summary.kept
+    while start and not isinstance(event := held[start - 1], Compacted):
         if isinstance(event, ModelCall) and (replies := replies - 1) < 0:
             break
         start -= 1

@@ -119,7 +119,7 @@ class CallRecord(TrialPart):
     """Set if this call is a break: params, tools, system or history."""
     dropped_tokens: Tokens = 0
     rereads: int = 0
-    """Files fetched again: by this `reread` call, or pasted into this inline step."""
+    """Results fetched again: by this `reread` call, or pasted into this inline step."""
 
     # The rest is set on `step` calls only.
     ends_turn: bool = False
@@ -127,6 +127,12 @@ class CallRecord(TrialPart):
     """Whether the arm altered the context for this step."""
     lost: tuple[str, ...] = ()
     """What the call needed and went out without."""
+    missing: bool | None = None
+    """Whether something that it quotes had been dropped. None if the scenario has no `uses`."""
+    dropped: tuple[str, ...] | None = None
+    """The kinds of text that the arm has dropped or shortened so far in this conversation."""
+    dropped_replies_early: bool = False
+    """Whether it has dropped replies while the window had room."""
     forgotten: int = 0
     """User messages gone so far, over all of the trial's conversations."""
     kept: Figure | None = None

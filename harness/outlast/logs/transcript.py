@@ -23,7 +23,7 @@ class Access:
 _NO_ACCESS, _NO_USAGE = Access(), Usage()
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, slots=True)
 class ToolUse:
     name: str
     arguments: Any
@@ -48,7 +48,7 @@ class ToolUse:
         return self.output + self.appended
 
 
-@dataclass
+@dataclass(eq=False)
 class UserMessage:
     text: str
 

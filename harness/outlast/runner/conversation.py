@@ -1,11 +1,10 @@
 """One conversation of a trial: ask the arm, fetch what it dropped, call, record."""
 
 from dataclasses import replace
-from functools import partial
 
 from outlast.context.audit import Audit
 from outlast.context.context import Context
-from outlast.context.items import Command, FileRead, Item, Note, Reminder, Reply, scripted
+from outlast.context.items import Item, Note, Reply, scripted
 from outlast.context.render import assistant_message
 from outlast.endpoints.base import Answer
 from outlast.ledger.records import CallRecord
@@ -13,9 +12,11 @@ from outlast.plugins.chain import Chain
 from outlast.runner.caller import Caller
 from outlast.runner.channel import Channel
 from outlast.runner.env import ArmEnv
+from outlast.runner.evidence import asking_for, refetched, unknown_files, unmet_uses
+from outlast.runner.losses import Losses
 from outlast.runner.recall import PROBE_INSTRUCTION, PROBE_SPARE_TOKENS
 from outlast.scenario.schema import Recorded
-from outlast.scenario.steps import Compact, Need, ScriptStep
+from outlast.scenario.steps import Compact, ScriptStep
 
 COMPACT_INSTRUCTION = "Summarise this conversation, so that work can go on from the summary."
 _NOTHING_RECORDED = Recorded()
@@ -26,6 +27,7 @@ class Conversation:
         self.plan, self.chain = caller.plan, Chain(caller.plan.arm)
         self.channel = Channel(name, caller, checks_pairs=self.chain.rewrites_messages)
         self.env, self.audit = ArmEnv(self.channel), Audit()
+        self._losses = Losses(self.channel.counter.text)
         self.context = Context(inline=self.plan.workload.scenario.tool_style == "inline")
         """What is carried forward. Under a plain arm that is the whole history."""
         self.sent = self.context
@@ -43,18 +45,26 @@ class Conversation:
         self._prepare(step)
         dropped, changed = self._ask_arm()
         pasted = 0
-        if missing := self._missing():
-            reads = _refetched(missing, step)
+        unmet = unmet_uses(step, self.audit)
+        if reads := refetched(unknown_files(step, self.audit), unmet, step):
             if self.context.inline:
                 pasted = len(reads)
             else:
                 draft = replace(channel.draft("reread"), dropped_tokens=dropped, rereads=len(reads))
-                channel.call(self.sent, assistant_message(reads), draft)
+                asking = asking_for(reads, self.plan.workload.scenario.refetch_tokens)
+                channel.call(self.sent, asking, draft)
                 dropped = 0
             self._append(*reads)
             dropped_again, changed_again = self._ask_arm()
             dropped, changed = dropped + dropped_again, changed or changed_again
-        answer = channel.call(self.sent, step.output, self._audited(dropped, changed, pasted))
+        draft = replace(
+            self._audited(),
+            dropped_tokens=dropped,
+            changed=changed,
+            rereads=pasted,
+            missing=bool(unmet) if self.plan.workload.has_uses else None,
+        )
+        answer = channel.call(self.sent, step.output, draft)
         if self.plan.settings.probe:
             self._probe()
         self._append(*self._results(answer))
@@ -72,6 +82,7 @@ class Conversation:
             self.context = self.context.with_system(step.system)
         if step.new_tools:
             self.context = self.context.with_tools((*self.context.tools, *step.new_tools))
+        self._losses.expect(step)
         self._append(*step.arrives)
 
     def _append(self, *items: Item) -> None:
@@ -88,27 +99,12 @@ class Conversation:
         dropped = max(0, before - after - self._withheld)
         self._withheld = 0 if self.context is self.sent else self.channel.size(self.context) - after
         self.audit.look(offered, self.sent, self.step.system)
+        needed = self.channel.caller.watch.expected_prompt(before) + self.env.reply_tokens
+        self._losses.note_dropped(self.audit, self.sent, needed / self.env.limit)
         return dropped, self.sent != offered
 
-    def _missing(self) -> list[Need]:
-        def known(need: Need) -> bool:
-            fresh, files = need.fresh, self.audit.files
-            if any(files.knows(read, fresh.version) for read in reversed(need.reads)):
-                return True
-            return not fresh.recorded and self.audit.says(fresh.text)
-
-        return [need for need in self.step.needs if not known(need)]
-
-    def _audited(self, dropped: int, changed: bool, pasted: int) -> CallRecord:
+    def _audited(self) -> CallRecord:
         step, audit = self.step, self.audit
-        lost = [f"file {need.fresh.label}" for need in self._missing()]
-        if not audit.holds_system(self.sent, step.system):
-            lost.append("system prompt")
-        for item in step.essentials:
-            if isinstance(item, Command):
-                lost += [] if audit.holds_part(item) else ["command output"]
-            elif not audit.holds(item):
-                lost.append("reminder" if isinstance(item, Reminder) else "user message")
         if forgotten := self._forgotten_before_compaction + audit.forgotten:
             self._forgotten[self.channel.name] = forgotten
         else:
@@ -117,10 +113,9 @@ class Conversation:
         recorded = step.recorded or _NOTHING_RECORDED
         return replace(
             self.channel.draft("step"),
-            dropped_tokens=dropped,
-            changed=changed,
-            rereads=pasted,
-            lost=tuple(dict.fromkeys(lost)),
+            lost=self._losses.lost(step, audit, self.sent),
+            dropped=tuple(self._losses.dropped),
+            dropped_replies_early=self._losses.dropped_replies_early,
             forgotten=sum(list(self._forgotten.values())),
             kept=audit.kept,
             stale_copies=audit.files.stale_copies(step.versions),
@@ -161,12 +156,6 @@ class Conversation:
             asking = self.sent.append(Note(f"{fact.question} {PROBE_INSTRUCTION}"))
             size = self.channel.allowance(assistant_message([Reply(fact.answer)]))
             self.channel.call_aside("probe", asking, fact.answer, size + PROBE_SPARE_TOKENS, fact)
-
-
-def _refetched(missing: list[Need], step: ScriptStep) -> list[FileRead]:
-    batch = f"{step.number}r"
-    fetch = partial(replace, batch=batch, turn=step.turn, step=step.number, refetched=True)
-    return [scripted(fetch(need.fresh, id=f"call_{batch}_{n}")) for n, need in enumerate(missing)]
 
 
 def _unreasoned(reply: Reply) -> Reply:

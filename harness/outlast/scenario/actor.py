@@ -124,7 +124,9 @@ class Actor:
             self.next.asks = [(facts[name], self.planted.get(name, 0)) for name in turn.ask]
             self.next.recorded, self.next.ends_turn = turn.recorded, self.leads
             needs = self.workspace.paths(turn.needs)
-            yield self._reply(self.writer.text(turn.reply), self.writer.text(turn.reasoning), needs)
+            self.next.uses = self.history.uses(turn.uses)
+            reply, thought = self.writer.text(turn.reply), self.writer.text(turn.reasoning)
+            yield self._named(self._reply(reply, thought, needs), turn.id)
 
     def _steps(self, steps: Sequence[schema.Step], ends_turn: bool = False) -> Iterator[ScriptStep]:
         last_call = max((i for i, step in enumerate(steps) if step.makes_call), default=None)
@@ -136,25 +138,38 @@ class Actor:
                 edited = self.workspace.paths(p for action in step.actions for p in action.edit)
                 needs = [] if self.inline else self.history.take_needs(edited)
                 versions = self.workspace.versions
-                calls = (
-                    [self._delegate(step.agent, task, report)] if step.agent else self._act(step)
-                )
+                calls, ids = self._act(step, task, report)
                 if self.inline:
-                    self.next.arrives += self._learn(calls)
+                    self.next.arrives += self._learn(calls, ids)
                     self.edited_inline += edited
                 else:
                     self.next.recorded = step.recorded
+                    self.next.uses = self.history.uses(step.uses)
                     self.next.ends_turn = ends_turn and index == last_call
                     said, thought = self.writer.text(step.say), self.writer.text(step.reasoning)
-                    yield self._take(needs, versions, Reply(said, reasoning=thought), calls)
+                    words = Reply(said, reasoning=thought)
+                    yield self._named(self._take(needs, versions, words, calls, ids), step.id)
             if step.agent:
                 yield from self._sub_agent(step.agent, task, report)
 
-    def _act(self, step: schema.Step) -> list[ToolCall]:
+    def _act(
+        self, step: schema.Step, task: str, report: str
+    ) -> tuple[list[ToolCall], list[str | None]]:
+        """Its calls, and the name that the scenario gives each."""
+        if step.agent:
+            return [self._delegate(step.agent, task, report)], [step.id]
         for action in step.actions:
             self._plant(action.plant)
         place = {**self._place(), "batch": str(self.stage.step + 1)}
-        return [call for action in step.actions for call in self.workspace.perform(action, **place)]
+        made = [
+            (c, each.id) for each in step.actions for c in self.workspace.perform(each, **place)
+        ]
+        return [call for call, _ in made], [name for _, name in made]
+
+    def _named(self, step: ScriptStep, name: str | None) -> ScriptStep:
+        if isinstance(words := step.results[0], Reply):
+            self.history.name(name, words)
+        return step
 
     def _delegate(self, agent: schema.Agent, task: str, report: str) -> ToolCall:
         arguments = compact_json({"agent": agent.name, "task": task})
@@ -182,10 +197,15 @@ class Actor:
     def _reply(self, text: str, reasoning: str, needed: Sequence[str]) -> ScriptStep:
         needs = self.history.take_needs([*self.edited_inline, *needed])
         self.edited_inline = []
-        return self._take(needs, self.workspace.versions, Reply(text, reasoning=reasoning), [])
+        return self._take(needs, self.workspace.versions, Reply(text, reasoning=reasoning))
 
     def _take(
-        self, needs: list[Need], versions: Mapping[str, int], words: Reply, calls: list[ToolCall]
+        self,
+        needs: list[Need],
+        versions: Mapping[str, int],
+        words: Reply,
+        calls: Sequence[ToolCall] = (),
+        ids: Sequence[str | None] = (),
     ) -> ScriptStep:
         """Close the step that has been gathering, with what its call produces."""
         step = self.next
@@ -193,7 +213,7 @@ class Actor:
         step.system, step.needs, step.versions = self._system(), needs, versions
         step.essentials = self.history.essentials
         words = replace(words, batch=str(step.number), turn=step.turn, step=step.number)
-        calls = self._learn(calls)
+        calls = self._learn(calls, ids)
         step.output = assistant_message([words, *calls])
         if not self.scenario.send_reasoning:
             words = replace(words, reasoning="")
@@ -204,17 +224,19 @@ class Actor:
         self.stage.seconds += 1
         return step
 
-    def _learn(self, calls: list[ToolCall]) -> list[ToolCall]:
+    def _learn(self, calls: Sequence[ToolCall], names: Sequence[str | None]) -> list[ToolCall]:
         """Give calls their ids, and take their results into the unedited history."""
         first = len(self.next.arrives) if self.inline else 0
-        calls = [
+        learnt = [
             scripted(replace(call, id=f"call_{call.batch}_{index}"))
             for index, call in enumerate(calls, first)
         ]
-        reads, repeats = self.history.learn(calls)
+        for call, name in zip(learnt, names, strict=True):
+            self.history.name(name, call)
+        reads, repeats = self.history.learn(learnt)
         self.next.reads += reads
         self.next.repeat_reads += repeats
-        return calls
+        return learnt
 
     def _open(self, texts: list[str]) -> None:
         messages = [scripted(User(text, **self._place())) for text in texts]

@@ -21,7 +21,8 @@ _KEYS_OF = {
     "parallel": {"parallel"},
     "agent": {"agent"},
 }
-_CALL_KEYS = {"say", "reasoning", "recorded"}
+_CALL_KEYS = {"say", "reasoning", "recorded", "uses"}
+_OF_A_CALL, _OF_A_REPLY = ("", ".arguments"), (".reply", ".reasoning")
 
 
 def count_turns(turns: Iterable[Turn]) -> int:
@@ -33,6 +34,8 @@ class Checker:
         self.scenario = scenario
         self.error = document.error
         self.planted: set[str] = set()
+        self.named: dict[str, str] = {}
+        """What `uses` may refer to so far in this conversation, and the part that each is."""
         self.inline = scenario.tool_style == "inline"
 
     def check(self) -> None:
@@ -72,7 +75,7 @@ class Checker:
                 raise self.error(
                     place, "only a native turn with steps can be `interrupted`. Reply."
                 )
-            unused = {"reply", "reasoning", "needs", "ask", "recorded", "reply_idle"}
+            unused = {"reply", "reasoning", "needs", "ask", "uses", "id", "recorded", "reply_idle"}
             allowed = turn.model_fields_set - unused
             self.only(turn.model_fields_set, allowed, place, "`interrupted`", "Remove one.")
         elif turn.reply is None:
@@ -82,6 +85,8 @@ class Checker:
         steps = self.steps(turn.steps, (*place, "steps"), picks)
         pasted = [t for s in turn.steps for a in s.actions for t in self.texts(a)] * self.inline
         self.size([*turn.user, *pasted], place)
+        self.uses(turn.uses, (*place, "uses"))
+        self.name(turn.id, _OF_A_REPLY, place)
         for name in turn.ask:
             if name not in self.planted:
                 fix = f"Add `plant: {name}` to an earlier turn or command."
@@ -97,14 +102,18 @@ class Checker:
             if self.inline:
                 fix = "Remove it, or use native."
                 self.only(keys, keys - _CALL_KEYS, here, "`tool_style: inline`", fix)
+            self.uses(step.uses, (*here, "uses"))
             self.action(step, keys - _CALL_KEYS, here, picks)
+            self.name(step.id, () if self.inline else _OF_A_REPLY, here)
             for number, action in enumerate(step.parallel):
                 self.action(action, action.model_fields_set, (*here, "parallel", number), picks)
             self.size([text for action in step.actions for text in self.texts(action)], here)
             if step.agent:
                 self.size(step.agent.system or (), (*here, "agent", "system"))
+                own, self.named = self.named, {}
                 count += 1 + self.steps(step.agent.steps, (*here, "agent", "steps"), picks)
                 count += self.turns(step.agent.turns, (*here, "agent", "turns"), picks)
+                self.named = own
         return count
 
     def action(self, action: Action, keys: set[str], place: Place, picks: Picks) -> None:
@@ -113,7 +122,11 @@ class Checker:
             raise self.error(
                 place, "this step does nothing. Give it `read`, `edit`, `run` or `tool`."
             )
-        self.only(keys, _KEYS_OF[kind], place, f"`{kind}`", "Remove it, or make it another step.")
+        fix = "Remove it, or make it another step."
+        self.only(keys - {"id"}, _KEYS_OF[kind], place, f"`{kind}`", fix)
+        self.name(action.id, () if kind == "parallel" else _OF_A_CALL, place)
+        if action.id and len(action.read) > 1:
+            raise self.error(place, "one `id` cannot name several reads. Use `parallel`.")
         self.plant(action.plant, (*place, "plant"))
         if action.output and len(action.read) > 1:
             raise self.error(place, "one `output` cannot answer several reads. Use `parallel`.")
@@ -127,6 +140,21 @@ class Checker:
             generated_arguments(action.arguments)
         except ValueError as error:
             raise self.error((*place, key), f"{error}.") from None
+
+    def name(self, name: str | None, parts: Iterable[str], place: Place) -> None:
+        if name is not None and not re.fullmatch(r"[\w-]+", name):
+            raise self.error((*place, "id"), "write an `id` with letters, digits, _ and - alone.")
+        self.named |= {f"{name}{part}": part for part in parts if name}
+
+    def uses(self, uses: Sequence[Sequence[str]], place: Place) -> None:
+        for places in uses:
+            for name in places:
+                if name not in self.named:
+                    hint = suggest(name, self.named) if self.named else "Give a step that `id`."
+                    raise self.error(place, f"nothing earlier in this context is {name!r}. {hint}")
+            if self.named[places[0]]:
+                fix = "Put first the result that would be fetched again."
+                raise self.error(place, f"{places[0]!r} is not a result. {fix}")
 
     def only(self, keys: set[str], allowed: set[str], place: Place, beside: str, fix: str) -> None:
         for key in sorted(keys - allowed):

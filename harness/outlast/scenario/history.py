@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 
-from outlast.context.items import Command, FileRead, Item, ToolCall
-from outlast.scenario.steps import Need
+from outlast.context.items import Command, FileRead, Item, Reply, ToolCall
+from outlast.scenario.steps import Carrier, Need, Part, Use
 from outlast.scenario.workspace import Workspace
+
+_OF_A_CALL: dict[str, Part] = {"": "result", ".arguments": "arguments"}
+_OF_A_REPLY: dict[str, Part] = {".reply": "reply", ".reasoning": "reasoning"}
 
 
 class History:
@@ -15,6 +18,7 @@ class History:
         self._just_read: list[FileRead] = []
         self._instructions: list[Item] = []
         self._newest_output: list[Command] = []
+        self._named: dict[str, Carrier] = {}
 
     @property
     def essentials(self) -> tuple[Item, ...]:
@@ -50,6 +54,20 @@ class History:
         self._just_read = []
         return [Need(tuple(any_), self._workspace.read_again(any_[-1])) for any_ in wanted.values()]
 
+    def name(self, name: str | None, item: ToolCall | Reply) -> None:
+        if name:
+            parts = _OF_A_REPLY if isinstance(item, Reply) else _OF_A_CALL
+            self._named |= {name + suffix: Carrier(item, part) for suffix, part in parts.items()}
+
+    def uses(self, references: Iterable[Sequence[str]]) -> list[Use]:
+        """But for a result that a compaction has taken from every arm."""
+        found = []
+        for names in references:
+            carriers = tuple(self._named[name] for name in names if name in self._named)
+            if names[0] in self._named and isinstance(source := carriers[0].item, ToolCall):
+                found.append(Use(source, carriers))
+        return found
+
     def forget_file(self, path: str) -> None:
         self._seen.pop(path, None)
 
@@ -58,5 +76,6 @@ class History:
             path: {lines: read for lines, read in parts.items() if read.step >= step}
             for path, parts in self._seen.items()
         }
+        self._named = {name: each for name, each in self._named.items() if each.item.step >= step}
         self._instructions = [item for item in self._instructions if item.step >= step]
         self._newest_output = [item for item in self._newest_output if item.step >= step]

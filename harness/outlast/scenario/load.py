@@ -17,6 +17,7 @@ from outlast.inputs.text import read_text
 from outlast.inputs.yaml_files import Document, Place, read_yaml
 from outlast.scenario.checks import Checker, count_turns
 from outlast.scenario.schema import FORMAT, Scenario, TextSource
+from outlast.scenario.workspace import has_uses
 from outlast.wire.messages import digest, json_bytes
 
 
@@ -40,6 +41,10 @@ class Workload:
     def turns(self) -> int:
         fan = self.scenario.fan_out
         return count_turns(self.scenario.turns) * (fan.lanes * fan.copies if fan else 1)
+
+    @cached_property
+    def has_uses(self) -> bool:
+        return has_uses(self.scenario.turns)
 
     @cached_property
     def digest(self) -> str:

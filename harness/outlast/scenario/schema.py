@@ -37,6 +37,12 @@ Names = Annotated[
 ]
 
 
+Uses = Annotated[
+    tuple[Annotated[Names, Field(min_length=1)], ...],
+    BeforeValidator(_listed, json_schema_input_type=String | list[String | list[String]]),
+]
+
+
 class TextSource(Strict):
     """Text: a string, a file's contents, or generated."""
 
@@ -142,6 +148,8 @@ class Events(Strict):
 class Action(Strict):
     """One thing that the agent does with a tool."""
 
+    id: String | None = None
+    """A name by which a later `uses` refers to it."""
     read: Names = ()
     """Files to read, as parallel calls."""
     lines: String | None = None
@@ -172,6 +180,9 @@ class Step(Action, Events):
     say: Text | None = None
     """Text beside the call."""
     reasoning: Text | None = None
+    uses: Uses = ()
+    """The `id` of each result that it quotes. A list holds other places that would do as well:
+    another result, or ID.arguments, ID.reply or ID.reasoning."""
     recorded: Recorded | None = None
 
     @property
@@ -224,6 +235,10 @@ class Turn(Events):
     """Facts that the reply depends on."""
     needs: Names = ()
     """Files that the reply depends on."""
+    uses: Uses = ()
+    """Results that the reply quotes, as for a step."""
+    id: String | None = None
+    """A name for the reply."""
     steps: tuple[Step, ...] = ()
     reply: Text | None = None
     reasoning: Text | None = None
@@ -267,6 +282,8 @@ class Scenario(Strict):
     fan_out: FanOut | None = None
     send_reasoning: Annotated[Literal[True, False, "turn"], BeforeValidator(_switch)] = True
     """Whether reasoning, always billed as output, is sent back; `turn` is until the turn ends."""
+    refetch_tokens: Annotated[Count, Field(le=limits.TEXT_TOKENS)] = 0
+    """The least that a call writes to fetch something again, reasoning included."""
     imported_from: String | None = None
     """The format of the log that this was made from."""
     tokens: TokenModel | None = None

@@ -38,6 +38,12 @@ def tools_used(turns: tuple[Turn, ...]) -> list[str]:
     return [name for name in used if name not in added]
 
 
+def has_uses(entries: tuple[Turn, ...] | tuple[Step, ...]) -> bool:
+    agents = (entry.agent for entry in _entries(entries) if isinstance(entry, Step))
+    own = any(entry.uses for entry in _entries(entries))
+    return own or any(has_uses(agent.turns or agent.steps) for agent in agents if agent)
+
+
 def _entries(entries: tuple[Turn, ...] | tuple[Step, ...]) -> Iterator[Turn | Step]:
     for entry in entries:
         yield entry

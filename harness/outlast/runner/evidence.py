@@ -1,0 +1,87 @@
+"""What a call needs or quotes that its prompt no longer holds, and the call that fetches it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from outlast.context.audit import Audit, everything_in
+from outlast.context.clues import Clue, clues_written, words_of
+from outlast.context.items import Command, FileEdit, Item, Reply, ToolCall, scripted
+from outlast.context.render import assistant_message
+from outlast.scenario.prose import generate
+from outlast.scenario.steps import Carrier, Need, ScriptStep, Use
+from outlast.wire.messages import Message, compact_json
+from outlast.wire.tokenizers import count_tokens
+
+
+def unknown_files(step: ScriptStep, audit: Audit) -> list[Need]:
+    def known(need: Need) -> bool:
+        fresh = need.fresh
+        if any(audit.files.knows(read, fresh.version) for read in reversed(need.reads)):
+            return True
+        return not fresh.recorded and audit.says(fresh.text)
+
+    return [need for need in step.needs if not known(need)]
+
+
+def unmet_uses(step: ScriptStep, audit: Audit) -> list[Use]:
+    def is_met(use: Use) -> bool:
+        if any(audit.has(carrier.item) and _text(carrier) for carrier in use.carriers):
+            return True
+        texts = [*filter(None, map(_text, use.carriers))]
+        return any(map(audit.carries, texts)) or _clues_survive(step.output, texts, audit)
+
+    return [use for use in step.uses if not is_met(use)]
+
+
+def refetched(needs: Sequence[Need], uses: Sequence[Use], step: ScriptStep) -> list[ToolCall]:
+    wanted: list[ToolCall] = [need.fresh for need in needs]
+    for use in uses:
+        if not any(call.text == _text(each) for call in wanted for each in use.carriers):
+            wanted.append(_looked_up(use.source))
+    batch = f"{step.number}r"
+    fetch = partial(replace, batch=batch, turn=step.turn, step=step.number, refetched=True)
+    return [scripted(fetch(call, id=f"call_{batch}_{n}")) for n, call in enumerate(wanted)]
+
+
+def asking_for(calls: Sequence[ToolCall], least_tokens: int) -> Message:
+    """What the model writes to fetch them. The reasoning is billed, and not sent back."""
+    spare = least_tokens - sum(count_tokens(c.name) + count_tokens(c.arguments) for c in calls)
+    thought = [Reply("", reasoning=generate("refetch", spare))] if spare > 0 else []
+    return assistant_message([*thought, *calls])
+
+
+def _looked_up(source: ToolCall) -> ToolCall:
+    """An edit is not made twice: what it printed is read."""
+    if not isinstance(source, FileEdit):
+        return source
+    arguments = compact_json({"path": ", ".join(source.paths)})
+    return Command(
+        source.text, id="", name=source.name, arguments=arguments, label=source.label, batch=""
+    )
+
+
+def _text(carrier: Carrier) -> str:
+    is_text = carrier.part in ("result", "reply")
+    return carrier.item.text if is_text else getattr(carrier.item, carrier.part)
+
+
+def _clues_survive(written: Message, carriers: Sequence[str], audit: Audit) -> bool:
+    """Whether a shortened text still has all that is quoted. Generated text has no clues."""
+    texts = (written.text, *(arguments for _, _, arguments in written.calls))
+    clues = [*map(_spaced, set().union(*map(clues_written, texts)))]
+    for carrier in carriers:
+        words = _spaced(tuple(words_of(carrier))) if clues else ""
+        clues = [clue for clue in clues if clue in words]
+    items = audit.items[::-1]
+    return bool(clues) and all(any(clue in _words(item) for item in items) for clue in clues)
+
+
+def _words(item: Item) -> str:
+    if "words" not in item._memo:
+        item._memo["words"] = _spaced(tuple(words_of(everything_in(item))))
+    return str(item._memo["words"])
+
+
+def _spaced(clue: Clue) -> str:
+    return f" {clue if isinstance(clue, str) else ' '.join(clue)} "
