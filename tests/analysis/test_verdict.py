@@ -3,14 +3,16 @@ from itertools import permutations
 
 import pytest
 
+from outlast.analysis.eligibility import Bar
 from outlast.analysis.run_analysis import analyse
 from outlast.analysis.summary import TrialResult
 from outlast.analysis.verdict import decide
+from outlast.reports.verdict import verdict_lines
 from support.ledgers import call, extra, run, trial
 
 
 def verdict(*trials, **options):
-    return decide(map(TrialResult.of, trials), "prefix", **options)
+    return decide(map(TrialResult.of, trials), "prefix", Bar(**options))
 
 
 def repeats(arm, costs):
@@ -22,9 +24,15 @@ def comparison(*trials):
 
 
 @pytest.mark.parametrize(("steps", "winner"), [(90, "short"), (89, "long")])
-def test_the_cheapest_must_last_nine_tenths_as_long(steps, winner):
-    found = verdict(trial("long", [2] * 100), trial("short", [1] * steps, "exhausted"))
+def test_if_none_finishes_the_cheapest_must_last_nine_tenths_as_long(steps, winner):
+    found = verdict(trial("long", [2] * 100, "exhausted"), trial("short", [1] * steps, "exhausted"))
     assert (found.winner, found.longest) == (winner, ("long",))
+
+
+def test_an_arm_that_finishes_beats_one_that_does_not():
+    assert (
+        verdict(trial("long", [2] * 100), trial("prefix", [1] * 99, "exhausted")).winner == "long"
+    )
 
 
 def test_dying_early_is_not_a_saving():
@@ -73,9 +81,9 @@ def test_a_third_arm_that_stops_sooner_does_not_decide_between_two():
 def test_arms_that_beat_each_other_in_a_circle_have_one_winner_in_any_order():
     # Over 9 steps a < b < c. Over 10, c < a.
     trials = [
-        trial("a", [1] * 9 + [50]),
+        trial("a", [1] * 9 + [50], "exhausted"),
         trial("b", [2] * 9, "exhausted"),
-        trial("c", [3] * 10),
+        trial("c", [3] * 10, "exhausted"),
     ]
     (found,) = {verdict(*order) for order in permutations(trials)}
     assert found.winner == "a"
@@ -93,7 +101,7 @@ def test_forgetting_is_named_only_where_it_pays():
         forgets("brief", 1, 5),
         trial("loses", [call(1, lost=["a.py"])] * 10, "exhausted"),
     )
-    assert (found.winner, found.forgetful) == ("prefix", ("cheaper", "longer", "loses"))
+    assert (found.winner, found.forgetful) == ("prefix", ("cheaper", "loses", "longer"))
 
 
 def test_an_arm_that_completes_nothing_wins_nothing():
@@ -132,8 +140,71 @@ def test_without_cached_counts_nothing_is_called_cheapest():
 
 def test_min_kept():
     trials = trial("prefix", [2]), trial("other", [call(1, kept=0.4)])
-    assert verdict(*trials).winner == "other"
-    assert verdict(*trials, min_kept=0.5).winner == "prefix"
+    assert (verdict(*trials).winner, verdict(*trials).lossy) == ("prefix", ("other",))
+    assert verdict(*trials, min_kept=0.4).may_drop_because == "min_kept"
+    assert verdict(*trials, min_kept=0.5).forgetful == ("other",)
+
+
+def dropping(arm, missed, cost=1, status="completed", **place):
+    """A hundred steps, of which so many quote something dropped. None: nothing says."""
+    missing = [None if missed is None else step < missed for step in range(100)]
+    steps = [call(cost, dropped=("command output",), missing=each) for each in missing]
+    return trial(arm, steps, status, **place)
+
+
+@pytest.mark.parametrize(
+    ("missed", "bar", "wins"),
+    [(5, {}, True), (6, {}, False), (None, {}, False), (6, {"max_missing": 0.06}, True)],
+)
+def test_dropping_text_wins_only_if_it_is_seldom_quoted(missed, bar, wins):
+    found = verdict(
+        trial("prefix", [3] * 100), trial("dedupe", [2] * 100), dropping("mask", missed), **bar
+    )
+    assert (found.winner, found.lossy) == (("mask", ()) if wins else ("dedupe", ("mask",)))
+    assert found.lossless == "dedupe"
+
+
+def test_dropping_text_wins_if_nothing_else_finishes():
+    found = verdict(trial("prefix", [1] * 99, "exhausted"), dropping("mask", 50, cost=2))
+    assert (found.winner, found.may_drop_because) == ("mask", "nothing_else_finishes")
+    assert found.lossless == "prefix"
+
+
+def test_text_is_not_dropped_for_a_tie():
+    found = verdict(trial("prefix", [9] * 100), trial("z", [1.01] * 100), dropping("mask", 0))
+    assert (found.winner, found.cheapest) == ("z", ("z",))
+
+
+def test_a_log_does_not_vouch_for_a_scenario_without_uses():
+    base = [trial("prefix", [2] * 100, scenario=name) for name in "ab"]
+    masks = dropping("mask", 0, scenario="a"), dropping("mask", None, scenario="b")
+    assert verdict(*base, *masks).winner == "prefix"
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        trial("other", [call(1, dropped=("replies",), dropped_replies_early=True, missing=False)]),
+        trial("other", [1], end={"summariser_failed": True}),
+        trial("hindsight", [1]),
+        trial("dedupe-reads+hindsight", [1]),
+    ],
+)
+def test_what_never_wins_even_against_an_exhausted_arm(other):
+    assert verdict(trial("prefix", [9], "exhausted"), other, min_kept=0).winner == "prefix"
+
+
+def test_over_scenarios_the_cheapest_in_total_wins_however_wide_the_interval():
+    costs = {"a": (100, 30), "b": (10, 9.7), "c": (10, 9.7)}
+    trials = [
+        trial(arm, [cost], scenario=name)
+        for name, pair in costs.items()
+        for arm, cost in zip(("prefix", "other"), pair, strict=True)
+    ]
+    [total] = analyse(run(*trials)).totals
+    assert total.to_baseline["other"].ratio.interval[1] > 1
+    assert total.verdict.cheapest == ("other",)
+    assert "too few to promise it for other work" in " ".join(verdict_lines(total))
 
 
 def test_cheaper_from_is_the_turn_from_which_it_stays_so():
@@ -149,3 +220,12 @@ def test_the_cached_price_at_which_the_winner_changes():
         trial("other", [call(0.5, prompt_tokens=500, cached_tokens=0)]),
     ).price_switch
     assert (found.arm, found.above, found.cached_price) == ("other", True, pytest.approx(400))
+
+
+def test_no_price_is_claimed_for_an_arm_that_reads_the_prices():
+    adapts = {"read_prices": True}
+    found = comparison(
+        trial("prefix", [call(0.2, prompt_tokens=1100, cached_tokens=1000)]),
+        trial("other", [call(0.5, prompt_tokens=500, cached_tokens=0)], end=adapts),
+    )
+    assert found.price_switch is None

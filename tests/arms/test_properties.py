@@ -103,4 +103,6 @@ def test_requests_are_valid_and_the_input_is_left_alone(arm, monkeypatch):
 def test_arms_that_only_append_never_break_the_cache(arm):
     for seed in SEEDS:
         played = play(random_scenario(seed, False), arm)
-        assert (played.breaks, played.lost, played.total("rereads")) == ([], {}, 0)
+        assert (played.breaks, played.total("rereads")) == ([], 0)
+        # In so small a window, its cap is under 500 tokens.
+        assert not played.lost or arm == "truncate-outputs"

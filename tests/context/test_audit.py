@@ -62,5 +62,5 @@ def test_what_is_dropped_later_is_forgotten_then():
 def test_another_calls_result_does_not_stand_for_an_output():
     output = command("collected 12 items\n" + "." * 12 + "\n12 passed in 0.31 s")
     other = command("collected 12 items [cut]", "c2")
-    assert not audited([output], [other])[0].holds_part(output)
-    assert audited([output], [command(other.text)])[0].holds_part(output)
+    assert not audited([output], [other])[0].remains_of(output)
+    assert audited([output], [command(other.text)])[0].remains_of(output)

@@ -24,7 +24,8 @@ def test_the_summary_and_its_verdict():
     assert "prefix 3 4 1,000 0 0% 0 0 0 0 100% $12.00 $4.00 1.00×" in text
     assert "lean 5 no 1,000 0 0% 0 0 0 0 100% $5.00 $1.00 0.25×" in text
     assert text.endswith(
-        "Verdict: lean is the cheapest: 75% less than prefix over the 3 turns that both completed. "
+        "Verdict: ship lean. It costs 75% less than prefix over the 3 turns that both completed. "
+        "It gives up no text. "
         "lean lasts longest: it finishes all 5 turns; prefix is exhausted at turn 4."
     )
 
@@ -33,8 +34,8 @@ def test_the_summary_and_its_verdict():
     ("trials", "words"),
     [
         ([PAIR[0]], "Verdict: only prefix ran: it is exhausted at turn 4."),
-        ([trial("a", [1]), trial("b", [1.01])], "Verdict: a tie."),
-        ([trial("a", [1]), trial("b", [1]), trial("c", [2])], "a and b tie as the cheapest"),
+        ([trial("a", [1]), trial("b", [1.01])], "Verdict: a tie, so keep a."),
+        ([trial("a", [1]), trial("b", [1]), trial("c", [2])], "keep a. No other arm does"),
         ([trial(arm, [], "exhausted") for arm in "ab"], "the very first step does not fit"),
         ([trial("a", [1], "error", end={"message": "No key."})], "a: No key. Verdict: none"),
         ([trial("a", [2]), trial("b", [1], "budget")], "trials that were cut short: b."),
@@ -46,8 +47,19 @@ def test_the_summary_and_its_verdict():
         ),
         (
             [trial("prefix", [1], "exhausted"), trial("b", [2, 2])],
-            "b is the cheapest of the arms that last and forget nothing: 100% more than prefix",
+            "ship b. It costs 100% more than prefix over the 1 turn that both completed. b lasts",
         ),
+        (
+            [trial("a", [2]), trial("b", [call(1, dropped=("arguments",), missing=True)])],
+            "b costs 50% less than a, but drops arguments, which the agent quotes at 100% of its "
+            "steps or more. To accept that, give --max-missing 100%.",
+        ),
+        (
+            [trial("a", [2]), trial("b", [call(1, dropped=("arguments",), missing=False)])],
+            "a floor on its need: it also relies on text that it does not quote. The best arm that "
+            "drops nothing is a.",
+        ),
+        ([trial("a", [extra("summary"), 1] * 3)], "a: It summarises over and over"),
         (
             [trial("a", [call(None)]), trial("b", [call(None, cached_tokens=750)])],
             "75% fewer uncached tokens than a",
@@ -143,7 +155,7 @@ def test_many_scenarios_give_totals_and_where_the_winner_differs():
     assert "$42.00 $6.00 0.60× 0.40–0.90" in text
     assert "differs in 1 of 7 scenarios" in text
     assert "odd prefix 1.00× 1.20×" in text
-    assert "Verdict: lean is the cheapest" in text
+    assert "Verdict: ship lean." in text
 
 
 def test_scenarios_with_different_arms_each_get_their_own_verdict():

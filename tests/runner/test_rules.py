@@ -129,6 +129,7 @@ def test_an_arm_cannot_claim_a_file_by_its_label():
     assert lost == {2: ["file a.py", "file b.py"], 3: ["file a.py"], 4: ["file b.py"]}
 
 
+CUT = {2: ["command output"]}
 ESSENTIALS = """
     system: Be careful.
     turns:
@@ -147,7 +148,9 @@ ESSENTIALS = """
         ("context.remove(context.of(User))", {1: ["user message"], 2: ["user message"]}),
         ("context.remove(context.of(Reminder))", {1: ["reminder"], 2: ["reminder"]}),
         ("context.clear(context.of(Command), 'gone')", {2: ["command output"]}),
-        ("context.swap({c: c.with_text(c.text[-80:]) for c in context.of(Command)})", {}),
+        ("context.swap({c: c.with_text(c.text[-80:]) for c in context.of(Command)})", CUT),
+        ("context.swap({c: c.with_text(f' {c.text}') for c in context.of(Command)})", {}),
+        ("context.with_tools([])", {1: ["tool definition"]}),
     ],
 )
 def test_lost_names_what_a_call_went_out_without(expression, lost):

@@ -21,7 +21,7 @@ READS_AND_OUTPUT = """
         user: {tokens: 20}
         steps:
           - read: a.py
-          - {run: make, output: {tokens: [600, 900]}}
+          - {run: make, output: {tokens: [1600, 1900]}}
           - {run: ls, output: {tokens: 250}}
         reply: {tokens: 20}
 """
@@ -32,7 +32,7 @@ CUTTER = """
 
     class Cutter(Arm):
         size: int = 100_000
-        search: ClassVar = {"size": [2000, 400, 100_000]}
+        search: ClassVar = {"size": [9000, 4000, 100_000]}
 
         def __call__(self, context, env):
             long = [each for each in context.of(Command) if len(each.text) > self.size]
@@ -82,7 +82,7 @@ def test_the_scout_passes_over_exactly_the_arms_that_change_nothing():
 def test_the_whole_search_picks_the_plainest_of_the_arms_that_never_resend_a_file(tune):
     found = tune(REREADS).json
     assert found["arm"] == found["pick"] and found["arm"] in ("dedupe-reads", "cache-aware")
-    assert {"reminder-inline", "truncate-outputs:max_tokens=250"} <= set(found["never_acted"])
+    assert {"reminder-inline", "truncate-outputs:max_tokens=500"} <= set(found["never_acted"])
     assert found["trials"] <= found["candidates"] - len(found["never_acted"]) + 3 * 5
     assert found["confirmation"]["seeds_matter"] is False
 
@@ -90,9 +90,10 @@ def test_the_whole_search_picks_the_plainest_of_the_arms_that_never_resend_a_fil
 def test_the_printed_commands_give_the_printed_figures(cli, tune, write):
     write("my cutter.py", CUTTER)
     flags = ("--seed", 7, "--price", "1,0.5,2", "--context-limit", "20k", "--turns", 2)
+    flags += ("--min-kept", 0)
     arms = ("./my cutter.py", "dedupe-reads")
     found = tune(READS_AND_OUTPUT, *flags, arms=arms).json
-    assert set(found["arm"].split("+")) == {"./my cutter.py:size=400", "dedupe-reads"}
+    assert set(found["arm"].split("+")) == {"./my cutter.py:size=4000", "dedupe-reads"}
     last_line = tune(READS_AND_OUTPUT, *flags, arms=arms, format="table").out.splitlines()[-1]
     assert shlex.split(last_line) == ["--arm", found["arm"]]
 
@@ -109,11 +110,16 @@ def test_the_printed_commands_give_the_printed_figures(cli, tune, write):
 def test_min_kept_moves_the_pick_and_the_trade_offs_stay(tune, write):
     write("cutter.py", CUTTER)
     arms = ("./cutter.py", "prefix")
-    assert tune(READS_AND_OUTPUT, arms=arms).json["arm"] == "./cutter.py:size=400"
+    found = tune(READS_AND_OUTPUT, arms=arms).json
+    assert (found["arm"], found["lossy"][0]) == ("prefix", "./cutter.py:size=4000")
+    assert tune(READS_AND_OUTPUT, "--min-kept", 0, arms=arms).json["arm"] == found["lossy"][0]
     found = tune(READS_AND_OUTPUT, "--min-kept", "100%", arms=arms).json
     assert found["arm"] == "prefix"
     rows = found["trade_offs"]
-    assert [row["arm"] for row in rows] == ["prefix", *(f"{arms[0]}:size={n}" for n in (400, 2000))]
+    assert [row["arm"] for row in rows] == [
+        "prefix",
+        *(f"{arms[0]}:size={n}" for n in (4000, 9000)),
+    ]
     assert rows[1]["cost"] < rows[2]["cost"] and rows[1]["kept"] < rows[2]["kept"]
 
 
@@ -173,6 +179,6 @@ def test_workers_give_the_same_result_on_several_scenarios(tune):
     ],
 )
 def test_bad_input_is_refused(tune, write, search, flags, said):
-    write("cutter.py", CUTTER.replace('{"size": [2000, 400, 100_000]}', json.dumps(search)))
+    write("cutter.py", CUTTER.replace('{"size": [9000, 4000, 100_000]}', json.dumps(search)))
     printed = tune(REREADS, *flags, arms=["./cutter.py"])
     assert (printed.code, printed.out) == (2, "") and said in printed.err

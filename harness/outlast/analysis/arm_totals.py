@@ -6,6 +6,7 @@ from functools import cached_property
 
 from outlast.analysis.arithmetic import mean, share, total
 from outlast.analysis.comparison import Ratio, cost_ratio
+from outlast.analysis.eligibility import dropped
 from outlast.analysis.run_analysis import ArmComparison, ToBaseline
 from outlast.analysis.summary import TrialSummary
 
@@ -52,6 +53,14 @@ class ArmTotals:
     @property
     def kept(self) -> float | None:
         return self.weighted("kept", "steps_completed")
+
+    @property
+    def missing(self) -> float | None:
+        return self.weighted("missing", "steps_completed")
+
+    @property
+    def dropped(self) -> list[str]:
+        return dropped(self.compared.arms[self.arm])
 
     @property
     def cached_share(self) -> float | None:

@@ -33,6 +33,7 @@ class Ratio:
     value: float
     interval: tuple[float, float] | None = None
     """Paired, at 95%. None for a single pair."""
+    sample: Sample = "repeat"
 
     @property
     def close(self) -> bool:
@@ -40,8 +41,13 @@ class Ratio:
         return abs(self.value - 1) <= TIE * max(1, self.value) + 1e-9
 
     @property
+    def unsure(self) -> bool:
+        return bool(self.interval and self.interval[0] <= 1 <= self.interval[1])
+
+    @property
     def tie(self) -> bool:
-        return self.close or bool(self.interval and self.interval[0] <= 1 <= self.interval[1])
+        """Repeats differ by noise. Scenarios differ in truth, and their total is what it is."""
+        return self.close or (self.unsure and self.sample == "repeat")
 
 
 def by_arm(results: Iterable[TrialResult]) -> dict[str, dict[Case, TrialResult]]:
@@ -112,4 +118,5 @@ def _ratio(
     base = sum(theirs for _, theirs in sums.values())
     if not base:
         return None
-    return Ratio(sum(ours for ours, _ in sums.values()) / base, interval(list(sums.values())))
+    value = sum(ours for ours, _ in sums.values()) / base
+    return Ratio(value, interval(list(sums.values())), sample)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 
 from outlast.analysis.accuracy import RecordedTotals, recorded
@@ -16,14 +16,16 @@ from outlast.analysis.comparison import (
     cost_ratio,
     shared_steps,
 )
+from outlast.analysis.eligibility import Bar, is_yardstick
+from outlast.analysis.price_switch import PriceSwitch, price_switch
 from outlast.analysis.summary import TrialResult
-from outlast.analysis.verdict import Arms, PriceSwitch, Verdict, comparable, decide, price_switch
+from outlast.analysis.verdict import Arms, Verdict, comparable, decide
 from outlast.ledger.folder import Run, Trial
 from outlast.ledger.records import ScenarioInfo, TrialKey
 from outlast.providers.profile import Provider
 
 PREFIX = ("prefix", "full-prefix")
-# With fewer, an interval over scenarios is so wide that everything ties.
+# With fewer, an interval over scenarios is too wide to say anything.
 _ENOUGH_SCENARIOS = 3
 _FEW_TURNS = 5
 _MANY_STEPS = 10
@@ -56,6 +58,11 @@ class ArmComparison:
     by_step: bool
     """Whether its turns are too few to report by."""
     sample: Sample
+    bar: Bar
+
+    @property
+    def yardstick(self) -> str | None:
+        return next(filter(is_yardstick, self.arms), None)
 
     @property
     def unit(self) -> str:
@@ -81,13 +88,20 @@ class RunAnalysis:
         return self.run.manifest.providers.get(name) or Provider(name=name)
 
 
-def analyse(run: Run, baseline: str | None = None, name: str = "") -> RunAnalysis:
+def analyse(
+    run: Run, baseline: str | None = None, name: str = "", bar: Bar | None = None
+) -> RunAnalysis:
+    """The baseline, and each part of the bar, default to the run's own."""
     found = RunAnalysis(name, run, {t.start.key: TrialResult.of(t) for t in run.trials}, [], [])
-    wanted = baseline or run.manifest.settings.get("baseline")
+    stored = run.manifest.settings
+    wanted = baseline or stored.get("baseline")
+    given = asdict(bar or Bar())
+    bar = Bar(**{key: stored.get(key) if value is None else value for key, value in given.items()})
     groups: dict[tuple[str | None, str], list[Trial]] = defaultdict(list)
     for trial in run.trials:
         groups[trial.start.scenario, trial.start.provider].append(trial)
-    found.comparisons.extend(_arm_comparison(found, *key, groups[key], wanted) for key in groups)
+    for key, trials in groups.items():
+        found.comparisons.append(_arm_comparison(found, *key, trials, wanted, bar))
     for provider in dict.fromkeys(provider for _, provider in groups):
         played = [set(each.arms) for each in found.comparisons if each.provider == provider]
         shared = set.intersection(*played)
@@ -95,7 +109,7 @@ def analyse(run: Run, baseline: str | None = None, name: str = "") -> RunAnalysi
             trials = [
                 t for t in run.trials if t.start.provider == provider and t.start.arm in shared
             ]
-            found.totals.append(_arm_comparison(found, None, provider, trials, wanted))
+            found.totals.append(_arm_comparison(found, None, provider, trials, wanted, bar))
     return found
 
 
@@ -110,14 +124,15 @@ def _arm_comparison(
     provider: str,
     trials: Sequence[Trial],
     wanted: str | None,
+    bar: Bar,
 ) -> ArmComparison:
     results = [found.results[trial.start.key] for trial in trials]
     arms = by_arm(results)
     prefix = find_arm(PREFIX[0], arms)
-    baseline = (wanted and find_arm(wanted, arms)) or prefix or next(iter(arms))
+    baseline = (wanted and find_arm(wanted, arms)) or prefix or min(arms, key=is_yardstick)
     scenarios = {trial.start.scenario for trial in trials}
     sample: Sample = "scenario" if len(scenarios) >= _ENOUGH_SCENARIOS else "repeat"
-    verdict = decide(results, baseline, sample=sample)
+    verdict = decide(results, baseline, bar, sample)
     prices = found.provider(provider).prices
     as_logged = [t for t in trials if t.start.arm == prefix and t.start.repeat == 1]
     return ArmComparison(
@@ -132,6 +147,7 @@ def _arm_comparison(
         recorded(as_logged, prices),
         by_step=_has_few_turns(arms, baseline, found.run.manifest.scenarios),
         sample=sample,
+        bar=bar,
     )
 
 

@@ -48,6 +48,7 @@ class TrialSummary(TrialPart):
     dropped_tokens: int
     cost: float | None
     cost_per_turn: float | None
+    bound: float | None
     energy_joules: float | None
 
     breaks: int
@@ -71,6 +72,7 @@ class TrialSummary(TrialPart):
     facts_recalled: float | None
 
     changed: bool
+    read_prices: bool
     summariser_failed: bool
     warnings: list[str]
     apart: dict[str, Apart]
@@ -145,6 +147,7 @@ def _summary(trial: Trial, steps: Sequence[CompletedStep]) -> TrialSummary:
         dropped_tokens=sum(call.dropped_tokens for call in calls),
         cost=cost,
         cost_per_turn=next((share(s.spent.cost, turns) for s in steps[::-1] if s.ends_turn), None),
+        bound=end.bound if end else None,
         energy_joules=total(call.energy_joules for call in calls) if calls else None,
         breaks=breaks,
         breaks_per_100_calls=share(100 * breaks, len(calls)),
@@ -166,6 +169,8 @@ def _summary(trial: Trial, steps: Sequence[CompletedStep]) -> TrialSummary:
         facts_kept=None if unknown else share(held, asked),
         facts_recalled=mean(call.recalled for call in trial.calls if call.recalled is not None),
         changed=any(call.changed for call in trial.calls),
+        # Revision 1 did not record it.
+        read_prices=bool(end and end.read_prices) or "cache-aware" in start.arm,
         summariser_failed=bool(end and end.summariser_failed),
         warnings=list(end.warnings) if end else [],
         apart=_apart(trial),

@@ -1,12 +1,9 @@
-"""Which arm to ship.
-
-Of the arms that lose and forget nothing: the one that lasts longest, and the cheapest of those
-that last at least 90% as long. Within 2%, or within the noise, is a tie.
-"""
+"""Which arm to ship. docs/method.md gives the rule."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from outlast.analysis.comparison import (
     Case,
@@ -17,11 +14,10 @@ from outlast.analysis.comparison import (
     by_arm,
     cost_ratio,
     endurance_ratio,
-    equal_work,
     measure_for,
 )
+from outlast.analysis.eligibility import Bar, Leave, dropped, finished, is_yardstick
 from outlast.analysis.summary import TrialResult
-from outlast.providers.prices import Prices
 
 Arms = Mapping[str, Trials]
 
@@ -38,58 +34,52 @@ class Verdict:
     contenders: tuple[str, ...]
     """The arms that qualify and last long enough, the cheapest first."""
     forgetful: tuple[str, ...]
-    """Arms that last longer or cost less, but lose or forget something."""
+    """Arms that last longer or cost less, but lose, forget or keep too little."""
     cut_short: tuple[str, ...]
     """Arms with a trial that ended in error or at the budget. No such trial is counted."""
     measure: Measure | None
-
-
-@dataclass(frozen=True)
-class PriceSwitch:
-    cached_price: float
-    """US dollars per million cached tokens."""
-    above: bool
-    arm: str
-    """The cheaper one above, or else below, that price."""
+    lossless: str | None
+    """The best of the arms that drop no text."""
+    lossy: tuple[str, ...]
+    """Arms that would do better than the winner, but drop text that may be needed."""
+    may_drop_because: Leave | None
+    """Set if the winner drops text."""
 
 
 def decide(
     results: Iterable[TrialResult],
     baseline: str | None = None,
-    *,
-    min_kept: float = 0,
+    bar: Bar | None = None,
     sample: Sample = "repeat",
 ) -> Verdict:
-    """Judge trials, of one scenario or of several taken together: decide(map(Outcome.of, trials)).
-
-    An arm that keeps less than `min_kept` in any trial counts as forgetful.
-    """
-    entered = dict(sorted(by_arm(results).items()))
+    """Judge trials, of one scenario or of several taken together."""
+    bar, played = bar or Bar(), dict(sorted(by_arm(results).items()))
+    entered = {arm: trials for arm, trials in played.items() if not is_yardstick(arm)}
     arms = comparable(entered)
-    measure = measure_for(arms.values())
-    started = {arm: trials for arm, trials in arms.items() if _steps(trials)}
-    whole = {arm: trials for arm, trials in started.items() if _is_whole(entered[arm], min_kept)}
-    longest, contenders, cheapest = _rank(whole, measure, sample)
-    winner = min(cheapest, key=lambda arm: (arm not in longest, arm != baseline), default=None)
-
-    others = {arm: trials for arm, trials in started.items() if arm not in whole}
-    if whole:
-        lasting, cheap = whole[longest[0]], whole[contenders[0]]
-        forgetful = [
-            arm
-            for arm, trials in others.items()
-            if _side(endurance_ratio(trials, lasting, sample)) > 0
-            or (
-                measure
-                and _lasts_enough(trials, lasting)
-                and _side(cost_ratio(trials, cheap, measure, sample)) < 0
-            )
-        ]
+    judge = _Judge(arms, baseline, measure_for((arms or played).values()), sample)
+    started = [arm for arm in arms if _steps(arms[arm])]
+    sound = [arm for arm in started if not bar.bars(entered[arm])]
+    whole = [arm for arm in sound if not dropped(entered[arm])]
+    most = max((finished(arms[arm]) for arm in sound), default=0)
+    is_forced = not (most and any(finished(arms[arm]) == most for arm in whole))
+    forced: Leave | None = "nothing_else_finishes" if is_forced else None
+    leave = {arm: bar.leave(entered[arm]) or forced for arm in sound if arm not in whole}
+    ranks = judge.rank([arm for arm in sound if arm in whole or leave[arm]])
+    barred = [arm for arm in started if arm not in sound]
+    if ranks.contenders:
+        forgetful = judge.better_than(ranks, barred)
     else:
-        outlasting, _, undercutting = _rank(others, measure, sample)
-        forgetful = list(dict.fromkeys(undercutting + outlasting))
-    cut = [arm for arm in entered if any(t.summary.cut_short for t in entered[arm].values())]
-    return Verdict(winner, cheapest, longest, contenders, tuple(forgetful), tuple(cut), measure)
+        among = judge.rank(barred)
+        forgetful = tuple(dict.fromkeys(among.cheapest + among.longest))
+    return Verdict(
+        *ranks,
+        forgetful=forgetful,
+        cut_short=tuple(a for a in played if any(t.summary.cut_short for t in played[a].values())),
+        measure=judge.measure,
+        lossless=judge.rank(whole).winner,
+        lossy=judge.better_than(ranks, [arm for arm in leave if not leave[arm]]),
+        may_drop_because=leave.get(ranks.winner or ""),
+    )
 
 
 def comparable(arms: Arms) -> dict[str, Trials]:
@@ -107,48 +97,77 @@ def comparable(arms: Arms) -> dict[str, Trials]:
     return {arm: {case: arms[arm][case] for case in shared} for arm in judged}
 
 
-def price_switch(arms: Arms, verdict: Verdict, prices: Prices | None) -> PriceSwitch | None:
-    """The nearest price of cached tokens, from free to full price, at which the winner changes."""
-    if not (prices and verdict.winner and verdict.measure == "work_cost"):
-        return None
-    switches = []
-    for rival in set(verdict.contenders) - set(verdict.cheapest):
-        dearer, more_cached = 0.0, 0
-        for _, theirs, ours in equal_work(arms[rival], arms[verdict.winner]):
-            if theirs.cached_tokens is None or ours.cached_tokens is None:
-                return None
-            dearer += (theirs.work_cost or 0) - (ours.work_cost or 0)
-            more_cached += theirs.cached_tokens - ours.cached_tokens
-        if more_cached and 0 < (price := prices.cached - dearer * 1e6 / more_cached) < prices.input:
-            switches.append(PriceSwitch(price, more_cached < 0, rival))
-    return min(switches, key=lambda s: (abs(s.cached_price - prices.cached), s.arm), default=None)
+class _Ranks(NamedTuple):
+    winner: str | None = None
+    cheapest: tuple[str, ...] = ()
+    longest: tuple[str, ...] = ()
+    contenders: tuple[str, ...] = ()
 
 
-def _rank(arms: Arms, measure: Measure | None, sample: Sample) -> tuple[tuple[str, ...], ...]:
-    """The longest, the contenders and the cheapest."""
-    if not arms:
-        return (), (), ()
-    by_length = sorted(arms, key=lambda arm: -_steps(arms[arm]))
-    top = arms[by_length[0]]
-    contenders = [arm for arm in by_length if _lasts_enough(arms[arm], top)]
-    longest = tuple(a for a in contenders if not _side(endurance_ratio(arms[a], top, sample)))
-    if measure is None:
-        return longest, tuple(contenders), tuple(contenders) if len(contenders) == 1 else ()
+@dataclass(frozen=True)
+class _Judge:
+    arms: Arms
+    baseline: str | None
+    measure: Measure | None
+    sample: Sample
 
-    def versus(arm: str, other: str) -> Ratio | None:
-        return cost_ratio(arms[arm], arms[other], measure, sample)
+    def rank(self, names: Sequence[str]) -> _Ranks:
+        if not names:
+            return _Ranks()
+        arms = self.arms
+        most = max(finished(arms[arm]) for arm in names)
+        finishing = (arm for arm in names if finished(arms[arm]) == most)
+        by_length = sorted(finishing, key=lambda arm: -_steps(arms[arm]))
+        lasting = [arm for arm in by_length if _lasts_enough(arms[arm], arms[by_length[0]])]
+        longest = tuple(arm for arm in lasting if not self._outlasts(by_length[0], arm))
+        if self.measure is None:
+            only = tuple(lasting) if len(lasting) == 1 else ()
+            return _Ranks(next(iter(only), None), only, longest, tuple(lasting))
+        contenders = self._by_cost(lasting, self.measure)
+        tied = [arm for arm in contenders if not _side(self._versus(arm, contenders[0]))]
+        # Text is not given up for a saving that is only a tie.
+        whole = [arm for arm in tied if arm in longest and not dropped(arms[arm])]
+        cheapest = tuple(arm for arm in tied if not (whole and dropped(arms[arm])))
+        winner = min(cheapest, key=lambda arm: (arm not in longest, arm != self.baseline))
+        return _Ranks(winner, cheapest, longest, tuple(contenders))
 
-    def is_undercut(arm: str) -> bool:
-        ratios = (versus(other, arm) for other in contenders)
-        return any(ratio and ratio.value < 1 - 1e-9 for ratio in ratios)
+    def better_than(self, ranks: _Ranks, others: Sequence[str]) -> tuple[str, ...]:
+        """Those that last longer than any that may win, or as long for less; the cheapest first."""
+        if not ranks.contenders:
+            return ()
+        longest, cheap = ranks.longest[0], ranks.winner or ranks.contenders[0]
+        ratios = {arm: self._versus(arm, cheap) for arm in others}
+        better = [
+            arm
+            for arm in others
+            if self._outlasts(arm, longest)
+            or (_lasts_enough(self.arms[arm], self.arms[longest]) and _side(ratios[arm]) < 0)
+        ]
+        return tuple(sorted(better, key=lambda arm: ratio.value if (ratio := ratios[arm]) else 0))
 
-    # Each pair is compared over its own steps, so three arms can beat each other in a circle.
-    # Their cost over the steps that all of them completed settles that.
-    horizon = {case: min(len(arms[arm][case].steps) for arm in contenders) for case in top}
-    contenders.sort(key=lambda arm: _spent_by(arms[arm], horizon, measure))
-    best = next((arm for arm in contenders if not is_undercut(arm)), contenders[0])
-    contenders.sort(key=lambda arm: arm != best)
-    return longest, tuple(contenders), tuple(a for a in contenders if not _side(versus(a, best)))
+    def _by_cost(self, names: list[str], measure: Measure) -> list[str]:
+        def is_undercut(arm: str) -> bool:
+            ratios = (self._versus(other, arm) for other in names)
+            return any(ratio and ratio.value < 1 - 1e-9 for ratio in ratios)
+
+        # Each pair is compared over its own steps, so three arms can beat each other in a circle.
+        # Their cost over the steps that all of them completed settles that.
+        arms = self.arms
+        horizon = {
+            case: min(len(arms[arm][case].steps) for arm in names) for case in arms[names[0]]
+        }
+        ordered = sorted(names, key=lambda arm: _spent_by(arms[arm], horizon, measure))
+        best = next((arm for arm in ordered if not is_undercut(arm)), ordered[0])
+        return sorted(ordered, key=lambda arm: arm != best)
+
+    def _versus(self, arm: str, other: str) -> Ratio | None:
+        pair = self.arms[arm], self.arms[other]
+        return cost_ratio(*pair, self.measure, self.sample) if self.measure else None
+
+    def _outlasts(self, arm: str, other: str) -> bool:
+        ours, theirs = self.arms[arm], self.arms[other]
+        more = finished(ours) - finished(theirs)
+        return more > 0 if more else _side(endurance_ratio(ours, theirs, self.sample)) > 0
 
 
 def _spent_by(trials: Trials, horizon: Mapping[Case, int], measure: Measure) -> float:
@@ -167,10 +186,3 @@ def _steps(trials: Trials) -> int:
 
 def _lasts_enough(trials: Trials, longest: Trials) -> bool:
     return 10 * _steps(trials) >= 9 * _steps(longest)
-
-
-def _is_whole(trials: Trials, min_kept: float) -> bool:
-    summaries = (trial.summary for trial in trials.values())
-    return not any(
-        s.lost or s.forgotten or (s.kept is not None and s.kept < min_kept) for s in summaries
-    )

@@ -1,17 +1,24 @@
 """Looking at stored runs."""
 
 from pathlib import Path
+from typing import cast
 
-from outlast.api.calling import Name, command
+from outlast.api.calling import Amount, Name, command
 from outlast.display.result import Result
 from outlast.errors import InputError
 
 
 @command
 def report(
-    *runs: Name, per_turn: bool = False, baseline: str | None = None, chart: str | None = None
+    *runs: Name,
+    per_turn: bool = False,
+    baseline: str | None = None,
+    min_kept: Amount | None = None,
+    max_missing: Amount | None = None,
+    chart: str | None = None,
 ) -> Result:
     """Tables, charts and trends from stored runs."""
+    from outlast.analysis.eligibility import Bar
     from outlast.ledger.folder import read_run
     from outlast.reports.render import chart_of, report_of
 
@@ -21,7 +28,8 @@ def report(
     stored = [*map(read_run, folders)]
     if chart:
         return chart_of(stored, chart, per_turn=per_turn, baseline=baseline)
-    return report_of(stored, per_turn=per_turn, baseline=baseline)
+    bar = Bar(cast(float | None, min_kept), cast(float | None, max_missing))
+    return report_of(stored, per_turn=per_turn, baseline=baseline, bar=bar)
 
 
 @command

@@ -61,10 +61,12 @@ def run(
     data. A trial that was cut short does not raise: read each trial's `status`.
     """
     given = stated(locals())
+    from outlast.analysis.eligibility import Bar
     from outlast.reports.render import report_of
 
     played = _play(given, *(None if name is None else Path(name) for name in (out, resume, replay)))
-    result = report_of([played], per_turn=per_turn, baseline=baseline)
+    bar = Bar(given.get("min_kept"), given.get("max_missing"))
+    result = report_of([played], per_turn=per_turn, baseline=baseline, bar=bar)
     return replace(result, finish=lambda: _close(played))
 
 

@@ -173,6 +173,8 @@ class TrialEnd(OfTrial):
     summariser_failed: bool = False
     bound: Figure | None = None
     """Of a completed `hindsight` trial: the proven floor in dollars, output included."""
+    read_prices: bool = False
+    """Whether the arm looked at `env.prices`, and so might act otherwise at other prices."""
 
 
 class ScenarioInfo(Record):

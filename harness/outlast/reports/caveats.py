@@ -9,6 +9,7 @@ from outlast.analysis.summary import TrialSummary
 from outlast.display.figures import listed
 
 _MOST = 8
+_FEW_SUMMARIES, _STEPS_A_SUMMARY = 2, 10
 
 
 def caveats(comparisons: Sequence[ArmComparison]) -> list[str]:
@@ -40,4 +41,9 @@ def _messages(trial: TrialSummary) -> Iterator[str]:
         yield trial.message or f"Cut short ({trial.status})."
     if trial.summariser_failed:
         yield "The summariser failed, so these are not the arm's true figures."
+    if trial.summaries > max(_FEW_SUMMARIES, trial.steps_completed / _STEPS_A_SUMMARY):
+        yield (
+            f"It summarises over and over, more than once in {_STEPS_A_SUMMARY} steps. A summary "
+            "frees too little: raise its threshold, or keep less."
+        )
     yield from trial.warnings

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import NoReturn
 
+from outlast.analysis.eligibility import Bar
 from outlast.analysis.run_analysis import RunAnalysis, analyse, find_arm
 from outlast.display.document import Block
 from outlast.display.result import Result
@@ -26,13 +27,17 @@ def render(
 
 
 def report_of(
-    runs: Sequence[Run], *, per_turn: bool = False, baseline: str | None = None
+    runs: Sequence[Run],
+    *,
+    per_turn: bool = False,
+    baseline: str | None = None,
+    bar: Bar | None = None,
 ) -> Result:
     """One run is reported in full; several, as a trend.
 
     The baseline defaults to the run's own, else `prefix`, else the first arm.
     """
-    analyses = _analysed(runs, baseline)
+    analyses = _analysed(runs, baseline, bar)
 
     def blocks(brief: bool = False) -> Iterable[Block]:
         if len(analyses) == 1:
@@ -63,11 +68,14 @@ def chart_of(runs: Sequence[Run], chart: str, *, per_turn: bool, baseline: str |
     return Result(refuse, refuse, {"table": lambda: drawn, "csv": refuse, "html": refuse})
 
 
-def _analysed(runs: Sequence[Run], baseline: str | None) -> list[RunAnalysis]:
+def _analysed(
+    runs: Sequence[Run], baseline: str | None, bar: Bar | None = None
+) -> list[RunAnalysis]:
     arms = {trial.start.arm for run in runs for trial in run.trials}
     if baseline is not None and find_arm(baseline, arms) is None:
         raise InputError(f"--baseline {baseline}: no such arm ran. {suggest(baseline, arms)}")
-    return [analyse(run, baseline, name) for run, name in zip(runs, _names(runs), strict=True)]
+    named = zip(runs, _names(runs), strict=True)
+    return [analyse(run, baseline, name, bar) for run, name in named]
 
 
 def _names(runs: Sequence[Run]) -> list[str]:

@@ -20,7 +20,8 @@ _LOSSES: list[Column[ArmTotals]] = [
 
 
 def summary_table(compared: ArmComparison) -> Table:
-    unit = compared.unit
+    unit, arms = compared.unit, arm_totals(compared)
+    quotes = any(arm.missing is not None for arm in arms)
     sizes: list[Column[ArmTotals]] = [
         ("final\nprompt", lambda arm: whole(arm.mean("final_prompt_tokens"))),
         (f"growth\n/{unit}", lambda arm: whole(arm.mean(f"growth_per_{unit}"))),
@@ -34,17 +35,24 @@ def summary_table(compared: ArmComparison) -> Table:
         ("breaks", lambda arm: count(arm.total("breaks"))),
         ("re-\nreads", lambda arm: count(arm.total("rereads"))),
         *_LOSSES,
+        *[("missing", lambda arm: percent(arm.missing))] * quotes,
         ("cost", lambda arm: dollars(arm.total("cost"))),
-        (f"cost\n/{unit}", _unit_cost),
+        *[(f"cost\n/{unit}", _unit_cost)] * (not quotes),
         (_versus(compared), lambda arm: times(arm.to_baseline.ratio)),
     ]
+    if yardstick := compared.yardstick:
+        best = ArmTotals(compared, yardstick)
+        columns.append(("vs\nhindsight", lambda arm: times(arm.versus(best))))
     if _varies(compared):
         columns.append(("95%\ninterval", lambda arm: bounds(arm.to_baseline.ratio)))
     headers = [header for header, _ in columns]
-    arms = arm_totals(compared)
     rows = [[cell(arm) for _, cell in columns] for arm in arms]
     has_ratios = any(arm.to_baseline.ratio for arm in arms if arm.arm != compared.baseline)
     notes = [_ratio_note(compared)] if has_ratios else []
+    if yardstick:
+        notes.append(_yardstick_note(best))
+    if quotes:
+        notes.append("missing: steps that quote something dropped, which is then fetched again.")
     if any(_PROJECTED in row[2] for row in rows):
         notes.append(f"{_PROJECTED} marks a projection, at the same growth.")
     if compared.recorded:
@@ -138,6 +146,13 @@ def _ratio_note(compared: ArmComparison) -> str:
     label = _versus(compared).replace("\n", " ")
     note = f"{label}: {measure} against {compared.baseline}, over the steps that both completed."
     return f"{note} Intervals are paired over {compared.sample}s." if _varies(compared) else note
+
+
+def _yardstick_note(arm: ArmTotals) -> str:
+    note = f"{arm.arm} sees the script in advance. It is a yardstick, and cannot be shipped."
+    if (bound := arm.total("bound")) is None:
+        return note
+    return f"{note} No arm that keeps the replies and cuts nothing short is under {dollars(bound)}."
 
 
 def _varies(compared: ArmComparison) -> bool:

@@ -1,15 +1,16 @@
 """The verdict in plain words."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from outlast.analysis.arm_totals import ArmTotals, arm_totals
 from outlast.analysis.comparison import Ratio
+from outlast.analysis.eligibility import is_yardstick
 from outlast.analysis.run_analysis import ArmComparison
 from outlast.display.figures import count, dollars, listed, percent, plural
+from outlast.reports.giving_up import flaws, what_the_winner_gives_up, why_it_may_not_drop
 from outlast.reports.ratios import bounds
 
-_MOST_FORGETFUL = 4
+_MOST_NAMED = 3
 
 
 def verdict_lines(compared: ArmComparison) -> list[str]:
@@ -39,10 +40,24 @@ def overall_lines(comparisons: Sequence[ArmComparison]) -> list[str]:
         lines = ["Verdict: no arm wins throughout."]
     if len(places) > 1:
         lines += [f"On {listed(where, 20)}: {winner}." for winner, where in places.items()]
-    forgetful = {arm: each for each in comparisons[::-1] for arm in each.verdict.forgetful}
-    for arm in sorted(forgetful)[:_MOST_FORGETFUL]:
-        lines.append(f"On {place(forgetful[arm])}, {_forgetful(ArmTotals(forgetful[arm], arm))}")
+    others = {
+        arm: f"On {place(each)}, {line}"
+        for each in comparisons[::-1]
+        for arm, line in _others_by_name(each)
+    }
+    lines += [others[arm] for arm in sorted(others)[: 2 * _MOST_NAMED]]
     return lines + _incomplete(comparisons)
+
+
+def _others_by_name(compared: ArmComparison) -> Iterator[tuple[str, str]]:
+    verdict = compared.verdict
+    if verdict.winner and verdict.may_drop_because:
+        drops = f"{verdict.winner} drops {listed(ArmTotals(compared, verdict.winner).dropped)}"
+        whole = f"; the best arm that drops nothing is {verdict.lossless}" * bool(verdict.lossless)
+        yield verdict.winner, f"{drops}{whole}."
+    for names, but in ((verdict.lossy, why_it_may_not_drop), (verdict.forgetful, flaws)):
+        for arm in (ArmTotals(compared, name) for name in names):
+            yield arm.arm, f"{_feats(arm)}{but(arm)}."
 
 
 def winner_in_brief(compared: ArmComparison) -> str:
@@ -51,97 +66,105 @@ def winner_in_brief(compared: ArmComparison) -> str:
 
 
 def _sentences(compared: ArmComparison) -> Iterator[str]:
-    verdict, arms = compared.verdict, arm_totals(compared)
+    verdict, arms = compared.verdict, _entrants(compared)
     judged = [arm for arm in arms if not arm.cut_short]
     if not judged:
-        yield "none, as no trial ran to its end."
+        why = "no trial ran to its end" if arms else f"{compared.yardstick} is only a yardstick"
+        yield f"none, as {why}."
         return
     if not any(arm.total("steps_completed") for arm in judged):
         yield "none, as the very first step does not fit. Try a larger --context-limit."
     elif len(judged) == 1:
         ran = "ran" if len(arms) == 1 else "ran to its end"
-        yield f"only {judged[0].arm} {ran}: it {_lasting(judged)}{_losses(judged[0])}."
+        yield f"only {judged[0].arm} {ran}: it {_lasting(judged)}{flaws(judged[0])}."
     else:
-        if verdict.contenders:
-            yield from _cheapest(compared)
-            yield _longest(compared)
+        if verdict.winner:
+            yield from _what_to_ship(ArmTotals(compared, verdict.winner))
+        elif verdict.contenders:
+            yield "the cheapest is unknown, as some replies did not report their cached tokens."
         else:
             yield "no winner, as every arm that completes a step loses or forgets something."
-        for arm in verdict.forgetful[:_MOST_FORGETFUL]:
-            yield _forgetful(ArmTotals(compared, arm))
-        if more := verdict.forgetful[_MOST_FORGETFUL:]:
-            yield f"{listed(more)} also did better by forgetting."
+        if verdict.contenders and not all(arm.finished for arm in arms):
+            yield _longest(compared)
+        yield from _the_others(compared)
     if switch := compared.price_switch:
         price = f"{'above' if switch.above else 'below'} {dollars(switch.cached_price)} a million"
         yield f"{switch.arm} would be cheaper with cached tokens {price}."
     yield from _incomplete([compared])
 
 
-def _cheapest(compared: ArmComparison) -> Iterator[str]:
-    verdict, base = compared.verdict, ArmTotals(compared, compared.baseline)
-    if verdict.winner is None:
-        yield "the cheapest is unknown, as some replies did not report their cached tokens."
-        return
-    winner = ArmTotals(compared, verdict.winner)
-    tied = [ArmTotals(compared, arm) for arm in verdict.cheapest if arm != winner.arm]
-    others = [arm for arm in arm_totals(compared) if arm.arm not in verdict.contenders]
-    undercut = any((ratio := arm.versus(winner)) and ratio.value < 1 for arm in others)
-    among = " of the arms that last and forget nothing" if undercut else ""
-    if tied:
-        best = ArmTotals(compared, verdict.cheapest[0])
-        close = all((ratio := arm.versus(best)) is None or ratio.close for arm in (winner, *tied))
-        names = listed([arm.arm for arm in (winner, *tied)])
-        within = "within 2%" if close else "within the noise"
-        sentence = f"{names} tie as the cheapest{among}, {within}"
-        if len(verdict.cheapest) == len(compared.arms):
-            sentence = f"a tie. The arms are all equally cheap, {within}"
-    elif verdict.measure is None:
-        sentence = f"{winner.arm} is the only arm that lasts and forgets nothing"
-    else:
-        sentence = f"{winner.arm} is the cheapest{among}"
-    ratio = winner.to_baseline.ratio
-    if base.arm not in verdict.cheapest and ratio:
-        sentence += f": {_against(ratio, base)} {_over(winner, base)}"
-    yield f"{sentence}."
+def _entrants(compared: ArmComparison) -> list[ArmTotals]:
+    return [arm for arm in arm_totals(compared) if not is_yardstick(arm.arm)]
 
-    asides = []
+
+def _what_to_ship(winner: ArmTotals) -> Iterator[str]:
+    compared, verdict = winner.compared, winner.compared.verdict
+    base, ratio = ArmTotals(compared, compared.baseline), winner.to_baseline.ratio
+    tied = [ArmTotals(compared, arm) for arm in verdict.cheapest if arm != winner.arm]
+    close = all((each := arm.versus(winner)) is None or each.close for arm in tied)
+    within = "within 2%" if close else "within the noise"
+    if len(verdict.cheapest) == len(_entrants(compared)):
+        yield f"a tie, so keep {winner.arm}. The arms are all equally cheap, {within}."
+    elif winner.arm == base.arm:
+        unless = " without giving something up" * bool(verdict.lossy or verdict.forgetful)
+        yield f"keep {winner.arm}. No other arm does clearly better{unless}."
+    elif ratio is None:
+        yield f"ship {winner.arm}. It is the only arm that lasts and forgets nothing."
+    else:
+        yield f"ship {winner.arm}. It {_costs(ratio, base)} {_over(winner, base)}{_sums(winner)}."
     start = getattr(winner.to_baseline, f"cheaper_from_{compared.unit}")
     if start and start > 2:
-        asides.append(f"is cheaper than {base.arm} from {compared.unit} {start:,} on")
-    if (kept := winner.kept) is not None and kept < 0.995:
-        asides.append(f"keeps {percent(kept)} of the text")
-    if (facts := winner.mean("facts_kept")) is not None and facts < 1:
-        asides.append(f"holds {percent(facts)} of the planted facts")
-    if asides:
-        yield f"{winner.arm if tied else 'It'} {listed(asides)}."
+        yield f"It is cheaper than {base.arm} from {compared.unit} {start:,} on."
+    if ratio and ratio.unsure and not ratio.tie:
+        scenarios = len({trial.scenario for trial in winner.trials})
+        yield f"That is the total of {scenarios} scenarios: too few to promise it for other work."
+    yield from what_the_winner_gives_up(winner)
+    if tied and winner.arm != base.arm and len(verdict.cheapest) < len(_entrants(compared)):
+        verb = "ties" if len(tied) == 1 else "tie"
+        yield f"{listed([arm.arm for arm in tied])} {verb} with it, {within}."
+
+
+def _the_others(compared: ArmComparison) -> Iterator[str]:
+    verdict = compared.verdict
+    if verdict.may_drop_because and verdict.lossless:
+        whole, base = ArmTotals(compared, verdict.lossless), ArmTotals(compared, compared.baseline)
+        ratio = whole.to_baseline.ratio if whole.arm != base.arm else None
+        feats = [_costs(ratio, base)] if ratio else []
+        feats += [] if whole.finished else [_lasting([whole])]
+        which = f", which {' and '.join(feats)}" if feats else ""
+        yield f"The best arm that drops nothing is {whole.arm}{which}."
+    for names, but, how in (
+        (verdict.lossy, why_it_may_not_drop, "dropping text"),
+        (verdict.forgetful, flaws, "forgetting"),
+    ):
+        for arm in (ArmTotals(compared, name) for name in names[:_MOST_NAMED]):
+            yield f"{_feats(arm)}{but(arm)}."
+        if more := names[_MOST_NAMED:]:
+            yield f"{listed(more)} also did better by {how}."
 
 
 def _longest(compared: ArmComparison) -> str:
-    arms, base = arm_totals(compared), ArmTotals(compared, compared.baseline)
+    arms, base = _entrants(compared), ArmTotals(compared, compared.baseline)
     longest = [arm for arm in arms if arm.arm in compared.verdict.longest]
     if len(longest) == len(arms):
         return f"Every arm {_lasting(longest)}."
     verb = "lasts longest: it" if len(longest) == 1 else "last longest: each"
     sentence = f"{listed([arm.arm for arm in longest])} {verb} {_lasting(longest)}"
     if max(arm.length for arm in arms if not arm.cut_short) > max(arm.length for arm in longest):
-        sentence = f"Without forgetting, {sentence}"
+        sentence = f"Of the arms that may win, {sentence}"
     if base.arm not in compared.verdict.longest and not (base.finished or base.cut_short):
         sentence += f"; {base.arm} {_lasting([base])}"
     return f"{sentence}."
 
 
-def _forgetful(arm: ArmTotals) -> str:
-    compared, verdict = arm.compared, arm.compared.verdict
-    rival = ArmTotals(compared, verdict.winner or compared.baseline)
+def _feats(arm: ArmTotals) -> str:
+    """How it does better than the winner."""
+    rival = ArmTotals(arm.compared, arm.compared.verdict.winner or arm.compared.baseline)
     ratio = arm.versus(rival)
-    feats = []
-    if ratio and ratio.value < 1 and not ratio.tie:
-        feats.append(
-            f"{'costs' if verdict.measure == 'work_cost' else 'needs'} {_against(ratio, rival)}"
-        )
+    feats = [_costs(ratio, rival)] if ratio and ratio.value < 1 and not ratio.tie else []
     if not feats or arm.length > rival.length:
         feats.insert(0, _lasting([arm]))
-    return f"{arm.arm} {' and '.join(feats)}{_losses(arm)}."
+    return f"{arm.arm} {' and '.join(feats)}"
 
 
 def _incomplete(comparisons: Sequence[ArmComparison]) -> list[str]:
@@ -163,16 +186,16 @@ def _lasting(arms: Sequence[ArmTotals]) -> str:
     return f"completes {span}{plural(lengths[-1], unit)}"
 
 
-def _losses(arm: ArmTotals) -> str:
-    losses = []
-    if forgotten := arm.total("forgotten"):
-        losses.append(f"forgets {plural(forgotten, 'user message')}")
-    if lost := arm.total("lost"):
-        missing: Counter[str] = sum((Counter(trial.lost_what) for trial in arm.trials), Counter())
-        what = listed([name for name, _ in missing.most_common()], 3)
-        losses.append(f"makes {plural(lost, 'call')} without {what}")
-    kept = f"keeps {percent(arm.kept)} of the text"
-    return f", but {', '.join(losses)} and {kept}" if losses else ""
+def _costs(ratio: Ratio, rival: ArmTotals) -> str:
+    verb = "costs" if rival.compared.verdict.measure == "work_cost" else "needs"
+    return f"{verb} {_against(ratio, rival)}"
+
+
+def _sums(arm: ArmTotals) -> str:
+    """Where the table's own figures are for the same work."""
+    pair = arm, ArmTotals(arm.compared, arm.compared.baseline)
+    ours, theirs = (each.total("cost") if each.finished else None for each in pair)
+    return f": {dollars(ours)} against {dollars(theirs)}" if ours and theirs else ""
 
 
 def _against(ratio: Ratio, rival: ArmTotals) -> str:

@@ -82,6 +82,7 @@ class Caller:
         self._billed = source.billed if source and self._resuming else set()
         self.lines = len(self._billed)
         """How many the trial has in usage.jsonl."""
+        self.prices_read = False
         self.dialect = Dialect(provider, start.salt)
         self.simulator = Simulator(provider, start.context_limit, (plan.script_seed, start.arm))
         self.encoder = Encoder()

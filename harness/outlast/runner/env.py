@@ -13,8 +13,15 @@ class ArmEnv:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self.limit: int = channel.plan.limit
-        self.prices: Prices | None = channel.plan.provider.prices
-        self.cache: CacheRule = channel.plan.provider.cache
+
+    @property
+    def prices(self) -> Prices | None:
+        self._channel.caller.prices_read = True
+        return self._channel.plan.provider_at(self._channel.step).prices
+
+    @property
+    def cache(self) -> CacheRule:
+        return self._channel.plan.provider_at(self._channel.step).cache
 
     @property
     def turn(self) -> int:

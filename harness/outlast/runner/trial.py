@@ -53,6 +53,7 @@ def _play(plan: TrialPlan, resources: RunResources) -> TrialEnd:
         warnings=[*trial.caller.warnings(), *trial.arm_warnings],
         summariser_failed=trial.summariser_failed,
         bound=trial.foresight.bound() if trial.foresight and status == "completed" else None,
+        read_prices=trial.caller.prices_read,
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import product
 from pathlib import Path
 
+from outlast.analysis.eligibility import YARDSTICK, is_yardstick
 from outlast.display.terminal import warn
 from outlast.errors import InputError
 from outlast.plugins.arm_source import ArmSource
@@ -20,9 +21,11 @@ def families(named: Sequence[str]) -> dict[str, list[str]]:
 
     Naming an installed arm narrows the search to the arms named. Files alone join the installed.
     """
+    for name in filter(is_yardstick, named):
+        raise InputError(f"--arm {name}: it sees the script, so nobody can ship it. Leave it out.")
     found = {name: _variants(name) for name in named if ALIASES.get(name, name) != BASELINE}
     if not any(_is_installed(name) for name in named):
-        for name in sorted(installed_arms().keys() - {BASELINE}):
+        for name in sorted(installed_arms().keys() - {BASELINE, YARDSTICK}):
             try:
                 found[name] = _variants(name)
             except InputError as error:

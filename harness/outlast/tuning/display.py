@@ -36,7 +36,7 @@ def run_command(settings: Settings) -> str:
     words = ["outlast", "run", *settings.scenarios]
     words += [word for arm in settings.arms for word in ("--arm", arm)]
     words += [word for name in settings.providers for word in ("--provider", name)]
-    for name in ("price", "turns", "context_limit", "seed", "repeats"):
+    for name in ("price", "turns", "context_limit", "min_kept", "max_missing", "seed", "repeats"):
         if (value := getattr(settings, name)) is not None:
             words += [f"--{name.replace('_', '-')}", str(value)]
     return shlex.join(words)
@@ -48,7 +48,9 @@ def _data(found: Tuning) -> dict[str, Any]:
         "format": FORMAT,
         "arm": found.arm,
         "pick": found.pick,
-        "measure": found.measure,
+        "lossless": found.lossless,
+        "lossy": found.verdict.lossy,
+        "measure": found.verdict.measure,
         "candidates": found.candidates,
         "trials": found.trials,
         "never_acted": found.never_acted,
@@ -94,6 +96,7 @@ def _table(found: Tuning, scores: Sequence[Score], caption: str, notes: Sequence
         ("lost", lambda each: count(each.lost)),
         ("forgot", lambda each: count(each.forgotten)),
         ("kept", lambda each: percent(each.kept)),
+        ("missing", lambda each: BLANK if each.missing is None else percent(each.missing)),
         ("cost", lambda each: dollars(each.cost)),
         (f"vs\n{BASELINE}", lambda each: times(each.to_baseline)),
         ("paired 95%\ninterval", lambda each: bounds(each.to_baseline) or BLANK),
@@ -130,26 +133,52 @@ def _verdict(found: Tuning, confirmed: Confirmation) -> Iterator[str]:
             yield f"It completes {plural(steps, 'step')}, and {BASELINE} {count(base)}."
     if not pick.finished:
         yield "It is exhausted before the end."
-    if pick.kept is not None and pick.kept < 0.995 and not found.min_kept:
-        yield f"It keeps {percent(pick.kept)} of the text. To ask for more, give --min-kept."
-    if better := [each.arm for each in found.trade_offs if each.arm in found.forgetful]:
-        price = "forgetting, or by keeping less" if found.min_kept else "forgetting"
+    yield from _dropping(found, pick)
+    if better := [each.arm for each in found.trade_offs if each.arm in found.verdict.forgetful]:
+        price = "forgetting, or by keeping less" if found.bar.min_kept else "forgetting"
         yield f"{listed(better, 3)} did better in the search, but only by {price}."
     if not confirmed.seeds_matter:
         yield "Seeds change only the wording here, so new ones test little. Add other scenarios."
 
 
+def _dropping(found: Tuning, pick: Score) -> Iterator[str]:
+    shown = {each.arm: each for each in found.trade_offs}
+    if pick.dropped:
+        yield f"It {_drops(pick)}. To ask for more, give --min-kept."
+        if whole := shown.get(found.lossless or ""):
+            at = f", at {times(whole.to_baseline)}" * (whole.arm != BASELINE)
+            end = "" if whole.finished else ", which is exhausted before the end"
+            yield f"The best arm that drops nothing is {whole.arm}{at}{end}."
+    if lossy := shown.get(next(iter(found.verdict.lossy), "")):
+        flag = "--min-kept" if lossy.missing is None else "--max-missing"
+        yield (
+            f"{lossy.arm} reaches {times(lossy.to_baseline)}, but {_drops(lossy)}. "
+            f"To accept that, give {flag}."
+        )
+
+
+def _drops(arm: Score) -> str:
+    need = (
+        "nothing here shows whether the agent needs the rest"
+        if arm.missing is None
+        else f"the agent quotes the rest at {percent(arm.missing)} of steps, a floor on its need"
+    )
+    return f"drops {listed(arm.dropped)}, keeping {percent(arm.kept)} of the text; {need}"
+
+
 def _why(found: Tuning, pick: Score | None, best: Score | None) -> str:
     if pick is None:
         return "it has an error"
-    if pick.forgets:
-        return "it loses or forgets something"
-    if pick.least_kept is not None and pick.least_kept < found.min_kept:
+    if pick.least_kept is not None and pick.least_kept < (found.bar.min_kept or 0):
         return f"it keeps as little as {percent(pick.least_kept)} of the text"
+    if pick.barred:
+        return "it loses or forgets something"
+    if pick.dropped and best and not best.dropped and best.finished:
+        return f"{best.arm} does as well, or finishes without dropping text"
     if best and best.to_pick and best.steps_completed * 0.9 <= pick.steps_completed:
         return f"it only ties with {best.arm}" if best.to_pick.tie else "another arm is cheaper"
     return "it does not last"
 
 
 def _measure(found: Tuning) -> str:
-    return "cost" if found.measure == "work_cost" else "uncached tokens"
+    return "cost" if found.verdict.measure == "work_cost" else "uncached tokens"

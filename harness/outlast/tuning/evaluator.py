@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from outlast.analysis.arithmetic import mean
 from outlast.analysis.comparison import TIE, Case, by_arm
+from outlast.analysis.eligibility import Bar
 from outlast.analysis.summary import TrialResult
 from outlast.analysis.verdict import Verdict, decide
 from outlast.ledger.folder import Trial
@@ -21,11 +22,14 @@ from outlast.tuning.candidates import BASELINE, complexity
 class Evaluator:
     settings: Settings
     workloads: list[Workload]
-    min_kept: float
     arms: dict[str, dict[Case, TrialResult]] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
     """The arms that had an error, which are left out of `arms`."""
     trials: int = 0
+
+    @property
+    def bar(self) -> Bar:
+        return Bar(self.settings.min_kept, self.settings.max_missing)
 
     def plan(self, arms: Sequence[str]) -> Plan:
         return make_plan(replace(self.settings, arms=tuple(arms)), self.workloads)
@@ -43,7 +47,7 @@ class Evaluator:
 
     def verdict(self, arms: Iterable[str]) -> Verdict:
         results = (trial for arm in arms for trial in self.arms.get(arm, {}).values())
-        return decide(results, BASELINE, min_kept=self.min_kept)
+        return decide(results, BASELINE, self.bar)
 
     def best(self, arms: Iterable[str]) -> str | None:
         """The verdict's winner. A tie goes to endurance, the baseline, `kept`, then plainness."""

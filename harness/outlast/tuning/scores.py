@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from outlast.analysis.arithmetic import share, total
 from outlast.analysis.comparison import TIE, Ratio, cost_ratio, measure_for
+from outlast.analysis.eligibility import dropped
 from outlast.tuning.candidates import BASELINE, complexity
 from outlast.tuning.evaluator import Evaluator
 
@@ -23,16 +24,16 @@ class Score:
     breaks: float
     lost: float
     forgotten: float
+    barred: bool
+    """Whether it cannot win at any price."""
+    missing: float | None
+    dropped: list[str]
     kept: float | None
     least_kept: float | None
     """In any one trial, which is what --min-kept asks about."""
     to_baseline: Ratio | None
     to_pick: Ratio | None
     """Both are ratios of cost, over the steps that both arms completed."""
-
-    @property
-    def forgets(self) -> bool:
-        return bool(self.lost or self.forgotten)
 
 
 def score(evaluator: Evaluator, arm: str, pick: str | None) -> Score:
@@ -51,6 +52,12 @@ def score(evaluator: Evaluator, arm: str, pick: str | None) -> Score:
         breaks=each_repeat("breaks"),
         lost=each_repeat("lost"),
         forgotten=each_repeat("forgotten"),
+        barred=evaluator.bar.bars(evaluator.arms[arm]),
+        missing=share(
+            sum(t.missing * t.steps_completed for t in trials if t.missing is not None),
+            sum(t.steps_completed for t in trials if t.missing is not None),
+        ),
+        dropped=dropped(evaluator.arms[arm]),
         kept=evaluator.kept(arm),
         least_kept=min((t.kept for t in trials if t.kept is not None), default=None),
         to_baseline=versus(evaluator, arm, BASELINE),
@@ -64,20 +71,20 @@ def versus(evaluator: Evaluator, arm: str, other: str) -> Ratio | None:
     return cost_ratio(*pair, measure) if measure else None
 
 
-def trade_offs(evaluator: Evaluator, pick: str | None) -> list[Score]:
-    """The pick, the baseline, and the arms that no other matches on cost, endurance and loss."""
+def trade_offs(evaluator: Evaluator, pick: str | None, named: Sequence[str | None]) -> list[Score]:
+    """The pick, the baseline, the `named`, and those that none matches on cost, length and loss."""
     scores = [score(evaluator, arm, pick) for arm in evaluator.arms]
 
     def matches(one: Score, other: Score) -> bool:
         """Whether `one` is as good in every way, give or take a tie."""
         if one.steps_completed < other.steps_completed * (1 - TIE):
             return False
-        if (one.kept or 0) < (other.kept or 0) - TIE or (one.forgets and not other.forgets):
+        if (one.kept or 0) < (other.kept or 0) - TIE or (one.barred and not other.barred):
             return False
         ratio = versus(evaluator, one.arm, other.arm)
         return ratio is None or ratio.value < 1 or ratio.close
 
-    always = [each for each in scores if each.arm in (pick, BASELINE)]
+    always = [each for each in scores if each.arm in (pick, BASELINE, *named)]
     front: list[Score] = []
     # The plainest come first, so that one of them stands for each group of near equals.
     for each in sorted(scores, key=lambda each: (complexity(each.arm), _price(each), each.arm)):

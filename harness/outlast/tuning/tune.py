@@ -4,7 +4,9 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from outlast.analysis.comparison import Measure, Trials
+from outlast.analysis.comparison import Trials
+from outlast.analysis.eligibility import Bar, dropped
+from outlast.analysis.verdict import Verdict
 from outlast.display.terminal import note
 from outlast.errors import InputError
 from outlast.importer.workloads import load_workloads
@@ -38,15 +40,16 @@ class Confirmation:
 class Tuning:
     manifest: Manifest
     """Of the baseline's trials in the search."""
-    min_kept: float
-    measure: Measure | None
+    bar: Bar
+    verdict: Verdict
+    """Of the search."""
     candidates: int
     never_acted: list[str]
     trials: int
     failures: dict[str, str]
     pick: str | None
-    forgetful: tuple[str, ...]
-    """The arms that do better than the pick, but lose, forget or keep too little."""
+    lossless: str | None
+    """The best arm of the search that drops no text."""
     trade_offs: list[Score]
     confirmation: Confirmation | None
 
@@ -64,8 +67,7 @@ def tune(settings: Settings) -> Tuning:
         raise InputError(
             "--provider: the best arm depends on the provider. Tune for one at a time."
         )
-    min_kept = settings.min_kept or 0
-    evaluator = Evaluator(settings, load_workloads(settings.scenarios), min_kept)
+    evaluator = Evaluator(settings, load_workloads(settings.scenarios))
     baseline = evaluator.plan([BASELINE])
     variants = families(settings.arms)
     singles = list(dict.fromkeys(arm for family in variants.values() for arm in family))
@@ -77,6 +79,7 @@ def tune(settings: Settings) -> Tuning:
     leaders = _leaders(evaluator, variants)
     _combine(evaluator, leaders)
     verdict, pick = evaluator.verdict(evaluator.arms), evaluator.best(evaluator.arms)
+    lossless = evaluator.best(_whole(evaluator))
     confirmation, failures, trials = None, evaluator.failures, evaluator.trials
     if pick:
         unseen = _unseen(evaluator, pick)
@@ -84,22 +87,29 @@ def tune(settings: Settings) -> Tuning:
         failures, trials = failures | unseen.failures, trials + unseen.trials
     return Tuning(
         baseline.manifest,
-        min_kept,
-        verdict.measure,
+        evaluator.bar,
+        verdict,
         candidates=len(evaluator.arms) + len(evaluator.failures) + len(idle),
         never_acted=sorted(idle),
         trials=trials,
         failures=failures,
         pick=pick,
-        forgetful=verdict.forgetful,
-        trade_offs=trade_offs(evaluator, pick),
+        lossless=lossless,
+        trade_offs=trade_offs(evaluator, pick, [lossless, *verdict.lossy[:1]]),
         confirmation=confirmation,
     )
 
 
+def _whole(evaluator: Evaluator) -> list[str]:
+    return [arm for arm, trials in evaluator.arms.items() if not dropped(trials)]
+
+
 def _leaders(evaluator: Evaluator, variants: Mapping[str, Sequence[str]]) -> list[str]:
     """The best variant of each arm that does better than the baseline, the best of them first."""
-    left = {evaluator.best([BASELINE, *family]) or BASELINE for family in variants.values()}
+    # Where an arm that drops nothing finishes, one that drops text needs leave in any company.
+    unfit = set(evaluator.verdict(evaluator.arms).lossy)
+    fit = ([arm for arm in family if arm not in unfit] for family in variants.values())
+    left = {evaluator.best([BASELINE, *family]) or BASELINE for family in fit}
     ranked = []
     while best := evaluator.best(left - {BASELINE}):
         ranked.append(best)
@@ -130,7 +140,7 @@ def _unseen(searched: Evaluator, pick: str) -> Evaluator:
         searched.settings, arms=arms, seed=searched.settings.seed + 1, repeats=repeats
     )
     note(f"Confirming on {repeats} unseen seeds.")
-    evaluator = Evaluator(settings, searched.workloads, searched.min_kept)
+    evaluator = Evaluator(settings, searched.workloads)
     evaluator.play(arms)
     return evaluator
 
