@@ -22,7 +22,7 @@ READS_AND_OUTPUT = """
         steps:
           - read: a.py
           - {run: make, output: {tokens: [1600, 1900]}}
-          - {run: ls, output: {tokens: 250}}
+          - {run: ls, output: {tokens: 1000}}
         reply: {tokens: 20}
 """
 # The shorter that `size` cuts a command's output, the cheaper the arm, and the less it keeps.
@@ -32,7 +32,7 @@ CUTTER = """
 
     class Cutter(Arm):
         size: int = 100_000
-        search: ClassVar = {"size": [9000, 4000, 100_000]}
+        search: ClassVar = {"size": [6000, 4000, 100_000]}
 
         def __call__(self, context, env):
             long = [each for each in context.of(Command) if len(each.text) > self.size]
@@ -118,7 +118,7 @@ def test_min_kept_moves_the_pick_and_the_trade_offs_stay(tune, write):
     rows = found["trade_offs"]
     assert [row["arm"] for row in rows] == [
         "prefix",
-        *(f"{arms[0]}:size={n}" for n in (4000, 9000)),
+        *(f"{arms[0]}:size={n}" for n in (4000, 6000)),
     ]
     assert rows[1]["cost"] < rows[2]["cost"] and rows[1]["kept"] < rows[2]["kept"]
 
@@ -179,6 +179,6 @@ def test_workers_give_the_same_result_on_several_scenarios(tune):
     ],
 )
 def test_bad_input_is_refused(tune, write, search, flags, said):
-    write("cutter.py", CUTTER.replace('{"size": [9000, 4000, 100_000]}', json.dumps(search)))
+    write("cutter.py", CUTTER.replace('{"size": [6000, 4000, 100_000]}', json.dumps(search)))
     printed = tune(REREADS, *flags, arms=["./cutter.py"])
     assert (printed.code, printed.out) == (2, "") and said in printed.err
