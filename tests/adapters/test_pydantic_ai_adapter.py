@@ -85,9 +85,21 @@ def test_a_summary_in_context_reads_the_cache():
     assert played.steps[-1].prompt_tokens < 4_000
 
 
-@pytest.mark.parametrize("named", ["openai:gpt-5", chat_model(never_called)])
-def test_a_strategys_own_model_is_replaced(named):
-    strategy = SummarizingCompaction(model=named, keep_messages=2)
+async def drain(ctx, events):
+    async for _ in events:
+        pass
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"model": "openai:gpt-5"},
+        {"model": chat_model(never_called)},
+        {"event_stream_handler": drain},
+    ],
+)
+def test_a_strategys_own_model_is_replaced(settings):
+    strategy = SummarizingCompaction(keep_messages=2, **settings)
     arm = as_arm(CompactionThreshold(tokens=1_500), strategy, summary_tokens=40)
     assert [call.output_tokens for call in summaries(play_object(work(6), arm))] == [40]
 

@@ -8,7 +8,9 @@ import sys
 import threading
 from functools import partial
 from pathlib import Path
+from typing import ClassVar
 
+import openai
 import pytest
 
 import outlast
@@ -112,6 +114,9 @@ def test_two_versions_of_an_arm_each_get_their_own_helper(write):
         write(f"v{version}/a.py", "from helper import KEEP\ndef arm(m): return m[:1] + m[-KEEP:]")
     outlast.run(CHAT, arm=["v1/a.py", "v3/a.py"], out="out")
     assert [sent[-1] for sent in lengths("out").values()] == [2, 4]
+    write("v3/helper.py", "KEEP = 2 + 3")
+    outlast.run(CHAT, arm="v3/a.py", out="edited")
+    assert lengths("edited")["v3/a.py"][-1] == 6
 
 
 def test_a_bare_file_keeps_the_digest_that_stored_runs_have(write):
@@ -136,6 +141,31 @@ def test_objects_are_arms_and_each_trial_gets_its_own_copy():
     }
     assert (third.calls, {trial["scenario"] for trial in run["trials"]}) == ([], {"scenario"})
     assert read_manifest(Path("out")).settings["baseline"] == "Counting(every=3)"
+
+
+def test_an_object_that_holds_a_client_is_still_copied():
+    class Manager:
+        def __init__(self):
+            self.client = openai.OpenAI(base_url="http://127.0.0.1:9/v1", api_key="none")
+            self.calls = 0
+
+        def trim(self, messages):
+            self.calls += 1
+            return newest(messages, 1 if self.calls > 2 else 9)
+
+    outlast.run(CHAT, arm=Manager().trim, repeats=2, out="out")
+    assert lengths("out") == {"trim": [2, 4, 2, 2] * 2}
+
+
+def test_tune_searches_an_objects_settings():
+    class Recent(outlast.Arm):
+        keep: int = 9
+        search: ClassVar = {"keep": [7, 8]}
+
+        def __call__(self, context, env):
+            return context.with_items(context.items[-self.keep :])
+
+    assert outlast.tune(CHAT, arm=["dedupe-reads", Recent()])["candidates"] == 1 + 1 + 3
 
 
 def test_a_function_does_not_take_the_name_of_a_built_in_arm():
@@ -244,7 +274,7 @@ def test_whatever_an_arm_raises_ends_only_its_trial(error):
 
 def test_nothing_that_an_arm_prints_reaches_standard_output(write):
     source = """
-        import ctypes, os, subprocess, sys
+        import atexit, ctypes, os, subprocess, sys
         def shout(when):
             print(when, "print")
             print(when, "original", file=sys.__stdout__)
@@ -253,6 +283,7 @@ def test_nothing_that_an_arm_prints_reaches_standard_output(write):
             if os.name == "posix":
                 ctypes.CDLL(None).puts(f"{when} C".encode())
         shout("loading")
+        atexit.register(shout, "leaving")
         class Loud:
             def __init__(self): shout("making")
             async def __call__(self, messages):

@@ -7,9 +7,10 @@ caught on the way out.
 import inspect
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from contextvars import ContextVar
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -124,8 +125,10 @@ class _Capabilities(OverMessages):
         elif isinstance(part, Agent):
             self._own_agents.append(part)
             return part
-        elif isinstance(part, AbstractCapability) and isinstance(vars(part).get("model"), str):
-            return own_copy(replace(part, model=self._side_model), self._stand_in)  # type: ignore[call-arg]
+        elif _names_a_model(part):
+            part = copy(part)
+            part.model = self._side_model
+            return own_copy(part, self._stand_in)
         return self._side_model if isinstance(part, Model) else None
 
     async def _run(
@@ -185,6 +188,12 @@ class _CaughtModel(OpenAIChatModel):
         with override_allow_model_requests(True):
             return await super().request(*arguments, **keywords)
 
+    @asynccontextmanager
+    async def request_stream(self, *arguments: Any, **keywords: Any) -> AsyncIterator[Any]:
+        with override_allow_model_requests(True):
+            async with super().request_stream(*arguments, **keywords) as stream:
+                yield stream
+
 
 class _Aside(WrapperCapability[Any]):
     """Marks the hooks in which a strategy may call the conversation's own model."""
@@ -196,6 +205,12 @@ class _Aside(WrapperCapability[Any]):
     async def compact_history(self, *arguments: Any, **keywords: Any) -> Any:
         with _marked_aside():
             return await super().compact_history(*arguments, **keywords)
+
+
+def _names_a_model(part: object) -> bool:
+    """As "openai:gpt-5" does."""
+    named = getattr(part, "model", None) if isinstance(part, AbstractCapability) else None
+    return isinstance(named, str) and ":" in named
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """The command line. Each command calls its function of the API, and prints the result."""
 
+import atexit
 import gc
 import os
 import sys
@@ -73,3 +74,6 @@ def main(arguments: list[str] | None = None) -> int:
         # The reader has gone, as `head` does. Python would complain again when it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
+    finally:
+        if arguments is None:  # an arm may print from an exit hook, and this one runs before those
+            atexit.register(os.dup2, 2, 1)

@@ -58,8 +58,8 @@ class ArmPart:
         definition, settings = self.definition(), dict(self.settings)
         if isinstance(definition, Adapted):
             return definition.start()
-        if not (isinstance(self.origin, ArmSource) or isinstance(definition, partial)):
-            definition = own_copy(definition)  # a file is run anew, and so makes its own
+        if not isinstance(definition, partial):  # its arguments are shared, as a closure's are
+            definition = own_copy(definition)
         if inspect.isclass(definition):
             make: Any = definition
         else:

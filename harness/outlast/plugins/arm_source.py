@@ -15,7 +15,8 @@ from typing import Self
 
 from outlast.wire.messages import digest
 
-_imported_for_arms: set[str] = set()
+_imported_for_arms: dict[str, tuple[Path, bytes]] = {}
+"""A module that the user's own program imported is never among these, and is left alone."""
 
 
 @dataclass(frozen=True)
@@ -59,14 +60,22 @@ class ArmSource:
         """Two versions of an arm may each have a helper of the same name. Each gets its own."""
         roots = [folder / root for root in self.roots]
         sys.path[:] = dict.fromkeys([*map(str, roots), *sys.path])
-        files = [folder / name for name, _ in self.files[1:]]
-        for root, file in ((r, f) for r in roots for f in files if f.is_relative_to(r)):
-            name = ".".join(file.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
-            if name not in sys.modules:
-                _imported_for_arms.add(name)
-            elif name in _imported_for_arms and not _is_among(sys.modules[name], files):
+        for name, file in self._modules(folder, roots).items():
+            if _imported_for_arms.get(name, file) != file:
                 for loaded in [each for each in sys.modules if f"{each}.".startswith(f"{name}.")]:
                     del sys.modules[loaded]
+            if name not in sys.modules:
+                _imported_for_arms[name] = file
+
+    def _modules(self, folder: Path, roots: Sequence[Path]) -> dict[str, tuple[Path, bytes]]:
+        """Each file that it imports, under every name that leads there. The first root wins."""
+        files = [(folder / name, data) for name, data in self.files[1:]]
+        return {
+            _module_name(path.relative_to(root)): (path, data)
+            for root in reversed(roots)
+            for path, data in files
+            if path.is_relative_to(root)
+        }
 
 
 def package_of(file: Path) -> tuple[Path, str]:
@@ -80,8 +89,8 @@ def module_file(name: str, root: Path) -> Path | None:
     return next(filter(Path.is_file, (place / "__init__.py", place.with_suffix(".py"))), None)
 
 
-def _is_among(module: ModuleType, files: Sequence[Path]) -> bool:
-    return Path(getattr(module, "__file__", None) or "") in files
+def _module_name(relative: Path) -> str:
+    return ".".join(relative.with_suffix("").parts).removesuffix(".__init__")
 
 
 @cache

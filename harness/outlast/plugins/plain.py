@@ -47,7 +47,9 @@ def messages_arm(function: Any = None, /, *, carry: bool = False) -> Any:
     that keeps state. Without, it is given the whole history each time.
     """
     if function is None:
-        return partial(Marked, carry=carry)
+        return partial(messages_arm, carry=carry)
+    if inspect.isclass(function):
+        raise TypeError("messages_arm takes a function. Put it on the class's __call__.")
     if not callable(function):
         raise TypeError("messages_arm takes a function. Write @messages_arm(carry=True).")
     return Marked(function, carry)
