@@ -5,7 +5,7 @@ import json
 import pytest
 import respx
 
-from outlast.apis.spoken import APIS, body_for
+from outlast.apis.spoken import APIS, body_for, least_output
 from outlast.providers.dialect import Dialect, with_marker
 from outlast.providers.load import load_provider
 from outlast.server.faults import Faults
@@ -102,6 +102,19 @@ def test_responses_takes_a_replys_marker_on_the_message_before():
         {"effort": "none"},
         {"mode": "explicit"},
     )
+
+
+@pytest.mark.parametrize(
+    ("model", "effort"),
+    [("gpt-5.6", "none"), ("gpt-5-mini", None), ("gpt-4.1", None), ("o3", None)],
+)
+def test_reasoning_is_turned_off_only_where_it_can_be(model, effort):
+    assert load_provider("openai", model=model).body.get("reasoning_effort") == effort
+
+
+def test_claudes_limit_must_pass_its_thinking_budget():
+    request = Request((), None, {"thinking": {"type": "enabled", "budget_tokens": 1024}})
+    assert least_output("anthropic", request) == 1025
 
 
 def test_room_raises_only_the_limit():

@@ -4,6 +4,8 @@ import anthropic
 import httpx2
 import openai
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from outlast.errors import InputError
 from outlast.scenario.prose import generate
@@ -222,3 +224,29 @@ def test_what_messages_takes(server):
 def test_what_responses_refuses(gpt, body, said):
     with pytest.raises(openai.BadRequestError, match=said):
         gpt.responses.create(model="m", input="Hello", extra_body=body)
+
+
+WORDS = (
+    "type", "role", "content", "text", "user", "assistant", "system", "id", "input", "output",
+    "tool_use", "tool_result", "thinking", "signature", "cache_control", "ttl", "ephemeral", "name",
+    "function_call", "function_call_output", "call_id", "arguments", "reasoning", "summary",
+)  # fmt: skip
+ODD = st.recursive(
+    st.none() | st.integers(0, 1) | st.sampled_from(WORDS),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(WORDS), inner),
+    max_leaves=6,
+)
+SOUND = [USER, USE, RESULT, CALL, OUTPUT, text(), {"type": "reasoning"}, {"type": "thinking"}]
+
+
+@settings(max_examples=40)
+@given(st.sampled_from(SOUND), st.sampled_from(WORDS), ODD)
+def test_an_odd_entry_is_answered_or_refused(server, sound, name, value):
+    entry, headers = sound | {name: value}, {"anthropic-version": "2023-06-01"}
+    for route, body in [
+        ("messages", {"messages": [entry], "max_tokens": 1}),
+        ("messages", {"messages": [user(entry)], "max_tokens": 1, "system": value}),
+        ("responses", {"input": [USER, entry, user(value)]}),
+    ]:
+        status = server[0].post(route, json={"model": "m", **body}, headers=headers).status_code
+        assert status in (200, 400)

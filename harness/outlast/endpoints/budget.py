@@ -1,6 +1,7 @@
 """Spending limits. A call starts only if the most that it could cost still fits."""
 
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -29,7 +30,8 @@ class Habits:
 class Ticket:
     most: Amount
     worst: Amount
-    waited: bool
+    waited: float
+    """Seconds."""
 
 
 class Budget:
@@ -54,11 +56,10 @@ class Budget:
     @property
     def overrun(self) -> str | None:
         """What to say if more was spent than the cap allows."""
-        why = "as a call took more than could be foreseen"
         if self.max_cost is not None and round(self.used.cost, 9) > self.max_cost:
-            return f"passed --max-cost {self.max_cost:g}: {dollars(self.used.cost)} is spent, {why}"
+            return f"passed --max-cost {self.max_cost:g}: {dollars(self.used.cost)} is spent"
         if self.max_tokens is not None and self.used.tokens > self.max_tokens:
-            return f"passed --token-budget {self.max_tokens:,}: {self.used.tokens:,} used, {why}"
+            return f"passed --token-budget {self.max_tokens:,}: {self.used.tokens:,} used"
         return None
 
     def require_prices(self, provider: str, prices: Prices | None) -> None:
@@ -86,13 +87,15 @@ class Budget:
     def admit(self, estimate: Callable[[], tuple[Amount, Amount]]) -> Ticket | None:
         """Wait until a call may start. `estimate` gives its likely most, and its worst."""
         with self._changed:
-            waited = False
+            waited = 0.0
             while self.refusal is None:
                 most, worst = estimate()  # afresh, since each call that ends may teach something
                 if not self._in_flight:
                     self.refusal = self.objection(most)
                 elif any(self._passes(sum(self._in_flight, most))):
-                    waited = self._changed.wait()
+                    since = time.monotonic()
+                    self._changed.wait()
+                    waited += time.monotonic() - since
                     continue
                 if self.refusal is None:
                     self._in_flight.append(worst)

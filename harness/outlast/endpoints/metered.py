@@ -36,7 +36,7 @@ class Metered:
         self._inner, self._budget, self._provider, self._bound = inner, budget, provider, bound
         self._exact = exact
         self._habits = budget.habits[provider.name, provider.base_url, provider.model]
-        self._counted_one = self._billed_zero = self._staggered = False
+        self._counted_one = self._billed_zero = self._staggered = self._outwaited = False
         self._sending: list[Call] = []
 
     def send(self, call: Call) -> Answer:
@@ -69,6 +69,11 @@ class Metered:
                 "To hold the cap, calls of a fan-out waited for each other, and may have found a "
                 "warmer cache than if sent together. A higher cap avoids that."
             )
+        if self._outwaited:
+            found.append(
+                "To hold the cap, a call waited for others for longer than the cache lives, so "
+                "its miss is not the arm's doing. Use fewer --jobs, or a higher cap."
+            )
         return found
 
     @property
@@ -80,7 +85,8 @@ class Metered:
         ticket = self._budget.admit(lambda: self._estimate(call))
         if ticket is None:
             raise OverBudget(f"{self._budget.refusal}.")
-        self._staggered |= ticket.waited and together
+        self._staggered |= ticket.waited > 0 and together
+        self._outwaited |= ticket.waited > (self._provider.cache.ttl or inf)
         failed = spent = Amount()
 
         def afford_again() -> bool:

@@ -1,6 +1,7 @@
 """From `--provider` and the flags that amend it to one resolved profile."""
 
 import os
+import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
@@ -25,6 +26,8 @@ GENERIC = "generic"
 _ALIASES = {"llama.cpp": "llama-cpp", "llamacpp": "llama-cpp", "z.ai": "zai"}
 # At another address these are taken to be behind a gateway that speaks Chat Completions.
 _CHAT_ELSEWHERE = ("anthropic", "anthropic-1h")
+# These take tools in Chat Completions as they are, and refuse `reasoning_effort: none`.
+_BEFORE_EFFORT_NONE = re.compile(r"gpt-([34]|5(?![.\d])|oss)|(^|/)o\d")
 _PRICE_ORDER = ("input", "cached", "output", "cache_write")
 
 
@@ -71,6 +74,8 @@ def load_provider(
         least = cache_minimum(provider.model or "") if provider.cache.rule == "breakpoint" else None
         if least:
             provider = _with(provider, cache=provider.cache.model_copy(update={"minimum": least}))
+        if path == bundled_profile("openai") and _BEFORE_EFFORT_NONE.search(provider.model or ""):
+            provider = _with(provider, body={})
         both_claude = least and cache_minimum(profile.model or "")
         if (provider.base_url and not both_claude) or provider.context_limit is None:
             _warn_of_other_model(profile, provider)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from outlast.apis.spoken import APIS
+from outlast.apis.spoken import least_output
 from outlast.endpoints.anomalies import Watch
 from outlast.endpoints.base import Answer, Call, Endpoint, SimulatedEndpoint
 from outlast.endpoints.budget import Budget, OverBudget
@@ -145,7 +145,7 @@ class Caller:
         """Up to half of what the window has to spare, but never less than the API takes."""
         allowance = call.request.output_limit or 0
         spare = self.plan.limit - self.watch.bound(call) - allowance
-        least = APIS[self.plan.provider.api].LEAST_OUTPUT - allowance
+        least = least_output(self.plan.provider.api, call.request) - allowance
         return max(0, least, min(self._thinking.room(purpose), spare // 2))
 
     def _cut_short(self, spec: CallSpec, answer: Answer) -> bool:
