@@ -1,6 +1,7 @@
 """Runs that an earlier release stored: Outlast has changed since, and the user has not."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -20,10 +21,12 @@ ARM = """
 WORK = ("smoke", "--turns", 3)
 
 
-def make_earlier(folder):
+def make_earlier(folder, **scenario):
     path = Path(folder, "run.json")
     manifest = json.loads(path.read_text())
     del manifest["revision"]
+    for described in manifest["scenarios"].values():
+        described |= scenario
     path.write_text(json.dumps(manifest))
 
 
@@ -90,12 +93,24 @@ def test_check_gives_our_corrections_as_notes_but_not_the_users_changes(cli, ear
     assert cli("check", "same", "--baseline", "then").code == 1
 
 
-def test_a_changed_importer_is_named(cli, write):
+def test_a_changed_importer_is_named_and_a_live_run_goes_on_if_it_sends_the_same(cli, write):
     turns = [{"role": role, "content": "Some words. " * 50} for role in ("user", "assistant") * 3]
-    log = write("log.json", json.dumps({"messages": turns}))
-    cli("run", log, "--arm", "prefix", "--token-budget", 700, "--out", "then")
-    make_earlier("then")
-    write("log.json", json.dumps({"messages": turns}).replace("Some", "Other"))
-    for flag in ("--resume", "--replay"):
-        assert "Outlast has changed the importer" in cli("run", flag, "then").err
-    assert cli("report", "then").code == 0
+    log, served = write("log.json", json.dumps({"messages": turns})), []
+    flags = (log, "--arm", "prefix", "--arm", "dedupe-reads", "--token-budget", 2800)
+    with serving(on_call=served.append) as url:
+        for folder, live in (("simulated", ()), ("same", ("--base-url", url))):
+            assert cli("run", *flags, *live, "--out", folder).code == 3
+            make_earlier(folder, digest="another")
+        shutil.copytree("same", "other")
+
+        def resume(folder):
+            printed = cli("run", "--resume", folder, "--token-budget", "1M")
+            assert "Outlast has changed the importer" in printed.err
+            assert cli("report", folder).code == 0
+            return printed.code
+
+        assert (resume("simulated"), resume("same"), len(served)) == (2, 0, 6)
+        write("log.json", json.dumps({"messages": turns}).replace("Some", "Other"))
+        assert (resume("other"), len(served)) == (2, 6)
+    replayed = cli("run", "--replay", "same")
+    assert replayed.code == 1 and "Outlast has changed the importer" in replayed.err

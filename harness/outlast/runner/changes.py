@@ -31,7 +31,11 @@ def our_changes(
     if scenario := scenario_change(then, now, after.scenario):
         yield scenario
     if before.arm_digest != after.arm_digest and is_built_in(after.arm):
-        yield f"the built-in arm {after.arm}"
+        yield arm_change(after)
+
+
+def arm_change(start: TrialStart) -> str:
+    return f"the built-in arm {start.arm}"
 
 
 def _is_log(scenario: ScenarioInfo) -> bool:

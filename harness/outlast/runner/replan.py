@@ -44,7 +44,8 @@ def plan_resume(run: Run, folder: Path, given: Mapping[str, Any], load: Loader) 
     if changed := next(_users_changes(then, plan.manifest), None):
         raise _changed(folder, changed)
     for name in {trial.start.scenario for trial in run.trials if not is_finished(trial)}:
-        if changed := scenario_change(then, plan.manifest, name):
+        # A live run is paid for, so it goes on if its recording proves the work the same.
+        if not then.live and (changed := scenario_change(then, plan.manifest, name)):
             raise InputError(
                 f"--resume {folder}: since this run began, Outlast has changed {changed}, so the "
                 f"rest would be other work. Start a new run; `outlast report` still reads this one."

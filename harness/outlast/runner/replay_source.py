@@ -11,6 +11,7 @@ from outlast.errors import CheckFailed, InputError, OutlastError
 from outlast.ledger.folder import Trial, read_trace
 from outlast.ledger.records import CallRecord
 from outlast.ledger.trace import TracedCall
+from outlast.runner.changes import arm_change
 from outlast.wire.difference import common_prefix, excerpts
 from outlast.wire.messages import Request, compact_json, shared_length
 
@@ -19,7 +20,7 @@ RecordedCall = TracedCall | CallRecord
 
 
 class Outdated(InputError):
-    """Through no fault of the user's, a trial cannot be resumed. The others still can."""
+    """A trial cannot be resumed, as its built-in arm has changed. The others still can."""
 
 
 @dataclass
@@ -79,7 +80,9 @@ class ReplaySource:
         if self.our_changes:
             why = f"Outlast has changed {listed(self.our_changes)} since this run was made."
             fix = "`outlast report` still reads it; to compare with today's, start a new run."
-            return (Outdated if self.resuming else CheckFailed)(f"{where}\n{why} {fix}")
+            arm_alone = self.our_changes == [arm_change(self.trial.start)]
+            kind = CheckFailed if not self.resuming else Outdated if arm_alone else InputError
+            return kind(f"{where}\n{why} {fix}")
         if self.resuming:
             return InputError(f"{where}\nSomething changed since the run began. Start a new one.")
         return CheckFailed(f"{where}\nIf the change is meant, record the run again.")

@@ -16,9 +16,9 @@ from outlast.ledger.folder import Run, Trial, read_run, read_trace
 from outlast.ledger.records import REVISION, TrialEnd
 from outlast.ledger.writer import Entry, RunWriter, open_folder, refuse_if_taken
 from outlast.runner.caller import RunResources
-from outlast.runner.changes import our_changes
+from outlast.runner.changes import our_changes, scenario_change
 from outlast.runner.dispatch import Sources, dispatch
-from outlast.runner.plan import Plan, check_may_spend
+from outlast.runner.plan import Plan, TrialPlan, check_may_spend
 from outlast.runner.replan import (
     Loader,
     is_finished,
@@ -56,6 +56,7 @@ def resume(folder: Path, given: Mapping[str, Any], load: Loader) -> Run:
             run.manifest.settings |= caps
             writer.amend(run.manifest)
         budget.add(_counted(run))
+        plan = replace(plan, trials=_left_to_play(plan, run))
         return _play(plan, run, writer, budget, _sources(run, plan, folder, resuming=True))
 
 
@@ -73,6 +74,14 @@ def overspent(run: Run) -> str | None:
     return budget.overrun
 
 
+def _left_to_play(plan: Plan, run: Run) -> list[TrialPlan]:
+    """Where Outlast has changed a scenario, its finished trials too: to check them, for nothing."""
+    left = {trial.start.key for trial in run.trials if not is_finished(trial)}
+    names = {key.scenario for key in left}
+    changed = {name for name in names if scenario_change(run.manifest, plan.manifest, name)}
+    return [t for t in plan.trials if t.start.key in left or t.start.scenario in changed]
+
+
 def _counted(run: Run) -> Amount:
     calls = (call for trial in run.trials for call in trial.calls)
     return sum((Amount(c.budget_cost or 0, c.budget_tokens or 0) for c in calls), Amount())
@@ -80,9 +89,11 @@ def _counted(run: Run) -> Amount:
 
 def _sources(run: Run, plan: Plan, folder: Path, *, resuming: bool) -> Sources:
     traced = {call.trial for call in read_trace(folder)} if resuming else set()
-    today = {start.key: start for start in plan.manifest.trials}
-    played = [each.start for each in run.trials if not (resuming and is_finished(each))]
-    changes = {s.key: [*our_changes(run.manifest, plan.manifest, s, today[s.key])] for s in played}
+    then, now = run.manifest, plan.manifest
+    starts = {trial.start.key: trial.start for trial in plan.trials}
+    changes = {
+        s.key: [*our_changes(then, now, s, starts[s.key])] for s in then.trials if s.key in starts
+    }
     if every := list(dict.fromkeys(change for each in changes.values() for change in each)):
         warn(f"Since this run was made, Outlast has changed {listed(every)}. Today's is played.")
     return {
@@ -101,7 +112,7 @@ def _start(plan: Plan, out: Path | None, budget: Budget, sources: Sources) -> Ru
 
 
 def _play(plan: Plan, run: Run, writer: RunWriter | None, budget: Budget, sources: Sources) -> Run:
-    """Play what `run` has not finished, into it and into its folder."""
+    """Play the plan's trials into `run` and into its folder."""
     trials = {trial.start.key: trial for trial in run.trials}
 
     def add(entry: Entry | TrialEnd) -> None:
@@ -112,9 +123,7 @@ def _play(plan: Plan, run: Run, writer: RunWriter | None, budget: Budget, source
         else:
             trials[entry.record.key].calls.append(entry.record)
 
-    done = {trial.start.key for trial in run.trials if is_finished(trial)}
-    todo = [trial for trial in plan.trials if trial.start.key not in done]
-    dispatch(todo, RunResources(add, budget, traces=writer is not None), add, sources)
+    dispatch(plan.trials, RunResources(add, budget, traces=writer is not None), add, sources)
     for trial in run.trials:
         trial.calls.sort(key=lambda call: call.call)
     return run
