@@ -34,7 +34,8 @@ def lifetimes_of(timeline: Timeline, tariff: Tariff, reluctance: float) -> Lifet
             return extra
         if chosen.last.get(demand.newest, -1) >= demand.call:
             return None
-        call = prompts[demand.call] * price.read + demand.fetch_output * price.output
+        output = max(demand.fetch_output, timeline.refetch_tokens)
+        call = prompts[demand.call] * price.read + output * price.output
         return extra + reluctance * call * (not timeline.inline)
 
     chooser = Chooser(timeline, holding, taking, tariff.premium)

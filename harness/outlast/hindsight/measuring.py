@@ -29,6 +29,7 @@ class Terms:
     call_seconds: float
     pauses: bool
     replies_are_own: bool
+    refetch_tokens: int
 
 
 @dataclass

@@ -1,8 +1,9 @@
 """Plays a conversation's schedule: removes what is due, and places the cache markers."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from itertools import accumulate
+from typing import NamedTuple
 
 from outlast.context.arm import Env
 from outlast.context.context import Context
@@ -13,6 +14,14 @@ from outlast.hindsight.timeline import name_of
 from outlast.wire.messages import shared_length
 
 
+class _Span(NamedTuple):
+    arrival: int
+    last: int
+    """The last call that needs it."""
+    due: int
+    """The first that goes without."""
+
+
 class Player:
     def __init__(self, schedule: Schedule) -> None:
         course = schedule.course
@@ -20,60 +29,70 @@ class Player:
         self._calls = {moment.number: call for call, moment in enumerate(self._moments)}
         self._fetches = {demand.call for demand in course.lives.fetches}
         dues, compulsory = course.dues(schedule.cuts), set(course.timeline.compulsory)
-        self._spans: defaultdict[Hashable, list[tuple[int, int, int]]] = defaultdict(list)
-        """By name: the arrival, the last call that needs it, and the first that goes without."""
+        self._spans: defaultdict[Hashable, list[_Span]] = defaultdict(list)
         for piece in sorted(dues.keys() - compulsory, key=lambda piece: piece.place):
-            self._spans[piece.name].append((piece.arrival, course.lives.last[piece], dues[piece]))
-        self._held: dict[Item, tuple[int, int]] = {}
+            self._spans[piece.name].append(
+                _Span(piece.arrival, course.lives.last[piece], dues[piece])
+            )
+        self._held: dict[Item, _Span] = {}
         self._seen: tuple[Item, ...] = ()
-        self._step = self._hit = self._stored = 0
+        self._step = self._cached = self._stored = 0
 
     def __call__(self, context: Context, env: Env) -> Context:
         call, again = self._calls[env.step], env.step == self._step
-        self._step = env.step
         context = context.remove(context.of(CacheMarker))
         for item in context.items[shared_length(self._seen, context.items) :]:
             if isinstance(item, ToolCall | Reminder) and item not in self._held:
                 self._held[item] = self._span(item, call)
-        context = context.remove(item for item, (_, due) in self._held.items() if due <= call)
-        if env.tokens(context) + env.reply_tokens > env.limit:  # fuller than was planned
-            context = context.remove(item for item, (last, _) in self._held.items() if last < call)
-        self._held = {item: span for item, span in self._held.items() if span[1] > call}
-        if not (again and context.inline):
-            self._hit = min(self._stored, shared_length(self._seen, context.items))
+        if not (again and context.inline):  # or else no call was made in between
+            self._cached = self._stored if again or not self._moments[call].cold else 0
+        due = [item for item, span in self._held.items() if span.due <= call]
+        sent = self._without(due, context, env, again)
+        if env.tokens(sent) + env.reply_tokens > env.limit:  # fuller than was planned
+            spare = [item for item, span in self._held.items() if span.last < call]
+            sent = self._without(spare, sent.remove(sent.of(CacheMarker)), env, again)
+        self._step = env.step
+        return sent
+
+    def _without(self, going: list[Item], context: Context, env: Env, again: bool) -> Context:
+        """With markers at the system prompt, at this call's hit, and at the next one's."""
+        call, context = self._calls[env.step], context.remove(going)
+        for item in going:
+            del self._held[item]
+        if shared_length(self._seen, context.items) < self._cached:
+            self._cached = 0
         self._seen = context.items
         if env.cache.rule != "breakpoint":
             return context
         fetching = call in self._fetches and not again
-        self._stored = len(context.items) if fetching else self._next_hit(context, call + 1)
-        return _marked(context, [0, 0 if self._moments[call].cold else self._hit, self._stored])
+        wanted = len(context.items) if fetching else self._next_hit(context, call + 1)
+        self._stored = _markable(context, wanted)
+        items = [*context.items]
+        for count in sorted({0, _markable(context, self._cached), self._stored}, reverse=True):
+            items.insert(count, CacheMarker())
+        return context.with_items(items)
 
-    def _span(self, item: Item, call: int) -> tuple[int, int]:
-        if not getattr(item, "refetched", False):
-            return next((span[1:] for span in self._spans.get(name_of(item), ())), (-1, call))
+    def _span(self, item: Item, call: int) -> _Span:
+        if not (isinstance(item, ToolCall) and item.refetched):
+            return next(iter(self._spans.get(name_of(item), ())), _Span(call, -1, call))
         # A copy that comes later than planned takes over from the planned one.
         planned = self._spans.get(item.view, ()) if isinstance(item, FileRead) else ()
-        spans = (span[1:] for span in reversed(planned) if span[0] <= call < span[2])
-        last, due = next(spans, (call, call + 1))
-        return max(call, last), due
+        current = (span for span in reversed(planned) if span.arrival <= call <= span.last)
+        return next(current, _Span(call, call, call + 1))
 
     def _next_hit(self, context: Context, call: int) -> int:
         """How many of the items that call will find unchanged."""
         if call == len(self._moments) or self._moments[call].cold:
             return 0
-        going: list[Item] = [item for item, (_, due) in self._held.items() if due <= call]
+        going: set[Item] = {item for item, span in self._held.items() if span.due <= call}
         if self._moments[call].drops_reasoning:
-            going += [reply for reply in context.of(Reply) if reply.reasoning]
-        first = set(going)
-        return next(
-            (at for at, item in enumerate(context.items) if item in first), len(context.items)
-        )
+            going.update(reply for reply in context.of(Reply) if reply.reasoning)
+        places = (at for at, item in enumerate(context.items) if item in going)
+        return next(places, len(context.items))
 
 
-def _marked(context: Context, counts: Sequence[int]) -> Context:
-    """With a marker after the last whole message within each of these numbers of items."""
-    items = [*context.items]
-    ends = [0, *accumulate(map(len, groups(items, context.inline)))]
-    for end in sorted({max(end for end in ends if end <= count) for count in counts}, reverse=True):
-        items.insert(end, CacheMarker())
-    return context.with_items(items)
+def _markable(context: Context, count: int) -> int:
+    """The most items, up to `count`, that end a message with text to put a marker on."""
+    items = context.items[: count + 1]
+    ends = accumulate(map(len, groups(items, context.inline)))
+    return max((end for end in ends if end <= count and items[end - 1].text), default=0)

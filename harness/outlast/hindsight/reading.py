@@ -28,7 +28,8 @@ def read_script(rounds: Iterable[Round], terms: Terms) -> dict[str, Timeline]:
 
 class _Reader:
     def __init__(self, gauge: Gauge) -> None:
-        self.timeline, self._gauge = Timeline(gauge.terms.inline), gauge
+        self.timeline = Timeline(gauge.terms.inline, gauge.terms.refetch_tokens)
+        self._gauge = gauge
         self._pieces: dict[Hashable, Piece] = {}
         self._unexpired: list[Piece] = []
         self._reasoning: dict[int, Piece] = {}

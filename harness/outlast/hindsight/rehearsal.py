@@ -19,11 +19,11 @@ class Rehearsed(NamedTuple):
 
 def rehearse(course: Course, cuts: Cuts) -> Rehearsed:
     moments, prices = course.timeline.moments, course.tariff.prices
-    overflow = 0
-    cost = sum(
-        demand.fetch_output * prices[demand.call].output * (not course.timeline.inline)
-        for demand in course.lives.fetches
-    )
+    overflow, outputs = 0, Counter[int]()
+    for demand in () if course.timeline.inline else course.lives.fetches:
+        outputs[demand.call] += demand.fetch_output
+    least = course.timeline.refetch_tokens
+    cost = sum(max(least, tokens) * prices[call].output for call, tokens in outputs.items())
     for (call, size, hit), (_, _, next_hit) in pairwise([*_prompts(course, cuts), (0, 0, 0)]):
         price, written = prices[call], max(0, next_hit - hit)
         cost += hit * price.read + written * price.write + (size - hit - written) * price.plain

@@ -75,6 +75,8 @@ Demands = defaultdict[Hashable, list[Demand]]
 @dataclass
 class Timeline:
     inline: bool
+    refetch_tokens: int
+    """The least that a call writes to fetch something again."""
     moments: list[Moment] = field(default_factory=list)
     compulsory: list[Piece] = field(default_factory=list)
     copies: defaultdict[Hashable, list[Piece]] = field(default_factory=lambda: defaultdict(list))
