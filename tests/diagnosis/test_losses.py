@@ -1,56 +1,15 @@
 """Agents' logs. Sonnet 4.6 costs $3, $0.30 read and $3.75 written."""
 
 import json
-from datetime import UTC, datetime
 
 import pytest
 
 import outlast
 from outlast.diagnosis.explain import explain
+from support.claude import SONNET, ClaudeCode
 from support.traces import save, session
 
-SONNET = "claude-sonnet-4-6"
 WRITTEN_AGAIN = (3.75 - 0.3) / 1e6
-
-
-class Claude:
-    """Writes a session of Claude Code."""
-
-    def __init__(self, name="s"):
-        self.name, self.lines, self.now = name, [], 1_790_000_000
-        self.user("Go.").reply(0, 20_000).user("Go on.").reply(20_000, 10_000)
-
-    def add(self, kind, **more):
-        at, time = len(self.lines), datetime.fromtimestamp(self.now, UTC).isoformat()
-        chain = {"uuid": f"{self.name}{at}", "parentUuid": f"{self.name}{at - 1}" if at else None}
-        self.lines.append(
-            {"type": kind, "sessionId": self.name, "timestamp": time, **chain, **more}
-        )
-        return self
-
-    def user(self, text="And?", pause=10, **more):
-        self.now += pause
-        return self.add("user", message={"role": "user", "content": text}, **more)
-
-    def reply(self, read, written, fresh=0, version="2.1.1", request=None, **more):
-        usage = {"cache_read_input_tokens": read, "cache_creation_input_tokens": written}
-        usage |= {"input_tokens": fresh, "output_tokens": 100} | more.pop("usage", {})
-        message = {"id": f"m{self.name}{len(self.lines)}", "model": SONNET, "usage": usage}
-        message |= {"content": [{"type": "text", "text": "So."}], "stop_reason": "end_turn"}
-        return self.add("assistant", message=message | more, version=version, requestRef=request)
-
-    def miss(self, **more):
-        return self.reply(5_000, 26_000, **more)
-
-    def described(self, name, system="Be exact.", tools=("Read",), effort="low"):
-        listed = [{"name": tool, "input_schema": {}} for tool in tools]
-        shape = {"system": [{"type": "text", "text": system}], "tools": listed}
-        self.add("api-request-shape", shapeHash=f"h{name}", shape=shape)
-        params = {"output_config": {"effort": effort}}
-        return self.add("api-request", id=name, shapeHash=f"h{name}", params=params)
-
-    def saved(self, folder="."):
-        return save(self.lines, f"{folder}/{self.name}.jsonl")
 
 
 def after_a_change(log, **change):
@@ -83,18 +42,18 @@ STORIES = [
 
 @pytest.mark.parametrize(("cause", "story"), STORIES)
 def test_a_loss_gets_the_cause_that_the_log_shows(cause, story):
-    [found] = explain(story(Claude()).saved()).findings
+    [found] = explain(story(ClaudeCode()).saved()).findings
     assert (found.cause, found.reread_tokens, found.log) == (cause, 25_000, "s.jsonl")
     assert found.cost == pytest.approx(25_000 * WRITTEN_AGAIN)
 
 
 def test_a_change_that_lost_nothing_is_no_finding():
-    log = Claude().add("progress", data=RESUME).user(pause=400).reply(30_000, 500)
+    log = ClaudeCode().add("progress", data=RESUME).user(pause=400).reply(30_000, 500)
     assert explain(log.user().reply(30_500, 500).saved()).findings == []
 
 
 def test_a_compaction_loses_the_opening_but_its_summary_is_new():
-    log = Claude().add("system", subtype="compact_boundary")
+    log = ClaudeCode().add("system", subtype="compact_boundary")
     log.user("In short: so.", isCompactSummary=True).reply(15_000, 8_000)
     [found] = explain(log.saved()).breaks
     assert (found.request, found.cause, found.reread_tokens) == (2, "compaction", 5_000)
@@ -102,7 +61,7 @@ def test_a_compaction_loses_the_opening_but_its_summary_is_new():
 
 def test_a_prompt_that_shrank_was_edited():
     def cause(read, **more):
-        log = Claude().user().reply(30_000, 1_000, **more).user().reply(read, 30_000 - read)
+        log = ClaudeCode().user().reply(30_000, 1_000, **more).user().reply(read, 30_000 - read)
         return explain(log.saved()).findings[0].cause
 
     assert (cause(5_000), cause(0)) == ("history-changed", "unknown")
@@ -115,12 +74,14 @@ def test_a_prompt_that_shrank_was_edited():
 )
 def test_older_claudes_drop_their_thinking_when_a_turn_ends(model, cause):
     thought = [{"type": "thinking", "thinking": "Hm."}]
-    log = Claude().user().reply(30_000, 0, model=model, content=thought).user().miss(model=model)
+    log = (
+        ClaudeCode().user().reply(30_000, 0, model=model, content=thought).user().miss(model=model)
+    )
     assert explain(log.saved()).findings[-1].cause == cause
 
 
 def test_the_usage_shows_a_history_that_no_marker_covers():
-    log = Claude().user().reply(30_000, 0, 2_000).user().reply(30_000, 0, 4_000)
+    log = ClaudeCode().user().reply(30_000, 0, 2_000).user().reply(30_000, 0, 4_000)
     [found] = explain(log.saved()).warnings
     assert (found.cause, found.cost) == ("history-unmarked", pytest.approx(2_000 * 2.7 / 1e6))
 
@@ -129,14 +90,14 @@ def test_the_hour_long_cache_outlives_a_pause_and_costs_more():
     def hourly(tokens):
         return {"cache_creation": {"ephemeral_1h_input_tokens": tokens}}
 
-    log = Claude().user().reply(30_000, 500, usage=hourly(500))
+    log = ClaudeCode().user().reply(30_000, 500, usage=hourly(500))
     [found] = explain(log.user(pause=900).miss(usage=hourly(26_000)).saved()).findings
     assert (found.cause, found.cost) == ("unknown", pytest.approx(25_500 * (6 - 0.3) / 1e6))
 
 
 def test_a_folder_agrees_with_spend_and_counts_a_resumed_copy_once(tmp_path):
     (tmp_path / "logs").mkdir()
-    first = Claude("a").user(pause=400).miss()
+    first = ClaudeCode("a").user(pause=400).miss()
     first.saved("logs")
     save(first.user().reply(0, 32_000).lines, "logs/a-resumed.jsonl")
     found, bill = outlast.explain("logs"), outlast.spend("logs")
@@ -156,21 +117,21 @@ def test_a_folder_agrees_with_spend_and_counts_a_resumed_copy_once(tmp_path):
 def test_a_trace_in_a_folder_is_read_in_full(tmp_path):
     (tmp_path / "logs").mkdir()
     save(session(1, ["clock"], calls=2), "logs/trace.jsonl")
-    Claude().saved("logs")
+    ClaudeCode().saved("logs")
     found = explain("logs")
     assert [(b.log, b.cause) for b in found.breaks] == [("trace.jsonl", "clock")]
     assert (found.requests, found.conversations) == (4, 2)
 
 
 def test_it_says_how_to_record_what_the_log_does_not_show(cli):
-    printed = cli("explain", Claude().user().miss().saved(), "--fail-on", "miss")
+    printed = cli("explain", ClaudeCode().user().miss().saved(), "--fail-on", "miss")
     assert (printed.code, "The request was sound" in printed.out) == (1, False)
     assert "The log does not show why" in printed.out
     assert "record --upstream https://api.anthropic.com/v1\nANTHROPIC_BASE_URL=" in printed.out
 
 
 def test_another_models_prices(cli):
-    path = Claude().user().miss().saved()
+    path = ClaudeCode().user().miss().saved()
     assert explain(path, model="claude-haiku-4-5").lost_cost == pytest.approx(25_000 * 1.15 / 1e6)
     assert explain(path, "generic").lost_cost == pytest.approx(25_000 * 0.112 / 1e6)
     assert explain(path, model="mine").lost_cost is None

@@ -2,6 +2,7 @@
 
 import pytest
 
+import outlast
 from outlast.diagnosis.explain import explain
 from support.claude import MARK, answered, block, request, well_cached
 from support.traces import as_responses, chat, said, save, system, used, user
@@ -125,6 +126,14 @@ def test_single_questions_behind_a_marked_prompt_that_is_too_short():
     bodies = [request(0, model="claude-haiku-4-5") | {"messages": each} for each in asked]
     assert found(bodies) == warned("below-minimum", 1)
     assert found(bodies, model="claude-sonnet-4-6") == []
+
+
+def test_the_bill_follows_the_lifetimes_that_the_usage_reports():
+    record = answered(request(1), 0, 4000, 0)
+    record["response"]["usage"]["cache_creation"] = {"ephemeral_1h_input_tokens": 3000}
+    cost = (3000 * 6 + 1000 * 3.75 + 10 * 15) / 1e6
+    assert outlast.explain([record])["cost"] == pytest.approx(cost)
+    assert outlast.spend(save([record]))["total"]["cost"] == pytest.approx(cost)
 
 
 def test_the_markers_lifetime_tells_expiry_from_a_miss_and_sets_the_price():

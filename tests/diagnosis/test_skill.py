@@ -11,6 +11,7 @@ import yaml
 
 from outlast.diagnosis.causes.catalogue import Cause
 from outlast.wire.messages import json_bytes
+from support.claude import ClaudeCode
 from support.serving import serving
 from support.traces import session
 
@@ -51,10 +52,10 @@ def test_its_commands_find_a_break_and_prove_the_fix(cli, write):
     lines = [
         line for page in PAGES for line in re.findall(r"(?m)^ *outlast (.*)", page.read_text())
     ]
-    printed = {}
+    printed, log = {}, ClaudeCode().user(pause=400).miss().saved()
     with serving() as upstream:
         for line in lines:
-            arguments = shlex.split(line.replace("$BASE_URL", upstream))
+            arguments = shlex.split(line.replace("$BASE_URL", upstream).replace("$LOGS", str(log)))
             if arguments[0] == "record":
                 printed[arguments[-1]] = record(arguments, ["clock"] * ("before" in arguments))
             else:
@@ -62,6 +63,8 @@ def test_its_commands_find_a_break_and_prove_the_fix(cli, write):
                 assert result.code == 0, (line, result.err)
                 printed[line] = result.out
     assert (printed["before"].count("break, clock"), printed["after"]) == (2, "")
-    assert "break, clock" in printed["explain before"]
+    assert "miss, expiry" in printed['explain "$LOGS"']
+    assert printed["explain before"].count("break, clock") == 1
+    assert Path("findings.txt").read_text().count("break, clock") == 2
     assert "system prompt changed" in printed["compare --cold-run before --warm-run after"]
     assert "Varies between copies: path" in printed["prompts rendered"]

@@ -23,3 +23,12 @@ def test_pi_branches_compaction_and_entries_that_are_no_calls():
     log = read(logs.pi_session(entries))
     assert story(log.main) == [">one", "<1", ">two", "<2", "~so far+1", ">seen", ">status", "<3"]
     assert (log.abandoned, log.repeated) == (1, 1)
+
+
+def test_pi_changed_its_thinking_only_if_a_call_had_another_level():
+    def turn(*levels):
+        changes = [{"type": "thinking_level_change", "thinkingLevel": level} for level in levels]
+        return [*changes, logs.pi_message("user", "go"), logs.pi_message("assistant", "so")]
+
+    log = read(logs.pi_session([*turn("low"), *turn("high", "low"), *turn("high")]))
+    assert [call.changed for call in log.replies] == [(), (), ("parameters",)]

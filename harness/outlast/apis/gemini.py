@@ -8,7 +8,7 @@ from pydantic.alias_generators import to_camel
 from outlast.inputs.fields import Record, at, objects, record
 from outlast.wire.messages import compact_json
 
-PROMPT_FIELDS = ("contents", "systemInstruction", "system_instruction", "config", "request")
+PROMPT_FIELDS = ("contents", "systemInstruction", "system_instruction", "request")
 # What a client sends in place of a signature that it does not have.
 _NO_SIGNATURE = ("skip_thought_signature_validator", "context_engineering_is_the_way_to_go")
 

@@ -1,16 +1,19 @@
 """The body of a request in any API, as a wire request."""
 
+import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from outlast.apis import anthropic, converse, gemini, responses
 from outlast.apis.parts import markers
 from outlast.inputs.fields import Record, at
-from outlast.wire.messages import MARKERS, Message, Request, Tools
+from outlast.wire.messages import MARKERS, Message, Request, Tools, json_bytes
 
 _OWN_FIELDS = ("messages", "input", "system", "instructions", "tools")
 PROMPT_FIELDS = (*_OWN_FIELDS, *gemini.PROMPT_FIELDS, *converse.PROMPT_FIELDS)
+_ENTRIES_KEPT = 2_048
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ def convert(body: Record) -> Converted:
         if declared and not index:
             tools = entry.get("tools")
             continue
-        found = _checked(api.as_chat, entry)
+        found = _of_json(api.as_chat, json_bytes(entry))
         if not found:
             raise ValueError(f"{field}[{index}] is not a well-formed message")
         messages += found
@@ -74,6 +77,12 @@ def reply_messages(body: Record) -> tuple[Message, ...]:
     if isinstance(content := body.get("content"), list):
         return tuple(_checked(anthropic.as_chat, {"role": "assistant", "content": content}))
     return ()
+
+
+@lru_cache(_ENTRIES_KEPT)
+def _of_json(split: Callable[[Any], Iterable[Record]], entry: bytes) -> list[Message]:
+    """Each request sends nearly all the entries of the one before."""
+    return _checked(split, json.loads(entry))
 
 
 def _checked(split: Callable[[Any], Iterable[Record]], entry: Any) -> list[Message]:

@@ -155,7 +155,8 @@ def _shares(found: Explanation) -> Iterator[str]:
     )
     if found.logs and found.explained_share is not None:
         yield f"A cause is known for {percent(found.explained_share)} of the dollars lost."
-    if found.uncached_share == 1 and found.requests > found.conversations and not found.warnings:
+    unexplained = found.requests > found.conversations and not (found.breaks or found.warnings)
+    if found.uncached_share == 1 and unexplained:
         yield (
             "No call read anything from the cache. Check that the prompts reach the provider's "
             "minimum, and that they carry cache_control markers if it needs them."

@@ -61,7 +61,10 @@ def _transcript(log: Log, exchanges: list[Exchange]) -> Transcript:
         before, after = request.messages, (following or request).messages
         model, response = word(request.params.get("model")), exchange.response
         reply = ModelCall(exchange.time, model, response.usage, response.id or "")
-        if any(b'"ttl":"1h"' in message.json for message in before[-2:]):
+        reply.tier = response.served.tier
+        if response.served.hourly_tokens is not None:
+            reply.hourly_tokens = response.served.hourly_tokens
+        elif any(b'"ttl":"1h"' in message.json for message in before[-2:]):
             reply.hourly_tokens = response.usage.cache_write_tokens or 0
         if following and appends and len(after) == len(before):
             transcript.bill(reply, "abandoned")  # asked again
