@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import struct
 import zlib
 from pathlib import Path
@@ -66,6 +67,13 @@ def test_a_fault_is_found_where_it_is_in_messages(api, fault):
 
     assert breaks(api) == breaks(as_anthropic)
     assert bool(breaks(api)[1]) == bool(fault)
+
+
+def test_gemini_calls_need_no_ids():
+    bodies = [json.dumps(as_gemini(body)) for body in session(3, ["pruned"])]
+    bare = [json.loads(re.sub(r'"id": "\w+", ', "", body)) for body in bodies]
+    with_ids, without = (explain(trace) for trace in (map(json.loads, bodies), bare))
+    assert [b.request for b in without.breaks] == [b.request for b in with_ids.breaks] != []
 
 
 @pytest.mark.parametrize(

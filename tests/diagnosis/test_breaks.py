@@ -54,6 +54,12 @@ def test_the_billing_line_is_a_break_where_nothing_strips_it():
     assert (found(bodies), found(bodies, model="qwen3-coder")) == ([], broken)
 
 
+def test_a_clock_behind_the_billing_line_is_found_although_no_call_ever_hits():
+    bodies = opened("billing", 3, lambda n: f"{RULES}\nNow: 10:0{n}")
+    trace = [answered(body, 0, 3000 + 500 * n) for n, body in enumerate(bodies)]
+    assert found(trace) == [(1, "clock"), (2, "clock")]
+
+
 def test_a_small_edit_at_the_end_is_a_break_although_nearly_all_was_read():
     opening = [system(RULES), user("Why?"), call("call_1")]
     first = chat(*opening, result("call_1", "Row 7 is short. " * 20))

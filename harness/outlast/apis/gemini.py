@@ -1,12 +1,14 @@
 """Google's Gemini API, read as Anthropic's Messages: the two have the same structure."""
 
+import json
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 from pydantic.alias_generators import to_camel
 
 from outlast.inputs.fields import Record, at, objects, record
-from outlast.wire.messages import compact_json
+from outlast.wire.messages import compact_json, digest
 
 PROMPT_FIELDS = ("contents", "systemInstruction", "system_instruction", "request")
 # What a client sends in place of a signature that it does not have.
@@ -22,7 +24,8 @@ def as_messages(body: Record) -> Record:
     fields |= _camel(fields.pop("config", None))  # as the SDKs are called
     contents, system = fields.pop("contents"), fields.pop("systemInstruction", None)
     fields["messages"] = list(map(_message, contents if isinstance(contents, list) else [contents]))
-    fields["system"] = _message(system)["content"] if system else None
+    _pair_results(fields["messages"])
+    fields["system"] = _message(system).get("content") if system else None
     fields["tools"] = [each for tool in objects(fields.get("tools")) for each in _tools(tool)]
     fields["tool_choice"] = _camel(fields.pop("toolConfig", None)).get("functionCallingConfig")
     return fields
@@ -95,8 +98,10 @@ def _blocks(given: Any) -> Iterator[Record]:
     if (signature := part.pop("thoughtSignature", None)) and signature not in _NO_SIGNATURE:
         yield {"type": "redacted_thinking", "data": signature}
     if call := record(part, "functionCall"):
-        named = {"id": call.get("id") or "", "name": call.get("name")}
-        yield {"type": "tool_use", **named, "input": call.get("args") or {}}
+        name, given = call.get("name"), call.get("args") or {}
+        # Ids are optional. One made from the call is the same wherever the call is sent again.
+        made = call.get("id") or digest(json.dumps([name, given], sort_keys=True).encode())
+        yield {"type": "tool_use", "id": made, "name": name, "input": given}
     elif result := record(part, "functionResponse"):
         content = [_result_text(result.get("response")), *objects(result.get("parts"))]
         yield {"type": "tool_result", "tool_use_id": result.get("id") or "", "content": content}
@@ -104,6 +109,15 @@ def _blocks(given: Any) -> Iterator[Record]:
         yield {"type": "thinking", "thinking": part.get("text")}
     elif part:
         yield {"type": "text" if "text" in part else "attachment", **part}
+
+
+def _pair_results(messages: list[Record]) -> None:
+    """A result without an id answers the call at its place in the turn before."""
+    for asked, answered in pairwise(messages):
+        calls = (block for block in asked.get("content", ()) if block["type"] == "tool_use")
+        results = (b for b in answered.get("content", ()) if b["type"] == "tool_result")
+        for call, result in zip(calls, results, strict=False):
+            result["tool_use_id"] = result.get("tool_use_id") or call.get("id")
 
 
 def _result_text(response: Any) -> Record:

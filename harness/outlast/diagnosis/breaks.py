@@ -25,15 +25,22 @@ class Suspect(NamedTuple):
 
 def suspects(call: Account) -> tuple[list[Suspect], set[Hashable]]:
     """Its differences in order, but for those that its usage clears; and the kinds of those."""
+    found, cleared = _in_order(call)
+    old, new = call.warm.billing_line, call.exchange.billing_line
+    if old != new and _loses_opening(call):
+        change = Change(Cause.BILLING_LINE, *excerpts(old, new))
+        line = Suspect(Cause.BILLING_LINE, _beside_prompt(call, change, "system"))
+        # Anthropic strips it, so with Claude any other difference is the likelier cause.
+        found.insert(len(found) if call.provider.quirks.cache_control else 0, line)
+    elif old != new and call.cached:
+        cleared.add(Cause.BILLING_LINE)
+    return found, cleared
+
+
+def _in_order(call: Account) -> tuple[list[Suspect], set[Hashable]]:
     found: list[Suspect] = []
     cleared: set[Hashable] = set()
-    exchange, old_line = call.exchange, call.warm.billing_line
-    if old_line != exchange.billing_line:
-        if _loses_opening(call):
-            change = Change(Cause.BILLING_LINE, *excerpts(old_line, exchange.billing_line))
-            found.append(Suspect(Cause.BILLING_LINE, _beside_prompt(call, change, "system")))
-        elif call.cached:
-            cleared.add(Cause.BILLING_LINE)
+    exchange = call.exchange
     if exchange.link and exchange.link.broken:
         for step in differences(exchange.link.broken, exchange.request):
             broke, tail = _in_prompt(call, step)
