@@ -2,14 +2,14 @@ description: Real files of this project, as source code, YAML and a template.
 system: You review changes to a Python project.
 files:
   errors.py: {file: ../../harness/outlast/errors.py}
-  terminal.py: {file: ../../harness/outlast/terminal.py}
+  bundled.py: {file: ../../harness/outlast/bundled.py}
   unseen.yaml: {file: unseen.yaml}
   chatml-tools.jinja: {file: chatml-tools.jinja}
 turns:
   - user: What do the exit codes mean?
     reminder: Plan only.
     steps:
-      - read: [errors.py, terminal.py]
+      - read: [errors.py, bundled.py]
     reply: They tell bad input from a failed check.
   - user: Rename `suggest`, then check it.
     steps:
