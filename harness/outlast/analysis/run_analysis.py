@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 
-from outlast.analysis.accuracy import RecordedTotals, recorded
 from outlast.analysis.comparison import (
     Case,
     Ratio,
@@ -18,6 +17,7 @@ from outlast.analysis.comparison import (
 )
 from outlast.analysis.eligibility import Bar, is_yardstick
 from outlast.analysis.price_switch import PriceSwitch, price_switch
+from outlast.analysis.recorded import RecordedTotals, recorded
 from outlast.analysis.summary import TrialResult
 from outlast.analysis.verdict import Arms, Verdict, comparable, decide
 from outlast.ledger.folder import Run, Trial
@@ -87,6 +87,11 @@ class RunAnalysis:
     def provider(self, name: str) -> Provider:
         return self.run.manifest.providers.get(name) or Provider(name=name)
 
+    def models(self, scenario: str, provider: str) -> list[Provider]:
+        """All that answer there."""
+        own = self.run.manifest.scenarios[scenario].models.get(provider, {})
+        return [*own.values()] or [self.provider(provider)]
+
 
 def analyse(
     run: Run, baseline: str | None = None, name: str = "", bar: Bar | None = None
@@ -133,8 +138,10 @@ def _arm_comparison(
     scenarios = {trial.start.scenario for trial in trials}
     sample: Sample = "scenario" if len(scenarios) >= _ENOUGH_SCENARIOS else "repeat"
     verdict = decide(results, baseline, bar, sample)
-    prices = found.provider(provider).prices
-    as_logged = [t for t in trials if t.start.arm == prefix and t.start.repeat == 1]
+    infos = [found.run.manifest.scenarios[name] for name in scenarios]
+    answering = [each for name in scenarios for each in found.models(name, provider)]
+    prices = answering[0].prices if len({each.prices for each in answering}) == 1 else None
+    replays = [t for t in trials if t.start.arm == prefix and t.start.repeat == 1]
     return ArmComparison(
         scenario,
         provider,
@@ -144,7 +151,7 @@ def _arm_comparison(
         {arm: _compare(arms[arm], arms[baseline], verdict, sample, scenario) for arm in arms},
         verdict,
         price_switch(comparable(arms), verdict, prices),
-        recorded(as_logged, prices),
+        recorded(replays, prices, as_logged=all(provider in info.as_logged for info in infos)),
         by_step=_has_few_turns(arms, baseline, found.run.manifest.scenarios),
         sample=sample,
         bar=bar,

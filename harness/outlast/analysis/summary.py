@@ -47,6 +47,7 @@ class TrialSummary(TrialPart):
     growth_per_step: float | None
     dropped_tokens: int
     cost: float | None
+    input_cost: float | None
     cost_per_turn: float | None
     bound: float | None
     energy_joules: float | None
@@ -64,6 +65,7 @@ class TrialSummary(TrialPart):
     dropped: list[str]
     dropped_replies_early: bool
     summaries: int
+    pings: int
     stale_copies: int
     facts_asked: int
     facts_held: int
@@ -146,6 +148,7 @@ def _summary(trial: Trial, steps: Sequence[CompletedStep]) -> TrialSummary:
         growth_per_step=growth_per_step(steps),
         dropped_tokens=sum(call.dropped_tokens for call in calls),
         cost=cost,
+        input_cost=total(call.input_cost for call in calls),
         cost_per_turn=next((share(s.spent.cost, turns) for s in steps[::-1] if s.ends_turn), None),
         bound=end.bound if end else None,
         energy_joules=total(call.energy_joules for call in calls) if calls else None,
@@ -161,6 +164,7 @@ def _summary(trial: Trial, steps: Sequence[CompletedStep]) -> TrialSummary:
         dropped=list(dict.fromkeys(kind for call in scripted for kind in _dropped(call))),
         dropped_replies_early=any(call.dropped_replies_early for call in scripted),
         summaries=sum(call.purpose == "summary" for call in calls),
+        pings=sum(call.purpose == "ping" for call in calls),
         kept=mean(call.kept for call in scripted if call.kept is not None),
         stale_copies=max((call.stale_copies for call in scripted), default=0),
         facts_asked=asked,

@@ -63,6 +63,7 @@ _KEYWORDS: dict[str, Keyword] = {
     "repeats": (_positive, "N", "Play each trial N times, on paired seeds."),
     "seed": (_integer, "N", "For generated text and choices. Default: 0."),
     "price": (text, "IN,CACHED,OUT[,WRITE]", "US dollars per million tokens."),
+    "ideal_cache": (bool, "", "Leave out the misses that were taken from a log."),
     "live": (bool, "", "Call the provider's real endpoint."),
     "base_url": (text, "URL", "Call this OpenAI-compatible endpoint."),
     "model": (text, "NAME", "The model to ask for."),

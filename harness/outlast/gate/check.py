@@ -55,7 +55,7 @@ def check(run: Run, baseline: Run | None, allowed: Tolerances) -> Check:
             f"--max-drift: {run.path or 'this run'} was simulated, so nothing in it was measured. "
             "Check a live run, or leave the flag out."
         )
-    earlier = {_name(trial): trial for trial in baseline.trials} if baseline else {}
+    earlier = {_name_in(run, t, baseline): t for t in baseline.trials} if baseline else {}
     paired = {_name(trial): trial for trial in run.trials}
     checks = []
     excused: list[str] = []
@@ -87,6 +87,19 @@ def unfinished(trial: Trial) -> str | None:
 def _name(trial: Trial) -> TrialKey:
     key = trial.start.key
     return key._replace(arm=PREFIX[0]) if key.arm in PREFIX else key
+
+
+def _name_in(run: Run, trial: Trial, baseline: Run) -> TrialKey:
+    """Revision 1 named a log after its file, and with no flags played it on `generic`."""
+    key, was = _name(trial), baseline.manifest.scenarios[trial.start.scenario]
+    same = [name for name, info in run.manifest.scenarios.items() if info.source == was.source]
+    if baseline.manifest.revision > 1 or not was.imported:
+        return key
+    scenario = same[-1] if same and key.scenario not in run.manifest.scenarios else key.scenario
+    own = run.manifest.scenarios[scenario].models if scenario in run.manifest.scenarios else {}
+    is_default = not any(each.manifest.settings.get("providers") for each in (run, baseline))
+    provider = next(iter(own), key.provider) if is_default else key.provider
+    return key._replace(scenario=scenario, provider=provider)
 
 
 def _check_trial(

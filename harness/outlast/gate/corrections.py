@@ -32,14 +32,17 @@ def corrected(
 
 
 def _user_changed(then: Manifest, now: Manifest, before: TrialStart, after: TrialStart) -> bool:
-    name, other_model = after.scenario, now.settings.get("model") is not None
-    old, new = (as_written(m.providers[after.provider], other_model) for m in (then, now))
-    same_scenario = then.scenarios[name].digest == now.scenarios[name].digest
+    other_model = now.settings.get("model") is not None
+    old = as_written(then.providers[before.provider], other_model)
+    new = as_written(now.providers[after.provider], other_model)
+    same_scenario = then.scenarios[before.scenario].digest == now.scenarios[after.scenario].digest
+    is_default = not (then.settings.get("providers") or now.settings.get("providers"))
+    is_ours = is_default or all(_names_bundled(each, after.provider) for each in (then, now))
     return (
         any(then.settings.get(setting) != now.settings.get(setting) for setting in _SETTINGS)
-        or not (same_scenario or scenario_change(then, now, name))
+        or not (same_scenario or scenario_change(then, now, after.scenario, before.scenario))
         or not (before.arm_digest == after.arm_digest or is_built_in(after.arm))
-        or not (old == new or all(_names_bundled(each, after.provider) for each in (then, now)))
+        or not (old == new or is_ours)
     )
 
 

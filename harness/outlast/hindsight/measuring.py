@@ -90,7 +90,7 @@ class Gauge:
         seen = self._open(opening, step, provider) if changed else opening.size
         holds = inf if step.cache_holds is None else step.cache_holds
         # An answer starts half way through its call, and the cache's clock with it.
-        since = self._clock - self.terms.call_seconds / 2 - (provider.cache.ttl or inf)
+        since = self._clock - self.terms.call_seconds / 2 - provider.cache.lifetime
         expired = self._last_call[step.model] <= -inf or self._last_call[step.model] < since
         cached = min(holds, opening.size if step.compactions else 0 if expired else seen)
         lasting = min(holds, self.lasting(step), opening.size)

@@ -1,43 +1,40 @@
 """From a log to the data of a scenario."""
 
 from collections import deque
+from collections.abc import Mapping
 from math import inf
 from statistics import median
 from typing import Any
 
 from outlast.importer.fit import Fit
 from outlast.importer.quotes import Quoted, quotes
+from outlast.importer.serving import FULL, Served, cache_events, profiles, served_by
 from outlast.importer.sizes import thought_tokens, written_tokens
 from outlast.importer.wording import AsWritten
+from outlast.logs.charges import Dollars
 from outlast.logs.transcript import Compacted, Log, ModelCall, ToolUse, Transcript, UserMessage
-from outlast.providers.profile import DEFAULT_LIMIT
-from outlast.scenario.schema import Recorded
+from outlast.providers.price_book import PriceBook
+from outlast.providers.profile import CacheRule
 
 Data = dict[str, Any]
 
-_USUAL_WINDOWS = (200_000, 400_000, 1_000_000, 2_000_000)
-_ROOM = 1.05  # for the error of the fit
+_COUNTS = ("prompt_tokens", "cached_tokens", "cache_write_tokens", "output_tokens")
+_SCALE_DIGITS = 5
 
 
-def scenario_data(log: Log, fit: Fit | None, words: AsWritten) -> Data:
-    converter = _Converter(log, words, sends_reasoning=fit is None or bool(fit.sending))
+def scenario_data(
+    log: Log, fit: Fit | None, bill: Mapping[ModelCall, Dollars], book: PriceBook, words: AsWritten
+) -> Data:
+    converter = _Converter(log, fit, bill, book, words)
     return _present(
         imported_from=log.format,
-        context_limit=_window(log),
+        models=converter.described_models(),
+        context_limit=log.context_limit and converter.models[log.main.replies[0]].context_limit,
         tokens=fit and fit.tokens.model_dump(exclude_defaults=True),
         send_reasoning=None if fit is None or fit.sending is True else fit.sending,
         refetch_tokens=_usual_call(log),
         **converter.conversation(log.main),
     )
-
-
-def _window(log: Log) -> int | None:
-    """The model's window if the log names it; else one that its longest call shows it had."""
-    usages = [reply.usage for reply in log.replies]
-    longest = _ROOM * max((use.prompt_tokens or 0) + (use.output_tokens or 0) for use in usages)
-    if longest <= (log.context_limit or DEFAULT_LIMIT):
-        return log.context_limit
-    return next((size for size in _USUAL_WINDOWS if size >= longest), round(longest))
 
 
 def _usual_call(log: Log) -> int | None:
@@ -46,8 +43,24 @@ def _usual_call(log: Log) -> int | None:
 
 
 class _Converter:
-    def __init__(self, log: Log, words: AsWritten, *, sends_reasoning: bool) -> None:
-        self.words = words
+    def __init__(
+        self,
+        log: Log,
+        fit: Fit | None,
+        bill: Mapping[ModelCall, Dollars],
+        book: PriceBook,
+        words: AsWritten,
+    ) -> None:
+        self.words, self.bill, self.scales = words, bill, fit.scales if fit else {}
+        self.served = served_by(log)
+        self.profiles = profiles(log, self.served, book)
+        self.models = {call: self.profiles[how] for call, how in self.served.items()}
+        self.found = {
+            call: {key: tokens}
+            for transcript in log.transcripts
+            for call, key, tokens in (cache_events(transcript, self.models, fit) if fit else ())
+        }
+        sends_reasoning = fit is None or bool(fit.sending)
         self.quotes = {
             reply: used
             for transcript in log.transcripts
@@ -58,6 +71,33 @@ class _Converter:
         self.agents = deque(sorted(log.agents, key=_start))
         self.clock: int | None = None
         self.steps = 0
+
+    def described_models(self) -> Data:
+        return {
+            self.key(how): _present(
+                name=self.words.model(how.name),
+                provider=own.name,
+                context_limit=own.context_limit,
+                prices=own.prices and own.prices.model_dump(mode="json", exclude_defaults=True),
+                cache=_described(own.cache),
+            )
+            for how, own in self.profiles.items()
+        }
+
+    def key(self, how: Served) -> str:
+        return " ".join(filter(None, (self.words.model(how.name), how.tier, "1h" * how.hourly)))
+
+    def serving(self, reply: ModelCall, before: ModelCall | None) -> Data:
+        """The events that say how a call was served, where that is not as before."""
+        is_same = not self.profiles.keys() - {self.served[reply]} or (
+            before and self.served[before] == self.served[reply]
+        )
+        scale = self.scales.get(reply)
+        return _present(
+            model=None if is_same else self.key(self.served[reply]),
+            scale=scale and round(scale, _SCALE_DIGITS),
+            **self.found.get(reply, {}),
+        )
 
     def conversation(self, transcript: Transcript, deadline: float = inf) -> Data:
         return {
@@ -72,17 +112,18 @@ class _Converter:
     def turns(self, transcript: Transcript, deadline: float) -> list[Data]:
         turns: list[Data] = []
         said: list[Any] = []
-        summary, last_reply = None, transcript.replies[-1]
+        last_reply, before = transcript.replies[-1], None
         numbers: list[int] = []
-        for event in transcript.events:
+        summary = self.inheritance(transcript)
+        for event in transcript.events[transcript.inherited :]:
             if isinstance(event, UserMessage):
                 said.append(self.words.text(event.text))
             elif isinstance(event, Compacted):
-                summary = event
+                summary = self.compaction(event, numbers, before)
             else:
-                events = _present(compact=summary and self.compaction(summary, numbers))
                 agents = self.agents_before(event, event is last_reply)
-                events = _present(idle=self.pause(event, deadline), **events)
+                events = _present(idle=self.pause(event, deadline), compact=summary)
+                events |= self.serving(event, before)
                 if said or not turns or "reply" in turns[-1]:
                     # With a sub-agent first, the pause comes after it.
                     opening, events = ({}, events) if agents else (events, {})
@@ -90,7 +131,7 @@ class _Converter:
                 turns[-1]["steps"] += agents
                 self.add_call(turns[-1], event, events)
                 numbers.append(self.steps)
-                said, summary = [], None
+                said, summary, before = [], None, event
         return [_present(**turn, interrupted=None if "reply" in turn else True) for turn in turns]
 
     def agents_before(self, reply: ModelCall, is_last: bool) -> list[Data]:
@@ -111,10 +152,22 @@ class _Converter:
         self.clock = max(before, now)
         return f"{now - before}s" if now > before else None
 
-    def compaction(self, summary: Compacted, numbers: list[int]) -> Data:
+    def inheritance(self, transcript: Transcript) -> Data | None:
+        logged = [self.words.text(each.text) for each in transcript.events[: transcript.inherited]]
+        texts = [*_filler(transcript.unseen_history), *logged]
+        return {"inherited": True, "summary": _one_or_list(texts)} if texts else None
+
+    def compaction(self, summary: Compacted, numbers: list[int], before: ModelCall | None) -> Data:
         kept = numbers[-summary.kept :] if summary.kept > 0 else []
         text = _one_or_list([self.words.text(summary.text), *_filler(summary.unseen_tokens)])
-        return _present(keep_steps=self.steps + 1 - kept[0] if kept else None, summary=text)
+        size = (before and before.usage.prompt_tokens) or 0
+        is_full = before and size >= FULL * (self.models[before].context_limit or inf)
+        return _present(
+            inherited=None if before else True,
+            at_tokens=(size or None) if summary.automatic or is_full else None,
+            keep_steps=self.steps + 1 - kept[0] if kept else None,
+            summary=text,
+        )
 
     def add_call(self, turn: Data, reply: ModelCall, events: Data) -> None:
         self.steps += 1
@@ -122,7 +175,10 @@ class _Converter:
         reasoning = self.words.text(reply.reasoning) or None
         if reply.reasoning_tokens is not None:
             reasoning = _one_or_list(_filler(reply.reasoning_tokens))
-        recorded = _present(**{key: getattr(reply.usage, key) for key in Recorded.model_fields})
+        recorded = _present(**{key: getattr(reply.usage, key) for key in _COUNTS})
+        if paid := self.bill.get(reply):
+            split = {} if paid.unsplit else {"input_cost": round(paid.input, 10)}
+            recorded |= split | {"cost": round(sum(paid), 10)}
         uses = [_one_or_list([*map(self.reference, each)]) for each in self.quotes[reply]]
         self.name(reply)
         call = _present(id=self.ids.get(reply), recorded=recorded, uses=uses, reasoning=reasoning)
@@ -131,8 +187,8 @@ class _Converter:
             does = {"parallel": actions} if len(actions) > 1 else actions[0]
             turn["steps"].append(events | call | _present(say=text or None) | does)
             return
-        if "compact" in events:
-            turn["steps"].append({"compact": events["compact"]})
+        if others := {key: value for key, value in events.items() if key != "idle"}:
+            turn["steps"].append(others)
         turn |= _present(reply_idle=events.get("idle")) | call | {"reply": text}
 
     def name(self, reply: ModelCall) -> None:
@@ -160,6 +216,11 @@ class _Converter:
             "arguments": words.arguments(call),
             "output": words.text(call.result),
         }
+
+
+def _described(cache: CacheRule) -> Data:
+    times = {key: f"{time:.0f}s" for key in ("ttl", "grace") if (time := getattr(cache, key))}
+    return cache.model_dump(exclude_defaults=True) | {"block": cache.block} | times
 
 
 def _start(transcript: Transcript) -> float:

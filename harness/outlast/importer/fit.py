@@ -23,7 +23,7 @@ from outlast.importer.sizes import (
     written_tokens,
 )
 from outlast.inputs import limits
-from outlast.logs.transcript import Log, ModelCall, Transcript
+from outlast.logs.transcript import Compacted, Log, ModelCall, Transcript
 from outlast.wire.counting import TokenModel
 
 # Scale, tokens a message, tokens a tool call. A short log says little, so each is drawn towards
@@ -38,6 +38,9 @@ _PLATEAU = 0.02  # of the prompt: growth that may go missing before we speak of 
 _RECOVERED = 10  # calls of steady growth after that, before they are fitted again
 _SAME_SYSTEM = 0.01
 _UNEXPLAINED = 0.2  # of the output
+_SCALES = (0.01, 100)
+_BLOCK = 128  # tokens by which a whole hit may fall short
+_LARGEST_OPENING, _USUAL_OPENING = 100_000, 30_000
 
 
 @dataclass(frozen=True)
@@ -52,11 +55,14 @@ class Plateau:
 class Fit:
     tokens: TokenModel
     sending: Sending
-    errors: list[float]
-    """Relative, of the prompt of each call that has usage."""
     calls_used: int
     plateau: Plateau | None
     """The first."""
+    scales: dict[ModelCall, float]
+    """What takes each prompt the rest of the way to its recorded size."""
+    openings: dict[Transcript, float]
+    """The size of each context's tools and system prompt."""
+    at_bounds: bool
 
 
 @dataclass(frozen=True)
@@ -104,20 +110,38 @@ def _fit(log: Log) -> Fit:
     steady = [_steady(runs) for runs in stretches]
     used = [run for runs in steady for run in runs if run[0].model == steady[0][0][0].model]
     # Where the log cannot tell them apart, the first of these wins.
-    ways: tuple[Sending, ...] = (True, "turn", False)
+    ways: tuple[Sending, ...] = (True, False) if _outlives_turns(rows) else (True, "turn", False)
     solutions = {way: _solve(used, way) for way in ways}
     sending = min(ways, key=lambda way: round(solutions[way][1], 3))
     weights = solutions[sending][0]
     _size_the_unseen([runs[0] for runs in steady], sending, weights)
     thoughts = {reply: _settle_thought(reply, weights[0]) for reply in log.replies if reply.thought}
-    errors = []
+    scales, openings = {}, dict.fromkeys(log.transcripts, 0.0)
     for row in _rows(log, thoughts):
-        summary = row.prompt.summary
-        unseen = row.transcript.unseen_tokens + (summary.unseen_tokens if summary else 0)
-        errors.append(float((row.size(sending) + size(unseen)) @ weights) / row.recorded - 1)
+        transcript, summary = row.transcript, row.prompt.summary
+        opening = row.opening + size(transcript.unseen_tokens)
+        unseen = summary.unseen_tokens if summary else transcript.unseen_history
+        ours = opening + row.prompt.history + row.prompt.reasoning[sending] + size(unseen)
+        ours[1] += bool(unseen and not summary and not transcript.inherited)
+        scales[row.prompt.reply] = float(np.clip(row.recorded / (ours @ weights), *_SCALES))
+        openings[transcript] = float(opening @ weights)
     stalled = next((runs for runs in stretches if runs[1:]), None)
     plateau = stalled and Plateau(stalled[0][-1].prompt.reply, stalled[1][0].prompt.reply)
-    return Fit(_token_model(log, weights), sending, errors, sum(map(len, used)), plateau or None)
+    at_bounds = bool(np.isclose(weights[:3], _HIGHEST).any() or weights[0] <= _LOWEST[0])
+    tokens, calls = _token_model(log, weights), sum(map(len, used))
+    return Fit(tokens, sending, calls, plateau or None, scales, openings, at_bounds)
+
+
+def _outlives_turns(rows: list[_Row]) -> bool:
+    """Whether the cache often holds where dropping a turn's reasoning would have broken it."""
+    held = [
+        (row.prompt.reply.usage.cached_tokens or 0) >= before.recorded - _BLOCK
+        for before, row in pairwise(rows)
+        if row.transcript is before.transcript
+        and before.prompt.reasoning["turn"].any()
+        and not row.prompt.reasoning["turn"].any()
+    ]
+    return sum(held) > len(held) / 4
 
 
 def _rows(log: Log, thoughts: dict[ModelCall, Size]) -> list[_Row]:
@@ -214,19 +238,25 @@ def _unseen(equations: tuple[Size, Size], weights: Size) -> float:
 
 
 def _size_the_unseen(runs: list[list[_Row]], sending: Sending, weights: Size) -> None:
-    sized: set[Transcript] = set()
-    sizes: set[int] = set()
+    """What a compaction removes was history, as in a log that starts in mid-session."""
+    found: defaultdict[Transcript, dict[Compacted | None, int]] = defaultdict(dict)
     for run in runs:
-        transcript, summary = run[0].transcript, run[0].prompt.summary
         unseen = min(round(_unseen(_equations(run, sending), weights)), limits.TEXT_TOKENS)
-        if transcript not in sized:
-            # Sub-agents of one kind share a system prompt, and so its place in the cache.
-            alike = (other for other in sizes if abs(other - unseen) <= _SAME_SYSTEM * other)
-            transcript.unseen_tokens = next(alike, max(0, unseen))
-            sized.add(transcript)
-            sizes.add(transcript.unseen_tokens)
-        elif summary:
-            summary.unseen_tokens = max(0, unseen - transcript.unseen_tokens)
+        found[run[0].transcript][run[0].prompt.summary] = max(0, unseen)
+    sizes: set[int] = set()
+    for transcript, stretches in found.items():
+        first, least = next(iter(stretches.values())), min(stretches.values())
+        opening = least if 2 * least < first else first
+        opening = _USUAL_OPENING if opening > _LARGEST_OPENING else opening
+        # Sub-agents of one kind share a system prompt, and so its place in the cache.
+        alike = (other for other in sizes if abs(other - opening) <= _SAME_SYSTEM * other)
+        transcript.unseen_tokens = next(alike, opening)
+        sizes.add(transcript.unseen_tokens)
+        for summary, unseen in stretches.items():
+            if summary:
+                summary.unseen_tokens = max(0, unseen - transcript.unseen_tokens)
+            else:
+                transcript.unseen_history = unseen - opening
 
 
 def _token_model(log: Log, weights: Size) -> TokenModel:

@@ -1,16 +1,11 @@
 """What to tell the user of an import: what was found, what was fitted, and what to doubt."""
 
-import re
-import shlex
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from outlast import bundled
-from outlast.display.figures import plural
+from outlast.display.figures import listed, plural
 from outlast.importer.fit import Fit
-from outlast.inputs.yaml_files import read_yaml
 from outlast.logs.transcript import Compacted, Log
 
 _POOR_MEDIAN, _POOR_TAIL = 0.01, 0.03
@@ -19,16 +14,6 @@ _SENDING = {
     "turn": "stays until the turn ends",
     False: "is not sent back",
 }
-_FAMILIES = (
-    ("claude", "anthropic"),
-    (r"gpt-(4|5(?!\.[6-9]))|\bo[134]\b|codex", "openai-blocks"),
-    ("gpt-[5-9]", "openai"),
-    ("deepseek", "deepseek"),
-    ("gemini", "gemini"),
-    ("grok", "xai"),
-    ("kimi", "moonshot"),
-    ("glm", "zai"),
-)
 
 
 def contents(log: Log) -> str:
@@ -58,6 +43,8 @@ def fitted(log: Log, fit: Fit | None) -> str:
         f"{tokens.per_tool_call + tokens.per_tool_result:+.0f} a tool call",
         f"{log.main.unseen_tokens * tokens.scale:,.0f} tokens of unseen system prompt and tools",
     ]
+    if history := log.main.unseen_history * tokens.scale:
+        numbers.append(f"{history:,.0f} of history from before the log starts")
     if log.agents:
         numbers.append("the same for each sub-agent")
     if any(isinstance(e, Compacted) and e.unseen_tokens for t in log.transcripts for e in t.events):
@@ -69,13 +56,13 @@ def fitted(log: Log, fit: Fit | None) -> str:
     return (
         f"Fitted to the usage of {plural(fit.calls_used, 'call')}: {', '.join(numbers)}."
         f"{reasoning} Prompts are off by {median:.1%} at the median and {tail:.1%} at the 95th "
-        "percentile."
+        "percentile, and are scaled to their recorded sizes."
     )
 
 
-def warm_start(log: Log) -> str:
-    cached = log.main.replies[0].usage.cached_tokens
-    return f"Its first call found {cached:,} tokens cached; a replay starts cold." if cached else ""
+def unpriced(models: Mapping[str, Mapping[str, object]]) -> Iterator[str]:
+    if names := [key for key, model in models.items() if "prices" not in model]:
+        yield f"no price is known for {listed(names)}. Give --price, or a --model to price it as."
 
 
 def doubts(log: Log, fit: Fit | None) -> Iterator[str]:
@@ -86,21 +73,12 @@ def doubts(log: Log, fit: Fit | None) -> Iterator[str]:
         )
         yield f"skipped {plural(log.unknown.total(), 'record')} of unknown type: {kinds}."
     if log.main.inherited:
-        yield "it opens with history from before its first call, which becomes one user message."
+        yield "it opens with history from before its first call, which becomes one message."
     if log.abandoned:
         yield f"left out {plural(log.abandoned, 'model call')} that the session went back on."
     if log.repeated:
         echoes = f"{log.repeated:,} echo{'es' * (log.repeated > 1)}"
         yield f"left out {echoes} of the response before, usage and all."
-    models = _models(log)
-    if len(models) > 1:
-        listed = ", ".join(f"{model} ({plural(n, 'call')})" for model, n in models.most_common())
-        yield (
-            f"the model switches: {listed}. Each has its own tokenizer, cache and prices, but a "
-            "replay has one, so it will differ from what was recorded."
-        )
-    if others := {r.model for agent in log.agents for r in agent.replies} - {"", *models}:
-        yield f"sub-agents used {', '.join(sorted(others))}. A replay prices all calls alike."
     if fit is None:
         return
     if plateau := fit.plateau:
@@ -111,29 +89,18 @@ def doubts(log: Log, fit: Fit | None) -> Iterator[str]:
             f"the recorded prompt stops growing at call {number}"
             f"{whose} ({plateau.before.usage.prompt_tokens:,} tokens, then "
             f"{plateau.after.usage.prompt_tokens:,}). The server truncated it, or the agent "
-            "dropped something. A replay sends everything, so from there on it is larger."
+            "dropped something. A replay scales every arm's prompt down to match."
         )
     median, tail = _errors(fit)
-    if (median > _POOR_MEDIAN or tail > _POOR_TAIL) and len(models) < 2 and not fit.plateau:
-        yield "the fit is poor: the agent sent text that is not in its log. See the `recorded` row."
-
-
-def provider_flags(log: Log) -> str:
-    """The flags that choose the cache rule and prices of the log's model, if we have them."""
-    model = next((model for model, _ in _models(log).most_common()), "").rpartition("/")[2]
-    for name, path in bundled.providers().items():
-        if model and read_yaml(path).data.get("model") == model:
-            return f"--provider {name}"
-    family = next((name for pattern, name in _FAMILIES if re.search(pattern, model.lower())), "")
-    if family == "anthropic" and any(call.hourly_tokens for call in log.billed):
-        family = "anthropic-1h"
-    return family and f"--provider {family} --model {shlex.quote(model)}"
-
-
-def _models(log: Log) -> Counter[str]:
-    return Counter(reply.model for reply in log.main.replies if reply.model)
+    is_poor = (median > _POOR_MEDIAN or tail > _POOR_TAIL) and not fit.plateau
+    if fit.at_bounds or (is_poor and len({reply.model for reply in log.replies}) < 2):
+        how = "ran to its bounds" if fit.at_bounds else "is poor"
+        yield (
+            f"the fit {how}: the agent sent text that is not in its log. Prompts are scaled to "
+            "their recorded sizes, but what an arm saves is less sure."
+        )
 
 
 def _errors(fit: Fit) -> tuple[float, float]:
-    median, tail = np.percentile(np.abs(fit.errors), [50, 95])
+    median, tail = np.percentile([abs(1 / scale - 1) for scale in fit.scales.values()], [50, 95])
     return float(median), float(tail)

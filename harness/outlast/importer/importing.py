@@ -1,7 +1,9 @@
-"""Importing a log, from start to end."""
+"""Importing logs, from start to end."""
 
 import re
 import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,65 +17,128 @@ from outlast.importer.wording import AsWritten, Redacted
 from outlast.importer.writer import to_yaml
 from outlast.inputs.models import validate
 from outlast.inputs.yaml_files import Document
+from outlast.logs.charges import Biller, Dollars
 from outlast.logs.detect import read_logs
 from outlast.logs.finding import Search
+from outlast.logs.period import local_day
 from outlast.logs.recognise import recognise
-from outlast.logs.transcript import Log
+from outlast.logs.transcript import Log, ModelCall
+from outlast.providers.price_book import PriceBook
 from outlast.scenario.schema import FORMAT, Scenario
 
 _ENDINGS = re.compile(r"(\.(jsonl?|ndjson|traj|gz|zst))+$", re.IGNORECASE)
+_LIKE_AN_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-|^ses_|^session-\d{4}|\.db$", re.IGNORECASE)
 _HEADING = """\
-# Made by `outlast import`. `recorded` is what the provider reported for a call. `tokens`, and each
-# {tokens: N} in `system`, were fitted to that. No command here is ever run.
+# Made by `outlast import`. `recorded` is what the provider reported for a call. `tokens`, `scale`
+# and each {tokens: N} were fitted to that. No command here is ever run.
 """
+_NO_MESSAGES = "it holds usage, but no messages. `outlast spend` reads it."
+
+
+@dataclass(frozen=True)
+class Replayable:
+    """A session, without the calls that an earlier log holds too."""
+
+    log: Log
+    bill: dict[ModelCall, Dollars]
+
+
+@dataclass(frozen=True)
+class Imported:
+    path: Path
+    data: dict[str, Any]
+    findings: list[str]
+    doubts: list[str]
+
+    def scenario(self) -> Scenario:
+        return validate(Scenario, Document(self.path, self.data))
+
+    def tell(self) -> None:
+        note("\n  ".join([f"{self.path}: {self.findings[0]}", *self.findings[1:]]))
+        for doubt in self.doubts:
+            warn(f"{self.path}: {doubt}")
 
 
 def import_log(path: Path) -> Scenario:
     """A log as a scenario. What was found and fitted goes to stderr."""
-    return validate(Scenario, Document(path, _imported(path, redact=False)))
+    return _one(path, AsWritten()).scenario()
 
 
 def import_as_yaml(path: Path, *, redact: bool = False) -> str:
     """The same, as the text of a scenario file."""
-    data = _imported(path, redact)
-    validate(Scenario, Document(path, data))
-    return _HEADING + to_yaml(data)
+    found = _one(path, Redacted() if redact else AsWritten())
+    found.scenario()
+    if redact:
+        del found.data["name"]
+    return _HEADING + to_yaml(found.data)
 
 
 def read_log(path: Path) -> Log:
     """The file's session, or its last if it holds several, with what can be replayed of it."""
     logs = [log for log in read_logs(path) if any(log.replies)]
     if not logs:
-        raise InputError(f"{path}: it holds usage, but no messages. `outlast spend` reads it.")
+        raise InputError(f"{path}: {_NO_MESSAGES}")
     if len(logs) > 1:
         warn(f"{path}: it holds {len(logs):,} sessions. This is the last, {logs[-1].session}.")
-    logs[-1].main, *logs[-1].agents = [each for each in logs[-1].transcripts if each.replies]
-    return logs[-1]
+    return _with_replies(logs[-1])
 
 
-def find_logs(folder: Path) -> list[Path]:
-    search = Search([folder])
-    if not (paths := sorted({log.path for log in search.logs()})):
-        raise search.nothing_found()
-    for each in search.skipped:
-        warn(f"{each.path}: {each.reason} It is skipped.")
-    return paths
+def replayable(search: Search, book: PriceBook) -> Iterator[Replayable]:
+    biller = Biller(book)
+    for log in search.logs():
+        if not any(log.replies):
+            search.skip(log.path, _NO_MESSAGES)
+        elif own := _own_calls(log, biller):
+            yield own
 
 
-def _imported(path: Path, redact: bool) -> dict[str, Any]:
-    log = read_log(path)
+def imported(session: Replayable, book: PriceBook, words: AsWritten | None = None) -> Imported:
+    log = session.log
     recognise(log)
     found = fit(log)
-    contents, fitted = import_notes.contents(log), import_notes.fitted(log, found)
-    flags = import_notes.provider_flags(log)
-    advice = flags and f"The flags for its model's cache and prices: {flags}"
-    note(f"{path}: {contents}")
-    for line in filter(None, (fitted, import_notes.warm_start(log), advice)):
-        note(f"  {line}")
-    for doubt in import_notes.doubts(log, found):
-        warn(f"{path}: {doubt}")
-    description = textwrap.fill(f"{contents} {fitted}", 96)
-    name = {} if redact else {"name": _ENDINGS.sub("", path.resolve().name)}
-    scenario = scenario_data(log, found, Redacted() if redact else AsWritten())
+    findings = [import_notes.contents(log), import_notes.fitted(log, found)]
+    head = {
+        "format": FORMAT,
+        "name": _name(log),
+        "description": textwrap.fill(" ".join(findings), 96),
+    }
+    scenario = scenario_data(log, found, session.bill, book, words or AsWritten())
     tokens_in.cache_clear()
-    return {"format": FORMAT, **name, "description": description, **scenario}
+    doubts = [*import_notes.doubts(log, found), *import_notes.unpriced(scenario["models"])]
+    return Imported(log.path, head | scenario, findings, doubts)
+
+
+def _one(path: Path, words: AsWritten) -> Imported:
+    biller = Biller()
+    session = _own_calls(read_log(path), biller)
+    assert session, "no call of the first log is a copy"
+    found = imported(session, biller.book, words)
+    found.tell()
+    return found
+
+
+def _own_calls(log: Log, biller: Biller) -> Replayable | None:
+    """What a resumed or forked session copied becomes the history that it starts with."""
+    bill: dict[ModelCall, Dollars] = {}
+    for transcript, charges in biller.charges(log):
+        own = {charge.call for charge in charges}
+        bill |= {charge.call: charge.dollars for charge in charges if charge.dollars}
+        copies = [
+            call for call in transcript.replies if call.usage.prompt_tokens and call not in own
+        ]
+        if copies:
+            transcript.inherit(copies[-1])
+    return Replayable(_with_replies(log), bill) if any(log.replies) else None
+
+
+def _with_replies(log: Log) -> Log:
+    log.main, *log.agents = [each for each in log.transcripts if each.replies]
+    return log
+
+
+def _name(log: Log) -> str:
+    stem = _ENDINGS.sub("", log.path.resolve().name)
+    if not _LIKE_AN_ID.search(stem):
+        return stem
+    started = log.main.replies[0].time
+    return f"{log.project}-{local_day(started)}" if started else log.project

@@ -6,6 +6,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from outlast import bundled
+from outlast.display.figures import plural
+from outlast.display.terminal import note, warn
 from outlast.errors import InputError
 from outlast.inputs.given import given_objects
 from outlast.scenario.load import (
@@ -15,8 +17,10 @@ from outlast.scenario.load import (
     load_scenario,
     scenario_from_data,
 )
+from outlast.scenario.schema import Scenario
 
 _SCENARIO_SUFFIXES = (".yaml", ".yml")
+_MOST_NAMED = 3
 
 
 def load_workloads(sources: Iterable[str]) -> list[Workload]:
@@ -29,14 +33,36 @@ def _load(source: str) -> list[Workload]:
     path = find_scenario(source)
     if path in bundled.scenarios().values() or path.suffix.lower() in _SCENARIO_SUFFIXES:
         return [load_scenario(source)]
-    from outlast.importer.importing import find_logs, import_log
     from outlast.logs.detect import is_log
 
-    if path.exists() and is_log(path):
-        return [Workload(import_log(path), source)]
-    if not path.is_dir():
+    is_one_log = path.exists() and is_log(path)
+    if not (is_one_log or path.is_dir()):
         return [load_scenario(source)]
-    return [Workload(import_log(log), str(log)) for log in find_logs(path)]
+    found = _logs_in(path)
+    return [Workload(each, source if is_one_log else str(file)) for file, each in found]
+
+
+def _logs_in(path: Path) -> list[tuple[Path, Scenario]]:
+    """One log is described in full, and several in a line or two."""
+    from outlast.importer.importing import imported, replayable
+    from outlast.logs.finding import Search
+    from outlast.providers.price_book import PriceBook
+
+    search, book = Search([path]), PriceBook()
+    found = [imported(session, book) for session in replayable(search, book)]
+    if not found:
+        raise search.nothing_found()
+    for each in search.skipped[:_MOST_NAMED]:
+        warn(f"{each.path}: {each.reason} It is skipped.")
+    if more := search.skipped[_MOST_NAMED:]:
+        warn(f"skipped {plural(len(more), 'more file')}, which `outlast spend` names.")
+    if len(found) == 1:
+        found[0].tell()
+    else:
+        doubted = sum(bool(each.doubts) for each in found)
+        doubts = f" {doubted:,} come with warnings, which a run of that log alone prints."
+        note(f"{path}: {len(found):,} sessions.{doubts * bool(doubted)}")
+    return [(each.path, each.scenario()) for each in sorted(found, key=lambda each: each.path)]
 
 
 def _from_data(name: str, data: object) -> Workload:

@@ -7,6 +7,7 @@ files in a log do. This writes them as they are, in blocks.
 import json
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Any
 
 # What YAML cannot hold raw, would read as a line break, or a terminal would act on.
@@ -72,6 +73,8 @@ def _flow(value: Any) -> str | None:
 
 
 def _scalar(value: Any) -> str:
+    if isinstance(value, float) and "e" in repr(value):
+        return format(Decimal(repr(value)), "f")  # YAML 1.1 takes 1e-05 for a string
     if not isinstance(value, str):
         return json.dumps(value)
     if _PLAIN.fullmatch(value) and value.lower() not in _KEYWORDS:

@@ -12,8 +12,11 @@ FORMAT = 1
 REVISION = 2
 """Of the method: raised when a correction changes the figures that the same input gives."""
 
-Purpose = Literal["step", "reread", "summary", "compact", "probe"]
-"""`summary` is any call that an arm makes. `compact` is a scripted event's."""
+OWN, UNPRICED = "own", "own-unpriced"
+"""The provider of logs that are replayed on their own models, unless all share a profile."""
+
+Purpose = Literal["step", "reread", "summary", "ping", "compact", "probe"]
+"""`summary` is any call that an arm makes. A `ping` keeps its cache warm. `compact` is scripted."""
 APART: tuple[Purpose, ...] = ("compact", "probe")
 """Calls that are listed beside a trial's totals, not in them."""
 TrialStatus = Literal["completed", "exhausted", "error", "budget"]
@@ -86,6 +89,8 @@ class CallRecord(TrialPart):
     output_tokens: Tokens | None = None
     reasoning_tokens: Tokens | None = None
     cost: Figure | None = None
+    input_cost: Figure | None = None
+    model: str | None = None
     cost_source: Literal["billed", "priced"] | None = None
     work_cost: Figure | None = None
     """Input cost plus scripted output: what ratios between arms use."""
@@ -110,6 +115,9 @@ class CallRecord(TrialPart):
     recorded_cached_tokens: Tokens | None = None
     recorded_cache_write_tokens: Tokens | None = None
     recorded_output_tokens: Tokens | None = None
+    recorded_input_cost: Figure | None = None
+    recorded_cost: Figure | None = None
+    miss_from_log: bool = False
 
     system_prompt_hash: str = ""
     tool_manifest_hash: str = ""
@@ -186,6 +194,10 @@ class ScenarioInfo(Record):
     turns: int
     """Of this run, after --turns."""
     imported: bool = False
+    models: dict[str, dict[str, Provider]] = Field(default_factory=dict)
+    """For each provider on which a log kept its own models: those, by the scenario's keys."""
+    as_logged: list[str] = Field(default_factory=list)
+    """The providers on which those have the log's own lifetimes and prices too."""
 
 
 class Manifest(Record):

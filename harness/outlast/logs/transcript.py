@@ -126,6 +126,8 @@ class Transcript:
     directory: str = ""
     unseen_tokens: int = 0
     """Set by the fit: the system prompt and tools, as far as the log lacks them."""
+    unseen_history: int = 0
+    """Set by the fit: what was said before the log starts."""
     inherited: bool = False
     _calls: dict[str, ToolUse] = field(default_factory=dict)
     _changes: dict[str, None] = field(default_factory=dict)
@@ -207,17 +209,20 @@ class Transcript:
             call.output, call.failed = output, failed
         return call is not None
 
-    def inherit(self) -> None:
+    def inherit(self, through: ModelCall | None = None) -> None:
         """Everything so far was copied from elsewhere: it is in the prompt, but made no calls."""
         texts: list[str] = []
-        for event in self.events:
+        own = self.events[self.events.index(through) + 1 :] if through else []
+        billed = self.billed[self.billed.index(through) + 1 :] if through else []
+        for event in self.events[: len(self.events) - len(own)]:
             if isinstance(event, Compacted):
                 texts.clear()
             texts.append(event.text)
             for call in event.calls if isinstance(event, ModelCall) else ():
                 texts += [call.name, call.argument_text, call.result]
-        self.events, self.billed, self.inherited = [], [], True
+        self.events, self.billed, self.inherited = [], billed, any(texts)
         self.user(paragraphs(*texts))
+        self.events += own
 
 
 @dataclass

@@ -25,6 +25,13 @@ from outlast.wire.messages import digest
 DEFAULT_ARMS = (
     "prefix", "drop-clean-reads", "dedupe-reads", "reminder-inline", "reminder-in-own-message",
 )  # fmt: skip
+LOG_ARMS = (
+    "truncate-outputs:max_tokens=2000",
+    "mask-observations:keep=10,every=20",
+    "cache-aware",
+    "hindsight",
+)
+"""Added for a simulated log, whose turns are long and mostly command output."""
 ALIASES = {"full-prefix": "prefix"}
 ENTRY_POINTS = "outlast.arms"
 _DOTTED = r"[^\W\d]\w*(?:\.[^\W\d]\w*)*"

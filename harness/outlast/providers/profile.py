@@ -1,6 +1,7 @@
 """The format of a provider profile. Every key is optional."""
 
 import re
+from math import inf
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, model_validator
@@ -66,14 +67,20 @@ class CacheRule(Strict):
     """Hits are rounded down to a multiple of this. Default: 64, or 1 for `breakpoint`."""
     minimum: Count = 0
     """A shorter prefix never hits."""
+    shortfall: Count = 0
+    """So many tokens at the end of a hit are usually not read."""
     ttl: Seconds | None = None
     """How long an entry lives after its last use. Default: for ever."""
+    grace: Seconds = 0
+    """How much longer it is seen to live."""
     capacity: Positive | None = None
     """Tokens held; the least recently used go first. Default: four windows."""
     last_prompt_only: bool = False
     """Each call replaces the cache, as in a llama.cpp server with one slot."""
     lookback: Positive = 20
     """For `breakpoint`: how many positions each marker searches, counting its own."""
+    bills_writes: bool = True
+    """For `breakpoint`: whether written tokens are reported, and so charged as such."""
     first: Literal["tools", "system"] = "tools"
     """Which of the two opens the prompt."""
     output: bool = False
@@ -86,6 +93,10 @@ class CacheRule(Strict):
     """Where the rule comes from, and when."""
     assumed: tuple[str, ...] = ()
     """The keys that are guesses, not documented or measured."""
+
+    @property
+    def lifetime(self) -> float:
+        return inf if self.ttl is None else self.ttl + self.grace
 
     @property
     def hourly(self) -> bool:

@@ -12,24 +12,31 @@ _MOST = 8
 _FEW_SUMMARIES, _STEPS_A_SUMMARY = 2, 10
 
 
-def caveats(comparisons: Sequence[ArmComparison]) -> list[str]:
+def caveats(comparisons: Sequence[ArmComparison], *, folded: bool = False) -> list[str]:
     """Each thing is said once, of all the arms that it is true of."""
     said: dict[str, dict[str, None]] = defaultdict(dict)
-    changed: dict[str, bool] = {}
     for compared in comparisons:
         where = f" ({compared.scenario}, {compared.provider})" if len(comparisons) > 1 else ""
         for arm in arm_totals(compared):
             for trial in arm.played:
                 for message in _messages(trial):
                     said[message][arm.arm + where] = None
-                if arm.arm not in (compared.baseline, *PREFIX) and _had_a_chance(trial):
-                    changed[arm.arm] = changed.get(arm.arm, False) or trial.changed
     lines = [f"{listed(list(names), 3)}: {message}" for message, names in said.items()]
     if len(lines) > _MOST:
         lines[_MOST - 1 :] = [f"{len(lines) - _MOST + 1} more warnings are in --format json."]
-    if idle := [arm for arm in changed if not changed[arm]]:
+    if not folded and (idle := unchanging(comparisons)):
         lines.append(f"{listed(idle)} never changed anything here.")
     return lines
+
+
+def unchanging(comparisons: Sequence[ArmComparison]) -> list[str]:
+    changed: dict[str, bool] = {}
+    for compared in comparisons:
+        for arm in arm_totals(compared):
+            is_own = arm.arm not in (compared.baseline, compared.yardstick, *PREFIX)
+            for trial in filter(_had_a_chance, arm.played if is_own else ()):
+                changed[arm.arm] = changed.get(arm.arm, False) or trial.changed
+    return [arm for arm in changed if not changed[arm]]
 
 
 def _had_a_chance(trial: TrialSummary) -> bool:

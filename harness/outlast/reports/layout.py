@@ -3,20 +3,22 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from outlast.analysis.run_analysis import ArmComparison, RunAnalysis
+from outlast.analysis.arm_totals import ArmTotals
+from outlast.analysis.run_analysis import PREFIX, ArmComparison, RunAnalysis
 from outlast.display.document import Block, Heading, Lines, Table
-from outlast.display.figures import whole
+from outlast.display.figures import listed, whole
+from outlast.ledger.records import OWN, UNPRICED
 from outlast.reports.caveats import caveats
 from outlast.reports.live import prediction_tables, stall_tables
 from outlast.reports.ratios import times
 from outlast.reports.summary import detail_table, has_notable_details, provider_table, summary_table
 from outlast.reports.turns import turn_table
-from outlast.reports.verdict import overall_lines, verdict_lines, winner_in_brief
+from outlast.reports.verdict import overall_lines, verdict_lines
 
 _REPLAY_CAVEAT = (
     "A replay holds the agent's actions fixed: it says nothing of whether the task would succeed."
 )
-_MOST_SCENARIOS = 6
+_MOST_SCENARIOS, _MOST_LOGS, _MOST_MODELS, _MOST_DIFFERING = 6, 1, 3, 8
 
 
 @dataclass(frozen=True)
@@ -41,20 +43,38 @@ class Layout:
     def _sections(self) -> Iterator[Block]:
         analysis = self.analysis
         scenarios = _by_scenario(analysis.comparisons)
-        totals_only = self.brief and analysis.same_arms and len(scenarios) > _MOST_SCENARIOS
+        totals, most = self._totals(), _MOST_LOGS if self._has_logs else _MOST_SCENARIOS
+        totals_only = self.brief and totals and len(scenarios) > most
         if not totals_only:
             for comparisons in scenarios:
                 yield from self._side_by_side(comparisons)
-        if analysis.totals:
-            yield from self._side_by_side(analysis.totals)
-            yield from filter(None, map(self._scenario_table, analysis.totals))
+        if shown := totals or analysis.totals:
+            for together in [shown] if totals else [[total] for total in shown]:
+                yield from self._side_by_side(together)
+            yield from filter(None, map(self._scenario_table, shown))
         if analysis.run.manifest.live:
             yield from prediction_tables(analysis, most_misses=5 if self.brief else 100)
         yield from stall_tables(analysis)
 
     def caveats(self) -> list[str]:
-        imported = any(info.imported for info in self.analysis.run.manifest.scenarios.values())
-        return caveats(self.analysis.comparisons) + [_REPLAY_CAVEAT] * imported
+        analysis = self.analysis
+        lines = caveats(analysis.comparisons, folded=self._folds)
+        unpriced = [str(c.scenario) for c in analysis.comparisons if c.provider == UNPRICED]
+        if unpriced:
+            lines.append(f"Left out of the total, as a model has no price: {listed(unpriced)}.")
+        return lines + [_REPLAY_CAVEAT] * self._has_logs
+
+    @property
+    def _has_logs(self) -> bool:
+        return any(info.imported for info in self.analysis.run.manifest.scenarios.values())
+
+    @property
+    def _folds(self) -> bool:
+        """Only where the row of `prefix` stands for them."""
+        comparisons = self.analysis.comparisons
+        is_one_table = len({each.scenario for each in comparisons}) == len(comparisons)
+        has_prefix = all(each.baseline in PREFIX for each in comparisons)
+        return self.brief and self._has_logs and is_one_table and has_prefix
 
     def verdict(self) -> list[str]:
         """The answer to the run as a whole."""
@@ -77,9 +97,15 @@ class Layout:
         if len(comparisons) > 1:
             name += f" on {len(comparisons)} providers"
         else:
-            name += f" on {first.provider}"
-            if (model := self.analysis.provider(first.provider).model) and model != first.provider:
-                facts.insert(0, model)
+            name += (
+                " on the logs' own models"
+                if first.provider in (OWN, UNPRICED)
+                else f" on {first.provider}"
+            )
+            answering = (self.analysis.models(case.scenario, case.provider) for case in cases)
+            models = {each.model: None for own in answering for each in own if each.model}
+            if models.keys() - {first.provider} and len(models) <= _MOST_MODELS:
+                facts.insert(0, listed([*models]))
             if first.limit:
                 facts.append(f"{whole(first.limit)}-token limit")
         if repeats > 1:
@@ -88,8 +114,15 @@ class Layout:
 
     def _deciding(self) -> list[ArmComparison]:
         """Totals decide, unless they leave some arms out."""
+        return self._totals() or self.analysis.comparisons
+
+    def _totals(self) -> list[ArmComparison]:
+        """Those that stand for all of the run, but for logs with no price."""
         analysis = self.analysis
-        return analysis.totals if analysis.totals and analysis.same_arms else analysis.comparisons
+        totals = [total for total in analysis.totals if total.provider != UNPRICED]
+        played = {each.scenario for each in analysis.comparisons if each.provider != UNPRICED}
+        covered = ({case.scenario for case in total.arms[total.baseline]} for total in totals)
+        return totals if analysis.same_arms and all(each == played for each in covered) else []
 
     def _side_by_side(self, comparisons: Sequence[ArmComparison]) -> Iterator[Block]:
         """One scenario, or the totals, on each provider."""
@@ -98,7 +131,7 @@ class Layout:
                 yield Heading(self.title([compared]))
                 if self.per_turn and compared.scenario:
                     yield turn_table(self.analysis, compared)
-                yield summary_table(compared)
+                yield summary_table(compared, fold=self._folds)
                 if not self.brief or has_notable_details(compared):
                     yield detail_table(compared)
                 deciding = self._deciding()
@@ -112,24 +145,37 @@ class Layout:
         """The scenarios that the overall winner does not win."""
         winner = total.verdict.winner
         own = [each for each in self.analysis.comparisons if each.provider == total.provider]
-        differing = [c for c in own if c.verdict.cheapest and winner not in c.verdict.cheapest]
-        if not (winner and differing and self.analysis.same_arms):
+        if not (winner and self.analysis.same_arms):
             return None
+        if not (differing := [each for each in own if _is_beaten(ArmTotals(each, winner))]):
+            return None
+        dearest_first = sorted(differing, key=lambda c: -(ArmTotals(c, winner).total("cost") or 0))
         rows = [
             [
                 str(compared.scenario),
-                winner_in_brief(compared),
+                str(compared.verdict.winner),
                 times(compared.to_baseline[str(compared.verdict.winner)].ratio),
                 times(compared.to_baseline[winner].ratio),
             ]
-            for compared in differing
+            for compared in (dearest_first[:_MOST_DIFFERING] if self.brief else differing)
         ]
+        some = f"; the {len(rows)} dearest" if len(rows) < len(differing) else ""
+        where = f"On {total.provider}, the" if len(self._totals()) != 1 else "The"
         return Table(
             ["scenario", "winner there", f"its ratio to\n{total.baseline}", f"ratio of\n{winner}"],
             rows,
             2,
-            f"On {total.provider}, the winner differs in {len(rows)} of {len(own)} scenarios:",
+            f"{where} winner differs in {len(differing)} of {len(own)} scenarios{some}:",
         )
+
+
+def _is_beaten(arm: ArmTotals) -> bool:
+    """Not by one that merely costs the same."""
+    verdict = arm.compared.verdict
+    if verdict.winner is None or arm.arm in verdict.cheapest:
+        return False
+    ratio = arm.versus(ArmTotals(arm.compared, verdict.winner))
+    return not (ratio and ratio.tie and arm.finished)
 
 
 def _by_scenario(comparisons: Sequence[ArmComparison]) -> list[list[ArmComparison]]:

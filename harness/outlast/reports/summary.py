@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 
-from outlast.analysis.accuracy import RecordedTotals
 from outlast.analysis.arithmetic import mean, share, total
 from outlast.analysis.arm_totals import ArmTotals, arm_totals
+from outlast.analysis.recorded import RecordedTotals
 from outlast.analysis.run_analysis import PREFIX, ArmComparison
 from outlast.display.document import BLANK, Column, Table, cells
 from outlast.display.figures import UNKNOWN, change, count, dollars, listed, percent, plural, whole
+from outlast.reports.caveats import unchanging
 from outlast.reports.ratios import bounds, times
 
 _PROJECTED = "≈"
@@ -19,8 +20,10 @@ _LOSSES: list[Column[ArmTotals]] = [
 ]
 
 
-def summary_table(compared: ArmComparison) -> Table:
-    unit, arms = compared.unit, arm_totals(compared)
+def summary_table(compared: ArmComparison, *, fold: bool = False) -> Table:
+    """With `fold`, the arms that changed nothing share a line under it."""
+    unit, idle = compared.unit, unchanging([compared]) if fold else []
+    arms = [arm for arm in arm_totals(compared) if arm.arm not in idle]
     quotes = any(arm.missing is not None for arm in arms)
     sizes: list[Column[ArmTotals]] = [
         ("final\nprompt", lambda arm: whole(arm.mean("final_prompt_tokens"))),
@@ -30,7 +33,7 @@ def summary_table(compared: ArmComparison) -> Table:
         ("arm", lambda arm: arm.arm),
         (f"{unit}s", lambda arm: count(arm.length)),
         (f"exhausted\nat {unit}" if compared.scenario else "exhausted\ntrials", exhaustion),
-        *(sizes if compared.scenario else ()),
+        *(sizes[: 1 if quotes else 2] if compared.scenario else ()),
         ("cached", lambda arm: percent(arm.cached_share)),
         ("breaks", lambda arm: count(arm.total("breaks"))),
         ("re-\nreads", lambda arm: count(arm.total("rereads"))),
@@ -48,7 +51,8 @@ def summary_table(compared: ArmComparison) -> Table:
     headers = [header for header, _ in columns]
     rows = [[cell(arm) for _, cell in columns] for arm in arms]
     has_ratios = any(arm.to_baseline.ratio for arm in arms if arm.arm != compared.baseline)
-    notes = [_ratio_note(compared)] if has_ratios else []
+    notes = [f"The same as prefix, as they changed nothing: {listed(idle, 20)}."] * bool(idle)
+    notes += [_ratio_note(compared)] if has_ratios else []
     if yardstick:
         notes.append(_yardstick_note(best))
     if quotes:
@@ -185,16 +189,24 @@ def _recorded_row(recorded: RecordedTotals, headers: Sequence[str]) -> list[str]
 
 
 def _recorded_note(recorded: RecordedTotals, prefix: str) -> str:
+    has_bill = recorded.as_logged or recorded.input_cost is not None
     note = (
-        f"{_RECORDED} is the log's own usage, at the same prices. Against it, {prefix} is off by "
-        f"{change(recorded.prompt_error)} in prompt tokens"
+        f"{_RECORDED} is the log's own {'bill' if has_bill else 'usage, at the same prices'}. "
+        f"Against it, {prefix} is off by {change(recorded.prompt_error)} in prompt tokens"
     )
     if recorded.cost_error is not None:
-        note += f" and {change(recorded.cost_error)} in {'input ' * recorded.input_cost_only}cost"
+        same = ", at this run's prices," * (has_bill and not recorded.as_logged)
+        note += f" and{same} {change(recorded.cost_error)} in "
+        note += f"{'input ' * recorded.input_cost_only}cost"
         if recorded.costed_calls < recorded.calls:
             note += f", over the {plural(recorded.costed_calls, 'call')} with a cached count"
     if (warm := recorded.cost_error_after_warm_start) is not None:
         note += f" ({change(warm)} after the first call, which found an earlier session's cache)"
+    if misses := recorded.misses_from_log:
+        note += (
+            f". At {misses:,} of {plural(recorded.calls, 'call')}, every arm takes a cache miss "
+            "from the log that no rule explains; --ideal-cache leaves those out"
+        )
     return f"{note}."
 
 

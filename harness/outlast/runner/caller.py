@@ -18,6 +18,7 @@ from outlast.ledger.records import CallRecord, Purpose, TrialStatus
 from outlast.ledger.trace import Encoder, TracedCall
 from outlast.ledger.writer import Entry
 from outlast.providers.dialect import Dialect
+from outlast.providers.lifetimes import offers_lifetimes, with_lifetime
 from outlast.providers.profile import Provider
 from outlast.runner.ledger_line import ledger_line
 from outlast.runner.plan import TrialPlan
@@ -25,7 +26,9 @@ from outlast.runner.recall import recalls, starved
 from outlast.runner.replay_source import RecordedCall, ReplaySource
 from outlast.runner.settings import Settings
 from outlast.scenario.schema import Fact
-from outlast.simulator.cache import Simulator
+from outlast.scenario.steps import ScriptStep
+from outlast.simulator.cache import NOTHING_LOGGED, Logged, Simulator
+from outlast.wire.counting import counter_for
 from outlast.wire.messages import Message, Request
 from outlast.wire.usage import Usage
 
@@ -61,16 +64,29 @@ class RunResources:
     stopping: threading.Event = field(default_factory=threading.Event)
 
 
+@dataclass(frozen=True, eq=False)
+class Line:
+    """The way to one model, with one cache lifetime."""
+
+    provider: Provider
+    dialect: Dialect
+    simulator: Simulator
+    metered: Metered
+    endpoint: Endpoint
+
+
 @dataclass(frozen=True)
 class CallSpec:
     """A call that a conversation wants made."""
 
+    line: Line
     request: Request
     scripted: Message
     draft: CallRecord
     """What the conversation knows of the call's ledger line. Its time is the virtual clock's."""
     probed: Fact | None = None
     """What the answer should recall."""
+    logged: Logged = NOTHING_LOGGED
 
 
 class Caller:
@@ -83,23 +99,39 @@ class Caller:
         self.lines = len(self._billed)
         """How many the trial has in usage.jsonl."""
         self.prices_read = False
-        self.dialect = Dialect(provider, start.salt)
-        self.simulator = Simulator(provider, start.context_limit, (plan.script_seed, start.arm))
+        self.counter = counter_for(provider.tokens)
         self.encoder = Encoder()
         online = plan.live and (source is None or self._resuming)
         key = key_for(provider, start.arm) if online else None
         self._live = live_endpoint(provider, plan.settings, key, start.salt) if plan.live else None
         self.watch = Watch(provider, self._live or SimulatedEndpoint())
         """The simulator goes around it, so that it expects our own counts."""
-        inner: Endpoint = self.watch if self._live else SimulatedEndpoint()
-        self._metered = Metered(
-            inner, resources.budget, provider, self.watch.bound, exact=not plan.live
-        )
-        expected = self.watch.least_prompt if plan.live else self.watch.expected_prompt
-        self._endpoint = Windowed(self._metered, plan.limit, expected)
+        self._lines: dict[tuple[str, float | None], Line] = {}
         self._thinking = Thinking()
         self._new_calls = 0
         self._lock = threading.Lock()
+
+    def line(self, step: ScriptStep, lifetime: float | None) -> Line:
+        provider = self.plan.provider_at(step)
+        lifetime = lifetime if lifetime and offers_lifetimes(provider) else provider.cache.ttl
+        with self._lock:
+            if (key := (step.model, lifetime)) not in self._lines:
+                limit = self.plan.limit_at(step)
+                self._lines[key] = self._open(with_lifetime(provider, lifetime), limit)
+            return self._lines[key]
+
+    def _open(self, provider: Provider, limit: int) -> Line:
+        plan, watch = self.plan, self.watch
+        inner: Endpoint = watch if self._live else SimulatedEndpoint()
+        metered = Metered(inner, self.resources.budget, provider, watch.bound, exact=not plan.live)
+        expected = watch.least_prompt if plan.live else watch.expected_prompt
+        return Line(
+            provider,
+            Dialect(provider, plan.start.salt),
+            Simulator(provider, limit, (plan.script_seed, plan.start.arm)),
+            metered,
+            Windowed(metered, limit, expected),
+        )
 
     def call(self, spec: CallSpec) -> Answer:
         try:
@@ -117,7 +149,8 @@ class Caller:
             raise Halt(error) from None
 
     def warnings(self) -> list[str]:
-        return [*self.watch.warnings(), *self._metered.warnings(), *self._thinking.warnings()]
+        metered = (each for line in self._lines.values() for each in line.metered.warnings())
+        return [*self.watch.warnings(), *metered, *self._thinking.warnings()]
 
     def close(self) -> None:
         if self._live:
@@ -126,17 +159,17 @@ class Caller:
     def _make(self, spec: CallSpec, earlier: RecordedCall | None) -> Answer:
         now = earlier.time if earlier else time.time() if self._live else spec.draft.time
         with self._lock:
-            forecast = self.simulator.read(spec.request, now)
+            forecast = spec.line.simulator.read(spec.request, now, spec.logged)
         recorded = self._recorded(spec.request, earlier) if earlier else None
         call = Call(spec.request, spec.scripted, forecast, spec.draft.conversation, recorded)
         if self._live:
             room = self._room(call, spec.draft.purpose)
             call = replace(call, room=room, stopping=self.resources.stopping.is_set)
-        answer = self._endpoint.send(call)
+        answer = spec.line.endpoint.send(call)
         if self._live:
             self._thinking.see(spec.draft.purpose, answer, self._cut_short(spec, answer))
         if answer.sent:
-            self._fill_cache(call, answer, now)
+            self._fill_cache(spec.line.simulator, call, answer, now)
         if not (earlier and earlier.call in self._billed):
             self._record(spec, call, answer, earlier, now)
         return answer
@@ -152,7 +185,7 @@ class Caller:
         if spec.probed:
             return answer.cut and recalls(spec.probed, answer) is None
         limit = spec.request.output_limit or 0
-        return spec.draft.purpose == "summary" and starved(answer, limit, self.simulator.counter)
+        return spec.draft.purpose == "summary" and starved(answer, limit, self.counter)
 
     def _earlier(self, spec: CallSpec) -> RecordedCall | None:
         if not (source := self._source):
@@ -174,13 +207,13 @@ class Caller:
             return Answer("error", error=f"the recording has no reply to call {earlier.call}")
         return self._live.replay(request, earlier.exchange)
 
-    def _fill_cache(self, call: Call, answer: Answer, sent_at: float) -> None:
+    def _fill_cache(self, cache: Simulator, call: Call, answer: Answer, sent_at: float) -> None:
         if self._live:
             reply, waited = answer.reply, (answer.ttft_ms or answer.latency_ms or 0) / 1000
         else:
             reply, waited = answer.reply if self.plan.replies_are_own else None, CALL_SECONDS / 2
         with self._lock:
-            self.simulator.write(call.forecast, reply, sent_at + waited)
+            cache.write(call.forecast, reply, sent_at + waited)
 
     def _record(
         self, spec: CallSpec, call: Call, answer: Answer, earlier: RecordedCall | None, now: float
@@ -196,7 +229,7 @@ class Caller:
             resumed = self._resuming and before > 0 and number == before + 1
             recalled = recalls(spec.probed, answer) if spec.probed else None
             draft = replace(spec.draft, call=number, time=now, resumed=resumed, recalled=recalled)
-            line = ledger_line(draft, call, answer, self.plan.provider)
+            line = ledger_line(draft, call, answer, spec.line.provider)
             traced = TracedCall(line.key, name, number, now, call.request, answer.exchange)
             is_new = self.resources.traces and not (self._resuming and earlier)
             self.resources.emit(Entry(line, self.encoder.encode(traced) if is_new else None))

@@ -14,9 +14,9 @@ def is_built_in(arm: str) -> bool:
     return all(ALIASES.get(name, name) in bundled.arms() for name in names)
 
 
-def scenario_change(then: Manifest, now: Manifest, name: str) -> str | None:
+def scenario_change(then: Manifest, now: Manifest, name: str, was: str = "") -> str | None:
     """What of ours explains that a scenario is no longer the same. None if it is, or if nothing."""
-    before, after = then.scenarios.get(name), now.scenarios[name]
+    before, after = then.scenarios.get(was or name), now.scenarios[name]
     if before is None or before.digest == after.digest or then.revision >= REVISION:
         return None
     if _is_log(after):
@@ -28,7 +28,7 @@ def our_changes(
     then: Manifest, now: Manifest, before: TrialStart, after: TrialStart
 ) -> Iterator[str]:
     """Those that may alter what a trial sends."""
-    if scenario := scenario_change(then, now, after.scenario):
+    if scenario := scenario_change(then, now, after.scenario, before.scenario):
         yield scenario
     if before.arm_digest != after.arm_digest and is_built_in(after.arm):
         yield arm_change(after)

@@ -8,11 +8,12 @@ from outlast.context.render import Renderer, Sizer, assistant_message
 from outlast.endpoints.base import Answer
 from outlast.ledger.records import CallRecord, Purpose
 from outlast.plugins.chain import ArmFailed
-from outlast.runner.caller import CALL_SECONDS, Caller, CallSpec, TrialOver
+from outlast.runner.caller import CALL_SECONDS, Caller, CallSpec, Line, TrialOver
 from outlast.runner.recall import Recall, starved
 from outlast.scenario.prose import generate
 from outlast.scenario.schema import Fact
 from outlast.scenario.steps import ScriptStep
+from outlast.simulator.cache import Logged
 from outlast.wire.difference import first_difference
 from outlast.wire.messages import Message, Request
 from outlast.wire.validity import pairing_fault
@@ -21,7 +22,7 @@ from outlast.wire.validity import pairing_fault
 class Channel:
     def __init__(self, name: str, caller: Caller, *, checks_pairs: bool) -> None:
         self.name, self.caller, self.plan = name, caller, caller.plan
-        self.counter = caller.simulator.counter
+        self.counter = caller.counter
         self._renderer = Renderer(self.plan.start.salt)
         self.size = Sizer(self._renderer, self.counter)
         self.recall = Recall()
@@ -31,7 +32,18 @@ class Channel:
         self.summariser_failed = False
         self._checks_pairs = checks_pairs
         self._previous: Request | None = None
-        self._side_calls = 0
+        self._side_calls = self._logged_step = 0
+        self.lifetime: float | None = None
+        """Of the cache, if the arm has chosen one."""
+        self._last_line: Line | None = None
+
+    @property
+    def line(self) -> Line:
+        return self.caller.line(self.step, self.lifetime)
+
+    @property
+    def idle(self) -> float:
+        return 0 if self.last_call is None else self.clock - self.last_call
 
     def allowance(self, output: Message) -> int:
         return max(1, self.counter.output(output))
@@ -53,8 +65,10 @@ class Channel:
         request = self._request(context, self.allowance(output))
         if self._previous and (difference := first_difference(self._previous, request)):
             draft = replace(draft, break_section=difference.section)
-        answer = self._send(CallSpec(request, output, draft))
-        self._previous, self.last_call = request, self.clock
+        answer = self._send(
+            CallSpec(self.line, request, output, draft, None, self._logged(context))
+        )
+        self._previous, self._last_line, self.last_call = request, self.line, self.clock
         if answer.status == "exhausted":
             raise TrialOver("exhausted", answer.error)
         return answer
@@ -71,7 +85,8 @@ class Channel:
         self._side_calls += 1
         name, output = f"{self.name}/{purpose}-{self._side_calls}", assistant_message([Reply(text)])
         request = self._request(context, limit or self.allowance(output))
-        answer = self._send(CallSpec(request, output, self.draft(purpose, name), probed))
+        draft, logged = self.draft(purpose, name), Logged(self.step.scale)
+        answer = self._send(CallSpec(self.line, request, output, draft, probed, logged))
         self.caller.encoder.forget(name)
         return answer
 
@@ -90,15 +105,37 @@ class Channel:
         self.recall.summarised(text, self.step.number, real=self.plan.live, cut=cut)
         return text
 
+    def _logged(self, context: Context) -> Logged:
+        """For a step's first call. A miss takes the same share of any arm's history."""
+        step, holds = self.step, self.step.cache_holds
+        if holds is None or self._logged_step == step.number:
+            return Logged(step.scale)
+        self._logged_step = step.number
+        whole = (step.recorded and step.recorded.prompt_tokens) or 0
+        opening = self.size(context.with_items(())) * step.scale
+        if step.misses and opening < holds < whole:
+            history = min(whole, self.size(context) * step.scale) - opening
+            holds = round(opening + history * (holds - opening) / (whole - opening))
+        return Logged(step.scale, step.found_cached, holds)
+
+    def _hand_over(self, line: Line) -> None:
+        """A model's cache outlives a change of its lifetime or tier."""
+        last, self._last_line = self._last_line, self._last_line and line
+        if last is None or last is line or last.provider.model != line.provider.model:
+            return
+        if self._previous and self.idle <= last.provider.cache.lifetime:
+            line.simulator.adopt(self._previous, self.clock)
+
     def _request(self, context: Context, limit: int) -> Request:
         messages = self._renderer.messages(context)
-        dialect = self.caller.dialect
+        dialect = self.line.dialect
         request = dialect.request(messages, self._renderer.tools(context), limit)
         if fault := (self._checks_pairs and pairing_fault(messages)) or dialect.fault(request):
             raise ArmFailed(self.plan.arm, f"produced {fault}", (self.step.turn, self.step.number))
         return request
 
     def _send(self, spec: CallSpec) -> Answer:
+        self._hand_over(spec.line)
         answer = self.caller.call(spec)
         self.clock += CALL_SECONDS
         if answer.status == "error":

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from outlast.analysis.eligibility import is_yardstick
 from outlast.context.audit import Audit
 from outlast.context.context import Context
 from outlast.context.items import Item, Note, Reply, scripted
@@ -20,6 +21,7 @@ from outlast.scenario.steps import Compact, ScriptStep
 
 COMPACT_INSTRUCTION = "Summarise this conversation, so that work can go on from the summary."
 _NOTHING_RECORDED = Recorded()
+_NEARLY = 0.95  # of the size at which a log compacted
 
 
 class Conversation:
@@ -34,6 +36,8 @@ class Conversation:
         self._withheld = 0
         self._forgotten = forgotten
         self._forgotten_before_compaction = 0
+        self._put_off: Compact | None = None
+        self._has_changed = False
 
     @property
     def step(self) -> ScriptStep:
@@ -70,15 +74,17 @@ class Conversation:
         self._append(*self._results(answer))
 
     def _prepare(self, step: ScriptStep) -> None:
-        system_changed, self.channel.step = step.system != self.step.system, step
+        before, self.channel.step = self.step, step
         if step.restart:
             self.chain = Chain(self.plan.arm)
-        for compaction in step.compactions:
-            self._compact(compaction)
+        for compaction in step.compactions or filter(None, [self._put_off]):
+            self._put_off = compaction if self._has_made_room(compaction, before.scale) else None
+            if not self._put_off:
+                self._compact(compaction)
         if step.drops_reasoning:
             thinking = [reply for reply in self.context.of(Reply) if reply.reasoning]
             self.context = self.context.swap({reply: _unreasoned(reply) for reply in thinking})
-        if system_changed:
+        if step.system != before.system:
             self.context = self.context.with_system(step.system)
         if step.new_tools:
             self.context = self.context.with_tools((*self.context.tools, *step.new_tools))
@@ -92,16 +98,20 @@ class Conversation:
     def _ask_arm(self) -> tuple[int, bool]:
         """Gives the tokens that it newly dropped, and whether it changed anything."""
         offered = self.context
-        before = self.channel.size(offered)
+        before, needed = (
+            self.channel.size(offered),
+            self.env.tokens(offered) + self.env.reply_tokens,
+        )
         self.context, self.sent = self.chain.apply(offered, self.env)
         after = before if self.sent is offered else self.channel.size(self.sent)
         # What a plain arm left out last time is offered again, but is not newly dropped.
         dropped = max(0, before - after - self._withheld)
         self._withheld = 0 if self.context is self.sent else self.channel.size(self.context) - after
         self.audit.look(offered, self.sent, self.step.system)
-        needed = self.channel.caller.watch.expected_prompt(before) + self.env.reply_tokens
         self._losses.note_dropped(self.audit, self.sent, needed / self.env.limit)
-        return dropped, self.sent != offered
+        changed = self.sent != offered
+        self._has_changed |= changed
+        return dropped, changed
 
     def _audited(self) -> CallRecord:
         step, audit = self.step, self.audit
@@ -129,6 +139,9 @@ class Conversation:
             recorded_cached_tokens=recorded.cached_tokens,
             recorded_cache_write_tokens=recorded.cache_write_tokens,
             recorded_output_tokens=recorded.output_tokens,
+            recorded_input_cost=recorded.input_cost,
+            recorded_cost=recorded.cost,
+            miss_from_log=step.misses,
         )
 
     def _results(self, answer: Answer) -> list[Item]:
@@ -138,10 +151,17 @@ class Conversation:
             return [scripted(results[0].with_text(own))]
         return results
 
+    def _has_made_room(self, compaction: Compact, scale: float) -> bool:
+        """The yardstick has planned for each compaction where the script has it."""
+        if not (compaction.at_tokens and self._has_changed) or is_yardstick(self.plan.arm.name):
+            return False
+        return self.channel.size(self.sent) * scale < _NEARLY * compaction.at_tokens
+
     def _compact(self, compaction: Compact) -> None:
         summary = compaction.summary
-        asking = self.sent.append(Note(COMPACT_INSTRUCTION))
-        self.channel.call_aside("compact", asking, summary.text)
+        if not compaction.inherited:
+            asking = self.sent.append(Note(COMPACT_INSTRUCTION))
+            self.channel.call_aside("compact", asking, summary.text)
         recent = [item for item in self.context.items if item.step >= compaction.keep_from_step]
         self.context = self.sent = self.context.with_items([summary, *recent])
         # The user chose this loss. What the arm had forgotten before stays on its account.

@@ -12,16 +12,19 @@ class ArmEnv:
 
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
-        self.limit: int = channel.plan.limit
+
+    @property
+    def limit(self) -> int:
+        return self._channel.plan.limit_at(self._channel.step)
 
     @property
     def prices(self) -> Prices | None:
         self._channel.caller.prices_read = True
-        return self._channel.plan.provider_at(self._channel.step).prices
+        return self._channel.line.provider.prices
 
     @property
     def cache(self) -> CacheRule:
-        return self._channel.plan.provider_at(self._channel.step).cache
+        return self._channel.line.provider.cache
 
     @property
     def turn(self) -> int:
@@ -37,8 +40,7 @@ class ArmEnv:
 
     @property
     def idle(self) -> float:
-        last = self._channel.last_call
-        return 0 if last is None else self._channel.clock - last
+        return self._channel.idle
 
     def share(self, amount: float) -> int:
         return int(amount * self.limit if amount <= 1 else amount)
@@ -50,7 +52,9 @@ class ArmEnv:
     def tokens(self, what: str | Item | Context) -> int:
         channel = self._channel
         if isinstance(what, Context):
-            return channel.caller.watch.expected_prompt(channel.size(what))
+            return channel.caller.watch.expected_prompt(
+                round(channel.size(what) * channel.step.scale)
+            )
         if isinstance(what, str):
             return channel.counter.text(what)
         if "tokens" not in what._memo:

@@ -24,6 +24,8 @@ def ledger_line(draft: CallRecord, call: Call, answer: Answer, provider: Provide
         output_tokens=usage.output_tokens,
         reasoning_tokens=usage.reasoning_tokens,
         cost=cost,
+        input_cost=provider.cost(replace(usage, output_tokens=0, billed_cost=None)),
+        model=provider.model,
         cost_source=None if cost is None else "priced" if usage.billed_cost is None else "billed",
         work_cost=_work_cost(usage, provider, allowance),
         budget_cost=answer.counted.cost,

@@ -2,8 +2,8 @@
 
 import platform
 import random
-from collections.abc import Container, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Container, Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import version
@@ -13,9 +13,17 @@ from outlast.endpoints.keys import key_for, without_secrets
 from outlast.errors import InputError, suggest
 from outlast.inputs import limits
 from outlast.ledger.records import Manifest, ScenarioInfo, TrialStart
-from outlast.plugins.arm_spec import ALIASES, DEFAULT_ARMS, ArmSpec, resolve_arm
+from outlast.plugins.arm_spec import ALIASES, DEFAULT_ARMS, LOG_ARMS, ArmSpec, resolve_arm
 from outlast.providers.load import load_provider
-from outlast.providers.profile import DEFAULT_LIMIT, Provider
+from outlast.providers.profile import Provider
+from outlast.runner.own_models import (
+    Models,
+    group_names,
+    is_as_logged,
+    models_on,
+    stand_in,
+    window_for,
+)
 from outlast.runner.settings import Settings
 from outlast.scenario.load import Workload
 from outlast.scenario.steps import ScriptStep
@@ -23,6 +31,8 @@ from outlast.wire.counting import counter_for
 from outlast.wire.salt import new_salt
 
 _RECORDED_VERSIONS = ("outlast", "openai", "tiktoken", "genai-prices")
+Places = dict[str, dict[str, Models]]
+"""For each scenario, the providers that it plays on, and its own models there if any."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +45,8 @@ class TrialPlan:
     provider: Provider
     settings: Settings
     live: bool
+    models: Models = field(default_factory=dict)
+    """A log's own, if they answer in place of `provider`."""
 
     @property
     def limit(self) -> int:
@@ -56,13 +68,22 @@ class TrialPlan:
         return from_log or self.settings.replies == "live"
 
     def provider_at(self, step: ScriptStep) -> Provider:
-        return self.provider
+        return self.models.get(step.model, self.provider)
+
+    def limit_at(self, step: ScriptStep) -> int:
+        own = step.model in self.models and self.models[step.model].context_limit
+        return self.limit if self.settings.context_limit else min(self.limit, own or self.limit)
 
     def simulated(self) -> "TrialPlan":
         fitted = self.workload.scenario.tokens
-        provider = self.provider.model_copy(update={"tokens": fitted}) if fitted else self.provider
-        settings = replace(self.settings, probe=False)
-        return replace(self, provider=provider, settings=settings, live=False)
+        counting = {"tokens": fitted} if fitted else {}
+        return replace(
+            self,
+            provider=self.provider.model_copy(update=counting),
+            models={key: own.model_copy(update=counting) for key, own in self.models.items()},
+            settings=replace(self.settings, probe=False),
+            live=False,
+        )
 
 
 @dataclass(frozen=True)
@@ -77,17 +98,17 @@ def make_plan(
     workloads: Sequence[Workload],
     *,
     created: str | None = None,
-    providers: dict[str, Provider] | None = None,
+    stored: Manifest | None = None,
 ) -> Plan:
-    """`providers` stands in for those that the settings name."""
+    """The providers and models of `stored` stand in for those that the settings name."""
     if not workloads:
         raise InputError("no scenario given. Try `outlast run review`, or see `outlast list`.")
     created = created or datetime.now(UTC).isoformat(timespec="seconds")
     named: dict[str, Workload] = {}
     for workload in workloads:
         named[_unused(workload.name, named)] = workload
-    providers = providers or _load_providers(settings, created)
-    trials = list(_trials(settings, named, providers))
+    providers, places = _as_stored(stored, named) if stored else _places(settings, named, created)
+    trials = list(_trials(settings, named, providers, places))
     arms = {trial.arm.name for trial in trials}
     if (baseline := settings.baseline) and _canonical(baseline) not in map(_canonical, arms):
         raise InputError(
@@ -98,7 +119,7 @@ def make_plan(
         versions={"python": platform.python_version(), **_versions()},
         live=settings.is_live,
         settings=asdict(settings),
-        scenarios={name: _described(workload, settings) for name, workload in named.items()},
+        scenarios={name: _described(named[name], settings, places[name]) for name in named},
         providers={name: without_secrets(provider) for name, provider in providers.items()},
         trials=[trial.start for trial in trials],
     )
@@ -107,7 +128,8 @@ def make_plan(
 
 def check_may_spend(plan: Plan, budget: Budget) -> None:
     for trial in plan.trials:
-        budget.require_prices(trial.provider.model or trial.start.provider, trial.provider.prices)
+        for each in (trial.provider, *trial.models.values()):
+            budget.require_prices(each.model or trial.start.provider, each.prices)
         if trial.live:
             key_for(trial.provider, trial.start.arm)
         if trial.live and trial.workload.outside and not plan.settings.allow_outside_files:
@@ -115,6 +137,35 @@ def check_may_spend(plan: Plan, budget: Budget) -> None:
                 f"{trial.workload.outside[0]} is outside the scenario's folder and the working "
                 "directory. To send it to an endpoint, add --allow-outside-files."
             )
+
+
+def _places(
+    settings: Settings, workloads: dict[str, Workload], created: str
+) -> tuple[dict[str, Provider], Places]:
+    providers = _load_providers(settings, created)
+    places = {
+        scenario: {name: models_on(workload, each, settings) for name, each in providers.items()}
+        for scenario, workload in workloads.items()
+    }
+    if settings.providers:
+        return providers, places
+    [default] = providers
+    logs = {scenario: on[default] for scenario, on in places.items() if on[default]}
+    groups: dict[str, list[Provider]] = {}
+    for scenario, group in group_names(logs).items():
+        places[scenario] = {group: logs[scenario]}
+        groups.setdefault(group, []).extend(logs[scenario].values())
+    scripted = providers if len(logs) < len(workloads) else {}
+    return scripted | {name: stand_in(name, models) for name, models in groups.items()}, places
+
+
+def _as_stored(stored: Manifest, workloads: Iterable[str]) -> tuple[dict[str, Provider], Places]:
+    places: Places = {name: {} for name in workloads}
+    for start in stored.trials:
+        models = stored.scenarios[start.scenario].models.get(start.provider, {})
+        places.get(start.scenario, {})[start.provider] = models
+    everywhere: dict[str, Models] = {name: {} for name in stored.providers}
+    return stored.providers, {name: on or everywhere for name, on in places.items()}
 
 
 def _load_providers(settings: Settings, created: str) -> dict[str, Provider]:
@@ -136,20 +187,26 @@ def _load_providers(settings: Settings, created: str) -> dict[str, Provider]:
 
 
 def _trials(
-    settings: Settings, workloads: dict[str, Workload], providers: dict[str, Provider]
+    settings: Settings,
+    workloads: dict[str, Workload],
+    providers: dict[str, Provider],
+    places: Places,
 ) -> Iterator[TrialPlan]:
     resolve = cache(resolve_arm)
     count = 0
     for scenario, workload in workloads.items():
-        names = dict.fromkeys(settings.arms or workload.scenario.arms or DEFAULT_ARMS)
+        is_replay = workload.scenario.imported_from and not settings.is_live
+        usual = DEFAULT_ARMS + LOG_ARMS if is_replay else DEFAULT_ARMS
+        names = dict.fromkeys(settings.arms or workload.scenario.arms or usual)
         place = "--arm" if settings.arms else f"{workload.arms_place}:"
         arms = [resolve(name, place, installed_only=not settings.arms) for name in names]
-        count += len(arms) * len(providers) * settings.repeats
+        count += len(arms) * len(places[scenario]) * settings.repeats
         if count > limits.TRIALS:
             raise InputError(f"over the limit of {limits.TRIALS:,} trials. Lower --repeats.")
-        for name, provider in providers.items():
-            stated = filter(None, (workload.scenario.context_limit, provider.context_limit))
-            limit = settings.context_limit or min(stated, default=DEFAULT_LIMIT)
+        for name, models in places[scenario].items():
+            provider = next(iter(models.values()), providers[name])
+            limit = settings.context_limit or _limit(workload, [*models.values()] or [provider])
+            played = replace(workload, ignored=_ignored(settings, models))
             for repeat in range(1, settings.repeats + 1):
                 # The order rotates, so that no arm always meets the endpoint first.
                 turned = (repeat - 1) % len(arms)
@@ -163,8 +220,23 @@ def _trials(
                         context_limit=limit,
                         arm_digest=arm.digest,
                     )
-                    trial = TrialPlan(start, workload, arm, provider, settings, live=True)
+                    trial = TrialPlan(start, played, arm, provider, settings, True, models)
                     yield trial if settings.is_live else trial.simulated()
+
+
+def _limit(workload: Workload, providers: Sequence[Provider]) -> int:
+    widest = max(provider.context_limit or 0 for provider in providers)
+    stated = filter(None, (workload.scenario.context_limit, widest))
+    needed = workload.longest_recorded if workload.scenario.models else 0
+    return min(stated, default=window_for(needed))
+
+
+def _ignored(settings: Settings, models: Models) -> frozenset[str]:
+    """A live endpoint has a cache and a tokenizer of its own."""
+    keys = ["scale", "found_cached"] * settings.is_live
+    keys += ["cache_miss"] * (settings.is_live or settings.ideal_cache)
+    is_one_model = all(each == next(iter(models.values())) for each in models.values())
+    return frozenset(keys + ["model"] * is_one_model)
 
 
 def _salt(settings: Settings, trial: object) -> str:
@@ -174,7 +246,7 @@ def _salt(settings: Settings, trial: object) -> str:
     return new_salt(chance)
 
 
-def _described(workload: Workload, settings: Settings) -> ScenarioInfo:
+def _described(workload: Workload, settings: Settings, on: dict[str, Models]) -> ScenarioInfo:
     scenario = workload.scenario
     return ScenarioInfo(
         source=workload.source,
@@ -183,6 +255,8 @@ def _described(workload: Workload, settings: Settings) -> ScenarioInfo:
         tool_style=scenario.tool_style,
         turns=settings.turns_of(workload.turns),
         imported=scenario.imported_from is not None,
+        models={provider: models for provider, models in on.items() if models},
+        as_logged=[provider for provider, models in on.items() if is_as_logged(workload, models)],
     )
 
 

@@ -113,7 +113,8 @@ def _plan_again(
     def plan() -> Plan:
         providers = manifest.providers if replay else _with_secrets(folder, manifest, settings)
         workloads = list(_as_played(load(settings.scenarios), manifest))
-        return make_plan(settings, workloads, created=manifest.created, providers=providers)
+        stored = manifest.model_copy(update={"providers": providers})
+        return make_plan(settings, workloads, created=manifest.created, stored=stored)
 
     try:
         return plan()
@@ -144,13 +145,18 @@ def _with_secrets(folder: Path, manifest: Manifest, settings: Settings) -> dict[
 
 
 def _as_played(workloads: list[Workload], manifest: Manifest) -> Iterator[Workload]:
-    """With the arms that the run had, not today's default; and no log that has come since."""
+    """With the name and arms that the run had, not today's; and no log that has come since."""
+    names: dict[str, list[str]] = {}
+    for name, info in manifest.scenarios.items():
+        names.setdefault(info.source, []).append(name)
     arms: dict[str, dict[str, None]] = {}
     for start in manifest.trials:
         arms.setdefault(manifest.scenarios[start.scenario].source, {})[start.arm] = None
     for workload in workloads:
         if played := arms.get(workload.source):
-            scenario = workload.scenario.model_copy(update={"arms": tuple(played)})
+            [name, *others] = names[workload.source]
+            renamed = {"name": name} if workload.scenario.imported_from and not others else {}
+            scenario = workload.scenario.model_copy(update={"arms": tuple(played), **renamed})
             yield replace(workload, scenario=scenario)
 
 

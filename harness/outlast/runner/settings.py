@@ -21,6 +21,7 @@ class Settings:
     repeats: int = 1
     seed: int = 0
     price: str | None = None
+    ideal_cache: bool = False
 
     live: bool = False
     base_url: str | None = None

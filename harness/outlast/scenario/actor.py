@@ -67,6 +67,8 @@ class Actor:
         self.tools: list[Tool] = []
         self.turn = self.own_turns = 0
         self.next = ScriptStep(name)
+        own_models = "model" not in stage.workload.ignored
+        self.model, self.scale = next(iter(self.scenario.models), "") * own_models, 1.0
         self.history = History(workspace)
         self.edited_inline: list[str] = []
         self.planted: dict[str, int] = {}
@@ -179,7 +181,7 @@ class Actor:
     def _sub_agent(self, agent: schema.Agent, task: str, report: str) -> Iterator[ScriptStep]:
         name = f"{self.name}/{agent.name}-{self.stage.step + 1}"
         helper = Actor(self.stage, name, self.writer, self.workspace, agent)
-        helper.turn, helper.planted = self.turn, self.planted
+        helper.turn, helper.planted, helper.model = self.turn, self.planted, self.model
         helper._add_tools(self.tools if agent.tools is None else [*map(self._tool, agent.tools)])
         before = self.workspace.versions
         if agent.turns:
@@ -211,6 +213,7 @@ class Actor:
         step = self.next
         step.turn, step.number = self.turn, self.stage.step + 1
         step.system, step.needs, step.versions = self._system(), needs, versions
+        step.model, step.scale = self.model, self.scale
         step.essentials = self.history.essentials
         words = replace(words, batch=str(step.number), turn=step.turn, step=step.number)
         calls = self._learn(calls, ids)
@@ -258,6 +261,13 @@ class Actor:
         self._add_tools([self._tool(tool) for tool in events.add_tools])
         if events.compact:
             self._compact(events.compact)
+        if ignored := self.stage.workload.ignored & events.model_fields_set:
+            events = events.model_copy(update=dict.fromkeys(ignored))
+        self.model, self.scale = events.model or self.model, events.scale or self.scale
+        if events.found_cached is not None:
+            self.next.found_cached = self.next.cache_holds = events.found_cached
+        if events.cache_miss is not None:
+            self.next.cache_holds, self.next.misses = events.cache_miss, True
 
     def _compact(self, compaction: schema.Compaction) -> None:
         sources = compaction.summary or (schema.TextSource(tokens=SUMMARY_TOKENS),)
@@ -265,7 +275,8 @@ class Actor:
         text = "\n\n".join(map(self.writer.text, sources))
         summary = scripted(Summary(text, turn=self.turn, step=first_kept - 1))
         generated = any(source.tokens for source in sources)
-        self.next.compactions.append(Compact(summary, first_kept, generated))
+        made = Compact(summary, first_kept, generated, compaction.at_tokens, compaction.inherited)
+        self.next.compactions.append(made)
         # What has yet to arrive comes after the summary.
         self.history.forget_before(min([first_kept, *(item.step for item in self.next.arrives)]))
 

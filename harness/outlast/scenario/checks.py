@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
+from outlast import bundled
 from outlast.errors import suggest
 from outlast.inputs import limits
 from outlast.inputs.yaml_files import Document, Place
@@ -44,6 +45,10 @@ class Checker:
             if re.search(r"[/\\]|\.py\b", arm):
                 fix = f"Pass it yourself: --arm {arm}"
                 raise self.error(("arms", index), f"a scenario cannot run code from a file. {fix}")
+        for key, model in scenario.models.items():
+            if model.provider not in bundled.providers():
+                fix = suggest(model.provider, bundled.providers())
+                raise self.error(("models", key, "provider"), f"no such bundled profile. {fix}")
         self.variables(scenario.paths, ("paths",))
         self.size(scenario.system, ("system",))
         conversations = fan.lanes * fan.copies if fan else 1
@@ -65,6 +70,7 @@ class Checker:
 
     def turn(self, turn: Turn, place: Place, picks: Picks) -> int:
         self.variables(turn.pick, (*place, "pick"))
+        self.model(turn, place)
         if turn.turns:
             self.only(turn.model_fields_set, _GROUP_KEYS, place, "`turns`", "Move it into a turn.")
             return self.turns(turn.turns, (*place, "turns"), picks)
@@ -97,6 +103,7 @@ class Checker:
         count = len(steps)
         for index, step in enumerate(steps):
             here, keys = (*place, index), step.model_fields_set - _EVENT_KEYS
+            self.model(step, here)
             if step.model_fields_set and not keys:
                 continue
             if self.inline:
@@ -140,6 +147,11 @@ class Checker:
             generated_arguments(action.arguments)
         except ValueError as error:
             raise self.error((*place, key), f"{error}.") from None
+
+    def model(self, events: Events, place: Place) -> None:
+        if events.model is not None and events.model not in self.scenario.models:
+            problem = f"the model {events.model!r} is not declared. Add it under `models`."
+            raise self.error((*place, "model"), problem)
 
     def name(self, name: str | None, parts: Iterable[str], place: Place) -> None:
         if name is not None and not re.fullmatch(r"[\w-]+", name):

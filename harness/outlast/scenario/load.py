@@ -17,7 +17,7 @@ from outlast.inputs.text import read_text
 from outlast.inputs.yaml_files import Document, Place, read_yaml
 from outlast.scenario.checks import Checker, count_turns
 from outlast.scenario.schema import FORMAT, Scenario, TextSource
-from outlast.scenario.workspace import has_uses
+from outlast.scenario.workspace import every_entry
 from outlast.wire.messages import digest, json_bytes
 
 
@@ -32,6 +32,8 @@ class Workload:
     """Where it includes a file from neither its own folder nor the working directory."""
     arms_place: str = "arms"
     """Where it lists its arms, for an error about one of them."""
+    ignored: frozenset[str] = frozenset()
+    """The events that this run leaves out, by their keys."""
 
     @property
     def name(self) -> str:
@@ -44,7 +46,13 @@ class Workload:
 
     @cached_property
     def has_uses(self) -> bool:
-        return has_uses(self.scenario.turns)
+        return any(entry.uses for entry in every_entry(self.scenario.turns))
+
+    @cached_property
+    def longest_recorded(self) -> int:
+        """The prompt and output of its log's largest call."""
+        calls = filter(None, (entry.recorded for entry in every_entry(self.scenario.turns)))
+        return max(((c.prompt_tokens or 0) + (c.output_tokens or 0) for c in calls), default=0)
 
     @cached_property
     def digest(self) -> str:

@@ -6,8 +6,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
 from outlast.inputs import limits
-from outlast.inputs.models import Count, Json, JsonObject, Positive, Seconds, Strict, String
+from outlast.inputs.models import Amount, Count, Json, JsonObject, Positive, Seconds, Strict, String
 from outlast.inputs.numbers import parse_count
+from outlast.providers.prices import Prices
+from outlast.providers.profile import CacheRule
 from outlast.wire.counting import TokenModel
 
 FORMAT = 1
@@ -110,6 +112,20 @@ class Recorded(Strict):
     cached_tokens: Count | None = None
     cache_write_tokens: Count | None = None
     output_tokens: Count | None = None
+    input_cost: Amount | None = None
+    cost: Amount | None = None
+    """In dollars, as `outlast spend` gives them."""
+
+
+class Model(Strict):
+    """A model of a log, as it was served there."""
+
+    name: String
+    provider: String = "generic"
+    """The bundled profile that says how requests are written. Its address is never used."""
+    context_limit: Positive | None = None
+    prices: Prices | None = None
+    cache: CacheRule = Field(default_factory=CacheRule)
 
 
 class Compaction(Strict):
@@ -119,6 +135,10 @@ class Compaction(Strict):
     """A text, or several, joined by blank lines. Default: 1,000 generated tokens."""
     keep_steps: Count = 0
     """How many of the newest steps stay after the summary."""
+    at_tokens: Positive | None = None
+    """It was automatic, at this size. An arm that has made room has it only once it is as large."""
+    inherited: bool = False
+    """It is history from before the log began, so no call writes it."""
 
 
 def _switch(value: Any) -> Any:
@@ -143,6 +163,14 @@ class Events(Strict):
     ] = None
     add_tools: tuple[ToolDefinition, ...] = ()
     """More tools from here on, as when an MCP server connects."""
+    model: String | None = None
+    """Which of `models` answers from here on. Default: the first, or a sub-agent's parent's."""
+    scale: Annotated[float, Field(ge=0.01, le=100)] | None = None
+    """From here on, the provider counts this many prompt tokens for each of ours."""
+    found_cached: Count | None = None
+    """The next call finds just so many tokens cached, from another session."""
+    cache_miss: Count | None = None
+    """The next call finds no more than so many tokens cached, whatever the arm."""
 
 
 class Action(Strict):
@@ -286,6 +314,8 @@ class Scenario(Strict):
     """The least that a call writes to fetch something again, reasoning included."""
     imported_from: String | None = None
     """The format of the log that this was made from."""
+    models: dict[str, Model] = Field(default_factory=dict)
+    """A simulation uses these, unless it is given another provider or model."""
     tokens: TokenModel | None = None
     """Counts fitted to a log. In simulation they replace the provider's."""
     turns: Annotated[tuple[Turn, ...], Field(min_length=1)]

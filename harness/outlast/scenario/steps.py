@@ -45,6 +45,8 @@ class Compact:
     keep_from_step: int
     generated: bool
     """The summary is filler, so nothing is known of what a real one would hold."""
+    at_tokens: int | None = None
+    inherited: bool = False
 
 
 @dataclass
@@ -73,10 +75,14 @@ class ScriptStep:
     recorded: Recorded | None = None
     model: str = ""
     """Which of the scenario's `models` answers."""
+    scale: float = 1
+    """The provider's count of the prompt, for each token of ours."""
     found_cached: int = 0
-    """Opening tokens that other sessions keep in that model's cache, from here on."""
+    """Tokens that it finds cached from another session. Those of the opening stay so."""
     cache_holds: int | None = None
     """A miss that hits every arm alike: this call finds no more tokens cached."""
+    misses: bool = False
+    """Whether that is a miss taken from a log, and not how its first call began."""
 
     # From the call.
     output: Message = field(init=False)

@@ -38,10 +38,12 @@ def tools_used(turns: tuple[Turn, ...]) -> list[str]:
     return [name for name in used if name not in added]
 
 
-def has_uses(entries: tuple[Turn, ...] | tuple[Step, ...]) -> bool:
-    agents = (entry.agent for entry in _entries(entries) if isinstance(entry, Step))
-    own = any(entry.uses for entry in _entries(entries))
-    return own or any(has_uses(agent.turns or agent.steps) for agent in agents if agent)
+def every_entry(entries: tuple[Turn, ...] | tuple[Step, ...]) -> Iterator[Turn | Step]:
+    """The turns and steps as they are written, those of sub-agents too."""
+    for entry in entries:
+        yield entry
+        inner = entry if isinstance(entry, Turn) else entry.agent
+        yield from every_entry(inner.turns or inner.steps) if inner else ()
 
 
 def _entries(entries: tuple[Turn, ...] | tuple[Step, ...]) -> Iterator[Turn | Step]:

@@ -4,16 +4,19 @@ import heapq
 import itertools
 import random
 from dataclasses import dataclass
+from math import inf
+from typing import NamedTuple
 
 from outlast.providers.profile import DEFAULT_LIMIT, Provider
 from outlast.simulator.rules import RULES, Ruling
 from outlast.simulator.tree import PrefixTree
 from outlast.wire.counting import Prompt, counter_for
-from outlast.wire.messages import Message, Request, json_bytes
+from outlast.wire.messages import SYSTEM_ROLES, Message, Request, json_bytes
 from outlast.wire.tokenizers import WIDTH
 from outlast.wire.usage import Usage
 
 WINDOWS_HELD = 4
+_OPENING = ("preamble", "tools", *SYSTEM_ROLES)
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,20 @@ class Forecast:
         return Usage(self.prompt_tokens, self.cached_tokens, self.cache_write_tokens, output)
 
 
+class Logged(NamedTuple):
+    """What a log shows of one call, and no rule could know."""
+
+    scale: float = 1
+    """The provider's count of this prompt, for each token of ours."""
+    found: int = 0
+    """Tokens that were cached from elsewhere. Those of the tools and system prompt stay so."""
+    holds: int | None = None
+    """It read no more than this."""
+
+
+NOTHING_LOGGED = Logged()
+
+
 class Simulator:
     """Call `read` when a request arrives, and `write` with the time at which its answer starts.
 
@@ -47,11 +64,12 @@ class Simulator:
         self._windows = WINDOWS_HELD * (limit or provider.context_limit or DEFAULT_LIMIT)
         self._held = PrefixTree()
         self._seen = PrefixTree()
+        self._lasting = PrefixTree()
         self._chance = random.Random(str(seed))
         self._unanswered: list[tuple[float, int, Forecast, Message | None]] = []
         self._order = itertools.count()
 
-    def read(self, request: Request, now: float) -> Forecast:
+    def read(self, request: Request, now: float, logged: Logged = NOTHING_LOGGED) -> Forecast:
         settings = self.provider.cache
         while self._unanswered and self._unanswered[0][0] <= now:
             answered, _, forecast, reply = heapq.heappop(self._unanswered)
@@ -62,20 +80,36 @@ class Simulator:
         ruling = RULES[settings.rule](
             settings, request, prompt, self._held.match(scope, prompt.tokens)
         )
-        cached = self._rounded(ruling.hit)
+        scale, size = logged.scale, round(prompt.size * logged.scale)
+        hit = max(ruling.hit * scale - settings.shortfall, self._kept_warm(scope, prompt, logged))
+        cached = min(size, max(self._rounded(round(hit)), logged.found))
+        cached = int(min(cached, inf if logged.holds is None else logged.holds))
         if settings.miss_rate and self._chance.random() < settings.miss_rate:
             cached = 0
-        written = max(0, self._rounded(ruling.stored) - cached) if ruling.bills_writes else 0
-        reusable = self._seen.match(scope, prompt.tokens).length
+        stored = self._rounded(round(ruling.stored * scale))
+        written = max(0, stored - cached) if ruling.bills_writes else 0
+        reusable = round(self._seen.match(scope, prompt.tokens).length * scale)
         self._seen.store(scope, prompt.tokens, now)
         self._seen.shrink(max(self._windows, settings.capacity or 0, prompt.size))
         speed = self.provider.prefill_speed
-        ttft_ms = (prompt.size - cached) / speed * 1000 if speed else None
-        return Forecast(prompt.size, cached, written, reusable, ttft_ms, scope, prompt, ruling)
+        ttft_ms = (size - cached) / speed * 1000 if speed else None
+        return Forecast(size, cached, written, reusable, ttft_ms, scope, prompt, ruling)
 
     def write(self, forecast: Forecast, reply: Message | None, answered: float) -> None:
         """Make what the call stored readable from the time `answered` on."""
         heapq.heappush(self._unanswered, (answered, next(self._order), forecast, reply))
+
+    def adopt(self, request: Request, now: float) -> None:
+        """Hold what the same model cached under another lifetime."""
+        self._store(self.read(request, now), None, now)
+
+    def _kept_warm(self, scope: bytes, prompt: Prompt, logged: Logged) -> float:
+        if logged.found:
+            opening = itertools.takewhile(lambda each: each.role in _OPENING, prompt.segments)
+            length = min(round(logged.found / logged.scale), sum(each.size for each in opening))
+            self._lasting.store(scope, prompt.tokens[: length * WIDTH], 0)
+        is_used = self._lasting.size > 0
+        return self._lasting.match(scope, prompt.tokens).length * logged.scale if is_used else 0
 
     def _store(self, forecast: Forecast, reply: Message | None, now: float) -> None:
         settings, prompt, ruling = self.provider.cache, forecast.prompt, forecast.ruling
@@ -91,8 +125,7 @@ class Simulator:
         self._held.shrink(settings.capacity or self._windows)
 
     def _expire(self, now: float) -> None:
-        if (ttl := self.provider.cache.ttl) is not None:
-            self._held.expire(now - ttl)
+        self._held.expire(now - self.provider.cache.lifetime)
 
     def _rounded(self, tokens: int) -> int:
         settings = self.provider.cache

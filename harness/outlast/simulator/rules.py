@@ -63,7 +63,7 @@ def breakpoints(settings: CacheRule, request: Request, prompt: Prompt, held: Mat
         }
     entries = tuple(mark for _, mark in newest if mark >= settings.minimum)
     hit = max(searched.intersection(held.entries), default=0)
-    return Ruling(hit, max(entries, default=0), entries, bills_writes=True)
+    return Ruling(hit, max(entries, default=0), entries, settings.bills_writes)
 
 
 def _marks(segments: list[Segment], ends: list[int]) -> set[tuple[int, int]]:

@@ -39,7 +39,7 @@ def run_command(settings: Settings) -> str:
     for name in ("price", "turns", "context_limit", "min_kept", "max_missing", "seed", "repeats"):
         if (value := getattr(settings, name)) is not None:
             words += [f"--{name.replace('_', '-')}", str(value)]
-    return shlex.join(words)
+    return shlex.join(words + ["--ideal-cache"] * settings.ideal_cache)
 
 
 def _data(found: Tuning) -> dict[str, Any]:
