@@ -16,11 +16,12 @@ from outlast.cli import outlast as commands
 STORED = Path(__file__).parent / "fixtures/format-1"
 
 NAMES = {
-    "calibrate check compare explain import_log prompts report run spend tune Arm": "",
+    "advise calibrate check compare explain import_log prompts report run spend tune Arm": "",
     "OutlastError": "exit_code",
     "Context": """items sections tools inline system of with_items with_system with_tools append
-        swap remove clear repeated_reads""",
-    "Env": "turn step limit reply_tokens idle prices cache share is_over tokens complete",
+        swap remove clear repeated_reads with_cache cache_lifetime keep_warm""",
+    "Env": """turn step limit reply_tokens idle prices cache share is_over tokens complete
+        is_sub_agent""",
     "Item User Note Summary CacheMarker": "text turn step intact with_text",
     "Reminder": "own_message",
     "Reply": "reasoning",
@@ -40,11 +41,12 @@ TOLERANCES = """--cost-tolerance --endurance-tolerance --cached-tolerance --kept
 FLAGS = {
     "run": f"""{TRIALS} {ENDPOINT} {OUTPUT} --seed --stream --no-stream --replies --real-time
         --probe --allow-outside-files --jobs --scheduler --out --resume --replay --per-turn
-        --baseline""",
-    "report": f"{OUTPUT} --per-turn --baseline --chart",
+        --baseline --min-kept --max-missing --ideal-cache --api""",
+    "report": f"{OUTPUT} --per-turn --baseline --chart --min-kept --max-missing",
     "show": f"{OUTPUT} --arm --call --scenario --provider --repeat --full",
     "check": f"{OUTPUT} {TOLERANCES} --baseline",
-    "tune": f"{TRIALS} {OUTPUT} --min-kept --provider --price --seed --scheduler --jobs",
+    "tune": f"""{TRIALS} {OUTPUT} --min-kept --max-missing --provider --price --ideal-cache --seed
+        --scheduler --jobs""",
     "import": "--output --redact",
     "explain": f"{OUTPUT} --provider --keys --fail-on --allow",
     "record": "--upstream --port --out --provider",
@@ -54,6 +56,7 @@ FLAGS = {
     "calibrate": f"{ENDPOINT} --output --tokenizer --lifetime --stream --no-stream",
     "nightly": f"{TRIALS} {ENDPOINT} {OUTPUT} {TOLERANCES} --nights --allow-outside-files",
     "spend": f"{OUTPUT} --since --until --by --prices",
+    "advise": f"{OUTPUT} --since --until --prices --max-missing --jobs",
     "list": OUTPUT,
     "init": "",
 }
@@ -69,13 +72,14 @@ FUNCTIONS = {
     "import_log": ("import", "log"),
     "calibrate": ("calibrate", None),
     "spend": ("spend", "paths"),
+    "advise": ("advise", "paths"),
 }
 TRIAL_KEYS = """scenario arm provider repeat status turns_completed exhausted_turn exhausted_step
     calls prompt_tokens cached_tokens cache_write_tokens output_tokens cost breaks rereads lost
-    forgotten kept"""
+    forgotten kept missing bound"""
 ARMS = """prefix drop-clean-reads dedupe-reads reminder-inline reminder-in-own-message cache-aware
     supersede-reads mask-observations clear-tool-results truncate-outputs sliding-window summarise
-    stable-paths volatile-last"""
+    stable-paths volatile-last hindsight keep-warm claude-code codex opencode pi gemini-cli"""
 
 
 def test_the_public_names():

@@ -1,3 +1,4 @@
+from .api import advise as advise
 from .api import calibrate as calibrate
 from .api import check as check
 from .api import compare as compare

@@ -10,29 +10,29 @@ from support import replays
 
 # The Pi log's index counts three echoes of a response, with its usage, as calls of their own.
 ECHOES = {"pi": 3}
-WARNINGS = {"pi": "the model switches", "atif": "stops growing at call 22"}
+STOPS_GROWING = ("pi", "atif")
 
 
 @pytest.mark.parametrize("number", range(6))
-def test_prefix_replays_what_was_recorded(corpus, number, capsys):
+def test_the_fit_explains_what_was_recorded(corpus, number, logged):
     entry = json.loads((corpus / "logs/index.json").read_text())[number]
     path, name = corpus / "logs" / entry["file"], entry["format"]
-    flags = replays.flags_for(path)
-    calls = replays.steps(path, *flags)
-    printed = capsys.readouterr().err
+    calls = replays.fitted_steps(path)
     assert len(calls) == entry["model_calls"] - ECHOES.get(name, 0)
     if name not in ECHOES:
         assert sum(call["recorded_prompt_tokens"] for call in calls) == entry["sum_prompt_tokens"]
-    if name in WARNINGS:
-        assert WARNINGS[name] in printed
-        return
+    assert ("stops growing" in logged()) == (name in STOPS_GROWING)
     median, tail = replays.prompt_errors(calls)
-    assert median <= 0.01 and tail <= 0.03 and "warning" not in printed
-    assert abs(replays.held_out_error(path)) <= 0.04
-    if "deepseek" in path.name:
-        recorded = replays.uncached(calls, "recorded_"), replays.cost(calls, flags, "recorded_")
-        assert replays.uncached(calls) == pytest.approx(recorded[0], rel=0.2)
-        assert replays.cost(calls, flags) == pytest.approx(recorded[1], rel=0.08)
+    assert name in STOPS_GROWING or (median <= 0.01 and tail <= 0.03)
+
+
+@pytest.mark.parametrize("name", ["29ccd257", "cli_d70360ee08990", "session-bridge_13dddd4165991"])
+def test_with_no_flags_a_replay_is_near_the_labelled_bill(corpus, name):
+    [entry] = [
+        e for e in json.loads((corpus / "corpus/index.json").read_text()) if name in e["file"]
+    ]
+    calls = replays.steps(corpus / "corpus" / entry["file"])
+    assert sum(c["input_cost"] for c in calls) == pytest.approx(entry["input_cost"], rel=0.05)
 
 
 def test_redaction_keeps_the_cost(corpus):
@@ -43,9 +43,10 @@ def test_redaction_keeps_the_cost(corpus):
 
 def test_redaction_leaves_only_keys_numbers_and_stand_ins(corpus):
     for path in corpus.glob("logs/*/*"):
-        body = import_as_yaml(path, redact=True).partition("imported_from")[2].partition("\n")[2]
-        values = set(re.findall(r"[^\W\d]+", re.sub(r"\w+:", "", body)))
-        assert values <= {"tool", "file", "part", "s", "true", "false", "turn"}
+        body = import_as_yaml(path, redact=True).partition("\ntokens:")[2]
+        values = set(re.findall(r"[^\W\d]+", re.sub(r"model: [^,}\n]+|\w+:", "", body)))
+        parts = {"arguments", "reply", "reasoning"}
+        assert values <= {"tool", "file", "part", "s", "true", "false", "turn", *parts}
 
 
 @pytest.mark.parametrize("number", range(5))

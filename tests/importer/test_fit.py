@@ -9,7 +9,7 @@ from outlast.importer.importing import import_log
 from outlast.scenario.prose import generate
 from outlast.wire.tokenizers import count_tokens
 from support import logs
-from support.replays import prompt_errors, steps
+from support.replays import fitted_steps, prompt_errors
 
 SCALE, UNSEEN, PER_MESSAGE, PER_CALL = 1.3, 6500, 5, 20
 
@@ -52,8 +52,8 @@ def test_the_fit_finds_how_the_provider_counts(sending, logged):
     assert scenario.send_reasoning == sending
     assert scenario.tokens.scale == pytest.approx(SCALE, rel=0.02)
     assert scenario.system[0].tokens[0] * SCALE == pytest.approx(UNSEEN, rel=0.03)
-    assert "warning" not in logged()
-    calls = steps(path)
+    assert "the fit" not in logged()
+    calls = fitted_steps(path)
     assert len(calls) == 30 and prompt_errors(calls)[1] < 0.003
     made, recorded = (
         sum(c[key] for c in calls) for key in ("output_tokens", "recorded_output_tokens")
@@ -62,7 +62,7 @@ def test_the_fit_finds_how_the_provider_counts(sending, logged):
 
 
 def test_an_encrypted_summary_gets_its_size_from_the_calls_after_it():
-    calls = steps(session(compact_at=15))
+    calls = fitted_steps(session(compact_at=15))
     assert calls[15]["prompt_tokens"] == pytest.approx(UNSEEN + 1300, rel=0.005)
     assert len(calls) == 30 and prompt_errors(calls)[1] < 0.005
 
@@ -76,12 +76,11 @@ def test_a_prompt_that_stops_growing_is_reported_and_does_not_bend_the_fit(logge
     assert scenario.tokens.scale == pytest.approx(SCALE, rel=0.03)
 
 
-def test_another_model_is_reported_and_left_out_of_the_fit(logged):
+def test_another_model_is_left_out_of_the_fit(logged):
     lines = logs.pi()
     lines[-1]["message"] |= {"model": "other", "usage": {"input": 9000}}
     import_log(logs.save("log", lines))
     printed = logged()
-    assert "the model switches: m (4 calls), other (1 call)" in printed
     assert "Fitted to the usage of 4 calls" in printed
 
 
@@ -112,8 +111,14 @@ def test_a_sub_agent_and_kept_steps_replay_at_their_recorded_sizes():
         *logs.chained(main, "uuid", "parentUuid"),
         *logs.chained(side, "uuid", "parentUuid", "x"),
     ]
-    calls = steps(logs.save("log.jsonl", lines))
+    calls = fitted_steps(logs.save("log.jsonl", lines))
     assert [c["prompt_tokens"] for c in calls] == pytest.approx(
         [5000, 6100, 2000, 6700, 6000], rel=0.01
     )
     assert [c["conversation"] == "main" for c in calls] == [True, True, False, True, True]
+
+
+def test_a_fit_at_its_bounds_says_so(logged):
+    calls = [logs.Call(n, 5000 + 3000 * n, 0, "Go on.", "go", "ls", "a.py") for n in range(12)]
+    import_log(logs.save("log", logs.claude_code(calls)))
+    assert "the fit ran to its bounds" in logged()

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from outlast.importer.importing import find_logs, import_log
+from outlast.importer.importing import import_log
+from outlast.importer.workloads import load_workloads
 from outlast.logs.detect import is_log
 from outlast.scenario.load import load_scenario
 from outlast.scenario.prose import generate
@@ -21,7 +22,7 @@ def test_import_writes_the_scenario_that_run_would_play(cli):
     assert (
         "5 model calls. Of 3 tool calls, recognised 1 read (0 repeated) and 1 edit" in printed.err
     )
-    assert "--provider anthropic --model claude-x" in printed.err
+    assert "no price is known for claude-x" in printed.err
     assert load_scenario("out/s.yaml").scenario == import_log(path)
     assert cli("import", path).out == Path("out/s.yaml").read_text()
 
@@ -72,9 +73,9 @@ def test_a_redacted_scenario_holds_no_word_of_the_log(cli):
         return set(re.findall(r"[^\W\d_]{2,}", text))
 
     printed = cli("import", rereading(), "--redact").out
-    body = printed[printed.index("imported_from") :]
+    body = printed[printed.index("\ntokens:") :]
     keys = words(" ".join(re.findall(r"(\w+):", body)))
-    assert words(body) - keys == {"codex", "file", "part"}
+    assert words(body) - keys == {"file", "part"}
     assert not words(printed) & {
         "acme",
         "payroll",
@@ -105,11 +106,11 @@ def test_a_folder_gives_each_log_once(write, logged):
         write("all/s.yaml", "turns:\n  - {user: a, reply: b}"),
         save("all/s.json", {"turns": []}),
     ]
-    assert find_logs(Path("all")) == wanted
+    assert [Path(each.source) for each in load_workloads(["all"])] == wanted
     assert not any(map(is_log, scenarios))
     printed = logged()
     assert "empty.jsonl: this claude-code log holds no model call" in printed
-    assert "all/s.json: this is not a log that we know" in printed
+    assert "all: 2 sessions." in printed and "Fitted" not in printed
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,6 @@ class TrialSummary(TrialPart):
     growth_per_step: float | None
     dropped_tokens: int
     cost: float | None
-    input_cost: float | None
     cost_per_turn: float | None
     bound: float | None
     energy_joules: float | None
@@ -148,7 +147,6 @@ def _summary(trial: Trial, steps: Sequence[CompletedStep]) -> TrialSummary:
         growth_per_step=growth_per_step(steps),
         dropped_tokens=sum(call.dropped_tokens for call in calls),
         cost=cost,
-        input_cost=total(call.input_cost for call in calls),
         cost_per_turn=next((share(s.spent.cost, turns) for s in steps[::-1] if s.ends_turn), None),
         bound=end.bound if end else None,
         energy_joules=total(call.energy_joules for call in calls) if calls else None,

@@ -11,4 +11,5 @@ from outlast.api.running import run as run
 from outlast.api.running import tune as tune
 from outlast.api.serving import record as record
 from outlast.api.serving import serve as serve
+from outlast.api.spending import advise as advise
 from outlast.api.spending import spend as spend

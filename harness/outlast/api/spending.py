@@ -1,9 +1,10 @@
 """What agents' own logs cost, and what would cost less."""
 
+import os
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast
 
-from outlast.api.calling import Name, command
+from outlast.api.calling import Amount, Count, Name, command
 from outlast.api.keywords import text
 from outlast.display.result import Result
 
@@ -30,3 +31,33 @@ def spend(
     period, book = Period.of(since, until), PriceBook(None if prices is None else Path(prices))
     bill = add_up(Search([Path(path).expanduser() for path in paths]), book, period)
     return bill_result(bill, by, [*map(text, paths)])
+
+
+@command
+def advise(
+    *paths: Name,
+    since: str | None = None,
+    until: str | None = None,
+    prices: Name | None = None,
+    max_missing: Amount | None = None,
+    jobs: Count | None = None,
+) -> Result:
+    """Which of your agent's settings to change, what that saves, and what it would lose.
+
+    It finds logs as `spend` does, and replays them under other values of each setting. It is
+    simulated, and writes to no file of the agent's.
+    """
+    from outlast.advice import advise as advising
+    from outlast.advice.display import advice_result
+    from outlast.analysis.eligibility import Bar
+    from outlast.logs.finding import Search
+    from outlast.logs.period import Period
+
+    found = advising.advise(
+        Search([Path(path).expanduser() for path in paths]),
+        Period.of(since, until),
+        None if prices is None else Path(prices),
+        Bar(max_missing=cast(float | None, max_missing)).most_missing,
+        cast(int, jobs or os.cpu_count() or 1),
+    )
+    return advice_result(found)

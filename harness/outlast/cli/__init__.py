@@ -20,6 +20,7 @@ _COMMANDS = [
     as_command("check", gating.check, *_USUAL, "junit"),
     as_command("tune", running.tune, *_USUAL),
     as_command("spend", spending.spend, *_USUAL, "csv", "html"),
+    as_command("advise", spending.advise, *_USUAL, "csv", "html"),
     as_command("import", files.import_log),
     as_command("explain", diagnosing.explain, *_USUAL),
     as_command("record", serving.record_command),

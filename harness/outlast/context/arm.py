@@ -20,6 +20,9 @@ class Env(Protocol):
     def step(self) -> int: ...
 
     @property
+    def is_sub_agent(self) -> bool: ...
+
+    @property
     def limit(self) -> int:
         """The context window, in tokens."""
 

@@ -29,6 +29,10 @@ class Context:
     tools: tuple[Tool, ...] = ()
     inline: bool = False
     """Whether results are pasted into user messages, not sent as tool messages."""
+    cache_lifetime: float | None = None
+    """In seconds, where a request may choose: 300 or 3,600 on Claude. Default: the provider's."""
+    keep_warm: float = 0
+    """For so many seconds of a pause, the prompt is sent again before its cache expires."""
     _by_kind: dict[type, list[Any]] = field(
         default_factory=dict, init=False, repr=False, compare=False
     )
@@ -56,6 +60,12 @@ class Context:
 
     def with_tools(self, tools: Iterable[Tool]) -> Self:
         return replace(self, tools=tuple(tools))
+
+    def with_cache(self, *, lifetime: float | None = None, keep_warm: float | None = None) -> Self:
+        warm = self.keep_warm if keep_warm is None else keep_warm
+        wanted = (lifetime or self.cache_lifetime, warm)
+        is_same = wanted == (self.cache_lifetime, self.keep_warm)
+        return self if is_same else replace(self, cache_lifetime=wanted[0], keep_warm=warm)
 
     def append(self, *items: Item) -> Self:
         return replace(self, items=self.items + items) if items else self

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from html import escape
 from importlib.resources import files
@@ -12,7 +12,11 @@ from typing import Any
 import vl_convert
 
 from outlast.display.document import Block, Heading, Lines, Preformatted, Table
+from outlast.display.terminal import printable
 from outlast.display.text import unfolded
+
+_MOST_BARS = 10
+DOLLARS = {"field": "cost", "type": "quantitative", "title": None, "axis": {"format": "$,~f"}}
 
 
 def html_page(title: str, body: Iterable[str], specs: Sequence[dict[str, Any]]) -> str:
@@ -53,6 +57,26 @@ def html_blocks(blocks: Iterable[Block]) -> Iterator[str]:
                 yield f'<div class="scroll"><table><thead>{head}</thead>'
                 yield f"<tbody>{body}</tbody></table></div>"
                 yield f'<div class="note">{html_lines(notes)}</div>'
+
+
+def bar_chart(parts: Mapping[str, float]) -> dict[str, Any]:
+    dearest = sorted((part for part in parts.items() if part[1]), key=lambda part: -part[1])
+    if len(dearest) > _MOST_BARS:
+        rest = dearest[_MOST_BARS - 1 :]
+        dearest[_MOST_BARS - 1 :] = [(f"{len(rest)} others", sum(cost for _, cost in rest))]
+    names = {"field": "name", "title": None, "sort": None, "axis": {"labelLimit": 170}}
+    return dollar_chart(dict(dearest), {"x": DOLLARS, "y": names}) | {"height": {"step": 24}}
+
+
+def dollar_chart(parts: Mapping[str, float], axes: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "data": {
+            "values": [{"name": printable(name), "cost": cost} for name, cost in parts.items()]
+        },
+        "mark": {"type": "bar", "color": "#0072b2"},
+        "encoding": {**axes, "tooltip": [{"field": "name"}, {"field": "cost", "format": "$,.2f"}]},
+        "config": {"view": {"stroke": None}, "axis": {"gridColor": "#eceff3", "labelFontSize": 12}},
+    }
 
 
 def _row(tag: str, cells: Sequence[str], sides: Sequence[str]) -> str:

@@ -187,9 +187,13 @@ class _Converter:
             does = {"parallel": actions} if len(actions) > 1 else actions[0]
             turn["steps"].append(events | call | _present(say=text or None) | does)
             return
-        if others := {key: value for key, value in events.items() if key != "idle"}:
-            turn["steps"].append(others)
-        turn |= _present(reply_idle=events.get("idle")) | call | {"reply": text}
+        if "compact" in events:
+            turn["steps"].append({"compact": events.pop("compact")})
+        turn |= (
+            _present(reply_idle=events.pop("idle", None), before_reply=events)
+            | call
+            | {"reply": text}
+        )
 
     def name(self, reply: ModelCall) -> None:
         """Only what is quoted gets an id. A step of one action shares it with that action."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from outlast.display.figures import listed, plural
 from outlast.importer.fit import Fit
+from outlast.importer.serving import UNNAMED
 from outlast.logs.transcript import Compacted, Log
 
 _POOR_MEDIAN, _POOR_TAIL = 0.01, 0.03
@@ -62,7 +63,10 @@ def fitted(log: Log, fit: Fit | None) -> str:
 
 def unpriced(models: Mapping[str, Mapping[str, object]]) -> Iterator[str]:
     if names := [key for key, model in models.items() if "prices" not in model]:
-        yield f"no price is known for {listed(names)}. Give --price, or a --model to price it as."
+        why = (
+            "it names no model" if names == [UNNAMED] else f"no price is known for {listed(names)}"
+        )
+        yield f"{why}, so costs are unknown. Give --price, or a --model to price it as."
 
 
 def doubts(log: Log, fit: Fit | None) -> Iterator[str]:

@@ -142,4 +142,4 @@ def _window(log: Log, listed: Provider, calls: Sequence[ModelCall]) -> int:
     events = log.main.events if log.main.replies[-1] in calls else ()
     if not log.context_limit and any(isinstance(e, Compacted) and e.automatic for e in events):
         known = min(known, window_for(longest))
-    return known if known >= longest else window_for(longest)
+    return known if known > longest else window_for(longest)

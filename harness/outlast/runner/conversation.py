@@ -1,6 +1,7 @@
 """One conversation of a trial: ask the arm, fetch what it dropped, call, record."""
 
 from dataclasses import replace
+from math import inf
 
 from outlast.analysis.eligibility import is_yardstick
 from outlast.context.audit import Audit
@@ -21,6 +22,7 @@ from outlast.scenario.steps import Compact, ScriptStep
 
 COMPACT_INSTRUCTION = "Summarise this conversation, so that work can go on from the summary."
 _NOTHING_RECORDED = Recorded()
+_PING_AT = 0.9  # of the cache's lifetime
 _NEARLY = 0.95  # of the size at which a log compacted
 
 
@@ -32,7 +34,8 @@ class Conversation:
         self._losses = Losses(self.channel.counter.text)
         self.context = Context(inline=self.plan.workload.scenario.tool_style == "inline")
         """What is carried forward. Under a plain arm that is the whole history."""
-        self.sent = self.context
+        self.sent = self._last_prompt = self.context
+        self._answered = 0.0
         self._withheld = 0
         self._forgotten = forgotten
         self._forgotten_before_compaction = 0
@@ -69,9 +72,24 @@ class Conversation:
             missing=bool(unmet) if self.plan.workload.has_uses else None,
         )
         answer = channel.call(self.sent, step.output, draft)
+        self._last_prompt, self._answered = self.sent, channel.clock
         if self.plan.settings.probe:
             self._probe()
         self._append(*self._results(answer))
+
+    @property
+    def next_ping(self) -> float:
+        """When the arm wants its cache refreshed, on the trial's clock."""
+        channel = self.channel
+        if not self.sent.keep_warm or channel.last_call is None:
+            return inf
+        due = channel.last_call + _PING_AT * (channel.line.provider.cache.ttl or inf)
+        return due if due <= self._answered + self.sent.keep_warm else inf
+
+    def ping(self, now: float) -> None:
+        self.channel.clock = now
+        self.channel.call_aside("ping", self._last_prompt, "", 1)
+        self.channel.last_call = self.channel.clock
 
     def _prepare(self, step: ScriptStep) -> None:
         before, self.channel.step = self.step, step
@@ -98,11 +116,10 @@ class Conversation:
     def _ask_arm(self) -> tuple[int, bool]:
         """Gives the tokens that it newly dropped, and whether it changed anything."""
         offered = self.context
-        before, needed = (
-            self.channel.size(offered),
-            self.env.tokens(offered) + self.env.reply_tokens,
-        )
+        before = self.channel.size(offered)
+        needed = self.env.tokens(offered) + self.env.reply_tokens
         self.context, self.sent = self.chain.apply(offered, self.env)
+        self.channel.lifetime = self.sent.cache_lifetime
         after = before if self.sent is offered else self.channel.size(self.sent)
         # What a plain arm left out last time is offered again, but is not newly dropped.
         dropped = max(0, before - after - self._withheld)

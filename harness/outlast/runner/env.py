@@ -35,6 +35,10 @@ class ArmEnv:
         return self._channel.step.number
 
     @property
+    def is_sub_agent(self) -> bool:
+        return self._channel.step.in_sub_agent
+
+    @property
     def reply_tokens(self) -> int:
         return self._channel.allowance(self._channel.step.output)
 

@@ -3,6 +3,7 @@
 import gc
 from contextlib import closing
 from functools import partial
+from operator import attrgetter
 
 from outlast.hindsight.foresight import CANNOT_FIT
 from outlast.ledger.records import TrialEnd, TrialStatus
@@ -16,6 +17,7 @@ from outlast.runner.replay_source import Outdated
 from outlast.scenario.script import Round, unfold
 
 _LONG_TRIAL_CALLS = 500
+_next_ping = attrgetter("next_ping")
 
 
 def play(plan: TrialPlan, resources: RunResources) -> TrialEnd:
@@ -92,10 +94,20 @@ class _Trial:
         return self._open[name]
 
     def _pause(self, seconds: float) -> None:
-        plan, resources = self.caller.plan, self.caller.resources
+        plan = self.caller.plan
         # A live run that does not wait keeps its cache warm, and its arm must be told so.
         if plan.settings.is_live and not plan.settings.real_time:
             return
-        self.clock += seconds
+        end = self.clock + seconds
+        while (first := min(self._open.values(), key=_next_ping, default=None)) and (
+            (due := first.next_ping) < end
+        ):
+            self._wait_until(due)
+            first.ping(self.clock)
+        self._wait_until(end)
+
+    def _wait_until(self, time: float) -> None:
+        plan, resources = self.caller.plan, self.caller.resources
+        seconds, self.clock = max(0, time - self.clock), max(time, self.clock)
         if plan.live and not (resources.replay_source and resources.replay_source.has_more()):
             resources.stopping.wait(seconds)

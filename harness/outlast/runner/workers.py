@@ -3,9 +3,11 @@
 import multiprocessing
 import signal
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
 from contextlib import contextmanager
+from functools import partial
+from typing import TypeVar
 
 from outlast.errors import CutShort, InputError
 from outlast.ledger.records import TrialEnd
@@ -16,6 +18,8 @@ from outlast.runner.plan import TrialPlan
 from outlast.runner.trial import play
 
 Played = tuple[list[Entry], TrialEnd]
+Task = TypeVar("Task")
+Done = TypeVar("Done")
 
 _QUEUED_PER_WORKER = 4
 _CONNECT_SECONDS = 10
@@ -26,16 +30,37 @@ def play_apart(
 ) -> Iterator[Played]:
     """Each trial's calls and end, in the order given, so the folder is that of a serial run."""
     with _cluster(scheduler) if scheduler else _pool(jobs) as (executor, workers):
-        queued: deque[Future[Played]] = deque()
         try:
-            for trial in trials:
-                queued.append(executor.submit(_play_collecting, trial, traces))
-                if len(queued) > _QUEUED_PER_WORKER * workers:
-                    yield queued.popleft().result()
-            while queued:
-                yield queued.popleft().result()
+            yield from _in_order(
+                executor, workers, partial(_play_collecting, traces=traces), trials
+            )
         except BrokenExecutor:
             raise CutShort("a worker process died. Go on with --resume.") from None
+
+
+def on_cores(work: Callable[[Task], Done], tasks: Iterable[Task], jobs: int) -> Iterator[Done]:
+    """As `map`, on so many processes."""
+    if jobs == 1:
+        yield from map(work, tasks)
+        return
+    with _pool(jobs) as (executor, workers):
+        try:
+            yield from _in_order(executor, workers, work, tasks)
+        except BrokenExecutor:
+            raise CutShort("a worker process died. Try --jobs 1.") from None
+
+
+def _in_order(
+    executor: Executor, workers: int, work: Callable[[Task], Done], tasks: Iterable[Task]
+) -> Iterator[Done]:
+    """Tasks are taken only as fast as they are done, as they may be large."""
+    queued: deque[Future[Done]] = deque()
+    for task in tasks:
+        queued.append(executor.submit(work, task))
+        if len(queued) > _QUEUED_PER_WORKER * workers:
+            yield queued.popleft().result()
+    while queued:
+        yield queued.popleft().result()
 
 
 def _play_collecting(trial: TrialPlan, traces: bool) -> Played:

@@ -22,6 +22,7 @@ MAIN = "main"
 SUMMARY_TOKENS = 1_000
 # {{now}} starts here, and moves by the pauses and a second a step, so that every arm reads alike.
 _START = datetime(2026, 1, 5, 9, tzinfo=UTC)
+_NO_EVENTS = schema.Events()
 _LONGEST_RUN = 1e10  # seconds; keeps the date within the calendar
 
 
@@ -123,6 +124,7 @@ class Actor:
             self._remind(reminder)
         if not turn.interrupted:
             self._pause(turn.reply_idle)
+            self._events(turn.before_reply or _NO_EVENTS)
             self.next.asks = [(facts[name], self.planted.get(name, 0)) for name in turn.ask]
             self.next.recorded, self.next.ends_turn = turn.recorded, self.leads
             needs = self.workspace.paths(turn.needs)
@@ -213,7 +215,7 @@ class Actor:
         step = self.next
         step.turn, step.number = self.turn, self.stage.step + 1
         step.system, step.needs, step.versions = self._system(), needs, versions
-        step.model, step.scale = self.model, self.scale
+        step.model, step.scale, step.in_sub_agent = self.model, self.scale, not self.leads
         step.essentials = self.history.essentials
         words = replace(words, batch=str(step.number), turn=step.turn, step=step.number)
         calls = self._learn(calls, ids)

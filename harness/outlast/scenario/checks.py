@@ -71,6 +71,7 @@ class Checker:
     def turn(self, turn: Turn, place: Place, picks: Picks) -> int:
         self.variables(turn.pick, (*place, "pick"))
         self.model(turn, place)
+        self.model(turn.before_reply or turn, (*place, "before_reply"))
         if turn.turns:
             self.only(turn.model_fields_set, _GROUP_KEYS, place, "`turns`", "Move it into a turn.")
             return self.turns(turn.turns, (*place, "turns"), picks)
@@ -81,7 +82,8 @@ class Checker:
                 raise self.error(
                     place, "only a native turn with steps can be `interrupted`. Reply."
                 )
-            unused = {"reply", "reasoning", "needs", "ask", "uses", "id", "recorded", "reply_idle"}
+            unused = {"reply", "reasoning", "needs", "ask", "uses", "id", "recorded"}
+            unused |= {"reply_idle", "before_reply"}
             allowed = turn.model_fields_set - unused
             self.only(turn.model_fields_set, allowed, place, "`interrupted`", "Remove one.")
         elif turn.reply is None:

@@ -273,6 +273,8 @@ class Turn(Events):
     """Before the reply."""
     reply_idle: Seconds = 0
     """The pause before the call that replies."""
+    before_reply: Events | None = None
+    """Any other events before that call."""
     recorded: Recorded | None = None
     """For the call that replies."""
     interrupted: bool = False

@@ -54,6 +54,7 @@ class ScriptStep:
     conversation: str
     turn: int = 0
     number: int = 0
+    in_sub_agent: bool = False
 
     # Before the call, in this order.
     idle: float = 0

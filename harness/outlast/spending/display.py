@@ -91,8 +91,8 @@ def caveats(bill: Bill) -> Iterator[str]:
 
 def next_step(bill: Bill, paths: Sequence[str]) -> Iterator[Block]:
     if bill.total.cost:
-        command = shlex.join(["outlast", "run", dearest_sessions(bill)[0].path])
-        yield Preformatted(command, "To see what another way of handling context would save:")
+        command = shlex.join(["outlast", "advise", *paths])
+        yield Preformatted(command, "To see which of your agent's settings would cost less:")
 
 
 def label(key: str) -> str:

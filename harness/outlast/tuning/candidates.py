@@ -8,6 +8,7 @@ from pathlib import Path
 from outlast.analysis.eligibility import YARDSTICK, is_yardstick
 from outlast.display.terminal import warn
 from outlast.errors import InputError
+from outlast.plugins.agent_parts import AGENTS
 from outlast.plugins.arm_source import ArmSource
 from outlast.plugins.arm_spec import ALIASES, installed_arms, resolve_arm, settings_of
 
@@ -25,7 +26,7 @@ def families(named: Sequence[str]) -> dict[str, list[str]]:
         raise InputError(f"--arm {name}: it sees the script, so nobody can ship it. Leave it out.")
     found = {name: _variants(name) for name in named if ALIASES.get(name, name) != BASELINE}
     if not any(_is_installed(name) for name in named):
-        for name in sorted(installed_arms().keys() - {BASELINE, YARDSTICK}):
+        for name in sorted(installed_arms().keys() - {BASELINE, YARDSTICK, *AGENTS}):
             try:
                 found[name] = _variants(name)
             except InputError as error:

@@ -1,0 +1,175 @@
+"""Each agent's settings: the values to try, and what a log shows the present one to be."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from outlast.advice.seen import Seen
+from outlast.plugins.agent_parts import BYTES_A_TOKEN, CUT_ALREADY
+
+Value = Any
+Values = Mapping[str, Value]
+NO_LIMIT = 10**9
+
+
+@dataclass(frozen=True)
+class Knob:
+    setting: str
+    values: tuple[Value, ...]
+    now: Callable[[Seen], Value]
+    acts: Callable[[Seen, Value], bool]
+    """Whether a replay of this session could show a difference."""
+    needs: Values = field(default_factory=dict)
+    """The arm's settings that switch its part on."""
+
+
+@dataclass(frozen=True)
+class Agent:
+    file: str
+    idle: Values
+    """The arm's settings that leave a log as it is, since the agent has acted on it already."""
+    knobs: tuple[Knob, ...]
+
+
+def _choice(setting: str, names: Mapping[str, Value], seen: Callable[[Seen], str | None]) -> Knob:
+    def now(each: Seen) -> Value:
+        return names.get(seen(each) or "")
+
+    return Knob(
+        setting, (*names.values(),), now, lambda each, value: now(each) not in (None, value)
+    )
+
+
+def _cap(setting: str, usual: int, longest: Callable[[Seen], int], unit: int = 1) -> Knob:
+    """Only a lower one can be tried, as a log lacks what was cut off."""
+
+    def now(each: Seen) -> int:
+        is_raised = longest(each) > 1.5 * usual * unit
+        return round(longest(each) // unit, -3) if is_raised else usual
+
+    def acts(each: Seen, value: int) -> bool:
+        return longest(each) > value * unit * CUT_ALREADY
+
+    lower = sorted({max(4_000 // unit, round(usual // part, -2)) for part in (2, 4, 8)})
+    return Knob(setting, (*reversed(lower),), now, acts)
+
+
+def _trigger(
+    setting: str,
+    values: tuple[Value, ...],
+    now: Callable[[Seen], Value],
+    at: Callable[[Seen, Value], float],
+    needs: Values | None = None,
+) -> Knob:
+    """Only an earlier compaction can be tried, as a log lacks what its own took."""
+
+    def acts(each: Seen, value: Value) -> bool:
+        return 0 < at(each, value) < min(each.longest_prompt, at(each, now(each)))
+
+    return Knob(setting, values, now, acts, needs or {})
+
+
+def _claudes_window(seen: Seen) -> int:
+    """It compacts 33,000 tokens short of that, or a step or two sooner."""
+    inferred = seen.compacts_at and round(seen.compacts_at + 33_000, -4)
+    return inferred if inferred and inferred < 0.9 * seen.window else seen.window
+
+
+_TTLS, _WARMING = ({name: name for name in names} for names in (("5m", "1h"), ("idle", "off")))
+_MASKING = "contextManagement.tools.outputMasking.protectionThresholdTokens"
+AGENTS = {
+    "claude-code": Agent(
+        "~/.claude/settings.json",
+        {
+            "autoCompactEnabled": False,
+            "subagentPromptCacheTtl": None,
+            "bashOutputMaxChars": 128_000,
+        },
+        (
+            _choice("promptCacheTtl", _TTLS, lambda seen: seen.lifetime),
+            _choice("subagentPromptCacheTtl", _TTLS, lambda seen: seen.sub_agent_lifetime),
+            _trigger(
+                "autoCompactWindow",
+                (600_000, 400_000, 300_000, 200_000, 150_000, 100_000),
+                _claudes_window,
+                lambda seen, window: window - 33_000,
+                {"autoCompactEnabled": True},
+            ),
+            _cap("bashOutputMaxChars", 30_000, lambda seen: seen.longest_shell_output),
+        ),
+    ),
+    "codex": Agent(
+        "~/.codex/config.toml",
+        {"model_auto_compact_token_limit": NO_LIMIT, "tool_output_token_limit": NO_LIMIT},
+        (
+            _trigger(
+                "model_auto_compact_token_limit",
+                (500_000, 300_000, 200_000, 150_000, 100_000, 70_000),
+                lambda seen: round(0.9 * seen.window),
+                lambda seen, limit: limit,
+            ),
+            _cap("tool_output_token_limit", 10_000, lambda s: s.longest_output, BYTES_A_TOKEN),
+        ),
+    ),
+    "opencode": Agent(
+        "opencode.json",
+        {
+            "compaction.auto": False,
+            "tool_output.max_bytes": NO_LIMIT,
+            "tool_output.max_lines": NO_LIMIT,
+        },
+        (
+            Knob("compaction.prune", (True,), lambda _: False, lambda s, _: s.longest_prompt > 6e4),
+            _cap("tool_output.max_bytes", 51_200, lambda seen: seen.longest_output),
+        ),
+    ),
+    "pi": Agent(
+        "~/.pi/agent/settings.json",
+        {"compaction.enabled": False, "cacheWarming": "off"},
+        (
+            _choice("PI_CACHE_RETENTION", {"5m": "short", "1h": "long"}, lambda s: s.lifetime),
+            _choice("cacheWarming", _WARMING, lambda seen: "idle" if seen.pings else "off"),
+            _trigger(
+                "compaction.reserveTokens",
+                (50_000, 100_000),
+                lambda _: 16_384,
+                lambda seen, reserve: seen.window - reserve,
+                {"compaction.enabled": True},
+            ),
+        ),
+    ),
+    "gemini-cli": Agent(
+        "~/.gemini/settings.json",
+        {
+            "model.compressionThreshold": 1,
+            "tools.truncateToolOutputThreshold": NO_LIMIT,
+            _MASKING: NO_LIMIT,
+        },
+        (
+            _trigger(
+                "model.compressionThreshold",
+                (0.3, 0.2, 0.1),
+                lambda _: 0.5,
+                lambda seen, share: share * seen.window,
+            ),
+            _cap("tools.truncateToolOutputThreshold", 40_000, lambda seen: seen.longest_output),
+        ),
+    ),
+}
+
+
+def arm_for(agent: str, seen: Seen, changes: Values) -> str:
+    """The arm that replays a session with these settings changed, and all else as it was."""
+    known = AGENTS.get(agent)
+    acting = {
+        key: value
+        for knob in (known.knobs if known else ())
+        if knob.setting in changes and knob.acts(seen, changes[knob.setting])
+        for key, value in {**knob.needs, knob.setting: changes[knob.setting]}.items()
+    }
+    if seen.pings and agent == "pi":
+        acting.setdefault("cacheWarming", "idle")
+    if not (known and acting):
+        return "prefix"
+    settings = {**known.idle, **acting}
+    return f"{agent}:{','.join(f'{key}={str(value).lower()}' for key, value in settings.items())}"
