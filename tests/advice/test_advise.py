@@ -55,10 +55,9 @@ def test_workers_give_the_same_advice_and_no_log_is_touched():
 
 
 def test_a_model_without_a_price_is_named_until_it_is_given_one(cli, write):
-    path = save("s.json", logs.atif())
+    path = save("s.json", logs.atif() | {"agent": {"name": "mine", "model_name": "own-model"}})
     assert "has no price. Give --prices FILE" in cli("advise", path, "--jobs", 1).out
-    [model] = outlast.advise(path, jobs=1)["unpriced"]
-    prices = write("prices.yaml", f"{model}: {{input: 1, cached: 0.1, output: 5}}")
+    prices = write("prices.yaml", "own-model: {input: 1, cached: 0.1, output: 5}")
     assert "outlast tune s.json" in cli("advise", path, "--prices", prices, "--jobs", 1).out
 
 

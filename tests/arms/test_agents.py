@@ -77,7 +77,7 @@ COMPACTS = """
 
 @pytest.mark.parametrize(
     ("arm", "turns"),
-    [("prefix", [5]), ("mask-observations:keep=1", []), ("truncate-outputs:max_tokens=1000", [9])],
+    [("prefix", [5]), ("mask-observations:keep=1", []), ("truncate-outputs:max_tokens=1000", [8])],
 )
 def test_an_automatic_compaction_waits_until_the_arm_is_as_large(arm, turns):
     assert [call.turn for call in play(COMPACTS, arm).calls if call.purpose == "compact"] == turns

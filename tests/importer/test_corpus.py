@@ -44,9 +44,20 @@ def test_redaction_keeps_the_cost(corpus):
 def test_redaction_leaves_only_keys_numbers_and_stand_ins(corpus):
     for path in corpus.glob("logs/*/*"):
         body = import_as_yaml(path, redact=True).partition("\ntokens:")[2]
-        values = set(re.findall(r"[^\W\d]+", re.sub(r"model: [^,}\n]+|\w+:", "", body)))
+        values = set(re.findall(r"[^\W\d]+", re.sub(r"\w+:", "", body)))
         parts = {"arguments", "reply", "reasoning"}
-        assert values <= {"tool", "file", "part", "s", "true", "false", "turn", *parts}
+        assert values <= {
+            "tool",
+            "file",
+            "part",
+            "s",
+            "true",
+            "false",
+            "turn",
+            "model",
+            "h",
+            *parts,
+        }
 
 
 @pytest.mark.parametrize("number", range(5))

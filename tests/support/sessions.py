@@ -11,7 +11,7 @@ GROWTH = SAID + REPLY + 8
 
 
 def session(pauses, ttl=300, *, warm=0, misses=(), models=None, name="s", said=SAID):
-    """A turn before each pause, and one after the last. Each call writes all that it did not read."""
+    """Turns with these pauses between them. Each call writes all that it did not read."""
     lines, time, held = [], 0, {}
     for n, pause in enumerate([0, *pauses]):
         time += pause

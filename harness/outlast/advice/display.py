@@ -12,9 +12,11 @@ from outlast.display.document import Block, Column, Heading, Lines, Preformatted
 from outlast.display.figures import cents, change, percent, plural, whole
 from outlast.display.result import Result
 from outlast.display.text import csv_of
+from outlast.importer.serving import UNNAMED
 
 FORMAT = 1
 _MOST_NAMED = 3
+_UNUSABLE = {NO_USAGE: "with no usage", UNNAMED: "whose log names no model"}
 _EMPTY_ROW = dict.fromkeys(("setting", "now", "value", *Effect.__dataclass_fields__))
 
 
@@ -129,9 +131,7 @@ def _caveats(found: Advised) -> Iterator[str]:
             "inferred from the logs."
         )
     for model, sessions in found.unpriced.items():
-        why = (
-            "with no usage" if model == NO_USAGE else f"as {model} has no price. Give --prices FILE"
-        )
+        why = _UNUSABLE.get(model, f"as {model} has no price. Give --prices FILE")
         yield f"Left out {plural(sessions, 'session')} {why}."
     yield from (f"Skipped {each.path}: {each.reason}" for each in found.skipped[:_MOST_NAMED])
     if rest := found.skipped[_MOST_NAMED:]:

@@ -75,7 +75,7 @@ class _Converter:
     def described_models(self) -> Data:
         return {
             self.key(how): _present(
-                name=self.words.model(how.name),
+                name=self.words.name("model", how.name),
                 provider=own.name,
                 context_limit=own.context_limit,
                 prices=own.prices and own.prices.model_dump(mode="json", exclude_defaults=True),
@@ -85,7 +85,8 @@ class _Converter:
         }
 
     def key(self, how: Served) -> str:
-        return " ".join(filter(None, (self.words.model(how.name), how.tier, "1h" * how.hourly)))
+        name = self.words.name("model", how.name)
+        return " ".join(filter(None, (name, how.tier, "1h" * how.hourly)))
 
     def serving(self, reply: ModelCall, before: ModelCall | None) -> Data:
         """The events that say how a call was served, where that is not as before."""

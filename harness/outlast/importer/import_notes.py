@@ -62,7 +62,7 @@ def fitted(log: Log, fit: Fit | None) -> str:
 
 
 def unpriced(models: Mapping[str, Mapping[str, object]]) -> Iterator[str]:
-    if names := [key for key, model in models.items() if "prices" not in model]:
+    if names := [str(model["name"]) for model in models.values() if "prices" not in model]:
         why = (
             "it names no model" if names == [UNNAMED] else f"no price is known for {listed(names)}"
         )

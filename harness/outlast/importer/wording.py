@@ -6,7 +6,6 @@ from typing import Any
 
 from outlast.importer.sizes import opening_size, tokens_in
 from outlast.logs.transcript import ToolUse, Transcript
-from outlast.providers.price_book import listed, maker_name
 
 _SIMPLE_KEY = re.compile(r"[A-Za-z_$-][\w.$-]{0,99}")
 _SIMPLE_DEPTH = 20
@@ -18,10 +17,7 @@ class AsWritten:
         return text
 
     def name(self, kind: str, name: str) -> str:
-        """Of a tool, a file or a part of a file."""
-        return name
-
-    def model(self, name: str) -> str:
+        """Of a model, a tool, a file or a part of a file."""
         return name
 
     def arguments(self, call: ToolUse) -> Any:
@@ -44,10 +40,6 @@ class Redacted(AsWritten):
 
     def name(self, kind: str, name: str) -> str:
         return f"{kind}{self._number(kind, name)}"
-
-    def model(self, name: str) -> str:
-        """A name that a maker lists is public. A deployment's or a fine-tune's is not."""
-        return maker_name(name) if listed(maker_name(name)) else self.name("model", name)
 
     def arguments(self, call: ToolUse) -> Any:
         size = tokens_in(call.argument_text) + self._shortening(call.name)

@@ -66,7 +66,8 @@ def window_for(tokens: int) -> int:
 def _serves(provider: Provider, own: Provider) -> bool:
     """A user's profile with prices of its own is another place, whatever its model."""
     is_users = (provider.price_source or "").startswith("the profile")
-    return same_maker(provider.model or "", own.model or "") and not is_users
+    # A redacted model has no name, but its profile's model is of the same maker.
+    return same_maker(provider.model or "", _offline(own.name).model or "") and not is_users
 
 
 def _profile(model: Model) -> Provider:
