@@ -80,7 +80,7 @@ class Understudy:
 
     def __init__(self, played, scripted):
         """`scripted` is the same scenario, played by `prefix`."""
-        self._salt = played.requests[0]["messages"][0]["content"].removesuffix(SYSTEM)
+        self._salt = played.requests[0]["messages"][0]["content"].partition(SYSTEM)[0]
         history = [*scripted.prompts[-1], {"role": "assistant", "content": "The end."}]
         self.users = [m["content"] for m in history if m["role"] == "user"]
         self.results = {m["tool_call_id"]: m["content"] for m in history if m["role"] == "tool"}

@@ -1,0 +1,102 @@
+"""`make libraries`: the libraries' context strategies beside our arms, as Markdown.
+
+python league.py CORPUS [--provider P] [--jobs N] [--out DIR]
+"""
+
+import argparse
+import logging
+import os
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+
+from tabulate import tabulate
+
+import outlast
+from support.offline import stay_offline
+
+WINDOW = 128_000
+SCENARIOS = ("bugfix", "agent-day")
+# Of each agent, the corpus's longest session that the agent did not compact itself.
+LOGS = {
+    "Claude Code": "corpus/claude-code/agent-swarm_b468dabbd9692.jsonl.gz",
+    "Codex": "corpus/codex/entire-graph_4b18f6ff334a0.jsonl.gz",
+    "mini-swe-agent": "corpus/mini-swe-agent/mini-swe-agent_sqlfluff__sqlfluff-1733.json.gz",
+}
+THEIRS = {
+    "langchain_summary": "LangChain `SummarizationMiddleware`",
+    "langchain_clear": "LangChain `ContextEditingMiddleware`",
+    "pydantic_clear": "pydantic-ai `ClearToolResults`",
+    "pydantic_dedupe": "pydantic-ai `DeduplicateFileReads`",
+    "pydantic_window": "pydantic-ai `SlidingWindowCompaction`",
+    "pydantic_summary": "pydantic-ai `SummarizingCompaction`",
+    "pydantic_in_context": "pydantic-ai `InContextCompaction`",
+    "pydantic_tiered": "pydantic-ai `TieredCompaction`",
+    "agents_trimmer": "Agents SDK `ToolOutputTrimmer`",
+    "litellm_trim": "LiteLLM `trim_messages`",
+    "litellm_compress": "LiteLLM `compress`",
+    "headroom_compress": "headroom `compress`",
+}
+OURS = ("prefix", "dedupe-reads", "clear-tool-results", "summarise", "cache-aware")
+YARDSTICK = "hindsight"
+MOST_MISSING = 0.05
+_ENDS = {"exhausted": "full at", "error": "fails at"}
+PACKAGES = ("langchain", "pydantic-ai-slim", "pydantic-ai-harness", "openai-agents", "litellm")
+STRATEGIES = Path(__file__).with_name("strategies.py")
+
+
+def marks(trial):
+    forgets, misses = trial["forgotten"] or trial["lost"], (trial["missing"] or 0) > MOST_MISSING
+    return "†" * bool(forgets) + "‡" * misses
+
+
+def cell(trial, best):
+    if trial["status"] != "completed":
+        return f"{_ENDS[trial['status']]} {trial['steps_completed'] + 1}"
+    cost = f"**${trial['cost']:.2f}**" if trial is best else f"${trial['cost']:.2f}"
+    return f"{cost} {trial['kept']:.0%}{marks(trial)}"
+
+
+def column(trials):
+    """Each arm's cell. The cheapest that finishes with no mark is bold."""
+    finished = [t for t in trials if t["status"] == "completed" and t["arm"] != YARDSTICK]
+    best = min((t for t in finished if not marks(t)), key=lambda t: t["cost"], default=None)
+    return {trial["arm"]: cell(trial, best) for trial in trials}
+
+
+def played(source, arms, out, flags):
+    """A run that is already in `out` is finished, not begun again."""
+    where = {"resume" if out.exists() else "out": out}
+    settings = {"provider": flags.provider, "context_limit": WINDOW, "jobs": flags.jobs}
+    return outlast.run(source, arm=arms, **settings, **where)["trials"]
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("corpus")
+    parser.add_argument("--provider", default="anthropic")
+    parser.add_argument("--jobs", default=os.cpu_count())
+    parser.add_argument("--out", help="Keep the runs in this folder.")
+    flags = parser.parse_args()
+    stay_offline()
+    # On a busy machine, headroom would give up on a text that it can compress.
+    os.environ["HEADROOM_COMPRESSION_DEADLINE_MS"] = "3600000"
+    workloads = {f"`{name}`": name for name in SCENARIOS}
+    if flags.corpus:
+        workloads |= {name: Path(flags.corpus, file) for name, file in LOGS.items()}
+    else:
+        logging.warning("No CORPUS was given, so the logs are left out.")
+    arms = {f"{STRATEGIES}:{name}": label for name, label in THEIRS.items()}
+    arms |= {name: f"`{name}`" for name in (*OURS, YARDSTICK)}
+    with tempfile.TemporaryDirectory() as scratch:
+        columns = [
+            column(played(source, [*arms], Path(flags.out or scratch, name.strip("`")), flags))
+            for name, source in workloads.items()
+        ]
+    rows = [[label, *(cells[arm] for cells in columns)] for arm, label in arms.items()]
+    print(tabulate(rows, ["Strategy", *workloads], "github"))
+    print("\n" + ", ".join(f"{name} {version(name)}" for name in (*PACKAGES, "headroom-ai")))
+
+
+if __name__ == "__main__":
+    main()
