@@ -71,13 +71,18 @@ COMPACTS = """
     turns:
       - {repeat: 4, user: Go., steps: [{run: make, output: {tokens: 2000}}], reply: Done.}
       - {compact: {at_tokens: 8000}, user: Go., reply: Done.}
-      - {repeat: 8, user: Go., steps: [{run: make, output: {tokens: 2000}}], reply: Done.}
+      - {repeat: 12, user: Go., steps: [{run: make, output: {tokens: 2000}}], reply: Done.}
 """
 
 
 @pytest.mark.parametrize(
     ("arm", "turns"),
-    [("prefix", [5]), ("mask-observations:keep=1", []), ("truncate-outputs:max_tokens=1000", [8])],
+    [
+        ("prefix", [5]),
+        ("truncate-outputs:max_tokens=1000", [5]),
+        ("truncate-outputs:max_tokens=560", [12]),
+        ("sliding-window:budget=7000", []),
+    ],
 )
 def test_an_automatic_compaction_waits_until_the_arm_is_as_large(arm, turns):
     assert [call.turn for call in play(COMPACTS, arm).calls if call.purpose == "compact"] == turns

@@ -29,7 +29,7 @@ class Channel:
         self.step = ScriptStep(name)
         self.clock = 0.0
         self.last_call: float | None = None
-        self.summariser_failed = False
+        self.summariser_failed = self.has_summarised = False
         self._checks_pairs = checks_pairs
         self._previous: Request | None = None
         self._side_calls = self._logged_step = 0
@@ -101,6 +101,7 @@ class Channel:
         # Room that it did not use to think must not buy a longer summary.
         while answer.room and (size := self.counter.text(text)) > max_tokens:
             text = text[: len(text) * max_tokens // size]
+        self.has_summarised = True
         cut = starved(answer, max_tokens, self.counter)
         self.recall.summarised(text, self.step.number, real=self.plan.live, cut=cut)
         return text

@@ -23,7 +23,7 @@ from outlast.scenario.steps import Compact, ScriptStep
 COMPACT_INSTRUCTION = "Summarise this conversation, so that work can go on from the summary."
 _NOTHING_RECORDED = Recorded()
 _PING_AT = 0.9  # of the cache's lifetime
-_NEARLY = 0.95  # of the size at which a log compacted
+_NEARLY, _FAR_BELOW = 0.95, 1 / 3  # of the size at which a log compacted
 
 
 class Conversation:
@@ -169,10 +169,12 @@ class Conversation:
         return results
 
     def _has_made_room(self, compaction: Compact, scale: float) -> bool:
-        """The yardstick has planned for each compaction where the script has it."""
+        """An arm that only trims has it as scripted, or it would pay for not forgetting."""
         if not (compaction.at_tokens and self._has_changed) or is_yardstick(self.plan.arm.name):
             return False
-        return self.channel.size(self.sent) * scale < _NEARLY * compaction.at_tokens
+        has_compacted = self.audit.forgotten or self.channel.has_summarised or self._put_off
+        share = self.channel.size(self.sent) * scale / compaction.at_tokens
+        return share < (_NEARLY if has_compacted else _FAR_BELOW)
 
     def _compact(self, compaction: Compact) -> None:
         summary = compaction.summary
