@@ -18,8 +18,8 @@ from outlast.runner.settings import Settings
 def import_log(log: Name, *, output: Name | None = None, redact: bool = False) -> None:
     """Turn a real agent log into a scenario.
 
-    Reads Claude Code, Codex, OpenCode, Pi, mini-swe-agent, ATIF, plain OpenAI messages, and the
-    traces that `explain` reads. `outlast run LOG` imports and runs in one go.
+    Reads every log that `spend` reads, if it holds messages, and the traces that `explain` reads.
+    `outlast run LOG` imports and runs in one go.
     """
     from outlast.importer.importing import import_as_yaml
     from outlast.logs.detect import is_log

@@ -173,7 +173,7 @@ class Conversation:
         if not (compaction.at_tokens and self._has_changed) or is_yardstick(self.plan.arm.name):
             return False
         has_compacted = self.audit.forgotten or self.channel.has_summarised or self._put_off
-        share = self.channel.size(self.sent) * scale / compaction.at_tokens
+        share = self.channel.size(self._last_prompt) * scale / compaction.at_tokens
         return share < (_NEARLY if has_compacted else _FAR_BELOW)
 
     def _compact(self, compaction: Compact) -> None:
