@@ -1,8 +1,10 @@
 from bisect import bisect_right
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import ClassVar
+from math import log2, sqrt
+from typing import ClassVar, NamedTuple
 
 from pydantic import PositiveInt
 
@@ -22,12 +24,30 @@ from outlast import (
 
 FRAMING = 10  # tokens around a call and its result, roughly
 ASSUMED_READ_PRICE = 0.1  # of the input price, when prices are unknown
+AFTER_FORCING = 0.75  # the share of the window left full, so that it does not force again soon
 REGRET = 3  # how much longer a file is held each time that dropping it was a mistake
 LEAST_PATIENCE = 0.05
-AFTER_FORCING = 0.75  # the share of the window left full, so that it does not force again soon
+# Fitted to real logs. The chance of being quoted grows with the root of a result's size.
+SURELY_QUOTED = 14_000  # tokens
+HALF_LIFE = 10  # steps after which half of that chance is left
+NEW_TURN = 20  # steps that the end of its turn adds to a result's age
+CAUTION, MOST_CAUTION = 3, 12  # how many times its cost the call that fetches it is feared
+TOLERATED = 0.03  # fetches a step; each one beyond doubles the caution, each one short halves it
 
 Offer = tuple[list[ToolCall], float]
 """Calls that can go together, and the rent that they have run up beyond the risk of going."""
+
+
+class Costs(NamedTuple):
+    """At this call."""
+
+    read: float
+    """Of a token that is cached."""
+    write: float
+    """Of one that is not."""
+    call: float
+    """Of sending the prompt once more."""
+    cold: bool
 
 
 @dataclass
@@ -39,13 +59,63 @@ class File:
     """It is edited or relied on without a read, so fetching it takes an extra call."""
     dropped_at: int | None = None
 
+    def fetching(self, size: int, costs: Costs) -> float:
+        return size * costs.write + self.needed_unread * costs.call
+
+
+class Risks:
+    """What dropping something is likely to cost, learnt from what has had to come back."""
+
+    def __init__(self) -> None:
+        self.files: dict[str, File] = {}
+        self.steps: dict[int, int] = {}  # numbered within this conversation
+        self.fetches: set[int] = set()
+
+    def see(self, call: ToolCall, costs: Costs, env: Env) -> None:
+        self.fetches.update([call.step] * call.refetched)
+        for path in _paths(call):
+            file = self.files.setdefault(path, File(call))
+            returns = call.turn != file.last_use.turn
+            file.needed_unread |= call.refetched or (returns and isinstance(call, FileEdit))
+            if file.dropped_at is not None and isinstance(call, FileRead):
+                size, patience = _size(call, env), self._patience(file)
+                if file.fetching(size, costs) <= (env.step - file.dropped_at) * size * costs.read:
+                    file.patience = max(patience / REGRET, LEAST_PATIENCE)
+                else:
+                    file.patience = max(patience * REGRET, file.needed_unread, LEAST_PATIENCE)
+            elif returns:
+                file.patience = max(1, file.patience or 0)
+            file.last_use, file.dropped_at = call, None
+
+    def of_quoting(self, call: ToolCall, costs: Costs, env: Env) -> tuple[float, float]:
+        """That the agent would have quoted it: at any step from now on, and at this one."""
+        size, age = _size(call, env), len(self.steps) - self.steps.get(call.step, 0)
+        age += NEW_TURN * env.is_over(call)
+        chance = min(1, sqrt(size / SURELY_QUOTED)) * HALF_LIFE / (HALF_LIFE + age) * call.intact
+        beyond = len(self.fetches) - TOLERATED * len(self.steps)
+        caution = CAUTION * 2 ** min(beyond, log2(MOST_CAUTION / CAUTION))
+        risk = chance * (caution * costs.call + size * costs.write)
+        return risk, risk / (HALF_LIFE + age)
+
+    def of_needing(self, file: File, size: int, costs: Costs) -> float:
+        if costs.cold:  # keeping it means paying for it anew
+            return min(1, self._patience(file)) * file.fetching(size, costs) - size * costs.write
+        return self._patience(file) * file.fetching(size, costs)
+
+    def _patience(self, file: File) -> float:
+        if file.patience:
+            return file.patience
+        reused = sum(each.patience is not None for each in self.files.values())
+        return (reused + 0.5) / (len(self.files) + 1)
+
 
 class CacheAware(Arm):
     """Never resends what is known, and edits history only when that pays.
 
-    Spent output and idle files run up rent at the cached price. They go once that rent covers
-    the tokens that the edit would uncache, and for a file, the risk of fetching it again. A cold
-    cache makes the edit free. Replies, and then user messages, go only when the window is full.
+    Spent output and idle files run up rent at the cached price, less the risk that the agent
+    quotes them yet. They go once that rent covers the tokens that the edit would uncache, and for
+    a file, the risk of needing it again. A cold cache makes the edit free. Replies, and then user
+    messages, go only when the window is full.
 
     Cache: breaks by choice, as late in the prompt as it can.
     """
@@ -56,7 +126,7 @@ class CacheAware(Arm):
     search: ClassVar = {"after": [3, 8, 30]}
 
     def __post_init__(self) -> None:
-        self.files: dict[str, File] = {}
+        self.risks = Risks()
         self.rent: dict[ToolCall, float] = {}
         self.sent: tuple[Item, ...] = ()
         self.stored: list[int] = []  # how many items each prompt that is still cached had
@@ -64,82 +134,55 @@ class CacheAware(Arm):
     def __call__(self, context: Context, env: Env) -> Context:
         context = context.remove(context.of(CacheMarker))
         self._keep_stored(context)
-        self.read_price, self.write_price = _prices(context, env)
-        self.call_price = env.tokens(context) * self.read_price
-        self.cold = env.cache.ttl is not None and env.idle > env.cache.ttl
-        in_use = _in_use(context, env)
-        offers = self._offers(context, in_use, env)
+        self.costs, in_use = _costs(context, env), _in_use(context, env)
+        self.risks.steps.setdefault(env.step, len(self.risks.steps) + 1)
+        for call in context.of(ToolCall):
+            if call not in self.rent and (call.intact or call not in self.sent):
+                self.risks.see(call, self.costs, env)
+        self.rent = {call: self.rent.get(call, 0) for call in context.of(ToolCall)}
+        offers = [offer for offer in self._offers(context, in_use, env) if offer[1] > 0]
         context = context.remove(self._worth_dropping(context, offers, env))
         context = _fit(_without_repeats(context), in_use, env)
         held = {read.path for read in context.of(FileRead) if read.intact}
-        for path, file in self.files.items():
+        for path, file in self.risks.files.items():
             file.dropped_at = None if path in held else file.dropped_at or env.step
         return self._marked(context, env)
 
-    def _offers(self, context: Context, in_use: set[str], env: Env) -> list[Offer]:
-        calls = context.of(ToolCall)
-        for call in calls:
-            if call not in self.rent and (call.intact or call not in self.sent):
-                self._note_use(call, env)
-        self.rent = {call: self.rent.get(call, 0) for call in calls}
-        fresh = {read.path: read for read in context.repeated_reads(through_edits=True)}
-        copies, spent = _sort_out([call for call in calls if call not in fresh.values()])
-        offers: list[Offer] = []
+    def _offers(self, context: Context, in_use: set[str], env: Env) -> Iterator[Offer]:
+        costs = self.costs
+        fresh = {read.path: read for read in _repeats(context, through_edits=True)}
+        copies, spent = _sort_out([call for call in self.rent if call not in fresh.values()])
         for call in spent:
             if call.id not in in_use and env.is_over(call, self.after):
-                self.rent[call] += _size(call, env) * self.read_price
-                offers.append(([call], self.rent[call]))
+                ever = self._charge(call, env)
+                unwritten = max(0, _size(call, env) * costs.write - ever) * costs.cold
+                yield [call], self.rent[call] + unwritten
         for path, parts in copies.items():
-            file = self.files[path]
+            file = self.risks.files[path]
             idle = env.is_over(file.last_use, self.after)
             for part in parts:
                 # Edits always run up rent, since a new read would stand in for them all.
                 if idle or isinstance(part, FileEdit):
-                    self.rent[part] += _size(part, env) * self.read_price
+                    self._charge(part, env)
                 else:
                     self.rent[part] = 0
             if (idle or path in fresh) and not any(part.id in in_use for part in parts):
                 rent = sum(self.rent[part] for part in parts)
-                offers.append((parts, rent - self._risk(file, parts, path in fresh, env)))
-        return [offer for offer in offers if offer[1] > 0]
+                size = sum(_size(part, env) for part in parts if isinstance(part, FileRead))
+                if path in fresh:
+                    yield parts, rent - size * costs.write * (not costs.cold)
+                elif rent:
+                    yield parts, rent - self.risks.of_needing(file, size, costs)
 
-    def _note_use(self, call: ToolCall, env: Env) -> None:
-        for path in _paths(call):
-            file = self.files.setdefault(path, File(call))
-            returns = call.turn != file.last_use.turn
-            file.needed_unread |= _is_refetch(call) or (returns and isinstance(call, FileEdit))
-            if file.dropped_at is not None and isinstance(call, FileRead):
-                file.patience = self._learn(file, _size(call, env), env.step - file.dropped_at)
-            elif returns:
-                file.patience = max(1, file.patience or 0)
-            file.last_use, file.dropped_at = call, None
-
-    def _learn(self, file: File, size: int, steps_away: int) -> float:
-        """The patience for a dropped file that has come back."""
-        patience = file.patience or self._chance_of_reuse()
-        if self._fetching(file, size) <= steps_away * size * self.read_price:
-            return max(patience / REGRET, LEAST_PATIENCE)
-        return max(patience * REGRET, 1 if file.needed_unread else LEAST_PATIENCE)
-
-    def _risk(self, file: File, parts: list[ToolCall], is_at_hand: bool, env: Env) -> float:
-        size = sum(_size(part, env) for part in parts if isinstance(part, FileRead))
-        if is_at_hand:
-            return 0 if self.cold else size * self.write_price
-        patience = file.patience or self._chance_of_reuse()
-        if self.cold:  # keeping it means paying for it anew
-            return min(1, patience) * self._fetching(file, size) - size * self.write_price
-        return patience * self._fetching(file, size)
-
-    def _fetching(self, file: File, size: int) -> float:
-        return size * self.write_price + file.needed_unread * self.call_price
-
-    def _chance_of_reuse(self) -> float:
-        reused = sum(file.patience is not None for file in self.files.values())
-        return (reused + 0.5) / (len(self.files) + 1)
+    def _charge(self, call: ToolCall, env: Env) -> float:
+        """Add a step's rent. Gives the risk that it is ever quoted again."""
+        ever, now = self.risks.of_quoting(call, self.costs, env)
+        self.rent[call] += max(0, _size(call, env) * self.costs.read - now)
+        return ever
 
     def _worth_dropping(self, context: Context, offers: list[Offer], env: Env) -> list[ToolCall]:
         """The offers from the one place on where their rent most exceeds what is uncached."""
-        if self.cold or not offers or not self.stored:
+        if self.costs.cold or not offers or not self.stored:
             return [call for calls, _ in offers for call in calls]
         place = dict(zip(context.items, range(len(context.items)), strict=True))
         offers.sort(key=lambda offer: -place[offer[0][0]])
@@ -152,7 +195,7 @@ class CacheAware(Arm):
             rent, freed = rent + owed, freed + sum(_size(call, env) for call in calls)
             hit = self._hit(place[calls[0]], env)
             survivors = last[max(0, end - hit)] - freed + (0 if hit else opening)
-            gain = rent - max(0, survivors) * (self.write_price - self.read_price)
+            gain = rent - max(0, survivors) * (self.costs.write - self.costs.read)
             if gain > best:
                 best, chosen = gain, count
         return [call for calls, _ in offers[:chosen] for call in calls]
@@ -180,23 +223,20 @@ class CacheAware(Arm):
         return context.with_items([*items[:hit], CacheMarker(), *items[hit:], CacheMarker()])
 
 
-def _prices(context: Context, env: Env) -> tuple[float, float]:
-    """Of a token that is read from the cache, and of one that is not."""
-    rates = env.prices.at(env.tokens(context)) if env.prices and env.prices.input else None
+def _costs(context: Context, env: Env) -> Costs:
+    tokens, cache = env.tokens(context), env.cache
+    rates = env.prices.at(tokens) if env.prices and env.prices.input else None
     read, write = (rates.cached, rates.input) if rates else (ASSUMED_READ_PRICE, 1)
-    if rates and env.cache.rule == "breakpoint":
+    if rates and cache.rule == "breakpoint":
         write = rates.cache_write
-    return write if env.cache.rule == "none" else read, write
+    read = write if cache.rule == "none" else read
+    return Costs(read, write, tokens * read, cold=cache.ttl is not None and env.idle > cache.ttl)
 
 
 def _size(item: Item, env: Env) -> int:
     if isinstance(item, ToolCall):
         return env.tokens(item) + env.tokens(item.arguments) + FRAMING
     return env.tokens(item)
-
-
-def _is_refetch(call: ToolCall) -> bool:
-    return isinstance(call, FileRead) and call.refetched
 
 
 def _paths(call: ToolCall) -> tuple[str, ...]:
@@ -208,8 +248,8 @@ def _paths(call: ToolCall) -> tuple[str, ...]:
 def _in_use(context: Context, env: Env) -> set[str]:
     """The ids of this turn's newest results, and of its newest command output."""
     calls = [call for call in context.of(ToolCall) if call.turn == env.turn]
-    scripted = [call for call in calls if not _is_refetch(call)]
-    commands = [call for call in calls if isinstance(call, Command)]
+    scripted = [call for call in calls if not call.refetched]
+    commands = [call for call in scripted if isinstance(call, Command)]
     batches = {call.batch for call in (*calls[-1:], *scripted[-1:], *commands[-1:])}
     return {call.id for call in calls if call.batch in batches}
 
@@ -229,9 +269,14 @@ def _sort_out(calls: list[ToolCall]) -> tuple[dict[str, list[ToolCall]], list[To
     return copies, spent
 
 
+def _repeats(context: Context, *, through_edits: bool) -> list[FileRead]:
+    """A copy that had to be fetched is never one, however it reads."""
+    return [r for r in context.repeated_reads(through_edits=through_edits) if not r.refetched]
+
+
 def _without_repeats(context: Context) -> Context:
-    context = context.clear(context.repeated_reads(), "Unchanged.")
-    return context.clear(context.repeated_reads(through_edits=True), "As edited above.")
+    context = context.clear(_repeats(context, through_edits=False), "Unchanged.")
+    return context.clear(_repeats(context, through_edits=True), "As edited above.")
 
 
 def _fit(context: Context, in_use: set[str], env: Env) -> Context:
