@@ -28,7 +28,7 @@ def against(ours, rivals):
 
 
 def row(scenario, provider):
-    arms = [arm for arm in bundled.arms() if arm not in IDLE]
+    arms = [arm for arm in bundled.arms() if arm not in (*IDLE, "hindsight")]
     with tempfile.TemporaryDirectory() as folder:
         flags = {"arm": arms, "provider": provider, "jobs": os.cpu_count(), "out": Path(folder)}
         trials = {trial["arm"]: trial for trial in outlast.run(scenario, **flags)["trials"]}
