@@ -21,6 +21,22 @@ def test_it_holds_a_file_for_a_later_need_unless_the_window_is_too_small():
     assert (tight.end.status, tight.lost) == ("completed", {})
 
 
+def test_it_holds_the_cheapest_carrier_of_what_is_quoted():
+    scenario = """
+        turns:
+          - user: go
+            steps:
+              - {id: small, run: head, output: {tokens: 100}}
+              - {id: large, run: cat, output: {tokens: 5000}}
+              - {run: ls}
+              - {run: ls}
+              - {run: grep, uses: [[large, small]]}
+            reply: ok
+    """
+    quoting = play(scenario, "hindsight").steps[4]
+    assert (quoting.missing, 100 < quoting.prompt_tokens < 300) == (False, True)
+
+
 def test_it_says_when_nothing_can_fit():
     end = play(TWO_FILES, "hindsight", context_limit=1500).end
     assert (end.status, end.bound) == ("exhausted", None)
