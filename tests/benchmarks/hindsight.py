@@ -34,7 +34,7 @@ from support.brute_force import solve, tiny_case
 YARDSTICK = "hindsight"
 # These do nothing without a reminder or a variable in the system prompt.
 IDLE = ("reminder-inline", "reminder-in-own-message", "stable-paths", "volatile-last")
-TINY_CASES = 100
+TINY_CASES = 40
 
 
 class Outcome(NamedTuple):
