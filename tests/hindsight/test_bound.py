@@ -66,6 +66,16 @@ def test_what_copies_share_is_charged_once():
     assert 0.5 * cost(played) < played.end.bound <= cost(played)
 
 
+def test_a_logs_own_counts_and_cached_opening_are_in_the_floor():
+    scenario = """
+        system: {tokens: 3000}
+        turns: [{user: {tokens: 500}, reply: {tokens: 100}, scale: 0.5, found_cached: 1000}]
+    """
+    played = play(scenario, "hindsight", PROFILES["block"])
+    expected = 1000 * CACHED + (played.calls[0].prompt_tokens - 1000) * INPUT + 100 * OUTPUT
+    assert played.end.bound * 1e6 == pytest.approx(expected, abs=1)
+
+
 def test_without_prices_it_plays_but_has_no_floor():
     played = play("smoke", "hindsight", "cache: {rule: block}\n")
     assert (played.end.status, played.end.bound) == ("completed", None)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from math import inf
+from math import ceil, inf
 
 from outlast.context.context import Context
 from outlast.context.items import Item, Reply, ToolCall, User
@@ -23,7 +23,7 @@ class Terms:
 
     provider_at: Callable[[ScriptStep], Provider]
     counter: Counter
-    limit: int
+    limit_at: Callable[[ScriptStep], int]
     inline: bool
     salt: str
     call_seconds: float
@@ -50,7 +50,7 @@ class Gauge:
         self._seen = PrefixTree()
         self._clock = 0.0
         self._openings: defaultdict[str, _Opening] = defaultdict(lambda: _Opening(Context()))
-        self._last_call: defaultdict[str, float] = defaultdict(lambda: -inf)
+        self._last_call: dict[str, float] = {}
         self._lasting: defaultdict[str, int] = defaultdict(int)
 
     def next_round(self, idle: float) -> None:
@@ -80,7 +80,8 @@ class Gauge:
 
     def lasting(self, step: ScriptStep) -> int:
         """The opening tokens that other sessions keep cached."""
-        self._lasting[step.model] = max(self._lasting[step.model], step.found_cached)
+        found = ceil(step.found_cached / step.scale)
+        self._lasting[step.model] = max(self._lasting[step.model], found)
         return self._lasting[step.model]
 
     def moment(self, step: ScriptStep) -> Moment:
@@ -88,10 +89,10 @@ class Gauge:
         changed = bool(step.new_tools) or step.system != opening.context.sections
         changed |= step.model != opening.model
         seen = self._open(opening, step, provider) if changed else opening.size
-        holds = inf if step.cache_holds is None else step.cache_holds
+        holds = inf if step.cache_holds is None else ceil(step.cache_holds / step.scale)
         # An answer starts half way through its call, and the cache's clock with it.
         since = self._clock - self.terms.call_seconds / 2 - provider.cache.lifetime
-        expired = self._last_call[step.model] <= -inf or self._last_call[step.model] < since
+        expired = step.model not in self._last_call or self._last_call[step.model] < since
         cached = min(holds, opening.size if step.compactions else 0 if expired else seen)
         lasting = min(holds, self.lasting(step), opening.size)
         surely_cold = cached < opening.size or holds <= opening.size
@@ -101,7 +102,8 @@ class Gauge:
         return Moment(
             step.number,
             provider,
-            room=self.terms.limit - opening.size - output,
+            scale=step.scale,
+            room=int((self.terms.limit_at(step) - output) / step.scale) - opening.size,
             output=output,
             opening=opening.size,
             opening_cached=int(max(cached, lasting)),

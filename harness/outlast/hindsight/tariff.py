@@ -27,9 +27,9 @@ class TokenPrices(NamedTuple):
         write = min(rates.cache_write for rates in tiers) if rule == "breakpoint" else plain
         read = plain if rule == "none" else min(rates.cached for rates in tiers)
         output = min(rates.output for rates in tiers)
-        return cls(
-            min(read, plain, write) / 1e6, min(plain, write) / 1e6, write / 1e6, output / 1e6
-        )
+        each = moment.scale / 1e6
+        read, plain = min(read, plain, write), min(plain, write)
+        return cls(read * each, plain * each, write * each, output / 1e6)
 
 
 class Tariff:

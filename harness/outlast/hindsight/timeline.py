@@ -54,6 +54,8 @@ class Moment:
 
     number: int
     provider: Provider
+    scale: float
+    """The provider's tokens for each of ours."""
     room: int
     """For the history, beside the opening and the reply."""
     output: int

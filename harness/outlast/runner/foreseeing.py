@@ -24,7 +24,7 @@ def foresight_for(plan: TrialPlan) -> Foresight | None:
     terms = Terms(
         plan.provider_at,
         counter_for(plan.provider.tokens),
-        plan.limit,
+        plan.limit_at,
         inline=plan.workload.scenario.tool_style == "inline",
         salt=plan.start.salt,
         call_seconds=CALL_SECONDS,
