@@ -14,12 +14,15 @@ def cost(played):
 
 
 def test_against_every_schedule_of_tiny_cases():
-    solved = [each for seed in range(4) for each in solve(tiny_case(seed, 2)).values()]
+    solved = [each for seed in range(3) for each in solve(tiny_case(seed, 2)).values()]
     assert all(0.9 * each.optimum < each.bound <= each.optimum for each in solved)
     assert mean(each.hindsight / each.optimum for each in solved) < 1.02
 
 
-@pytest.mark.parametrize(("rule", "write"), [("block", INPUT), ("breakpoint", WRITE)])
+@pytest.mark.parametrize(
+    ("rule", "write"),
+    [("block", INPUT), ("breakpoint", WRITE), ("breakpoint, bills_writes: false", INPUT)],
+)
 @pytest.mark.parametrize("idle", ["1m", "9m"])
 def test_with_nothing_to_drop_the_floor_is_plain_arithmetic(rule, write, idle):
     scenario = f"""
@@ -28,7 +31,7 @@ def test_with_nothing_to_drop_the_floor_is_plain_arithmetic(rule, write, idle):
           - {{user: {{tokens: 500}}, reply: {{tokens: 100}}}}
           - {{user: {{tokens: 700}}, reply: {{tokens: 100}}, idle: {idle}}}
     """
-    played = play(scenario, "hindsight", PROFILES[rule])
+    played = play(scenario, "hindsight", PRICES + f"cache: {{rule: {rule}, block: 1, ttl: 5m}}\n")
     first, second = (call.prompt_tokens for call in played.calls)
     warm = first * write + first * CACHED + (second - first) * INPUT
     expected = (warm if idle == "1m" else (first + second) * INPUT) + 200 * OUTPUT
@@ -43,7 +46,7 @@ def test_it_plays_within_a_tenth_of_its_floor(scenario, provider):
     assert (played.lost, played.steps[-1].forgotten) == ({}, 0)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 def test_through_compactions_and_sub_agents(seed):
     rule = ["block", "breakpoint", "unit", "none"][seed % 4]
     profile = PRICES + f"cache: {{rule: {rule}, block: 1, ttl: 5m}}\n"

@@ -21,11 +21,12 @@ class TokenPrices(NamedTuple):
     @classmethod
     def at(cls, moment: Moment) -> Self:
         """The least of each over all tiers."""
-        prices, rule = moment.provider.prices or _ASSUMED, moment.provider.cache.rule
+        prices, cache = moment.provider.prices or _ASSUMED, moment.provider.cache
+        bills_writes = cache.rule == "breakpoint" and cache.bills_writes
         tiers = (prices, *prices.tiers)
         plain = min(rates.input for rates in tiers)
-        write = min(rates.cache_write for rates in tiers) if rule == "breakpoint" else plain
-        read = plain if rule == "none" else min(rates.cached for rates in tiers)
+        write = min(rates.cache_write for rates in tiers) if bills_writes else plain
+        read = plain if cache.rule == "none" else min(rates.cached for rates in tiers)
         output = min(rates.output for rates in tiers)
         each = moment.scale / 1e6
         read, plain = min(read, plain, write), min(plain, write)
