@@ -134,7 +134,7 @@ class CacheAware(Arm):
     def __call__(self, context: Context, env: Env) -> Context:
         context = context.remove(context.of(CacheMarker))
         self._keep_stored(context)
-        self.costs, in_use = _costs(context, env), _in_use(context, env)
+        self.costs, in_use = _costs(context, env), _in_use(context)
         self.risks.steps.setdefault(env.step, len(self.risks.steps) + 1)
         for call in context.of(ToolCall):
             if call not in self.rent and (call.intact or call not in self.sent):
@@ -227,10 +227,10 @@ def _costs(context: Context, env: Env) -> Costs:
     tokens, cache = env.tokens(context), env.cache
     rates = env.prices.at(tokens) if env.prices and env.prices.input else None
     read, write = (rates.cached, rates.input) if rates else (ASSUMED_READ_PRICE, 1)
-    if rates and cache.rule == "breakpoint":
+    if rates and cache.rule == "breakpoint" and cache.bills_writes:
         write = rates.cache_write
     read = write if cache.rule == "none" else read
-    return Costs(read, write, tokens * read, cold=cache.ttl is not None and env.idle > cache.ttl)
+    return Costs(read, write, tokens * read, cold=env.idle > cache.lifetime)
 
 
 def _size(item: Item, env: Env) -> int:
@@ -245,9 +245,10 @@ def _paths(call: ToolCall) -> tuple[str, ...]:
     return (call.path,) if isinstance(call, FileRead) else ()
 
 
-def _in_use(context: Context, env: Env) -> set[str]:
-    """The ids of this turn's newest results, and of its newest command output."""
-    calls = [call for call in context.of(ToolCall) if call.turn == env.turn]
+def _in_use(context: Context) -> set[str]:
+    """The ids of the newest results and the newest command output since the user spoke."""
+    spoke = max((message.turn for message in context.of(User)[-1:]), default=0)
+    calls = [call for call in context.of(ToolCall) if call.turn >= spoke]
     scripted = [call for call in calls if not call.refetched]
     commands = [call for call in scripted if isinstance(call, Command)]
     batches = {call.batch for call in (*calls[-1:], *scripted[-1:], *commands[-1:])}

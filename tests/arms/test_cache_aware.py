@@ -50,3 +50,9 @@ def test_a_fetched_file_is_not_taken_for_a_repeat():
     steps = [read, {"edit": "a.py"}, *idle(15), {"run": "cat", "uses": "read"}, {"edit": "a.py"}]
     played = play(long_turn(*steps, files={"a.py": "text"}), "cache-aware", PROVIDER)
     assert (played.total("rereads"), played.lost) == (2, {})
+
+
+def test_output_stays_in_use_through_a_turn_without_a_user_message():
+    turns = [{"user": "go", "steps": [output("big")], "reply": "ok"}, {"user": [], "reply": "more"}]
+    played = play(json.dumps({"turns": turns}, indent=1), "cache-aware", PROVIDER)
+    assert (len(played.steps), played.lost) == (3, {})
