@@ -54,5 +54,6 @@ def test_a_fetched_file_is_not_taken_for_a_repeat():
 
 def test_output_stays_in_use_through_a_turn_without_a_user_message():
     turns = [{"user": "go", "steps": [output("big")], "reply": "ok"}, {"user": [], "reply": "more"}]
-    played = play(json.dumps({"turns": turns}, indent=1), "cache-aware", PROVIDER)
+    logged = json.dumps({"imported_from": "a log", "turns": turns}, indent=1)
+    played = play(logged, "cache-aware", PROVIDER)
     assert (len(played.steps), played.lost) == (3, {})

@@ -6,6 +6,7 @@ The part `corpus` reads the logs under OUTLAST_CORPUS/corpus.
 import argparse
 import contextlib
 import gzip
+import itertools
 import json
 import logging
 import os
@@ -24,6 +25,7 @@ from outlast import bundled
 from outlast.importer.workloads import load_workloads
 from outlast.ledger.records import APART
 from outlast.runner.caller import RunResources
+from outlast.runner.foreseeing import foresight_for
 from outlast.runner.plan import make_plan
 from outlast.runner.settings import Settings
 from outlast.runner.trial import play
@@ -52,11 +54,14 @@ class Outcome(NamedTuple):
         return sum(cost for step, cost in self.costs if not within or step <= last)
 
 
-def outcomes(source, arms, provider=None, turns=None):
-    providers = (provider,) if provider else ()
-    settings = Settings(scenarios=(source,), arms=tuple(arms), providers=providers, turns=turns)
-    plan = make_plan(settings, load_workloads([source]))
-    return {trial.arm.name: outcome(trial) for trial in plan.trials}
+def trials(source, arms, **settings):
+    given = Settings(scenarios=(source,), arms=tuple(arms), **settings)
+    return make_plan(given, load_workloads([source])).trials
+
+
+def outcomes(source, arms, provider):
+    planned = trials(source, arms, providers=(provider,) if provider else ())
+    return {trial.arm.name: outcome(trial) for trial in planned}
 
 
 def outcome(trial):
@@ -96,14 +101,24 @@ def scenarios(options):
 
 
 def scaling(options):
-    def seconds(arm, turns):
+    def planning(trial):
+        foresight = foresight_for(trial)
+        foresight.player("main"), foresight.bound()
+
+    def playing(trial):
+        assert outcome(trial).finished
+
+    def seconds(work, turns):
+        # A seed of its own, so that no text has been tokenised before.
+        [trial] = trials("marathon", [YARDSTICK], turns=turns, seed=next(seeds))
         start = time.process_time()
-        outcomes("marathon", [arm], turns=turns)
+        work(trial)
         return time.process_time() - start
 
-    seconds(YARDSTICK, 2)  # loads the tokenizer
-    arms = (YARDSTICK, "cache-aware")
-    rows = [[f"`{arm}`", f"{seconds(arm, 1000) / seconds(arm, 100):.1f}×"] for arm in arms]
+    seeds = itertools.count()
+    seconds(playing, 2)  # loads the tokenizer
+    works = {"Finding the schedule and the bound": planning, "The whole trial": playing}
+    rows = [[name, f"{seconds(w, 500) / seconds(w, 50):.1f}×"] for name, w in works.items()]
     return rows, ["On `marathon`", "CPU time for ten times the calls"]
 
 
