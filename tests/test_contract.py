@@ -12,11 +12,15 @@ import pytest
 import outlast
 from outlast import bundled
 from outlast.cli import outlast as commands
+from support.logs import save
+from support.sessions import session
 
 STORED = Path(__file__).parent / "fixtures/format-1"
 
 NAMES = {
     "advise calibrate check compare explain import_log prompts report run spend tune Arm": "",
+    "messages_arm serve record": "",
+    "LLM": "complete client async_client",
     "OutlastError": "exit_code",
     "Context": """items sections tools inline system of with_items with_system with_tools append
         swap remove clear repeated_reads with_cache cache_lifetime keep_warm""",
@@ -48,7 +52,7 @@ FLAGS = {
     "tune": f"""{TRIALS} {OUTPUT} --min-kept --max-missing --provider --price --ideal-cache --seed
         --scheduler --jobs""",
     "import": "--output --redact",
-    "explain": f"{OUTPUT} --provider --keys --fail-on --allow",
+    "explain": f"{OUTPUT} --provider --keys --fail-on --allow --model --prices --all",
     "record": "--upstream --port --out --provider",
     "compare": f"{OUTPUT} --cold-run --warm-run --arm",
     "prompts": f"{OUTPUT} --group-by --arm --save",
@@ -77,6 +81,8 @@ FUNCTIONS = {
 TRIAL_KEYS = """scenario arm provider repeat status turns_completed exhausted_turn exhausted_step
     calls prompt_tokens cached_tokens cache_write_tokens output_tokens cost breaks rereads lost
     forgotten kept missing bound"""
+TALLY_KEYS = """calls prompt_tokens cached_tokens cache_write_tokens output_tokens input_cost cost
+    unpriced_calls"""
 ARMS = """prefix drop-clean-reads dedupe-reads reminder-inline reminder-in-own-message cache-aware
     supersede-reads mask-observations clear-tool-results truncate-outputs sliding-window summarise
     stable-paths volatile-last hindsight keep-warm claude-code codex opencode pi gemini-cli"""
@@ -164,3 +170,13 @@ def test_python_callers_get_errors_not_exits():
     assert raised.value.exit_code == 2
     with pytest.raises(outlast.OutlastError, match="too small"):
         outlast.run("smoke", turns=0)
+
+
+def test_the_keys_of_spend_and_advise():
+    log = save("log.jsonl", session([600]))
+    bill, [agent] = outlast.spend(log), outlast.advise(log, jobs=1)["agents"]
+    assert bill.keys() >= {"total", "by_charge", "by_content", "sessions", "models", "skipped"}
+    for row in (bill["total"], *bill["sessions"], *bill["models"]):
+        assert row.keys() >= {*TALLY_KEYS.split()}
+    assert agent.keys() >= {"agent", "recorded_cost", "replayed_cost", "advice", "together"}
+    assert agent["advice"][0].keys() >= {"setting", "now", "value", "saving", "lossless", "missing"}

@@ -81,9 +81,7 @@ def test_the_references_are_complete():
             f"{limits.TEXT_TOKENS:,}",
             f"{limits.STEP_TOKENS:,}",
         ],
-        "README.md": [
-            path.name for path in PAGES[1:] if path.stem not in ("own-arms", "libraries")
-        ],
+        "README.md": [path.name for path in PAGES[1:]],
     }
     for name, words in expected.items():
         assert [word for word in words if not re.search(rf"\b{word}\b", page(name))] == []

@@ -14,6 +14,7 @@ from outlast.importer.importing import replayable
 from outlast.logs.finding import Search, Skipped
 from outlast.logs.period import Period
 from outlast.providers.price_book import PriceBook
+from outlast.runner.interrupt import stopping_at_once
 
 WORTH = TIE
 NO_USAGE = "no usage"
@@ -72,7 +73,7 @@ def advise(
         for each in replayable(search, PriceBook(prices))
         if any(period.holds(call.time) for call in each.log.replies)
     )
-    with TemporaryDirectory(prefix="outlast-") as folder:
+    with stopping_at_once(), TemporaryDirectory(prefix="outlast-") as folder:
         sessions = list(stored(found, prices, Path(folder), jobs))
         if not sessions:
             narrowed = InputError("no session was active in this period. Widen --since or --until.")

@@ -5,7 +5,8 @@ import zlib
 from array import array
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
+from itertools import chain
 from math import ceil
 from typing import Annotated, Literal, NamedTuple
 
@@ -24,6 +25,7 @@ Overhead = Annotated[float, Field(ge=-1_000, le=1_000_000)]
 
 # Halves round up, not to even, so that one more of overhead is always one more token.
 HALF_UP = 1e-6
+_SPANS_KEPT = 8_000
 
 
 class TokenModel(Strict):
@@ -189,8 +191,18 @@ def _rescaled(tokens: bytes, scale: float) -> bytes:
     """`scale` times as many tokens, such that texts which start alike still do."""
     if scale == 1:
         return tokens
-    spans = (
-        tokens[int(index / scale) * WIDTH : ceil((index + 1) / scale) * WIDTH]
-        for index in range(int(len(tokens) // WIDTH * scale))
-    )
+    size = int(len(tokens) // WIDTH * scale)
+    known = _spans(scale)
+    rest = (_span(index, scale) for index in range(len(known), size))
+    spans = map(tokens.__getitem__, chain(known[:size], rest))
     return array("I", map(zlib.crc32, spans)).tobytes()
+
+
+@lru_cache(maxsize=2)
+def _spans(scale: float) -> list[slice]:
+    """Enough for most messages. Working them out anew took a third of a replay's time."""
+    return [_span(index, scale) for index in range(_SPANS_KEPT)]
+
+
+def _span(index: int, scale: float) -> slice:
+    return slice(int(index / scale) * WIDTH, ceil((index + 1) / scale) * WIDTH)
