@@ -18,20 +18,20 @@ class GeminiCli(Arm):
     Cache: appends for long stretches, then breaks at the oldest result, or at the very start.
     """
 
-    model_compressionThreshold: Annotated[float, Field(gt=0, le=1)] = 0.5
-    tools_truncateToolOutputThreshold: PositiveInt = 40_000
+    compressionThreshold: Annotated[float, Field(gt=0, le=1)] = 0.5
+    truncateToolOutputThreshold: PositiveInt = 40_000
     """In characters."""
-    contextManagement_tools_outputMasking_protectionThresholdTokens: PositiveInt = 50_000
-    contextManagement_tools_outputMasking_minPrunableThresholdTokens: PositiveInt = 30_000
+    protectionThresholdTokens: PositiveInt = 50_000
+    minPrunableThresholdTokens: PositiveInt = 30_000
 
     def __call__(self, context: Context, env: Env) -> Context:
         context = pruned(
-            capped(context, self.tools_truncateToolOutputThreshold),
+            capped(context, self.truncateToolOutputThreshold),
             env,
-            protect=self.contextManagement_tools_outputMasking_protectionThresholdTokens,
-            at_least=self.contextManagement_tools_outputMasking_minPrunableThresholdTokens,
+            protect=self.protectionThresholdTokens,
+            at_least=self.minPrunableThresholdTokens,
         )
-        at = self.model_compressionThreshold * env.limit
+        at = self.compressionThreshold * env.limit
         return compacted(
             context,
             env,

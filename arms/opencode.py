@@ -16,25 +16,26 @@ class OpenCode(Arm):
     Cache: appends for long stretches, then breaks at the oldest result, or at the very start.
     """
 
-    compaction_auto: bool = True
-    compaction_reserved: NonNegativeInt = 20_000
-    compaction_prune: bool = False
-    compaction_preserve_recent_tokens: NonNegativeInt | None = None
+    auto: bool = True
+    """This and the next three stand under `compaction`, and the last two under `tool_output`."""
+    reserved: NonNegativeInt = 20_000
+    prune: bool = False
+    preserve_recent_tokens: NonNegativeInt | None = None
     """Default: a quarter of the usable window, within 2,000 and 15,000."""
-    tool_output_max_bytes: PositiveInt = 51_200
-    tool_output_max_lines: PositiveInt = 2_000
+    max_bytes: PositiveInt = 51_200
+    max_lines: PositiveInt = 2_000
 
     def __post_init__(self) -> None:
         self.turn = 0
 
     def __call__(self, context: Context, env: Env) -> Context:
-        context = capped(context, self.tool_output_max_bytes, lines=self.tool_output_max_lines)
-        if self.compaction_prune and env.turn != self.turn:
+        context = capped(context, self.max_bytes, lines=self.max_lines)
+        if self.prune and env.turn != self.turn:
             context = pruned(context, env, protect=PROTECTED, at_least=LEAST_PRUNED)
         self.turn = env.turn
-        if not self.compaction_auto:
+        if not self.auto:
             return context
-        usable, keep = env.limit - self.compaction_reserved, self.compaction_preserve_recent_tokens
+        usable, keep = env.limit - self.reserved, self.preserve_recent_tokens
         keep = min(15_000, max(2_000, usable // 4)) if keep is None else keep
         return compacted(
             context, env, at=usable, keep=keep, summary_tokens=SUMMARY_TOKENS, reuse_prefix=False

@@ -19,9 +19,10 @@ class Pi(Arm):
     Cache: appends for long stretches, then breaks at the very start of the history.
     """
 
-    compaction_enabled: bool = True
-    compaction_reserveTokens: NonNegativeInt = 16_384
-    compaction_keepRecentTokens: NonNegativeInt = 20_000
+    enabled: bool = True
+    """This and the next two stand under `compaction`."""
+    reserveTokens: NonNegativeInt = 16_384
+    keepRecentTokens: NonNegativeInt = 20_000
     cacheWarming: Literal["idle", "off"] = "idle"
     PI_CACHE_RETENTION: Literal["short", "long"] | None = None
     """Default: the provider's or the log's lifetime."""
@@ -31,12 +32,12 @@ class Pi(Arm):
             ttl = "1h" if self.PI_CACHE_RETENTION == "long" else "5m"
             context = context.with_cache(lifetime=LIFETIMES[ttl])
         context = capped(context, MOST_BYTES, lines=MOST_LINES)
-        if self.compaction_enabled:
+        if self.enabled:
             context = compacted(
                 context,
                 env,
-                at=env.limit - self.compaction_reserveTokens,
-                keep=min(self.compaction_keepRecentTokens, env.limit // 4),
+                at=env.limit - self.reserveTokens,
+                keep=min(self.keepRecentTokens, env.limit // 4),
                 summary_tokens=SUMMARY_TOKENS,
                 reuse_prefix=False,
             )

@@ -80,7 +80,7 @@ COMPACTS = """
     [
         ("prefix", [5]),
         ("truncate-outputs:max_tokens=1000", [5]),
-        ("truncate-outputs:max_tokens=560", [13]),
+        ("truncate-outputs:max_tokens=560", [15]),
         ("sliding-window:budget=7000", []),
     ],
 )

@@ -54,5 +54,6 @@ def test_redacting_keeps_what_is_missing():
 def test_an_arm_with_no_memory_does_not_win(corpus, settings):
     arm = f"{corpus}/arms/no_memory.py{settings}"
     [path] = corpus.glob("logs/mini-swe-agent/*v4-flash*")
-    [verdict] = outlast.run(path, arm=["prefix", arm], max_missing=1, min_kept=0)["verdicts"]
+    lenient = {"provider": "generic", "max_missing": 1, "min_kept": 0}
+    [verdict] = outlast.run(path, arm=["prefix", arm], **lenient)["verdicts"]
     assert (verdict["winner"], [*verdict["forgetful"]]) == ("prefix", [arm])

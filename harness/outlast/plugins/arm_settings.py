@@ -62,7 +62,7 @@ def parse_settings(written: str, definition: Any) -> dict[str, Any]:
     # A comma starts a new setting only before a name, so 100,000 stays whole.
     for pair in re.split(r",\s*(?=[^\W\d])", written) if written else ():
         key, equals, value = (piece.strip() for piece in pair.partition("="))
-        key = re.sub("[-.]", "_", key)
+        key = key.rpartition(".")[2].replace("-", "_")  # agents nest theirs: compaction.prune
         if key not in known:
             fix = suggest(key, known) if known else "This arm has no settings."
             raise InputError(f"unknown setting {key!r}. {fix}")
