@@ -93,7 +93,7 @@ def test_check_gives_our_corrections_as_notes_but_not_the_users_changes(cli, ear
     assert cli("check", "same", "--baseline", "then").code == 1
 
 
-def test_a_changed_importer_is_named_and_a_live_run_goes_on_if_it_sends_the_same(cli, write):
+def test_a_changed_importer_is_named_and_a_run_goes_on_if_it_sends_the_same(cli, write):
     turns = [{"role": role, "content": "Some words. " * 50} for role in ("user", "assistant") * 3]
     log, served = write("log.json", json.dumps({"messages": turns})), []
     flags = (log, "--arm", "prefix", "--arm", "dedupe-reads", "--token-budget", 2800)
@@ -109,7 +109,7 @@ def test_a_changed_importer_is_named_and_a_live_run_goes_on_if_it_sends_the_same
             assert cli("report", folder).code == 0
             return printed.code
 
-        assert (resume("simulated"), resume("same"), len(served)) == (2, 0, 6)
+        assert (resume("simulated"), resume("same"), len(served)) == (0, 0, 6)
         write("log.json", json.dumps({"messages": turns}).replace("Some", "Other"))
         assert (resume("other"), len(served)) == (2, 6)
     replayed = cli("run", "--replay", "same")

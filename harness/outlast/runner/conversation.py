@@ -58,7 +58,7 @@ class Conversation:
                 pasted = len(reads)
             else:
                 draft = replace(channel.draft("reread"), dropped_tokens=dropped, rereads=len(reads))
-                asking = asking_for(reads, self.plan.workload.scenario.refetch_tokens)
+                asking = asking_for(reads, self.plan.workload.refetch_tokens)
                 channel.call(self.sent, asking, draft)
                 dropped = 0
             self._append(*reads)

@@ -206,7 +206,7 @@ def _trials(
         for name, models in places[scenario].items():
             provider = next(iter(models.values()), providers[name])
             limit = settings.context_limit or _limit(workload, [*models.values()] or [provider])
-            played = replace(workload, ignored=_ignored(settings, models))
+            played = replace(workload, ignored=workload.ignored | _ignored(settings, models))
             for repeat in range(1, settings.repeats + 1):
                 # The order rotates, so that no arm always meets the endpoint first.
                 turned = (repeat - 1) % len(arms)

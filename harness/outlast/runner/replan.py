@@ -20,6 +20,8 @@ from outlast.scenario.load import Workload
 
 WORKING_DIRECTORY = "working_directory"
 _PROVIDER_FLAGS = ("base_url", "model", "api", "api_key_env", "price")
+# What the import has taken from a log since revision 1. A run of that time goes on without.
+_SINCE_1 = ("uses", "refetch_tokens", "at_tokens", "scale", "found_cached", "cache_miss")
 
 Loader = Callable[[Iterable[str]], list[Workload]]
 """Loads what a run's settings name as its scenarios."""
@@ -43,13 +45,6 @@ def plan_resume(run: Run, folder: Path, given: Mapping[str, Any], load: Loader) 
     plan = _plan_again(folder, then, _settings(then, given, "--resume"), load, replay=False)
     if changed := next(_users_changes(then, plan.manifest), None):
         raise _changed(folder, changed)
-    for name in {trial.start.scenario for trial in run.trials if not is_finished(trial)}:
-        # A live run is paid for, so it goes on if its recording proves the work the same.
-        if not then.live and (changed := scenario_change(then, plan.manifest, name)):
-            raise InputError(
-                f"--resume {folder}: since this run began, Outlast has changed {changed}, so the "
-                f"rest would be other work. Start a new run; `outlast report` still reads this one."
-            )
     return _as_recorded(plan, then)
 
 
@@ -157,7 +152,8 @@ def _as_played(workloads: list[Workload], manifest: Manifest) -> Iterator[Worklo
             [name, *others] = names[workload.source]
             renamed = {"name": name} if workload.scenario.imported_from and not others else {}
             scenario = workload.scenario.model_copy(update={"arms": tuple(played), **renamed})
-            yield replace(workload, scenario=scenario)
+            is_older = manifest.revision == 1 and bool(scenario.models)
+            yield replace(workload, scenario=scenario, ignored=frozenset(_SINCE_1 * is_older))
 
 
 def _as_recorded(plan: Plan, manifest: Manifest) -> Plan:

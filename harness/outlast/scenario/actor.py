@@ -13,7 +13,7 @@ from outlast.context.system import Section, Varies
 from outlast.scenario import schema
 from outlast.scenario.history import History
 from outlast.scenario.load import Workload
-from outlast.scenario.steps import Compact, Need, ScriptStep
+from outlast.scenario.steps import Compact, Need, ScriptStep, Use
 from outlast.scenario.texts import Author
 from outlast.scenario.workspace import BUILT_IN_TOOLS, DELEGATE, Workspace, tools_used
 from outlast.wire.messages import compact_json
@@ -128,7 +128,7 @@ class Actor:
             self.next.asks = [(facts[name], self.planted.get(name, 0)) for name in turn.ask]
             self.next.recorded, self.next.ends_turn = turn.recorded, self.leads
             needs = self.workspace.paths(turn.needs)
-            self.next.uses = self.history.uses(turn.uses)
+            self.next.uses = self._uses(turn)
             reply, thought = self.writer.text(turn.reply), self.writer.text(turn.reasoning)
             yield self._named(self._reply(reply, thought, needs), turn.id)
 
@@ -148,7 +148,7 @@ class Actor:
                     self.edited_inline += edited
                 else:
                     self.next.recorded = step.recorded
-                    self.next.uses = self.history.uses(step.uses)
+                    self.next.uses = self._uses(step)
                     self.next.ends_turn = ends_turn and index == last_call
                     said, thought = self.writer.text(step.say), self.writer.text(step.reasoning)
                     words = Reply(said, reasoning=thought)
@@ -169,6 +169,9 @@ class Actor:
             (c, each.id) for each in step.actions for c in self.workspace.perform(each, **place)
         ]
         return [call for call, _ in made], [name for _, name in made]
+
+    def _uses(self, call: schema.Turn | schema.Step) -> list[Use]:
+        return self.history.uses(call.uses) if self.stage.workload.has_uses else []
 
     def _named(self, step: ScriptStep, name: str | None) -> ScriptStep:
         if isinstance(words := step.results[0], Reply):
@@ -277,7 +280,8 @@ class Actor:
         text = "\n\n".join(map(self.writer.text, sources))
         summary = scripted(Summary(text, turn=self.turn, step=first_kept - 1))
         generated = any(source.tokens for source in sources)
-        made = Compact(summary, first_kept, generated, compaction.at_tokens, compaction.inherited)
+        at_tokens = None if "at_tokens" in self.stage.workload.ignored else compaction.at_tokens
+        made = Compact(summary, first_kept, generated, at_tokens, compaction.inherited)
         self.next.compactions.append(made)
         # What has yet to arrive comes after the summary.
         self.history.forget_before(min([first_kept, *(item.step for item in self.next.arrives)]))

@@ -33,7 +33,7 @@ class Workload:
     arms_place: str = "arms"
     """Where it lists its arms, for an error about one of them."""
     ignored: frozenset[str] = frozenset()
-    """The events that this run leaves out, by their keys."""
+    """The keys that this run leaves out."""
 
     @property
     def name(self) -> str:
@@ -46,7 +46,12 @@ class Workload:
 
     @cached_property
     def has_uses(self) -> bool:
-        return any(entry.uses for entry in every_entry(self.scenario.turns))
+        entries = () if "uses" in self.ignored else every_entry(self.scenario.turns)
+        return any(entry.uses for entry in entries)
+
+    @property
+    def refetch_tokens(self) -> int:
+        return 0 if "refetch_tokens" in self.ignored else self.scenario.refetch_tokens
 
     @cached_property
     def longest_recorded(self) -> int:
