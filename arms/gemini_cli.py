@@ -13,7 +13,7 @@ class GeminiCli(Arm):
     """Gemini CLI 0.56: caps output, masks old results in batches, summarises at half the window.
 
     Assumed: a summary of 2,000 tokens, as no public log has one, from a call that is not cached.
-    The experimental context management is off.
+    Only the shell's output is capped, and the experimental context management is off.
 
     Cache: appends for long stretches, then breaks at the oldest result, or at the very start.
     """
@@ -26,7 +26,7 @@ class GeminiCli(Arm):
 
     def __call__(self, context: Context, env: Env) -> Context:
         context = pruned(
-            capped(context, self.truncateToolOutputThreshold),
+            capped(context, self.truncateToolOutputThreshold, shell_only=True),
             env,
             protect=self.protectionThresholdTokens,
             at_least=self.minPrunableThresholdTokens,

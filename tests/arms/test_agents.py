@@ -86,3 +86,10 @@ COMPACTS = """
 )
 def test_an_automatic_compaction_waits_until_the_arm_is_as_large(arm, turns):
     assert [call.turn for call in play(COMPACTS, arm).calls if call.purpose == "compact"] == turns
+
+
+def test_a_file_that_the_shell_prints_is_cut_too_and_so_is_fetched_again():
+    step = "{read: a.py, tool: exec_command, output: {tokens: 3000}}"
+    scenario = f"turns:\n  - {{user: Go., steps: [{step}], reply: Done.}}"
+    played = play(scenario, "codex:tool_output_token_limit=1000")
+    assert (purposes(played), played.lost) == (["step", "reread", "step"], {})

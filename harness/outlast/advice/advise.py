@@ -43,6 +43,7 @@ class Advice:
     now: Value
     value: Value
     effect: Effect
+    loses: str
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,8 @@ def _best(agent: str, sessions: Sequence[StoredSession], most_missing: float) ->
         if mild:
             most = max(effect.share for _, effect in mild)
             value, effect = next(pair for pair in mild if pair[1].share > most - WORTH / 2)
-            found.append(Advice(knob.setting, _now(knob, value, sessions), value, effect))
+            now = _now(knob, value, sessions)
+            found.append(Advice(knob.setting, now, value, effect, knob.loses))
     return sorted(found, key=lambda each: -each.effect.saving)
 
 

@@ -105,7 +105,9 @@ def _table(advice: Sequence[Advice], caption: str, lossless: bool) -> Table:
         ("messages\nforgotten", lambda each: whole(each.effect.forgotten)),
         ("missing", lambda each: percent(each.effect.missing)),
     ]
-    return Table(*cells(columns if lossless else columns + losses, advice), caption=caption)
+    notes = [f"{each.setting} {each.loses}." for each in advice if each.loses and not lossless]
+    headers, rows = cells(columns if lossless else columns + losses, advice)
+    return Table(headers, rows, caption=caption, notes=notes)
 
 
 def _together(found: AgentAdvice) -> Iterator[str]:

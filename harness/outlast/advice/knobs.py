@@ -19,6 +19,7 @@ class Knob:
     now: Callable[[Seen], Value]
     acts: Callable[[Seen, Value], bool]
     """Whether a replay of this session could show a difference."""
+    loses: str = ""
     needs: Values = field(default_factory=dict)
     """The arm's settings that switch its part on."""
 
@@ -51,7 +52,9 @@ def _cap(setting: str, usual: int, longest: Callable[[Seen], int], unit: int = 1
         return longest(each) > value * unit * CUT_ALREADY
 
     lower = sorted({max(4_000 // unit, round(usual // part, -2)) for part in (2, 4, 8)})
-    return Knob(setting, (*reversed(lower),), now, acts)
+    return Knob(
+        setting, (*reversed(lower),), now, acts, "cuts long output before the model sees it"
+    )
 
 
 def _trigger(
@@ -66,7 +69,7 @@ def _trigger(
     def acts(each: Seen, value: Value) -> bool:
         return 0 < at(each, value) < min(each.longest_prompt, at(each, now(each)))
 
-    return Knob(setting, values, now, acts, needs or {})
+    return Knob(setting, values, now, acts, "has the history summarised sooner", needs or {})
 
 
 def _claudes_window(seen: Seen) -> int:
@@ -119,7 +122,13 @@ AGENTS = {
             "tool_output.max_lines": NO_LIMIT,
         },
         (
-            Knob("compaction.prune", (True,), lambda _: False, lambda s, _: s.longest_prompt > 6e4),
+            Knob(
+                "compaction.prune",
+                (True,),
+                lambda _: False,
+                lambda seen, _: seen.longest_prompt > 60_000,
+                "clears old tool results",
+            ),
             _cap("tool_output.max_bytes", 51_200, lambda seen: seen.longest_output),
         ),
     ),
@@ -152,7 +161,7 @@ AGENTS = {
                 lambda _: 0.5,
                 lambda seen, share: share * seen.window,
             ),
-            _cap("tools.truncateToolOutputThreshold", 40_000, lambda seen: seen.longest_output),
+            _cap("tools.truncateToolOutputThreshold", 40_000, lambda s: s.longest_shell_output),
         ),
     ),
 }

@@ -18,13 +18,16 @@ class Seen:
     """The largest prompt before an automatic compaction."""
     longest_prompt: int
     longest_output: int
-    """In characters, of a tool call that is neither a read nor an edit."""
+    """In characters, of any tool but those that read or edit a file."""
     longest_shell_output: int
     pings: bool
 
     @classmethod
     def of(cls, log: Log, workload: Workload) -> "Seen":
-        outputs = [call for call in log.calls if not (call.access.read or call.access.edits)]
+        shell = [call for call in log.calls if is_shell(call.name)]
+        outputs = shell + [
+            call for call in log.calls if not (call.access.read or call.access.edits)
+        ]
         return cls(
             _lifetime(log.main.replies),
             _lifetime([reply for agent in log.agents for reply in agent.replies]),
@@ -32,7 +35,7 @@ class Seen:
             _compacts_at(log),
             workload.longest_recorded,
             max((len(call.result) for call in outputs), default=0),
-            max((len(call.result) for call in outputs if is_shell(call.name)), default=0),
+            max((len(call.result) for call in shell), default=0),
             any(call.purpose == "ping" for call in log.billed),
         )
 

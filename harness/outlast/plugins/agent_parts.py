@@ -33,16 +33,20 @@ def is_shell(tool: str) -> bool:
 
 
 def capped(context: Context, most: int, *, lines: int = 0, shell_only: bool = False) -> Context:
-    """With each new output cut to `most` characters: its head and its tail."""
-    changes = {}
-    for output in context.of(Command):
-        if output.intact and (is_shell(output.name) or not shell_only):
-            text, room = output.text, most
-            if lines and len(text) > lines and (count := text.count("\n")) > lines * CUT_ALREADY:
-                room = min(most, len(text) * lines // count)
-            if len(text) > room * CUT_ALREADY:
-                half = (room - len(_GAP)) // 2
-                changes[output] = output.with_text(text[:half] + _GAP + text[len(text) - half :])
+    """With each new output cut to `most` characters: its head and its tail.
+
+    A file that the shell prints is cut too. What is fetched again is not, as it comes in pieces.
+    """
+    changes, least = {}, min(most, lines or most)
+    for call in context.of(ToolCall):
+        if len(text := call.text) <= least or call.refetched or not call.intact:
+            continue
+        count = text.count("\n") if lines else 0
+        room = min(most, len(text) * lines // count) if count > lines else most
+        applies = is_shell(call.name) or (isinstance(call, Command) and not shell_only)
+        if applies and len(text) > room * CUT_ALREADY:
+            half = (room - len(_GAP)) // 2
+            changes[call] = call.with_text(text[:half] + _GAP + text[len(text) - half :])
     return context.swap(changes)
 
 

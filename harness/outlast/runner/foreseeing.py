@@ -30,6 +30,6 @@ def foresight_for(plan: TrialPlan) -> Foresight | None:
         call_seconds=CALL_SECONDS,
         pauses=settings.real_time or not settings.is_live,
         replies_are_own=plan.replies_are_own,
-        refetch_tokens=plan.workload.scenario.refetch_tokens,
+        refetch_tokens=plan.workload.refetch_tokens,
     )
     return Foresight(unfold(plan.workload, plan.script_seed, settings.turns), terms)
