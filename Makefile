@@ -6,13 +6,16 @@ BIN := .venv/bin
 
 ARM_FLAGS := $(foreach arm,$(if $(filter prefix full-prefix,$(ARM)),,$(if $(ARM),prefix)) $(ARM),--arm '$(arm)')
 
-.PHONY: bench test lint perf cache-aware schema test-wheel
+.PHONY: test-slow bench test lint perf cache-aware schema test-wheel
 
 bench: .venv/installed
 	@$(BIN)/outlast run $(SCENARIO) $(ARM_FLAGS) $(foreach name,$(PROVIDER),--provider '$(name)') $(ARGS)
 
 test: .venv/installed
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 -m 'not slow'
+
+test-slow: .venv/installed
+	$(BIN)/pytest -q -n 2 -m slow
 
 # An installed copy must carry its arms, scenarios and profiles.
 test-wheel: .venv/installed

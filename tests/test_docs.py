@@ -35,6 +35,7 @@ def commands(path):
     return [shlex.split(line, comments=True)[1:] for line in lines]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", [*filter(commands, PAGES)], ids=lambda path: path.name)
 def test_the_commands_work(cli, path):
     Path("docs").symlink_to(ROOT / "docs")

@@ -61,6 +61,7 @@ def test_a_model_without_a_price_is_named_until_it_is_given_one(cli, write):
     assert "outlast tune s.json" in cli("advise", path, "--prices", prices, "--jobs", 1).out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", ["csv", "html"])
 def test_the_other_formats(cli, format):
     printed = cli("advise", save("s.jsonl", session([600] * 2)), "--jobs", 1, "--format", format)

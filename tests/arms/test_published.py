@@ -21,7 +21,7 @@ def test_dropping_clean_reads_grows_as_published_and_finishes():
 
 
 def test_the_verdict_on_review(cli):
-    assert "Verdict: dedupe-reads is the cheapest" in cli("run", "review").out
+    assert "Verdict: ship dedupe-reads." in cli("run", "review").out
 
 
 def test_an_inline_reminder_breaks_the_cache_on_each_turn_after_one():

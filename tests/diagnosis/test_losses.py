@@ -143,6 +143,7 @@ def test_a_folder_without_logs_is_refused(cli, write):
     assert (printed.code, "there is no log in" in printed.err) == (2, True)
 
 
+@pytest.mark.slow
 def test_on_public_logs_half_of_the_dollars_lost_have_a_cause(corpus):
     found = explain(corpus / "corpus")
     index = json.loads((corpus / "corpus" / "index.json").read_text())

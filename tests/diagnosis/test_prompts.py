@@ -99,6 +99,7 @@ def test_the_figures_match_a_plain_count(texts):
         assert list(map(Counter, move([texts])[0])) == list(map(Counter, texts))
 
 
+@pytest.mark.slow
 def test_the_fan_out_scenario_as_written_and_fixed(cli):
     assert cli("run", "fan-out", "--out", "run").code == 0
 

@@ -7,6 +7,7 @@ import sys
 import urllib.request
 from pathlib import Path
 
+import pytest
 import yaml
 
 from outlast.diagnosis.causes.catalogue import Cause
@@ -46,6 +47,7 @@ def record(arguments, faults):
         return proxy.stdout.read()
 
 
+@pytest.mark.slow
 def test_its_commands_find_a_break_and_prove_the_fix(cli, write):
     for copy in (1, 2):
         write(f"rendered/{copy}.md", f"# Audit\nWork in /srv/loop-{copy}/app.\nBe brief.")

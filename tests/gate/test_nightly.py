@@ -58,6 +58,7 @@ def stored():
     return sorted(Path("results/nightly").glob("*"))
 
 
+@pytest.mark.slow
 def test_make_nightly_runs_end_to_end(cli, profile, tmp_path):
     paid, free = profile("paid", prices=PRICES), profile("free")
     assert cli("nightly", *WORK, *paid, *free, "--max-cost", 5).code == 0

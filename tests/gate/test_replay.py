@@ -8,6 +8,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[2]
 BASELINE = ROOT / "results/baseline"
 
@@ -25,6 +27,7 @@ def test_the_baseline_replays_with_no_network_and_is_left_as_it_was(cli, monkeyp
     assert contents(BASELINE) == before
 
 
+@pytest.mark.slow
 def test_one_changed_character_in_a_stub_fails_and_says_where(tmp_path):
     copy, scratch = tmp_path / "copy", tmp_path / "scratch"
     for folder in ("harness", "arms", "scenarios", "make", "results/baseline"):

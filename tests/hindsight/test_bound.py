@@ -13,6 +13,7 @@ def cost(played):
     return sum(call.cost for call in played.calls if call.purpose != "compact")
 
 
+@pytest.mark.slow
 def test_against_every_schedule_of_tiny_cases():
     solved = [each for seed in range(3) for each in solve(tiny_case(seed, 2)).values()]
     assert all(0.9 * each.optimum < each.bound <= each.optimum for each in solved)

@@ -35,6 +35,7 @@ def test_with_no_flags_a_replay_is_near_the_labelled_bill(corpus, name):
     assert sum(c["input_cost"] for c in calls) == pytest.approx(entry["input_cost"], rel=0.05)
 
 
+@pytest.mark.slow
 def test_redaction_keeps_the_cost(corpus):
     (path,) = corpus.glob("logs/mini-swe-agent/*v4-flash*")
     errors = replays.redaction_errors(path, ["drop-clean-reads:after=3", "mask-observations"])

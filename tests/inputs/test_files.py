@@ -94,6 +94,7 @@ TREES = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(TREES, st.sampled_from([yaml.safe_dump, lambda tree: json.dumps(tree, ensure_ascii=True)]))
 def test_text_survives_a_round_trip(tree, dump):
     assert read_yaml(saved(dump([tree]))).data == [tree]

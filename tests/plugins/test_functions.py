@@ -272,6 +272,7 @@ def test_whatever_an_arm_raises_ends_only_its_trial(error):
     assert f"raised {type(error()).__name__} at test_functions.py:" in bad[0]["message"]
 
 
+@pytest.mark.slow
 def test_nothing_that_an_arm_prints_reaches_standard_output(write):
     source = """
         import atexit, ctypes, os, subprocess, sys

@@ -48,6 +48,7 @@ def test_the_page_draws_its_charts_offline(cli, folder, tmp_path):
     assert [line for line in console if ", source: chrome://" not in line] == []
 
 
+@pytest.mark.slow
 def test_one_chart_as_svg(cli, folder):
     svg = ElementTree.fromstring(cli("report", folder, "--chart", "growth").out)
     assert {"prefix", HOSTILE, "limit: 100,000"} <= set(svg.itertext())

@@ -82,6 +82,7 @@ def test_new_output_must_be_seen_to_500_tokens(cap, lost):
     assert play(long, f"truncate-outputs:max_tokens={cap}").lost == lost
 
 
+SILENT = ("reasoning", "command output", "arguments", "replies")
 TALK = """
     files: {a.py: {tokens: 100}}
     turns:
@@ -103,6 +104,7 @@ TALK = """
         ("context.swap({c: replace(c, arguments='{}') for c in old(Command)})", ("arguments",)),
         ("context.swap({r: replace(r, reasoning='') for r in old(Reply)})", ("reasoning",)),
         ("context.remove(r for r in old(Reply) if r.text)", ("replies",)),
+        ("context.remove(old(Command) + [r for r in old(Reply) if not r.text])", SILENT),
         ("context.with_tools(Tool(t.name) for t in context.tools)", ("tool definitions",)),
     ],
 )
@@ -115,7 +117,7 @@ def test_the_ledger_names_the_kinds_of_text_dropped(expression, dropped):
             return {expression}
     """
     last = play(TALK, arm).steps[-1]
-    assert (last.dropped, last.dropped_replies_early) == (dropped, dropped == ("replies",))
+    assert (last.dropped, last.dropped_replies_early) == (dropped, "replies" in dropped)
 
 
 def test_replies_may_go_once_the_window_is_nearly_full():

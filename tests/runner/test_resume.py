@@ -151,6 +151,7 @@ def killing_after(events):
     return prepare
 
 
+@pytest.mark.slow
 def test_killed_at_twenty_random_points_a_run_has_every_call_exactly_once(cli, start, server):
     assert cli(*start(12, out="clean")).code == 0
     events = []

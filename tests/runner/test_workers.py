@@ -65,6 +65,7 @@ def test_sigterm_acts_as_ctrl_c_and_leaves_no_worker(sweep, tmp_path):
         os.killpg(run.pid, 0)
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_that_loses_a_worker(cli, sweep, tmp_path):
     from distributed import Client, LocalCluster
 

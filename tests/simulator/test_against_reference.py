@@ -175,6 +175,7 @@ def random_calls(chance, count=20):
         yield request, Message.of(reply), now, now + chance.choice([0, 0.5, 0.5, 2.5])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", ["block", "breakpoint", "unit", "none"])
 def test_the_simulator_agrees_with_the_reference(rule):
     hits = 0

@@ -186,6 +186,7 @@ def test_text_from_a_log_stays_text(cli, form, escaped):
     assert escaped in printed and (form == "csv" or "<img src=x>" not in printed)
 
 
+@pytest.mark.slow
 def test_the_corpus_has_the_totals_of_an_independent_reader(corpus):
     labelled = json.loads((corpus / "corpus/index.json").read_text())
     for entry in (entry for entry in labelled if entry["model_calls"]):

@@ -1,5 +1,6 @@
 """What an arm has taken from a conversation: what a call cannot do without, and other text."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from outlast.context.audit import Audit
@@ -24,6 +25,7 @@ _CUT_SLACK = 5  # a cut to that size falls between tokens
 FULL = 0.75
 """The share of the window from which an arm has reason to drop replies."""
 REPLIES = "replies"
+_SILENT_REPLY = {"reasoning", "arguments"}
 
 
 class Losses:
@@ -35,6 +37,7 @@ class Losses:
         self._tools: tuple[Tool, ...] = ()
         self._unseen: set[Item] = set()
         self._reasoning_from = 0
+        self._gone_at: defaultdict[int, set[str]] = defaultdict(set)
 
     def expect(self, step: ScriptStep) -> None:
         self._tools += tuple(step.new_tools)
@@ -43,13 +46,10 @@ class Losses:
 
     def note_dropped(self, audit: Audit, sent: Context, fullness: float) -> None:
         """`fullness` is the share of the window that the call would take if the arm did nothing."""
-        watches_replies = fullness < FULL and not self.dropped_replies_early
         for item in audit.take_altered():
-            for kind, text in self._texts(item):
-                is_news = kind not in self.dropped or (kind == REPLIES and watches_replies)
-                if is_news and text.strip() and not _is_carried(text, kind, audit):
-                    self.dropped[kind] = None
-                    self.dropped_replies_early |= kind == REPLIES and watches_replies
+            kinds = self._gone(item, audit)
+            self.dropped |= dict.fromkeys(kinds)
+            self.dropped_replies_early |= REPLIES in kinds and fullness < FULL
         if sent.tools != self._tools and not all(_defines(sent, tool) for tool in self._tools):
             self.dropped["tool definitions"] = None
 
@@ -68,6 +68,24 @@ class Losses:
             lost += ["tool definition" for _, name, _ in step.output.calls if name in gone]
         self._unseen = set(step.results)
         return tuple(dict.fromkeys(lost))
+
+    def _gone(self, item: Item, audit: Audit) -> list[str]:
+        """A reply of reasoning and calls alone is gone once both of those are."""
+        texts = [(kind, text) for kind, text in self._texts(item) if text.strip()]
+        watched = (
+            pair for pair in texts if pair[0] not in self.dropped or pair[0] in self._watched
+        )
+        kinds = [kind for kind, text in watched if not _is_carried(text, kind, audit)]
+        if not (isinstance(item, Reply) and item.text):
+            self._gone_at[item.step].update(kinds)
+        return kinds + [REPLIES] * (self._gone_at[item.step] >= _SILENT_REPLY)
+
+    @property
+    def _watched(self) -> set[str]:
+        """The kinds that still matter after their first loss."""
+        if self.dropped_replies_early:
+            return set()
+        return {REPLIES, *(_SILENT_REPLY if "reasoning" in self.dropped else ())}
 
     def _shows_enough(self, output: Command, audit: Audit) -> bool:
         if audit.holds(output) or audit.says(output.text.strip()):
