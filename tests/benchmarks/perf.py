@@ -116,11 +116,11 @@ def logs():
     small, large = copies_of_logs(CORPUS, 40), copies_of_logs(CORPUS, 400)
     cpu = medians(
         3,
-        spend=lambda: measure(OUTLAST, "spend", large).seconds,
+        spend=lambda: measure(*OUTLAST, "spend", large).seconds,
         loads=lambda: measure(sys.executable, "-c", EVERY_LINE, large).seconds,
     )
     yield row("spend, 400 MB of logs, CPU", cpu["spend"], "json.loads", cpu["loads"], "s", 1.5)
-    few, many = (measure(OUTLAST, "spend", folder).megabytes for folder in (small, large))
+    few, many = (measure(*OUTLAST, "spend", folder).megabytes for folder in (small, large))
     yield row("spend, 400 MB of logs, memory", many, "the limit", 150, "MB", 1)
     yield row("spend, 400 MB of logs, memory", many, "40 MB of logs", few, "MB")
 
