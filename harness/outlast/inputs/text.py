@@ -17,6 +17,7 @@ from outlast.errors import InputError
 from outlast.inputs import limits
 
 _FIRST_PIECE = 8_192  # small, since many callers only want the first line
+_BUFFER = 65_536  # the default takes many reads to finish a log's long line
 _LARGEST_BLOCK = 100_000  # stays in the processor's cache
 _GZIP = b"\x1f\x8b"
 _ZSTANDARD = b"\x28\xb5\x2f\xfd"
@@ -84,7 +85,7 @@ def _opened(path: Path, limit: int) -> Iterator[io.BufferedReader]:
         if status.st_size > limit:
             raise _too_large(path, limit)
         with ExitStack() as stack:
-            raw: Any = stack.enter_context(path.open("rb"))
+            raw: Any = stack.enter_context(path.open("rb", buffering=_BUFFER))
             if raw.peek(2).startswith(_GZIP):
                 raw = stack.enter_context(gzip.open(raw))
             elif raw.peek(4).startswith(_ZSTANDARD):

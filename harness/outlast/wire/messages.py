@@ -7,6 +7,7 @@ two prompts compares pointers.
 import hashlib
 import json
 import sys
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -49,6 +50,7 @@ class Interned:
     """A JSON value that exists once. Its body must never be changed."""
 
     _living: ClassVar[WeakValueDictionary[tuple[type, bytes], Any]] = WeakValueDictionary()
+    _one_at_a_time: ClassVar = threading.Lock()
 
     def __init__(self, body: Any, data: bytes) -> None:
         self.body = body
@@ -62,7 +64,8 @@ class Interned:
         data = json_bytes(body)
         found: Self | None = cls._living.get((cls, data))
         if found is None:
-            found = cls._living[cls, data] = cls(body, data)
+            with cls._one_at_a_time:  # or two threads could each make their own
+                found = cls._living.setdefault((cls, data), cls(body, data))
         return found
 
     def __reduce__(self) -> tuple[Any, ...]:
