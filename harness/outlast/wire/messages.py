@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress, count
 from operator import attrgetter, is_not
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, cast
 from weakref import WeakValueDictionary
 
 import orjson
@@ -65,7 +65,7 @@ class Interned:
         found: Self | None = cls._living.get((cls, data))
         if found is None:
             with cls._one_at_a_time:  # or two threads could each make their own
-                found = cls._living.setdefault((cls, data), cls(body, data))
+                found = cast(Self, cls._living.setdefault((cls, data), cls(body, data)))
         return found
 
     def __reduce__(self) -> tuple[Any, ...]:
