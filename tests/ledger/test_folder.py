@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from outlast.ledger import folder
 from support.serving import serving
 
 RUN = ("run", "smoke", "--arm", "prefix", "--out", "out", "--format", "json")
@@ -36,6 +37,16 @@ def test_a_call_whose_trace_line_is_lost_is_not_paid_for_again(cli):
         before = USAGE.read_bytes()
     resumed = cli("run", "--resume", "out", "--retries", 0)  # the server has gone
     assert (resumed.code, USAGE.read_bytes()) == (0, before)
+
+
+@pytest.mark.parametrize("again", [("--replay", "out"), ("--resume", "out")])
+def test_the_trace_is_read_once_however_many_trials_it_holds(cli, monkeypatch, again):
+    whole = cli(*RUN, "--repeats", 3).json["trials"]
+    Path("out/trials.jsonl").write_text("")
+    read, opened = folder.read_own_lines, []
+    monkeypatch.setattr(folder, "read_own_lines", lambda path: opened.append(path) or read(path))
+    assert cli("run", *again, "--format", "json").json["trials"] == whole
+    assert opened.count(TRACE) == 1
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from outlast.ledger.records import TrialKey
-from outlast.ledger.trace import Encoder, TracedCall, decode
+from outlast.ledger.trace import Encoder, TracedCall, decode, request_lines
 from outlast.wire.messages import Message, Request
 from support.playing import play
 
@@ -21,7 +21,8 @@ def test_requests_come_back_as_they_were(calls):
     ]
     encoded = [encoder.encode(call) for call in traced]
     lines = [line for each in encoded for line in (*each.values.values(), each.line)]
-    assert list(decode(map(json.loads, lines))) == traced
+    bodies = {}
+    assert list(decode(request_lines(map(json.loads, lines), bodies), bodies)) == traced
 
 
 def test_the_trace_grows_linearly():

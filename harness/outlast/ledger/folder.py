@@ -1,6 +1,7 @@
 """Reading a run folder."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import pairwise
@@ -77,8 +78,35 @@ def read_calls(folder: Path) -> Iterator[CallRecord]:
 
 def read_trace(folder: Path, only: TrialKey | None = None) -> Iterator[trace.TracedCall]:
     """Every request in the order written, those held back or refused too."""
+    bodies: dict[str, Any] = {}
+    with _naming_damage(folder):
+        lines = _request_lines(folder, bodies)
+        yield from trace.decode((each for each in lines if only in (None, each[0])), bodies)
+
+
+def read_trace_by_trial(folder: Path) -> dict[TrialKey, Iterator[trace.TracedCall]]:
+    """The file is read once. A trial's requests are put together only as they are taken."""
+    bodies: dict[str, Any] = {}
+    lines: dict[TrialKey, list[Any]] = {}
+    with _naming_damage(folder):
+        for key, line in _request_lines(folder, bodies):
+            lines.setdefault(key, []).append(line)
+
+    def calls(key: TrialKey) -> Iterator[trace.TracedCall]:
+        with _naming_damage(folder):
+            yield from trace.decode(((key, line) for line in lines.pop(key)), bodies)
+
+    return {key: calls(key) for key in lines}
+
+
+def _request_lines(folder: Path, bodies: dict[str, Any]) -> Iterator[tuple[TrialKey, Any]]:
+    return trace.request_lines((data for _, data in read_own_lines(folder / TRACE)), bodies)
+
+
+@contextmanager
+def _naming_damage(folder: Path) -> Iterator[None]:
     try:
-        yield from trace.decode((data for _, data in read_own_lines(folder / TRACE)), only)
+        yield
     except (KeyError, IndexError, TypeError, ValueError) as error:
         raise InputError(
             f"{folder / TRACE}: damaged ({error!r}). Restore it from a copy."

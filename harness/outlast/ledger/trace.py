@@ -59,17 +59,20 @@ class Encoder:
         self._previous.pop(conversation, None)
 
 
-def decode(lines: Iterable[Any], only: TrialKey | None = None) -> Iterator[TracedCall]:
-    bodies: dict[str, Any] = {}
-    previous: dict[tuple[TrialKey, str], tuple[Message, ...]] = {}
+def request_lines(lines: Iterable[Any], bodies: dict[str, Any]) -> Iterator[tuple[TrialKey, Any]]:
+    """Each request's line, with its trial. The stored values that it passes go into `bodies`."""
     for line in lines:
         if "id" in line:
             bodies[line["id"]] = line["body"]
-            continue
-        scenario, arm, provider, repeat = line["trial"]
-        trial, conversation = TrialKey(scenario, arm, provider, int(repeat)), line["conversation"]
-        if only not in (None, trial):
-            continue
+        else:
+            scenario, arm, provider, repeat = line["trial"]
+            yield TrialKey(scenario, arm, provider, int(repeat)), line
+
+
+def decode(lines: Iterable[tuple[TrialKey, Any]], bodies: dict[str, Any]) -> Iterator[TracedCall]:
+    previous: dict[tuple[TrialKey, str], tuple[Message, ...]] = {}
+    for trial, line in lines:
+        conversation = line["conversation"]
         before = previous.get((trial, conversation), ())
         messages: list[Message] = []
         for run in line["messages"]:

@@ -2,13 +2,13 @@
 
 import threading
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from outlast.display.figures import listed
 from outlast.errors import CheckFailed, InputError, OutlastError
-from outlast.ledger.folder import Trial, read_trace
+from outlast.ledger.folder import Trial
 from outlast.ledger.records import CallRecord
 from outlast.ledger.trace import TracedCall
 from outlast.runner.changes import arm_change
@@ -27,6 +27,7 @@ class Outdated(InputError):
 class ReplaySource:
     folder: Path
     trial: Trial
+    traced: Iterable[TracedCall]
     resuming: bool
     """A resume goes on where the recording ends. A replay fails there."""
     our_changes: list[str] = field(default_factory=list)
@@ -47,7 +48,7 @@ class ReplaySource:
         self._unread = self._in_order(deque(calls if self.resuming else ()))
 
     def _in_order(self, billed: deque[CallRecord]) -> Iterator[RecordedCall]:
-        for traced in read_trace(self.folder, self.trial.start.key):
+        for traced in self.traced:
             while billed and billed[0].call <= traced.call:
                 if (record := billed.popleft()).call < traced.call:
                     yield record

@@ -12,7 +12,7 @@ from outlast.display.figures import dollars, listed, plural
 from outlast.display.terminal import note, warn
 from outlast.endpoints.base import Amount
 from outlast.endpoints.budget import Budget
-from outlast.ledger.folder import Run, Trial, read_run, read_trace
+from outlast.ledger.folder import Run, Trial, read_run, read_trace_by_trial
 from outlast.ledger.records import REVISION, TrialEnd
 from outlast.ledger.writer import Entry, RunWriter, open_folder, refuse_if_taken
 from outlast.runner.caller import RunResources
@@ -88,7 +88,7 @@ def _counted(run: Run) -> Amount:
 
 
 def _sources(run: Run, plan: Plan, folder: Path, *, resuming: bool) -> Sources:
-    traced = {call.trial for call in read_trace(folder)} if resuming else set()
+    traced = read_trace_by_trial(folder)
     then, now = run.manifest, plan.manifest
     starts = {trial.start.key: trial.start for trial in plan.trials}
     changes = {
@@ -97,7 +97,9 @@ def _sources(run: Run, plan: Plan, folder: Path, *, resuming: bool) -> Sources:
     if every := list(dict.fromkeys(change for each in changes.values() for change in each)):
         warn(f"Since this run was made, Outlast has changed {listed(every)}. Today's is played.")
     return {
-        key: partial(ReplaySource, folder, trial, resuming, changes.get(key, []))
+        key: partial(
+            ReplaySource, folder, trial, traced.get(key, ()), resuming, changes.get(key, [])
+        )
         for trial in run.trials
         if (key := trial.start.key) in traced or trial.calls or not resuming
     }
