@@ -21,8 +21,8 @@ def data(*runs, **options):
 
 def test_the_summary_and_its_verdict():
     text = said(*PAIR)
-    assert "prefix 3 4 1,000 0 0% 0 0 0 0 100% $12.00 $4.00 1.00×" in text
-    assert "lean 5 no 1,000 0 0% 0 0 0 0 100% $5.00 $1.00 0.25×" in text
+    assert "prefix 3 4 1,000 0 0% $12.00 $4.00 1.00×" in text
+    assert "lean 5 no 1,000 0 0% $5.00 $1.00 0.25×" in text
     assert text.endswith(
         "Verdict: ship lean. It costs 75% less than prefix over the 3 turns that both completed. "
         "It gives up no text. "
@@ -77,9 +77,31 @@ def test_awkward_cases_in_words(trials, words):
 
 
 def test_unknown_is_not_zero():
-    assert "a 1 no 1,000 ? ? 0 0 0 0 100% ? ? ?" in said(
-        trial("a", [call(None, cached_tokens=None)])
-    )
+    unknown = trial("a", [call(None, cached_tokens=None)])
+    assert "a 1 1,000 arm: " in said(unknown)
+    assert "Unknown for every arm: cached and cost." in said(unknown)
+    assert "a 1 1,000 ? ? " in said(unknown, trial("b", [2]))
+
+
+@pytest.mark.parametrize(
+    ("word", "event"),
+    [
+        ("lost", {"lost": ["x.py"]}),
+        ("forgot", {"forgotten": 1}),
+        ("kept", {"kept": 0.5}),
+        ("missing", {"missing": True}),
+    ],
+)
+def test_a_word_of_ours_is_shown_and_explained_only_where_it_has_something_to_say(word, event):
+    def table(second):
+        played = run(trial("a", [call(missing=False)]), trial("b", [second]))
+        return render([played], "table").partition("Verdict")[0]
+
+    assert word not in table(call(missing=False))
+    headers, _, rest = table(call(**event)).partition("-----")
+    assert word in headers.split()
+    assert rest.count(f"\n{word}: ") == 1
+    assert {"lost", "forgotten", "kept", "missing"} <= data(run(*PAIR))["trials"][0].keys()
 
 
 @pytest.mark.parametrize("per_turn", [False, True])
@@ -142,7 +164,7 @@ def test_user_text_stays_text():
 def test_arms_by_providers_show_where_the_winner_changes():
     costs = {("prefix", "p"): 2, ("lean", "p"): 1, ("prefix", "q"): 2, ("lean", "q"): 3}
     text = said(*(trial(arm, [cost], provider=name) for (arm, name), cost in costs.items()))
-    assert "prefix 0 0 100% 1 $2.00 1.00× 1 $2.00 * 1.00× lean 0 0 100% 1 $1.00 * 0.50×" in text
+    assert "prefix 1 $2.00 1.00× 1 $2.00 * 1.00× lean 1 $1.00 * 0.50×" in text
     assert text.endswith("Verdict: the winner changes. On p: lean. On q: prefix.")
 
 
@@ -152,7 +174,7 @@ def test_many_scenarios_give_totals_and_where_the_winner_differs():
     trials += [trial("lean", [cost], scenario=name) for name, cost in costs.items()]
     text = said(*trials)
     # 42 / 70. Six residuals of -1 and one of 6: s² = 7; t(6) = 2.447; exp(2.447 × 7 / 42) = 1.5.
-    assert "$42.00 $6.00 0.60× 0.40–0.90" in text
+    assert "$42.00 0.60× 0.40–0.90" in text
     assert "differs in 1 of 7 scenarios" in text
     assert "odd prefix 1.00× 1.20×" in text
     assert "Verdict: ship lean." in text
@@ -176,7 +198,7 @@ def test_a_log_is_reported_by_step_beside_what_it_recorded():
     # Each recorded call: 400 × 0.001 + 400 × 0.0001 + 30 × 0.002 = $0.50.
     assert "(recorded) 3 800 50% $1.50 prefix 3 " in text
     assert "off by +25.0% in prompt tokens and +20.0% in cost" in text
-    assert "/step" in text
+    assert "steps: the model calls" in text
     assert text.count("holds the agent's actions fixed") == 1
 
 
@@ -216,7 +238,7 @@ def test_modelled_stalls_are_marked_and_probes_costed_apart():
     text = said(trial("prefix", calls))
     assert "1.50 s (modelled)" in text
     assert "50% 100% 1 for $7.00" in text
-    assert "$1.00 $1.00 1.00×" in text
+    assert "0% $1.00 arm: " in text
 
 
 def test_a_trend_compares_only_runs_with_the_same_settings(cli):

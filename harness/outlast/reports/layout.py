@@ -1,7 +1,7 @@
 """What a report of one run holds, and in which order."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from outlast.analysis.arm_totals import ArmTotals
 from outlast.analysis.run_analysis import PREFIX, ArmComparison, RunAnalysis
@@ -9,6 +9,7 @@ from outlast.display.document import Block, Heading, Lines, Table
 from outlast.display.figures import listed, whole
 from outlast.ledger.records import OWN, UNPRICED
 from outlast.reports.caveats import caveats
+from outlast.reports.columns import noted_once
 from outlast.reports.live import prediction_tables, stall_tables
 from outlast.reports.ratios import times
 from outlast.reports.summary import detail_table, has_notable_details, provider_table, summary_table
@@ -32,13 +33,7 @@ class Layout:
         return [*self.figures(), Lines(self.caveats()), Lines(self.verdict())]
 
     def figures(self) -> Iterator[Block]:
-        """A note under a table is given once."""
-        noted: set[str] = set()
-        for block in self._sections():
-            if isinstance(block, Table):
-                block = replace(block, notes=[note for note in block.notes if note not in noted])
-                noted.update(block.notes)
-            yield block
+        return noted_once(self._sections())
 
     def _sections(self) -> Iterator[Block]:
         analysis = self.analysis

@@ -11,6 +11,7 @@ from outlast.display.page import html_blocks, html_figure, html_lines, html_page
 from outlast.display.terminal import printable
 from outlast.errors import InputError
 from outlast.reports.charts import Charts, Spec
+from outlast.reports.columns import noted_once
 from outlast.reports.layout import Layout
 from outlast.reports.trend import trend_blocks
 
@@ -28,7 +29,7 @@ def as_html(analyses: Sequence[RunAnalysis], per_turn: bool) -> str:
     specs: list[Spec] = []
     if len(analyses) > 1:
         title = f"Trend over {plural(len(analyses), 'run')}"
-        body = list(html_blocks(trend_blocks(analyses, per_turn)))
+        body = list(html_blocks(noted_once(trend_blocks(analyses, per_turn))))
     else:
         layout = Layout(analyses[0], per_turn, brief=False)
         title = listed(list(analyses[0].run.manifest.scenarios), 3)

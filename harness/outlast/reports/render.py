@@ -11,6 +11,7 @@ from outlast.display.result import Result
 from outlast.display.text import as_terminal
 from outlast.errors import InputError, suggest
 from outlast.ledger.folder import Run
+from outlast.reports.columns import noted_once
 from outlast.reports.data import as_csv, as_data
 from outlast.reports.layout import Layout
 from outlast.reports.trend import trend_blocks
@@ -42,7 +43,7 @@ def report_of(
     def blocks(brief: bool = False) -> Iterable[Block]:
         if len(analyses) == 1:
             return Layout(analyses[0], per_turn, brief).blocks()
-        return trend_blocks(analyses, per_turn)
+        return noted_once(trend_blocks(analyses, per_turn))
 
     def html() -> str:
         from outlast.reports.page import as_html

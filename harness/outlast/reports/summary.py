@@ -1,6 +1,7 @@
 """The tables with a row for each arm."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from outlast.analysis.arithmetic import mean, share, total
 from outlast.analysis.arm_totals import ArmTotals, arm_totals
@@ -9,10 +10,11 @@ from outlast.analysis.run_analysis import PREFIX, ArmComparison
 from outlast.display.document import BLANK, Column, Table, cells
 from outlast.display.figures import UNKNOWN, change, count, dollars, listed, percent, plural, whole
 from outlast.reports.caveats import unchanging
+from outlast.reports.columns import PROJECTED, readable
 from outlast.reports.ratios import bounds, times
 
-_PROJECTED = "≈"
 _RECORDED = "(recorded)"
+_SAME_WORK = "for the same work: the model calls that both completed"
 _LOSSES: list[Column[ArmTotals]] = [
     ("lost", lambda arm: count(arm.total("lost"))),
     ("forgot", lambda arm: count(arm.total("forgotten"))),
@@ -25,6 +27,7 @@ def summary_table(compared: ArmComparison, *, fold: bool = False) -> Table:
     unit, idle = compared.unit, unchanging([compared]) if fold else []
     arms = [arm for arm in arm_totals(compared) if arm.arm not in idle]
     quotes = any(arm.missing is not None for arm in arms)
+    uneven = len({arm.length for arm in arms}) > 1
     sizes: list[Column[ArmTotals]] = [
         ("final\nprompt", lambda arm: whole(arm.mean("final_prompt_tokens"))),
         (f"growth\n/{unit}", lambda arm: whole(arm.mean(f"growth_per_{unit}"))),
@@ -32,7 +35,7 @@ def summary_table(compared: ArmComparison, *, fold: bool = False) -> Table:
     columns: list[Column[ArmTotals]] = [
         ("arm", lambda arm: arm.arm),
         (f"{unit}s", lambda arm: count(arm.length)),
-        (f"exhausted\nat {unit}" if compared.scenario else "exhausted\ntrials", exhaustion),
+        (f"exhausted\nat {unit}" if compared.scenario else "times\nexhausted", exhaustion),
         *(sizes[: 1 if quotes else 2] if compared.scenario else ()),
         ("cached", lambda arm: percent(arm.cached_share)),
         ("breaks", lambda arm: count(arm.total("breaks"))),
@@ -40,34 +43,32 @@ def summary_table(compared: ArmComparison, *, fold: bool = False) -> Table:
         *_LOSSES,
         *[("missing", lambda arm: percent(arm.missing))] * quotes,
         ("cost", lambda arm: dollars(arm.total("cost"))),
-        *[(f"cost\n/{unit}", _unit_cost)] * (not quotes),
-        (_versus(compared), lambda arm: times(arm.to_baseline.ratio)),
+        *[(f"cost\n/{unit}", _unit_cost)] * uneven,
+        *[(_versus(compared), lambda arm: times(arm.to_baseline.ratio))] * (len(arms) > 1),
     ]
+    if _varies(compared):
+        columns.append(("95%\ninterval", lambda arm: bounds(arm.to_baseline.ratio)))
     if yardstick := compared.yardstick:
         best = ArmTotals(compared, yardstick)
         columns.append(("vs\nhindsight", lambda arm: times(arm.versus(best))))
-    if _varies(compared):
-        columns.append(("95%\ninterval", lambda arm: bounds(arm.to_baseline.ratio)))
     headers = [header for header, _ in columns]
     rows = [[cell(arm) for _, cell in columns] for arm in arms]
     has_ratios = any(arm.to_baseline.ratio for arm in arms if arm.arm != compared.baseline)
-    notes = [f"The same as prefix, as they changed nothing: {listed(idle, 20)}."] * bool(idle)
-    notes += [_ratio_note(compared)] if has_ratios else []
+    notes = [_ratio_note(compared)] if has_ratios else []
     if yardstick:
         notes.append(_yardstick_note(best))
-    if quotes:
-        notes.append("missing: steps that quote something dropped, which is then fetched again.")
-    if any(_PROJECTED in row[2] for row in rows):
-        notes.append(f"{_PROJECTED} marks a projection, at the same growth.")
     if compared.recorded:
         at = next(index for index, arm in enumerate(arms) if arm.arm in PREFIX)
         rows.insert(at, _recorded_row(compared.recorded, headers))
         notes.append(_recorded_note(compared.recorded, arms[at].arm))
     if (compactions := _apart(ArmTotals(compared, compared.baseline), "compact")) != BLANK:
+        whose = "log's" if compared.recorded else "scenario's"
         notes.append(
-            f"Scripted compactions are counted apart; {compared.baseline} has {compactions}."
+            f"The {whose} own compactions are left out of the costs; "
+            f"{compared.baseline} has {compactions}."
         )
-    return Table(headers, rows, notes=notes)
+    notes += [f"The same as prefix, as they changed nothing: {listed(idle, 20)}."] * bool(idle)
+    return _of_arms(Table(headers, rows, notes=notes))
 
 
 def detail_table(compared: ArmComparison) -> Table:
@@ -87,12 +88,12 @@ def detail_table(compared: ArmComparison) -> Table:
         ("stale\ncopies", lambda arm: count(arm.mean("stale_copies"))),
         ("facts\nkept", _facts_kept),
         ("facts\nrecalled", share_of("facts_recalled", "facts_asked", percent)),
-        ("probes,\napart", lambda arm: _apart(arm, "probe")),
-        ("compactions,\napart", lambda arm: _apart(arm, "compact")),
+        ("probes", lambda arm: _apart(arm, "probe")),
+        ("compactions", lambda arm: _apart(arm, "compact")),
         ("joules", _joules),
     ]
     headers, rows = cells(columns, arm_totals(compared))
-    return Table(headers, rows, splits=range(1, len(headers)))
+    return readable(Table(headers, rows, splits=range(1, len(headers))))
 
 
 def has_notable_details(compared: ArmComparison) -> bool:
@@ -119,12 +120,13 @@ def provider_table(comparisons: Sequence[ArmComparison]) -> Table:
             row += _placing(ArmTotals(compared, name)) if name in compared.arms else [BLANK] * 3
         rows.append(row)
     notes = [
-        f"Ratio: cost against {comparisons[0].baseline}, over the steps that both completed. "
-        "* wins there. Lost, forgot and kept are the worst on any provider."
+        f"ratio: cost against {comparisons[0].baseline}, {_SAME_WORK}. * wins there.",
     ]
+    if any(row[1:first] != ["0", "0", "100%"] for row in rows):
+        notes.append("What an arm gives up is its worst on any provider.")
     if unpriced := [c.provider for c in comparisons if c.verdict.measure == "uncached_tokens"]:
         notes.append(f"Without prices, the ratio is of uncached tokens: {listed(unpriced)}.")
-    return Table(headers, rows, notes=notes, splits=range(first, len(headers), 3))
+    return _of_arms(Table(headers, rows, notes=notes, splits=range(first, len(headers), 3)))
 
 
 def exhaustion(arm: ArmTotals) -> str:
@@ -138,7 +140,15 @@ def exhaustion(arm: ArmTotals) -> str:
         some = "" if exhausted == len(trials) else f" ({exhausted}/{len(trials)})"
         return count(arm.mean(f"exhausted_{unit}")) + some
     projected = mean(getattr(trial, f"projected_exhausted_{unit}") for trial in trials)
-    return "no" if projected is None else _PROJECTED + whole(projected)
+    # A real session grows by fits and starts, so only some arms would get one, by chance.
+    return "no" if projected is None or arm.compared.recorded else PROJECTED + whole(projected)
+
+
+def _of_arms(table: Table) -> Table:
+    shown = readable(table)
+    prefix = [f"{row[0]} sends everything; " for row in table.rows if row[0] in PREFIX]
+    arm = f"arm: a way of handling context. {''.join(prefix)}`outlast list` describes each."
+    return replace(shown, notes=[arm, *shown.notes])
 
 
 def _versus(compared: ArmComparison) -> str:
@@ -148,12 +158,12 @@ def _versus(compared: ArmComparison) -> str:
 def _ratio_note(compared: ArmComparison) -> str:
     measure = "cost" if compared.verdict.measure == "work_cost" else "uncached tokens (no prices)"
     label = _versus(compared).replace("\n", " ")
-    note = f"{label}: {measure} against {compared.baseline}, over the steps that both completed."
-    return f"{note} Intervals are paired over {compared.sample}s." if _varies(compared) else note
+    note = f"{label}: {measure} against {compared.baseline}, {_SAME_WORK}."
+    return f"{note} Its interval is over {compared.sample}s." if _varies(compared) else note
 
 
 def _yardstick_note(arm: ArmTotals) -> str:
-    note = f"{arm.arm} sees the script in advance. It is a yardstick, and cannot be shipped."
+    note = f"{arm.arm}: a yardstick that sees the future, and cannot be shipped."
     if (bound := arm.total("bound")) is None:
         return note
     return f"{note} No arm that keeps the replies and cuts nothing short is under {dollars(bound)}."

@@ -8,6 +8,7 @@ from outlast.analysis.trend import Trend, TrendPoint, trends
 from outlast.display.document import BLANK, Block, Heading, Lines, Table
 from outlast.display.figures import change, count, dollars, listed, percent, plural
 from outlast.reports.caveats import caveats
+from outlast.reports.columns import readable
 from outlast.reports.summary import exhaustion
 from outlast.reports.turns import turn_table
 from outlast.reports.verdict import verdict_lines
@@ -36,7 +37,7 @@ def trend_blocks(analyses: Sequence[RunAnalysis], per_turn: bool) -> Iterator[Bl
 
 def _table(arms: Sequence[Trend], unit: str) -> Table:
     rows = [_row(arm.arm, point, point is arm.points[0]) for arm in arms for point in arm.points]
-    notes = ["Change: since the run above, in cost over the steps that both completed."]
+    notes = ["change: in cost since the run above, over the model calls that both completed."]
     points = [point for trend in arms for point in trend.points]
     if any(point.change is not None and point.measure != "work_cost" for point in points):
         notes.append("Where there are no prices, it is in uncached tokens.")
@@ -46,7 +47,8 @@ def _table(arms: Sequence[Trend], unit: str) -> Table:
         for run, settings in differing.items()
     ]
     headers = ["arm", "run", "date", f"{unit}s", "exhausted", "cached", "breaks"]
-    return Table([*headers, "lost", "forgot", "kept", "cost", "change"], rows, 2, notes=notes)
+    headers += ["lost", "forgot", "kept", "cost", "change"]
+    return readable(Table(headers, rows, 2, notes=notes))
 
 
 def _row(name: str, point: TrendPoint, first: bool) -> list[str]:

@@ -19,6 +19,7 @@ from outlast.display.figures import count, dollars, listed, percent, plural
 from outlast.display.result import Result
 from outlast.errors import CutShort
 from outlast.ledger.records import FORMAT
+from outlast.reports.columns import noted_once, readable
 from outlast.reports.ratios import bounds, times
 from outlast.runner.settings import Settings
 from outlast.tuning.candidates import BASELINE
@@ -28,7 +29,7 @@ from outlast.tuning.tune import Confirmation, Tuning
 
 def tuning_result(found: Tuning) -> Result:
     code = CutShort.exit_code if found.failures else 0
-    return Result(lambda: _data(found), lambda: _blocks(found), finish=lambda: code)
+    return Result(lambda: _data(found), lambda: noted_once(_blocks(found)), finish=lambda: code)
 
 
 def run_command(settings: Settings) -> str:
@@ -74,7 +75,7 @@ def _blocks(found: Tuning) -> Iterator[Block]:
         searched += f" {len(found.never_acted):,} would never act here, and needed no trial."
     failures = [f"Left out, after an error: {message}." for message in found.failures.values()]
     yield Lines([searched, *failures])
-    note = f"* is the pick. Ratios are of {_measure(found)}, over the steps that both completed."
+    note = f"* is the pick. vs: {_measure(found)} for the same work, the steps that both completed."
     yield _table(found, found.trade_offs, "The best trade-offs:", [note])
     if not (confirmed := found.confirmation):
         yield Lines([_why_no_pick(found)])
@@ -104,7 +105,8 @@ def _table(found: Tuning, scores: Sequence[Score], caption: str, notes: Sequence
         ("paired 95%\ninterval", lambda each: bounds(each.to_pick) or BLANK),
     ]
     headers, rows = cells(columns, scores)
-    return Table(headers, rows, caption=caption, notes=notes, splits=[headers.index("cost") + 1])
+    splits = [headers.index("cost") + 1]
+    return readable(Table(headers, rows, caption=caption, notes=notes, splits=splits))
 
 
 def _why_no_pick(found: Tuning) -> str:
