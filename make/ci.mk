@@ -15,7 +15,7 @@ comma := ,
 # The default of SCENARIO is meant for `make bench`, and is too dear to run every night.
 NIGHTLY_FLAGS = $(if $(filter file,$(origin SCENARIO)),,$(SCENARIO)) $(ARM_FLAGS) \
 	$(foreach name,$(subst $(comma), ,$(PROVIDERS) $(PROVIDER)),--provider '$(name)') \
-	$(if $(MAX_COST),--max-cost '$(MAX_COST)') $(if $(NIGHTS),--nights '$(NIGHTS)')
+	$(if $(MAX_COST),--max-cost '$(MAX_COST)') $(if $(NIGHTS),--out '$(NIGHTS)')
 
 nightly: .venv/installed
 	@$(BIN)/outlast nightly --live $(NIGHTLY_FLAGS) $(ARGS)

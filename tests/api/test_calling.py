@@ -28,7 +28,7 @@ def test_a_function_logs_and_prints_nothing(capsys, logged):
     outlast.run("smoke", arm="prefix", token_budget=1, out="out")
     assert capsys.readouterr() == ("", "")
     said = logged()
-    assert "error: smoke / prefix / generic / repeat 1: stopped by --token-budget" in said
+    assert "error: smoke / prefix / generic / repeat 1: stopped by --max-total-tokens" in said
     assert "info: Saved in out" in said
 
 

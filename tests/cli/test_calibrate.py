@@ -33,10 +33,10 @@ def test_a_budget_that_runs_out_keeps_what_was_found_and_no_secret(cli, write, m
     with serving(Provider(cache={"minimum": 2048})) as url:
         printed = cli(
             *("calibrate", "--base-url", url, "--output", "found.yaml", "--provider", start),
-            *("--api-key-env", "MY_KEY", "--token-budget", "12k", "--price", "1,0.1,2"),
+            *("--api-key-env", "MY_KEY", "--max-total-tokens", "12k", "--price", "1,0.1,2"),
         )
     assert printed.code == 3
-    assert "--token-budget 12,000" in printed.err
+    assert "--max-total-tokens 12,000" in printed.err
     found, text = load_provider("found.yaml"), Path("found.yaml").read_text()
     assert (found.tokens.per_message, found.prices.cached) == (4, 0.1)
     assert (found.api_key_env, found.headers) == ("MY_KEY", {"X-Title": "mine"})
@@ -49,7 +49,7 @@ def test_a_budget_that_runs_out_keeps_what_was_found_and_no_secret(cli, write, m
     ("flags", "words"),
     [
         (["--output", "taken.yaml"], "this file exists"),
-        (["--output", "new.yaml", "--max-cost", "1"], "--token-budget"),
+        (["--output", "new.yaml", "--max-cost", "1"], "--max-total-tokens"),
         (["--output", "new.yaml", "--tokenizer", "cl100k"], "Did you mean"),
         (["--output", "new.yaml", "--tokenizer", "taken.yaml"], "cannot load the tokenizer"),
         (["--output", "new.yaml", "--tokenizer", "gone/tokenizer.json"], "no such file"),

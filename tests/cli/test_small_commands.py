@@ -1,8 +1,12 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from outlast import bundled
+from outlast.cli import outlast as commands
 
 
 def test_help_imports_nothing_heavy():
@@ -12,6 +16,28 @@ def test_help_imports_nothing_heavy():
     assert not {"openai", "pydantic", "tiktoken", "aiohttp", "numpy", "altair"} & set(
         loaded.split()
     )
+
+
+def test_help_has_each_command_under_one_job_with_its_whole_summary(cli):
+    shown = cli("--help").out
+    assert sorted(re.findall(r"(?m)^  (\w+)  ", shown)) == sorted(commands.commands)
+    assert "..." not in shown.partition("Options:")[2]
+    assert re.search(r"bill.*:\n  spend .*\n  advise ", shown)
+
+
+@pytest.mark.parametrize("name", commands.commands)
+def test_help_shows_each_flag_once_and_no_earlier_name(cli, name):
+    flags = [each.opts[0] for each in commands.commands[name].params if each.opts[0][0] == "-"]
+    earlier = {"--token-budget", "--group-by", "--save", "--nights"}
+    shown = re.findall(r"(?m)^  (--[\w-]+)", cli(name, "--help").out)
+    assert sorted(shown) == sorted(set(flags) - earlier)
+
+
+@pytest.mark.parametrize("flag", ["--max-total-tokens", "--token-budget"])
+def test_the_cap_on_tokens_goes_by_either_name(cli, flag):
+    printed = cli("run", "smoke", "--arm", "prefix", flag, 0)
+    assert printed.code == 3
+    assert "stopped by --max-total-tokens 0" in printed.err
 
 
 def test_list_names_all_that_is_bundled(cli):

@@ -155,7 +155,7 @@ def test_bad_input_is_refused_before_any_call(cli, night, profile, url, write):
         (("--provider", "opnai"), "Did you mean 'openai'"),
         (("--provider", twin), "called 'acme' too"),
         (("--provider", "vllm", "--model", "m"), "--model suits one provider"),
-        (("--nights", good[1]), "--nights"),
+        (("--out", good[1]), "--out"),
     ]:
         printed = night(*good, *flags)
         assert printed.code == 2 and said in printed.err

@@ -80,8 +80,10 @@ def compare(*, cold_run: Name, warm_run: Name, arm: str | None = None) -> Result
 def prompts(
     folder: Name,
     *,
-    group_by: Literal["heading", "folder", "name"] = "heading",
+    by: Literal["heading", "folder", "name"] = "heading",
     arm: str | None = None,
+    out: Name | None = None,
+    group_by: Literal["heading", "folder", "name"] | None = None,
     save: Name | None = None,
 ) -> Result:
     """Measure the prefixes that rendered prompts share.
@@ -94,10 +96,10 @@ def prompts(
     from outlast.diagnosis.prompts.survey import survey
 
     texts = read_prompts(Path(folder), arm)
-    if save is not None:
-        save_prompts(texts, Path(save))
-        note(f"Saved the prompts in {save}.")
-    found = survey(texts, group_by)
+    if (out := save or out) is not None:
+        save_prompts(texts, Path(out))
+        note(f"Saved the prompts in {out}.")
+    found = survey(texts, group_by or by)
     return Result(found.as_json, lambda: survey_blocks(found))
 
 

@@ -44,12 +44,13 @@ def calibrate(
     api_key_env: str | None = None,
     price: str | None = None,
     max_cost: Amount | None = None,
-    token_budget: Count | None = None,
+    max_total_tokens: Count | None = None,
     tokenizer: Name | None = None,
     lifetime: Amount | None = None,
     stream: bool = True,
     retries: Count = 6,
     timeout: Amount = 600,
+    token_budget: Count | None = None,
     say: Callable[[str], None] = note,
 ) -> None:
     """Measure an endpoint's counts and cache, and write its profile.

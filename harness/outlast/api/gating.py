@@ -25,7 +25,7 @@ def check(
     loss_tolerance: Count | None = None,
     max_drift: Amount | None = None,
 ) -> Result:
-    """The CI gate: fail if a run is worse than its baseline.
+    """Fail if a run is worse than its baseline.
 
     It fails, with exit code 1, on more cost, earlier exhaustion, more breaks, more lost or
     forgotten, a lower cached share, or a trial that is missing or was cut short.
@@ -46,11 +46,11 @@ def check(
 @command
 def nightly(
     *scenarios: Name,
-    nights: Name = "results/nightly",
+    out: Name = "results/nightly",
     provider: Names = (),
     live: bool = False,
     max_cost: Amount | None = None,
-    token_budget: Count | None = None,
+    max_total_tokens: Count | None = None,
     arm: Names = (),
     turns: Count | None = None,
     context_limit: Count | None = None,
@@ -70,18 +70,20 @@ def nightly(
     break_tolerance: Count | None = None,
     loss_tolerance: Count | None = None,
     max_drift: Amount | None = None,
+    nights: Name | None = None,
+    token_budget: Count | None = None,
 ) -> Result:
     """Run providers live under one cap, and check each.
 
     Each is checked against its last night, at the same prices and allowing for chance misses.
-    By default: the first 2 turns of `bugfix`, on each
-    bundled provider whose key is set, for at most $1 in all.
+    By default: the first 2 turns of `bugfix`, on each bundled provider whose key is set, for at
+    most $1 in all.
     """
     settings, allowed = Settings(**stated(locals())), _allowed(locals())
     from outlast.gate.night_display import night_result
     from outlast.gate.nightly import run_night
 
-    return night_result(run_night(settings, Path(nights), allowed))
+    return night_result(run_night(settings, Path(nights or out), allowed))
 
 
 def _allowed(given: Mapping[str, Any]) -> Tolerances:

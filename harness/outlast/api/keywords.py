@@ -10,9 +10,14 @@ from outlast.inputs.numbers import parse_amount, parse_count, parse_seconds, par
 
 Keyword = tuple[Callable[[Any], Any], str, str]
 """Its parser, the name of its value (none for a switch), and its help."""
+RENAMED = {"token_budget": "max_total_tokens", "group_by": "by", "save": "out", "nights": "out"}
+"""Released names, which still work, and what each is called now."""
 
 
 def keyword(function: str, name: str) -> Keyword:
+    if name in RENAMED:
+        parse, value, _ = keyword(function, RENAMED[name])
+        return parse, value, f"The earlier name of `{RENAMED[name]}`."
     return _KEYWORDS.get(f"{function}.{name}") or _KEYWORDS.get(name) or (text, "", "")
 
 
@@ -56,8 +61,13 @@ _part = partial(parse_share, of_whole=True)
 _OF_A_FOLDER: Keyword = (text, "ARM", "Which arm of a run folder. Default: the first.")
 # `function.name` where a keyword means something of its own there.
 _KEYWORDS: dict[str, Keyword] = {
-    "arm": (text, "ARM", "NAME, FILE.py[:NAME] or MODULE:NAME, then [:key=value,...]; or A+B."),
-    "provider": (text, "P", "A bundled name or a file."),
+    "arm": (
+        text,
+        "ARM",
+        "A strategy; repeatable. NAME, FILE.py[:NAME] or MODULE:NAME, then [:key=value,...]; "
+        "or A+B. `outlast list` has the names.",
+    ),
+    "provider": (text, "PROVIDER", "Whose prices and cache rule: a bundled name or a file."),
     "turns": (_positive, "N", "Play only the first N turns."),
     "context_limit": (_positive, "N", "Replace the scenario's and provider's limits."),
     "repeats": (_positive, "N", "Play each trial N times, on paired seeds."),
@@ -65,7 +75,7 @@ _KEYWORDS: dict[str, Keyword] = {
     "price": (text, "IN,CACHED,OUT[,WRITE]", "US dollars per million tokens."),
     "ideal_cache": (bool, "", "Leave out the misses that were taken from a log."),
     "live": (bool, "", "Call the provider's real endpoint."),
-    "base_url": (text, "URL", "Call this OpenAI-compatible endpoint."),
+    "base_url": (text, "URL", "Call this endpoint."),
     "model": (text, "NAME", "The model to ask for."),
     "api": _choice("chat|anthropic|responses", "The API to speak, in place of the profile's."),
     "api_key_env": (text, "NAME", "The environment variable that holds the key."),
@@ -75,18 +85,22 @@ _KEYWORDS: dict[str, Keyword] = {
     "probe": (bool, "", "Ask the live model for each planted fact."),
     "allow_outside_files": (bool, "", "Let a scenario send files from anywhere."),
     "max_cost": (parse_amount, "USD", "Stop before a call could pass this."),
-    "token_budget": (parse_count, "N", "The same, in prompt and output tokens."),
+    "max_total_tokens": (parse_count, "N", "The same, in prompt and output tokens."),
     "retries": (parse_count, "N", "Further attempts at a failed call. Default: 6."),
     "timeout": (parse_seconds, "TIME", "For each attempt. Default: 10m."),
     "jobs": (_positive, "N", "Play N trials at once."),
     "scheduler": (text, "ADDRESS", "Send simulated trials to a Dask cluster."),
-    "out": (text, "DIR", "Default: results/<time>-<scenario>."),
+    "out": (text, "DIR", "Where the run is stored. Default: results/<time>-<scenario>."),
     "resume": (text, "DIR", "Go on with an unfinished run."),
     "replay": (text, "DIR", "Run against a run's recorded responses."),
     "per_turn": (bool, "", "Add the arms side by side, turn by turn."),
     "baseline": (text, "ARM", "The arm that the others are compared with. Default: prefix."),
     "min_kept": (_part, "SHARE", "A winner must keep this much of the text, such as 80%."),
-    "max_missing": (_part, "SHARE", "The most `missing` that a winner may have. Default: 5%."),
+    "max_missing": (
+        _part,
+        "SHARE",
+        "How often a winner may lack text that the agent quotes. Default: 5%.",
+    ),
     "chart": _choice("growth|cost|ratio|loss", "Make the command draw this one chart, as SVG."),
     "show.arm": (text, "ARM", "The arm, as it was typed for the run."),
     "call": (_positive, "N", "From 1, as in usage.jsonl."),
@@ -102,13 +116,17 @@ _KEYWORDS: dict[str, Keyword] = {
     "break_tolerance": (parse_count, "N", "How many more breaks there may be. Default: 0."),
     "loss_tolerance": (parse_count, "N", "The same, for lost and for forgotten. Default: 0."),
     "max_drift": (parse_share, "SHARE", "Fail if predicted tokens are further from measured ones."),
-    "nights": (text, "DIR", "Where the nights are stored. Default: results/nightly."),
+    "nightly.out": (text, "DIR", "Where the nights are stored. Default: results/nightly."),
     "tune.arm": (text, "ARM", "An installed arm narrows the search. A FILE.py joins it."),
     "tune.jobs": (_positive, "N", "Play N trials at once. Default: one for each core."),
     "output": (text, "FILE", "Write here, not to stdout."),
     "redact": (bool, "", "Keep sizes and structure; no text, names or paths."),
     "explain.trace": (whole, "", ""),
-    "explain.provider": (text, "P", "Whose rule and prices apply. Default: the run's or model's."),
+    "explain.provider": (
+        text,
+        "PROVIDER",
+        "Whose rule and prices apply. Default: the model's.",
+    ),
     "keys": (bool, "", "Also give each call's chain of prefix hashes."),
     "fail_on": (text, "WHAT", "Fail on: break, miss, any, warning or a cause. Takes commas."),
     "allow": (text, "CAUSE", "An intended cause, such as compaction, that --fail-on lets pass."),
@@ -120,21 +138,29 @@ _KEYWORDS: dict[str, Keyword] = {
     "prices": (text, "FILE", "Rates by model, which come before listed prices and recorded costs."),
     "advise.since": (text, "DATE", "Replay the sessions that were active from then on: 7d."),
     "advise.until": (text, "DATE", "Replay those that were active up to then."),
-    "advise.max_missing": (_part, "SHARE", "Prefer values with no more `missing`. Default: 5%."),
+    "advise.max_missing": (
+        _part,
+        "SHARE",
+        "How often a value may lack text that the agent quotes. Default: 5%.",
+    ),
     "advise.jobs": (_positive, "N", "Replay N sessions at once. Default: one for each core."),
     "upstream": (text, "URL", "The base URL that the agent uses now: http://localhost:8080/v1."),
     "record.port": (_port, "N", "0 takes any free port. Default: 8001."),
     "record.out": (text, "DIR", "A new folder. Default: results/<time>-recording."),
-    "record.provider": (text, "P", "Whose rule and prices apply. Default: each model's own."),
+    "record.provider": (
+        text,
+        "PROVIDER",
+        "Whose rule and prices apply. Default: the model's.",
+    ),
     "cold_run": (text, "PATH", "The run that fills the cache."),
     "warm_run": (text, "PATH", "The run that should read from it."),
     "compare.arm": _OF_A_FOLDER,
     "prompts.arm": _OF_A_FOLDER,
-    "group_by": _choice(
+    "prompts.by": _choice(
         "heading|folder|name",
         "What copies share: the first heading (default), a folder, or a name but for its number.",
     ),
-    "save": (text, "DIR", "Also write the prompts to this new folder."),
+    "prompts.out": (text, "DIR", "Also write the prompts to this new folder."),
     "port": (_port, "N", "0 takes any free port. Default: 8000."),
     "host": (text, "HOST", "The address to listen on. Default: 127.0.0.1."),
     "serve.context_limit": (_positive, "N", "The window, in place of the profile's."),
@@ -143,7 +169,7 @@ _KEYWORDS: dict[str, Keyword] = {
     "fail_rate": (parse_amount, "NUMBER", "The share of requests to fail: 0 to 1."),
     "fault": (text, "KIND", "How they fail: 429, 5xx, cut or stall; repeatable. Default: all."),
     "calibrate.output": (text, "FILE", "A new file."),
-    "calibrate.provider": (text, "P", "A profile to start from, for its quirks and prices."),
+    "calibrate.provider": (text, "PROVIDER", "A profile to start from, for its quirks and prices."),
     "tokenizer": (text, "NAME", "A tiktoken encoding, a tokenizer.json or a Hub model."),
     "lifetime": (parse_seconds, "TIME", "Find a cache lifetime under this. Takes up to 7× that."),
     "say": (whole, "", "Called with what the command would print."),

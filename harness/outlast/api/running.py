@@ -40,7 +40,7 @@ def run(
     probe: bool = False,
     allow_outside_files: bool = False,
     max_cost: Amount | None = None,
-    token_budget: Count | None = None,
+    max_total_tokens: Count | None = None,
     retries: Count | None = None,
     timeout: Amount | None = None,
     jobs: Count | None = None,
@@ -52,8 +52,9 @@ def run(
     baseline: str | None = None,
     min_kept: Amount | None = None,
     max_missing: Amount | None = None,
+    token_budget: Count | None = None,
 ) -> Result:
-    """Play scenarios through arms, and compare them.
+    """Compare strategies (arms) on a scenario or on your logs.
 
     A scenario is a bundled name, a YAML file, an agent's log or a folder of logs. The run is
     simulated unless you add --live or --base-url.
@@ -87,7 +88,7 @@ def tune(
     scheduler: str | None = None,
     jobs: Count | None = None,
 ) -> Result:
-    """Search arms and their settings for the best, on the simulator."""
+    """Search the arms and their settings for the best."""
     settings = Settings(**{"jobs": os.cpu_count() or 1, **stated(locals())})
     from outlast.tuning import tune as tuning
     from outlast.tuning.display import tuning_result
@@ -99,6 +100,8 @@ def stated(keywords: Mapping[str, Any]) -> dict[str, Any]:
     """Those of a function's parameters that are settings of a run, and were given."""
     lists = {"arms": keywords.get("arm"), "providers": keywords.get("provider")}
     values = {**keywords, **lists, "scenarios": tuple(map(text, keywords.get("scenarios", ())))}
+    if (cap := keywords.get("max_total_tokens")) is not None:
+        values["token_budget"] = cap  # as a run stores it
     values["from_python"] = (*given_objects("scenario"), *given_objects("arm"))
     if given_objects("arm") and not (values.get("live") or values.get("base_url")):
         values["jobs"] = _without_workers(values.get("jobs"), values.get("scheduler"))

@@ -42,7 +42,7 @@ def advise(
     max_missing: Amount | None = None,
     jobs: Count | None = None,
 ) -> Result:
-    """Which of your agent's settings to change, what that saves, and what it would lose.
+    """Which settings to change, what that saves and what it loses.
 
     It finds logs as `spend` does, and replays them under other values of each setting. It is
     simulated, and writes to no file of the agent's.

@@ -9,6 +9,7 @@ import click
 
 from outlast.api import catalogue, diagnosing, files, gating, reporting, running, serving, spending
 from outlast.cli.commands import as_command
+from outlast.cli.help import GroupedCommands
 from outlast.display.terminal import complain, note, printing
 from outlast.errors import OutlastError
 
@@ -37,13 +38,8 @@ INTERRUPTED = 130
 _ALLOCATIONS_PER_COLLECTION = 20_000
 
 
-class _InOrder(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
-
-
 @click.group(
-    cls=_InOrder,
+    cls=GroupedCommands,
     commands=_COMMANDS,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
@@ -51,7 +47,8 @@ class _InOrder(click.Group):
 def outlast() -> None:
     """Which way of handling context should your agent ship?
 
-    Start with `outlast run review`. It is simulated: free, and needs no key.
+    Start with `outlast run review`, which plays one conversation through several strategies,
+    called arms. It is simulated: free, and needs no key. For your own bill, `outlast spend`.
     """
 
 

@@ -10,7 +10,8 @@ from typing import Any
 import click
 
 from outlast.api.calling import Command
-from outlast.api.keywords import keyword
+from outlast.api.keywords import RENAMED, keyword
+from outlast.cli.help import GroupedFlags
 from outlast.display.terminal import check_writable, emit, note
 from outlast.errors import InputError
 
@@ -48,7 +49,7 @@ def as_command(
         params += [click.Option(["--format"], type=choice, default=formats[0], show_default=True)]
         params += [click.Option(["--output"], type=Path, metavar="FILE", help=where)]
     about = re.split("\n\n(From Python|Keywords)", inspect.getdoc(function) or "")[0]
-    return click.Command(name, callback=invoke, params=params, help=about)
+    return GroupedFlags(name, callback=invoke, params=params, help=about)
 
 
 def _parameter(function: str, parameter: inspect.Parameter) -> click.Parameter:
@@ -62,8 +63,14 @@ def _parameter(function: str, parameter: inspect.Parameter) -> click.Parameter:
     if not value:
         negative = "" if parameter.default is False else f"/--no-{flag}"
         return click.Option([f"--{flag}{negative}"], is_flag=True, default=None, help=help_)
-    many = parameter.default == ()
-    return click.Option([f"--{flag}"], metavar=value, required=required, multiple=many, help=help_)
+    return click.Option(
+        [f"--{flag}"],
+        metavar=value,
+        required=required,
+        multiple=parameter.default == (),
+        hidden=name in RENAMED,
+        help=help_,
+    )
 
 
 def _spare_inputs(output: Path, options: dict[str, Any]) -> None:

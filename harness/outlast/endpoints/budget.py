@@ -59,14 +59,14 @@ class Budget:
         if self.max_cost is not None and round(self.used.cost, 9) > self.max_cost:
             return f"passed --max-cost {self.max_cost:g}: {dollars(self.used.cost)} is spent"
         if self.max_tokens is not None and self.used.tokens > self.max_tokens:
-            return f"passed --token-budget {self.max_tokens:,}: {self.used.tokens:,} used"
+            return f"passed --max-total-tokens {self.max_tokens:,}: {self.used.tokens:,} used"
         return None
 
     def require_prices(self, provider: str, prices: Prices | None) -> None:
         if self.max_cost is not None and prices is None:
             raise InputError(
                 f"--max-cost: the price of {provider} is unknown, so the cost cannot be capped. "
-                "Give --price, or cap tokens with --token-budget."
+                "Give --price, or cap tokens with --max-total-tokens."
             )
 
     def objection(self, most: Amount) -> str | None:
@@ -79,7 +79,7 @@ class Budget:
             )
         if tokens:
             return (
-                f"stopped by --token-budget {self.max_tokens:,}: {self.used.tokens:,} used, "
+                f"stopped by --max-total-tokens {self.max_tokens:,}: {self.used.tokens:,} used, "
                 f"and the next call could take {most.tokens:,}"
             )
         return None

@@ -15,11 +15,11 @@ class Nights:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         if is_run(folder):
-            raise InputError(f"--nights {folder}: this is one run. Name a folder to hold many.")
+            raise InputError(f"--out {folder}: this is one run. Name a folder to hold many.")
         try:
             inside = sorted(filter(is_run, folder.iterdir())) if folder.exists() else []
         except OSError as error:
-            raise InputError(f"--nights {folder}: {error.strerror}. Name another.") from None
+            raise InputError(f"--out {folder}: {error.strerror}. Name another.") from None
         self._manifests: dict[Path, Manifest] = {}
         for path in inside:
             try:

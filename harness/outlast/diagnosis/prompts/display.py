@@ -52,7 +52,7 @@ def _summary(survey: PromptSurvey) -> Iterator[str]:
         f"({share(survey.shared_prefix_bytes / survey.bytes)}) lie in a prefix that copies share."
     )
     if len(survey.groups) == survey.prompts:
-        yield "No prompt has a copy. If some do, try --group-by folder or --group-by name."
+        yield "No prompt has a copy. If some do, try --by folder or --by name."
     yield (
         f"Common to all: a prefix of {plural(survey.common_prefix_bytes, 'byte')}, and "
         f"{plural(survey.common_lines, 'line')} "

@@ -39,12 +39,12 @@ def save_prompts(prompts: Prompts, folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         if any(folder.iterdir()):
-            raise InputError(f"--save {folder}: this folder is not empty. Name a new one.")
+            raise InputError(f"--out {folder}: this folder is not empty. Name a new one.")
         for name, text in prompts.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(encoded(text))
     except OSError as error:
-        raise InputError(f"--save {folder}: {error.strerror}. Choose another place.") from None
+        raise InputError(f"--out {folder}: {error.strerror}. Choose another place.") from None
 
 
 def encoded(text: str) -> bytes:
