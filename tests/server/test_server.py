@@ -12,6 +12,7 @@ from outlast.inputs import limits
 from outlast.providers.profile import Provider
 from outlast.scenario.prose import generate
 from outlast.server.faults import Faults
+from outlast.server.script import Script
 from outlast.wire.tokenizers import count_tokens
 from support.serving import serving
 
@@ -55,6 +56,16 @@ def test_the_window_holds_the_prompt_and_the_output_limit(sdk):
     with pytest.raises(openai.BadRequestError) as raised:
         sdk.chat.completions.create(model="m", messages=PROMPT, max_tokens=701, stream=True)
     assert raised.value.code == "context_length_exceeded"
+
+
+@pytest.mark.parametrize(
+    ("script", "expected"), [(None, (16_000, "length")), (Script(), (16, "stop"))]
+)
+def test_a_high_limit_is_filled_too_unless_a_test_scripts_the_replies(script, expected):
+    with serving(script=script) as url:
+        body = {"messages": PROMPT, "max_tokens": 16_000}
+        reply = httpx2.post(f"{url}/chat/completions", json=body, trust_env=False).json()
+    assert (reply["usage"]["completion_tokens"], reply["choices"][0]["finish_reason"]) == expected
 
 
 def test_models(sdk):

@@ -1,6 +1,7 @@
 """The routes: three APIs answered by the simulator, their token counts, and the list of models."""
 
 import json
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,6 +23,8 @@ from outlast.wire.messages import Message, json_bytes
 
 _FRONTS: tuple[Front, ...] = (chat, anthropic, responses)
 _RESPONSES_HELD = 1_000
+# Agents send an output limit this high with every call, and want a short reply.
+_AGENTS_CEILING = 16_000
 
 
 @dataclass(frozen=True)
@@ -55,9 +58,12 @@ def make_app(
     model = SimulatedModel(provider, window, seed, delay, script or Script())
     routes = _Routes(model, faults or Faults(), on_call)
     app = web.Application(client_max_size=limits.REQUEST_BYTES, middlewares=[_errors])
-    app.add_routes([web.post(front.ROUTE, partial(routes.answer, front)) for front in _FRONTS])
-    for front in (anthropic, responses):
-        app.router.add_post(front.COUNT_ROUTE, partial(routes.count, front))
+    for front in _FRONTS:
+        # Clients of Chat Completions rely on a reply of exactly their limit.
+        ceiling = math.inf if front is chat and script is None else _AGENTS_CEILING
+        app.router.add_post(front.ROUTE, partial(routes.answer, front, ceiling))
+    for counting in (anthropic, responses):
+        app.router.add_post(counting.COUNT_ROUTE, partial(routes.count, counting))
     app.router.add_get("/v1/models", routes.describe)
     return app
 
@@ -80,14 +86,14 @@ class _Routes:
         request = front.read_prompt(await _body(http), http.headers, self._stored)
         return _json(front.counted(self._model.count(request)))
 
-    async def answer(self, front: Front, http: web.Request) -> web.StreamResponse:
+    async def answer(self, front: Front, ceiling: float, http: web.Request) -> web.StreamResponse:
         body, arrived = await _body(http), time.time()
         stream = bool(body.get("stream"))
         try:
             request = front.read(body, http.headers, self._stored)
             if (failed := await self._faults.strike(http, front, stream)) is not None:
                 return failed
-            completion = await self._model.answer(request, front)
+            completion = await self._model.answer(request, front, ceiling)
         except Refusal as refusal:
             self._on_call(Served(http.path, body, front.error(refusal), refusal.status, arrived))
             raise

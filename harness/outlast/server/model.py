@@ -16,8 +16,6 @@ from outlast.wire.messages import Message, Request
 from outlast.wire.validity import marker_holders
 
 DEFAULT_REPLY = 16
-# A limit this high is an agent's ceiling, not a length that it wants.
-_CEILING = 16_000
 _REQUESTS_HELD = 4
 
 
@@ -35,10 +33,11 @@ class SimulatedModel:
         self._recent.append(request)
         return self._simulator.counter.size(request)
 
-    async def answer(self, request: Request, front: Front) -> Completion:
+    async def answer(self, request: Request, front: Front, ceiling: float) -> Completion:
+        """An output limit from `ceiling` up is taken for no wish to have that much."""
         if fault := self._dialect.fault(request):
             raise Refusal(f"The request has {fault}.", "messages")
-        reply, output, cut_by = self._write(request, front)
+        reply, output, cut_by = self._write(request, front, ceiling)
         now = time.monotonic()
         forecast = self._simulator.read(request, now)
         wait = self._delay + (forecast.ttft_ms or 0) / 1000
@@ -50,7 +49,7 @@ class SimulatedModel:
         return Completion(model, reply, forecast.usage(output), cut_by, hourly)
 
     def _write(
-        self, request: Request, front: Front
+        self, request: Request, front: Front, ceiling: float
     ) -> tuple[Message, int, Literal["limit", "window"] | None]:
         """A scripted reply is given whole. A generated one fills the output limit."""
         prompt, limit = self.count(request), request.output_limit
@@ -59,7 +58,7 @@ class SimulatedModel:
         if self._script.left:
             reply = self._script.left.popleft()
             return reply, self._simulator.counter.output(reply), None
-        fills = limit is not None and limit < _CEILING
+        fills = limit is not None and limit < ceiling
         wanted = (limit or 0) if fills else usual
         output = min(wanted, room)
         text = generate(f"{self._seed} {prompt} {request.messages[-1].key}", output)
