@@ -32,6 +32,19 @@ def test_an_empty_profile_has_generics_cache_but_not_its_prices(write, text):
     assert (provider.name, provider.prices, provider.cache) == ("mine", None, load_provider().cache)
 
 
+@pytest.mark.parametrize(
+    ("text", "warned"), [("", True), ("# soon\n\n", True), ("{}", True), ("model: m", False)]
+)
+def test_an_empty_profile_gets_a_warning(write, logged, text, warned):
+    load_provider(write("mine.yaml", text))
+    assert ("mine.yaml: this profile is empty" in logged()) == warned
+
+
+def test_no_bundled_profile_is_called_empty(logged):
+    load_provider()
+    assert logged() == ""
+
+
 def test_a_real_endpoint_never_has_generics_prices():
     assert rates(load_provider()) == (0.14, 0.028, 0.14, 0.28)
     for name in (None, "generic"):

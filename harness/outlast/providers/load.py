@@ -113,7 +113,8 @@ def _locate(name: str) -> Path:
 
 def _read(path: Path) -> Provider:
     document = read_yaml(path)
-    if document.data is None:
+    if document.data in (None, {}):
+        warn(f"{path}: this profile is empty, so all of it is defaults. Is it the file you meant?")
         document.data = {}
     if isinstance(document.data, dict):
         check_format(document.data, FORMAT, document.where(["format"]), required=False)
