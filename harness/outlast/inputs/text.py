@@ -6,10 +6,10 @@ import io
 import json
 import stat
 import zlib
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, AnyStr
 
 import zstandard
 
@@ -51,11 +51,9 @@ def read_byte_lines(path: Path, limit: int = limits.LOG_BYTES) -> Generator[byte
             yield from (line.encode(errors="surrogatepass") for _, line in read_lines(path, limit))
             return
         size = number = 0
-        while block := raw.read(min(_FIRST_PIECE + size, _LARGEST_BLOCK)):
+        for block in _short_of_endless_blanks(_blocks(raw), path):
             lines = io.BytesIO(block).readlines()
-            rest = b"" if block.endswith(b"\n") else raw.readline(limits.REQUEST_BYTES)
-            lines[-1] += rest
-            number, size = number + len(lines), size + len(block) + len(rest)
+            number, size = number + len(lines), size + len(block)
             if len(lines[-1]) > limits.REQUEST_BYTES:
                 raise _too_large(f"{path}:{number}", limits.REQUEST_BYTES)
             if size > limit:
@@ -63,7 +61,35 @@ def read_byte_lines(path: Path, limit: int = limits.LOG_BYTES) -> Generator[byte
             yield from lines
 
 
+def _blocks(raw: io.BufferedReader) -> Iterator[bytes]:
+    """Each ends where a line does."""
+    size = 0
+    while block := raw.read(min(_FIRST_PIECE + size, _LARGEST_BLOCK)):
+        size += len(block)
+        yield block if block.endswith(b"\n") else block + raw.readline(limits.REQUEST_BYTES)
+
+
+def _short_of_endless_blanks(pieces: Iterable[AnyStr], path: Path) -> Iterator[AnyStr]:
+    """Blank pieces wait until their end is in sight, so that no reader works through too many."""
+    blank: list[AnyStr] = []
+    for piece in pieces:
+        if not (piece.isspace() and len(piece.splitlines()) > 1):
+            yield from blank
+            yield piece
+            blank.clear()
+        elif sum(map(len, blank)) + len(piece) <= limits.BLANK_BYTES:
+            blank.append(piece)
+        else:
+            most = limits.BLANK_BYTES // limits.MEGABYTE
+            raise InputError(f"{path}: blank lines beyond the limit of {most} MB. Remove them.")
+    yield from blank
+
+
 def _pieces(path: Path, limit: int) -> Iterator[str]:
+    return _short_of_endless_blanks(_decoded(path, limit), path)
+
+
+def _decoded(path: Path, limit: int) -> Iterator[str]:
     """The decoder is never flushed, as a file that is being written may end in half a character."""
     with _opened(path, limit) as raw:
         decoder = codecs.getincrementaldecoder(json.detect_encoding(raw.peek(4)))("surrogatepass")
