@@ -1,5 +1,6 @@
 """The commands that write a file: a scenario, a profile, or something to start from."""
 
+import errno
 import os
 import shlex
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from typing import Literal
 from outlast import bundled
 from outlast.api.calling import Amount, Count, Name, parsing
 from outlast.api.running import stated
+from outlast.display.saving import DISK_FAULTS, save, write_failure
 from outlast.display.terminal import check_writable, emit, note, warn
 from outlast.errors import CutShort, InputError
 from outlast.runner.settings import Settings
@@ -74,12 +76,13 @@ def calibrate(
     result = calibration.calibrate(start, settings, given["tokenizer"], given["lifetime"])
     profile = as_yaml(result.profile, result.found)
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("x", encoding="utf-8") as file:
-            file.write(profile)
+        if os.path.lexists(path):
+            raise FileExistsError(errno.EEXIST, "it exists by now")
+        save(path, [profile.encode()])
     except OSError as error:  # minutes have passed since the check, and the calls are paid for
         emit(profile)
-        raise InputError(f"--output {path}: {error.strerror}. Save the text above.") from None
+        kind = CutShort if error.errno in DISK_FAULTS else InputError
+        raise kind(f"--output {path}: {error.strerror}. Save the text above.") from None
     say(words.describe(result))
     for doubt in words.doubts(result):
         warn(doubt)
@@ -96,12 +99,9 @@ def init(folder: Name = ".", *, say: Callable[[str], None] = note) -> None:
         for path in copies:
             if path.exists():
                 raise InputError(f"{path}: it is there already. Move it, or name another folder.")
-        Path(folder).mkdir(parents=True, exist_ok=True)
         for path, template in copies.items():
-            path.write_bytes(template.read_bytes())
+            save(path, [template.read_bytes()])
     except OSError as error:
-        raise InputError(
-            f"{folder}: cannot write: {error.strerror}. Name another folder."
-        ) from None
+        raise write_failure(folder, error, "Name another folder.") from None
     scenario, arm = (shlex.quote(str(path)) for path in copies)
     say(f"Wrote {scenario} and {arm}. Try them:\n  outlast run {scenario} --arm prefix --arm {arm}")

@@ -4,14 +4,17 @@ import atexit
 import gc
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import click
 
 from outlast.api import catalogue, diagnosing, files, gating, reporting, running, serving, spending
 from outlast.cli.commands import as_command
 from outlast.cli.help import GroupedCommands
-from outlast.display.terminal import complain, note, printing
-from outlast.errors import OutlastError
+from outlast.display.saving import DISK_FAULTS
+from outlast.display.terminal import PIPE_CLOSED, complain, discard, note, printing
+from outlast.errors import CutShort, OutlastError
 
 _USUAL = ("table", "markdown", "json")
 _COMMANDS = [
@@ -38,8 +41,24 @@ INTERRUPTED = 130
 _ALLOCATIONS_PER_COLLECTION = 20_000
 
 
+@contextmanager
+def _reader_may_leave() -> Iterator[None]:
+    """Click answers a closed pipe with 1, which is the exit code of a failed check."""
+    try:
+        yield
+    except BrokenPipeError:
+        discard(sys.stdout)
+        note(PIPE_CLOSED)
+        raise click.exceptions.Exit from None
+
+
+class _Commands(GroupedCommands):
+    make_context = _reader_may_leave()(GroupedCommands.make_context)
+    invoke = _reader_may_leave()(GroupedCommands.invoke)
+
+
 @click.group(
-    cls=GroupedCommands,
+    cls=_Commands,
     commands=_COMMANDS,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
@@ -63,15 +82,20 @@ def main(arguments: list[str] | None = None) -> int:
         complain(str(error))
         return error.exit_code
     except click.ClickException as error:
-        error.show()
+        try:
+            error.show()
+        except OSError:
+            discard(sys.stderr)
         return error.exit_code
     except (click.Abort, KeyboardInterrupt):
         note("Interrupted.")
         return INTERRUPTED
-    except BrokenPipeError:
-        # The reader has gone, as `head` does. Python would complain again when it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+    except OSError as error:  # as when help is printed, or a temporary file is written
+        if error.errno not in DISK_FAULTS:
+            raise
+        discard(sys.stdout)
+        complain(f"cannot write: {error.strerror}. Make room, and try again.")
+        return CutShort.exit_code
     finally:
         if arguments is None:  # an arm may print from an exit hook, and this one runs before those
             atexit.register(os.dup2, 2, 1)

@@ -8,11 +8,14 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TextIO
 
+from outlast.display.saving import is_stream, save, write_failure
 from outlast.errors import InputError
 
+PIPE_CLOSED = "The pipe was closed, so the rest of the output is left out."
 _LOGGER = logging.getLogger("outlast")
 _QUIET_SECONDS = 1
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
@@ -69,7 +72,8 @@ def printing() -> Iterator[None]:
 class _Stderr(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         label = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
-        print(label + record.getMessage(), file=sys.stderr, flush=True)
+        with suppress(OSError):  # there is nowhere left to say so
+            _print(f"{label}{record.getMessage()}\n", sys.stderr)
 
 
 _STDERR = _Stderr()
@@ -79,23 +83,42 @@ def check_writable(path: Path | None) -> None:
     """Refuse a bad destination before any work is done."""
     if path is None:
         return
-    nearest = next(place for place in (path, *path.absolute().parents) if os.access(place, os.F_OK))
-    if path.is_dir():
+    exists = os.access(path, os.F_OK)
+    if exists and path.is_dir():
         raise InputError(f"--output {path}: this is a folder. Name a file.")
-    if not os.access(nearest, os.W_OK) or (nearest != path and not nearest.is_dir()):
-        raise InputError(f"--output {path}: cannot write to {nearest}. Choose another.")
+    if exists and not os.access(path, os.W_OK):
+        raise InputError(f"--output {path}: cannot write to it. Choose another.")
+    folder = next(filter(os.path.exists, Path(os.path.realpath(path)).parents))
+    if not (is_stream(path) or (folder.is_dir() and os.access(folder, os.W_OK))):
+        raise InputError(f"--output {path}: cannot write to {folder}. Choose another.")
 
 
 def emit(result: str, output: Path | None = None) -> None:
-    """Print a result, or save it."""
+    """Print a result, or save it. A reader that leaves early does not change the exit code."""
     text = printable(result.rstrip("\n")) + "\n"
-    if output is None:
-        encoding = sys.stdout.encoding or "utf-8"
-        sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
-        sys.stdout.flush()
-        return
     try:
-        output.parent.mkdir(parents=True, exist_ok=True)
-        output.write_text(text, encoding="utf-8")
+        if output is None:
+            _print(text, sys.stdout)
+        else:
+            save(output, [text.replace("\n", os.linesep).encode()])
+    except BrokenPipeError:
+        note(PIPE_CLOSED)
     except OSError as error:
-        raise InputError(f"--output {output}: {error.strerror}. Choose another place.") from None
+        place = f"--output {output}" if output else "standard output"
+        raise write_failure(place, error, "Choose another place.") from None
+
+
+def discard(stream: TextIO) -> None:
+    """Or Python would try to flush it again as it exits, and complain."""
+    with suppress(OSError), Path(os.devnull).open("wb") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
+
+
+def _print(text: str, stream: TextIO) -> None:
+    encoding = stream.encoding or "utf-8"
+    try:
+        stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
+        stream.flush()
+    except OSError:
+        discard(stream)
+        raise

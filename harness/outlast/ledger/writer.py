@@ -3,8 +3,9 @@
 import json
 import os
 import re
+import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -14,8 +15,9 @@ from typing import BinaryIO
 
 from filelock import FileLock, Timeout
 
+from outlast.display.saving import save, write_failure
 from outlast.errors import CutShort, InputError
-from outlast.inputs.text import read_lines
+from outlast.inputs.text import read_byte_lines, read_lines
 from outlast.ledger.folder import MANIFEST, TRACE, TRIALS, USAGE
 from outlast.ledger.records import CallRecord, Manifest, TrialEnd
 from outlast.ledger.trace import Encoded
@@ -57,7 +59,7 @@ class RunWriter:
         try:
             _write_manifest(self._folder, manifest)
         except OSError as error:
-            raise CutShort(f"{self._folder}: cannot write: {error.strerror}. Make room.") from None
+            raise write_failure(self._folder, error, "Check its permissions.") from None
 
     def _append(self, name: str, data: bytes) -> None:
         try:
@@ -109,12 +111,13 @@ def open_folder(folder: Path, new: Manifest | None) -> Iterator[RunWriter]:
         except Timeout:
             raise InputError(f"{folder}: another process holds it. Wait for that to end.") from None
         except OSError as error:
-            raise InputError(f"{folder}: cannot write: {error.strerror}. Use another.") from None
+            raise write_failure(folder, error, "Use another.") from None
         yield RunWriter(folder, files, _stored_ids(folder / TRACE))
 
 
 def _write_manifest(folder: Path, manifest: Manifest) -> None:
-    _replace(folder / MANIFEST, [json.dumps(manifest.model_dump(mode="json"), indent=2), "\n"])
+    text = json.dumps(manifest.model_dump(mode="json"), indent=2)
+    save(folder / MANIFEST, [text.encode(), b"\n"])
 
 
 def _continued(path: Path) -> BinaryIO:
@@ -123,11 +126,12 @@ def _continued(path: Path) -> BinaryIO:
     with path.open("rb") as file:
         resaved = file.read(2) not in (b'{"', b"{", b"")
     if resaved:  # by an editor, perhaps in another encoding
-        _replace(path, (line for _, line in read_lines(path)))
+        save(path, (line.encode(errors="backslashreplace") for _, line in read_lines(path)))
     with path.open("rb+") as file:
         last = b"\n"
-        for last in file:  # noqa: B007
+        for last in read_byte_lines(path, sys.maxsize):  # noqa: B007
             pass
+        file.seek(0, os.SEEK_END)
         if not last.endswith(b"\n"):
             try:
                 json.loads(last)
@@ -138,12 +142,5 @@ def _continued(path: Path) -> BinaryIO:
 
 
 def _stored_ids(trace: Path) -> set[str]:
-    with trace.open("rb") as file:
-        return {line.split(b'"', 4)[3].decode() for line in file if line.startswith(_VALUE_LINE)}
-
-
-def _replace(path: Path, lines: Iterable[str]) -> None:
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-        file.writelines(lines)
-    draft.replace(path)
+    lines = read_byte_lines(trace, sys.maxsize)
+    return {line.split(b'"', 4)[3].decode() for line in lines if line.startswith(_VALUE_LINE)}

@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from outlast.apis.response import Response, read_response
+from outlast.display.saving import write_failure
 from outlast.display.terminal import warn
 from outlast.errors import InputError
 from outlast.inputs.fields import parsed
@@ -50,7 +51,7 @@ class RecordingWriter:
             self._requests = _WholeLines(folder / REQUESTS)
             self._responses = _WholeLines(folder / RESPONSES)
         except OSError as error:
-            raise InputError(f"--out {folder}: {error.strerror}. Choose another place.") from None
+            raise write_failure(f"--out {folder}", error, "Choose another place.") from None
 
     def request(self, line: bytes) -> int:
         """Gives its index."""

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
+from outlast.display.saving import save, write_failure
 from outlast.display.terminal import warn
 from outlast.errors import InputError
 from outlast.inputs import limits
@@ -41,10 +42,9 @@ def save_prompts(prompts: Prompts, folder: Path) -> None:
         if any(folder.iterdir()):
             raise InputError(f"--out {folder}: this folder is not empty. Name a new one.")
         for name, text in prompts.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(encoded(text))
+            save(folder / name, [encoded(text)])
     except OSError as error:
-        raise InputError(f"--out {folder}: {error.strerror}. Choose another place.") from None
+        raise write_failure(f"--out {folder}", error, "Choose another place.") from None
 
 
 def encoded(text: str) -> bytes:
