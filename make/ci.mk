@@ -1,6 +1,6 @@
 # make replay [BASELINE=folder]   run today's code against recorded responses: no network, no key
 # make nightly [PROVIDERS="name file.yaml"] [SCENARIO=name-or-file] [MAX_COST=USD] [NIGHTS=folder]
-#              [ARM=name] [ARGS="--more --flags"]   live, and paid; docs/ci.md has the defaults
+#              [ARM=name] [ARGS="--more --flags"]   live, and paid; see `outlast nightly --help`
 
 BASELINE ?= results/baseline
 

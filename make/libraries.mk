@@ -1,6 +1,6 @@
 # Other people's context libraries, kept in an environment of their own, .libraries/.
-#   make test-adapters             the adapters' types and tests, against the real libraries
-#   make libraries [CORPUS=DIR]    the tables in docs/libraries.md; DIR holds the logs that it names
+#   make test-adapters    the adapters' types and tests, against the real libraries
+#   make libraries        print the league table, which `make results` puts in docs/results.md
 
 LIBRARIES := .libraries/bin
 
@@ -12,7 +12,7 @@ test-adapters: .libraries/test-adapters.installed
 	$(LIBRARIES)/pytest -q -n 2 tests/adapters $(ARGS)
 
 libraries: .libraries/libraries.installed
-	@PYTHONPATH=tests $(LIBRARIES)/python tests/benchmarks/league.py '$(CORPUS)' $(ARGS)
+	@PYTHONPATH=tests $(LIBRARIES)/python -m benchmarks.league $(ARGS)
 
 .libraries/%.installed: pyproject.toml constraints.txt
 	@echo "Setting up .libraries; this takes a few minutes." >&2

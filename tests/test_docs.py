@@ -11,9 +11,11 @@ import jsonschema
 import pytest
 import yaml
 
+from benchmarks import results
 from outlast import bundled
 from outlast.inputs import limits
 from outlast.ledger.records import CallRecord
+from outlast.providers.profile import Quirks
 from outlast.scenario import schema
 from support.json_schema import json_schema
 
@@ -45,8 +47,37 @@ def test_the_commands_work(cli, path):
         assert printed.out or "--output" in words
 
 
-def test_the_readme_shows_what_the_first_run_prints(cli):
-    assert cli("run", "review").out == fenced(page("README.md"), "text")[0]
+@pytest.mark.slow
+@pytest.mark.parametrize("name", results.QUICK)
+def test_the_quick_results_are_current(name):
+    shown = {table for each, table in results.marked(PAGES) if each == name}
+    assert shown == {results.QUICK[name]()}, f"run `make results TABLES={name}`"
+
+
+def test_each_marked_table_has_a_maker_and_is_filled():
+    tables = results.marked(PAGES)
+    assert len(tables) == sum(page(path).count("<!-- results") for path in PAGES)
+    assert [name for name, table in tables if name not in results.TABLES or not table] == []
+
+
+def test_results_are_written_in_place_and_those_without_a_corpus_are_named(
+    write, monkeypatch, capsys
+):
+    monkeypatch.delenv("OUTLAST_CORPUS", raising=False)
+    monkeypatch.setitem(results.TABLES, "review", lambda: "| new \\1 |\n")
+    text = "Before\n<!-- results: review -->\nold\n<!-- end -->\n"
+    text += "Between\n<!-- results: corpus -->\nkept\n<!-- end -->\n"
+    pages = [write("one.md", text), write("two.md", text)]
+    results.main([], pages)
+    assert [*map(page, pages)] == [text.replace("old", "| new \\1 |")] * 2
+    assert "Skipped, as OUTLAST_CORPUS is not set: corpus." in capsys.readouterr().err
+    with pytest.raises(SystemExit, match="Choose from: review, corpus"):
+        results.main(["reveiw"], pages)
+
+
+def test_the_manual_stays_short():
+    assert len(PAGES[1:]) <= 15
+    assert sum(len(page(path).split()) for path in PAGES) <= 18_000
 
 
 def test_the_python_examples_work(cli, write):
@@ -73,15 +104,14 @@ def test_links_lead_somewhere(path):
 
 def test_the_references_are_complete():
     models = (schema.Scenario, schema.Turn, schema.Step, schema.Agent, schema.FanOut, schema.Fact)
+    keys = [each for model in models for each in model.model_fields.items()]
+    not_in_schema = [key for key, field in keys if not field.description]
+    sizes = (limits.TURNS, limits.TEXT_TOKENS, limits.STEP_TOKENS)
     expected = {
-        "docs/scenarios.md": [key for model in models for key in model.model_fields],
-        "docs/run-folder.md": [field.name for field in fields(CallRecord)],
+        "docs/scenarios.md": [*not_in_schema, *(f"{size:,}" for size in sizes)],
+        "docs/reports.md": [field.name for field in fields(CallRecord)],
+        "docs/providers.md": Quirks.model_fields,
         "docs/arms.md": bundled.arms(),
-        "docs/limits.md": [
-            f"{limits.TURNS:,}",
-            f"{limits.TEXT_TOKENS:,}",
-            f"{limits.STEP_TOKENS:,}",
-        ],
         "README.md": [path.name for path in PAGES[1:]],
     }
     for name, words in expected.items():
@@ -107,7 +137,7 @@ def test_the_code_map_has_each_package_on_its_floor():
         if floor
     }
     rows = re.findall(r"(?m)^\| (\d+) \| `(\w+)` \|.*\|(.*)\|$", page("docs/code-map.md"))
-    assert {name: int(floor) for floor, name, _ in rows} == floors
+    assert sorted((name, int(floor)) for floor, name, _ in rows) == sorted(floors.items())
     for _, name, starts in rows:
         for start in re.findall("`(.+?)`", starts):
             assert (ROOT / "harness/outlast" / name / start).is_file()

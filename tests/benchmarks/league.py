@@ -1,6 +1,6 @@
 """`make libraries`: the libraries' context strategies beside our arms, as Markdown.
 
-python league.py CORPUS [--provider P] [--jobs N] [--out DIR]
+The logs are read from the folder that OUTLAST_CORPUS names.
 """
 
 import argparse
@@ -10,9 +10,8 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from tabulate import tabulate
-
 import outlast
+from benchmarks.tabulating import markdown
 from support.offline import stay_offline
 
 WINDOW = 128_000
@@ -72,8 +71,7 @@ def played(source, arms, out, flags):
 
 
 def main():
-    parser = argparse.ArgumentParser()
-    parser.add_argument("corpus")
+    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--provider", default="anthropic")
     parser.add_argument("--jobs", default=os.cpu_count())
     parser.add_argument("--out", help="Keep the runs in this folder.")
@@ -82,10 +80,10 @@ def main():
     # On a busy machine, headroom would give up on a text that it can compress.
     os.environ["HEADROOM_COMPRESSION_DEADLINE_MS"] = "3600000"
     workloads = {f"`{name}`": name for name in SCENARIOS}
-    if flags.corpus:
-        workloads |= {name: Path(flags.corpus, file) for name, file in LOGS.items()}
+    if cases := os.environ.get("OUTLAST_CORPUS"):
+        workloads |= {name: Path(cases, file) for name, file in LOGS.items()}
     else:
-        logging.warning("No CORPUS was given, so the logs are left out.")
+        logging.warning("OUTLAST_CORPUS is not set, so the logs are left out.")
     arms = {f"{STRATEGIES}:{name}": label for name, label in THEIRS.items()}
     arms |= {name: f"`{name}`" for name in (*OURS, YARDSTICK)}
     with tempfile.TemporaryDirectory() as scratch:
@@ -94,8 +92,8 @@ def main():
             for name, source in workloads.items()
         ]
     rows = [[label, *(cells[arm] for cells in columns)] for arm, label in arms.items()]
-    print(tabulate(rows, ["Strategy", *workloads], "github"))
-    print("\n" + ", ".join(f"{name} {version(name)}" for name in (*PACKAGES, "headroom-ai")))
+    versions = ", ".join(f"{name} {version(name)}" for name in (*PACKAGES, "headroom-ai"))
+    print(markdown(["Strategy", *workloads], rows), f"Versions: {versions}.", sep="\n\n")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The libraries' strategies, as arms. docs/libraries.md gives the reason for each setting."""
+"""The libraries' strategies, as arms. docs/results.md gives the reason for each setting."""
 
 from functools import partial
 from unittest.mock import patch

@@ -1,4 +1,4 @@
-"""Real logs, held to the accuracy that docs/import.md states."""
+"""Real logs, held to the accuracy that docs/results.md states."""
 
 import json
 import re

@@ -34,7 +34,7 @@ def test_each_says_where_its_rule_comes_from_and_is_in_the_manual(name):
     assert "2026" in cache.source
     assert set(cache.assumed) <= set(CacheRule.model_fields)
     manual = Path(__file__).parents[2] / "docs" / "providers.md"
-    assert f"| `{name}` |" in manual.read_text(encoding="utf-8")
+    assert f"`{name}`" in manual.read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -9,7 +9,7 @@ from pathlib import Path
 import openai
 import pytest
 
-MANUAL = Path(__file__).parents[2] / "docs/python.md"
+MANUAL = Path(__file__).parents[2] / "docs/ci.md"
 
 
 def client(endpoint):

@@ -1,4 +1,4 @@
-"""The proven floor. docs/hindsight.md has the argument."""
+"""The proven floor. docs/arms.md has the argument."""
 
 from collections import Counter
 from collections.abc import Hashable

@@ -1,4 +1,4 @@
-"""Sizes beyond which input is refused. Each is far above real use; docs/limits.md lists them."""
+"""Sizes beyond which input is refused. Each is far above real use; docs/scenarios.md has them."""
 
 MEGABYTE = 1_000_000
 

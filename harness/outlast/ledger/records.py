@@ -1,4 +1,4 @@
-"""The records of a run folder, format 1. docs/run-folder.md describes the files."""
+"""The records of a run folder, format 1. docs/reports.md describes the files."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, NamedTuple, Self

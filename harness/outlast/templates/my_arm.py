@@ -1,4 +1,4 @@
-# An arm decides what each call sends. See docs/arms.md.
+# An arm decides what each call sends. See docs/own-arms.md.
 # To test code that you already ship, replace all this with: def arm(messages): ...
 
 from outlast import Arm, Command, Context, Env

@@ -1,0 +1,7 @@
+# make results [TABLES="corpus league"]   write the results in README.md and docs/ again
+# Those of public logs are skipped unless OUTLAST_CORPUS names the folder that holds corpus/.
+
+.PHONY: results
+
+results: .venv/installed
+	@PYTHONPATH=tests $(BIN)/python -m benchmarks.results $(TABLES)
