@@ -92,6 +92,11 @@ def test_the_scenario_examples_run(cli, write):
         assert cli("run", write("example.yaml", example), "--turns", 3).code == 0
 
 
+def test_the_example_profile_runs(cli, write):
+    [profile] = fenced(page("docs/providers.md"), "yaml")
+    assert cli("run", "smoke", "--provider", write("example.yaml", profile)).code == 0
+
+
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
 def test_links_lead_somewhere(path):
     for target, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page(path)):
