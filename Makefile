@@ -3,12 +3,13 @@
 PYTHON ?= python3
 SCENARIO ?= review
 BIN := .venv/bin
+PIP_INSTALL := pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt
 
 ARM_FLAGS := $(foreach arm,$(if $(filter prefix full-prefix,$(ARM)),,$(if $(ARM),prefix)) $(ARM),--arm '$(arm)')
 
 .PHONY: test-slow bench test lint perf cache-aware schema test-wheel
 
-bench: .venv/installed
+bench: .venv/runnable
 	@$(BIN)/outlast run $(SCENARIO) $(ARM_FLAGS) $(foreach name,$(PROVIDER),--provider '$(name)') $(ARGS)
 
 test: .venv/installed
@@ -17,12 +18,8 @@ test: .venv/installed
 test-slow: .venv/installed
 	$(BIN)/pytest -q -n 2 -m slow
 
-# An installed copy must carry its arms, scenarios and profiles.
-test-wheel: .venv/installed
-	@scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
-		$(BIN)/pip install --quiet --disable-pip-version-check --no-deps --target "$$scratch/site" . && \
-		cd "$$scratch" && PYTHONPATH=site '$(CURDIR)/$(BIN)/python' -c \
-		"import outlast; assert 'site' in outlast.__file__.split('/'); outlast.run('review', turns=2)"
+test-wheel:
+	PYTHON='$(PYTHON)' .ci/installed
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -39,12 +36,17 @@ cache-aware: .venv/installed
 schema: .venv/installed
 	$(BIN)/python tests/support/json_schema.py > docs/scenario.schema.json
 
-# One install covers every target, so that nothing after it needs the network.
-.venv/installed: pyproject.toml constraints.txt
-	@echo "Setting up .venv; this takes about a minute." >&2
+# The command alone.
+.venv/runnable: pyproject.toml constraints.txt
+	@echo "Setting up .venv; this takes about half a minute." >&2
 	@$(PYTHON) -m venv .venv
-	@$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt \
-		--editable '.[test,lint]' >&2
+	@$(BIN)/$(PIP_INSTALL) --editable . >&2
+	@touch $@
+
+# With the tools for tests and lint.
+.venv/installed: .venv/runnable
+	@echo "Adding the tools for tests and lint to .venv." >&2
+	@$(BIN)/$(PIP_INSTALL) --editable '.[test,lint]' >&2
 	@touch $@
 
 -include $(wildcard make/*.mk)

@@ -6,7 +6,7 @@ BASELINE ?= results/baseline
 
 .PHONY: replay nightly
 
-replay: .venv/installed
+replay: .venv/runnable
 	@scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
 		$(BIN)/outlast run --replay '$(BASELINE)' --out "$$scratch/replay" >/dev/null && \
 		$(BIN)/outlast check "$$scratch/replay" --baseline '$(BASELINE)' $(ARGS)
@@ -17,5 +17,5 @@ NIGHTLY_FLAGS = $(if $(filter file,$(origin SCENARIO)),,$(SCENARIO)) $(ARM_FLAGS
 	$(foreach name,$(subst $(comma), ,$(PROVIDERS) $(PROVIDER)),--provider '$(name)') \
 	$(if $(MAX_COST),--max-cost '$(MAX_COST)') $(if $(NIGHTS),--out '$(NIGHTS)')
 
-nightly: .venv/installed
+nightly: .venv/runnable
 	@$(BIN)/outlast nightly --live $(NIGHTLY_FLAGS) $(ARGS)

@@ -17,6 +17,5 @@ libraries: .libraries/libraries.installed
 .libraries/%.installed: pyproject.toml constraints.txt
 	@echo "Setting up .libraries; this takes a few minutes." >&2
 	@$(PYTHON) -m venv .libraries
-	@$(LIBRARIES)/pip install --quiet --disable-pip-version-check --constraint constraints.txt \
-		--editable '.[test,lint,$*]' >&2
+	@$(LIBRARIES)/$(PIP_INSTALL) --editable '.[test,lint,$*]' >&2
 	@touch $@

@@ -32,7 +32,7 @@ jobs:
           cache: pip
           cache-dependency-path: pyproject.toml
       - name: Install, before any key is in reach
-        run: make .venv/installed
+        run: make .venv/runnable
 
       # A cache cannot be changed, so each night saves a new one and starts from the newest.
       - name: Fetch the stored nights

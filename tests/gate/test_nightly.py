@@ -70,7 +70,7 @@ def test_make_nightly_runs_end_to_end(cli, profile, tmp_path):
         "NIGHTS": tmp_path / "results/nightly",
         "ARGS": "--turns 2 --arm prefix --max-drift 0",
     }
-    make = ["make", "-C", ROOT, "-o", ".venv/installed", "nightly"]
+    make = ["make", "-C", ROOT, "-o", ".venv/runnable", "nightly"]
     make += [f"{name}={value}" for name, value in variables.items()]
     done = subprocess.run(make, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

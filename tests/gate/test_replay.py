@@ -38,7 +38,7 @@ def test_one_changed_character_in_a_stub_fails_and_says_where(tmp_path):
     arm.write_text(arm.read_text().replace("[File dropped.", "[File dropped!"))
 
     done = subprocess.run(
-        ["make", "-o", ".venv/installed", "replay", f"BIN='{Path(sys.executable).parent}'"],
+        ["make", "-o", ".venv/runnable", "replay", f"BIN='{Path(sys.executable).parent}'"],
         cwd=copy,
         env={**os.environ, "PYTHONPATH": str(copy / "harness"), "TMPDIR": str(scratch)},
         capture_output=True,
