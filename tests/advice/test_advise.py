@@ -33,15 +33,26 @@ def test_the_cache_should_live_as_long_as_the_pauses(pause, ttl, now, value, sav
 def test_a_short_clean_session_calls_for_nothing(cli):
     path = save("s.jsonl", session([10] * 3))
     assert advised(path)["advice"] == []
-    assert "The settings are fine" in cli("advise", path, "--jobs", 1).out
+    assert "Verdict: the settings are fine" in cli("advise", path, "--jobs", 1).out
 
 
 def test_an_earlier_compaction_is_advised_with_what_it_loses(cli):
     path = save("s.jsonl", session([10] * 45, said=3_000))
     printed = cli("advise", path, "--jobs", 1, "--format", "markdown").out
     assert "Loses something" in printed and "Loses nothing" not in printed
+    assert "no change saves 2% without losing something" in printed
+    assert "If you accept the loss, add to" in printed
     pasted = json.loads(printed.rsplit("```", 2)[1].partition("\n")[2])
     assert pasted == {"autoCompactWindow": 100_000}
+
+
+@pytest.mark.slow
+def test_what_loses_something_is_pasted_apart_from_what_does_not(cli):
+    path = save("s.jsonl", session([10, 10, 600] * 15, said=3_000))
+    printed = cli("advise", path, "--jobs", 1, "--format", "markdown").out
+    assert "Verdict: set promptCacheTtl to 1h." in printed
+    pasted = [json.loads(block) for block in printed.split("```")[1::2]]
+    assert pasted == [{"promptCacheTtl": "1h"}, {"autoCompactWindow": 100_000}]
 
 
 def test_workers_give_the_same_advice_and_no_log_is_touched():

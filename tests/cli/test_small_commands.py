@@ -13,7 +13,7 @@ def test_help_imports_nothing_heavy():
     code = "import sys; from outlast.cli import main; main(['--help']); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     assert "outlast.api.running" in loaded.split()
-    assert not {"openai", "pydantic", "tiktoken", "aiohttp", "numpy", "altair"} & set(
+    assert not {"openai", "pydantic", "tiktoken", "aiohttp", "numpy", "vl_convert"} & set(
         loaded.split()
     )
 

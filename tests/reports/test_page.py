@@ -2,11 +2,14 @@ import os
 import re
 import shutil
 import subprocess
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
 from support.ledgers import call, run, saved, trial
+from support.logs import save
+from support.sessions import session
 
 CHROMIUM = next(
     filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
@@ -21,19 +24,40 @@ def folder():
     return saved(run(trial("prefix", full, "exhausted"), trial(HOSTILE, lean)), "kept")
 
 
-@pytest.mark.skipif(CHROMIUM is None, reason="no Chromium")
-def test_the_page_draws_its_charts_offline(cli, folder, tmp_path):
-    page = tmp_path / "page.html"
-    assert cli("report", folder, "--format", "html", "--output", page).code == 0
+def opened(page, width=1280):
+    """What Chromium makes of it, up to its scripts. It must have nothing to complain of."""
+    if CHROMIUM is None:
+        pytest.skip("no Chromium")
     flags = ["--headless", "--disable-gpu", "--enable-logging=stderr", "--no-first-run"]
     flags += ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
     flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)  # root needs it
     flags += ["--host-resolver-rules=MAP * ~NOTFOUND"]
-    flags += [f"--user-data-dir={tmp_path / 'profile'}", "--virtual-time-budget=5000"]
+    flags += [f"--user-data-dir={page.with_name('profile')}", "--virtual-time-budget=5000"]
+    flags += [f"--window-size={width},800"]
     browser = subprocess.run(
         [CHROMIUM, *flags, "--dump-dom", page.as_uri()], capture_output=True, text=True, timeout=120
     )
-    drawn = browser.stdout.split("<script>")[0]
+    # The page's policy forbids every request, so an attempt would be an error on the console.
+    assert "default-src 'none'" in browser.stdout
+    console = [line for line in browser.stderr.splitlines() if "CONSOLE" in line]
+    # The browser's own interface logs there too, on a machine with no network.
+    assert [line for line in console if ", source: chrome://" not in line] == []
+    return browser.stdout.split("<script>")[0]
+
+
+def page_of(cli, *words):
+    page = Path("page.html").absolute()
+    assert cli(*words, "--format", "html", "--output", page).code == 0
+    return page
+
+
+def chart(cli, name, *trials):
+    return ElementTree.fromstring(cli("report", saved(run(*trials), "kept"), "--chart", name).out)
+
+
+@pytest.mark.slow
+def test_the_page_draws_its_charts_offline(cli, folder):
+    drawn = opened(page_of(cli, "report", folder))
     assert drawn.index("Verdict:") < drawn.index("<svg")
     # Growth, cost, ratio, loss, and cached tokens for each of two arms.
     assert drawn.count('<svg xmlns="http://www.w3.org/2000/svg"') == 6
@@ -41,17 +65,47 @@ def test_the_page_draws_its_charts_offline(cli, folder, tmp_path):
     assert drawn.count("mark-rect role-mark") == 2
     assert "&lt;/script&gt;&lt;img src=x onerror=alert(1)&gt;</text>" in drawn
 
-    # The page's policy forbids every request, so an attempt would be an error on the console.
-    assert "default-src 'none'" in drawn
-    console = [line for line in browser.stderr.splitlines() if "CONSOLE" in line]
-    # The browser's own interface logs there too, on a machine with no network.
-    assert [line for line in console if ", source: chrome://" not in line] == []
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["report", "spend", "advise"])
+def test_a_narrow_page_cuts_off_no_column(cli, folder, command):
+    log = save("s.jsonl", session([10, 10, 600] * 15, said=3_000))
+    page = page_of(cli, command, folder if command == "report" else log)
+    written = page.read_text(encoding="utf-8")
+    measuring = """<script>
+      const wide = (table) => table.offsetWidth > table.parentNode.clientWidth;
+      document.title = `cut off: ${[...document.querySelectorAll("table")].filter(wide).length}`;
+    </script></body>"""
+    page.write_text(measuring.join(written.rsplit("</body>", 1)), encoding="utf-8")
+    drawn, before = opened(page, width=500), written.split("<script>")[0]
+    assert "<title>cut off: 0</title>" in drawn
+    assert drawn.count("<table>") >= before.count("<table>") > 0
+    figures = re.compile("<td>(.*?)</td>")
+    assert sorted(figures.findall(drawn)) == sorted(figures.findall(before))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("prompt", "top"), [(1_000, "1k"), (60_000, "100k")])
+def test_only_a_near_limit_sets_the_scale_of_growth(cli, prompt, top):
+    texts = [*chart(cli, "growth", trial("a", [call(prompt_tokens=prompt)] * 3)).itertext()]
+    assert [text for text in texts if text.endswith("k")][-1] == top
+    assert any(text.startswith("limit: 100,000") for text in texts)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["growth", "cost", "ratio", "loss"])
+def test_points_that_coincide_are_rings_of_different_sizes(cli, name):
+    svg = chart(cli, name, *(trial(arm, [1, 1]) for arm in "abcd"))
+    rings = svg.findall(".//*[@aria-roledescription='point']")
+    assert len({ring.get("transform") for ring in rings}) == 1
+    assert len({ring.get("d") for ring in rings}) == len(rings) == 4
+    assert {ring.get("fill") for ring in rings} <= {None, "none", "transparent"}
 
 
 @pytest.mark.slow
 def test_one_chart_as_svg(cli, folder):
     svg = ElementTree.fromstring(cli("report", folder, "--chart", "growth").out)
-    assert {"prefix", HOSTILE, "limit: 100,000"} <= set(svg.itertext())
+    assert {"prefix", HOSTILE, "limit: 100,000, far above"} <= set(svg.itertext())
 
 
 def test_a_chart_without_figures_is_refused(cli):

@@ -8,7 +8,7 @@ import pytest
 
 from outlast.api.spending import spend
 from outlast.errors import InputError
-from support import logs
+from support import logs, sessions
 from support.bills import session, turn, usage
 
 BILLS = Path(__file__).parents[1] / "fixtures/bills"
@@ -152,6 +152,15 @@ def test_with_no_path_it_looks_where_the_agents_are_told_to_write(cli, monkeypat
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", "elsewhere")
     agents = {row["agent"]: row["prompt_tokens"] for row in spend(by="agent")["agents"]}
     assert (set(agents), agents["claude-code"]) == ({"claude-code", "codex", "pi"}, 1_000)
+
+
+def test_the_next_steps_look_at_the_same_logs(cli):
+    logs.save("home/.claude/projects/p/a.jsonl", sessions.session([600] * 2))
+    printed = cli("spend", "--since", "2020-01-01").out.splitlines()
+    advise, explain = (line.split()[1:] for line in printed if line.startswith("outlast "))
+    assert (advise, explain) == (["advise", "--since", "2020-01-01"], ["explain"])
+    assert "Misses: 2." in cli(*explain).out
+    assert "explain" not in cli("spend", logs.save("warm.jsonl", sessions.session([10] * 2))).out
 
 
 def test_what_is_no_log_gets_a_line_and_costs_nothing_else(cli, write):

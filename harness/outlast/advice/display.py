@@ -9,7 +9,7 @@ from typing import Any
 from outlast.advice.advise import NO_USAGE, WORTH, Advice, Advised, AgentAdvice, Effect
 from outlast.advice.knobs import AGENTS, Value
 from outlast.display.document import Block, Column, Heading, Lines, Preformatted, Table, cells
-from outlast.display.figures import cents, change, percent, plural, whole
+from outlast.display.figures import cents, change, listed, percent, plural, whole
 from outlast.display.result import Result
 from outlast.display.text import csv_of
 from outlast.importer.serving import UNNAMED
@@ -17,26 +17,20 @@ from outlast.importer.serving import UNNAMED
 FORMAT = 1
 _MOST_NAMED = 3
 _UNUSABLE = {NO_USAGE: "with no usage", UNNAMED: "whose log names no model"}
+_MISSING = (
+    "missing: model calls that quote something dropped, which is then fetched again. An agent "
+    "needs more than it quotes."
+)
 _EMPTY_ROW = dict.fromkeys(("setting", "now", "value", *Effect.__dataclass_fields__))
 
 
 def advice_result(found: Advised) -> Result:
-    def html() -> str:
-        from outlast.display.page import bar_chart, html_blocks, html_figure, html_page
-
-        savings = {
-            f"{a.agent}: {b.setting}": b.effect.saving for a in found.agents for b in a.advice
-        }
-        figure = [html_figure("What each change saves, alone", wide=True)] * bool(savings)
-        body = [*html_blocks(_blocks(found)), *figure]
-        return html_page("advice", body, [bar_chart(savings)] * bool(savings))
-
     rows = [
         {"agent": each.agent, **_EMPTY_ROW, **row}
         for each in found.agents
         for row in [*map(_row, each.advice)] or [{}]
     ]
-    own = {"csv": lambda: csv_of(rows), "html": html}
+    own = {"csv": lambda: csv_of(rows), "html": lambda: _page(found)}
     return Result(lambda: _data(found), lambda: _blocks(found), own)
 
 
@@ -65,29 +59,40 @@ def _row(advice: Advice) -> dict[str, Any]:
 
 def _blocks(found: Advised) -> Iterator[Block]:
     for agent in found.agents:
-        yield from _agent(agent)
+        yield from _figures(agent)
+        yield Lines([*_verdict(agent)])
+        yield from _next_steps(agent)
     yield Lines([*_caveats(found)])
+
+
+def _page(found: Advised) -> str:
+    from outlast.display.charts import bar_chart
+    from outlast.display.page import html_blocks, html_figure, html_page, html_section
+
+    body, charts = [], []
     for agent in found.agents:
-        yield from _to_paste(agent)
+        heading, *tables = _figures(agent)
+        body += [*html_blocks([heading]), html_section("verdict", _verdict(agent))]
+        body += html_blocks([*tables, *_next_steps(agent)])
+        if len(agent.advice) > 1:
+            charts.append(bar_chart({each.setting: each.effect.saving for each in agent.advice}))
+            body.append(html_figure("What each change saves, alone"))
+    return html_page("advice", [*body, html_section("caveats", _caveats(found))], charts)
 
 
-def _agent(found: AgentAdvice) -> Iterator[Block]:
+def _figures(found: AgentAdvice) -> Iterator[Block]:
     error = change(found.replayed_cost / found.recorded_cost - 1)
     yield Heading(
         f"{found.agent}: {cents(found.recorded_cost)} in {plural(found.sessions, 'session')} "
-        f"(replayed: {cents(found.replayed_cost)}, {error})"
+        f"(our replay: {cents(found.replayed_cost)}, {error})"
     )
-    if found.agent not in AGENTS:
-        command = shlex.join(["outlast", "tune", found.dearest_log])
-        yield Preformatted(command, "It has no settings that we know. To find a better strategy:")
-        return
-    if not found.advice:
-        yield Lines([f"The settings are fine: no change would save {percent(WORTH)}."])
     for lossless, caption in ((True, "Loses nothing:"), (False, "Loses something:")):
-        if advice := [each for each in found.advice if each.effect.lossless == lossless]:
+        if advice := _those(found, lossless):
             yield _table(advice, caption, lossless)
-    if len(found.advice) > 1:
-        yield Lines([*_together(found)])
+
+
+def _those(found: AgentAdvice, lossless: bool) -> list[Advice]:
+    return [each for each in found.advice if each.effect.lossless == lossless]
 
 
 def _table(advice: Sequence[Advice], caption: str, lossless: bool) -> Table:
@@ -106,27 +111,41 @@ def _table(advice: Sequence[Advice], caption: str, lossless: bool) -> Table:
         ("missing", lambda each: percent(each.effect.missing)),
     ]
     notes = [f"{each.setting} {each.loses}." for each in advice if each.loses and not lossless]
+    notes += [_MISSING] * (not lossless)
     headers, rows = cells(columns if lossless else columns + losses, advice)
     return Table(headers, rows, caption=caption, notes=notes)
 
 
-def _together(found: AgentAdvice) -> Iterator[str]:
-    every, lossless = found.together, found.lossless_together
-    loss = (
-        f"with {plural(every.added_compactions, 'more compaction')}, "
-        f"{plural(every.forgotten, 'message')} forgotten and {percent(every.missing)} missing"
-    )
-    yield f"Together they save {_saved(every)}, {'and lose nothing' if every.lossless else loss}."
-    if not every.lossless and sum(each.effect.lossless for each in found.advice) > 1:
-        yield f"Those that lose nothing save {_saved(lossless)} together."
+def _verdict(found: AgentAdvice) -> Iterator[str]:
+    if found.agent not in AGENTS:
+        yield "Verdict: none, as we do not know this agent's settings."
+        return
+    free, lossy, every = _those(found, True), _those(found, False), found.together
+    if free:
+        saved = _saved(found.lossless_together)
+        yield f"Verdict: set {_changes(free)}. That saves {saved}, and loses nothing."
+    elif lossy:
+        yield f"Verdict: no change saves {percent(WORTH)} without losing something."
+    else:
+        yield f"Verdict: the settings are fine. No change would save {percent(WORTH)}."
+    if lossy:
+        losses = [
+            *[plural(every.added_compactions, "more compaction")] * (every.added_compactions > 0),
+            *[f"{plural(every.forgotten, 'message')} of yours forgotten"] * bool(every.forgotten),
+            f"{percent(every.missing)} missing",
+        ]
+        saves = "as well makes that" if free else "saves"
+        yield f"Setting {_changes(lossy)} {saves} {_saved(every)}, with {listed(losses)}."
+    advised = _settings(found.advice)
+    if rest := [knob.setting for knob in AGENTS[found.agent].knobs if knob.setting not in advised]:
+        yield f"No better value was found for {listed(rest)}."
+
+
+def _changes(advice: Sequence[Advice]) -> str:
+    return listed([f"{each.setting} to {_shown(each.value)}" for each in advice])
 
 
 def _caveats(found: Advised) -> Iterator[str]:
-    if any(not each.effect.lossless for agent in found.agents for each in agent.advice):
-        yield (
-            "missing: the steps that quote something which the change would have dropped. Fetching "
-            "it again is in the cost. It is a floor: an agent relies on more than it quotes."
-        )
     if any(agent.advice for agent in found.agents):
         yield (
             "Savings are at today's list prices, had the agent acted just as it did. `now` is "
@@ -140,19 +159,23 @@ def _caveats(found: Advised) -> Iterator[str]:
         yield f"Skipped {plural(len(rest), 'more file')}, which --format json names."
 
 
-def _to_paste(found: AgentAdvice) -> Iterator[Block]:
-    settings = _settings(found.advice)
-    variables = {name: settings.pop(name) for name in [*settings] if name.isupper()}
-    if settings:
-        file = AGENTS[found.agent].file
-        lines = [f"{name} = {json.dumps(value)}" for name, value in settings.items()]
-        text = (
-            "\n".join(lines) if file.endswith(".toml") else json.dumps(_nested(settings), indent=2)
-        )
-        yield Preformatted(text, f"Add to {'the top of ' * file.endswith('.toml')}{file}:")
-    if variables:
-        lines = [f"export {name}={value}" for name, value in variables.items()]
-        yield Preformatted("\n".join(lines), f"Set for {found.agent}, in your shell's profile:")
+def _next_steps(found: AgentAdvice) -> Iterator[Block]:
+    """What loses something is pasted apart, so that nobody takes it unawares."""
+    if found.agent not in AGENTS:
+        command = shlex.join(["outlast", "tune", found.dearest_log])
+        yield Preformatted(command, "To find a better strategy for it:")
+    for lossless, opening in ((True, "Add to"), (False, "If you accept the loss, add to")):
+        settings = _settings(_those(found, lossless))
+        variables = {name: settings.pop(name) for name in [*settings] if name.isupper()}
+        if settings:
+            file = AGENTS[found.agent].file
+            is_toml = file.endswith(".toml")
+            lines = [f"{name} = {json.dumps(value)}" for name, value in settings.items()]
+            text = "\n".join(lines) if is_toml else json.dumps(_nested(settings), indent=2)
+            yield Preformatted(text, f"{opening} {'the top of ' * is_toml}{file}:")
+        if variables:
+            lines = [f"export {name}={value}" for name, value in variables.items()]
+            yield Preformatted("\n".join(lines), f"{opening} your shell's profile:")
 
 
 def _settings(advice: Sequence[Advice]) -> dict[str, Value]:

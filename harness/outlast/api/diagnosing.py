@@ -18,7 +18,7 @@ _PLURALS = {"breaks": "break", "misses": "miss", "warnings": "warning"}
 
 @command
 def explain(
-    trace: Name | Iterable[Mapping[str, Any]],
+    trace: Name | Iterable[Mapping[str, Any]] | None = None,
     *,
     provider: Name | None = None,
     model: str | None = None,
@@ -32,7 +32,7 @@ def explain(
 
     The trace is an agent's log or a folder of logs, a recording, a run folder, or JSON Lines of
     request bodies: Chat Completions, Responses, Anthropic Messages, Gemini or Bedrock Converse,
-    bare or as {"request", "response", "time"}.
+    bare or as {"request", "response", "time"}. With none, it finds logs as `spend` does.
 
     From Python, the trace can also be a list of requests. `fail_on` does not raise: it logs an
     error, and the result says whether it `passed`.

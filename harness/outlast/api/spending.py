@@ -26,11 +26,14 @@ def spend(
     from outlast.logs.period import Period
     from outlast.providers.price_book import PriceBook
     from outlast.spending.bill import add_up
+    from outlast.spending.display import Asked
     from outlast.spending.result import bill_result
 
     period, book = Period.of(since, until), PriceBook(None if prices is None else Path(prices))
     bill = add_up(Search([Path(path).expanduser() for path in paths]), book, period)
-    return bill_result(bill, by, [*map(text, paths)])
+    shared = {"--since": since, "--until": until, "--prices": prices}
+    flags = [word for flag, value in shared.items() if value for word in (flag, text(value))]
+    return bill_result(bill, by, Asked([*map(text, paths)], flags))
 
 
 @command

@@ -25,6 +25,10 @@ from outlast.display.figures import UNKNOWN, dollars, listed, percent, plural, w
 _SIGNS = {"\n": "↵", "\r": "␍", "\t": "→"}
 _ODD_SPACES = re.compile(r" {2,}| (?=$|[\r\n\t])|^ ")
 _SHOWN, _NUMBERS_SHOWN, _AGENTS_SHOWN = 8, 9, 3
+_KINDS = {
+    "break": "the agent changed what it had sent before, and lost the cache from there on",
+    "miss": "the provider did not serve from its cache what had been sent before",
+}
 _ABOUT_SPACES = (Cause.WHITESPACE, Cause.ARGUMENTS)
 
 
@@ -176,6 +180,8 @@ def _causes(explanation: Explanation) -> Table:
         notes[0] += f" The cache rule is that of {explanation.provider}."
     if any(map(_is_predicted, explanation.findings)):
         notes.append("Where usage is missing, tokens and cost are predicted by the simulator.")
+    kinds = {each.kind for each in explanation.causes}
+    notes[:0] = [f"{kind}: {meaning}." for kind, meaning in _KINDS.items() if kind in kinds]
     return Table(["cause", "kind", "calls", "re-read tokens", "cost"], rows, 2, notes=notes)
 
 

@@ -28,7 +28,7 @@ _KEY_LENGTH = 8
 
 
 def explain(
-    trace: PathLike[str] | str | Iterable[Any],
+    trace: PathLike[str] | str | Iterable[Any] | None,
     provider: Path | str | None = None,
     *,
     model: str | None = None,
@@ -37,15 +37,16 @@ def explain(
 ) -> Explanation:
     """`trace` is a run folder, a recording, requests or a file of them, or agents' logs.
 
-    By default a run is priced as it was run, and any other request as its own model.
+    None is the logs that the usual agents keep. By default a run is priced as it was run, and any
+    other request as its own model.
     """
     profiles = Profiles(provider, model, prices)
-    if not isinstance(trace, str | PathLike):
+    if not isinstance(trace, str | PathLike | None):
         return _of_exchanges(exchanges_in(trace), profiles.terms, keys)
-    path = Path(trace)
-    if holds_logs(path):
+    path = None if trace is None else Path(trace)
+    if path is None or holds_logs(path):
         if keys:
-            raise InputError(f"--keys: {path} holds no requests to hash. Leave it out.")
+            raise InputError(f"--keys: {path or 'a log'} holds no requests to hash. Leave it out.")
         return explain_logs(
             path, profiles, lambda found: _of_exchanges(read_exchanges(found), profiles.terms)
         )

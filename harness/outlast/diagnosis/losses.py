@@ -40,9 +40,9 @@ def holds_logs(path: Path) -> bool:
 
 
 def explain_logs(
-    path: Path, profiles: Profiles, explain_trace: Callable[[Path], Explanation]
+    path: Path | None, profiles: Profiles, explain_trace: Callable[[Path], Explanation]
 ) -> Explanation:
-    search, losses = Search([path]), _Losses(path, profiles)
+    search, losses = Search([path] if path else []), _Losses(path or Path.home(), profiles)
     for log in search.logs():
         if not losses.add(log, explain_trace):
             search.skip(log.path, "this log records no token usage, so no loss can be seen in it.")
@@ -82,7 +82,8 @@ class _Losses:
             self.conversations += bool(charges)
             for charge in charges:
                 self._count(charge)
-        name = str(log.path.relative_to(self.root) if self.root.is_dir() else log.path.name)
+        folder = self.root if self.root.is_dir() else self.root.parent
+        name = str(log.path.relative_to(folder) if log.path.is_relative_to(folder) else log.path)
         if log.format == "trace" and not copied:
             whole = explain_trace(log.path)
             self.findings += [replace(finding, log=name) for finding in whole.findings]

@@ -2,24 +2,20 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from html import escape
 from importlib.resources import files
 from string import Template
-from typing import Any
 
 import vl_convert
 
+from outlast.display.charts import Spec
 from outlast.display.document import Block, Heading, Lines, Preformatted, Table
-from outlast.display.terminal import printable
 from outlast.display.text import unfolded
 
-_MOST_BARS = 10
-DOLLARS = {"field": "cost", "type": "quantitative", "title": None, "axis": {"format": "$,~f"}}
 
-
-def html_page(title: str, body: Iterable[str], specs: Sequence[dict[str, Any]]) -> str:
+def html_page(title: str, body: Iterable[str], specs: Sequence[Spec]) -> str:
     """`body` is HTML, with a place for each of `specs` in turn."""
     return Template((files("outlast.display") / "page.html").read_text("utf-8")).substitute(
         title=escape(title),
@@ -50,38 +46,31 @@ def html_blocks(blocks: Iterable[Block]) -> Iterator[str]:
                 yield html_lines(lines)
             case Preformatted(text, caption):
                 yield f"{html_lines([caption])}<pre>{escape(text)}</pre>"
-            case Table(headers, rows, _, caption, notes):
-                head = _row("th", [unfolded(header) for header in headers], block.alignment)
-                body = "\n".join(_row("td", row, block.alignment) for row in rows)
+            case Table(_, _, _, caption, notes):
                 yield html_lines([caption] if caption else [])
-                yield f'<div class="scroll"><table><thead>{head}</thead>'
-                yield f"<tbody>{body}</tbody></table></div>"
+                yield from _tables(block)
                 yield f'<div class="note">{html_lines(notes)}</div>'
 
 
-def bar_chart(parts: Mapping[str, float]) -> dict[str, Any]:
-    dearest = sorted((part for part in parts.items() if part[1]), key=lambda part: -part[1])
-    if len(dearest) > _MOST_BARS:
-        rest = dearest[_MOST_BARS - 1 :]
-        dearest[_MOST_BARS - 1 :] = [(f"{len(rest)} others", sum(cost for _, cost in rest))]
-    names = {"field": "name", "title": None, "sort": None, "axis": {"labelLimit": 170}}
-    return dollar_chart(dict(dearest), {"x": DOLLARS, "y": names}) | {"height": {"step": 24}}
-
-
-def dollar_chart(parts: Mapping[str, float], axes: dict[str, Any]) -> dict[str, Any]:
-    return {
-        "data": {
-            "values": [{"name": printable(name), "cost": cost} for name, cost in parts.items()]
-        },
-        "mark": {"type": "bar", "color": "#0072b2"},
-        "encoding": {**axes, "tooltip": [{"field": "name"}, {"field": "cost", "format": "$,.2f"}]},
-        "config": {"view": {"stroke": None}, "axis": {"gridColor": "#eceff3", "labelFontSize": 12}},
-    }
+def _tables(table: Table) -> Iterator[str]:
+    """Two that a terminal sets side by side are written apart."""
+    starts = [0, *table.more_labels]
+    for start, end in zip(starts, [*starts[1:], len(table.headers)], strict=True):
+        sides = table.alignment[start:end]
+        head = _row("th", [*map(unfolded, table.headers[start:end])], sides)
+        rows = (row[start:end] for row in table.rows)
+        body = "\n".join(_row("td", row, sides) for row in rows if any(row))
+        yield f'<div class="table" data-splits="{json.dumps([*table.splits])}">'
+        yield f"<table><thead>{head}</thead><tbody>{body}</tbody></table></div>"
 
 
 def _row(tag: str, cells: Sequence[str], sides: Sequence[str]) -> str:
-    kinds = ["label" if side == "left" else "figure" for side in sides]
-    written = (f'<{tag} class="{k}">{escape(c)}</{tag}>' for k, c in zip(kinds, cells, strict=True))
+    written = (
+        f'<{tag} class="label"><span>{escape(cell)}</span></{tag}>'
+        if side == "left"
+        else f"<{tag}>{escape(cell)}</{tag}>"
+        for side, cell in zip(sides, cells, strict=True)
+    )
     return f"<tr>{''.join(written)}</tr>"
 
 

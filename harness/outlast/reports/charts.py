@@ -2,79 +2,82 @@
 
 import math
 from collections.abc import Callable
+from itertools import cycle, islice
 from typing import Any
-
-import altair as alt
-from altair.utils.schemapi import debug_mode
 
 from outlast.analysis.arm_totals import arm_totals
 from outlast.analysis.run_analysis import ArmComparison
 from outlast.analysis.timeline import Point, timeline
+from outlast.display.charts import COLOURS, DOLLAR_TICKS, TOKEN_TICKS, Spec, number, styled
 from outlast.display.terminal import printable
 
 Row = dict[str, Any]
-Spec = dict[str, Any]
 
 # More points than this cannot be told apart, and would only slow the page.
 _MOST_POINTS = 400
 _MOST_BARS = 120
-# Okabe and Ito's colours, which stay distinct under colour blindness, then a few more.
-_COLOURS = (
-    *("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"),
-    *("#7b3294", "#8c6d31", "#b5bd00", "#17becf", "#e7298a", "#1b1b1b"),
-)
-_GREY, _RED = "#6b7280", "#c1121f"
-# Arms that coincide would otherwise hide each other.
-_DASHES = ([1, 0], [7, 3], [2, 3], [10, 3, 2, 3])
+_GREY, _RED = "#9ca3af", "#c1121f"
+# Each is drawn over the ones before, and is sparser, so that lines which coincide all show.
+_DASHES = ([14, 3], [9, 4], [6, 5], [4, 5], [3, 4], [2, 3], [2, 6], [1, 3])
+_BASELINE_WIDTH, _WIDTH = 5, 2
+_FAR_LIMIT = 2
+"""A limit more than this many times the largest prompt would flatten the lines."""
+_TOUCHING = 0.025
+"""Points within this share of each axis are drawn as rings, one around the other."""
+_RING, _NEXT_RING = 7, 6
 
 
 class Charts:
     def __init__(self, compared: ArmComparison) -> None:
         self.compared, self.unit = compared, compared.unit
+        self.baseline = printable(compared.baseline)
         self.lines = {
             printable(arm): timeline(trials[min(trials)], compared.by_step)
-            for arm, trials in compared.arms.items()
+            for arm, trials in sorted(
+                compared.arms.items(), key=lambda item: item[0] != compared.baseline
+            )
         }
-        self.baseline = printable(compared.baseline)
-        self.arms = sorted(self.lines, key=lambda arm: arm != self.baseline)
         self.end = max((at for points in self.lines.values() for at in points), default=1)
 
     def specs(self, name: str) -> list[Spec]:
         """One chart; for `cache`, one for each arm. None where the figures are unknown."""
-        # Altair's checks take seconds. The tests draw every chart instead.
-        with debug_mode(False):
-            drawn = getattr(self, f"_{name}")()
-            return [_styled(chart).to_dict(validate=False) for chart in drawn]
+        return [styled(chart) for chart in getattr(self, f"_{name}")()]
 
-    def _growth(self) -> list[Any]:
-        rows = self._series(lambda at, point: point.context_tokens)
+    def _growth(self) -> list[Spec]:
+        if not (rows := self._series(lambda at, point: point.context_tokens)):
+            return []
+        chart = self._lines(rows, "prompt tokens", TOKEN_TICKS, ",")
         limit = self.compared.limit or 0
-        level = alt.Chart(_data([{"value": limit, "label": f"limit: {limit:,}"}])).encode(
-            y="value:Q"
-        )
-        rule = level.mark_rule(color=_RED, strokeDash=[4, 4])
-        label = level.mark_text(align="right", dy=-7, x="width", color=_RED).encode(text="label:N")
-        return [self._lines(rows, "prompt tokens", "~s", ",") + rule + label] if rows else []
+        label: Spec = {"type": "text", "align": "left", "x": 4, "dy": -7, "color": _RED}
+        if limit > _FAR_LIMIT * max(row["value"] for row in rows):
+            marks = [label | {"y": 0, "text": f"limit: {limit:,}, far above"}]
+            level = {}
+        else:
+            rule: Spec = {"type": "rule", "color": _RED, "strokeDash": [4, 4]}
+            marks = [rule, label | {"text": f"limit: {limit:,}"}]
+            level = {"y": number("value", "prompt tokens")}
+        data = {"values": [{"value": limit}]}
+        return [{"layer": [chart, *({"data": data, "mark": m, "encoding": level} for m in marks)]}]
 
-    def _cost(self) -> list[Any]:
+    def _cost(self) -> list[Spec]:
         rows = self._series(lambda at, point: point.cumulative_cost)
-        return [self._lines(rows, "cost so far", "$,~f", "$,.4f")] if rows else []
+        return [self._lines(rows, "cost so far", DOLLAR_TICKS, "$,.4f")] if rows else []
 
-    def _ratio(self) -> list[Any]:
+    def _ratio(self) -> list[Spec]:
         base = self.lines[self.baseline]
         rows = self._series(lambda at, point: point.ratio_to(base.get(at)))
         if not rows or len(self.lines) == 1:
             return []
-        return [self._lines(rows, "prompt ÷ baseline's", "~f", ".2f")]
+        return [self._lines(rows, "prompt ÷ baseline's", {"format": "~f"}, ".2f")]
 
-    def _cache(self) -> list[Any]:
+    def _cache(self) -> list[Spec]:
         width = math.ceil(self.end / _MOST_BARS)
         bars = {arm: _bars(points, width) for arm, points in self.lines.items()}
         top = 1.05 * max((row["high"] for rows in bars.values() for row in rows), default=0)
         return [self._stacked(arm, rows, width, top) for arm, rows in bars.items() if rows]
 
-    def _loss(self) -> list[Any]:
-        rows = [
+    def _loss(self) -> list[Spec]:
+        rows: list[Row] = [
             {
                 "arm": printable(arm.arm),
                 "ratio": arm.to_baseline.ratio.value,
@@ -91,23 +94,29 @@ class Charts:
         if len(rows) < 2:
             return []
         measure = "cost" if self.compared.verdict.measure == "work_cost" else "uncached tokens"
-        shapes = alt.Scale(domain=["intact", "lost or forgot"], range=["circle", "triangle-up"])
-        chart = alt.Chart(_data(rows)).mark_point(filled=True, size=160, opacity=0.75)
-        return [
-            chart.encode(
-                x=alt.X("gone:Q", title="text not kept").scale(domain=[0, 1]).axis(format="%"),
-                y=alt.Y("ratio:Q", title=f"{measure} ÷ baseline's"),
-                color=self._colour(),
-                shape=alt.Shape("needs:N", title=None, scale=shapes),
-                tooltip=[
-                    "arm:N",
-                    alt.Tooltip("ratio:Q", format=".2f"),
-                    alt.Tooltip("gone:Q", title="not kept", format=".0%"),
-                    "lost:Q",
-                    "forgotten:Q",
-                ],
-            )
-        ]
+        gone, ratios = [row["gone"] for row in rows], [row["ratio"] for row in rows]
+        across = [0, max(0.1, *gone)]
+        up = [max(0, min(ratios) - 0.05), max(ratios) + 0.05]
+        shapes = {"domain": ["intact", "lost or forgot"], "range": ["circle", "triangle-up"]}
+        encoding = {
+            "x": number(
+                "gone",
+                "text not kept",
+                scale={"domain": across, "padding": 20, "nice": False},
+                axis={"format": "%", "tickCount": 5},
+            ),
+            "y": number("ratio", f"{measure} ÷ baseline's", scale={"domain": up}),
+            "color": self._by_arm(_GREY, COLOURS),
+            "tooltip": [
+                {"field": "arm"},
+                number("ratio", "ratio", format=".2f"),
+                number("gone", "not kept", format=".0%"),
+                *(number(field, field) for field in ("lost", "forgotten")),
+            ],
+        }
+        if any(row["needs"] != "intact" for row in rows):
+            encoding["shape"] = {"field": "needs", "title": None, "scale": shapes}
+        return [_rings(rows, {"gone": across[1], "ratio": up[1] - up[0]}, encoding)]
 
     def _series(self, figure: Callable[[int, Point], float | None]) -> list[Row]:
         rows = []
@@ -115,76 +124,88 @@ class Charts:
             known = [
                 (at, v) for at, point in points.items() if (v := figure(at, point)) is not None
             ]
-            rows += [{"arm": arm, "at": at, "value": value} for at, value in _thinned(known)]
+            named = {"arm": arm, "baseline": arm == self.baseline}
+            rows += [named | {"at": at, "value": value} for at, value in _thinned(known)]
         return rows
 
-    def _lines(self, rows: list[Row], title: str, ticks: str, exact: str) -> Any:
-        chart = alt.Chart(_data(rows)).encode(
-            x=self._x("at:Q"),
-            y=alt.Y("value:Q", title=title).axis(format=ticks),
-            color=self._colour(),
-        )
-        dashes = [_DASHES[index % len(_DASHES)] for index in range(len(self.arms))]
-        dashed = alt.StrokeDash("arm:N", title=None).scale(domain=self.arms, range=dashes)
-        dashed = dashed.legend(symbolType="stroke", symbolSize=500, symbolStrokeWidth=2)
-        last = {row["arm"]: row for row in rows}
-        ends = chart.properties(data=_data(list(last.values()))).mark_circle(size=45, opacity=1)
-        tips = [
-            "arm:N",
-            alt.Tooltip("at:Q", title=self.unit),
-            alt.Tooltip("value:Q", title=title, format=exact),
-        ]
-        line = chart.mark_line(strokeWidth=2).encode(strokeDash=dashed, tooltip=tips)
-        return line + ends.encode(tooltip=tips)
+    def _lines(self, rows: list[Row], title: str, ticks: Spec, exact: str) -> Spec:
+        encoding = {
+            "x": self._x("at"),
+            "y": number("value", title, axis=ticks),
+            "color": self._by_arm(_GREY, COLOURS),
+            "tooltip": [
+                {"field": "arm"},
+                number("at", self.unit),
+                number("value", title, format=exact),
+            ],
+        }
+        legend = {"symbolType": "stroke", "symbolSize": 900, "symbolStrokeWidth": _WIDTH}
+        wider = {"test": "datum.baseline", "value": _BASELINE_WIDTH}
+        strokes = {
+            "strokeDash": self._by_arm([1, 0], _DASHES) | {"legend": legend},
+            "strokeWidth": {
+                "condition": {"test": "datum.baseline", "value": _BASELINE_WIDTH},
+                "value": _WIDTH,
+            },
+        }
+        lines = {"data": {"values": rows}, "mark": "line", "encoding": encoding | strokes}
+        ends = list({row["arm"]: row for row in rows}.values())
+        spans = {"at": self.end, "value": max(row["value"] for row in rows)}
+        return {"layer": [lines, _rings(ends, spans, encoding)]}
 
-    def _stacked(self, arm: str, rows: list[Row], width: int, top: float) -> Any:
-        chart = alt.Chart(_data(rows))
-        kinds = alt.Scale(
-            domain=["cached", "uncached", "break"], range=["#b9d7ea", _COLOURS[1], _RED]
-        )
-        colour = alt.Color("kind:N", title=None, scale=kinds).legend(direction="horizontal")
-        x = self._x("start:Q").scale(domain=[0, self.end], nice=False)
+    def _stacked(self, arm: str, rows: list[Row], width: int, top: float) -> Spec:
+        kinds = {"domain": ["cached", "uncached", "break"], "range": ["#b9d7ea", COLOURS[1], _RED]}
         per = f"tokens per {self.unit}" if width == 1 else f"mean per {self.unit}"
-        bars = chart.transform_filter("datum.kind != 'break'").mark_rect()
-        tips = [
-            alt.Tooltip("end:Q", title=self.unit),
-            "kind:N",
-            alt.Tooltip("count:Q", format=",.0f"),
-        ]
-        y = alt.Y("high:Q", title=per).scale(domain=[0, top]).axis(format="~s")
-        breaks = chart.transform_filter("datum.kind == 'break'").mark_point(
-            shape="triangle-down", filled=True, size=22, opacity=1, yOffset=-4
-        )
-        return alt.layer(
-            bars.encode(x=x, x2="end:Q", y=y, y2="low:Q", color=colour, tooltip=tips),
-            breaks.encode(x=x, y=y, color=colour, tooltip=tips),
-            title=alt.Title(arm, anchor="start", fontSize=13, limit=300),
-            height=150,
-        )
+        legend = {"direction": "horizontal"}
+        encoding = {
+            "x": self._x("start") | {"scale": {"domain": [0, self.end], "nice": False}},
+            "y": number("high", per, scale={"domain": [0, top]}, axis=TOKEN_TICKS),
+            "color": {"field": "kind", "title": None, "scale": kinds, "legend": legend},
+            "tooltip": [
+                number("end", self.unit),
+                {"field": "kind"},
+                number("count", "count", format=",.0f"),
+            ],
+        }
+        bars = {
+            "transform": [{"filter": "datum.kind != 'break'"}],
+            "mark": "rect",
+            "encoding": encoding | {"x2": {"field": "end"}, "y2": {"field": "low"}},
+        }
+        arrow = {"shape": "triangle-down", "filled": True, "size": 30, "opacity": 1, "yOffset": -4}
+        breaks = {
+            "transform": [{"filter": "datum.kind == 'break'"}],
+            "mark": {"type": "point", **arrow},
+            "encoding": encoding,
+        }
+        title = {"text": arm, "anchor": "start", "fontSize": 13, "limit": 300}
+        return {"data": {"values": rows}, "layer": [bars, breaks], "title": title, "height": 150}
 
-    def _x(self, field: str) -> Any:
-        return alt.X(field, title=self.unit).axis(tickMinStep=1, format=",d", grid=False)
+    def _x(self, field: str) -> Spec:
+        return number(field, self.unit, axis={"tickMinStep": 1, "format": ",d", "grid": False})
 
-    def _colour(self) -> Any:
-        colours = [_GREY, *(_COLOURS[index % len(_COLOURS)] for index in range(len(self.arms) - 1))]
-        scale = alt.Scale(domain=self.arms, range=colours)
-        return alt.Color("arm:N", title=None, scale=scale)
-
-
-def _data(rows: list[Row]) -> Any:
-    # A plain mapping, since Altair would check every row against its schema.
-    return {"values": rows}
+    def _by_arm(self, of_baseline: Any, of_others: tuple[Any, ...]) -> Spec:
+        looks = [of_baseline, *islice(cycle(of_others), len(self.lines) - 1)]
+        return {"field": "arm", "title": None, "scale": {"domain": [*self.lines], "range": looks}}
 
 
-def _styled(chart: Any) -> Any:
-    return (
-        chart.configure(font="system-ui, Helvetica, Arial, sans-serif", background="white")
-        .configure_axis(
-            gridColor="#eceff3", labelFontSize=11, titleFontSize=12, titleFontWeight=400
-        )
-        .configure_legend(orient="bottom", direction="vertical", labelFontSize=12, labelLimit=260)
-        .configure_view(stroke=None)
-    )
+def _rings(rows: list[Row], spans: dict[str, float], encoding: Spec) -> Spec:
+    """A ring for each row, wider than any that it would hide. `spans` has each axis's length."""
+    placed: list[Row] = []
+    for row in rows:
+        taken = {
+            other["across"]
+            for other in placed
+            if all(abs(row[axis] - other[axis]) <= _TOUCHING * span for axis, span in spans.items())
+        }
+        widths = range(_RING, _RING + _NEXT_RING * len(rows), _NEXT_RING)
+        across = next(width for width in widths if width not in taken)
+        placed.append(row | {"across": across, "area": across**2})
+    return {
+        "data": {"values": placed},
+        "mark": {"type": "point", "strokeWidth": 2.5, "opacity": 1},
+        "encoding": encoding | {"size": number("area", scale=None)},
+    }
 
 
 def _thinned(series: list[tuple[int, float]]) -> list[tuple[int, float]]:

@@ -5,12 +5,14 @@ from html import escape
 
 import vl_convert
 
+from outlast.analysis.arm_totals import arm_totals
 from outlast.analysis.run_analysis import ArmComparison, RunAnalysis
+from outlast.display.charts import Spec
 from outlast.display.figures import listed, plural
 from outlast.display.page import html_blocks, html_figure, html_lines, html_page, html_section
 from outlast.display.terminal import printable
 from outlast.errors import InputError
-from outlast.reports.charts import Charts, Spec
+from outlast.reports.charts import Charts
 from outlast.reports.columns import noted_once
 from outlast.reports.layout import Layout
 from outlast.reports.trend import trend_blocks
@@ -19,7 +21,7 @@ _TITLES = {
     "growth": "Context growth against the limit",
     "cost": "Cumulative cost",
     "cache": "Cached and uncached tokens, with breaks marked",
-    "ratio": "Ratio to the baseline",
+    "ratio": "Prompt size against the baseline's",
     "loss": "Cost against loss",
 }
 _MOST_CHARTED = 12
@@ -74,11 +76,12 @@ def as_svg(analysis: RunAnalysis, chart: str) -> str:
 def _figures(title: str, compared: ArmComparison, specs: list[Spec]) -> Iterator[str]:
     """A place for each of a comparison's charts, whose specifications join `specs`."""
     charts = Charts(compared)
+    loses = any((arm.kept or 0) < 1 or arm.total("lost") for arm in arm_totals(compared))
     yield f'<h2>Charts: {escape(title)}</h2><div class="figures">'
     if len(compared.arms[compared.baseline]) > 1:
         yield '<p class="note wide">Charts by turn or step show the first repeat.</p>'
     for name, caption in _TITLES.items():
-        if drawn := charts.specs(name):
+        if (name != "loss" or loses) and (drawn := charts.specs(name)):
             specs += drawn
             yield html_figure(caption, len(drawn), wide=name == "cache")
     yield "</div>"

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 from outlast.display.document import BLANK, Block, Column, Preformatted, Table, cells
 from outlast.display.figures import UNKNOWN, cents, listed, percent, plural, whole
@@ -18,7 +19,19 @@ LABELS = {
 }
 _DEAREST_SESSIONS = 5
 _MOST_NAMED = 3
+_WORTH_EXPLAINING = 0.05
+_MEANINGS = {
+    "written again": "sent before, but no longer cached: after a pause, or as the prompt changed",
+    "opening prompt": "the system prompt, the tools and all else in a conversation's first call",
+}
 Row = tuple[str, Tally]
+
+
+class Asked(NamedTuple):
+    """What chose the logs and their prices, as it is typed."""
+
+    paths: Sequence[str]
+    flags: Sequence[str]
 
 
 def headline(bill: Bill) -> list[str]:
@@ -89,10 +102,15 @@ def caveats(bill: Bill) -> Iterator[str]:
         yield f"Skipped {plural(len(rest), 'more file')}, which --format json names."
 
 
-def next_step(bill: Bill, paths: Sequence[str]) -> Iterator[Block]:
-    if bill.total.cost:
-        command = shlex.join(["outlast", "advise", *paths])
-        yield Preformatted(command, "To see which of your agent's settings would cost less:")
+def next_steps(bill: Bill, asked: Asked) -> Iterator[Block]:
+    if not bill.total.cost:
+        return
+    command = shlex.join(["outlast", "advise", *asked.paths, *asked.flags])
+    yield Preformatted(command, "To see which of your agent's settings would cost less:")
+    again = bill.by_charge.rewritten_after_expiry + bill.by_charge.rewritten_otherwise
+    if again >= _WORTH_EXPLAINING * bill.total.cost and len(asked.paths) <= 1:
+        command = shlex.join(["outlast", "explain", *asked.paths])
+        yield Preformatted(command, "To see which calls lost the cache, and why:")
 
 
 def label(key: str) -> str:
@@ -117,9 +135,13 @@ def _split(bill: Bill) -> Table:
     padded = [side + [["", "", ""]] * (height - len(side)) for side in sides]
     headers = ["by charge", "cost", "share", "input by content (estimate)", "cost", "share"]
     rows = [[cell for side in row for cell in side] for row in zip(*padded, strict=True)]
-    notes = ["Content costs its first sending, and its carrying through every later call."] * bool(
-        contents
-    )
+    notes = [
+        f"{term}: {meaning}."
+        for term, meaning in _MEANINGS.items()
+        if any(cell.startswith(term) for row in rows for cell in row)
+    ]
+    if contents:
+        notes.append("Content costs its first sending, and its carrying through every later call.")
     return Table(headers[: len(rows[0])], rows, notes=notes, more_labels=[3])
 
 

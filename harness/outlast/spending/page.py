@@ -1,11 +1,7 @@
 """A bill as an HTML page, with charts."""
 
-from collections.abc import Sequence
-
+from outlast.display.charts import bar_chart, daily_chart
 from outlast.display.page import (
-    DOLLARS,
-    bar_chart,
-    dollar_chart,
     html_blocks,
     html_figure,
     html_page,
@@ -13,10 +9,10 @@ from outlast.display.page import (
 )
 from outlast.logs.period import local_day
 from outlast.spending.bill import Bill
-from outlast.spending.display import caveats, headline, label, next_step, tables
+from outlast.spending.display import Asked, caveats, headline, label, next_steps, tables
 
 
-def as_html(bill: Bill, by: str, paths: Sequence[str]) -> str:
+def as_html(bill: Bill, by: str, asked: Asked) -> str:
     costs = {
         by: {name: tally.cost for name, tally in bill.groups[by].items()}
         for by in ("model", "project", "day")
@@ -31,14 +27,13 @@ def as_html(bill: Bill, by: str, paths: Sequence[str]) -> str:
     figures = [*map(html_figure, charts)]
     costs["day"].pop(local_day(None), None)
     if charts and len(costs["day"]) > 1:
-        day = {"field": "name", "timeUnit": "utcyearmonthdate", "title": None}
-        charts["By day"] = dollar_chart(costs["day"], {"x": day, "y": DOLLARS})
+        charts["By day"] = daily_chart(costs["day"])
         figures.append(html_figure("By day", wide=True))
     body = [
         html_section("verdict", headline(bill)),
         html_section("caveats", caveats(bill)),
         f'<h2>Where it went</h2><div class="figures">{"".join(figures)}</div><h2>In figures</h2>',
         *html_blocks(tables(bill, by)),
-        *html_blocks(next_step(bill, paths)),
+        *html_blocks(next_steps(bill, asked)),
     ]
     return html_page("spending", body, list(charts.values()))

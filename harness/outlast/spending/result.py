@@ -1,6 +1,5 @@
 """A bill in each format."""
 
-from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
@@ -9,12 +8,20 @@ from outlast.display.document import Block, Lines
 from outlast.display.result import Result
 from outlast.display.text import csv_of
 from outlast.spending.bill import Bill
-from outlast.spending.display import caveats, dearest_sessions, grouped, headline, next_step, tables
+from outlast.spending.display import (
+    Asked,
+    caveats,
+    dearest_sessions,
+    grouped,
+    headline,
+    next_steps,
+    tables,
+)
 
 FORMAT = 1
 
 
-def bill_result(bill: Bill, by: str | None, paths: Sequence[str]) -> Result:
+def bill_result(bill: Bill, by: str | None, asked: Asked) -> Result:
     """Without `by`, the rows are the few dearest sessions."""
 
     def blocks() -> list[Block]:
@@ -22,13 +29,13 @@ def bill_result(bill: Bill, by: str | None, paths: Sequence[str]) -> Result:
             Lines(headline(bill)),
             *tables(bill, by),
             Lines([*caveats(bill)]),
-            *next_step(bill, paths),
+            *next_steps(bill, asked),
         ]
 
     def html() -> str:
         from outlast.spending.page import as_html
 
-        return as_html(bill, by or "session", paths)
+        return as_html(bill, by or "session", asked)
 
     own = {"csv": lambda: csv_of(_rows(bill, by or "session")), "html": html}
     return Result(lambda: _data(bill, by), blocks, own, headline(bill)[0])
