@@ -180,6 +180,12 @@ def test_many_scenarios_give_totals_and_where_the_winner_differs():
     assert "Verdict: ship lean." in text
 
 
+def test_an_interval_too_narrow_to_show_is_left_out():
+    trials = [trial("prefix", [10], repeat=n) for n in (1, 2)]
+    text = said(*trials, trial("lean", [5], repeat=1), trial("lean", [5.0001], repeat=2))
+    assert "0.50×" in text and "interval" not in text and "0.50–" not in text
+
+
 def test_scenarios_with_different_arms_each_get_their_own_verdict():
     trials = [trial("prefix", [2], scenario=name) for name in "st"]
     text = said(*trials, trial("a", [1], scenario="s"), trial("b", [1], scenario="t"))

@@ -1,7 +1,5 @@
 """How a ratio between two arms is written."""
 
-import math
-
 from outlast.analysis.comparison import Ratio
 from outlast.display.figures import UNKNOWN
 
@@ -11,9 +9,9 @@ def times(ratio: Ratio | None) -> str:
 
 
 def bounds(ratio: Ratio | None) -> str:
-    """Its interval, if it has any width."""
-    low, high = ratio.interval if ratio and ratio.interval else (0, 0)
-    return "" if math.isclose(low, high) else f"{_multiple(low)}–{_multiple(high)}"
+    """Its interval, if it is wide enough to show."""
+    low, high = map(_multiple, ratio.interval if ratio and ratio.interval else (0, 0))
+    return "" if low == high else f"{low}–{high}"
 
 
 def _multiple(value: float) -> str:
