@@ -13,7 +13,8 @@ _NOT_SENT = ("info", "warning", "error")
 
 
 def sniff(records: list[Record]) -> bool:
-    return "sessionId" in records[0] and "projectHash" in records[0]
+    has_header = "sessionId" in records[0] and "projectHash" in records[0]
+    return has_header or any(line.get("type") == "gemini" and "tokens" in line for line in records)
 
 
 def read(source: Source) -> Iterator[Log]:
