@@ -3,12 +3,16 @@
 import re
 
 _STRING = r""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|`(?:[^`\\]|\\.)*+`"""
+# Only after a space or a statement, as a regular expression may hold these characters too.
+_COMMENT = r"(?<![^\s;])(?://[^\n]*|/\*.*?(?:\*/|\Z))"
 _PIECE = re.compile(
-    rf"""tools\.(?P<tool>\w+)|(?:["']?(?P<key>cmd|command|workdir)["']?\s*:\s*)?(?P<text>{_STRING})""",
+    rf"""{_COMMENT}|tools\.(?P<tool>\w+)"""
+    rf"""|(?:["']?(?P<key>cmd|command|workdir)["']?\s*:\s*)?(?P<text>{_STRING})""",
     re.DOTALL,
 )
-_ESCAPE = re.compile(r"\\(u[\da-fA-F]{4}|.)", re.DOTALL)
-_ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "\n": ""}
+_HEX = r"[\da-fA-F]"
+_ESCAPE = re.compile(rf"\\(u{_HEX}{{4}}|x{_HEX}{{2}}|u\{{{_HEX}{{1,5}}\}}|.)", re.DOTALL)
+_ESCAPED = dict(zip("ntrbfv0", "\n\t\r\b\f\v\0", strict=True)) | {"\n": ""}
 
 
 def tool_calls(source: str) -> list[tuple[str, dict[str, str]]]:
@@ -20,7 +24,7 @@ def tool_calls(source: str) -> list[tuple[str, dict[str, str]]]:
             calls.append((piece["tool"], {}))
         elif piece["key"] and calls:
             calls[-1][1].setdefault(piece["key"], _unquoted(piece["text"]))
-        elif "*** Begin Patch" in piece["text"][:100]:
+        elif "*** Begin Patch" in (piece["text"] or "")[:100]:
             patches.append(_unquoted(piece["text"]))
     # A patch is often put in a variable first.
     return [
@@ -31,6 +35,8 @@ def tool_calls(source: str) -> list[tuple[str, dict[str, str]]]:
 
 def _unquoted(literal: str) -> str:
     def character(found: re.Match[str]) -> str:
-        return chr(int(found[1][1:], 16)) if found[1][1:] else _ESCAPED.get(found[1], found[1])
+        digits = found[1][1:].strip("{}")
+        return chr(int(digits, 16)) if digits else _ESCAPED.get(found[1], found[1])
 
-    return _ESCAPE.sub(character, literal[1:-1])
+    halves = _ESCAPE.sub(character, literal[1:-1]).encode("utf-16", "surrogatepass")
+    return halves.decode("utf-16", "surrogatepass")
