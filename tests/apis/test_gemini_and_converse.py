@@ -3,8 +3,6 @@
 import base64
 import json
 import re
-import struct
-import zlib
 from pathlib import Path
 
 import pytest
@@ -15,6 +13,7 @@ from outlast.apis.response import read_response
 from outlast.diagnosis.explain import explain
 from outlast.traces.read import read_exchanges
 from support.proxying import post, proxied
+from support.streams import frame
 from support.traces import as_anthropic, as_converse, as_gemini, session
 
 GEMINI_CHUNKS = [
@@ -47,15 +46,6 @@ def said_and_used(response):
 
 
 EXPECTED = ("Hm.", "One look.", ("read", '{"path":"a"}'), (900, 600, 50))
-
-
-def frame(kind, payload):
-    named = ((b":event-type", kind.encode()), (b":message-type", b"event"))
-    headers = b"".join(bytes([len(n)]) + n + struct.pack(">BH", 7, len(v)) + v for n, v in named)
-    body = json.dumps(payload).encode()
-    lengths = struct.pack(">II", 16 + len(headers) + len(body), len(headers))
-    whole = lengths + struct.pack(">I", zlib.crc32(lengths)) + headers + body
-    return whole + struct.pack(">I", zlib.crc32(whole))
 
 
 @pytest.mark.parametrize("api", [as_gemini, as_converse])

@@ -166,7 +166,8 @@ def pi(session=SESSION):
             "cacheRead": call.cached,
             "output": call.output,
         }
-        entries.append(pi_message("assistant", blocks, call.at, model="m", usage=usage))
+        ending = {"usage": usage, "stopReason": "toolUse" if call.command else "stop"}
+        entries.append(pi_message("assistant", blocks, call.at, model="m", **ending))
         entries += [pi_message("toolResult", call.result, toolCallId=f"t{n}")] * bool(call.command)
     return pi_session(entries)
 
@@ -255,6 +256,68 @@ def trace(session=SESSION):
     ]
 
 
+def _gemini_counts(call):
+    return call.prompt, call.cached, call.output, call.prompt + call.output
+
+
+def gemini_cli(session=SESSION):
+    lines = [{"sessionId": "s", "projectHash": "h"}]
+    for n, call in enumerate(session):
+        said = {"id": f"u{n}", "type": "user", "content": call.user, "timestamp": iso(call.at)}
+        names = ("input", "cached", "output", "total")
+        reply = {"id": f"g{n}", "type": "gemini", "content": call.text, "timestamp": iso(call.at)}
+        reply |= {"model": "m", "tokens": dict(zip(names, _gemini_counts(call), strict=True))}
+        made = {"name": "run_shell_command", "args": {"command": call.command}, "status": "success"}
+        made["result"] = [{"functionResponse": {"response": {"output": call.result}}}]
+        lines += [said] * bool(call.user) + [reply | {"toolCalls": [made] * bool(call.command)}]
+    return lines
+
+
+def qwen_code(session=SESSION):
+    def line(kind, at, *parts, **more):
+        message = {"parts": [*parts]}
+        return {"type": kind, "sessionId": "s", "timestamp": iso(at), "message": message, **more}
+
+    lines = []
+    for n, call in enumerate(session):
+        answer = {"id": f"t{n - 1}", "response": {"output": session[n - 1].result}}
+        given = {"text": call.user} if call.user else {"functionResponse": answer}
+        made = {"id": f"t{n}", "name": "run_shell_command", "args": {"command": call.command}}
+        parts = [{"text": call.text}, *[{"functionCall": made}] * bool(call.command)]
+        names = (f"{name}TokenCount" for name in ("prompt", "cachedContent", "candidates", "total"))
+        counts = dict(zip(names, _gemini_counts(call), strict=True))
+        lines.append(line("user" if call.user else "tool_result", call.at, given))
+        lines.append(line("assistant", call.at, *parts, model="m", usageMetadata=counts))
+    return chained(lines, "uuid", "parentUuid")
+
+
+def otel(session=SESSION):
+    def with_parts(message):
+        if message["role"] == "tool":
+            answer = {"id": message["tool_call_id"], "response": message["content"]}
+            return {"role": "tool", "parts": [{"type": "tool_call_response", **answer}]}
+        made = message.get("tool_calls", ())
+        calls = [{"type": "tool_call", "id": each["id"], **each["function"]} for each in made]
+        said = {"type": "text", "content": message["content"]}
+        return {"role": message["role"], "parts": [said, *calls]}
+
+    return [
+        {
+            "context": {"trace_id": "t", "span_id": f"s{call.at}"},
+            "start_time": iso(call.at),
+            "attributes": {
+                "gen_ai.request.model": "m",
+                "gen_ai.usage.input_tokens": call.prompt,
+                "gen_ai.usage.cache_read.input_tokens": call.cached,
+                "gen_ai.usage.output_tokens": call.output,
+                "gen_ai.input.messages": [*map(with_parts, history)],
+                "gen_ai.output.messages": [with_parts(reply)],
+            },
+        }
+        for call, (history, reply, _) in zip(session, _exchanges(session), strict=True)
+    ]
+
+
 WRITERS = {
     "claude-code": claude_code,
     "codex": codex,
@@ -264,6 +327,9 @@ WRITERS = {
     "openai-messages": openai_messages,
     "mini-swe-agent": mini_swe_agent,
     "trace": trace,
+    "gemini-cli": gemini_cli,
+    "qwen-code": qwen_code,
+    "otel": otel,
 }
 
 

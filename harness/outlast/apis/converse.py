@@ -4,6 +4,7 @@ import base64
 import json
 import re
 import struct
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -66,14 +67,14 @@ def whole_body(events: Sequence[Record]) -> Record | None:
 
 
 def stream_events(data: bytes) -> Iterator[Any]:
-    """The events of Bedrock's binary stream, as its SDKs give them. A cut frame is left out."""
+    """The events of Bedrock's binary stream, as its SDKs give them, but for a damaged frame's."""
     start = 0
     while start + _PRELUDE.size <= len(data):
         length, headers_length, _ = _PRELUDE.unpack_from(data, start)
-        frame = data[start + _PRELUDE.size : start + length]
-        if len(frame) < max(length - _PRELUDE.size, _CHECKSUM):
-            return
-        start += length
+        whole, start = data[start : start + length], start + max(length, _PRELUDE.size)
+        if zlib.crc32(whole[:-_CHECKSUM]).to_bytes(_CHECKSUM) != whole[-_CHECKSUM:]:
+            continue
+        frame = whole[_PRELUDE.size :]
         payload = json.loads(frame[headers_length:-_CHECKSUM] or b"{}")
         if not (named := _EVENT_TYPE.search(frame[:headers_length])):
             yield {"error": payload}

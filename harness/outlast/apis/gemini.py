@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
 from pydantic.alias_generators import to_camel
 
 from outlast.inputs.fields import Record, at, objects, record
+from outlast.inputs.numbers import parse_count
 from outlast.wire.messages import compact_json, digest
 
 PROMPT_FIELDS = ("contents", "systemInstruction", "system_instruction", "request")
@@ -38,11 +40,13 @@ def usage(event: Any) -> Record:
     if "promptTokenCount" not in counts:
         return {}
     thoughts = counts.get("thoughtsTokenCount") or 0
-    said = counts.get("candidatesTokenCount") or 0
+    output = None
+    with suppress(ValueError):
+        output = parse_count(counts.get("candidatesTokenCount") or 0) + parse_count(thoughts)
     return {
         "prompt_tokens": counts["promptTokenCount"],
         "cached_tokens": counts.get("cachedContentTokenCount") or 0,
-        "completion_tokens": said + thoughts if type(said) is type(thoughts) is int else None,
+        "completion_tokens": output,
         "reasoning_tokens": thoughts,
     }
 
