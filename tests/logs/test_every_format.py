@@ -1,7 +1,5 @@
 """What every format must give."""
 
-import json
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -12,6 +10,7 @@ from outlast.logs.detect import is_log
 from outlast.scenario.load import load_scenario
 from support import logs
 from support.logs import SOURCE, WRITERS, save
+from support.spoiling import spoiled
 from support.stories import story
 
 every_format = pytest.mark.parametrize("name", WRITERS)
@@ -78,44 +77,11 @@ def test_a_document_cut_anywhere_gives_a_start_of_the_whole(length):
     assert start == whole[: len(start)]
 
 
-def places(value, path=()):
-    yield path
-    if isinstance(value, dict | list):
-        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from places(inner, (*path, key))
-
-
-ODD = [
-    None,
-    True,
-    0,
-    -1,
-    1.5,
-    1e308,
-    10**30,
-    "",
-    "12",
-    "\ud800\0\x1b",
-    [],
-    [[]],
-    [{}],
-    {},
-    {"a": {}},
-]
-
-
 @every_format
 @settings(max_examples=20)
 @given(data=st.data())
 def test_odd_values_give_a_scenario_that_loads_or_a_plain_error(name, data):
-    content = json.loads(json.dumps(WRITERS[name]()))
-    for _ in range(data.draw(st.integers(1, 4))):
-        *parents, key = data.draw(st.sampled_from(list(places(content))[1:]))
-        holder = content
-        for parent in parents:
-            holder = holder[parent]
-        holder[key] = json.loads(json.dumps(data.draw(st.sampled_from(ODD))))
-    path = save("log", content)
+    path = save("log", data.draw(spoiled(WRITERS[name]())))
     try:
         written = import_as_yaml(path)
     except InputError as error:

@@ -1,9 +1,17 @@
 """Rates are those of the makers' price pages, in dollars per million tokens."""
 
+import json
+import math
+import re
+
 import pytest
+import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from outlast.errors import InputError
 from outlast.providers.price_book import PriceBook
+from support.spoiling import spoiled
 
 
 def rates(model, tier="", book=None):
@@ -84,3 +92,35 @@ def test_a_file_comes_first_under_any_spelling_of_the_name(write):
 def test_a_bad_file_names_its_line(write, text, said):
     with pytest.raises(InputError, match=said):
         PriceBook(write("prices.yaml", text))
+
+
+RATE = st.integers(0, 10**6).map(lambda thousandths: thousandths / 1000)
+NAMED_RATES = ("input", "cached", "cache_write", "cache_write_1h", "output")
+MODELS = st.from_regex(r"my-[a-z]{1,5}", fullmatch=True)
+
+
+@settings(max_examples=30)
+@given(
+    st.dictionaries(MODELS, st.tuples(*[RATE] * 5), min_size=1, max_size=3),
+    st.sampled_from([json.dumps, yaml.safe_dump]),
+)
+def test_a_price_file_gives_each_model_the_rates_that_it_states(write, stated, dump):
+    data = {model: dict(zip(NAMED_RATES, each, strict=True)) for model, each in stated.items()}
+    book = PriceBook(write("prices", dump(data)))
+    for model, expected in stated.items():
+        assert rates(model.upper(), book=book) == pytest.approx(expected)
+
+
+TIERED = {"input": 1, "output": 2, "cache_write_1h": 3}
+TIERED["tiers"] = [{"above": 9, "input": 4, "output": 5}]
+
+
+@given(spoiled({"mine": TIERED}))
+def test_an_odd_price_file_gives_finite_prices_or_names_its_line(write, data):
+    path = write("prices", json.dumps(data, indent=1))
+    try:
+        tariff = PriceBook(path).tariff("mine")
+    except InputError as error:
+        assert re.match(rf"{re.escape(str(path))}:\d+", str(error))
+    else:
+        assert 0 <= tariff.hourly.cost(10**6, 10, 1000, 10**6) < math.inf

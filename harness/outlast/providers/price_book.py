@@ -133,10 +133,7 @@ def _last_known(name: str) -> Tariff | None:
 
 def _own_tariff(own: OwnPrices) -> Tariff:
     usual = own.model_dump(exclude={"cache_write_1h"})
-    multiple = HOURLY_WRITE if own.cache_write_1h is None else own.cache_write_1h / (own.input or 1)
-
-    def hourly(rates: dict[str, Any]) -> dict[str, Any]:
-        return {**rates, "cache_write": multiple * rates["input"]}
-
-    tiers = [hourly(tier) for tier in usual["tiers"]]
-    return Tariff(Prices(**usual), Prices(**{**hourly(usual), "tiers": tiers}))
+    stated = HOURLY_WRITE * own.input if own.cache_write_1h is None else own.cache_write_1h
+    multiple = stated / own.input if own.input else HOURLY_WRITE
+    tiers = [{**tier, "cache_write": multiple * tier["input"]} for tier in usual["tiers"]]
+    return Tariff(Prices(**usual), Prices(**{**usual, "cache_write": stated, "tiers": tiers}))
