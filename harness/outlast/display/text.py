@@ -16,8 +16,10 @@ from outlast.display.terminal import printable
 WIDTH = 120
 _NARROWEST_LABEL = 12
 _FORMULA_OPENINGS = ("=", "+", "-", "@")
-_MARKUP = re.compile(r"[\\`*\[\]|~]|(?<![^\W_])_|_(?![^\W_])|^[#+>-](?=[ #])")
-_TAG_OR_ENTITY = re.compile(r"<(?!\d)|&(?=#?\w+;)")
+_MARKUP = re.compile(r"[\\`*\[\]|~]|(?<![^\W_])_|_(?![^\W_])")
+# Where a backslash stops a line from being a heading, a quote, a list or a rule.
+_BLOCK_MARK = re.compile(r"^(?:\d+(?=[.)](?: |$))|(?=[#>]|[-+](?: |$)|--))|(?<= )(?=#+$)")
+_TAG_OR_ENTITY = re.compile(r"<(?!\d[^>]*$)|&(?=#?\w+;)")
 
 
 def as_terminal(blocks: Iterable[Block]) -> str:
@@ -41,12 +43,12 @@ def as_markdown(blocks: Iterable[Block]) -> str:
     for block in blocks:
         match block:
             case Heading(text):
-                parts.append(f"## {_escaped(text)}")
+                parts.append(f"## {_paragraph(text)}")
             case Lines(lines):
-                parts.append("\n".join(f"- {_escaped(line)}" for line in lines))
+                parts.append("\n".join(f"- {_paragraph(line)}" for line in lines))
             case Preformatted(text, caption):
                 fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
-                parts += [_escaped(caption), f"{fence}\n{printable(text)}\n{fence}"]
+                parts += [_paragraph(caption), f"{fence}\n{printable(text)}\n{fence}"]
             case Table(headers, rows, _, caption, notes):
                 grid = tabulate.tabulate(
                     [[_escaped(cell) for cell in row] for row in rows],
@@ -55,7 +57,7 @@ def as_markdown(blocks: Iterable[Block]) -> str:
                     disable_numparse=True,
                     colalign=block.alignment,
                 )
-                parts += [_escaped(caption), grid, _escaped(" ".join(notes))]
+                parts += [_paragraph(caption), grid, _paragraph(" ".join(notes))]
     return "\n\n".join(filter(None, parts))
 
 
@@ -82,6 +84,10 @@ def _one_line(text: str) -> str:
 def _escaped(text: str) -> str:
     plain = _MARKUP.sub(r"\\\g<0>", _one_line(text))
     return _TAG_OR_ENTITY.sub(lambda found: "&lt;" if found[0] == "<" else "&amp;", plain)
+
+
+def _paragraph(text: str) -> str:
+    return _BLOCK_MARK.sub(r"\g<0>\\", _escaped(text).strip())
 
 
 def _wrapped(lines: Iterable[str]) -> str:
