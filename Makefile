@@ -38,7 +38,7 @@ schema: .venv/installed
 
 # The command alone.
 .venv/runnable: pyproject.toml constraints.txt
-	@echo "Setting up .venv; this takes about half a minute." >&2
+	@echo "Setting up .venv; this takes under a minute." >&2
 	@$(PYTHON) -m venv .venv
 	@$(BIN)/$(PIP_INSTALL) --editable . >&2
 	@touch $@

@@ -143,10 +143,7 @@ class Charts:
         wider = {"test": "datum.baseline", "value": _BASELINE_WIDTH}
         strokes = {
             "strokeDash": self._by_arm([1, 0], _DASHES) | {"legend": legend},
-            "strokeWidth": {
-                "condition": {"test": "datum.baseline", "value": _BASELINE_WIDTH},
-                "value": _WIDTH,
-            },
+            "strokeWidth": {"condition": wider, "value": _WIDTH},
         }
         lines = {"data": {"values": rows}, "mark": "line", "encoding": encoding | strokes}
         ends = list({row["arm"]: row for row in rows}.values())
