@@ -7,7 +7,7 @@ PIP_INSTALL := pip install --quiet --disable-pip-version-check --no-compile --co
 
 ARM_FLAGS := $(foreach arm,$(if $(filter prefix full-prefix,$(ARM)),,$(if $(ARM),prefix)) $(ARM),--arm '$(arm)')
 
-.PHONY: test-slow bench test lint perf cache-aware schema test-wheel
+.PHONY: test-slow bench test lint perf schema test-wheel
 
 bench: .venv/runnable
 	@$(BIN)/outlast run $(SCENARIO) $(ARM_FLAGS) $(foreach name,$(PROVIDER),--provider '$(name)') $(ARGS)
@@ -29,9 +29,6 @@ lint: .venv/installed
 
 perf: .venv/installed
 	@$(BIN)/python tests/benchmarks/perf.py $(ARGS)
-
-cache-aware: .venv/installed
-	@$(BIN)/python tests/benchmarks/cache_aware.py
 
 schema: .venv/installed
 	$(BIN)/python tests/support/json_schema.py > docs/scenario.schema.json

@@ -3,5 +3,5 @@
 
 .PHONY: results
 
-results: .venv/installed
+results: .venv/runnable
 	@PYTHONPATH=tests $(BIN)/python -m benchmarks.results $(TABLES)
