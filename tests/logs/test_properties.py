@@ -91,3 +91,31 @@ def test_odd_values_give_figures_that_add_up_or_a_plain_error(name, prices, data
         json.dumps(outlast.explain(path), allow_nan=False)
     except InputError as error:
         assert str(error).startswith("log")
+
+
+@pytest.mark.parametrize("time", ["0001-01-01T00:00:00+14:00", -1e308])
+def test_a_time_that_no_calendar_has_is_no_time(time):
+    first, *rest = WRITERS["trace"]()
+    days = outlast.spend(save("log", [first | {"time": time}, *rest]), by="day")["days"]
+    assert sorted(day["calls"] for day in days) == [1, len(rest)]
+
+
+@pytest.mark.parametrize("data", [1.5, "text", ["hook"]])
+def test_claude_codes_progress_may_hold_anything(data):
+    lines = [*WRITERS["claude-code"](), {"type": "progress", "data": data}]
+    assert outlast.spend(save("log", lines))["total"]["calls"] == len(SESSION)
+
+
+def test_a_span_that_cannot_be_billed_is_mentioned(logged):
+    spans = WRITERS["otel"]()
+    spans[0]["attributes"]["gen_ai.usage.input_tokens"] = "n/a"
+    assert outlast.spend(save("log", spans))["total"]["calls"] == len(SESSION) - 1
+    assert "1 span with output but no count of input" in logged()
+
+
+def test_a_log_that_is_skipped_for_one_line_names_it():
+    save("logs/sound", WRITERS["pi"]())
+    path = save("logs/trace", WRITERS["trace"]())
+    path.write_text(path.read_text().replace("\n", "\n{,\n", 1))
+    [skipped] = outlast.spend("logs")["skipped"]
+    assert skipped["reason"].startswith("line 2:2: not valid JSON")

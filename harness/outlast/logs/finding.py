@@ -1,6 +1,7 @@
 """Finding logs: in the folders that the user names, or where each agent keeps them."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -42,7 +43,8 @@ class Search:
                 advance(sizes[path][1])
 
     def skip(self, path: Path, reason: str) -> None:
-        self.skipped.append(Skipped(str(path), reason.removeprefix(str(path)).lstrip(": ")))
+        within = re.sub(r"^:(?=\d)", "line ", reason.removeprefix(str(path)))
+        self.skipped.append(Skipped(str(path), within.lstrip(f": {os.sep}")))
 
     def nothing_found(self) -> InputError:
         if len(self.skipped) == 1 and [Path(self.skipped[0].path)] == [*self.paths]:

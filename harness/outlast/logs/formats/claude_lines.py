@@ -82,7 +82,7 @@ class Tree:
             parent = self._previous
         if kind == "progress":  # the most common line, and only a link in the chain
             self._positions[uuid] = self._previous = parent
-            if (data := line.get("data")) and data.get("hookName") == RESUMED:
+            if type(data := line.get("data")) is dict and data.get("hookName") == RESUMED:
                 self.resumed.append(len(self.lines))
             return
         at = len(self.lines)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from outlast.apis.response import Response
+from outlast.display.figures import plural
 from outlast.inputs.fields import Record, objects, parsed, record, word
 from outlast.logs.fields import count, dollars, moment, text
 from outlast.logs.formats.trace import log_of
@@ -71,8 +72,12 @@ def read(source: Source) -> Iterator[Log]:
         if span.attributes.get("gen_ai.operation.name") != "embeddings":
             named = (word(span.attributes.get(name)) for name in _SESSION)
             sessions[next(filter(None, named), span.id[0])].append(span)
-    for session, own in sessions.items():
-        yield _log(session, own, source)
+    uncounted = sum(not s.counted(_PROMPT) for s in spans.values() if s.counted(_OUTPUT))
+    faults = [f"{plural(uncounted, 'span')} with output but no count of input, left out."]
+    for number, (session, own) in enumerate(sessions.items()):
+        log = _log(session, own, source)
+        log.faults += faults if uncounted and not number else []
+        yield log
 
 
 def _log(session: str, spans: list[_Span], source: Source) -> Log:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from outlast.errors import InputError
 from outlast.inputs.fields import Record, word
+from outlast.logs.fields import moment
 from outlast.logs.formats.blocks import tool_definitions
 from outlast.logs.formats.messages import add_message, add_to_reply
 from outlast.logs.records import Source
@@ -60,7 +61,7 @@ def _transcript(log: Log, exchanges: list[Exchange]) -> Transcript:
         appends = following is None or first_difference(request, following) is None
         before, after = request.messages, (following or request).messages
         model, response = word(request.params.get("model")), exchange.response
-        reply = ModelCall(exchange.time, model, response.usage, response.id or "")
+        reply = ModelCall(moment(exchange.time), model, response.usage, response.id or "")
         reply.tier = response.served.tier
         if response.served.hourly_tokens is not None:
             reply.hourly_tokens = response.served.hourly_tokens
