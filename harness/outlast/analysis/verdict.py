@@ -1,4 +1,4 @@
-"""Which arm to ship. docs/method.md gives the rule."""
+"""Which arm to ship."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence

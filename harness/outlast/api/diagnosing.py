@@ -71,9 +71,10 @@ def compare(*, cold_run: Name, warm_run: Name, arm: str | None = None) -> Result
     Where both hold requests, the first real difference is shown too.
     """
     from outlast.diagnosis import compare as diagnosis
+    from outlast.diagnosis.compare_display import comparison_blocks
 
     found = diagnosis.compare(Path(cold_run), Path(warm_run), arm)
-    return Result(found.as_json, lambda: diagnosis.comparison_blocks(found))
+    return Result(found.as_json, lambda: comparison_blocks(found))
 
 
 @command

@@ -10,8 +10,9 @@ from typing import Literal
 from outlast import bundled
 from outlast.api.calling import Amount, Count, Name, parsing
 from outlast.api.running import stated
+from outlast.display.destination import check_writable
 from outlast.display.saving import DISK_FAULTS, save, write_failure
-from outlast.display.terminal import check_writable, emit, note, warn
+from outlast.display.terminal import emit, note, warn
 from outlast.errors import CutShort, InputError
 from outlast.runner.settings import Settings
 

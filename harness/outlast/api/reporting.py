@@ -44,7 +44,8 @@ def show(
     full: bool = False,
 ) -> Result:
     """What one call sent, and what changed since the one before."""
-    from outlast.reports.call import call_result, find_call
+    from outlast.reports.call import call_result
+    from outlast.reports.stored_call import find_call
 
     found = find_call(Path(run), call, arm=arm, scenario=scenario, provider=provider, repeat=repeat)
     return call_result(found, full=full)

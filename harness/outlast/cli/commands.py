@@ -1,7 +1,6 @@
 """A function of the API as a command: its parameters are the arguments and the flags."""
 
 import inspect
-import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -12,14 +11,8 @@ import click
 from outlast.api.calling import Command
 from outlast.api.keywords import RENAMED, keyword
 from outlast.cli.help import GroupedFlags
-from outlast.display.terminal import check_writable, emit, note
-from outlast.errors import InputError
-
-# The files of a run folder and of a recording.
-_RECORDS = (
-    *("run.json", "usage.jsonl", "trials.jsonl", "trace.jsonl"),
-    *("recording.json", "requests.jsonl", "responses.jsonl"),
-)
+from outlast.display.destination import check_writable, spare_inputs
+from outlast.display.terminal import emit, note
 
 
 def as_command(
@@ -36,7 +29,7 @@ def as_command(
         format, output = given.pop("format"), given.pop("output")
         if output is not None:
             check_writable(output)
-            _spare_inputs(output, given)
+            spare_inputs(output, given)
         result = function.result(*given.pop(many, ()), **given)
         emit(result.render(format), output)
         if output and result.conclusion:
@@ -71,15 +64,3 @@ def _parameter(function: str, parameter: inspect.Parameter) -> click.Parameter:
         hidden=name in RENAMED,
         help=help_,
     )
-
-
-def _spare_inputs(output: Path, options: dict[str, Any]) -> None:
-    """Refuse an --output that is another of the command's files, or the record in its folder."""
-    target = os.path.realpath(output)
-    holder, name = os.path.split(target)
-    for value in options.values():
-        for given in value if isinstance(value, tuple) else [value]:
-            path = os.path.realpath(given) if isinstance(given, str) else None
-            is_input = path == target and os.access(target, os.F_OK)
-            if is_input or (path == holder and name in _RECORDS):
-                raise InputError(f"--output {output}: this is an input. Choose another file.")

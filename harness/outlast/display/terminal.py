@@ -12,8 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
-from outlast.display.saving import is_stream, save, write_failure
-from outlast.errors import InputError
+from outlast.display.saving import save, write_failure
 
 PIPE_CLOSED = "The pipe was closed, so the rest of the output is left out."
 _LOGGER = logging.getLogger("outlast")
@@ -77,20 +76,6 @@ class _Stderr(logging.Handler):
 
 
 _STDERR = _Stderr()
-
-
-def check_writable(path: Path | None) -> None:
-    """Refuse a bad destination before any work is done."""
-    if path is None:
-        return
-    exists = os.access(path, os.F_OK)
-    if exists and path.is_dir():
-        raise InputError(f"--output {path}: this is a folder. Name a file.")
-    if exists and not os.access(path, os.W_OK):
-        raise InputError(f"--output {path}: cannot write to it. Choose another.")
-    folder = next(filter(os.path.exists, Path(os.path.realpath(path)).parents))
-    if not (is_stream(path) or (folder.is_dir() and os.access(folder, os.W_OK))):
-        raise InputError(f"--output {path}: cannot write to {folder}. Choose another.")
 
 
 def emit(result: str, output: Path | None = None) -> None:

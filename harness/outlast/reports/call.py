@@ -3,10 +3,7 @@
 import difflib
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
 
-from outlast.analysis.run_analysis import find_arm
 from outlast.apis.parts import without
 from outlast.apis.request import PROMPT_FIELDS
 from outlast.apis.spoken import body_for
@@ -15,51 +12,14 @@ from outlast.display.figures import dollars, plural, whole
 from outlast.display.result import Result
 from outlast.display.terminal import printable
 from outlast.display.text import WIDTH
-from outlast.errors import InputError, suggest
-from outlast.ledger.folder import TRACE, Run, Trial, read_run, read_trace
-from outlast.ledger.records import FORMAT, CallRecord
-from outlast.ledger.trace import TracedCall
-from outlast.wire.difference import Difference, common_prefix, first_difference
+from outlast.ledger.records import FORMAT
+from outlast.reports.stored_call import Shown
+from outlast.wire.difference import Difference, common_prefix
 from outlast.wire.messages import Message, Request, compact_json
 
 _PREVIEW = 80
 _MOST_DIFF_LINES = 30
 _AROUND = 50
-
-
-@dataclass(frozen=True)
-class Shown:
-    record: CallRecord
-    request: Request
-    before: TracedCall | None
-    """The previous call of its conversation."""
-    api: str
-    room: int
-    """What was added to its output limit as it left."""
-
-    @property
-    def difference(self) -> Difference | None:
-        return first_difference(self.before.request, self.request) if self.before else None
-
-
-def find_call(folder: Path, call: int, **wanted: str | int | None) -> Shown:
-    """`wanted` is the trial's arm, scenario, provider and repeat, as far as they are given."""
-    trial = _find_trial(run := read_run(folder), **wanted)
-    records = {record.call: record for record in trial.calls}
-    if call not in records:
-        choice = f"Choose from 1 to {max(records)}." if records else "It made none."
-        raise InputError(f"--call {call}: {trial.start.arm} made no such call. {choice}")
-    record, found, before = records[call], None, None
-    for traced in read_trace(folder, trial.start.key):
-        earlier = records.get(traced.call) if traced.call < call else None
-        if traced.call == call:
-            found = traced
-        elif earlier and earlier.sent and earlier.conversation == record.conversation:
-            before = traced
-    if found is None:
-        raise InputError(f"{folder / TRACE}: call {call} is missing. Restore it from a copy.")
-    api = run.manifest.providers[trial.start.provider].api if run.manifest.live else "chat"
-    return Shown(record, found.request, before, api, (found.exchange or {}).get("room", 0))
 
 
 def call_result(shown: Shown, *, full: bool) -> Result:
@@ -72,28 +32,6 @@ def call_result(shown: Shown, *, full: bool) -> Result:
         "request": json.loads(body_for(shown.api, shown.request, shown.room)),
     }
     return Result(lambda: data, lambda: _blocks(shown, full))
-
-
-def _find_trial(run: Run, **wanted: str | int | None) -> Trial:
-    trials = run.trials
-    for option, value in wanted.items():
-        choices = list(dict.fromkeys(str(getattr(trial.start, option)) for trial in trials))
-        if value is None:
-            continue
-        chosen = find_arm(str(value), choices) if option == "arm" else str(value)
-        if chosen not in choices:
-            raise InputError(
-                f"--{option} {value}: not in {run.path}. {suggest(str(value), choices)}"
-            )
-        trials = [trial for trial in trials if str(getattr(trial.start, option)) == chosen]
-    for option in ("arm", "scenario", "provider"):
-        if len(left := {getattr(trial.start, option) for trial in trials}) > 1:
-            raise InputError(
-                f"{run.path} has several {option}s. Add --{option}. {suggest('', left)}"
-            )
-    if not trials:
-        raise InputError(f"{run.path} has no trials. Name another run.")
-    return min(trials, key=lambda trial: trial.start.repeat)
 
 
 def _blocks(shown: Shown, full: bool) -> Iterator[Block]:
