@@ -49,8 +49,9 @@ class ArmPart:
         found = _arm_in(found) if inspect.ismodule(found) else found
         if not is_arm(found):
             raise InputError(
-                f"a {type(found).__name__} is no arm. Give a function or an Arm, or wrap a "
-                "framework's object with outlast.adapters."
+                f"a {type(found).__name__} is no arm. Give a function or an Arm. For LangChain, "
+                "write `arm = as_arm(middleware)`, with as_arm from outlast.adapters.langchain; "
+                "outlast.adapters has pydantic_ai and openai_agents too."
             )
         return found
 
