@@ -122,7 +122,8 @@ def test_any_text_in_markdown_reads_as_it_was_written(text):
 def test_a_command_to_paste_names_the_very_file(cli, name):
     text = json.dumps(logs.atif() | {"agent": {"name": "a", "model_name": MODEL}})
     Path(name).write_text(text)
-    for command, following, flags in (("spend", "advise", ()), ("advise", "tune", ("--jobs", 1))):
+    chains = ("spend", "advise", ()), ("spend", "explain", ()), ("advise", "tune", ("--jobs", 1))
+    for command, following, flags in chains:
         printed = cli(command, name, *flags).out
-        pasted = printed[printed.rindex(f"outlast {following} ") :]
+        pasted = printed[printed.rindex(f"outlast {following} ") :].partition("\n\n")[0]
         assert shlex.split(pasted) == ["outlast", following, name]

@@ -56,7 +56,10 @@ def test_each_regression_fails_until_its_tolerance_covers_it(
     gate, now, then, said, too_tight, enough
 ):
     assert said in reasons(gate(now, then))
-    assert gate(now, then, too_tight).code == 1
+    failed = gate(now, then, too_tight, format="table")
+    assert failed.code == 1
+    assert f"make this run the baseline, or give {too_tight.partition('=')[0]}." in failed.out
+    assert ("outlast explain now" in failed.out) == too_tight.startswith(("--break", "--cached"))
     assert gate(now, then, too_tight.partition("=")[0], enough).code == 0
     assert gate(then, now).code == 0
 

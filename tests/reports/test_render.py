@@ -67,6 +67,7 @@ def test_the_summary_and_its_verdict():
         ([trial(arm, [call(None, cached_tokens=None)]) for arm in "ab"], "cheapest is unknown"),
         ([PAIR[0], trial("idle", [1])], " idle never changed anything"),
         ([trial("a", [1], end={"summariser_failed": True})], "a: The summariser failed"),
+        ([PAIR[1]], "To compare it with sending everything, add --arm prefix."),
         ([], "no trials"),
     ],
 )
@@ -166,6 +167,12 @@ def test_arms_by_providers_show_where_the_winner_changes():
     text = said(*(trial(arm, [cost], provider=name) for (arm, name), cost in costs.items()))
     assert "prefix 1 $2.00 1.00× 1 $2.00 * 1.00× lean 1 $1.00 * 0.50×" in text
     assert text.endswith("Verdict: the winner changes. On p: lean. On q: prefix.")
+
+
+def test_a_provider_without_prices_keeps_its_column():
+    costs = {"p": 2, "q": None}
+    text = said(*(trial(a, [call(cost)], provider=p) for a in "ab" for p, cost in costs.items()))
+    assert "a 1 $2.00 * 1.00× 1 ? * 1.00×" in text and "Unknown for every arm" not in text
 
 
 def test_many_scenarios_give_totals_and_where_the_winner_differs():

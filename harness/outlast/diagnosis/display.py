@@ -21,6 +21,7 @@ from outlast.diagnosis.findings import (
 from outlast.diagnosis.proxy.agents import how_to_record
 from outlast.display.document import Block, Heading, Lines, Preformatted, Table
 from outlast.display.figures import UNKNOWN, dollars, listed, percent, plural, whole
+from outlast.providers.dialect import DEFAULT_MODEL
 
 _SIGNS = {"\n": "↵", "\r": "␍", "\t": "→"}
 _ODD_SPACES = re.compile(r" {2,}| (?=$|[\r\n\t])|^ ")
@@ -113,7 +114,7 @@ def _subject(finding: Finding) -> str:
 def _bill(found: Explanation) -> Iterator[str]:
     logs = f" of {plural(found.logs, 'log')}" if found.logs > 1 else ""
     named = listed(found.models) if len(found.models) <= 3 else plural(len(found.models), "model")
-    models = f", to {named}" if named else ""
+    models = f", to {named}" if named not in ("", DEFAULT_MODEL) else ""
     counts = f"{plural(found.requests, 'request')} in {plural(found.conversations, 'conversation')}"
     yield f"{counts}{logs}{models}."
     cost, lost = found.spent.cost, found.lost_cost

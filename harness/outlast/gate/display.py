@@ -1,6 +1,7 @@
 """A check as a table, Markdown, JSON or JUnit."""
 
 import re
+import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
@@ -10,7 +11,7 @@ from xml.etree import ElementTree
 
 from outlast.analysis.arithmetic import error
 from outlast.display.document import BLANK, Block, Column, Heading, Lines, Table, cells
-from outlast.display.figures import change, dollars, plural, whole
+from outlast.display.figures import change, dollars, listed, plural, whole
 from outlast.display.result import Result
 from outlast.display.terminal import printable
 from outlast.errors import CheckFailed
@@ -18,9 +19,18 @@ from outlast.gate.check import Check, TrialCheck
 from outlast.gate.figures import Figure, fine_percent
 from outlast.ledger.folder import Run
 from outlast.ledger.records import FORMAT, TrialKey
+from outlast.reports.columns import readable
 from outlast.reports.live import namer
 
 _NOTHING_CHECKED = "no trial could be checked"
+_TOLERANCES = {
+    **dict.fromkeys(("steps", "turns"), "--endurance-tolerance"),
+    **dict.fromkeys(("cost", "uncached_tokens", "prompt_tokens"), "--cost-tolerance"),
+    "cached_share": "--cached-tolerance",
+    "breaks": "--break-tolerance",
+    **dict.fromkeys(("lost", "forgotten"), "--loss-tolerance"),
+    "kept": "--kept-tolerance",
+}
 
 
 def check_result(found: Check) -> Result:
@@ -54,7 +64,17 @@ def check_blocks(found: Check) -> Iterator[Block]:
         name = namer([trial.key for trial in found.trials])
         yield _table(found, name)
         said = [f"{name(t.key)}: {reason}" for t in found.trials for reason in _reasons(t)]
-    yield Lines([*(line.rstrip(".") + "." for line in said), *found.notes, _conclusion(found)])
+    faults = (line.rstrip(".") + "." for line in said)
+    yield Lines([*faults, *found.notes, *_what_to_do(found), _conclusion(found)])
+
+
+def _what_to_do(found: Check) -> Iterator[str]:
+    worse = [each.figure for trial in found.trials for each in trial.findings if each.fault]
+    if found.run.path and {"breaks", "cached_share"} & set(worse):
+        command = shlex.join(["outlast", "explain", str(found.run.path)])
+        yield f"To see what broke the cache: {command}"
+    if flags := [*dict.fromkeys(_TOLERANCES[figure] for figure in worse if figure in _TOLERANCES)]:
+        yield f"If this is intended, make this run the baseline, or give {listed(flags, 6)}."
 
 
 def _reasons(trial: TrialCheck) -> list[str]:
@@ -114,7 +134,7 @@ def _table(found: Check, name: Callable[[TrialKey], str]) -> Table:
     notes = []
     if any("→" in cell for row in rows for cell in row[2:]):
         notes.append("Baseline → this run. From cost on, over the steps that both completed.")
-    return Table(headers, rows, 2, notes=notes, splits=range(2, len(headers)))
+    return readable(Table(headers, rows, 2, notes=notes, splits=range(2, len(headers))))
 
 
 def _as_junit(found: Check) -> str:

@@ -12,6 +12,7 @@ from outlast.display.text import as_terminal
 from outlast.gate.display import check_blocks, check_data
 from outlast.gate.nightly import Night, ProviderNight
 from outlast.ledger.records import FORMAT
+from outlast.reports.columns import noted_once
 from outlast.reports.render import report_of
 
 
@@ -34,7 +35,7 @@ def night_result(night: Night) -> Result:
         return {**head, "providers": providers, "trend": trend and trend.data()}
 
     checks = [block for ran in night.providers if ran.check for block in check_blocks(ran.check)]
-    blocks = [*checks, *_summary(night)]
+    blocks = [*noted_once(checks), *_summary(night)]
     return Result(
         data,
         lambda: [*(trend.blocks() if trend else ()), *blocks],

@@ -81,7 +81,7 @@ def _with_defaults(settings: Settings) -> Settings:
         settings = replace(settings, providers=("generic",) if settings.base_url else HOSTED)
     if settings.max_cost is None and settings.token_budget is None:
         settings = replace(settings, max_cost=MAX_COST)
-    for name in ("base_url", "api_key_env", "model", "price"):
+    for name in ("base_url", "api", "api_key_env", "model", "price"):
         if getattr(settings, name) is not None and len(set(settings.providers)) > 1:
             raise InputError(
                 f"--{name.replace('_', '-')} suits one provider. Name one, or put it in a profile."

@@ -10,7 +10,7 @@ from outlast.display.text import unfolded
 PROJECTED = "≈"
 # By how a header starts: what its cells read when nothing happened, and what it means.
 _TERMS: dict[str, tuple[Collection[str], str]] = {
-    "steps": ((), "the model calls that the work itself needs, the same for every arm"),
+    "steps": ((), "the model calls completed, not counting any that an arm adds"),
     "exhausted": (("no",), "where the prompt first outgrows the limit"),
     "times exhausted": (("none",), "how often the prompt outgrew the limit before the end"),
     "finishes": (("yes",), "whether the prompt stays within the limit to the end"),
@@ -18,8 +18,16 @@ _TERMS: dict[str, tuple[Collection[str], str]] = {
     "re-reads": (("0",), "files and results fetched again because the arm had dropped them"),
     "lost": (("0",), "calls that went out without something that they needed"),
     "forgot": (("0",), "user messages that the last call no longer holds word for word"),
-    "kept": (("100%",), "the share of messages, replies and command output still sent in full"),
-    "missing": (("0%",), "steps that quote something dropped, which is then fetched again"),
+    "kept": (
+        ("100%", "100.0%"),
+        "the share of messages, replies and command output still sent in full",
+    ),
+    "missing": (
+        ("0%",),
+        "the share of steps (model calls) that quote something dropped, and fetch it again",
+    ),
+    "misses": (("0",), "calls that the provider's cache served less than it could have"),
+    "prompt drift": ((), "how far the predicted tokens are from the measured ones"),
     "cheaper from": ((), "from there on, the arm has cost less in all than the baseline"),
     "repeat reads": (("0%",), "reads of a file that has not changed since it was last read"),
     "stale copies": (("0",), "the most outdated copies of edited files in any one prompt"),
@@ -37,7 +45,9 @@ def readable(table: Table) -> Table:
         said = {row[index] for row in table.rows} - {"", BLANK}
         term = next((term for term in _TERMS if f"{header} ".startswith(f"{term} ")), "")
         quiet, meaning = _TERMS.get(term, ((), ""))
-        if index < table.labels or said - {UNKNOWN, *quiet} or len(said) > 1:
+        # Where each provider has such a column, one left out would shift the others.
+        repeated = said and table.headers.count(table.headers[index]) > 1
+        if index < table.labels or repeated or said - {UNKNOWN, *quiet} or len(said) > 1:
             shown.append(index)
             if any(PROJECTED in cell for cell in said):
                 meaning += f"; {PROJECTED} is a projection, at the same growth"

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from outlast.analysis.arm_totals import ArmTotals, arm_totals
 from outlast.analysis.comparison import Ratio
 from outlast.analysis.eligibility import is_yardstick
-from outlast.analysis.run_analysis import ArmComparison
+from outlast.analysis.run_analysis import PREFIX, ArmComparison
 from outlast.display.figures import count, dollars, listed, percent, plural
 from outlast.reports.giving_up import flaws, what_the_winner_gives_up, why_it_may_not_drop
 from outlast.reports.ratios import bounds
@@ -77,6 +77,8 @@ def _sentences(compared: ArmComparison) -> Iterator[str]:
     elif len(judged) == 1:
         ran = "ran" if len(arms) == 1 else "ran to its end"
         yield f"only {judged[0].arm} {ran}: it {_lasting(judged)}{flaws(judged[0])}."
+        if len(arms) == 1 and judged[0].arm not in PREFIX:
+            yield "To compare it with sending everything, add --arm prefix."
     else:
         if verdict.winner:
             yield from _what_to_ship(ArmTotals(compared, verdict.winner))

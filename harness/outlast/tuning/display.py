@@ -152,7 +152,9 @@ def _dropping(found: Tuning, pick: Score) -> Iterator[str]:
             end = "" if whole.finished else ", which is exhausted before the end"
             yield f"The best arm that drops nothing is {whole.arm}{at}{end}."
     if lossy := shown.get(next(iter(found.verdict.lossy), "")):
-        flag = "--min-kept" if lossy.missing is None else "--max-missing"
+        flag = "--max-missing"
+        if lossy.missing is None:
+            flag = f"--min-kept {int(100 * (lossy.least_kept or 0))}%"
         yield (
             f"{lossy.arm} reaches {times(lossy.to_baseline)}, but {_drops(lossy)}. "
             f"To accept that, give {flag}."
