@@ -12,6 +12,7 @@ from outlast.apis.request import convert
 from outlast.apis.response import read_response
 from outlast.diagnosis.explain import explain
 from outlast.traces.read import read_exchanges
+from outlast.wire.hashes import hashes_of
 from support.proxying import post, proxied
 from support.streams import frame
 from support.traces import as_anthropic, as_converse, as_gemini, session
@@ -95,7 +96,7 @@ def test_every_spelling_of_a_gemini_request_is_one_prompt():
     ]
     requests = [convert(body).request for body in bodies]
     assert [message.text for message in requests[0].messages] == ["Be.", "Hi"]
-    assert len({request.hashes() for request in requests}) == 1
+    assert len({hashes_of(request) for request in requests}) == 1
 
 
 def test_both_are_recorded_under_the_model_that_their_path_names():

@@ -90,5 +90,6 @@ def test_an_arms_markers_are_written_as_the_provider_takes_them(markers, written
 def test_dropped_messages_are_not_held():
     dialect = Dialect(Provider(quirks={"cache_control": True, "tool_call_fields": {"a": 1}}), "")
     sent = weakref.ref(dialect.request((say("assistant", "Passing"),), None, 1).messages[0])
+    dialect.request((say("user", "Next"),), None, 1)
     gc.collect()
     assert sent() is None

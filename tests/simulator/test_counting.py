@@ -2,6 +2,7 @@ import pytest
 
 from outlast.wire.counting import Counter, TokenModel
 from outlast.wire.messages import Request
+from outlast.wire.prompt import Prompt
 from outlast.wire.tokenizers import count_tokens
 
 TOOL = {"type": "function", "function": {"name": "read"}}
@@ -21,7 +22,7 @@ REQUEST = Request.from_body(
 
 def size(request=REQUEST, **settings):
     counter = Counter(TokenModel(**settings))
-    assert counter.prompt(request).size == counter.size(request)
+    assert Prompt(counter).show(request).size == counter.size(request)
     return counter.size(request)
 
 

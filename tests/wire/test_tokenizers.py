@@ -1,9 +1,12 @@
 import subprocess
 import sys
 from array import array
+from functools import cache
+from unittest import mock
 
 import pytest
-from hypothesis import given
+import tiktoken
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from tiktoken_ext import openai_public
 
@@ -35,12 +38,27 @@ def test_an_altered_vocabulary_is_refused(monkeypatch, write):
         vocabularies.load_encoding("cl100k_base")
 
 
-def test_the_built_in_encoding_splits_text_as_tiktoken_does(monkeypatch):
-    monkeypatch.setattr(openai_public, "load_tiktoken_bpe", lambda *place, **checks: {})
-    assert openai_public.cl100k_base()["pat_str"] == vocabularies._PATTERN
+@cache
+def with_tiktokens_own_pattern():
+    with mock.patch.object(openai_public, "load_tiktoken_bpe", return_value=vocabularies._ranks()):
+        return tiktoken.Encoding(**openai_public.cl100k_base())
 
 
-@given(st.lists(st.sampled_from(["\n\n[", "\n", " ", "[", "a", ".", "\r", "1", "]"])).map("".join))
+PARTS = [*" \t\r\n\u00a0\u2028'sS\u017f.(_7\u0663é語\u0301😀", "  ", "LL", "ve", "1234", "\r\n"]
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(st.lists(st.sampled_from(PARTS) | st.text(max_size=2), max_size=40).map("".join))
+def test_the_built_in_encoding_splits_text_as_tiktoken_does(text):
+    theirs = with_tiktokens_own_pattern().encode_ordinary(text)
+    assert list(array("I", tiktoken_tokenizer("cl100k_base").tokens(text))) == theirs
+
+
+@given(
+    st.lists(st.sampled_from(["\n\n[", "\n", " ", "[", "a", ".", "\r", "1", "1\n", "]"])).map(
+        "".join
+    )
+)
 def test_tokenising_in_pieces_changes_nothing(text):
     whole = reference_encoding().encode_ordinary(text)
     assert list(array("I", tiktoken_tokenizer("cl100k_base").tokens(text))) == whole

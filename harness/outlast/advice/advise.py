@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from outlast.advice.knobs import AGENTS, Knob, Value, Values, arm_for
 from outlast.advice.replays import StoredSession, replay, stored
@@ -67,15 +66,20 @@ class Advised:
 
 
 def advise(
-    search: Search, period: Period, prices: Path | None, most_missing: float, jobs: int
+    search: Search,
+    period: Period,
+    prices: Path | None,
+    most_missing: float,
+    jobs: int,
+    scheduler: str | None,
 ) -> Advised:
     found = (
         each
         for each in replayable(search, PriceBook(prices))
         if any(period.holds(call.time) for call in each.log.replies)
     )
-    with stopping_at_once(), TemporaryDirectory(prefix="outlast-") as folder:
-        sessions = list(stored(found, prices, Path(folder), jobs))
+    with stopping_at_once():
+        sessions = list(stored(found, jobs, scheduler))
         if not sessions:
             narrowed = InputError("no session was active in this period. Widen --since or --until.")
             raise search.nothing_found() if period == Period() else narrowed
@@ -84,10 +88,12 @@ def advise(
             if each.recorded_cost and not each.unpriced:
                 by_agent[each.agent].append(each)
         every = [each for own in by_agent.values() for each in own]
-        replay([pair for each in every for pair in _runs([each], *_trials(each.agent))], jobs)
+        singly = (pair for each in every for pair in _runs([each], *_trials(each.agent)))
+        replay(singly, jobs, scheduler)
         chosen = {agent: _best(agent, own, most_missing) for agent, own in by_agent.items()}
         sets = {agent: _together(advice) for agent, advice in chosen.items()}
-        replay([pair for agent, own in by_agent.items() for pair in _runs(own, *sets[agent])], jobs)
+        jointly = (pair for agent, own in by_agent.items() for pair in _runs(own, *sets[agent]))
+        replay(jointly, jobs, scheduler)
     agents = [_summed(own, chosen[agent], *sets[agent]) for agent, own in by_agent.items()]
     return Advised(
         sorted(agents, key=lambda each: -each.recorded_cost),
@@ -168,7 +174,7 @@ def _summed(
         len(sessions),
         sum(each.recorded_cost for each in sessions),
         sum(each.outcomes[arm].steps_cost for each, arm in _runs(sessions, {})),
-        max(sessions, key=lambda each: each.recorded_cost).path,
+        max(sessions, key=lambda each: each.recorded_cost).workload.source,
         advice,
         _effect(sessions, every),
         _effect(sessions, lossless),

@@ -1,10 +1,9 @@
 """Sessions imported once, and replayed under many arms, on every core."""
 
-import pickle
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from functools import lru_cache, partial
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from math import ceil
 from typing import NamedTuple
 
 from outlast.advice.seen import Seen
@@ -13,13 +12,12 @@ from outlast.display.terminal import progress
 from outlast.importer.importing import Replayable, imported
 from outlast.ledger.folder import Trial
 from outlast.ledger.records import CallRecord
-from outlast.providers.price_book import PriceBook
 from outlast.runner.caller import RunResources
-from outlast.runner.plan import make_plan
+from outlast.runner.plan import TrialPlan, make_plan
 from outlast.runner.settings import Settings
 from outlast.runner.trial import play
 from outlast.runner.workers import on_cores
-from outlast.scenario.load import Workload
+from outlast.scenario.shelf import Shelf, Shelved
 
 
 class Outcome(NamedTuple):
@@ -40,11 +38,8 @@ class Outcome(NamedTuple):
 
 @dataclass(eq=False)
 class StoredSession:
-    """Its scenario waits in a file, as all of a user's would not fit in memory."""
-
     agent: str
-    path: str
-    file: Path
+    workload: Shelved
     seen: Seen
     recorded_cost: float
     unpriced: list[str]
@@ -52,36 +47,57 @@ class StoredSession:
 
 
 def stored(
-    sessions: Iterable[Replayable], prices: Path | None, folder: Path, jobs: int
+    sessions: Iterable[Replayable], jobs: int, scheduler: str | None
 ) -> Iterator[StoredSession]:
-    files = ((session, folder / str(number)) for number, session in enumerate(sessions))
-    return on_cores(partial(_store, prices=prices), files, jobs)
+    shelf = Shelf()
+    for each in on_cores(_import, sessions, jobs, scheduler):
+        each.workload = shelf.put(each.workload)
+        yield each
 
 
-def replay(wanted: Iterable[tuple[StoredSession, str]], jobs: int) -> None:
+def replay(wanted: Iterable[tuple[StoredSession, str]], jobs: int, scheduler: str | None) -> None:
     """Fill in the outcomes that are not yet known."""
-    todo = {(each.file, arm): each for each, arm in wanted if arm not in each.outcomes}
-    sizes = {file: file.stat().st_size for file, _ in todo}
+    todo: defaultdict[StoredSession, list[str]] = defaultdict(list)
+    for session, arm in dict.fromkeys(wanted):
+        if arm not in session.outcomes:
+            todo[session].append(arm)
+    batches = _batches(todo, jobs)
+    tasks = ((session.workload, arms) for session, arms in batches)
+    with progress(sum(map(len, todo.values())), "replay") as advance:
+        played = on_cores(_outcomes, tasks, jobs, scheduler) if batches else []
+        for (session, arms), outcomes in zip(batches, played, strict=True):
+            session.outcomes.update(zip(arms, outcomes, strict=True))
+            advance(len(arms))
+
+
+def _batches(
+    todo: Mapping[StoredSession, list[str]], jobs: int
+) -> list[tuple[StoredSession, list[str]]]:
+    """A session's arms share much of their work, so they are split only to keep every core busy."""
+    work = {session: session.workload.size * len(arms) for session, arms in todo.items()}
+    share, batches = sum(work.values()) / jobs, []
     # The longest go first, so that no core is left with one of them at the end.
-    order = sorted(todo, key=lambda task: (-sizes[task[0]], task[0]))
-    with progress(len(order), "replay") as advance:
-        for task, outcome in zip(order, on_cores(_outcome, order, jobs), strict=True):
-            todo[task].outcomes[task[1]] = outcome
-            advance(1)
-    _loaded.cache_clear()
+    for session in sorted(work, key=work.__getitem__, reverse=True):
+        parts = min(len(todo[session]), ceil(work[session] / share))
+        batches += [(session, todo[session][part::parts]) for part in range(parts)]
+    return batches
 
 
-def _store(task: tuple[Replayable, Path], prices: Path | None) -> StoredSession:
-    (session, file), log = task, task[0].log
-    workload = Workload(imported(session, PriceBook(prices)).scenario(), str(log.path))
-    file.write_bytes(pickle.dumps(workload))
+def _import(session: Replayable) -> StoredSession:
+    workload, log = imported(session).shelved(), session.log
     unpriced = [model.name for model in workload.scenario.models.values() if not model.prices]
     cost = sum(sum(session.bill.get(call, ())) for call in log.replies)
-    return StoredSession(log.format, str(log.path), file, Seen.of(log, workload), cost, unpriced)
+    return StoredSession(log.format, workload, Seen.of(log, workload), cost, unpriced)
 
 
-def _outcome(task: tuple[Path, str]) -> Outcome:
-    [plan] = make_plan(Settings(arms=(task[1],)), [_loaded(task[0])]).trials
+def _outcomes(task: tuple[Shelved, list[str]]) -> list[Outcome]:
+    plans = make_plan(Settings(arms=tuple(task[1])), [task[0]]).trials
+    # They share no cache in any case. With one salt, their opening is tokenised once.
+    salt = {"salt": plans[0].start.salt}
+    return [_outcome(replace(plan, start=plan.start.model_copy(update=salt))) for plan in plans]
+
+
+def _outcome(plan: TrialPlan) -> Outcome:
     calls: list[CallRecord] = []
     end = play(plan, RunResources(lambda entry: calls.append(entry.record), traces=False))
     summary = summarise(Trial(plan.start, calls, end))
@@ -97,9 +113,3 @@ def _outcome(task: tuple[Path, str]) -> Outcome:
         None if summary.missing is None else sum(bool(call.missing) for call in calls),
         bool(summary.dropped or summary.rereads),
     )
-
-
-@lru_cache(maxsize=1)
-def _loaded(file: Path) -> Workload:
-    workload: Workload = pickle.loads(file.read_bytes())  # written by `_store`, in our own folder
-    return workload

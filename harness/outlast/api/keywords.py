@@ -88,7 +88,11 @@ _KEYWORDS: dict[str, Keyword] = {
     "max_total_tokens": (parse_count, "N", "The same, in prompt and output tokens."),
     "retries": (parse_count, "N", "Further attempts at a failed call. Default: 6."),
     "timeout": (parse_seconds, "TIME", "For each attempt. Default: 10m."),
-    "jobs": (_positive, "N", "Play N trials at once."),
+    "jobs": (
+        _positive,
+        "N",
+        "Play N trials at once. Default: every core, for tune or many logs.",
+    ),
     "scheduler": (text, "ADDRESS", "Send simulated trials to a Dask cluster."),
     "out": (text, "DIR", "Where the run is stored. Default: results/<time>-<scenario>."),
     "resume": (text, "DIR", "Go on with an unfinished run."),

@@ -1,8 +1,8 @@
 """Playing scenarios."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -89,11 +89,12 @@ def tune(
     jobs: Count | None = None,
 ) -> Result:
     """Search the arms and their settings for the best."""
-    settings = Settings(**{"jobs": os.cpu_count() or 1, **stated(locals())})
+    given = stated(locals())
+    from outlast.runner.workers import every_core
     from outlast.tuning import tune as tuning
     from outlast.tuning.display import tuning_result
 
-    return tuning_result(tuning.tune(settings))
+    return tuning_result(tuning.tune(Settings(**{"jobs": every_core(), **given})))
 
 
 def stated(keywords: Mapping[str, Any]) -> dict[str, Any]:
@@ -144,19 +145,25 @@ def _play(
     from outlast.ledger.writer import default_folder
     from outlast.runner import run as runner
     from outlast.runner.plan import make_plan
+    from outlast.runner.workers import every_core
+    from outlast.scenario.shelf import Shelved
 
     if resume and (replay or out not in (None, resume)):
         raise InputError("--resume goes on in its own folder. Leave out --replay and --out.")
-    out = resume or out
+    out, jobs = resume or out, given.get("jobs", every_core())
+    load = partial(load_workloads, jobs=jobs)
     try:
         if resume:
             _require_objects("resume", resume, given)
-            return runner.resume(resume, given, load_workloads)
+            return runner.resume(resume, given, load)
         if replay:
             _require_objects("replay", replay, given)
-            return runner.replay(replay, given, load_workloads, out or default_folder("replay"))
+            return runner.replay(replay, given, load, out or default_folder("replay"))
         settings = Settings(**given)
-        plan = make_plan(settings, load_workloads(settings.scenarios))
+        workloads = load(settings.scenarios)
+        if not settings.is_live and sum(isinstance(each, Shelved) for each in workloads) > 1:
+            settings = replace(settings, jobs=jobs)
+        plan = make_plan(settings, workloads)
         out = out or default_folder(next(iter(plan.manifest.scenarios)))
         return runner.execute(plan, out)
     except KeyboardInterrupt:

@@ -1,6 +1,5 @@
 """What agents' own logs cost, and what would cost less."""
 
-import os
 from pathlib import Path
 from typing import Literal, cast
 
@@ -44,6 +43,7 @@ def advise(
     prices: Name | None = None,
     max_missing: Amount | None = None,
     jobs: Count | None = None,
+    scheduler: str | None = None,
 ) -> Result:
     """Which settings to change, what that saves and what it loses.
 
@@ -55,12 +55,14 @@ def advise(
     from outlast.analysis.eligibility import Bar
     from outlast.logs.finding import Search
     from outlast.logs.period import Period
+    from outlast.runner.workers import every_core
 
     found = advising.advise(
         Search([Path(path).expanduser() for path in paths]),
         Period.of(since, until),
         None if prices is None else Path(prices),
         Bar(max_missing=cast(float | None, max_missing)).most_missing,
-        cast(int, jobs or os.cpu_count() or 1),
+        cast(int, jobs or every_core()),
+        scheduler,
     )
     return advice_result(found)

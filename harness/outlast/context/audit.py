@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 from outlast.context.context import Context
 from outlast.context.files import KnownFiles
@@ -46,20 +47,20 @@ class Audit:
 
     def look(self, offered: Context, sent: Context, scripted_system: tuple[Section, ...]) -> None:
         """Take in a prompt, and the context that the arm made it from."""
+        items, same = sent.items, shared_length(self._items, sent.items)
+        loose = [*offered.items[shared_length(self._items, offered.items) :]]
+        behind, ahead = self._items[same:], items[same:]
         rewritten = "" if sent.sections == scripted_system else sent.system
-        if rewritten != self._system.text:
-            self._system = Note(rewritten)
-        items = (self._system, *sent.items)
-        same = shared_length(self._items, items)
-        loose = [*offered.items[shared_length(offered.items, self._items[1:]) :]]
-        if same < len(self._items):
-            present = set(items)
-            for item in [item for item in self._items[same:] if item not in present]:
-                for original in self._holdings.pop(item, ()):
-                    self._count(original, -1)
-                    loose.append(original)
+        if rewritten != self._system.text or self._system not in self._holdings:
+            behind, self._system = (self._system, *behind), Note(rewritten)
+            ahead = (self._system, *ahead)
+        present = set(items) if behind else set()
+        for item in [item for item in behind if item not in present]:
+            for original in self._holdings.pop(item, ()):
+                self._count(original, -1)
+                loose.append(original)
         self._items = items
-        fresh = [item for item in dict.fromkeys(items[same:]) if item not in self._holdings]
+        fresh = [item for item in dict.fromkeys(ahead) if item not in self._holdings]
         for item in fresh:
             self._holdings[item] = [item] if item.intact else []
             if item.intact:
@@ -81,32 +82,32 @@ class Audit:
 
     def carries(self, text: str) -> bool:
         """Whether it stands anywhere in the history, arguments and reasoning included."""
-        return any(text in everything_in(item) for item in reversed(self._items))
+        return any(text in everything_in(item) for item in self.newest_first())
 
-    @property
-    def items(self) -> tuple[Item, ...]:
-        return self._items
+    def newest_first(self) -> Iterator[Item]:
+        """The prompt's items, and then what the arm wrote into the system prompt."""
+        return chain(reversed(self._items), [self._system])
 
     def holds(self, item: Item) -> bool:
         """Whether the item, or the same words, are in the prompt."""
         return item in self._held or self.says(item.text)
 
     def says(self, text: str) -> bool:
-        return any(_occurrences(text, _carried(item)) for item in reversed(self._items))
+        return any(_occurrences(text, _carried(item)) for item in self.newest_first())
 
     def holds_system(self, sent: Context, scripted_system: tuple[Section, ...]) -> bool:
         """An arm may reorder sections and move their variables, as long as every piece is there."""
         if sent.sections == scripted_system:
             return True
         pieces = {piece.strip() for section in scripted_system for piece in section.fragments()}
-        return all(any(piece in item.text for item in self._items) for piece in pieces)
+        return all(any(piece in item.text for item in self.newest_first()) for piece in pieces)
 
     def remains_of(self, output: Command) -> list[str]:
         """The texts that an arm has cut from it."""
         text = output.text.strip()
         size = min(_TELLING, len(text) // 2 + 1)
         lines = [line for line in map(str.strip, text.splitlines()) if len(line) >= size]
-        own = (item.text for item in self._items if not item.intact and _may_answer(item, output))
+        own = (i.text for i in self.newest_first() if not i.intact and _may_answer(i, output))
         return [left for left in own if any(p in left for p in (text[:size], text[-size:], *lines))]
 
     def _claim(self, carrier: Item, loose: Sequence[Item]) -> None:

@@ -2,19 +2,28 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
+from itertools import filterfalse
+from typing import TYPE_CHECKING
 
 from outlast.wire.tokenizers import count_tokens
 
-Clue = str | tuple[str, ...]
-"""A name, a number, or a run of words."""
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+Clue = int
+"""The hash of a name, a number, or a run of words. It holds within one process."""
 
 _RUN = 8
+_PLACES = [pow(0x9E3779B97F4A7C15, place, 1 << 63) for place in range(1, _RUN + 1)]
 _LEAST_NAME_CHARACTERS, _LEAST_NAME_TOKENS = 6, 3
-_ESCAPE = re.compile(r"\\+[nrt]")
-_WORD = re.compile(r"\w+")
+_ESCAPE = re.compile(r"\\\\*[nrt]")
+_ASCII = bytes(range(128))
+_SIGNS_BLANKED = re.sub(rb"\W", b" ", _ASCII) + bytes(range(128, 256))
 _NUMBER = re.compile(r"\d{2,}[1-9]")
 _LIKE_A_NAME = re.compile(r"_[^\W_]|[a-z][A-Z]|[^\W\d_]\d|\d[^\W\d_]")
 
@@ -22,27 +31,52 @@ _LIKE_A_NAME = re.compile(r"_[^\W_]|[a-z][A-Z]|[^\W\d_]\d|\d[^\W\d_]")
 def clues_written(text: str) -> set[Clue]:
     """In a reply, or in the values of a call's arguments."""
     found: set[Clue] = set()
-    for words in map(words_of, _values(text)):
-        found.update(filter(_is_telling, set(words)), _runs(words))
+    for words in map(_words, _values(text)):
+        found.update(map(hash, filter(_is_telling, set(words))))
+        if len(words) >= _RUN:
+            found.update(_hashes(words)[len(words) :].tolist())
     return found
 
 
 def clues_among(wanted: set[Clue], text: str) -> set[Clue]:
-    words = words_of(text)
-    return wanted.intersection(words) | wanted.intersection(_runs(words))
+    words = _words(text)
+    return wanted.intersection(map(hash, words) if len(words) < _RUN else _hashes(words).tolist())
 
 
-def words_of(text: str) -> list[str]:
-    """The same for a text and for that text inside JSON."""
-    return _WORD.findall(_ESCAPE.sub(" ", text))
+def packed_clues(text: str) -> bytes:
+    """All that it could hold, in little room, for `is_packed`."""
+    return _hashes(_words(text)).tobytes()
 
 
-def _runs(words: list[str]) -> Iterator[tuple[str, ...]]:
-    return zip(*(words[start:] for start in range(_RUN)), strict=False)
+def is_packed(clue: Clue, packed: bytes) -> bool:
+    return clue.to_bytes(8, sys.byteorder, signed=True) in packed
+
+
+def _words(text: str) -> list[bytes]:
+    """Its runs of letters, digits and underscores. The same for that text inside JSON."""
+    text = _ESCAPE.sub(" ", text) if "\\" in text else text
+    if not text.isascii():
+        data = text.encode(errors="replace")
+        text = data.decode()
+        for sign in filterfalse(str.isalnum, set(data.translate(None, _ASCII).decode())):
+            text = text.replace(sign, " ")
+    # A regular expression takes four times as long, and a log's every word comes through here.
+    return text.encode().translate(_SIGNS_BLANKED).split()
+
+
+def _hashes(words: list[bytes]) -> "NDArray[np.int64]":
+    """Of each word, and then of each run."""
+    import numpy as np
+
+    own = np.fromiter(map(hash, words), np.int64, len(words))
+    if len(words) < _RUN:
+        return own
+    return np.concatenate([own, np.correlate(own, np.array(_PLACES, np.int64))])
 
 
 @lru_cache(maxsize=50_000)
-def _is_telling(word: str) -> bool:
+def _is_telling(written: bytes) -> bool:
+    word = written.decode()
     if word.isdigit():
         return bool(_NUMBER.fullmatch(word))
     is_name = len(word) >= _LEAST_NAME_CHARACTERS and _LIKE_A_NAME.search(word)

@@ -1,7 +1,7 @@
 """What an arm is given, and what it returns."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import compress, repeat
 from typing import Any, Self, TypeVar
 
@@ -51,24 +51,30 @@ class Context:
         return [*found]
 
     def with_items(self, items: Iterable[Item]) -> Self:
-        return replace(self, items=tuple(items))
+        return self._with(items=tuple(items))
 
     def with_system(self, system: str | Iterable[Section]) -> Self:
         if isinstance(system, str):
             system = [Section((system,))] if system else []
-        return replace(self, sections=tuple(system))
+        return self._with(sections=tuple(system))
 
     def with_tools(self, tools: Iterable[Tool]) -> Self:
-        return replace(self, tools=tuple(tools))
+        return self._with(tools=tuple(tools))
 
     def with_cache(self, *, lifetime: float | None = None, keep_warm: float | None = None) -> Self:
         warm = self.keep_warm if keep_warm is None else keep_warm
         wanted = (lifetime or self.cache_lifetime, warm)
         is_same = wanted == (self.cache_lifetime, self.keep_warm)
-        return self if is_same else replace(self, cache_lifetime=wanted[0], keep_warm=warm)
+        return self if is_same else self._with(cache_lifetime=wanted[0], keep_warm=warm)
 
     def append(self, *items: Item) -> Self:
-        return replace(self, items=self.items + items) if items else self
+        if not items:
+            return self
+        by_kind = {
+            kind: found + [item for item in items if isinstance(item, kind)]
+            for kind, found in self._by_kind.items()
+        }
+        return self._with(items=self.items + items, _by_kind=by_kind)
 
     def swap(self, changes: Mapping[Any, Item | None]) -> Self:
         """Replace each item that is a key by its value, or remove it if that is None."""
@@ -100,3 +106,9 @@ class Context:
             elif through_edits and isinstance(item, FileEdit) and (item.arguments or item.intact):
                 files.add(item)
         return repeats
+
+    def _with(self, **changes: Any) -> Self:
+        """As `dataclasses.replace`, which is slow for what is done several times a call."""
+        changed = object.__new__(type(self))
+        vars(changed).update({**vars(self), "_by_kind": {}, **changes})
+        return changed

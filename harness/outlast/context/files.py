@@ -12,16 +12,20 @@ class KnownFiles:
     def __init__(self) -> None:
         self._reads: defaultdict[tuple[str, str | None], dict[FileRead, None]] = defaultdict(dict)
         self._edits: set[tuple[str, int]] = set()
+        self._counts: defaultdict[str | tuple[str, int], int] = defaultdict(int)
+        """Of the reads of each path, and of each version of it."""
 
     def add(self, item: Item) -> None:
         if isinstance(item, FileRead):
             self._reads[item.view][item] = None
+            self._count(item, +1)
         elif isinstance(item, FileEdit):
             self._edits.update(zip(item.paths, item.versions, strict=True))
 
     def remove(self, item: Item) -> None:
         if isinstance(item, FileRead):
             del self._reads[item.view][item]
+            self._count(item, -1)
         elif isinstance(item, FileEdit):
             self._edits.difference_update(zip(item.paths, item.versions, strict=True))
 
@@ -43,9 +47,10 @@ class KnownFiles:
         return False
 
     def stale_copies(self, versions: Mapping[str, int]) -> int:
-        return sum(
-            held.version < versions[path]
-            for (path, _), reads in self._reads.items()
-            if path in versions
-            for held in reads
-        )
+        """The reads that are older than these versions."""
+        counts = self._counts
+        return sum([counts.get(each[0], 0) - counts.get(each, 0) for each in versions.items()])
+
+    def _count(self, read: FileRead, change: int) -> None:
+        self._counts[read.path] += change
+        self._counts[read.path, read.version] += change

@@ -20,7 +20,7 @@ class Item:
         return replace(self, text=text)
 
     @cached_property
-    def _memo(self) -> dict[str, Any]:
+    def _memo(self) -> dict[object, Any]:
         """What has been worked out from this item, and lives as long as it does."""
         return {}
 

@@ -23,10 +23,14 @@ class Renderer:
         self._messages: list[Message] = []
         self._group_starts: list[int] = []
         self._message_starts: list[int] = []
+        self._last: tuple[Context | None, tuple[Message, ...]] = (None, ())
         self._opening: tuple[object, tuple[Message, ...]] = (None, ())
         self._tools: tuple[tuple[Tool, ...], Tools | None] = ((), None)
 
     def messages(self, context: Context) -> tuple[Message, ...]:
+        last, messages = self._last
+        if last and context.items is last.items and context.sections is last.sections:
+            return messages
         history = self._history(context)
         first = context.items[0] if context.items else None
         # A plain arm's own system message takes the salt, as some templates allow only one.
@@ -34,7 +38,11 @@ class Renderer:
         key = (context.sections, own, isinstance(first, CacheMarker))
         if key != self._opening[0]:
             self._opening = (key, self._system(context, own, marked=key[2]))
-        return self._opening[1] + (history[1:] if own and not context.sections else history)
+        messages = self._opening[1] + tuple(
+            history[1:] if own and not context.sections else history
+        )
+        self._last = (context, messages)
+        return messages
 
     def tools(self, context: Context) -> Tools | None:
         if context.tools != self._tools[0]:
@@ -51,7 +59,7 @@ class Renderer:
         message = Message.of({"role": "system", "content": text})
         return (with_marker(message) if marked else message,)
 
-    def _history(self, context: Context) -> tuple[Message, ...]:
+    def _history(self, context: Context) -> Sequence[Message]:
         items = context.items
         if not items:
             return ()  # an arm asking for the size of the rest must not cost us our place
@@ -67,7 +75,7 @@ class Renderer:
                 self._messages += render_group(members, context.inline)
                 at += len(members)
             self._items = items
-        return tuple(self._messages)
+        return self._messages
 
 
 def groups(items: Sequence[Item], inline: bool) -> Iterator[Group]:
@@ -82,14 +90,14 @@ def groups(items: Sequence[Item], inline: bool) -> Iterator[Group]:
 
 def render_group(group: Group, inline: bool) -> tuple[Message, ...]:
     memo, rest = group[0]._memo, group[1:]
-    if memo.get("group") != rest:
+    rendered: tuple[Group, tuple[Message, ...]] | None = memo.get("rendered")
+    if rendered is None or rendered[0] != rest:
         members = [item for item in group if not isinstance(item, CacheMarker)]
         messages = _messages(members, inline) if members else []
         if messages and len(members) < len(group):
             messages[-1] = with_marker(messages[-1])
-        memo["group"], memo["messages"] = rest, tuple(messages)
-    rendered: tuple[Message, ...] = memo["messages"]
-    return rendered
+        rendered = memo["rendered"] = (rest, tuple(messages))
+    return rendered[1]
 
 
 def assistant_message(group: Group) -> Message:

@@ -18,7 +18,8 @@ from outlast.traces.conversations import sort_into_conversations
 from outlast.traces.exchange import Exchange
 from outlast.traces.read import holds_request, read_exchanges
 from outlast.traces.runs import read_trial
-from outlast.wire.messages import Hashes, Request
+from outlast.wire.hashes import Hashes, hashes_of
+from outlast.wire.messages import Request
 
 T = TypeVar("T")
 
@@ -49,7 +50,7 @@ def read_artifact(path: Path, arm: str | None = None) -> Artifact:
 
 def request_hashes(request: Request) -> dict[str, str]:
     key = request.params.get(_CACHE_KEY) or request.params.get("promptCacheKey") or ""
-    return {**request.hashes()._asdict(), _CACHE_KEY: str(key)}
+    return {**hashes_of(request)._asdict(), _CACHE_KEY: str(key)}
 
 
 def _is_trace(path: Path) -> bool:

@@ -11,7 +11,8 @@ from outlast.diagnosis.findings import Break
 from outlast.diagnosis.shortfalls import expiry_beside_break, falls_short, marker_limit
 from outlast.traces.continuation import Outline, new_turn
 from outlast.traces.exchange import sent_index
-from outlast.wire.difference import NOTHING, Section, common_prefix, excerpts, is_miss
+from outlast.wire.difference import NOTHING, Section, excerpts, is_miss
+from outlast.wire.prompt import Prompt
 from outlast.wire.tokenizers import WIDTH
 
 _SERVER_EDITS = {"compaction": Cause.COMPACTION, "clearing": Cause.PRUNED}
@@ -96,8 +97,8 @@ def _in_prompt(call: Account, step: Step) -> tuple[Break, float]:
     exchange, request, counter = call.exchange, call.exchange.request, call.counter
     assert exchange.link is not None
     section, first = step.difference.section, call.rule.first == "tools"
-    old, new = (counter.prompt(side, tools_first=first) for side in (step.before, request))
-    shared = 0 if section == "params" else common_prefix(old.tokens, new.tokens) // WIDTH
+    old, new = (Prompt(counter, tools_first=first).show(side) for side in (step.before, request))
+    shared = 0 if section == "params" else new.tokens.shared_with(old.tokens) // WIDTH
     later = Outline(request)
     turn = later.history[new_turn(Outline(step.before), later) :]
     fresh = sum(counter.message(message).size for message in turn)

@@ -11,6 +11,7 @@ from outlast.diagnosis.findings import Finding
 from outlast.providers.profile import Provider
 from outlast.simulator.cache import Simulator
 from outlast.traces.exchange import Exchange
+from outlast.wire.hashes import hashes_of
 
 _WINDOW = 2_000_000
 
@@ -64,7 +65,7 @@ class Judge:
         call = Account(exchange, usage, terms, local, simulated, warm or Warm())
         figures = call.size, call.cached, call.bill, call.left()
         if warm is None:
-            opening = exchange.request.hashes().prefix_hash
+            opening = hashes_of(exchange.request).prefix_hash
             found = shortfalls.of_first(call, opening_seen=opening in self._openings)
             self._openings.add(opening)
             return Judgement(*figures, [], set(), [], found)

@@ -40,7 +40,7 @@ class Metered:
         self._sending: list[Call] = []
 
     def send(self, call: Call) -> Answer:
-        if call.recorded:
+        if call.recorded or (self._exact and not self._budget.limited):
             bound, answer = self._bound(call), self._inner.send(call)
             return replace(answer, counted=self._spent(call, answer, bound))
         self._sending.append(call)

@@ -14,7 +14,7 @@ from outlast.scenario.steps import ScriptStep
 from outlast.simulator.tree import PrefixTree
 from outlast.wire.counting import Counter
 from outlast.wire.messages import Request
-from outlast.wire.tokenizers import WIDTH
+from outlast.wire.prompt import Prompt, Tokens
 
 
 @dataclass(frozen=True)
@@ -59,11 +59,11 @@ class Gauge:
     def item(self, item: Item, after: int, step: ScriptStep, *, written: bool) -> tuple[int, int]:
         """Its size alone, and how much of it has been seen behind the same messages."""
         segments = [*map(self.counter.message, render_group([item], self.terms.inline))]
-        tokens = b"".join(segment.tokens for segment in segments)
+        tokens = Tokens.of(b"".join(segment.tokens for segment in segments))
         echo = self._echo(after, tokens)
         if written and self.terms.replies_are_own and self.terms.provider_at(step).cache.output:
             echo = max(echo, segments[0].size)
-        return len(tokens) // WIDTH, echo
+        return tokens.size, echo
 
     def framing(self, item: Item) -> int:
         """The most that an item saves by sharing a message."""
@@ -117,11 +117,11 @@ class Gauge:
         tools = (*opening.context.tools, *step.new_tools)
         context, renderer = Context(sections=step.system, tools=tools), Renderer(self.terms.salt)
         request = Request(renderer.messages(context), renderer.tools(context))
-        prompt = self.counter.prompt(request, tools_first=provider.cache.first == "tools")
+        prompt = Prompt(self.counter, tools_first=provider.cache.first == "tools").show(request)
         opening.context, opening.size, opening.model = context, prompt.size, step.model
         return self._echo(step.model, prompt.tokens)
 
-    def _echo(self, scope: Hashable, tokens: bytes) -> int:
+    def _echo(self, scope: Hashable, tokens: Tokens) -> int:
         length = self._seen.match(scope, tokens).length
         self._seen.store(scope, tokens, 0)
         return length

@@ -6,10 +6,9 @@ the log leaves out: once for each context, and once for each compaction.
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
-from scipy.optimize import lsq_linear
 
 from outlast.importer.sizes import (
     PromptSize,
@@ -215,12 +214,25 @@ def _solve(runs: list[list[_Row]], sending: Sending) -> tuple[Size, float]:
     for first in (centred[0], equations[0]):
         weighted = [table * trust[:, None] for table, trust in (first, *centred[1:])]
         system = np.vstack([usual, *weighted])
-        solved = lsq_linear(system[:, :3], system[:, 3], (_LOWEST, _HIGHEST), "bvls")
-        weights = np.append(solved.x.round(3), 1)
+        misfit, solved = _within_bounds(system[:, :3], system[:, 3])
+        weights = np.append(solved.round(3), 1)
         # Unseen text cannot be less than none. If it comes out so, solve again with none.
         if runs[0][0].prompt.summary or _unseen(equations[0], weights) >= 0:
             break
-    return weights, float(solved.cost)
+    return weights, misfit
+
+
+def _within_bounds(terms: Size, wanted: Size) -> tuple[float, Size]:
+    """Least squares, with each weight free or at a bound. Loading SciPy would take far longer."""
+    found = []
+    for pinned in product(*zip([np.nan] * len(_LOWEST), _LOWEST, _HIGHEST, strict=True)):
+        weights, free = np.nan_to_num(pinned), np.isnan(pinned)
+        weights[free] = np.linalg.lstsq(terms[:, free], wanted - terms @ weights, rcond=None)[0]
+        if (weights == weights.clip(_LOWEST, _HIGHEST)).all():
+            found.append((float(np.square(terms @ weights - wanted).sum() / 2), weights))
+            if free.all():
+                break
+    return min(found, key=lambda each: each[0])
 
 
 def _equations(rows: list[_Row], sending: Sending) -> tuple[Size, Size]:

@@ -12,7 +12,7 @@ from outlast.errors import InputError
 from outlast.importer import import_notes
 from outlast.importer.convert import scenario_data
 from outlast.importer.fit import fit
-from outlast.importer.sizes import tokens_in
+from outlast.importer.sizes import take_counted
 from outlast.importer.wording import AsWritten, Redacted
 from outlast.importer.writer import to_yaml
 from outlast.inputs.models import validate
@@ -24,7 +24,10 @@ from outlast.logs.period import local_day
 from outlast.logs.recognise import recognise
 from outlast.logs.transcript import Log, ModelCall
 from outlast.providers.price_book import PriceBook
+from outlast.scenario.load import Workload
 from outlast.scenario.schema import FORMAT, Scenario
+from outlast.scenario.shelf import Shelved
+from outlast.wire.tokenizers import count_tokens
 
 _ENDINGS = re.compile(r"(\.(jsonl?|ndjson|traj|gz|zst))+$", re.IGNORECASE)
 _LIKE_AN_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-|^ses_|^session-\d{4}|\.db$", re.IGNORECASE)
@@ -41,6 +44,7 @@ class Replayable:
 
     log: Log
     bill: dict[ModelCall, Dollars]
+    book: PriceBook
 
 
 @dataclass(frozen=True)
@@ -49,14 +53,19 @@ class Imported:
     data: dict[str, Any]
     findings: list[str]
     doubts: list[str]
+    tokens: dict[str, bytes]
 
     def scenario(self) -> Scenario:
         return validate(Scenario, Document(self.path, self.data))
 
-    def tell(self) -> None:
-        note("\n  ".join([f"{self.path}: {self.findings[0]}", *self.findings[1:]]))
-        for doubt in self.doubts:
-            warn(f"{self.path}: {doubt}")
+    def shelved(self) -> Shelved:
+        return Shelved.of(Workload(self.scenario(), str(self.path)), self.tokens)
+
+
+def tell(path: Path | str, findings: list[str], doubts: list[str]) -> None:
+    note("\n  ".join([f"{path}: {findings[0]}", *findings[1:]]))
+    for doubt in doubts:
+        warn(f"{path}: {doubt}")
 
 
 def import_log(path: Path) -> Scenario:
@@ -85,6 +94,7 @@ def read_log(path: Path) -> Log:
 
 def replayable(search: Search, book: PriceBook) -> Iterator[Replayable]:
     biller = Biller(book)
+    count_tokens("")  # workers that are forked then have the vocabulary
     for log in search.logs():
         if not any(log.replies):
             search.skip(log.path, _NO_MESSAGES)
@@ -92,7 +102,7 @@ def replayable(search: Search, book: PriceBook) -> Iterator[Replayable]:
             yield own
 
 
-def imported(session: Replayable, book: PriceBook, words: AsWritten | None = None) -> Imported:
+def imported(session: Replayable, words: AsWritten | None = None) -> Imported:
     log = session.log
     recognise(log)
     found = fit(log)
@@ -102,18 +112,17 @@ def imported(session: Replayable, book: PriceBook, words: AsWritten | None = Non
         "name": _name(log),
         "description": textwrap.fill(" ".join(findings), 96),
     }
-    scenario = scenario_data(log, found, session.bill, book, words or AsWritten())
-    tokens_in.cache_clear()
+    scenario = scenario_data(log, found, session.bill, session.book, words or AsWritten())
     doubts = [*import_notes.doubts(log, found), *import_notes.unpriced(scenario["models"])]
-    return Imported(log.path, head | scenario, findings, doubts)
+    return Imported(log.path, head | scenario, findings, doubts, take_counted())
 
 
 def _one(path: Path, words: AsWritten) -> Imported:
     biller = Biller()
     session = _own_calls(read_log(path), biller)
     assert session, "no call of the first log is a copy"
-    found = imported(session, biller.book, words)
-    found.tell()
+    found = imported(session, words)
+    tell(found.path, found.findings, found.doubts)
     return found
 
 
@@ -128,7 +137,7 @@ def _own_calls(log: Log, biller: Biller) -> Replayable | None:
         ]
         if copies:
             transcript.inherit(copies[-1])
-    return Replayable(_with_replies(log), bill) if any(log.replies) else None
+    return Replayable(_with_replies(log), bill, biller.book) if any(log.replies) else None
 
 
 def _with_replies(log: Log) -> Log:

@@ -1,6 +1,5 @@
 """For each call of a log, the earlier results that it quotes."""
 
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -23,13 +22,12 @@ Carriers = tuple[Quoted, ...]
 """The places that hold a clue. The first is the newest result."""
 
 
-@dataclass
-class _Places:
+class _Places(NamedTuple):
     result: Quoted
-    newest: deque[Quoted] = field(default_factory=lambda: deque(maxlen=_MOST_CARRIERS))
+    newest: Carriers
 
     def carriers(self) -> Carriers:
-        return tuple(dict.fromkeys((self.result, *reversed(self.newest))))
+        return tuple(dict.fromkeys((self.result, *self.newest)))
 
 
 def quotes(transcript: Transcript, *, sends_reasoning: bool) -> dict[ModelCall, list[Carriers]]:
@@ -44,8 +42,8 @@ def quotes(transcript: Transcript, *, sends_reasoning: bool) -> dict[ModelCall, 
             arrived, held = [event, *kept_by(event, held)], []
             known.places.clear()
         elif isinstance(event, ModelCall):
-            used = {known.places[clue].carriers() for clue in written[event] & known.places.keys()}
-            found[event] = _fewest(used, known.order)
+            used = {*filter(None, map(known.places.get, written[event]))}
+            found[event] = _fewest({each.carriers() for each in used}, known.order)
         for each in arrived:
             known.learn(each)
         held += arrived
@@ -63,9 +61,10 @@ class _Known:
     order: dict[Quoted, int] = field(default_factory=dict)
 
     def state(self, text: str) -> None:
-        for clue in clues_among(self.open, text):
-            self.open.remove(clue)
-            self.places.pop(clue, None)
+        stated = clues_among(self.open, text)
+        self.open -= stated
+        for clue in stated & self.places.keys():
+            del self.places[clue]
 
     def learn(self, event: Event) -> None:
         if not isinstance(event, ModelCall):
@@ -76,13 +75,17 @@ class _Known:
             is_sent = quoted.part != "reasoning" or (
                 self.sends_reasoning and event.reasoning_tokens is None
             )
-            for clue in clues_among(self.open, text):
-                if quoted.part == "result":
-                    self.places.setdefault(clue, _Places(quoted)).result = quoted
-                if clue not in self.places:
-                    self.open.remove(clue)
-                elif is_sent:
-                    self.places[clue].newest.append(quoted)
+            found = clues_among(self.open, text)
+            if quoted.part == "result":
+                for clue in found:
+                    newest = self.places[clue].newest if clue in self.places else ()
+                    self.places[clue] = _Places(quoted, (quoted, *newest[: _MOST_CARRIERS - 1]))
+                continue
+            copied = found & self.places.keys()
+            self.open -= found - copied
+            for clue in copied if is_sent else ():
+                result, newest = self.places[clue]
+                self.places[clue] = _Places(result, (quoted, *newest[: _MOST_CARRIERS - 1]))
 
 
 def _parts(reply: ModelCall) -> Iterator[tuple[Quoted, str]]:

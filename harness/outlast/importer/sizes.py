@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
 from typing import Literal
 
 import numpy as np
@@ -14,7 +13,7 @@ from outlast.logs.transcript import Compacted, Event, ModelCall, Transcript, Use
 from outlast.wire.counting import TokenModel, counter_for
 from outlast.wire.messages import Request
 from outlast.wire.salt import SALT_DIGITS
-from outlast.wire.tokenizers import count_tokens
+from outlast.wire.tokenizers import DEFAULT_ENCODING, WIDTH, tiktoken_tokenizer
 
 Sending = bool | Literal["turn"]
 """Whether reasoning is sent back: always, never, or until the user speaks again."""
@@ -23,8 +22,21 @@ Size = NDArray[np.float64]
 
 _TEXT_ONLY = TokenModel(per_request=0, per_message=0)
 
-# A long log overflows the tokenizer's own memory. Clear this when a log is done.
-tokens_in = cache(count_tokens)
+# A long log overflows the tokenizer's own memory.
+_counted: dict[str, bytes] = {}
+
+
+def tokens_in(text: str) -> int:
+    if (tokens := _counted.get(text)) is None:
+        tokens = _counted[text] = tiktoken_tokenizer(DEFAULT_ENCODING).tokens(text)
+    return len(tokens) // WIDTH
+
+
+def take_counted() -> dict[str, bytes]:
+    """The tokens of each text that was counted. Call this when a log is done."""
+    taken = _counted.copy()
+    _counted.clear()
+    return taken
 
 
 def size(text: float = 0, messages: int = 0, calls: int = 0, counted: float = 0) -> Size:

@@ -1,9 +1,11 @@
 """What `outlast run` accepts as work: scenarios, agent logs, and folders of logs."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, NamedTuple
 
 from outlast import bundled
 from outlast.display.figures import plural
@@ -17,17 +19,21 @@ from outlast.scenario.load import (
     load_scenario,
     scenario_from_data,
 )
-from outlast.scenario.schema import Scenario
+from outlast.scenario.shelf import Shelf, Shelved
+
+if TYPE_CHECKING:
+    from outlast.importer.importing import Replayable
 
 _SCENARIO_SUFFIXES = (".yaml", ".yml")
 _MOST_NAMED = 3
 
 
-def load_workloads(sources: Iterable[str]) -> list[Workload]:
-    return [workload for source in dict.fromkeys(sources) for workload in _load(source)]
+def load_workloads(sources: Iterable[str], jobs: int = 1) -> list[Workload]:
+    """A folder's logs are imported on so many processes."""
+    return [workload for source in dict.fromkeys(sources) for workload in _load(source, jobs)]
 
 
-def _load(source: str) -> list[Workload]:
+def _load(source: str, jobs: int) -> Sequence[Workload]:
     if source in (data := given_objects("scenario")):
         return [_from_data(source, data[source])]
     path = find_scenario(source)
@@ -38,18 +44,19 @@ def _load(source: str) -> list[Workload]:
     is_one_log = path.exists() and is_log(path)
     if not (is_one_log or path.is_dir()):
         return [load_scenario(source)]
-    found = _logs_in(path)
-    return [Workload(each, source if is_one_log else str(file)) for file, each in found]
+    return [replace(each, source=source) if is_one_log else each for each in _logs_in(path, jobs)]
 
 
-def _logs_in(path: Path) -> list[tuple[Path, Scenario]]:
+def _logs_in(path: Path, jobs: int) -> list[Shelved]:
     """One log is described in full, and several in a line or two."""
-    from outlast.importer.importing import imported, replayable
+    from outlast.importer.importing import replayable, tell
     from outlast.logs.finding import Search
     from outlast.providers.price_book import PriceBook
+    from outlast.runner.workers import on_cores
 
-    search, book = Search([path]), PriceBook()
-    found = [imported(session, book) for session in replayable(search, book)]
+    search, shelf = Search([path]), Shelf()
+    made = on_cores(_import, replayable(search, PriceBook()), jobs)
+    found = [each._replace(workload=shelf.put(each.workload)) for each in made]
     if not found:
         raise search.nothing_found()
     for each in search.skipped[:_MOST_NAMED]:
@@ -57,12 +64,25 @@ def _logs_in(path: Path) -> list[tuple[Path, Scenario]]:
     if more := search.skipped[_MOST_NAMED:]:
         warn(f"skipped {plural(len(more), 'more file')}, which `outlast spend` names.")
     if len(found) == 1:
-        found[0].tell()
+        tell(found[0].workload.source, found[0].findings, found[0].doubts)
     else:
         doubted = sum(bool(each.doubts) for each in found)
         doubts = f" {doubted:,} come with warnings, which a run of that log alone prints."
         note(f"{path}: {len(found):,} sessions.{doubts * bool(doubted)}")
-    return [(each.path, each.scenario()) for each in sorted(found, key=lambda each: each.path)]
+    return sorted((each.workload for each in found), key=lambda each: Path(each.source))
+
+
+class _Found(NamedTuple):
+    workload: Shelved
+    findings: list[str]
+    doubts: list[str]
+
+
+def _import(session: "Replayable") -> _Found:
+    from outlast.importer.importing import imported
+
+    made = imported(session)
+    return _Found(made.shelved(), made.findings, made.doubts)
 
 
 def _from_data(name: str, data: object) -> Workload:

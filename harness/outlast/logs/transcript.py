@@ -34,10 +34,14 @@ class ToolUse:
     """What the agent added after the output, such as a reminder."""
     access: Access = _NO_ACCESS
     argument_length: int = field(init=False)
+    _text: str | None = field(default=None, init=False)
 
     @property
     def argument_text(self) -> str:
-        return self.arguments if isinstance(self.arguments, str) else compact_json(self.arguments)
+        if self._text is None:
+            given = self.arguments
+            self._text = given if isinstance(given, str) else compact_json(given)
+        return self._text
 
     def __post_init__(self) -> None:
         written = self.arguments if type(self.arguments) is str else json_bytes(self.arguments)

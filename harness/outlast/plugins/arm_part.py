@@ -5,7 +5,7 @@ import pkgutil
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -83,10 +83,14 @@ class ArmPart:
 
     def _loaded(self) -> Any:
         if isinstance(self.origin, ArmSource):
-            return self.origin.execute()
+            return _executed_once(self.origin) if self.installed else self.origin.execute()
         if isinstance(self.origin, ArmObject):
             return self.origin.value
         return pkgutil.resolve_name(self.origin.partition("[")[0].replace(" ", ""))
+
+
+# A built-in arm keeps nothing in its globals, so trials may share them.
+_executed_once = cache(ArmSource.execute)
 
 
 def is_arm(value: object) -> bool:

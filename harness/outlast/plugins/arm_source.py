@@ -39,7 +39,8 @@ class ArmSource:
         for file in waiting:
             if file not in files:
                 files[file] = file.read_bytes()
-                waiting += _imported(ast.parse(files[file], str(file)), file, roots)
+                if roots:
+                    waiting += _imported(ast.parse(files[file], str(file)), file, roots)
         folder = Path(os.path.commonpath([*roots, *(file.parent for file in files)]))
         named = tuple((file.relative_to(folder).as_posix(), data) for file, data in files.items())
         text = b"\0".join(data.replace(b"\r\n", b"\n") for data in files.values())

@@ -1,12 +1,20 @@
 """A conversation put into the words that one provider expects."""
 
+import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
-from weakref import WeakKeyDictionary
 
 from outlast.providers.profile import Provider
 from outlast.providers.secrets import hide_secrets
-from outlast.wire.messages import MARKERS, Interned, Message, Request, Tools
+from outlast.wire.messages import (
+    MARKERS,
+    Interned,
+    Message,
+    Request,
+    Tools,
+    compact_json,
+    shared_length,
+)
 from outlast.wire.salt import session_id
 from outlast.wire.validity import marker_fault, marker_holders
 
@@ -35,40 +43,66 @@ class Dialect:
         self._limits_markers = claude or provider.api == "anthropic"
         fields = quirks.assistant_fields or quirks.tool_call_fields
         self._rewrites = self._marker != _MARKER or fields or quirks.reasoning_field != _REASONING
-        self._marked = _once_each(with_marker)
-        self._message = _once_each(self._rewrite_message)
-        self._tools = _once_each(self._rewrite_tools)
+        self._spelling = compact_json([self._marker, self._marks_replies, quirks.model_dump()])
+        self._given: tuple[Message, ...] = ()
+        self._said: list[Message] = []
+        self._markers_given, self._markers_said = _Markers(), _Markers()
+        self._lock = threading.Lock()  # a live fan-out's conversations share it
 
     def request(self, messages: tuple[Message, ...], tools: Tools | None, limit: int) -> Request:
         quirks = self._quirks
         params = {**self._params, quirks.output_limit: limit}
-        if quirks.cache_control and not _has_markers(messages, tools):
-            ends = (Request(messages).system_length - 1, len(messages) - 1)
-            messages = tuple([self._marked(m) if i in ends else m for i, m in enumerate(messages)])
-        if not self._marks_replies:
-            messages = self._marked_before_replies(messages)
-        if self._rewrites:
-            messages, tools = tuple(map(self._message, messages)), tools and self._tools(tools)
-        if quirks.markers == "prompt_cache_breakpoint" and _has_markers(messages, tools):
-            # Or OpenAI would add a breakpoint of its own, and bill for writing it.
-            params.setdefault("prompt_cache_options", {"mode": "explicit"})
+        with self._lock:
+            added = self._markers_to_add(messages, tools)
+            if added or self._rewrites:
+                messages = self._spelt(messages, added)
+            if tools and self._rewrites:
+                tools = _once(tools, self._spelling, self._rewrite_tools)
+            if quirks.markers == "prompt_cache_breakpoint" and (
+                self._markers_said(messages) or (tools and tools.marked)
+            ):
+                # Or OpenAI would add a breakpoint of its own, and bill for writing it.
+                params.setdefault("prompt_cache_options", {"mode": "explicit"})
         return Request(messages, tools, params)
 
     def fault(self, request: Request) -> str | None:
         """What the provider would refuse in the request's markers."""
         if not self._limits_markers:
             return None
-        return marker_fault(marker_holders(request), request.params.get("cache_control"))
+        messages = request.messages
+        with self._lock:
+            marked = [messages[at] for at in self._markers_said(messages) if at < len(messages) - 1]
+        holders = marker_holders(Request((*marked, *messages[-1:]), request.tools))
+        return marker_fault(holders, request.params.get("cache_control"))
 
-    def _marked_before_replies(self, messages: tuple[Message, ...]) -> tuple[Message, ...]:
-        """Responses takes no marker on a reply, so the nearest message before it gets that one."""
-        moved, host = list(messages), None
-        for index, message in enumerate(messages):
-            if message.role != "assistant":
-                host = index
-            elif host is not None and _has_markers((message,), None):
-                moved[host] = self._marked(messages[host])
-        return tuple(moved)
+    def _markers_to_add(self, messages: tuple[Message, ...], tools: Tools | None) -> list[int]:
+        """The positions of the messages that get one."""
+        if self._marks_replies and not self._quirks.cache_control:
+            return []
+        marked, added = self._markers_given(messages), []
+        if self._quirks.cache_control and not (marked or (tools and tools.marked)):
+            ends = {Request(messages).system_length - 1, len(messages) - 1}
+            marked = added = [at for at in ends if at >= 0]
+        if self._marks_replies:
+            return added
+        # Responses takes no marker on a reply, so the nearest message before it gets that one.
+        hosts = []
+        for at in marked:
+            while at >= 0 and messages[at].role == "assistant":
+                at -= 1
+            hosts.append(at)
+        return [*added, *(at for at in hosts if at >= 0 and at not in marked)]
+
+    def _spelt(self, messages: tuple[Message, ...], marked: list[int]) -> tuple[Message, ...]:
+        same = shared_length(self._given, messages)
+        self._given, self._said[same:] = messages, map(self._message, messages[same:])
+        said = self._said.copy()
+        for at in marked:
+            said[at] = self._message(_once(messages[at], with_marker, with_marker))
+        return tuple(said)
+
+    def _message(self, message: Message) -> Message:
+        return _once(message, self._spelling, self._rewrite_message) if self._rewrites else message
 
     def _rewrite_message(self, message: Message) -> Message:
         body = dict(self._respelt(message.body))
@@ -122,24 +156,24 @@ def _with_defaults(body: dict[str, Any], defaults: dict[str, Any]) -> dict[str, 
     return body | {name: value for name, value in defaults.items() if body.get(name) is None}
 
 
-def _has_markers(messages: tuple[Message, ...], tools: Tools | None) -> bool:
-    return bool(tools and tools.marked) or any(
-        message.marked or (len(message.parts) > 1 and any(mark for _, mark in message.parts))
-        for message in messages
-    )
+class _Markers:
+    """Where a prompt's markers stand. It looks only at what differs from the last prompt."""
+
+    def __init__(self) -> None:
+        self._messages: tuple[Message, ...] = ()
+        self._found: list[int] = []
+
+    def __call__(self, messages: tuple[Message, ...]) -> list[int]:
+        if messages is not self._messages:
+            same = shared_length(self._messages, messages)
+            new = [at for at, each in enumerate(messages[same:], same) if each.has_marker]
+            self._messages, self._found = messages, [at for at in self._found if at < same] + new
+        return self._found
 
 
-def _once_each(change: Callable[[T], T]) -> Callable[[T], T]:
-    """`change`, remembered for as long as each value lives."""
-    changed: WeakKeyDictionary[T, T | None] = WeakKeyDictionary()
-
-    def remembered(value: T) -> T:
-        try:
-            return changed[value] or value
-        except KeyError:
-            result = change(value)
-            # An entry that held its own key would never be freed.
-            changed[value] = None if result is value else result
-            return result
-
-    return remembered
+def _once(value: T, key: object, change: Callable[[T], T]) -> T:
+    """`change(value)`, remembered for as long as the value lives."""
+    if key not in value.memo:
+        result = change(value)
+        value.memo[key] = None if result is value else result  # or it would hold itself
+    return value.memo[key] or value

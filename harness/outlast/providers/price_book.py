@@ -50,10 +50,15 @@ class PriceBook:
         own = validate(RootModel[dict[str, OwnPrices]], read_yaml(file)).root if file else {}
         self.own = {name.lower(): _own_tariff(prices) for name, prices in own.items()}
         self.own = {maker_name(name): each for name, each in self.own.items()} | self.own
-        self.tariff = cache(self._tariff)
-        """Of a model, at a tier such as `fast`, or "" for the usual one. None if unknown."""
+        self._found: dict[tuple[str, str], Tariff | None] = {}
 
-    def _tariff(self, model: str, tier: str = "") -> Tariff | None:
+    def tariff(self, model: str, tier: str = "") -> Tariff | None:
+        """Of a model, at a tier such as `fast`, or "" for the usual one. None if unknown."""
+        if (model, tier) not in self._found:
+            self._found[model, tier] = self._tariff(model, tier)
+        return self._found[model, tier]
+
+    def _tariff(self, model: str, tier: str) -> Tariff | None:
         names = (model.lower(), name := maker_name(model), _DATE.sub("", name))
         keys = (*(f"{each}:{tier}" for each in names), *names)
         return next((self.own[key] for key in keys if key in self.own), None) or listed(name, tier)

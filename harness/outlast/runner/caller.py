@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from outlast.apis.spoken import least_output
 from outlast.endpoints.anomalies import Watch
@@ -20,7 +20,7 @@ from outlast.ledger.writer import Entry
 from outlast.providers.dialect import Dialect
 from outlast.providers.lifetimes import offers_lifetimes, with_lifetime
 from outlast.providers.profile import Provider
-from outlast.runner.ledger_line import ledger_line
+from outlast.runner.ledger_line import complete
 from outlast.runner.plan import TrialPlan
 from outlast.runner.recall import recalls, starved
 from outlast.runner.replay_source import RecordedCall, ReplaySource
@@ -29,6 +29,7 @@ from outlast.scenario.schema import Fact
 from outlast.scenario.steps import ScriptStep
 from outlast.simulator.cache import NOTHING_LOGGED, Logged, Simulator
 from outlast.wire.counting import counter_for
+from outlast.wire.hashes import Hasher
 from outlast.wire.messages import Message, Request
 from outlast.wire.usage import Usage
 
@@ -75,8 +76,7 @@ class Line:
     endpoint: Endpoint
 
 
-@dataclass(frozen=True)
-class CallSpec:
+class CallSpec(NamedTuple):
     """A call that a conversation wants made."""
 
     line: Line
@@ -100,7 +100,7 @@ class Caller:
         """How many the trial has in usage.jsonl."""
         self.prices_read = False
         self.counter = counter_for(provider.tokens)
-        self.encoder = Encoder()
+        self.encoder, self._hasher = Encoder(), Hasher()
         online = plan.live and (source is None or self._resuming)
         key = key_for(provider, start.arm) if online else None
         self._live = live_endpoint(provider, plan.settings, key, start.salt) if plan.live else None
@@ -112,13 +112,15 @@ class Caller:
         self._lock = threading.Lock()
 
     def line(self, step: ScriptStep, lifetime: float | None) -> Line:
-        provider = self.plan.provider_at(step)
+        if found := self._lines.get((step.model, lifetime)):
+            return found
+        provider, asked = self.plan.provider_at(step), (step.model, lifetime)
         lifetime = lifetime if lifetime and offers_lifetimes(provider) else provider.cache.ttl
         with self._lock:
             if (key := (step.model, lifetime)) not in self._lines:
                 limit = self.plan.limit_at(step)
                 self._lines[key] = self._open(with_lifetime(provider, lifetime), limit)
-            return self._lines[key]
+            return self._lines.setdefault(asked, self._lines[key])
 
     def _open(self, provider: Provider, limit: int) -> Line:
         plan, watch = self.plan, self.watch
@@ -139,9 +141,11 @@ class Caller:
                 if self.resources.stopping.is_set():
                     raise KeyboardInterrupt
                 earlier = self._earlier(spec)
-                answer = self._make(spec, earlier)
-                # A resume is a second chance for a call that failed.
-                if not (answer.status == "error" and earlier and self._resuming):
+                if not (earlier and self._resuming):
+                    return self._make(spec, earlier)
+                # A resume is a second chance for a call that failed, with a line of its own.
+                answer = self._make(spec._replace(draft=replace(spec.draft)), earlier)
+                if answer.status != "error":
                     return answer
         except OverBudget:
             raise TrialOver("budget", self.resources.budget.refusal) from None
@@ -149,7 +153,8 @@ class Caller:
             raise Halt(error) from None
 
     def warnings(self) -> list[str]:
-        metered = (each for line in self._lines.values() for each in line.metered.warnings())
+        lines = dict.fromkeys(self._lines.values())
+        metered = (each for line in lines for each in line.metered.warnings())
         return [*self.watch.warnings(), *metered, *self._thinking.warnings()]
 
     def close(self) -> None:
@@ -226,13 +231,15 @@ class Caller:
             self._new_calls += earlier is None
             before = self._source.last_number if self._source else 0
             name, number = call.conversation, earlier.call if earlier else before + self._new_calls
-            resumed = self._resuming and before > 0 and number == before + 1
-            recalled = recalls(spec.probed, answer) if spec.probed else None
-            draft = replace(spec.draft, call=number, time=now, resumed=resumed, recalled=recalled)
-            line = ledger_line(draft, call, answer, spec.line.provider)
-            traced = TracedCall(line.key, name, number, now, call.request, answer.exchange)
-            is_new = self.resources.traces and not (self._resuming and earlier)
-            self.resources.emit(Entry(line, self.encoder.encode(traced) if is_new else None))
+            line, encoded = spec.draft, None
+            line.call, line.time = number, now
+            line.resumed = self._resuming and before > 0 and number == before + 1
+            line.recalled = recalls(spec.probed, answer) if spec.probed else None
+            complete(line, call, answer, spec.line.provider, self._hasher(call.request))
+            if self.resources.traces and not (self._resuming and earlier):
+                traced = TracedCall(line.key, name, number, now, call.request, answer.exchange)
+                encoded = self.encoder.encode(traced)
+            self.resources.emit(Entry(line, encoded))
 
 
 def live_endpoint(

@@ -1,7 +1,5 @@
 """A conversation's line to the model: from a context to a call, and where in the script it is."""
 
-from dataclasses import replace
-
 from outlast.context.context import Context
 from outlast.context.items import Reply
 from outlast.context.render import Renderer, Sizer, assistant_message
@@ -22,7 +20,7 @@ from outlast.wire.validity import pairing_fault
 class Channel:
     def __init__(self, name: str, caller: Caller, *, checks_pairs: bool) -> None:
         self.name, self.caller, self.plan = name, caller, caller.plan
-        self.counter = caller.counter
+        self.counter, self._key = caller.counter, self.plan.start.key
         self._renderer = Renderer(self.plan.start.salt)
         self.size = Sizer(self._renderer, self.counter)
         self.recall = Recall()
@@ -46,12 +44,14 @@ class Channel:
         return 0 if self.last_call is None else self.clock - self.last_call
 
     def allowance(self, output: Message) -> int:
-        return max(1, self.counter.output(output))
+        if (key := ("output", self.counter)) not in output.memo:
+            output.memo[key] = max(1, self.counter.output(output))
+        return int(output.memo[key])
 
     def draft(self, purpose: Purpose, name: str = "") -> CallRecord:
         """The next call's ledger line, with only its place filled in."""
         return CallRecord(
-            *self.plan.start.key,
+            *self._key,
             conversation=name or self.name,
             turn=self.step.turn,
             step=self.step.number,
@@ -64,7 +64,7 @@ class Channel:
     def call(self, context: Context, output: Message, draft: CallRecord) -> Answer:
         request = self._request(context, self.allowance(output))
         if self._previous and (difference := first_difference(self._previous, request)):
-            draft = replace(draft, break_section=difference.section)
+            draft.break_section = difference.section
         answer = self._send(
             CallSpec(self.line, request, output, draft, None, self._logged(context))
         )

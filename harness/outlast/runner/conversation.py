@@ -17,11 +17,9 @@ from outlast.runner.env import ArmEnv
 from outlast.runner.evidence import asking_for, refetched, unknown_files, unmet_uses
 from outlast.runner.losses import Losses
 from outlast.runner.recall import PROBE_INSTRUCTION, PROBE_SPARE_TOKENS
-from outlast.scenario.schema import Recorded
 from outlast.scenario.steps import Compact, ScriptStep
 
 COMPACT_INSTRUCTION = "Summarise this conversation, so that work can go on from the summary."
-_NOTHING_RECORDED = Recorded()
 _PING_AT = 0.9  # of the cache's lifetime
 _NEARLY, _FAR_BELOW = 0.95, 1 / 3  # of the size at which a log compacted
 
@@ -57,20 +55,17 @@ class Conversation:
             if self.context.inline:
                 pasted = len(reads)
             else:
-                draft = replace(channel.draft("reread"), dropped_tokens=dropped, rereads=len(reads))
+                draft = channel.draft("reread")
+                draft.dropped_tokens, draft.rereads = dropped, len(reads)
                 asking = asking_for(reads, self.plan.workload.refetch_tokens)
                 channel.call(self.sent, asking, draft)
                 dropped = 0
             self._append(*reads)
             dropped_again, changed_again = self._ask_arm()
             dropped, changed = dropped + dropped_again, changed or changed_again
-        draft = replace(
-            self._audited(),
-            dropped_tokens=dropped,
-            changed=changed,
-            rereads=pasted,
-            missing=bool(unmet) if self.plan.workload.has_uses else None,
-        )
+        draft = self._audited()
+        draft.dropped_tokens, draft.changed, draft.rereads = dropped, changed, pasted
+        draft.missing = bool(unmet) if self.plan.workload.has_uses else None
         answer = channel.call(self.sent, step.output, draft)
         self._last_prompt, self._answered = self.sent, channel.clock
         if self.plan.settings.probe:
@@ -111,7 +106,9 @@ class Conversation:
 
     def _append(self, *items: Item) -> None:
         self.audit.expect(items)
-        self.context, self.sent = self.context.append(*items), self.sent.append(*items)
+        carried = self.context.append(*items)
+        self.sent = carried if self.sent is self.context else self.sent.append(*items)
+        self.context = carried
 
     def _ask_arm(self) -> tuple[int, bool]:
         """Gives the tokens that it newly dropped, and whether it changed anything."""
@@ -126,7 +123,7 @@ class Conversation:
         self._withheld = 0 if self.context is self.sent else self.channel.size(self.context) - after
         self.audit.look(offered, self.sent, self.step.system)
         self._losses.note_dropped(self.audit, self.sent, needed / self.env.limit)
-        changed = self.sent != offered
+        changed = self.sent is not offered and self.sent != offered
         self._has_changed |= changed
         return dropped, changed
 
@@ -136,30 +133,22 @@ class Conversation:
             self._forgotten[self.channel.name] = forgotten
         else:
             self._forgotten.pop(self.channel.name, None)
-        facts_held, facts_unknown = self.channel.recall.count(step.asks, audit)
-        recorded = step.recorded or _NOTHING_RECORDED
-        return replace(
-            self.channel.draft("step"),
-            lost=self._losses.lost(step, audit, self.sent),
-            dropped=tuple(self._losses.dropped),
-            dropped_replies_early=self._losses.dropped_replies_early,
-            forgotten=sum(list(self._forgotten.values())),
-            kept=audit.kept,
-            stale_copies=audit.files.stale_copies(step.versions),
-            ends_turn=step.ends_turn,
-            reads=step.reads,
-            repeat_reads=step.repeat_reads,
-            facts_asked=len(step.asks),
-            facts_held=facts_held,
-            facts_unknown=facts_unknown,
-            recorded_prompt_tokens=recorded.prompt_tokens,
-            recorded_cached_tokens=recorded.cached_tokens,
-            recorded_cache_write_tokens=recorded.cache_write_tokens,
-            recorded_output_tokens=recorded.output_tokens,
-            recorded_input_cost=recorded.input_cost,
-            recorded_cost=recorded.cost,
-            miss_from_log=step.misses,
-        )
+        line, losses = self.channel.draft("step"), self._losses
+        line.lost, line.dropped = losses.lost(step, audit, self.sent), tuple(losses.dropped)
+        line.dropped_replies_early = losses.dropped_replies_early
+        line.forgotten, line.kept = sum(list(self._forgotten.values())), audit.kept
+        line.stale_copies = audit.files.stale_copies(step.versions)
+        line.ends_turn, line.miss_from_log = step.ends_turn, step.misses
+        line.reads, line.repeat_reads = step.reads, step.repeat_reads
+        line.facts_asked = len(step.asks)
+        line.facts_held, line.facts_unknown = self.channel.recall.count(step.asks, audit)
+        if recorded := step.recorded:
+            line.recorded_prompt_tokens = recorded.prompt_tokens
+            line.recorded_cached_tokens = recorded.cached_tokens
+            line.recorded_cache_write_tokens = recorded.cache_write_tokens
+            line.recorded_output_tokens = recorded.output_tokens
+            line.recorded_input_cost, line.recorded_cost = recorded.input_cost, recorded.cost
+        return line
 
     def _results(self, answer: Answer) -> list[Item]:
         results = self.step.results

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from outlast.context.audit import Audit, everything_in
-from outlast.context.clues import Clue, clues_written, words_of
+from outlast.context.clues import Clue, clues_among, clues_written, is_packed, packed_clues
 from outlast.context.items import Command, FileEdit, Item, Reply, ToolCall, scripted
 from outlast.context.render import assistant_message
 from outlast.scenario.prose import generate
@@ -28,8 +28,8 @@ def unmet_uses(step: ScriptStep, audit: Audit) -> list[Use]:
     def is_met(use: Use) -> bool:
         if any(audit.has(carrier.item) and _text(carrier) for carrier in use.carriers):
             return True
-        texts = [*filter(None, map(_text, use.carriers))]
-        return any(map(audit.carries, texts)) or _clues_survive(step.output, texts, audit)
+        texts = filter(None, map(_text, use.carriers))
+        return any(map(audit.carries, texts)) or _clues_survive(step.output, use, audit)
 
     return [use for use in step.uses if not is_met(use)]
 
@@ -66,22 +66,21 @@ def _text(carrier: Carrier) -> str:
     return carrier.item.text if is_text else getattr(carrier.item, carrier.part)
 
 
-def _clues_survive(written: Message, carriers: Sequence[str], audit: Audit) -> bool:
+def _clues_survive(written: Message, use: Use, audit: Audit) -> bool:
     """Whether a shortened text still has all that is quoted. Generated text has no clues."""
-    texts = (written.text, *(arguments for _, _, arguments in written.calls))
-    clues = [*map(_spaced, set().union(*map(clues_written, texts)))]
-    for carrier in carriers:
-        words = _spaced(tuple(words_of(carrier))) if clues else ""
-        clues = [clue for clue in clues if clue in words]
-    items = audit.items[::-1]
-    return bool(clues) and all(any(clue in _words(item) for item in items) for clue in clues)
+    if "clues" not in use.memo:
+        texts = (written.text, *(arguments for _, _, arguments in written.calls))
+        quoted: set[Clue] = set().union(*map(clues_written, texts))
+        for carrier in sorted(filter(None, map(_text, use.carriers)), key=len):
+            quoted = quoted and clues_among(quoted, carrier)
+        use.memo["clues"] = quoted
+    clues = use.memo["clues"]
+    return bool(clues) and all(
+        any(is_packed(clue, _clues_in(item)) for item in audit.newest_first()) for clue in clues
+    )
 
 
-def _words(item: Item) -> str:
-    if "words" not in item._memo:
-        item._memo["words"] = _spaced(tuple(words_of(everything_in(item))))
-    return str(item._memo["words"])
-
-
-def _spaced(clue: Clue) -> str:
-    return f" {clue if isinstance(clue, str) else ' '.join(clue)} "
+def _clues_in(item: Item) -> bytes:
+    if "clues" not in item._memo:
+        item._memo["clues"] = packed_clues(everything_in(item))
+    return bytes(item._memo["clues"])

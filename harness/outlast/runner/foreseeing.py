@@ -7,7 +7,7 @@ from outlast.runner.caller import CALL_SECONDS
 from outlast.runner.channel import Channel
 from outlast.runner.env import ArmEnv
 from outlast.runner.plan import TrialPlan
-from outlast.scenario.script import unfold
+from outlast.scenario.shelf import script_of
 from outlast.wire.counting import counter_for
 
 
@@ -32,4 +32,4 @@ def foresight_for(plan: TrialPlan) -> Foresight | None:
         replies_are_own=plan.replies_are_own,
         refetch_tokens=plan.workload.refetch_tokens,
     )
-    return Foresight(unfold(plan.workload, plan.script_seed, settings.turns), terms)
+    return Foresight(script_of(plan.workload, plan.script_seed, settings.turns), terms)

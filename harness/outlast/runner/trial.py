@@ -1,6 +1,5 @@
 """Plays one trial to its end."""
 
-import gc
 from contextlib import closing
 from functools import partial
 from operator import attrgetter
@@ -14,26 +13,19 @@ from outlast.runner.foreseeing import ForeseeingEnv, foresight_for
 from outlast.runner.interrupt import together
 from outlast.runner.plan import TrialPlan
 from outlast.runner.replay_source import Outdated
-from outlast.scenario.script import Round, unfold
+from outlast.scenario.script import Round
+from outlast.scenario.shelf import script_of
 
-_LONG_TRIAL_CALLS = 500
 _next_ping = attrgetter("next_ping")
 
 
 def play(plan: TrialPlan, resources: RunResources) -> TrialEnd:
-    end = _play(plan, resources)
-    if end.lines > _LONG_TRIAL_CALLS:
-        gc.collect()  # its context and caches are large, and hold each other
-    return end
-
-
-def _play(plan: TrialPlan, resources: RunResources) -> TrialEnd:
     trial = _Trial(Caller(plan, resources))
     status: TrialStatus = "completed"
     message = None
     with closing(trial.caller):
         try:
-            for launched in unfold(plan.workload, plan.script_seed, plan.settings.turns):
+            for launched in script_of(plan.workload, plan.script_seed, plan.settings.turns):
                 trial.play(launched)
         except TrialOver as over:
             status, message = over.status, over.message

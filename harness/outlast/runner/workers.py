@@ -1,12 +1,16 @@
 """Simulated trials on other processes or machines, through the standard executor interface."""
 
+import gc
 import multiprocessing
+import os
 import signal
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
 from contextlib import contextmanager
 from functools import partial
+from itertools import chain, islice
 from typing import TypeVar
 
 from outlast.errors import CutShort, InputError
@@ -38,16 +42,31 @@ def play_apart(
             raise CutShort("a worker process died. Go on with --resume.") from None
 
 
-def on_cores(work: Callable[[Task], Done], tasks: Iterable[Task], jobs: int) -> Iterator[Done]:
-    """As `map`, on so many processes."""
-    if jobs == 1:
-        yield from map(work, tasks)
+def on_cores(
+    work: Callable[[Task], Done], tasks: Iterable[Task], jobs: int, scheduler: str | None = None
+) -> Iterator[Done]:
+    """As `map`, on so many processes, or on a cluster."""
+    rest = iter(tasks)
+    first = [*islice(rest, 2)]
+    if not scheduler and (jobs == 1 or len(first) < 2):
+        yield from map(work, chain(_handed_over(first), rest))
         return
-    with _pool(jobs) as (executor, workers):
+    with _cluster(scheduler) if scheduler else _pool(jobs) as (executor, workers):
         try:
-            yield from _in_order(executor, workers, work, tasks)
+            yield from _in_order(executor, workers, work, chain(_handed_over(first), rest))
         except BrokenExecutor:
             raise CutShort("a worker process died. Try --jobs 1.") from None
+
+
+def every_core() -> int:
+    """Just one where workers cannot start, or would run the program that calls us again."""
+    is_safe = "outlast.cli" in sys.modules or multiprocessing.get_all_start_methods()[0] == "fork"
+    return (os.cpu_count() or 1) if is_safe and not multiprocessing.current_process().daemon else 1
+
+
+def _handed_over(tasks: list[Task]) -> Iterator[Task]:
+    while tasks:
+        yield tasks.pop(0)
 
 
 def _in_order(
@@ -70,6 +89,7 @@ def _play_collecting(trial: TrialPlan, traces: bool) -> Played:
 
 
 def _start_worker() -> None:
+    gc.freeze()  # looking through what it inherits would copy all of that
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_DFL)  # it ends without a traceback
 

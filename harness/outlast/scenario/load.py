@@ -44,10 +44,13 @@ class Workload:
         fan = self.scenario.fan_out
         return count_turns(self.scenario.turns) * (fan.lanes * fan.copies if fan else 1)
 
-    @cached_property
+    @property
     def has_uses(self) -> bool:
-        entries = () if "uses" in self.ignored else every_entry(self.scenario.turns)
-        return any(entry.uses for entry in entries)
+        return "uses" not in self.ignored and self.names_uses
+
+    @cached_property
+    def names_uses(self) -> bool:
+        return any(entry.uses for entry in every_entry(self.scenario.turns))
 
     @property
     def refetch_tokens(self) -> int:

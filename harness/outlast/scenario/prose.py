@@ -1,13 +1,15 @@
 """Seeded filler text of an exact size.
 
-Every word and stop below is one cl100k_base token wherever it can stand, so a text is sized by
-counting its parts, without a tokenizer.
+Every word and stop below is one cl100k_base token wherever it can stand, so a text's size and
+tokens follow from its parts.
 """
 
 import random
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import cycle, islice
 from operator import getitem
+
+from outlast.wire.tokenizers import DEFAULT_ENCODING, tiktoken_tokenizer
 
 _OPENERS = "The This That Each Every Our One Another Any No Your Its Some Their"
 _ADJECTIVES = """
@@ -84,7 +86,16 @@ def _write(seed: str, tokens: int) -> str:
         slots = [_WORDS["noun"]] * tokens
     else:
         slots[-2:] = [_WORDS["noun"], _LAST_STOP]
-    return "".join(map(getitem, slots, chance.randbytes(tokens)))
+    words = [*map(getitem, slots, chance.randbytes(tokens))]
+    text = "".join(words)
+    tiktoken_tokenizer(DEFAULT_ENCODING).remember(text, b"".join(map(_tokens().__getitem__, words)))
+    return text
+
+
+@cache
+def _tokens() -> dict[str, bytes]:
+    words = {word for sentence in _SENTENCES for slot in sentence for word in slot} | {*_LAST_STOP}
+    return {word: tiktoken_tokenizer(DEFAULT_ENCODING).tokens(word) for word in words}
 
 
 # Every arm of a run asks for the same texts.

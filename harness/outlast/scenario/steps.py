@@ -37,6 +37,8 @@ class Use:
     """The newest result that holds it, which is what is fetched again."""
     carriers: tuple[Carrier, ...]
     """Wherever it stands in the history, the source included. Any one will do."""
+    memo: dict[str, set[int]] = field(default_factory=dict, compare=False)
+    """What one arm's trial has worked out, for the next."""
 
 
 @dataclass(frozen=True)

@@ -3,24 +3,21 @@
 import heapq
 import itertools
 import random
-from dataclasses import dataclass
 from math import inf
 from typing import NamedTuple
 
 from outlast.providers.profile import DEFAULT_LIMIT, Provider
 from outlast.simulator.rules import RULES, Ruling
 from outlast.simulator.tree import PrefixTree
-from outlast.wire.counting import Prompt, counter_for
-from outlast.wire.messages import SYSTEM_ROLES, Message, Request, json_bytes
-from outlast.wire.tokenizers import WIDTH
+from outlast.wire.counting import counter_for
+from outlast.wire.messages import Message, Request, json_bytes
+from outlast.wire.prompt import Prompt, Tokens
 from outlast.wire.usage import Usage
 
 WINDOWS_HELD = 4
-_OPENING = ("preamble", "tools", *SYSTEM_ROLES)
 
 
-@dataclass(frozen=True)
-class Forecast:
+class Forecast(NamedTuple):
     """What the provider would report for one request."""
 
     prompt_tokens: int
@@ -31,7 +28,7 @@ class Forecast:
     ttft_ms: float | None
     """Modelled, if the profile has a prefill speed."""
     scope: bytes
-    prompt: Prompt
+    tokens: Tokens
     ruling: Ruling
 
     def usage(self, output: int | None) -> Usage:
@@ -62,6 +59,7 @@ class Simulator:
         self.provider = provider
         self.counter = counter_for(provider.tokens)
         self._windows = WINDOWS_HELD * (limit or provider.context_limit or DEFAULT_LIMIT)
+        self._prompt = Prompt(self.counter, tools_first=provider.cache.first == "tools")
         self._held = PrefixTree()
         self._seen = PrefixTree()
         self._lasting = PrefixTree()
@@ -75,7 +73,7 @@ class Simulator:
             answered, _, forecast, reply = heapq.heappop(self._unanswered)
             self._store(forecast, reply, answered)
         self._expire(now)
-        prompt = self.counter.prompt(request, tools_first=settings.first == "tools")
+        prompt = self._prompt.show(request)
         scope = self._scope(request)
         ruling = RULES[settings.rule](
             settings, request, prompt, self._held.match(scope, prompt.tokens)
@@ -93,7 +91,7 @@ class Simulator:
         self._seen.shrink(max(self._windows, settings.capacity or 0, prompt.size))
         speed = self.provider.prefill_speed
         ttft_ms = (size - cached) / speed * 1000 if speed else None
-        return Forecast(size, cached, written, reusable, ttft_ms, scope, prompt, ruling)
+        return Forecast(size, cached, written, reusable, ttft_ms, scope, prompt.tokens, ruling)
 
     def write(self, forecast: Forecast, reply: Message | None, answered: float) -> None:
         """Make what the call stored readable from the time `answered` on."""
@@ -105,19 +103,18 @@ class Simulator:
 
     def _kept_warm(self, scope: bytes, prompt: Prompt, logged: Logged) -> float:
         if logged.found:
-            opening = itertools.takewhile(lambda each: each.role in _OPENING, prompt.segments)
-            length = min(round(logged.found / logged.scale), sum(each.size for each in opening))
-            self._lasting.store(scope, prompt.tokens[: length * WIDTH], 0)
+            length = min(round(logged.found / logged.scale), prompt.opening_size)
+            self._lasting.store(scope, prompt.tokens.first(length), 0)
         is_used = self._lasting.size > 0
         return self._lasting.match(scope, prompt.tokens).length * logged.scale if is_used else 0
 
     def _store(self, forecast: Forecast, reply: Message | None, now: float) -> None:
-        settings, prompt, ruling = self.provider.cache, forecast.prompt, forecast.ruling
-        tokens, entries = prompt.tokens[: ruling.stored * WIDTH], ruling.entries
-        messages_end = prompt.size - prompt.opening_of_reply
+        settings, prompt, ruling = self.provider.cache, forecast.tokens, forecast.ruling
+        tokens, entries = prompt.first(ruling.stored), ruling.entries
+        messages_end = prompt.size - self.counter.priming
         if settings.output and reply is not None and ruling.stored >= messages_end:
-            tokens = prompt.tokens[: messages_end * WIDTH] + self.counter.message(reply).tokens
-            entries = (*entries, len(tokens) // WIDTH) if entries else ()
+            tokens = prompt.first(messages_end).then(self.counter.message(reply).tokens)
+            entries = (*entries, tokens.size) if entries else ()
         self._expire(now)
         if settings.last_prompt_only:
             self._held = PrefixTree()

@@ -1,22 +1,20 @@
 """The cache rules: given what is held, what does a prompt read, and what does it leave behind?"""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from itertools import accumulate, compress, count, islice
-from operator import attrgetter
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import NamedTuple
 
-from outlast.inputs.fields import at
+from outlast.inputs.fields import record
 from outlast.providers.profile import CacheRule
 from outlast.simulator.tree import Match
-from outlast.wire.counting import Prompt, Segment
 from outlast.wire.messages import MARKERS, Request
+from outlast.wire.prompt import Prompt
 from outlast.wire.validity import MOST_MARKERS
 
 _FIRST_SEARCHED, _LATEST_SEARCHED = 2, 50  # of a request's marks, in explicit mode
 
 
-@dataclass(frozen=True)
-class Ruling:
+class Ruling(NamedTuple):
     hit: int = 0
     """Tokens read, before rounding."""
     stored: int = 0
@@ -36,9 +34,9 @@ def block(settings: CacheRule, request: Request, prompt: Prompt, held: Match) ->
 
 def unit(settings: CacheRule, request: Request, prompt: Prompt, held: Match) -> Ruling:
     """Only a whole earlier prompt hits, or a prefix at which two prompts were seen to part."""
-    end = prompt.size - prompt.opening_of_reply
+    end = prompt.ends[-1]
     fork = (held.length,) if held.diverges and held.length < end else ()
-    return Ruling(max(held.entries, default=0), end, (*fork, end))
+    return Ruling(max(held.entries[-1:], default=0), end, (*fork, end))
 
 
 def breakpoints(settings: CacheRule, request: Request, prompt: Prompt, held: Match) -> Ruling:
@@ -46,39 +44,36 @@ def breakpoints(settings: CacheRule, request: Request, prompt: Prompt, held: Mat
 
     In OpenAI's explicit mode there is no looking back, and no mark but the request's own.
     """
-    segments = prompt.segments
-    ends = list(accumulate(map(attrgetter("size"), segments)))
-    marks = sorted(_marks(segments, ends))
-    if at(request.params.get("prompt_cache_options"), "mode") == "explicit":
+    marks = _marks(prompt)
+    searched: Iterable[Iterable[int]]
+    """Runs of positions, each going backwards."""
+    if record(request.params, "prompt_cache_options").get("mode") == "explicit":
         newest = marks[-MOST_MARKERS:]
-        searched = {mark for _, mark in marks[:_FIRST_SEARCHED] + marks[-_LATEST_SEARCHED:]}
+        searched = ([mark] for _, mark in marks[:_FIRST_SEARCHED] + marks[-_LATEST_SEARCHED:])
     else:
-        if not marks or any(request.params.get(marker) for marker in MARKERS):
-            marks = sorted({*marks, (len(segments) - 1, ends[-1])})
+        if not marks or any(map(request.params.get, MARKERS)):
+            marks = sorted({*marks, (len(prompt.ends) - 1, prompt.ends[-1])})
         newest = marks[-MOST_MARKERS:]
-        searched = {
-            position
-            for index, mark in newest
-            for position in islice(_positions_back(segments, ends, index, mark), settings.lookback)
-        }
-    entries = tuple(mark for _, mark in newest if mark >= settings.minimum)
-    hit = max(searched.intersection(held.entries), default=0)
+        searched = (islice(_positions_back(prompt, *mark), settings.lookback) for mark in newest)
+    entries = tuple([mark for _, mark in newest if mark >= settings.minimum])
+    hit = max([next(filter(held.has_entry, run), 0) for run in searched], default=0)
     return Ruling(hit, max(entries, default=0), entries, settings.bills_writes)
 
 
-def _marks(segments: list[Segment], ends: list[int]) -> set[tuple[int, int]]:
-    """The segment and the position of each marker."""
-    marks = {(i, ends[i]) for i in compress(count(), map(attrgetter("marked"), segments))}
-    for index in compress(count(), map(attrgetter("inner_ends"), segments)):
-        start = ends[index] - segments[index].size
-        marks |= {(index, start + end) for end, marked in segments[index].inner_ends if marked}
-    return marks
+def _marks(prompt: Prompt) -> list[tuple[int, int]]:
+    """The segment and the position of each marker, in order."""
+    marks = set()
+    for index in prompt.marked:
+        segment, end = prompt.segments[index], prompt.ends[index]
+        for inner, marked in (*segment.inner_ends, (segment.size, segment.marked)):
+            if marked:
+                marks.add((index, end - segment.size + inner))
+    return sorted(marks)
 
 
-def _positions_back(
-    segments: list[Segment], ends: list[int], last: int, mark: int
-) -> Iterator[int]:
+def _positions_back(prompt: Prompt, last: int, mark: int) -> Iterator[int]:
     """The ends of messages and content parts, from a mark backwards."""
+    segments, ends = prompt.segments, prompt.ends
     for index in range(last, -1, -1):
         segment, start = segments[index], ends[index] - segments[index].size
         # A run of tool results is one position, unless a marker stands inside it.

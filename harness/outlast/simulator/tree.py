@@ -4,9 +4,12 @@ from bisect import bisect_right
 from collections import OrderedDict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from outlast.wire.difference import common_prefix
+from outlast.wire.prompt import Tokens
 from outlast.wire.tokenizers import WIDTH
+
+_LONGEST_GROWING = 32_768  # bytes of an edge, which is copied whenever it grows
 
 
 @dataclass(eq=False, slots=True)
@@ -17,9 +20,12 @@ class _Node:
     marked: bool = False
     """Whether the prefix that ends here was stored as an entry of its own."""
 
+    @property
+    def may_grow(self) -> bool:
+        return 0 < len(self.edge) < _LONGEST_GROWING and not (self.children or self.marked)
 
-@dataclass(frozen=True)
-class Match:
+
+class Match(NamedTuple):
     length: int
     """Leading tokens of the prompt that are held."""
     entries: list[int]
@@ -27,21 +33,24 @@ class Match:
     diverges: bool
     """Whether both the prompt and something held go on from there, differently."""
 
+    def has_entry(self, length: int) -> bool:
+        return _has(self.entries, length)
+
 
 @dataclass
 class _Trail:
     """The path of the newest prompt. The next one mostly follows it, and can skip that far."""
 
     scope: Hashable = None
-    tokens: bytes = b""
+    tokens: Tokens = field(default_factory=Tokens.of)
     used: float = 0
     nodes: list[_Node] = field(default_factory=list)
     ends: list[int] = field(default_factory=list)
     entries: list[int] = field(default_factory=list)
 
-    def followed_by(self, scope: Hashable, tokens: bytes, most: int) -> int:
+    def followed_by(self, scope: Hashable, tokens: Tokens, most: int) -> int:
         """How many of its nodes lie within the first `most` bytes of `tokens`."""
-        shared = _common(self.tokens, tokens, 0) if scope == self.scope else 0
+        shared = tokens.shared_with(self.tokens) if scope == self.scope else 0
         return bisect_right(self.ends, min(shared, most))
 
 
@@ -53,41 +62,45 @@ class PrefixTree:
         # The nodes off the trail, least recently used first, and each before its parent.
         self._last_used: OrderedDict[_Node, float] = OrderedDict()
 
-    def match(self, scope: Hashable, tokens: bytes) -> Match:
-        node, at = self._place(scope, self._trail.followed_by(scope, tokens, len(tokens)))
+    def __del__(self) -> None:
+        """Nodes and parents hold each other, and the collector cannot tell how large they are."""
+        for node in (*self._last_used, *self._trail.nodes):
+            node.parent = None
+
+    def match(self, scope: Hashable, tokens: Tokens) -> Match:
+        node, at = self._place(scope, self._trail.followed_by(scope, tokens, tokens.end))
         entries = self._trail.entries[: bisect_right(self._trail.entries, at // WIDTH)]
-        while child := node.children.get(tokens[at : at + WIDTH]):
-            if not tokens.startswith(child.edge, at):
-                at += _common(child.edge, tokens, at)
-                return Match(at // WIDTH, entries, at < len(tokens))
-            node, at = child, at + len(child.edge)
+        while node.children and (child := node.children.get(tokens.part(at, at + WIDTH))):
+            if (matched := tokens.matching(child.edge, at)) < len(child.edge):
+                return Match((at + matched) // WIDTH, entries, at + matched < tokens.end)
+            node, at = child, at + matched
             if node.marked:
                 entries.append(at // WIDTH)
-        return Match(at // WIDTH, entries, at < len(tokens) and bool(node.children))
+        return Match(at // WIDTH, entries, at < tokens.end and bool(node.children))
 
     def store(
-        self, scope: Hashable, tokens: bytes, now: float, entries: Iterable[int] = ()
+        self, scope: Hashable, tokens: Tokens, now: float, entries: Iterable[int] = ()
     ) -> None:
         """Hold `tokens`, as used at `now`, and mark the prefixes of these lengths as entries."""
         marks, trail = {length * WIDTH for length in entries if length}, self._trail
         new_marks = [mark for mark in marks if not _has(trail.entries, mark // WIDTH)]
-        followed = trail.followed_by(scope, tokens, min(new_marks, default=len(tokens) + 1) - 1)
+        followed = trail.followed_by(scope, tokens, min(new_marks, default=tokens.end + 1) - 1)
         self._leave_trail(followed)
         node, at = self._place(scope, followed)
-        for stop in sorted(stop for stop in {*marks, len(tokens)} if stop > at):
+        for stop in sorted({*marks, tokens.end}):
             while at < stop:
-                child = node.children.get(tokens[at : at + WIDTH])
-                if child is None and node.parent and not node.children and not node.marked:
-                    child = trail.nodes.pop()  # a growing conversation stays one node
-                    child.edge += tokens[at:stop]
+                child = node.children.get(first := tokens.part(at, at + WIDTH))
+                if child is None and node.may_grow:
+                    child = trail.nodes.pop()  # a growing conversation needs few nodes
+                    child.edge += tokens.part(at, stop)
                     self.size += (stop - at) // WIDTH
                     at = stop - len(child.edge)
                     trail.ends.pop()
                 elif child is None:
-                    child = node.children[tokens[at : at + WIDTH]] = _Node(tokens[at:stop], node)
+                    child = node.children[first] = _Node(tokens.part(at, stop), node)
                     self.size += (stop - at) // WIDTH
-                elif not tokens.startswith(child.edge, at, stop):
-                    child = _split(node, child, min(_common(child.edge, tokens, at), stop - at))
+                elif (matched := min(tokens.matching(child.edge, at), stop - at)) < len(child.edge):
+                    child = _split(node, child, matched)
                 node, at = child, at + len(child.edge)
                 node.marked |= at in marks
                 self._last_used.pop(node, None)
@@ -121,6 +134,8 @@ class PrefixTree:
 
     def _leave_trail(self, after: int) -> None:
         trail = self._trail
+        if after == len(trail.nodes):
+            return
         self._last_used.update(dict.fromkeys(reversed(trail.nodes[after:]), trail.used))
         del trail.nodes[after:], trail.ends[after:]
         del trail.entries[bisect_right(trail.entries, trail.ends[-1] // WIDTH if after else 0) :]
@@ -141,8 +156,3 @@ def _split(parent: _Node, child: _Node, at: int) -> _Node:
     child.edge, child.parent = child.edge[at:], upper
     upper.children[child.edge[:WIDTH]] = child
     return upper
-
-
-def _common(edge: bytes, tokens: bytes, start: int) -> int:
-    """How many bytes of whole tokens `edge` shares with `tokens` from `start` on."""
-    return common_prefix(edge, tokens, start) // WIDTH * WIDTH

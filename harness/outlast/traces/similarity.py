@@ -77,9 +77,9 @@ def remembered(function: Callable[[Message], T]) -> Callable[[Message], T]:
 
     @wraps(function)
     def once(message: Message) -> T:
-        if function not in message.layouts:
-            message.layouts[function] = function(message)
-        found: T = message.layouts[function]
+        if function not in message.memo:
+            message.memo[function] = function(message)
+        found: T = message.memo[function]
         return found
 
     return once

@@ -6,6 +6,7 @@ from typing import Any
 from outlast.apis.response import Response
 from outlast.traces.exchange import Exchange, Link
 from outlast.wire.difference import first_difference
+from outlast.wire.hashes import hashes_of
 from outlast.wire.messages import Message, Request
 
 
@@ -36,7 +37,7 @@ class StoredResponses:
         request = exchange.request
         instructions = request.messages[: exchange.places.count(None)]
         opening = replace(request, messages=instructions)
-        prefix = opening.hashes().prefix_hash
+        prefix = hashes_of(opening).prefix_hash
         conversation = _conversation(request.params.get("conversation"))
         name = str(request.params.get("previous_response_id") or conversation or "")
         earlier = self._named.get(name)

@@ -67,7 +67,7 @@ def tune(settings: Settings) -> Tuning:
         raise InputError(
             "--provider: the best arm depends on the provider. Tune for one at a time."
         )
-    evaluator = Evaluator(settings, load_workloads(settings.scenarios))
+    evaluator = Evaluator(settings, load_workloads(settings.scenarios, settings.jobs))
     baseline = evaluator.plan([BASELINE])
     variants = families(settings.arms)
     singles = list(dict.fromkeys(arm for family in variants.values() for arm in family))

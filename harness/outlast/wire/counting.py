@@ -1,14 +1,11 @@
 """A request laid out as the tokens that a provider would see."""
 
 import json
+import sys
 import zlib
-from array import array
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache, lru_cache
-from itertools import chain
-from math import ceil
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field
 
@@ -25,7 +22,8 @@ Overhead = Annotated[float, Field(ge=-1_000, le=1_000_000)]
 
 # Halves round up, not to even, so that one more of overhead is always one more token.
 HALF_UP = 1e-6
-_SPANS_KEPT = 8_000
+_ODD = 2_654_435_761  # so that no power of it is 0, in 32 bits
+_USUAL_BITS = 15  # of a message's size
 
 
 class TokenModel(Strict):
@@ -63,19 +61,6 @@ class Segment(NamedTuple):
     role: str = "tools"
 
 
-@dataclass(frozen=True)
-class Prompt:
-    segments: list[Segment]
-    """In the provider's order. What it adds of its own comes first."""
-    tokens: bytes
-    opening_of_reply: int
-    """The last few tokens, which prime the assistant's answer."""
-
-    @property
-    def size(self) -> int:
-        return len(self.tokens) // WIDTH
-
-
 class Counter:
     def __init__(self, model: TokenModel) -> None:
         self.model = model
@@ -88,8 +73,8 @@ class Counter:
         self.priming = max(0, min(per_request, round(model.per_message + model.per_reply) - 1))
         """The tokens at the end of a prompt that open the answer."""
         hidden = per_request - self.priming
-        self._preamble = Segment(_filler("preamble", hidden), hidden, role="preamble")
-        self._opening_of_reply = _filler("assistant", self.priming)
+        self.preamble = Segment(_filler("preamble", hidden), hidden, role="preamble")
+        self.opening_of_reply = _filler("assistant", self.priming)
 
     def text(self, text: str) -> int:
         return round(self.tokenizer.count(text) * self.model.scale)
@@ -101,32 +86,23 @@ class Counter:
 
     def size(self, request: Request) -> int:
         tools = self.tool_list(request.tools).size if request.tools else 0
-        messages = sum([segment.size for segment in self._segments(request)])
-        return self._preamble.size + tools + messages + self.priming
-
-    def prompt(self, request: Request, *, tools_first: bool = True) -> Prompt:
-        segments = self._segments(request)
-        if request.tools:
-            at = 0 if tools_first else request.system_length
-            segments.insert(at, self.tool_list(request.tools))
-        segments.insert(0, self._preamble)
-        tokens = b"".join([*[segment.tokens for segment in segments], self._opening_of_reply])
-        return Prompt(segments, tokens, self.priming)
+        messages = sum([self.message(message).size for message in request.messages])
+        return self.preamble.size + tools + messages + self.priming
 
     def message(self, message: Message) -> Segment:
-        found: Segment | None = message.layouts.get(self)
+        found: Segment | None = message.memo.get(self)
         if found is None:
-            found = message.layouts[self] = self._lay_out(message)
+            found = message.memo[self] = self._lay_out(message)
         return found
 
     def tool_list(self, tools: Tools) -> Segment:
-        found: Segment | None = tools.layouts.get(self)
+        found: Segment | None = tools.memo.get(self)
         if found is None:
             model = self.model
             text = self.tokenizer.tokens(self.definitions(tools))
             overhead = model.per_tool_list + model.per_tool * len(tools.body)
             tokens = self._framed("tools", text, overhead, tools.key)[0]
-            found = tools.layouts[self] = Segment(tokens, len(tokens) // WIDTH, (), tools.marked)
+            found = tools.memo[self] = Segment(tokens, len(tokens) // WIDTH, (), tools.marked)
         return found
 
     def texts(self, message: Message) -> list[str]:
@@ -141,9 +117,6 @@ class Counter:
         if self.model.tools_json == "compact":
             return compact_json(tools.unmarked)
         return "".join(f"{json.dumps(tool, ensure_ascii=False)}\n" for tool in tools.unmarked)
-
-    def _segments(self, request: Request) -> list[Segment]:
-        return [message.layouts.get(self) or self.message(message) for message in request.messages]
 
     def _lay_out(self, message: Message) -> Segment:
         model = self.model
@@ -167,7 +140,8 @@ class Counter:
         """
         size = max(0, round(len(text) // WIDTH * self.model.scale + overhead + HALF_UP))
         head = max(0, min(self.priming, round(overhead) - 1))
-        opened = (_filler(role, head) + _rescaled(text, self.model.scale))[: size * WIDTH]
+        scaled = text if self.model.scale == 1 else _rescaled(text, self.model.scale)
+        opened = (_filler(role, head) + scaled)[: size * WIDTH]
         return opened + _filler(key, size - len(opened) // WIDTH), head
 
 
@@ -184,25 +158,29 @@ def _spaced_call(name: str, arguments: str) -> str:
 
 def _filler(label: str, size: int) -> bytes:
     """Framing tokens. The high bit keeps them apart from any vocabulary's."""
-    return array("I", [zlib.crc32(label.encode(errors="replace")) | 1 << 31]).tobytes() * size
+    token = zlib.crc32(label.encode(errors="replace")) | 1 << 31
+    return token.to_bytes(WIDTH, sys.byteorder) * size
 
 
+@lru_cache(maxsize=8)  # a message is followed by its copy with a cache marker
 def _rescaled(tokens: bytes, scale: float) -> bytes:
     """`scale` times as many tokens, such that texts which start alike still do."""
-    if scale == 1:
-        return tokens
-    size = int(len(tokens) // WIDTH * scale)
-    known = _spans(scale)
-    rest = (_span(index, scale) for index in range(len(known), size))
-    spans = map(tokens.__getitem__, chain(known[:size], rest))
-    return array("I", map(zlib.crc32, spans)).tobytes()
+    import numpy as np
+
+    ours = np.frombuffer(tokens, np.uint32)
+    size = int(len(ours) * scale)
+    weights, starts, ends = _spans(scale, 1 << max(_USUAL_BITS, len(ours).bit_length()))
+    # Each is a checksum of those of ours that it overlaps: a difference of two running sums.
+    sums = np.zeros(len(ours) + 1, np.uint32)
+    np.add.accumulate((ours + 1) * weights[: len(ours)], out=sums[1:])
+    return bytes((sums.take(ends[:size], mode="clip") - sums.take(starts[:size])).tobytes())
 
 
-@lru_cache(maxsize=2)
-def _spans(scale: float) -> list[slice]:
-    """Enough for most messages. Working them out anew took a third of a replay's time."""
-    return [_span(index, scale) for index in range(_SPANS_KEPT)]
+@lru_cache(maxsize=4)
+def _spans(scale: float, most: int) -> tuple[Any, Any, Any]:
+    """A weight for each of our tokens; and where among ours each of theirs starts, and ends."""
+    import numpy as np
 
-
-def _span(index: int, scale: float) -> slice:
-    return slice(int(index / scale) * WIDTH, ceil((index + 1) / scale) * WIDTH)
+    edges = np.arange(int(most * scale) + 1) / scale
+    weights = np.full(most, _ODD, np.uint32).cumprod(dtype=np.uint32)
+    return weights, edges[:-1].astype(int), np.ceil(edges[1:]).astype(int)

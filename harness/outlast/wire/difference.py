@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from typing import AnyStr, Literal
+from typing import Any, Literal
 
 from outlast.wire.messages import Request, shared_length
 
@@ -41,7 +41,7 @@ def is_miss(cached: int, expected: float, block: int, *, forecast: bool) -> bool
     return expected - cached > max(block, tokens, share * expected)
 
 
-def common_prefix(first: AnyStr, second: AnyStr, start: int = 0) -> int:
+def common_prefix(first: Any, second: str | bytes | bytearray, start: int = 0) -> int:
     """How much of `first` is at the head of `second[start:]`. It bisects, so it runs in C."""
     if second.startswith(first, start):
         return len(first)

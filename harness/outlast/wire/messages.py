@@ -6,14 +6,13 @@ two prompts compares pointers.
 
 import hashlib
 import json
-import sys
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress, count
 from operator import attrgetter, is_not
-from typing import Any, ClassVar, NamedTuple, Self, cast
+from typing import Any, ClassVar, Self, cast
 from weakref import WeakValueDictionary
 
 import orjson
@@ -26,7 +25,10 @@ CACHE_PARAMS = (
     "model", "prompt_cache_key", "promptCacheKey", "prompt_cache_isolation_key", "cache_salt",
     "reasoning_effort", "reasoning", "thinking", "output_config",
 )  # fmt: skip
+DIGEST_LENGTH = 24
 
+_LONG, _STRIDES, _REMEMBERED = 24, (256, 16), 4
+_compared: tuple[tuple[object, object, int], ...] = ()
 _compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
@@ -43,7 +45,7 @@ def json_bytes(value: Any) -> bytes:
 
 
 def digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:24]
+    return hashlib.sha256(data).hexdigest()[:DIGEST_LENGTH]
 
 
 class Interned:
@@ -56,8 +58,8 @@ class Interned:
         self.body = body
         self.json = data
         self.id = digest(data)
-        self.layouts: dict[object, Any] = {}
-        """Its tokens, by the counter that made them."""
+        self.memo: dict[object, Any] = {}
+        """What has been worked out from it, such as its tokens, by what worked it out."""
 
     @classmethod
     def of(cls, body: Any) -> Self:
@@ -110,6 +112,10 @@ class Message(Interned):
         return any(map(_is_marked, holders)) or self.parts[-1][1]
 
     @cached_property
+    def has_marker(self) -> bool:
+        return self.marked or any(marked for _, marked in self.parts)
+
+    @cached_property
     def key(self) -> str:
         """What a cache sees: not markers, nor whether text came as a string or as one part."""
         texts = [text for text, _ in self.parts if text]
@@ -141,14 +147,6 @@ class Tools(Interned):
     @cached_property
     def key(self) -> str:
         return digest(json_bytes(self.unmarked))
-
-
-class Hashes(NamedTuple):
-    system_prompt_hash: str
-    tool_manifest_hash: str
-    history_hash: str
-    prefix_hash: str
-    """Of the cache parameters, the tools and the system prompt."""
 
 
 @dataclass(frozen=True)
@@ -192,18 +190,30 @@ class Request:
         limit = self.params.get("max_completion_tokens") or self.params.get("max_tokens")
         return limit if isinstance(limit, int) else None
 
-    def hashes(self) -> Hashes:
-        keys = list(map(attrgetter("key"), self.messages))
-        system = sys.intern(digest("".join(keys[: self.system_length]).encode()))
-        tools = self.tools.key if self.tools else digest(b"[]")
-        history = digest("".join(keys[self.system_length :]).encode())
-        prefix = sys.intern(digest(json_bytes([self.cache_params, tools, system])))
-        return Hashes(system, tools, history, prefix)
-
 
 def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
-    """How many leading entries are the very same objects."""
-    return next(compress(count(), map(is_not, first, second)), min(len(first), len(second)))
+    """How many leading entries are the very same objects.
+
+    In one call, many parts ask this of the same two prompts, so the last answers are kept.
+    """
+    global _compared
+    if min(len(first), len(second)) < _LONG or not (type(first) is type(second) is tuple):
+        return _same_from(0, first, second)
+    for one, other, length in _compared:
+        if one is first and other is second:
+            return length
+    at = 0
+    for stride in _STRIDES:  # slices are compared in C
+        while (part := first[at : at + stride]) == second[at : at + stride] and part:
+            at += len(part)
+    length = _same_from(at, first, second)
+    _compared = ((first, second, length), *_compared[: _REMEMBERED - 1])
+    return length
+
+
+def _same_from(start: int, first: Sequence[object], second: Sequence[object]) -> int:
+    differences = compress(count(start), map(is_not, first[start:], second[start:]))
+    return next(differences, min(len(first), len(second)))
 
 
 def _is_marked(holder: Any) -> bool:

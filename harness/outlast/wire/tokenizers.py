@@ -7,7 +7,7 @@ import re
 import threading
 from array import array
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
 
@@ -19,6 +19,8 @@ DEFAULT_ENCODING = "cl100k_base"
 # These two always end a token here, so the parts can be tokenised, and remembered, apart.
 # A pasted file starts this way, so pasting it again costs nothing.
 _SEAM = "\n\n["
+# So does the line that makes each trial's system prompt its own.
+_SALT_LINE = re.compile(r"[0-9]+\n(?=[^\s0-9])")
 _SEAMED_ENCODINGS = ("cl100k_base", "o200k_base")
 # tiktoken's pattern overflows its stack on a longer run of white space.
 _LONGEST_BLANK = 25_000
@@ -31,11 +33,17 @@ class Tokenizer:
     def __init__(self, encode: Callable[[str], list[int]], *, seamed: bool = False) -> None:
         self._encode = encode
         self._seamed = seamed
+        self.known: Mapping[str, bytes] = {}
+        """Texts that were tokenised elsewhere."""
         self._recent: OrderedDict[str, bytes] = OrderedDict()
         self._characters = 0
         self._lock = threading.Lock()
 
     def tokens(self, text: str) -> bytes:
+        if (known := self.known.get(text)) is not None:
+            return known
+        if self._seamed and (salt := _SALT_LINE.match(text)):
+            return self._remembered(salt[0]) + self.tokens(text[salt.end() :])
         if not self._seamed or _SEAM not in text:
             return self._remembered(text)
         first, *middle, last = text.split(_SEAM)
@@ -45,19 +53,25 @@ class Tokenizer:
     def count(self, text: str) -> int:
         return len(self.tokens(text)) // WIDTH
 
+    def remember(self, text: str, tokens: bytes) -> None:
+        with self._lock:
+            self._characters += (len(text) + _ENTRY_CHARACTERS) * (text not in self._recent)
+            self._recent[text] = tokens
+            while self._characters > _REMEMBERED_CHARACTERS and len(self._recent) > 1:
+                self._characters -= len(self._recent.popitem(last=False)[0]) + _ENTRY_CHARACTERS
+
     def _remembered(self, text: str) -> bytes:
         with self._lock:
             if (tokens := self._recent.get(text)) is not None:
                 self._recent.move_to_end(text)
                 return tokens
-            tokens = self._recent[text] = self._tokenise(text)
-            self._characters += len(text) + _ENTRY_CHARACTERS
-            while self._characters > _REMEMBERED_CHARACTERS and len(self._recent) > 1:
-                self._characters -= len(self._recent.popitem(last=False)[0]) + _ENTRY_CHARACTERS
-            return tokens
+        self.remember(text, tokens := self._tokenise(text))
+        return tokens
 
     def _tokenise(self, text: str) -> bytes:
-        blanks = _LONG_BLANK.finditer(text) if len(text) > _LONGEST_BLANK else ()
+        half = _LONGEST_BLANK // 2  # such a run fills one of these stretches
+        may_hold_one = any(text[at : at + half].isspace() for at in range(0, len(text), half))
+        blanks = _LONG_BLANK.finditer(text) if may_hold_one else ()
         cuts = [at for run in blanks for at in range(run.start(), run.end(), _LONGEST_BLANK)]
         tokens = array("I")
         for start, end in zip([0, *cuts], [*cuts, len(text)], strict=True):

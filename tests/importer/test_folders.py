@@ -1,0 +1,84 @@
+"""A folder's logs: on every core, and on disk until they are played."""
+
+import errno
+import os
+import pickle
+import shutil
+from pathlib import Path
+
+import pytest
+
+import outlast
+from outlast.errors import CutShort
+from outlast.importer.workloads import load_workloads
+from outlast.ledger.folder import read_manifest
+from outlast.scenario import shelf
+from support.logs import save
+from support.sessions import session
+
+ARMS = ["prefix", "summarise:threshold=8000,summary_tokens=100", "cache-aware"]
+
+
+@pytest.fixture(autouse=True)
+def folder():
+    for name, pause in (("a", 600), ("b", 10), ("c", 20)):
+        save(f"all/{name}/same-name.jsonl", session([pause] * 4, name=name))
+
+
+def stored(run):
+    return [Path(run, name).read_bytes() for name in ("usage.jsonl", "trace.jsonl")]
+
+
+def test_every_core_is_used_by_default_and_changes_nothing(monkeypatch):
+    monkeypatch.setattr(os, "cpu_count", lambda: 3)
+    outlast.run("all", arm=ARMS, out="many")
+    outlast.run("all", arm=ARMS, out="one", jobs=1)
+    assert read_manifest(Path("many")).settings["jobs"] == 3
+    assert stored("many") == stored("one")
+
+
+def test_an_arm_is_not_touched_by_those_that_played_the_log_before_it():
+    def trials(*arms):
+        found = outlast.run("all/a", arm=arms)["trials"]
+        return [trial for trial in found if trial["arm"] == arms[-1]]
+
+    [alone], [last] = trials("prefix"), trials(*ARMS[::-1])
+    assert alone["cost"] == last["cost"] and alone["prompt_tokens"] == last["prompt_tokens"]
+
+
+def test_logs_of_one_name_resume():
+    outlast.run("all", arm="prefix", out="whole", jobs=1)
+    shutil.copytree("whole", "cut")
+    for name in ("usage.jsonl", "trace.jsonl", "trials.jsonl"):
+        Path("cut", name).write_text("")
+    outlast.run(resume="cut")
+    assert stored("cut")[0] == stored("whole")[0]
+
+
+def test_a_log_waits_on_disk_and_travels_whole():
+    workload = load_workloads(["all"])[0]
+    assert (workload.scenario.turns, workload.turns) == ((), 5)
+    assert len(pickle.loads(pickle.dumps(workload)).whole().scenario.turns) == 5
+
+
+def test_a_full_temporary_folder_is_named(monkeypatch):
+    def full(*place, **options):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(shelf, "open", full, raising=False)
+    with pytest.raises(CutShort, match=r"No space left on device\. Make room, or set TMPDIR"):
+        load_workloads(["all"])
+
+
+@pytest.mark.slow
+def test_a_cluster_gives_the_same_advice_and_the_same_run():
+    from distributed import LocalCluster
+
+    place = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    with LocalCluster(n_workers=1, threads_per_worker=2, **place) as cluster:
+        advice = outlast.advise("all", scheduler=cluster.scheduler_address)
+        assert cluster.scheduler.n_tasks >= 6  # three imports, and their replays
+        outlast.run("all", arm=ARMS, out="far", scheduler=cluster.scheduler_address)
+    assert advice == outlast.advise("all", jobs=1)
+    outlast.run("all", arm=ARMS, out="near", jobs=1)
+    assert stored("far") == stored("near")
