@@ -3,7 +3,7 @@
 PYTHON ?= python3
 SCENARIO ?= review
 BIN := .venv/bin
-PIP_INSTALL := pip install --quiet --disable-pip-version-check --no-compile --constraint constraints.txt
+PIP_INSTALL := pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
 ARM_FLAGS := $(foreach arm,$(if $(filter prefix full-prefix,$(ARM)),,$(if $(ARM),prefix)) $(ARM),--arm '$(arm)')
 
@@ -35,7 +35,7 @@ schema: .venv/installed
 
 # The command alone.
 .venv/runnable: pyproject.toml constraints.txt
-	@echo "Setting up .venv; this takes under a minute." >&2
+	@echo "Setting up .venv; this takes about a minute." >&2
 	@$(PYTHON) -m venv .venv
 	@$(BIN)/$(PIP_INSTALL) --editable . >&2
 	@touch $@
