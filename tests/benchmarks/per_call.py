@@ -5,23 +5,25 @@ import http.client
 import io
 import itertools
 import json
+import shutil
 import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from measuring import measure
 
+from outlast import run
 from outlast.cli import main
 from outlast.scenario.prose import generate
 from outlast.wire.vocabularies import load_encoding
 
-TURNS, NEW_TOKENS = 100, 1_000
+TURNS, NEW_TOKENS, REPEATS = 100, 1_000, 30
 MESSAGES = [generate(turn, NEW_TOKENS) for turn in range(TURNS)]
 AIPERF_TOKENIZER = "HuggingFaceTB/SmolLM2-135M-Instruct"  # it must load one, even to count nothing
 _seeds = itertools.count()
 
 
-def per_call(play):
+def per_call(play, repeats=1):
     """Seconds of this process's CPU for each turn after the first, so start-up drops out."""
 
     def timed(turns):
@@ -30,7 +32,7 @@ def per_call(play):
         return time.process_time() - start
 
     timed(1)
-    return (timed(TURNS) - timed(1)) / (TURNS - 1)
+    return (timed(TURNS) - timed(1)) / (TURNS - 1) / repeats
 
 
 def prompts(turns):
@@ -52,13 +54,13 @@ def connect(base_url):
 
 def bare_loop(base_url):
     def play(turns):
-        with connect(base_url) as connection:
-            for messages in prompts(turns):
-                json.loads(
-                    post(connection, json.dumps({"model": "m", "messages": messages}).encode())
-                )
+        for _ in range(REPEATS):
+            with connect(base_url) as connection:
+                for messages in prompts(turns):
+                    body = json.dumps({"model": "m", "messages": messages}).encode()
+                    json.loads(post(connection, body))
 
-    return per_call(play)
+    return per_call(play, REPEATS)
 
 
 def retokenising():
@@ -72,19 +74,35 @@ def retokenising():
 
 
 def outlast(*flags):
-    """The whole command, with its report. A new seed each time leaves it nothing to remember."""
+    """The whole command, with its report. Each repeat has new texts, too many to remember."""
     scenario = Path("conversation.yaml")
     scenario.write_text(f"turns: [{{repeat: {TURNS}, user: {{tokens: {NEW_TOKENS}}}, reply: ok}}]")
 
     def play(turns):
-        more = [f"--turns={turns}", f"--seed={next(_seeds)}", *flags]
+        more = [f"--turns={turns}", f"--seed={next(_seeds)}", f"--repeats={REPEATS}", *flags]
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-            code = main(
-                ["run", str(scenario), "--arm=prefix", "--out", f"run-{next(_seeds)}", *more]
-            )
+            code = main(["run", str(scenario), "--arm=prefix", "--out=calls", *more])
+        shutil.rmtree("calls")
         assert code == 0
 
-    return per_call(play)
+    return per_call(play, REPEATS)
+
+
+def in_windows(provider, *sizes):
+    """For each size, over the 50 calls around that many messages of one conversation."""
+    spans = [(messages // 2 - 25, messages // 2 + 25) for messages in sizes]
+    clock = dict.fromkeys(itertools.chain(*spans))
+
+    def arm(context, env):
+        if env.turn in clock:
+            clock[env.turn] = time.process_time()
+        return context
+
+    turn = {"repeat": max(clock), "user": {"tokens": 150}, "reply": {"tokens": 50}}
+    flags = {"provider": provider, "context_limit": "1M", "seed": next(_seeds)}
+    run({"turns": [turn]}, arm=arm, out="window", **flags)
+    shutil.rmtree("window")
+    return [(clock[last] - clock[first]) / (last - first) for first, last in spans]
 
 
 def aiperf(program, base_url):

@@ -8,6 +8,7 @@ import contextlib
 import itertools
 import json
 import os
+import statistics
 import sys
 import tempfile
 import time
@@ -21,7 +22,7 @@ from tabulate import tabulate
 from outlast.scenario.prose import generate
 
 INSTANT = (sys.executable, Path(__file__).with_name("instant.py").absolute())
-ROUNDS = 7
+ROUNDS, FEW_ROUNDS = 7, 3
 CORPUS = os.environ.get("OUTLAST_CORPUS") and Path(os.environ["OUTLAST_CORPUS"]).absolute()
 _folders = (f"out-{number}" for number in itertools.count())
 
@@ -38,18 +39,26 @@ def calls():
     with server(*INSTANT) as url:
         live = ["--base-url", url, "--no-stream", "--price", "1,0.1,2"]
         cpu = medians(
-            ROUNDS,
+            FEW_ROUNDS,
             live=lambda: per_call.outlast(*live),
             bare=lambda: per_call.bare_loop(url),
             simulated=per_call.outlast,
             retokenising=per_call.retokenising,
         )
-        yield row("live, CPU per call", cpu["live"], "bare http.client", cpu["bare"], "ms", 3)
+        yield row("live, CPU per call", cpu["live"], "bare http.client", cpu["bare"], "ms", 2.5)
         if program := os.environ.get("OUTLAST_AIPERF"):
             peer = medians(5, aiperf=lambda: per_call.aiperf(program, url))
             yield row("live, CPU per call", cpu["live"], "aiperf", peer["aiperf"], "ms", 0.5)
     again = "tokenising each prompt again"
     yield row("simulated, CPU per call", cpu["simulated"], again, cpu["retokenising"], "ms", 0.1)
+
+
+def window():
+    for provider in ("generic", "anthropic", "deepseek"):
+        samples = [per_call.in_windows(provider, 3_000, 100) for _ in range(ROUNDS)]
+        full, short = map(statistics.median, zip(*samples, strict=True))
+        work = f"simulated {provider}, CPU per call, 3,000 messages"
+        yield row(work, full, "100 messages", short, "ms", 1.5)
 
 
 def start():
@@ -113,16 +122,24 @@ def logs():
     if not CORPUS:
         print("OUTLAST_CORPUS is not set, so real logs are left out.", file=sys.stderr)
         return
-    small, large = copies_of_logs(CORPUS, 40), copies_of_logs(CORPUS, 400)
-    cpu = medians(
-        3,
-        spend=lambda: measure(*OUTLAST, "spend", large).seconds,
-        loads=lambda: measure(sys.executable, "-c", EVERY_LINE, large).seconds,
-    )
-    yield row("spend, 400 MB of logs, CPU", cpu["spend"], "json.loads", cpu["loads"], "s", 1.5)
+    once, small, large = (copies_of_logs(CORPUS, size) for size in (None, 40, 400))
+
+    def against_loads(work, folder, target, *command):
+        cpu = medians(
+            FEW_ROUNDS,
+            ours=lambda: measure(*OUTLAST, *command, folder).seconds,
+            loads=lambda: measure(sys.executable, "-c", EVERY_LINE, folder).seconds,
+        )
+        return row(f"{work}, CPU", cpu["ours"], "json.loads", cpu["loads"], "s", target)
+
+    yield against_loads("spend, 400 MB of logs", large, 1.5, "spend")
     few, many = (measure(*OUTLAST, "spend", folder).megabytes for folder in (small, large))
     yield row("spend, 400 MB of logs, memory", many, "the limit", 150, "MB", 1)
     yield row("spend, 400 MB of logs, memory", many, "40 MB of logs", few, "MB")
+    yield against_loads("run with prefix, 52 MB of logs", once, 20, "run", "--arm=prefix")
+    yield against_loads("advise, 52 MB of logs", once, 50, "advise")
+    most = measure(*OUTLAST, "advise", large).megabytes
+    yield row("advise, 400 MB of logs, largest process", most, "the limit", 400, "MB", 1)
 
 
 def record():
@@ -156,15 +173,25 @@ def sweep():
 
     yield row("1,000 trials on 2 processes, elapsed", elapsed(2), "on 1", elapsed(1), "s")
     assert len({Path(f"jobs-{jobs}/usage.jsonl").read_bytes() for jobs in (1, 2)}) == 1
+    cpu = medians(
+        FEW_ROUNDS,
+        run=lambda: measure(*OUTLAST, "run", "smoke", "--repeats=200").seconds,
+        replay=lambda: measure(*OUTLAST, "run", "--replay=jobs-1").seconds,
+    )
+    yield row("replay of 1,000 trials, CPU", cpu["replay"], "the run", cpu["run"], "s", 2)
 
 
 GROUPS = {
-    group.__name__: group for group in (start, turns, memory, reading, logs, record, sweep, calls)
+    group.__name__: group
+    for group in (start, turns, memory, reading, logs, record, sweep, calls, window)
 }
 
 if __name__ == "__main__":
     rows = []
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        # An installed copy has its bytecode, whatever this shell says of writing it.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        measure(*OUTLAST, "run", "smoke")
         for name in sys.argv[1:] or GROUPS:
             print(f"Measuring {name}…", file=sys.stderr)
             rows += GROUPS[name]()

@@ -99,3 +99,15 @@ def test_a_missing_key_stops_the_run_before_it_starts(cli, scenario, monkeypatch
         )
     assert printed.code == 2 and "ACME_KEY is not set" in printed.err
     assert not Path("run").exists()
+
+
+@pytest.mark.parametrize(("repeats", "basis"), [(3, ""), (7, ", going by 3 of its 7 repeats")])
+def test_the_cost_is_foreseen_for_every_repeat(cli, write, repeats, basis):
+    # Each repeat has 5 of salt, 100 said, 2 × 4 + 3 of framing, and a reply of 10.
+    path = write("one.yaml", "turns: [{user: {tokens: 100}, reply: {tokens: 10}}]")
+    flags = ("--arm", "prefix", "--repeats", repeats, "--price", "10000,10000,10000")
+    with serving() as url:
+        printed = cli("run", path, *flags, "--base-url", url).err
+    assert (
+        f"${1.26 * repeats:.2f} for {repeats} calls and {126 * repeats} tokens{basis}." in printed
+    )

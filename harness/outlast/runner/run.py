@@ -28,6 +28,8 @@ from outlast.runner.replan import (
 )
 from outlast.runner.replay_source import ReplaySource
 
+_REPEATS_FORESEEN = 3
+
 
 def execute(plan: Plan, out: Path | None = None, budget: Budget | None = None) -> Run:
     """Play the plan into the folder `out`, or with None, in memory alone.
@@ -132,18 +134,18 @@ def _play(plan: Plan, run: Run, writer: RunWriter | None, budget: Budget, source
 
 
 def _estimate(plan: Plan) -> str:
-    free = replace(plan, trials=[trial.simulated() for trial in plan.trials])
-    calls = [
-        call
-        for trial in _start(free, None, Budget(), {}).trials
-        for call in trial.calls
-        if call.sent
-    ]
-    tokens = sum(call.budget_tokens or 0 for call in calls)
+    """Repeats differ only by chance, so a few stand for all."""
+    repeats = plan.settings.repeats
+    few = [trial.simulated() for trial in plan.trials if trial.start.repeat <= _REPEATS_FORESEEN]
+    played = _start(replace(plan, trials=few), None, Budget(), {})
+    calls = [call for trial in played.trials for call in trial.calls if call.sent]
+    times = max(1, repeats / _REPEATS_FORESEEN)
+    tokens = round(times * sum(call.budget_tokens or 0 for call in calls))
     cost = total(call.cost for call in calls)
-    priced = "? (no price is known)" if cost is None else dollars(cost)
-    work = f"{plural(len(calls), 'call')} and {tokens:,} tokens"
-    return f"Simulated cost of this live run: {priced} for {work}."
+    priced = "? (no price is known)" if cost is None else dollars(times * cost)
+    work = f"{plural(round(times * len(calls)), 'call')} and {tokens:,} tokens"
+    basis = f", going by {_REPEATS_FORESEEN} of its {repeats:,} repeats" * (times > 1)
+    return f"Simulated cost of this live run: {priced} for {work}{basis}."
 
 
 def _warn_of_flat_prices(plan: Plan) -> None:

@@ -172,8 +172,11 @@ class Request:
         opening = [params] if params else []
         if self.tools:
             opening.append(b'"tools":' + self.tools.json)
-        messages = b",".join(map(attrgetter("json"), self.messages))
-        return b"".join((b"{", b",".join([*opening, b'"messages":[']), messages, b"]}"))
+        # They are joined once, as each copy of a long prompt takes fresh memory.
+        pieces = [*map(attrgetter("json"), self.messages)] or [b""]
+        pieces[0] = b"{" + b",".join([*opening, b'"messages":[' + pieces[0]])
+        pieces[-1] += b"]}"
+        return b",".join(pieces)
 
     @cached_property
     def system_length(self) -> int:
@@ -197,18 +200,30 @@ def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
     In one call, many parts ask this of the same two prompts, so the last answers are kept.
     """
     global _compared
-    if min(len(first), len(second)) < _LONG or not (type(first) is type(second) is tuple):
+    if type(first) is not tuple or type(second) is not tuple or len(first) < _LONG:
         return _same_from(0, first, second)
     for one, other, length in _compared:
         if one is first and other is second:
             return length
+    length = len(first) if _opens(first, second) else _parting(first, second)
+    _compared = ((first, second, length), *_compared[: _REMEMBERED - 1])
+    return length
+
+
+def _opens(first: tuple[Any, ...], second: tuple[Any, ...]) -> bool:
+    """Ordering tuples skips shared entries without touching them, and ours have no order."""
+    try:
+        return first[-1] is second[len(first) - 1] and first <= second
+    except (IndexError, TypeError):
+        return False
+
+
+def _parting(first: tuple[Any, ...], second: tuple[Any, ...]) -> int:
     at = 0
     for stride in _STRIDES:  # slices are compared in C
         while (part := first[at : at + stride]) == second[at : at + stride] and part:
             at += len(part)
-    length = _same_from(at, first, second)
-    _compared = ((first, second, length), *_compared[: _REMEMBERED - 1])
-    return length
+    return _same_from(at, first, second)
 
 
 def _same_from(start: int, first: Sequence[object], second: Sequence[object]) -> int:
