@@ -5,9 +5,10 @@ tokens follow from its parts.
 """
 
 import random
+import struct
 from functools import cache, lru_cache
 from itertools import cycle, islice
-from operator import getitem
+from operator import itemgetter
 
 from outlast.wire.tokenizers import DEFAULT_ENCODING, tiktoken_tokenizer
 
@@ -48,27 +49,31 @@ _SHAPES = (
 )
 
 
-def _slot(words: list[str]) -> tuple[str, ...]:
-    """A word for each value of a random byte."""
-    return tuple(islice(cycle(words), 256))
+def _spaced(words: str) -> list[str]:
+    return [f" {word}" for word in words.split()]
 
 
-def _spaced(words: str) -> tuple[str, ...]:
-    return _slot([f" {word}" for word in words.split()])
-
-
-_WORDS = {
+_KINDS = {
+    "opener": _OPENERS.split(),
     "adjective": _spaced(_ADJECTIVES),
     "noun": _spaced(_NOUNS),
     "verb": _spaced(_VERBS),
     "article": _spaced(_ARTICLES),
     "link": _spaced(_LINKS),
     "join": _spaced(_JOINS),
+    "stop": [".\n"],
+    "last-stop": ["."],
 }
-_STOP, _LAST_STOP = _slot([".\n"]), _slot(["."])
-_SENTENCES = tuple(
-    (_slot(_OPENERS.split()), *(_WORDS[part] for part in shape.split()), _STOP) for shape in _SHAPES
-)
+_WORDS = [word for words in _KINDS.values() for word in islice(cycle(words), 256)]
+"""For each kind, a word for each value of a random byte."""
+
+
+def _kinds(names: str) -> bytes:
+    return bytes(map([*_KINDS].index, names.split()))
+
+
+_SENTENCES = [_kinds(f"opener {shape} stop") for shape in _SHAPES]
+[_NOUN], _ENDING = _kinds("noun"), _kinds("noun last-stop")
 
 
 def generate(seed: object, tokens: int) -> str:
@@ -78,24 +83,21 @@ def generate(seed: object, tokens: int) -> str:
 
 def _write(seed: str, tokens: int) -> str:
     chance = random.Random(seed)
-    slots: list[tuple[str, ...]] = []
-    for sentence in chance.choices(_SENTENCES, k=tokens // 8 + 1):
-        slots += sentence
-    del slots[tokens:]
+    kinds = b"".join(chance.choices(_SENTENCES, k=tokens // 8 + 1))
+    chosen = chance.randbytes(tokens)
     if tokens < 3:
-        slots = [_WORDS["noun"]] * tokens
-    else:
-        slots[-2:] = [_WORDS["noun"], _LAST_STOP]
-    words = [*map(getitem, slots, chance.randbytes(tokens))]
-    text = "".join(words)
-    tiktoken_tokenizer(DEFAULT_ENCODING).remember(text, b"".join(map(_tokens().__getitem__, words)))
+        return "".join(_WORDS[256 * _NOUN + byte] for byte in chosen)
+    places = bytearray(2 * tokens)
+    places[::2], places[1::2] = chosen, kinds[: tokens - 2] + _ENDING
+    pick = itemgetter(*struct.unpack(f"<{tokens}H", places))
+    text = "".join(pick(_WORDS))
+    tiktoken_tokenizer(DEFAULT_ENCODING).remember(text, b"".join(pick(_tokens())))
     return text
 
 
 @cache
-def _tokens() -> dict[str, bytes]:
-    words = {word for sentence in _SENTENCES for slot in sentence for word in slot} | {*_LAST_STOP}
-    return {word: tiktoken_tokenizer(DEFAULT_ENCODING).tokens(word) for word in words}
+def _tokens() -> list[bytes]:
+    return [*map(tiktoken_tokenizer(DEFAULT_ENCODING).tokens, _WORDS)]
 
 
 # Every arm of a run asks for the same texts.

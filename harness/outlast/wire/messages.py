@@ -27,6 +27,8 @@ CACHE_PARAMS = (
 )  # fmt: skip
 DIGEST_LENGTH = 24
 
+_PLAIN = (("role", "content"), ("role", "tool_call_id", "content"))
+_UNADORNED = {"reasoning": "", "calls": (), "marked": False, "has_marker": False}
 _LONG, _STRIDES, _REMEMBERED = 24, (256, 16), 4
 _compared: tuple[tuple[object, object, int], ...] = ()
 _compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
@@ -79,6 +81,15 @@ class Interned:
 
 class Message(Interned):
     body: dict[str, Any]
+
+    def __init__(self, body: Any, data: bytes) -> None:
+        super().__init__(body, data)
+        # Most are plain text, of which nothing needs working out.
+        if tuple(body) in _PLAIN and all(type(value) is str and value for value in body.values()):
+            text = body["content"]
+            vars(self).update(
+                _UNADORNED, role=body["role"], text=text, key=self.id, parts=((text, False),)
+            )
 
     @cached_property
     def role(self) -> str:
