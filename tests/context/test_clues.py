@@ -3,7 +3,7 @@ import re
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from outlast.context.clues import _words, clues_among, clues_written, is_packed, packed_clues
+from outlast.context.clues import Sought, _words, clues_written, is_packed, packed_clues
 
 EIGHT = "one two three four five six seven eight"
 
@@ -22,4 +22,4 @@ def test_a_run_is_eight_words_in_their_order():
         EIGHT.replace("two three", "three two"): False,
         EIGHT.removesuffix(" eight"): False,
     }.items():
-        assert bool(clues_among(wanted, text)) == is_packed(run, packed_clues(text)) == holds
+        assert bool(Sought(wanted).among(text)) == is_packed(run, packed_clues(text)) == holds

@@ -77,7 +77,7 @@ def test_a_cluster_gives_the_same_advice_and_the_same_run():
     place = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with LocalCluster(n_workers=1, threads_per_worker=2, **place) as cluster:
         advice = outlast.advise("all", scheduler=cluster.scheduler_address)
-        assert cluster.scheduler.n_tasks >= 6  # three imports, and their replays
+        assert cluster.scheduler.n_tasks >= 5  # two imports, and the replays of three
         outlast.run("all", arm=ARMS, out="far", scheduler=cluster.scheduler_address)
     assert advice == outlast.advise("all", jobs=1)
     outlast.run("all", arm=ARMS, out="near", jobs=1)

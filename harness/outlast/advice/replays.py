@@ -16,7 +16,7 @@ from outlast.runner.caller import RunResources
 from outlast.runner.plan import TrialPlan, make_plan
 from outlast.runner.settings import Settings
 from outlast.runner.trial import play
-from outlast.runner.workers import on_cores
+from outlast.runner.workers import after_the_first, on_cores
 from outlast.scenario.shelf import Shelf, Shelved
 
 
@@ -47,10 +47,10 @@ class StoredSession:
 
 
 def stored(
-    sessions: Iterable[Replayable], jobs: int, scheduler: str | None
+    sessions: Iterator[Replayable], jobs: int, scheduler: str | None
 ) -> Iterator[StoredSession]:
     shelf = Shelf()
-    for each in on_cores(_import, sessions, jobs, scheduler):
+    for each in after_the_first(_import, sessions, jobs, scheduler):
         each.workload = shelf.put(each.workload)
         yield each
 
@@ -64,7 +64,7 @@ def replay(wanted: Iterable[tuple[StoredSession, str]], jobs: int, scheduler: st
     batches = _batches(todo, jobs)
     tasks = ((session.workload, arms) for session, arms in batches)
     with progress(sum(map(len, todo.values())), "replay") as advance:
-        played = on_cores(_outcomes, tasks, jobs, scheduler) if batches else []
+        played = on_cores(_outcomes, tasks, min(jobs, len(batches)), scheduler) if batches else []
         for (session, arms), outcomes in zip(batches, played, strict=True):
             session.outcomes.update(zip(arms, outcomes, strict=True))
             advance(len(arms))

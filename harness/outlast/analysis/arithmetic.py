@@ -44,9 +44,11 @@ def interval(pairs: Sequence[tuple[float, float]]) -> tuple[float, float] | None
     count, top, base = len(pairs), sum(pair[0] for pair in pairs), sum(pair[1] for pair in pairs)
     if count < 2 or not (top and base):
         return None
-    from scipy.special import stdtrit
-
     ratio = top / base
     variance = sum((first - ratio * second) ** 2 for first, second in pairs) / (count - 1)
+    if not variance:
+        return ratio, ratio
+    from scipy.special import stdtrit
+
     factor = math.exp(stdtrit(count - 1, 0.975) * math.sqrt(variance * count) / top)
     return ratio / factor, ratio * factor

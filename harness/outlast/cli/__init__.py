@@ -76,6 +76,7 @@ def main(arguments: list[str] | None = None) -> int:
     """Run a command and return its exit code."""
     if arguments is None:
         gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle ones spin, and our sums are tiny
     try:
         return int(outlast.main(arguments, "outlast", standalone_mode=False) or 0)
     except OutlastError as error:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 Clue = int
 """The hash of a name, a number, or a run of words. It holds within one process."""
 
-_RUN = 8
+_RUN, _SPARSENESS = 8, 8
 _PLACES = [pow(0x9E3779B97F4A7C15, place, 1 << 63) for place in range(1, _RUN + 1)]
 _LEAST_NAME_CHARACTERS, _LEAST_NAME_TOKENS = 6, 3
 _ESCAPE = re.compile(r"\\\\*[nrt]")
@@ -38,9 +38,24 @@ def clues_written(text: str) -> set[Clue]:
     return found
 
 
-def clues_among(wanted: set[Clue], text: str) -> set[Clue]:
-    words = _words(text)
-    return wanted.intersection(map(hash, words) if len(words) < _RUN else _hashes(words).tolist())
+class Sought:
+    """Clues to look for in many texts."""
+
+    def __init__(self, clues: set[Clue]) -> None:
+        import numpy as np
+
+        self.clues = clues
+        """They may become fewer."""
+        self._mask = (1 << (len(clues) * _SPARSENESS).bit_length()) - 1
+        # Most of a text's words and runs fall through it, at no cost in Python.
+        self._sieve = np.zeros(self._mask + 1, bool)
+        self._sieve[np.fromiter(clues, np.int64, len(clues)) & self._mask] = True
+
+    def among(self, text: str) -> set[Clue]:
+        if len(words := _words(text)) < _RUN:
+            return self.clues.intersection(map(hash, words))
+        hashes = _hashes(words)
+        return self.clues.intersection(hashes[self._sieve.take(hashes & self._mask)].tolist())
 
 
 def packed_clues(text: str) -> bytes:

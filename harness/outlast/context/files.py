@@ -12,8 +12,10 @@ class KnownFiles:
     def __init__(self) -> None:
         self._reads: defaultdict[tuple[str, str | None], dict[FileRead, None]] = defaultdict(dict)
         self._edits: set[tuple[str, int]] = set()
-        self._counts: defaultdict[str | tuple[str, int], int] = defaultdict(int)
-        """Of the reads of each path, and of each version of it."""
+        self._counts: defaultdict[str, dict[int, int]] = defaultdict(dict)
+        """Of the reads of each version of each path."""
+        self._versions: Mapping[str, int] = {}
+        self._stale = 0
 
     def add(self, item: Item) -> None:
         if isinstance(item, FileRead):
@@ -48,9 +50,18 @@ class KnownFiles:
 
     def stale_copies(self, versions: Mapping[str, int]) -> int:
         """The reads that are older than these versions."""
-        counts = self._counts
-        return sum([counts.get(each[0], 0) - counts.get(each, 0) for each in versions.items()])
+        if versions is not self._versions:
+            changed = {path for path, _ in versions.items() ^ self._versions.items()}
+            self._stale -= sum(map(self._stale_of, changed))
+            self._versions = versions
+            self._stale += sum(map(self._stale_of, changed))
+        return self._stale
+
+    def _stale_of(self, path: str) -> int:
+        now = self._versions.get(path, 0)
+        return sum(count for version, count in self._counts[path].items() if version < now)
 
     def _count(self, read: FileRead, change: int) -> None:
-        self._counts[read.path] += change
-        self._counts[read.path, read.version] += change
+        counts = self._counts[read.path]
+        counts[read.version] = counts.get(read.version, 0) + change
+        self._stale += change * (read.version < self._versions.get(read.path, 0))

@@ -27,7 +27,6 @@ from outlast.providers.price_book import PriceBook
 from outlast.scenario.load import Workload
 from outlast.scenario.schema import FORMAT, Scenario
 from outlast.scenario.shelf import Shelved
-from outlast.wire.tokenizers import count_tokens
 
 _ENDINGS = re.compile(r"(\.(jsonl?|ndjson|traj|gz|zst))+$", re.IGNORECASE)
 _LIKE_AN_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-|^ses_|^session-\d{4}|\.db$", re.IGNORECASE)
@@ -94,7 +93,6 @@ def read_log(path: Path) -> Log:
 
 def replayable(search: Search, book: PriceBook) -> Iterator[Replayable]:
     biller = Biller(book)
-    count_tokens("")  # workers that are forked then have the vocabulary
     for log in search.logs():
         if not any(log.replies):
             search.skip(log.path, _NO_MESSAGES)

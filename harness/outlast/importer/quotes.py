@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from outlast.context.clues import Clue, clues_among, clues_written
+from outlast.context.clues import Clue, Sought, clues_written
 from outlast.importer.sizes import kept_by
 from outlast.logs.transcript import Compacted, Event, ModelCall, ToolUse, Transcript
 from outlast.scenario.steps import Part
@@ -32,7 +32,7 @@ class _Places(NamedTuple):
 
 def quotes(transcript: Transcript, *, sends_reasoning: bool) -> dict[ModelCall, list[Carriers]]:
     written = {reply: _written(reply) for reply in transcript.replies}
-    known = _Known(set().union(*written.values()), sends_reasoning)
+    known = _Known(Sought(set().union(*written.values())), sends_reasoning)
     known.state("\n".join([*transcript.system, compact_json(transcript.tools)]))
     found: dict[ModelCall, list[Carriers]] = {}
     held: list[Event] = []
@@ -54,15 +54,15 @@ def quotes(transcript: Transcript, *, sends_reasoning: bool) -> dict[ModelCall, 
 class _Known:
     """Where each clue that the agent will write stands, if a result was the first to hold it."""
 
-    open: set[Clue]
+    open: Sought
     """Those that nobody has stated, and that the agent did not write first."""
     sends_reasoning: bool
     places: dict[Clue, _Places] = field(default_factory=dict)
     order: dict[Quoted, int] = field(default_factory=dict)
 
     def state(self, text: str) -> None:
-        stated = clues_among(self.open, text)
-        self.open -= stated
+        stated = self.open.among(text)
+        self.open.clues -= stated
         for clue in stated & self.places.keys():
             del self.places[clue]
 
@@ -75,14 +75,14 @@ class _Known:
             is_sent = quoted.part != "reasoning" or (
                 self.sends_reasoning and event.reasoning_tokens is None
             )
-            found = clues_among(self.open, text)
+            found = self.open.among(text) if text else set()
             if quoted.part == "result":
                 for clue in found:
                     newest = self.places[clue].newest if clue in self.places else ()
                     self.places[clue] = _Places(quoted, (quoted, *newest[: _MOST_CARRIERS - 1]))
                 continue
             copied = found & self.places.keys()
-            self.open -= found - copied
+            self.open.clues -= found - copied
             for clue in copied if is_sent else ():
                 result, newest = self.places[clue]
                 self.places[clue] = _Places(result, (quoted, *newest[: _MOST_CARRIERS - 1]))

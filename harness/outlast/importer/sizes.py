@@ -43,6 +43,10 @@ def size(text: float = 0, messages: int = 0, calls: int = 0, counted: float = 0)
     return np.array([text, messages, calls, counted], dtype=float)
 
 
+_NOTHING = size()
+_NOTHING.flags.writeable = False
+
+
 def written_tokens(reply: ModelCall) -> int:
     """What the model wrote, but for its reasoning."""
     calls = (text for call in reply.calls for text in (call.name, call.argument_text))
@@ -86,13 +90,13 @@ def prompts(transcript: Transcript, thoughts: dict[ModelCall, Size]) -> Iterator
     held: list[Event] = []
     sizes: dict[Event, Size] = {}
     history, summary = size(), None
-    all_thought = turn_thought = size()
+    all_thought = turn_thought = _NOTHING
     for event in transcript.events:
         if isinstance(event, ModelCall):
             reasoning: dict[Sending, Size] = {
                 True: all_thought,
                 "turn": turn_thought,
-                False: size(),
+                False: _NOTHING,
             }
             yield PromptSize(event, history, reasoning, summary)
         sizes[event], added = event_size(event), [event]
@@ -101,9 +105,9 @@ def prompts(transcript: Transcript, thoughts: dict[ModelCall, Size]) -> Iterator
             held, history, summary = [], size(), event
             all_thought = turn_thought = size()
         for entry in added:
-            thought = thoughts.get(entry, size()) if isinstance(entry, ModelCall) else size()
+            thought = thoughts.get(entry, _NOTHING) if isinstance(entry, ModelCall) else _NOTHING
             history, all_thought = history + sizes[entry], all_thought + thought
-            turn_thought = size() if isinstance(entry, UserMessage) else turn_thought + thought
+            turn_thought = _NOTHING if isinstance(entry, UserMessage) else turn_thought + thought
         held += added
 
 

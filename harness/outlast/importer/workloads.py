@@ -52,10 +52,10 @@ def _logs_in(path: Path, jobs: int) -> list[Shelved]:
     from outlast.importer.importing import replayable, tell
     from outlast.logs.finding import Search
     from outlast.providers.price_book import PriceBook
-    from outlast.runner.workers import on_cores
+    from outlast.runner.workers import after_the_first
 
     search, shelf = Search([path]), Shelf()
-    made = on_cores(_import, replayable(search, PriceBook()), jobs)
+    made = after_the_first(_import, replayable(search, PriceBook()), jobs)
     found = [each._replace(workload=shelf.put(each.workload)) for each in made]
     if not found:
         raise search.nothing_found()

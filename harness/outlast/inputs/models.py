@@ -51,11 +51,12 @@ class Strict(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys_only(cls, data: Any, info: ValidationInfo) -> Any:
+        known = cls.model_fields
         if info.context is LENIENT and isinstance(data, dict):
-            return {key: value for key, value in data.items() if key in cls.model_fields}
+            return {key: value for key, value in data.items() if key in known}
         for key in data if isinstance(data, dict) else ():
-            if key not in cls.model_fields:
-                raise UnknownKey(key, f"unknown key {key!r}. {suggest(key, cls.model_fields)}")
+            if key not in known:
+                raise UnknownKey(key, f"unknown key {key!r}. {suggest(key, known)}")
         return data
 
 

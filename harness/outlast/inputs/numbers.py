@@ -25,6 +25,8 @@ _SECONDS = {
 
 def parse_count(value: object) -> int:
     """A whole number that is not negative. k is 1,000 and M is 1,000,000."""
+    if type(value) is int and 0 <= value < 10**18:
+        return value
     found = _COUNT.fullmatch(str(value).strip())
     if not found:
         raise ValueError(f"{value!r} is not a count. Write a whole number, such as 400 or 128k")

@@ -36,6 +36,7 @@ class Encoder:
     """One per trial."""
 
     _previous: dict[str, tuple[Message, ...]] = field(default_factory=dict)
+    _tools: Tools | None = None
 
     def encode(self, traced: TracedCall) -> Encoded:
         request = traced.request
@@ -51,7 +52,8 @@ class Encoder:
             "messages": runs,
             "exchange": traced.exchange,
         }
-        values: list[Interned] = [*new, request.tools] if request.tools else [*new]
+        is_new, self._tools = request.tools is not self._tools, request.tools
+        values: list[Interned] = [*new, request.tools] if request.tools and is_new else [*new]
         stored = {v.id: b'{"id":"%s","body":%s}\n' % (v.id.encode(), v.json) for v in values}
         return Encoded(stored, json_bytes(line) + b"\n")
 

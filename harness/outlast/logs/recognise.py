@@ -4,7 +4,6 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import lru_cache
 
 from outlast.inputs.fields import Record, parsed, record, word
@@ -58,11 +57,8 @@ def recognise(log: Log) -> None:
     root = resolve("", log.main.directory) if log.main.directory else _likely_directory(paths)
     for call in calls:
         read, edits = call.access.read, call.access.edits
-        call.access = replace(
-            call.access,
-            read=read and _within(root, read),
-            edits=tuple(dict.fromkeys(_within(root, path) for path in edits)),
-        )
+        within = tuple(dict.fromkeys(_within(root, path) for path in edits))
+        call.access = Access(read and _within(root, read), call.access.lines, within)
 
 
 def is_read(call: ToolUse) -> bool:

@@ -139,7 +139,9 @@ def with_marker(message: Message) -> Message:
         return Message.of({**message.body, **_MARKER})
     *earlier, last = content if isinstance(content, list) else [content]
     part = last if isinstance(last, dict) else {"type": "text", "text": last}
-    return Message.of({**message.body, "content": [*earlier, {**part, **_MARKER}]})
+    marked = Message.of({**message.body, "content": [*earlier, {**part, **_MARKER}]})
+    marked.key = message.key  # a cache sees no marker
+    return marked
 
 
 def _marker_of(provider: Provider) -> dict[str, dict[str, str]]:

@@ -61,9 +61,9 @@ class ArmEnv:
             )
         if isinstance(what, str):
             return channel.counter.text(what)
-        if (counter := channel.counter) not in what._memo:
-            what._memo[counter] = counter.text(what.text)
-        return int(what._memo[counter])
+        if (key := id(channel.counter)) not in what._memo:  # an item must stay easy to copy
+            what._memo[key] = channel.counter.text(what.text)
+        return int(what._memo[key])
 
     def complete(self, context: Context, max_tokens: int) -> str | None:
         if not isinstance(context, Context) or not isinstance(max_tokens, int) or max_tokens < 1:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from outlast.context.audit import Audit, everything_in
-from outlast.context.clues import Clue, clues_among, clues_written, is_packed, packed_clues
+from outlast.context.clues import Clue, Sought, clues_written, is_packed, packed_clues
 from outlast.context.items import Command, FileEdit, Item, Reply, ToolCall, scripted
 from outlast.context.render import assistant_message
 from outlast.scenario.prose import generate
@@ -72,7 +72,7 @@ def _clues_survive(written: Message, use: Use, audit: Audit) -> bool:
         texts = (written.text, *(arguments for _, _, arguments in written.calls))
         quoted: set[Clue] = set().union(*map(clues_written, texts))
         for carrier in sorted(filter(None, map(_text, use.carriers)), key=len):
-            quoted = quoted and clues_among(quoted, carrier)
+            quoted = quoted and Sought(quoted).among(carrier)
         use.memo["clues"] = quoted
     clues = use.memo["clues"]
     return bool(clues) and all(

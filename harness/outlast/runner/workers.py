@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
 from contextlib import contextmanager
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from typing import TypeVar
 
 from outlast.errors import CutShort, InputError
@@ -46,27 +46,28 @@ def on_cores(
     work: Callable[[Task], Done], tasks: Iterable[Task], jobs: int, scheduler: str | None = None
 ) -> Iterator[Done]:
     """As `map`, on so many processes, or on a cluster."""
-    rest = iter(tasks)
-    first = [*islice(rest, 2)]
-    if not scheduler and (jobs == 1 or len(first) < 2):
-        yield from map(work, chain(_handed_over(first), rest))
+    if jobs == 1 and not scheduler:
+        yield from map(work, tasks)
         return
     with _cluster(scheduler) if scheduler else _pool(jobs) as (executor, workers):
         try:
-            yield from _in_order(executor, workers, work, chain(_handed_over(first), rest))
+            yield from _in_order(executor, workers, work, tasks)
         except BrokenExecutor:
             raise CutShort("a worker process died. Try --jobs 1.") from None
+
+
+def after_the_first(
+    work: Callable[[Task], Done], tasks: Iterator[Task], jobs: int, scheduler: str | None = None
+) -> Iterator[Done]:
+    """The same, but the first is done here. Workers are then forked with all that it loaded."""
+    yield from map(work, islice(tasks, 1))
+    yield from on_cores(work, tasks, jobs, scheduler)
 
 
 def every_core() -> int:
     """Just one where workers cannot start, or would run the program that calls us again."""
     is_safe = "outlast.cli" in sys.modules or multiprocessing.get_all_start_methods()[0] == "fork"
     return (os.cpu_count() or 1) if is_safe and not multiprocessing.current_process().daemon else 1
-
-
-def _handed_over(tasks: list[Task]) -> Iterator[Task]:
-    while tasks:
-        yield tasks.pop(0)
 
 
 def _in_order(

@@ -151,8 +151,8 @@ class Actor:
                     self.next.uses = self._uses(step)
                     self.next.ends_turn = ends_turn and index == last_call
                     said, thought = self.writer.text(step.say), self.writer.text(step.reasoning)
-                    words = Reply(said, reasoning=thought)
-                    yield self._named(self._take(needs, versions, words, calls, ids), step.id)
+                    taken = self._take(needs, versions, said, thought, calls, ids)
+                    yield self._named(taken, step.id)
             if step.agent:
                 yield from self._sub_agent(step.agent, task, report)
 
@@ -204,13 +204,14 @@ class Actor:
     def _reply(self, text: str, reasoning: str, needed: Sequence[str]) -> ScriptStep:
         needs = self.history.take_needs([*self.edited_inline, *needed])
         self.edited_inline = []
-        return self._take(needs, self.workspace.versions, Reply(text, reasoning=reasoning))
+        return self._take(needs, self.workspace.versions, text, reasoning)
 
     def _take(
         self,
         needs: list[Need],
         versions: Mapping[str, int],
-        words: Reply,
+        text: str,
+        reasoning: str,
         calls: Sequence[ToolCall] = (),
         ids: Sequence[str | None] = (),
     ) -> ScriptStep:
@@ -220,7 +221,7 @@ class Actor:
         step.system, step.needs, step.versions = self._system(), needs, versions
         step.model, step.scale, step.in_sub_agent = self.model, self.scale, not self.leads
         step.essentials = self.history.essentials
-        words = replace(words, batch=str(step.number), turn=step.turn, step=step.number)
+        words = Reply(text, reasoning=reasoning, batch=str(step.number), **self._place())
         calls = self._learn(calls, ids)
         step.output = assistant_message([words, *calls])
         if not self.scenario.send_reasoning:

@@ -75,6 +75,7 @@ class Counter:
         hidden = per_request - self.priming
         self.preamble = Segment(_filler("preamble", hidden), hidden, role="preamble")
         self.opening_of_reply = _filler("assistant", self.priming)
+        self._last = ("", self.preamble)
 
     def text(self, text: str) -> int:
         return round(self.tokenizer.count(text) * self.model.scale)
@@ -92,7 +93,11 @@ class Counter:
     def message(self, message: Message) -> Segment:
         found: Segment | None = message.memo.get(self)
         if found is None:
-            found = message.memo[self] = self._lay_out(message)
+            # A message is often followed by its copy with a cache marker.
+            key, last = self._last
+            is_copy = key == message.key and len(message.parts) == 1 and not last.inner_ends
+            found = last._replace(marked=message.marked) if is_copy else self._lay_out(message)
+            message.memo[self], self._last = found, (message.key, found)
         return found
 
     def tool_list(self, tools: Tools) -> Segment:
@@ -162,7 +167,6 @@ def _filler(label: str, size: int) -> bytes:
     return token.to_bytes(WIDTH, sys.byteorder) * size
 
 
-@lru_cache(maxsize=8)  # a message is followed by its copy with a cache marker
 def _rescaled(tokens: bytes, scale: float) -> bytes:
     """`scale` times as many tokens, such that texts which start alike still do."""
     import numpy as np

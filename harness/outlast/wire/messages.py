@@ -86,10 +86,8 @@ class Message(Interned):
         super().__init__(body, data)
         # Most are plain text, of which nothing needs working out.
         if tuple(body) in _PLAIN and all(type(value) is str and value for value in body.values()):
-            text = body["content"]
-            vars(self).update(
-                _UNADORNED, role=body["role"], text=text, key=self.id, parts=((text, False),)
-            )
+            vars(self).update(_UNADORNED, role=body["role"], key=self.id, text=body["content"])
+            self.parts = ((self.text, False),)
 
     @cached_property
     def role(self) -> str:
@@ -243,7 +241,7 @@ def _same_from(start: int, first: Sequence[object], second: Sequence[object]) ->
 
 
 def _is_marked(holder: Any) -> bool:
-    return isinstance(holder, dict) and any(holder.get(marker) for marker in MARKERS)
+    return isinstance(holder, dict) and any(map(holder.get, MARKERS))
 
 
 def _without_markers(holder: Any) -> Any:
