@@ -1,5 +1,7 @@
 """Where results go: a file is whole or as it was, and a refusal is one line."""
 
+import errno
+import json
 import os
 import resource
 import stat
@@ -125,3 +127,19 @@ def test_a_closed_pipe_hides_no_failure():
         assert command("check", "dear", "--baseline", "cheap", **both)[0] == 1
         assert command("run", "smoke", "--no-such-flag", **both)[0] == 2
         assert command("run", "smoke", "--token-budget", "10", **both)[0] == 3
+
+
+@pytest.mark.parametrize("fault", ["mounted", "closed folder"])
+def test_a_file_that_cannot_be_replaced_is_written_in_place(cli, monkeypatch, fault):
+    def busy(*paths):
+        raise OSError(errno.EBUSY, "Device or resource busy")
+
+    target, access = Path("out.json"), os.access
+    target.write_text("old")
+    before = target.stat().st_ino
+    if fault == "mounted":
+        monkeypatch.setattr(Path, "replace", busy)
+    else:
+        monkeypatch.setattr(os, "access", lambda at, how: at != Path.cwd() and access(at, how))
+    assert cli("list", "--format", "json", "--output", target).code == 0
+    assert "arms" in json.loads(target.read_text()) and target.stat().st_ino == before

@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 from typing import Any
 
-from outlast.display.saving import is_stream
 from outlast.errors import InputError
 
 # The files of a run folder and of a recording.
@@ -23,7 +22,7 @@ def check_writable(path: Path | None) -> None:
     if exists and not os.access(path, os.W_OK):
         raise InputError(f"--output {path}: cannot write to it. Choose another.")
     folder = next(filter(os.path.exists, Path(os.path.realpath(path)).parents))
-    if not (is_stream(path) or (folder.is_dir() and os.access(folder, os.W_OK))):
+    if not (exists or (folder.is_dir() and os.access(folder, os.W_OK))):
         raise InputError(f"--output {path}: cannot write to {folder}. Choose another.")
 
 

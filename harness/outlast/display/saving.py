@@ -16,11 +16,12 @@ _DESCRIPTOR_FOLDERS = ("/dev", "/dev/fd", "/proc/self/fd")
 
 def save(path: Path, chunks: Iterable[bytes]) -> None:
     """A link is followed, and a file that is replaced keeps its permissions."""
-    if is_stream(path):
-        with path.open("ab") as stream:
-            stream.writelines(chunks)
-        return
     target = Path(os.path.realpath(path))
+    if is_stream(path) or (target.exists() and not os.access(target.parent, os.W_OK)):
+        data = b"".join(chunks)  # no draft can stand beside it
+        with path.open("ab" if is_stream(path) else "wb") as stream:
+            stream.write(data)
+        return
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".outlast-{uuid.uuid4().hex[:12]}")
     try:
@@ -29,7 +30,12 @@ def save(path: Path, chunks: Iterable[bytes]) -> None:
             file.writelines(chunks)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(target)
+        try:
+            draft.replace(target)
+        except OSError as error:
+            if error.errno != errno.EBUSY:
+                raise
+            shutil.copyfile(draft, target)  # it is mounted by itself, as in a container
     finally:
         draft.unlink(missing_ok=True)
 
