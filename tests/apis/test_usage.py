@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from outlast.apis.failures import read_failure
 from outlast.apis.response import read_response
-from outlast.apis.usage import read_iterations, read_usage
+from outlast.apis.usage import read_usage
 from outlast.wire.usage import Usage
 from support.mocking import USAGE, cases
 
@@ -79,7 +79,6 @@ def test_a_compaction_is_billed_and_the_last_message_is_the_context():
     usage = read_usage(body)
     assert (usage.prompt_tokens, usage.cached_tokens, usage.output_tokens) == (62_530, 62_000, 910)
     assert usage.context_tokens == 2030
-    assert read_iterations(body)[1] == ("advisor_message", "other", Usage(7, None, None, 7))
 
 
 def test_headers_fill_in_for_the_body():

@@ -82,3 +82,10 @@ def test_a_cluster_gives_the_same_advice_and_the_same_run():
     assert advice == outlast.advise("all", jobs=1)
     outlast.run("all", arm=ARMS, out="near", jobs=1)
     assert stored("far") == stored("near")
+
+
+def test_logs_that_a_shell_lists_are_told_of_in_one_line_and_keep_their_order(cli):
+    paths = [f"./all/{name}/same-name.jsonl" for name in "cab"]
+    printed = cli("run", *paths, "--arm", "prefix", "--jobs", 1, "--out", "listed").err
+    assert printed.splitlines() == ["3 sessions.", "Saved in listed"]
+    assert [each.source for each in read_manifest(Path("listed")).scenarios.values()] == paths

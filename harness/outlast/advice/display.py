@@ -151,6 +151,8 @@ def _caveats(found: Advised) -> Iterator[str]:
             "Savings are at today's list prices, had the agent acted just as it did. `now` is "
             "inferred from the logs."
         )
+    if found.agents:
+        yield "Abandoned branches and side calls are not replayed, so `spend` may show more."
     for model, sessions in found.unpriced.items():
         why = _UNUSABLE.get(model, f"as {model} has no price. Give --prices FILE")
         yield f"Left out {plural(sessions, 'session')} {why}."

@@ -9,7 +9,7 @@ from typing import Literal
 
 from outlast import bundled
 from outlast.api.calling import Amount, Count, Name, parsing
-from outlast.api.running import stated
+from outlast.api.settings import stated
 from outlast.display.destination import check_writable
 from outlast.display.saving import DISK_FAULTS, save, write_failure
 from outlast.display.terminal import emit, note, warn

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from outlast.api.calling import Amount, Count, Name, Names, command
-from outlast.api.running import stated
+from outlast.api.settings import stated
 from outlast.display.result import Result
 from outlast.errors import InputError
 from outlast.gate.tolerances import Tolerances

@@ -52,7 +52,6 @@ class Iteration(NamedTuple):
 
     kind: str
     """message, fallback_message, compaction or advisor_message."""
-    model: str | None
     usage: Usage
 
 
@@ -107,13 +106,9 @@ def read_usage(body: Any, headers: Mapping[str, str] | None = None) -> Usage:
     return replace(usage, **sums, last_pass_tokens=sizes[-1] if sizes else None)
 
 
-def read_iterations(body: Any) -> list[Iteration]:
-    return _iterations(_last_word(body))
-
-
 def _iterations(reported: dict[str, Any]) -> list[Iteration]:
     return [
-        Iteration(word(each.get("type")), word(each.get("model")) or None, _usage(each, {}))
+        Iteration(word(each.get("type")), _usage(each, {}))
         for each in objects(reported.get("iterations"))
     ]
 

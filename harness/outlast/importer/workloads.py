@@ -1,8 +1,9 @@
 """What `outlast run` accepts as work: scenarios, agent logs, and folders of logs."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, NamedTuple
@@ -29,60 +30,78 @@ _MOST_NAMED = 3
 
 
 def load_workloads(sources: Iterable[str], jobs: int = 1) -> list[Workload]:
-    """A folder's logs are imported on so many processes."""
-    return [workload for source in dict.fromkeys(sources) for workload in _load(source, jobs)]
+    """Logs are imported on so many processes."""
+    scripted = {source: _scripted(source) for source in sources}
+    logs = [source for source, workload in scripted.items() if workload is None]
+    imported = _imported(logs, jobs) if logs else {}
+    found = ([each] if each else imported[source] for source, each in scripted.items())
+    return [*chain.from_iterable(found)]
 
 
-def _load(source: str, jobs: int) -> Sequence[Workload]:
+def _scripted(source: str) -> Workload | None:
+    """None for a log, or a folder of them."""
     if source in (data := given_objects("scenario")):
-        return [_from_data(source, data[source])]
+        return _from_data(source, data[source])
     path = find_scenario(source)
     if path in bundled.scenarios().values() or path.suffix.lower() in _SCENARIO_SUFFIXES:
-        return [load_scenario(source)]
+        return load_scenario(source)
     from outlast.logs.detect import is_log
 
-    is_one_log = path.exists() and is_log(path)
-    if not (is_one_log or path.is_dir()):
-        return [load_scenario(source)]
-    return [replace(each, source=source) if is_one_log else each for each in _logs_in(path, jobs)]
+    return None if path.is_dir() or (path.exists() and is_log(path)) else load_scenario(source)
 
 
-def _logs_in(path: Path, jobs: int) -> list[Shelved]:
+def _imported(sources: list[str], jobs: int) -> dict[str, list[Workload]]:
     """One log is described in full, and several in a line or two."""
-    from outlast.importer.importing import replayable, tell
-    from outlast.logs.finding import Search
-    from outlast.providers.price_book import PriceBook
+    from outlast.importer.importing import tell
     from outlast.runner.workers import after_the_first
 
-    search, shelf = Search([path]), Shelf()
-    made = after_the_first(_import, replayable(search, PriceBook()), jobs)
+    shelf, sessions = Shelf(), chain.from_iterable(map(_sessions, sources))
+    made = after_the_first(_import, sessions, jobs)
     found = [each._replace(workload=shelf.put(each.workload)) for each in made]
-    if not found:
-        raise search.nothing_found()
-    for each in search.skipped[:_MOST_NAMED]:
-        warn(f"{each.path}: {each.reason} It is skipped.")
-    if more := search.skipped[_MOST_NAMED:]:
-        warn(f"skipped {plural(len(more), 'more file')}, which `outlast spend` names.")
     if len(found) == 1:
         tell(found[0].workload.source, found[0].findings, found[0].doubts)
     else:
         doubted = sum(bool(each.doubts) for each in found)
         doubts = f" {doubted:,} come with warnings, which a run of that log alone prints."
-        note(f"{path}: {len(found):,} sessions.{doubts * bool(doubted)}")
-    return sorted((each.workload for each in found), key=lambda each: Path(each.source))
+        where = f"{sources[0]}: " * (len(sources) == 1)
+        note(f"{where}{len(found):,} sessions.{doubts * bool(doubted)}")
+    by_source: dict[str, list[Workload]] = {source: [] for source in sources}
+    for each in sorted(found, key=lambda each: Path(each.workload.source)):
+        as_typed = each.given if Path(each.workload.source) == Path(each.given) else None
+        by_source[each.given].append(
+            replace(each.workload, source=as_typed or each.workload.source)
+        )
+    return by_source
+
+
+def _sessions(source: str) -> Iterator[tuple[str, "Replayable"]]:
+    from outlast.importer.importing import replayable
+    from outlast.logs.finding import Search
+    from outlast.providers.price_book import PriceBook
+
+    search, session = Search([Path(source)]), None
+    for session in replayable(search, PriceBook()):
+        yield source, session
+    if session is None:
+        raise search.nothing_found()
+    for each in search.skipped[:_MOST_NAMED]:
+        warn(f"{each.path}: {each.reason} It is skipped.")
+    if more := search.skipped[_MOST_NAMED:]:
+        warn(f"skipped {plural(len(more), 'more file')}, which `outlast spend` names.")
 
 
 class _Found(NamedTuple):
+    given: str
     workload: Shelved
     findings: list[str]
     doubts: list[str]
 
 
-def _import(session: "Replayable") -> _Found:
+def _import(task: tuple[str, "Replayable"]) -> _Found:
     from outlast.importer.importing import imported
 
-    made = imported(session)
-    return _Found(made.shelved(), made.findings, made.doubts)
+    made = imported(task[1])
+    return _Found(task[0], made.shelved(), made.findings, made.doubts)
 
 
 def _from_data(name: str, data: object) -> Workload:
