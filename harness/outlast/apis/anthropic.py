@@ -16,7 +16,7 @@ from outlast.apis.parts import (
     markers,
     without,
 )
-from outlast.inputs.fields import Record, at, parsed, record
+from outlast.inputs.fields import Record, at, parsed
 from outlast.wire.messages import Message, Request, compact_json, json_bytes
 
 PATH = "/messages"
@@ -104,7 +104,7 @@ def _tool_id(call_id: Any) -> str:
 
 def read_block(block: Any) -> Part | None:
     """None for text, pictures and whatever else is content as it stands."""
-    match record(block).get("type"):
+    match isinstance(block, dict) and block.get("type"):
         case "tool_use":
             return CallPart(block.get("id"), block.get("name"), block.get("input", {}))
         case "tool_result":

@@ -38,7 +38,8 @@ _COMMANDS = [
 ]
 INTERRUPTED = 130
 # Python's 700 spends a tenth of a short run looking for cycles that are not there.
-_ALLOCATIONS_PER_COLLECTION = 20_000
+_ALLOCATIONS_PER_COLLECTION = 100_000
+_LARGE_BLOCK = 8_000_000
 
 
 @contextmanager
@@ -75,8 +76,7 @@ def outlast() -> None:
 def main(arguments: list[str] | None = None) -> int:
     """Run a command and return its exit code."""
     if arguments is None:
-        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle ones spin, and our sums are tiny
+        _tune_process()
     try:
         return int(outlast.main(arguments, "outlast", standalone_mode=False) or 0)
     except OutlastError as error:
@@ -100,3 +100,11 @@ def main(arguments: list[str] | None = None) -> int:
     finally:
         if arguments is None:  # an arm may print from an exit hook, and this one runs before those
             atexit.register(os.dup2, 2, 1)
+            if "outlast.plugins" not in sys.modules:  # only an arm could leave something to close
+                gc.freeze()
+
+
+def _tune_process() -> None:
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle ones spin, and our sums are tiny
+    bytes(_LARGE_BLOCK)  # once it has freed such a block, glibc reuses memory for smaller ones

@@ -8,7 +8,7 @@ from decimal import Decimal
 _GROUPED = r"[1-9]\d{0,2}(?:[,_ \u00a0\u202f]\d{3})+"
 _COUNT = re.compile(rf"\+?({_GROUPED}|\d{{1,18}}(?:\.\d{{1,9}})?(?:e\+?\d{{1,2}})?) ?([km]?)", re.I)
 _LATEST_SECONDS = 1e11  # the year 5138
-_PLAIN_NUMBER = re.compile(r"[-+]?[\d.]+(e[-+]?\d+)?", re.I)
+_PLAIN_NUMBER = re.compile(r"[-+]?[\d.]++(e[-+]?\d+)?", re.I)
 _SPAN = re.compile(r"(\d+(?:\.\d+)?) ?([a-z]+) ?")
 _SECONDS = {
     name: seconds

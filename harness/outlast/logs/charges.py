@@ -135,11 +135,10 @@ def _dollars(
     if hourly := min(written, call.hourly_tokens):
         uncached += hourly * (tariff.hourly.at(prompt).cache_write - rates.cache_write)
     again = uncached * rewritten / (prompt - cached) if rewritten else 0
-    split = (
-        cached * rates.cached,
-        uncached - again,
-        again * expired,
-        again * (not expired),
-        output * rates.output,
+    return Dollars(
+        cached * rates.cached / 1e6,
+        (uncached - again) / 1e6,
+        again * expired / 1e6,
+        again * (not expired) / 1e6,
+        output * rates.output / 1e6,
     )
-    return Dollars(*[part / 1e6 for part in split])

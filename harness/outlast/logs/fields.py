@@ -16,6 +16,8 @@ _MEDIA = ("image", "image_url", "input_image", "document", "file", "input_file",
 
 
 def count(value: Any, most: int | None = limits.STEP_TOKENS) -> int | None:
+    if value is None:
+        return None
     try:
         number = value if type(value) is int and value >= 0 else parse_count(value)
     except ValueError:
@@ -41,8 +43,9 @@ def text(content: Any) -> str:
     """Content as text, whether it is a string or a list of parts."""
     if type(content) is str:
         return content
-    parts = content if isinstance(content, list) else [content]
-    return "\n".join(filter(None, map(_part_text, parts)))
+    if not isinstance(content, list):
+        return _part_text(content)
+    return "\n".join(filter(None, map(_part_text, content)))
 
 
 def _part_text(part: Any) -> str:

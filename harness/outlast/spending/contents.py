@@ -27,16 +27,14 @@ Mix = list[float]
 
 def content_costs(transcript: Transcript, charges: Sequence[Charge]) -> Mix:
     """They add up to the input cost of `charges`."""
-    charged = {charge.call: charge for charge in charges}
+    charged = {charge.call: charge.dollars for charge in charges}
     costs = _none()
     for call, held, new in _prompts(transcript):
-        if (charge := charged.get(call)) is None or not (charge.dollars and charge.dollars.input):
+        if (dollars := charged.get(call)) is None or not (paid := dollars.input):
             continue
         size, growth = sum(held), sum(new)
-        on_new = (
-            charge.dollars.new_content if size and growth else charge.dollars.input * bool(growth)
-        )
-        each_new, each_held = on_new / (growth or 1), (charge.dollars.input - on_new) / (size or 1)
+        on_new = dollars.new_content if size and growth else paid * bool(growth)
+        each_new, each_held = on_new / (growth or 1), (paid - on_new) / (size or 1)
         costs = [
             cost + old * each_held + more * each_new
             for cost, old, more in zip(costs, held, new, strict=True)

@@ -9,17 +9,17 @@ from outlast.inputs.fields import Record, objects, record, word
 from outlast.logs.fields import text
 from outlast.logs.transcript import Compacted, Log, ModelCall, Transcript
 
+_WRITTEN = (CallPart, ThoughtPart)
+
 
 def add_reply_blocks(transcript: Transcript, reply: ModelCall, content: Any, log: Log) -> None:
     """Add an assistant's content: a string, or blocks of text, thinking and tool calls."""
     for entry in content if isinstance(content, list) else [content]:
-        block = record(entry)
+        block = entry if type(entry) is dict else {}
         kind = word(block.get("type"))
         if kind == "text":
             reply.write(text(entry))
-        elif isinstance(
-            part := read_block(block) or _framework_block(block), CallPart | ThoughtPart
-        ):
+        elif isinstance(part := read_block(block) or _framework_block(block), _WRITTEN):
             _add_part(transcript, reply, part)
         elif (
             not block
@@ -47,7 +47,7 @@ def answer_blocks(transcript: Transcript, content: Any) -> str:
 
 
 def add_model_item(transcript: Transcript, reply: ModelCall, item: Record) -> None:
-    if isinstance(part := read_item(item), CallPart | ThoughtPart):
+    if isinstance(part := read_item(item), _WRITTEN):
         _add_part(transcript, reply, part)
     else:
         reply.write(text(item.get("content")))

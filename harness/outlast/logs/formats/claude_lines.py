@@ -26,13 +26,21 @@ def _keys(names: str, **typed: Any) -> Any:
     return cast(Any, TypedDict)("Keys", dict.fromkeys(names.split(), Any) | typed, total=False)
 
 
+_USAGE = _keys(
+    """input_tokens cache_read_input_tokens cache_creation_input_tokens cache_creation output_tokens
+    output_tokens_details service_tier speed iterations"""
+)
+_MESSAGE = _keys("id model content stop_reason diagnostics", usage=_USAGE)
 # Most of a file is second copies, in `toolUseResult` and in `progress` records.
 NEEDED = _keys(
-    """type subtype uuid parentUuid logicalParentUuid timestamp cwd sessionId session_id message
+    """type subtype uuid parentUuid logicalParentUuid timestamp cwd sessionId session_id
     isSidechain agentId parent_tool_use_id parentToolUseID isMeta isCompactSummary compactMetadata
     attachment rendered requestId requestRef id shapeHash shape params customTitle aiTitle
     modelUsage startTime hasUnknownModelCost version""",
-    data=_keys("agentId hookName", message=_keys("type uuid timestamp requestId message")),
+    message=_MESSAGE,
+    data=_keys(
+        "agentId hookName", message=_keys("type uuid timestamp requestId", message=_MESSAGE)
+    ),
 )
 
 
@@ -73,6 +81,14 @@ class Tree:
     _previous: int | None = None
     _kept_tail: str = ""
 
+    def link(self, line: Record, uuid: str, data: Any) -> None:
+        """A `progress` line is the most common kind, and only a link in the chain."""
+        linked = line.get("parentUuid") or line.get("logicalParentUuid")
+        parent = self._positions.get(linked) if type(linked) is str else None
+        self._positions[uuid] = self._previous = self._previous if parent is None else parent
+        if type(data) is dict and data.get("hookName") == RESUMED:
+            self.resumed.append(len(self.lines))
+
     def add(self, line: Record, uuid: str, kind: object) -> None:
         linked = line.get("parentUuid") or line.get("logicalParentUuid")
         parent = self._positions.get(linked) if type(linked) is str else None
@@ -80,11 +96,6 @@ class Tree:
         restarts = kind == "user" and not is_summary and line.get("parentUuid", "") is None
         if parent is None and not restarts:
             parent = self._previous
-        if kind == "progress":  # the most common line, and only a link in the chain
-            self._positions[uuid] = self._previous = parent
-            if type(data := line.get("data")) is dict and data.get("hookName") == RESUMED:
-                self.resumed.append(len(self.lines))
-            return
         at = len(self.lines)
         self.lines.append(line)
         self._parents.append(parent)
@@ -109,16 +120,22 @@ def contexts_in(lines: Iterable[Record]) -> dict[str, Tree]:
     contexts: defaultdict[str, Tree] = defaultdict(Tree, {"": Tree()})
     owners: dict[str, str] = {}
     for line in lines:
-        kind, uuid, owner = line.get("type"), line.get("uuid"), line.get("parent_tool_use_id") or ""
-        uuid = uuid if type(uuid) is str else ""
-        if uuid and uuid in owners:
+        if type(uuid := line.get("uuid")) is not str:
+            uuid = ""
+        elif uuid in owners and uuid:
             continue  # resuming a session can write its lines again
-        if kind == "progress" and line.get("data") and (told := record(line, "data", "message")):
-            agent = line["data"].get("agentId") or line.get("parentToolUseID")
-            contexts[f"{REPORTED}{agent}"].add(told, word(told.get("uuid")), told.get("type"))
         if line.get("isSidechain"):
             parent = line.get("parentUuid") or line.get("logicalParentUuid")
-            owner = line.get("agentId") or owners.get(word(parent)) or uuid or "side"
-        owners[uuid] = owner = str(owner)
-        contexts[owner].add(line, uuid, kind)
+            owner = str(line.get("agentId") or owners.get(word(parent)) or uuid or "side")
+        else:
+            owner = str(line["parent_tool_use_id"]) if line.get("parent_tool_use_id") else ""
+        owners[uuid] = owner
+        if (kind := line.get("type")) != "progress":
+            contexts[owner].add(line, uuid, kind)
+            continue
+        data = line.get("data")
+        if data and (told := record(data, "message")):
+            agent = data.get("agentId") or line.get("parentToolUseID")
+            contexts[f"{REPORTED}{agent}"].add(told, word(told.get("uuid")), told.get("type"))
+        contexts[owner].link(line, uuid, data)
     return contexts
