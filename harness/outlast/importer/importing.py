@@ -27,6 +27,7 @@ from outlast.providers.price_book import PriceBook
 from outlast.scenario.load import Workload
 from outlast.scenario.schema import FORMAT, Scenario
 from outlast.scenario.shelf import Shelved
+from outlast.wire.messages import digest, json_bytes
 
 _ENDINGS = re.compile(r"(\.(jsonl?|ndjson|traj|gz|zst))+$", re.IGNORECASE)
 _LIKE_AN_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-|^ses_|^session-\d{4}|\.db$", re.IGNORECASE)
@@ -58,7 +59,10 @@ class Imported:
         return validate(Scenario, Document(self.path, self.data))
 
     def shelved(self) -> Shelved:
-        return Shelved.of(Workload(self.scenario(), str(self.path)), self.tokens)
+        # Its name may hold a local date, and a run may give it another.
+        played = {key: self.data[key] for key in self.data if key not in ("name", "description")}
+        whole = Workload(self.scenario(), str(self.path))
+        return Shelved.of(whole, digest(json_bytes(played)), self.tokens)
 
 
 def tell(path: Path | str, findings: list[str], doubts: list[str]) -> None:

@@ -1,6 +1,7 @@
 """The records of a run folder, format 1. docs/reports.md describes the files."""
 
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -158,7 +159,17 @@ class CallRecord(TrialPart):
     """On a `probe` call: whether the model's answer matched."""
 
     def as_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return dict(zip(_CALL_FIELDS, _call_values(self), strict=True))
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return _call_values(self)  # a worker sends many, and pickle's own way names every field
+
+    def __setstate__(self, values: tuple[Any, ...]) -> None:
+        CallRecord.__init__(self, **dict(zip(_CALL_FIELDS, values, strict=True)))
+
+
+_CALL_FIELDS = tuple(CallRecord.__dataclass_fields__)
+_call_values = attrgetter(*_CALL_FIELDS)
 
 
 class TrialStart(OfTrial):

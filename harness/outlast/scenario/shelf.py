@@ -31,7 +31,7 @@ class Shelved(Workload):
     bulk: Callable[[], bytes]
 
     @classmethod
-    def of(cls, whole: Workload, tokens: dict[str, bytes]) -> Self:
+    def of(cls, whole: Workload, digest: str, tokens: dict[str, bytes]) -> Self:
         """`tokens` are those of its texts, so that none is tokenised twice."""
         bulk = pickle.dumps(({name: getattr(whole.scenario, name) for name in _BULK}, tokens))
         return cls(
@@ -40,7 +40,7 @@ class Shelved(Workload):
             turns=whole.turns,
             names_uses=whole.names_uses,
             longest_recorded=whole.longest_recorded,
-            digest=whole.digest,
+            digest=digest,
             size=len(bulk),
             bulk=partial(bytes, bulk),
         )
