@@ -3,90 +3,94 @@
 import json
 import re
 import sys
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from itertools import filterfalse
-from typing import TYPE_CHECKING
+from typing import Self
 
+import numpy as np
+
+from outlast.context.words import Hashes, Words, in_batches, mixed
 from outlast.wire.tokenizers import count_tokens
 
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
-
 Clue = int
-"""The hash of a name, a number, or a run of words. It holds within one process."""
+"""The hash of a name, a number, or a run of words."""
+Held = defaultdict[int, set[Clue]]
+"""By the position of the text that holds them."""
 
-_RUN, _SPARSENESS = 8, 8
-_PLACES = [pow(0x9E3779B97F4A7C15, place, 1 << 63) for place in range(1, _RUN + 1)]
 _LEAST_NAME_CHARACTERS, _LEAST_NAME_TOKENS = 6, 3
-_ESCAPE = re.compile(r"\\\\*[nrt]")
-_ASCII = bytes(range(128))
-_SIGNS_BLANKED = re.sub(rb"\W", b" ", _ASCII) + bytes(range(128, 256))
 _NUMBER = re.compile(r"\d{2,}[1-9]")
 _LIKE_A_NAME = re.compile(r"_[^\W_]|[a-z][A-Z]|[^\W\d_]\d|\d[^\W\d_]")
+_SPARSENESS = 16
 
 
-def clues_written(text: str) -> set[Clue]:
-    """In a reply, or in the values of a call's arguments."""
-    found: set[Clue] = set()
-    for words in map(_words, _values(text)):
-        found.update(map(hash, filter(_is_telling, set(words))))
-        if len(words) >= _RUN:
-            found.update(_hashes(words)[len(words) :].tolist())
-    return found
+class Copied:
+    """The clues that are written, and that are first read in one of the `sources`.
 
+    What is written are replies, or the values of a call's arguments.
+    """
 
-class Sought:
-    """Clues to look for in many texts."""
+    def __init__(
+        self, written: Sequence[str], read: Sequence[str], sources: Sequence[bool]
+    ) -> None:
+        values = [(at, value) for at, text in enumerate(written) for value in _values(text)]
+        wanted = np.hstack([*map(_telling, in_batches([value for _, value in values]))])
+        wanted[1] = np.array([at for at, _ in values], int)[wanted[1]]
+        # Most of what is read falls through this, and needs no sorting.
+        sieve = np.zeros(size := 1 << (len(wanted[0]) * _SPARSENESS).bit_length(), bool)
+        sieve[wanted[0] & (size - 1)] = True
+        batches = (part for words in in_batches(read) for part in (words.alone, words.runs))
+        found = np.hstack([each.compress(sieve[each[0] & (size - 1)], 1) for each in batches])
+        distinct, first = np.unique(found[0], return_index=True)
+        self._clues = distinct[np.array(sources, bool)[found[1, first]]]
+        self._wanted = self._among(wanted)
+        self._clues = np.unique(self._wanted[0])
+        self._found = self._among(found)
 
-    def __init__(self, clues: set[Clue]) -> None:
-        import numpy as np
+    def without_twins(self) -> Self:
+        """Of those that stand in the very same texts, as a passage's runs do, one is left."""
+        places = np.zeros(len(self._clues), np.int64)
+        for side, (clues, holders) in enumerate((self._wanted, self._found), 1):
+            np.add.at(places, self._clues.searchsorted(clues), mixed(mixed(2 * holders + side)))
+        self._clues = self._clues[np.sort(np.unique(places, return_index=True)[1])]
+        self._wanted, self._found = (self._among(each) for each in (self._wanted, self._found))
+        return self
 
-        self.clues = clues
-        """They may become fewer."""
-        self._mask = (1 << (len(clues) * _SPARSENESS).bit_length()) - 1
-        # Most of a text's words and runs fall through it, at no cost in Python.
-        self._sieve = np.zeros(self._mask + 1, bool)
-        self._sieve[np.fromiter(clues, np.int64, len(clues)) & self._mask] = True
+    def by_writer(self) -> Held:
+        return _held(self._wanted)
 
-    def among(self, text: str) -> set[Clue]:
-        if len(words := _words(text)) < _RUN:
-            return self.clues.intersection(map(hash, words))
-        hashes = _hashes(words)
-        return self.clues.intersection(hashes[self._sieve.take(hashes & self._mask)].tolist())
+    def by_holder(self) -> Held:
+        return _held(self._found)
+
+    def _among(self, found: Hashes) -> Hashes:
+        if not len(self._clues):
+            return found[:, :0]
+        nearest = self._clues.take(self._clues.searchsorted(found[0]), mode="clip")
+        return found.compress(nearest == found[0], 1)
 
 
 def packed_clues(text: str) -> bytes:
     """All that it could hold, in little room, for `is_packed`."""
-    return _hashes(_words(text)).tobytes()
+    words = Words([text])
+    return bytes(words.alone[0].tobytes() + words.runs[0].tobytes())
 
 
 def is_packed(clue: Clue, packed: bytes) -> bool:
     return clue.to_bytes(8, sys.byteorder, signed=True) in packed
 
 
-def _words(text: str) -> list[bytes]:
-    """Its runs of letters, digits and underscores. The same for that text inside JSON."""
-    text = _ESCAPE.sub(" ", text) if "\\" in text else text
-    if not text.isascii():
-        data = text.encode(errors="replace")
-        text = data.decode()
-        for sign in filterfalse(str.isalnum, set(data.translate(None, _ASCII).decode())):
-            text = text.replace(sign, " ")
-    # A regular expression takes four times as long, and a log's every word comes through here.
-    return text.encode().translate(_SIGNS_BLANKED).split()
+def _telling(words: Words) -> Hashes:
+    _, first, places = np.unique(words.alone[0], return_index=True, return_inverse=True)
+    telling = np.array([*map(_is_telling, words.spelt(first))], bool)
+    return np.hstack([words.alone[:, telling[places]], words.runs])
 
 
-def _hashes(words: list[bytes]) -> "NDArray[np.int64]":
-    """Of each word, and then of each run."""
-    import numpy as np
-
-    own = np.fromiter(map(hash, words), np.int64, len(words))
-    if len(words) < _RUN:
-        return own
-    return np.concatenate([own, np.correlate(own, np.array(_PLACES, np.int64))])
+def _held(found: Hashes) -> Held:
+    held = Held(set)
+    for clue, holder in zip(*found.tolist(), strict=True):
+        held[holder].add(clue)
+    return held
 
 
 @lru_cache(maxsize=50_000)

@@ -1,10 +1,11 @@
 """For each call of a log, the earlier results that it quotes."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from outlast.context.clues import Clue, Sought, clues_written
+from outlast.context.clues import Clue, Copied
 from outlast.importer.sizes import kept_by
 from outlast.logs.transcript import Compacted, Event, ModelCall, ToolUse, Transcript
 from outlast.scenario.steps import Part
@@ -31,9 +32,8 @@ class _Places(NamedTuple):
 
 
 def quotes(transcript: Transcript, *, sends_reasoning: bool) -> dict[ModelCall, list[Carriers]]:
-    written = {reply: _written(reply) for reply in transcript.replies}
-    known = _Known(Sought(set().union(*written.values())), sends_reasoning)
-    known.state("\n".join([*transcript.system, compact_json(transcript.tools)]))
+    written, holds = _clues(transcript)
+    known = _Known(holds, sends_reasoning)
     found: dict[ModelCall, list[Carriers]] = {}
     held: list[Event] = []
     for event in transcript.events:
@@ -50,42 +50,57 @@ def quotes(transcript: Transcript, *, sends_reasoning: bool) -> dict[ModelCall, 
     return found
 
 
+def _clues(transcript: Transcript) -> tuple[dict[ModelCall, set[Clue]], dict[object, set[Clue]]]:
+    """Of those that a result was the first to hold: what each call writes, and each text holds."""
+    opening = "\n".join([*transcript.system, compact_json(transcript.tools)])
+    texts: dict[object, str] = {transcript: opening}
+    for event in transcript.events:
+        texts.update(_parts(event) if isinstance(event, ModelCall) else [(event, event.text)])
+    writings = [
+        (reply, text)
+        for reply in transcript.replies
+        for text in (reply.text, *(call.argument_text for call in reply.calls))
+    ]
+    results = [isinstance(each, Quoted) and each.part == "result" for each in texts]
+    copied = Copied([text for _, text in writings], [*texts.values()], results).without_twins()
+    holds = copied.by_holder()
+    written: dict[ModelCall, set[Clue]] = defaultdict(set)
+    for at, clues in copied.by_writer().items():
+        written[writings[at][0]] |= clues
+    return written, {each: holds[at] for at, each in enumerate(texts)}
+
+
 @dataclass
 class _Known:
-    """Where each clue that the agent will write stands, if a result was the first to hold it."""
+    """Where each clue stands in the history."""
 
-    open: Sought
-    """Those that nobody has stated, and that the agent did not write first."""
+    holds: dict[object, set[Clue]]
     sends_reasoning: bool
+    stated: set[Clue] = field(default_factory=set)
+    """Those that someone has stated, or that the agent wrote with no result to take them from."""
     places: dict[Clue, _Places] = field(default_factory=dict)
     order: dict[Quoted, int] = field(default_factory=dict)
 
-    def state(self, text: str) -> None:
-        stated = self.open.among(text)
-        self.open.clues -= stated
-        for clue in stated & self.places.keys():
-            del self.places[clue]
-
     def learn(self, event: Event) -> None:
         if not isinstance(event, ModelCall):
-            self.state(event.text)
+            self.stated |= self.holds[event]
+            for clue in self.holds[event] & self.places.keys():
+                del self.places[clue]
             return
-        for quoted, text in _parts(event):
+        for quoted, _ in _parts(event):
             self.order.setdefault(quoted, len(self.order))
             is_sent = quoted.part != "reasoning" or (
                 self.sends_reasoning and event.reasoning_tokens is None
             )
-            found = self.open.among(text) if text else set()
-            if quoted.part == "result":
-                for clue in found:
-                    newest = self.places[clue].newest if clue in self.places else ()
-                    self.places[clue] = _Places(quoted, (quoted, *newest[: _MOST_CARRIERS - 1]))
-                continue
-            copied = found & self.places.keys()
-            self.open.clues -= found - copied
-            for clue in copied if is_sent else ():
-                result, newest = self.places[clue]
-                self.places[clue] = _Places(result, (quoted, *newest[: _MOST_CARRIERS - 1]))
+            for clue in self.holds[quoted] - self.stated:
+                before = self.places.get(clue)
+                newest = (quoted, *before.newest[: _MOST_CARRIERS - 1]) if before else (quoted,)
+                if quoted.part == "result":
+                    self.places[clue] = _Places(quoted, newest)
+                elif before is None:
+                    self.stated.add(clue)
+                elif is_sent:
+                    self.places[clue] = _Places(before.result, newest)
 
 
 def _parts(reply: ModelCall) -> Iterator[tuple[Quoted, str]]:
@@ -93,10 +108,6 @@ def _parts(reply: ModelCall) -> Iterator[tuple[Quoted, str]]:
     yield Quoted(reply, "reply"), reply.text
     yield from ((Quoted(call, "arguments"), call.argument_text) for call in reply.calls)
     yield from ((Quoted(call, "result"), call.result) for call in reply.calls)
-
-
-def _written(reply: ModelCall) -> set[Clue]:
-    return clues_written(reply.text).union(*(clues_written(c.argument_text) for c in reply.calls))
 
 
 def _fewest(used: set[Carriers], order: dict[Quoted, int]) -> list[Carriers]:

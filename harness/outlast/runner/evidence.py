@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 
 from outlast.context.audit import Audit, everything_in
-from outlast.context.clues import Clue, Sought, clues_written, is_packed, packed_clues
 from outlast.context.items import Command, FileEdit, Item, Reply, ToolCall, scripted
 from outlast.context.render import assistant_message
 from outlast.scenario.prose import generate
@@ -68,19 +67,19 @@ def _text(carrier: Carrier) -> str:
 
 def _clues_survive(written: Message, use: Use, audit: Audit) -> bool:
     """Whether a shortened text still has all that is quoted. Generated text has no clues."""
+    from outlast.context.clues import Copied, is_packed, packed_clues
+
+    def packed(item: Item) -> bytes:
+        if "clues" not in item._memo:
+            item._memo["clues"] = packed_clues(everything_in(item))
+        return bytes(item._memo["clues"])
+
     if "clues" not in use.memo:
         texts = (written.text, *(arguments for _, _, arguments in written.calls))
-        quoted: set[Clue] = set().union(*map(clues_written, texts))
-        for carrier in sorted(filter(None, map(_text, use.carriers)), key=len):
-            quoted = quoted and Sought(quoted).among(carrier)
-        use.memo["clues"] = quoted
+        carriers = [*filter(None, map(_text, use.carriers))]
+        held = Copied(texts, carriers, [True] * len(carriers)).by_holder()
+        use.memo["clues"] = held[0].intersection(*(held[at] for at in range(len(carriers))))
     clues = use.memo["clues"]
     return bool(clues) and all(
-        any(is_packed(clue, _clues_in(item)) for item in audit.newest_first()) for clue in clues
+        any(is_packed(clue, packed(item)) for item in audit.newest_first()) for clue in clues
     )
-
-
-def _clues_in(item: Item) -> bytes:
-    if "clues" not in item._memo:
-        item._memo["clues"] = packed_clues(everything_in(item))
-    return bytes(item._memo["clues"])
