@@ -13,7 +13,7 @@ from outlast.importer import import_notes
 from outlast.importer.convert import scenario_data
 from outlast.importer.fit import fit
 from outlast.importer.sizes import take_counted
-from outlast.importer.wording import AsWritten, Redacted
+from outlast.importer.wording import AsSent, AsWritten, Redacted
 from outlast.importer.writer import to_yaml
 from outlast.inputs.models import validate
 from outlast.inputs.yaml_files import Document
@@ -114,7 +114,7 @@ def imported(session: Replayable, words: AsWritten | None = None) -> Imported:
         "name": _name(log),
         "description": textwrap.fill(" ".join(findings), 96),
     }
-    scenario = scenario_data(log, found, session.bill, session.book, words or AsWritten())
+    scenario = scenario_data(log, found, session.bill, session.book, words or AsSent())
     doubts = [*import_notes.doubts(log, found), *import_notes.unpriced(scenario["models"])]
     return Imported(log.path, head | scenario, findings, doubts, take_counted())
 

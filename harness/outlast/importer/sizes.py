@@ -49,8 +49,8 @@ _NOTHING.flags.writeable = False
 
 def written_tokens(reply: ModelCall) -> int:
     """What the model wrote, but for its reasoning."""
-    calls = (text for call in reply.calls for text in (call.name, call.argument_text))
-    return sum(map(tokens_in, (reply.text, *calls)))
+    calls = [tokens_in(call.name) + tokens_in(call.argument_text) for call in reply.calls]
+    return tokens_in(reply.text) + sum(calls)
 
 
 def thought_tokens(reply: ModelCall) -> int:

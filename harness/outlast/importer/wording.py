@@ -29,6 +29,13 @@ class AsWritten:
         return definition
 
 
+class AsSent(AsWritten):
+    """For a scenario that nobody will read."""
+
+    def arguments(self, call: ToolUse) -> Any:
+        return call.argument_text
+
+
 class Redacted(AsWritten):
     """Generated text of the same size. What was equal stays equal, by its seed or its number."""
 

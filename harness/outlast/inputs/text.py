@@ -46,19 +46,26 @@ def read_lines(path: Path, limit: int = limits.LOG_BYTES) -> Generator[tuple[int
 
 def read_byte_lines(path: Path, limit: int = limits.LOG_BYTES) -> Generator[bytes]:
     """Each line in UTF-8, unchecked, so that a bad byte spoils its own line alone."""
+    number = 0
+    for block in read_blocks(path, limit):
+        lines = io.BytesIO(block).readlines()
+        number += len(lines)
+        if len(lines[-1]) > limits.REQUEST_BYTES:
+            raise _too_large(f"{path}:{number}", limits.REQUEST_BYTES)
+        yield from lines
+
+
+def read_blocks(path: Path, limit: int = limits.LOG_BYTES) -> Generator[bytes]:
+    """The same, many lines at a time."""
     with _opened(path, limit) as raw:
         if not json.detect_encoding(raw.peek(4)).startswith("utf-8"):
             yield from (line.encode(errors="surrogatepass") for _, line in read_lines(path, limit))
             return
-        size = number = 0
+        size = 0
         for block in _short_of_endless_blanks(_blocks(raw), path):
-            lines = io.BytesIO(block).readlines()
-            number, size = number + len(lines), size + len(block)
-            if len(lines[-1]) > limits.REQUEST_BYTES:
-                raise _too_large(f"{path}:{number}", limits.REQUEST_BYTES)
-            if size > limit:
+            if (size := size + len(block)) > limit:
                 raise _too_large(path, limit)
-            yield from lines
+            yield block
 
 
 def _blocks(raw: io.BufferedReader) -> Iterator[bytes]:

@@ -6,7 +6,7 @@ and [start, end] runs of the previous request of the same trial and conversation
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from outlast.ledger.records import TrialKey
 from outlast.wire.messages import Interned, Message, Request, Tools, json_bytes, shared_length
@@ -23,8 +23,7 @@ class TracedCall:
     """The live endpoint's reply, for resume and replay."""
 
 
-@dataclass(frozen=True)
-class Encoded:
+class Encoded(NamedTuple):
     """A request's line, and the lines of the values that it refers to, by id."""
 
     values: dict[str, bytes]

@@ -16,7 +16,7 @@ from pydantic_core import from_json
 from outlast.inputs import limits
 from outlast.inputs.fields import Record, objects, record, word
 from outlast.inputs.json_files import parse_json
-from outlast.inputs.text import read_byte_lines, read_text
+from outlast.inputs.text import read_blocks, read_byte_lines, read_text
 
 _BANNER_CHARACTERS = 2_000
 _FIRST_LINES = 3
@@ -24,6 +24,7 @@ _OPENING = re.compile(r"\{|\[\s*[\[{]")
 _HALF_VALUE = re.compile(r"[\w.+\\-]{0,6}")
 _BETWEEN_VALUES = re.compile(r"[\s\ufeff\0]*")
 _MOST_LINES_NAMED = 5
+_UNDECODED = (msgspec.DecodeError, ValueError, RecursionError)
 
 
 @dataclass
@@ -42,16 +43,17 @@ class Source:
         if not self._is_lines:
             yield from _objects_in(self._documents)
             return
-        decode = msgspec.json.Decoder(needed).decode
-        for number, line in enumerate(read_byte_lines(self.path), 1):
+        decoder, done = msgspec.json.Decoder(needed), 0
+        for block in read_blocks(self.path):
             try:
-                value = decode(line)
-            except (msgspec.DecodeError, ValueError, RecursionError):
-                value = self._odd_line(number, line)
-            if type(value) is dict:
-                yield value
-            else:
-                yield from objects(value)
+                values = decoder.decode_lines(block) if len(block) <= limits.REQUEST_BYTES else None
+            except _UNDECODED:
+                values = None
+            if values is None or {*map(type, values)} - {dict}:
+                yield from self._line_by_line(decoder, after=done)
+                return
+            yield from values
+            done += len(block)
 
     def head(self, most: int) -> list[Record]:
         return list(islice(self.records(), most))
@@ -74,6 +76,17 @@ class Source:
             first = list(islice(filter(bytes.strip, lines), _FIRST_LINES))
         opened = (line.removeprefix(b"\xef\xbb\xbf") for line in first if first[0].strip() != b"[")
         return any(line[:1] == b"{" and _values(line)[0] for line in opened)
+
+    def _line_by_line(self, decoder: msgspec.json.Decoder[Any], after: int) -> Iterator[Record]:
+        """From that byte on, so that what is odd costs its own line alone."""
+        for number, line in enumerate(read_byte_lines(self.path), 1):
+            if (after := after - len(line)) >= 0:
+                continue
+            try:
+                value = decoder.decode(line)
+            except _UNDECODED:
+                value = self._odd_line(number, line)
+            yield from [value] if type(value) is dict else objects(value)
 
     def _odd_line(self, number: int, line: bytes) -> list[Any]:
         """msgspec takes no lone surrogate or byte-order mark, nor two records on one line."""

@@ -195,7 +195,8 @@ class Request:
 
     @property
     def cache_params(self) -> dict[str, Any]:
-        return {key: self.params[key] for key in CACHE_PARAMS if self.params.get(key) is not None}
+        given = filter(self.params.__contains__, CACHE_PARAMS)
+        return {key: self.params[key] for key in given if self.params[key] is not None}
 
     @property
     def output_limit(self) -> int | None:
