@@ -13,7 +13,7 @@ from outlast.importer.importing import replayable
 from outlast.logs.finding import Search, Skipped
 from outlast.logs.period import Period
 from outlast.providers.price_book import PriceBook
-from outlast.runner.interrupt import stopping_at_once
+from outlast.runner.workers import one_pool
 
 WORTH = TIE
 NO_USAGE = "no usage"
@@ -78,7 +78,7 @@ def advise(
         for each in replayable(search, PriceBook(prices))
         if any(period.holds(call.time) for call in each.log.replies)
     )
-    with stopping_at_once():
+    with one_pool():
         sessions = list(stored(found, jobs, scheduler))
         if not sessions:
             narrowed = InputError("no session was active in this period. Widen --since or --until.")

@@ -1,6 +1,7 @@
 """Playing scenarios."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -116,7 +117,7 @@ def _play(
     from outlast.ledger.writer import default_folder
     from outlast.runner import run as runner
     from outlast.runner.plan import make_plan
-    from outlast.runner.workers import every_core
+    from outlast.runner.workers import every_core, one_pool
     from outlast.scenario.shelf import Shelved
 
     if resume and (replay or out not in (None, resume)):
@@ -131,12 +132,13 @@ def _play(
             _require_objects("replay", replay, given)
             return runner.replay(replay, given, load, out or default_folder("replay"))
         settings = Settings(**given)
-        workloads = load(settings.scenarios)
-        if not settings.is_live and sum(isinstance(each, Shelved) for each in workloads) > 1:
-            settings = replace(settings, jobs=jobs)
-        plan = make_plan(settings, workloads)
-        out = out or default_folder(next(iter(plan.manifest.scenarios)))
-        return runner.execute(plan, out)
+        with nullcontext() if settings.is_live else one_pool():
+            workloads = load(settings.scenarios)
+            if not settings.is_live and sum(isinstance(each, Shelved) for each in workloads) > 1:
+                settings = replace(settings, jobs=jobs)
+            plan = make_plan(settings, workloads)
+            out = out or default_folder(next(iter(plan.manifest.scenarios)))
+            return runner.execute(plan, out)
     except KeyboardInterrupt:
         if out and is_run(out) and not replay:
             note(f"\nGo on with: {_resuming(out, given)}")

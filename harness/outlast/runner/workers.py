@@ -8,7 +8,8 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextvars import ContextVar
 from functools import partial
 from itertools import islice
 from typing import TypeVar
@@ -18,15 +19,18 @@ from outlast.ledger.records import TrialEnd
 from outlast.ledger.writer import Entry
 from outlast.plugins.quiet import arms_print_to_stderr
 from outlast.runner.caller import RunResources
+from outlast.runner.interrupt import stopping_at_once
 from outlast.runner.plan import TrialPlan
 from outlast.runner.trial import play
 
 Played = tuple[list[Entry], TrialEnd]
+Workers = tuple[Executor, int]
 Task = TypeVar("Task")
 Done = TypeVar("Done")
 
 _QUEUED_PER_WORKER = 4
 _CONNECT_SECONDS = 10
+_starter: ContextVar[Callable[[int], AbstractContextManager[Workers]]] = ContextVar("starter")
 
 
 def play_apart(
@@ -49,7 +53,8 @@ def on_cores(
     if jobs == 1 and not scheduler:
         yield from map(work, tasks)
         return
-    with _cluster(scheduler) if scheduler else _pool(jobs) as (executor, workers):
+    place = _cluster(scheduler) if scheduler else _pool(jobs)
+    with stopping_at_once(), place as (executor, workers):
         try:
             yield from _in_order(executor, workers, work, tasks)
         except BrokenExecutor:
@@ -96,7 +101,25 @@ def _start_worker() -> None:
 
 
 @contextmanager
-def _pool(jobs: int) -> Iterator[tuple[Executor, int]]:
+def one_pool() -> Iterator[None]:
+    """The first workers that are started within also do the rest, as new ones start cold."""
+    started: list[Workers] = []
+
+    def start(jobs: int) -> AbstractContextManager[Workers]:
+        started[:] = started or [stack.enter_context(_new_pool(jobs))]
+        return nullcontext(started[0])
+
+    with stopping_at_once(), ExitStack() as stack:
+        stack.callback(_starter.reset, _starter.set(start))
+        yield
+
+
+def _pool(jobs: int) -> AbstractContextManager[Workers]:
+    return _starter.get(_new_pool)(jobs)
+
+
+@contextmanager
+def _new_pool(jobs: int) -> Iterator[Workers]:
     others = set(multiprocessing.active_children())
     pool = ProcessPoolExecutor(jobs, initializer=_start_worker)
     try:
@@ -111,7 +134,7 @@ def _pool(jobs: int) -> Iterator[tuple[Executor, int]]:
 
 
 @contextmanager
-def _cluster(address: str) -> Iterator[tuple[Executor, int]]:
+def _cluster(address: str) -> Iterator[Workers]:
     try:
         from distributed import Client, KilledWorker
     except ImportError:
