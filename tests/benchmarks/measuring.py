@@ -1,6 +1,5 @@
 """CPU time, peak memory and disk use of whole commands."""
 
-import os
 import statistics
 import subprocess
 import sys
@@ -17,16 +16,21 @@ class Used:
     megabytes: float
 
 
+# A process inherits its parent's peak memory, so a small one stands between.
+_WAITER = """
+import os, subprocess, sys
+child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+_, status, usage = os.wait4(child.pid, 0)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
+
 def measure(*command):
-    """One run. Its CPU includes that of the children that it waited for."""
-    words = [str(word) for word in command]
-    child = subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    child.returncode = os.waitstatus_to_exitcode(status)
-    if child.returncode:
-        raise subprocess.CalledProcessError(child.returncode, words)
-    bytes_per_unit = 1 if sys.platform == "darwin" else 1024
-    return Used(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * bytes_per_unit / 1e6)
+    """One run: the CPU of all its processes, and the memory of the largest."""
+    printed = subprocess.check_output([sys.executable, "-c", _WAITER, *map(str, command)])
+    seconds, peak = map(float, printed.split())
+    return Used(seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e6)
 
 
 def medians(rounds, **samplers):

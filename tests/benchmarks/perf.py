@@ -126,7 +126,7 @@ def logs():
 
     def against_loads(work, folder, target, *command):
         cpu = medians(
-            FEW_ROUNDS,
+            ROUNDS,
             ours=lambda: measure(*OUTLAST, *command, folder).seconds,
             loads=lambda: measure(sys.executable, "-c", EVERY_LINE, folder).seconds,
         )

@@ -2,6 +2,7 @@
 
 import json
 import math
+import pickle
 import re
 
 import pytest
@@ -124,3 +125,11 @@ def test_an_odd_price_file_gives_finite_prices_or_names_its_line(write, data):
         assert re.match(rf"{re.escape(str(path))}:\d+", str(error))
     else:
         assert 0 <= tariff.hourly.cost(10**6, 10, 1000, 10**6) < math.inf
+
+
+def test_a_book_travels_without_what_it_has_looked_up():
+    # A pool's thread packs it while the next log is being priced.
+    book = PriceBook()
+    packed, tariff = pickle.dumps(book), book.tariff("claude-sonnet-4-5")
+    assert pickle.dumps(book) == packed
+    assert pickle.loads(packed).tariff("claude-sonnet-4-5") == tariff

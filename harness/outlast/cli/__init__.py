@@ -100,11 +100,10 @@ def main(arguments: list[str] | None = None) -> int:
     finally:
         if arguments is None:  # an arm may print from an exit hook, and this one runs before those
             atexit.register(os.dup2, 2, 1)
-            if "outlast.plugins" not in sys.modules:  # only an arm could leave something to close
-                gc.freeze()
 
 
 def _tune_process() -> None:
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    atexit.register(gc.freeze)  # the collections at exit are slow, and we leave nothing to close
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle ones spin, and our sums are tiny
     bytes(_LARGE_BLOCK)  # once it has freed such a block, glibc reuses memory for smaller ones

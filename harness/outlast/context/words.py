@@ -14,7 +14,7 @@ RUN = 8
 _BATCH = 200_000  # characters; its arrays stay in the processor's cache
 _ODD = 0x1E3779B97F4A7C15
 _PLACES = np.array([pow(_ODD, place + 1, 1 << 63) for place in range(RUN)])
-_ESCAPE = re.compile(r"\\\\*[nrt]")
+_ESCAPE = re.compile(rb"\\\\*[nrt]")
 _ASCII = bytes(range(128))
 _SIGNS_BLANKED = re.sub(rb"\W", b" ", _ASCII) + bytes(range(128, 256))
 
@@ -72,8 +72,9 @@ def in_batches(texts: Sequence[str]) -> Iterator[Words]:
 
 def _blanked(text: str) -> bytes:
     """With a space for all that is no part of a word."""
-    data = (_ESCAPE.sub(" ", text) if "\\" in text else text).encode(errors="replace")
-    if not data.isascii():
+    data = text.encode(errors="replace")
+    data = _ESCAPE.sub(b" ", data) if b"\\" in data else data
+    if not text.isascii():
         for sign in filterfalse(str.isalnum, set(data.translate(None, _ASCII).decode())):
             data = data.replace(sign.encode(), b" ")
     return data.translate(_SIGNS_BLANKED)

@@ -1,5 +1,7 @@
 """One arm of an A+B chain: where its code is, and how a conversation gets an instance of it."""
 
+import atexit
+import gc
 import inspect
 import pkgutil
 from collections.abc import Callable
@@ -82,8 +84,11 @@ class ArmPart:
         return digest(Path(module.__file__).read_bytes()) if module and module.__file__ else ""
 
     def _loaded(self) -> Any:
+        if isinstance(self.origin, ArmSource) and self.installed:
+            return _executed_once(self.origin)
+        atexit.unregister(gc.freeze)  # other people's code may count on a collection at exit
         if isinstance(self.origin, ArmSource):
-            return _executed_once(self.origin) if self.installed else self.origin.execute()
+            return self.origin.execute()
         if isinstance(self.origin, ArmObject):
             return self.origin.value
         return pkgutil.resolve_name(self.origin.partition("[")[0].replace(" ", ""))

@@ -52,6 +52,9 @@ class PriceBook:
         self.own = {maker_name(name): each for name, each in self.own.items()} | self.own
         self._found: dict[tuple[str, str], Tariff | None] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_found": {}}  # which may grow while another thread packs this
+
     def tariff(self, model: str, tier: str = "") -> Tariff | None:
         """Of a model, at a tier such as `fast`, or "" for the usual one. None if unknown."""
         if (model, tier) not in self._found:

@@ -1,8 +1,7 @@
 """Shows a trial's script to `hindsight`, and to no other arm."""
 
-from outlast.hindsight.foresight import Foresight
-from outlast.hindsight.measuring import Terms
-from outlast.hindsight.player import Player
+from typing import TYPE_CHECKING
+
 from outlast.runner.caller import CALL_SECONDS
 from outlast.runner.channel import Channel
 from outlast.runner.env import ArmEnv
@@ -10,16 +9,23 @@ from outlast.runner.plan import TrialPlan
 from outlast.scenario.shelf import script_of
 from outlast.wire.counting import counter_for
 
+if TYPE_CHECKING:
+    from outlast.hindsight.foresight import Foresight
+    from outlast.hindsight.player import Player
+
 
 class ForeseeingEnv(ArmEnv):
-    def __init__(self, channel: Channel, player: Player) -> None:
+    def __init__(self, channel: Channel, player: "Player") -> None:
         super().__init__(channel)
         self.play_schedule = player
 
 
-def foresight_for(plan: TrialPlan) -> Foresight | None:
+def foresight_for(plan: TrialPlan) -> "Foresight | None":
     if plan.arm.name != "hindsight" or not plan.arm.parts[0].installed:
         return None
+    from outlast.hindsight.foresight import Foresight
+    from outlast.hindsight.measuring import Terms
+
     settings = plan.settings
     terms = Terms(
         plan.provider_at,

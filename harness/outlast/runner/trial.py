@@ -4,7 +4,6 @@ from contextlib import closing
 from functools import partial
 from operator import attrgetter
 
-from outlast.hindsight.foresight import CANNOT_FIT
 from outlast.ledger.records import TrialEnd, TrialStatus
 from outlast.plugins.chain import ArmFailed
 from outlast.runner.caller import Caller, Halt, RunResources, TrialOver
@@ -38,6 +37,8 @@ def play(plan: TrialPlan, resources: RunResources) -> TrialEnd:
     if resources.replay_source and status != "error":
         resources.replay_source.check_used_up()
     if trial.foresight and status == "exhausted":
+        from outlast.hindsight.foresight import CANNOT_FIT
+
         trial.arm_warnings[CANNOT_FIT] = None
     return TrialEnd(
         **plan.start.key._asdict(),
