@@ -82,8 +82,8 @@ def is_packed(clue: Clue, packed: bytes) -> bool:
 
 def _telling(words: Words) -> Hashes:
     _, first, places = np.unique(words.alone[0], return_index=True, return_inverse=True)
-    telling = np.array([*map(_is_telling, words.spelt(first))], bool)
-    return np.hstack([words.alone[:, telling[places]], words.runs])
+    telling = np.fromiter(map(_is_telling, words.spelt(first)), bool, len(first))
+    return np.hstack([words.alone.compress(telling[places], 1), words.runs])
 
 
 def _held(found: Hashes) -> Held:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 
 from outlast.endpoints.base import Answer, Call, Endpoint
 
+_SO_FAR = Answer()
+
 
 @dataclass(frozen=True)
 class Windowed:
@@ -16,7 +18,7 @@ class Windowed:
     """From our count of a prompt to the endpoint's."""
 
     def send(self, call: Call) -> Answer:
-        answer = self._checked(Answer(), self.expected(call.forecast.prompt_tokens), call)
+        answer = self._checked(_SO_FAR, self.expected(call.forecast.prompt_tokens), call)
         if answer.status == "ok":
             answer = self.inner.send(call)
         return self._checked(answer, answer.usage.context_tokens or 0, call)

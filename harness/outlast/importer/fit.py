@@ -122,7 +122,9 @@ def _fit(log: Log) -> Fit:
         unseen = summary.unseen_tokens if summary else transcript.unseen_history
         ours = opening + row.prompt.history + row.prompt.reasoning[sending] + size(unseen)
         ours[1] += bool(unseen and not summary and not transcript.inherited)
-        scales[row.prompt.reply] = float(np.clip(row.recorded / (ours @ weights), *_SCALES))
+        scales[row.prompt.reply] = min(
+            max(float(row.recorded / (ours @ weights)), _SCALES[0]), _SCALES[1]
+        )
         openings[transcript] = float(opening @ weights)
     stalled = next((runs for runs in stretches if runs[1:]), None)
     plateau = stalled and Plateau(stalled[0][-1].prompt.reply, stalled[1][0].prompt.reply)
@@ -178,8 +180,9 @@ def _stretches(rows: list[_Row]) -> list[list[_Row]]:
     for row in rows:
         models[row.transcript][row.model] += 1
     found = defaultdict(list)
+    usual = {transcript: counts.most_common(1)[0][0] for transcript, counts in models.items()}
     for row in rows:
-        if row.model == models[row.transcript].most_common(1)[0][0]:
+        if row.model == usual[row.transcript]:
             found[row.transcript, row.prompt.summary].append(row)
     return list(found.values())
 

@@ -93,22 +93,25 @@ def _access(call: ToolUse, directory: str) -> Access:
         name = _plain(word(given.get("command")))
     if name == "exec" and not given:
         return _script_access(call, directory)
-    failed = call.failed or _FAILURE.search(call.output[:_FAILURE_CHARACTERS])
     if name in _SHELLS:
         place = word(given.get("workdir") or given.get("cwd"))
         # Bare text is a fenced command.
         script = call.argument_text if name == "bash" and not given else _script(given)
         access = shell_access(script, resolve(directory, place) if place else directory)
         # A script can change a file and then fail, but a failed read shows no file.
-        return Access() if failed and access.read else access
-    paths = [word(given.get(key)) for key in _PATH_KEYS if word(given.get(key))][:1]
-    if name in _READERS and paths and not failed:
+        return Access() if access.read and _failed(call) else access
+    paths = [*filter(None, [word(given[key]) for key in _PATH_KEYS if key in given])][:1]
+    if name in _READERS and paths and not _failed(call):
         return Access(resolve(directory, paths[0]), _part(given))
-    if name in _EDITORS and not failed:
+    if name in _EDITORS and not _failed(call):
         texts: Iterable[str] = map(word, given.values()) if given else [call.argument_text]
         paths = paths or [path for text in texts for path in patched_files(text)]
         return Access(edits=tuple(resolve(directory, path) for path in paths))
     return Access()
+
+
+def _failed(call: ToolUse) -> bool:
+    return call.failed or bool(_FAILURE.search(call.output[:_FAILURE_CHARACTERS]))
 
 
 def _script_access(call: ToolUse, directory: str) -> Access:

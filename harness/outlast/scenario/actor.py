@@ -264,7 +264,7 @@ class Actor:
     def _events(self, events: schema.Events) -> None:
         self._pause(events.idle)
         self.next.restart |= events.restart
-        self._add_tools([self._tool(tool) for tool in events.add_tools])
+        self._add_tools([*map(self._tool, events.add_tools)])
         if events.compact:
             self._compact(events.compact)
         if ignored := self.stage.workload.ignored & events.model_fields_set:

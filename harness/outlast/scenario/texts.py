@@ -53,7 +53,9 @@ class Author:
         return generate((seed, version) if version else seed, size)
 
     def fill(self, template: str) -> str:
-        return Section(self.parts(template)).text if "{{" in template else template
+        return (
+            Section(self.parts(template)).text if self._templates and "{{" in template else template
+        )
 
     def parts(self, template: str) -> tuple[str | Section, ...]:
         if not self._templates:

@@ -75,6 +75,7 @@ class Counter:
         hidden = per_request - self.priming
         self.preamble = Segment(_filler("preamble", hidden), hidden, role="preamble")
         self.opening_of_reply = _filler("assistant", self.priming)
+        self._extras = {"assistant": model.per_reply, "tool": model.per_tool_result}
         self._last = ("", self.preamble)
 
     def text(self, text: str) -> int:
@@ -125,11 +126,10 @@ class Counter:
 
     def _lay_out(self, message: Message) -> Segment:
         model = self.model
-        extra = {"assistant": model.per_reply, "tool": model.per_tool_result}.get(message.role, 0)
-        overhead = model.per_message + extra
+        overhead = model.per_message + self._extras.get(message.role, 0)
         if message.calls:
             overhead += model.per_tool_batch + model.per_tool_call * len(message.calls)
-        pieces = [self.tokenizer.tokens(text) for text in self.texts(message)]
+        pieces = [self.tokenizer.tokens(text) if text else b"" for text in self.texts(message)]
         tokens, head = self._framed(message.role, b"".join(pieces), overhead, message.key)
         size = len(tokens) // WIDTH
         ends, written = [], len(pieces[0])

@@ -28,7 +28,6 @@ CACHE_PARAMS = (
 DIGEST_LENGTH = 24
 
 _PLAIN = (("role", "content"), ("role", "tool_call_id", "content"))
-_UNADORNED = {"reasoning": "", "calls": (), "marked": False, "has_marker": False}
 _LONG, _STRIDES, _REMEMBERED = 24, (256, 16), 4
 _compared: tuple[tuple[object, object, int], ...] = ()
 _compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
@@ -85,9 +84,10 @@ class Message(Interned):
     def __init__(self, body: Any, data: bytes) -> None:
         super().__init__(body, data)
         # Most are plain text, of which nothing needs working out.
-        if tuple(body) in _PLAIN and all(type(value) is str and value for value in body.values()):
-            vars(self).update(_UNADORNED, role=body["role"], key=self.id, text=body["content"])
-            self.parts = ((self.text, False),)
+        if tuple(body) in _PLAIN and {*map(type, body.values())} == {str} and all(body.values()):
+            self.role, self.text, self.key = body["role"], body["content"], self.id
+            self.parts, self.reasoning, self.calls = ((self.text, False),), "", ()
+            self.marked = self.has_marker = False
 
     @cached_property
     def role(self) -> str:
@@ -98,7 +98,7 @@ class Message(Interned):
         """The content as texts, each with whether it carries a cache marker."""
         content = self.body.get("content") or ""
         listed = content if isinstance(content, list) else [content]
-        return tuple((_part_text(part), _is_marked(part)) for part in listed)
+        return tuple([(_part_text(part), _is_marked(part)) for part in listed])
 
     @cached_property
     def text(self) -> str:
@@ -118,7 +118,7 @@ class Message(Interned):
     def marked(self) -> bool:
         """Whether a cache marker stands at the very end."""
         holders = (self.body, *(self.body.get("tool_calls") or ()))
-        return any(map(_is_marked, holders)) or self.parts[-1][1]
+        return self.parts[-1][1] or any(map(_is_marked, holders))
 
     @cached_property
     def has_marker(self) -> bool:
@@ -129,7 +129,9 @@ class Message(Interned):
         """What a cache sees: not markers, nor whether text came as a string or as one part."""
         texts = [text for text, _ in self.parts if text]
         seen = {
-            **{name: self.body.get(name) for name in ("role", "name", "tool_call_id")},
+            "role": self.body.get("role"),
+            "name": self.body.get("name"),
+            "tool_call_id": self.body.get("tool_call_id"),
             "content": texts[0] if len(texts) == 1 else texts,
             "reasoning": self.reasoning,
             "reasoning_details": self.body.get("reasoning_details"),

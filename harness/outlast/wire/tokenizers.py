@@ -70,8 +70,8 @@ class Tokenizer:
 
     def _tokenise(self, text: str) -> bytes:
         half = _LONGEST_BLANK // 2  # such a run fills one of these stretches
-        may_hold_one = any(text[at : at + half].isspace() for at in range(0, len(text), half))
-        blanks = _LONG_BLANK.finditer(text) if may_hold_one else ()
+        stretches = [text[at : at + half] for at in range(0, len(text) - half, half)]
+        blanks = _LONG_BLANK.finditer(text) if any(map(str.isspace, stretches)) else ()
         cuts = [at for run in blanks for at in range(run.start(), run.end(), _LONGEST_BLANK)]
         tokens = array("I")
         for start, end in zip([0, *cuts], [*cuts, len(text)], strict=True):
