@@ -31,7 +31,7 @@ perf: .venv/installed
 	@$(BIN)/python tests/benchmarks/perf.py $(ARGS)
 
 schema: .venv/installed
-	$(BIN)/python tests/support/json_schema.py > docs/scenario.schema.json
+	OUTLAST_SCHEMA=1 $(BIN)/python tests/support/json_schema.py > docs/scenario.schema.json
 
 # The command alone.
 .venv/runnable: pyproject.toml constraints.txt

@@ -12,6 +12,7 @@ from outlast.cli import main
 from support.offline import stay_offline
 
 stay_offline()
+os.environ["OUTLAST_SCHEMA"] = "1"  # before any model is defined
 pytest.register_assert_rewrite("support.adapting")
 settings.register_profile(
     "seeded",

@@ -66,7 +66,7 @@ def test_tokenising_in_pieces_changes_nothing(text):
 
 def test_each_distinct_text_is_tokenised_once():
     seen = []
-    tokenizer = Tokenizer(lambda text: seen.append(text) or [1], seamed=True)
+    tokenizer = Tokenizer(lambda text: seen.append(text) or b"1234", seamed=True)
     for opening in ("one", "two"):
         tokenizer.tokens(f"{opening}\n\n[a.py]\nfile")
     assert seen == ["one\n\n", "[a.py]\nfile", "two\n\n"]
@@ -84,3 +84,10 @@ def test_an_encoding_that_cannot_download_says_what_to_do(monkeypatch):
     monkeypatch.setattr(openai_public, "load_tiktoken_bpe", offline)
     with pytest.raises(InputError, match="TIKTOKEN_CACHE_DIR"):
         tokenizers.tiktoken_tokenizer("o200k_base")
+
+
+@pytest.mark.parametrize("odd", ["<|endoftext|>", "\ud800", "é→語"])
+def test_a_long_text_is_tokenised_as_a_short_one_is(odd):
+    text = f"Some  words{odd} 1234\n" * 200
+    theirs = with_tiktokens_own_pattern().encode_ordinary(text)
+    assert list(array("I", tiktoken_tokenizer("cl100k_base").tokens(text))) == theirs

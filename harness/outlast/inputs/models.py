@@ -1,5 +1,6 @@
 """Checking a file's `format` and its keys, with each error turned into one line with a fix."""
 
+import os
 from typing import Annotated, Any, TypeVar
 
 from pydantic import (
@@ -40,12 +41,15 @@ JsonObject = Annotated[dict[str, Any], BeforeValidator(as_json)]
 LENIENT = object()
 """A validation context for what Outlast stored itself, to which a later release may add keys."""
 
+# Reading each field's docstring from the source would slow every start. Only the schema needs it.
+_DESCRIBING = "OUTLAST_SCHEMA" in os.environ
+
 
 class Strict(BaseModel):
     """A part of a file that users write. Unknown keys are errors; fields document themselves."""
 
     model_config = ConfigDict(
-        extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True
+        extra="forbid", frozen=True, use_attribute_docstrings=_DESCRIBING, defer_build=True
     )
 
     @model_validator(mode="before")

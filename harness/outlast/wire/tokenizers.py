@@ -8,7 +8,9 @@ import threading
 from array import array
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 from outlast.errors import InputError
@@ -25,12 +27,13 @@ _SEAMED_ENCODINGS = ("cl100k_base", "o200k_base")
 # tiktoken's pattern overflows its stack on a longer run of white space.
 _LONGEST_BLANK = 25_000
 _LONG_BLANK = re.compile(rf"(?<!\s)\s{{{_LONGEST_BLANK},}}")
+_WORTH_AN_ARRAY = 2_000  # characters
 _REMEMBERED_CHARACTERS = 3_000_000
 _ENTRY_CHARACTERS = 150  # what an entry costs beyond its text
 
 
 class Tokenizer:
-    def __init__(self, encode: Callable[[str], list[int]], *, seamed: bool = False) -> None:
+    def __init__(self, encode: Callable[[str], bytes], *, seamed: bool = False) -> None:
         self._encode = encode
         self._seamed = seamed
         self.known: Mapping[str, bytes] = {}
@@ -73,17 +76,23 @@ class Tokenizer:
         stretches = [text[at : at + half] for at in range(0, len(text) - half, half)]
         blanks = _LONG_BLANK.finditer(text) if any(map(str.isspace, stretches)) else ()
         cuts = [at for run in blanks for at in range(run.start(), run.end(), _LONGEST_BLANK)]
-        tokens = array("I")
-        for start, end in zip([0, *cuts], [*cuts, len(text)], strict=True):
-            tokens.fromlist(self._encode(text[start:end]))
-        return tokens.tobytes()
+        pieces = (text[start:end] for start, end in pairwise([0, *cuts, len(text)]))
+        return b"".join(map(self._encode, pieces))
 
 
 @cache
 def tiktoken_tokenizer(name: str) -> Tokenizer:
     from outlast.wire.vocabularies import load_encoding
 
-    return Tokenizer(load_encoding(name).encode_ordinary, seamed=name in _SEAMED_ENCODINGS)
+    encoding = load_encoding(name)
+
+    def encode(text: str) -> bytes:
+        if len(text) > _WORTH_AN_ARRAY:
+            with suppress(UnicodeEncodeError):  # only the other way mends a lone surrogate
+                return bytes(encoding.encode_to_numpy(text, disallowed_special=()).tobytes())
+        return array("I", encoding.encode_ordinary(text)).tobytes()
+
+    return Tokenizer(encode, seamed=name in _SEAMED_ENCODINGS)
 
 
 @cache
@@ -105,9 +114,9 @@ def huggingface_tokenizer(source: str) -> Tokenizer:
     loaded.no_truncation()
     loaded.no_padding()
 
-    def encode(text: str) -> list[int]:
+    def encode(text: str) -> bytes:
         valid = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-        return list(loaded.encode(valid, add_special_tokens=False).ids)
+        return array("I", loaded.encode(valid, add_special_tokens=False).ids).tobytes()
 
     return Tokenizer(encode)
 
