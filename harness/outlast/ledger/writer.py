@@ -38,7 +38,8 @@ class Entry(NamedTuple):
 
 class RunWriter:
     def __init__(self, folder: Path, files: dict[str, BinaryIO], stored: set[str]) -> None:
-        self._folder, self._files, self._stored = folder, files, stored
+        self._folder, self._files = folder, files
+        self._stored = set(map(hash, stored))  # half the room of the ids themselves
         self._lock = threading.Lock()
 
     def add(self, entry: Entry | TrialEnd) -> None:
@@ -48,8 +49,8 @@ class RunWriter:
                 return
             # The trace goes first: a resume can rebuild the usage line from it.
             if traced := entry.traced:
-                new = [line for id_, line in traced.values.items() if id_ not in self._stored]
-                self._stored.update(traced.values)
+                new = [line for id_, line in traced.values.items() if hash(id_) not in self._stored]
+                self._stored.update(map(hash, traced.values))
                 self._append(TRACE, b"".join([*new, traced.line]))
             self._append(USAGE, json_bytes(entry.record.as_dict()) + b"\n")
 

@@ -134,7 +134,7 @@ class Conversation:
         else:
             self._forgotten.pop(self.channel.name, None)
         line, losses = self.channel.draft("step"), self._losses
-        line.lost, line.dropped = losses.lost(step, audit, self.sent), tuple(losses.dropped)
+        line.lost, line.dropped = losses.lost(step, audit, self.sent), losses.dropped
         line.dropped_replies_early = losses.dropped_replies_early
         line.forgotten, line.kept = sum(list(self._forgotten.values())), audit.kept
         line.stale_copies = audit.files.stale_copies(step.versions)

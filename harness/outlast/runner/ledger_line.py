@@ -20,7 +20,8 @@ def complete(
 
     line.model, line.cost = provider.model, provider.cost(usage)
     line.input_cost = _priced(usage, provider, output=0)
-    line.work_cost = _work_cost(usage, provider, allowance)
+    as_scripted = usage.billed_cost is None and usage.output_tokens == allowance
+    line.work_cost = line.cost if as_scripted else _work_cost(usage, provider, allowance)
     if line.cost is not None:
         line.cost_source = "priced" if usage.billed_cost is None else "billed"
     line.budget_cost, line.budget_tokens = answer.counted.cost, answer.counted.tokens

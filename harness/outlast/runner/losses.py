@@ -30,7 +30,7 @@ _SILENT_REPLY = {"reasoning", "arguments"}
 
 class Losses:
     def __init__(self, tokens_in: Callable[[str], int]) -> None:
-        self.dropped: dict[str, None] = {}
+        self.dropped: tuple[str, ...] = ()
         """The kinds of text that have been dropped or shortened so far."""
         self.dropped_replies_early = False
         self._tokens_in = tokens_in
@@ -48,10 +48,10 @@ class Losses:
         """`fullness` is the share of the window that the call would take if the arm did nothing."""
         for item in audit.take_altered():
             kinds = self._gone(item, audit)
-            self.dropped |= dict.fromkeys(kinds)
+            self._add(kinds)
             self.dropped_replies_early |= REPLIES in kinds and fullness < FULL
         if sent.tools != self._tools and not all(_defines(sent, tool) for tool in self._tools):
-            self.dropped["tool definitions"] = None
+            self._add(["tool definitions"])
 
     def lost(self, step: ScriptStep, audit: Audit, sent: Context) -> tuple[str, ...]:
         """What the step's call goes out without."""
@@ -69,6 +69,10 @@ class Losses:
         self._unseen = set(step.results)
         return tuple(dict.fromkeys(lost))
 
+    def _add(self, kinds: list[str]) -> None:
+        if new := [kind for kind in dict.fromkeys(kinds) if kind not in self.dropped]:
+            self.dropped += tuple(new)
+
     def _gone(self, item: Item, audit: Audit) -> list[str]:
         """A reply of reasoning and calls alone is gone once both of those are."""
         texts = [(kind, text) for kind, text in self._texts(item) if text.strip()]
@@ -76,9 +80,9 @@ class Losses:
             pair for pair in texts if pair[0] not in self.dropped or pair[0] in self._watched
         )
         kinds = [kind for kind, text in watched if not _is_carried(text, kind, audit)]
-        if not (isinstance(item, Reply) and item.text):
+        if kinds and not (isinstance(item, Reply) and item.text):
             self._gone_at[item.step].update(kinds)
-        return kinds + [REPLIES] * (self._gone_at[item.step] >= _SILENT_REPLY)
+        return kinds + [REPLIES] * _SILENT_REPLY.issubset(self._gone_at.get(item.step, ()))
 
     @property
     def _watched(self) -> set[str]:

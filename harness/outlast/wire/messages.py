@@ -67,6 +67,7 @@ class Interned:
         data = json_bytes(body)
         found: Self | None = cls._living.get((cls, data))
         if found is None:
+            data = bytes(memoryview(data))  # orjson's has room for many times as much
             with cls._one_at_a_time:  # or two threads could each make their own
                 found = cast(Self, cls._living.setdefault((cls, data), cls(body, data)))
         return found
