@@ -1,7 +1,7 @@
 """`make perf`: each figure beside its baseline, measured in the same run.
 
-Name groups to run only those. To include aiperf, install it apart and set OUTLAST_AIPERF to its
-program.
+Name groups to run only those. With --twice, each row is the worse of two runs. To include aiperf,
+install it apart and set OUTLAST_AIPERF to its program.
 """
 
 import contextlib
@@ -124,9 +124,9 @@ def logs():
         return
     once, small, large = (copies_of_logs(CORPUS, size) for size in (None, 40, 400))
 
-    def against_loads(work, folder, target, *command):
+    def against_loads(work, folder, target, *command, rounds=ROUNDS):
         cpu = medians(
-            ROUNDS,
+            rounds,
             ours=lambda: measure(*OUTLAST, *command, folder).seconds,
             loads=lambda: measure(sys.executable, "-c", EVERY_LINE, folder).seconds,
         )
@@ -137,7 +137,7 @@ def logs():
     yield row("spend, 400 MB of logs, memory", many, "the limit", 150, "MB", 1)
     yield row("spend, 400 MB of logs, memory", many, "40 MB of logs", few, "MB")
     yield against_loads("run with prefix, 52 MB of logs", once, 20, "run", "--arm=prefix")
-    yield against_loads("advise, 52 MB of logs", once, 50, "advise")
+    yield against_loads("advise, 52 MB of logs", once, 50, "advise", rounds=FEW_ROUNDS)
     most = measure(*OUTLAST, "advise", large).megabytes
     yield row("advise, 400 MB of logs, largest process", most, "the limit", 400, "MB", 1)
 
@@ -186,13 +186,24 @@ GROUPS = {
     for group in (start, turns, memory, reading, logs, record, sweep, calls, window)
 }
 
-if __name__ == "__main__":
+
+def one_run(names):
     rows = []
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        # An installed copy has its bytecode, whatever this shell says of writing it.
-        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-        measure(*OUTLAST, "run", "smoke")
-        for name in sys.argv[1:] or GROUPS:
+        measure(*OUTLAST, "run", "smoke")  # writes the bytecode that an installed copy has
+        for name in names:
             print(f"Measuring {name}…", file=sys.stderr)
             rows += GROUPS[name]()
-    print(tabulate(rows, ["Work", "Outlast", "Baseline", "", "Ratio", "Target"], "github"))
+    return rows
+
+
+def ratio_of(row):
+    return float(row[4].removesuffix("×")) if row[4:] else 0
+
+
+if __name__ == "__main__":
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    names = [name for name in sys.argv[1:] if name != "--twice"]
+    runs = [one_run(names or GROUPS) for _ in range(1 + ("--twice" in sys.argv))]
+    worse = [max(rows, key=ratio_of) for rows in zip(*runs, strict=True)]
+    print(tabulate(worse, ["Work", "Outlast", "Baseline", "", "Ratio", "Target"], "github"))

@@ -18,8 +18,8 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 MARKED = re.compile(r"(?ms)^<!-- results: (\S+) -->\n(.*?)^<!-- end -->$")
 
 
-def printed_by(target):
-    command = ["make", "--silent", "--no-print-directory", target]
+def printed_by(*target):
+    command = ["make", "--silent", "--no-print-directory", *target]
     return subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
@@ -44,7 +44,7 @@ OF_CORPUS = {
     "explained": corpus_tables.explained,
     "corpus": corpus_tables.arms,
     "league": partial(printed_by, "libraries"),
-    "speed": partial(printed_by, "perf"),
+    "speed": partial(printed_by, "perf", "ARGS=--twice"),
 }
 TABLES = QUICK | SLOW | OF_CORPUS
 
