@@ -89,3 +89,13 @@ def test_logs_that_a_shell_lists_are_told_of_in_one_line_and_keep_their_order(cl
     printed = cli("run", *paths, "--arm", "prefix", "--jobs", 1, "--out", "listed").err
     assert printed.splitlines() == ["3 sessions.", "Saved in listed"]
     assert [each.source for each in read_manifest(Path("listed")).scenarios.values()] == paths
+
+
+def test_a_log_too_deep_for_a_worker_plays_on_one_core(cli):
+    lines = session([10], name="deep")
+    lines[1]["message"]["content"] = [{"type": "tool_use", "id": "t", "name": "X", "input": "@"}]
+    path = save("all/deep.jsonl", lines)
+    path.write_text(path.read_text().replace('"@"', '{"a":' * 600 + "1" + "}" * 600))
+    on_two, on_one = (cli("run", "all", "--arm", "prefix", "--jobs", jobs) for jobs in (2, 1))
+    assert on_one.code == 0
+    assert on_two.code == 0 or "nests too deeply to go to a worker. Use --jobs 1." in on_two.err

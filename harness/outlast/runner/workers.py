@@ -59,6 +59,8 @@ def on_cores(
             yield from _in_order(executor, workers, work, tasks)
         except BrokenExecutor:
             raise CutShort("a worker process died. Try --jobs 1.") from None
+        except RecursionError:
+            raise InputError("a log nests too deeply to go to a worker. Use --jobs 1.") from None
 
 
 def after_the_first(
