@@ -38,9 +38,11 @@ class Renderer:
         key = (context.sections, own, isinstance(first, CacheMarker))
         if key != self._opening[0]:
             self._opening = (key, self._system(context, own, marked=key[2]))
-        messages = self._opening[1] + tuple(
-            history[1:] if own and not context.sections else history
-        )
+        # The opening stands in the history for a moment, so that the whole is copied only once.
+        opening, replaced = self._opening[1], history[: bool(own and not context.sections)]
+        history[: len(replaced)] = opening
+        messages = tuple(history)
+        history[: len(opening)] = replaced
         self._last = (context, messages)
         return messages
 
@@ -59,10 +61,10 @@ class Renderer:
         message = Message.of({"role": "system", "content": text})
         return (with_marker(message) if marked else message,)
 
-    def _history(self, context: Context) -> Sequence[Message]:
+    def _history(self, context: Context) -> list[Message]:
         items = context.items
         if not items:
-            return ()  # an arm asking for the size of the rest must not cost us our place
+            return []  # an arm asking for the size of the rest must not cost us our place
         if items is not self._items:
             # The last unchanged item's group is done again, since new items may join it.
             group = bisect_left(self._group_starts, shared_length(self._items, items)) - 1

@@ -17,7 +17,7 @@ from outlast.errors import InputError
 from outlast.inputs import limits
 
 _FIRST_PIECE = 8_192  # small, since many callers only want the first line
-_BUFFER = 65_536  # the default takes many reads to finish a log's long line
+_BUFFER = 16_384  # the default takes many reads to finish a log's long line
 _LARGEST_BLOCK = 100_000  # stays in the processor's cache
 _GZIP = b"\x1f\x8b"
 _ZSTANDARD = b"\x28\xb5\x2f\xfd"

@@ -81,9 +81,9 @@ def read_logs(path: Path) -> Iterator[Log]:
 
 def _detect(source: Source) -> tuple[str, Reader]:
     path = source.path
-    if is_trace_folder(path):
-        return "trace", trace.read
     if path.is_dir():
+        if is_trace_folder(path):
+            return "trace", trace.read
         raise NotALog(f"{path}: this is a folder. Name one log, or use `outlast run {path}`.")
     if opencode_db.is_database(path):
         return "opencode", opencode_db.read

@@ -46,6 +46,7 @@ class Dialect:
         self._spelling = compact_json([self._marker, self._marks_replies, quirks.model_dump()])
         self._given: tuple[Message, ...] = ()
         self._said: list[Message] = []
+        self._last: tuple[tuple[Message, ...], list[int]] = ((), [])
         self._markers_given, self._markers_said = _Markers(), _Markers()
         self._lock = threading.Lock()  # a live fan-out's conversations share it
 
@@ -96,10 +97,17 @@ class Dialect:
     def _spelt(self, messages: tuple[Message, ...], marked: list[int]) -> tuple[Message, ...]:
         same = shared_length(self._given, messages)
         self._given, self._said[same:] = messages, map(self._message, messages[same:])
-        said = self._said.copy()
-        for at in marked:
-            said[at] = self._message(_once(messages[at], with_marker, with_marker))
-        return tuple(said)
+        plain = {at: self._said[at] for at in marked}
+        for at in marked:  # in place, as each copy of a long prompt takes time
+            self._said[at] = self._message(_once(messages[at], with_marker, with_marker))
+        (before, was_marked), said = self._last, tuple(self._said)
+        self._last = said, marked
+        for at, message in plain.items():
+            self._said[at] = message
+        # Others will ask where the two part, and only the markers' places need a look.
+        moved = [at for at in (*was_marked, *marked) if at < same and before[at] is not said[at]]
+        shared_length(before, said, at_least=min([same, *moved]))
+        return said
 
     def _message(self, message: Message) -> Message:
         return _once(message, self._spelling, self._rewrite_message) if self._rewrites else message

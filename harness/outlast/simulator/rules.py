@@ -36,7 +36,7 @@ def unit(settings: CacheRule, request: Request, prompt: Prompt, held: Match) -> 
     """Only a whole earlier prompt hits, or a prefix at which two prompts were seen to part."""
     end = prompt.ends[-1]
     fork = (held.length,) if held.diverges and held.length < end else ()
-    return Ruling(max(held.entries[-1:], default=0), end, (*fork, end))
+    return Ruling(held.longest_entry, end, (*fork, end))
 
 
 def breakpoints(settings: CacheRule, request: Request, prompt: Prompt, held: Match) -> Ruling:

@@ -28,13 +28,21 @@ class _Node:
 class Match(NamedTuple):
     length: int
     """Leading tokens of the prompt that are held."""
-    entries: list[int]
-    """The lengths of the entries that the prompt contains whole, shortest first."""
+    followed: list[int]
+    """The lengths of the entries on the last path, of which it has those up to `parting`."""
+    parting: int
+    further: list[int]
+    """Those of the other entries that it contains whole."""
     diverges: bool
     """Whether both the prompt and something held go on from there, differently."""
 
     def has_entry(self, length: int) -> bool:
-        return _has(self.entries, length)
+        return _has(self.followed, length) if length <= self.parting else length in self.further
+
+    @property
+    def longest_entry(self) -> int:
+        count = bisect_right(self.followed, self.parting)
+        return max(self.further or self.followed[count - 1 : count], default=0)
 
 
 @dataclass
@@ -69,14 +77,14 @@ class PrefixTree:
 
     def match(self, scope: Hashable, tokens: Tokens) -> Match:
         node, at = self._place(scope, self._trail.followed_by(scope, tokens, tokens.end))
-        entries = self._trail.entries[: bisect_right(self._trail.entries, at // WIDTH)]
+        entries: tuple[list[int], int, list[int]] = (self._trail.entries, at // WIDTH, [])
         while node.children and (child := node.children.get(tokens.part(at, at + WIDTH))):
             if (matched := tokens.matching(child.edge, at)) < len(child.edge):
-                return Match((at + matched) // WIDTH, entries, at + matched < tokens.end)
+                return Match((at + matched) // WIDTH, *entries, at + matched < tokens.end)
             node, at = child, at + matched
             if node.marked:
-                entries.append(at // WIDTH)
-        return Match(at // WIDTH, entries, at < tokens.end and bool(node.children))
+                entries[2].append(at // WIDTH)
+        return Match(at // WIDTH, *entries, at < tokens.end and bool(node.children))
 
     def store(
         self, scope: Hashable, tokens: Tokens, now: float, entries: Iterable[int] = ()

@@ -207,18 +207,21 @@ class Request:
         return limit if isinstance(limit, int) else None
 
 
-def shared_length(first: Sequence[object], second: Sequence[object]) -> int:
-    """How many leading entries are the very same objects.
+def shared_length(first: Sequence[object], second: Sequence[object], at_least: int = 0) -> int:
+    """How many leading entries are the very same objects, of which the caller may know some.
 
     In one call, many parts ask this of the same two prompts, so the last answers are kept.
     """
     global _compared
     if type(first) is not tuple or type(second) is not tuple or len(first) < _LONG:
-        return _same_from(0, first, second)
+        return _same_from(at_least, first, second)
     for one, other, length in _compared:
         if one is first and other is second:
             return length
-    length = len(first) if _opens(first, second) else _parting(first, second)
+    if at_least:
+        length = _same_from(at_least, first, second)
+    else:
+        length = len(first) if _opens(first, second) else _parting(first, second)
     _compared = ((first, second, length), *_compared[: _REMEMBERED - 1])
     return length
 
