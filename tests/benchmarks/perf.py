@@ -23,6 +23,7 @@ from outlast.scenario.prose import generate
 
 INSTANT = (sys.executable, Path(__file__).with_name("instant.py").absolute())
 ROUNDS, FEW_ROUNDS = 7, 3
+BASELINE_SECONDS = 2
 CORPUS = os.environ.get("OUTLAST_CORPUS") and Path(os.environ["OUTLAST_CORPUS"]).absolute()
 _folders = (f"out-{number}" for number in itertools.count())
 
@@ -125,12 +126,15 @@ def logs():
     once, small, large = (copies_of_logs(CORPUS, size) for size in (None, 40, 400))
 
     def against_loads(work, folder, target, *command, rounds=ROUNDS):
-        cpu = medians(
-            rounds,
-            ours=lambda: measure(*OUTLAST, *command, folder).seconds,
-            loads=lambda: measure(sys.executable, "-c", EVERY_LINE, folder).seconds,
-        )
-        return row(f"{work}, CPU", cpu["ours"], "json.loads", cpu["loads"], "s", target)
+        """Means, as a short command's median skips the slow spells that a long one sits through."""
+        ours, loads = [], []
+        for _ in range(rounds):
+            ours.append(measure(*OUTLAST, *command, folder).seconds)
+            until = time.monotonic() + BASELINE_SECONDS
+            while time.monotonic() < until:
+                loads.append(measure(sys.executable, "-c", EVERY_LINE, folder).seconds)
+        cpu, baseline = map(statistics.fmean, (ours, loads))
+        return row(f"{work}, CPU", cpu, "json.loads", baseline, "s", target)
 
     yield against_loads("spend, 400 MB of logs", large, 1.5, "spend")
     few, many = (measure(*OUTLAST, "spend", folder).megabytes for folder in (small, large))
