@@ -113,7 +113,7 @@ def _play(
     given: dict[str, Any], out: Path | None, resume: Path | None, replay: Path | None
 ) -> "Run":
     from outlast.importer.workloads import load_workloads
-    from outlast.ledger.folder import is_run
+    from outlast.inputs.folders import is_run
     from outlast.ledger.writer import default_folder
     from outlast.runner import run as runner
     from outlast.runner.plan import make_plan

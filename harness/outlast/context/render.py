@@ -182,5 +182,5 @@ class Sizer:
         for message in messages[same:]:
             self._totals.append(self._totals[-1] + self._counter.message(message).size)
         self._messages = messages
-        self._last = (context, self._totals[-1] + self._counter.size(Request((), tools)))
+        self._last = (context, self._totals[-1] + self._counter.framing(tools))
         return self._last[1]

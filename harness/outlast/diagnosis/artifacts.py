@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 from outlast.display.terminal import warn
 from outlast.errors import InputError
 from outlast.inputs import limits
+from outlast.inputs.folders import is_run
 from outlast.inputs.json_files import read_json, read_json_lines
 from outlast.inputs.numbers import parse_amount, parse_count, parse_seconds
-from outlast.ledger.folder import is_run
 from outlast.traces.conversations import sort_into_conversations
 from outlast.traces.exchange import Exchange
 from outlast.traces.read import holds_request, read_exchanges

@@ -14,7 +14,8 @@ from outlast.diagnosis.profiles import Profiles
 from outlast.display.terminal import progress
 from outlast.errors import InputError
 from outlast.inputs.fields import word
-from outlast.ledger.folder import is_run, read_manifest
+from outlast.inputs.folders import is_run
+from outlast.ledger.folder import read_manifest
 from outlast.providers.load import GENERIC
 from outlast.traces.conversations import Conversations
 from outlast.traces.exchange import Exchange

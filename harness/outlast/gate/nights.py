@@ -7,7 +7,8 @@ from pathlib import Path
 from outlast.display.terminal import warn
 from outlast.errors import InputError
 from outlast.gate.check import unfinished
-from outlast.ledger.folder import Run, is_run, read_manifest, read_run
+from outlast.inputs.folders import is_run
+from outlast.ledger.folder import Run, read_manifest, read_run
 from outlast.ledger.records import Manifest
 
 

@@ -12,12 +12,13 @@ from pydantic import TypeAdapter, ValidationError
 
 from outlast.display.terminal import warn
 from outlast.errors import InputError
+from outlast.inputs.folders import RUN_MANIFEST, is_run
 from outlast.inputs.json_files import read_json, read_own_lines
 from outlast.inputs.models import LENIENT, check_format, describe
 from outlast.ledger import trace
 from outlast.ledger.records import FORMAT, CallRecord, Manifest, TrialEnd, TrialKey, TrialStart
 
-MANIFEST, USAGE, TRIALS, TRACE = "run.json", "usage.jsonl", "trials.jsonl", "trace.jsonl"
+MANIFEST, USAGE, TRIALS, TRACE = RUN_MANIFEST, "usage.jsonl", "trials.jsonl", "trace.jsonl"
 
 R = TypeVar("R")
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
@@ -37,10 +38,6 @@ class Run:
     trials: list[Trial]
     path: Path | None = None
     """None for a run that was only kept in memory."""
-
-
-def is_run(path: Path) -> bool:
-    return (path / MANIFEST).is_file()
 
 
 def read_manifest(folder: Path) -> Manifest:

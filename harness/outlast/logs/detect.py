@@ -1,42 +1,33 @@
 """Telling a log's format from its content, and reading it."""
 
 from collections.abc import Callable, Iterator
+from functools import cache
+from importlib import import_module
 from itertools import islice
 from pathlib import Path
+from types import ModuleType
 
 from outlast.errors import InputError
 from outlast.inputs.fields import Record
-from outlast.logs.formats import (
-    atif,
-    claude_code,
-    codex,
-    gemini_cli,
-    messages,
-    opencode,
-    opencode_db,
-    otel,
-    pi,
-    qwen_code,
-    trace,
-)
+from outlast.inputs.folders import is_recording, is_run
+from outlast.logs.formats import opencode_db
 from outlast.logs.records import Source
 from outlast.logs.transcript import Log
-from outlast.traces.read import is_trace_folder
 
 Reader = Callable[[Source], Iterator[Log]]
-# The first that matches wins, so the more particular come first.
-FORMATS: dict[str, tuple[Callable[[list[Record]], bool], Reader]] = {
-    "atif": (atif.sniff, atif.read),
-    "opencode": (opencode.sniff, opencode.read),
-    "codex": (codex.sniff, codex.read),
-    "gemini-cli": (gemini_cli.sniff, gemini_cli.read),
-    "qwen-code": (qwen_code.sniff, qwen_code.read),
-    "pi": (pi.sniff, pi.read),
-    "claude-code": (claude_code.sniff, claude_code.read),
-    "otel": (otel.sniff, otel.read),
-    "trace": (trace.sniff, trace.read),
-    "mini-swe-agent": (messages.is_mini_swe_agent, messages.read),
-    "openai-messages": (messages.sniff, messages.read),
+# Each format's module and its test. The first that matches wins, so the more particular come first.
+FORMATS = {
+    "atif": ("atif", "sniff"),
+    "opencode": ("opencode", "sniff"),
+    "codex": ("codex", "sniff"),
+    "gemini-cli": ("gemini_cli", "sniff"),
+    "qwen-code": ("qwen_code", "sniff"),
+    "pi": ("pi", "sniff"),
+    "claude-code": ("claude_code", "sniff"),
+    "otel": ("otel", "sniff"),
+    "trace": ("trace", "sniff"),
+    "mini-swe-agent": ("messages", "is_mini_swe_agent"),
+    "openai-messages": ("messages", "sniff"),
 }
 # The first is enough for most logs, and a trace's lines are long.
 _RECORDS_SNIFFED = (5, 15, 50, 1_000)
@@ -82,8 +73,8 @@ def read_logs(path: Path) -> Iterator[Log]:
 def _detect(source: Source) -> tuple[str, Reader]:
     path = source.path
     if path.is_dir():
-        if is_trace_folder(path):
-            return "trace", trace.read
+        if is_run(path) or is_recording(path):
+            return "trace", _loaded("trace").read
         raise NotALog(f"{path}: this is a folder. Name one log, or use `outlast run {path}`.")
     if opencode_db.is_database(path):
         return "opencode", opencode_db.read
@@ -91,7 +82,13 @@ def _detect(source: Source) -> tuple[str, Reader]:
     unread = source.records()
     for most in _RECORDS_SNIFFED:
         records += islice(unread, most - len(records))
-        for name, (sniff, read) in FORMATS.items():
-            if records and sniff(records):
-                return name, read
+        for name, (module, sniff) in FORMATS.items():
+            if records and getattr(_loaded(module), sniff)(records):
+                return name, _loaded(module).read
     raise NotALog(f"{path}: this is not a log that we know. Give one of: {', '.join(FORMATS)}.")
+
+
+@cache
+def _loaded(module: str) -> ModuleType:
+    """Only when it is asked, as the last few need much of the package."""
+    return import_module(f"outlast.logs.formats.{module}")

@@ -8,10 +8,9 @@ from pathlib import Path
 
 from outlast.display.terminal import note, progress
 from outlast.errors import InputError
-from outlast.ledger.folder import is_run
+from outlast.inputs.folders import is_recording, is_run
 from outlast.logs.detect import NotALog, read_logs
 from outlast.logs.transcript import Log
-from outlast.traces.recording import is_recording
 
 
 @dataclass(frozen=True)

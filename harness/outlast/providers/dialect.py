@@ -47,6 +47,8 @@ class Dialect:
         self._given: tuple[Message, ...] = ()
         self._said: list[Message] = []
         self._last: tuple[tuple[Message, ...], list[int]] = ((), [])
+        self._sound: Request | None = None
+        """The last request, if its only markers are those that we added."""
         self._markers_given, self._markers_said = _Markers(), _Markers()
         self._lock = threading.Lock()  # a live fan-out's conversations share it
 
@@ -64,11 +66,14 @@ class Dialect:
             ):
                 # Or OpenAI would add a breakpoint of its own, and bill for writing it.
                 params.setdefault("prompt_cache_options", {"mode": "explicit"})
-        return Request(messages, tools, params)
+            request = Request(messages, tools, params)
+            is_ours = added and self._marks_replies and "cache_control" not in params
+            self._sound = request if is_ours else None
+        return request
 
     def fault(self, request: Request) -> str | None:
         """What the provider would refuse in the request's markers."""
-        if not self._limits_markers:
+        if not self._limits_markers or request is self._sound:
             return None
         messages = request.messages
         with self._lock:

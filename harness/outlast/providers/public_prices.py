@@ -3,11 +3,13 @@
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from outlast.errors import InputError, suggest
 from outlast.providers.prices import Prices
-from outlast.providers.profile import Provider
+
+if TYPE_CHECKING:
+    from outlast.providers.profile import Provider
 
 _RATES = {
     "input": "input_mtok",
@@ -29,7 +31,7 @@ class Listing:
     window: int | None
 
 
-def public_listing(provider: Provider, when: datetime, *, live: bool) -> Listing | None:
+def public_listing(provider: "Provider", when: datetime, *, live: bool) -> Listing | None:
     """What the profile's model costs at `when`. A simulation is always off-peak."""
     if not provider.model or provider.price_provider == "none":
         return None
@@ -53,7 +55,7 @@ def window_of(seller: Any, model: Any) -> int | None:
     return window
 
 
-def _find(provider: Provider, name: str) -> tuple[Any, Any]:
+def _find(provider: "Provider", name: str) -> tuple[Any, Any]:
     from genai_prices.data_snapshot import find_provider_by_id, get_snapshot
 
     sellers = get_snapshot().providers

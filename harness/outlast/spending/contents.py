@@ -35,23 +35,21 @@ def content_costs(transcript: Transcript, charges: Sequence[Charge]) -> Mix:
         size, growth = sum(held), sum(new)
         on_new = dollars.new_content if size and growth else paid * bool(growth)
         each_new, each_held = on_new / (growth or 1), (paid - on_new) / (size or 1)
-        costs = [
-            cost + old * each_held + more * each_new
-            for cost, old, more in zip(costs, held, new, strict=True)
-        ]
+        for kind, more in enumerate(new):
+            costs[kind] += held[kind] * each_held + more * each_new
     return costs
 
 
 def _prompts(transcript: Transcript) -> Iterator[tuple[ModelCall, Mix, Mix]]:
     """Each call, the tokens of its prompt that the one before had too, and those that are new."""
     arrivals, held = _arrivals(transcript), _none()
-    arrived = _none()
+    arrived: Mix = []
     for call in transcript.billed:
         prompt = call.usage.prompt_tokens or 0
         if call not in arrivals:
             yield call, held, _none() if any(held) else _only(_NOT_LOGGED, 1)
             continue
-        arrived = [*map(add, arrived, arrivals[call])]
+        arrived = [*map(add, arrived, arrivals[call])] if arrived else arrivals[call]
         if not prompt:
             continue
         size, told = sum(held), sum(arrived)
@@ -67,7 +65,7 @@ def _prompts(transcript: Transcript) -> Iterator[tuple[ModelCall, Mix, Mix]]:
             new = _scaled(arrived, min(told, prompt))
             held = _scaled(held, prompt - sum(new))
         yield call, held, new
-        held, arrived = [*map(add, held, new)], _none()
+        held, arrived = [*map(add, held, new)], []
 
 
 def _arrivals(transcript: Transcript) -> dict[ModelCall, Mix]:

@@ -17,13 +17,13 @@ from outlast.display.terminal import warn
 from outlast.errors import InputError
 from outlast.inputs import limits
 from outlast.inputs.fields import Record, at, word
+from outlast.inputs.folders import is_recording, is_run
 from outlast.inputs.json_files import parse_json, read_json, read_json_lines
 from outlast.inputs.numbers import parse_time
 from outlast.inputs.text import read_lines
-from outlast.ledger.folder import is_run
 from outlast.traces.billing_line import set_aside_billing_line
 from outlast.traces.exchange import Exchange
-from outlast.traces.recording import is_recording, read_recording
+from outlast.traces.recording import read_recording
 from outlast.traces.runs import read_run_exchanges
 from outlast.traces.stored import StoredResponses
 

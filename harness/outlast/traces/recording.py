@@ -22,17 +22,14 @@ from outlast.display.saving import write_failure
 from outlast.display.terminal import warn
 from outlast.errors import InputError
 from outlast.inputs.fields import parsed
+from outlast.inputs.folders import RECORDING_MANIFEST
 from outlast.inputs.json_files import read_json
 from outlast.inputs.models import check_format
 from outlast.inputs.text import read_lines
 from outlast.wire.messages import json_bytes
 
 FORMAT = 1
-MANIFEST, REQUESTS, RESPONSES = "recording.json", "requests.jsonl", "responses.jsonl"
-
-
-def is_recording(path: Path) -> bool:
-    return (path / MANIFEST).is_file()
+MANIFEST, REQUESTS, RESPONSES = RECORDING_MANIFEST, "requests.jsonl", "responses.jsonl"
 
 
 class RecordingWriter:

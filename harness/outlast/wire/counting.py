@@ -87,9 +87,12 @@ class Counter:
         return round(written + len(reply.calls) * max(0, self.model.per_tool_call))
 
     def size(self, request: Request) -> int:
-        tools = self.tool_list(request.tools).size if request.tools else 0
         messages = sum([self.message(message).size for message in request.messages])
-        return self.preamble.size + tools + messages + self.priming
+        return self.framing(request.tools) + messages
+
+    def framing(self, tools: Tools | None) -> int:
+        """The size of a request without its messages."""
+        return self.preamble.size + (self.tool_list(tools).size if tools else 0) + self.priming
 
     def message(self, message: Message) -> Segment:
         found: Segment | None = message.memo.get(self)

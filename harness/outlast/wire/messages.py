@@ -196,7 +196,7 @@ class Request:
         others = (i for i, message in enumerate(self.messages) if message.role not in SYSTEM_ROLES)
         return next(others, len(self.messages))
 
-    @property
+    @cached_property
     def cache_params(self) -> dict[str, Any]:
         given = filter(self.params.__contains__, CACHE_PARAMS)
         return {key: self.params[key] for key in given if self.params[key] is not None}

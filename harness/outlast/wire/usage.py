@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)  # never changed; a frozen one takes four times as long to make
 class Usage:
     """What an endpoint reported. None is unknown, not zero."""
 

@@ -9,8 +9,8 @@ from outlast.display.saving import save, write_failure
 from outlast.display.terminal import warn
 from outlast.errors import InputError
 from outlast.inputs import limits
+from outlast.inputs.folders import is_run
 from outlast.inputs.text import read_text
-from outlast.ledger.folder import is_run
 from outlast.traces.runs import read_trial
 
 Prompts = dict[str, str]

@@ -23,8 +23,7 @@ def settle(call: ModelCall, messages: list[Record]) -> list[ModelCall]:
         call.miss_reason = word(record(diagnostics, "cache_miss_reason").get("type"))
     batched = given.get("service_tier") == "batch"
     call.tier = "fast" if given.get("speed") == "fast" else "batch" if batched else ""
-    iterations = objects(given.get("iterations"))
-    if len(iterations) < 2:
+    if "iterations" not in given or len(iterations := objects(given["iterations"])) < 2:
         return [_counted(call, given)]
     own = next((each for each in iterations if each.get("type") == "message"), iterations[-1])
     calls = []
@@ -41,7 +40,8 @@ def _output(message: Record) -> int:
 
 
 def _counted(call: ModelCall, given: Record) -> ModelCall:
-    thinking = record(given, "output_tokens_details").get("thinking_tokens")
+    details = given.get("output_tokens_details")
+    thinking = record(details).get("thinking_tokens") if details else None
     fresh, read, written = map(given.get, _COUNTS)
     call.usage = usage_apart(fresh, read, written, given.get("output_tokens"), thinking)
     hourly = count(record(given, "cache_creation").get("ephemeral_1h_input_tokens"))
