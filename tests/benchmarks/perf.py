@@ -136,7 +136,7 @@ def logs():
         cpu, baseline = map(statistics.fmean, (ours, loads))
         return row(f"{work}, CPU", cpu, "json.loads", baseline, "s", target)
 
-    yield against_loads("spend, 400 MB of logs", large, 1.5, "spend")
+    yield against_loads("spend, 400 MB of logs", large, 1.5, "spend", rounds=2 * ROUNDS)
     few, many = (measure(*OUTLAST, "spend", folder).megabytes for folder in (small, large))
     yield row("spend, 400 MB of logs, memory", many, "the limit", 150, "MB", 1)
     yield row("spend, 400 MB of logs, memory", many, "40 MB of logs", few, "MB")

@@ -89,6 +89,8 @@ def parse_time(value: object) -> float:
     """Seconds since 1970, from ISO 8601 or from a count of seconds or of any finer unit."""
     text = str(value).strip()
     try:
+        if text[-1:] == "Z" and text[10:11] == "T":  # as agents write it
+            return datetime.fromisoformat(text).timestamp()
         if _PLAIN_NUMBER.fullmatch(text) and math.isfinite(seconds := float(text)):
             while seconds > _LATEST_SECONDS:
                 seconds /= 1000

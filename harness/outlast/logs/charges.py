@@ -62,20 +62,18 @@ class Biller:
         for transcript in log.transcripts:
             own = []
             for charge in charges(transcript, self.book):
-                call = charge.call
-                key = hash((call.id or (call.time, call.model, log.format), *_counts(call)))
+                call, usage = charge.call, charge.call.usage
+                name = call.id or (call.time, call.model, log.format)
+                key = hash((name, usage.prompt_tokens, usage.cached_tokens))
                 if key in self._seen:
                     self.copies += 1
                 else:
                     own.append(charge)
-                    keys.update([key] if call.id or call.time else [])
+                    if call.id or call.time:
+                        keys.add(key)
             found.append((transcript, own))
         self._seen |= keys
         return found
-
-
-def _counts(call: ModelCall) -> tuple[int | None, int | None]:
-    return call.usage.prompt_tokens, call.usage.cached_tokens
 
 
 def charges(transcript: Transcript, book: PriceBook) -> Iterator[Charge]:

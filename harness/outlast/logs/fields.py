@@ -16,13 +16,12 @@ _MEDIA = ("image", "image_url", "input_image", "document", "file", "input_file",
 
 
 def count(value: Any, most: int | None = limits.STEP_TOKENS) -> int | None:
-    if value is None:
-        return None
+    if type(value) is int and value >= 0:
+        return value if most is None or value <= most else None
     try:
-        number = value if type(value) is int and value >= 0 else parse_count(value)
+        return None if value is None else count(parse_count(value), most)
     except ValueError:
         return None
-    return number if most is None or number <= most else None
 
 
 def moment(value: Any) -> float | None:

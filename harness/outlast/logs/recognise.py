@@ -63,8 +63,8 @@ def recognise(log: Log) -> None:
 
 def is_read(call: ToolUse) -> bool:
     """Many times quicker than `recognise`, as it needs no path and minds no failure."""
-    if _plain(call.name) in _READERS:
-        return True
+    if (name := _plain(call.name)) in _READERS or name in _EDITORS:
+        return name in _READERS
     given = call.arguments
     script = given.get("command") or given.get("cmd") if isinstance(given, dict) else given
     return bool(script and _MAY_ONLY_READ.match(str(script)) and _access(call, "").read)

@@ -117,9 +117,10 @@ def add_up(search: Search, book: PriceBook, period: Period) -> Bill:
 
 def _add_log(bill: Bill, log: Log, biller: Biller, period: Period) -> None:
     counted: list[Charge] = []
+    always = period.holds(None)
     for transcript, charges in biller.charges(log):
-        within = [charge for charge in charges if period.holds(charge.call.time)]
-        bill.undated += sum(c.call.time is None for c in charges) * (not period.holds(None))
+        within = charges if always else [each for each in charges if period.holds(each.call.time)]
+        bill.undated += 0 if always else sum(each.call.time is None for each in charges)
         counted += within
         for kind, cost in zip(KINDS, content_costs(transcript, within), strict=True):
             bill.by_content[kind] += cost
@@ -151,9 +152,9 @@ def _add_log(bill: Bill, log: Log, biller: Biller, period: Period) -> None:
     priced = (charge.dollars for charge in counted if charge.dollars)
     bill.by_charge = Dollars(*map(sum, zip(bill.by_charge, *priced, strict=True)))
     bill.without_usage += sum(
-        not (c.usage.prompt_tokens or c.usage.billed_cost)
+        period.holds(c.time)
         for c in log.billed
-        if period.holds(c.time)
+        if not (c.usage.prompt_tokens or c.usage.billed_cost)
     )
     bill.unlogged_tokens += log.unlogged_tokens * (
         not any(c.dollars and c.dollars.unsplit for c in counted)

@@ -16,13 +16,11 @@ def add_reply_blocks(transcript: Transcript, reply: ModelCall, content: Any, log
     """Add an assistant's content: a string, or blocks of text, thinking and tool calls."""
     for entry in content if isinstance(content, list) else [content]:
         block = entry if type(entry) is dict else {}
-        kind = word(block.get("type"))
-        if kind == "text":
-            reply.write(text(entry))
-        elif isinstance(part := read_block(block) or _framework_block(block), _WRITTEN):
+        if isinstance(part := read_block(block) or _framework_block(block), _WRITTEN):
             _add_part(transcript, reply, part)
         elif (
-            not block
+            (kind := word(block.get("type"))) == "text"
+            or not block
             or "text" in block
             or kind == "server_tool_use"
             or kind.endswith("_tool_result")
@@ -43,7 +41,7 @@ def answer_blocks(transcript: Transcript, content: Any) -> str:
             transcript.answer(word(part.id), text(part.content), part.failed)
         else:
             rest.append(block)
-    return text(rest)
+    return text(rest) if rest else ""
 
 
 def add_model_item(transcript: Transcript, reply: ModelCall, item: Record) -> None:

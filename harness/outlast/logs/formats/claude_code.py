@@ -118,7 +118,8 @@ class _Reader:
                 if name not in self.calls and (name in live_ids or name not in self.seen):
                     if copied and name not in self.seen:
                         transcript.inherit()  # a forked sub-agent starts with its parent's lines
-                    self._note_restart(at, line.get("version"))
+                    if self.tree.resumed or line.get("version") != self.version:
+                        self._note_restart(at, line.get("version"))
                     self._open(name, line, asked, is_live=name in live_ids)
                     asked, copied = None, name in self.seen
                 if call := self.calls.get(name):
@@ -152,10 +153,8 @@ class _Reader:
         self.version = version or self.version
 
     def _open(self, name: str, line: Record, asked: object, *, is_live: bool) -> None:
-        message, request = (
-            record(line, "message"),
-            self.logged.get(word(line.get("requestRef")), {}),
-        )
+        message = line["message"]
+        request = self.logged.get(word(line.get("requestRef")), {}) if self.logged else {}
         time = moment(request.get("timestamp") or asked or line.get("timestamp"))
         call = self.calls[name] = ModelCall(time, word(message.get("model")))
         call.id, self.messages[name] = word(message.get("id") or line.get("requestId")), []

@@ -134,7 +134,7 @@ def contexts_in(lines: Iterable[Record]) -> dict[str, Tree]:
             contexts[owner].add(line, uuid, kind)
             continue
         data = line.get("data")
-        if data and (told := record(data, "message")):
+        if type(data) is dict and "message" in data and (told := record(data, "message")):
             agent = data.get("agentId") or line.get("parentToolUseID")
             contexts[f"{REPORTED}{agent}"].add(told, word(told.get("uuid")), told.get("type"))
         contexts[owner].link(line, uuid, data)
