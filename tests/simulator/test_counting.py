@@ -3,7 +3,7 @@ import pytest
 from outlast.wire.counting import Counter, TokenModel
 from outlast.wire.messages import Request
 from outlast.wire.prompt import Prompt
-from outlast.wire.tokenizers import count_tokens
+from outlast.wire.tokenizers import WIDTH, count_tokens
 
 TOOL = {"type": "function", "function": {"name": "read"}}
 CALL = {"id": "1", "type": "function", "function": {"name": "read", "arguments": '{"a":"é"}'}}
@@ -59,3 +59,15 @@ def test_each_overhead_counts_once_for_each_of_its_kind(overhead, times):
 def test_the_scale_applies_to_text_alone_and_halves_round_up(scale, text):
     request = Request.from_body({"messages": [{"role": "user", "content": " word" * 105}]})
     assert size(request, scale=scale) == text + 4 + 3
+
+
+@pytest.mark.parametrize("scale", [0.5, 0.75, 1.25, 1.5, 3])
+@pytest.mark.parametrize("shared", [0, 1, 7, 50])
+def test_scaled_texts_share_the_whole_tokens_before_the_first_word_that_differs(scale, shared):
+    counter = Counter(TokenModel(scale=scale, per_request=0, per_message=0))
+
+    def tokens(word):
+        message = {"role": "user", "content": " word" * shared + word + " word" * 20}
+        return Prompt(counter).show(Request.from_body({"messages": [message]})).tokens
+
+    assert tokens(" cat").shared_with(tokens(" dog")) == int(shared * scale) * WIDTH

@@ -55,7 +55,7 @@ class Strict(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys_only(cls, data: Any, info: ValidationInfo) -> Any:
-        known = cls.model_fields
+        known = cls.__pydantic_fields__
         if info.context is LENIENT and isinstance(data, dict):
             return {key: value for key, value in data.items() if key in known}
         for key in data if isinstance(data, dict) else ():

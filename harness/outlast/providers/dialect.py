@@ -14,6 +14,7 @@ from outlast.wire.messages import (
     Tools,
     compact_json,
     shared_length,
+    system_length,
 )
 from outlast.wire.salt import session_id
 from outlast.wire.validity import marker_fault, marker_holders
@@ -41,7 +42,7 @@ class Dialect:
         self._marks_replies = provider.api != "responses"
         claude = quirks.cache_control and provider.cache.rule == "breakpoint"
         self._limits_markers = claude or provider.api == "anthropic"
-        fields = quirks.assistant_fields or quirks.tool_call_fields
+        self._adds_fields = fields = bool(quirks.assistant_fields or quirks.tool_call_fields)
         self._rewrites = self._marker != _MARKER or fields or quirks.reasoning_field != _REASONING
         self._spelling = compact_json([self._marker, self._marks_replies, quirks.model_dump()])
         self._given: tuple[Message, ...] = ()
@@ -87,7 +88,7 @@ class Dialect:
             return []
         marked, added = self._markers_given(messages), []
         if self._quirks.cache_control and not (marked or (tools and tools.marked)):
-            ends = {Request(messages).system_length - 1, len(messages) - 1}
+            ends = {system_length(messages) - 1, len(messages) - 1}
             marked = added = [at for at in ends if at >= 0]
         if self._marks_replies:
             return added
@@ -104,7 +105,7 @@ class Dialect:
         self._given, self._said[same:] = messages, map(self._message, messages[same:])
         plain = {at: self._said[at] for at in marked}
         for at in marked:  # in place, as each copy of a long prompt takes time
-            self._said[at] = self._message(_once(messages[at], with_marker, with_marker))
+            self._said[at] = _once(messages[at], (self._spelling, "marked"), self._marked)
         (before, was_marked), said = self._last, tuple(self._said)
         self._last = said, marked
         for at, message in plain.items():
@@ -117,8 +118,20 @@ class Dialect:
     def _message(self, message: Message) -> Message:
         return _once(message, self._spelling, self._rewrite_message) if self._rewrites else message
 
+    def _marked(self, message: Message) -> Message:
+        """In one step, as each copy of a long message is serialised and hashed."""
+        if not self._rewrites:
+            return with_marker(message)
+        marked = Message.of(self._rewritten(_marked_body(message.body), message))
+        marked.key = self._message(message).key
+        return marked
+
     def _rewrite_message(self, message: Message) -> Message:
-        body = dict(self._respelt(message.body))
+        may_change = self._adds_fields or message.has_marker or _REASONING in message.body
+        return Message.of(self._rewritten(message.body, message)) if may_change else message
+
+    def _rewritten(self, given: dict[str, Any], message: Message) -> dict[str, Any]:
+        body = dict(self._respelt(given))
         if isinstance(body.get("content"), list):
             takes = self._marks_replies or message.role != "assistant"
             body["content"] = [self._respelt(part, is_part=takes) for part in body["content"]]
@@ -132,7 +145,7 @@ class Dialect:
             body["tool_calls"] = [
                 _with_defaults(self._respelt(c), fields) for c in body["tool_calls"]
             ]
-        return Message.of(body)
+        return body
 
     def _rewrite_tools(self, tools: Tools) -> Tools:
         return Tools.of([self._respelt(tool) for tool in tools.body])
@@ -147,14 +160,17 @@ class Dialect:
 
 def with_marker(message: Message) -> Message:
     """The message with a cache marker on its last content part."""
-    content = message.body.get("content")
-    if not content:
-        return Message.of({**message.body, **_MARKER})
-    *earlier, last = content if isinstance(content, list) else [content]
-    part = last if isinstance(last, dict) else {"type": "text", "text": last}
-    marked = Message.of({**message.body, "content": [*earlier, {**part, **_MARKER}]})
+    marked = Message.of(_marked_body(message.body))
     marked.key = message.key  # a cache sees no marker
     return marked
+
+
+def _marked_body(body: dict[str, Any]) -> dict[str, Any]:
+    if not (content := body.get("content")):
+        return {**body, **_MARKER}
+    *earlier, last = content if isinstance(content, list) else [content]
+    part = last if isinstance(last, dict) else {"type": "text", "text": last}
+    return {**body, "content": [*earlier, {**part, **_MARKER}]}
 
 
 def _marker_of(provider: Provider) -> dict[str, dict[str, str]]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
+from itertools import count
 from typing import Any, Self
 
 from outlast.context.context import Tool
@@ -160,14 +161,17 @@ class Actor:
         self, step: schema.Step, task: str, report: str
     ) -> tuple[list[ToolCall], list[str | None]]:
         """Its calls, and the name that the scenario gives each."""
-        if step.agent:
-            return [self._delegate(step.agent, task, report)], [step.id]
+        batch, first = self.stage.step + 1, len(self.next.arrives) if self.inline else 0
+        ids = (f"call_{batch}_{index}" for index in count(first))
+        place = {**self._place(), "batch": str(batch)}
+        if agent := step.agent:
+            arguments = compact_json({"agent": agent.name, "task": task})
+            place |= {"id": next(ids), "name": DELEGATE, "label": agent.name}
+            return [Command(report, arguments=arguments, **place)], [step.id]
         for action in step.actions:
             self._plant(action.plant)
-        place = {**self._place(), "batch": str(self.stage.step + 1)}
-        made = [
-            (c, each.id) for each in step.actions for c in self.workspace.perform(each, **place)
-        ]
+        perform = self.workspace.perform
+        made = [(c, each.id) for each in step.actions for c in perform(each, ids, **place)]
         return [call for call, _ in made], [name for _, name in made]
 
     def _uses(self, call: schema.Turn | schema.Step) -> list[Use]:
@@ -177,11 +181,6 @@ class Actor:
         if isinstance(words := step.results[0], Reply):
             self.history.name(name, words)
         return step
-
-    def _delegate(self, agent: schema.Agent, task: str, report: str) -> ToolCall:
-        arguments = compact_json({"agent": agent.name, "task": task})
-        place: dict[str, Any] = {**self._place(), "batch": str(self.stage.step + 1)}
-        return Command(report, id="", name=DELEGATE, arguments=arguments, label=agent.name, **place)
 
     def _sub_agent(self, agent: schema.Agent, task: str, report: str) -> Iterator[ScriptStep]:
         name = f"{self.name}/{agent.name}-{self.stage.step + 1}"
@@ -234,12 +233,8 @@ class Actor:
         return step
 
     def _learn(self, calls: Sequence[ToolCall], names: Sequence[str | None]) -> list[ToolCall]:
-        """Give calls their ids, and take their results into the unedited history."""
-        first = len(self.next.arrives) if self.inline else 0
-        learnt = [
-            scripted(replace(call, id=f"call_{call.batch}_{index}"))
-            for index, call in enumerate(calls, first)
-        ]
+        """Take their results into the unedited history."""
+        learnt = [*map(scripted, calls)]
         for call, name in zip(learnt, names, strict=True):
             self.history.name(name, call)
         reads, repeats = self.history.learn(learnt)

@@ -91,13 +91,14 @@ def _write(seed: str, tokens: int) -> str:
     places[::2], places[1::2] = chosen, kinds[: tokens - 2] + _ENDING
     pick = itemgetter(*struct.unpack(f"<{tokens}H", places))
     text = "".join(pick(_WORDS))
-    tiktoken_tokenizer(DEFAULT_ENCODING).remember(text, b"".join(pick(_tokens())))
+    tiktoken_tokenizer(DEFAULT_ENCODING).remember(text, struct.pack(f"{tokens}I", *pick(_tokens())))
     return text
 
 
 @cache
-def _tokens() -> list[bytes]:
-    return [*map(tiktoken_tokenizer(DEFAULT_ENCODING).tokens, _WORDS)]
+def _tokens() -> tuple[int, ...]:
+    each = map(tiktoken_tokenizer(DEFAULT_ENCODING).tokens, _WORDS)
+    return struct.unpack(f"{len(_WORDS)}I", b"".join(each))
 
 
 # Every arm of a run asks for the same texts.

@@ -11,7 +11,8 @@ from outlast.scenario.texts import Author, line_range
 from outlast.wire.messages import compact_json
 
 READ, EDIT, RUN, DELEGATE = "read_file", "edit_file", "run_command", "delegate"
-DEFAULT_CHANGE_TOKENS = 50
+_USUAL_CHANGE = TextSource(tokens=50)
+_UNSEEN_CHANGE = TextSource(tokens=0)  # it still draws a seed, on which later texts depend
 
 
 def _tool(name: str, description: str, *parameters: str) -> Tool:
@@ -70,14 +71,18 @@ class Workspace:
         self._inline = scenario.tool_style == "inline"
         self._texts: dict[str, str] = {}
 
-    def perform(self, action: Action, **labels: Any) -> list[ToolCall]:
-        """The calls that an action makes, with their results. Their ids are left to the caller."""
+    def perform(self, action: Action, ids: Iterator[str], **labels: Any) -> list[ToolCall]:
+        """The calls that an action makes, with their results."""
         writer = self._writer
-        labels |= {"id": "", "name": _tool_name(action)}
+        labels["name"] = _tool_name(action)
         given = None if action.arguments is None else writer.arguments(action.arguments)
         output = writer.text(action.output) if action.output else None
         if action.read:
-            return [self._read(p, action, given, output, labels) for p in self.paths(action.read)]
+            return [
+                self._read(path, action, given, output, labels | {"id": next(ids)})
+                for path in self.paths(action.read)
+            ]
+        labels["id"] = next(ids)
         if action.edit:
             return [self._edit(action, given, output, labels)]
         facts = [self._scenario.facts[name].statement for name in action.plant]
@@ -117,7 +122,8 @@ class Workspace:
 
     def _edit(self, action: Action, given: str | None, output: str | None, labels: Any) -> FileEdit:
         paths = tuple(dict.fromkeys(self.paths(action.edit)))
-        change = self._writer.text(action.change or TextSource(tokens=DEFAULT_CHANGE_TOKENS))
+        is_seen = not given or any(path in self._scenario.files for path in paths)
+        change = self._writer.text(action.change or (_USUAL_CHANGE if is_seen else _UNSEEN_CHANGE))
         for path in paths:
             self._change(path, change)
         named = ", ".join(paths)

@@ -176,18 +176,20 @@ def _rescaled(tokens: bytes, scale: float) -> bytes:
 
     ours = np.frombuffer(tokens, np.uint32)
     size = int(len(ours) * scale)
-    weights, starts, ends = _spans(scale, 1 << max(_USUAL_BITS, len(ours).bit_length()))
+    weights, starts, lasts = _spans(scale, 1 << max(_USUAL_BITS, len(ours).bit_length()))
+    if scale > 1:  # none of ours is skipped, so each can be the last that it overlaps
+        return bytes(ours.take(lasts[:size], mode="clip").tobytes())
     # Each is a checksum of those of ours that it overlaps: a difference of two running sums.
     sums = np.zeros(len(ours) + 1, np.uint32)
     np.add.accumulate((ours + 1) * weights[: len(ours)], out=sums[1:])
-    return bytes((sums.take(ends[:size], mode="clip") - sums.take(starts[:size])).tobytes())
+    return bytes((sums[1:].take(lasts[:size], mode="clip") - sums.take(starts[:size])).tobytes())
 
 
 @lru_cache(maxsize=4)
 def _spans(scale: float, most: int) -> tuple[Any, Any, Any]:
-    """A weight for each of our tokens; and where among ours each of theirs starts, and ends."""
+    """A weight for each of our tokens; and the first and last of ours in each of theirs."""
     import numpy as np
 
     edges = np.arange(int(most * scale) + 1) / scale
     weights = np.full(most, _ODD, np.uint32).cumprod(dtype=np.uint32)
-    return weights, edges[:-1].astype(int), np.ceil(edges[1:]).astype(int)
+    return weights, edges[:-1].astype(int), np.ceil(edges[1:]).astype(int) - 1

@@ -64,10 +64,9 @@ class Interned:
 
     @classmethod
     def of(cls, body: Any) -> Self:
-        data = json_bytes(body)
+        data = bytes(memoryview(json_bytes(body)))  # orjson's has room for many times as much
         found: Self | None = cls._living.get((cls, data))
         if found is None:
-            data = bytes(memoryview(data))  # orjson's has room for many times as much
             with cls._one_at_a_time:  # or two threads could each make their own
                 found = cast(Self, cls._living.setdefault((cls, data), cls(body, data)))
         return found
@@ -192,9 +191,7 @@ class Request:
 
     @cached_property
     def system_length(self) -> int:
-        """How many system or developer messages open the prompt."""
-        others = (i for i, message in enumerate(self.messages) if message.role not in SYSTEM_ROLES)
-        return next(others, len(self.messages))
+        return system_length(self.messages)
 
     @cached_property
     def cache_params(self) -> dict[str, Any]:
@@ -205,6 +202,14 @@ class Request:
     def output_limit(self) -> int | None:
         limit = self.params.get("max_completion_tokens") or self.params.get("max_tokens")
         return limit if isinstance(limit, int) else None
+
+
+def system_length(messages: Sequence[Message]) -> int:
+    """How many system or developer messages open the prompt."""
+    for at, message in enumerate(messages):
+        if message.role not in SYSTEM_ROLES:
+            return at
+    return len(messages)
 
 
 def shared_length(first: Sequence[object], second: Sequence[object], at_least: int = 0) -> int:

@@ -72,6 +72,8 @@ class Tokenizer:
         return tokens
 
     def _tokenise(self, text: str) -> bytes:
+        if len(text) < _LONGEST_BLANK:
+            return self._encode(text)
         half = _LONGEST_BLANK // 2  # such a run fills one of these stretches
         stretches = [text[at : at + half] for at in range(0, len(text) - half, half)]
         blanks = _LONG_BLANK.finditer(text) if any(map(str.isspace, stretches)) else ()
