@@ -9,7 +9,9 @@ import pytest
 from outlast import bundled
 from outlast.plugins import arm_spec
 from outlast.runner import plan
+from support.logs import save
 from support.serving import serving
+from support.sessions import session
 
 ARM = """
     from outlast import Arm, FileRead
@@ -114,3 +116,19 @@ def test_a_changed_importer_is_named_and_a_run_goes_on_if_it_sends_the_same(cli,
         assert (resume("other"), len(served)) == (2, 6)
     replayed = cli("run", "--replay", "same")
     assert replayed.code == 1 and "Outlast has changed the importer" in replayed.err
+
+
+def test_a_copied_log_that_played_then_still_replays_and_its_absence_is_a_note(cli):
+    first, copy = save("logs/a.jsonl", session([10])), Path("logs/b.jsonl")
+    copy.write_text(first.read_text().replace('"id": "', '"id": "not yet a copy '))
+    work = ("logs", "--arm", "prefix", "--provider", "generic")
+    cli("run", *work, "--out", "then")
+    make_earlier("then", digest="as it was imported then")
+    shutil.copy(first, copy)
+    replayed = cli("run", "--replay", "then", "--format", "json")
+    assert [trial["scenario"] for trial in replayed.json["trials"]] == ["a", "b"]
+    cli("run", *work, "--out", "now")
+    checked = cli("check", "now", "--baseline", "then")
+    assert checked.code == 0 and "Outlast now leaves this log out" in checked.out
+    copy.unlink()
+    assert "but missing from this run" in cli("check", "now", "--baseline", "then").out

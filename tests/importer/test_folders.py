@@ -14,7 +14,7 @@ from outlast.importer.workloads import load_workloads
 from outlast.ledger.folder import read_manifest
 from outlast.scenario import shelf
 from support.logs import save
-from support.sessions import session
+from support.sessions import session, warm_cost
 
 ARMS = ["prefix", "summarise:threshold=8000,summary_tokens=100", "cache-aware"]
 
@@ -99,3 +99,28 @@ def test_a_log_too_deep_for_a_worker_plays_on_one_core(cli):
     on_two, on_one = (cli("run", "all", "--arm", "prefix", "--jobs", jobs) for jobs in (2, 1))
     assert on_one.code == 0
     assert on_two.code == 0 or "nests too deeply to go to a worker. Use --jobs 1." in on_two.err
+
+
+@pytest.mark.parametrize("given", [["two"], ["two/resumed.jsonl", "two/first.jsonl"]])
+def test_a_resumed_sessions_copy_plays_once_whatever_the_files_times(cli, given):
+    first, _ = save("two/first.jsonl", session([10])), save("two/resumed.jsonl", session([10] * 4))
+    os.utime(first, (0, 0))
+    trials = outlast.run(*given, arm="prefix", out="once")["trials"]
+    assert sorted(trial["steps_completed"] for trial in trials) == [2, 3]
+    assert sum(trial["cost"] for trial in trials) == pytest.approx(warm_cost(5, 300), rel=0.001)
+    os.utime("two/resumed.jsonl", (0, 0))
+    os.utime(first)
+    assert cli("run", "--replay", "once").code == 0
+
+
+def test_a_named_log_that_another_holds_whole_is_left_out_with_a_word(cli):
+    shutil.copy("all/a/same-name.jsonl", "copy.jsonl")
+    ran = cli("run", "all", "copy.jsonl", "--arm", "prefix", "--format", "json")
+    assert len(ran.json["trials"]) == 3
+    assert "Left out copy.jsonl, whose calls the other logs hold too." in ran.err
+
+
+def test_a_named_folder_with_no_log_is_an_error_beside_others_too(cli):
+    Path("empty").mkdir()
+    ran = cli("run", "all", "empty", "--arm", "prefix")
+    assert ran.code == 2 and "empty: there is no log in this folder" in ran.err

@@ -1,5 +1,7 @@
 """The traps in the logs of Codex."""
 
+import pytest
+
 from support import logs
 from support.stories import read, story
 
@@ -58,3 +60,12 @@ def test_codex_outputs_are_as_the_model_saw_them():
         lines += [call(n, "cat a"), output(n, printed(n, n, text))]
     first, again, other, long = (call.output for call in read(lines).calls)
     assert first == again != other and len(long) < 140
+
+
+@pytest.mark.parametrize(
+    ("folder", "project"),
+    [("/src/app", "app"), ("/src/app/.worktrees/4", "app"), (r"C:\puzzles\2025", "2025")],
+)
+def test_a_project_is_named_after_its_folder_but_not_a_worktrees_number(folder, project):
+    log = read([line("session_meta", cwd=folder), message("assistant", "hi"), usage(9, 9)])
+    assert log.project == project

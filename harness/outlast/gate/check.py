@@ -9,7 +9,7 @@ from outlast.analysis.steps import completed_steps
 from outlast.analysis.trend import trends
 from outlast.display.figures import listed, plural
 from outlast.errors import InputError
-from outlast.gate.corrections import corrected
+from outlast.gate.corrections import corrected, is_left_out
 from outlast.gate.figures import Figure, against_baseline, against_prediction, gone_unknown
 from outlast.gate.tolerances import Tolerances
 from outlast.ledger.folder import Run, Trial
@@ -68,11 +68,13 @@ def check(run: Run, baseline: Run | None, allowed: Tolerances) -> Check:
             ours = corrected(baseline.manifest, run.manifest, was.start, trial.start)
             excused += _excuse(checked, ours)
         checks.append(checked)
-    checks += [
-        TrialCheck(trial.start.key, ["it is in the baseline, but missing from this run"])
-        for name, trial in earlier.items()
-        if name not in paired
-    ]
+    for start in (trial.start for name, trial in earlier.items() if name not in paired):
+        if baseline and is_left_out(baseline.manifest, run.manifest, start):
+            excused.append(f"{start.key}: Outlast now leaves this log out, and says why in `run`.")
+        else:
+            checks.append(
+                TrialCheck(start.key, ["it is in the baseline, but missing from this run"])
+            )
     return Check(run, baseline, checks, [*_notes(run, baseline), *excused] if baseline else [])
 
 

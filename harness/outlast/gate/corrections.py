@@ -1,6 +1,7 @@
 """Against a baseline from an earlier release: which differences Outlast's own corrections made."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 from outlast.ledger.records import Manifest, TrialStart
 from outlast.providers.load import as_written, bundled_profile
@@ -29,6 +30,15 @@ def corrected(
         return lambda figure: False
     sends_otherwise = any(our_changes(then, now, before, after))
     return lambda figure: not now.live or sends_otherwise or figure in _AUDITED
+
+
+def is_left_out(then: Manifest, now: Manifest, before: TrialStart) -> bool:
+    """Whether its log is still there and still asked for, but no longer plays: a copy, say."""
+    was = then.scenarios[before.scenario]
+    log, played = Path(was.source), {Path(info.source) for info in now.scenarios.values()}
+    is_asked_for = any(map(log.is_relative_to, now.settings.get("scenarios", ())))
+    is_ours = then.revision < now.revision and was.imported
+    return is_ours and is_asked_for and log.exists() and log not in played
 
 
 def _user_changed(then: Manifest, now: Manifest, before: TrialStart, after: TrialStart) -> bool:

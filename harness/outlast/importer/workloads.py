@@ -55,8 +55,7 @@ def _imported(sources: list[str], jobs: int) -> dict[str, list[Workload]]:
     from outlast.importer.importing import tell
     from outlast.runner.workers import after_the_first
 
-    shelf, sessions = Shelf(), chain.from_iterable(map(_sessions, sources))
-    made = after_the_first(_import, sessions, jobs)
+    shelf, made = Shelf(), after_the_first(_import, _sessions(sources), jobs)
     found = [each._replace(workload=shelf.put(each.workload)) for each in made]
     if len(found) == 1:
         tell(found[0].workload.source, found[0].findings, found[0].doubts)
@@ -74,20 +73,34 @@ def _imported(sources: list[str], jobs: int) -> dict[str, list[Workload]]:
     return by_source
 
 
-def _sessions(source: str) -> Iterator[tuple[str, "Replayable"]]:
+def _sessions(sources: list[str]) -> Iterator[tuple[str, "Replayable"]]:
+    """Each with the source that names it. One search covers all, so that a call plays once."""
     from outlast.importer.importing import replayable
     from outlast.logs.finding import Search
     from outlast.providers.price_book import PriceBook
 
-    search, session = Search([Path(source)]), None
+    named = {Path(source): source for source in reversed(sources)}
+    search, unused = Search([*named], repeatable=True), dict.fromkeys(reversed(named))
     for session in replayable(search, PriceBook()):
-        yield source, session
-    if session is None:
-        raise search.nothing_found()
-    for each in search.skipped[:_MOST_NAMED]:
+        holders = [path for path in (session.log.path, *session.log.path.parents) if path in named]
+        for path in holders:
+            unused.pop(path, None)
+        yield named[holders[0]], session
+    for path in unused:
+        faults = [each for each in search.skipped if Path(each.path).is_relative_to(path)]
+        if faults or len(unused) == len(named):
+            raise Search([path], faults).nothing_found()
+    if unused:
+        note(f"Left out {_some(unused)}, whose calls the other logs hold too.")
+    for each in search.skipped[-_MOST_NAMED:]:  # the largest
         warn(f"{each.path}: {each.reason} It is skipped.")
-    if more := search.skipped[_MOST_NAMED:]:
+    if more := search.skipped[:-_MOST_NAMED]:
         warn(f"skipped {plural(len(more), 'more file')}, which `outlast spend` names.")
+
+
+def _some(paths: Iterable[Path]) -> str:
+    first, *others = paths
+    return f"{first} and {len(others):,} more" if others else str(first)
 
 
 class _Found(NamedTuple):

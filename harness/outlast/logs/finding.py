@@ -25,11 +25,15 @@ class Search:
 
     paths: Sequence[Path]
     skipped: list[Skipped] = field(default_factory=list)
+    repeatable: bool = False
+    """Whether to go by size alone, as a checkout or a copy gives files other times."""
 
     def logs(self) -> Iterator[Log]:
         """One at a time, the oldest file first, so that a copy comes after its original."""
         files = self._files() if self.paths else _at_home()
         sizes = {path: _stat(path) for path in files}
+        if self.repeatable:
+            sizes = {path: (0, size) for path, (_, size) in sizes.items()}
         taken: set[Path] = set()
         with progress(sum(size for _, size in sizes.values()), "B") as advance:
             # A sub-agent's file comes last, as its session may have read it by then.

@@ -283,7 +283,9 @@ class Log:
         """The last part of its working directory, or else of the folder that holds it."""
         folders = (self.project_name, *(transcript.directory for transcript in self.transcripts))
         named = next(filter(None, folders), str(self.path.absolute().parent))
-        return PureWindowsPath(named).name or named
+        path = PureWindowsPath(named)
+        is_numbered_worktree = path.name.isdigit() and path.parent.name.startswith(".")
+        return (path.parent.parent if is_numbered_worktree else path).name or named
 
 
 def paragraphs(*texts: str) -> str:

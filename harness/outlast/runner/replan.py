@@ -107,7 +107,7 @@ def _plan_again(
 ) -> Plan:
     def plan() -> Plan:
         providers = manifest.providers if replay else _with_secrets(folder, manifest, settings)
-        workloads = list(_as_played(load(settings.scenarios), manifest))
+        workloads = list(_as_played(_loaded(manifest, settings, load), manifest))
         stored = manifest.model_copy(update={"providers": providers})
         return make_plan(settings, workloads, created=manifest.created, stored=stored)
 
@@ -119,6 +119,14 @@ def _plan_again(
             raise
     with contextlib.chdir(start):
         return plan()
+
+
+def _loaded(manifest: Manifest, settings: Settings, load: Loader) -> list[Workload]:
+    """Revision 1 played each log whole, with the calls that another holds too."""
+    played = manifest.scenarios.values()
+    if manifest.revision > 1 or not any(info.imported for info in played):
+        return load(settings.scenarios)
+    return [each for source in dict.fromkeys(i.source for i in played) for each in load([source])]
 
 
 def _with_secrets(folder: Path, manifest: Manifest, settings: Settings) -> dict[str, Provider]:
