@@ -2,7 +2,7 @@
 
 import pytest
 
-from outlast import Command, Context, Note, Section, User
+from outlast import CacheMarker, Command, Context, FileRead, Note, Section, User
 from outlast.context.audit import Audit
 from outlast.context.items import scripted
 
@@ -64,3 +64,9 @@ def test_another_calls_result_does_not_stand_for_an_output():
     other = command("collected 12 items [cut]", "c2")
     assert not audited([output], [other])[0].remains_of(output)
     assert audited([output], [command(other.text)])[0].remains_of(output)
+
+
+def test_a_cache_marker_does_not_stand_in_for_an_empty_read():
+    read = FileRead("", id="c1", name="read", arguments="{}", label="a", batch="1", path="a")
+    audit, _ = audited([read], [CacheMarker()])
+    assert (audit.files.knows(read, 0), audit.files.stale_copies({"a": 1})) == (False, 0)

@@ -7,7 +7,17 @@ from itertools import chain
 
 from outlast.context.context import Context
 from outlast.context.files import KnownFiles
-from outlast.context.items import Command, FileEdit, Item, Note, Reply, ToolCall, User, Verbatim
+from outlast.context.items import (
+    CacheMarker,
+    Command,
+    FileEdit,
+    Item,
+    Note,
+    Reply,
+    ToolCall,
+    User,
+    Verbatim,
+)
 from outlast.context.system import Section
 from outlast.wire.difference import canonical
 from outlast.wire.messages import shared_length
@@ -68,7 +78,8 @@ class Audit:
         loose = [item for item in loose if item.intact and item not in self._held]
         self._left.update(dict.fromkeys(loose))
         for item in fresh:
-            if not item.intact:
+            # Or a marker would pass for an empty result.
+            if not item.intact and (item.text or not isinstance(item, CacheMarker | Note)):
                 self._claim(item, loose)
 
     def take_altered(self) -> list[Item]:
