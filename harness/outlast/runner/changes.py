@@ -20,7 +20,7 @@ def scenario_change(then: Manifest, now: Manifest, name: str, was: str = "") -> 
     if before is None or before.digest == after.digest or then.revision >= REVISION:
         return None
     if _is_log(after):
-        return f"the importer, which makes the scenario {name} from its log"
+        return "the importer of logs"
     return f"the bundled scenario {name}" if after.source in bundled.scenarios() else None
 
 
