@@ -87,6 +87,9 @@ def turns():
     yield row("10,000 turns, CPU", long.seconds, "1,000 turns", short.seconds, "s", 12)
     yield row("10,000 turns, disk", size[10_000], "1,000 turns", size[1_000], "MB", 12)
     yield row("10,000 turns, memory", long.megabytes, "1,000 turns", short.megabytes, "MB", 1.5)
+    yardstick = (*OUTLAST, "run", "marathon", "--arm=hindsight", "--provider=anthropic", "--turns")
+    many, few = (measure(*yardstick, count).seconds for count in (1_000, 100))
+    yield row("hindsight, 1,000 turns, CPU", many, "100 turns", few, "s", 12)
 
 
 def memory():

@@ -37,6 +37,7 @@ class Player:
         self._held: dict[Item, _Span] = {}
         self._seen: tuple[Item, ...] = ()
         self._step = self._cached = self._stored = 0
+        self._first_marker = CacheMarker()  # a new one would have all the rest rendered again
 
     def __call__(self, context: Context, env: Env) -> Context:
         call, again = self._calls[env.step], env.step == self._step
@@ -69,7 +70,7 @@ class Player:
         self._stored = _markable(context, wanted)
         items = [*context.items]
         for count in sorted({0, _markable(context, self._cached), self._stored}, reverse=True):
-            items.insert(count, CacheMarker())
+            items.insert(count, CacheMarker() if count else self._first_marker)
         return context.with_items(items)
 
     def _span(self, item: Item, call: int) -> _Span:
@@ -93,6 +94,11 @@ class Player:
 
 def _markable(context: Context, count: int) -> int:
     """The most items, up to `count`, that end a message with text to put a marker on."""
-    items = context.items[: count + 1]
-    ends = accumulate(map(len, groups(items, context.inline)))
-    return max((end for end in ends if end <= count and items[end - 1].text), default=0)
+    items = context.items
+    for start in reversed(range(count)):
+        if start and isinstance(items[start], ToolCall | Reminder):
+            continue  # it may belong to the message before
+        sizes = accumulate(map(len, groups(items[start : count + 1], context.inline)))
+        if ends := [start + n for n in sizes if start + n <= count and items[start + n - 1].text]:
+            return ends[-1]
+    return 0
