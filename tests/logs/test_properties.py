@@ -116,6 +116,6 @@ def test_a_span_that_cannot_be_billed_is_mentioned(logged):
 def test_a_log_that_is_skipped_for_one_line_names_it():
     save("logs/sound", WRITERS["pi"]())
     path = save("logs/trace", WRITERS["trace"]())
-    path.write_text(path.read_text().replace("\n", "\n{,\n", 1))
+    path.write_text(path.read_text().replace("\n", "\n7\n", 1))
     [skipped] = outlast.spend("logs")["skipped"]
-    assert skipped["reason"].startswith("line 2:2: not valid JSON")
+    assert skipped["reason"].startswith("line 2: this is not a JSON object")

@@ -1,5 +1,6 @@
 """The traps in the logs of traces."""
 
+from outlast.logs.detect import read_logs
 from outlast.logs.transcript import Compacted
 from support import logs
 from support.logs import SOURCE
@@ -35,3 +36,12 @@ def test_a_trace_of_bare_requests_with_a_title_request_and_a_rewrite():
     ]
     assert [story(agent) for agent in log.agents] == [[">?", "<"]]
     assert "changed what it had sent" in log.warnings[0]
+
+
+def test_a_damaged_line_costs_that_call_alone():
+    path = logs.save("trace.jsonl", logs.trace())
+    lines = path.read_text().splitlines(keepends=True)
+    path.write_text("".join([*lines[:2], lines[2][:40] + "\n", *lines[3:]]))
+    [log] = read_logs(path)
+    assert [call.usage.prompt_tokens for call in log.main.billed] == [2000, 2060, 2140, 2190]
+    assert log.faults == ["left out what is not valid JSON in trace.jsonl: line 3."]

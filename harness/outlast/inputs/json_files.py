@@ -10,6 +10,8 @@ from outlast.errors import InputError
 from outlast.inputs import limits
 from outlast.inputs.text import read_lines, read_text
 
+OnBadLine = Callable[[int], None] | None
+
 
 def parse_json(text: str | bytes, source: object, first_line: int = 1) -> Any:
     try:
@@ -28,11 +30,15 @@ def read_json(path: Path, limit: int = limits.LOG_BYTES) -> Any:
 
 
 def read_json_lines(
-    path: Path, on_torn: Callable[[int], None] | None = None, limit: int = limits.LOG_BYTES
+    path: Path,
+    on_torn: OnBadLine = None,
+    limit: int = limits.LOG_BYTES,
+    on_damaged: OnBadLine = None,
 ) -> Generator[tuple[int, Any]]:
     """Each record with its line number. Blank lines are skipped.
 
     With `on_torn`, a last line that its writer never finished is reported to it and left out.
+    `on_damaged` does the same for any other line that is not JSON.
     """
     for number, line in read_lines(path, limit):
         # Joining files leaves their byte-order marks at the start of lines.
@@ -40,9 +46,9 @@ def read_json_lines(
             try:
                 record = parse_json(text, path, number)
             except InputError:
-                if on_torn is None or line.endswith(("\n", "\r")):
+                if not (report := on_damaged if line.endswith(("\n", "\r")) else on_torn):
                     raise
-                on_torn(number)
+                report(number)
             else:
                 yield number, record
 

@@ -12,6 +12,8 @@ from outlast.inputs.folders import is_recording, is_run
 from outlast.logs.detect import NotALog, read_logs
 from outlast.logs.transcript import Log
 
+_LOG_SUFFIXES = ("", ".json", ".jsonl", ".ndjson", ".traj", ".log", ".db", ".gz", ".zst")
+
 
 @dataclass(frozen=True)
 class Skipped:
@@ -61,10 +63,11 @@ class Search:
     def _read(self, path: Path) -> Iterator[Log]:
         try:
             yield from read_logs(path)
-        except NotALog as error:
-            self.skip(path, str(error) if path in self.paths else "this is not a log that we know.")
         except InputError as error:
-            self.skip(path, str(error))
+            # Nobody should be told to repair a picture that lies beside the logs.
+            may_be_log = path.is_dir() or path.suffix.lower() in _LOG_SUFFIXES
+            explained = path in self.paths or (may_be_log and not isinstance(error, NotALog))
+            self.skip(path, str(error) if explained else "this is not a log that we know.")
 
     def _files(self) -> Iterator[Path]:
         for path in self.paths:

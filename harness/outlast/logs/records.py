@@ -58,6 +58,9 @@ class Source:
     def head(self, most: int) -> list[Record]:
         return list(islice(self.records(), most))
 
+    def leave_out(self, line: int) -> None:
+        self._damaged[line] = None
+
     @property
     def faults(self) -> list[str]:
         """Of what has been read so far."""
@@ -94,7 +97,7 @@ class Source:
         # `opencode export` may print a banner first, and pasted JSON may keep its fence.
         is_framing = b"{" not in line and (number == 1 or line.startswith(b"```"))
         if not (whole or is_framing) and line.endswith(b"\n"):
-            self._damaged[number] = None
+            self.leave_out(number)
         elif not (whole or is_framing):
             self._unfinished = True
         return values

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate, islice
 from pathlib import Path
 
+from outlast.inputs.json_files import OnBadLine
 from outlast.traces.continuation import Outline, continuation, rewords_opening, takes_up
 from outlast.traces.exchange import Exchange, Link
 from outlast.traces.read import read_exchanges
@@ -21,9 +22,9 @@ _CONTENDING = 0.2
 _EDGE_CHARACTERS = 32
 
 
-def read_conversations(path: Path) -> list[tuple[int, Exchange]]:
+def read_conversations(path: Path, on_damaged: OnBadLine = None) -> list[tuple[int, Exchange]]:
     """Every exchange of a trace in order, with the number of its conversation, from 0."""
-    return sort_into_conversations(read_exchanges(path))
+    return sort_into_conversations(read_exchanges(path, on_damaged))
 
 
 def sort_into_conversations(exchanges: Iterable[Exchange]) -> list[tuple[int, Exchange]]:

@@ -18,7 +18,7 @@ from outlast.errors import InputError
 from outlast.inputs import limits
 from outlast.inputs.fields import Record, at, word
 from outlast.inputs.folders import is_recording, is_run
-from outlast.inputs.json_files import parse_json, read_json, read_json_lines
+from outlast.inputs.json_files import OnBadLine, parse_json, read_json, read_json_lines
 from outlast.inputs.numbers import parse_time
 from outlast.inputs.text import read_lines
 from outlast.traces.billing_line import set_aside_billing_line
@@ -45,7 +45,7 @@ def holds_request(record: Record) -> bool:
     return any(_bodies(record))
 
 
-def read_exchanges(path: Path) -> Iterator[Exchange]:
+def read_exchanges(path: Path, on_damaged: OnBadLine = None) -> Iterator[Exchange]:
     if is_run(path):
         return read_run_exchanges(path)
     if is_recording(path):
@@ -54,7 +54,7 @@ def read_exchanges(path: Path) -> Iterator[Exchange]:
         raise InputError(
             f"{path}: this folder is neither a run nor a recording. Name one, or a JSON Lines file."
         )
-    return _of_lines(path, _file_lines(path))
+    return _of_lines(path, _file_lines(path, on_damaged))
 
 
 def exchanges_in(records: Iterable[Any]) -> Iterator[Exchange]:
@@ -129,7 +129,7 @@ def _of_lines(path: Path | str, lines: Iterable[Line]) -> Iterator[Exchange]:
         warn(f"{skipped[0]}: not a request to a model. Left out and not counted: {len(skipped)}.")
 
 
-def _file_lines(path: Path) -> Iterator[Line]:
+def _file_lines(path: Path, on_damaged: OnBadLine) -> Iterator[Line]:
     if _is_one_document(path):
         document = read_json(path, limits.DOCUMENT_BYTES)
         for index, record in enumerate(document if isinstance(document, list) else [document]):
@@ -139,7 +139,7 @@ def _file_lines(path: Path) -> Iterator[Line]:
     def torn(number: int) -> None:
         warn(f"{path}:{number}: the last line is unfinished, and is left out.")
 
-    for number, record in read_json_lines(path, torn):
+    for number, record in read_json_lines(path, torn, on_damaged=on_damaged):
         yield f"{path}:{number}", record, None
 
 

@@ -25,7 +25,7 @@ def sniff(records: list[Record]) -> bool:
 
 
 def read(source: Source) -> Iterator[Log]:
-    yield log_of(read_conversations(source.path), source.path)
+    yield log_of(read_conversations(source.path, source.leave_out), source.path)
 
 
 def log_of(numbered: list[tuple[int, Exchange]], path: Path) -> Log:
