@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, NamedTuple
 
 from outlast import bundled
-from outlast.display.figures import plural
+from outlast.display.figures import listed, plural
 from outlast.display.terminal import note, warn
 from outlast.errors import InputError
 from outlast.inputs.given import given_objects
@@ -79,8 +79,10 @@ def _sessions(sources: list[str]) -> Iterator[tuple[str, "Replayable"]]:
     from outlast.logs.finding import Search
     from outlast.providers.price_book import PriceBook
 
-    named = {Path(source): source for source in reversed(sources)}
-    search, unused = Search([*named], repeatable=True), dict.fromkeys(reversed(named))
+    named: dict[Path, str] = {}
+    for source in sources:
+        named.setdefault(Path(source), source)
+    search, unused = Search([*named], repeatable=True), named.copy()
     for session in replayable(search, PriceBook()):
         holders = [path for path in (session.log.path, *session.log.path.parents) if path in named]
         for path in holders:
@@ -91,16 +93,11 @@ def _sessions(sources: list[str]) -> Iterator[tuple[str, "Replayable"]]:
         if faults or len(unused) == len(named):
             raise Search([path], faults).nothing_found()
     if unused:
-        note(f"Left out {_some(unused)}, whose calls the other logs hold too.")
+        note(f"Left out {listed([*map(str, unused)], 2)}, whose calls the other logs hold too.")
     for each in search.skipped[-_MOST_NAMED:]:  # the largest
         warn(f"{each.path}: {each.reason} It is skipped.")
     if more := search.skipped[:-_MOST_NAMED]:
         warn(f"skipped {plural(len(more), 'more file')}, which `outlast spend` names.")
-
-
-def _some(paths: Iterable[Path]) -> str:
-    first, *others = paths
-    return f"{first} and {len(others):,} more" if others else str(first)
 
 
 class _Found(NamedTuple):

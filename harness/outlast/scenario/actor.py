@@ -145,7 +145,8 @@ class Actor:
                 versions = self.workspace.versions
                 calls, ids = self._act(step, task, report)
                 if self.inline:
-                    self.next.arrives += self._learn(calls, ids)
+                    self._learn(calls, ids)
+                    self.next.arrives += calls
                     self.edited_inline += edited
                 else:
                     self.next.recorded = step.recorded
@@ -221,7 +222,7 @@ class Actor:
         step.model, step.scale, step.in_sub_agent = self.model, self.scale, not self.leads
         step.essentials = self.history.essentials
         words = Reply(text, reasoning=reasoning, batch=str(step.number), **self._place())
-        calls = self._learn(calls, ids)
+        self._learn(calls, ids)
         step.output = assistant_message([words, *calls])
         if not self.scenario.send_reasoning:
             words = replace(words, reasoning="")
@@ -232,15 +233,13 @@ class Actor:
         self.stage.seconds += 1
         return step
 
-    def _learn(self, calls: Sequence[ToolCall], names: Sequence[str | None]) -> list[ToolCall]:
+    def _learn(self, calls: Sequence[ToolCall], names: Sequence[str | None]) -> None:
         """Take their results into the unedited history."""
-        learnt = [*map(scripted, calls)]
-        for call, name in zip(learnt, names, strict=True):
-            self.history.name(name, call)
-        reads, repeats = self.history.learn(learnt)
+        for call, name in zip(calls, names, strict=True):
+            self.history.name(name, scripted(call))
+        reads, repeats = self.history.learn(calls)
         self.next.reads += reads
         self.next.repeat_reads += repeats
-        return learnt
 
     def _open(self, texts: list[str]) -> None:
         messages = [scripted(User(text, **self._place())) for text in texts]

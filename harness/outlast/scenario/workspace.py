@@ -11,8 +11,10 @@ from outlast.scenario.texts import Author, line_range
 from outlast.wire.messages import compact_json
 
 READ, EDIT, RUN, DELEGATE = "read_file", "edit_file", "run_command", "delegate"
-_USUAL_CHANGE = TextSource(tokens=50)
-_UNSEEN_CHANGE = TextSource(tokens=0)  # it still draws a seed, on which later texts depend
+# Not validated, which would build the model's schema at every start.
+_USUAL_CHANGE = TextSource.model_construct(tokens=(50, 50))
+# It still draws a seed, on which later texts depend.
+_UNSEEN_CHANGE = TextSource.model_construct(tokens=(0, 0))
 
 
 def _tool(name: str, description: str, *parameters: str) -> Tool:
