@@ -95,6 +95,22 @@ def test_the_hour_long_cache_outlives_a_pause_and_costs_more():
     assert (found.cause, found.cost) == ("unknown", pytest.approx(25_500 * (6 - 0.3) / 1e6))
 
 
+@pytest.mark.parametrize(
+    ("model", "minutes", "cause"),
+    [
+        ("gpt-5.6-sol", 20, "unknown"),  # OpenAI promises half an hour
+        ("gpt-5.6-sol", 31, "expiry"),
+        ("gpt-5.4", 20, "expiry"),  # as short as five minutes, by the account's retention
+        ("gpt-5.4", 4, "unknown"),
+    ],
+)
+def test_a_pause_is_the_cause_only_if_it_outlasts_the_models_cache(model, minutes, cause):
+    log = ClaudeCode().user().reply(30_000, 0, model=model).user(pause=60 * minutes)
+    path = log.miss(model=model).saved()
+    assert explain(path).findings[-1].cause == cause
+    assert bool(outlast.spend(path)["by_charge"]["rewritten_after_expiry"]) == (cause == "expiry")
+
+
 def test_a_folder_agrees_with_spend_and_counts_a_resumed_copy_once(tmp_path):
     (tmp_path / "logs").mkdir()
     first = ClaudeCode("a").user(pause=400).miss()

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from outlast.logs.transcript import Log, ModelCall, ToolUse, Transcript
+from outlast.providers.families import documented_lifetime
+from outlast.providers.lifetimes import FIVE_MINUTES, HOUR
 from outlast.providers.price_book import PriceBook, Tariff
 from outlast.wire.difference import is_miss
 
-USUAL_LIFETIME, HOUR = 300, 3_600
 CHARACTERS_A_TOKEN = 3.4
 """In what Claude writes, measured where its count was logged in full."""
 _AROUND_A_CALL = 70  # tokens, measured the same way
@@ -79,7 +80,7 @@ class Biller:
 def charges(transcript: Transcript, book: PriceBook) -> Iterator[Charge]:
     """For each call that has usage or a cost."""
     previous: ModelCall | None = None
-    opening, lifetime = 0, USUAL_LIFETIME
+    opening, hourly = 0, False
     for call in transcript.billed:
         usage = call.usage
         if not (usage.prompt_tokens or usage.billed_cost):
@@ -90,7 +91,8 @@ def charges(transcript: Transcript, book: PriceBook) -> Iterator[Charge]:
         held = before.usage.prompt_tokens or 0 if before else 0
         held = min(prompt, opening if call.follows_compaction else held)
         idle = call.time - before.time if before and call.time and before.time else None
-        expired = (idle or 0) > lifetime and is_miss(cached, held, 1, forecast=False)
+        missed = bool(idle) and is_miss(cached, held, 1, forecast=False)
+        expired = missed and _outlasts_the_cache(idle or 0, call.model, hourly)
         output, estimated = _output(call)
         tariff = book.tariff(call.model, call.tier) if prompt else None
         rewritten = max(0, held - cached)
@@ -99,12 +101,16 @@ def charges(transcript: Transcript, book: PriceBook) -> Iterator[Charge]:
         if call.purpose != "advisor":
             previous, opening = call, opening or prompt
             if usage.cache_write_tokens:
-                lifetime = HOUR if call.hourly_tokens else USUAL_LIFETIME
+                hourly = bool(call.hourly_tokens)
 
 
 def argument_size(calls: Iterable[ToolUse]) -> float:
     """In tokens, roughly."""
     return sum([call.argument_length / CHARACTERS_A_TOKEN + _AROUND_A_CALL for call in calls])
+
+
+def _outlasts_the_cache(idle: float, model: str, hourly: bool) -> bool:
+    return idle > (HOUR if hourly else documented_lifetime(model) or FIVE_MINUTES)
 
 
 def _output(call: ModelCall) -> tuple[int, bool]:

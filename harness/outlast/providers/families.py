@@ -53,6 +53,12 @@ def provider_for(
     return profile.model_copy(update=own)
 
 
+def documented_lifetime(model: str) -> float | None:
+    """Of its usual cache, in seconds."""
+    rule = _bundled(family(model) or GENERIC).cache
+    return None if "ttl" in rule.assumed else rule.ttl
+
+
 def same_maker(first: str, second: str) -> bool:
     makers = {(family(model) or "").partition("-")[0] for model in (first, second)}
     return len(makers) == 1 and "" not in makers
