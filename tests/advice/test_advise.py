@@ -69,7 +69,8 @@ def test_a_model_without_a_price_is_named_until_it_is_given_one(cli, write):
     path = save("s.json", logs.atif() | {"agent": {"name": "mine", "model_name": "own-model"}})
     assert "has no price. Give --prices FILE" in cli("advise", path, "--jobs", 1).out
     prices = write("prices.yaml", "own-model: {input: 1, cached: 0.1, output: 5}")
-    assert "outlast tune s.json" in cli("advise", path, "--prices", prices, "--jobs", 1).out
+    printed = cli("advise", path, "--prices", prices, "--jobs", 1).out
+    assert f"outlast tune s.json --prices {prices}" in printed
 
 
 @pytest.mark.slow

@@ -63,6 +63,7 @@ class Advised:
     unpriced: Counter[str]
     """The sessions that were left out, by the model that has no price."""
     skipped: list[Skipped]
+    prices: Path | None
 
 
 def advise(
@@ -99,6 +100,7 @@ def advise(
         sorted(agents, key=lambda each: -each.recorded_cost),
         Counter((each.unpriced or [NO_USAGE])[0] for each in sessions if each not in every),
         search.skipped,
+        prices,
     )
 
 

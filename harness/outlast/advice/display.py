@@ -4,6 +4,7 @@ import json
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from outlast.advice.advise import NO_USAGE, WORTH, Advice, Advised, AgentAdvice, Effect
@@ -61,7 +62,7 @@ def _blocks(found: Advised) -> Iterator[Block]:
     for agent in found.agents:
         yield from _figures(agent)
         yield Lines([*_verdict(agent)])
-        yield from _next_steps(agent)
+        yield from _next_steps(agent, found.prices)
     yield Lines([*_caveats(found)])
 
 
@@ -73,7 +74,7 @@ def _page(found: Advised) -> str:
     for agent in found.agents:
         heading, *tables = _figures(agent)
         body += [*html_blocks([heading]), html_section("verdict", _verdict(agent))]
-        body += html_blocks([*tables, *_next_steps(agent)])
+        body += html_blocks([*tables, *_next_steps(agent, found.prices)])
         if len(agent.advice) > 1:
             charts.append(bar_chart({each.setting: each.effect.saving for each in agent.advice}))
             body.append(html_figure("What each change saves, alone"))
@@ -161,10 +162,11 @@ def _caveats(found: Advised) -> Iterator[str]:
         yield f"Skipped {plural(len(rest), 'more file')}, which --format json names."
 
 
-def _next_steps(found: AgentAdvice) -> Iterator[Block]:
+def _next_steps(found: AgentAdvice, prices: Path | None) -> Iterator[Block]:
     """What loses something is pasted apart, so that nobody takes it unawares."""
     if found.agent not in AGENTS:
-        command = shlex.join(["outlast", "tune", found.dearest_log])
+        flags = ["--prices", str(prices)] if prices else []
+        command = shlex.join(["outlast", "tune", found.dearest_log, *flags])
         yield Preformatted(command, "To find a better strategy for it:")
     for lossless, opening in ((True, "Add to"), (False, "If you accept the loss, add to")):
         settings = _settings(_those(found, lossless))

@@ -18,7 +18,9 @@ from outlast.runner.settings import Settings
 
 
 @parsing
-def import_log(log: Name, *, output: Name | None = None, redact: bool = False) -> None:
+def import_log(
+    log: Name, *, output: Name | None = None, redact: bool = False, prices: Name | None = None
+) -> None:
     """Turn a real agent log into a scenario.
 
     Reads every log that `spend` reads, if it holds messages, and the traces that `explain` reads.
@@ -30,7 +32,7 @@ def import_log(log: Name, *, output: Name | None = None, redact: bool = False) -
     check_writable(path := None if output is None else Path(output))
     if path and is_log(path):
         raise InputError(f"--output {path}: this is a log, and would be lost. Name another file.")
-    emit(import_as_yaml(Path(log), redact=redact), path)
+    emit(import_as_yaml(Path(log), redact=redact, prices=Path(prices) if prices else None), path)
     if path:
         note(f"Wrote {path}. Next: outlast run {shlex.quote(str(path))}")
 

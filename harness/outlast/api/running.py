@@ -28,6 +28,7 @@ def run(
     repeats: Count | None = None,
     seed: int | None = None,
     price: str | None = None,
+    prices: Name | None = None,
     ideal_cache: bool = False,
     live: bool = False,
     base_url: str | None = None,
@@ -80,6 +81,7 @@ def tune(
     max_missing: Amount | None = None,
     provider: Names = (),
     price: str | None = None,
+    prices: Name | None = None,
     ideal_cache: bool = False,
     turns: Count | None = None,
     context_limit: Count | None = None,
@@ -133,7 +135,7 @@ def _play(
             return runner.replay(replay, given, load, out or default_folder("replay"))
         settings = Settings(**given)
         with nullcontext() if settings.is_live else one_pool():
-            workloads = load(settings.scenarios)
+            workloads = load(settings.scenarios, settings.prices)
             if not settings.is_live and sum(isinstance(each, Shelved) for each in workloads) > 1:
                 settings = replace(settings, jobs=jobs)
             plan = make_plan(settings, workloads)

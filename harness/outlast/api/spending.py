@@ -28,7 +28,7 @@ def spend(
     from outlast.spending.display import Asked
     from outlast.spending.result import bill_result
 
-    period, book = Period.of(since, until), PriceBook(None if prices is None else Path(prices))
+    period, book = Period.of(since, until), PriceBook(prices)
     bill = add_up(Search([Path(path).expanduser() for path in paths]), book, period)
     shared = {"--since": since, "--until": until, "--prices": prices}
     flags = [word for flag, value in shared.items() if value for word in (flag, text(value))]

@@ -63,10 +63,10 @@ def fitted(log: Log, fit: Fit | None) -> str:
 
 def unpriced(models: Mapping[str, Mapping[str, object]]) -> Iterator[str]:
     if names := [str(model["name"]) for model in models.values() if "prices" not in model]:
-        why = (
-            "it names no model" if names == [UNNAMED] else f"no price is known for {listed(names)}"
-        )
-        yield f"{why}, so costs are unknown. Give --price, or a --model to price it as."
+        why, fix = f"no price is known for {listed(names)}", "--prices FILE"
+        if names == [UNNAMED]:
+            why, fix = "it names no model", "--price"
+        yield f"{why}, so costs are unknown. Give {fix}, or a --model to price it as."
 
 
 def doubts(log: Log, fit: Fit | None) -> Iterator[str]:

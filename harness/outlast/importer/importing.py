@@ -71,14 +71,14 @@ def tell(path: Path | str, findings: list[str], doubts: list[str]) -> None:
         warn(f"{path}: {doubt}")
 
 
-def import_log(path: Path) -> Scenario:
+def import_log(path: Path, prices: str | None = None) -> Scenario:
     """A log as a scenario. What was found and fitted goes to stderr."""
-    return _one(path, AsWritten()).scenario()
+    return _one(path, AsWritten(), PriceBook(prices)).scenario()
 
 
-def import_as_yaml(path: Path, *, redact: bool = False) -> str:
+def import_as_yaml(path: Path, *, redact: bool = False, prices: Path | None = None) -> str:
     """The same, as the text of a scenario file."""
-    found = _one(path, Redacted() if redact else AsWritten())
+    found = _one(path, Redacted() if redact else AsWritten(), PriceBook(prices))
     found.scenario()
     if redact:
         del found.data["name"]
@@ -119,8 +119,8 @@ def imported(session: Replayable, words: AsWritten | None = None) -> Imported:
     return Imported(log.path, head | scenario, findings, doubts, take_counted())
 
 
-def _one(path: Path, words: AsWritten) -> Imported:
-    biller = Biller()
+def _one(path: Path, words: AsWritten, book: PriceBook) -> Imported:
+    biller = Biller(book)
     session = _own_calls(read_log(path), biller)
     assert session, "no call of the first log is a copy"
     found = imported(session, words)

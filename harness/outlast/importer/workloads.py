@@ -29,19 +29,24 @@ _SCENARIO_SUFFIXES = (".yaml", ".yml")
 _MOST_NAMED = 3
 
 
-def load_workloads(sources: Iterable[str], jobs: int = 1) -> list[Workload]:
-    """Logs are imported on so many processes."""
-    scripted = {source: _scripted(source) for source in sources}
+def load_workloads(
+    sources: Iterable[str], prices: str | None = None, jobs: int = 1
+) -> list[Workload]:
+    """Logs are priced by the file `prices` first, and imported on so many processes."""
+    scripted = {source: _scripted(source, prices) for source in sources}
     logs = [source for source, workload in scripted.items() if workload is None]
-    imported = _imported(logs, jobs) if logs else {}
+    traces = [data for data in given_objects("scenario").values() if not isinstance(data, Mapping)]
+    if prices and scripted and not (logs or traces):
+        raise InputError("--prices is for the models of a log. For a scenario, give --price.")
+    imported = _imported(logs, prices, jobs) if logs else {}
     found = ([each] if each else imported[source] for source, each in scripted.items())
     return [*chain.from_iterable(found)]
 
 
-def _scripted(source: str) -> Workload | None:
+def _scripted(source: str, prices: str | None) -> Workload | None:
     """None for a log, or a folder of them."""
     if source in (data := given_objects("scenario")):
-        return _from_data(source, data[source])
+        return _from_data(source, data[source], prices)
     path = find_scenario(source)
     if path in bundled.scenarios().values() or path.suffix.lower() in _SCENARIO_SUFFIXES:
         return load_scenario(source)
@@ -50,12 +55,12 @@ def _scripted(source: str) -> Workload | None:
     return None if path.is_dir() or (path.exists() and is_log(path)) else load_scenario(source)
 
 
-def _imported(sources: list[str], jobs: int) -> dict[str, list[Workload]]:
+def _imported(sources: list[str], prices: str | None, jobs: int) -> dict[str, list[Workload]]:
     """One log is described in full, and several in a line or two."""
     from outlast.importer.importing import tell
     from outlast.runner.workers import after_the_first
 
-    shelf, made = Shelf(), after_the_first(_import, _sessions(sources), jobs)
+    shelf, made = Shelf(), after_the_first(_import, _sessions(sources, prices), jobs)
     found = [each._replace(workload=shelf.put(each.workload)) for each in made]
     if len(found) == 1:
         tell(found[0].workload.source, found[0].findings, found[0].doubts)
@@ -73,7 +78,7 @@ def _imported(sources: list[str], jobs: int) -> dict[str, list[Workload]]:
     return by_source
 
 
-def _sessions(sources: list[str]) -> Iterator[tuple[str, "Replayable"]]:
+def _sessions(sources: list[str], prices: str | None) -> Iterator[tuple[str, "Replayable"]]:
     """Each with the source that names it. One search covers all, so that a call plays once."""
     from outlast.importer.importing import replayable
     from outlast.logs.finding import Search
@@ -83,7 +88,7 @@ def _sessions(sources: list[str]) -> Iterator[tuple[str, "Replayable"]]:
     for source in sources:
         named.setdefault(Path(source), source)
     search, unused = Search([*named], repeatable=True), named.copy()
-    for session in replayable(search, PriceBook()):
+    for session in replayable(search, PriceBook(prices)):
         holders = [path for path in (session.log.path, *session.log.path.parents) if path in named]
         for path in holders:
             unused.pop(path, None)
@@ -114,7 +119,7 @@ def _import(task: tuple[str, "Replayable"]) -> _Found:
     return _Found(task[0], made.shelved(), made.findings, made.doubts)
 
 
-def _from_data(name: str, data: object) -> Workload:
+def _from_data(name: str, data: object, prices: str | None) -> Workload:
     if isinstance(data, Mapping):
         return scenario_from_data(name, data)
     records = as_json_data(name, data)
@@ -128,4 +133,4 @@ def _from_data(name: str, data: object) -> Workload:
     with TemporaryDirectory(prefix="outlast-") as folder:
         path = Path(folder, name)
         path.write_text("\n".join(map(json.dumps, records)), encoding="utf-8")
-        return Workload(import_log(path), name)
+        return Workload(import_log(path, prices), name)

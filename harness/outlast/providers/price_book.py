@@ -5,6 +5,7 @@ from copy import copy
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -46,8 +47,8 @@ class Tariff:
 class PriceBook:
     """The rates in `file`, by model, and else the makers' off-peak list prices."""
 
-    def __init__(self, file: Path | None = None) -> None:
-        own = validate(RootModel[dict[str, OwnPrices]], read_yaml(file)).root if file else {}
+    def __init__(self, file: str | PathLike[str] | None = None) -> None:
+        own = validate(RootModel[dict[str, OwnPrices]], read_yaml(Path(file))).root if file else {}
         self.own = {name.lower(): _own_tariff(prices) for name, prices in own.items()}
         self.own = {maker_name(name): each for name, each in self.own.items()} | self.own
         self._found: dict[tuple[str, str], Tariff | None] = {}

@@ -6,6 +6,7 @@ from outlast.ledger.records import OWN, UNPRICED
 from outlast.providers.families import provider_for, same_maker
 from outlast.providers.lifetimes import offers_lifetimes, with_lifetime
 from outlast.providers.load import GENERIC, load_provider
+from outlast.providers.price_book import PriceBook
 from outlast.providers.profile import DEFAULT_LIMIT, Provider
 from outlast.runner.settings import Settings
 from outlast.scenario.load import Workload
@@ -24,7 +25,8 @@ def models_on(workload: Workload, provider: Provider, settings: Settings) -> Mod
         return {}
     if settings.model:
         hourly = next(iter(models.values())).cache.hourly
-        models = dict.fromkeys(models, provider_for(settings.model, hourly=hourly))
+        asked = provider_for(settings.model, hourly=hourly, book=PriceBook(settings.prices))
+        models = dict.fromkeys(models, asked)
     elif settings.providers:
         if not any(_serves(provider, own) for own in models.values()):
             return {}

@@ -23,14 +23,14 @@ _PROVIDER_FLAGS = ("base_url", "model", "api", "api_key_env", "price")
 # What the import has taken from a log since revision 1. A run of that time goes on without.
 _SINCE_1 = ("uses", "refetch_tokens", "at_tokens", "scale", "found_cached", "cache_miss")
 
-Loader = Callable[[Iterable[str]], list[Workload]]
-"""Loads what a run's settings name as its scenarios."""
+Loader = Callable[[Iterable[str], str | None], list[Workload]]
+"""Loads what a run's settings name as its scenarios, given their file of prices."""
 
 
 def with_working_directory(plan: Plan, folder: Path) -> Manifest:
     """The manifest, saying where relative paths start, if it has any."""
     settings = plan.settings
-    names = (*settings.scenarios, *settings.providers)
+    names = (*settings.scenarios, *settings.providers, settings.prices or "")
     files = any(os.access(name, os.F_OK) and not Path(name).is_absolute() for name in names)
     own_code = any(not part.installed for trial in plan.trials for part in trial.arm.parts)
     if not (files or (own_code and not settings.from_python)):
@@ -125,8 +125,9 @@ def _loaded(manifest: Manifest, settings: Settings, load: Loader) -> list[Worklo
     """Revision 1 played each log whole, with the calls that another holds too."""
     played = manifest.scenarios.values()
     if manifest.revision > 1 or not any(info.imported for info in played):
-        return load(settings.scenarios)
-    return [each for source in dict.fromkeys(i.source for i in played) for each in load([source])]
+        return load(settings.scenarios, settings.prices)
+    sources = dict.fromkeys(info.source for info in played)
+    return [each for source in sources for each in load([source], None)]
 
 
 def _with_secrets(folder: Path, manifest: Manifest, settings: Settings) -> dict[str, Provider]:

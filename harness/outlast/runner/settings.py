@@ -21,6 +21,7 @@ class Settings:
     repeats: int = 1
     seed: int = 0
     price: str | None = None
+    prices: str | None = None
     ideal_cache: bool = False
 
     live: bool = False
@@ -44,6 +45,8 @@ class Settings:
     def __post_init__(self) -> None:
         if self.timeout <= 0:
             raise InputError("--timeout: no reply can be that quick. Allow some time, such as 5m.")
+        if self.price and self.prices:
+            raise InputError("--price would replace every rate of --prices. Remove one.")
         if self.probe and not self.is_live:
             raise InputError("--probe needs a real model. Add --live or --base-url.")
         if self.scheduler and self.is_live:

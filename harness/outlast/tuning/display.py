@@ -26,6 +26,10 @@ from outlast.tuning.candidates import BASELINE
 from outlast.tuning.scores import Score
 from outlast.tuning.tune import Confirmation, Tuning
 
+_FLAGS = (
+    "price", "prices", "turns", "context_limit", "min_kept", "max_missing", "seed", "repeats",
+)  # fmt: skip
+
 
 def tuning_result(found: Tuning) -> Result:
     code = CutShort.exit_code if found.failures else 0
@@ -37,7 +41,7 @@ def run_command(settings: Settings) -> str:
     words = ["outlast", "run", *settings.scenarios]
     words += [word for arm in settings.arms for word in ("--arm", arm)]
     words += [word for name in settings.providers for word in ("--provider", name)]
-    for name in ("price", "turns", "context_limit", "min_kept", "max_missing", "seed", "repeats"):
+    for name in _FLAGS:
         if (value := getattr(settings, name)) is not None:
             words += [f"--{name.replace('_', '-')}", str(value)]
     return shlex.join(words + ["--ideal-cache"] * settings.ideal_cache)

@@ -67,7 +67,8 @@ def tune(settings: Settings) -> Tuning:
         raise InputError(
             "--provider: the best arm depends on the provider. Tune for one at a time."
         )
-    evaluator = Evaluator(settings, load_workloads(settings.scenarios, settings.jobs))
+    workloads = load_workloads(settings.scenarios, settings.prices, settings.jobs)
+    evaluator = Evaluator(settings, workloads)
     baseline = evaluator.plan([BASELINE])
     variants = families(settings.arms)
     singles = list(dict.fromkeys(arm for family in variants.values() for arm in family))
