@@ -49,17 +49,17 @@ ENDPOINT = """--provider --live --base-url --model --api-key-env --price --max-c
     --retries --timeout"""
 TRIALS = "--arm --turns --context-limit --repeats"
 TOLERANCES = """--cost-tolerance --endurance-tolerance --cached-tolerance --kept-tolerance
-    --break-tolerance --loss-tolerance --max-drift"""
+    --break-tolerance --loss-tolerance --max-drift --missing-tolerance"""
 FLAGS = {
     "run": f"""{TRIALS} {ENDPOINT} {OUTPUT} --seed --stream --no-stream --replies --real-time
         --probe --allow-outside-files --jobs --scheduler --out --resume --replay --per-turn
-        --baseline --min-kept --max-missing --ideal-cache --api --max-total-tokens""",
+        --baseline --min-kept --max-missing --ideal-cache --api --max-total-tokens --prices""",
     "report": f"{OUTPUT} --per-turn --baseline --chart --min-kept --max-missing",
     "show": f"{OUTPUT} --arm --call --scenario --provider --repeat --full",
     "check": f"{OUTPUT} {TOLERANCES} --baseline",
     "tune": f"""{TRIALS} {OUTPUT} --min-kept --max-missing --provider --price --ideal-cache --seed
-        --scheduler --jobs""",
-    "import": "--output --redact",
+        --scheduler --jobs --prices""",
+    "import": "--output --redact --prices",
     "explain": f"{OUTPUT} --provider --keys --fail-on --allow --model --prices --all",
     "record": "--upstream --port --out --provider",
     "compare": f"{OUTPUT} --cold-run --warm-run --arm",
@@ -198,7 +198,7 @@ STORED_KEYS = {
         "settings": """scenarios arms providers from_python baseline min_kept max_missing turns
             context_limit repeats seed price ideal_cache live base_url api_key_env model api stream
             replies real_time probe allow_outside_files max_cost token_budget retries timeout jobs
-            scheduler working_directory""",
+            scheduler working_directory prices""",
         "scenarios.log": "source digest description tool_style turns imported models as_logged",
         "trials": "scenario arm provider repeat salt context_limit arm_digest",
     },

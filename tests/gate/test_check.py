@@ -44,6 +44,13 @@ def reasons(printed):
         ([call(lost=["file a"])] * 2, [1, 1], "lost rose from 0 to 2", "--loss-tolerance=1", "2"),
         ([call(forgotten=3)], [call(forgotten=1)], "from 1 to 3", "--loss-tolerance=1", "2"),
         (
+            [call(missing=True), *[call(missing=False)] * 9],
+            [call(missing=False)] * 10,
+            "missing went from 0.0% to 10.0%",
+            "--missing-tolerance=9%",
+            "10%",
+        ),
+        (
             [call(cached_tokens=800)],
             [call(cached_tokens=900)],
             "cached share went from 90.0% to 80.0%",
@@ -62,6 +69,10 @@ def test_each_regression_fails_until_its_tolerance_covers_it(
     assert ("outlast explain now" in failed.out) == too_tight.startswith(("--break", "--cached"))
     assert gate(now, then, too_tight.partition("=")[0], enough).code == 0
     assert gate(then, now).code == 0
+
+
+def test_a_baseline_that_could_not_tell_what_is_missing_sets_no_limit(gate):
+    assert gate([call(missing=True)], [call(missing=None)]).code == 0
 
 
 def test_kept_fails_only_when_asked(gate):

@@ -21,14 +21,15 @@ def check(
     endurance_tolerance: Amount | None = None,
     cached_tolerance: Amount | None = None,
     kept_tolerance: Amount | None = None,
+    missing_tolerance: Amount | None = None,
     break_tolerance: Count | None = None,
     loss_tolerance: Count | None = None,
     max_drift: Amount | None = None,
 ) -> Result:
     """Fail if a run is worse than its baseline.
 
-    It fails, with exit code 1, on more cost, earlier exhaustion, more breaks, more lost or
-    forgotten, a lower cached share, or a trial that is missing or was cut short.
+    It fails, with exit code 1, on more cost, earlier exhaustion, more breaks, more lost, forgotten
+    or missing, a lower cached share, or a trial that is missing or was cut short.
 
     From Python, a failed check does not raise: read `passed`.
     """
@@ -67,6 +68,7 @@ def nightly(
     endurance_tolerance: Amount | None = None,
     cached_tolerance: Amount | None = None,
     kept_tolerance: Amount | None = None,
+    missing_tolerance: Amount | None = None,
     break_tolerance: Count | None = None,
     loss_tolerance: Count | None = None,
     max_drift: Amount | None = None,
@@ -87,6 +89,7 @@ def nightly(
 
 
 def _allowed(given: Mapping[str, Any]) -> Tolerances:
-    names = {name: f"{name}_tolerance" for name in ("cost", "endurance", "cached", "kept")}
+    shares = ("cost", "endurance", "cached", "kept", "missing")
+    names = {name: f"{name}_tolerance" for name in shares}
     names |= {"breaks": "break_tolerance", "losses": "loss_tolerance", "drift": "max_drift"}
     return Tolerances(**{name: given[key] for name, key in names.items() if given[key] is not None})

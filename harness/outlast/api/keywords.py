@@ -117,6 +117,7 @@ _KEYWORDS: dict[str, Keyword] = {
     "endurance_tolerance": (parse_share, "SHARE", "How much less it may last. Default: 0%."),
     "cached_tolerance": (parse_share, "SHARE", "How far the cached share may fall. Default: 2%."),
     "kept_tolerance": (parse_share, "SHARE", "How far `kept` may fall. Default: no limit."),
+    "missing_tolerance": (parse_share, "SHARE", "How far `missing` may rise. Default: 2%."),
     "break_tolerance": (parse_count, "N", "How many more breaks there may be. Default: 0."),
     "loss_tolerance": (parse_count, "N", "The same, for lost and for forgotten. Default: 0."),
     "max_drift": (parse_share, "SHARE", "Fail if predicted tokens are further from measured ones."),
@@ -139,7 +140,7 @@ _KEYWORDS: dict[str, Keyword] = {
     "since": (text, "DATE", "Count calls from this date or time on, or from so long ago: 7d."),
     "until": (text, "DATE", "Count calls up to this time, or to the end of this date."),
     "by": _choice("session|project|model|day|agent", "What the rows are. Default: session."),
-    "prices": (text, "FILE", "Rates by model, which come before listed prices and recorded costs."),
+    "prices": (text, "FILE", "Rates by model for logs. They come before listed and recorded ones."),
     "advise.since": (text, "DATE", "Replay the sessions that were active from then on: 7d."),
     "advise.until": (text, "DATE", "Replay those that were active up to then."),
     "advise.max_missing": (

@@ -19,7 +19,7 @@ _SETTINGS = (
     "real_time",
 )
 # What we judge from the prompt. A live endpoint has no say in these.
-_AUDITED = ("lost", "forgotten", "kept")
+_AUDITED = ("lost", "forgotten", "kept", "missing")
 
 
 def corrected(

@@ -30,6 +30,7 @@ _TOLERANCES = {
     "breaks": "--break-tolerance",
     **dict.fromkeys(("lost", "forgotten"), "--loss-tolerance"),
     "kept": "--kept-tolerance",
+    "missing": "--missing-tolerance",
 }
 
 
@@ -114,6 +115,7 @@ _COLUMNS: dict[str, tuple[str, Callable[[Figure], str]]] = {
     "lost": ("lost", partial(_moved, whole)),
     "forgotten": ("forgot", partial(_moved, whole)),
     "kept": ("kept", partial(_moved, fine_percent)),
+    "missing": ("missing", partial(_moved, fine_percent)),
     "misses": ("misses", partial(_moved, whole)),
     "prompt_drift": ("prompt\ndrift", _drift),
     "cached_drift": ("cached\ndrift", _drift),

@@ -60,6 +60,8 @@ def against_baseline(trial: Trial, baseline: Trial, allowed: Tolerances) -> Iter
         judged = after if getattr(whole_then.summary, figure) else whole_now.summary
         yield _rise(figure, getattr(before, figure), getattr(judged, figure), allowed.losses)
     yield _fall("kept", before.kept, after.kept, allowed.kept)
+    if before.missing is not None and after.missing is not None:
+        yield _missing(before.missing, after.missing, allowed.missing)
 
 
 def gone_unknown(trial: Trial, baseline: Trial) -> list[str]:
@@ -119,6 +121,14 @@ def _fall(figure: str, was: float | None, now: float | None, allowed: float | No
     return Figure(
         figure, was, now, fault if now is None or was - now > allowed + _ROUNDING else None
     )
+
+
+def _missing(was: float, now: float, allowed: float) -> Figure:
+    fault = (
+        f"missing went from {fine_percent(was)} to {fine_percent(now)} "
+        f"(it may rise by {allowed * 100:g} points)"
+    )
+    return Figure("missing", was, now, fault if now - was > allowed + _ROUNDING else None)
 
 
 def _rise(figure: str, was: int, now: int, allowed: int) -> Figure:

@@ -13,6 +13,8 @@ class Tolerances:
     """The fall in the cached share."""
     kept: float | None = None
     """The fall in `kept`. None allows any."""
+    missing: float = 0.02
+    """The rise in `missing`."""
     breaks: int = 0
     losses: int = 0
     """For `lost`, and for `forgotten`."""

@@ -23,7 +23,7 @@ _TERMS: dict[str, tuple[Collection[str], str]] = {
         "the share of messages, replies and command output still sent in full",
     ),
     "missing": (
-        ("0%",),
+        ("0%", "0.0%"),
         "the share of steps (model calls) that quote something dropped, and fetch it again",
     ),
     "misses": (("0",), "calls that the provider's cache served less than it could have"),
