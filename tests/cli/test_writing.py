@@ -39,9 +39,9 @@ def closed_pipe():
         yield pipe
 
 
-def command(*arguments, stdout, stderr=subprocess.PIPE):
+def command(*arguments, stdout, stderr=subprocess.PIPE, **more):
     line = [sys.executable, "-m", "outlast", *arguments]
-    done = subprocess.run(line, stdout=stdout, stderr=stderr, text=True)
+    done = subprocess.run(line, stdout=stdout, stderr=stderr, text=True, **more)
     return done.returncode, (done.stderr or "").splitlines()
 
 
@@ -116,6 +116,13 @@ def test_a_closed_pipe_is_one_line_and_no_failure(arguments):
         code, [line] = command(*arguments, stdout=pipe)
         assert code == 0 and "pipe was closed" in line
         assert command(*arguments, stdout=pipe, stderr=pipe)[0] == 0
+
+
+@pytest.mark.slow
+def test_a_run_needs_no_standard_output():
+    arguments = ("run", "smoke", "--turns", "2", "--out", "run", "--format=json", "--output=a.json")
+    assert command(*arguments, stdout=None, preexec_fn=lambda: os.close(1)) == (0, ["Saved in run"])
+    assert json.loads(Path("a.json").read_text()) == outlast.report("run")
 
 
 @pytest.mark.slow

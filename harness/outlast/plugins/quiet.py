@@ -19,7 +19,8 @@ class _Diversion:
     def enter(self) -> None:
         with self._lock:
             if not self._users:
-                self._undo.enter_context(_descriptor_diverted())
+                if sys.__stdout__:  # if the shell closed it, its number may be another file's
+                    self._undo.enter_context(_descriptor_diverted())
                 self._undo.enter_context(redirect_stdout(sys.stderr))
             self._users += 1
 
