@@ -31,6 +31,14 @@ def test_each_call_is_priced_by_its_own_model(prices):
     assert found["verdicts"][0]["recorded"]["cost"] == pytest.approx(10 * first + second)
 
 
+def test_a_log_that_is_left_out_of_a_total_counts_once_it_has_rates(cli, prices):
+    save("all/a.jsonl", session([600], name="a"))
+    save("all/b.jsonl", session([600], models=[NEW] * 2, name="b"))
+    assert "no price: b. Run again with --prices FILE." in cli("run", "all", "--jobs=1").out
+    trials = outlast.run("all", arm="prefix", prices=prices, jobs=1)["trials"]
+    assert sum(each["cost"] for each in trials) == pytest.approx(11 * cold_cost(2, 300), rel=0.003)
+
+
 def test_the_hourly_cache_costs_twice_the_input(prices):
     log = save("s.jsonl", session([], 3600, models=[NEW]))
     bill = prompts(1)[0] * 60e-6 + REPLY * 150e-6

@@ -56,7 +56,8 @@ class Layout:
         lines = caveats(analysis.comparisons, folded=self._folds)
         unpriced = [str(c.scenario) for c in analysis.comparisons if c.provider == UNPRICED]
         if unpriced:
-            lines.append(f"Left out of the total, as a model has no price: {listed(unpriced)}.")
+            left_out = f"Left out of the total, as a model has no price: {listed(unpriced)}"
+            lines.append(f"{left_out}. Run again with --prices FILE.")
         return lines + [_REPLAY_CAVEAT] * self._has_logs
 
     @property
