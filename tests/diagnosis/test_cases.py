@@ -2,7 +2,6 @@
 
 import json
 import random
-import shutil
 from pathlib import Path
 
 import pytest
@@ -99,11 +98,7 @@ def test_real_agents_recordings(corpus):
     for case in json.loads((corpus / "captures" / "index.json").read_text()):
         if not case["recording"]:
             continue
-        folder = Path(shutil.copytree(corpus / "captures" / case["recording"], case["name"]))
-        folder.chmod(0o700)
-        for packed in folder.glob("*.gz"):
-            packed.rename(packed.with_suffix(""))
-        found = explain(folder)
+        found = explain(corpus / "captures" / case["recording"])
         assert [{"request": f.request, "cause": f.cause} for f in found.findings] == case[
             "true_breaks"
         ]

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from outlast.display.terminal import warn
 from outlast.errors import InputError
-from outlast.inputs.folders import RUN_MANIFEST, is_run
+from outlast.inputs.folders import RUN_MANIFEST, is_run, member
 from outlast.inputs.json_files import read_json, read_own_lines
 from outlast.inputs.models import LENIENT, check_format, describe
 from outlast.ledger import trace
@@ -43,9 +43,9 @@ class Run:
 def read_manifest(folder: Path) -> Manifest:
     if not is_run(folder):
         raise InputError(f"{folder}: no {MANIFEST} here. Name a folder that `outlast run` wrote.")
-    data = read_json(folder / MANIFEST)
-    check_format(data, FORMAT, folder / MANIFEST, required=True)
-    return _validated(Manifest, data, folder / MANIFEST)
+    data = read_json(path := member(folder, MANIFEST))
+    check_format(data, FORMAT, path, required=True)
+    return _validated(Manifest, data, path)
 
 
 def read_run(folder: Path) -> Run:
@@ -53,9 +53,9 @@ def read_run(folder: Path) -> Run:
     trials = {start.key: Trial(start) for start in manifest.trials}
     for call in read_calls(folder):
         _planned(trials, call.key, folder / USAGE).calls.append(call)
-    for number, data in read_own_lines(folder / TRIALS):
-        end = _validated(TrialEnd, data, f"{folder / TRIALS}:{number}")
-        _planned(trials, end.key, folder / TRIALS).end = end
+    for number, data in read_own_lines(path := member(folder, TRIALS)):
+        end = _validated(TrialEnd, data, f"{path}:{number}")
+        _planned(trials, end.key, path).end = end
     for trial in trials.values():
         trial.calls.sort(key=lambda call: call.call)
         for call, following in pairwise(trial.calls):
@@ -69,8 +69,8 @@ def read_run(folder: Path) -> Run:
 
 
 def read_calls(folder: Path) -> Iterator[CallRecord]:
-    for number, data in read_own_lines(folder / USAGE):
-        yield _validated(CallRecord, data, f"{folder / USAGE}:{number}")
+    for number, data in read_own_lines(path := member(folder, USAGE)):
+        yield _validated(CallRecord, data, f"{path}:{number}")
 
 
 def read_trace(folder: Path, only: TrialKey | None = None) -> Iterator[trace.TracedCall]:
@@ -97,7 +97,8 @@ def read_trace_by_trial(folder: Path) -> dict[TrialKey, Iterator[trace.TracedCal
 
 
 def _request_lines(folder: Path, bodies: dict[str, Any]) -> Iterator[tuple[TrialKey, Any]]:
-    return trace.request_lines((data for _, data in read_own_lines(folder / TRACE)), bodies)
+    lines = read_own_lines(member(folder, TRACE))
+    return trace.request_lines((data for _, data in lines), bodies)
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 
 from outlast.display.saving import save, write_failure
 from outlast.errors import CutShort, InputError
+from outlast.inputs.folders import member
 from outlast.inputs.text import read_byte_lines, read_lines
 from outlast.ledger.folder import MANIFEST, TRACE, TRIALS, USAGE
 from outlast.ledger.records import CallRecord, Manifest, TrialEnd
@@ -85,7 +86,7 @@ def refuse_if_taken(folder: Path) -> None:
     try:
         if folder.exists() and not folder.is_dir():
             raise InputError(f"--out {folder}: this is a file. Name a new folder.")
-        files = [folder / name for name in (MANIFEST, *_LOGS)]
+        files = [member(folder, name) for name in (MANIFEST, *_LOGS)]
         if any(file.exists() and file.stat().st_size for file in files):
             raise InputError(
                 f"--out {folder}: it already holds a run. Name a new folder, or use --resume."
@@ -121,10 +122,12 @@ def _write_manifest(folder: Path, manifest: Manifest) -> None:
 
 def _continued(path: Path) -> BinaryIO:
     """Open for appending, after the last whole line."""
+    if (found := member(path.parent, path.name)) != path:
+        found.rename(path)
     path.touch()
     with path.open("rb") as file:
         resaved = file.read(2) not in (b'{"', b"{", b"")
-    if resaved:  # by an editor, perhaps in another encoding
+    if resaved:  # compressed, or by an editor in another encoding
         save(path, (line.encode(errors="backslashreplace") for _, line in read_lines(path)))
     with path.open("rb+") as file:
         last = b"\n"

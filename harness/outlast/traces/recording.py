@@ -22,7 +22,7 @@ from outlast.display.saving import write_failure
 from outlast.display.terminal import warn
 from outlast.errors import InputError
 from outlast.inputs.fields import parsed
-from outlast.inputs.folders import RECORDING_MANIFEST
+from outlast.inputs.folders import RECORDING_MANIFEST, member
 from outlast.inputs.json_files import read_json
 from outlast.inputs.models import check_format
 from outlast.inputs.text import read_lines
@@ -92,21 +92,20 @@ class _WholeLines:
 
 def read_recording(folder: Path) -> Iterator[tuple[str, Any, Response]]:
     """Each line of requests.jsonl, with its place and its response."""
-    check_format(read_json(folder / MANIFEST), FORMAT, folder / MANIFEST, required=True)
+    manifest, asked, answered = (member(folder, name) for name in (MANIFEST, REQUESTS, RESPONSES))
+    check_format(read_json(manifest), FORMAT, manifest, required=True)
     responses: dict[int, Response] = {}
-    for number, line in _lines(folder / RESPONSES):
+    for number, line in _lines(answered):
         if line is None:
             continue
         try:
             read = read_response(line["response"], dict(line["headers"]), int(line["status"]))
             responses[int(line["request"])] = replace(read, latency_ms=float(line["latency_ms"]))
         except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
-            raise InputError(
-                f"{folder / RESPONSES}:{number}: this line is damaged. Remove it."
-            ) from None
-    for index, (number, line) in enumerate(_lines(folder / REQUESTS)):
+            raise InputError(f"{answered}:{number}: this line is damaged. Remove it.") from None
+    for index, (number, line) in enumerate(_lines(asked)):
         if line is not None:
-            yield f"{folder / REQUESTS}:{number}", line, responses.pop(index, Response())
+            yield f"{asked}:{number}", line, responses.pop(index, Response())
 
 
 def _lines(path: Path) -> Iterator[tuple[int, Any]]:
