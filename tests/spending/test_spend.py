@@ -9,7 +9,7 @@ import pytest
 from outlast.api.spending import spend
 from outlast.errors import InputError
 from support import logs, sessions
-from support.bills import session, turn, usage
+from support.bills import OPUS, session, turn, usage
 
 BILLS = Path(__file__).parents[1] / "fixtures/bills"
 DAY = 86_400
@@ -121,6 +121,19 @@ def test_a_call_counts_once_wherever_it_is_held():
     session("one/fork.jsonl", *main, turn("new", 50, usage(1_500, 11)))
     found = spend("one", "one/s.jsonl")
     assert (found["total"]["calls"], found["total"]["prompt_tokens"]) == (6, 8_079 + 1_511)
+
+
+def test_a_streamed_call_that_was_recorded_and_logged_counts_once():
+    used = usage(0, 20_000)
+    events = [
+        {"type": "message_start", "message": {"id": "m1", "model": OPUS, "usage": used}},
+        {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": "."}},
+        {"type": "message_stop"},
+    ]
+    request = {"model": OPUS, "messages": [{"role": "user", "content": "Go on."}]}
+    trace = logs.save("trace.jsonl", [{"request": request, "response": events}])
+    total = spend(session("a.jsonl", turn("m1", 0, used)), trace)["total"]
+    assert (total["calls"], total["cost"]) == (1, pytest.approx(20_000 * 6.25e-6 + 100 * 25e-6))
 
 
 def test_rows_and_periods(cli):

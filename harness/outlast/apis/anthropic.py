@@ -144,9 +144,12 @@ def as_chat(message: Record) -> Iterator[Record]:
 def whole_body(events: Iterable[Record]) -> Record | None:
     """The body that a stream adds up to, if it is one of this API."""
     blocks: dict[str, Record] = {}
+    message_id = None
     for event in events:
         kind, index = event.get("type"), str(event.get("index"))
-        if kind == "content_block_start" and isinstance(event.get("content_block"), dict):
+        if kind == "message_start":
+            message_id = at(event, "message.id")
+        elif kind == "content_block_start" and isinstance(event.get("content_block"), dict):
             blocks[index] = dict(event["content_block"])
         elif kind == "content_block_delta" and index in blocks:
             for name in _GROWING_FIELDS:
@@ -155,4 +158,4 @@ def whole_body(events: Iterable[Record]) -> Record | None:
     for block in blocks.values():
         with suppress(KeyError, TypeError, ValueError, RecursionError):
             block["input"] = json.loads(block.pop("partial_json"))
-    return {"content": list(blocks.values())} if blocks else None
+    return {"id": message_id, "content": list(blocks.values())} if blocks else None
