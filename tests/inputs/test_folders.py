@@ -36,3 +36,14 @@ def test_a_resume_pays_for_no_call_again(cli):
     assert "already holds a run" in cli("run", "smoke", "--out=run").err
     assert outlast.run(resume="run", max_total_tokens="1M")["trials"] == whole
     assert Path("run/trace.jsonl").read_bytes().startswith(before)
+
+
+@pytest.mark.parametrize("suffix", PACKERS)
+def test_no_output_is_written_over_a_compressed_ledger(cli, suffix):
+    shutil.copytree(STORED / "run", "run")
+    compress("run", suffix)
+    ledger = Path(f"run/usage.jsonl{suffix}")
+    before = ledger.read_bytes()
+    refused = cli("report", "run", "--output", ledger)
+    assert refused.code == 2 and "this is an input" in refused.err
+    assert ledger.read_bytes() == before

@@ -6,7 +6,7 @@ from typing import Any
 
 from outlast.errors import InputError
 
-# The files of a run folder and of a recording.
+# The files of a run folder and of a recording, which may have been compressed.
 _RECORDS = (
     *("run.json", "usage.jsonl", "trials.jsonl", "trace.jsonl"),
     *("recording.json", "requests.jsonl", "responses.jsonl"),
@@ -29,7 +29,7 @@ def check_writable(path: Path | None) -> None:
 def spare_inputs(output: Path, options: dict[str, Any]) -> None:
     """Refuse an --output that is another of the command's files, or the record in its folder."""
     target = os.path.realpath(output)
-    holder, name = os.path.split(target)
+    holder, name = os.path.split(target.removesuffix(".gz").removesuffix(".zst"))
     for value in options.values():
         for given in value if isinstance(value, tuple) else [value]:
             path = os.path.realpath(given) if isinstance(given, str) else None
