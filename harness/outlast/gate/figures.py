@@ -114,26 +114,27 @@ def _cost(before: Spent, after: Spent, allowed: float) -> Figure:
 def _fall(figure: str, was: float | None, now: float | None, allowed: float | None) -> Figure:
     if allowed is None or was is None:
         return Figure(figure, was, now, None)
-    fault = (
-        f"{figure.replace('_', ' ')} went from {fine_percent(was)} to {fine_percent(now)} "
-        f"(it may fall by {allowed * 100:g} points)"
-    )
+    fault = _share_moved(figure, was, now, "fall", allowed)
     return Figure(
         figure, was, now, fault if now is None or was - now > allowed + _ROUNDING else None
     )
 
 
 def _missing(was: float, now: float, allowed: float) -> Figure:
-    fault = (
-        f"missing went from {fine_percent(was)} to {fine_percent(now)} "
-        f"(it may rise by {allowed * 100:g} points)"
-    )
+    fault = _share_moved("missing", was, now, "rise", allowed)
     return Figure("missing", was, now, fault if now - was > allowed + _ROUNDING else None)
 
 
 def _rise(figure: str, was: int, now: int, allowed: int) -> Figure:
     fault = f"{figure} rose from {was:,} to {now:,}"
     return Figure(figure, was, now, fault if now > was + allowed else None)
+
+
+def _share_moved(figure: str, was: float, now: float | None, way: str, allowed: float) -> str:
+    return (
+        f"{figure.replace('_', ' ')} went from {fine_percent(was)} to {fine_percent(now)} "
+        f"(it may {way} by {allowed * 100:g} points)"
+    )
 
 
 def _limit(allowed: float) -> str:

@@ -3,11 +3,12 @@
 from pathlib import Path
 
 RUN_MANIFEST, RECORDING_MANIFEST = "run.json", "recording.json"
+COMPRESSED = (".gz", ".zst")
 
 
 def member(folder: Path, name: str) -> Path:
     """Its file of that name, which gzip or zstd may have renamed."""
-    found = (folder / f"{name}{suffix}" for suffix in ("", ".gz", ".zst"))
+    found = (folder / f"{name}{suffix}" for suffix in ("", *COMPRESSED))
     return next((path for path in found if path.is_file()), folder / name)
 
 

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from outlast.display.terminal import note, progress
 from outlast.errors import InputError
-from outlast.inputs.folders import is_recording, is_run
+from outlast.inputs.folders import COMPRESSED, is_recording, is_run
 from outlast.logs.detect import NotALog, read_logs
 from outlast.logs.transcript import Log
 
-_LOG_SUFFIXES = ("", ".json", ".jsonl", ".ndjson", ".traj", ".log", ".db", ".gz", ".zst")
+_LOG_SUFFIXES = ("", ".json", ".jsonl", ".ndjson", ".traj", ".log", ".db", *COMPRESSED)
 
 
 @dataclass(frozen=True)
@@ -146,9 +146,7 @@ def _stat(path: Path) -> tuple[float, int]:
 
 
 def _is_part(path: Path) -> bool:
-    return path.name.startswith("agent-") or path.name.count(".") > 1 + (
-        path.suffix in (".gz", ".zst")
-    )
+    return path.name.startswith("agent-") or path.name.count(".") > 1 + (path.suffix in COMPRESSED)
 
 
 def _is_companion(path: Path) -> bool:
