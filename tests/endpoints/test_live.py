@@ -288,3 +288,40 @@ def test_threads_share_an_endpoint_and_a_local_server_needs_no_proxy(monkeypatch
         endpoint.close()
     expected = [call.forecast.prompt_tokens for call in calls]
     assert [answer.usage.prompt_tokens for answer in answers] == expected
+
+
+CLAUDE_USAGE = {"input_tokens": 9, "output_tokens": 1, "service_tier": "standard", "speed": "fast"}
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (json.dumps(completion()), (None, None)),
+        (json.dumps(completion(service_tier="ultrafast")), ("ultrafast", None)),
+        (events(delta("stop"), {"usage": USAGE, "service_tier": "default"}), ("default", None)),
+        (json.dumps({"stop_reason": "end_turn", "usage": CLAUDE_USAGE}), ("standard", "fast")),
+        (
+            events(
+                {"type": "message_start", "message": {"usage": CLAUDE_USAGE}},
+                {"type": "message_delta", "usage": {"output_tokens": 5}},
+                {"type": "message_stop"},
+                done=False,
+            ),
+            ("standard", "fast"),
+        ),
+        (
+            events(
+                {"type": "response.created", "response": {"service_tier": "auto"}},
+                {
+                    "type": "response.completed",
+                    "response": {"service_tier": "flex", "usage": USAGE},
+                },
+            ),
+            ("flex", None),
+        ),
+    ],
+)
+def test_the_usage_names_the_tier_that_answered(route, text, expected):
+    route.respond(text=text)
+    usage = send().usage
+    assert (usage.service_tier, usage.speed) == expected

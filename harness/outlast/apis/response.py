@@ -16,6 +16,9 @@ from outlast.inputs.fields import at, objects, parsed
 from outlast.wire.messages import Message, compact_json
 from outlast.wire.usage import Usage
 
+SIMULATOR_NAME = "outlast-simulator"
+"""The `Server` header of every response from `outlast serve`."""
+
 _STREAM_START = re.compile(r"(data|event|id|retry|error)?:")
 _LONGEST_START = len("event:")
 _REPORTING_COMMENTS = ("energy", "cost")

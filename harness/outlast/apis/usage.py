@@ -41,7 +41,7 @@ _REASONING = (
     "reasoning_output_tokens",
 )
 _ANSWERING = ("message", "fallback_message")
-_PRICED_TIERS = ("fast", "batch", "flex", "priority")
+_PRICED_TIERS = ("fast", "ultrafast", "batch", "flex", "priority")
 _TICKS_PER_DOLLAR = 1e10
 _JOULES_PER_KWH = 3.6e6
 _BEYOND_BELIEF = 1e15
@@ -65,6 +65,9 @@ class Served(NamedTuple):
     """Those of the written tokens that went to the one-hour cache."""
     edit: Literal["", "compaction", "clearing"] = ""
     """What the server did to the history, as the request allowed it to."""
+    service_tier: str | None = None
+    """In the endpoint's own word, even for the usual tier."""
+    speed: str | None = None
 
 
 def read_served(events: list[Any]) -> Served:
@@ -75,15 +78,19 @@ def read_served(events: list[Any]) -> Served:
         return next(filter(None, (at(event, path) for event in ends[::-1] for path in paths)), None)
 
     reported = _last_word(ends)
-    tiers = [*map(reported.get, ("speed", "service_tier"))]
-    tiers.append(said("service_tier", "response.service_tier"))
+    speed = word(reported.get("speed"))
+    service_tier = word(
+        reported.get("service_tier") or said("service_tier", "response.service_tier")
+    )
     compacted = any(each.kind == "compaction" for each in _iterations(reported))
     cleared = said("context_management.applied_edits")
     return Served(
         word(said("model", "message.model", "response.model", "modelVersion")),
-        next((tier for tier in map(word, tiers) if tier in _PRICED_TIERS), ""),
+        next((tier for tier in (speed, service_tier) if tier in _PRICED_TIERS), ""),
         _count(reported, "cache_creation.ephemeral_1h_input_tokens"),
         "compaction" if compacted else "clearing" if cleared else "",
+        service_tier or None,
+        speed or None,
     )
 
 

@@ -176,9 +176,11 @@ class LiveEndpoint:
         return Failure("retry", "the reply ended before it was complete", TRY_LATER)
 
     def _answer(self, made: _Attempt) -> Answer:
-        exchange, failure = made.exchange, made.failure
+        exchange, failure, served = made.exchange, made.failure, made.response.served
         answer = Answer(
-            usage=made.response.usage,
+            usage=replace(
+                made.response.usage, service_tier=served.service_tier, speed=served.speed
+            ),
             reply=made.response.message,
             cut=made.response.cut,
             room=exchange.room,

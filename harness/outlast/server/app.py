@@ -11,6 +11,7 @@ from typing import Any
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from outlast.apis.response import SIMULATOR_NAME
 from outlast.inputs import limits
 from outlast.inputs.fields import Record
 from outlast.providers.profile import DEFAULT_LIMIT, Provider
@@ -65,7 +66,12 @@ def make_app(
     for counting in (anthropic, responses):
         app.router.add_post(counting.COUNT_ROUTE, partial(routes.count, counting))
     app.router.add_get("/v1/models", routes.describe)
+    app.on_response_prepare.append(_identify)
     return app
+
+
+async def _identify(request: web.Request, response: web.StreamResponse) -> None:
+    response.headers["Server"] = SIMULATOR_NAME
 
 
 class _Routes:

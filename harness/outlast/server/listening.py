@@ -3,10 +3,12 @@
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from ipaddress import ip_address
 
 from aiohttp import web
 
 from outlast.errors import InputError
+from outlast.server.guard import guard
 
 LOOPBACK = "127.0.0.1"
 
@@ -18,6 +20,11 @@ async def listening(
     """Serve `app` for the length of the block, which gets its address. Port 0 is any free one."""
     if not host.strip():  # asyncio would take this for every interface
         raise InputError(f"--host is empty. Name an address, such as {LOOPBACK}.")
+
+    def on_loopback() -> bool:
+        return all(ip_address(address[0]).is_loopback for address in runner.addresses)
+
+    app.middlewares.insert(0, guard(host, on_loopback))
     runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.5)
     await runner.setup()
     try:

@@ -20,6 +20,10 @@ class Usage:
     """The prompt of the last pass, if the server made several and the other counts add them up."""
     excess_cached_tokens: int | None = None
     """Reported as cached or written beyond the whole prompt, and left out of those counts."""
+    service_tier: str | None = None
+    """As a live endpoint named it, such as `default` or `priority`."""
+    speed: str | None = None
+    """As Anthropic named it, such as `standard` or `fast`."""
 
     @property
     def context_tokens(self) -> int | None:
