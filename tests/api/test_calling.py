@@ -10,7 +10,11 @@ from outlast.ledger.folder import read_manifest
 def test_values_are_read_as_the_command_reads_them(cli):
     flags = ("--arm", "prefix", "--context-limit", "128k", "--provider", "anthropic", "--turns", 2)
     printed = cli("run", "smoke", *flags, "--format", "json").json
-    for arm, limit in (("prefix", "128k"), (["prefix"], 128_000), (("prefix",), ["1k", "128,000"])):
+    for arm, limit in (
+        ("prefix", "128k"),
+        (["prefix"], 128_000),
+        (("prefix",), ["128k", "128,000"]),
+    ):
         given = {"arm": arm, "context_limit": limit, "provider": "anthropic", "turns": "2"}
         result = outlast.run("smoke", **given, model=None, live=False, seed=[])
         assert (result, type(result)) == (printed, dict)

@@ -217,7 +217,7 @@ def test_drift_within_its_limit_passes(gate):
         ([1], ("--cost-tolerance", "5"), "write 5%"),
         ([1], ("--cost-tolerance", "1"), "write 1%"),
         ([1], ("--cost-tolerance", "nan"), "not a share"),
-        ([1], ("--baseline", "nowhere"), "no run.json"),
+        (None, ("--baseline", "nowhere"), "no run.json"),
     ],
 )
 def test_bad_input_is_refused(gate, then, flags, said):

@@ -45,7 +45,8 @@ def tune(cli, write):
     def run(scenario, *flags, arms=(), format="json"):
         path = write("my work.yaml", scenario).name
         named = [word for arm in arms for word in ("--arm", arm)]
-        return cli("tune", path, "--jobs", 1, *named, *flags, "--format", format)
+        jobs = () if "--jobs" in flags else ("--jobs", 1)
+        return cli("tune", path, *jobs, *named, *flags, "--format", format)
 
     return run
 

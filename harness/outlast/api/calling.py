@@ -7,7 +7,7 @@ from functools import wraps
 from os import PathLike
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, Union, cast, runtime_checkable
 
-from outlast.api.keywords import keyword, whole
+from outlast.api.keywords import RENAMED, if_path, keyword
 from outlast.api.objects import taking_objects
 from outlast.display.result import Result
 from outlast.errors import InputError, suggest
@@ -60,6 +60,19 @@ def command(function: Callable[P, Result]) -> Command[P]:
     return cast(Command[P], as_data)
 
 
+def one_value(name: str, values: Sequence[R]) -> R:
+    """The value of a keyword that takes one, which may have been given several times.
+
+    The refusal quotes no value, because an address or a mistyped variable's name may hold a key.
+    """
+    if any(value != values[0] for value in values):
+        raise InputError(
+            f"--{name.replace('_', '-')} takes one value, and was given more than once with "
+            "different values. Keep one."
+        )
+    return values[0]
+
+
 def parsing(function: Callable[P, R]) -> Callable[P, R]:
     """Read each keyword as its flag is read, and document it. None is a keyword left out."""
     parameters = inspect.signature(function).parameters
@@ -75,14 +88,17 @@ def parsing(function: Callable[P, R]) -> Callable[P, R]:
             if name not in known:
                 raise InputError(f"unknown keyword {name!r}. {suggest(name, known)}")
             flag, parse = name.replace("_", "-"), known[name][0]
-            many = isinstance(value, list | tuple) and parse is not whole
+            many = isinstance(value, list | tuple) and parse is not if_path
             try:
                 values = tuple(map(parse, value if many else [value]))
             except ValueError as error:
                 raise InputError(f"Invalid value for '--{flag}': {error}.") from None
             if values:
-                given[name] = values if parameters[name].default == () else values[-1]
-        return function(*args, **given)
+                given[name] = values if parameters[name].default == () else one_value(name, values)
+        for earlier, name in RENAMED.items():
+            if earlier in given and name in given:
+                one_value(name, [given[name], given[earlier]])
+        return function(*map(if_path, args), **given)
 
     helps = [f"    {name}: {help_}" for name, (_, _, help_) in known.items() if help_]
     parsed.__doc__ = "\n".join([inspect.getdoc(function) or "", "", "Keywords:", *helps])

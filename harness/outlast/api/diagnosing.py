@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from outlast.api.calling import Name, command
 from outlast.api.keywords import text
+from outlast.api.privacy import is_private
 from outlast.diagnosis.causes.catalogue import Cause
 from outlast.display.result import Result
 from outlast.display.terminal import complain, note
@@ -60,7 +61,9 @@ def explain(
             )
         return CheckFailed.exit_code if failed else 0
 
-    return Result(data, lambda: explanation_blocks(found, every=all), finish=finish)
+    return Result(
+        data, lambda: explanation_blocks(found, every=all), finish=finish, private=is_private(trace)
+    )
 
 
 @command
@@ -74,7 +77,9 @@ def compare(*, cold_run: Name, warm_run: Name, arm: str | None = None) -> Result
     from outlast.diagnosis.compare_display import comparison_blocks
 
     found = diagnosis.compare(Path(cold_run), Path(warm_run), arm)
-    return Result(found.as_json, lambda: comparison_blocks(found))
+    return Result(
+        found.as_json, lambda: comparison_blocks(found), private=is_private(cold_run, warm_run)
+    )
 
 
 @command
@@ -101,7 +106,7 @@ def prompts(
         save_prompts(texts, Path(out))
         note(f"Saved the prompts in {out}.")
     found = survey(texts, group_by or by)
-    return Result(found.as_json, lambda: survey_blocks(found))
+    return Result(found.as_json, lambda: survey_blocks(found), private=is_private(folder))
 
 
 def _names(flag: str, given: Sequence[str], known: dict[str, list[str]]) -> list[str]:

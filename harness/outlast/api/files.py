@@ -9,6 +9,7 @@ from typing import Literal
 
 from outlast import bundled
 from outlast.api.calling import Amount, Count, Name, parsing
+from outlast.api.overwriting import refuse_to_replace
 from outlast.api.settings import stated
 from outlast.display.destination import check_writable
 from outlast.display.saving import DISK_FAULTS, save, write_failure
@@ -26,13 +27,13 @@ def import_log(
     Reads every log that `spend` reads, if it holds messages, and the traces that `explain` reads.
     `outlast run LOG` imports and runs in one go.
     """
-    from outlast.importer.importing import import_as_yaml
-    from outlast.logs.detect import is_log
+    from outlast.importer.importing import import_as_yaml, is_unedited_import
 
     check_writable(path := None if output is None else Path(output))
-    if path and is_log(path):
-        raise InputError(f"--output {path}: this is a log, and would be lost. Name another file.")
-    emit(import_as_yaml(Path(log), redact=redact, prices=Path(prices) if prices else None), path)
+    scenario = import_as_yaml(Path(log), redact=redact, prices=Path(prices) if prices else None)
+    if path and not is_unedited_import(path, scenario):
+        refuse_to_replace(path, [str(log), prices])
+    emit(scenario, path, private=not redact)
     if path:
         note(f"Wrote {path}. Next: outlast run {shlex.quote(str(path))}")
 

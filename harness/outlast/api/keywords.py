@@ -7,6 +7,7 @@ from os import PathLike, fspath
 from typing import Any
 
 from outlast.inputs.numbers import parse_amount, parse_count, parse_seconds, parse_share
+from outlast.inputs.paths import expand_home
 
 Keyword = tuple[Callable[[Any], Any], str, str]
 """Its parser, the name of its value (none for a switch), and its help."""
@@ -18,16 +19,16 @@ def keyword(function: str, name: str) -> Keyword:
     if name in RENAMED:
         parse, value, _ = keyword(function, RENAMED[name])
         return parse, value, f"The earlier name of `{RENAMED[name]}`."
-    return _KEYWORDS.get(f"{function}.{name}") or _KEYWORDS.get(name) or (text, "", "")
+    return _KEYWORDS.get(f"{function}.{name}") or _KEYWORDS.get(name) or (expand_home, "", "")
 
 
 def text(value: object) -> str:
     return str(fspath(value) if isinstance(value, PathLike) else value)
 
 
-def whole(value: object) -> object:
-    """For a value that is no text, and that its function reads."""
-    return value
+def if_path(value: Any) -> Any:
+    """A path with `~` expanded. Any other value is left whole, for its function to read."""
+    return expand_home(value) if isinstance(value, str | PathLike) else value
 
 
 def _choice(choices: str, help_: str) -> Keyword:
@@ -67,7 +68,7 @@ _KEYWORDS: dict[str, Keyword] = {
         "A strategy; repeatable. NAME, FILE.py[:NAME] or MODULE:NAME, then [:key=value,...]; "
         "or A+B. `outlast list` has the names.",
     ),
-    "provider": (text, "PROVIDER", "Whose prices and cache rule: a bundled name or a file."),
+    "provider": (expand_home, "PROVIDER", "Whose prices and cache rule: a bundled name or a file."),
     "turns": (_positive, "N", "Play only the first N turns."),
     "context_limit": (_positive, "N", "Replace the scenario's and provider's limits."),
     "repeats": (_positive, "N", "Play each trial N times, on paired seeds."),
@@ -83,7 +84,7 @@ _KEYWORDS: dict[str, Keyword] = {
     "replies": _choice("script|live", "Whose replies history holds. Default: script."),
     "real_time": (bool, "", "Wait out the scenario's pauses when live."),
     "probe": (bool, "", "Ask the live model for each planted fact."),
-    "allow_outside_files": (bool, "", "Let a scenario send files from anywhere."),
+    "allow_outside_files": (bool, "", "Let a scenario send hidden files, and files from anywhere."),
     "max_cost": (parse_amount, "USD", "Stop before a call could pass this."),
     "max_total_tokens": (parse_count, "N", "The same, in prompt and output tokens."),
     "retries": (parse_count, "N", "Further attempts at a failed call. Default: 6."),
@@ -94,9 +95,9 @@ _KEYWORDS: dict[str, Keyword] = {
         "Play N trials at once. Default: every core, for tune or many logs.",
     ),
     "scheduler": (text, "ADDRESS", "Send simulated trials to a Dask cluster."),
-    "out": (text, "DIR", "Where the run is stored. Default: results/<time>-<scenario>."),
-    "resume": (text, "DIR", "Go on with an unfinished run."),
-    "replay": (text, "DIR", "Run against a run's recorded responses."),
+    "out": (expand_home, "DIR", "Where the run is stored. Default: results/<time>-<scenario>."),
+    "resume": (expand_home, "DIR", "Go on with an unfinished run."),
+    "replay": (expand_home, "DIR", "Run against a run's recorded responses."),
     "per_turn": (bool, "", "Add the arms side by side, turn by turn."),
     "baseline": (text, "ARM", "The arm that the others are compared with. Default: prefix."),
     "min_kept": (_part, "SHARE", "A winner must keep this much of the text, such as 80%."),
@@ -112,7 +113,7 @@ _KEYWORDS: dict[str, Keyword] = {
     "show.provider": (text, "NAME", "Needed if the run has several."),
     "repeat": (_positive, "N", "Default: 1."),
     "full": (bool, "", "Print every message whole."),
-    "check.baseline": (text, "RUN", "The run to be no worse than."),
+    "check.baseline": (expand_home, "RUN", "The run to be no worse than."),
     "cost_tolerance": (parse_share, "SHARE", "How much more the same work may cost. Default: 2%."),
     "endurance_tolerance": (parse_share, "SHARE", "How much less it may last. Default: 0%."),
     "cached_tolerance": (parse_share, "SHARE", "How far the cached share may fall. Default: 2%."),
@@ -121,14 +122,19 @@ _KEYWORDS: dict[str, Keyword] = {
     "break_tolerance": (parse_count, "N", "How many more breaks there may be. Default: 0."),
     "loss_tolerance": (parse_count, "N", "The same, for lost and for forgotten. Default: 0."),
     "max_drift": (parse_share, "SHARE", "Fail if predicted tokens are further from measured ones."),
-    "nightly.out": (text, "DIR", "Where the nights are stored. Default: results/nightly."),
+    "nightly.out": (expand_home, "DIR", "Where the nights are stored. Default: results/nightly."),
     "tune.arm": (text, "ARM", "An installed arm narrows the search. A FILE.py joins it."),
     "tune.jobs": (_positive, "N", "Play N trials at once. Default: one for each core."),
-    "output": (text, "FILE", "Write here, not to stdout."),
+    "output": (
+        expand_home,
+        "FILE",
+        "Write here, not to stdout. It never replaces a log or other input.",
+    ),
+    "import_log.output": (expand_home, "FILE", "Write here. It may replace an unedited import."),
     "redact": (bool, "", "Keep sizes and structure; no text, names or paths."),
-    "explain.trace": (whole, "", ""),
+    "explain.trace": (if_path, "", ""),
     "explain.provider": (
-        text,
+        expand_home,
         "PROVIDER",
         "Whose rule and prices apply. Default: the model's.",
     ),
@@ -137,11 +143,15 @@ _KEYWORDS: dict[str, Keyword] = {
     "allow": (text, "CAUSE", "An intended cause, such as compaction, that --fail-on lets pass."),
     "explain.model": (text, "NAME", "Price every request as this model, not as its own."),
     "all": (bool, "", "List every break and miss, not only the dearest."),
-    "since": (text, "DATE", "Count calls from this date or time on, or from so long ago: 7d."),
+    "since": (text, "DATE", "Count calls from then on: a date, a time, yesterday, 7d, 1w or 1mo."),
     "until": (text, "DATE", "Count calls up to this time, or to the end of this date."),
     "by": _choice("session|project|model|day|agent", "What the rows are. Default: session."),
-    "prices": (text, "FILE", "Rates by model for logs. They come before listed and recorded ones."),
-    "advise.since": (text, "DATE", "Replay the sessions that were active from then on: 7d."),
+    "prices": (
+        expand_home,
+        "FILE",
+        "Rates by model for logs. They come before listed and recorded ones.",
+    ),
+    "advise.since": (text, "DATE", "Replay the sessions that were active from then on: 7d, 1w."),
     "advise.until": (text, "DATE", "Replay those that were active up to then."),
     "advise.max_missing": (
         _part,
@@ -151,21 +161,21 @@ _KEYWORDS: dict[str, Keyword] = {
     "advise.jobs": (_positive, "N", "Replay N sessions at once. Default: one for each core."),
     "upstream": (text, "URL", "The base URL that the agent uses now: http://localhost:8080/v1."),
     "record.port": (_port, "N", "0 takes any free port. Default: 8001."),
-    "record.out": (text, "DIR", "A new folder. Default: results/<time>-recording."),
+    "record.out": (expand_home, "DIR", "A new folder. Default: results/<time>-recording."),
     "record.provider": (
-        text,
+        expand_home,
         "PROVIDER",
         "Whose rule and prices apply. Default: the model's.",
     ),
-    "cold_run": (text, "PATH", "The run that fills the cache."),
-    "warm_run": (text, "PATH", "The run that should read from it."),
+    "cold_run": (expand_home, "PATH", "The run that fills the cache."),
+    "warm_run": (expand_home, "PATH", "The run that should read from it."),
     "compare.arm": _OF_A_FOLDER,
     "prompts.arm": _OF_A_FOLDER,
     "prompts.by": _choice(
         "heading|folder|name",
         "What copies share: the first heading (default), a folder, or a name but for its number.",
     ),
-    "prompts.out": (text, "DIR", "Also write the prompts to this new folder."),
+    "prompts.out": (expand_home, "DIR", "Also write the prompts to this new folder."),
     "port": (_port, "N", "0 takes any free port. Default: 8000."),
     "host": (text, "HOST", "The address to listen on. Default: 127.0.0.1."),
     "serve.context_limit": (_positive, "N", "The window, in place of the profile's."),
@@ -173,9 +183,13 @@ _KEYWORDS: dict[str, Keyword] = {
     "delay": (parse_seconds, "TIME", "Wait this long before each answer."),
     "fail_rate": (parse_amount, "NUMBER", "The share of requests to fail: 0 to 1."),
     "fault": (text, "KIND", "How they fail: 429, 5xx, cut or stall; repeatable. Default: all."),
-    "calibrate.output": (text, "FILE", "A new file."),
-    "calibrate.provider": (text, "PROVIDER", "A profile to start from, for its quirks and prices."),
-    "tokenizer": (text, "NAME", "A tiktoken encoding, a tokenizer.json or a Hub model."),
+    "calibrate.output": (expand_home, "FILE", "A new file."),
+    "calibrate.provider": (
+        expand_home,
+        "PROVIDER",
+        "A profile to start from, for its quirks and prices.",
+    ),
+    "tokenizer": (expand_home, "NAME", "A tiktoken encoding, a tokenizer.json or a Hub model."),
     "lifetime": (parse_seconds, "TIME", "Find a cache lifetime under this. Takes up to 7× that."),
-    "say": (whole, "", "Called with what the command would print."),
+    "say": (if_path, "", "Called with what the command would print."),
 }

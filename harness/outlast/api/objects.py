@@ -52,7 +52,8 @@ def _scenarios_by_name(scenarios: Sequence[object]) -> dict[str, Any]:
     named: dict[str, Any] = {}
     for data in _objects(scenarios):
         name = (data.get("name") or "scenario") if isinstance(data, Mapping) else "trace"
-        named[_unused(str(name), {*taken, *named})] = data
+        # A name that starts with `~` would be expanded, as a path is.
+        named[_unused(str(name).lstrip("~") or "scenario", {*taken, *named})] = data
     return named
 
 

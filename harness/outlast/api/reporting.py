@@ -1,9 +1,11 @@
 """Looking at stored runs."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
 from outlast.api.calling import Amount, Name, command
+from outlast.api.privacy import is_private
 from outlast.display.result import Result
 from outlast.errors import InputError
 
@@ -48,4 +50,4 @@ def show(
     from outlast.reports.stored_call import find_call
 
     found = find_call(Path(run), call, arm=arm, scenario=scenario, provider=provider, repeat=repeat)
-    return call_result(found, full=full)
+    return replace(call_result(found, full=full), private=is_private(run))

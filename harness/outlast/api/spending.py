@@ -29,7 +29,7 @@ def spend(
     from outlast.spending.result import bill_result
 
     period, book = Period.of(since, until), PriceBook(prices)
-    bill = add_up(Search([Path(path).expanduser() for path in paths]), book, period)
+    bill = add_up(Search([Path(path) for path in paths]), book, period)
     shared = {"--since": since, "--until": until, "--prices": prices}
     flags = [word for flag, value in shared.items() if value for word in (flag, text(value))]
     return bill_result(bill, by, Asked([*map(text, paths)], flags))
@@ -58,7 +58,7 @@ def advise(
     from outlast.runner.workers import every_core
 
     found = advising.advise(
-        Search([Path(path).expanduser() for path in paths]),
+        Search([Path(path) for path in paths]),
         Period.of(since, until),
         None if prices is None else Path(prices),
         Bar(max_missing=cast(float | None, max_missing)).most_missing,

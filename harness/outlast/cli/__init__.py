@@ -13,7 +13,14 @@ from outlast.api import catalogue, diagnosing, files, gating, reporting, running
 from outlast.cli.commands import as_command
 from outlast.cli.help import GroupedCommands
 from outlast.display.saving import DISK_FAULTS
-from outlast.display.terminal import PIPE_CLOSED, complain, discard, note, printing
+from outlast.display.terminal import (
+    PIPE_CLOSED,
+    complain,
+    discard,
+    note,
+    printing,
+    use_utf8_when_redirected,
+)
 from outlast.errors import CutShort, OutlastError
 
 _USUAL = ("table", "markdown", "json")
@@ -78,6 +85,7 @@ def main(arguments: list[str] | None = None) -> int:
     if arguments is None:
         _tune_process()
     try:
+        use_utf8_when_redirected()
         return int(outlast.main(arguments, "outlast", standalone_mode=False) or 0)
     except OutlastError as error:
         complain(str(error))

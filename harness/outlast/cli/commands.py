@@ -3,16 +3,20 @@
 import inspect
 import re
 from collections.abc import Callable
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import click
 
-from outlast.api.calling import Command
+from outlast.api.calling import Command, one_value
 from outlast.api.keywords import RENAMED, keyword
+from outlast.api.overwriting import refuse_to_replace
+from outlast.cli.formats import format_for
 from outlast.cli.help import GroupedFlags
-from outlast.display.destination import check_writable, spare_inputs
+from outlast.display.destination import check_writable
 from outlast.display.terminal import emit, note
+from outlast.inputs.paths import expand_home
 
 
 def as_command(
@@ -23,15 +27,22 @@ def as_command(
     speaks = {"say": emit} if parameters.pop("say", None) else {}
     many = next((key for key, each in parameters.items() if each.kind == each.VAR_POSITIONAL), "")
 
-    def invoke(**given: Any) -> int | None:
+    def invoke(**typed: Any) -> int | None:
+        given = {key: None if value == () else value for key, value in typed.items()}
         if not isinstance(function, Command):
             return function(**given, **speaks)
-        format, output = given.pop("format"), given.pop("output")
+        files = [Path(expand_home(each)) for each in given.pop("output") or ()]
+        output = one_value("output", files) if files else None
+        if chosen := given.pop("format"):
+            format = one_value("format", chosen)
+        else:
+            format = format_for(output, formats, chart=bool(given.get("chart")))
         if output is not None:
             check_writable(output)
-            spare_inputs(output, given)
-        result = function.result(*given.pop(many, ()), **given)
-        emit(result.render(format), output)
+            values = (value if isinstance(value, tuple) else [value] for value in given.values())
+            refuse_to_replace(output, chain.from_iterable(values))
+        result = function.result(*given.pop(many, None) or (), **given)
+        emit(result.render(format), output, private=result.private)
         if output and result.conclusion:
             note(result.conclusion)
         return result.finish()
@@ -39,28 +50,30 @@ def as_command(
     params = [_parameter(function.__name__, each) for each in parameters.values()]
     if formats:
         choice, where = click.Choice(formats), keyword(name, "output")[2]
-        params += [click.Option(["--format"], type=choice, default=formats[0], show_default=True)]
-        params += [click.Option(["--output"], type=Path, metavar="FILE", help=where)]
+        usual = f"Default: as the suffix of --output says, or else {formats[0]}."
+        params += [click.Option(["--format"], type=choice, multiple=True, help=usual)]
+        params += [click.Option(["--output"], metavar="FILE", multiple=True, help=where)]
     about = re.split("\n\n(From Python|Keywords)", inspect.getdoc(function) or "")[0]
     return GroupedFlags(name, callback=invoke, params=params, help=about)
 
 
 def _parameter(function: str, parameter: inspect.Parameter) -> click.Parameter:
-    """Values pass as typed, and one that is not given as None: the function reads them."""
+    """Values pass as typed, every one of a repeated flag too: the function reads them."""
     name, required = parameter.name, parameter.default is parameter.empty
     if parameter.kind == parameter.VAR_POSITIONAL:
         return click.Argument([name], nargs=-1, metavar=f"{name.removesuffix('s').upper()}...")
     if parameter.kind != parameter.KEYWORD_ONLY:
         return click.Argument([name], required=required)
     flag, (_, value, help_) = name.replace("_", "-"), keyword(function, name)
+    if not value and parameter.default is False:
+        return click.Option([f"--{flag}"], is_flag=True, default=None, help=help_)
     if not value:
-        negative = "" if parameter.default is False else f"/--no-{flag}"
-        return click.Option([f"--{flag}{negative}"], is_flag=True, default=None, help=help_)
+        return click.Option([f"--{flag}/--no-{flag}"], multiple=True, default=(), help=help_)
     return click.Option(
         [f"--{flag}"],
         metavar=value,
         required=required,
-        multiple=parameter.default == (),
+        multiple=True,
         hidden=name in RENAMED,
         help=help_,
     )

@@ -20,6 +20,8 @@ class Result:
     """What to tell someone who sent the result to a file."""
     finish: Callable[[], int] = lambda: 0
     """Logs what belongs after the result, and gives the exit code."""
+    private: bool = False
+    """Whether it may quote a log or a trace, so that its file is for its owner alone."""
 
     def render(self, format: str) -> str:
         from outlast.display.text import as_markdown, as_terminal

@@ -3,6 +3,7 @@
 Scenarios, logs and endpoints are not trusted to drive the user's terminal.
 """
 
+import io
 import logging
 import os
 import re
@@ -78,19 +79,26 @@ class _Stderr(logging.Handler):
 _STDERR = _Stderr()
 
 
-def emit(result: str, output: Path | None = None) -> None:
+def emit(result: str, output: Path | None = None, *, private: bool = False) -> None:
     """Print a result, or save it. A reader that leaves early does not change the exit code."""
     text = printable(result.rstrip("\n")) + "\n"
     try:
         if output is None:
             _print(text, sys.stdout)
         else:
-            save(output, [text.replace("\n", os.linesep).encode()])
+            save(output, [text.replace("\n", os.linesep).encode()], private=private)
     except BrokenPipeError:
         note(PIPE_CLOSED)
     except OSError as error:
         place = f"--output {output}" if output else "standard output"
         raise write_failure(place, error, "Choose another place.") from None
+
+
+def use_utf8_when_redirected() -> None:
+    """Make a redirected stdout or stderr UTF-8, where Windows would use a legacy code page."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
 def discard(stream: TextIO) -> None:

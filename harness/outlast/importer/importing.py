@@ -16,6 +16,7 @@ from outlast.importer.sizes import take_counted
 from outlast.importer.wording import AsSent, AsWritten, Redacted
 from outlast.importer.writer import to_yaml
 from outlast.inputs.models import validate
+from outlast.inputs.text import read_text
 from outlast.inputs.yaml_files import Document
 from outlast.logs.charges import Biller, Dollars
 from outlast.logs.detect import read_logs
@@ -35,6 +36,7 @@ _HEADING = """\
 # Made by `outlast import`. `recorded` is what the provider reported for a call. `tokens`, `scale`
 # and each {tokens: N} were fitted to that. No command here is ever run.
 """
+_CHECKSUM = "# Once you edit this file, `outlast import` will not replace it. Checksum: "
 _NO_MESSAGES = "it holds usage, but no messages. `outlast spend` reads it."
 
 
@@ -82,7 +84,27 @@ def import_as_yaml(path: Path, *, redact: bool = False, prices: Path | None = No
     found.scenario()
     if redact:
         del found.data["name"]
-    return _HEADING + to_yaml(found.data)
+    body = to_yaml(found.data)
+    return _HEADING + _checksum_line(body) + body
+
+
+def is_unedited_import(path: Path, new: str) -> bool:
+    """Whether the file is as an import wrote it, so that replacing it by `new` loses no edit."""
+    try:
+        old = read_text(path).replace("\r\n", "\n")
+    except InputError:
+        return False
+    if not old.startswith(_HEADING):
+        return False
+    line, _, body = old.removeprefix(_HEADING).partition("\n")
+    if line.startswith(_CHECKSUM):
+        return f"{line}\n" == _checksum_line(body)
+    # Without a checksum, only the same scenario is known to be unedited.
+    return new.rstrip("\n").endswith(f"\n{line}\n{body}".rstrip("\n"))
+
+
+def _checksum_line(body: str) -> str:
+    return _CHECKSUM + digest(body.rstrip("\n").encode()) + "\n"
 
 
 def read_log(path: Path) -> Log:

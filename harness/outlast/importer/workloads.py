@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from outlast import bundled
 from outlast.display.figures import listed, plural
+from outlast.display.saving import save
 from outlast.display.terminal import note, warn
 from outlast.errors import InputError
 from outlast.inputs.given import given_objects
@@ -132,5 +133,5 @@ def _from_data(name: str, data: object, prices: str | None) -> Workload:
 
     with TemporaryDirectory(prefix="outlast-") as folder:
         path = Path(folder, name)
-        path.write_text("\n".join(map(json.dumps, records)), encoding="utf-8")
+        save(path, ["\n".join(map(json.dumps, records)).encode()], private=True)
         return Workload(import_log(path, prices), name)

@@ -6,7 +6,7 @@ import re
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -14,17 +14,25 @@ from typing import BinaryIO, NamedTuple
 
 from filelock import FileLock, Timeout
 
-from outlast.display.saving import save, write_failure
+from outlast.display.saving import (
+    PRIVATE_FILE,
+    USUAL_FILE,
+    make_private_folder,
+    save,
+    write_failure,
+)
 from outlast.errors import CutShort, InputError
 from outlast.inputs.folders import member
 from outlast.inputs.text import read_byte_lines, read_lines
-from outlast.ledger.folder import MANIFEST, TRACE, TRIALS, USAGE
+from outlast.ledger.folder import MANIFEST, TRACE, TRIALS, USAGE, read_manifest
 from outlast.ledger.records import CallRecord, Manifest, TrialEnd
 from outlast.ledger.trace import Encoded
 from outlast.wire.messages import json_bytes
 
 RESULTS = Path("results")
-LOCK = ".lock"
+LOCK, GITIGNORE = ".lock", ".gitignore"
+_DEFAULT_PARENTS = (RESULTS, RESULTS / "nightly")
+_DEFAULT_NAME = re.compile(r"\d{8}-\d{6}-")
 _LOGS = (TRACE, USAGE, TRIALS)
 _VALUE_LINE = b'{"id":"'
 
@@ -82,6 +90,20 @@ def default_folder(subject: str, parent: Path = RESULTS) -> Path:
     return next(path for path in paths if not path.exists())
 
 
+def keep_out_of_git(folder: Path) -> None:
+    """Give a private folder a .gitignore for itself, if `default_folder` chose its place.
+
+    A folder that the user named gets none, because it may be a baseline that is to be committed.
+    """
+    if folder.parent in _DEFAULT_PARENTS and _DEFAULT_NAME.match(folder.name):
+        save(folder / GITIGNORE, [b"*\n"], private=True)
+
+
+def holds_a_log(manifest: Manifest) -> bool:
+    """Whether the run played a log or an imported scenario, whose text is then in its folder."""
+    return any(scenario.imported for scenario in manifest.scenarios.values())
+
+
 def refuse_if_taken(folder: Path) -> None:
     try:
         if folder.exists() and not folder.is_dir():
@@ -98,14 +120,23 @@ def refuse_if_taken(folder: Path) -> None:
 @contextmanager
 def open_folder(folder: Path, new: Manifest | None) -> Iterator[RunWriter]:
     """Hold the folder: start the run `new` in it, or with None, go on with the one there."""
+    private = holds_a_log(new or read_manifest(folder))
     with ExitStack() as stack:
         try:
-            folder.mkdir(parents=True, exist_ok=True)
+            if private:
+                make_private_folder(folder, (MANIFEST, *_LOGS, LOCK, GITIGNORE))
+                keep_out_of_git(folder)
+            else:
+                folder.mkdir(parents=True, exist_ok=True)
             stack.enter_context(FileLock(folder / LOCK, blocking=False))
             stack.callback((folder / LOCK).unlink, missing_ok=True)
             if new:
                 refuse_if_taken(folder)
-            files = {name: stack.enter_context(_continued(folder / name)) for name in _LOGS}
+            for name in (MANIFEST, *_LOGS) if private else ():
+                with suppress(FileNotFoundError, PermissionError):
+                    member(folder, name).chmod(PRIVATE_FILE)
+            mode = PRIVATE_FILE if private else USUAL_FILE
+            files = {name: stack.enter_context(_continued(folder / name, mode)) for name in _LOGS}
             if new:
                 _write_manifest(folder, new)
         except Timeout:
@@ -117,14 +148,14 @@ def open_folder(folder: Path, new: Manifest | None) -> Iterator[RunWriter]:
 
 def _write_manifest(folder: Path, manifest: Manifest) -> None:
     text = json.dumps(manifest.model_dump(mode="json"), indent=2)
-    save(folder / MANIFEST, [text.encode(), b"\n"])
+    save(folder / MANIFEST, [text.encode(), b"\n"], private=holds_a_log(manifest))
 
 
-def _continued(path: Path) -> BinaryIO:
-    """Open for appending, after the last whole line."""
+def _continued(path: Path, mode: int) -> BinaryIO:
+    """Open for appending, after the last whole line. A new file gets `mode`."""
     if (found := member(path.parent, path.name)) != path:
         found.rename(path)
-    path.touch()
+    path.touch(mode)
     with path.open("rb") as file:
         resaved = file.read(2) not in (b'{"', b"{", b"")
     if resaved:  # compressed, or by an editor in another encoding

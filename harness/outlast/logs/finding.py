@@ -9,6 +9,7 @@ from pathlib import Path
 from outlast.display.terminal import note, progress
 from outlast.errors import InputError
 from outlast.inputs.folders import COMPRESSED, is_recording, is_run
+from outlast.inputs.paths import expand_home
 from outlast.logs.detect import NotALog, read_logs
 from outlast.logs.transcript import Log
 
@@ -100,7 +101,7 @@ def homes() -> dict[Path, str]:
 
     def given(variables: str, *defaults: Path) -> list[Path]:
         value = next(filter(None, map(os.environ.get, variables.split())), "")
-        return [Path(value).expanduser()] if value else [*defaults]
+        return [Path(expand_home(value))] if value else [*defaults]
 
     config, data = (
         given("XDG_CONFIG_HOME", home / ".config")[0],

@@ -13,9 +13,11 @@ from pydantic import BaseModel
 from outlast import bundled
 from outlast.errors import InputError, suggest
 from outlast.inputs.models import check_format, validate
+from outlast.inputs.paths import expand_home
 from outlast.inputs.text import read_text
 from outlast.inputs.yaml_files import Document, Place, read_yaml
 from outlast.scenario.checks import Checker, count_turns
+from outlast.scenario.reach import is_hidden, is_outside
 from outlast.scenario.schema import FORMAT, Scenario, TextSource
 from outlast.scenario.workspace import every_entry
 from outlast.wire.messages import digest, json_bytes
@@ -29,11 +31,14 @@ class Workload:
     included: dict[str, str] = field(default_factory=dict)
     """The text of each {file: PATH}."""
     outside: tuple[str, ...] = ()
-    """Where it includes a file from neither its own folder nor the working directory."""
+    """Where it includes a file that needs --allow-outside-files: one that is hidden, or is in
+    neither its own folder nor the working directory."""
     arms_place: str = "arms"
     """Where it lists its arms, for an error about one of them."""
     ignored: frozenset[str] = frozenset()
     """The keys that this run leaves out."""
+    hidden: tuple[str, ...] = ()
+    """The entries of `outside` that are there because the file is hidden."""
 
     @property
     def name(self) -> str:
@@ -125,30 +130,34 @@ def _checked(document: Document, source: str, default_name: str) -> Workload:
     check_format(document.data, FORMAT, document.where(["format"]), required=False)
     scenario = validate(Scenario, document)
     Checker(scenario, document).check()
-    included, outside = _include_files(scenario, document)
+    included, outside, hidden = _include_files(scenario, document)
     named = scenario if scenario.name else scenario.model_copy(update={"name": default_name})
-    return Workload(named, source, included, outside, document.where(["arms"]))
+    return Workload(named, source, included, outside, document.where(["arms"]), hidden=hidden)
 
 
 def _include_files(
     scenario: Scenario, document: Document
-) -> tuple[dict[str, str], tuple[str, ...]]:
+) -> tuple[dict[str, str], tuple[str, ...], tuple[str, ...]]:
+    """The text of each included file, and a Workload's `outside` and `hidden`."""
     folder = document.path.parent
     included: dict[str, str] = {}
-    outside = []
+    outside, hidden, allowed = [], [], (folder, Path())
     for place, name in _file_references(scenario, ()):
         if name in included:
             continue
-        path = folder / name
         try:
+            path = folder / expand_home(name)
             if "\\" in name and not path.exists():
-                path = folder / name.replace("\\", "/")  # written on Windows
+                path = folder / expand_home(name.replace("\\", "/"))  # written on Windows
             included[name] = read_text(path)
         except (InputError, OSError, ValueError) as error:
             raise document.error(place, f"{error} It is relative to the scenario.") from None
-        if not any(path.resolve().is_relative_to(home.resolve()) for home in (folder, Path())):
-            outside.append(f"{document.where(place)}: {name}")
-    return included, tuple(outside)
+        entry = f"{document.where(place)}: {name}"
+        if is_hidden(path, allowed):
+            hidden.append(entry)
+        if entry in hidden or is_outside(path, allowed):
+            outside.append(entry)
+    return included, tuple(outside), tuple(hidden)
 
 
 def _file_references(value: object, place: Place) -> Iterator[tuple[Place, str]]:

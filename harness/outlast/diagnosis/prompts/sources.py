@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from outlast.display.saving import save, write_failure
+from outlast.display.saving import make_private_folder, save, write_failure
 from outlast.display.terminal import warn
 from outlast.errors import InputError
 from outlast.inputs import limits
@@ -38,11 +38,13 @@ def read_prompts(folder: Path, arm: str | None = None) -> Prompts:
 
 def save_prompts(prompts: Prompts, folder: Path) -> None:
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        make_private_folder(folder)
         if any(folder.iterdir()):
             raise InputError(f"--out {folder}: this folder is not empty. Name a new one.")
         for name, text in prompts.items():
-            save(folder / name, [encoded(text)])
+            for inner in reversed(Path(name).parents):
+                make_private_folder(folder / inner)
+            save(folder / name, [encoded(text)], private=True)
     except OSError as error:
         raise write_failure(f"--out {folder}", error, "Choose another place.") from None
 

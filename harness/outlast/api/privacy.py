@@ -1,0 +1,18 @@
+"""Whether a report that quotes prompts is for its owner alone."""
+
+from os import PathLike
+from pathlib import Path
+
+from outlast.inputs.folders import is_run
+
+
+def is_private(*sources: object) -> bool:
+    """Whether any source may hold real prompts. Only a run of scripted scenarios cannot."""
+    from outlast.ledger.folder import read_manifest
+    from outlast.ledger.writer import holds_a_log
+
+    return any(
+        not (isinstance(source, str | PathLike) and is_run(Path(source)))
+        or holds_a_log(read_manifest(Path(source)))
+        for source in sources
+    )
