@@ -6,10 +6,13 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
+
+from outlast.runner import workers
 
 LOGS = ("usage.jsonl", "trace.jsonl", "trials.jsonl")
 
@@ -63,6 +66,72 @@ def test_sigterm_acts_as_ctrl_c_and_leaves_no_worker(sweep, tmp_path):
     assert run.returncode == 130 and "--resume" in said and "Traceback" not in said
     with pytest.raises(ProcessLookupError):
         os.killpg(run.pid, 0)
+
+
+ORPHANS = """
+    import multiprocessing, os, re, sys, time
+    from outlast.runner.workers import on_cores
+
+    def hang(how):
+        os.write(1, f"{os.getpid()}\\n".encode())
+        time.sleep(600) if how == "asleep" else re.match("(a+)+b", "a" * 99)
+
+    if __name__ == "__main__":
+        multiprocessing.set_start_method(sys.argv[1])
+        [*on_cores(hang, [sys.argv[2]] * 2, 2)]
+"""
+only_on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux can do this")
+
+
+@pytest.mark.parametrize(
+    ("method", "how"),
+    [
+        ("fork", "asleep"),
+        pytest.param("fork", "stuck in C", marks=only_on_linux),
+        pytest.param("spawn", "asleep", marks=pytest.mark.slow),
+        pytest.param("forkserver", "asleep", marks=pytest.mark.slow),
+    ],
+)
+def test_workers_end_when_their_parent_is_killed(write, method, how):
+    command = [sys.executable, write("parent.py", ORPHANS), method, how]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as parent:
+        pids = [int(parent.stdout.readline()) for _ in range(2)]
+        parent.kill()
+        try:
+            parent.communicate(timeout=10)  # the pipe stays open while any worker lives
+        except subprocess.TimeoutExpired:
+            for pid in pids:
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+            pytest.fail("the workers outlived their parent")
+
+
+def test_tune_advises_no_resume_when_a_worker_dies(cli, write):
+    source = """
+        import multiprocessing, os
+        def arm(messages):
+            if multiprocessing.parent_process():
+                os._exit(1)
+            return messages[:1]
+    """
+    printed = cli("tune", "smoke", "--arm", "prefix", "--arm", write("a.py", source), "--jobs", 2)
+    assert (printed.code, "a worker process died" in printed.err) == (3, True)
+    assert "resume" not in printed.err
+
+
+@pytest.mark.parametrize(("platform", "most"), [("win32", 61), ("linux", 128)])
+def test_windows_gets_no_more_workers_than_it_allows(monkeypatch, platform, most):
+    sizes = []
+
+    def pool(jobs, initializer):
+        sizes.append(jobs)
+        return ThreadPoolExecutor(1)
+
+    monkeypatch.setattr(workers, "ProcessPoolExecutor", pool)
+    monkeypatch.setattr(os, "cpu_count", lambda: 128)
+    monkeypatch.setattr(sys, "platform", platform)
+    assert [*workers.on_cores(abs, [-1, -2], 128)] == [1, 2]
+    assert (sizes, workers.every_core()) == ([most], most)
 
 
 @pytest.mark.slow

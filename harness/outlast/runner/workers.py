@@ -1,10 +1,12 @@
 """Simulated trials on other processes or machines, through the standard executor interface."""
 
+import ctypes
 import gc
 import multiprocessing
 import os
 import signal
 import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
@@ -30,6 +32,9 @@ Done = TypeVar("Done")
 
 _QUEUED_PER_WORKER = 4
 _CONNECT_SECONDS = 10
+_MOST_ON_WINDOWS = 61  # ProcessPoolExecutor refuses more there
+_PR_SET_PDEATHSIG = 1
+_WORKER_DIED = "a worker process died. If that happens again, try --jobs 1."
 _starter: ContextVar[Callable[[int], AbstractContextManager[Workers]]] = ContextVar("starter")
 
 
@@ -43,7 +48,7 @@ def play_apart(
                 executor, workers, partial(_play_collecting, traces=traces), trials
             )
         except BrokenExecutor:
-            raise CutShort("a worker process died. Go on with --resume.") from None
+            raise CutShort(_WORKER_DIED) from None
 
 
 def on_cores(
@@ -58,7 +63,7 @@ def on_cores(
         try:
             yield from _in_order(executor, workers, work, tasks)
         except BrokenExecutor:
-            raise CutShort("a worker process died. Try --jobs 1.") from None
+            raise CutShort(_WORKER_DIED) from None
         except RecursionError:
             raise InputError("a log nests too deeply to go to a worker. Use --jobs 1.") from None
 
@@ -74,7 +79,12 @@ def after_the_first(
 def every_core() -> int:
     """Just one where workers cannot start, or would run the program that calls us again."""
     is_safe = "outlast.cli" in sys.modules or multiprocessing.get_all_start_methods()[0] == "fork"
-    return (os.cpu_count() or 1) if is_safe and not multiprocessing.current_process().daemon else 1
+    can_start = is_safe and not multiprocessing.current_process().daemon
+    return _within_limit(os.cpu_count() or 1) if can_start else 1
+
+
+def _within_limit(jobs: int) -> int:
+    return min(jobs, _MOST_ON_WINDOWS) if sys.platform == "win32" else jobs
 
 
 def _in_order(
@@ -100,6 +110,17 @@ def _start_worker() -> None:
     gc.freeze()  # looking through what it inherits would copy all of that
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_DFL)  # it ends without a traceback
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    if sys.platform == "linux":
+        # That thread cannot run while an arm is stuck in C code, such as a regular expression.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+
+
+def _end_with_parent() -> None:
+    """End this worker once its parent is gone. A parent that is killed cannot stop it."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
 
 
 @contextmanager
@@ -123,6 +144,7 @@ def _pool(jobs: int) -> AbstractContextManager[Workers]:
 @contextmanager
 def _new_pool(jobs: int) -> Iterator[Workers]:
     others = set(multiprocessing.active_children())
+    jobs = _within_limit(jobs)
     pool = ProcessPoolExecutor(jobs, initializer=_start_worker)
     try:
         yield pool, jobs
