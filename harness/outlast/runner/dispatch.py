@@ -7,6 +7,7 @@ from functools import partial
 from outlast.display.terminal import progress
 from outlast.ledger.records import TrialEnd, TrialKey
 from outlast.ledger.writer import Entry
+from outlast.plugins.arm_part import ArmObject
 from outlast.plugins.quiet import arms_print_to_stderr
 from outlast.runner.caller import RunResources
 from outlast.runner.interrupt import stopping_at_once, stopping_gently, together
@@ -49,6 +50,7 @@ def dispatch(
             together([partial(play_here, trial) for trial in trials], jobs, resources.stopping.set)
             return
         apart = (jobs > 1 or settings.scheduler) and not resources.budget.limited
+        apart = apart and not any(map(_has_object_arm, trials))
         # Workers have no recording, so trials that had begun are finished here.
         for trial in trials:
             if not apart or trial.start.key in sources:
@@ -61,3 +63,8 @@ def dispatch(
                 for entry in entries:
                     emit(entry)
                 finish(end)
+
+
+def _has_object_arm(trial: TrialPlan) -> bool:
+    """Such an arm cannot go to a worker, though the forecast of a live run asks for many jobs."""
+    return any(isinstance(part.origin, ArmObject) for part in trial.arm.parts)
