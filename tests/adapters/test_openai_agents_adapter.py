@@ -1,5 +1,6 @@
 import asyncio
 
+import openai
 import pytest
 
 pytest.importorskip("agents")
@@ -19,6 +20,7 @@ from support.adapting import (
     summaries,
     work,
 )
+from support.listening import counting_requests
 
 
 @pytest.mark.parametrize(("scenario", "turns"), IDENTITY_CASES)
@@ -58,3 +60,40 @@ def test_the_agents_model_is_the_trials():
         return data.model_data
 
     assert len(summaries(play_object(work(1), as_arm(asking)))) == 2
+
+
+def own_model(address):
+    return OpenAIChatCompletionsModel("gpt-5", openai.AsyncOpenAI(base_url=address, api_key="none"))
+
+
+@pytest.mark.parametrize("how", ["model", "name", "client"])
+def test_a_model_that_cannot_be_replaced_ends_the_trial_uncalled(monkeypatch, how):
+    async def asking(data):
+        if how == "client":
+            client = openai.AsyncOpenAI()
+            await client.responses.create(model="gpt-5", input="Sum up.")
+        else:
+            model = own_model(address) if how == "model" else "gpt-5"
+            await Runner.run(Agent("summariser", model=model), "Sum up.")
+        return data.model_data
+
+    with counting_requests() as (address, received):
+        monkeypatch.setenv("OPENAI_BASE_URL", address)
+        monkeypatch.setenv("OPENAI_API_KEY", "none")
+        end = play_object(work(1), as_arm(asking)).end
+    assert (received, end.status) == ([], "error")
+    assert "Use data.agent.model" in end.message
+
+
+def test_a_model_that_the_filter_holds_becomes_the_trials():
+    class Summarising:
+        def __init__(self, model):
+            self.agent = Agent("summariser", model=model)
+
+        async def __call__(self, data):
+            await Runner.run(self.agent, "Sum up.")
+            return data.model_data
+
+    with counting_requests() as (address, received):
+        played = play_object(work(1), as_arm(Summarising(own_model(address))))
+    assert (received, len(summaries(played))) == ([], 2)

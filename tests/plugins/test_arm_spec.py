@@ -153,13 +153,10 @@ def test_an_entry_point_is_an_arm(write, tmp_path, monkeypatch):
     assert {len(prompt) for prompt in play(TOOLS, "new").prompts} == {1}
 
 
-def test_an_arm_travels_with_the_modules_beside_it(write, monkeypatch):
-    monkeypatch.setattr(sys, "path", [*sys.path])
+def test_an_arm_travels_with_the_modules_beside_it(write):
     write("mine/travel_kit/size.py", "LAST = 7")
     path = write("mine/a.py", "from travel_kit import size\ndef arm(m): return size.LAST")
     packed = pickle.dumps(resolve_arm(str(path)))
     shutil.rmtree(path.parent)
-    for name in ("travel_kit", "travel_kit.size"):
-        del sys.modules[name]
     sys.modules["outlast.plugins.arm_source"]._compiled.cache_clear()
     assert pickle.loads(packed).parts[0].definition()([]) == 7

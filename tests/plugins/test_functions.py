@@ -23,15 +23,6 @@ CHAT = {"system": "Be brief.", "turns": [{"repeat": 4, "user": "Say {{turn}}.", 
 CHAT_YAML = json.dumps(CHAT, indent=1)
 
 
-@pytest.fixture(autouse=True)
-def _imports_are_undone(monkeypatch, tmp_path):
-    monkeypatch.setattr(sys, "path", [*sys.path])
-    yield
-    for name, module in [*sys.modules.items()]:
-        if str(vars(module).get("__file__")).startswith(str(tmp_path)):
-            del sys.modules[name]
-
-
 def lengths(folder):
     """How many messages each call sent, the system prompt among them, by arm."""
     found = {}
@@ -154,6 +145,15 @@ def test_an_object_that_holds_a_client_is_still_copied():
             return newest(messages, 1 if self.calls > 2 else 9)
 
     outlast.run(CHAT, arm=Manager().trim, repeats=2, out="out")
+    assert lengths("out") == {"trim": [2, 4, 2, 2] * 2}
+
+
+def test_a_partial_and_its_arguments_are_copied_too():
+    def trim(messages, seen):
+        seen.append(None)
+        return newest(messages, 1 if len(seen) > 2 else 9)
+
+    outlast.run(CHAT, arm=partial(trim, seen=[]), repeats=2, out="out")
     assert lengths("out") == {"trim": [2, 4, 2, 2] * 2}
 
 

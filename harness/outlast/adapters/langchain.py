@@ -53,6 +53,8 @@ def as_arm(
 
 
 class _Middleware(OverMessages):
+    trials_model = "outlast.adapters.langchain.model"
+
     def __init__(self, middleware: list[Any], context: Any, summary_tokens: int) -> None:
         super().__init__()
         self._model = TrialModel(max_tokens=summary_tokens)

@@ -1,6 +1,7 @@
 """The OpenAI Agents SDK's `call_model_input_filter`, as an arm."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from outlast.adapters import needing
@@ -12,7 +13,7 @@ from outlast.plugins.plain import Adapted, OverMessages, resolved
 from outlast.wire.messages import Message
 
 with needing("openai-agents"):
-    from agents import Agent, OpenAIChatCompletionsModel, RunConfig, trace
+    from agents import Agent, Model, OpenAIChatCompletionsModel, RunConfig, trace
     from agents.models.chatcmpl_converter import Converter
     from agents.run import CallModelData, ModelInputData
 
@@ -23,7 +24,8 @@ def as_arm(input_filter: Callable[..., Any] | RunConfig, *, context: Any = None)
     """`context` is what the filter finds in `data.context`.
 
     As in the SDK, the filter is given the whole history at each call, and its result is not kept.
-    `data.agent.model` is the trial's model.
+    `data.agent.model` is the trial's model. Each conversation gets a copy of the filter and of
+    `context`, in which every `Model` is the trial's too.
     """
     found = (
         input_filter.call_model_input_filter
@@ -33,14 +35,18 @@ def as_arm(input_filter: Callable[..., Any] | RunConfig, *, context: Any = None)
     if not callable(found):
         raise TypeError("as_arm takes a call_model_input_filter, or a RunConfig that has one.")
     name = getattr(found, "__name__", type(found).__name__)
-    return Adapted(name, lambda: _Filtered(*own_copy((found, context))))
+    return Adapted(name, partial(_Filtered, found, context))
 
 
 class _Filtered(OverMessages):
+    trials_model = "data.agent.model"
+
     def __init__(self, input_filter: Callable[..., Any], context: Any) -> None:
         super().__init__()
-        self._filter, self._context = input_filter, context
         self._model = OpenAIChatCompletionsModel("outlast", self.llm.async_client)
+        self._filter, self._context = own_copy(
+            (input_filter, context), lambda part: self._model if isinstance(part, Model) else None
+        )
 
     def rewrite(self, view: MessageView, env: Env) -> tuple[None, Sequence[Message]]:
         instructions = view.context.system or None

@@ -73,6 +73,8 @@ def as_arm(
 
 
 class _Capabilities(OverMessages):
+    trials_model = "ctx.model"
+
     def __init__(self, capabilities: list[Any], deps: Any, summary_tokens: int) -> None:
         super().__init__()
         self._given, self._summary_tokens = (capabilities, deps), summary_tokens

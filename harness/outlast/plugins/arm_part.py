@@ -4,8 +4,8 @@ import atexit
 import gc
 import inspect
 import pkgutil
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
@@ -14,9 +14,11 @@ from typing import Any
 from outlast.context.arm import Arm, Env
 from outlast.context.context import Context
 from outlast.errors import InputError, suggest
-from outlast.plugins.arm_settings import carry_of, inputs_of
+from outlast.plugins.arm_settings import arguments_from, carry_of, inputs_of
 from outlast.plugins.arm_source import ArmSource
 from outlast.plugins.copying import own_copy
+from outlast.plugins.imports import Imports
+from outlast.plugins.model_guard import ModelGuard
 from outlast.plugins.plain import Adapted, OverMessages, PlainArm
 from outlast.wire.messages import digest
 
@@ -40,7 +42,34 @@ class ArmPart:
     installed: bool = False
     """Whether it was named as a built-in arm or an entry point."""
 
+    @property
+    def is_built_in(self) -> bool:
+        return self.installed and isinstance(self.origin, ArmSource)
+
+    @property
+    def project(self) -> Hashable:
+        """Where it imports the user's modules from, or None if it is not loaded from them."""
+        if self.is_built_in or isinstance(self.origin, ArmObject):
+            return None
+        if isinstance(self.origin, str):
+            return self.origin.partition(":")[0].partition(".")[0]
+        return frozenset(self.origin.folder / root for root in self.origin.roots)
+
+    @contextmanager
+    def loading(self, imports: Imports | None = None) -> Iterator[None]:
+        """Surrounds `load` and `create`. The user's modules go into `imports`, or are let go."""
+        with (
+            nullcontext() if self.is_built_in else ModelGuard().watching(),
+            (imports or Imports()).loading() if self.project else nullcontext(),
+        ):
+            yield
+
     def definition(self) -> Any:
+        """The class, function or instance, to be looked at outside any conversation."""
+        with self.loading():
+            return self.load()
+
+    def load(self) -> Any:
         """The class, function or instance."""
         found = self._loaded()
         for name in filter(None, self.member.split(".")):
@@ -58,11 +87,10 @@ class ArmPart:
         return found
 
     def create(self) -> Transform | OverMessages:
-        definition, settings = self.definition(), dict(self.settings)
+        definition = self.load()
         if isinstance(definition, Adapted):
             return definition.start()
-        if not isinstance(definition, partial):  # its arguments are shared, as a closure's are
-            definition = own_copy(definition)
+        definition, settings = own_copy(definition), arguments_from(self.settings, definition)
         if inspect.isclass(definition):
             make: Any = definition
         else:
@@ -80,11 +108,12 @@ class ArmPart:
             return self.origin.digest
         if isinstance(self.origin, ArmObject):
             return digest(_source_of(self.origin.value).encode())
-        module = inspect.getmodule(self.definition())
+        with self.loading():
+            module = inspect.getmodule(self.load())
         return digest(Path(module.__file__).read_bytes()) if module and module.__file__ else ""
 
     def _loaded(self) -> Any:
-        if isinstance(self.origin, ArmSource) and self.installed:
+        if self.is_built_in:
             return _executed_once(self.origin)
         atexit.unregister(gc.freeze)  # other people's code may count on a collection at exit
         if isinstance(self.origin, ArmSource):

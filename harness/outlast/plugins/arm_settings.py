@@ -2,6 +2,8 @@
 
 import inspect
 import re
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, get_type_hints
 
@@ -15,6 +17,18 @@ from outlast.inputs.yaml_files import Unquoted, as_json
 from outlast.plugins.plain import Adapted, Marked
 
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+_SIMPLE = (str, int, float, bool, type(None))
+
+
+@dataclass(frozen=True)
+class _Written:
+    """A setting that each conversation converts for itself.
+
+    Its value is one that can change, such as a list, or is of a class that each conversation
+    imports anew, such as the user's own enum.
+    """
+
+    text: str
 
 
 def settings_of(definition: Any) -> dict[str, inspect.Parameter]:
@@ -68,11 +82,22 @@ def parse_settings(written: str, definition: Any) -> dict[str, Any]:
             raise InputError(f"unknown setting {key!r}. {fix}")
         if not equals or key in settings:
             raise InputError(f"give {key!r} one value, as in {key}=VALUE.")
-        settings[key] = _typed(key, value, definition, known[key])
+        typed = _typed(key, value, definition, known[key])
+        settings[key] = typed if type(typed) in _SIMPLE else _Written(value)
     for key, parameter in known.items():
         if key not in settings and parameter.default is parameter.empty:
             raise InputError(f"the setting {key!r} has no default. Add :{key}=VALUE.")
     return settings
+
+
+def arguments_from(settings: Iterable[tuple[str, Any]], definition: Any) -> dict[str, Any]:
+    """The keyword arguments of one conversation's arm, from what `parse_settings` gave."""
+    return {
+        key: _typed(key, value.text, definition, settings_of(definition)[key])
+        if isinstance(value, _Written)
+        else value
+        for key, value in settings
+    }
 
 
 def _typed(key: str, text: str, definition: Any, parameter: inspect.Parameter) -> Any:

@@ -13,10 +13,8 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Self
 
+from outlast.plugins.imports import pin_sources
 from outlast.wire.messages import digest
-
-_imported_for_arms: dict[str, tuple[Path, bytes]] = {}
-"""A module that the user's own program imported is never among these, and is left alone."""
 
 
 @dataclass(frozen=True)
@@ -48,35 +46,15 @@ class ArmSource:
         return cls(folder, named, digest(text), within, package)
 
     def execute(self) -> ModuleType:
-        """A new module each time, so that its globals are not shared between trials."""
+        """The arm's file as a new module. A user's is executed within `Imports.loading`."""
         folder, code = _compiled(self)
-        self._take_over_imports(folder)
+        sys.path[:0] = [str(folder / root) for root in self.roots]
+        pin_sources({str(folder / name): data for name, data in self.files[1:]})
         module = ModuleType(f"{self.package}.outlast_arm_{self.digest}".lstrip("."))
         module.__file__, module.__package__ = code.co_filename, self.package
         sys.modules[module.__name__] = module  # dataclasses look their module up
         exec(code, module.__dict__)
         return module
-
-    def _take_over_imports(self, folder: Path) -> None:
-        """Two versions of an arm may each have a helper of the same name. Each gets its own."""
-        roots = [folder / root for root in self.roots]
-        sys.path[:] = dict.fromkeys([*map(str, roots), *sys.path])
-        for name, file in self._modules(folder, roots).items():
-            if _imported_for_arms.get(name, file) != file:
-                for loaded in [each for each in sys.modules if f"{each}.".startswith(f"{name}.")]:
-                    del sys.modules[loaded]
-            if name not in sys.modules:
-                _imported_for_arms[name] = file
-
-    def _modules(self, folder: Path, roots: Sequence[Path]) -> dict[str, tuple[Path, bytes]]:
-        """Each file that it imports, under every name that leads there. The first root wins."""
-        files = [(folder / name, data) for name, data in self.files[1:]]
-        return {
-            _module_name(path.relative_to(root)): (path, data)
-            for root in reversed(roots)
-            for path, data in files
-            if path.is_relative_to(root)
-        }
 
 
 def package_of(file: Path) -> tuple[Path, str]:
@@ -88,10 +66,6 @@ def package_of(file: Path) -> tuple[Path, str]:
 def module_file(name: str, root: Path) -> Path | None:
     place = root.joinpath(*name.split("."))
     return next(filter(Path.is_file, (place / "__init__.py", place.with_suffix(".py"))), None)
-
-
-def _module_name(relative: Path) -> str:
-    return ".".join(relative.with_suffix("").parts).removesuffix(".__init__")
 
 
 @cache

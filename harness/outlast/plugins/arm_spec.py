@@ -19,6 +19,7 @@ from outlast.plugins.arm_settings import parse_settings
 from outlast.plugins.arm_settings import settings_of as settings_of
 from outlast.plugins.arm_source import ArmSource, module_file, package_of
 from outlast.plugins.blame import blame, let_signals_pass
+from outlast.plugins.model_guard import OwnModelCall
 from outlast.plugins.quiet import arms_print_to_stderr
 from outlast.wire.messages import digest
 
@@ -59,6 +60,8 @@ def resolve_arm(text: str, place: str = "--arm", *, installed_only: bool = False
         with arms_print_to_stderr():
             parts = tuple(_resolve_part(link, installed_only) for link in _links(text))
             return ArmSpec(text, parts, digest("+".join(part.digest for part in parts).encode()))
+    except OwnModelCall as call:
+        raise InputError(f"{place} {text}: as it loads, it {call}.") from None
     except InputError as error:
         raise InputError(f"{place} {text}: {error}") from None
     except BaseException as error:
@@ -102,8 +105,9 @@ def _resolve_part(text: str, installed_only: bool) -> ArmPart:
         named = re.fullmatch(rf"\s*({_DOTTED})\s*(?:[:,](.*))?", written, re.S)
         member, written = (named[1], named[2] or "") if named else ("", written)
         part = ArmPart(_by_place(name, member), member=member)
-    part = replace(part, settings=tuple(parse_settings(written, part.definition()).items()))
-    part.create()
+    with part.loading():
+        part = replace(part, settings=tuple(parse_settings(written, part.load()).items()))
+        part.create()
     return part
 
 

@@ -1,16 +1,19 @@
 """Runs an arm, or an A+B chain of them, and holds it to the rules."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import partial
 
 from outlast.context.arm import Env
 from outlast.context.context import Context, Tool
 from outlast.context.items import Item
 from outlast.context.system import Section
-from outlast.plugins.arm_part import Transform
+from outlast.plugins.arm_part import ArmPart, Transform
 from outlast.plugins.arm_spec import ArmSpec
 from outlast.plugins.blame import blame, let_signals_pass
+from outlast.plugins.imports import Imports
 from outlast.plugins.message_view import InvalidResult
+from outlast.plugins.model_guard import ModelGuard, OwnModelCall, exempt
 from outlast.plugins.plain import OverMessages, resolved
 from outlast.wire.messages import shared_length
 
@@ -30,14 +33,21 @@ class ArmFailed(BaseException):
 class Chain:
     def __init__(self, spec: ArmSpec) -> None:
         self._spec = spec
+        # Parts from one project share its modules, as they would in the user's own program.
+        imports = {part.project: Imports() for part in spec.parts if part.project}
+        arms, links = [], []
         try:
-            arms = [part.create() for part in spec.parts]
+            for part in spec.parts:
+                with part.loading(imports.get(part.project)):
+                    arms.append(part.create())
+                links.append(_link(part, arms[-1], imports.get(part.project)))
+        except OwnModelCall as call:
+            raise ArmFailed(spec, f"cannot load: it {call}") from None
         except BaseException as error:
             let_signals_pass(error)
             raise ArmFailed(spec, f"cannot load: {blame(error)}") from None
         self._over_messages = [arm for arm in arms if isinstance(arm, OverMessages)]
         self.rewrites_messages = bool(self._over_messages)
-        links = [arm if isinstance(arm, OverMessages) else partial(_carried, arm) for arm in arms]
         parting = (at for at, a in enumerate(arms) if isinstance(a, OverMessages) and not a.carries)
         end = next(parting, len(arms)) + 1
         self._links: Sequence[_Link] = links[:end]
@@ -55,6 +65,8 @@ class Chain:
                 carried, context = link(context, env)
             for later in self._later:
                 context = later(context, env)
+        except OwnModelCall as call:
+            raise ArmFailed(self._spec, str(call), (env.turn, env.step)) from None
         except BaseException as error:
             let_signals_pass(error)
             what = str(error) if isinstance(error, InvalidResult) else f"raised {blame(error)}"
@@ -78,6 +90,20 @@ class _Carrying:
         carried, sent = self._link(given, env)
         self._last = context, carried
         return sent
+
+
+def _link(part: ArmPart, arm: Transform | OverMessages, imports: Imports | None) -> _Link:
+    """One step of the chain. A user's arm runs among its own modules, with no model of its own."""
+    link = arm if isinstance(arm, OverMessages) else partial(_carried, arm)
+    if part.is_built_in:
+        return link
+    guard = ModelGuard(arm.trials_model if isinstance(arm, OverMessages) else "env.complete")
+
+    def guarded(context: Context, env: Env) -> tuple[Context, Context]:
+        with guard.watching(), imports.in_use() if imports else nullcontext():
+            return link(context, exempt(env))
+
+    return guarded
 
 
 def _carried(arm: Transform, given: Context, env: Env) -> tuple[Context, Context]:

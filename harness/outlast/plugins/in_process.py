@@ -7,14 +7,14 @@ from functools import partial
 import httpx2
 import openai
 
+from outlast.plugins.model_guard import IN_PROCESS_HOST
 from outlast.server import chat, responses
 from outlast.server.front import Completion, Front, Refusal
 from outlast.wire.messages import Request, json_bytes
 
 Answerer = Callable[[Request], Completion]
 _FRONTS: dict[str, Front] = {chat.ROUTE: chat, responses.ROUTE: responses}
-# No such host can exist, so a library that copies only the address reaches nobody.
-_BASE_URL = "http://outlast.invalid/v1"
+_BASE_URL = f"http://{IN_PROCESS_HOST}/v1"
 
 
 def client(answer: Answerer) -> openai.OpenAI:

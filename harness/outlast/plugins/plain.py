@@ -11,6 +11,7 @@ from outlast.context.context import Context
 from outlast.context.items import Verbatim
 from outlast.plugins.llm import LLM, Account
 from outlast.plugins.message_view import MessageView, copies, interned
+from outlast.plugins.model_guard import LLM_CLIENT
 from outlast.plugins.redoing import IN_A_ROW, Redoing
 from outlast.wire.messages import Message
 
@@ -71,6 +72,8 @@ class OverMessages(ABC):
     """Whether what it sends is always what it carries forward."""
     advice: str | None = None
     """For the arm's author. It follows the arm's name."""
+    trials_model = LLM_CLIENT
+    """How the arm's code reaches the trial's model, for the message that refuses any other."""
 
     def __init__(self) -> None:
         self.account = Account()

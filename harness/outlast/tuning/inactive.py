@@ -31,6 +31,11 @@ def never_acting(arms: Sequence[str], baseline: Plan) -> set[str]:
 class _Watcher(ArmPart):
     idle: dict[str, ArmSpec] = field(default_factory=dict)
 
+    @property
+    def is_built_in(self) -> bool:
+        """It runs no user's code itself. The chains that it holds guard theirs."""
+        return True
+
     def create(self) -> Transform:
         """Each conversation has its own instance of each arm, as in a trial."""
         chains: dict[str, Chain] = {}
