@@ -104,9 +104,14 @@ def test_a_sub_agent_and_a_restart_start_fresh(write):
 
 @pytest.mark.parametrize("importing", ["import state", "state = import_module('state')"])
 def test_arms_that_run_at_once_keep_their_own_modules(write, monkeypatch, importing):
-    # No arm goes on until all three are being called.
-    meeting = SimpleNamespace(wait=threading.Barrier(3, timeout=10).wait)
-    monkeypatch.setitem(sys.modules, "meeting", meeting)
+    barrier = threading.Barrier(3, timeout=10)
+
+    def wait():
+        """No arm goes on until all three are being called. The forecast is not on threads."""
+        if threading.current_thread() is not threading.main_thread():
+            barrier.wait()
+
+    monkeypatch.setitem(sys.modules, "meeting", SimpleNamespace(wait=wait))
     at_top = "import meeting; from importlib import import_module"
     write("a.py", counting(at_top, f"meeting.wait(); {importing}; meeting.wait()"))
     write("state.py", COUNTER)
