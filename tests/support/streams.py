@@ -33,6 +33,7 @@ def gemini(pieces, fresh, cached, output):
     counts = {"promptTokenCount": fresh + cached, "cachedContentTokenCount": cached}
     counts |= {"candidatesTokenCount": output - output // 2, "thoughtsTokenCount": output // 2}
     *first, last = ({"candidates": [{"content": {"parts": [{"text": p}]}}]} for p in pieces)
+    last["candidates"][0]["finishReason"] = "STOP"
     return [*first, last | {"usageMetadata": counts}]
 
 

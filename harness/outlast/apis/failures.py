@@ -10,6 +10,7 @@ from datetime import UTC
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
+from outlast.apis.overflow import named_limit, passed_limits, quoted_sizes
 from outlast.inputs.fields import at
 
 Kind = Literal["exhausted", "retry", "fatal"]
@@ -62,7 +63,7 @@ _MEANINGS: tuple[tuple[Kind, str, str], ...] = (
         r"maximum (context|prompt) length|reduce the length of the messages|context.{0,5}overflow"
         r"|(exceed|(long|great|larg)er than|too (long|large) for).{0,60}"
         r"(context.(length|window|size|limit)|model.(token limit|len))"
-        r"|context (length|window|size|limit).{0,30}exceed|context length of only"
+        r"|context (length|window|size|limit).{0,30}exceed|context shift is disabled"
         r"|(prompt|input) (is )?too long|prompt exceeds|range of input length"
         r"|(input|prompt) (length|tokens|token count).{0,40}exceed"
         r"|\+ .?max_(new_)?tokens.{0,20}must be|max_tokens must be at least 1, got -"
@@ -154,6 +155,16 @@ class Failure:
     next_step: str = ""
     retry_after: float | None = None
     """The seconds that the provider asked us to wait."""
+    sizes: tuple[int, ...] = ()
+    """The numbers that it quotes, if they may be a prompt's size and the window's."""
+
+    def for_request(self, prompt: int, output: int) -> "Failure":
+        """An overflow, if it quotes the size of this request beside a smaller limit."""
+        if not (limits := passed_limits(self.sizes, prompt, output)):
+            return self
+        if len(limits) > 1 or named_limit(self.words):
+            return Failure("exhausted", self.words)
+        return Failure("exhausted", f"{self.words} (a token limit of {limits[0]:,})")
 
     def __str__(self) -> str:
         return f"{self.words.rstrip('.')}. {self.next_step}" if self.next_step else self.words
@@ -177,7 +188,10 @@ def read_failure(
     code = _inner_status(error, said) if succeeded else status
     kind, step = _by_meaning(said) or _by_status(code, named.get("x-should-retry"))
     words = _words(error) if succeeded else f"HTTP {status}: {_words(error)}"
-    return Failure(kind, words, step, _retry_after(named, error) if kind == "retry" else None)
+    pause = _retry_after(named, error) if kind == "retry" else None
+    # A refusal may put its numbers beside its `error`. An event of a stream has others there.
+    sizes = () if step == _FUNDS else quoted_sizes(code, error if succeeded else body)
+    return Failure(kind, words, step, pause, sizes)
 
 
 def stop_reason(body: Any) -> Any:

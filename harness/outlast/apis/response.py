@@ -3,10 +3,10 @@
 import codecs
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from outlast.apis import anthropic, converse, gemini, responses
+from outlast.apis import anthropic, converse, gemini, responses, streams
 from outlast.apis.chat import ChatReply
 from outlast.apis.failures import Failure, read_failure, stop_reason
 from outlast.apis.request import reply_messages
@@ -22,7 +22,6 @@ SIMULATOR_NAME = "outlast-simulator"
 _STREAM_START = re.compile(r"(data|event|id|retry|error)?:")
 _LONGEST_START = len("event:")
 _REPORTING_COMMENTS = ("energy", "cost")
-_LAST_EVENTS = (*anthropic.LAST_EVENTS, *responses.LAST_EVENTS)
 _AT_THE_LIMIT = ("length", "max_tokens", "max_output_tokens")
 
 
@@ -35,12 +34,17 @@ class Response:
     """The name by which a later request can continue this one."""
     failure: Failure | None = None
     complete: bool = False
+    """Whether all of it arrived and could be read."""
     foreign: bool = False
     """Not cut off, but not a model's reply at all: a web page, say."""
     latency_ms: float | None = None
     cut: bool = False
     """Whether the model stopped at the output limit."""
     served: Served = field(default_factory=Served)
+    finished: bool = False
+    """Whether the model got to its end, though the stream may have lost an event or its usage."""
+    counts_lost: bool = False
+    """Whether it is a stream that was cut or damaged before it gave its final usage."""
 
     @property
     def message(self) -> Message | None:
@@ -82,7 +86,7 @@ class ResponseReader:
         self._opening = ""
         self._stream: EventReader | None = None
         self._failure: Failure | None = None
-        self._finished = self._cut = False
+        self._finished = self._cut = self._corrupt = False
         self._reply = ChatReply()
 
     @property
@@ -108,19 +112,34 @@ class ResponseReader:
             done = at(body, "stop_reason") or at(body, "status") in ("completed", "incomplete")
             self._finished = self._reply.begun or bool(done)
         else:
+            corrupt = self._corrupt
             for event in self._stream.finish():
                 self._read_event(event)
+            # Half an event at the very end is a cut, which matters only if the usage is missing.
+            self._corrupt = corrupt
             if self._failure is None:
                 self._failure = read_failure(self._status, self.text, self._headers)
         usage = read_usage(self.events, self._headers)
         counted = usage.prompt_tokens is not None
         whole = self.ended or (self._stream is None and counted)
         (reply, name), served = self._written(), read_served(self.events)
-        complete = self._finished or (whole and (counted or self._reply.begun or bool(reply)))
-        foreign = not complete and self._stream is None and _is_foreign(self.events[0])
-        return Response(
-            usage, reply, name, self._failure, complete, foreign, cut=self._cut, served=served
+        finished = self._finished or (whole and (counted or self._reply.begun or bool(reply)))
+        foreign = not finished and self._stream is None and _is_foreign(self.events[0])
+        response = Response(
+            usage, reply, name, self._failure, finished, foreign, None, self._cut, served, finished
         )
+        return response if self._stream is None else self._checked(response)
+
+    def _checked(self, streamed: Response) -> Response:
+        """A stream's response, without what a cut or a corrupt event makes untrue."""
+        intact = self.ended and not (self._corrupt or streams.lacks_its_delta(self.events))
+        usage = streamed.usage
+        if streams.output_is_provisional(self.events, intact=intact):
+            usage = replace(usage, output_tokens=None, reasoning_tokens=None)
+        counted = usage.output_tokens is not None
+        complete = streamed.finished and (intact or (counted and not self._corrupt))
+        lost = not (intact or counted or self._failure) or streams.gemini_is_cut(self.events)
+        return replace(streamed, usage=usage, complete=complete, counts_lost=lost)
 
     def _written(self) -> tuple[tuple[Message, ...], str | None]:
         if message := self._reply.message():
@@ -136,7 +155,7 @@ class ResponseReader:
             name, _, value = event.data.partition(" ")
             if name in _REPORTING_COMMENTS:
                 self.events.append({name: parsed(value)})
-        elif event.data.strip() == "[DONE]":
+        elif event.data.strip().strip('"') == streams.DONE:
             self.ended = True
         elif event.name == "error":
             body = parsed(event.data)
@@ -145,6 +164,7 @@ class ResponseReader:
             for line in body.split("\n"):  # some servers leave out the blank line between events
                 self._read_event(Event(event.name, line))
         else:
+            self._corrupt |= not self.ended and streams.is_corrupt(event, body)
             self._read_body(body, "delta")
 
     def _read_body(self, body: Any, holder: str) -> None:
@@ -157,7 +177,7 @@ class ResponseReader:
         if self._stream is not None:
             kind = str(at(body, "type"))
             self.answering |= self._reply.written or kind.endswith(("block_delta", ".delta"))
-            self.ended |= kind in _LAST_EVENTS
+            self.ended |= kind in streams.LAST_EVENTS
 
 
 def _is_foreign(body: Any) -> bool:

@@ -1,21 +1,16 @@
 """The context window, from what an endpoint says for free."""
 
-import re
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import httpx2
 
+from outlast.apis.overflow import named_limit
 from outlast.inputs.fields import at
 from outlast.providers.address import is_loopback, url_for
 
 _FIELDS = ("meta.n_ctx", "max_model_len", "context_length", "context_window", "max_input_tokens")
-_NUMBER = r"(\d[\d,]{2,})"
-_STATED = re.compile(
-    rf"(?:context (?:length|size|window)|prompt length|token limit|tokens allowed|n_ctx)"
-    rf"(?: is| of| only|[:( ])+{_NUMBER}|(?:[>]|<=) {_NUMBER}"
-)
 _TIMEOUT = 20
 
 
@@ -45,5 +40,4 @@ def listed_model(base_url: str, model: str | None, headers: dict[str, str]) -> L
 
 def stated_window(words: str) -> int | None:
     """The limit that an overflow error names."""
-    found = _STATED.search(words)
-    return int((found[1] or found[2]).replace(",", "")) if found else None
+    return named_limit(words)

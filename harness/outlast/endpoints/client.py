@@ -45,6 +45,10 @@ class HttpExchange:
     """What was added to the request's output limit."""
     stopped: str | None = None
     """Why no further attempt was made, if that was not for want of retries."""
+    incomplete: bool = False
+    """Whether the reply was found cut or damaged. A replay keeps to what the run decided."""
+    own_count: int | None = None
+    """The prompt's tokens by our count, against which an error's numbers are read."""
 
 
 class Client:

@@ -99,9 +99,9 @@ class LiveEndpoint:
                 raise KeyboardInterrupt
             attempts += 1
             waited_ms = round((time.monotonic() - started) * 1000) if attempts > 1 else 0
-            made = self._attempt(body)
+            made = self._attempt(body, call)
             made.exchange.attempts, made.exchange.waited_ms = attempts, waited_ms
-            made.exchange.room, made.exchange.stopped = call.room, _reason_to_stop(made, call)
+            made.exchange.stopped = _reason_to_stop(made, call)
             return made
 
         retrying = tenacity.Retrying(
@@ -122,7 +122,8 @@ class LiveEndpoint:
                 "a live call's recorded response is missing or damaged. Record the run again."
             ) from None
         response = self._playback.give(recorded, self._body(request, recorded.room))
-        return self._answer(_Attempt(recorded, response, self._failure(recorded, response)))
+        failure = self._failure(recorded, response, request)
+        return self._answer(_Attempt(recorded, response, failure))
 
     def close(self) -> None:
         self._client.close()
@@ -142,7 +143,7 @@ class LiveEndpoint:
         absent = not self._reached and is_loopback(self._base_url)
         return _SHORTEST_PAUSE if absent else _BACK_OFF(state)
 
-    def _attempt(self, body: bytes) -> _Attempt:
+    def _attempt(self, body: bytes, call: Call) -> _Attempt:
         exchange, reader = self._client.post(body)
         self._reached |= exchange.reached
         exchange.headers = {name: self._scrub(value) for name, value in exchange.headers.items()}
@@ -152,13 +153,20 @@ class LiveEndpoint:
         else:
             exchange.body = scrubbed
             response = read_response(scrubbed, exchange.headers, exchange.status or 200)
-        return _Attempt(exchange, response, self._failure(exchange, response))
+        exchange.room, exchange.own_count = call.room, call.forecast.prompt_tokens
+        exchange.incomplete = not response.complete
+        return _Attempt(exchange, response, self._failure(exchange, response, call.request))
 
-    def _failure(self, exchange: HttpExchange, response: Response) -> Failure | None:
+    def _failure(
+        self, exchange: HttpExchange, response: Response, request: Request
+    ) -> Failure | None:
         if response.failure is not None:
-            return response.failure
+            if exchange.own_count is None:
+                return response.failure
+            output = (request.output_limit or 0) + exchange.room
+            return response.failure.for_request(exchange.own_count, output)
         counted = response.usage.prompt_tokens is not None
-        if response.complete and (counted or exchange.broken is None):
+        if response.finished and not exchange.incomplete and (counted or exchange.broken is None):
             return None
         if not exchange.reached:
             words = f"cannot reach {origin(self._base_url)}: {exchange.broken}"
@@ -173,7 +181,7 @@ class LiveEndpoint:
             wanted = "a chat completion" if self._provider.api == "chat" else "a model's"
             words = f"the reply is not {wanted}: {' '.join(exchange.body[:200].split())}"
             return Failure("fatal", words, "Check --base-url, which usually ends in /v1.")
-        return Failure("retry", "the reply ended before it was complete", TRY_LATER)
+        return Failure("retry", "the reply ended before it was complete, or was damaged", TRY_LATER)
 
     def _answer(self, made: _Attempt) -> Answer:
         exchange, failure, served = made.exchange, made.failure, made.response.served
