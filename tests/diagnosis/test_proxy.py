@@ -184,7 +184,7 @@ def test_a_torn_line_costs_an_old_recording_that_line_alone(logged):
     lines = (OUT / "requests.jsonl").read_text().splitlines(keepends=True)
     (OUT / "requests.jsonl").write_text(lines[0] + lines[1][:50] + lines[1] + lines[2])
     assert [bool(exchange.response.reply) for exchange in read_exchanges(OUT)] == [True, True]
-    assert "requests.jsonl:2: this line is torn" in logged()
+    assert re.search(r"requests.jsonl:2:.* is left out", logged())
 
 
 def test_model_traffic_that_is_not_saved_is_warned_of_once(logged):

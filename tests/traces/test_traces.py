@@ -48,8 +48,8 @@ def test_however_it_was_saved(data):
     [
         ("", "no request here"),
         ('{"type": "user"}\n', "outlast import"),
-        (LINES + "{oops}\n", "trace.jsonl:3:2: not valid JSON"),
-        (LINES + "7\n", "trace.jsonl:3: this is not a JSON object"),
+        ("{oops}\n{\n", "trace.jsonl:1:2: not valid JSON"),
+        ("7\n", "trace.jsonl:1: this is not a JSON object"),
         ('{"messages": "hi"}\n', "trace.jsonl:1: `messages` is not a list"),
         ('{"messages": [{"role": "user"}, {"content": "x"}]}\n', "messages[1] is not"),
         ('{"messages": [], "time": "noon"}\n', "the time 'noon'"),
@@ -229,5 +229,5 @@ def test_any_json_is_explained_or_refused(field, entries, more, response):
     bodies = [{field: opening + entries}, {field: [*opening, *entries[1:], said("Ah.")], **more}]
     with suppress(InputError):
         found = explain(save({"request": body, "response": response} for body in bodies))
-        assert found.conversations + found.appends + len(found.breaks) == 2
+        assert found.conversations + found.appends + len(found.breaks) == found.requests
         assert all(0 <= entry.position <= 1 for entry in found.breaks)

@@ -42,6 +42,8 @@ class Warm(NamedTuple):
     billing_line: str = ""
     sent: int = 0
     """The size of the last prompt, even if no usage shows that it was read."""
+    messages: int = 0
+    """How many the last prompt had."""
 
 
 @dataclass
@@ -122,7 +124,8 @@ class Account:
         stored = None if written is None else (self.cached or 0) + written
         tokens = self.size if counted else kept
         time, lifetime = self.exchange.time, self._lifetime
-        return Warm(tokens, time, lifetime, stored, self.marks, self.settings, line, self.size)
+        sent = self.size, len(self.exchange.request.messages)
+        return Warm(tokens, time, lifetime, stored, self.marks, self.settings, line, *sent)
 
     def finding(self, cause: Cause, reread: int, paid: int, *, written: bool) -> dict[str, Any]:
         """What all findings have. `paid` is the part of `reread` that could have been a hit.

@@ -12,11 +12,11 @@ from outlast.display.terminal import warn
 from outlast.errors import InputError
 from outlast.inputs import limits
 from outlast.inputs.folders import is_run
-from outlast.inputs.json_files import read_json, read_json_lines
+from outlast.inputs.json_files import read_json
 from outlast.inputs.numbers import parse_amount, parse_count, parse_seconds
 from outlast.traces.conversations import sort_into_conversations
 from outlast.traces.exchange import Exchange
-from outlast.traces.read import holds_request, read_exchanges
+from outlast.traces.read import has_request_line, read_exchanges
 from outlast.traces.runs import read_trial
 from outlast.wire.hashes import Hashes, hashes_of
 from outlast.wire.messages import Request
@@ -43,7 +43,7 @@ class Artifact:
 def read_artifact(path: Path, arm: str | None = None) -> Artifact:
     if is_run(path):
         return _of_exchanges(path, read_trial(path, arm))
-    if path.is_dir() or _is_trace(path):
+    if path.is_dir() or has_request_line(path):
         return _of_exchanges(path, read_exchanges(path))
     return _of_summary(path, read_json(path, limits.DOCUMENT_BYTES))
 
@@ -51,13 +51,6 @@ def read_artifact(path: Path, arm: str | None = None) -> Artifact:
 def request_hashes(request: Request) -> dict[str, str]:
     key = request.params.get(_CACHE_KEY) or request.params.get("promptCacheKey") or ""
     return {**hashes_of(request)._asdict(), _CACHE_KEY: str(key)}
-
-
-def _is_trace(path: Path) -> bool:
-    with suppress(InputError):
-        lines = (line for _, line in read_json_lines(path) if isinstance(line, dict))
-        return any(map(holds_request, lines))
-    return False
 
 
 def _of_summary(path: Path, data: Any) -> Artifact:

@@ -10,6 +10,7 @@ from outlast.diagnosis.breaks import Suspect, suspects
 from outlast.diagnosis.findings import Finding
 from outlast.providers.profile import Provider
 from outlast.simulator.cache import Simulator
+from outlast.traces.continuation import Outline
 from outlast.traces.exchange import Exchange
 from outlast.wire.hashes import hashes_of
 
@@ -70,6 +71,11 @@ class Judge:
             self._openings.add(opening)
             return Judgement(*figures, [], set(), [], found)
         listed, overlooked = suspects(call)
+        if exchange.follows_gap:
+            listed = [each for each in listed if not _paid_earlier(call, each)]
+            if exchange.breaks or _skips_a_turn(exchange, warm):
+                # The lost request may have been this conversation's, and what it left is unknown.
+                return Judgement(*figures, listed, overlooked, [], [])
         beside = shortfalls.of_break(call) if listed else []
         return Judgement(*figures, listed, overlooked, beside, shortfalls.of_append(call))
 
@@ -98,3 +104,15 @@ class Judge:
         if not response.failed:
             self._simulator.write(forecast, response.message, 0)
         return forecast.prompt_tokens, forecast.cached_tokens
+
+
+def _paid_earlier(call: Account, suspect: Suspect) -> bool:
+    """Whether the hit reaches past the difference, so that a lost request must have made it."""
+    beyond = (call.cached or 0) - call.simulated
+    return beyond > max(suspect.broke.reread_tokens, call.rule.block)
+
+
+def _skips_a_turn(exchange: Exchange, warm: Warm) -> bool:
+    """Whether the model has answered more than once since the request that this one extends."""
+    outline = Outline(exchange.request)
+    return sum(turn >= warm.messages - len(outline.opening) for turn in outline.turns) > 1

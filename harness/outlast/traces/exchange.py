@@ -38,6 +38,13 @@ class Exchange:
     """In a run folder: the trial, and the call's number there."""
     billing_line: str = ""
     """What Claude Code opened the system prompt with. It is left out of `request`."""
+    gap: int = 0
+    """How many requests came before the latest damaged line, if there has been one."""
+
+    @property
+    def follows_gap(self) -> bool:
+        """Whether a line was lost since the request that this one continues."""
+        return self.link is not None and self.link.index < self.gap
 
     @property
     def breaks(self) -> bool:

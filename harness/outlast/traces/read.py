@@ -18,11 +18,12 @@ from outlast.errors import InputError
 from outlast.inputs import limits
 from outlast.inputs.fields import Record, at, word
 from outlast.inputs.folders import is_recording, is_run
-from outlast.inputs.json_files import OnBadLine, parse_json, read_json, read_json_lines
+from outlast.inputs.json_files import OnBadLine, parse_json, read_json
 from outlast.inputs.numbers import parse_time
-from outlast.inputs.text import read_lines
+from outlast.inputs.text import read_byte_lines
 from outlast.traces.billing_line import set_aside_billing_line
 from outlast.traces.exchange import Exchange
+from outlast.traces.lines import Damaged, read_records, warn_of
 from outlast.traces.recording import read_recording
 from outlast.traces.runs import read_run_exchanges
 from outlast.traces.stored import StoredResponses
@@ -45,16 +46,24 @@ def holds_request(record: Record) -> bool:
     return any(_bodies(record))
 
 
+def has_request_line(path: Path) -> bool:
+    """Whether any whole line of a file is a request, whatever has become of the others."""
+    return any(isinstance(line, dict) and holds_request(line) for _, line in read_records(path))
+
+
 def read_exchanges(path: Path, on_damaged: OnBadLine = None) -> Iterator[Exchange]:
     if is_run(path):
         return read_run_exchanges(path)
     if is_recording(path):
-        return _of_lines(path, read_recording(path))
+        return _of_lines(path, read_recording(path), lenient=True)
     if path.is_dir():
         raise InputError(
             f"{path}: this folder is neither a run nor a recording. Name one, or a JSON Lines file."
         )
-    return _of_lines(path, _file_lines(path, on_damaged))
+    if (document := _document(path)) is not None:
+        entries = enumerate(document if isinstance(document, list) else [document])
+        return _of_lines(path, ((f"{path}: entry {n}", record, None) for n, record in entries))
+    return _of_lines(path, _file_lines(path, on_damaged), lenient=True)
 
 
 def exchanges_in(records: Iterable[Any]) -> Iterator[Exchange]:
@@ -100,54 +109,91 @@ class Decoder:
         return exchange
 
 
-def _of_lines(path: Path | str, lines: Iterable[Line]) -> Iterator[Exchange]:
-    decoder = Decoder()
+def _of_lines(
+    path: Path | str, lines: Iterable[Line], *, lenient: bool = False
+) -> Iterator[Exchange]:
+    """If `lenient`, a record that cannot be read is left out, as long as another can be."""
+    decoder, gap = Decoder(), 0
     skipped: list[str] = []
+    cut: list[str] = []
+    damaged: list[Damaged] = []
     for place, record, response in lines:
-        if not isinstance(record, dict):
-            raise InputError(f"{place}: this is not a JSON object. Give one request to a line.")
         try:
-            if (body := _body(record, place)) is None:
-                skipped.append(place)
-                continue
-            time = record.get("time")
-            converted = convert_at(body, " ".join(word(at(record, name)) for name in _PATH_PLACES))
-            exchange = decoder.decode(converted, None if time in (None, "") else parse_time(time))
-            exchange.response = response or _response(record)
-        except ValueError as error:
-            raise InputError(f"{place}: {error}. Repair or remove this request.") from None
-        except RecursionError:
-            raise InputError(f"{place}: the JSON nests too deeply. Flatten it.") from None
-        decoder.stored.answer(exchange.index, exchange.response)
-        yield exchange
+            found = (
+                record if isinstance(record, Damaged) else _read(decoder, place, record, response)
+            )
+        except InputError as error:
+            if not lenient:
+                raise
+            found = Damaged(str(error))
+        if found is None:
+            skipped.append(place)
+        elif isinstance(found, Damaged):
+            damaged.append(found)
+            gap = decoder.count
+        else:
+            found.gap = gap
+            cut += [place] * found.response.counts_lost
+            yield found
+    if damaged and not decoder.count:
+        raise InputError(damaged[0].problem)
     if not decoder.count:
         raise InputError(
             f"{path}: no request here has `messages`, `input` or `contents`, and it is no log that "
             "`outlast import` knows. Give request bodies, one to a line, as `outlast record` does."
         )
+    warn_of([each for each in damaged if not each.reported])
+    if cut:
+        warn(
+            f"{cut[0]}: its response was cut or damaged before the final token counts, so its cost "
+            f"is not known exactly. Such responses: {len(cut)}."
+        )
     if skipped:
         warn(f"{skipped[0]}: not a request to a model. Left out and not counted: {len(skipped)}.")
 
 
+def _read(decoder: Decoder, place: str, record: Any, response: Response | None) -> Exchange | None:
+    """The exchange in a record, or None if it holds no request to a model."""
+    if not isinstance(record, dict):
+        raise InputError(f"{place}: this is not a JSON object. Give one request to a line.")
+    try:
+        if (body := _body(record, place)) is None:
+            return None
+        time, response = record.get("time"), response or _response(record)
+        converted = convert_at(body, " ".join(word(at(record, name)) for name in _PATH_PLACES))
+        exchange = decoder.decode(converted, None if time in (None, "") else parse_time(time))
+    except ValueError as error:
+        raise InputError(f"{place}: {error}. Repair or remove this request.") from None
+    except RecursionError:
+        raise InputError(f"{place}: the JSON nests too deeply. Flatten it.") from None
+    exchange.response = response
+    decoder.stored.answer(exchange.index, response)
+    return exchange
+
+
 def _file_lines(path: Path, on_damaged: OnBadLine) -> Iterator[Line]:
-    if _is_one_document(path):
-        document = read_json(path, limits.DOCUMENT_BYTES)
-        for index, record in enumerate(document if isinstance(document, list) else [document]):
-            yield f"{path}: entry {index}", record, None
-        return
-
-    def torn(number: int) -> None:
-        warn(f"{path}:{number}: the last line is unfinished, and is left out.")
-
-    for number, record in read_json_lines(path, torn, on_damaged=on_damaged):
-        yield f"{path}:{number}", record, None
+    for number, record in read_records(path):
+        if on_damaged and isinstance(record, Damaged) and not record.unfinished:
+            on_damaged(number)
+            yield f"{path}:{number}", record._replace(reported=True), None
+        else:
+            yield f"{path}:{number}", record, None
 
 
-def _is_one_document(path: Path) -> bool:
-    """A JSON array of requests, or one indented request."""
-    with closing(read_lines(path)) as lines:
-        first = next((text for _, line in lines if (text := line.strip())), "")
-    return first.startswith("[") or first == "{"
+def _document(path: Path) -> Any:
+    """A JSON array of requests, or one indented request. None if the file is JSON Lines."""
+    with closing(read_byte_lines(path)) as lines:
+        stripped = (line.removeprefix(b"\xef\xbb\xbf").strip() for line in lines)
+        first = next(filter(None, stripped), b"")
+    if not (first.startswith(b"[") or first == b"{"):
+        return None
+    try:
+        return read_json(path, limits.DOCUMENT_BYTES)
+    except InputError:
+        # What is left of a damaged first line can look like the start of a document.
+        if first != b"[" and has_request_line(path):
+            return None
+        raise
 
 
 def _bodies(record: Record) -> Iterator[Any]:

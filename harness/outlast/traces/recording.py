@@ -1,9 +1,10 @@
 """A recording: the folder that `outlast record` writes, format 1.
 
 recording.json   {"format", "created", "upstream"}
-requests.jsonl   {"time", "path", "request"}, written as each request arrives
+requests.jsonl   {"time", "path", "request", "index"}, written as each request arrives
 responses.jsonl  {"request", "status", "latency_ms", "headers", "response"}, as each one ends.
-                 `request` counts the lines of requests.jsonl from 0.
+                 `request` is that `index`, or else counts the lines of requests.jsonl from 0.
+                 If a stream went on after its last event, a later line replaces the first.
 """
 
 import io
@@ -19,13 +20,11 @@ from typing import Any
 
 from outlast.apis.response import Response, read_response
 from outlast.display.saving import write_failure
-from outlast.display.terminal import warn
 from outlast.errors import InputError
-from outlast.inputs.fields import parsed
 from outlast.inputs.folders import RECORDING_MANIFEST, member
 from outlast.inputs.json_files import read_json
 from outlast.inputs.models import check_format
-from outlast.inputs.text import read_lines
+from outlast.traces.lines import Damaged, read_records, warn_of
 from outlast.wire.messages import json_bytes
 
 FORMAT = 1
@@ -34,7 +33,7 @@ MANIFEST, REQUESTS, RESPONSES = RECORDING_MANIFEST, "requests.jsonl", "responses
 
 class RecordingWriter:
     def __init__(self, folder: Path, upstream: str) -> None:
-        self._folder, self._count = folder, 0
+        self._folder, self.count = folder, 0
         try:
             folder.mkdir(0o700, parents=True, exist_ok=True)
             if any(folder.iterdir()):
@@ -53,8 +52,8 @@ class RecordingWriter:
     def request(self, line: bytes) -> int:
         """Gives its index."""
         self._requests.add(line)
-        self._count += 1
-        return self._count - 1
+        self.count += 1
+        return self.count - 1
 
     def response(self, line: bytes) -> None:
         self._responses.add(line)
@@ -62,7 +61,7 @@ class RecordingWriter:
     def close(self) -> None:
         self._requests.close()
         self._responses.close()
-        if not self._count:  # so that the same command can be tried again
+        if not self.count:  # so that the same command can be tried again
             for name in (MANIFEST, REQUESTS, RESPONSES):
                 (self._folder / name).unlink(missing_ok=True)
 
@@ -95,24 +94,21 @@ def read_recording(folder: Path) -> Iterator[tuple[str, Any, Response]]:
     manifest, asked, answered = (member(folder, name) for name in (MANIFEST, REQUESTS, RESPONSES))
     check_format(read_json(manifest), FORMAT, manifest, required=True)
     responses: dict[int, Response] = {}
-    for number, line in _lines(answered):
-        if line is None:
+    damaged = []
+    for number, line in read_records(answered, sys.maxsize):
+        if isinstance(line, Damaged):
+            damaged.append(line)
             continue
         try:
             read = read_response(line["response"], dict(line["headers"]), int(line["status"]))
             responses[int(line["request"])] = replace(read, latency_ms=float(line["latency_ms"]))
         except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
-            raise InputError(f"{answered}:{number}: this line is damaged. Remove it.") from None
-    for index, (number, line) in enumerate(_lines(asked)):
-        if line is not None:
-            yield f"{asked}:{number}", line, responses.pop(index, Response())
-
-
-def _lines(path: Path) -> Iterator[tuple[int, Any]]:
-    """A torn line is None. It keeps its place, as responses go by the count of requests."""
-    for number, text in read_lines(path, sys.maxsize):
-        if text.strip():
-            line = parsed(text)
-            if isinstance(line, str) and text.endswith("\n"):
-                warn(f"{path}:{number}: this line is torn, and is left out.")
-            yield number, None if isinstance(line, str) else line
+            damaged.append(Damaged(f"{answered}:{number}: this is not a response."))
+    warn_of(damaged)
+    for count, (number, line) in enumerate(read_records(asked, sys.maxsize)):
+        if not isinstance(line, dict):
+            yield f"{asked}:{number}", line, Response()
+            continue
+        # Damage can join or split lines, so a count of them is only the second choice.
+        index = given if type(given := line.get("index")) is int else count
+        yield f"{asked}:{number}", line, responses.pop(index, Response())

@@ -1,6 +1,5 @@
 """Forwarding: the same status, headers and bytes, as soon as they arrive."""
 
-import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +13,7 @@ from yarl import URL
 
 from outlast.diagnosis.findings import Break
 from outlast.diagnosis.profiles import Profiles
+from outlast.diagnosis.proxy.ending import Ending
 from outlast.diagnosis.proxy.recorder import ProxiedCall, Recorder
 from outlast.display.terminal import warn
 from outlast.errors import InputError
@@ -85,7 +85,6 @@ class _Proxy:
         url = self._destination(request.rel_url)
         call = ProxiedCall(url, request.rel_url.path, request.headers, await request.read())
         self.recorder.began(call)
-        started = time.perf_counter()
         try:
             async with self.session.request(
                 request.method,
@@ -95,16 +94,16 @@ class _Proxy:
                 allow_redirects=False,
                 proxy=self.via,
             ) as answer:
-                return await _relay(request, answer, call)
+                return await _relay(request, answer, call, self.recorder)
         except (aiohttp.ClientError, OSError) as error:
             call.status = web.HTTPBadGateway.status_code
             # The error's own words may quote the address with its query.
             message = f"no answer from {origin(self.base)} ({type(error).__name__})"
             warn(f"{message}. Check --upstream.")
             body = {"error": {"type": "proxy_error", "message": f"outlast record: {message}"}}
+            await self.recorder.save(call)
             return web.json_response(body, status=call.status)
         finally:
-            call.latency_ms = (time.perf_counter() - started) * 1000
             self.recorder.ended(call)
 
     def _destination(self, target: URL) -> URL:
@@ -118,17 +117,23 @@ class _Proxy:
 
 
 async def _relay(
-    request: web.Request, answer: aiohttp.ClientResponse, call: ProxiedCall
+    request: web.Request, answer: aiohttp.ClientResponse, call: ProxiedCall, recorder: Recorder
 ) -> web.StreamResponse:
     call.status, call.answer_headers = answer.status, answer.headers
     headers = _end_to_end(answer.headers)
     response = _Relayed(status=answer.status, reason=answer.reason, headers=headers)
     response.absent = [name for name in _SERVER_WOULD_ADD if name not in headers]
+    ending = Ending(answer.headers, answer.content_length)
     with suppress(aiohttp.ClientError, OSError):
+        if answer.content.at_eof():  # the headers are the whole answer
+            await recorder.save(call)
         await response.prepare(request)
         async for chunk in answer.content.iter_any():
             call.keep(chunk)
+            if ending.is_in(chunk) or answer.content.at_eof():
+                await recorder.save(call)
             await response.write(chunk)
+        await recorder.save(call)
         await response.write_eof()
         return response
     # One side hung up. Ending the body properly would pass a cut answer off as a whole one.

@@ -1,12 +1,20 @@
-"""Saving and analysing what passes, on a thread that no request waits for."""
+"""Saving what passes on one thread, and analysing it on another.
 
+The end of an answer waits for the first, though never for long. Nothing waits for the second.
+"""
+
+import asyncio
 import json
 import re
+import threading
 import time
+import zlib
 from collections import deque
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +22,15 @@ import httpx2
 from yarl import URL
 
 from outlast.apis import converse
-from outlast.apis.request import is_request
+from outlast.apis.request import Converted, is_request
 from outlast.apis.response import read_response
+from outlast.apis.streams import DONE
 from outlast.apis.usage import USAGE_HEADERS
 from outlast.diagnosis.explain import Analysis
 from outlast.diagnosis.findings import Break
 from outlast.diagnosis.profiles import Profiles
 from outlast.diagnosis.proxy.credentials import blanked, credentials, without_credentials
+from outlast.diagnosis.proxy.ending import unpacker_for
 from outlast.display.terminal import warn
 from outlast.inputs import limits
 from outlast.providers.profile import Provider
@@ -40,6 +50,8 @@ _MODEL_PATH = re.compile(
 _SIGNS_OF_A_MODEL_CALL = {"prompt", "inputs", "instances", "inputText", "chat_history"}
 _HEAD_START = 0.05
 """Seconds. The request gets under way before this thread competes for the interpreter."""
+_LONGEST_WAIT = 2
+"""Seconds. After that an answer leaves unsaved, as do later ones until the disk catches up."""
 
 
 @dataclass
@@ -50,14 +62,18 @@ class ProxiedCall:
     path: str
     headers: Mapping[str, str]
     body: bytes
+    started: float = field(default_factory=time.perf_counter)
     time: float = field(default_factory=time.time)
     status: int = 499
     """Until the upstream answers: the client hung up first."""
     answer_headers: Mapping[str, str] = field(default_factory=dict)
     answer: bytearray = field(default_factory=bytearray)
-    latency_ms: float = 0
+    index: int | None = None
+    """Its number in the recording. None if it is not there."""
+    queued_bytes: int | None = None
+    """How much of the answer has been handed over to be saved."""
+    saved_text: str | None = None
     exchange: Exchange | None = None
-    """None if it is not in the recording."""
     ended: bool = False
     secrets: list[str] = field(default_factory=list)
 
@@ -77,20 +93,57 @@ class Recorder:
         self._on_break = on_break
         self._unjudged: deque[ProxiedCall] = deque()
         self._warned = False
-        self._worker = ThreadPoolExecutor(1, "recorder")
+        self._saver = ThreadPoolExecutor(1, "recorder")
+        self._analyst = ThreadPoolExecutor(1, "analysis")
+        self._awaited = threading.Event()
+        """Set while an answer waits to be saved, which ends a head start."""
+        self._waiting = 0
+        self._overdue: Future[None] | None = None
 
     def began(self, call: ProxiedCall) -> None:
-        self._worker.submit(_guarded, self._save_request, call)
+        self._saver.submit(_guarded, self._save_request, call)
+
+    async def save(self, call: ProxiedCall) -> None:
+        """Return once the answer so far is on disk, or the disk has failed or proved too slow."""
+        if not call.body or (saving := self._queue_answer(call)) is None:
+            return
+        if self._overdue and not self._overdue.done():
+            self._overdue = saving
+            return
+        self._waiting += 1
+        self._awaited.set()
+        try:
+            # Unlike `wait_for`, this leaves the job queued when it gives up or is cancelled.
+            await asyncio.wait([asyncio.wrap_future(saving)], timeout=_LONGEST_WAIT)
+        finally:
+            self._waiting -= 1
+            if not self._waiting:
+                self._awaited.clear()
+        if not saving.done():
+            if self._overdue is None:
+                warn("the disk is slow, so some answers are passed on before they are saved.")
+            self._overdue = saving
 
     def ended(self, call: ProxiedCall) -> None:
-        self._worker.submit(_guarded, self._save_response, call)
+        self._queue_answer(call)
+        # By way of the saver, so that the analysis hears of it after the call was saved.
+        self._saver.submit(self._analyst.submit, _guarded, self._analyse, call)
 
     def close(self) -> None:
-        self._worker.shutdown()
+        self._saver.shutdown()
+        self._analyst.shutdown()
         self._writer.close()
 
+    def _queue_answer(self, call: ProxiedCall) -> Future[None] | None:
+        if call.queued_bytes == len(call.answer):
+            return None
+        call.queued_bytes = len(call.answer)
+        latency_ms = (time.perf_counter() - call.started) * 1000
+        job = partial(self._save_response, bytes(call.answer), latency_ms)
+        return self._saver.submit(_guarded, job, call)
+
     def _save_request(self, call: ProxiedCall) -> None:
-        time.sleep(min(_HEAD_START, max(0, call.time + _HEAD_START - time.time())))
+        self._awaited.wait(max(0, call.started + _HEAD_START - time.perf_counter()))
         if _NOT_A_MODEL_CALL.search(call.path):
             return
         if not is_request(body := _json(call)):
@@ -98,25 +151,34 @@ class Recorder:
             return
         call.secrets = credentials(call.headers.items(), call.url.query.items(), body)
         line = {"time": call.time, "path": call.path, "request": without_credentials(body)}
+        line["index"] = self._writer.count
         data = blanked(line, call.secrets)
         # What is judged is what is stored, so that no credential reaches the terminal either.
         converted = convert_at(json.loads(data)["request"], call.path)
-        self._writer.request(data)
+        call.index = self._writer.request(data)
+        self._analyst.submit(_guarded, partial(self._decode, converted), call)
+
+    def _save_response(self, answer: bytes, latency_ms: float, call: ProxiedCall) -> None:
+        if call.index is None:
+            return
+        text, earlier = _answer_text(answer, call.answer_headers), call.saved_text
+        call.saved_text = text
+        # What follows a stream's last event is worth another line only if it says something.
+        if earlier is None or text[len(earlier) :].replace(f"data: {DONE}", "").strip():
+            line = {"request": call.index, "status": call.status, "headers": _usage_headers(call)}
+            line |= {"latency_ms": round(latency_ms, 1), "response": text}
+            self._writer.response(blanked(line, call.secrets))
+
+    def _decode(self, converted: Converted, call: ProxiedCall) -> None:
         call.exchange = self._decoder.decode(converted, call.time)
         self._unjudged.append(call)
 
-    def _save_response(self, call: ProxiedCall) -> None:
+    def _analyse(self, call: ProxiedCall) -> None:
         if (exchange := call.exchange) is None:
             return
-        given = call.answer_headers
-        headers = {name: given[name] for name in USAGE_HEADERS if name in given}
         try:
-            text = _answer_text(call)
-            line = {"request": exchange.index, "status": call.status, "headers": headers}
-            line |= {"latency_ms": round(call.latency_ms, 1), "response": text}
-            exchange.response = read_response(text, headers, call.status)
+            exchange.response = read_response(call.saved_text, _usage_headers(call), call.status)
             self._decoder.stored.answer(exchange.index, exchange.response)
-            self._writer.response(blanked(line, call.secrets))
         finally:
             call.ended = True
             self._judge()
@@ -159,9 +221,14 @@ def _json(call: ProxiedCall) -> Any:
     return json.loads(data) if data.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{") else None
 
 
-def _answer_text(call: ProxiedCall) -> str:
-    data = _decoded(bytes(call.answer), call.answer_headers)
-    if call.answer_headers.get("Content-Type", "").startswith(converse.EVENT_STREAM):
+def _usage_headers(call: ProxiedCall) -> dict[str, str]:
+    given = call.answer_headers
+    return {name: given[name] for name in USAGE_HEADERS if name in given}
+
+
+def _answer_text(answer: bytes, headers: Mapping[str, str]) -> str:
+    data = _decoded(answer, headers)
+    if headers.get("Content-Type", "").startswith(converse.EVENT_STREAM):
         return "".join(f"data: {compact_json(event)}\n\n" for event in converse.stream_events(data))
     return data.decode(errors="replace")
 
@@ -169,6 +236,10 @@ def _answer_text(call: ProxiedCall) -> str:
 def _decoded(data: bytes, headers: Mapping[str, str]) -> bytes:
     if (encoding := headers.get("Content-Encoding", "identity")) == "identity":
         return data
+    if unpacker := unpacker_for(headers):
+        # A stream's last event comes before the end of its compressed data, which httpx2 needs.
+        with suppress(zlib.error):
+            return unpacker.decompress(data)
     plain = httpx2.Response(200, headers={"Content-Encoding": encoding}, content=data).content
     if data and plain == data:
         raise ValueError(f"cannot undo the encoding {encoding!r}; for br, install brotli")
