@@ -113,9 +113,8 @@ def test_a_span_that_cannot_be_billed_is_mentioned(logged):
     assert "1 span with output but no count of input" in logged()
 
 
-def test_a_log_that_is_skipped_for_one_line_names_it():
+def test_a_log_that_is_skipped_for_its_lines_names_the_first():
     save("logs/sound", WRITERS["pi"]())
-    path = save("logs/trace", WRITERS["trace"]())
-    path.write_text(path.read_text().replace("\n", "\n7\n", 1))
+    save("logs/trace", [line | {"time": "noon"} for line in WRITERS["trace"]()])
     [skipped] = outlast.spend("logs")["skipped"]
-    assert skipped["reason"].startswith("line 2: this is not a JSON object")
+    assert skipped["reason"].startswith("line 1: ") and "'noon'" in skipped["reason"]

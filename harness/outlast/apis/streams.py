@@ -15,6 +15,7 @@ LAST_EVENTS = (*anthropic.LAST_EVENTS, *responses.LAST_EVENTS)
 _CLOSING_EVENTS = (*LAST_EVENTS, "response.failed", "error")
 _MAY_CLOSE = re.compile("|".join(map(re.escape, _CLOSING_EVENTS)))
 _OPENING_EVENTS = ("message_start", "response.created", "response.in_progress")
+_LARGEST_PLACEHOLDER = 10
 _REPLY_EVENT = re.compile(r"$|message|content_block|response\.")
 _KEEP_ALIVE = re.compile(r"\W*(|null|ping|pong|keep.?alive|heartbeat)\W*", re.I)
 
@@ -47,7 +48,7 @@ def output_is_provisional(events: Sequence[Any], *, intact: bool) -> bool:
     if (last := next(counting, None)) is None:
         return False
     if at(events[last], "type") in _OPENING_EVENTS:
-        return True
+        return not intact or (read_usage(events[last]).output_tokens or 0) <= _LARGEST_PLACEHOLDER
     if at(events[last], "candidates.0"):
         # Gemini counts what it has sent so far, so only a later event could have changed that.
         return gemini_is_cut(events) and any(isinstance(e, str) for e in events[last:])
@@ -63,6 +64,12 @@ def gemini_is_cut(events: Sequence[Any]) -> bool:
 
 
 def lacks_its_delta(events: Sequence[Any]) -> bool:
-    """Whether Anthropic's stream opened with usage, but has no event that would finish it."""
+    """Whether Anthropic's stream has a placeholder for its output, and no event that corrects it.
+
+    A gateway that streams a reply which it already has may give the real count at the start.
+    """
     kinds = (at(event, "type") for event in reversed(events))
-    return "message_delta" not in kinds and any(at(event, "message.usage") for event in events)
+    if "message_delta" in kinds:
+        return False
+    start = next((event for event in events if at(event, "message.usage")), None)
+    return start is not None and (read_usage(start).output_tokens or 0) <= _LARGEST_PLACEHOLDER
