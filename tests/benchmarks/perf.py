@@ -38,7 +38,7 @@ def row(work, ours, baseline, theirs, unit, target=None):
 
 def calls():
     with server(*INSTANT) as url:
-        live = ["--base-url", url, "--no-stream", "--price", "1,0.1,2"]
+        live = ["--base-url", url, "--no-stream", "--price", "1,0.1,2", "--max-cost", "1000"]
         cpu = medians(
             FEW_ROUNDS,
             live=lambda: per_call.outlast(*live),

@@ -58,20 +58,24 @@ def capped(scenario, cap, **settings):
 
 
 @pytest.mark.parametrize("first", [20_000, 0])
-@pytest.mark.parametrize(("scenario", "jobs"), [(CHAT, 16), (FAN_OUT, 1)], ids=["jobs", "fan-out"])
-def test_the_cap_is_passed_by_one_call_at_most(model, scenario, jobs, first):
+def test_the_cap_is_passed_by_one_call_at_most(model, first):
     bills = model(lambda call: 20_000 if call else first, pause=0.005)
-    run = capped(scenario, 0.30, jobs=jobs, repeats=jobs)
+    run = capped(CHAT, 0.30, jobs=16, repeats=16)
     assert 0.2 < sum(bills) <= 0.30
     assert {trial.end.status for trial in run.trials} == {"budget"}
 
 
+def test_a_fan_out_that_thinks_past_the_cap_ends_the_run_and_says_so(model):
+    bills = model(lambda call: 20_000)
+    run = capped(FAN_OUT, 0.30, repeats=2)
+    assert len(bills) == 16 and "passed --max-cost 0.3: $1.92" in overspent(run)
+
+
 def test_calls_run_together_while_the_cap_is_far(model):
-    rest = threading.Barrier(15, timeout=10)  # it breaks unless all but the first are in flight
+    every = threading.Barrier(16, timeout=10)  # it breaks unless all are in flight
 
     def thinks(call):
-        if call:
-            rest.wait()
+        every.wait()
         return 20_000
 
     bills = model(thinks)

@@ -7,12 +7,13 @@ from pathlib import Path
 from outlast.calibration.prober import Clock, Prober
 from outlast.calibration.survey import Calibration, Survey
 from outlast.calibration.window import listed_model
-from outlast.endpoints.budget import Budget
+from outlast.display.terminal import note
 from outlast.endpoints.keys import headers_for, key_for
 from outlast.errors import InputError
 from outlast.providers.address import is_loopback
 from outlast.providers.profile import Provider
 from outlast.runner.caller import live_endpoint
+from outlast.runner.caps import budget_for, describe_caps
 from outlast.runner.interrupt import stopping_at_once
 from outlast.runner.settings import Settings
 from outlast.wire.counting import TokenModel, counter_for
@@ -26,11 +27,12 @@ def calibrate(
     """Measure the endpoint at `provider.base_url`. `lifetime` is the longest pause to try."""
     if (url := provider.base_url) is None:
         raise InputError(f"the provider {provider.name!r} has no address. Give --base-url.")
-    budget = Budget(settings.max_cost, settings.token_budget)
+    budget = budget_for(settings, live=True)
     budget.require_prices(provider.model or url, provider.prices)
     provider = provider.model_copy(update={"tokens": _unfitted(provider.tokens, tokenizer)})
     counter_for(provider.tokens)  # a bad tokenizer is refused before any call
     key, salt, local = key_for(provider, "calibrate"), secrets.token_hex(8), is_loopback(url)
+    note(describe_caps(budget, [provider]))
     listed = listed_model(url, provider.model, headers_for(provider, key))
     provider = provider.model_copy(update={"model": provider.model or listed.model})
     with closing(live_endpoint(provider, settings, key, salt)) as live, stopping_at_once():

@@ -10,10 +10,12 @@ from outlast.calibration.evidence import Undetermined
 from outlast.calibration.window import stated_window
 from outlast.context.context import Context
 from outlast.context.render import Renderer
+from outlast.endpoints.account import Account
 from outlast.endpoints.base import Answer, Call, Endpoint
 from outlast.endpoints.budget import Budget
 from outlast.endpoints.metered import Metered
 from outlast.errors import CutShort
+from outlast.providers.billing import Billing
 from outlast.providers.dialect import Dialect
 from outlast.providers.profile import Provider
 from outlast.scenario.prose import generate
@@ -65,7 +67,8 @@ class Prober:
         self.sends_tools = True
         self.seen: list[Seen] = []
         self.calls = 0
-        self._endpoint = Metered(endpoint, budget, provider, self._prompt_bound, exact=False)
+        account, billing = Account(budget), Billing(provider)
+        self._endpoint = Metered(endpoint, account, billing, self._prompt_bound, exact=False)
         self._dialect = Dialect(provider, salt)
         self._simulator = Simulator(provider)
         self._seeds = ((salt, number) for number in itertools.count())
@@ -81,7 +84,8 @@ class Prober:
         """Too long a call raises Refused. So does any failure of a call that `may_fail`."""
         request = self._dialect.request(tuple(messages), tools, output)
         sent = self.clock.now()
-        answer = self._endpoint.send(Call(request, REPLY, self._simulator.read(request, sent)))
+        forecast = self._simulator.read(request, sent)
+        answer = self._endpoint.send(Call(request, REPLY, forecast, time=time.time()))
         self.calls += 1
         if answer.status == "error" and not may_fail:
             raise CutShort(str(answer.error))
@@ -103,7 +107,7 @@ class Prober:
         return self.send(messages, tools)
 
     def affords(self, prompt: int, output: int) -> bool:
-        return self.budget.objection(self._endpoint.ceiling(prompt, output)) is None
+        return self._endpoint.affords(prompt, output)
 
     def text(self, tokens: int) -> str:
         """New text, which the endpoint should count as `tokens`."""

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
+from outlast.providers.profile import Provider
 from outlast.simulator.cache import Forecast
 from outlast.wire.messages import Message, Request
 from outlast.wire.usage import Usage
@@ -41,6 +42,12 @@ class Call:
 
     It counts that attempt against the budget, and says whether another one fits.
     """
+    time: float = 0
+    """When a live call is made, in seconds since 1970. It is priced by this."""
+    priced: Provider | None = None
+    """For a recorded call: the provider with the prices that it had then."""
+    caller: str = ""
+    """The conversation that makes it, even if the call is an aside with a name of its own."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +70,8 @@ class Answer:
     """A live reply as JSON, free of keys: all that is needed to give this answer again."""
     counted: Amount = field(default_factory=Amount)
     """Against the budget: the most that it and its failed attempts could cost."""
+    priced: Provider | None = None
+    """The provider with the prices of this call's own time and tier."""
 
     @property
     def sent(self) -> bool:

@@ -1,15 +1,18 @@
 """Spending limits. A call starts only if the most that it could cost still fits."""
 
 import threading
-import time
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from decimal import ROUND_CEILING, Context, Decimal
 
 from outlast.display.figures import dollars
 from outlast.endpoints.base import Amount
+from outlast.endpoints.default_cap import DefaultCap
 from outlast.errors import CutShort, InputError
 from outlast.providers.prices import Prices
+
+_ROUNDING_UP = Context(prec=2, rounding=ROUND_CEILING)
 
 
 @dataclass
@@ -26,28 +29,51 @@ class Habits:
     """The most that it counted for each token that a trial expected of its first prompt."""
 
 
-@dataclass(frozen=True)
-class Ticket:
+@dataclass(frozen=True, eq=False)
+class Reservation:
     most: Amount
+    """What the call should stay under."""
     worst: Amount
-    waited: float
-    """Seconds."""
+    """What it could take if the model thought for as long as any does."""
+    untried: bool = False
+    """Whether the model has yet to send its first bill."""
+
+
+Reserve = Callable[[], Reservation]
+"""Gives a call's reservation afresh, since each call that ends may teach something."""
+
+
+@dataclass(eq=False)
+class Holding:
+    """The room that one trial takes up."""
+
+    in_flight: list[Reservation] = field(default_factory=list)
+    latest: list[Reserve] = field(default_factory=list)
+    """Its latest calls, which show how much room its next ones will need."""
 
 
 class Budget:
-    """Shared by a whole run. Once it has refused a call, it refuses all.
+    """A run's caps, and what has been spent. Once a cap has refused a call, it refuses all.
 
-    A call starts only if it fits beside the very worst that those in flight could cost. So however
-    many run at once, only the last to start can pass the cap.
+    Each trial draws on it through an `Account`. `default` holds where the user gave no cap.
     """
 
-    def __init__(self, max_cost: float | None = None, max_tokens: int | None = None) -> None:
-        self.max_cost, self.max_tokens = max_cost, max_tokens
+    def __init__(
+        self,
+        max_cost: float | None = None,
+        max_tokens: int | None = None,
+        default: DefaultCap | None = None,
+    ) -> None:
+        self.max_cost, self.max_tokens, self.default = max_cost, max_tokens, default
         self.used = Amount()
+        self.enough = Amount()
+        """What should cover the whole run, if it has been forecast."""
+        self.allows_unpriced = False
+        """Whether calls with no known price may go under a cap on cost, being capped in tokens."""
         self.refusal: str | None = None
         self.habits: defaultdict[object, Habits] = defaultdict(Habits)
-        self._in_flight: list[Amount] = []
-        self._changed = threading.Condition()
+        self.under_way: list[Holding] = []
+        self.changed = threading.Condition()
 
     @property
     def limited(self) -> bool:
@@ -63,52 +89,36 @@ class Budget:
         return None
 
     def require_prices(self, provider: str, prices: Prices | None) -> None:
-        if self.max_cost is not None and prices is None:
+        if self.max_cost is not None and prices is None and not self.allows_unpriced:
             raise InputError(
                 f"--max-cost: the price of {provider} is unknown, so the cost cannot be capped. "
                 "Give --price, or cap tokens with --max-total-tokens."
             )
 
-    def objection(self, most: Amount) -> str | None:
-        """Why this does not fit beside what is spent, if it does not."""
-        cost, tokens = self._passes(most)
-        if cost:
-            return (
+    def fits(self, more: Amount) -> bool:
+        return not any(self._passes(more))
+
+    def objection(self, most: Amount, calls: int = 1) -> str:
+        """Why calls that could take `most` do not fit beside what is spent."""
+        next_calls = "the next call" if calls == 1 else f"the next {calls:,} calls, sent together,"
+        needed = self.used + most
+        if self._passes(most)[0]:
+            flag = cost_flag(max(needed.cost, self.enough.cost))
+            words = (
                 f"stopped by --max-cost {self.max_cost:g}: {dollars(self.used.cost)} is spent, "
-                f"and the next call could cost {dollars(most.cost)}"
+                f"and {next_calls} could cost {dollars(most.cost)}"
             )
-        if tokens:
-            return (
+        else:
+            flag = tokens_flag(max(needed.tokens, self.enough.tokens))
+            words = (
                 f"stopped by --max-total-tokens {self.max_tokens:,}: {self.used.tokens:,} used, "
-                f"and the next call could take {most.tokens:,}"
+                f"and {next_calls} could take {most.tokens:,}"
             )
-        return None
+        return words if calls == 1 else f"{words}. They would go with {flag}"
 
-    def admit(self, estimate: Callable[[], tuple[Amount, Amount]]) -> Ticket | None:
-        """Wait until a call may start. `estimate` gives its likely most, and its worst."""
-        with self._changed:
-            waited = 0.0
-            while self.refusal is None:
-                most, worst = estimate()  # afresh, since each call that ends may teach something
-                if not self._in_flight:
-                    self.refusal = self.objection(most)
-                elif any(self._passes(sum(self._in_flight, most))):
-                    since = time.monotonic()
-                    self._changed.wait()
-                    waited += time.monotonic() - since
-                    continue
-                if self.refusal is None:
-                    self._in_flight.append(worst)
-                    return Ticket(most, worst, waited)
-            return None
-
-    def add(self, amount: Amount, ended: Ticket | None = None) -> None:
-        """Count what is spent, and free what the call that spent it held."""
-        with self._changed:
+    def add(self, amount: Amount) -> None:
+        with self.changed:
             self.used += amount
-            if ended:
-                self._in_flight.remove(ended.worst)
-                self._changed.notify_all()
 
     def _passes(self, more: Amount) -> tuple[bool, bool]:
         """Whether this would pass the cap on cost, and that on tokens."""
@@ -120,4 +130,13 @@ class Budget:
 
 
 class OverBudget(CutShort):
-    """A call was not started. The budget's `refusal` says why."""
+    """A call was not started. The account's `refusal` says why."""
+
+
+def cost_flag(cost: float) -> str:
+    """The flag for a cap a little above `cost`."""
+    return f"--max-cost {_ROUNDING_UP.plus(Decimal(cost)):f}"
+
+
+def tokens_flag(tokens: int) -> str:
+    return f"--max-total-tokens {_ROUNDING_UP.plus(Decimal(tokens)):f}"

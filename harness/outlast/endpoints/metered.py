@@ -1,12 +1,14 @@
 """What a call could cost before it is sent, and what it counts for afterwards."""
 
-import sys
+import time
 from collections.abc import Callable
 from dataclasses import replace
-from math import ceil, inf
+from math import ceil
 
+from outlast.endpoints.account import Account
 from outlast.endpoints.base import Amount, Answer, Call, Endpoint
-from outlast.endpoints.budget import Budget, OverBudget
+from outlast.endpoints.budget import OverBudget, Reservation
+from outlast.providers.billing import Billing
 from outlast.providers.profile import Provider
 from outlast.wire.usage import Usage
 
@@ -15,7 +17,12 @@ from outlast.wire.usage import Usage
 _FIRST_MARGIN, _LATER_MARGIN = 1.5, 1.1
 _MISCOUNT = 16  # output that passes its limit by no more than this is not reasoning
 _LONGEST_THOUGHT = 128_000
-_ANYTHING = Amount(inf, sys.maxsize)
+
+
+def first_reservation(provider: Provider, prompt: int, output: int) -> Amount:
+    """What a live call reserves before the endpoint has reported any count."""
+    reserve = provider.quirks.reasoning_reserve
+    return _uncached(provider, ceil(prompt * _FIRST_MARGIN), output + reserve)
 
 
 class Metered:
@@ -27,35 +34,30 @@ class Metered:
     def __init__(
         self,
         inner: Endpoint,
-        budget: Budget,
-        provider: Provider,
+        account: Account,
+        billing: Billing,
         bound: Callable[[Call], int],
         *,
         exact: bool,
     ) -> None:
-        self._inner, self._budget, self._provider, self._bound = inner, budget, provider, bound
-        self._exact = exact
-        self._habits = budget.habits[provider.name, provider.base_url, provider.model]
-        self._counted_one = self._billed_zero = self._staggered = self._outwaited = False
-        self._sending: list[Call] = []
+        self._inner, self._account, self._billing, self._bound = inner, account, billing, bound
+        self._budget, self._exact = account.budget, exact
+        self._provider = provider = billing.provider
+        self._habits = self._budget.habits[provider.name, provider.base_url, provider.model]
+        self._counted_one = self._billed_zero = self._repriced = False
 
     def send(self, call: Call) -> Answer:
         if call.recorded or (self._exact and not self._budget.limited):
-            bound, answer = self._bound(call), self._inner.send(call)
-            return replace(answer, counted=self._spent(call, answer, bound))
-        self._sending.append(call)
-        try:
-            return self._send_new(call)
-        finally:
-            self._sending.pop()
+            bound = self._bound(call)
+            return self._counted(call, self._inner.send(call), bound)
+        return self._send_new(call)
 
-    def ceiling(self, prompt: int, output: int) -> Amount:
-        """What a call should stay under. It learns from each bill."""
-        if self._exact:
-            return self._uncached(prompt, output)
-        first = max(_FIRST_MARGIN, self._habits.first_prompt * _LATER_MARGIN)
-        margin = _LATER_MARGIN if self._counted_one else first
-        return self._uncached(ceil(prompt * margin), output + self._extra_output)
+    def affords(self, prompt: int, output: int) -> bool:
+        """Whether a live call of this size, made now, would stay within every cap."""
+        most = self._ceiling(self._priced(time.time()), prompt, output)
+        default = self._budget.default
+        too_much = default is not None and default.passed_by([(self._provider, most)])
+        return self._budget.fits(most) and not too_much
 
     def warnings(self) -> list[str]:
         found = []
@@ -64,15 +66,10 @@ class Metered:
                 "The endpoint billed $0 for calls that have a price. The table shows its bill, "
                 "but --max-cost counted them at that price."
             )
-        if self._staggered:
+        if self._repriced:
             found.append(
-                "To hold the cap, calls of a fan-out waited for each other, and may have found a "
-                "warmer cache than if sent together. A higher cap avoids that."
-            )
-        if self._outwaited:
-            found.append(
-                "To hold the cap, a call waited for others for longer than the cache lives, so "
-                "its miss is not the arm's doing. Use fewer --jobs, or a higher cap."
+                "Some calls had other prices than the run began with, because of their time or "
+                "service tier. Costs show each call's own price. Ratios use one price for all."
             )
         return found
 
@@ -80,56 +77,91 @@ class Metered:
     def _extra_output(self) -> int:
         return max(self._habits.extra_output, self._provider.quirks.reasoning_reserve)
 
+    def _priced(self, when: float, tier: str | None = None) -> Provider:
+        return self._provider if self._exact else self._billing.at(when, tier)
+
     def _send_new(self, call: Call) -> Answer:
-        together = len(self._sending) > 1
-        ticket = self._budget.admit(lambda: self._estimate(call))
-        if ticket is None:
-            raise OverBudget(f"{self._budget.refusal}.")
-        self._staggered |= ticket.waited > 0 and together
-        self._outwaited |= ticket.waited > (self._provider.cache.ttl or inf)
-        failed = spent = Amount()
+        account, provider, began = self._account, self._provider, time.monotonic()
+        sent_at, failed = call.time, Amount()
+        held: Reservation | None
+
+        def reserve() -> Reservation:
+            nonlocal sent_at
+            sent_at = call.time + time.monotonic() - began
+            return self._reservation(call, self._priced(sent_at))
 
         def afford_again() -> bool:
-            nonlocal ticket, failed
-            if ticket:
-                failed += ticket.most
-                self._budget.add(ticket.most, ticket)
-            ticket = None  # not ours to free, should the wait be interrupted
-            ticket = self._budget.admit(lambda: self._estimate(call))
-            return ticket is not None
+            nonlocal held, failed
+            if held:
+                failed += held.most
+                account.settle(provider, held.most, held)
+            held = None  # not ours to free, should the wait be interrupted
+            held = account.admit(provider, reserve, call.caller)
+            return held is not None
 
+        if (held := account.admit(provider, reserve, call.caller)) is None:
+            raise OverBudget(f"{account.refusal}.")
+        answer, admitted_at = Answer("error"), sent_at
         try:
             bound = self._bound(call)
-            answer = self._inner.send(replace(call, afford_again=afford_again))
-            spent = self._spent(call, answer, bound)
+            made = self._inner.send(replace(call, afford_again=afford_again))
+            answer = self._counted(replace(call, time=admitted_at), made, bound)
         finally:
-            self._budget.add(spent, ticket)
-        return replace(answer, counted=failed + spent)
+            account.settle(provider, answer.counted, held, answer.usage)
+        return replace(answer, counted=failed + answer.counted)
 
-    def _estimate(self, call: Call) -> tuple[Amount, Amount]:
+    def _reservation(self, call: Call, priced: Provider) -> Reservation:
         prompt, output = self._bound(call), _limit(call)
-        most = self.ceiling(prompt, output)
+        most = self._ceiling(priced, prompt, output)
         if self._exact:
-            return most, most
-        if not self._habits.known:
-            return most, _ANYTHING
+            return Reservation(most, most)
         bounded = self._habits.stopped_at_limit and self._extra_output <= _MISCOUNT
-        return most, most if bounded else self.ceiling(prompt, output + _LONGEST_THOUGHT)
+        worst = most if bounded else self._ceiling(priced, prompt, output + _LONGEST_THOUGHT)
+        return Reservation(most, worst, untried=not self._habits.known)
 
-    def _spent(self, call: Call, answer: Answer, bound: int) -> Amount:
-        """Whatever is unknown counts at its most."""
+    def _ceiling(self, priced: Provider, prompt: int, output: int) -> Amount:
+        """What a call should stay under. It learns from each bill."""
+        if not self._exact:
+            first = max(_FIRST_MARGIN, self._habits.first_prompt * _LATER_MARGIN)
+            prompt = ceil(prompt * (_LATER_MARGIN if self._counted_one else first))
+            output += self._extra_output
+        return _uncached(priced, prompt, output, self._habits.markup)
+
+    def _counted(self, call: Call, answer: Answer, bound: int) -> Answer:
+        """The answer with its prices, and what it counts for against a cap."""
         if not answer.sent:
-            return Amount()
+            return answer
+        if self._exact:
+            own = self._provider
+            return replace(answer, counted=self._spent(call, answer, bound, own, own))
+        # Retries may have carried the last attempt into other hours.
+        when = call.time + (answer.exchange or {}).get("waited_ms", 0) / 1000
+        asked = call.priced or self._priced(when)
+        priced = call.priced or self._priced(when, self._provider.tier_of(answer.usage))
+        self._repriced |= priced.prices != self._provider.prices
+        counted = self._spent(call, answer, bound, priced if priced.prices else asked, asked)
+        return replace(answer, counted=counted, priced=priced)
+
+    def _spent(
+        self, call: Call, answer: Answer, bound: int, priced: Provider, asked: Provider
+    ) -> Amount:
+        """Whatever is unknown counts at its most. `asked` has the prices that were reserved."""
         usage, limit = self._doubting_zero(answer.usage), _limit(call)
-        cost, self._habits.known = self._provider.cost(usage), True
+        cost, self._habits.known = priced.cost(usage), True
         self._habits.stopped_at_limit |= answer.cut
         if usage.prompt_tokens is None:
-            most = self.ceiling(bound, limit)
+            most = self._ceiling(priced, bound, limit)
             return most if cost is None else Amount(cost, most.tokens)
         prompt = usage.prompt_tokens
         output = limit + self._extra_output if usage.output_tokens is None else usage.output_tokens
-        self._learn(usage, prompt / max(1, bound), output, limit)
-        return self._uncached(prompt, output) if cost is None else Amount(cost, prompt + output)
+        self._learn_sizes(prompt / max(1, bound), output - limit)
+        if cost is None:
+            return _uncached(priced, prompt, output, self._habits.markup)
+        if asked.prices and (usage.billed_cost or priced is not asked):
+            cached, written = usage.cached_tokens or 0, usage.cache_write_tokens or 0
+            if expected := asked.prices.cost(prompt, cached, written, output):
+                self._habits.markup = max(self._habits.markup, cost / expected)
+        return Amount(cost, prompt + output)
 
     def _doubting_zero(self, usage: Usage) -> Usage:
         """A gateway that knows no price bills zero."""
@@ -139,22 +171,17 @@ class Metered:
         self._billed_zero = True
         return replace(usage, billed_cost=None)
 
-    def _learn(self, usage: Usage, prompt_ratio: float, output: int, limit: int) -> None:
-        habits, prices = self._habits, self._provider.prices
+    def _learn_sizes(self, prompt_ratio: float, extra_output: int) -> None:
+        habits = self._habits
         if not self._counted_one:
             self._counted_one, habits.first_prompt = True, max(habits.first_prompt, prompt_ratio)
-        habits.extra_output = max(habits.extra_output, output - limit)
-        if prices and usage.billed_cost:
-            cached, written = usage.cached_tokens or 0, usage.cache_write_tokens or 0
-            if priced := prices.cost(usage.prompt_tokens or 0, cached, written, output):
-                habits.markup = max(habits.markup, usage.billed_cost / priced)
+        habits.extra_output = max(habits.extra_output, extra_output)
 
-    def _uncached(self, prompt: int, output: int) -> Amount:
-        prices = self._provider.prices
-        costs = (
-            [prices.cost(prompt, 0, written, output) for written in (0, prompt)] if prices else []
-        )
-        return Amount(max(costs, default=0) * self._habits.markup, prompt + output)
+
+def _uncached(provider: Provider, prompt: int, output: int, markup: float = 1) -> Amount:
+    prices = provider.prices
+    costs = [prices.cost(prompt, 0, written, output) for written in (0, prompt)] if prices else []
+    return Amount(max(costs, default=0) * markup, prompt + output)
 
 
 def _limit(call: Call) -> int:

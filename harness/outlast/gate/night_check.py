@@ -14,6 +14,7 @@ from outlast.ledger.folder import Run, Trial
 from outlast.ledger.records import CallRecord
 from outlast.providers.prices import Rates
 from outlast.providers.profile import Provider
+from outlast.runner.ledger_line import as_billed
 from outlast.wire.difference import is_miss
 from outlast.wire.usage import Usage
 
@@ -136,7 +137,7 @@ def _markup(run: Run, name: str) -> float | None:
     billed = priced = 0.0
     for call in (call for trial in run.trials for call in trial.calls):
         counts = call.prompt_tokens, call.cached_tokens, call.cache_write_tokens, call.output_tokens
-        price = run.manifest.providers[name].cost(Usage(*counts))
+        price = as_billed(call, run.manifest.providers[name]).cost(Usage(*counts))
         if call.cost_source == "billed" and call.cost and price:
             billed, priced = billed + call.cost, priced + price
     return billed / priced if priced else None

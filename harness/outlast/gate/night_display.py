@@ -9,6 +9,7 @@ from outlast.display.document import BLANK, Block, Heading, Lines, Table
 from outlast.display.figures import dollars, listed, plural, whole
 from outlast.display.result import Result
 from outlast.display.text import as_terminal
+from outlast.endpoints.default_cap import DEFAULT_TOKENS
 from outlast.gate.display import check_blocks, check_data
 from outlast.gate.nightly import Night, ProviderNight
 from outlast.ledger.records import FORMAT
@@ -70,9 +71,15 @@ def _summary(night: Night) -> Iterator[Block]:
     ]
     yield Table(["provider", "result", "", "cost"], rows, labels=3)
     budget, lines = night.budget, []
-    if budget.max_cost is not None:
+    unpriced = budget.default.used.tokens if budget.default else 0
+    if budget.max_cost is not None and (budget.used.cost or not unpriced):
         spent = dollars(max(0, round(budget.used.cost, 9)))
         lines.append(f"{spent} was counted against the cap of {dollars(budget.max_cost)}.")
     if budget.max_tokens is not None:
         lines.append(f"{whole(budget.used.tokens)} of {whole(budget.max_tokens)} tokens were used.")
+    if unpriced:
+        lines.append(
+            f"Servers with no known price used {whole(unpriced)} tokens. "
+            f"Their cap is {whole(DEFAULT_TOKENS)}."
+        )
     yield Lines([*lines, _conclusion(night)])

@@ -3,11 +3,13 @@
 import os
 from dataclasses import dataclass, replace
 from itertools import islice
+from math import inf
 from pathlib import Path
 from typing import Literal
 
 from outlast.display.terminal import note
 from outlast.endpoints.budget import Budget
+from outlast.endpoints.default_cap import DefaultCap, sends_key
 from outlast.errors import CheckFailed, CutShort, InputError, OutlastError
 from outlast.gate.check import Check, unfinished
 from outlast.gate.night_check import check_night
@@ -31,7 +33,6 @@ HOSTED = (
 SCENARIO, TURNS = "bugfix", 2
 MAX_COST = 1.0
 NIGHTS_IN_TREND = 14
-_FREE = "0,0,0"
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,8 @@ def run_night(settings: Settings, folder: Path, allowed: Tolerances) -> Night:
     """Bad input is refused before any call. After that, no provider's failure stops the next."""
     settings = _with_defaults(settings)
     plans, nights = _plans(settings), Nights(folder)
-    budget = Budget(settings.max_cost, settings.token_budget)
+    in_tokens = DefaultCap(inf, _is_unpriced_local) if settings.token_budget is None else None
+    budget = Budget(settings.max_cost, settings.token_budget, in_tokens)
     providers = [_run_provider(name, plan, nights, budget, allowed) for name, plan in plans.items()]
     trend: list[Run] = []
     for run in (each.check.run for each in providers if each.check):
@@ -95,19 +97,24 @@ def _plans(settings: Settings) -> dict[str, Plan]:
     for source in dict.fromkeys(settings.providers):
         own = replace(settings, providers=(source,))
         plan = make_plan(own, workloads)
-        if _is_free(plan.trials[0].provider):
-            plan = make_plan(replace(own, price=_FREE), workloads)
+        if _is_unpriced_local(plan.trials[0].provider):
+            # A stored cap on cost would keep a run without prices from being resumed.
+            plan = make_plan(replace(own, max_cost=None), workloads)
         if (name := plan.trials[0].start.provider) in plans:
             raise InputError(f"--provider {source}: another is called {name!r} too. Rename one.")
         plans[name] = plan
-    # A cap that has been reached refuses every call, so those that cost nothing go first.
-    return dict(sorted(plans.items(), key=lambda named: named[1].settings.price != _FREE))
+    # A cap that has been reached refuses every call, so those that are capped apart go first.
+    local = {name for name, plan in plans.items() if _is_unpriced_local(plan.trials[0].provider)}
+    return dict(sorted(plans.items(), key=lambda named: named[0] not in local))
 
 
-def _is_free(provider: Provider) -> bool:
-    """On this machine, with no key and no price. Whatever it does bill still counts."""
+def _is_unpriced_local(provider: Provider) -> bool:
+    """Whether it is on this machine, with no key and no price.
+
+    It may be a gateway to a paid model, so it is capped in tokens. Whatever it bills counts too.
+    """
     local = provider.base_url is not None and is_loopback(provider.base_url)
-    return local and provider.api_key_env is None and provider.prices is None
+    return local and not sends_key(provider) and provider.prices is None
 
 
 def _run_provider(
@@ -118,7 +125,8 @@ def _run_provider(
     if budget.refusal:
         return ProviderNight(name, "error", f"not started, as the night was {budget.refusal}")
     out = default_folder(name, nights.folder)
-    note(f"Running {name}{', taken to be free,' * (plan.settings.price == _FREE)} into {out}")
+    note(f"Running {name} into {out}")
+    budget.allows_unpriced = _is_unpriced_local(plan.trials[0].provider)
     try:
         run = execute(plan, out, budget)
     except OutlastError as error:

@@ -94,7 +94,9 @@ class CallRecord(TrialPart):
     model: str | None = None
     cost_source: Literal["billed", "priced"] | None = None
     work_cost: Figure | None = None
-    """Input cost plus scripted output: what ratios between arms use."""
+    """Input cost plus scripted output, at the run's prices: what ratios between arms use."""
+    prices: dict[str, Figure] | None = None
+    """The call's own rates, if its time or tier set them apart from the run's. Empty if unknown."""
     budget_cost: Figure | None = None
     """What was counted against --max-cost: the most that it and its failed attempts could cost."""
     budget_tokens: Tokens | None = None

@@ -15,7 +15,7 @@ from outlast import bundled
 from outlast.inputs.models import Amount, validate
 from outlast.inputs.yaml_files import read_yaml
 from outlast.providers.prices import Prices
-from outlast.providers.public_prices import OUTDATED, as_prices, in_force, window_of
+from outlast.providers.public_prices import OUTDATED, as_prices, at_tier, in_force, window_of
 
 HOURLY_WRITE = 2
 """Times the input price: Anthropic's rule for the one-hour cache, which no one else has."""
@@ -26,8 +26,6 @@ _AROUND = re.compile(
 )
 _DATE = re.compile(r"-(\d{4}-?\d\d-?\d\d|\d\d-\d\d(\d\d)?|\d{4}|00\d)(?=-|$)")
 _ALIAS_WORDS = {"0", "latest", "preview", "thinking", "customtools"}
-# How genai-prices names the ways to be served, other than the usual one.
-_TIERS = {"fast": ("speed", "service_tier"), "batch": ("processing",)}
 
 
 class OwnPrices(Prices):
@@ -81,7 +79,7 @@ def listed(name: str, tier: str = "") -> Tariff | None:
     if (seller.id, model.id) in OUTDATED:
         return None if tier else _last_known(name)
     now = datetime.now(UTC)
-    rates = _at_tier(model, in_force(model, now, peaks=False)[0], tier, now)
+    rates = _at_any_tier(model, in_force(model, now, peaks=False)[0], tier, now)
     if rates is None or (prices := as_prices(rates, hourly=False)) is None:
         return None
     return Tariff(prices, as_prices(rates, hourly=True) or prices, window_of(seller, model))
@@ -107,17 +105,11 @@ def _words(name: str) -> set[str]:
     return {version, *re.findall("[a-z]+", undated)} - _ALIAS_WORDS
 
 
-def _at_tier(model: Any, usual: Any, tier: str, now: datetime) -> Any:
+def _at_any_tier(model: Any, usual: Any, tier: str, now: datetime) -> Any:
     """None if the model has no price at this tier."""
     from genai_prices.data_snapshot import find_provider_by_id, get_snapshot
 
-    if not tier:
-        return usual
-    context = dict.fromkeys(_TIERS.get(tier, ("service_tier",)), tier)
-    if any(variant.when.items() <= context.items() for variant in model.price_variants or ()):
-        rates, standard = model.get_prices(now, context), vars(model.get_prices(now))
-        found = copy(usual)
-        vars(found).update({k: v for k, v in vars(rates).items() if v is not standard.get(k)})
+    if (found := at_tier(model, usual, tier, now)) is not None:
         return found
     # A tier that its maker has withdrawn stays listed as a model of its own at the router.
     router: Any = find_provider_by_id(get_snapshot().providers, "openrouter")

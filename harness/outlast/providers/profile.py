@@ -14,6 +14,7 @@ from outlast.wire.usage import Usage
 
 DEFAULT_LIMIT = 128_000
 FORMAT = 1
+_USUAL_TIERS = ("", "auto", "default", "standard", "standard_only", "on_demand")
 
 _OWN_FIELDS = {
     "model": "Set `model` at the top of the profile",
@@ -169,6 +170,18 @@ class Provider(Strict):
     def edits_context(self) -> bool:
         """Whether the server is asked to clear or compact what it is sent."""
         return bool(self.body.get("context_management") or self.body.get("compaction"))
+
+    @property
+    def tier(self) -> str:
+        """The service tier that `body` asks for, such as `flex` or `fast`; "" for the usual one."""
+        return self.tier_of(Usage())
+
+    def tier_of(self, usage: Usage) -> str:
+        """The tier that served a call: the one that its reply names, or else the one asked for."""
+        speed = usage.speed or self.body.get("speed")
+        service = usage.service_tier or self.body.get("service_tier")
+        named = (tier.lower() for tier in (speed, service) if isinstance(tier, str))
+        return next((tier for tier in named if tier not in _USUAL_TIERS), "")
 
     def cost(self, usage: Usage) -> float | None:
         """The bill in the reply, or else the price. None if a count that matters is unknown."""

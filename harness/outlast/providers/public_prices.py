@@ -1,6 +1,7 @@
 """List prices and windows from genai-prices, offline, with its known faults corrected."""
 
 import re
+from copy import copy
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
@@ -22,6 +23,9 @@ OUTDATED = (("deepseek", "deepseek-chat"), ("deepseek", "deepseek-reasoner"))
 # OpenAI's large windows set room aside for the reply, so they overstate how long a prompt may be.
 _OPENAI_INPUT_CAPS = {400_000: 272_000, 1_050_000: 922_000}
 _SATURDAY = 5
+# How genai-prices names the ways to be served, other than the usual one.
+_TIERS = {"fast": ("speed", "service_tier"), "batch": ("processing",)}
+_SOURCE = "genai-prices"
 
 
 @dataclass(frozen=True)
@@ -31,8 +35,18 @@ class Listing:
     window: int | None
 
 
-def public_listing(provider: "Provider", when: datetime, *, live: bool) -> Listing | None:
-    """What the profile's model costs at `when`. A simulation is always off-peak."""
+def is_listed(provider: "Provider") -> bool:
+    """Whether the provider's prices were looked up here, and not given by the user."""
+    return (provider.price_source or "").startswith(_SOURCE)
+
+
+def public_listing(
+    provider: "Provider", when: datetime, *, live: bool, tier: str | None = None
+) -> Listing | None:
+    """What the profile's model costs at `when`. A simulation is always off-peak.
+
+    `tier` defaults to the one that the profile asks for.
+    """
     if not provider.model or provider.price_provider == "none":
         return None
     from genai_prices import __version__
@@ -42,9 +56,12 @@ def public_listing(provider: "Provider", when: datetime, *, live: bool) -> Listi
         return None
     when = when.astimezone(UTC)
     listed, period = in_force(model, when, peaks=live and when.weekday() < _SATURDAY)
-    if (prices := as_prices(listed, hourly=provider.cache.hourly)) is None:
+    tier = provider.tier if tier is None else tier
+    listed = at_tier(model, listed, tier, when)
+    if listed is None or (prices := as_prices(listed, hourly=provider.cache.hourly)) is None:
         return None
-    source = f"genai-prices {__version__}: {seller.id}/{model.id} on {when:%Y-%m-%d}{period}"
+    period += f", at the {tier} tier" * bool(tier)
+    source = f"{_SOURCE} {__version__}: {seller.id}/{model.id} on {when:%Y-%m-%d}{period}"
     return Listing(prices, source, window_of(seller, model))
 
 
@@ -93,6 +110,19 @@ def in_force(model: Any, when: datetime, *, peaks: bool) -> tuple[Any, str]:
         else:
             period = ", off-peak"
     return listed, period
+
+
+def at_tier(model: Any, usual: Any, tier: str, when: datetime) -> Any:
+    """The `usual` rates as a service tier changes them. None if the model lists no such tier."""
+    if not tier:
+        return usual
+    context = dict.fromkeys(_TIERS.get(tier, ("service_tier",)), tier)
+    if not any(variant.when.items() <= context.items() for variant in model.price_variants or ()):
+        return None
+    rates, standard = model.get_prices(when, context), vars(model.get_prices(when))
+    found = copy(usual)
+    vars(found).update({k: v for k, v in vars(rates).items() if v is not standard.get(k)})
+    return found
 
 
 def as_prices(listed: Any, *, hourly: bool) -> Prices | None:

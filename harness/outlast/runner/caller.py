@@ -2,11 +2,14 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from math import inf
 from typing import TYPE_CHECKING, NamedTuple
 
 from outlast.apis.spoken import least_output
+from outlast.endpoints.account import Account
 from outlast.endpoints.anomalies import Watch
 from outlast.endpoints.base import Answer, Call, Endpoint, SimulatedEndpoint
 from outlast.endpoints.budget import Budget, OverBudget
@@ -17,10 +20,11 @@ from outlast.endpoints.window import Windowed
 from outlast.ledger.records import CallRecord, Purpose, TrialStatus
 from outlast.ledger.trace import Encoder, TracedCall
 from outlast.ledger.writer import Entry
+from outlast.providers.billing import Billing
 from outlast.providers.dialect import Dialect
-from outlast.providers.lifetimes import offers_lifetimes, with_lifetime
+from outlast.providers.lifetimes import offers_lifetimes
 from outlast.providers.profile import Provider
-from outlast.runner.ledger_line import complete
+from outlast.runner.ledger_line import as_billed, complete
 from outlast.runner.plan import TrialPlan
 from outlast.runner.recall import recalls, starved
 from outlast.runner.replay_source import RecordedCall, ReplaySource
@@ -38,6 +42,7 @@ if TYPE_CHECKING:
 
 # On the virtual clock a call takes a second, and starts to answer half way through.
 CALL_SECONDS = 1.0
+_PATIENCE = 0.25  # of the cache's lifetime
 
 
 class TrialOver(BaseException):
@@ -95,7 +100,7 @@ class Caller:
         provider, start = plan.provider, plan.start
         self._source = source = resources.replay_source
         self._resuming = source is not None and source.resuming
-        self._billed = source.billed if source and self._resuming else set()
+        self._billed = source.billed if source and self._resuming else {}
         self.lines = len(self._billed)
         """How many the trial has in usage.jsonl."""
         self.prices_read = False
@@ -109,6 +114,10 @@ class Caller:
         self._lines: dict[tuple[str, float | None], Line] = {}
         self._thinking = Thinking()
         self._new_calls = 0
+        # A scripted pause may already use up all but a moment of the cache's lifetime.
+        patience = 0 if plan.settings.real_time else _PATIENCE * (provider.cache.ttl or inf)
+        self.account = Account(resources.budget, patience)
+        self._held_back: list[Entry] | None = None
         self._lock = threading.Lock()
 
     def line(self, step: ScriptStep, lifetime: float | None) -> Line:
@@ -119,13 +128,13 @@ class Caller:
         with self._lock:
             if (key := (step.model, lifetime)) not in self._lines:
                 limit = self.plan.limit_at(step)
-                self._lines[key] = self._open(with_lifetime(provider, lifetime), limit)
+                self._lines[key] = self._open(Billing(provider, lifetime), limit)
             return self._lines.setdefault(asked, self._lines[key])
 
-    def _open(self, provider: Provider, limit: int) -> Line:
-        plan, watch = self.plan, self.watch
+    def _open(self, billing: Billing, limit: int) -> Line:
+        plan, watch, provider = self.plan, self.watch, billing.provider
         inner: Endpoint = watch if self._live else SimulatedEndpoint()
-        metered = Metered(inner, self.resources.budget, provider, watch.bound, exact=not plan.live)
+        metered = Metered(inner, self.account, billing, watch.bound, exact=not plan.live)
         expected = watch.least_prompt if plan.live else watch.expected_prompt
         return Line(
             provider,
@@ -135,20 +144,35 @@ class Caller:
             Windowed(metered, limit, expected),
         )
 
-    def call(self, spec: CallSpec) -> Answer:
+    @contextmanager
+    def all_or_none(self) -> Iterator[None]:
+        """Record the simulated calls made inside only if the cap covers them all."""
+        self._held_back = []
+        self.account.defer()
+        try:
+            yield
+        finally:
+            entries, self._held_back = self._held_back, None
+            if not self.account.admit_deferred():
+                self.lines -= len(entries)
+                raise TrialOver("budget", self.account.refusal)
+            for entry in entries:
+                self.resources.emit(entry)
+
+    def call(self, spec: CallSpec, conversation: str) -> Answer:
         try:
             while True:
                 if self.resources.stopping.is_set():
                     raise KeyboardInterrupt
                 earlier = self._earlier(spec)
                 if not (earlier and self._resuming):
-                    return self._make(spec, earlier)
+                    return self._make(spec, earlier, conversation)
                 # A resume is a second chance for a call that failed, with a line of its own.
-                answer = self._make(spec._replace(draft=replace(spec.draft)), earlier)
+                answer = self._make(spec._replace(draft=replace(spec.draft)), earlier, conversation)
                 if answer.status != "error":
                     return answer
         except OverBudget:
-            raise TrialOver("budget", self.resources.budget.refusal) from None
+            raise TrialOver("budget", self.account.refusal) from None
         except Exception as error:
             raise Halt(error) from None
 
@@ -158,18 +182,26 @@ class Caller:
         return [*self.watch.warnings(), *metered, *self._thinking.warnings()]
 
     def close(self) -> None:
+        self.account.close()
         if self._live:
             self._live.close()
 
-    def _make(self, spec: CallSpec, earlier: RecordedCall | None) -> Answer:
+    def _make(self, spec: CallSpec, earlier: RecordedCall | None, conversation: str) -> Answer:
         now = earlier.time if earlier else time.time() if self._live else spec.draft.time
         with self._lock:
             forecast = spec.line.simulator.read(spec.request, now, spec.logged)
         recorded = self._recorded(spec.request, earlier) if earlier else None
         call = Call(spec.request, spec.scripted, forecast, spec.draft.conversation, recorded)
         if self._live:
-            room = self._room(call, spec.draft.purpose)
-            call = replace(call, room=room, stopping=self.resources.stopping.is_set)
+            line = earlier and self._source and self._source.billed.get(earlier.call)
+            call = replace(
+                call,
+                room=self._room(call, spec.draft.purpose),
+                stopping=self.resources.stopping.is_set,
+                time=now,
+                priced=as_billed(line, spec.line.provider) if line else None,
+                caller=conversation,
+            )
         answer = spec.line.endpoint.send(call)
         if self._live:
             self._thinking.see(spec.draft.purpose, answer, self._cut_short(spec, answer))
@@ -239,7 +271,10 @@ class Caller:
             if self.resources.traces and not (self._resuming and earlier):
                 traced = TracedCall(line.key, name, number, now, call.request, answer.exchange)
                 encoded = self.encoder.encode(traced)
-            self.resources.emit(Entry(line, encoded))
+            if self._held_back is None or earlier:
+                self.resources.emit(Entry(line, encoded))
+            else:
+                self._held_back.append(Entry(line, encoded))
 
 
 def live_endpoint(

@@ -137,10 +137,10 @@ class Channel:
 
     def _send(self, spec: CallSpec) -> Answer:
         self._hand_over(spec.line)
-        answer = self.caller.call(spec)
+        answer = self.caller.call(spec, self.name)
         self.clock += CALL_SECONDS
         if answer.status == "error":
             self.summariser_failed |= spec.draft.purpose == "summary"
-            refusal = self.caller.resources.budget.refusal
+            refusal = self.caller.account.refusal
             raise TrialOver("budget", refusal) if refusal else TrialOver("error", answer.error)
         return answer

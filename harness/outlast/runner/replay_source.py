@@ -39,8 +39,8 @@ class ReplaySource:
 
     def __post_init__(self) -> None:
         calls, end = self.trial.calls, self.trial.end
-        self.billed = {call.call for call in calls}
-        """The calls that usage.jsonl has. A killed run may have traced one more."""
+        self.billed = {call.call: call for call in calls}
+        """The calls that usage.jsonl has, by number. A killed run may have traced one more."""
         # A resume tries a failed call again, so only the failures that ended the trial stand.
         self._retried = {call.call for call in calls if call.status == "error"}
         if end and end.status == "error" and not self.resuming:

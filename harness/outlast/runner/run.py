@@ -7,8 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from outlast.analysis.arithmetic import total
-from outlast.display.figures import dollars, listed, plural
+from outlast.display.figures import listed
 from outlast.display.terminal import note, warn
 from outlast.endpoints.base import Amount
 from outlast.endpoints.budget import Budget
@@ -16,8 +15,10 @@ from outlast.ledger.folder import Run, Trial, read_run, read_trace_by_trial
 from outlast.ledger.records import REVISION, TrialEnd
 from outlast.ledger.writer import Entry, RunWriter, open_folder, refuse_if_taken
 from outlast.runner.caller import RunResources
+from outlast.runner.caps import CAPS, budget_for, budget_for_resume
 from outlast.runner.changes import our_changes, scenario_change
 from outlast.runner.dispatch import Sources, dispatch
+from outlast.runner.forecast import announce, sample_of
 from outlast.runner.plan import Plan, TrialPlan, check_may_spend
 from outlast.runner.replan import (
     Loader,
@@ -28,37 +29,38 @@ from outlast.runner.replan import (
 )
 from outlast.runner.replay_source import ReplaySource
 
-_REPEATS_FORESEEN = 3
-
 
 def execute(plan: Plan, out: Path | None = None, budget: Budget | None = None) -> Run:
     """Play the plan into the folder `out`, or with None, in memory alone.
 
     Give a `budget` to share one between several runs.
     """
-    budget = budget or Budget(plan.settings.max_cost, plan.settings.token_budget)
+    budget = budget or budget_for(plan.settings)
     check_may_spend(plan, budget)
     if out:
         refuse_if_taken(out)
     _warn_of_flat_prices(plan)
     if plan.settings.is_live:
-        note(_estimate(plan))
+        announce(plan, _start(sample_of(plan), None, Budget(), {}), budget)
     return _start(plan, out, budget, {})
 
 
 def resume(folder: Path, given: Mapping[str, Any], load: Loader) -> Run:
     """Go on with an unfinished run. `given` are the settings that the user stated again."""
     plan = plan_resume(read_run(folder), folder, given, load)
-    budget = Budget(plan.settings.max_cost, plan.settings.token_budget)
+    budget = budget_for_resume(plan, given)
     check_may_spend(plan, budget)
     with open_folder(folder, None) as writer:
         run = read_run(folder)
         # A cap holds until another is given, so a plain resume cannot spend past it.
-        if caps := {name: given[name] for name in ("max_cost", "token_budget") if name in given}:
+        if caps := {name: given[name] for name in CAPS if name in given}:
             run.manifest.settings |= caps
             writer.amend(run.manifest)
         budget.add(_counted(run))
         plan = replace(plan, trials=_left_to_play(plan, run))
+        if budget.default and plan.trials:
+            caps_left = budget.default.describe([trial.provider for trial in plan.trials])
+            note(f"Resuming. {caps_left}")
         return _play(plan, run, writer, budget, _sources(run, plan, folder, resuming=True))
 
 
@@ -71,7 +73,7 @@ def replay(folder: Path, given: Mapping[str, Any], load: Loader, out: Path | Non
 
 def overspent(run: Run) -> str | None:
     """What to say if the run passed its cap."""
-    budget = Budget(*map(run.manifest.settings.get, ("max_cost", "token_budget")))
+    budget = Budget(*map(run.manifest.settings.get, CAPS))
     budget.add(_counted(run) if budget.limited else Amount())
     return budget.overrun
 
@@ -131,21 +133,6 @@ def _play(plan: Plan, run: Run, writer: RunWriter | None, budget: Budget, source
     for trial in run.trials:
         trial.calls.sort(key=lambda call: call.call)
     return run
-
-
-def _estimate(plan: Plan) -> str:
-    """Repeats differ only by chance, so a few stand for all."""
-    repeats = plan.settings.repeats
-    few = [trial.simulated() for trial in plan.trials if trial.start.repeat <= _REPEATS_FORESEEN]
-    played = _start(replace(plan, trials=few), None, Budget(), {})
-    calls = [call for trial in played.trials for call in trial.calls if call.sent]
-    times = max(1, repeats / _REPEATS_FORESEEN)
-    tokens = round(times * sum(call.budget_tokens or 0 for call in calls))
-    cost = total(call.cost for call in calls)
-    priced = "? (no price is known)" if cost is None else dollars(times * cost)
-    work = f"{plural(round(times * len(calls)), 'call')} and {tokens:,} tokens"
-    basis = f", going by {_REPEATS_FORESEEN} of its {repeats:,} repeats" * (times > 1)
-    return f"Simulated cost of this live run: {priced} for {work}{basis}."
 
 
 def _warn_of_flat_prices(plan: Plan) -> None:

@@ -1,6 +1,6 @@
 """Plays one trial to its end."""
 
-from contextlib import closing
+from contextlib import closing, nullcontext
 from functools import partial
 from operator import attrgetter
 
@@ -14,6 +14,7 @@ from outlast.runner.plan import TrialPlan
 from outlast.runner.replay_source import Outdated
 from outlast.scenario.script import Round
 from outlast.scenario.shelf import script_of
+from outlast.scenario.steps import ScriptStep
 
 _next_ping = attrgetter("next_ping")
 
@@ -70,14 +71,23 @@ class _Trial:
         work = [(self._conversation(step.conversation), step) for step in launched.steps]
         try:
             if self.caller.plan.live and len(work) > 1:
-                together([partial(each.play, step, self.clock) for each, step in work], len(work))
+                self.caller.account.launch(step.conversation for step in launched.steps)
+                together([partial(self._play_beside_others, *each) for each in work], len(work))
             else:
-                for conversation, step in work:
-                    conversation.play(step, self.clock)
+                is_capped_round = len(work) > 1 and self.caller.resources.budget.limited
+                with self.caller.all_or_none() if is_capped_round else nullcontext():
+                    for conversation, step in work:
+                        conversation.play(step, self.clock)
         finally:
             self.summariser_failed |= any(each.channel.summariser_failed for each, _ in work)
             self.arm_warnings |= dict.fromkeys(w for each, _ in work for w in each.chain.warnings)
         self.clock = max(each.channel.clock for each, _ in work)
+
+    def _play_beside_others(self, conversation: Conversation, step: ScriptStep) -> None:
+        try:
+            conversation.play(step, self.clock)
+        finally:
+            self.caller.account.leave(step.conversation)
 
     def _conversation(self, name: str) -> Conversation:
         if name not in self._open:
