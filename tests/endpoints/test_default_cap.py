@@ -80,7 +80,8 @@ def test_a_priced_providers_tokens_do_not_count_against_an_unpriced_one(run, htt
 
 def test_a_rehearsal_against_serve_needs_no_cap_but_keeps_one_that_is_given(run):
     with serving() as url:
-        assert run(chat(6, 1000), "--base-url", url, *DEAR).code == 0
+        printed = run(chat(6, 1000), "--base-url", url, *DEAR)
+        assert printed.code == 0 and "No cap applies" in printed.err
         assert sum(call["cost"] for call in ledger()) > 20
         Path("out").rename("uncapped")
         assert run(chat(6, 1000), "--base-url", url, *DEAR, "--max-cost", 5).code == 3

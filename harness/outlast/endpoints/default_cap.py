@@ -44,7 +44,8 @@ class DefaultCap:
     ) -> None:
         self.max_cost, self.in_tokens, self._least_priced = max_cost, in_tokens, least_priced
         self._by_address: defaultdict[str | None, Amount] = defaultdict(Amount)
-        self._is_simulator = cache(is_simulator)
+        self._simulators: dict[str | None, bool] = {}
+        """What each address that has been asked has answered."""
         self._lock = threading.Lock()
 
     @property
@@ -89,12 +90,20 @@ class DefaultCap:
 
     def describe(self, providers: list[Provider]) -> str:
         """The limits that hold for these providers, as a sentence."""
+        providers = [each for each in providers if not self._simulators.get(each.base_url)]
+        if not providers:
+            return "No cap applies, as the endpoint is `outlast serve`."
         priced = self.max_cost < inf and any(each.prices for each in providers)
         limits = [dollars(self.max_cost)] if priced else []
         limits += [f"{DEFAULT_TOKENS:,} tokens"] * any(map(self.in_tokens, providers))
         if limits:
             return f"The default cap is {' and '.join(limits)}."
         return "No cap applies, as no price is known and no key is sent."
+
+    def _is_simulator(self, base_url: str | None) -> bool:
+        if base_url not in self._simulators:
+            self._simulators[base_url] = is_simulator(base_url)
+        return self._simulators[base_url]
 
     def _share(self, provider: Provider, amount: Amount) -> Amount:
         return amount if self.in_tokens(provider) else Amount(amount.cost)
