@@ -1,4 +1,5 @@
-# make replay [BASELINE=folder]   run today's code against recorded responses: no network, no key
+# make replay [BASELINE=folder] [ARM=file.py]   run today's code against recorded responses, with
+#              no network and no key. ARM names the baseline's own arms again.
 # make nightly [PROVIDERS="name file.yaml"] [SCENARIO=name-or-file] [MAX_COST=USD] [NIGHTS=folder]
 #              [ARM=name] [ARGS="--more --flags"]   live, and paid; see `outlast nightly --help`
 
@@ -8,7 +9,8 @@ BASELINE ?= results/baseline
 
 replay: .venv/runnable
 	@scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
-		$(BIN)/outlast run --replay '$(BASELINE)' --out "$$scratch/replay" >/dev/null && \
+		$(BIN)/outlast run --replay '$(BASELINE)' $(foreach arm,$(ARM),--arm '$(arm)') \
+			--out "$$scratch/replay" >/dev/null && \
 		$(BIN)/outlast check "$$scratch/replay" --baseline '$(BASELINE)' $(ARGS)
 
 comma := ,

@@ -55,7 +55,8 @@ def test_faults_a_resume_and_a_replay(cli, api):
     served = []
     with serving(faults=Faults(0.3, ["429"]), on_call=served.append) as url:
         assert cli("run", *flags, "--base-url", url, "--token-budget", 1500, "--out", "a").code == 3
-        resumed = cli("run", "--resume", "a", "--token-budget", "1M", "--format", "json")
+        again = ("--resume", "a", "--base-url", url, "--token-budget", "1M")
+        resumed = cli("run", *again, "--format", "json")
     (trial,) = resumed.json["trials"]
     assert (trial["status"], trial["calls"]) == ("completed", len(served))
     assert {call.path for call in served} == {f"/v1{APIS[api].PATH}"}

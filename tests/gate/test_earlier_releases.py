@@ -56,7 +56,8 @@ def test_resume_and_replay_use_the_stored_profile_limit_and_arms(cli, earlier, w
     with serving(on_call=served.append) as url:
         earlier(scenario, "--provider", "openai", "--base-url", url, "--token-budget", 1000)
         before = len(served)
-        resumed = cli("run", "--resume", "then", "--token-budget", "1M", "--format", "json")
+        flags = ("--base-url", url, "--token-budget", "1M", "--format", "json")
+        resumed = cli("run", "--resume", "then", *flags)
     assert resumed.code == 0 and 0 < before < len(served) == 6
     assert {call.request["model"] for call in served} == {"old"}
     assert not any("reasoning_effort" in call.request for call in served)
@@ -106,7 +107,8 @@ def test_a_changed_importer_is_named_and_a_run_goes_on_if_it_sends_the_same(cli,
         shutil.copytree("same", "other")
 
         def resume(folder):
-            printed = cli("run", "--resume", folder, "--token-budget", "1M")
+            live = () if folder == "simulated" else ("--base-url", url)
+            printed = cli("run", "--resume", folder, *live, "--token-budget", "1M")
             assert "Outlast has changed the importer" in printed.err
             assert cli("report", folder).code == 0
             return printed.code

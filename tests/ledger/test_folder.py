@@ -35,7 +35,7 @@ def test_a_call_whose_trace_line_is_lost_is_not_paid_for_again(cli):
         rewrite(TRACE, lambda lines: lines[:5])
         Path("out/trials.jsonl").write_text("")
         before = USAGE.read_bytes()
-    resumed = cli("run", "--resume", "out", "--retries", 0)  # the server has gone
+    resumed = cli("run", "--resume", "out", "--base-url", url, "--retries", 0)  # it has stopped
     assert (resumed.code, USAGE.read_bytes()) == (0, before)
 
 

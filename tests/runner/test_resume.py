@@ -26,7 +26,6 @@ from outlast.server.app import make_app
 from support.serving import hosting
 
 RUN = Path("run")
-RESUME = ("run", "--resume", RUN)
 LOOP = """
     arms: [prefix, drop-clean-reads]
     system: {tokens: 100}
@@ -61,6 +60,7 @@ def server():
     server = Server()
     with hosting(server.app) as address:
         server.flags = ("--base-url", f"{address}/v1", "--price", "1000,100,2000")
+        server.resume = ("run", "--resume", RUN, "--base-url", f"{address}/v1")
         yield server
 
 
@@ -166,12 +166,12 @@ def test_killed_at_twenty_random_points_a_run_has_every_call_exactly_once(cli, s
         code, said = apart(command, killing_after(chance.randrange(2 * about_one_call)))
         assert code == -signal.SIGKILL, said
         assert not recorded & set(server.heard)
-        command, recorded = RESUME, recorded_prompts()
+        command, recorded = server.resume, recorded_prompts()
         reached.add(len(recorded))
     assert len(reached) >= 8 and max(reached) < 48
 
     server.heard.clear()
-    assert cli(*RESUME).code == 0
+    assert cli(*server.resume).code == 0
     assert not recorded & set(server.heard) and set(server.heard) <= recorded_prompts()
     assert numbers("prefix") == numbers("drop-clean-reads") == list(range(1, 25))
     assert work() == work("clean")
@@ -206,7 +206,7 @@ def test_a_torn_last_line_costs_at_most_its_own_call(
     for name, left in (("trace", trace), ("usage", usage), ("trials", trials)):
         cut(f"{name}.jsonl", *left)
     server.heard.clear()
-    printed = cli(*RESUME, "--format", "json")
+    printed = cli(*server.resume, "--format", "json")
     assert [trial["status"] for trial in printed.json["trials"]] == ["completed"] * 2
     assert (len(server.heard), work(), marked()) == (asked, whole, first_back)
     assert numbers("prefix") == [1, 2, 3, 4]
@@ -218,9 +218,10 @@ def test_a_full_disk_stops_the_run_and_loses_at_most_the_call_in_hand(cli, start
     room = Path("clean/trace.jsonl").stat().st_size // 2
     server.heard.clear()
     code, said = apart(start(3), lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room)))
-    assert code == 3 and "cannot write" in said and "outlast run --resume run" in said
+    assert code == 3 and "cannot write" in said
+    assert f"Go on with: outlast run --resume run --base-url {server.flags[1]}" in said
     assert 0 < len(server.heard) < 12
-    assert cli(*RESUME).code == 0
+    assert cli(*server.resume).code == 0
     assert work() == work("clean") and server.repeats <= 1
 
 
@@ -230,9 +231,9 @@ def test_ctrl_c_records_the_call_in_flight_and_exits_130(cli, start, server, sen
         server.on_request = lambda number: os.kill(pid, sent) if number == 3 else None
 
     code, said = apart(start(), started=interrupt)
-    assert code == 130 and "outlast run --resume run" in said
+    assert code == 130 and f"outlast run --resume run --base-url {server.flags[1]}" in said
     assert numbers("prefix") == [1, 2, 3]
-    assert cli(*RESUME).code == 0
+    assert cli(*server.resume).code == 0
     assert (len(server.heard), server.repeats, marked()) == (8, 0, [("prefix", 4)])
 
 
@@ -240,7 +241,7 @@ def test_after_a_fatal_error_only_the_failed_call_is_asked_again(cli, start, ser
     server.on_request = refusing(3)
     assert cli(*start()).code == 3
     assert len(server.heard) == 3 + 4
-    printed = cli(*RESUME, "--format", "json")
+    printed = cli(*server.resume, "--format", "json")
     assert printed.code == 0 and [trial["calls"] for trial in printed.json["trials"]] == [4, 4]
     assert (len(server.heard), server.repeats, marked()) == (9, 1, [("prefix", 4)])
     assert cli("run", "--replay", RUN, "--out", "again").code == 0
@@ -251,9 +252,9 @@ def test_the_cap_covers_what_was_spent_before_the_resume(cli, start, server):
     assert cli(*start(), "--max-cost", 0.9).code == 3
     before = len(server.heard)
     assert 0 < before < 8
-    assert cli(*RESUME).code == 3
+    assert cli(*server.resume).code == 3
     assert len(server.heard) == before and sum(call["cost"] for call in ledger()) <= 0.9
-    assert cli(*RESUME, "--max-cost", 10).code == 0
+    assert cli(*server.resume, "--max-cost", 10).code == 0
     assert (len(server.heard), server.repeats) == (8, 0)
 
 
@@ -274,7 +275,7 @@ def test_a_changed_scenario_or_arm_is_refused(cli, start, server, write, file, o
     cli(*start(), "--arm", "./mine.py")
     before = files()
     write(file, Path(file).read_text().replace(old, new))
-    printed = cli(*RESUME)
+    printed = cli(*server.resume, "--arm", "./mine.py")
     assert printed.code == 2 and named in printed.err
     assert len(server.heard) == 2 and files() == before
 
@@ -283,9 +284,9 @@ def test_a_folder_that_another_process_holds_is_refused(cli, start, server):
     server.on_request = refusing(2)
     cli(*start(), "--arm", "prefix")
     with open_folder(RUN, None):
-        code, said = apart(RESUME)
+        code, said = apart(server.resume)
     assert code == 2 and "another process holds it" in said and len(server.heard) == 2
-    assert cli(*RESUME).code == 0
+    assert cli(*server.resume).code == 0
 
 
 FAN_OUT = """
@@ -319,7 +320,7 @@ def test_parallel_calls_and_summaries_resume_and_replay(
         for name, left in (("trace", recorded), ("usage", recorded), ("trials", 0)):
             cut(f"{name}.jsonl", left)
         server.heard.clear()
-        assert cli(*RESUME).code == 0
+        assert cli(*server.resume).code == 0
         assert len(server.heard) == calls - recorded and work() == whole
         assert sorted(call["call"] for call in ledger()) == list(range(1, calls + 1))
         assert cli("run", "--replay", RUN, "--out", f"replay-{recorded}").code == 0
@@ -329,8 +330,8 @@ def test_parallel_calls_and_summaries_resume_and_replay(
 def test_a_cap_given_on_resume_stays(cli, start, server):
     server.on_request = refusing(2)
     cli(*start(4), "--arm", "prefix")
-    assert cli(*RESUME, "--max-cost", 0.7).code == 3
-    assert cli(*RESUME).code == 3
+    assert cli(*server.resume, "--max-cost", 0.7).code == 3
+    assert cli(*server.resume).code == 3
     assert sum(call["cost"] or 0 for call in ledger()) <= 0.7
 
 
@@ -339,7 +340,7 @@ def test_a_failure_that_was_traced_but_not_billed_is_asked_again(cli, start, ser
     cli(*start(), "--arm", "prefix")
     cut("usage.jsonl", 2)
     cut("trials.jsonl", 0)
-    assert cli(*RESUME).code == 0
+    assert cli(*server.resume).code == 0
     assert (len(server.heard), sum(work().values())) == (5, 4)
     assert cli("run", "--replay", RUN).code == 0
 
@@ -349,4 +350,4 @@ def test_a_fan_out_that_ended_in_an_error_replays_to_it(cli, start, server):
     assert cli(*start(2, FAN_OUT)).code == 3
     replayed = cli("run", "--replay", RUN)
     assert replayed.code == 3 and "HTTP 401" in replayed.err
-    assert cli(*RESUME).code == 0 and server.repeats == 1
+    assert cli(*server.resume).code == 0 and server.repeats == 1

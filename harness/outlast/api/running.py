@@ -70,7 +70,7 @@ def run(
     played = _play(given, *(None if name is None else Path(name) for name in (out, resume, replay)))
     bar = Bar(given.get("min_kept"), given.get("max_missing"))
     result = report_of([played], per_turn=per_turn, baseline=baseline, bar=bar)
-    return replace(result, finish=lambda: _close(played))
+    return replace(result, finish=lambda: _close(played, given))
 
 
 @command
@@ -115,7 +115,6 @@ def _play(
     given: dict[str, Any], out: Path | None, resume: Path | None, replay: Path | None
 ) -> "Run":
     from outlast.importer.workloads import load_workloads
-    from outlast.inputs.folders import is_run
     from outlast.ledger.writer import default_folder
     from outlast.runner import run as runner
     from outlast.runner.plan import make_plan
@@ -142,19 +141,31 @@ def _play(
             out = out or default_folder(next(iter(plan.manifest.scenarios)))
             return runner.execute(plan, out)
     except KeyboardInterrupt:
-        if out and is_run(out) and not replay:
-            note(f"\nGo on with: {_resuming(out, given)}")
+        if not replay and (command := _resume_command(out, given)):
+            note(f"\nGo on with: {command}")
+        raise
+    except CutShort as error:
+        if not replay and (command := _resume_command(out, given)):
+            raise CutShort(f"{error}\nGo on with: {command}") from None
         raise
 
 
-def _resuming(folder: Path | None, settings: Mapping[str, Any]) -> str:
-    if settings.get("from_python"):
-        return f"the same call of outlast.run, and resume={str(folder)!r}"
-    return f"outlast run --resume {folder}"
+def _resume_command(folder: Path | None, given: Mapping[str, Any]) -> str | None:
+    """The whole command that goes on with the run in `folder`, or None if none has begun there."""
+    from outlast.inputs.folders import is_run
+    from outlast.ledger.folder import Run, Trial, read_manifest
+    from outlast.runner.resume_command import whole_command
+
+    if folder is None or not is_run(folder):
+        return None
+    manifest = read_manifest(folder)
+    unfinished = Run(manifest, [Trial(start) for start in manifest.trials], folder)
+    return whole_command("--resume", unfinished, given)
 
 
-def _close(run: "Run") -> int:
+def _close(run: "Run", given: Mapping[str, Any]) -> int:
     """Say what went wrong and where the run is, and give the exit code."""
+    from outlast.runner.resume_command import whole_command
     from outlast.runner.run import overspent
 
     ends = [trial.end for trial in run.trials if trial.end]
@@ -167,5 +178,7 @@ def _close(run: "Run") -> int:
         complain(f"the run {overrun}.")
     note(f"Saved in {run.path}")
     if any(end.status == "budget" for end in failed):
-        note(f"To go on, give a higher cap with: {_resuming(run.path, run.manifest.settings)}")
+        note(f"To go on, give a higher cap with: {whole_command('--resume', run, {})}")
+    elif failed and run.manifest.live:
+        note(f"Once that is put right, go on with: {whole_command('--resume', run, given)}")
     return CutShort.exit_code if failed or overrun else 0

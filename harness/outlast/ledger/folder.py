@@ -31,6 +31,11 @@ class Trial:
     end: TrialEnd | None = None
     """None if the run was interrupted first."""
 
+    @property
+    def is_finished(self) -> bool:
+        """Whether it reached a result, so that a resume has nothing to add."""
+        return self.end is not None and self.end.status in ("completed", "exhausted")
+
 
 @dataclass
 class Run:

@@ -76,10 +76,8 @@ class RunWriter:
         except OSError as error:
             for file in self._files.values():
                 file.close()  # nothing may follow a torn line
-            raise CutShort(
-                f"{self._folder / name}: cannot write: {error.strerror}. "
-                f"Make room, then go on with: outlast run --resume {self._folder}"
-            ) from None
+            problem = f"{self._folder / name}: cannot write: {error.strerror}"
+            raise CutShort(f"{problem}. Make room for it.") from None
 
 
 def default_folder(subject: str, parent: Path = RESULTS) -> Path:

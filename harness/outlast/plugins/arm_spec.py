@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import entry_points
@@ -69,6 +70,25 @@ def resolve_arm(text: str, place: str = "--arm", *, installed_only: bool = False
         raise InputError(f"{place} {text}: cannot load it: {blame(error)}. Mend that.") from None
 
 
+def is_installed(text: str) -> bool:
+    """Whether every arm of the chain is built in or an entry point. No code is loaded."""
+    names = (_split(link)[0] for link in _links(text))
+    return all(ALIASES.get(name, name) in installed_arms() for name in names)
+
+
+def with_paths(text: str, change: Callable[[str], str]) -> str:
+    """The same chain of arms, with `change` applied to the path of each file in it."""
+    links = []
+    for link in _links(text):
+        name, _ = _split(link)
+        links.append(link.replace(name, change(name), 1) if _is_path(name) else link)
+    return "+".join(links)
+
+
+def _is_path(name: str) -> bool:
+    return name.endswith(".py") or bool(re.search(r"[/\\]", name))
+
+
 @cache
 def _entry_points() -> dict[str, str]:
     return {point.name: point.value for point in entry_points(group=ENTRY_POINTS)}
@@ -118,7 +138,7 @@ def _unknown(name: str) -> InputError:
 def _by_place(name: str, member: str) -> ArmSource | str:
     """A file, a module under the working directory, or an installed module."""
     here = Path.cwd()
-    if name.endswith(".py") or re.search(r"[/\\]", name):
+    if _is_path(name):
         file = Path(os.path.normpath(Path(name).expanduser().absolute()))
         if not file.is_file():
             raise InputError(f"{name}: no such file. Check the path.")

@@ -2,7 +2,7 @@
 
 import platform
 import random
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cache
@@ -99,16 +99,24 @@ def make_plan(
     *,
     created: str | None = None,
     stored: Manifest | None = None,
+    own_arms: Mapping[str, ArmSpec] | None = None,
 ) -> Plan:
-    """The providers and models of `stored` stand in for those that the settings name."""
+    """The trials that the settings ask for.
+
+    To plan a stored run again, give its manifest as `stored`, whose providers and models are then
+    used, and its `own_arms` by name, since no other code is then loaded.
+    """
     if not workloads:
         raise InputError("no scenario given. Try `outlast run review`, or see `outlast list`.")
     created = created or datetime.now(UTC).isoformat(timespec="seconds")
     named: dict[str, Workload] = {}
     for workload in workloads:
         named[_unused(workload.name, named)] = workload
-    providers, places = _as_stored(stored, named) if stored else _places(settings, named, created)
-    trials = list(_trials(settings, named, providers, places))
+    if stored:
+        providers, places = _as_stored(stored, named, settings)
+    else:
+        providers, places = _places(settings, named, created)
+    trials = list(_trials(settings, named, providers, places, own_arms))
     arms = {trial.arm.name for trial in trials}
     if (baseline := settings.baseline) and _canonical(baseline) not in map(_canonical, arms):
         raise InputError(
@@ -159,10 +167,14 @@ def _places(
     return scripted | {name: stand_in(name, models) for name, models in groups.items()}, places
 
 
-def _as_stored(stored: Manifest, workloads: Iterable[str]) -> tuple[dict[str, Provider], Places]:
+def _as_stored(
+    stored: Manifest, workloads: Iterable[str], settings: Settings
+) -> tuple[dict[str, Provider], Places]:
     places: Places = {name: {} for name in workloads}
     for start in stored.trials:
-        models = stored.scenarios[start.scenario].models.get(start.provider, {})
+        # Only a simulation keeps a log's models. A live call goes to the provider's address.
+        logged = {} if settings.is_live else stored.scenarios[start.scenario].models
+        models = logged.get(start.provider, {})
         places.get(start.scenario, {})[start.provider] = models
     everywhere: dict[str, Models] = {name: {} for name in stored.providers}
     return stored.providers, {name: on or everywhere for name, on in places.items()}
@@ -191,15 +203,22 @@ def _trials(
     workloads: dict[str, Workload],
     providers: dict[str, Provider],
     places: Places,
+    own_arms: Mapping[str, ArmSpec] | None,
 ) -> Iterator[TrialPlan]:
-    resolve = cache(resolve_arm)
+    # Only the command line may name code to load: neither a scenario nor a run folder may.
+    installed_only = own_arms is not None or not settings.arms
+
+    @cache
+    def resolve(name: str, place: str) -> ArmSpec:
+        return (own_arms or {}).get(name) or resolve_arm(name, place, installed_only=installed_only)
+
     count = 0
     for scenario, workload in workloads.items():
         is_replay = workload.scenario.imported_from and not settings.is_live
         usual = DEFAULT_ARMS + LOG_ARMS if is_replay else DEFAULT_ARMS
         names = dict.fromkeys(settings.arms or workload.scenario.arms or usual)
         place = "--arm" if settings.arms else f"{workload.arms_place}:"
-        arms = [resolve(name, place, installed_only=not settings.arms) for name in names]
+        arms = [resolve(name, place) for name in names]
         count += len(arms) * len(places[scenario]) * settings.repeats
         if count > limits.TRIALS:
             raise InputError(f"over the limit of {limits.TRIALS:,} trials. Lower --repeats.")

@@ -20,13 +20,7 @@ from outlast.runner.changes import our_changes, scenario_change
 from outlast.runner.dispatch import Sources, dispatch
 from outlast.runner.forecast import announce, sample_of
 from outlast.runner.plan import Plan, TrialPlan, check_may_spend
-from outlast.runner.replan import (
-    Loader,
-    is_finished,
-    plan_replay,
-    plan_resume,
-    with_working_directory,
-)
+from outlast.runner.replan import Loader, plan_replay, plan_resume, with_working_directory
 from outlast.runner.replay_source import ReplaySource
 
 
@@ -47,7 +41,7 @@ def execute(plan: Plan, out: Path | None = None, budget: Budget | None = None) -
 
 def resume(folder: Path, given: Mapping[str, Any], load: Loader) -> Run:
     """Go on with an unfinished run. `given` are the settings that the user stated again."""
-    plan = plan_resume(read_run(folder), folder, given, load)
+    plan = plan_resume(read_run(folder), given, load)
     budget = budget_for_resume(plan, given)
     check_may_spend(plan, budget)
     with open_folder(folder, None) as writer:
@@ -67,7 +61,7 @@ def resume(folder: Path, given: Mapping[str, Any], load: Loader) -> Run:
 def replay(folder: Path, given: Mapping[str, Any], load: Loader, out: Path | None = None) -> Run:
     """Run today's scenario, arms and code against the responses in `folder`."""
     recorded = read_run(folder)
-    plan = plan_replay(folder, recorded.manifest, given, load)
+    plan = plan_replay(recorded, given, load)
     return _start(plan, out, Budget(), _sources(recorded, plan, folder, resuming=False))
 
 
@@ -80,7 +74,7 @@ def overspent(run: Run) -> str | None:
 
 def _left_to_play(plan: Plan, run: Run) -> list[TrialPlan]:
     """Where Outlast has changed a scenario, its finished trials too: to check them, for nothing."""
-    left = {trial.start.key for trial in run.trials if not is_finished(trial)}
+    left = {trial.start.key for trial in run.trials if not trial.is_finished}
     names = {key.scenario for key in left}
     changed = {name for name in names if scenario_change(run.manifest, plan.manifest, name)}
     return [t for t in plan.trials if t.start.key in left or t.start.scenario in changed]

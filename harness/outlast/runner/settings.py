@@ -69,6 +69,7 @@ ADJUSTABLE = frozenset(
         "token_budget",
         "retries",
         "timeout",
+        "allow_outside_files",
         "jobs",
         "scheduler",
         "baseline",
