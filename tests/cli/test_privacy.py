@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import outlast
 from outlast.display.saving import save
 from support import logs
 
@@ -96,3 +97,17 @@ def test_a_private_file_is_never_readable_while_it_is_written(write, monkeypatch
 
     save(target, chunks(), private=True)
     assert (seen, modes(target), target.read_text()) == ([0o600] * (not in_place), {0o600}, "new")
+
+
+def test_a_recording_keeps_itself_out_of_git():
+    with outlast.serve() as model, outlast.record(upstream=model):
+        [folder] = Path("results").iterdir()
+    assert (folder / ".gitignore").read_text() == "*\n"
+
+
+def test_a_simulated_run_of_a_hidden_file_is_private(cli, write):
+    write(".env", "KEY=secret")
+    scenario = write("chat.yaml", "turns: [{user: {file: .env}, reply: Seen.}]")
+    assert cli("run", scenario, *ARM).code == 0
+    [folder] = Path("results").iterdir()
+    assert modes(folder) == {0o700, 0o600} and (folder / ".gitignore").exists()

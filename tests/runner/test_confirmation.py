@@ -190,7 +190,7 @@ def test_outside_files_are_allowed_again(cli, endpoint, write, monkeypatch):
 
 def test_the_offered_command_takes_no_cap_from_the_folder(cli, endpoint):
     flags = ("--base-url", endpoint.url, "--price", "1,1,1", "--max-cost", "900")
-    assert offered(cli("run", "chat.yaml", *flags, "--out", "run"))[-2:] == ["--max-cost", "900.0"]
+    assert offered(cli("run", "chat.yaml", *flags, "--out", "run"))[3:] == [*flags[:-1], "900.0"]
     assert "--max-cost" not in offered(cli("run", "--resume", "run"))
 
 

@@ -98,3 +98,11 @@ def test_a_higher_bill_fails_the_gate_even_without_prices(httpx2_mock, write):
     cheap = billed(0.001)
     assert outlast.check(billed(0.001), baseline=cheap)["passed"]
     assert not outlast.check(billed(0.009), baseline=cheap)["passed"]
+
+
+@pytest.mark.parametrize(("idle", "said"), [("1m", False), ("20m", True)])
+def test_a_live_run_says_when_it_skips_a_pause_that_outlasts_the_cache(idle, said):
+    chat = {"turns": [{"repeat": 2, "idle": idle, "user": "Go on.", "reply": "Done."}]}
+    with outlast.serve(provider="anthropic") as url:
+        [trial] = outlast.run(chat, arm="prefix", provider="anthropic", base_url=url)["trials"]
+    assert any("--real-time" in warning for warning in trial["warnings"]) == said

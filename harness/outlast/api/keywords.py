@@ -85,8 +85,16 @@ _KEYWORDS: dict[str, Keyword] = {
     "real_time": (bool, "", "Wait out the scenario's pauses when live."),
     "probe": (bool, "", "Ask the live model for each planted fact."),
     "allow_outside_files": (bool, "", "Let a scenario send hidden files, and files from anywhere."),
-    "max_cost": (parse_amount, "USD", "Stop before a call could pass this."),
-    "max_total_tokens": (parse_count, "N", "The same, in prompt and output tokens."),
+    "max_cost": (
+        parse_amount,
+        "USD",
+        "Stop before a call could pass this. Default: $5 when live, or $1 for a night.",
+    ),
+    "max_total_tokens": (
+        parse_count,
+        "N",
+        "The same, in tokens. Default: 2M when live, if a key is sent and no price is known.",
+    ),
     "retries": (parse_count, "N", "Further attempts at a failed call. Default: 6."),
     "timeout": (parse_seconds, "TIME", "For each attempt. Default: 10m."),
     "jobs": (
@@ -96,8 +104,16 @@ _KEYWORDS: dict[str, Keyword] = {
     ),
     "scheduler": (text, "ADDRESS", "Send simulated trials to a Dask cluster."),
     "out": (expand_home, "DIR", "Where the run is stored. Default: results/<time>-<scenario>."),
-    "resume": (expand_home, "DIR", "Go on with an unfinished run."),
-    "replay": (expand_home, "DIR", "Run against a run's recorded responses."),
+    "resume": (
+        expand_home,
+        "DIR",
+        "Go on with an unfinished run. Name your own arms and its endpoint again.",
+    ),
+    "replay": (
+        expand_home,
+        "DIR",
+        "Run against a run's recorded responses. Name your own arms again.",
+    ),
     "per_turn": (bool, "", "Add the arms side by side, turn by turn."),
     "baseline": (text, "ARM", "The arm that the others are compared with. Default: prefix."),
     "min_kept": (_part, "SHARE", "A winner must keep this much of the text, such as 80%."),

@@ -9,10 +9,10 @@ from outlast.inputs.folders import is_run
 def is_private(*sources: object) -> bool:
     """Whether any source may hold real prompts. Only a run of scripted scenarios cannot."""
     from outlast.ledger.folder import read_manifest
-    from outlast.ledger.writer import holds_a_log
+    from outlast.ledger.writer import holds_private_text
 
     return any(
         not (isinstance(source, str | PathLike) and is_run(Path(source)))
-        or holds_a_log(read_manifest(Path(source)))
+        or holds_private_text(read_manifest(Path(source)))
         for source in sources
     )

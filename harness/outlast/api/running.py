@@ -165,6 +165,7 @@ def _resume_command(folder: Path | None, given: Mapping[str, Any]) -> str | None
 
 def _close(run: "Run", given: Mapping[str, Any]) -> int:
     """Say what went wrong and where the run is, and give the exit code."""
+    from outlast.runner.caps import CAPS
     from outlast.runner.resume_command import whole_command
     from outlast.runner.run import overspent
 
@@ -178,7 +179,8 @@ def _close(run: "Run", given: Mapping[str, Any]) -> int:
         complain(f"the run {overrun}.")
     note(f"Saved in {run.path}")
     if any(end.status == "budget" for end in failed):
-        note(f"To go on, give a higher cap with: {whole_command('--resume', run, {})}")
+        uncapped = {name: value for name, value in given.items() if name not in CAPS}
+        note(f"To go on, give a higher cap with: {whole_command('--resume', run, uncapped)}")
     elif failed and run.manifest.live:
         note(f"Once that is put right, go on with: {whole_command('--resume', run, given)}")
     return CutShort.exit_code if failed or overrun else 0

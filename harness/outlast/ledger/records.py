@@ -207,6 +207,7 @@ class ScenarioInfo(Record):
     turns: int
     """Of this run, after --turns."""
     imported: bool = False
+    includes_hidden_files: bool = False
     models: dict[str, dict[str, Provider]] = Field(default_factory=dict)
     """For each provider on which a log kept its own models: those, by the scenario's keys."""
     as_logged: list[str] = Field(default_factory=list)

@@ -97,9 +97,9 @@ def keep_out_of_git(folder: Path) -> None:
         save(folder / GITIGNORE, [b"*\n"], private=True)
 
 
-def holds_a_log(manifest: Manifest) -> bool:
-    """Whether the run played a log or an imported scenario, whose text is then in its folder."""
-    return any(scenario.imported for scenario in manifest.scenarios.values())
+def holds_private_text(manifest: Manifest) -> bool:
+    """Whether the run's folder holds the text of a log, or of a hidden file such as `.env`."""
+    return any(each.imported or each.includes_hidden_files for each in manifest.scenarios.values())
 
 
 def refuse_if_taken(folder: Path) -> None:
@@ -118,7 +118,7 @@ def refuse_if_taken(folder: Path) -> None:
 @contextmanager
 def open_folder(folder: Path, new: Manifest | None) -> Iterator[RunWriter]:
     """Hold the folder: start the run `new` in it, or with None, go on with the one there."""
-    private = holds_a_log(new or read_manifest(folder))
+    private = holds_private_text(new or read_manifest(folder))
     with ExitStack() as stack:
         try:
             if private:
@@ -146,7 +146,7 @@ def open_folder(folder: Path, new: Manifest | None) -> Iterator[RunWriter]:
 
 def _write_manifest(folder: Path, manifest: Manifest) -> None:
     text = json.dumps(manifest.model_dump(mode="json"), indent=2)
-    save(folder / MANIFEST, [text.encode(), b"\n"], private=holds_a_log(manifest))
+    save(folder / MANIFEST, [text.encode(), b"\n"], private=holds_private_text(manifest))
 
 
 def _continued(path: Path, mode: int) -> BinaryIO:

@@ -13,6 +13,7 @@ from pathlib import Path
 from outlast import bundled
 from outlast.errors import InputError, suggest
 from outlast.inputs.given import given_objects
+from outlast.inputs.paths import expand_home
 from outlast.plugins.arm_part import ArmObject
 from outlast.plugins.arm_part import ArmPart as ArmPart
 from outlast.plugins.arm_part import Transform as Transform
@@ -99,7 +100,7 @@ def _links(text: str) -> list[str]:
     pieces = re.split(r"\+(?!\d)", text)
     for end in range(2, len(pieces) + 1):
         name = _split(link := "+".join(pieces[:end]))[0]
-        if name.count("+") >= end - 1 and os.access(name, os.F_OK):
+        if name.count("+") >= end - 1 and os.access(expand_home(name), os.F_OK):
             break
     else:
         link, end = pieces[0], 1

@@ -12,6 +12,7 @@ from outlast.display.terminal import warn
 from outlast.errors import InputError, suggest
 from outlast.inputs.models import check_format, validate
 from outlast.inputs.numbers import parse_amount
+from outlast.inputs.paths import expand_home
 from outlast.inputs.yaml_files import read_yaml
 from outlast.providers.address import clean_base_url, origin, versioned
 from outlast.providers.minimums import cache_minimum
@@ -103,7 +104,7 @@ def as_written(provider: Provider, other_model: bool) -> dict[str, Any]:
 def _locate(name: str) -> Path:
     if found := bundled_profile(name):
         return found
-    path = Path(name)
+    path = Path(expand_home(name))
     is_file_name = path.name != name or path.suffix.lower() in (".yaml", ".yml", ".json")
     if not is_file_name and not os.access(path, os.F_OK):
         fix = suggest(name, bundled.providers())
@@ -127,7 +128,7 @@ def _read(path: Path) -> Provider:
     if provider.prices and not provider.price_source:
         provider = _with(provider, price_source=f"the profile {path.name}")
     tokenizer = provider.tokens.huggingface
-    if tokenizer and os.access(beside := path.parent / tokenizer, os.F_OK):
+    if tokenizer and os.access(beside := path.parent / expand_home(tokenizer), os.F_OK):
         tokens = provider.tokens.model_copy(update={"huggingface": str(beside.resolve())})
         provider = _with(provider, tokens=tokens)
     return provider

@@ -141,10 +141,10 @@ def check_may_spend(plan: Plan, budget: Budget) -> None:
         if trial.live:
             key_for(trial.provider, trial.start.arm)
         if trial.live and trial.workload.outside and not plan.settings.allow_outside_files:
-            raise InputError(
-                f"{trial.workload.outside[0]} is outside the scenario's folder and the working "
-                "directory. To send it to an endpoint, add --allow-outside-files."
-            )
+            file, why = trial.workload.outside[0], "is hidden, and may hold secrets"
+            if file not in trial.workload.hidden:
+                why = "is outside the scenario's folder and the working directory"
+            raise InputError(f"{file} {why}. To send it to an endpoint, add --allow-outside-files.")
 
 
 def _places(
@@ -274,6 +274,7 @@ def _described(workload: Workload, settings: Settings, on: dict[str, Models]) ->
         tool_style=scenario.tool_style,
         turns=settings.turns_of(workload.turns),
         imported=scenario.imported_from is not None,
+        includes_hidden_files=bool(workload.hidden),
         models={provider: models for provider, models in on.items() if models},
         as_logged=[provider for provider, models in on.items() if is_as_logged(workload, models)],
     )

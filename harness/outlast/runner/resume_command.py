@@ -16,13 +16,13 @@ Flag = Literal["--resume", "--replay"]
 WORKING_DIRECTORY = "working_directory"
 """The stored setting that says where the run's relative paths start, as seen from its folder."""
 
-_CAP_FLAGS = {"max_cost": "--max-cost", "token_budget": "--max-total-tokens"}
+_MONEY_FLAGS = {"price": "--price", "max_cost": "--max-cost", "token_budget": "--max-total-tokens"}
 
 
 def whole_command(flag: Flag, run: Run, given: Mapping[str, Any]) -> str:
-    """The command with every flag that the folder needs, and those of `given` that protect.
+    """The command, with every flag that the folder needs.
 
-    A cap comes only from `given`, since a pasted command must not take one from the folder.
+    Caps and prices come only from `given`, since a pasted command must not trust the folder's.
     """
     settings = run.manifest.settings
     if settings.get("from_python"):
@@ -40,9 +40,9 @@ def whole_command(flag: Flag, run: Run, given: Mapping[str, Any]) -> str:
             words += ["--api-key-env", settings["api_key_env"]]
         if settings.get("allow_outside_files") or given.get("allow_outside_files"):
             words.append("--allow-outside-files")
-    for name, cap_flag in _CAP_FLAGS.items():
+    for name, money_flag in _MONEY_FLAGS.items():
         if name in given:
-            words += [cap_flag, str(given[name])]
+            words += [money_flag, given[name]]
     return shlex.join(map(str, words))
 
 

@@ -16,6 +16,10 @@ from outlast.scenario.script import Round
 from outlast.scenario.shelf import script_of
 from outlast.scenario.steps import ScriptStep
 
+_SKIPPED_PAUSE = (
+    "A pause in which the cache would have expired was skipped, so these are the figures without "
+    "it. Add --real-time to wait it out."
+)
 _next_ping = attrgetter("next_ping")
 
 
@@ -40,13 +44,13 @@ def play(plan: TrialPlan, resources: RunResources) -> TrialEnd:
     if trial.foresight and status == "exhausted":
         from outlast.hindsight.foresight import CANNOT_FIT
 
-        trial.arm_warnings[CANNOT_FIT] = None
+        trial.warnings[CANNOT_FIT] = None
     return TrialEnd(
         **plan.start.key._asdict(),
         status=status,
         message=message,
         lines=trial.caller.lines,
-        warnings=[*trial.caller.warnings(), *trial.arm_warnings],
+        warnings=[*trial.caller.warnings(), *trial.warnings],
         summariser_failed=trial.summariser_failed,
         bound=trial.foresight.bound() if trial.foresight and status == "completed" else None,
         read_prices=trial.caller.prices_read,
@@ -59,7 +63,7 @@ class _Trial:
         self.foresight = foresight_for(caller.plan)
         self.clock = 0.0
         self.summariser_failed = False
-        self.arm_warnings: dict[str, None] = {}
+        self.warnings: dict[str, None] = {}
         self._open: dict[str, Conversation] = {}
         self._forgotten: dict[str, int] = {}
 
@@ -80,7 +84,7 @@ class _Trial:
                         conversation.play(step, self.clock)
         finally:
             self.summariser_failed |= any(each.channel.summariser_failed for each, _ in work)
-            self.arm_warnings |= dict.fromkeys(w for each, _ in work for w in each.chain.warnings)
+            self.warnings |= dict.fromkeys(w for each, _ in work for w in each.chain.warnings)
         self.clock = max(each.channel.clock for each, _ in work)
 
     def _play_beside_others(self, conversation: Conversation, step: ScriptStep) -> None:
@@ -100,6 +104,8 @@ class _Trial:
         plan = self.caller.plan
         # A live run that does not wait keeps its cache warm, and its arm must be told so.
         if plan.settings.is_live and not plan.settings.real_time:
+            if seconds > plan.provider.cache.lifetime:
+                self.warnings[_SKIPPED_PAUSE] = None
             return
         end = self.clock + seconds
         while (first := min(self._open.values(), key=_next_ping, default=None)) and (

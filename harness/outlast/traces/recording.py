@@ -24,6 +24,7 @@ from outlast.errors import InputError
 from outlast.inputs.folders import RECORDING_MANIFEST, member
 from outlast.inputs.json_files import read_json
 from outlast.inputs.models import check_format
+from outlast.ledger.writer import keep_out_of_git
 from outlast.traces.lines import Damaged, read_records, warn_of
 from outlast.wire.messages import json_bytes
 
@@ -39,6 +40,7 @@ class RecordingWriter:
             if any(folder.iterdir()):
                 raise InputError(f"--out {folder}: this folder is not empty. Name a new one.")
             folder.chmod(0o700)
+            keep_out_of_git(folder)
             created = datetime.now(UTC).isoformat(timespec="seconds")
             with closing(_WholeLines(folder / MANIFEST)) as manifest:
                 manifest.add(

@@ -14,6 +14,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from outlast.errors import InputError
+from outlast.inputs.paths import expand_home
 
 WIDTH = 4
 DEFAULT_ENCODING = "cl100k_base"
@@ -106,6 +107,7 @@ def huggingface_tokenizer(source: str) -> Tokenizer:
         raise InputError(
             "Hugging Face tokenizers are an extra. In a clone: pip install '.[huggingface]'"
         ) from None
+    source = expand_home(source)
     path = Path(source) / "tokenizer.json" if Path(source).is_dir() else Path(source)
     try:
         loaded = Loader.from_file(str(path)) if path.is_file() else Loader.from_pretrained(source)
