@@ -1,6 +1,6 @@
 import pytest
 
-from outlast.analysis.summary import Apart, summarise
+from outlast.analysis.summary import SideCalls, summarise
 from support.ledgers import call, extra, refused, trial
 
 
@@ -23,7 +23,10 @@ def test_totals_cover_what_was_sent_and_charged():
     assert (found.final_prompt_tokens, found.growth_per_turn) == (300, 200)
     assert (found.rereads, found.repeat_read_share, found.kept) == (3, 0.25, 0.75)
     assert (found.lost, found.forgotten, found.facts_recalled) == (0, 0, 0.5)
-    assert found.apart == {"compact": Apart(1, 1000, 10, 100), "probe": Apart(2, 2000, 20, 600)}
+    assert found.apart == {
+        "compact": SideCalls(1, 1000, 10, 100),
+        "probe": SideCalls(2, 2000, 20, 600),
+    }
 
 
 def test_a_total_with_an_unknown_part_is_unknown_and_spoils_no_other():

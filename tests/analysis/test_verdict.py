@@ -3,7 +3,7 @@ from itertools import permutations
 
 import pytest
 
-from outlast.analysis.eligibility import Bar
+from outlast.analysis.eligibility import LossLimits
 from outlast.analysis.run_analysis import analyse
 from outlast.analysis.summary import TrialResult
 from outlast.analysis.verdict import decide
@@ -12,7 +12,7 @@ from support.ledgers import call, extra, run, trial
 
 
 def verdict(*trials, **options):
-    return decide(map(TrialResult.of, trials), "prefix", Bar(**options))
+    return decide(map(TrialResult.of, trials), "prefix", LossLimits(**options))
 
 
 def repeats(arm, costs):

@@ -6,13 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from outlast.apis.response import ResponseReader, read_response
-from outlast.apis.sse import COMMENT, Event, EventReader
+from outlast.apis.sse import COMMENT, EventReader, ServerSentEvent
 from outlast.wire.usage import Usage
 from support.mocking import USAGE, completion, delta, events
 
 LINE = st.text(st.characters(exclude_characters="\r\n"), max_size=6)
-EVENTS = st.builds(Event, st.just(COMMENT), LINE) | st.builds(
-    Event, st.sampled_from(["", "ping"]), st.lists(LINE, min_size=1, max_size=3).map("\n".join)
+EVENTS = st.builds(ServerSentEvent, st.just(COMMENT), LINE) | st.builds(
+    ServerSentEvent,
+    st.sampled_from(["", "ping"]),
+    st.lists(LINE, min_size=1, max_size=3).map("\n".join),
 )
 ENDINGS = st.sampled_from(["\n", "\r\n", "\r"])
 CUTS = st.lists(st.integers(0, 400), max_size=20)

@@ -1,7 +1,7 @@
 import pytest
 from aiohttp import web
 
-from outlast.calibration.window import Listed, listed_model, stated_window
+from outlast.calibration.window import ListedModel, listed_model, stated_window
 from support.serving import hosting
 
 
@@ -33,12 +33,12 @@ TWO = [{"id": "a", "context_length": 1000}, {"id": "b", "meta": {"n_ctx": 2000}}
 @pytest.mark.parametrize(
     ("body", "model", "expected"),
     [
-        ({"data": TWO}, "b", Listed("b", 2000)),
-        ({"data": TWO}, None, Listed()),
-        ({"data": TWO[:1]}, None, Listed("a", 1000)),
-        ({"data": [{"id": "a", "max_model_len": None}]}, "a", Listed("a")),
-        ({"data": "none"}, "a", Listed()),
-        ([], "a", Listed()),
+        ({"data": TWO}, "b", ListedModel("b", 2000)),
+        ({"data": TWO}, None, ListedModel()),
+        ({"data": TWO[:1]}, None, ListedModel("a", 1000)),
+        ({"data": [{"id": "a", "max_model_len": None}]}, "a", ListedModel("a")),
+        ({"data": "none"}, "a", ListedModel()),
+        ([], "a", ListedModel()),
     ],
 )
 def test_the_window_is_read_from_the_list_of_models(body, model, expected):

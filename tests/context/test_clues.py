@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from outlast.context.clues import Copied, is_packed, packed_clues
+from outlast.context.clues import QuoteIndex, is_packed, packed_clues
 from outlast.context.words import Words
 
 EIGHT = "one two three four five six seven eight"
@@ -34,8 +34,8 @@ def test_words_are_runs_of_letters_digits_and_underscores(text):
     ],
 )
 def test_a_run_is_eight_words_of_one_text_in_their_order(texts, holder):
-    [run] = Copied([EIGHT], [EIGHT], [True]).by_writer()[0]
-    held = Copied([EIGHT], texts, [True] * len(texts)).by_holder()
+    [run] = QuoteIndex([EIGHT], [EIGHT], [True]).by_writer()[0]
+    held = QuoteIndex([EIGHT], texts, [True] * len(texts)).by_holder()
     assert held == ({} if holder is None else {holder: {run}})
     assert [at for at, text in enumerate(texts) if is_packed(run, packed_clues(text))] == [*held]
 
@@ -48,6 +48,6 @@ def test_runs_that_differ_in_the_ends_of_their_words_are_told_apart():
 
 def test_one_clue_stands_for_those_in_the_same_texts():
     passage = f"{EIGHT} nine ten eleven"
-    copied = Copied([passage], [passage, f"{EIGHT} nine"], [True, False])
+    copied = QuoteIndex([passage], [passage, f"{EIGHT} nine"], [True, False])
     assert [len(copied.by_holder()[at]) for at in (0, 1)] == [4, 2]
     assert [len(copied.without_twins().by_holder()[at]) for at in (0, 1)] == [2, 1]

@@ -15,7 +15,7 @@ from types import SimpleNamespace
 import pytest
 from aiohttp import web
 
-from outlast.diagnosis.explain import Analysis, explain
+from outlast.diagnosis.explain import TraceAnalyser, explain
 from outlast.diagnosis.proxy.agents import how_to_point
 from outlast.traces import recording
 from outlast.traces.read import read_exchanges
@@ -267,7 +267,7 @@ def test_an_upstream_that_is_down_gives_502():
 
 def test_a_fault_in_the_analysis_harms_neither_request_nor_recording(monkeypatch, logged):
     with monkeypatch.context() as patch:
-        patch.setattr(Analysis, "add", lambda *_: 1 / 0)
+        patch.setattr(TraceAnalyser, "add", lambda *_: 1 / 0)
         with proxied(ok) as connection:
             for body in (FIRST, {"messages": [7]}, SECOND):
                 assert b"Yes." in post(connection, body).read()

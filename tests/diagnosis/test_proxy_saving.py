@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from aiohttp import web
 
-from outlast.diagnosis.explain import Analysis
+from outlast.diagnosis.explain import TraceAnalyser
 from outlast.diagnosis.proxy import recorder
 from outlast.traces.read import read_exchanges
 from outlast.traces.recording import RecordingWriter
@@ -67,7 +67,7 @@ def test_a_stream_is_saved_before_its_last_event_though_it_stays_open(text, comp
 @pytest.mark.usefixtures("slow_disk")
 def test_each_whole_answer_is_saved_and_none_waits_for_the_analysis(monkeypatch):
     released = threading.Event()
-    monkeypatch.setattr(Analysis, "add", lambda *_: released.wait(10) and None)
+    monkeypatch.setattr(TraceAnalyser, "add", lambda *_: released.wait(10) and None)
     with proxied(whole) as connection:
         counts = [post(connection).read() and len(saved()) for _ in range(3)]
         released.set()

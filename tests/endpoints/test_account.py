@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from outlast.endpoints.account import Account
-from outlast.endpoints.base import Amount
+from outlast.endpoints.account import TrialBudget
+from outlast.endpoints.base import Spend
 from outlast.endpoints.budget import Budget, Reservation
 from outlast.providers.profile import Provider
 from support.billing import LIVE, chat, endpoint, ledger
@@ -65,12 +65,12 @@ def test_under_a_tight_cap_trials_take_turns_whole(run, httpx2_mock):
 
 def test_a_trial_that_has_begun_stops_before_it_waits_its_cache_out():
     budget, provider = Budget(10), Provider()
-    first, second = Account(budget, patience=0), Account(budget, patience=0)
+    first, second = TrialBudget(budget, patience=0), TrialBudget(budget, patience=0)
 
     def costing(most, worst):
-        return lambda: Reservation(Amount(most), Amount(worst))
+        return lambda: Reservation(Spend(most), Spend(worst))
 
-    first.settle(provider, Amount(1), first.admit(provider, costing(1, 4), "main"))
+    first.settle(provider, Spend(1), first.admit(provider, costing(1, 4), "main"))
     assert second.admit(provider, costing(1, 4), "main")
     assert first.admit(provider, costing(6, 9), "main") is None  # $1 + $4 + $6 is over $10
     assert "--jobs 1" in first.refusal

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from outlast.endpoints.anomalies import Watch
+from outlast.endpoints.anomalies import AnomalyDetector
 from outlast.endpoints.base import Answer
 from outlast.providers.load import load_provider
 from outlast.providers.profile import Provider
@@ -16,7 +16,7 @@ from support.mocking import call_of, say
 TOOLS = Tools.of([{"type": "function", "function": {"description": generate("tools", 300)}}])
 
 
-class Shown(Watch):
+class Shown(AnomalyDetector):
     """A watch in front of an endpoint that gives whatever answer the test has in mind."""
 
     def __init__(self, provider):

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from outlast.ledger.records import TrialKey
-from outlast.ledger.trace import Encoder, TracedCall, decode, request_lines
+from outlast.ledger.trace import RequestEncoder, TracedCall, decode, request_lines
 from outlast.wire.messages import Message, Request
 from support.playing import play
 
@@ -14,7 +14,7 @@ CALLS = st.tuples(st.sampled_from(["main", "side"]), st.lists(MESSAGES, max_size
 
 @given(st.lists(CALLS, max_size=6))
 def test_requests_come_back_as_they_were(calls):
-    key, encoder = TrialKey("s", "a", "p", 1), Encoder()
+    key, encoder = TrialKey("s", "a", "p", 1), RequestEncoder()
     traced = [
         TracedCall(key, name, number, 0.0, Request(tuple(messages), None, {"model": "m"}))
         for number, (name, messages) in enumerate(calls, 1)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from outlast.logs.javascript import tool_calls
 from outlast.logs.shell import shell_access
-from outlast.logs.transcript import Access
+from outlast.logs.transcript import FileAccess
 
 NAMES = st.text("ab é'\"#;|>&()", min_size=1, max_size=6)
 HARMLESS = st.sampled_from(["ls -l", "echo 'a > b'", "make 2>&1", "x 2> err", "y > /dev/null"])
@@ -27,7 +27,7 @@ def writing(name):
 def test_a_script_edits_what_its_commands_do_even_inside_a_shell(parts):
     script = "".join(command + joint for (_, command), joint in parts)
     names = dict.fromkeys(name for (written, _), _ in parts for name in written)
-    expected = Access(edits=tuple(f"/app/src/{name}" for name in names))
+    expected = FileAccess(edits=tuple(f"/app/src/{name}" for name in names))
     assert shell_access(script, "/app/src") == expected
     assert shell_access(f"cd src && bash -lc {shlex.quote(script)}", "/app") == expected
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from outlast.logs.recognise import recognise
 from outlast.logs.shell import shell_access
-from outlast.logs.transcript import Access, Log, ModelCall, ToolUse
+from outlast.logs.transcript import FileAccess, Log, ModelCall, ToolUse
 
 PATCH = (
     "*** Begin Patch\n*** Update File: a.py\n@@\n-x > y\n+it's\n*** Add File: b.py\n*** End Patch"
@@ -31,7 +31,7 @@ PATCH = (
     ],
 )
 def test_reads(command, path, lines):
-    assert shell_access(command) == Access(path, lines)
+    assert shell_access(command) == FileAccess(path, lines)
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_reads(command, path, lines):
     ],
 )
 def test_edits(command, paths):
-    assert shell_access(command) == Access(edits=tuple(paths.split()))
+    assert shell_access(command) == FileAccess(edits=tuple(paths.split()))
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_edits(command, paths):
     ],
 )
 def test_neither(command):
-    assert shell_access(command) == Access()
+    assert shell_access(command) == FileAccess()
 
 
 PIECES = [
@@ -97,13 +97,13 @@ PIECES = [
 @given(st.lists(st.sampled_from(PIECES)).map("".join))
 def test_nothing_inside_quotes_or_a_heredoc_counts(text):
     shell_access(text)
-    assert shell_access(f"echo {shlex.quote(text)} > out") == Access(edits=("out",))
-    assert shell_access(f"cat > out <<'STOP'\n{text}\nSTOP") == Access(edits=("out",))
+    assert shell_access(f"echo {shlex.quote(text)} > out") == FileAccess(edits=("out",))
+    assert shell_access(f"cat > out <<'STOP'\n{text}\nSTOP") == FileAccess(edits=("out",))
 
 
 @given(st.text("ab é'\"#;|>&()", min_size=1))
 def test_any_quoted_name_is_read(name):
-    assert shell_access(f"cat {shlex.quote(name)}") == Access(name)
+    assert shell_access(f"cat {shlex.quote(name)}") == FileAccess(name)
 
 
 def recognised(*calls, directory=""):
@@ -117,18 +117,22 @@ def recognised(*calls, directory=""):
 @pytest.mark.parametrize(
     ("name", "arguments", "expected"),
     [
-        ("Read", {"file_path": "/app/a.py"}, Access("a.py")),
-        ("read", {"filePath": "./a.py", "offset": 10, "limit": "5"}, Access("a.py", "10-14")),
-        ("mcp__fs__read_file", '{"path": "/etc/hosts"}', Access("/etc/hosts")),
-        ("str_replace_editor", {"command": "view", "path": "a.py"}, Access("a.py")),
-        ("str_replace_editor", {"command": "insert", "path": "a.py"}, Access(edits=("a.py",))),
-        ("MultiEdit", {"file_path": "/app/a.py"}, Access(edits=("a.py",))),
-        ("apply_patch", PATCH, Access(edits=("a.py", "b.py"))),
-        ("apply_patch", {"patchText": PATCH}, Access(edits=("a.py", "b.py"))),
-        ("shell", {"command": ["bash", "-lc", "cat a.py"], "workdir": "src"}, Access("src/a.py")),
-        ("exec", "files.map(f => f.name)", Access()),
-        ("Grep", {"path": "a.py"}, Access()),
-        ("TodoWrite", {"todos": []}, Access()),
+        ("Read", {"file_path": "/app/a.py"}, FileAccess("a.py")),
+        ("read", {"filePath": "./a.py", "offset": 10, "limit": "5"}, FileAccess("a.py", "10-14")),
+        ("mcp__fs__read_file", '{"path": "/etc/hosts"}', FileAccess("/etc/hosts")),
+        ("str_replace_editor", {"command": "view", "path": "a.py"}, FileAccess("a.py")),
+        ("str_replace_editor", {"command": "insert", "path": "a.py"}, FileAccess(edits=("a.py",))),
+        ("MultiEdit", {"file_path": "/app/a.py"}, FileAccess(edits=("a.py",))),
+        ("apply_patch", PATCH, FileAccess(edits=("a.py", "b.py"))),
+        ("apply_patch", {"patchText": PATCH}, FileAccess(edits=("a.py", "b.py"))),
+        (
+            "shell",
+            {"command": ["bash", "-lc", "cat a.py"], "workdir": "src"},
+            FileAccess("src/a.py"),
+        ),
+        ("exec", "files.map(f => f.name)", FileAccess()),
+        ("Grep", {"path": "a.py"}, FileAccess()),
+        ("TodoWrite", {"todos": []}, FileAccess()),
     ],
 )
 def test_agents_own_tools(name, arguments, expected):
@@ -137,7 +141,7 @@ def test_agents_own_tools(name, arguments, expected):
 
 def test_windows_paths():
     call = ToolUse("Read", {"file_path": "C:\\app\\src\\a.py"})
-    assert recognised(call, directory="C:\\app") == [Access("src/a.py")]
+    assert recognised(call, directory="C:\\app") == [FileAccess("src/a.py")]
 
 
 def test_a_failure_is_no_read_but_a_failed_script_may_have_edited():
@@ -147,9 +151,9 @@ def test_a_failure_is_no_read_but_a_failed_script_may_have_edited():
         ToolUse("Edit", {"file_path": "a"}, failed=True),
         ToolUse("bash", "cat a", "cat: a: No such file or directory"),
         ToolUse("bash", "echo x > a; false", failed=True),
-    ) == [*[Access()] * 4, Access(edits=("a",))]
+    ) == [*[FileAccess()] * 4, FileAccess(edits=("a",))]
 
 
 def test_one_file_has_one_name_though_the_log_names_no_directory():
     calls = [ToolUse("bash", "cat src/a.py"), ToolUse("bash", "cd /testbed && cat src/a.py")]
-    assert recognised(*calls) == [Access("src/a.py")] * 2
+    assert recognised(*calls) == [FileAccess("src/a.py")] * 2

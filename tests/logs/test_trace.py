@@ -1,7 +1,7 @@
 """The traps in the logs of traces."""
 
 from outlast.logs.detect import read_logs
-from outlast.logs.transcript import Compacted
+from outlast.logs.transcript import LoggedCompaction
 from support import logs
 from support.logs import SOURCE
 from support.stories import read, story
@@ -18,7 +18,7 @@ def test_a_trace_shows_a_compaction_as_a_shorter_history():
     del requests[4]["messages"][1:6]
     requests[4]["messages"][0] = {"role": "user", "content": "So far: the area is mended."}
     summary = read(requests).main.events[-2]
-    assert isinstance(summary, Compacted)
+    assert isinstance(summary, LoggedCompaction)
     assert summary.text.startswith("So far") and summary.text.endswith("1 passed")
 
 

@@ -9,7 +9,7 @@ from outlast import bundled
 from outlast.apis.spoken import APIS
 from outlast.providers.load import load_provider
 from outlast.server import anthropic, chat, responses
-from outlast.server.front import Completion, Refusal
+from outlast.server.front import Completion, RequestRefused
 from outlast.wire.usage import Usage
 from support.mocking import BASE_URL, say
 from support.playing import play
@@ -93,8 +93,8 @@ def refusing(httpx2_mock):
             try:
                 front.read(body, request.headers, {})
                 if any(rule(body) for rule in rules):
-                    raise Refusal("The provider's own rule.")
-            except Refusal as refusal:
+                    raise RequestRefused("The provider's own rule.")
+            except RequestRefused as refusal:
                 return respx.MockResponse(400, json=front.error(refusal))
             return respx.MockResponse(
                 200, json=front.whole(Completion("m", say("assistant", "OK"), used))

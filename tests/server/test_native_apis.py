@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from outlast.errors import InputError
 from outlast.scenario.prose import generate
-from outlast.server.script import Script
+from outlast.server.script import ReplyScript
 from outlast.wire.tokenizers import count_tokens
 from support.serving import serving
 
@@ -38,7 +38,7 @@ def assistant(*blocks):
 
 @pytest.fixture(scope="module")
 def server():
-    script, calls = Script(), []
+    script, calls = ReplyScript(), []
     with (
         serving("anthropic", context_limit=2000, script=script, on_call=calls.append) as url,
         httpx2.Client(base_url=url, trust_env=False) as http,
@@ -152,7 +152,7 @@ def test_a_script_plays_on_every_api_and_each_call_is_told(server, claude, gpt):
 )
 def test_a_bad_scripted_reply_is_refused_at_once(reply):
     with pytest.raises(InputError, match="a tool call such as"):
-        Script([reply])
+        ReplyScript([reply])
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from outlast.inputs import limits
 from outlast.providers.profile import Provider
 from outlast.scenario.prose import generate
 from outlast.server.faults import Faults
-from outlast.server.script import Script
+from outlast.server.script import ReplyScript
 from outlast.wire.tokenizers import count_tokens
 from support.serving import serving
 
@@ -59,7 +59,7 @@ def test_the_window_holds_the_prompt_and_the_output_limit(sdk):
 
 
 @pytest.mark.parametrize(
-    ("script", "expected"), [(None, (16_000, "length")), (Script(), (16, "stop"))]
+    ("script", "expected"), [(None, (16_000, "length")), (ReplyScript(), (16, "stop"))]
 )
 def test_a_high_limit_is_filled_too_unless_a_test_scripts_the_replies(script, expected):
     with serving(script=script) as url:

@@ -1,6 +1,6 @@
 import pytest
 
-from outlast.wire.counting import Counter, TokenModel
+from outlast.wire.counting import TokenCounter, TokenModel
 from outlast.wire.messages import Request
 from outlast.wire.prompt import Prompt
 from outlast.wire.tokenizers import WIDTH, count_tokens
@@ -21,7 +21,7 @@ REQUEST = Request.from_body(
 
 
 def size(request=REQUEST, **settings):
-    counter = Counter(TokenModel(**settings))
+    counter = TokenCounter(TokenModel(**settings))
     assert Prompt(counter).show(request).size == counter.size(request)
     return counter.size(request)
 
@@ -64,7 +64,7 @@ def test_the_scale_applies_to_text_alone_and_halves_round_up(scale, text):
 @pytest.mark.parametrize("scale", [0.5, 0.75, 1.25, 1.5, 3])
 @pytest.mark.parametrize("shared", [0, 1, 7, 50])
 def test_scaled_texts_share_the_whole_tokens_before_the_first_word_that_differs(scale, shared):
-    counter = Counter(TokenModel(scale=scale, per_request=0, per_message=0))
+    counter = TokenCounter(TokenModel(scale=scale, per_request=0, per_message=0))
 
     def tokens(word):
         message = {"role": "user", "content": " word" * shared + word + " word" * 20}

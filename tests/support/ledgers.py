@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic_core import to_json
 
-from outlast.ledger.folder import MANIFEST, TRIALS, USAGE, Run, Trial
+from outlast.ledger.folder import MANIFEST, TRIALS, USAGE, Run, StoredTrial
 from outlast.ledger.records import CallRecord, Manifest, ScenarioInfo, TrialEnd, TrialStart
 from outlast.providers.profile import Provider
 
@@ -40,7 +40,7 @@ def trial(arm, calls, status="completed", *, limit=100_000, end=None, **place):
         records.append(record)
         turn, step = turn + record.ends_turn, step + (record.purpose == "step")
     ended = TrialEnd(**key, status=status, **(end or {})) if status else None
-    return Trial(TrialStart(**key, salt="salt", context_limit=limit), records, ended)
+    return StoredTrial(TrialStart(**key, salt="salt", context_limit=limit), records, ended)
 
 
 def run(*trials, prices=PRICES, imported=False, digest="digest", **manifest):

@@ -7,7 +7,7 @@ from outlast.endpoints.budget import Budget
 from outlast.providers.profile import Provider
 from outlast.scenario.prose import generate
 from outlast.server import chat
-from outlast.server.front import Refusal
+from outlast.server.front import RequestRefused
 from outlast.simulator.cache import Simulator
 from outlast.wire.messages import Message
 from outlast.wire.usage import Usage
@@ -31,7 +31,7 @@ class Hidden:
     def answer(self, request, output):
         try:
             chat.room(self.simulator.counter.size(request), output, self.truth.context_limit)
-        except Refusal as refusal:
+        except RequestRefused as refusal:
             too_long = refusal.code == "context_length_exceeded"
             return Answer("exhausted" if too_long else "error", error=str(refusal))
         forecast = self.simulator.read(request, self.time)

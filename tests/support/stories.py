@@ -1,7 +1,7 @@
 """A log read back, in a form that is short to compare."""
 
 from outlast.importer.importing import read_log
-from outlast.logs.transcript import Compacted, ModelCall
+from outlast.logs.transcript import LoggedCompaction, ModelCall
 from support.logs import save
 
 
@@ -11,7 +11,11 @@ def story(transcript):
     def told(event):
         if isinstance(event, ModelCall):
             return f"<{event.text}" + "".join(f"[{call.result}]" for call in event.calls)
-        return f"~{event.text}+{event.kept}" if isinstance(event, Compacted) else f">{event.text}"
+        return (
+            f"~{event.text}+{event.kept}"
+            if isinstance(event, LoggedCompaction)
+            else f">{event.text}"
+        )
 
     return [told(event) for event in transcript.events]
 

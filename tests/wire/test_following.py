@@ -11,7 +11,7 @@ from outlast.providers.load import load_provider
 from outlast.wire.counting import TokenModel, counter_for
 from outlast.wire.hashes import Hasher
 from outlast.wire.messages import Request, Tools, shared_length
-from outlast.wire.prompt import Prompt, Tokens
+from outlast.wire.prompt import Prompt, TokenSequence
 from support.mocking import say
 from support.playing import play
 
@@ -54,7 +54,7 @@ def test_a_prompt_is_its_segments_one_after_another(seed):
 
 
 def test_tokens_end_where_they_end_and_not_with_their_tape():
-    short = Tokens.of(b"aaaa")
+    short = TokenSequence.of(b"aaaa")
     long, other = short.then(b"bbbbcccc"), short.then(b"bbbbccdd")
     assert long.tape is short.tape
     assert (short.shared_with(other), long.shared_with(other)) == (4, 8)

@@ -11,7 +11,7 @@ from outlast.context.arm import Env
 from outlast.plugins.copying import own_copy
 from outlast.plugins.llm import SUMMARY_TOKENS
 from outlast.plugins.message_view import InvalidResult, MessageView
-from outlast.plugins.plain import Adapted, OverMessages, resolved
+from outlast.plugins.plain import AdaptedArm, MessagesArm, resolved
 from outlast.wire.messages import Message
 
 with needing("langchain"):
@@ -39,7 +39,7 @@ def as_arm(
     *middleware: AgentMiddleware[Any, Any] | Sequence[AgentMiddleware[Any, Any]],
     context: Any = None,
     summary_tokens: int = SUMMARY_TOKENS,
-) -> Adapted:
+) -> AdaptedArm:
     """Give what `create_agent` takes as `middleware`. `context` is its `runtime.context`.
 
     Each conversation gets a copy, in which every chat model is the trial's. That writes
@@ -49,10 +49,10 @@ def as_arm(
     if not listed or not all(isinstance(each, AgentMiddleware) for each in listed):
         raise TypeError("as_arm takes AgentMiddleware objects, as create_agent does.")
     name = "-".join(each.name for each in listed)
-    return Adapted(name, partial(_Middleware, listed, context, summary_tokens))
+    return AdaptedArm(name, partial(_Middleware, listed, context, summary_tokens))
 
 
-class _Middleware(OverMessages):
+class _Middleware(MessagesArm):
     trials_model = "outlast.adapters.langchain.model"
 
     def __init__(self, middleware: list[Any], context: Any, summary_tokens: int) -> None:

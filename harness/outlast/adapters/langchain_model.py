@@ -14,9 +14,9 @@ from langchain_core.tracers.context import register_configure_hook
 from langsmith import tracing_context
 
 from outlast.adapters.langchain_messages import PROVIDER, to_openai
-from outlast.plugins.llm import LLM, SUMMARY_TOKENS, Account
+from outlast.plugins.llm import LLM, SUMMARY_TOKENS, ArmCalls
 from outlast.providers.profile import DEFAULT_LIMIT
-from outlast.server.front import Refusal
+from outlast.server.front import RequestRefused
 
 
 class TrialModel(BaseChatModel):
@@ -35,8 +35,8 @@ class TrialModel(BaseChatModel):
     def _generate(self, messages: list[BaseMessage], *_: Any, **settings: Any) -> ChatResult:
         allowance = min(settings.get("max_tokens") or self.max_tokens, self.max_tokens)
         try:
-            text = LLM(Account()).complete([*map(to_openai, messages)], allowance)
-        except Refusal as refusal:
+            text = LLM(ArmCalls()).complete([*map(to_openai, messages)], allowance)
+        except RequestRefused as refusal:
             too_long = refusal.code == "context_length_exceeded"
             raise (ContextOverflowError if too_long else ModelInvalidRequestError)(
                 str(refusal)

@@ -9,7 +9,7 @@ from outlast.adapters.spelling import as_first_spelt
 from outlast.context.arm import Env
 from outlast.plugins.copying import own_copy
 from outlast.plugins.message_view import InvalidResult, MessageView
-from outlast.plugins.plain import Adapted, OverMessages, resolved
+from outlast.plugins.plain import AdaptedArm, MessagesArm, resolved
 from outlast.wire.messages import Message
 
 with needing("openai-agents"):
@@ -20,7 +20,7 @@ with needing("openai-agents"):
 __all__ = ["as_arm"]
 
 
-def as_arm(input_filter: Callable[..., Any] | RunConfig, *, context: Any = None) -> Adapted:
+def as_arm(input_filter: Callable[..., Any] | RunConfig, *, context: Any = None) -> AdaptedArm:
     """`context` is what the filter finds in `data.context`.
 
     As in the SDK, the filter is given the whole history at each call, and its result is not kept.
@@ -35,10 +35,10 @@ def as_arm(input_filter: Callable[..., Any] | RunConfig, *, context: Any = None)
     if not callable(found):
         raise TypeError("as_arm takes a call_model_input_filter, or a RunConfig that has one.")
     name = getattr(found, "__name__", type(found).__name__)
-    return Adapted(name, partial(_Filtered, found, context))
+    return AdaptedArm(name, partial(_Filtered, found, context))
 
 
-class _Filtered(OverMessages):
+class _Filtered(MessagesArm):
     trials_model = "data.agent.model"
 
     def __init__(self, input_filter: Callable[..., Any], context: Any) -> None:

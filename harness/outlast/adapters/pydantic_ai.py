@@ -22,7 +22,7 @@ from outlast.plugins.copying import own_copy
 from outlast.plugins.in_process import async_client
 from outlast.plugins.llm import SUMMARY_TOKENS
 from outlast.plugins.message_view import InvalidResult, MessageView
-from outlast.plugins.plain import Adapted, OverMessages, resolved
+from outlast.plugins.plain import AdaptedArm, MessagesArm, resolved
 from outlast.server.front import Completion
 from outlast.wire.messages import Message, Request
 from outlast.wire.usage import Usage
@@ -58,7 +58,7 @@ def as_arm(
     *strategies: Strategy | Sequence[Strategy],
     deps: Any = None,
     summary_tokens: int = SUMMARY_TOKENS,
-) -> Adapted:
+) -> AdaptedArm:
     """Give history processors, or what `Agent` takes as `capabilities`. `deps` is its `ctx.deps`.
 
     Each conversation gets a copy, in which every model is the trial's. That writes
@@ -69,10 +69,10 @@ def as_arm(
         raise TypeError("as_arm takes history processors or capabilities, as Agent does.")
     name = getattr(listed[-1], "__name__", type(listed[-1]).__name__)
     capabilities = [s if isinstance(s, AbstractCapability) else ProcessHistory(s) for s in listed]
-    return Adapted(name, partial(_Capabilities, capabilities, deps, summary_tokens))
+    return AdaptedArm(name, partial(_Capabilities, capabilities, deps, summary_tokens))
 
 
-class _Capabilities(OverMessages):
+class _Capabilities(MessagesArm):
     trials_model = "ctx.model"
 
     def __init__(self, capabilities: list[Any], deps: Any, summary_tokens: int) -> None:

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from outlast.advice.knobs import AGENTS, Knob, Value, Values, arm_for
+from outlast.advice.knobs import AGENTS, Setting, Value, Values, arm_for
 from outlast.advice.replays import StoredSession, replay, stored
 from outlast.analysis.comparison import TIE
 from outlast.errors import InputError
 from outlast.importer.importing import replayable
-from outlast.logs.finding import Search, Skipped
+from outlast.logs.finding import LogFinder, SkippedFile
 from outlast.logs.period import Period
 from outlast.providers.price_book import PriceBook
 from outlast.runner.workers import one_pool
@@ -21,7 +21,7 @@ _NOTICEABLE = 0.005  # of a session's cost
 
 
 @dataclass(frozen=True)
-class Effect:
+class SettingsEffect:
     """Of some settings, against the sessions as they were."""
 
     saving: float
@@ -41,7 +41,7 @@ class Advice:
     setting: str
     now: Value
     value: Value
-    effect: Effect
+    effect: SettingsEffect
     loses: str
 
 
@@ -53,27 +53,27 @@ class AgentAdvice:
     replayed_cost: float
     dearest_log: str
     advice: list[Advice]
-    together: Effect
-    lossless_together: Effect
+    together: SettingsEffect
+    lossless_together: SettingsEffect
 
 
 @dataclass(frozen=True)
-class Advised:
+class AdviceReport:
     agents: list[AgentAdvice]
     unpriced: Counter[str]
     """The sessions that were left out, by the model that has no price."""
-    skipped: list[Skipped]
+    skipped: list[SkippedFile]
     prices: Path | None
 
 
 def advise(
-    search: Search,
+    search: LogFinder,
     period: Period,
     prices: Path | None,
     most_missing: float,
     jobs: int,
     scheduler: str | None,
-) -> Advised:
+) -> AdviceReport:
     found = (
         each
         for each in replayable(search, PriceBook(prices))
@@ -96,7 +96,7 @@ def advise(
         jointly = (pair for agent, own in by_agent.items() for pair in _runs(own, *sets[agent]))
         replay(jointly, jobs, scheduler)
     agents = [_summed(own, chosen[agent], *sets[agent]) for agent, own in by_agent.items()]
-    return Advised(
+    return AdviceReport(
         sorted(agents, key=lambda each: -each.recorded_cost),
         Counter((each.unpriced or [NO_USAGE])[0] for each in sessions if each not in every),
         search.skipped,
@@ -129,7 +129,7 @@ def _best(agent: str, sessions: Sequence[StoredSession], most_missing: float) ->
     return sorted(found, key=lambda each: -each.effect.saving)
 
 
-def _now(knob: Knob, value: Value, sessions: Sequence[StoredSession]) -> Value:
+def _now(knob: Setting, value: Value, sessions: Sequence[StoredSession]) -> Value:
     """Of the sessions that the advice would change, the value under which most was spent."""
     spent: defaultdict[Value, float] = defaultdict(float)
     for each in sessions:
@@ -143,7 +143,7 @@ def _together(advice: Sequence[Advice]) -> tuple[Values, Values]:
     return {each.setting: each.value for each in advice}, {a.setting: a.value for a in lossless}
 
 
-def _effect(sessions: Sequence[StoredSession], changes: Values) -> Effect:
+def _effect(sessions: Sequence[StoredSession], changes: Values) -> SettingsEffect:
     pairs = [
         (each.outcomes[arm_for(each.agent, each.seen, {})], each.outcomes[arm])
         for each, arm in _runs(sessions, changes)
@@ -154,7 +154,7 @@ def _effect(sessions: Sequence[StoredSession], changes: Values) -> Effect:
     steps = sum(new.steps for new in quoting)
     lossless = not any(new.drops_text > was.drops_text or new.forgotten for was, new in pairs)
     missing = sum(new.missing_steps or 0 for new in quoting) / steps if steps else None
-    return Effect(
+    return SettingsEffect(
         saving,
         saving / (sum(was.cost for was, _ in pairs) or 1),
         helps=sum(each > least for each, least in savings),

@@ -7,11 +7,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from outlast.advice.advise import NO_USAGE, WORTH, Advice, Advised, AgentAdvice, Effect
+from outlast.advice.advise import NO_USAGE, WORTH, Advice, AdviceReport, AgentAdvice, SettingsEffect
 from outlast.advice.knobs import AGENTS, Value
 from outlast.display.document import Block, Column, Heading, Lines, Preformatted, Table, cells
 from outlast.display.figures import cents, change, listed, percent, plural, whole
-from outlast.display.result import Result
+from outlast.display.result import CommandResult
 from outlast.display.text import csv_of
 from outlast.importer.serving import UNNAMED
 
@@ -22,20 +22,20 @@ _MISSING = (
     "missing: model calls that quote something dropped, which is then fetched again. An agent "
     "needs more than it quotes."
 )
-_EMPTY_ROW = dict.fromkeys(("setting", "now", "value", *Effect.__dataclass_fields__))
+_EMPTY_ROW = dict.fromkeys(("setting", "now", "value", *SettingsEffect.__dataclass_fields__))
 
 
-def advice_result(found: Advised) -> Result:
+def advice_result(found: AdviceReport) -> CommandResult:
     rows = [
         {"agent": each.agent, **_EMPTY_ROW, **row}
         for each in found.agents
         for row in [*map(_row, each.advice)] or [{}]
     ]
     own = {"csv": lambda: csv_of(rows), "html": lambda: _page(found)}
-    return Result(lambda: _data(found), lambda: _blocks(found), own)
+    return CommandResult(lambda: _data(found), lambda: _blocks(found), own)
 
 
-def _data(found: Advised) -> dict[str, Any]:
+def _data(found: AdviceReport) -> dict[str, Any]:
     agents = [
         {
             **asdict(each),
@@ -58,7 +58,7 @@ def _row(advice: Advice) -> dict[str, Any]:
     return named | asdict(advice.effect)
 
 
-def _blocks(found: Advised) -> Iterator[Block]:
+def _blocks(found: AdviceReport) -> Iterator[Block]:
     for agent in found.agents:
         yield from _figures(agent)
         yield Lines([*_verdict(agent)])
@@ -66,7 +66,7 @@ def _blocks(found: Advised) -> Iterator[Block]:
     yield Lines([*_caveats(found)])
 
 
-def _page(found: Advised) -> str:
+def _page(found: AdviceReport) -> str:
     from outlast.display.charts import bar_chart
     from outlast.display.page import html_blocks, html_figure, html_page, html_section
 
@@ -146,7 +146,7 @@ def _changes(advice: Sequence[Advice]) -> str:
     return listed([f"{each.setting} to {_shown(each.value)}" for each in advice])
 
 
-def _caveats(found: Advised) -> Iterator[str]:
+def _caveats(found: AdviceReport) -> Iterator[str]:
     if any(agent.advice for agent in found.agents):
         yield (
             "Savings are at today's list prices, had the agent acted just as it did. `now` is "
@@ -197,7 +197,7 @@ def _nested(settings: dict[str, Value]) -> dict[str, Any]:
     return tree
 
 
-def _saved(effect: Effect) -> str:
+def _saved(effect: SettingsEffect) -> str:
     return f"{cents(effect.saving)} ({percent(effect.share)})"
 
 

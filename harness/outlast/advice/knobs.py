@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from outlast.advice.seen import Seen
+from outlast.advice.seen import ObservedSettings
 from outlast.plugins.agent_parts import BYTES_A_TOKEN, CUT_ALREADY
 
 Value = Any
@@ -13,11 +13,11 @@ NO_LIMIT = 10**9
 
 
 @dataclass(frozen=True)
-class Knob:
+class Setting:
     setting: str
     values: tuple[Value, ...]
-    now: Callable[[Seen], Value]
-    acts: Callable[[Seen, Value], bool]
+    now: Callable[[ObservedSettings], Value]
+    acts: Callable[[ObservedSettings, Value], bool]
     """Whether a replay of this session could show a difference."""
     loses: str = ""
     needs: Values = field(default_factory=dict)
@@ -25,34 +25,38 @@ class Knob:
 
 
 @dataclass(frozen=True)
-class Agent:
+class AgentSettings:
     file: str
     idle: Values
     """The arm's settings that leave a log as it is, since the agent has acted on it already."""
-    knobs: tuple[Knob, ...]
+    knobs: tuple[Setting, ...]
 
 
-def _choice(setting: str, names: Mapping[str, Value], seen: Callable[[Seen], str | None]) -> Knob:
-    def now(each: Seen) -> Value:
+def _choice(
+    setting: str, names: Mapping[str, Value], seen: Callable[[ObservedSettings], str | None]
+) -> Setting:
+    def now(each: ObservedSettings) -> Value:
         return names.get(seen(each) or "")
 
-    return Knob(
+    return Setting(
         setting, (*names.values(),), now, lambda each, value: now(each) not in (None, value)
     )
 
 
-def _cap(setting: str, usual: int, longest: Callable[[Seen], int], unit: int = 1) -> Knob:
+def _cap(
+    setting: str, usual: int, longest: Callable[[ObservedSettings], int], unit: int = 1
+) -> Setting:
     """Only a lower one can be tried, as a log lacks what was cut off."""
 
-    def now(each: Seen) -> int:
+    def now(each: ObservedSettings) -> int:
         is_raised = longest(each) > 1.5 * usual * unit
         return round(longest(each) // unit, -3) if is_raised else usual
 
-    def acts(each: Seen, value: int) -> bool:
+    def acts(each: ObservedSettings, value: int) -> bool:
         return longest(each) > value * unit * CUT_ALREADY
 
     lower = sorted({max(4_000 // unit, round(usual // part, -2)) for part in (2, 4, 8)})
-    return Knob(
+    return Setting(
         setting, (*reversed(lower),), now, acts, "cuts long output before the model sees it"
     )
 
@@ -60,19 +64,19 @@ def _cap(setting: str, usual: int, longest: Callable[[Seen], int], unit: int = 1
 def _trigger(
     setting: str,
     values: tuple[Value, ...],
-    now: Callable[[Seen], Value],
-    at: Callable[[Seen, Value], float],
+    now: Callable[[ObservedSettings], Value],
+    at: Callable[[ObservedSettings, Value], float],
     needs: Values | None = None,
-) -> Knob:
+) -> Setting:
     """Only an earlier compaction can be tried, as a log lacks what its own took."""
 
-    def acts(each: Seen, value: Value) -> bool:
+    def acts(each: ObservedSettings, value: Value) -> bool:
         return 0 < at(each, value) < min(each.longest_prompt, at(each, now(each)))
 
-    return Knob(setting, values, now, acts, "has the history summarised sooner", needs or {})
+    return Setting(setting, values, now, acts, "has the history summarised sooner", needs or {})
 
 
-def _claudes_window(seen: Seen) -> int:
+def _claudes_window(seen: ObservedSettings) -> int:
     """It compacts 33,000 tokens short of that, or a step or two sooner."""
     inferred = seen.compacts_at and round(seen.compacts_at + 33_000, -4)
     return inferred if inferred and inferred < 0.9 * seen.window else seen.window
@@ -81,7 +85,7 @@ def _claudes_window(seen: Seen) -> int:
 _TTLS, _WARMING = ({name: name for name in names} for names in (("5m", "1h"), ("idle", "off")))
 _MASKING = "contextManagement.tools.outputMasking.protectionThresholdTokens"
 AGENTS = {
-    "claude-code": Agent(
+    "claude-code": AgentSettings(
         "~/.claude/settings.json",
         {
             "autoCompactEnabled": False,
@@ -101,7 +105,7 @@ AGENTS = {
             _cap("bashOutputMaxChars", 30_000, lambda seen: seen.longest_shell_output),
         ),
     ),
-    "codex": Agent(
+    "codex": AgentSettings(
         "~/.codex/config.toml",
         {"model_auto_compact_token_limit": NO_LIMIT, "tool_output_token_limit": NO_LIMIT},
         (
@@ -114,7 +118,7 @@ AGENTS = {
             _cap("tool_output_token_limit", 10_000, lambda s: s.longest_output, BYTES_A_TOKEN),
         ),
     ),
-    "opencode": Agent(
+    "opencode": AgentSettings(
         "opencode.json",
         {
             "compaction.auto": False,
@@ -122,7 +126,7 @@ AGENTS = {
             "tool_output.max_lines": NO_LIMIT,
         },
         (
-            Knob(
+            Setting(
                 "compaction.prune",
                 (True,),
                 lambda _: False,
@@ -132,7 +136,7 @@ AGENTS = {
             _cap("tool_output.max_bytes", 51_200, lambda seen: seen.longest_output),
         ),
     ),
-    "pi": Agent(
+    "pi": AgentSettings(
         "~/.pi/agent/settings.json",
         {"compaction.enabled": False, "cacheWarming": "off"},
         (
@@ -147,7 +151,7 @@ AGENTS = {
             ),
         ),
     ),
-    "gemini-cli": Agent(
+    "gemini-cli": AgentSettings(
         "~/.gemini/settings.json",
         {
             "model.compressionThreshold": 1,
@@ -167,7 +171,7 @@ AGENTS = {
 }
 
 
-def arm_for(agent: str, seen: Seen, changes: Values) -> str:
+def arm_for(agent: str, seen: ObservedSettings, changes: Values) -> str:
     """The arm that replays a session with these settings changed, and all else as it was."""
     known = AGENTS.get(agent)
     acting = {

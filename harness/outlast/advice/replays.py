@@ -6,21 +6,21 @@ from dataclasses import dataclass, field, replace
 from math import ceil
 from typing import NamedTuple
 
-from outlast.advice.seen import Seen
+from outlast.advice.seen import ObservedSettings
 from outlast.analysis.summary import summarise
 from outlast.display.terminal import progress
-from outlast.importer.importing import Replayable, imported
-from outlast.ledger.folder import Trial
+from outlast.importer.importing import ReplayableSession, imported
+from outlast.ledger.folder import StoredTrial
 from outlast.ledger.records import CallRecord
 from outlast.runner.caller import RunResources
 from outlast.runner.plan import TrialPlan, make_plan
 from outlast.runner.settings import Settings
 from outlast.runner.trial import play
 from outlast.runner.workers import after_the_first, on_cores
-from outlast.scenario.shelf import Shelf, Shelved
+from outlast.scenario.shelf import Spool, SpooledWorkload
 
 
-class Outcome(NamedTuple):
+class ReplayOutcome(NamedTuple):
     """Of one session under one arm."""
 
     finished: bool
@@ -39,17 +39,17 @@ class Outcome(NamedTuple):
 @dataclass(eq=False)
 class StoredSession:
     agent: str
-    workload: Shelved
-    seen: Seen
+    workload: SpooledWorkload
+    seen: ObservedSettings
     recorded_cost: float
     unpriced: list[str]
-    outcomes: dict[str, Outcome] = field(default_factory=dict)
+    outcomes: dict[str, ReplayOutcome] = field(default_factory=dict)
 
 
 def stored(
-    sessions: Iterator[Replayable], jobs: int, scheduler: str | None
+    sessions: Iterator[ReplayableSession], jobs: int, scheduler: str | None
 ) -> Iterator[StoredSession]:
-    shelf = Shelf()
+    shelf = Spool()
     for each in after_the_first(_import, sessions, jobs, scheduler):
         each.workload = shelf.put(each.workload)
         yield each
@@ -83,26 +83,26 @@ def _batches(
     return batches
 
 
-def _import(session: Replayable) -> StoredSession:
+def _import(session: ReplayableSession) -> StoredSession:
     workload, log = imported(session).shelved(), session.log
     unpriced = [model.name for model in workload.scenario.models.values() if not model.prices]
     cost = sum(sum(session.bill.get(call, ())) for call in log.replies)
-    return StoredSession(log.format, workload, Seen.of(log, workload), cost, unpriced)
+    return StoredSession(log.format, workload, ObservedSettings.of(log, workload), cost, unpriced)
 
 
-def _outcomes(task: tuple[Shelved, list[str]]) -> list[Outcome]:
+def _outcomes(task: tuple[SpooledWorkload, list[str]]) -> list[ReplayOutcome]:
     plans = make_plan(Settings(arms=tuple(task[1])), [task[0]]).trials
     # They share no cache in any case. With one salt, their opening is tokenised once.
     salt = {"salt": plans[0].start.salt}
     return [_outcome(replace(plan, start=plan.start.model_copy(update=salt))) for plan in plans]
 
 
-def _outcome(plan: TrialPlan) -> Outcome:
+def _outcome(plan: TrialPlan) -> ReplayOutcome:
     calls: list[CallRecord] = []
     end = play(plan, RunResources(lambda entry: calls.append(entry.record), traces=False))
-    summary = summarise(Trial(plan.start, calls, end))
+    summary = summarise(StoredTrial(plan.start, calls, end))
     logged = (call for call in calls if call.recorded_cost is not None)
-    return Outcome(
+    return ReplayOutcome(
         summary.status == "completed" and not summary.summariser_failed,
         sum(call.cost or 0 for call in calls),
         sum(call.cost or 0 for call in logged),

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from outlast.logs.transcript import Compacted, Log, ModelCall
+from outlast.logs.transcript import Log, LoggedCompaction, ModelCall
 from outlast.plugins.agent_parts import is_shell
 from outlast.providers.families import family
 from outlast.scenario.load import Workload
 
 
 @dataclass(frozen=True)
-class Seen:
+class ObservedSettings:
     lifetime: str | None
     """Of Claude's cache in the main context: 5m, 1h, or None if it wrote to neither."""
     sub_agent_lifetime: str | None
@@ -23,7 +23,7 @@ class Seen:
     pings: bool
 
     @classmethod
-    def of(cls, log: Log, workload: Workload) -> "Seen":
+    def of(cls, log: Log, workload: Workload) -> "ObservedSettings":
         shell = [call for call in log.calls if is_shell(call.name)]
         outputs = shell + [
             call for call in log.calls if not (call.access.read or call.access.edits)
@@ -52,6 +52,6 @@ def _compacts_at(log: Log) -> int | None:
     for event in log.main.events:
         if isinstance(event, ModelCall):
             last = event.usage.prompt_tokens or last
-        elif isinstance(event, Compacted) and event.automatic:
+        elif isinstance(event, LoggedCompaction) and event.automatic:
             sizes.append(last)
     return max(sizes, default=None)

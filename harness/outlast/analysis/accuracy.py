@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from outlast.analysis.arithmetic import error, minus, total
 from outlast.analysis.steps import charged
-from outlast.ledger.folder import Trial
+from outlast.ledger.folder import StoredTrial
 from outlast.ledger.records import CallRecord
 from outlast.providers.profile import Provider
 from outlast.wire.difference import is_miss
@@ -42,7 +42,7 @@ class Stall:
     break_section: str | None
 
 
-def prediction(trial: Trial, provider: Provider) -> Prediction:
+def prediction(trial: StoredTrial, provider: Provider) -> Prediction:
     calls = [call for call in charged(trial) if call.status == "ok"]
     prompt = sum(call.local_tokens for call in calls)
     cached = total(call.predicted_cached_tokens for call in calls)
@@ -59,7 +59,7 @@ def prediction(trial: Trial, provider: Provider) -> Prediction:
     )
 
 
-def longest_stalls(trial: Trial, count: int = 3) -> list[Stall]:
+def longest_stalls(trial: StoredTrial, count: int = 3) -> list[Stall]:
     """The longest waits for a first token."""
     stalls = []
     for call in charged(trial):

@@ -7,7 +7,7 @@ from functools import cached_property
 from outlast.analysis.arithmetic import mean, share, total
 from outlast.analysis.comparison import Ratio, cost_ratio
 from outlast.analysis.eligibility import dropped
-from outlast.analysis.run_analysis import ArmComparison, ToBaseline
+from outlast.analysis.run_analysis import ArmComparison, BaselineComparison
 from outlast.analysis.summary import TrialSummary
 
 
@@ -26,7 +26,7 @@ class ArmTotals:
         return [trial for trial in self.played if not trial.cut_short] or self.played
 
     @property
-    def to_baseline(self) -> ToBaseline:
+    def to_baseline(self) -> BaselineComparison:
         return self.compared.to_baseline[self.arm]
 
     def versus(self, rival: "ArmTotals") -> Ratio | None:

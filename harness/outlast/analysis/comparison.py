@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from outlast.analysis.arithmetic import interval
-from outlast.analysis.steps import Spent
+from outlast.analysis.steps import RunningTotals
 from outlast.analysis.summary import TrialResult
 
 TIE = 0.02
@@ -16,7 +16,7 @@ Sample = Literal["repeat", "scenario"]
 """What is drawn at random, and so what an interval ranges over."""
 
 
-class Case(NamedTuple):
+class PairingKey(NamedTuple):
     """The work that paired trials share."""
 
     scenario: str
@@ -24,7 +24,7 @@ class Case(NamedTuple):
     repeat: int
 
 
-Trials = Mapping[Case, TrialResult]
+Trials = Mapping[PairingKey, TrialResult]
 """One arm's."""
 
 
@@ -50,11 +50,11 @@ class Ratio:
         return self.close or (self.unsure and self.sample == "repeat")
 
 
-def by_arm(results: Iterable[TrialResult]) -> dict[str, dict[Case, TrialResult]]:
-    arms: dict[str, dict[Case, TrialResult]] = defaultdict(dict)
+def by_arm(results: Iterable[TrialResult]) -> dict[str, dict[PairingKey, TrialResult]]:
+    arms: dict[str, dict[PairingKey, TrialResult]] = defaultdict(dict)
     for result in results:
         scenario, arm, provider, repeat = result.summary.key
-        arms[arm][Case(scenario, provider, repeat)] = result
+        arms[arm][PairingKey(scenario, provider, repeat)] = result
     return dict(arms)
 
 
@@ -67,7 +67,9 @@ def measure_for(arms: Iterable[Trials]) -> Measure | None:
     return "uncached_tokens" if all(spent.uncached_tokens is not None for spent in ends) else None
 
 
-def equal_work(arm: Trials, base: Trials) -> Iterator[tuple[Case, Spent, Spent]]:
+def equal_work(
+    arm: Trials, base: Trials
+) -> Iterator[tuple[PairingKey, RunningTotals, RunningTotals]]:
     """What each had spent by the last step that both completed."""
     for case in sorted(arm.keys() & base.keys()):
         ours, theirs = arm[case].steps, base[case].steps
@@ -82,7 +84,7 @@ def shared_steps(arm: Trials, base: Trials) -> int:
 
 
 def cost_ratio(arm: Trials, base: Trials, measure: str, sample: Sample = "repeat") -> Ratio | None:
-    """`measure` is any figure of `Spent`."""
+    """`measure` is any figure of `RunningTotals`."""
     work = equal_work(arm, base)
     return _ratio(((c, getattr(a, measure), getattr(b, measure)) for c, a, b in work), sample)
 
@@ -106,7 +108,7 @@ def cheaper_from(arm: Trials, base: Trials, measure: Measure) -> tuple[int, int]
 
 
 def _ratio(
-    pairs: Iterable[tuple[Case, float | None, float | None]], sample: Sample
+    pairs: Iterable[tuple[PairingKey, float | None, float | None]], sample: Sample
 ) -> Ratio | None:
     sums: dict[object, tuple[float, float]] = {}
     for case, ours, theirs in pairs:

@@ -8,12 +8,12 @@ from outlast.analysis.comparison import Trials
 
 YARDSTICK = "hindsight"
 MAX_MISSING = 0.05
-Leave = Literal["seldom_quoted", "min_kept", "nothing_else_finishes"]
+ReasonMayDrop = Literal["seldom_quoted", "min_kept", "nothing_else_finishes"]
 """Why an arm that drops text may win."""
 
 
 @dataclass(frozen=True)
-class Bar:
+class LossLimits:
     """What the user will give up."""
 
     min_kept: float | None = None
@@ -23,7 +23,7 @@ class Bar:
     def most_missing(self) -> float:
         return MAX_MISSING if self.max_missing is None else self.max_missing
 
-    def bars(self, trials: Trials) -> bool:
+    def disqualifies(self, trials: Trials) -> bool:
         """Whether the arm cannot win, whatever it costs."""
         return any(
             each.lost
@@ -34,7 +34,7 @@ class Bar:
             for each in (trial.summary for trial in trials.values())
         )
 
-    def leave(self, trials: Trials) -> Leave | None:
+    def reason_may_drop(self, trials: Trials) -> ReasonMayDrop | None:
         """For an arm that it does not bar."""
         if missing_at_most(trials) <= self.most_missing + 1e-9 and has_evidence(trials):
             return "seldom_quoted"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from outlast.analysis.comparison import TIE, equal_work
-from outlast.analysis.steps import Spent
+from outlast.analysis.steps import RunningTotals
 from outlast.analysis.verdict import Arms, Verdict
 from outlast.providers.prices import Prices
 
@@ -50,7 +50,7 @@ class _CostLine(NamedTuple):
     rest: float
 
     @classmethod
-    def of(cls, spent: Sequence[Spent], prices: Prices) -> "_CostLine":
+    def of(cls, spent: Sequence[RunningTotals], prices: Prices) -> "_CostLine":
         cached = sum(each.cached_tokens or 0 for each in spent) / 1e6
         return cls(cached, sum(each.work_cost or 0 for each in spent) - cached * prices.cached)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from outlast.analysis.arithmetic import error, minus, share, total
 from outlast.analysis.steps import charged
-from outlast.ledger.folder import Trial
+from outlast.ledger.folder import StoredTrial
 from outlast.ledger.records import CallRecord
 from outlast.providers.prices import Prices
 
@@ -48,7 +48,7 @@ class _Costs:
 
 
 def recorded(
-    trials: Iterable[Trial], prices: Prices | None, *, as_logged: bool
+    trials: Iterable[StoredTrial], prices: Prices | None, *, as_logged: bool
 ) -> RecordedTotals | None:
     steps = [call for trial in trials for call in charged(trial) if call.purpose == "step"]
     if not (calls := [call for call in steps if call.recorded_prompt_tokens is not None]):

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 
 from outlast.analysis.comparison import (
-    Case,
+    PairingKey,
     Ratio,
     Sample,
     Trials,
@@ -15,12 +15,12 @@ from outlast.analysis.comparison import (
     cost_ratio,
     shared_steps,
 )
-from outlast.analysis.eligibility import Bar, is_yardstick
+from outlast.analysis.eligibility import LossLimits, is_yardstick
 from outlast.analysis.price_switch import PriceSwitch, price_switch
 from outlast.analysis.recorded import RecordedTotals, recorded
 from outlast.analysis.summary import TrialResult
 from outlast.analysis.verdict import Arms, Verdict, comparable, decide
-from outlast.ledger.folder import Run, Trial
+from outlast.ledger.folder import Run, StoredTrial
 from outlast.ledger.records import ScenarioInfo, TrialKey
 from outlast.providers.profile import Provider
 
@@ -32,7 +32,7 @@ _MANY_STEPS = 10
 
 
 @dataclass(frozen=True)
-class ToBaseline:
+class BaselineComparison:
     """An arm against the baseline, over the steps that both completed."""
 
     ratio: Ratio | None
@@ -50,15 +50,15 @@ class ArmComparison:
     limit: int | None
     """None for totals."""
     baseline: str
-    arms: dict[str, dict[Case, TrialResult]]
-    to_baseline: dict[str, ToBaseline]
+    arms: dict[str, dict[PairingKey, TrialResult]]
+    to_baseline: dict[str, BaselineComparison]
     verdict: Verdict
     price_switch: PriceSwitch | None
     recorded: RecordedTotals | None
     by_step: bool
     """Whether its turns are too few to report by."""
     sample: Sample
-    bar: Bar
+    bar: LossLimits
 
     @property
     def yardstick(self) -> str | None:
@@ -94,15 +94,17 @@ class RunAnalysis:
 
 
 def analyse(
-    run: Run, baseline: str | None = None, name: str = "", bar: Bar | None = None
+    run: Run, baseline: str | None = None, name: str = "", bar: LossLimits | None = None
 ) -> RunAnalysis:
     """The baseline, and each part of the bar, default to the run's own."""
     found = RunAnalysis(name, run, {t.start.key: TrialResult.of(t) for t in run.trials}, [], [])
     stored = run.manifest.settings
     wanted = baseline or stored.get("baseline")
-    given = asdict(bar or Bar())
-    bar = Bar(**{key: stored.get(key) if value is None else value for key, value in given.items()})
-    groups: dict[tuple[str | None, str], list[Trial]] = defaultdict(list)
+    given = asdict(bar or LossLimits())
+    bar = LossLimits(
+        **{key: stored.get(key) if value is None else value for key, value in given.items()}
+    )
+    groups: dict[tuple[str | None, str], list[StoredTrial]] = defaultdict(list)
     for trial in run.trials:
         groups[trial.start.scenario, trial.start.provider].append(trial)
     for key, trials in groups.items():
@@ -127,9 +129,9 @@ def _arm_comparison(
     found: RunAnalysis,
     scenario: str | None,
     provider: str,
-    trials: Sequence[Trial],
+    trials: Sequence[StoredTrial],
     wanted: str | None,
-    bar: Bar,
+    bar: LossLimits,
 ) -> ArmComparison:
     results = [found.results[trial.start.key] for trial in trials]
     arms = by_arm(results)
@@ -168,11 +170,13 @@ def _has_few_turns(arms: Arms, baseline: str, scenarios: Mapping[str, ScenarioIn
 
 def _compare(
     arm: Trials, base: Trials, verdict: Verdict, sample: Sample, scenario: str | None
-) -> ToBaseline:
+) -> BaselineComparison:
     measure = verdict.measure
     ratio = cost_ratio(arm, base, measure, sample) if measure else None
     crossing = None
     if measure and scenario and ratio and ratio.value < 1 and not ratio.tie:
         crossing = cheaper_from(arm, base, measure)
     prompt_ratio = cost_ratio(arm, base, "prompt_tokens", sample)
-    return ToBaseline(ratio, prompt_ratio, shared_steps(arm, base), *(crossing or (None, None)))
+    return BaselineComparison(
+        ratio, prompt_ratio, shared_steps(arm, base), *(crossing or (None, None))
+    )

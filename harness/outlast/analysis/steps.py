@@ -6,11 +6,11 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from outlast.analysis.arithmetic import minus, total
-from outlast.ledger.folder import Trial
+from outlast.ledger.folder import StoredTrial
 from outlast.ledger.records import APART, CallRecord
 
 
-class Spent(NamedTuple):
+class RunningTotals(NamedTuple):
     """Running totals, from the start of the trial."""
 
     prompt_tokens: int | None = 0
@@ -24,8 +24,8 @@ class Spent(NamedTuple):
     def uncached_tokens(self) -> int | None:
         return minus(self.prompt_tokens, self.cached_tokens)
 
-    def plus(self, call: CallRecord) -> "Spent":
-        return Spent(
+    def plus(self, call: CallRecord) -> "RunningTotals":
+        return RunningTotals(
             total((self.prompt_tokens, call.prompt_tokens)),
             total((self.cached_tokens, call.cached_tokens)),
             total((self.cost, call.cost)),
@@ -44,19 +44,19 @@ class CompletedStep(NamedTuple):
     context: int | None
     """The prompt of the scripted call alone."""
     allowance: int
-    spent: Spent
+    spent: RunningTotals
     """Includes the extra calls that this step caused."""
 
 
-def charged(trial: Trial) -> list[CallRecord]:
+def charged(trial: StoredTrial) -> list[CallRecord]:
     """The calls that a trial's totals cover."""
     return [call for call in trial.calls if call.sent and call.purpose not in APART]
 
 
-def completed_steps(trial: Trial) -> list[CompletedStep]:
+def completed_steps(trial: StoredTrial) -> list[CompletedStep]:
     by_step = attrgetter("step")
     main = _main_conversation(trial.calls)
-    steps, spent = [], Spent()
+    steps, spent = [], RunningTotals()
     for number, together in groupby(sorted(charged(trial), key=by_step), by_step):
         calls = list(together)
         done = next((c for c in calls if c.purpose == "step" and c.status == "ok"), None)

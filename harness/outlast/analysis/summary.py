@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from outlast.analysis.arithmetic import mean, share, total
 from outlast.analysis.growth import growth_per_step, growth_per_turn, projected_exhaustion
 from outlast.analysis.steps import CompletedStep, charged, completed_steps
-from outlast.ledger.folder import Trial
-from outlast.ledger.records import APART, CallRecord, TrialPart, TrialStatus
+from outlast.ledger.folder import StoredTrial
+from outlast.ledger.records import APART, CallRecord, TrialFields, TrialStatus
 
 INTERRUPTED = "Interrupted. Go on with `outlast run --resume DIR`."
 
 
 @dataclass(frozen=True)
-class Apart:
+class SideCalls:
     """Calls of one purpose that are listed beside a trial's totals."""
 
     calls: int
@@ -24,7 +24,7 @@ class Apart:
 
 
 @dataclass
-class TrialSummary(TrialPart):
+class TrialSummary(TrialFields):
     """The fields are the keys of a trial in JSON; docs/reports.md defines them."""
 
     status: TrialStatus
@@ -76,7 +76,7 @@ class TrialSummary(TrialPart):
     read_prices: bool
     summariser_failed: bool
     warnings: list[str]
-    apart: dict[str, Apart]
+    apart: dict[str, SideCalls]
 
     @property
     def cut_short(self) -> bool:
@@ -92,16 +92,16 @@ class TrialResult:
     steps: list[CompletedStep]
 
     @classmethod
-    def of(cls, trial: Trial) -> "TrialResult":
+    def of(cls, trial: StoredTrial) -> "TrialResult":
         steps = completed_steps(trial)
         return cls(_summary(trial, steps), steps)
 
 
-def summarise(trial: Trial) -> TrialSummary:
+def summarise(trial: StoredTrial) -> TrialSummary:
     return TrialResult.of(trial).summary
 
 
-def exhausting_call(trial: Trial) -> CallRecord | None:
+def exhausting_call(trial: StoredTrial) -> CallRecord | None:
     if trial.end is None or trial.end.status != "exhausted":
         return None
     # A summary or a probe that does not fit does not end the trial.
@@ -109,7 +109,7 @@ def exhausting_call(trial: Trial) -> CallRecord | None:
     return next((call for call in needed if call.status == "exhausted"), None)
 
 
-def _summary(trial: Trial, steps: Sequence[CompletedStep]) -> TrialSummary:
+def _summary(trial: StoredTrial, steps: Sequence[CompletedStep]) -> TrialSummary:
     start, end, calls = trial.start, trial.end, charged(trial)
     scripted = [call for call in calls if call.purpose == "step"]
     status = end.status if end else "error"
@@ -186,9 +186,9 @@ def _dropped(call: CallRecord) -> tuple[str, ...]:
     return call.dropped
 
 
-def _apart(trial: Trial) -> dict[str, Apart]:
+def _apart(trial: StoredTrial) -> dict[str, SideCalls]:
     return {
-        purpose: Apart(
+        purpose: SideCalls(
             len(calls),
             total(call.prompt_tokens for call in calls),
             total(call.output_tokens for call in calls),

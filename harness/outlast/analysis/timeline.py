@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 from outlast.analysis.arithmetic import minus, share
-from outlast.analysis.steps import Spent
+from outlast.analysis.steps import RunningTotals
 from outlast.analysis.summary import TrialResult
 
 
-class Point(NamedTuple):
+class TimelinePoint(NamedTuple):
     turn: int
     step: int
     context_tokens: int | None
@@ -18,16 +18,16 @@ class Point(NamedTuple):
     cumulative_cost: float | None
     cumulative_dropped_tokens: int
 
-    def ratio_to(self, base: "Point | None") -> float | None:
+    def ratio_to(self, base: "TimelinePoint | None") -> float | None:
         return share(self.context_tokens, base.context_tokens if base else None)
 
 
-def timeline(result: TrialResult, by_step: bool) -> dict[int, Point]:
-    points, before = {}, Spent()
+def timeline(result: TrialResult, by_step: bool) -> dict[int, TimelinePoint]:
+    points, before = {}, RunningTotals()
     for step in result.steps:
         if by_step or step.ends_turn:
             spent = step.spent
-            points[step.step if by_step else step.turn] = Point(
+            points[step.step if by_step else step.turn] = TimelinePoint(
                 step.turn,
                 step.step,
                 step.context,

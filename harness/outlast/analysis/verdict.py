@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from outlast.analysis.comparison import (
-    Case,
     Measure,
+    PairingKey,
     Ratio,
     Sample,
     Trials,
@@ -16,7 +16,7 @@ from outlast.analysis.comparison import (
     endurance_ratio,
     measure_for,
 )
-from outlast.analysis.eligibility import Bar, Leave, dropped, finished, is_yardstick
+from outlast.analysis.eligibility import LossLimits, ReasonMayDrop, dropped, finished, is_yardstick
 from outlast.analysis.summary import TrialResult
 
 Arms = Mapping[str, Trials]
@@ -42,28 +42,28 @@ class Verdict:
     """The best of the arms that drop no text."""
     lossy: tuple[str, ...]
     """Arms that would do better than the winner, but drop text that may be needed."""
-    may_drop_because: Leave | None
+    may_drop_because: ReasonMayDrop | None
     """Set if the winner drops text."""
 
 
 def decide(
     results: Iterable[TrialResult],
     baseline: str | None = None,
-    bar: Bar | None = None,
+    bar: LossLimits | None = None,
     sample: Sample = "repeat",
 ) -> Verdict:
     """Judge trials, of one scenario or of several taken together."""
-    bar, played = bar or Bar(), dict(sorted(by_arm(results).items()))
+    bar, played = bar or LossLimits(), dict(sorted(by_arm(results).items()))
     entered = {arm: trials for arm, trials in played.items() if not is_yardstick(arm)}
     arms = comparable(entered)
     judge = _Judge(arms, baseline, measure_for((arms or played).values()), sample)
     started = [arm for arm in arms if _steps(arms[arm])]
-    sound = [arm for arm in started if not bar.bars(entered[arm])]
+    sound = [arm for arm in started if not bar.disqualifies(entered[arm])]
     whole = [arm for arm in sound if not dropped(entered[arm])]
     most = max((finished(arms[arm]) for arm in sound), default=0)
     is_forced = not (most and any(finished(arms[arm]) == most for arm in whole))
-    forced: Leave | None = "nothing_else_finishes" if is_forced else None
-    leave = {arm: bar.leave(entered[arm]) or forced for arm in sound if arm not in whole}
+    forced: ReasonMayDrop | None = "nothing_else_finishes" if is_forced else None
+    leave = {arm: bar.reason_may_drop(entered[arm]) or forced for arm in sound if arm not in whole}
     ranks = judge.rank([arm for arm in sound if arm in whole or leave[arm]])
     barred = [arm for arm in started if arm not in sound]
     if ranks.contenders:
@@ -170,7 +170,7 @@ class _Judge:
         return more > 0 if more else _side(endurance_ratio(ours, theirs, self.sample)) > 0
 
 
-def _spent_by(trials: Trials, horizon: Mapping[Case, int], measure: Measure) -> float:
+def _spent_by(trials: Trials, horizon: Mapping[PairingKey, int], measure: Measure) -> float:
     reached = (trials[case].steps[steps - 1] for case, steps in horizon.items() if steps)
     return float(sum(getattr(step.spent, measure) for step in reached))
 

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, Union, cast
 
 from outlast.api.keywords import RENAMED, if_path, keyword
 from outlast.api.objects import taking_objects
-from outlast.display.result import Result
+from outlast.display.result import CommandResult
 from outlast.errors import InputError, suggest
 
 if TYPE_CHECKING:
-    from outlast.plugins.plain import Adapted
+    from outlast.plugins.plain import AdaptedArm
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -21,7 +21,7 @@ Name = str | PathLike[str]
 Names = Name | Sequence[Name]
 ScenarioData = Mapping[str, Any] | Sequence[Mapping[str, Any]]
 """What a scenario's file holds, or the records of a trace or a log."""
-AnyArm = Union[Name, Callable[..., Any], "Adapted"]
+AnyArm = Union[Name, Callable[..., Any], "AdaptedArm"]
 Count = int | str
 """Such as 128000 or "128k"."""
 Amount = float | str
@@ -29,16 +29,16 @@ Amount = float | str
 
 
 @runtime_checkable
-class Command(Protocol[P]):
+class CommandFunction(Protocol[P]):
     __name__: str
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> dict[str, Any]: ...
 
-    def result(self, *args: P.args, **kwargs: P.kwargs) -> Result:
+    def result(self, *args: P.args, **kwargs: P.kwargs) -> CommandResult:
         """The same work, in any format. The command line calls this."""
 
 
-def command(function: Callable[P, Result]) -> Command[P]:
+def command(function: Callable[P, CommandResult]) -> CommandFunction[P]:
     """Make it return what `--format json` prints."""
     result = parsing(function)
     if "scenarios" in inspect.signature(function).parameters:
@@ -57,7 +57,7 @@ def command(function: Callable[P, Result]) -> Command[P]:
     signature = inspect.signature(function).replace(return_annotation=dict[str, Any])
     as_data.__annotations__ = {**function.__annotations__, "return": dict[str, Any]}
     vars(as_data).update(result=result, __signature__=signature)
-    return cast(Command[P], as_data)
+    return cast(CommandFunction[P], as_data)
 
 
 def one_value(name: str, values: Sequence[R]) -> R:

@@ -6,7 +6,7 @@ from typing import Any
 
 from outlast import bundled
 from outlast.api.calling import command
-from outlast.display.result import Result
+from outlast.display.result import CommandResult
 from outlast.errors import InputError
 
 Catalogue = dict[str, list[dict[str, Any]]]
@@ -15,7 +15,7 @@ _WIDTHS = {"scenarios": [None, None, 90], "arms": [None, 34, 58], "providers": [
 
 
 @command
-def catalogue() -> Result:
+def catalogue() -> CommandResult:
     """List the scenarios, arms and providers."""
     from outlast.inputs.yaml_files import read_yaml
     from outlast.plugins.arm_spec import installed_arms
@@ -36,7 +36,7 @@ def catalogue() -> Result:
     }
 
     own = {form: partial(_tables, listed, form) for form in ("table", "markdown")}
-    return Result(lambda: listed, list, own)
+    return CommandResult(lambda: listed, list, own)
 
 
 def _tables(listed: Catalogue, form: str) -> str:

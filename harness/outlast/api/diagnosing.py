@@ -8,7 +8,7 @@ from outlast.api.calling import Name, command
 from outlast.api.keywords import text
 from outlast.api.privacy import is_private
 from outlast.diagnosis.causes.catalogue import Cause
-from outlast.display.result import Result
+from outlast.display.result import CommandResult
 from outlast.display.terminal import complain, note
 from outlast.errors import CheckFailed, InputError, suggest
 
@@ -28,7 +28,7 @@ def explain(
     keys: bool = False,
     fail_on: str | Sequence[str] = (),
     allow: str | Sequence[str] = (),
-) -> Result:
+) -> CommandResult:
     """Name and price each cache break and miss.
 
     The trace is an agent's log or a folder of logs, a recording, a run folder, or JSON Lines of
@@ -61,13 +61,13 @@ def explain(
             )
         return CheckFailed.exit_code if failed else 0
 
-    return Result(
+    return CommandResult(
         data, lambda: explanation_blocks(found, every=all), finish=finish, private=is_private(trace)
     )
 
 
 @command
-def compare(*, cold_run: Name, warm_run: Name, arm: str | None = None) -> Result:
+def compare(*, cold_run: Name, warm_run: Name, arm: str | None = None) -> CommandResult:
     """Compare a cold run with a warm one.
 
     Each is a JSON summary with token counts and hashes, a run folder, a recording or a trace.
@@ -77,7 +77,7 @@ def compare(*, cold_run: Name, warm_run: Name, arm: str | None = None) -> Result
     from outlast.diagnosis.compare_display import comparison_blocks
 
     found = diagnosis.compare(Path(cold_run), Path(warm_run), arm)
-    return Result(
+    return CommandResult(
         found.as_json, lambda: comparison_blocks(found), private=is_private(cold_run, warm_run)
     )
 
@@ -91,7 +91,7 @@ def prompts(
     out: Name | None = None,
     group_by: Literal["heading", "folder", "name"] | None = None,
     save: Name | None = None,
-) -> Result:
+) -> CommandResult:
     """Measure the prefixes that rendered prompts share.
 
     The folder holds one prompt to a file. It can also be a run folder, whose prompts are the first
@@ -106,7 +106,7 @@ def prompts(
         save_prompts(texts, Path(out))
         note(f"Saved the prompts in {out}.")
     found = survey(texts, group_by or by)
-    return Result(found.as_json, lambda: survey_blocks(found), private=is_private(folder))
+    return CommandResult(found.as_json, lambda: survey_blocks(found), private=is_private(folder))
 
 
 def _names(flag: str, given: Sequence[str], known: dict[str, list[str]]) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from outlast.api.calling import Amount, Count, Name, Names, command
 from outlast.api.settings import stated
-from outlast.display.result import Result
+from outlast.display.result import CommandResult
 from outlast.errors import InputError
 from outlast.gate.tolerances import Tolerances
 from outlast.runner.settings import Settings
@@ -25,7 +25,7 @@ def check(
     break_tolerance: Count | None = None,
     loss_tolerance: Count | None = None,
     max_drift: Amount | None = None,
-) -> Result:
+) -> CommandResult:
     """Fail if a run is worse than its baseline.
 
     It fails, with exit code 1, on more cost, earlier exhaustion, more breaks, more lost, forgotten
@@ -74,7 +74,7 @@ def nightly(
     max_drift: Amount | None = None,
     nights: Name | None = None,
     token_budget: Count | None = None,
-) -> Result:
+) -> CommandResult:
     """Run providers live under one cap, and check each.
 
     Each is checked against its last night, at the same prices and allowing for chance misses.

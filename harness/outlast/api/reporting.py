@@ -6,7 +6,7 @@ from typing import cast
 
 from outlast.api.calling import Amount, Name, command
 from outlast.api.privacy import is_private
-from outlast.display.result import Result
+from outlast.display.result import CommandResult
 from outlast.errors import InputError
 
 
@@ -18,9 +18,9 @@ def report(
     min_kept: Amount | None = None,
     max_missing: Amount | None = None,
     chart: str | None = None,
-) -> Result:
+) -> CommandResult:
     """Tables, charts and trends from stored runs."""
-    from outlast.analysis.eligibility import Bar
+    from outlast.analysis.eligibility import LossLimits
     from outlast.ledger.folder import read_run
     from outlast.reports.render import chart_of, report_of
 
@@ -30,7 +30,7 @@ def report(
     stored = [*map(read_run, folders)]
     if chart:
         return chart_of(stored, chart, per_turn=per_turn, baseline=baseline)
-    bar = Bar(cast(float | None, min_kept), cast(float | None, max_missing))
+    bar = LossLimits(cast(float | None, min_kept), cast(float | None, max_missing))
     return report_of(stored, per_turn=per_turn, baseline=baseline, bar=bar)
 
 
@@ -44,7 +44,7 @@ def show(
     provider: str | None = None,
     repeat: int | None = None,
     full: bool = False,
-) -> Result:
+) -> CommandResult:
     """What one call sent, and what changed since the one before."""
     from outlast.reports.call import call_result
     from outlast.reports.stored_call import find_call

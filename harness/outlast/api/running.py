@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from outlast.api.calling import Amount, AnyArm, Count, Name, Names, ScenarioData, command
 from outlast.api.settings import stated
-from outlast.display.result import Result
+from outlast.display.result import CommandResult
 from outlast.display.terminal import complain, note, warn
 from outlast.errors import CutShort, InputError
 from outlast.runner.settings import Settings
@@ -54,7 +54,7 @@ def run(
     min_kept: Amount | None = None,
     max_missing: Amount | None = None,
     token_budget: Count | None = None,
-) -> Result:
+) -> CommandResult:
     """Compare strategies (arms) on a scenario or on your logs.
 
     A scenario is a bundled name, a YAML file, an agent's log or a folder of logs. The run is
@@ -64,11 +64,11 @@ def run(
     data. A trial that was cut short does not raise: read each trial's `status`.
     """
     given = stated(locals())
-    from outlast.analysis.eligibility import Bar
+    from outlast.analysis.eligibility import LossLimits
     from outlast.reports.render import report_of
 
     played = _play(given, *(None if name is None else Path(name) for name in (out, resume, replay)))
-    bar = Bar(given.get("min_kept"), given.get("max_missing"))
+    bar = LossLimits(given.get("min_kept"), given.get("max_missing"))
     result = report_of([played], per_turn=per_turn, baseline=baseline, bar=bar)
     return replace(result, finish=lambda: _close(played, given))
 
@@ -89,7 +89,7 @@ def tune(
     seed: int = 0,
     scheduler: str | None = None,
     jobs: Count | None = None,
-) -> Result:
+) -> CommandResult:
     """Search the arms and their settings for the best."""
     given = stated(locals())
     from outlast.runner.workers import every_core
@@ -119,7 +119,7 @@ def _play(
     from outlast.runner import run as runner
     from outlast.runner.plan import make_plan
     from outlast.runner.workers import every_core, one_pool
-    from outlast.scenario.shelf import Shelved
+    from outlast.scenario.shelf import SpooledWorkload
 
     if resume and (replay or out not in (None, resume)):
         raise InputError("--resume goes on in its own folder. Leave out --replay and --out.")
@@ -135,7 +135,10 @@ def _play(
         settings = Settings(**given)
         with nullcontext() if settings.is_live else one_pool():
             workloads = load(settings.scenarios, settings.prices)
-            if not settings.is_live and sum(isinstance(each, Shelved) for each in workloads) > 1:
+            if (
+                not settings.is_live
+                and sum(isinstance(each, SpooledWorkload) for each in workloads) > 1
+            ):
                 settings = replace(settings, jobs=jobs)
             plan = make_plan(settings, workloads)
             out = out or default_folder(next(iter(plan.manifest.scenarios)))
@@ -153,13 +156,13 @@ def _play(
 def _resume_command(folder: Path | None, given: Mapping[str, Any]) -> str | None:
     """The whole command that goes on with the run in `folder`, or None if none has begun there."""
     from outlast.inputs.folders import is_run
-    from outlast.ledger.folder import Run, Trial, read_manifest
+    from outlast.ledger.folder import Run, StoredTrial, read_manifest
     from outlast.runner.resume_command import whole_command
 
     if folder is None or not is_run(folder):
         return None
     manifest = read_manifest(folder)
-    unfinished = Run(manifest, [Trial(start) for start in manifest.trials], folder)
+    unfinished = Run(manifest, [StoredTrial(start) for start in manifest.trials], folder)
     return whole_command("--resume", unfinished, given)
 
 

@@ -5,7 +5,7 @@ from typing import Literal, cast
 
 from outlast.api.calling import Amount, Count, Name, command
 from outlast.api.keywords import text
-from outlast.display.result import Result
+from outlast.display.result import CommandResult
 
 
 @command
@@ -15,24 +15,24 @@ def spend(
     until: str | None = None,
     by: Literal["session", "project", "model", "day", "agent"] | None = None,
     prices: Name | None = None,
-) -> Result:
+) -> CommandResult:
     """Where the money in your agents' logs went.
 
     A path is a log or a folder of them. With none, it looks where Claude Code, Codex, OpenCode,
     Pi, Gemini CLI and Qwen Code keep theirs. It only reads, and nothing leaves this machine.
     """
-    from outlast.logs.finding import Search
+    from outlast.logs.finding import LogFinder
     from outlast.logs.period import Period
     from outlast.providers.price_book import PriceBook
     from outlast.spending.bill import add_up
-    from outlast.spending.display import Asked
+    from outlast.spending.display import SpendOptions
     from outlast.spending.result import bill_result
 
     period, book = Period.of(since, until), PriceBook(prices)
-    bill = add_up(Search([Path(path) for path in paths]), book, period)
+    bill = add_up(LogFinder([Path(path) for path in paths]), book, period)
     shared = {"--since": since, "--until": until, "--prices": prices}
     flags = [word for flag, value in shared.items() if value for word in (flag, text(value))]
-    return bill_result(bill, by, Asked([*map(text, paths)], flags))
+    return bill_result(bill, by, SpendOptions([*map(text, paths)], flags))
 
 
 @command
@@ -44,7 +44,7 @@ def advise(
     max_missing: Amount | None = None,
     jobs: Count | None = None,
     scheduler: str | None = None,
-) -> Result:
+) -> CommandResult:
     """Which settings to change, what that saves and what it loses.
 
     It finds logs as `spend` does, and replays them under other values of each setting. It is
@@ -52,16 +52,16 @@ def advise(
     """
     from outlast.advice import advise as advising
     from outlast.advice.display import advice_result
-    from outlast.analysis.eligibility import Bar
-    from outlast.logs.finding import Search
+    from outlast.analysis.eligibility import LossLimits
+    from outlast.logs.finding import LogFinder
     from outlast.logs.period import Period
     from outlast.runner.workers import every_core
 
     found = advising.advise(
-        Search([Path(path) for path in paths]),
+        LogFinder([Path(path) for path in paths]),
         Period.of(since, until),
         None if prices is None else Path(prices),
-        Bar(max_missing=cast(float | None, max_missing)).most_missing,
+        LossLimits(max_missing=cast(float | None, max_missing)).most_missing,
         cast(int, jobs or every_core()),
         scheduler,
     )

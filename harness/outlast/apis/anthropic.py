@@ -10,8 +10,8 @@ from outlast.apis.parts import (
     CHAT_LIMITS,
     CallPart,
     Part,
+    ReasoningPart,
     ResultPart,
-    ThoughtPart,
     content_parts,
     markers,
     without,
@@ -111,7 +111,7 @@ def read_block(block: Any) -> Part | None:
             failed = bool(block.get("is_error"))
             return ResultPart(block.get("tool_use_id"), block.get("content"), failed)
         case "thinking" | "redacted_thinking":
-            return ThoughtPart(block.get("thinking"), block.get("data") or block.get("signature"))
+            return ReasoningPart(block.get("thinking"), block.get("data") or block.get("signature"))
     return None
 
 
@@ -131,9 +131,9 @@ def as_chat(message: Record) -> Iterator[Record]:
             case CallPart():
                 call = part.as_chat(compact_json(part.arguments))
                 rest.setdefault("tool_calls", []).append(call | markers(block))
-            case ThoughtPart() if part.content:
+            case ReasoningPart() if part.content:
                 rest["reasoning_content"] = rest.get("reasoning_content", "") + part.content
-            case ThoughtPart():
+            case ReasoningPart():
                 rest.setdefault("reasoning_details", []).append(part.sealed)
             case None:
                 rest.setdefault("content", []).append(block)

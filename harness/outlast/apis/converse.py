@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from outlast.inputs.fields import Record, at, objects, parsed, record, word
+from outlast.inputs.fields import Record, as_dict, as_str, at, objects, parsed
 from outlast.wire.messages import compact_json
 
 PROMPT_FIELDS = ("toolConfig",)
@@ -33,22 +33,22 @@ def matches(body: Record) -> bool:
 
 def as_messages(body: Record) -> Record:
     fields = {name: value for name, value in body.items() if name not in _OWN_FIELDS}
-    fields = record(body, "additionalModelRequestFields") | fields
+    fields = as_dict(body, "additionalModelRequestFields") | fields
     if "modelId" in body:
         fields["model"] = body["modelId"]
     if isinstance(body["messages"], list):
         fields["messages"] = list(map(_message, body["messages"]))
     fields["system"] = _marked(body.get("system"), _block)
-    if config := record(body, "toolConfig"):
+    if config := as_dict(body, "toolConfig"):
         fields["tools"] = _marked(config.get("tools"), _tool)
-        for kind, choice in record(config, "toolChoice").items():
-            fields["tool_choice"] = {"type": kind, **record(choice)}
+        for kind, choice in as_dict(config, "toolChoice").items():
+            fields["tool_choice"] = {"type": kind, **as_dict(choice)}
     return fields
 
 
 def usage(event: Any) -> Record:
     """Under Anthropic's names."""
-    counts = record(event, "usage") or record(event, "metadata", "usage")
+    counts = as_dict(event, "usage") or as_dict(event, "metadata", "usage")
     return {ours: counts[theirs] for theirs, ours in _USAGE.items() if theirs in counts}
 
 
@@ -56,13 +56,13 @@ def whole_body(events: Sequence[Record]) -> Record | None:
     """The message that a reply or its stream adds up to, if it is one of this API."""
     blocks: dict[str, Record] = {}
     for event in events:
-        if message := record(event, "output", "message"):
-            return record(_message(message))
-        step = record(event, "contentBlockStart") or record(event, "contentBlockDelta")
-        if more := record(step, "start") or record(step, "delta"):
-            _grow(blocks.setdefault(word(step.get("contentBlockIndex")), {}), more)
-    for use in filter(None, (record(block, "toolUse") for block in blocks.values())):
-        use["input"] = parsed(word(use.get("input")) or "{}")
+        if message := as_dict(event, "output", "message"):
+            return as_dict(_message(message))
+        step = as_dict(event, "contentBlockStart") or as_dict(event, "contentBlockDelta")
+        if more := as_dict(step, "start") or as_dict(step, "delta"):
+            _grow(blocks.setdefault(as_str(step.get("contentBlockIndex")), {}), more)
+    for use in filter(None, (as_dict(block, "toolUse") for block in blocks.values())):
+        use["input"] = parsed(as_str(use.get("input")) or "{}")
     return {"content": list(map(_block, blocks.values()))} if blocks else None
 
 
@@ -87,10 +87,10 @@ def stream_events(data: bytes) -> Iterator[Any]:
 def _grow(block: Record, more: Record) -> None:
     for name, value in more.items():
         if isinstance(value, dict):
-            block[name] = record(block, name)
+            block[name] = as_dict(block, name)
             _grow(block[name], value)
         else:
-            block[name] = word(block.get(name)) + word(value)
+            block[name] = as_str(block.get(name)) + as_str(value)
 
 
 def _message(message: Any) -> Any:
@@ -114,14 +114,14 @@ def _marked(entries: Any, read: Callable[[Record], Record]) -> Any:
 
 
 def _block(block: Record) -> Record:
-    if use := record(block, "toolUse"):
+    if use := as_dict(block, "toolUse"):
         named = {"id": use.get("toolUseId"), "name": use.get("name")}
         return {"type": "tool_use", **named, "input": use.get("input", {})}
-    if result := record(block, "toolResult"):
+    if result := as_dict(block, "toolResult"):
         content = _marked(result.get("content"), _block)
         return {"type": "tool_result", "tool_use_id": result.get("toolUseId"), "content": content}
-    if thought := record(block, "reasoningContent"):
-        shown = record(thought, "reasoningText") or thought
+    if thought := as_dict(block, "reasoningContent"):
+        shown = as_dict(thought, "reasoningText") or thought
         sealed = shown.get("signature") or thought.get("redactedContent")
         return {"type": "thinking", "thinking": shown.get("text"), "signature": sealed}
     if "json" in block:
@@ -130,7 +130,7 @@ def _block(block: Record) -> Record:
 
 
 def _tool(tool: Record) -> Record:
-    if not (spec := record(tool, "toolSpec")):
+    if not (spec := as_dict(tool, "toolSpec")):
         return tool
     named = {name: value for name, value in spec.items() if name != "inputSchema"}
     return named | {"input_schema": at(spec, "inputSchema.json")}

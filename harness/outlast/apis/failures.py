@@ -13,7 +13,7 @@ from typing import Any, Literal
 from outlast.apis.overflow import named_limit, passed_limits, quoted_sizes
 from outlast.inputs.fields import at
 
-Kind = Literal["exhausted", "retry", "fatal"]
+FailureKind = Literal["exhausted", "retry", "fatal"]
 
 FAILURE_HEADERS = ("retry-after-ms", "retry-after", "x-should-retry", "date", "location")
 TRY_LATER = "Try again later, or raise --retries."
@@ -34,7 +34,7 @@ _MODEL = "Name a model that it serves with --model; its /models page lists them.
 _PROFILE = "Check the profile's `body` and `quirks`; `outlast show` prints what was sent."
 
 # The first that matches decides, so a narrow meaning stands before a broad one.
-_MEANINGS: tuple[tuple[Kind, str, str], ...] = (
+_MEANINGS: tuple[tuple[FailureKind, str, str], ...] = (
     ("retry", r"in_flight_budget", TRY_LATER),
     (
         "fatal",
@@ -149,7 +149,7 @@ _STEPS_BY_STATUS = {
 
 @dataclass(frozen=True)
 class Failure:
-    kind: Kind
+    kind: FailureKind
     words: str
     """What the provider said, or what happened."""
     next_step: str = ""
@@ -235,14 +235,14 @@ def _inner_status(error: Any, said: str) -> int:
     return 400 if re.search(_REFUSAL, said) else 500
 
 
-def _by_meaning(said: str) -> tuple[Kind, str] | None:
+def _by_meaning(said: str) -> tuple[FailureKind, str] | None:
     for kind, pattern, step in _MEANINGS:
         if re.search(pattern, said, re.MULTILINE):
             return kind, step
     return None
 
 
-def _by_status(status: int, should_retry: str | None) -> tuple[Kind, str]:
+def _by_status(status: int, should_retry: str | None) -> tuple[FailureKind, str]:
     passing = status in (408, 409, 425, 429, 498) or (status >= 500 and status not in (501, 505))
     if should_retry == "true" or (passing and should_retry != "false"):
         return "retry", TRY_LATER

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic.alias_generators import to_camel
 
-from outlast.inputs.fields import Record, at, objects, record
+from outlast.inputs.fields import Record, as_dict, at, objects
 from outlast.inputs.numbers import parse_count
 from outlast.wire.messages import compact_json, digest
 
@@ -70,18 +70,18 @@ def whole_body(events: Sequence[Record]) -> Record | None:
 def _unwrapped(body: Record) -> Record:
     """Code Assist, which serves Gemini CLI's signed-in users, puts the request in an envelope."""
     enveloped = "model" in body and body.keys() & {"project", "user_prompt_id"}
-    return {"model": body["model"], **record(body, "request")} if enveloped else body
+    return {"model": body["model"], **as_dict(body, "request")} if enveloped else body
 
 
 def _answer(event: Any) -> Record:
-    return _camel(record(event, "response") or event)
+    return _camel(as_dict(event, "response") or event)
 
 
 def _camel(fields: Any) -> Record:
     """The API takes each name in two spellings."""
     return {
         to_camel(name) if "_" in name else name: value
-        for name, value in record(fields).items()
+        for name, value in as_dict(fields).items()
         if value is not None
     }
 
@@ -101,12 +101,12 @@ def _blocks(given: Any) -> Iterator[Record]:
     part = {"text": given} if isinstance(given, str) else _camel(given)
     if (signature := part.pop("thoughtSignature", None)) and signature not in _NO_SIGNATURE:
         yield {"type": "redacted_thinking", "data": signature}
-    if call := record(part, "functionCall"):
+    if call := as_dict(part, "functionCall"):
         name, given = call.get("name"), call.get("args") or {}
         # Ids are optional. One made from the call is the same wherever the call is sent again.
         made = call.get("id") or digest(json.dumps([name, given], sort_keys=True).encode())
         yield {"type": "tool_use", "id": made, "name": name, "input": given}
-    elif result := record(part, "functionResponse"):
+    elif result := as_dict(part, "functionResponse"):
         content = [_result_text(result.get("response")), *objects(result.get("parts"))]
         yield {"type": "tool_result", "tool_use_id": result.get("id") or "", "content": content}
     elif part.get("thought"):
@@ -125,7 +125,7 @@ def _pair_results(messages: list[Record]) -> None:
 
 
 def _result_text(response: Any) -> Record:
-    values = list(record(response).values())
+    values = list(as_dict(response).values())
     plain = len(values) == 1 and isinstance(values[0], str)
     return {"type": "text", "text": values[0] if plain else compact_json(response)}
 

@@ -32,13 +32,13 @@ class ResultPart:
 
 
 @dataclass(frozen=True)
-class ThoughtPart:
+class ReasoningPart:
     content: Any
     sealed: Any
     """What stands for reasoning that the provider does not show."""
 
 
-Part = CallPart | ResultPart | ThoughtPart
+Part = CallPart | ResultPart | ReasoningPart
 
 
 def markers(holder: Record) -> Record:

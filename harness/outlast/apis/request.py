@@ -17,7 +17,7 @@ _ENTRIES_KEPT = 2_048
 
 
 @dataclass(frozen=True)
-class Converted:
+class ParsedRequest:
     request: Request
     places: tuple[int | None, ...]
     """Each message's index in the body. None for a top-level system prompt."""
@@ -38,7 +38,7 @@ def is_request(body: Any) -> bool:
     return "messages" in body or (isinstance(given, str) and not embeds)
 
 
-def convert(body: Record) -> Converted:
+def convert(body: Record) -> ParsedRequest:
     """Raises ValueError, which names the part that no API would accept."""
     if "messages" not in body and gemini.matches(body):
         body = gemini.as_messages(body)
@@ -67,7 +67,7 @@ def convert(body: Record) -> Converted:
         places += [index] * len(found)
     params = {name: value for name, value in body.items() if name not in _OWN_FIELDS}
     request = Request(tuple(messages), _tools(tools), params)
-    return Converted(request, tuple(places), api is responses)
+    return ParsedRequest(request, tuple(places), api is responses)
 
 
 def reply_messages(body: Record) -> tuple[Message, ...]:

@@ -10,8 +10,8 @@ from outlast.apis import anthropic, converse, gemini, responses, streams
 from outlast.apis.chat import ChatReply
 from outlast.apis.failures import Failure, read_failure, stop_reason
 from outlast.apis.request import reply_messages
-from outlast.apis.sse import COMMENT, Event, EventReader
-from outlast.apis.usage import Served, read_served, read_usage
+from outlast.apis.sse import COMMENT, EventReader, ServerSentEvent
+from outlast.apis.usage import ServiceDetails, read_served, read_usage
 from outlast.inputs.fields import at, objects, parsed
 from outlast.wire.messages import Message, compact_json
 from outlast.wire.usage import Usage
@@ -40,7 +40,7 @@ class Response:
     latency_ms: float | None = None
     cut: bool = False
     """Whether the model stopped at the output limit."""
-    served: Served = field(default_factory=Served)
+    served: ServiceDetails = field(default_factory=ServiceDetails)
     finished: bool = False
     """Whether the model got to its end, though the stream may have lost an event or its usage."""
     counts_lost: bool = False
@@ -150,7 +150,7 @@ class ResponseReader:
         body = next(filter(None, bodies), plain)
         return reply_messages(body), name if isinstance(name := body.get("id"), str) else None
 
-    def _read_event(self, event: Event) -> None:
+    def _read_event(self, event: ServerSentEvent) -> None:
         if event.name == COMMENT:
             name, _, value = event.data.partition(" ")
             if name in _REPORTING_COMMENTS:
@@ -162,7 +162,7 @@ class ResponseReader:
             self._read_body(body if at(body, "error") else {"error": body}, "delta")
         elif isinstance(body := parsed(event.data), str) and "\n" in body:
             for line in body.split("\n"):  # some servers leave out the blank line between events
-                self._read_event(Event(event.name, line))
+                self._read_event(ServerSentEvent(event.name, line))
         else:
             self._corrupt |= not self.ended and streams.is_corrupt(event, body)
             self._read_body(body, "delta")

@@ -7,13 +7,13 @@ from outlast.apis.parts import (
     CHAT_LIMITS,
     CallPart,
     Part,
+    ReasoningPart,
     ResultPart,
-    ThoughtPart,
     content_parts,
     markers,
     without,
 )
-from outlast.inputs.fields import Record, at, record, word
+from outlast.inputs.fields import Record, as_dict, as_str, at
 from outlast.wire.messages import Message, Request, compact_json, json_bytes
 
 PATH = "/responses"
@@ -30,7 +30,7 @@ HEADERS, auth = chat.HEADERS, chat.auth
 def write(request: Request) -> bytes:
     body: Record = {"store": False} | without(request.params, *CHAT_LIMITS, "reasoning_effort")
     if effort := request.params.get("reasoning_effort"):
-        body["reasoning"] = {"effort": effort, **record(body, "reasoning")}
+        body["reasoning"] = {"effort": effort, **as_dict(body, "reasoning")}
     body["max_output_tokens"] = max(LEAST_OUTPUT, request.output_limit or 0)
     if request.tools:
         body["tools"] = list(map(_tool, request.tools.body))
@@ -68,10 +68,10 @@ def _part(part: Record, kind: str) -> Record:
 
 def read_item(item: Record) -> Part | None:
     """None for a message, and for an item that we do not know."""
-    kind, call_id = word(item.get("type")), item.get("call_id")
+    kind, call_id = as_str(item.get("type")), item.get("call_id")
     if kind == "reasoning":
         shown = item.get("content") or item.get("summary")
-        return ThoughtPart(shown, item.get("encrypted_content"))
+        return ReasoningPart(shown, item.get("encrypted_content"))
     if kind.endswith("_call"):
         arguments = item.get("arguments") or item.get("input") or item.get("action")
         return CallPart(call_id, item.get("name") or kind.removesuffix("_call"), arguments)
@@ -79,7 +79,7 @@ def read_item(item: Record) -> Part | None:
 
 
 def is_model_item(item: Record) -> bool:
-    return isinstance(read_item(item), ThoughtPart | CallPart) or item.get("role") == "assistant"
+    return isinstance(read_item(item), ReasoningPart | CallPart) or item.get("role") == "assistant"
 
 
 def as_chat(item: Record) -> Iterator[Record]:
@@ -93,7 +93,7 @@ def as_chat(item: Record) -> Iterator[Record]:
             yield {"role": "assistant", "content": "", "tool_calls": [call]}
         case ResultPart():
             yield part.as_chat()
-        case ThoughtPart():
+        case ReasoningPart():
             text = "".join(piece["text"] for piece in part.content or ())
             sealed = part.sealed or (None if text else item.get("id") or kind)
             details = {"reasoning_details": [sealed]} if sealed else {}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 _LINE_END = re.compile(r"\r\n|\r|\n")
 
 
-class Event(NamedTuple):
+class ServerSentEvent(NamedTuple):
     name: str
     """The `event` field, which is usually empty, or COMMENT."""
     data: str
@@ -22,7 +22,7 @@ class EventReader:
         self._name = ""
         self._data: list[str] = []
 
-    def feed(self, text: str) -> list[Event]:
+    def feed(self, text: str) -> list[ServerSentEvent]:
         """The events that this piece of the stream completes."""
         if not text:
             return []
@@ -35,23 +35,23 @@ class EventReader:
         self._unended.append(rest)
         return [event for line in lines if (event := self._read(line))]
 
-    def finish(self) -> list[Event]:
+    def finish(self) -> list[ServerSentEvent]:
         """The last event, if no blank line followed it."""
         return self.feed("\r\r")
 
-    def _read(self, line: str) -> Event | None:
+    def _read(self, line: str) -> ServerSentEvent | None:
         if not line:
-            event = Event(self._name, "\n".join(self._data)) if self._data else None
+            event = ServerSentEvent(self._name, "\n".join(self._data)) if self._data else None
             self._name, self._data = "", []
             return event
         field, _, value = line.partition(":")
         value = value.removeprefix(" ")
         if not field:
-            return Event(COMMENT, value)
+            return ServerSentEvent(COMMENT, value)
         if field == "data":
             self._data.append(value)
         elif field == "event":
             self._name = value
         elif field == "error":  # not in the standard, but older llama.cpp servers send it
-            return Event("error", value)
+            return ServerSentEvent("error", value)
         return None

@@ -6,7 +6,7 @@ from typing import Any
 
 from outlast.apis import anthropic, responses
 from outlast.apis.failures import stop_reason
-from outlast.apis.sse import Event
+from outlast.apis.sse import ServerSentEvent
 from outlast.apis.usage import read_usage
 from outlast.inputs.fields import at, parsed
 
@@ -30,7 +30,7 @@ def is_closing_line(line: str) -> bool:
     return at(body, "type") in _CLOSING_EVENTS or bool(at(body, "error"))
 
 
-def is_corrupt(event: Event, body: Any) -> bool:
+def is_corrupt(event: ServerSentEvent, body: Any) -> bool:
     """Whether an event that may have held part of the reply or its usage cannot be read."""
     if isinstance(body, dict) or not _REPLY_EVENT.match(event.name):
         return False

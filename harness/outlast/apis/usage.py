@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 from outlast.apis import converse, gemini
-from outlast.inputs.fields import at, objects, word
+from outlast.inputs.fields import as_str, at, objects
 from outlast.wire.usage import Usage
 
 _COST_HEADERS = ("x-request-cost-usd", "x-litellm-response-cost")
@@ -55,7 +55,7 @@ class Iteration(NamedTuple):
     usage: Usage
 
 
-class Served(NamedTuple):
+class ServiceDetails(NamedTuple):
     """What a response says of how it was served, as far as that bears on its cost."""
 
     model: str = ""
@@ -70,7 +70,7 @@ class Served(NamedTuple):
     speed: str | None = None
 
 
-def read_served(events: list[Any]) -> Served:
+def read_served(events: list[Any]) -> ServiceDetails:
     # The first event and the last two say it all, and a stream may have thousands.
     ends = [*events[:1], *events[-2:]]
 
@@ -78,14 +78,14 @@ def read_served(events: list[Any]) -> Served:
         return next(filter(None, (at(event, path) for event in ends[::-1] for path in paths)), None)
 
     reported = _last_word(ends)
-    speed = word(reported.get("speed"))
-    service_tier = word(
+    speed = as_str(reported.get("speed"))
+    service_tier = as_str(
         reported.get("service_tier") or said("service_tier", "response.service_tier")
     )
     compacted = any(each.kind == "compaction" for each in _iterations(reported))
     cleared = said("context_management.applied_edits")
-    return Served(
-        word(said("model", "message.model", "response.model", "modelVersion")),
+    return ServiceDetails(
+        as_str(said("model", "message.model", "response.model", "modelVersion")),
         next((tier for tier in (speed, service_tier) if tier in _PRICED_TIERS), ""),
         _count(reported, "cache_creation.ephemeral_1h_input_tokens"),
         "compaction" if compacted else "clearing" if cleared else "",
@@ -115,7 +115,7 @@ def read_usage(body: Any, headers: Mapping[str, str] | None = None) -> Usage:
 
 def _iterations(reported: dict[str, Any]) -> list[Iteration]:
     return [
-        Iteration(word(each.get("type")), _usage(each, {}))
+        Iteration(as_str(each.get("type")), _usage(each, {}))
         for each in objects(reported.get("iterations"))
     ]
 

@@ -10,7 +10,15 @@ from math import gcd
 from typing import Any
 
 from outlast.calibration.evidence import Undetermined
-from outlast.calibration.prober import OUTPUT, REPLY, Prober, Refused, Seen, say, tool_list
+from outlast.calibration.prober import (
+    OUTPUT,
+    REPLY,
+    Prober,
+    ProbeRefused,
+    ProbeResult,
+    say,
+    tool_list,
+)
 from outlast.calibration.search import edge, roundest
 from outlast.providers.dialect import with_marker
 from outlast.wire.messages import Message, Tools
@@ -46,7 +54,7 @@ class CacheProbes:
         # The last rung comes twice, as a refusal may be what tells the window.
         for rung in (*_RUNGS[1:], _RUNGS[-1]):
             size = min(self._shared + rung, (prober.window or 10**9) - _ROOM)
-            with suppress(Refused):
+            with suppress(ProbeRefused):
                 if size > 1.05 * prober.size(self.ladder) and self._climbs(size):
                     return True
         return any(self._climbs(0) for _ in _TWICE)
@@ -201,7 +209,7 @@ class CacheProbes:
         whole_blocks = -(-max(self.least_hit, self._shared + 150) // self.block) * self.block
         return round(whole_blocks * 1.02) + 12
 
-    def _reads(self, call: Seen, size: int | None = None) -> bool:
+    def _reads(self, call: ProbeResult, size: int | None = None) -> bool:
         """Whether the call hit most of a prefix of this size."""
         return call.cached > (self._shared + (size or self._size) // self.block * self.block) / 2
 

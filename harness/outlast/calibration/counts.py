@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import lsq_linear
 
-from outlast.calibration.evidence import Findings, Undetermined
-from outlast.calibration.prober import Prober, Refused, Seen, say, tool_list, tool_round
+from outlast.calibration.evidence import CalibrationFindings, Undetermined
+from outlast.calibration.prober import Prober, ProbeRefused, ProbeResult, say, tool_list, tool_round
 from outlast.scenario.workspace import EDIT, READ, RUN
-from outlast.wire.counting import HALF_UP, Counter, TokenModel, counter_for
+from outlast.wire.counting import HALF_UP, TokenCounter, TokenModel, counter_for
 from outlast.wire.messages import Message, Request
 
 Numbers = NDArray[np.float64]
@@ -22,17 +22,17 @@ _TOOL_PROBES = ((1, 0, 0), (4, 0, 0), (2, 0, 0), (3, 1, 6), (3, 6, 1), (3, 2, 3)
 _PATHS = ("orders.py", "src/utils.ts", "README.md", "tests/test_api.py")
 
 
-def measure_counts(prober: Prober, found: Findings) -> None:
+def measure_counts(prober: Prober, found: CalibrationFindings) -> None:
     """Fit the counts, and have the prober use them from here on."""
     # One text serves every probe, so that what its words cost cancels out of the overheads.
     size = min(1_100, (prober.window or 10**6) // 4)
     lines = prober.text(size).splitlines()
     for share, exchanges in _PLAIN_PROBES:
-        with suppress(Refused):
+        with suppress(ProbeRefused):
             prober.send(_plain(prober, lines[: max(1, round(share * len(lines)))], exchanges))
     plain = list(prober.seen)
     # Only two user messages in a row tell a reply's overhead from theirs. Some templates refuse.
-    with suppress(Refused):
+    with suppress(ProbeRefused):
         users = (say("user", _passage([line])) for line in lines[:9])
         plain.append(prober.send([prober.system(), *users], may_fail=True))
     model, _ = _fit(prober.counter.model, plain)
@@ -48,7 +48,7 @@ def measure_counts(prober: Prober, found: Findings) -> None:
 
 
 def _with_tools(
-    prober: Prober, model: TokenModel, plain: list[Seen], lines: list[str]
+    prober: Prober, model: TokenModel, plain: list[ProbeResult], lines: list[str]
 ) -> TokenModel:
     seen = []
     for count, rounds, width in _TOOL_PROBES:
@@ -91,7 +91,7 @@ def _rounds(lines: list[str], rounds: int, width: int) -> Iterator[Message]:
         yield from tool_round(number, [call(number * width + index) for index in range(width)])
 
 
-def _fit(model: TokenModel, seen: Sequence[Seen]) -> tuple[TokenModel, float]:
+def _fit(model: TokenModel, seen: Sequence[ProbeResult]) -> tuple[TokenModel, float]:
     """The least-squares scale and overheads, and their squared error."""
     reported = np.array([call.prompt for call in seen], dtype=float)
     names, framing = _independent([_framing(call.request) for call in seen])
@@ -142,7 +142,7 @@ def _framing(request: Request) -> dict[str, int]:
     }
 
 
-def _text_sizes(counter: Counter, request: Request) -> Numbers:
+def _text_sizes(counter: TokenCounter, request: Request) -> Numbers:
     """The unscaled tokens of each message, and of the tool list."""
     texts = [counter.texts(message) for message in request.messages]
     texts += [[counter.definitions(request.tools)]] if request.tools else []

@@ -2,7 +2,7 @@
 
 from tabulate import tabulate
 
-from outlast.calibration.holdout import Compared, HoldoutCheck
+from outlast.calibration.holdout import HoldoutCheck, PredictedAndMeasured
 from outlast.calibration.profile import one_line, shown
 from outlast.calibration.survey import Calibration
 
@@ -56,7 +56,7 @@ def _checked(check: HoldoutCheck) -> str:
     return tabulate(rows, headers, disable_numparse=True, colalign=("left", *["right"] * 3))
 
 
-def _row(label: str, pair: Compared | None) -> tuple[str, ...]:
+def _row(label: str, pair: PredictedAndMeasured | None) -> tuple[str, ...]:
     if pair is None:
         return label, "?", "?", "?"
     error = f"{pair.error:+.1%}" if pair.measured or not pair.predicted else "?"

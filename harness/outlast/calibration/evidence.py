@@ -9,7 +9,7 @@ class Undetermined(Exception):
 
 
 @dataclass
-class Findings:
+class CalibrationFindings:
     """Keys are those of a profile, such as `cache.block`."""
 
     values: dict[str, Any] = field(default_factory=dict)

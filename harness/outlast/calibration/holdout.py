@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from outlast.calibration.prober import Prober, Seen, say, tool_list, tool_round
+from outlast.calibration.prober import Prober, ProbeResult, say, tool_list, tool_round
 from outlast.providers.profile import Provider
 from outlast.scenario.workspace import READ
 from outlast.simulator.cache import Simulator
@@ -11,7 +11,7 @@ from outlast.wire.messages import Message, Tools
 
 
 @dataclass(frozen=True)
-class Compared:
+class PredictedAndMeasured:
     predicted: int
     measured: int
 
@@ -23,9 +23,9 @@ class Compared:
 @dataclass(frozen=True)
 class HoldoutCheck:
     calls: int
-    prompt: Compared
-    worst_prompt: Compared
-    cached: Compared | None
+    prompt: PredictedAndMeasured
+    worst_prompt: PredictedAndMeasured
+    cached: PredictedAndMeasured | None
     """None if the endpoint reports no cached tokens."""
 
 
@@ -39,8 +39,8 @@ def check(prober: Prober, profile: Provider) -> HoldoutCheck:
     for call in prober.seen:
         forecast = simulator.read(call.request, call.sent)
         simulator.write(forecast, call.answer.reply, call.ended)
-        prompts.append(Compared(forecast.prompt_tokens, call.prompt))
-        hits.append(Compared(forecast.cached_tokens, call.cached))
+        prompts.append(PredictedAndMeasured(forecast.prompt_tokens, call.prompt))
+        hits.append(PredictedAndMeasured(forecast.cached_tokens, call.cached))
     return HoldoutCheck(
         len(prompts) - start,
         _total(prompts[start:]),
@@ -49,7 +49,7 @@ def check(prober: Prober, profile: Provider) -> HoldoutCheck:
     )
 
 
-def reports_cached(call: Seen) -> bool:
+def reports_cached(call: ProbeResult) -> bool:
     return call.answer.usage.cached_tokens is not None
 
 
@@ -82,5 +82,7 @@ def _conversation(
         yield [*opening, *history], tools
 
 
-def _total(pairs: list[Compared]) -> Compared:
-    return Compared(sum(pair.predicted for pair in pairs), sum(pair.measured for pair in pairs))
+def _total(pairs: list[PredictedAndMeasured]) -> PredictedAndMeasured:
+    return PredictedAndMeasured(
+        sum(pair.predicted for pair in pairs), sum(pair.measured for pair in pairs)
+    )

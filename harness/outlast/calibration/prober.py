@@ -10,10 +10,10 @@ from outlast.calibration.evidence import Undetermined
 from outlast.calibration.window import stated_window
 from outlast.context.context import Context
 from outlast.context.render import Renderer
-from outlast.endpoints.account import Account
+from outlast.endpoints.account import TrialBudget
 from outlast.endpoints.base import Answer, Call, Endpoint
 from outlast.endpoints.budget import Budget
-from outlast.endpoints.metered import Metered
+from outlast.endpoints.metered import MeteredEndpoint
 from outlast.errors import CutShort
 from outlast.providers.billing import Billing
 from outlast.providers.dialect import Dialect
@@ -21,7 +21,7 @@ from outlast.providers.profile import Provider
 from outlast.scenario.prose import generate
 from outlast.scenario.workspace import BUILT_IN_TOOLS
 from outlast.simulator.cache import Simulator
-from outlast.wire.counting import Counter, counter_for
+from outlast.wire.counting import TokenCounter, counter_for
 from outlast.wire.messages import Message, Request, Tools, compact_json
 from outlast.wire.salt import new_salt
 
@@ -30,12 +30,12 @@ OUTPUT = 16  # some endpoints refuse to write less
 _WORST_SCALE, _WORST_PREAMBLE = 3, 1_000
 
 
-class Refused(Undetermined):
+class ProbeRefused(Undetermined):
     """The endpoint did not take a call, or not the whole of it."""
 
 
 @dataclass(frozen=True)
-class Seen:
+class ProbeResult:
     request: Request
     answer: Answer
     prompt: int
@@ -61,14 +61,16 @@ class Prober:
         self, provider: Provider, endpoint: Endpoint, salt: str, budget: Budget, clock: Clock
     ) -> None:
         self.budget, self.clock = budget, clock
-        self.counter: Counter = counter_for(provider.tokens)
+        self.counter: TokenCounter = counter_for(provider.tokens)
         self.fitted = False
         self.window: int | None = None
         self.sends_tools = True
-        self.seen: list[Seen] = []
+        self.seen: list[ProbeResult] = []
         self.calls = 0
-        account, billing = Account(budget), Billing(provider)
-        self._endpoint = Metered(endpoint, account, billing, self._prompt_bound, exact=False)
+        account, billing = TrialBudget(budget), Billing(provider)
+        self._endpoint = MeteredEndpoint(
+            endpoint, account, billing, self._prompt_bound, exact=False
+        )
         self._dialect = Dialect(provider, salt)
         self._simulator = Simulator(provider)
         self._seeds = ((salt, number) for number in itertools.count())
@@ -80,7 +82,7 @@ class Prober:
         output: int = OUTPUT,
         *,
         may_fail: bool = False,
-    ) -> Seen:
+    ) -> ProbeResult:
         """Too long a call raises Refused. So does any failure of a call that `may_fail`."""
         request = self._dialect.request(tuple(messages), tools, output)
         sent = self.clock.now()
@@ -92,16 +94,18 @@ class Prober:
         if answer.status == "exhausted":
             self.window = stated_window(answer.error or "") or self.window
         if answer.status != "ok":
-            raise Refused(f"the endpoint refused a probe: {answer.error}")
+            raise ProbeRefused(f"the endpoint refused a probe: {answer.error}")
         if (prompt := answer.usage.prompt_tokens) is None:
             raise CutShort("the endpoint's replies hold no token counts. Try --no-stream.")
         expected = self.counter.size(request)
         if self.fitted and tools is None and prompt < 0.8 * expected - 32:
-            raise Refused(f"the endpoint cut a probe of about {expected:,} tokens to {prompt:,}")
-        self.seen.append(Seen(request, answer, prompt, sent, self.clock.now()))
+            raise ProbeRefused(
+                f"the endpoint cut a probe of about {expected:,} tokens to {prompt:,}"
+            )
+        self.seen.append(ProbeResult(request, answer, prompt, sent, self.clock.now()))
         return self.seen[-1]
 
-    def follow(self, messages: Sequence[Message], tools: Tools | None = None) -> Seen:
+    def follow(self, messages: Sequence[Message], tools: Tools | None = None) -> ProbeResult:
         """Send a call that is meant to read what the last one stored."""
         self.clock.sleep(self.clock.settle)
         return self.send(messages, tools)

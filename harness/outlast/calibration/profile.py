@@ -6,13 +6,13 @@ from typing import Any
 
 import yaml
 
-from outlast.calibration.evidence import Findings
+from outlast.calibration.evidence import CalibrationFindings
 from outlast.providers.load import GENERIC
 from outlast.providers.profile import FORMAT, Provider
 from outlast.providers.secrets import without_secret_fields
 
 
-def merged(start: Provider, found: Findings) -> dict[str, Any]:
+def merged(start: Provider, found: CalibrationFindings) -> dict[str, Any]:
     """The starting profile under the findings. Its cache keys that remain count as assumed."""
     data = start.model_dump(mode="json", exclude_unset=True, exclude_none=True)
     data = {key: value for key, value in data.items() if key not in ("name", "description")}
@@ -32,7 +32,7 @@ def merged(start: Provider, found: Findings) -> dict[str, Any]:
     return {key: data[key] for key in Provider.model_fields if data.get(key) not in (None, {})}
 
 
-def as_yaml(data: dict[str, Any], found: Findings) -> str:
+def as_yaml(data: dict[str, Any], found: CalibrationFindings) -> str:
     """With the evidence beside each value, and what was left out at the end."""
     lines = ["# Written by outlast calibrate.", f"format: {FORMAT}", *_lines(data, found)]
     lines += [
@@ -48,7 +48,7 @@ def shown(value: Any) -> str:
     return listed.strip()[1:-1]
 
 
-def _lines(data: dict[str, Any], found: Findings, section: str = "") -> Iterator[str]:
+def _lines(data: dict[str, Any], found: CalibrationFindings, section: str = "") -> Iterator[str]:
     for key, value in data.items():
         if not section and key in ("cache", "tokens", "quirks"):
             yield f"{key}:"

@@ -8,14 +8,14 @@ from scipy.stats import theilslopes
 
 from outlast.apis.response import ResponseReader
 from outlast.calibration.evidence import Undetermined
-from outlast.calibration.prober import Seen
+from outlast.calibration.prober import ProbeResult
 
 # Any server takes a little longer to parse a longer prompt. That is not prefill.
 _FASTEST = 300_000
 _LEAST_EFFECT_MS = 20
 
 
-def cached_fields(seen: Sequence[Seen]) -> list[str]:
+def cached_fields(seen: Sequence[ProbeResult]) -> list[str]:
     """The fields and headers of the reply with the largest hit that hold its cached count."""
     call = max(seen, key=lambda call: call.cached)
     exchange = call.answer.exchange or {}
@@ -28,7 +28,7 @@ def cached_fields(seen: Sequence[Seen]) -> list[str]:
     return [path for path in dict.fromkeys(named) if "miss" not in path and "writ" not in path]
 
 
-def prefill_speed(seen: Sequence[Seen]) -> tuple[float, str]:
+def prefill_speed(seen: Sequence[ProbeResult]) -> tuple[float, str]:
     """Uncached tokens a second. The median slope is not swayed by a few calls that stalled."""
     timed = [(call.prompt - call.cached, call.answer.ttft_ms) for call in seen]
     if len(timed := [pair for pair in timed if pair[1] is not None]) < 5:

@@ -8,12 +8,12 @@ from typing import Any
 from outlast.calibration import holdout
 from outlast.calibration.cache import CacheProbes, Measured
 from outlast.calibration.counts import measure_counts
-from outlast.calibration.evidence import Findings, Undetermined
-from outlast.calibration.prober import OUTPUT, Prober, Refused, say
+from outlast.calibration.evidence import CalibrationFindings, Undetermined
+from outlast.calibration.prober import OUTPUT, Prober, ProbeRefused, say
 from outlast.calibration.profile import merged
 from outlast.calibration.reporting import cached_fields, prefill_speed
 from outlast.display.terminal import note
-from outlast.endpoints.base import Amount
+from outlast.endpoints.base import Spend
 from outlast.errors import CutShort
 from outlast.providers.profile import Provider
 
@@ -24,10 +24,10 @@ _BEYOND_ANY_WINDOW = 2_500_000
 class Calibration:
     profile: dict[str, Any]
     """As a profile's file would hold it."""
-    found: Findings
+    found: CalibrationFindings
     check: holdout.HoldoutCheck | None
     calls: int
-    spent: Amount
+    spent: Spend
     stopped: str | None
     """Why it ended early, if it did. What had been found by then is kept."""
 
@@ -35,7 +35,7 @@ class Calibration:
 class Survey:
     def __init__(self, start: Provider, prober: Prober) -> None:
         self.start, self.prober = start, prober
-        self.found = Findings()
+        self.found = CalibrationFindings()
 
     def run(self, lifetime: float | None = None, *, free: bool = False) -> Calibration:
         prober, found = self.prober, self.found
@@ -80,7 +80,7 @@ class Survey:
             attempts.append((" a" * _BEYOND_ANY_WINDOW, OUTPUT))
         for text, output in attempts:
             if prober.window is None:
-                with suppress(Refused):
+                with suppress(ProbeRefused):
                     prober.send([say("user", text)], output=output, may_fail=True)
         if prober.window is None:
             raise Undetermined("neither /models nor an error names it. Add it by hand")

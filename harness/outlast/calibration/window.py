@@ -15,12 +15,12 @@ _TIMEOUT = 20
 
 
 @dataclass(frozen=True)
-class Listed:
+class ListedModel:
     model: str | None = None
     window: int | None = None
 
 
-def listed_model(base_url: str, model: str | None, headers: dict[str, str]) -> Listed:
+def listed_model(base_url: str, model: str | None, headers: dict[str, str]) -> ListedModel:
     """What /models says of `model`, or of the only model that it lists."""
     url = url_for(base_url, "/models")
     entries: Any = None
@@ -35,7 +35,7 @@ def listed_model(base_url: str, model: str | None, headers: dict[str, str]) -> L
     entry = next(iter(named or alone), None)
     name, windows = at(entry, "id"), (at(entry, field) for field in _FIELDS)
     window = next((size for size in windows if type(size) is int and size > 0), None)
-    return Listed(name if isinstance(name, str) else None, window)
+    return ListedModel(name if isinstance(name, str) else None, window)
 
 
 def stated_window(words: str) -> int | None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from outlast.api.calling import Command, one_value
+from outlast.api.calling import CommandFunction, one_value
 from outlast.api.keywords import RENAMED, keyword
 from outlast.api.overwriting import refuse_to_replace
 from outlast.cli.formats import format_for
@@ -20,7 +20,7 @@ from outlast.inputs.paths import expand_home
 
 
 def as_command(
-    name: str, function: Callable[..., None] | Command[...], *formats: str
+    name: str, function: Callable[..., None] | CommandFunction[...], *formats: str
 ) -> click.Command:
     """With `formats`, the first of which is the default, it prints the function's result."""
     parameters = dict(inspect.signature(function).parameters)
@@ -29,7 +29,7 @@ def as_command(
 
     def invoke(**typed: Any) -> int | None:
         given = {key: None if value == () else value for key, value in typed.items()}
-        if not isinstance(function, Command):
+        if not isinstance(function, CommandFunction):
             return function(**given, **speaks)
         files = [Path(expand_home(each)) for each in given.pop("output") or ()]
         output = one_value("output", files) if files else None

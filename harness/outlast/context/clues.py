@@ -25,7 +25,7 @@ _LIKE_A_NAME = re.compile(r"_[^\W_]|[a-z][A-Z]|[^\W\d_]\d|\d[^\W\d_]")
 _SPARSENESS = 16
 
 
-class Copied:
+class QuoteIndex:
     """The clues that are written, and that are first read in one of the `sources`.
 
     What is written are replies, or the values of a call's arguments.

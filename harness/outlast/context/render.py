@@ -7,7 +7,7 @@ from typing import Any
 from outlast.context.context import Context, Tool
 from outlast.context.items import CacheMarker, Item, Reminder, Reply, ToolCall, Verbatim
 from outlast.providers.dialect import with_marker
-from outlast.wire.counting import Counter
+from outlast.wire.counting import TokenCounter
 from outlast.wire.messages import SYSTEM_ROLES, Message, Request, Tools, shared_length
 
 Group = Sequence[Item]
@@ -165,7 +165,7 @@ def _prefixed(message: Message, text: str) -> Message:
 class Sizer:
     """Asked several times a call, about contexts that mostly share their start with the last."""
 
-    def __init__(self, renderer: Renderer, counter: Counter) -> None:
+    def __init__(self, renderer: Renderer, counter: TokenCounter) -> None:
         self._renderer, self._counter = renderer, counter
         self._last: tuple[Context | None, int] = (None, 0)
         self._messages: tuple[Message, ...] = ()

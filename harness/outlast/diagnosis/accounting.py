@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from outlast.diagnosis.causes.catalogue import ADVICE, Cause
 from outlast.diagnosis.findings import timestamp
-from outlast.diagnosis.markers import Marks, read_marks
-from outlast.inputs.fields import at, word
+from outlast.diagnosis.markers import RequestMarkers, read_marks
+from outlast.inputs.fields import as_str, at
 from outlast.providers.profile import Provider
 from outlast.traces.exchange import Exchange
-from outlast.wire.counting import Counter, counter_for
+from outlast.wire.counting import TokenCounter, counter_for
 from outlast.wire.usage import Usage
 
 SHORTEST_LIFETIME = 300
@@ -19,7 +19,7 @@ _HOUR = 3_600
 _ASKED_LIFETIMES = {"in_memory": SHORTEST_LIFETIME, "1h": _HOUR, "12h": 12 * _HOUR}
 
 
-class Terms(NamedTuple):
+class RequestProvider(NamedTuple):
     provider: Provider
     hourly: Provider
     """The same, at the prices of the one-hour cache."""
@@ -27,7 +27,7 @@ class Terms(NamedTuple):
     """Whether the profile comes from the model's name, and so may not be that of its host."""
 
 
-class Warm(NamedTuple):
+class CacheState(NamedTuple):
     """What a conversation is known to have left in the provider's cache, and when."""
 
     tokens: int = 0
@@ -36,7 +36,7 @@ class Warm(NamedTuple):
     lifetime: float | None = None
     stored: int | None = None
     """How much of it was cached or written, if the provider said."""
-    marks: Marks | None = None
+    marks: RequestMarkers | None = None
     settings: tuple[tuple[str, Any], ...] = ()
     """What is no part of the prompt, and still breaks some providers' caches."""
     billing_line: str = ""
@@ -47,19 +47,19 @@ class Warm(NamedTuple):
 
 
 @dataclass
-class Account:
+class PricedRequest:
     exchange: Exchange
     usage: Usage
-    terms: Terms
+    terms: RequestProvider
     local: int
     """Its size by our count."""
     local_hit: int
     """What a cache that never fails would have read, by our count."""
-    warm: Warm
+    warm: CacheState
 
     def __post_init__(self) -> None:
         self.provider, self.rule = self.terms.provider, self.terms.provider.cache
-        self.counter: Counter = counter_for(self.provider.tokens)
+        self.counter: TokenCounter = counter_for(self.provider.tokens)
         self.size = self.usage.context_tokens or self.local
         hit = self.usage.cached_tokens if self.usage.prompt_tokens else None
         self.cached = hit and min(hit, self.size)
@@ -69,7 +69,7 @@ class Account:
         self.idle = None if now is None or then is None else max(0, now - then)
 
     @cached_property
-    def marks(self) -> Marks | None:
+    def marks(self) -> RequestMarkers | None:
         marked = self.rule.rule == "breakpoint"
         return read_marks(self.exchange.request, self.provider, self.counter) if marked else None
 
@@ -110,7 +110,7 @@ class Account:
     def cacheable(self, tokens: int) -> int:
         return tokens if self.rule.rule != "none" and tokens >= self.rule.minimum else 0
 
-    def left(self) -> Warm:
+    def left(self) -> CacheState:
         """What the next request of its conversation will find."""
         warm, usage, line = self.warm, self.usage, self.exchange.billing_line
         counted = bool(usage.prompt_tokens)
@@ -125,7 +125,7 @@ class Account:
         tokens = self.size if counted else kept
         time, lifetime = self.exchange.time, self._lifetime
         sent = self.size, len(self.exchange.request.messages)
-        return Warm(tokens, time, lifetime, stored, self.marks, self.settings, line, *sent)
+        return CacheState(tokens, time, lifetime, stored, self.marks, self.settings, line, *sent)
 
     def finding(self, cause: Cause, reread: int, paid: int, *, written: bool) -> dict[str, Any]:
         """What all findings have. `paid` is the part of `reread` that could have been a hit.
@@ -144,7 +144,7 @@ class Account:
             "advice": ADVICE[cause],
             "trial": trial and str(trial),
             "call": call,
-            "model": self.provider.model or word(exchange.request.params.get("model")),
+            "model": self.provider.model or as_str(exchange.request.params.get("model")),
             "time": timestamp(exchange.time),
         }
 
@@ -178,4 +178,4 @@ class Account:
             return _HOUR
         if self.terms.inferred and "ttl" in self.rule.assumed:
             ttl = ttl and min(ttl, SHORTEST_LIFETIME)
-        return _ASKED_LIFETIMES.get(word(asked), ttl)
+        return _ASKED_LIFETIMES.get(as_str(asked), ttl)

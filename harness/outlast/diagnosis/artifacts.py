@@ -29,7 +29,7 @@ _FIGURES = ("latency_ms", "prompt_tokens", "cached_tokens", "output_tokens")
 
 
 @dataclass(frozen=True)
-class Artifact:
+class RunSummary:
     label: str
     latency_ms: float | None
     cache_share: float | None
@@ -40,7 +40,7 @@ class Artifact:
     """Of the longest conversation."""
 
 
-def read_artifact(path: Path, arm: str | None = None) -> Artifact:
+def read_artifact(path: Path, arm: str | None = None) -> RunSummary:
     if is_run(path):
         return _of_exchanges(path, read_trial(path, arm))
     if path.is_dir() or has_request_line(path):
@@ -53,7 +53,7 @@ def request_hashes(request: Request) -> dict[str, str]:
     return {**hashes_of(request)._asdict(), _CACHE_KEY: str(key)}
 
 
-def _of_summary(path: Path, data: Any) -> Artifact:
+def _of_summary(path: Path, data: Any) -> RunSummary:
     if not isinstance(data, dict):
         raise InputError(f'{path}: this is not a JSON object. Write one like {{"label": "cold"}}.')
     given = {name: value for name, value in data.items() if value is not None and value != ""}
@@ -78,7 +78,7 @@ def _of_summary(path: Path, data: Any) -> Artifact:
         )
     hashes = {name: str(given[name]).strip() for name in _HASHED if name in given}
     label = str(given.get("label", path.stem))
-    return Artifact(label, number("latency_ms", _milliseconds), share, hashes, notes)
+    return RunSummary(label, number("latency_ms", _milliseconds), share, hashes, notes)
 
 
 def _tokens(value: Any) -> int:
@@ -94,7 +94,7 @@ def _milliseconds(value: Any) -> float:
     return parse_amount(text)
 
 
-def _of_exchanges(path: Path, exchanges: Iterable[Exchange]) -> Artifact:
+def _of_exchanges(path: Path, exchanges: Iterable[Exchange]) -> RunSummary:
     numbered = sort_into_conversations(exchanges)
     if not numbered:
         raise InputError(f"{path}: no request was sent here. Name another run.")
@@ -122,4 +122,4 @@ def _of_exchanges(path: Path, exchanges: Iterable[Exchange]) -> Artifact:
     notes = ["For recorded requests, latency is the mean of the calls."] if latencies else []
     latency = fmean(latencies) if latencies else None
     hashes = request_hashes(requests[0].request)
-    return Artifact(path.resolve().name, latency, share, hashes, notes, requests)
+    return RunSummary(path.resolve().name, latency, share, hashes, notes, requests)

@@ -3,34 +3,34 @@
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from outlast.diagnosis.accounting import Account
+from outlast.diagnosis.accounting import PricedRequest
 from outlast.diagnosis.causes.catalogue import Cause
 from outlast.diagnosis.causes.change import Change, of_params
-from outlast.diagnosis.differences import Step, differences
+from outlast.diagnosis.differences import LayeredDifference, differences
 from outlast.diagnosis.findings import Break
 from outlast.diagnosis.shortfalls import expiry_beside_break, falls_short, marker_limit
-from outlast.traces.continuation import Outline, new_turn
+from outlast.traces.continuation import RequestOutline, new_turn
 from outlast.traces.exchange import sent_index
-from outlast.wire.difference import NOTHING, Section, excerpts, is_miss
+from outlast.wire.difference import NOTHING, RequestSection, excerpts, is_miss
 from outlast.wire.prompt import Prompt
 from outlast.wire.tokenizers import WIDTH
 
 _SERVER_EDITS = {"compaction": Cause.COMPACTION, "clearing": Cause.PRUNED}
 
 
-class Suspect(NamedTuple):
+class BreakCandidate(NamedTuple):
     kind: Hashable | None
     """Another request's usage may yet show that the provider overlooks its like."""
     broke: Break
 
 
-def suspects(call: Account) -> tuple[list[Suspect], set[Hashable]]:
+def suspects(call: PricedRequest) -> tuple[list[BreakCandidate], set[Hashable]]:
     """Its differences in order, but for those that its usage clears; and the kinds of those."""
     found, cleared = _in_order(call)
     old, new = call.warm.billing_line, call.exchange.billing_line
     if old != new and _loses_opening(call):
         change = Change(Cause.BILLING_LINE, *excerpts(old, new))
-        line = Suspect(Cause.BILLING_LINE, _beside_prompt(call, change, "system"))
+        line = BreakCandidate(Cause.BILLING_LINE, _beside_prompt(call, change, "system"))
         # Anthropic strips it, so with Claude any other difference is the likelier cause.
         found.insert(len(found) if call.provider.quirks.cache_control else 0, line)
     elif old != new and call.cached:
@@ -38,24 +38,24 @@ def suspects(call: Account) -> tuple[list[Suspect], set[Hashable]]:
     return found, cleared
 
 
-def _in_order(call: Account) -> tuple[list[Suspect], set[Hashable]]:
-    found: list[Suspect] = []
+def _in_order(call: PricedRequest) -> tuple[list[BreakCandidate], set[Hashable]]:
+    found: list[BreakCandidate] = []
     cleared: set[Hashable] = set()
     exchange = call.exchange
     if exchange.link and exchange.link.broken:
         for step in differences(exchange.link.broken, exchange.request):
             broke, tail = _in_prompt(call, step)
             if not _read_whole(call, tail):
-                found.append(Suspect(step.kind, broke))
+                found.append(BreakCandidate(step.kind, broke))
                 if step.kind is None or exchange.call:
                     return found, cleared
             # A hit that an older request explains says nothing of what the provider overlooks.
             elif step.kind is not None and (call.cached or 0) - call.simulated > tail / 2:
                 cleared.add(step.kind)
-    return [*found, *(Suspect(None, broke) for broke in _of_settings(call))], cleared
+    return [*found, *(BreakCandidate(None, broke) for broke in _of_settings(call))], cleared
 
 
-def _read_whole(call: Account, tail: float) -> bool:
+def _read_whole(call: PricedRequest, tail: float) -> bool:
     """Whether the usage shows the previous prompt read, with the `tail` behind a difference."""
     # A run keeps the breaks of its table.
     if not call.cached or not call.warm.sent or call.exchange.call:
@@ -64,7 +64,7 @@ def _read_whole(call: Account, tail: float) -> bool:
     return near and call.warm.sent - call.cached < tail / 2
 
 
-def _loses_opening(call: Account) -> bool:
+def _loses_opening(call: PricedRequest) -> bool:
     if call.cached is None:
         return not call.provider.quirks.cache_control  # only Anthropic is known to strip it
     request = call.exchange.request
@@ -73,7 +73,7 @@ def _loses_opening(call: Account) -> bool:
     return lost and call.cached < (tools + call.opening) / 2
 
 
-def _of_settings(call: Account) -> Iterator[Break]:
+def _of_settings(call: PricedRequest) -> Iterator[Break]:
     """Anthropic says that these break its cache. Elsewhere only the usage can say so."""
     old, new = dict(call.warm.settings), dict(call.settings)
     documented = call.provider.quirks.cache_control
@@ -85,22 +85,22 @@ def _of_settings(call: Account) -> Iterator[Break]:
         yield _beside_prompt(call, change, "history")
 
 
-def _beside_prompt(call: Account, change: Change, section: Section) -> Break:
+def _beside_prompt(call: PricedRequest, change: Change, section: RequestSection) -> Break:
     """A break that leaves the messages as they were."""
     kept = call.cacheable(call.opening) if change.cause == Cause.TOOL_CHOICE else 0
     reached = (call.cached or 0) / max(1, call.size) if section == "history" else 0
     return _break(call, change, min(call.warm.sent, call.size), kept, section, None, reached)
 
 
-def _in_prompt(call: Account, step: Step) -> tuple[Break, float]:
+def _in_prompt(call: PricedRequest, step: LayeredDifference) -> tuple[Break, float]:
     """And how many tokens of the earlier prompt lie behind the difference."""
     exchange, request, counter = call.exchange, call.exchange.request, call.counter
     assert exchange.link is not None
     section, first = step.difference.section, call.rule.first == "tools"
     old, new = (Prompt(counter, tools_first=first).show(side) for side in (step.before, request))
     shared = 0 if section == "params" else new.tokens.shared_with(old.tokens) // WIDTH
-    later = Outline(request)
-    turn = later.history[new_turn(Outline(step.before), later) :]
+    later = RequestOutline(request)
+    turn = later.history[new_turn(RequestOutline(step.before), later) :]
     fresh = sum(counter.message(message).size for message in turn)
     resent = round(min(old.size, new.size - fresh) * call.scale)
     if call.cached is not None and call.warm.tokens == call.warm.sent:
@@ -113,11 +113,11 @@ def _in_prompt(call: Account, step: Step) -> tuple[Break, float]:
 
 
 def _break(
-    call: Account,
+    call: PricedRequest,
     change: Change,
     resent: int,
     predicted: int,
-    section: Section,
+    section: RequestSection,
     message: int | None,
     position: float,
 ) -> Break:

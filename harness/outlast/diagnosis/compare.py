@@ -4,11 +4,11 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from outlast.diagnosis.artifacts import Artifact, read_artifact, request_hashes
+from outlast.diagnosis.artifacts import RunSummary, read_artifact, request_hashes
 from outlast.diagnosis.causes.catalogue import ADVICE
 from outlast.diagnosis.causes.change import Change, describe_change
 from outlast.diagnosis.display import share
-from outlast.traces.continuation import Outline
+from outlast.traces.continuation import RequestOutline
 from outlast.traces.exchange import sent_index
 from outlast.wire.difference import first_difference
 
@@ -115,7 +115,7 @@ def compare(cold_run: Path | str, warm_run: Path | str, arm: str | None = None) 
 
 
 def _real(
-    cold: Artifact, warm: Artifact
+    cold: RunSummary, warm: RunSummary
 ) -> tuple[dict[str, str], dict[str, str], RealDifference | None]:
     """The hashes of the first pair of calls that differ, and how. The spine matters most."""
     pairs = enumerate(zip(cold.requests, warm.requests, strict=False), 1)
@@ -129,7 +129,7 @@ def _real(
         return cold.hashes, cold.hashes, None
     _, call, old, new, found = min(differing, key=lambda entry: entry[:2])
     hashes = request_hashes(old.request), request_hashes(new.request)
-    histories = [[m.key for m in Outline(side.request).history] for side in (old, new)]
+    histories = [[m.key for m in RequestOutline(side.request).history] for side in (old, new)]
     if all(first == second for first, second in zip(*histories, strict=False)):
         hashes[1]["history_hash"] = hashes[0]["history_hash"]  # it only grew
     message = sent_index(found.message, old.places, new.places)
@@ -137,7 +137,7 @@ def _real(
     return *hashes, RealDifference(call, found.section, message, change)
 
 
-def _reuse(warm: Artifact) -> str:
+def _reuse(warm: RunSummary) -> str:
     if warm.cache_share is None:
         return "The warm run gives no token counts, so this is structure only."
     return f"The warm run read {share(warm.cache_share)} of its prompt tokens from the cache."

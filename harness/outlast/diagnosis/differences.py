@@ -15,7 +15,7 @@ _RESPELLINGS = (Cause.ARGUMENTS, Cause.CALL_IDS, Cause.REASONING, Cause.WHITESPA
 _MOST = 8
 
 
-class Step(NamedTuple):
+class LayeredDifference(NamedTuple):
     before: Request
     """The earlier request, with the differences in front of this one evened out."""
     difference: Difference
@@ -24,15 +24,15 @@ class Step(NamedTuple):
     """What it has in common with its like in other requests, if it can have any."""
 
 
-def differences(before: Request, after: Request) -> Iterator[Step]:
+def differences(before: Request, after: Request) -> Iterator[LayeredDifference]:
     return islice(_differences(before, after), _MOST)
 
 
-def _differences(before: Request | None, after: Request) -> Iterator[Step]:
+def _differences(before: Request | None, after: Request) -> Iterator[LayeredDifference]:
     while before is not None and (difference := first_difference(before, after)):
         change = describe_change(before, after, difference)
         kind, evened = _evened(before, after, difference, change.cause)
-        yield Step(before, difference, change, kind)
+        yield LayeredDifference(before, difference, change, kind)
         before = evened
 
 

@@ -6,18 +6,18 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from outlast.diagnosis.accounting import Terms
-from outlast.diagnosis.findings import Break, Explanation, Finding, Miss, Spent
-from outlast.diagnosis.judge import Judge, Judgement
+from outlast.diagnosis.accounting import RequestProvider
+from outlast.diagnosis.findings import Break, Explanation, Finding, Miss, UsageTotals
+from outlast.diagnosis.judge import RequestCheck, RequestChecker
 from outlast.diagnosis.losses import explain_logs, holds_logs
-from outlast.diagnosis.profiles import Profiles
+from outlast.diagnosis.profiles import ProfileChooser
 from outlast.display.terminal import progress
 from outlast.errors import InputError
-from outlast.inputs.fields import word
+from outlast.inputs.fields import as_str
 from outlast.inputs.folders import is_run
 from outlast.ledger.folder import read_manifest
 from outlast.providers.load import GENERIC
-from outlast.traces.conversations import Conversations
+from outlast.traces.conversations import ConversationSorter
 from outlast.traces.exchange import Exchange
 from outlast.traces.read import exchanges_in, read_exchanges
 from outlast.wire.messages import Request, digest, json_bytes
@@ -41,7 +41,7 @@ def explain(
     None is the logs that the usual agents keep. By default a run is priced as it was run, and any
     other request as its own model.
     """
-    profiles = Profiles(provider, model, prices)
+    profiles = ProfileChooser(provider, model, prices)
     if not isinstance(trace, str | PathLike | None):
         return _of_exchanges(exchanges_in(trace), profiles.terms, keys)
     path = None if trace is None else Path(trace)
@@ -56,9 +56,11 @@ def explain(
 
 
 def _of_exchanges(
-    exchanges: Iterable[Exchange], terms_of: Callable[[Exchange], Terms], keys: bool = False
+    exchanges: Iterable[Exchange],
+    terms_of: Callable[[Exchange], RequestProvider],
+    keys: bool = False,
 ) -> Explanation:
-    analysis, chains = Analysis(terms_of), []
+    analysis, chains = TraceAnalyser(terms_of), []
     with progress(0, " requests") as advance:
         for exchange in exchanges:
             analysis.add(exchange)
@@ -68,22 +70,24 @@ def _of_exchanges(
     return analysis.finish(chains if keys else None)
 
 
-def _as_run(folder: Path) -> Callable[[Exchange], Terms]:
-    terms = {name: Terms(each, each) for name, each in read_manifest(folder).providers.items()}
+def _as_run(folder: Path) -> Callable[[Exchange], RequestProvider]:
+    terms = {
+        name: RequestProvider(each, each) for name, each in read_manifest(folder).providers.items()
+    }
     return lambda exchange: terms[exchange.call[0].provider if exchange.call else ""]
 
 
-class Analysis:
+class TraceAnalyser:
     """Takes exchanges one at a time, and keeps only what later ones need."""
 
-    def __init__(self, terms_of: Callable[[Exchange], Terms]) -> None:
+    def __init__(self, terms_of: Callable[[Exchange], RequestProvider]) -> None:
         self._terms_of = terms_of
-        self._judges: dict[Hashable, Judge] = {}
+        self._judges: dict[Hashable, RequestChecker] = {}
         """One for each trial and model, the last used last."""
-        self._conversations = Conversations()
-        self._judgements: list[Judgement] = []
+        self._conversations = ConversationSorter()
+        self._judgements: list[RequestCheck] = []
         self._overlooked: set[Hashable] = set()
-        self._spent = Spent()
+        self._spent = UsageTotals()
         self._profiles: dict[str, None] = {}
         self._models: dict[str, None] = {}
         self._guessed: set[int] = set()
@@ -97,7 +101,7 @@ class Analysis:
         provider = terms.provider
         warm = self._judgements[exchange.link.index].warm if exchange.link else None
         scope = exchange.call and exchange.call[0], provider.model
-        judge = self._judges.pop(scope) if scope in self._judges else Judge(provider)
+        judge = self._judges.pop(scope) if scope in self._judges else RequestChecker(provider)
         self._judges[scope] = judge
         if len(self._judges) > _CACHES_AT_ONCE:
             del self._judges[next(iter(self._judges))]
@@ -126,9 +130,9 @@ class Analysis:
             keys=keys,
         )
 
-    def _count(self, exchange: Exchange, terms: Terms, judgement: Judgement) -> None:
+    def _count(self, exchange: Exchange, terms: RequestProvider, judgement: RequestCheck) -> None:
         provider = terms.provider
-        model = provider.model or word(exchange.request.params.get("model"))
+        model = provider.model or as_str(exchange.request.params.get("model"))
         self._profiles[provider.name] = self._models[model] = None
         if terms.inferred and provider.name == GENERIC:
             self._guessed.add(exchange.index)

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from outlast.diagnosis.causes.catalogue import Cause
-from outlast.wire.difference import Section
+from outlast.wire.difference import RequestSection
 
 FORMAT = 1
 DEPTHS = (0, 8_000, 32_000, 128_000)
@@ -42,7 +42,7 @@ class Finding:
 @dataclass(frozen=True, kw_only=True)
 class Break(Finding):
     kind: ClassVar[str] = "break"
-    section: Section
+    section: RequestSection
     message: int | None
     position: float
     """How far into the prompt the first difference lies, from 0 to 1."""
@@ -66,7 +66,7 @@ class MarkerWarning(Finding):
 
 
 @dataclass
-class Spent:
+class UsageTotals:
     """What the calls with usage came to."""
 
     calls: int = 0
@@ -99,7 +99,7 @@ class CauseTotal:
 
 
 @dataclass(frozen=True)
-class Depth:
+class PromptSizeBand:
     from_tokens: int
     calls: int
     breaks: int
@@ -114,7 +114,7 @@ class Explanation:
     """Each request's prompt, in tokens."""
     findings: list[Finding]
     """In the order sent."""
-    spent: Spent
+    spent: UsageTotals
     models: list[str]
     keys: list[list[str]] | None = None
     logs: int = 0
@@ -187,13 +187,13 @@ class Explanation:
         ]
 
     @property
-    def depths(self) -> list[Depth]:
+    def depths(self) -> list[PromptSizeBand]:
         bands = []
         for low, high in zip(DEPTHS, (*DEPTHS[1:], float("inf")), strict=True):
             found = [f for f in self.findings if low <= f.prompt_tokens < high]
             breaks = sum(isinstance(finding, Break) for finding in found)
             if calls := sum(low <= size < high for size in self.sizes):
-                bands.append(Depth(low, calls, breaks, total_tokens(found)))
+                bands.append(PromptSizeBand(low, calls, breaks, total_tokens(found)))
         return bands
 
     def failing(self, fail_on: Collection[str], allow: Collection[str] = ()) -> list[Finding]:

@@ -5,12 +5,12 @@ from collections.abc import Collection, Hashable
 from dataclasses import dataclass, replace
 
 from outlast.diagnosis import shortfalls
-from outlast.diagnosis.accounting import Account, Terms, Warm
-from outlast.diagnosis.breaks import Suspect, suspects
+from outlast.diagnosis.accounting import CacheState, PricedRequest, RequestProvider
+from outlast.diagnosis.breaks import BreakCandidate, suspects
 from outlast.diagnosis.findings import Finding
 from outlast.providers.profile import Provider
 from outlast.simulator.cache import Simulator
-from outlast.traces.continuation import Outline
+from outlast.traces.continuation import RequestOutline
 from outlast.traces.exchange import Exchange
 from outlast.wire.hashes import hashes_of
 
@@ -18,13 +18,13 @@ _WINDOW = 2_000_000
 
 
 @dataclass(frozen=True)
-class Judgement:
+class RequestCheck:
     size: int
     cached: int | None
     """As reported."""
     cost: float | None
-    warm: Warm
-    suspects: list[Suspect]
+    warm: CacheState
+    suspects: list[BreakCandidate]
     """Its differences, the first of which that the provider does not overlook is its break."""
     overlooked: set[Hashable]
     """The kinds of difference that its usage shows to be harmless."""
@@ -36,7 +36,7 @@ class Judgement:
         return [broke, *self.beside_a_break] if broke else self.without_a_break
 
 
-class Judge:
+class RequestChecker:
     """For the requests that share one cache, in order."""
 
     def __init__(self, provider: Provider) -> None:
@@ -48,7 +48,9 @@ class Judge:
         self._put_off: dict[int, tuple[Exchange, int]] = {}
         self._openings: set[str] = set()
 
-    def weigh(self, exchange: Exchange, terms: Terms, warm: Warm | None) -> Judgement:
+    def weigh(
+        self, exchange: Exchange, terms: RequestProvider, warm: CacheState | None
+    ) -> RequestCheck:
         """`warm` is from the judgement of the request that this one continues."""
         provider = terms.provider
         if provider.cache.rule == "block" and not exchange.breaks:
@@ -63,21 +65,21 @@ class Judge:
         self._reports_hits |= bool(usage.cached_tokens) or not terms.inferred
         if provider.quirks.silent_on_miss and self._reports_hits and usage.cached_tokens is None:
             usage = replace(usage, cached_tokens=0)
-        call = Account(exchange, usage, terms, local, simulated, warm or Warm())
+        call = PricedRequest(exchange, usage, terms, local, simulated, warm or CacheState())
         figures = call.size, call.cached, call.bill, call.left()
         if warm is None:
             opening = hashes_of(exchange.request).prefix_hash
             found = shortfalls.of_first(call, opening_seen=opening in self._openings)
             self._openings.add(opening)
-            return Judgement(*figures, [], set(), [], found)
+            return RequestCheck(*figures, [], set(), [], found)
         listed, overlooked = suspects(call)
         if exchange.follows_gap:
             listed = [each for each in listed if not _paid_earlier(call, each)]
             if exchange.breaks or _skips_a_turn(exchange, warm):
                 # The lost request may have been this conversation's, and what it left is unknown.
-                return Judgement(*figures, listed, overlooked, [], [])
+                return RequestCheck(*figures, listed, overlooked, [], [])
         beside = shortfalls.of_break(call) if listed else []
-        return Judgement(*figures, listed, overlooked, beside, shortfalls.of_append(call))
+        return RequestCheck(*figures, listed, overlooked, beside, shortfalls.of_append(call))
 
     def _size_for_now(self, exchange: Exchange) -> int:
         """Under the block rule an append covers what it extends, and only a break asks the cache.
@@ -106,13 +108,13 @@ class Judge:
         return forecast.prompt_tokens, forecast.cached_tokens
 
 
-def _paid_earlier(call: Account, suspect: Suspect) -> bool:
+def _paid_earlier(call: PricedRequest, suspect: BreakCandidate) -> bool:
     """Whether the hit reaches past the difference, so that a lost request must have made it."""
     beyond = (call.cached or 0) - call.simulated
     return beyond > max(suspect.broke.reread_tokens, call.rule.block)
 
 
-def _skips_a_turn(exchange: Exchange, warm: Warm) -> bool:
+def _skips_a_turn(exchange: Exchange, warm: CacheState) -> bool:
     """Whether the model has answered more than once since the request that this one extends."""
-    outline = Outline(exchange.request)
+    outline = RequestOutline(exchange.request)
     return sum(turn >= warm.messages - len(outline.opening) for turn in outline.turns) > 1

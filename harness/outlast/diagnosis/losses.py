@@ -7,22 +7,22 @@ from pathlib import Path
 from typing import Any
 
 from outlast.diagnosis.causes.catalogue import ADVICE, Cause
-from outlast.diagnosis.causes.logged import Evidence, Reason
+from outlast.diagnosis.causes.logged import LogEvidence, LoggedCause
 from outlast.diagnosis.findings import (
     Break,
     Explanation,
     Finding,
     MarkerWarning,
     Miss,
-    Spent,
+    UsageTotals,
     timestamp,
 )
-from outlast.diagnosis.profiles import Profiles
+from outlast.diagnosis.profiles import ProfileChooser
 from outlast.display.figures import plural
 from outlast.display.terminal import note, warn
 from outlast.logs.charges import Biller, Charge
 from outlast.logs.detect import format_of
-from outlast.logs.finding import Search
+from outlast.logs.finding import LogFinder
 from outlast.logs.transcript import Log, ModelCall
 from outlast.providers.families import family
 from outlast.traces.read import is_trace_folder
@@ -40,9 +40,9 @@ def holds_logs(path: Path) -> bool:
 
 
 def explain_logs(
-    path: Path | None, profiles: Profiles, explain_trace: Callable[[Path], Explanation]
+    path: Path | None, profiles: ProfileChooser, explain_trace: Callable[[Path], Explanation]
 ) -> Explanation:
-    search, losses = Search([path] if path else []), _Losses(path or Path.home(), profiles)
+    search, losses = LogFinder([path] if path else []), _Losses(path or Path.home(), profiles)
     for log in search.logs():
         if not losses.add(log, explain_trace):
             search.skip(log.path, "this log records no token usage, so no loss can be seen in it.")
@@ -57,12 +57,12 @@ def explain_logs(
 
 
 class _Losses:
-    def __init__(self, root: Path, profiles: Profiles) -> None:
+    def __init__(self, root: Path, profiles: ProfileChooser) -> None:
         self.root, self.profiles = root, profiles
         self.biller = Biller(profiles.as_book())
         self.logs = self.conversations = 0
         self.rewritten_cost = 0.0
-        self.spent = Spent()
+        self.spent = UsageTotals()
         self.sizes: list[int] = []
         self.findings: list[Finding] = []
         self.faults: list[str] = []
@@ -94,7 +94,7 @@ class _Losses:
         numbers = {call: number for number, call in enumerate(_in_order(log))}
         found = []
         for transcript, charges in charged:
-            evidence = Evidence(transcript)
+            evidence = LogEvidence(transcript)
             for charge in filter(_lost, charges):
                 found.append(self._finding(charge, evidence, numbers, name))
         self.findings += sorted(found, key=lambda finding: finding.request)
@@ -129,7 +129,7 @@ class _Losses:
         self.rewritten_cost += _paid_again(charge)
 
     def _finding(
-        self, charge: Charge, evidence: Evidence, numbers: dict[ModelCall, int], log: str
+        self, charge: Charge, evidence: LogEvidence, numbers: dict[ModelCall, int], log: str
     ) -> Finding:
         call, before, given = charge.call, charge.previous, self.profiles.given
         assert before is not None
@@ -138,7 +138,7 @@ class _Losses:
         lifetime = given.cache.ttl if given else None
         if charge.expired if lifetime is None else (charge.idle or 0) > lifetime:
             also = f"It would have missed without the pause too. {why.detail}"
-            why = Reason(Cause.EXPIRY, also if why.section else "")
+            why = LoggedCause(Cause.EXPIRY, also if why.section else "")
         hit_rate = charge.tariff.prices.at(prompt).cached if charge.tariff else None
         cost = None if hit_rate is None else _paid_again(charge) - charge.rewritten * hit_rate / 1e6
         common: dict[str, Any] = {

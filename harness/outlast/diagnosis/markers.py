@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 
 from outlast.diagnosis.causes.catalogue import Cause
 from outlast.display.figures import plural
-from outlast.inputs.fields import at, objects, word
+from outlast.inputs.fields import as_str, at, objects
 from outlast.providers.profile import Provider
 from outlast.traces.similarity import remembered
-from outlast.wire.counting import Counter
+from outlast.wire.counting import TokenCounter
 from outlast.wire.messages import MARKERS, Message, Request
 from outlast.wire.validity import MOST_MARKERS, marker_fault, marker_holders
 
 _ON_BEDROCK = re.compile(r"(^|[./])anthropic\.|bedrock")
 
 
-class Mark(NamedTuple):
+class Marker(NamedTuple):
     block: int
     """How many blocks it closes."""
     position: int
@@ -25,7 +25,7 @@ class Mark(NamedTuple):
     tokens: int
 
 
-class Fault(NamedTuple):
+class MarkerFault(NamedTuple):
     cause: Cause
     detail: str
     reach: float = 0
@@ -33,13 +33,13 @@ class Fault(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Marks:
+class RequestMarkers:
     """Of one request. A marker that the provider adds by itself is among them."""
 
-    marks: tuple[Mark, ...]
+    marks: tuple[Marker, ...]
     opening: int
     """The blocks of the tools and the system prompt."""
-    end: Mark
+    end: Marker
     hourly: bool
     """Whether the last one asks for the one-hour cache."""
     lookback: int
@@ -47,11 +47,11 @@ class Marks:
     """Whether the look back counts each tool call and result. None: a gateway may hide Bedrock."""
 
     @property
-    def last(self) -> Mark:
-        return self.marks[-1] if self.marks else Mark(0, 0, 0)
+    def last(self) -> Marker:
+        return self.marks[-1] if self.marks else Marker(0, 0, 0)
 
 
-def read_marks(request: Request, provider: Provider, counter: Counter) -> Marks:
+def read_marks(request: Request, provider: Provider, counter: TokenCounter) -> RequestMarkers:
     marks, last_marker = [], None
     block = position = tokens = opening = 0
     previous = ""
@@ -60,31 +60,33 @@ def read_marks(request: Request, provider: Provider, counter: Counter) -> Marks:
         position += kind != previous or kind not in ("call", "result")
         opening, previous = block if kind == "opening" else opening, kind
         if marker:
-            marks.append(Mark(block, position, tokens))
+            marks.append(Marker(block, position, tokens))
             last_marker = marker
-    end, quirks = Mark(block, position, tokens), provider.quirks
+    end, quirks = Marker(block, position, tokens), provider.quirks
     explicit = at(request.params.get("prompt_cache_options"), "mode") == "explicit"
     implicit = quirks.markers == "prompt_cache_breakpoint" or not (marks or quirks.cache_control)
     automatic = request.params.get("cache_control")
     if (automatic or (implicit and not explicit)) and end not in marks:
         marks.append(end)
     hourly = at(automatic or last_marker, "ttl") == "1h"
-    named = f"{word(request.params.get('model'))} {word(request.params.get('anthropic_version'))}"
+    named = (
+        f"{as_str(request.params.get('model'))} {as_str(request.params.get('anthropic_version'))}"
+    )
     lookback = 1 if explicit else provider.cache.lookback
     by_block = (bool(_ON_BEDROCK.search(named)) or None) if quirks.cache_control else False
-    return Marks(tuple(marks), opening, end, hourly, lookback, by_block)
+    return RequestMarkers(tuple(marks), opening, end, hourly, lookback, by_block)
 
 
-def refusal(request: Request) -> Fault | None:
+def refusal(request: Request) -> MarkerFault | None:
     """What Claude would answer with an error."""
     holders = objects(list(marker_holders(request)))
     if not (why := marker_fault(holders, request.params.get("cache_control"))):
         return None
     cause = Cause.TOO_MANY if f"at most {MOST_MARKERS}" in why else Cause.LIFETIMES
-    return Fault(cause, f"The request has {why}.")
+    return MarkerFault(cause, f"The request has {why}.")
 
 
-def unreachable(before: Marks, after: Marks, *, lost: bool) -> Fault | None:
+def unreachable(before: RequestMarkers, after: RequestMarkers, *, lost: bool) -> MarkerFault | None:
     """Why `after` cannot read all that `before` sent, although it only adds to it.
 
     `lost` says that the usage shows a loss.
@@ -101,22 +103,22 @@ def unreachable(before: Marks, after: Marks, *, lost: bool) -> Fault | None:
                 f"The nearest marker is {gap} blocks past the last one of the request before, and "
                 f"{looks if after.lookback > 1 else 'explicit mode does not look back'}."
             )
-            return Fault(Cause.LOOKBACK, detail, kept / whole)
+            return MarkerFault(Cause.LOOKBACK, detail, kept / whole)
     last = min(written, after.last)
     if last.block >= before.end.block:
         return None
     if not last.block:
-        return Fault(Cause.NO_MARKERS, "There is no cache marker, so nothing is cached.")
+        return MarkerFault(Cause.NO_MARKERS, "There is no cache marker, so nothing is cached.")
     if last.block <= before.opening:
         detail = "No cache marker stands on the history, so it is paid for in full on every call."
-        return Fault(Cause.UNMARKED, detail, last.tokens / whole)
+        return MarkerFault(Cause.UNMARKED, detail, last.tokens / whole)
     moves = "trails" if after.last.block > written.block else "has not moved, and trails"
     behind = after.end.block - after.last.block or before.end.block - written.block
     detail = f"The last cache marker {moves} the prompt's end by {plural(behind, 'block')}."
-    return Fault(Cause.STUCK, detail, last.tokens / whole)
+    return MarkerFault(Cause.STUCK, detail, last.tokens / whole)
 
 
-def _blocks(request: Request, counter: Counter) -> Iterator[tuple[str, Any, int]]:
+def _blocks(request: Request, counter: TokenCounter) -> Iterator[tuple[str, Any, int]]:
     """The kind, marker and tokens of each, in Claude's order."""
     if tools := request.tools:
         markers = map(_marker, tools.body if tools.marked else ())

@@ -3,16 +3,16 @@
 from functools import cache
 from pathlib import Path
 
-from outlast.diagnosis.accounting import Terms
-from outlast.inputs.fields import word
+from outlast.diagnosis.accounting import RequestProvider
+from outlast.inputs.fields import as_str
 from outlast.providers.families import family, provider_for, same_maker
 from outlast.providers.load import load_provider
-from outlast.providers.price_book import PriceBook, Tariff
+from outlast.providers.price_book import ModelPrices, PriceBook
 from outlast.providers.profile import Provider
 from outlast.traces.exchange import Exchange
 
 
-class Profiles:
+class ProfileChooser:
     """Each model's own, unless the user names a `provider` or a `model` for all requests."""
 
     def __init__(
@@ -25,11 +25,11 @@ class Profiles:
         self.model, self.book = model, PriceBook(prices)
         self._of = cache(self._resolve)
 
-    def terms(self, exchange: Exchange) -> Terms:
+    def terms(self, exchange: Exchange) -> RequestProvider:
         served = exchange.response.served
-        model = self._name(word(exchange.request.params.get("model")), served.model)
+        model = self._name(as_str(exchange.request.params.get("model")), served.model)
         usual, hourly = (self.of(model, hourly=each, tier=served.tier) for each in (False, True))
-        return Terms(usual, hourly, inferred=self.given is None)
+        return RequestProvider(usual, hourly, inferred=self.given is None)
 
     def of(self, model: str, *, hourly: bool = False, tier: str = "") -> Provider:
         return self._of(self.model or model, hourly, tier)
@@ -57,11 +57,11 @@ class Profiles:
 class _Overruled(PriceBook):
     """The prices that the user asked for, in place of each model's own."""
 
-    def __init__(self, profiles: Profiles) -> None:
+    def __init__(self, profiles: ProfileChooser) -> None:
         super().__init__()
         self._profiles = profiles
 
-    def _tariff(self, model: str, tier: str = "") -> Tariff | None:
+    def _tariff(self, model: str, tier: str = "") -> ModelPrices | None:
         usual = self._profiles.of(model, tier=tier).prices
         hourly = self._profiles.of(model, hourly=True, tier=tier).prices
-        return None if usual is None else Tariff(usual, hourly or usual)
+        return None if usual is None else ModelPrices(usual, hourly or usual)

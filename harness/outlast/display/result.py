@@ -9,7 +9,7 @@ from outlast.display.document import Block
 
 
 @dataclass(frozen=True)
-class Result:
+class CommandResult:
     """Each form is made only when it is asked for."""
 
     data: Callable[[], dict[str, Any]]

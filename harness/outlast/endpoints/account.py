@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from math import inf
 
-from outlast.endpoints.base import Amount
-from outlast.endpoints.budget import Budget, Holding, Reservation, Reserve
+from outlast.endpoints.base import Spend
+from outlast.endpoints.budget import Budget, Reservation, Reserve, TrialReservations
 from outlast.providers.profile import Provider
 from outlast.wire.usage import Usage
 
@@ -30,7 +30,7 @@ class _Launch:
     begun: bool = False
 
 
-class Account:
+class TrialBudget:
     """One trial's use of the budget.
 
     Once the trial has begun, a call waits for other trials for `patience` seconds at most. Then
@@ -41,10 +41,10 @@ class Account:
         self.budget, self._patience = budget, patience
         self.refusal: str | None = None
         """Why a call of this trial was not started."""
-        self._held = Holding()
+        self._held = TrialReservations()
         self._launch = _Launch(set())
         self._deferred: list[Reservation] | None = None
-        self._deferred_spending = Amount()
+        self._deferred_spending = Spend()
 
     def launch(self, conversations: Iterable[str]) -> None:
         """Admit the next call of each of these conversations together, or none of them."""
@@ -58,7 +58,7 @@ class Account:
 
     def defer(self) -> None:
         """Let simulated calls pass, so that `admit_deferred` can judge them together."""
-        self._deferred, self._deferred_spending = [], Amount()
+        self._deferred, self._deferred_spending = [], Spend()
 
     def admit_deferred(self) -> bool:
         """Count the deferred calls if all their reservations fit, and say whether they did."""
@@ -93,7 +93,7 @@ class Account:
     def settle(
         self,
         provider: Provider,
-        spent: Amount,
+        spent: Spend,
         ended: Reservation | None,
         usage: Usage | None = None,
     ) -> None:
@@ -157,7 +157,7 @@ class Account:
         self._held.in_flight += wanted
         return wanted
 
-    def _objects(self, most: Amount, calls: int) -> bool:
+    def _objects(self, most: Spend, calls: int) -> bool:
         budget = self.budget
         with budget.changed:
             if budget.refusal is None and not budget.fits(most):
@@ -166,12 +166,12 @@ class Account:
             self.refusal = budget.refusal or self.refusal
             return budget.refusal is not None
 
-    def _may_go_on(self, own: list[Reservation], others: list[Holding]) -> bool:
+    def _may_go_on(self, own: list[Reservation], others: list[TrialReservations]) -> bool:
         """Whether these calls fit beside the worst of other trials' calls in flight."""
         theirs = [call for trial in others for call in trial.in_flight]
         return self.budget.fits(_most(own) + _worst(theirs))
 
-    def _may_begin(self, own: list[Reservation], others: list[Holding]) -> bool:
+    def _may_begin(self, own: list[Reservation], others: list[TrialReservations]) -> bool:
         """Whether a new trial would leave room for every trial that is under way."""
         if any(call.untried for trial in others for call in trial.in_flight):
             return False
@@ -179,9 +179,9 @@ class Account:
         return not others or self.budget.fits(_worst([*own, *theirs]))
 
 
-def _most(calls: list[Reservation]) -> Amount:
-    return sum((call.most for call in calls), Amount())
+def _most(calls: list[Reservation]) -> Spend:
+    return sum((call.most for call in calls), Spend())
 
 
-def _worst(calls: list[Reservation]) -> Amount:
-    return sum((call.worst for call in calls), Amount())
+def _worst(calls: list[Reservation]) -> Spend:
+    return sum((call.worst for call in calls), Spend())

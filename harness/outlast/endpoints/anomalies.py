@@ -39,7 +39,7 @@ class _Seen:
     count: _Count
 
 
-class Watch:
+class AnomalyDetector:
     """Stands in front of a live trial's endpoint, and sees every answer, from any thread."""
 
     def __init__(self, provider: Provider, inner: Endpoint) -> None:

@@ -13,15 +13,15 @@ Status = Literal["ok", "exhausted", "error"]
 
 
 @dataclass(frozen=True)
-class Amount:
+class Spend:
     cost: float = 0
     tokens: int = 0
 
-    def __add__(self, other: "Amount") -> "Amount":
-        return Amount(self.cost + other.cost, self.tokens + other.tokens)
+    def __add__(self, other: "Spend") -> "Spend":
+        return Spend(self.cost + other.cost, self.tokens + other.tokens)
 
-    def __neg__(self) -> "Amount":
-        return Amount(-self.cost, -self.tokens)
+    def __neg__(self) -> "Spend":
+        return Spend(-self.cost, -self.tokens)
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class Answer:
     attempts: int = 1
     exchange: dict[str, Any] | None = None
     """A live reply as JSON, free of keys: all that is needed to give this answer again."""
-    counted: Amount = field(default_factory=Amount)
+    counted: Spend = field(default_factory=Spend)
     """Against the budget: the most that it and its failed attempts could cost."""
     priced: Provider | None = None
     """The provider with the prices of this call's own time and tier."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from decimal import ROUND_CEILING, Context, Decimal
 
 from outlast.display.figures import dollars
-from outlast.endpoints.base import Amount
+from outlast.endpoints.base import Spend
 from outlast.endpoints.default_cap import DefaultCap
 from outlast.errors import CutShort, InputError
 from outlast.providers.prices import Prices
@@ -16,7 +16,7 @@ _ROUNDING_UP = Context(prec=2, rounding=ROUND_CEILING)
 
 
 @dataclass
-class Habits:
+class ObservedBilling:
     """What a model's bills have shown, in any trial."""
 
     known: bool = False
@@ -31,9 +31,9 @@ class Habits:
 
 @dataclass(frozen=True, eq=False)
 class Reservation:
-    most: Amount
+    most: Spend
     """What the call should stay under."""
-    worst: Amount
+    worst: Spend
     """What it could take if the model thought for as long as any does."""
     untried: bool = False
     """Whether the model has yet to send its first bill."""
@@ -44,7 +44,7 @@ Reserve = Callable[[], Reservation]
 
 
 @dataclass(eq=False)
-class Holding:
+class TrialReservations:
     """The room that one trial takes up."""
 
     in_flight: list[Reservation] = field(default_factory=list)
@@ -65,14 +65,14 @@ class Budget:
         default: DefaultCap | None = None,
     ) -> None:
         self.max_cost, self.max_tokens, self.default = max_cost, max_tokens, default
-        self.used = Amount()
-        self.enough = Amount()
+        self.used = Spend()
+        self.enough = Spend()
         """What should cover the whole run, if it has been forecast."""
         self.allows_unpriced = False
         """Whether calls with no known price may go under a cap on cost, being capped in tokens."""
         self.refusal: str | None = None
-        self.habits: defaultdict[object, Habits] = defaultdict(Habits)
-        self.under_way: list[Holding] = []
+        self.habits: defaultdict[object, ObservedBilling] = defaultdict(ObservedBilling)
+        self.under_way: list[TrialReservations] = []
         self.changed = threading.Condition()
 
     @property
@@ -95,10 +95,10 @@ class Budget:
                 "Give --price, or cap tokens with --max-total-tokens."
             )
 
-    def fits(self, more: Amount) -> bool:
+    def fits(self, more: Spend) -> bool:
         return not any(self._passes(more))
 
-    def objection(self, most: Amount, calls: int = 1) -> str:
+    def objection(self, most: Spend, calls: int = 1) -> str:
         """Why calls that could take `most` do not fit beside what is spent."""
         next_calls = "the next call" if calls == 1 else f"the next {calls:,} calls, sent together,"
         needed = self.used + most
@@ -116,11 +116,11 @@ class Budget:
             )
         return words if calls == 1 else f"{words}. They would go with {flag}"
 
-    def add(self, amount: Amount) -> None:
+    def add(self, amount: Spend) -> None:
         with self.changed:
             self.used += amount
 
-    def _passes(self, more: Amount) -> tuple[bool, bool]:
+    def _passes(self, more: Spend) -> tuple[bool, bool]:
         """Whether this would pass the cap on cost, and that on tokens."""
         after = self.used + more
         return (

@@ -51,7 +51,7 @@ class HttpExchange:
     """The prompt's tokens by our count, against which an error's numbers are read."""
 
 
-class Client:
+class HttpClient:
     """Safe to share between threads."""
 
     def __init__(

@@ -10,7 +10,7 @@ from math import inf
 from outlast import bundled
 from outlast.apis.response import SIMULATOR_NAME
 from outlast.display.figures import dollars
-from outlast.endpoints.base import Amount
+from outlast.endpoints.base import Spend
 from outlast.providers.address import is_loopback, origin, url_for
 from outlast.providers.load import load_provider
 from outlast.providers.profile import Provider
@@ -43,22 +43,22 @@ class DefaultCap:
         least_priced: Callable[[Provider], Provider | None] = lambda _: None,
     ) -> None:
         self.max_cost, self.in_tokens, self._least_priced = max_cost, in_tokens, least_priced
-        self._by_address: defaultdict[str | None, Amount] = defaultdict(Amount)
+        self._by_address: defaultdict[str | None, Spend] = defaultdict(Spend)
         self._simulators: dict[str | None, bool] = {}
         """What each address that has been asked has answered."""
         self._lock = threading.Lock()
 
     @property
-    def used(self) -> Amount:
-        return sum(list(self._by_address.values()), Amount())
+    def used(self) -> Spend:
+        return sum(list(self._by_address.values()), Spend())
 
-    def count(self, provider: Provider, amount: Amount, usage: Usage | None = None) -> None:
+    def count(self, provider: Provider, amount: Spend, usage: Usage | None = None) -> None:
         if least := self._least_priced(provider):
             counts = usage or Usage()
             cached, written = counts.cached_tokens or 0, counts.cache_write_tokens or 0
             output = counts.output_tokens or 0
             priced = least.cost(Usage(max(0, amount.tokens - output), cached, written, output))
-            amount = Amount(max(amount.cost, priced or 0), amount.tokens)
+            amount = Spend(max(amount.cost, priced or 0), amount.tokens)
         with self._lock:
             self._by_address[provider.base_url] += self._share(provider, amount)
 
@@ -79,12 +79,12 @@ class DefaultCap:
             f"is in doubt: {paid.tokens:,} used. Give --max-total-tokens or --price"
         )
 
-    def passed_by(self, planned: list[tuple[Provider, Amount]]) -> str | None:
+    def passed_by(self, planned: list[tuple[Provider, Spend]]) -> str | None:
         """The limit, in words, that these calls would pass beside what is spent; or None."""
-        amounts = defaultdict(Amount, self._by_address)
+        amounts = defaultdict(Spend, self._by_address)
         for provider, amount in planned:
             amounts[provider.base_url] += self._share(provider, amount)
-        if not self._passed(sum(amounts.values(), Amount())):
+        if not self._passed(sum(amounts.values(), Spend())):
             return None
         return self._passed(self._paid(amounts))
 
@@ -105,22 +105,22 @@ class DefaultCap:
             self._simulators[base_url] = is_simulator(base_url)
         return self._simulators[base_url]
 
-    def _share(self, provider: Provider, amount: Amount) -> Amount:
-        return amount if self.in_tokens(provider) else Amount(amount.cost)
+    def _share(self, provider: Provider, amount: Spend) -> Spend:
+        return amount if self.in_tokens(provider) else Spend(amount.cost)
 
-    def _is_spent(self, provider: Provider, used: Amount) -> bool:
+    def _is_spent(self, provider: Provider, used: Spend) -> bool:
         no_tokens_left = used.tokens >= DEFAULT_TOKENS and self.in_tokens(provider)
         return no_tokens_left or round(used.cost, 9) >= self.max_cost
 
-    def _passed(self, amount: Amount) -> str | None:
+    def _passed(self, amount: Spend) -> str | None:
         if round(amount.cost, 9) > self.max_cost:
             return dollars(self.max_cost)
         return f"{DEFAULT_TOKENS:,} tokens" if amount.tokens > DEFAULT_TOKENS else None
 
-    def _paid(self, amounts: dict[str | None, Amount]) -> Amount:
+    def _paid(self, amounts: dict[str | None, Spend]) -> Spend:
         """The sum without what went to `outlast serve`."""
-        counted = {address: each for address, each in amounts.items() if each != Amount()}
-        return sum((counted[url] for url in counted if not self._is_simulator(url)), Amount())
+        counted = {address: each for address, each in amounts.items() if each != Spend()}
+        return sum((counted[url] for url in counted if not self._is_simulator(url)), Spend())
 
 
 def is_simulator(base_url: str | None) -> bool:

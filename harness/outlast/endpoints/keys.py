@@ -45,7 +45,7 @@ def without_secrets(provider: Provider) -> Provider:
     return provider.model_copy(update={"headers": headers, "body": hide_secrets(provider.body)})
 
 
-class Scrubber:
+class SecretScrubber:
     """Blanks credentials in what an endpoint sends back: errors often quote them."""
 
     def __init__(self, provider: Provider, key: str | None) -> None:

@@ -17,8 +17,8 @@ from outlast.apis.response import Response, read_response
 from outlast.apis.spoken import APIS, body_for
 from outlast.display.terminal import note
 from outlast.endpoints.base import Answer, Call
-from outlast.endpoints.client import Client, HttpExchange
-from outlast.endpoints.keys import Scrubber, headers_for
+from outlast.endpoints.client import HttpClient, HttpExchange
+from outlast.endpoints.keys import SecretScrubber, headers_for
 from outlast.errors import InputError
 from outlast.providers.address import is_loopback, origin
 from outlast.providers.dialect import DEFAULT_MODEL
@@ -68,7 +68,7 @@ class LiveEndpoint:
         if provider.base_url is None:
             raise InputError(f"the provider {provider.name!r} has no address. Give --base-url.")
         self._provider, self._base_url, self._retries = provider, provider.base_url, retries
-        self._scrub = Scrubber(provider, key)
+        self._scrub = SecretScrubber(provider, key)
         body, api = provider.body, APIS[provider.api]
         self._fields = {k: v for k, v in api.STREAMED.items() if stream and k not in body}
         self._fields |= {name: body[name] for name in body if any(secrets_in(body[name], name))}
@@ -77,7 +77,7 @@ class LiveEndpoint:
             headers[provider.quirks.session_header] = session_id(salt)
         timeout = min(timeout, _LONGEST_TIMEOUT)
         try:
-            self._client = Client(provider.base_url, api.PATH, headers, timeout)
+            self._client = HttpClient(provider.base_url, api.PATH, headers, timeout)
         except (OSError, ValueError, ImportError, httpx2.InvalidURL) as error:
             # Its words are left out: they may quote a proxy's password.
             raise InputError(
@@ -218,7 +218,9 @@ class _Playback:
     def __init__(self, base_url: str, path: str) -> None:
         self._lock = threading.Lock()
         self._playing = HttpExchange(None)
-        self._client = Client(base_url, path, {}, LONGEST_WAIT, httpx2.MockTransport(self._respond))
+        self._client = HttpClient(
+            base_url, path, {}, LONGEST_WAIT, httpx2.MockTransport(self._respond)
+        )
 
     def give(self, recorded: HttpExchange, body: bytes) -> Response:
         with self._lock:

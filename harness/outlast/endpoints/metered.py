@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from math import ceil
 
-from outlast.endpoints.account import Account
-from outlast.endpoints.base import Amount, Answer, Call, Endpoint
+from outlast.endpoints.account import TrialBudget
+from outlast.endpoints.base import Answer, Call, Endpoint, Spend
 from outlast.endpoints.budget import OverBudget, Reservation
 from outlast.providers.billing import Billing
 from outlast.providers.profile import Provider
@@ -19,13 +19,13 @@ _MISCOUNT = 16  # output that passes its limit by no more than this is not reaso
 _LONGEST_THOUGHT = 128_000
 
 
-def first_reservation(provider: Provider, prompt: int, output: int) -> Amount:
+def first_reservation(provider: Provider, prompt: int, output: int) -> Spend:
     """What a live call reserves before the endpoint has reported any count."""
     reserve = provider.quirks.reasoning_reserve
     return _uncached(provider, ceil(prompt * _FIRST_MARGIN), output + reserve)
 
 
-class Metered:
+class MeteredEndpoint:
     """Sends a call only if the budget covers it, and counts what it took.
 
     `bound` gives the most tokens that the endpoint could count in a call's prompt.
@@ -34,7 +34,7 @@ class Metered:
     def __init__(
         self,
         inner: Endpoint,
-        account: Account,
+        account: TrialBudget,
         billing: Billing,
         bound: Callable[[Call], int],
         *,
@@ -82,7 +82,7 @@ class Metered:
 
     def _send_new(self, call: Call) -> Answer:
         account, provider, began = self._account, self._provider, time.monotonic()
-        sent_at, failed = call.time, Amount()
+        sent_at, failed = call.time, Spend()
         held: Reservation | None
 
         def reserve() -> Reservation:
@@ -119,7 +119,7 @@ class Metered:
         worst = most if bounded else self._ceiling(priced, prompt, output + _LONGEST_THOUGHT)
         return Reservation(most, worst, untried=not self._habits.known)
 
-    def _ceiling(self, priced: Provider, prompt: int, output: int) -> Amount:
+    def _ceiling(self, priced: Provider, prompt: int, output: int) -> Spend:
         """What a call should stay under. It learns from each bill."""
         if not self._exact:
             first = max(_FIRST_MARGIN, self._habits.first_prompt * _LATER_MARGIN)
@@ -144,14 +144,14 @@ class Metered:
 
     def _spent(
         self, call: Call, answer: Answer, bound: int, priced: Provider, asked: Provider
-    ) -> Amount:
+    ) -> Spend:
         """Whatever is unknown counts at its most. `asked` has the prices that were reserved."""
         usage, limit = self._doubting_zero(answer.usage), _limit(call)
         cost, self._habits.known = priced.cost(usage), True
         self._habits.stopped_at_limit |= answer.cut
         if usage.prompt_tokens is None:
             most = self._ceiling(priced, bound, limit)
-            return most if cost is None else Amount(cost, most.tokens)
+            return most if cost is None else Spend(cost, most.tokens)
         prompt = usage.prompt_tokens
         output = limit + self._extra_output if usage.output_tokens is None else usage.output_tokens
         self._learn_sizes(prompt / max(1, bound), output - limit)
@@ -161,7 +161,7 @@ class Metered:
             cached, written = usage.cached_tokens or 0, usage.cache_write_tokens or 0
             if expected := asked.prices.cost(prompt, cached, written, output):
                 self._habits.markup = max(self._habits.markup, cost / expected)
-        return Amount(cost, prompt + output)
+        return Spend(cost, prompt + output)
 
     def _doubting_zero(self, usage: Usage) -> Usage:
         """A gateway that knows no price bills zero."""
@@ -178,10 +178,10 @@ class Metered:
         habits.extra_output = max(habits.extra_output, extra_output)
 
 
-def _uncached(provider: Provider, prompt: int, output: int, markup: float = 1) -> Amount:
+def _uncached(provider: Provider, prompt: int, output: int, markup: float = 1) -> Spend:
     prices = provider.prices
     costs = [prices.cost(prompt, 0, written, output) for written in (0, prompt)] if prices else []
-    return Amount(max(costs, default=0) * markup, prompt + output)
+    return Spend(max(costs, default=0) * markup, prompt + output)
 
 
 def _limit(call: Call) -> int:

@@ -6,7 +6,7 @@ from outlast.ledger.records import Purpose
 _PROBE_ROOM, _THINKER_ROOM = 1_024, 4_096
 
 
-class Thinking:
+class ReasoningAllowance:
     """Learns from one trial's answers whether its model thinks, and for how long."""
 
     def __init__(self) -> None:

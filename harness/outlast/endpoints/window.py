@@ -9,7 +9,7 @@ _SO_FAR = Answer()
 
 
 @dataclass(frozen=True)
-class Windowed:
+class WindowedEndpoint:
     """Holds back a call that is not expected to fit, and marks one that turns out not to."""
 
     inner: Endpoint

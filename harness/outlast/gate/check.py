@@ -10,9 +10,9 @@ from outlast.analysis.trend import trends
 from outlast.display.figures import listed, plural
 from outlast.errors import InputError
 from outlast.gate.corrections import corrected, is_left_out
-from outlast.gate.figures import Figure, against_baseline, against_prediction, gone_unknown
+from outlast.gate.figures import FigureCheck, against_baseline, against_prediction, gone_unknown
 from outlast.gate.tolerances import Tolerances
-from outlast.ledger.folder import Run, Trial
+from outlast.ledger.folder import Run, StoredTrial
 from outlast.ledger.records import TrialKey
 from outlast.providers.profile import Provider
 
@@ -22,7 +22,7 @@ class TrialCheck:
     key: TrialKey
     problems: list[str] = field(default_factory=list)
     """What is wrong with it, other than a figure."""
-    findings: list[Figure] = field(default_factory=list)
+    findings: list[FigureCheck] = field(default_factory=list)
     skipped: str | None = None
     """Why it is neither passed nor failed."""
 
@@ -78,7 +78,7 @@ def check(run: Run, baseline: Run | None, allowed: Tolerances) -> Check:
     return Check(run, baseline, checks, [*_notes(run, baseline), *excused] if baseline else [])
 
 
-def unfinished(trial: Trial) -> str | None:
+def unfinished(trial: StoredTrial) -> str | None:
     """How the trial was cut short, if it was."""
     if trial.end is None:
         return "was interrupted"
@@ -86,12 +86,12 @@ def unfinished(trial: Trial) -> str | None:
     return f"{how}: {trial.end.message}" if how and trial.end.message else how
 
 
-def _name(trial: Trial) -> TrialKey:
+def _name(trial: StoredTrial) -> TrialKey:
     key = trial.start.key
     return key._replace(arm=PREFIX[0]) if key.arm in PREFIX else key
 
 
-def _name_in(run: Run, trial: Trial, baseline: Run) -> TrialKey:
+def _name_in(run: Run, trial: StoredTrial, baseline: Run) -> TrialKey:
     """Revision 1 named a log after its file, and with no flags played it on `generic`."""
     key, was = _name(trial), baseline.manifest.scenarios[trial.start.scenario]
     same = [name for name, info in run.manifest.scenarios.items() if info.source == was.source]
@@ -105,7 +105,7 @@ def _name_in(run: Run, trial: Trial, baseline: Run) -> TrialKey:
 
 
 def _check_trial(
-    trial: Trial, baseline: Trial | None, provider: Provider, allowed: Tolerances
+    trial: StoredTrial, baseline: StoredTrial | None, provider: Provider, allowed: Tolerances
 ) -> TrialCheck:
     checked = TrialCheck(trial.start.key)
     if how := unfinished(trial):
@@ -136,7 +136,7 @@ def _excuse(checked: TrialCheck, is_ours: Callable[[str], bool]) -> Iterator[str
             yield f"{checked.key}: {found.fault}. That is Outlast's correction, not a failure."
 
 
-def _summariser_failed(trial: Trial) -> bool:
+def _summariser_failed(trial: StoredTrial) -> bool:
     return trial.end is not None and trial.end.summariser_failed
 
 

@@ -12,11 +12,11 @@ from xml.etree import ElementTree
 from outlast.analysis.arithmetic import error
 from outlast.display.document import BLANK, Block, Column, Heading, Lines, Table, cells
 from outlast.display.figures import change, dollars, listed, plural, whole
-from outlast.display.result import Result
+from outlast.display.result import CommandResult
 from outlast.display.terminal import printable
 from outlast.errors import CheckFailed
 from outlast.gate.check import Check, TrialCheck
-from outlast.gate.figures import Figure, fine_percent
+from outlast.gate.figures import FigureCheck, fine_percent
 from outlast.ledger.folder import Run
 from outlast.ledger.records import FORMAT, TrialKey
 from outlast.reports.columns import readable
@@ -34,8 +34,8 @@ _TOLERANCES = {
 }
 
 
-def check_result(found: Check) -> Result:
-    return Result(
+def check_result(found: Check) -> CommandResult:
+    return CommandResult(
         lambda: {"format": FORMAT, **check_data(found)},
         lambda: check_blocks(found),
         {"junit": lambda: _as_junit(found)},
@@ -96,16 +96,16 @@ def _place(run: Run) -> str:
     return str(run.path or f"the run of {run.manifest.created}")
 
 
-def _moved(write: Callable[[float | None], str], finding: Figure) -> str:
+def _moved(write: Callable[[float | None], str], finding: FigureCheck) -> str:
     was, now = write(finding.expected), write(finding.value)
     return now if was == now else f"{was} → {now}"
 
 
-def _drift(finding: Figure) -> str:
+def _drift(finding: FigureCheck) -> str:
     return change(error(finding.expected, finding.value))
 
 
-_COLUMNS: dict[str, tuple[str, Callable[[Figure], str]]] = {
+_COLUMNS: dict[str, tuple[str, Callable[[FigureCheck], str]]] = {
     "steps": ("steps", partial(_moved, whole)),
     "cost": ("cost", partial(_moved, dollars)),
     "uncached_tokens": ("uncached\ntokens", partial(_moved, whole)),

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 from outlast.analysis.accuracy import Prediction
 from outlast.analysis.arithmetic import error
-from outlast.analysis.steps import Spent
+from outlast.analysis.steps import RunningTotals
 from outlast.analysis.summary import TrialResult
 from outlast.display.figures import UNKNOWN, change, dollars, whole
 from outlast.endpoints.anomalies import TEMPLATE_TOKENS
 from outlast.gate.tolerances import Tolerances
-from outlast.ledger.folder import Trial
+from outlast.ledger.folder import StoredTrial
 
 # Sums of the same floats in another order must not fail a tolerance of zero.
 _ROUNDING = 1e-9
@@ -25,7 +25,7 @@ _REPORTED = ("prompt_tokens", "cached_tokens", "output_tokens", "cost")
 
 
 @dataclass(frozen=True)
-class Figure:
+class FigureCheck:
     figure: str
     expected: float | None
     """The baseline's value, or for drift, the predicted one."""
@@ -38,14 +38,16 @@ def fine_percent(value: float | None) -> str:
     return UNKNOWN if value is None else f"{value:.1%}"
 
 
-def against_baseline(trial: Trial, baseline: Trial, allowed: Tolerances) -> Iterator[Figure]:
+def against_baseline(
+    trial: StoredTrial, baseline: StoredTrial, allowed: Tolerances
+) -> Iterator[FigureCheck]:
     """Endurance is judged on whole trials, and the rest on the steps that both completed."""
     whole_now, whole_then = TrialResult.of(trial), TrialResult.of(baseline)
     for unit in ("steps", "turns"):
         was, now = (getattr(o.summary, f"{unit}_completed") for o in (whole_then, whole_now))
         fault = f"completes {now:,} {unit}, and the baseline {was:,}"
         shorter = now < was * (1 - allowed.endurance) - _ROUNDING
-        yield Figure(unit, was, now, fault if shorter else None)
+        yield FigureCheck(unit, was, now, fault if shorter else None)
 
     shared = {step.step for step in whole_now.steps} & {step.step for step in whole_then.steps}
     if not shared:
@@ -64,7 +66,7 @@ def against_baseline(trial: Trial, baseline: Trial, allowed: Tolerances) -> Iter
         yield _missing(before.missing, after.missing, allowed.missing)
 
 
-def gone_unknown(trial: Trial, baseline: Trial) -> list[str]:
+def gone_unknown(trial: StoredTrial, baseline: StoredTrial) -> list[str]:
     """What the baseline knew and this trial does not. No such figure can be held to a limit."""
     before, after = (TrialResult.of(each).summary for each in (baseline, trial))
     return [
@@ -74,7 +76,7 @@ def gone_unknown(trial: Trial, baseline: Trial) -> list[str]:
     ]
 
 
-def against_prediction(found: Prediction, allowed: float) -> Iterator[Figure]:
+def against_prediction(found: Prediction, allowed: float) -> Iterator[FigureCheck]:
     for kind, predicted, measured in (
         ("prompt", found.prompt_tokens, found.measured_prompt_tokens),
         ("cached", found.cached_tokens, found.measured_cached_tokens),
@@ -85,10 +87,10 @@ def against_prediction(found: Prediction, allowed: float) -> Iterator[Figure]:
         elif off is None or abs(off) > allowed + _ROUNDING:
             fault = f"{whole(predicted)} {kind} tokens were predicted and {measured:,} measured"
             fault += f" ({change(off)}; {_limit(allowed)})" if off else ""
-        yield Figure(f"{kind}_drift", predicted, measured, fault)
+        yield FigureCheck(f"{kind}_drift", predicted, measured, fault)
 
 
-def _cut(trial: Trial, steps: Collection[int]) -> TrialResult:
+def _cut(trial: StoredTrial, steps: Collection[int]) -> TrialResult:
     first, *rest = (call for call in trial.calls if call.step in steps)
     # A server that has been used holds its chat template's opening, and one just started does not.
     if 0 < (first.cached_tokens or 0) <= TEMPLATE_TOKENS:
@@ -96,38 +98,40 @@ def _cut(trial: Trial, steps: Collection[int]) -> TrialResult:
     return TrialResult.of(replace(trial, calls=[first, *rest]))
 
 
-def _cost(before: Spent, after: Spent, allowed: float) -> Figure:
+def _cost(before: RunningTotals, after: RunningTotals, allowed: float) -> FigureCheck:
     for measure, figure in _MEASURES.items():
         was, now = getattr(before, measure), getattr(after, measure)
         name = figure.replace("_", " ")
         if was is not None and now is None:
-            return Figure(figure, was, now, f"{name} for the same work can no longer be told")
+            return FigureCheck(figure, was, now, f"{name} for the same work can no longer be told")
         if was is None or was == now == 0:  # a free server is judged by its tokens
             continue
         write: Callable[[float], str] = dollars if figure == "cost" else whole
         fault = f"{name} rose from {write(was)} to {write(now)} for the same work"
         fault += f" ({change(now / was - 1)}; {_limit(allowed)})" if was else ""
-        return Figure(figure, was, now, fault if now > was * (1 + allowed + _ROUNDING) else None)
-    return Figure("cost", None, None, "the baseline has neither a cost nor tokens to compare")
+        return FigureCheck(
+            figure, was, now, fault if now > was * (1 + allowed + _ROUNDING) else None
+        )
+    return FigureCheck("cost", None, None, "the baseline has neither a cost nor tokens to compare")
 
 
-def _fall(figure: str, was: float | None, now: float | None, allowed: float | None) -> Figure:
+def _fall(figure: str, was: float | None, now: float | None, allowed: float | None) -> FigureCheck:
     if allowed is None or was is None:
-        return Figure(figure, was, now, None)
+        return FigureCheck(figure, was, now, None)
     fault = _share_moved(figure, was, now, "fall", allowed)
-    return Figure(
+    return FigureCheck(
         figure, was, now, fault if now is None or was - now > allowed + _ROUNDING else None
     )
 
 
-def _missing(was: float, now: float, allowed: float) -> Figure:
+def _missing(was: float, now: float, allowed: float) -> FigureCheck:
     fault = _share_moved("missing", was, now, "rise", allowed)
-    return Figure("missing", was, now, fault if now - was > allowed + _ROUNDING else None)
+    return FigureCheck("missing", was, now, fault if now - was > allowed + _ROUNDING else None)
 
 
-def _rise(figure: str, was: int, now: int, allowed: int) -> Figure:
+def _rise(figure: str, was: int, now: int, allowed: int) -> FigureCheck:
     fault = f"{figure} rose from {was:,} to {now:,}"
-    return Figure(figure, was, now, fault if now > was + allowed else None)
+    return FigureCheck(figure, was, now, fault if now > was + allowed else None)
 
 
 def _share_moved(figure: str, was: float, now: float | None, way: str, allowed: float) -> str:

@@ -8,9 +8,9 @@ from outlast.analysis.accuracy import prediction
 from outlast.analysis.summary import summarise
 from outlast.endpoints.anomalies import TEMPLATE_TOKENS
 from outlast.gate.check import Check, check, unfinished
-from outlast.gate.figures import Figure, against_prediction, fine_percent
+from outlast.gate.figures import FigureCheck, against_prediction, fine_percent
 from outlast.gate.tolerances import Tolerances
-from outlast.ledger.folder import Run, Trial
+from outlast.ledger.folder import Run, StoredTrial
 from outlast.ledger.records import CallRecord
 from outlast.providers.prices import Rates
 from outlast.providers.profile import Provider
@@ -51,7 +51,7 @@ def check_night(
         if last := was.get(trial.start.key):
             own, fault = _misses([trial], provider).short, _too_many(tonight, before, trial, last)
             expected = _misses([last], provider).short
-            checked.findings.append(Figure("misses", expected, own, fault if own else None))
+            checked.findings.append(FigureCheck("misses", expected, own, fault if own else None))
     notes = [*found.notes, *_notes(run, baseline, tonight, before)]
     return Check(run, baseline, found.trials, notes)
 
@@ -84,7 +84,7 @@ def _forecast(call: CallRecord) -> int:
     return round(share * (call.prompt_tokens or 0))
 
 
-def _misses(trials: Iterable[Trial], provider: Provider) -> _Misses:
+def _misses(trials: Iterable[StoredTrial], provider: Provider) -> _Misses:
     """A count that is not reported is a miss, as some providers say nothing then."""
     pairs = [
         (call.cached_tokens or 0, expected)
@@ -96,7 +96,9 @@ def _misses(trials: Iterable[Trial], provider: Provider) -> _Misses:
     return _Misses(len(pairs), len(short), sum(2 * got < expected for got, expected in short))
 
 
-def _too_many(tonight: _Misses, before: _Misses, trial: Trial, last: Trial) -> str | None:
+def _too_many(
+    tonight: _Misses, before: _Misses, trial: StoredTrial, last: StoredTrial
+) -> str | None:
     from scipy.stats import betabinom
 
     for now, then in ((tonight.gross, before.gross), (tonight.short, before.short)):

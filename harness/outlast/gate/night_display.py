@@ -7,7 +7,7 @@ from typing import Any
 from outlast.analysis.arithmetic import total
 from outlast.display.document import BLANK, Block, Heading, Lines, Table
 from outlast.display.figures import dollars, listed, plural, whole
-from outlast.display.result import Result
+from outlast.display.result import CommandResult
 from outlast.display.text import as_terminal
 from outlast.endpoints.default_cap import DEFAULT_TOKENS
 from outlast.gate.display import check_blocks, check_data
@@ -17,7 +17,7 @@ from outlast.reports.columns import noted_once
 from outlast.reports.render import report_of
 
 
-def night_result(night: Night) -> Result:
+def night_result(night: Night) -> CommandResult:
     trend = report_of(night.trend) if night.trend else None
 
     def data() -> dict[str, Any]:
@@ -37,16 +37,16 @@ def night_result(night: Night) -> Result:
 
     checks = [block for ran in night.providers if ran.check for block in check_blocks(ran.check)]
     blocks = [*noted_once(checks), *_summary(night)]
-    return Result(
+    return CommandResult(
         data,
         lambda: [*(trend.blocks() if trend else ()), *blocks],
         {"table": lambda: f"{trend.render('table')}\n\n{as_terminal(blocks)}"} if trend else {},
-        _conclusion(night),
+        _night_conclusion(night),
         lambda: night.exit_code,
     )
 
 
-def _conclusion(night: Night) -> str:
+def _night_conclusion(night: Night) -> str:
     results = Counter(ran.result for ran in night.providers)
     if bad := [ran.provider for ran in night.providers if ran.result in ("failed", "error")]:
         return f"The night failed, on {listed(bad, len(bad))}."
@@ -82,4 +82,4 @@ def _summary(night: Night) -> Iterator[Block]:
             f"Servers with no known price used {whole(unpriced)} tokens. "
             f"Their cap is {whole(DEFAULT_TOKENS)}."
         )
-    yield Lines([*lines, _conclusion(night)])
+    yield Lines([*lines, _night_conclusion(night)])

@@ -13,7 +13,7 @@ from outlast.endpoints.default_cap import DefaultCap, sends_key
 from outlast.errors import CheckFailed, CutShort, InputError, OutlastError
 from outlast.gate.check import Check, unfinished
 from outlast.gate.night_check import check_night
-from outlast.gate.nights import Nights
+from outlast.gate.nights import StoredNights
 from outlast.gate.tolerances import Tolerances
 from outlast.importer.workloads import load_workloads
 from outlast.ledger.folder import Run
@@ -63,7 +63,7 @@ class Night:
 def run_night(settings: Settings, folder: Path, allowed: Tolerances) -> Night:
     """Bad input is refused before any call. After that, no provider's failure stops the next."""
     settings = _with_defaults(settings)
-    plans, nights = _plans(settings), Nights(folder)
+    plans, nights = _plans(settings), StoredNights(folder)
     in_tokens = DefaultCap(inf, _is_unpriced_local) if settings.token_budget is None else None
     budget = Budget(settings.max_cost, settings.token_budget, in_tokens)
     providers = [_run_provider(name, plan, nights, budget, allowed) for name, plan in plans.items()]
@@ -118,7 +118,7 @@ def _is_unpriced_local(provider: Provider) -> bool:
 
 
 def _run_provider(
-    name: str, plan: Plan, nights: Nights, budget: Budget, allowed: Tolerances
+    name: str, plan: Plan, nights: StoredNights, budget: Budget, allowed: Tolerances
 ) -> ProviderNight:
     if (variable := plan.trials[0].provider.api_key_env) and not _has_key(variable):
         return ProviderNight(name, "skipped", f"{variable} is not set")

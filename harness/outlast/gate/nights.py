@@ -12,7 +12,7 @@ from outlast.ledger.folder import Run, read_manifest, read_run
 from outlast.ledger.records import Manifest
 
 
-class Nights:
+class StoredNights:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         if is_run(folder):

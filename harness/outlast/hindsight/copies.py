@@ -9,10 +9,10 @@ from outlast.hindsight.timeline import Demand, Piece, Timeline
 _MOST_EDITS = 32  # older ones go uncharged, which bounds the search and keeps a floor a floor
 
 
-class Served(NamedTuple):
+class MetDemand(NamedTuple):
     demand: Demand
     copy: Piece
-    earlier: "Served | None"
+    earlier: "MetDemand | None"
 
 
 @dataclass(slots=True)
@@ -20,13 +20,13 @@ class _Candidate:
     copy: Piece
     before: float
     """What the demands before its own cost, and fetching it."""
-    served: Served | None
+    served: MetDemand | None
     cost: float = 0
     tokens: int = 0
 
 
 @dataclass
-class Chooser:
+class CopyChooser:
     """Lot sizing: the demands of a family are split into runs, each served by one copy."""
 
     timeline: Timeline
@@ -39,7 +39,7 @@ class Chooser:
 
     def cheapest(
         self, copies: Sequence[Piece], demands: Sequence[Demand]
-    ) -> tuple[float, Served | None]:
+    ) -> tuple[float, MetDemand | None]:
         candidates: list[_Candidate] = []
         cost, served, arrived = 0.0, None, 0
         for demand in demands:
@@ -72,7 +72,7 @@ class Chooser:
             cost += (charged := self.holding(edit, demand.call))
             tokens += edit.least if charged else 0
         candidate.cost, candidate.tokens = cost, tokens
-        candidate.served = Served(demand, copy, candidate.served)
+        candidate.served = MetDemand(demand, copy, candidate.served)
         return True
 
     def _undominated(self, candidates: list[_Candidate]) -> list[_Candidate]:
@@ -99,7 +99,7 @@ def edits_since(copy: Piece, demand: Demand) -> range:
     return range(since + 1, demand.version + 1)
 
 
-def backwards(served: Served | None) -> Iterator[Served]:
+def backwards(served: MetDemand | None) -> Iterator[MetDemand]:
     while served:
         yield served
         served = served.earlier

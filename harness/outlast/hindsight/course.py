@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
 
 from outlast.hindsight.lifetimes import Lifetimes
-from outlast.hindsight.tariff import Tariff
+from outlast.hindsight.tariff import HoldingCosts
 from outlast.hindsight.timeline import NEVER, Piece, Timeline
 
 Cuts = list[int]
@@ -16,8 +16,8 @@ Cuts = list[int]
 place_of = attrgetter("place")
 
 
-class Course:
-    def __init__(self, timeline: Timeline, tariff: Tariff, lives: Lifetimes) -> None:
+class EvictionProblem:
+    def __init__(self, timeline: Timeline, tariff: HoldingCosts, lives: Lifetimes) -> None:
         self.timeline, self.tariff, self.lives = timeline, tariff, lives
         self.calls = range(len(timeline.moments))
         self.arrivals: list[list[Piece]] = [[] for _ in self.calls]

@@ -4,14 +4,14 @@ from bisect import bisect_left, insort
 from collections import defaultdict, deque
 from collections.abc import Iterator
 
-from outlast.hindsight.course import Course, Cuts, Stack, place_of
+from outlast.hindsight.course import Cuts, EvictionProblem, Stack, place_of
 from outlast.hindsight.timeline import NEVER, Piece
 
 _MOST_BATCHED = 48  # calls whose dead one planned cut may wait for
 _MOST_WEIGHED = 128  # dead pieces that polishing looks through, unless it must go deeper
 
 
-def batched(course: Course, cuts: Cuts, lived: range) -> Cuts:
+def batched(course: EvictionProblem, cuts: Cuts, lived: range) -> Cuts:
     """Add the best cuts for the pieces that were needed for so many calls (Wagner-Whitin)."""
     dues, rent, live = course.dues(cuts), course.tariff.rent, Stack()
     waiting: deque[tuple[int, list[Piece]]] = deque(maxlen=_MOST_BATCHED)
@@ -46,7 +46,7 @@ def batched(course: Course, cuts: Cuts, lived: range) -> Cuts:
     return course.tightened(cuts)
 
 
-def polished(course: Course, cuts: Cuts) -> Cuts:
+def polished(course: EvictionProblem, cuts: Cuts) -> Cuts:
     """Choose each cut anew, given the later ones. Make those that the window or a fetch forces."""
     cuts = [*map(min, cuts, course.free)]
     deeper, live = _next_deeper(cuts), Stack()
@@ -80,7 +80,7 @@ def polished(course: Course, cuts: Cuts) -> Cuts:
 
 
 def _options(
-    course: Course,
+    course: EvictionProblem,
     call: int,
     dead: list[Piece],
     live: Stack,
@@ -104,7 +104,7 @@ def _options(
     yield gain, place, freed
 
 
-def _unwritten(course: Course, piece: Piece, call: int) -> float:
+def _unwritten(course: EvictionProblem, piece: Piece, call: int) -> float:
     """What goes after one call need not be written to the cache."""
     price = course.tariff.prices[piece.arrival]
     return price.write - price.plain if call == piece.arrival + 1 else 0

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Hashable
 from functools import partial
 
-from outlast.hindsight.copies import Chooser
-from outlast.hindsight.tariff import Tariff, TokenPrices
+from outlast.hindsight.copies import CopyChooser
+from outlast.hindsight.tariff import HoldingCosts, TokenPrices
 from outlast.hindsight.timeline import Demand, Piece, Timeline
 
 
@@ -13,7 +13,7 @@ def floor_of(timeline: Timeline) -> float:
     """In dollars, output included."""
     moments = timeline.moments
     prices = [TokenPrices.at(moment) for moment in moments]
-    tariff = Tariff(prices, [moment.surely_cold for moment in moments])
+    tariff = HoldingCosts(prices, [moment.surely_cold for moment in moments])
     cost = sum(tariff.holding(piece, timeline.last_call(piece)) for piece in timeline.compulsory)
     for call, (moment, price) in enumerate(zip(moments, prices, strict=True)):
         cost += moment.output * price.output + moment.opening * price.read
@@ -21,7 +21,7 @@ def floor_of(timeline: Timeline) -> float:
     return cost + _demands(timeline, tariff)
 
 
-def _demands(timeline: Timeline, tariff: Tariff) -> float:
+def _demands(timeline: Timeline, tariff: HoldingCosts) -> float:
     prompts, edits = timeline.compulsory_sizes(), set(timeline.edits.values())
     sharers = Counter(d.call for demands in timeline.certain.values() for d in demands if d.fetch)
     payers: dict[Piece, Hashable] = {}
@@ -40,6 +40,6 @@ def _demands(timeline: Timeline, tariff: Tariff) -> float:
 
     cost = 0.0
     for family, demands in timeline.certain.items():
-        chooser = Chooser(timeline, partial(holding, family), taking, tariff.premium)
+        chooser = CopyChooser(timeline, partial(holding, family), taking, tariff.premium)
         cost += chooser.cheapest(timeline.copies[family], demands)[0]
     return cost

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from outlast.hindsight.floor import floor_of
-from outlast.hindsight.measuring import Terms
-from outlast.hindsight.player import Player
+from outlast.hindsight.measuring import TrialConditions
+from outlast.hindsight.player import SchedulePlayer
 from outlast.hindsight.reading import read_script
 from outlast.hindsight.search import cheapest_schedule
 from outlast.scenario.script import Round
@@ -16,11 +16,11 @@ CANNOT_FIT = (
 
 
 class Foresight:
-    def __init__(self, rounds: Iterable[Round], terms: Terms) -> None:
+    def __init__(self, rounds: Iterable[Round], terms: TrialConditions) -> None:
         self._timelines = read_script(rounds, terms)
 
-    def player(self, conversation: str) -> Player:
-        return Player(cheapest_schedule(self._timelines[conversation]))
+    def player(self, conversation: str) -> SchedulePlayer:
+        return SchedulePlayer(cheapest_schedule(self._timelines[conversation]))
 
     def bound(self) -> float | None:
         """None if a price is unknown."""

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from outlast.hindsight.copies import Chooser, Served, backwards, edits_since
-from outlast.hindsight.tariff import Tariff
+from outlast.hindsight.copies import CopyChooser, MetDemand, backwards, edits_since
+from outlast.hindsight.tariff import HoldingCosts
 from outlast.hindsight.timeline import Demand, Piece, Timeline
 
 
@@ -19,7 +19,7 @@ class Lifetimes:
         self.last[piece] = max(call, self.last.get(piece, call))
 
 
-def lifetimes_of(timeline: Timeline, tariff: Tariff, reluctance: float) -> Lifetimes:
+def lifetimes_of(timeline: Timeline, tariff: HoldingCosts, reluctance: float) -> Lifetimes:
     """`reluctance` makes a new copy so many times dearer, since dropping the old one costs too."""
     chosen = _chosen(timeline, tariff)
     lives, prompts = Lifetimes(dict(chosen.last)), timeline.compulsory_sizes()
@@ -38,7 +38,7 @@ def lifetimes_of(timeline: Timeline, tariff: Tariff, reluctance: float) -> Lifet
         call = prompts[demand.call] * price.read + output * price.output
         return extra + reluctance * call * (not timeline.inline)
 
-    chooser = Chooser(timeline, holding, taking, tariff.premium)
+    chooser = CopyChooser(timeline, holding, taking, tariff.premium)
     for family, demands in timeline.wanted.items():
         _serve(lives, timeline, chooser.cheapest(timeline.copies[family], demands)[1])
     for piece in timeline.compulsory:
@@ -47,7 +47,7 @@ def lifetimes_of(timeline: Timeline, tariff: Tariff, reluctance: float) -> Lifet
     return lives
 
 
-def _chosen(timeline: Timeline, tariff: Tariff) -> Lifetimes:
+def _chosen(timeline: Timeline, tariff: HoldingCosts) -> Lifetimes:
     """First where there is no choice. Then whichever piece adds least to what is held anyway."""
     lives = Lifetimes()
     for call, pieces in sorted(timeline.choices, key=lambda choice: len(choice[1]) > 1):
@@ -56,13 +56,13 @@ def _chosen(timeline: Timeline, tariff: Tariff) -> Lifetimes:
     return lives
 
 
-def _beyond(lives: Lifetimes, tariff: Tariff, piece: Piece, last: int) -> float:
+def _beyond(lives: Lifetimes, tariff: HoldingCosts, piece: Piece, last: int) -> float:
     if (held := lives.last.get(piece)) is None:
         return tariff.holding(piece, last)
     return 0 if last <= held else tariff.holding(piece, last) - tariff.holding(piece, held)
 
 
-def _serve(lives: Lifetimes, timeline: Timeline, final: Served | None) -> None:
+def _serve(lives: Lifetimes, timeline: Timeline, final: MetDemand | None) -> None:
     run, next_fetch = None, None
     for demand, copy, _ in backwards(final):
         versions = edits_since(copy, demand)

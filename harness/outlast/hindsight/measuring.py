@@ -8,21 +8,21 @@ from math import ceil, inf
 from outlast.context.context import Context
 from outlast.context.items import Item, Reply, ToolCall, User
 from outlast.context.render import Renderer, assistant_message, render_group
-from outlast.hindsight.timeline import Moment
+from outlast.hindsight.timeline import CallInfo
 from outlast.providers.profile import Provider
 from outlast.scenario.steps import ScriptStep
 from outlast.simulator.tree import PrefixTree
-from outlast.wire.counting import Counter
+from outlast.wire.counting import TokenCounter
 from outlast.wire.messages import Request
-from outlast.wire.prompt import Prompt, Tokens
+from outlast.wire.prompt import Prompt, TokenSequence
 
 
 @dataclass(frozen=True)
-class Terms:
+class TrialConditions:
     """What a trial is played under."""
 
     provider_at: Callable[[ScriptStep], Provider]
-    counter: Counter
+    counter: TokenCounter
     limit_at: Callable[[ScriptStep], int]
     inline: bool
     salt: str
@@ -42,10 +42,10 @@ class _Opening:
     sent_at: float = -inf
 
 
-class Gauge:
+class SizeEstimator:
     """Follows all of a trial's conversations, since they share a cache."""
 
-    def __init__(self, terms: Terms) -> None:
+    def __init__(self, terms: TrialConditions) -> None:
         self.terms, self.counter = terms, terms.counter
         self._seen = PrefixTree()
         self._clock = 0.0
@@ -59,7 +59,7 @@ class Gauge:
     def item(self, item: Item, after: int, step: ScriptStep, *, written: bool) -> tuple[int, int]:
         """Its size alone, and how much of it has been seen behind the same messages."""
         segments = [*map(self.counter.message, render_group([item], self.terms.inline))]
-        tokens = Tokens.of(b"".join(segment.tokens for segment in segments))
+        tokens = TokenSequence.of(b"".join(segment.tokens for segment in segments))
         echo = self._echo(after, tokens)
         if written and self.terms.replies_are_own and self.terms.provider_at(step).cache.output:
             echo = max(echo, segments[0].size)
@@ -84,7 +84,7 @@ class Gauge:
         self._lasting[step.model] = max(self._lasting[step.model], found)
         return self._lasting[step.model]
 
-    def moment(self, step: ScriptStep) -> Moment:
+    def moment(self, step: ScriptStep) -> CallInfo:
         provider, opening = self.terms.provider_at(step), self._openings[step.conversation]
         changed = bool(step.new_tools) or step.system != opening.context.sections
         changed |= step.model != opening.model
@@ -99,7 +99,7 @@ class Gauge:
         cold = surely_cold or changed or bool(step.compactions) or opening.sent_at < since
         self._last_call[step.model] = opening.sent_at = self._clock
         output = max(1, self.counter.output(step.output))
-        return Moment(
+        return CallInfo(
             step.number,
             provider,
             scale=step.scale,
@@ -121,7 +121,7 @@ class Gauge:
         opening.context, opening.size, opening.model = context, prompt.size, step.model
         return self._echo(step.model, prompt.tokens)
 
-    def _echo(self, scope: Hashable, tokens: Tokens) -> int:
+    def _echo(self, scope: Hashable, tokens: TokenSequence) -> int:
         length = self._seen.match(scope, tokens).length
         self._seen.store(scope, tokens, 0)
         return length

@@ -22,7 +22,7 @@ class _Span(NamedTuple):
     """The first that goes without."""
 
 
-class Player:
+class SchedulePlayer:
     def __init__(self, schedule: Schedule) -> None:
         course = schedule.course
         self._moments = course.timeline.moments

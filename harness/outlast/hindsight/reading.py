@@ -6,17 +6,17 @@ from dataclasses import replace
 
 from outlast.context.items import Command, FileEdit, FileRead, Item, Reminder, Reply, ToolCall
 from outlast.context.render import assistant_message, groups
-from outlast.hindsight.measuring import Gauge, Terms
+from outlast.hindsight.measuring import SizeEstimator, TrialConditions
 from outlast.hindsight.timeline import Demand, Piece, Timeline, name_of
 from outlast.scenario.script import Round
-from outlast.scenario.steps import Need, ScriptStep, Use
+from outlast.scenario.steps import NeededFile, Quote, ScriptStep
 
 _BY_CHANCE = 20  # characters; a shorter output may well stand somewhere else in the prompt
 _CLOSERS = 8  # how many of the newest results may be chosen to end a prompt
 
 
-def read_script(rounds: Iterable[Round], terms: Terms) -> dict[str, Timeline]:
-    gauge, readers = Gauge(terms), dict[str, _Reader]()
+def read_script(rounds: Iterable[Round], terms: TrialConditions) -> dict[str, Timeline]:
+    gauge, readers = SizeEstimator(terms), dict[str, _Reader]()
     for launched in rounds:
         gauge.next_round(max(step.idle for step in launched.steps))
         for step in launched.steps:
@@ -27,7 +27,7 @@ def read_script(rounds: Iterable[Round], terms: Terms) -> dict[str, Timeline]:
 
 
 class _Reader:
-    def __init__(self, gauge: Gauge) -> None:
+    def __init__(self, gauge: SizeEstimator) -> None:
         self.timeline = Timeline(gauge.terms.inline, gauge.terms.refetch_tokens)
         self._gauge = gauge
         self._pieces: dict[Hashable, Piece] = {}
@@ -138,7 +138,7 @@ class _Reader:
                 piece.expires = min(piece.expires, self._call)
         self._unexpired = [piece for piece in self._unexpired if piece.step >= step]
 
-    def _need(self, need: Need, step: ScriptStep) -> None:
+    def _need(self, need: NeededFile, step: ScriptStep) -> None:
         read, family = need.reads[-1], _family(need.reads[-1])
         demand = self._fetchable(need.fresh, step)
         demand = demand._replace(path=read.path, version=need.fresh.version)
@@ -148,7 +148,7 @@ class _Reader:
         if len(need.reads) == 1 and (read.recorded or (len(alike) == 1 and need.fresh.text)):
             self.timeline.certain[family].append(demand)
 
-    def _use(self, use: Use, step: ScriptStep) -> None:
+    def _use(self, use: Quote, step: ScriptStep) -> None:
         for item, part in use.carriers:
             if part == "reply" or (part == "reasoning" and item.step in self._reasoning):
                 return

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from outlast.hindsight.course import Course, Cuts, Stack
+from outlast.hindsight.course import Cuts, EvictionProblem, Stack
 from outlast.hindsight.timeline import NEVER
 
 
-class Rehearsed(NamedTuple):
+class ScheduleCost(NamedTuple):
     """The lesser is the better."""
 
     overflow: int
@@ -17,7 +17,7 @@ class Rehearsed(NamedTuple):
     cost: float
 
 
-def rehearse(course: Course, cuts: Cuts) -> Rehearsed:
+def estimate_cost(course: EvictionProblem, cuts: Cuts) -> ScheduleCost:
     moments, prices = course.timeline.moments, course.tariff.prices
     overflow, outputs = 0, Counter[int]()
     for demand in () if course.timeline.inline else course.lives.fetches:
@@ -28,10 +28,10 @@ def rehearse(course: Course, cuts: Cuts) -> Rehearsed:
         price, written = prices[call], max(0, next_hit - hit)
         cost += hit * price.read + written * price.write + (size - hit - written) * price.plain
         overflow += max(0, size - moments[call].opening - moments[call].room)
-    return Rehearsed(overflow, cost)
+    return ScheduleCost(overflow, cost)
 
 
-def _prompts(course: Course, cuts: Cuts) -> Iterator[tuple[int, int, int]]:
+def _prompts(course: EvictionProblem, cuts: Cuts) -> Iterator[tuple[int, int, int]]:
     """Each request's call, its size and its cached tokens."""
     held, fetched = Stack(), Counter[int]()
     for demand in () if course.timeline.inline else course.lives.fetches:

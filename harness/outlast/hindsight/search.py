@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from outlast.hindsight.course import Course, Cuts
+from outlast.hindsight.course import Cuts, EvictionProblem
 from outlast.hindsight.cutting import batched, polished
 from outlast.hindsight.lifetimes import Lifetimes, lifetimes_of
-from outlast.hindsight.rehearsal import Rehearsed, rehearse
-from outlast.hindsight.tariff import Tariff, TokenPrices
+from outlast.hindsight.rehearsal import ScheduleCost, estimate_cost
+from outlast.hindsight.tariff import HoldingCosts, TokenPrices
 from outlast.hindsight.timeline import NEVER, Timeline
 
 _RELUCTANCES = (1, 1.5, 2.5, 5, 50)
@@ -27,15 +27,15 @@ _TOLLS = (0.1, 1, 10, 1e3, 1e5, 1e7)  # times the input price, at calls that do 
 
 
 class Schedule(NamedTuple):
-    rehearsed: Rehearsed
-    course: Course
+    rehearsed: ScheduleCost
+    course: EvictionProblem
     cuts: Cuts
 
 
 def cheapest_schedule(timeline: Timeline) -> Schedule:
     prices = [TokenPrices.at(moment) for moment in timeline.moments]
-    tariff = Tariff(prices, [moment.cold for moment in timeline.moments])
-    courses: list[Course] = []
+    tariff = HoldingCosts(prices, [moment.cold for moment in timeline.moments])
+    courses: list[EvictionProblem] = []
     for reluctance in _RELUCTANCES:
         course = _fitting(timeline, tariff, reluctance)
         if all(course.lives != other.lives for other in courses):
@@ -44,14 +44,14 @@ def cheapest_schedule(timeline: Timeline) -> Schedule:
     course = best.course
     at_once = course.tightened([0] * len(course.calls))
     others = [found for passes in _PASSES[1:] for found in _schedules(course, passes)]
-    return _best([best, *others, Schedule(rehearse(course, at_once), course, at_once)])
+    return _best([best, *others, Schedule(estimate_cost(course, at_once), course, at_once)])
 
 
 def _best(schedules: Iterable[Schedule]) -> Schedule:
     return min(schedules, key=lambda schedule: schedule.rehearsed)
 
 
-def _schedules(course: Course, passes: Sequence[range]) -> Iterator[Schedule]:
+def _schedules(course: EvictionProblem, passes: Sequence[range]) -> Iterator[Schedule]:
     cuts = [NEVER] * len(course.calls)
     for lived in passes:
         cuts = batched(course, cuts, lived)
@@ -59,18 +59,18 @@ def _schedules(course: Course, passes: Sequence[range]) -> Iterator[Schedule]:
         before, cuts = cuts, polished(course, cuts)
         if polishing and cuts == before:
             return
-        yield Schedule(rehearse(course, cuts), course, cuts)
+        yield Schedule(estimate_cost(course, cuts), course, cuts)
 
 
-def _fitting(timeline: Timeline, tariff: Tariff, reluctance: float) -> Course:
+def _fitting(timeline: Timeline, tariff: HoldingCosts, reluctance: float) -> EvictionProblem:
     """Where what is needed overflows, holding a file is made dearer, until it is fetched again."""
     lives, tolls = lifetimes_of(timeline, tariff, reluctance), dict[int, float]()
     for toll in _TOLLS:
         if not (full := _overfull(timeline, lives)):
             break
         tolls |= {call: toll * reluctance * (tariff.prices[call].plain or 1) for call in full}
-        lives = lifetimes_of(timeline, Tariff(tariff.prices, tariff.cold, tolls), reluctance)
-    return Course(timeline, tariff, lives)
+        lives = lifetimes_of(timeline, HoldingCosts(tariff.prices, tariff.cold, tolls), reluctance)
+    return EvictionProblem(timeline, tariff, lives)
 
 
 def _overfull(timeline: Timeline, lives: Lifetimes) -> list[int]:

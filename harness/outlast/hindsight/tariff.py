@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple, Self
 
-from outlast.hindsight.timeline import Moment, Piece
+from outlast.hindsight.timeline import CallInfo, Piece
 from outlast.providers.prices import Prices
 
 _ASSUMED = Prices(input=1, cached=0.1, cache_write=1, output=4)
@@ -19,7 +19,7 @@ class TokenPrices(NamedTuple):
     output: float
 
     @classmethod
-    def at(cls, moment: Moment) -> Self:
+    def at(cls, moment: CallInfo) -> Self:
         """The least of each over all tiers."""
         prices, cache = moment.provider.prices or _ASSUMED, moment.provider.cache
         bills_writes = cache.rule == "breakpoint" and cache.bills_writes
@@ -33,7 +33,7 @@ class TokenPrices(NamedTuple):
         return cls(read * each, plain * each, write * each, output / 1e6)
 
 
-class Tariff:
+class HoldingCosts:
     """The least that holding a token can cost, if no edit ever uncaches it."""
 
     def __init__(

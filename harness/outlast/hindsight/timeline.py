@@ -49,7 +49,7 @@ class Demand(NamedTuple):
 
 
 @dataclass(slots=True)
-class Moment:
+class CallInfo:
     """One step."""
 
     number: int
@@ -79,7 +79,7 @@ class Timeline:
     inline: bool
     refetch_tokens: int
     """The least that a call writes to fetch something again."""
-    moments: list[Moment] = field(default_factory=list)
+    moments: list[CallInfo] = field(default_factory=list)
     compulsory: list[Piece] = field(default_factory=list)
     copies: defaultdict[Hashable, list[Piece]] = field(default_factory=lambda: defaultdict(list))
     """All else that the script makes, by family."""

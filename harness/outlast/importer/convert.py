@@ -6,13 +6,20 @@ from math import inf
 from statistics import median
 from typing import Any
 
-from outlast.importer.fit import Fit
-from outlast.importer.quotes import Quoted, quotes
-from outlast.importer.serving import FULL, Served, cache_events, profiles, served_by
+from outlast.importer.fit import TokenFit
+from outlast.importer.quotes import LoggedQuoteSource, quotes
+from outlast.importer.serving import FULL, ModelKey, cache_events, profiles, served_by
 from outlast.importer.sizes import thought_tokens, written_tokens
 from outlast.importer.wording import AsWritten
-from outlast.logs.charges import Dollars
-from outlast.logs.transcript import Compacted, Log, ModelCall, ToolUse, Transcript, UserMessage
+from outlast.logs.charges import CostByCharge
+from outlast.logs.transcript import (
+    Log,
+    LoggedCompaction,
+    ModelCall,
+    ToolUse,
+    Transcript,
+    UserMessage,
+)
 from outlast.providers.price_book import PriceBook
 from outlast.providers.profile import CacheRule
 
@@ -23,7 +30,11 @@ _SCALE_DIGITS = 5
 
 
 def scenario_data(
-    log: Log, fit: Fit | None, bill: Mapping[ModelCall, Dollars], book: PriceBook, words: AsWritten
+    log: Log,
+    fit: TokenFit | None,
+    bill: Mapping[ModelCall, CostByCharge],
+    book: PriceBook,
+    words: AsWritten,
 ) -> Data:
     converter = _Converter(log, fit, bill, book, words)
     return _present(
@@ -46,8 +57,8 @@ class _Converter:
     def __init__(
         self,
         log: Log,
-        fit: Fit | None,
-        bill: Mapping[ModelCall, Dollars],
+        fit: TokenFit | None,
+        bill: Mapping[ModelCall, CostByCharge],
         book: PriceBook,
         words: AsWritten,
     ) -> None:
@@ -84,7 +95,7 @@ class _Converter:
             for how, own in self.profiles.items()
         }
 
-    def key(self, how: Served) -> str:
+    def key(self, how: ModelKey) -> str:
         name = self.words.name("model", how.name)
         return " ".join(filter(None, (name, how.tier, "1h" * how.hourly)))
 
@@ -119,7 +130,7 @@ class _Converter:
         for event in transcript.events[transcript.inherited :]:
             if isinstance(event, UserMessage):
                 said.append(self.words.text(event.text))
-            elif isinstance(event, Compacted):
+            elif isinstance(event, LoggedCompaction):
                 summary = self.compaction(event, numbers, before)
             else:
                 agents = self.agents_before(event, event is last_reply)
@@ -158,7 +169,9 @@ class _Converter:
         texts = [*_filler(transcript.unseen_history), *logged]
         return {"inherited": True, "summary": _one_or_list(texts)} if texts else None
 
-    def compaction(self, summary: Compacted, numbers: list[int], before: ModelCall | None) -> Data:
+    def compaction(
+        self, summary: LoggedCompaction, numbers: list[int], before: ModelCall | None
+    ) -> Data:
         kept = numbers[-summary.kept :] if summary.kept > 0 else []
         text = _one_or_list([self.words.text(summary.text), *_filler(summary.unseen_tokens)])
         size = (before and before.usage.prompt_tokens) or 0
@@ -205,7 +218,7 @@ class _Converter:
             each: id_ for each, id_ in [*names.items(), (reply, own)] if each in self.quoted
         }
 
-    def reference(self, quoted: Quoted) -> str:
+    def reference(self, quoted: LoggedQuoteSource) -> str:
         return self.ids[quoted.holder] + f".{quoted.part}" * (quoted.part != "result")
 
     def action(self, call: ToolUse) -> Data:

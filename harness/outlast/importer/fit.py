@@ -12,7 +12,7 @@ import numpy as np
 
 from outlast.importer.sizes import (
     PromptSize,
-    Sending,
+    ReasoningPolicy,
     Size,
     opening_size,
     prompts,
@@ -22,7 +22,7 @@ from outlast.importer.sizes import (
     written_tokens,
 )
 from outlast.inputs import limits
-from outlast.logs.transcript import Compacted, Log, ModelCall, Transcript
+from outlast.logs.transcript import Log, LoggedCompaction, ModelCall, Transcript
 from outlast.wire.counting import TokenModel
 
 # Scale, tokens a message, tokens a tool call. A short log says little, so each is drawn towards
@@ -51,9 +51,9 @@ class Plateau:
 
 
 @dataclass(frozen=True)
-class Fit:
+class TokenFit:
     tokens: TokenModel
-    sending: Sending
+    sending: ReasoningPolicy
     calls_used: int
     plateau: Plateau | None
     """The first."""
@@ -78,11 +78,11 @@ class _Row:
     def model(self) -> str:
         return self.prompt.reply.model
 
-    def size(self, sending: Sending) -> Size:
+    def size(self, sending: ReasoningPolicy) -> Size:
         return self.opening + self.prompt.history + self.prompt.reasoning[sending]
 
 
-def fit(log: Log) -> Fit | None:
+def fit(log: Log) -> TokenFit | None:
     """Fit the log, and note in it the sizes of what is unseen. None if it has no usage."""
     if not any(reply.usage.prompt_tokens for reply in log.replies):
         return None
@@ -103,13 +103,15 @@ def fit(log: Log) -> Fit | None:
     return found
 
 
-def _fit(log: Log) -> Fit:
+def _fit(log: Log) -> TokenFit:
     rows = _rows(log, {reply: _billed_thought(reply) for reply in log.replies if reply.thought})
     stretches = [_growing_runs(stretch) for stretch in _stretches(rows)]
     steady = [_steady(runs) for runs in stretches]
     used = [run for runs in steady for run in runs if run[0].model == steady[0][0][0].model]
     # Where the log cannot tell them apart, the first of these wins.
-    ways: tuple[Sending, ...] = (True, False) if _outlives_turns(rows) else (True, "turn", False)
+    ways: tuple[ReasoningPolicy, ...] = (
+        (True, False) if _outlives_turns(rows) else (True, "turn", False)
+    )
     solutions = {way: _solve(used, way) for way in ways}
     sending = min(ways, key=lambda way: round(solutions[way][1], 3))
     weights = solutions[sending][0]
@@ -130,7 +132,7 @@ def _fit(log: Log) -> Fit:
     plateau = stalled and Plateau(stalled[0][-1].prompt.reply, stalled[1][0].prompt.reply)
     at_bounds = bool(np.isclose(weights[:3], _HIGHEST).any() or weights[0] <= _LOWEST[0])
     tokens, calls = _token_model(log, weights), sum(map(len, used))
-    return Fit(tokens, sending, calls, plateau or None, scales, openings, at_bounds)
+    return TokenFit(tokens, sending, calls, plateau or None, scales, openings, at_bounds)
 
 
 def _outlives_turns(rows: list[_Row]) -> bool:
@@ -208,7 +210,7 @@ def _steady(runs: list[list[_Row]]) -> list[list[_Row]]:
     return [first, *(run for run in later if len(run) >= _RECOVERED)]
 
 
-def _solve(runs: list[list[_Row]], sending: Sending) -> tuple[Size, float]:
+def _solve(runs: list[list[_Row]], sending: ReasoningPolicy) -> tuple[Size, float]:
     """The weight of each part of a size, by least squares on relative error, and the misfit."""
     equations = [_equations(run, sending) for run in runs]
     usual = np.column_stack([np.diag(1 / _SPREAD), _USUAL / _SPREAD])
@@ -238,7 +240,7 @@ def _within_bounds(terms: Size, wanted: Size) -> tuple[float, Size]:
     return min(found, key=lambda each: each[0])
 
 
-def _equations(rows: list[_Row], sending: Sending) -> tuple[Size, Size]:
+def _equations(rows: list[_Row], sending: ReasoningPolicy) -> tuple[Size, Size]:
     """For each call: its text, messages and calls, then the tokens they must explain."""
     table = np.array([row.size(sending) for row in rows])
     recorded = np.array([row.recorded for row in rows])
@@ -252,9 +254,9 @@ def _unseen(equations: tuple[Size, Size], weights: Size) -> float:
     return float(np.average(table[:, 3] - table[:, :3] @ weights[:3], 0, trust**2) / weights[0])
 
 
-def _size_the_unseen(runs: list[list[_Row]], sending: Sending, weights: Size) -> None:
+def _size_the_unseen(runs: list[list[_Row]], sending: ReasoningPolicy, weights: Size) -> None:
     """What a compaction removes was history, as in a log that starts in mid-session."""
-    found: defaultdict[Transcript, dict[Compacted | None, int]] = defaultdict(dict)
+    found: defaultdict[Transcript, dict[LoggedCompaction | None, int]] = defaultdict(dict)
     for run in runs:
         unseen = min(round(_unseen(_equations(run, sending), weights)), limits.TEXT_TOKENS)
         found[run[0].transcript][run[0].prompt.summary] = max(0, unseen)

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from outlast.display.figures import listed, plural
-from outlast.importer.fit import Fit
+from outlast.importer.fit import TokenFit
 from outlast.importer.serving import UNNAMED
-from outlast.logs.transcript import Compacted, Log
+from outlast.logs.transcript import Log, LoggedCompaction
 
 _POOR_MEDIAN, _POOR_TAIL = 0.01, 0.03
 _SENDING = {
@@ -24,7 +24,7 @@ def contents(log: Log) -> str:
     if log.agents:
         more = sum(len(agent.replies) for agent in log.agents)
         found.append(f"{more:,} more in {plural(len(log.agents), 'sub-agent or side request')}")
-    if summaries := sum(isinstance(e, Compacted) for t in log.transcripts for e in t.events):
+    if summaries := sum(isinstance(e, LoggedCompaction) for t in log.transcripts for e in t.events):
         found.append(plural(summaries, "compaction"))
     edits = sum(bool(call.access.edits) for call in calls)
     return (
@@ -34,7 +34,7 @@ def contents(log: Log) -> str:
     )
 
 
-def fitted(log: Log, fit: Fit | None) -> str:
+def fitted(log: Log, fit: TokenFit | None) -> str:
     if fit is None:
         return "It records no usage, so nothing was fitted: what it leaves out is not counted."
     tokens = fit.tokens
@@ -48,7 +48,11 @@ def fitted(log: Log, fit: Fit | None) -> str:
         numbers.append(f"{history:,.0f} of history from before the log starts")
     if log.agents:
         numbers.append("the same for each sub-agent")
-    if any(isinstance(e, Compacted) and e.unseen_tokens for t in log.transcripts for e in t.events):
+    if any(
+        isinstance(e, LoggedCompaction) and e.unseen_tokens
+        for t in log.transcripts
+        for e in t.events
+    ):
         numbers.append("what came unseen with each compaction")
     reasoning = ""
     if any(reply.thought for reply in log.replies):
@@ -69,7 +73,7 @@ def unpriced(models: Mapping[str, Mapping[str, object]]) -> Iterator[str]:
         yield f"{why}, so costs are unknown. Give {fix}, or a --model to price it as."
 
 
-def doubts(log: Log, fit: Fit | None) -> Iterator[str]:
+def doubts(log: Log, fit: TokenFit | None) -> Iterator[str]:
     yield from (*log.faults, *log.warnings)
     if log.unknown:
         kinds = ", ".join(
@@ -105,6 +109,6 @@ def doubts(log: Log, fit: Fit | None) -> Iterator[str]:
         )
 
 
-def _errors(fit: Fit) -> tuple[float, float]:
+def _errors(fit: TokenFit) -> tuple[float, float]:
     median, tail = np.percentile([abs(1 / scale - 1) for scale in fit.scales.values()], [50, 95])
     return float(median), float(tail)

@@ -17,17 +17,17 @@ from outlast.importer.wording import AsSent, AsWritten, Redacted
 from outlast.importer.writer import to_yaml
 from outlast.inputs.models import validate
 from outlast.inputs.text import read_text
-from outlast.inputs.yaml_files import Document
-from outlast.logs.charges import Biller, Dollars
+from outlast.inputs.yaml_files import YamlDocument
+from outlast.logs.charges import Biller, CostByCharge
 from outlast.logs.detect import read_logs
-from outlast.logs.finding import Search
+from outlast.logs.finding import LogFinder
 from outlast.logs.period import local_day
 from outlast.logs.recognise import recognise
 from outlast.logs.transcript import Log, ModelCall
 from outlast.providers.price_book import PriceBook
 from outlast.scenario.load import Workload
 from outlast.scenario.schema import FORMAT, Scenario
-from outlast.scenario.shelf import Shelved
+from outlast.scenario.shelf import SpooledWorkload
 from outlast.wire.messages import digest, json_bytes
 
 _ENDINGS = re.compile(r"(\.(jsonl?|ndjson|traj|gz|zst))+$", re.IGNORECASE)
@@ -41,16 +41,16 @@ _NO_MESSAGES = "it holds usage, but no messages. `outlast spend` reads it."
 
 
 @dataclass(frozen=True)
-class Replayable:
+class ReplayableSession:
     """A session, without the calls that an earlier log holds too."""
 
     log: Log
-    bill: dict[ModelCall, Dollars]
+    bill: dict[ModelCall, CostByCharge]
     book: PriceBook
 
 
 @dataclass(frozen=True)
-class Imported:
+class ImportedLog:
     path: Path
     data: dict[str, Any]
     findings: list[str]
@@ -58,13 +58,13 @@ class Imported:
     tokens: dict[str, bytes]
 
     def scenario(self) -> Scenario:
-        return validate(Scenario, Document(self.path, self.data))
+        return validate(Scenario, YamlDocument(self.path, self.data))
 
-    def shelved(self) -> Shelved:
+    def shelved(self) -> SpooledWorkload:
         # Its name may hold a local date, and a run may give it another.
         played = {key: self.data[key] for key in self.data if key not in ("name", "description")}
         whole = Workload(self.scenario(), str(self.path))
-        return Shelved.of(whole, digest(json_bytes(played)), self.tokens)
+        return SpooledWorkload.of(whole, digest(json_bytes(played)), self.tokens)
 
 
 def tell(path: Path | str, findings: list[str], doubts: list[str]) -> None:
@@ -117,7 +117,7 @@ def read_log(path: Path) -> Log:
     return _with_replies(logs[-1])
 
 
-def replayable(search: Search, book: PriceBook) -> Iterator[Replayable]:
+def replayable(search: LogFinder, book: PriceBook) -> Iterator[ReplayableSession]:
     biller = Biller(book)
     for log in search.logs():
         if not any(log.replies):
@@ -126,7 +126,7 @@ def replayable(search: Search, book: PriceBook) -> Iterator[Replayable]:
             yield own
 
 
-def imported(session: Replayable, words: AsWritten | None = None) -> Imported:
+def imported(session: ReplayableSession, words: AsWritten | None = None) -> ImportedLog:
     log = session.log
     recognise(log)
     found = fit(log)
@@ -138,10 +138,10 @@ def imported(session: Replayable, words: AsWritten | None = None) -> Imported:
     }
     scenario = scenario_data(log, found, session.bill, session.book, words or AsSent())
     doubts = [*import_notes.doubts(log, found), *import_notes.unpriced(scenario["models"])]
-    return Imported(log.path, head | scenario, findings, doubts, take_counted())
+    return ImportedLog(log.path, head | scenario, findings, doubts, take_counted())
 
 
-def _one(path: Path, words: AsWritten, book: PriceBook) -> Imported:
+def _one(path: Path, words: AsWritten, book: PriceBook) -> ImportedLog:
     biller = Biller(book)
     session = _own_calls(read_log(path), biller)
     assert session, "no call of the first log is a copy"
@@ -150,9 +150,9 @@ def _one(path: Path, words: AsWritten, book: PriceBook) -> Imported:
     return found
 
 
-def _own_calls(log: Log, biller: Biller) -> Replayable | None:
+def _own_calls(log: Log, biller: Biller) -> ReplayableSession | None:
     """What a resumed or forked session copied becomes the history that it starts with."""
-    bill: dict[ModelCall, Dollars] = {}
+    bill: dict[ModelCall, CostByCharge] = {}
     for transcript, charges in biller.charges(log):
         own = {charge.call for charge in charges}
         bill |= {charge.call: charge.dollars for charge in charges if charge.dollars}
@@ -161,7 +161,7 @@ def _own_calls(log: Log, biller: Biller) -> Replayable | None:
         ]
         if copies:
             transcript.inherit(copies[-1])
-    return Replayable(_with_replies(log), bill, biller.book) if any(log.replies) else None
+    return ReplayableSession(_with_replies(log), bill, biller.book) if any(log.replies) else None
 
 
 def _with_replies(log: Log) -> Log:

@@ -5,40 +5,46 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from outlast.context.clues import Clue, Copied
+from outlast.context.clues import Clue, QuoteIndex
 from outlast.importer.sizes import kept_by
-from outlast.logs.transcript import Compacted, Event, ModelCall, ToolUse, Transcript
-from outlast.scenario.steps import Part
+from outlast.logs.transcript import (
+    LoggedCompaction,
+    ModelCall,
+    ToolUse,
+    Transcript,
+    TranscriptEvent,
+)
+from outlast.scenario.steps import QuotedPart
 from outlast.wire.messages import compact_json
 
 _MOST_CARRIERS = 8
 
 
-class Quoted(NamedTuple):
+class LoggedQuoteSource(NamedTuple):
     holder: ModelCall | ToolUse
-    part: Part
+    part: QuotedPart
 
 
-Carriers = tuple[Quoted, ...]
+QuoteSources = tuple[LoggedQuoteSource, ...]
 """The places that hold a clue. The first is the newest result."""
 
 
 class _Places(NamedTuple):
-    result: Quoted
-    newest: Carriers
+    result: LoggedQuoteSource
+    newest: QuoteSources
 
-    def carriers(self) -> Carriers:
+    def carriers(self) -> QuoteSources:
         return tuple(dict.fromkeys((self.result, *self.newest)))
 
 
-def quotes(transcript: Transcript, *, sends_reasoning: bool) -> dict[ModelCall, list[Carriers]]:
+def quotes(transcript: Transcript, *, sends_reasoning: bool) -> dict[ModelCall, list[QuoteSources]]:
     written, holds = _clues(transcript)
     known = _Known(holds, sends_reasoning)
-    found: dict[ModelCall, list[Carriers]] = {}
-    held: list[Event] = []
+    found: dict[ModelCall, list[QuoteSources]] = {}
+    held: list[TranscriptEvent] = []
     for event in transcript.events:
-        arrived: list[Event] = [event]
-        if isinstance(event, Compacted):
+        arrived: list[TranscriptEvent] = [event]
+        if isinstance(event, LoggedCompaction):
             arrived, held = [event, *kept_by(event, held)], []
             known.places.clear()
         elif isinstance(event, ModelCall):
@@ -61,8 +67,8 @@ def _clues(transcript: Transcript) -> tuple[dict[ModelCall, set[Clue]], dict[obj
         for reply in transcript.replies
         for text in (reply.text, *(call.argument_text for call in reply.calls))
     ]
-    results = [isinstance(each, Quoted) and each.part == "result" for each in texts]
-    copied = Copied([text for _, text in writings], [*texts.values()], results).without_twins()
+    results = [isinstance(each, LoggedQuoteSource) and each.part == "result" for each in texts]
+    copied = QuoteIndex([text for _, text in writings], [*texts.values()], results).without_twins()
     holds = copied.by_holder()
     written: dict[ModelCall, set[Clue]] = defaultdict(set)
     for at, clues in copied.by_writer().items():
@@ -79,9 +85,9 @@ class _Known:
     stated: set[Clue] = field(default_factory=set)
     """Those that someone has stated, or that the agent wrote with no result to take them from."""
     places: dict[Clue, _Places] = field(default_factory=dict)
-    order: dict[Quoted, int] = field(default_factory=dict)
+    order: dict[LoggedQuoteSource, int] = field(default_factory=dict)
 
-    def learn(self, event: Event) -> None:
+    def learn(self, event: TranscriptEvent) -> None:
         if not isinstance(event, ModelCall):
             self.stated |= self.holds[event]
             for clue in self.holds[event] & self.places.keys():
@@ -103,16 +109,16 @@ class _Known:
                     self.places[clue] = _Places(before.result, newest)
 
 
-def _parts(reply: ModelCall) -> Iterator[tuple[Quoted, str]]:
-    yield Quoted(reply, "reasoning"), reply.reasoning
-    yield Quoted(reply, "reply"), reply.text
-    yield from ((Quoted(call, "arguments"), call.argument_text) for call in reply.calls)
-    yield from ((Quoted(call, "result"), call.result) for call in reply.calls)
+def _parts(reply: ModelCall) -> Iterator[tuple[LoggedQuoteSource, str]]:
+    yield LoggedQuoteSource(reply, "reasoning"), reply.reasoning
+    yield LoggedQuoteSource(reply, "reply"), reply.text
+    yield from ((LoggedQuoteSource(call, "arguments"), call.argument_text) for call in reply.calls)
+    yield from ((LoggedQuoteSource(call, "result"), call.result) for call in reply.calls)
 
 
-def _fewest(used: set[Carriers], order: dict[Quoted, int]) -> list[Carriers]:
+def _fewest(used: set[QuoteSources], order: dict[LoggedQuoteSource, int]) -> list[QuoteSources]:
     """A set that holds all of another is met whenever that one is."""
-    kept: list[Carriers] = []
+    kept: list[QuoteSources] = []
     for carriers in sorted(used, key=lambda each: (len(each), [*map(order.__getitem__, each)])):
         if not any(set(smaller) <= set(carriers) for smaller in kept):
             kept.append(carriers)

@@ -6,8 +6,8 @@ from itertools import pairwise
 from math import inf
 from typing import Any, NamedTuple
 
-from outlast.importer.fit import Fit
-from outlast.logs.transcript import Compacted, Log, ModelCall, Transcript, UserMessage
+from outlast.importer.fit import TokenFit
+from outlast.logs.transcript import Log, LoggedCompaction, ModelCall, Transcript, UserMessage
 from outlast.providers.families import provider_for
 from outlast.providers.lifetimes import offers_lifetimes
 from outlast.providers.price_book import PriceBook, maker_name
@@ -26,7 +26,7 @@ _ROOM = 1.01  # for a reply that we count longer than the log did
 _SHORTFALLS = (("gpt-5.5", 600), ("gpt-5.6", 600), ("gpt-6", 600), ("gpt-", 170), ("gemini", 860))
 
 
-class Served(NamedTuple):
+class ModelKey(NamedTuple):
     """One model of a log, at one tier and lifetime."""
 
     name: str
@@ -34,7 +34,7 @@ class Served(NamedTuple):
     hourly: bool
 
 
-def served_by(log: Log) -> dict[ModelCall, Served]:
+def served_by(log: Log) -> dict[ModelCall, ModelKey]:
     """A call that writes nothing has the lifetime of the last one that did."""
     found = {}
     for transcript in log.transcripts:
@@ -45,13 +45,13 @@ def served_by(log: Log) -> dict[ModelCall, Served]:
             if written := call.usage.cache_write_tokens:
                 hourly = 2 * call.hourly_tokens > written
             name = call.model or name
-            found[call] = Served(name or UNNAMED, call.tier, hourly)
+            found[call] = ModelKey(name or UNNAMED, call.tier, hourly)
     return found
 
 
 def profiles(
-    log: Log, served: Mapping[ModelCall, Served], book: PriceBook
-) -> dict[Served, Provider]:
+    log: Log, served: Mapping[ModelCall, ModelKey], book: PriceBook
+) -> dict[ModelKey, Provider]:
     calls, pauses = defaultdict(list), defaultdict(list)
     for call, how in served.items():
         calls[how.name].append(call)
@@ -69,7 +69,7 @@ def profiles(
 
 
 def cache_events(
-    transcript: Transcript, models: Mapping[ModelCall, Provider], fit: Fit
+    transcript: Transcript, models: Mapping[ModelCall, Provider], fit: TokenFit
 ) -> Iterator[tuple[ModelCall, str, int]]:
     """What its first call found cached, and each large miss that the rules do not explain."""
     held: dict[str | None, _Held] = {}
@@ -77,7 +77,7 @@ def cache_events(
     opening, turn_start, is_first = fit.openings[transcript], inf, True
     for event in transcript.events:
         if not isinstance(event, ModelCall):
-            cut = opening if isinstance(event, Compacted) else inf
+            cut = opening if isinstance(event, LoggedCompaction) else inf
             if isinstance(event, UserMessage) and fit.sending == "turn":
                 cut, turn_start = turn_start, inf
             held = {name: each._replace(size=min(cut, each.size)) for name, each in held.items()}
@@ -140,6 +140,8 @@ def _window(log: Log, listed: Provider, calls: Sequence[ModelCall]) -> int:
     longest = round(_ROOM * max((u.prompt_tokens or 0) + (u.output_tokens or 0) for u in usages))
     known = log.context_limit or listed.context_limit or 0
     events = log.main.events if log.main.replies[-1] in calls else ()
-    if not log.context_limit and any(isinstance(e, Compacted) and e.automatic for e in events):
+    if not log.context_limit and any(
+        isinstance(e, LoggedCompaction) and e.automatic for e in events
+    ):
         known = min(known, window_for(longest))
     return known if known > longest else window_for(longest)

@@ -9,13 +9,19 @@ from numpy.typing import NDArray
 
 from outlast.context.context import Context, Tool
 from outlast.context.render import Renderer
-from outlast.logs.transcript import Compacted, Event, ModelCall, Transcript, UserMessage
+from outlast.logs.transcript import (
+    LoggedCompaction,
+    ModelCall,
+    Transcript,
+    TranscriptEvent,
+    UserMessage,
+)
 from outlast.wire.counting import TokenModel, counter_for
 from outlast.wire.messages import Request
 from outlast.wire.salt import SALT_DIGITS
 from outlast.wire.tokenizers import DEFAULT_ENCODING, WIDTH, tiktoken_tokenizer
 
-Sending = bool | Literal["turn"]
+ReasoningPolicy = bool | Literal["turn"]
 """Whether reasoning is sent back: always, never, or until the user speaks again."""
 Size = NDArray[np.float64]
 """Our tokens of text, messages, tool calls, and tokens that the provider itself counted."""
@@ -68,7 +74,7 @@ def opening_size(transcript: Transcript) -> Size:
     return size(text, len(request.messages), counted=TokenModel().per_request)
 
 
-def event_size(event: Event) -> Size:
+def event_size(event: TranscriptEvent) -> Size:
     if not isinstance(event, ModelCall):
         return size(tokens_in(event.text), messages=1)
     results = sum(tokens_in(call.result) for call in event.calls)
@@ -79,28 +85,28 @@ def event_size(event: Event) -> Size:
 class PromptSize:
     reply: ModelCall
     history: Size
-    reasoning: dict[Sending, Size]
+    reasoning: dict[ReasoningPolicy, Size]
     """What the history's reasoning adds, for each way of sending it."""
-    summary: Compacted | None
+    summary: LoggedCompaction | None
     """The compaction that the history starts with."""
 
 
 def prompts(transcript: Transcript, thoughts: dict[ModelCall, Size]) -> Iterator[PromptSize]:
     """One for each call, with the history that a run of `prefix` will hold."""
-    held: list[Event] = []
-    sizes: dict[Event, Size] = {}
+    held: list[TranscriptEvent] = []
+    sizes: dict[TranscriptEvent, Size] = {}
     history, summary = size(), None
     all_thought = turn_thought = _NOTHING
     for event in transcript.events:
         if isinstance(event, ModelCall):
-            reasoning: dict[Sending, Size] = {
+            reasoning: dict[ReasoningPolicy, Size] = {
                 True: all_thought,
                 "turn": turn_thought,
                 False: _NOTHING,
             }
             yield PromptSize(event, history, reasoning, summary)
         sizes[event], added = event_size(event), [event]
-        if isinstance(event, Compacted):
+        if isinstance(event, LoggedCompaction):
             added += kept_by(event, held)
             held, history, summary = [], size(), event
             all_thought = turn_thought = size()
@@ -111,10 +117,10 @@ def prompts(transcript: Transcript, thoughts: dict[ModelCall, Size]) -> Iterator
         held += added
 
 
-def kept_by(summary: Compacted, held: list[Event]) -> list[Event]:
+def kept_by(summary: LoggedCompaction, held: list[TranscriptEvent]) -> list[TranscriptEvent]:
     """Its newest replies, with the user's messages that lead up to them or follow them."""
     start, replies = len(held), summary.kept
-    while start and not isinstance(event := held[start - 1], Compacted):
+    while start and not isinstance(event := held[start - 1], LoggedCompaction):
         if isinstance(event, ModelCall) and (replies := replies - 1) < 0:
             break
         start -= 1

@@ -21,10 +21,10 @@ from outlast.scenario.load import (
     load_scenario,
     scenario_from_data,
 )
-from outlast.scenario.shelf import Shelf, Shelved
+from outlast.scenario.shelf import Spool, SpooledWorkload
 
 if TYPE_CHECKING:
-    from outlast.importer.importing import Replayable
+    from outlast.importer.importing import ReplayableSession
 
 _SCENARIO_SUFFIXES = (".yaml", ".yml")
 _MOST_NAMED = 3
@@ -61,7 +61,7 @@ def _imported(sources: list[str], prices: str | None, jobs: int) -> dict[str, li
     from outlast.importer.importing import tell
     from outlast.runner.workers import after_the_first
 
-    shelf, made = Shelf(), after_the_first(_import, _sessions(sources, prices), jobs)
+    shelf, made = Spool(), after_the_first(_import, _sessions(sources, prices), jobs)
     found = [each._replace(workload=shelf.put(each.workload)) for each in made]
     if len(found) == 1:
         tell(found[0].workload.source, found[0].findings, found[0].doubts)
@@ -79,16 +79,16 @@ def _imported(sources: list[str], prices: str | None, jobs: int) -> dict[str, li
     return by_source
 
 
-def _sessions(sources: list[str], prices: str | None) -> Iterator[tuple[str, "Replayable"]]:
+def _sessions(sources: list[str], prices: str | None) -> Iterator[tuple[str, "ReplayableSession"]]:
     """Each with the source that names it. One search covers all, so that a call plays once."""
     from outlast.importer.importing import replayable
-    from outlast.logs.finding import Search
+    from outlast.logs.finding import LogFinder
     from outlast.providers.price_book import PriceBook
 
     named: dict[Path, str] = {}
     for source in sources:
         named.setdefault(Path(source), source)
-    search, unused = Search([*named], repeatable=True), named.copy()
+    search, unused = LogFinder([*named], repeatable=True), named.copy()
     for session in replayable(search, PriceBook(prices)):
         holders = [path for path in (session.log.path, *session.log.path.parents) if path in named]
         for path in holders:
@@ -97,7 +97,7 @@ def _sessions(sources: list[str], prices: str | None) -> Iterator[tuple[str, "Re
     for path in unused:
         faults = [each for each in search.skipped if Path(each.path).is_relative_to(path)]
         if faults or len(unused) == len(named):
-            raise Search([path], faults).nothing_found()
+            raise LogFinder([path], faults).nothing_found()
     if unused:
         note(f"Left out {listed([*map(str, unused)], 2)}, whose calls the other logs hold too.")
     for each in search.skipped[-_MOST_NAMED:]:  # the largest
@@ -108,12 +108,12 @@ def _sessions(sources: list[str], prices: str | None) -> Iterator[tuple[str, "Re
 
 class _Found(NamedTuple):
     given: str
-    workload: Shelved
+    workload: SpooledWorkload
     findings: list[str]
     doubts: list[str]
 
 
-def _import(task: tuple[str, "Replayable"]) -> _Found:
+def _import(task: tuple[str, "ReplayableSession"]) -> _Found:
     from outlast.importer.importing import imported
 
     made = imported(task[1])

@@ -18,7 +18,7 @@ def at(value: Any, path: str) -> Any:
     return value
 
 
-def record(value: Any, *keys: str) -> Record:
+def as_dict(value: Any, *keys: str) -> Record:
     """The object under `keys`, or an empty one."""
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
@@ -29,7 +29,7 @@ def objects(value: Any) -> list[Record]:
     return [entry for entry in value if isinstance(entry, dict)] if isinstance(value, list) else []
 
 
-def word(value: Any) -> str:
+def as_str(value: Any) -> str:
     """A name or an id."""
     return value if type(value) is str else str(value) if isinstance(value, int | str) else ""
 

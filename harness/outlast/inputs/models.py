@@ -17,7 +17,7 @@ from pydantic_core import ErrorDetails
 
 from outlast.errors import InputError, suggest
 from outlast.inputs.numbers import parse_amount, parse_count, parse_seconds
-from outlast.inputs.yaml_files import Document, as_json
+from outlast.inputs.yaml_files import YamlDocument, as_json
 
 
 def _string(value: object) -> str:
@@ -45,7 +45,7 @@ LENIENT = object()
 _DESCRIBING = "OUTLAST_SCHEMA" in os.environ
 
 
-class Strict(BaseModel):
+class StrictModel(BaseModel):
     """A part of a file that users write. Unknown keys are errors; fields document themselves."""
 
     model_config = ConfigDict(
@@ -73,7 +73,7 @@ class UnknownKey(ValueError):
 M = TypeVar("M", bound=BaseModel)
 
 
-def validate(model: type[M], document: Document) -> M:
+def validate(model: type[M], document: YamlDocument) -> M:
     try:
         return model.model_validate(document.data)
     except ValidationError as error:

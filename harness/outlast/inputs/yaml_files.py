@@ -47,7 +47,7 @@ def as_json(value: Any) -> Any:
 
 
 @dataclass
-class Document:
+class YamlDocument:
     path: Path
     data: Any = None
     lines: dict[tuple[int, str | int], int] = field(default_factory=dict)
@@ -66,7 +66,7 @@ class Document:
         return InputError(f"{self.where(place)}: {problem}")
 
 
-def read_yaml(path: Path) -> Document:
+def read_yaml(path: Path) -> YamlDocument:
     text = read_text(path)
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
@@ -81,7 +81,7 @@ def read_yaml(path: Path) -> Document:
         raise InputError(f"{path}: a \\U escape names no character. Correct it.") from None
 
 
-def _built(path: Path, text: str) -> Document:
+def _built(path: Path, text: str) -> YamlDocument:
     try:
         return _Builder(path).build(yaml.parse(text, getattr(yaml, "CSafeLoader", _AnyText)))
     except (yaml.YAMLError, UnicodeError) as error:
@@ -129,12 +129,12 @@ class _Open:
 
 class _Builder:
     def __init__(self, path: Path) -> None:
-        self.document = Document(path)
+        self.document = YamlDocument(path)
         self.open: list[_Open] = []
         self.anchors: dict[str, tuple[Any, int, int]] = {}
         self.nodes = self.aliased = self.line = 0
 
-    def build(self, events: Iterable[Any]) -> Document:
+    def build(self, events: Iterable[Any]) -> YamlDocument:
         for event in events:
             self.line = event.start_mark.line + 1
             if getattr(event, "tag", None) not in (None, "!") and event.tag not in _TAGS:

@@ -25,7 +25,7 @@ _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 @dataclass
-class Trial:
+class StoredTrial:
     start: TrialStart
     calls: list[CallRecord] = field(default_factory=list)
     end: TrialEnd | None = None
@@ -40,7 +40,7 @@ class Trial:
 @dataclass
 class Run:
     manifest: Manifest
-    trials: list[Trial]
+    trials: list[StoredTrial]
     path: Path | None = None
     """None for a run that was only kept in memory."""
 
@@ -55,7 +55,7 @@ def read_manifest(folder: Path) -> Manifest:
 
 def read_run(folder: Path) -> Run:
     manifest = read_manifest(folder)
-    trials = {start.key: Trial(start) for start in manifest.trials}
+    trials = {start.key: StoredTrial(start) for start in manifest.trials}
     for call in read_calls(folder):
         _planned(trials, call.key, folder / USAGE).calls.append(call)
     for number, data in read_own_lines(path := member(folder, TRIALS)):
@@ -127,7 +127,7 @@ def _validated(model: type[R], data: Any, place: object) -> R:
         ) from None
 
 
-def _planned(trials: dict[TrialKey, Trial], key: TrialKey, path: Path) -> Trial:
+def _planned(trials: dict[TrialKey, StoredTrial], key: TrialKey, path: Path) -> StoredTrial:
     if key not in trials:
         raise InputError(f"{path}: {MANIFEST} has no trial {key}. Keep each run's files together.")
     return trials[key]

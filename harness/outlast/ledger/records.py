@@ -23,7 +23,7 @@ APART: tuple[Purpose, ...] = ("compact", "probe")
 TrialStatus = Literal["completed", "exhausted", "error", "budget"]
 
 Tokens = Annotated[int, BeforeValidator(lambda n: n if type(n) is int else parse_count(n))]
-Figure = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class TrialKey(NamedTuple):
@@ -36,12 +36,12 @@ class TrialKey(NamedTuple):
         return f"{self.scenario} / {self.arm} / {self.provider} / repeat {self.repeat}"
 
 
-class Record(BaseModel):
+class StoredRecord(BaseModel):
     # Lenient, unlike what users write: a later release of the same format may add fields.
     model_config = ConfigDict(extra="ignore", defer_build=True)
 
 
-class OfTrial(Record):
+class TrialRecord(StoredRecord):
     scenario: str
     arm: str
     provider: str
@@ -54,7 +54,7 @@ class OfTrial(Record):
 
 
 @dataclass(slots=True)
-class TrialPart:
+class TrialFields:
     """The same for what a long run holds many of: a pydantic model is four times the size."""
 
     scenario: str
@@ -68,7 +68,7 @@ class TrialPart:
 
 
 @dataclass(slots=True, kw_only=True)
-class CallRecord(TrialPart):
+class CallRecord(TrialFields):
     """A line of usage.jsonl. A call that was held back or refused has no usage and no cost."""
 
     conversation: str
@@ -81,7 +81,7 @@ class CallRecord(TrialPart):
     sent: bool = True
     """False if it was held back or refused. A truncated call is exhausted, but sent and paid."""
     error: str | None = None
-    time: Figure = 0
+    time: NonNegative = 0
     """Seconds: on the virtual clock if simulated, since 1970 if live."""
 
     prompt_tokens: Tokens | None = None
@@ -89,20 +89,20 @@ class CallRecord(TrialPart):
     cache_write_tokens: Tokens | None = None
     output_tokens: Tokens | None = None
     reasoning_tokens: Tokens | None = None
-    cost: Figure | None = None
-    input_cost: Figure | None = None
+    cost: NonNegative | None = None
+    input_cost: NonNegative | None = None
     model: str | None = None
     cost_source: Literal["billed", "priced"] | None = None
-    work_cost: Figure | None = None
+    work_cost: NonNegative | None = None
     """Input cost plus scripted output, at the run's prices: what ratios between arms use."""
-    prices: dict[str, Figure] | None = None
+    prices: dict[str, NonNegative] | None = None
     """The call's own rates, if its time or tier set them apart from the run's. Empty if unknown."""
-    budget_cost: Figure | None = None
+    budget_cost: NonNegative | None = None
     """What was counted against --max-cost: the most that it and its failed attempts could cost."""
     budget_tokens: Tokens | None = None
-    energy_joules: Figure | None = None
-    latency_ms: Figure | None = None
-    ttft_ms: Figure | None = None
+    energy_joules: NonNegative | None = None
+    latency_ms: NonNegative | None = None
+    ttft_ms: NonNegative | None = None
     attempts: int = 1
     resumed: bool = False
     """The first call after a resume. Its cache may have gone cold."""
@@ -112,14 +112,14 @@ class CallRecord(TrialPart):
     scripted_output_tokens: Tokens = 0
     reusable_tokens: Tokens | None = None
     predicted_cached_tokens: Tokens | None = None
-    modelled_ttft_ms: Figure | None = None
+    modelled_ttft_ms: NonNegative | None = None
     recorded_prompt_tokens: Tokens | None = None
     """What an imported log recorded for this step, whatever the arm."""
     recorded_cached_tokens: Tokens | None = None
     recorded_cache_write_tokens: Tokens | None = None
     recorded_output_tokens: Tokens | None = None
-    recorded_input_cost: Figure | None = None
-    recorded_cost: Figure | None = None
+    recorded_input_cost: NonNegative | None = None
+    recorded_cost: NonNegative | None = None
     miss_from_log: bool = False
 
     system_prompt_hash: str = ""
@@ -146,7 +146,7 @@ class CallRecord(TrialPart):
     """Whether it has dropped replies while the window had room."""
     forgotten: int = 0
     """User messages gone so far, over all of the trial's conversations."""
-    kept: Figure | None = None
+    kept: NonNegative | None = None
     stale_copies: int = 0
     """Reads in the prompt of files that have been edited since."""
     reads: int = 0
@@ -174,7 +174,7 @@ _CALL_FIELDS = tuple(CallRecord.__dataclass_fields__)
 _call_values = attrgetter(*_CALL_FIELDS)
 
 
-class TrialStart(OfTrial):
+class TrialStart(TrialRecord):
     """A trial as planned, in run.json."""
 
     salt: str
@@ -183,7 +183,7 @@ class TrialStart(OfTrial):
     """Of the arm's source, so that a resume notices a change."""
 
 
-class TrialEnd(OfTrial):
+class TrialEnd(TrialRecord):
     """A line of trials.jsonl. A trial without one was interrupted."""
 
     status: TrialStatus
@@ -192,13 +192,13 @@ class TrialEnd(OfTrial):
     """How many it has in usage.jsonl, so that a file cut short is not read as a cheaper trial."""
     warnings: list[str] = Field(default_factory=list)
     summariser_failed: bool = False
-    bound: Figure | None = None
+    bound: NonNegative | None = None
     """Of a completed `hindsight` trial: the proven floor in dollars, output included."""
     read_prices: bool = False
     """Whether the arm looked at `env.prices`, and so might act otherwise at other prices."""
 
 
-class ScenarioInfo(Record):
+class ScenarioInfo(StoredRecord):
     source: str
     """The bundled name or the path, as given."""
     digest: str
@@ -214,7 +214,7 @@ class ScenarioInfo(Record):
     """The providers on which those have the log's own lifetimes and prices too."""
 
 
-class Manifest(Record):
+class Manifest(StoredRecord):
     """run.json."""
 
     format: int = FORMAT

@@ -23,7 +23,7 @@ class TracedCall:
     """The live endpoint's reply, for resume and replay."""
 
 
-class Encoded(NamedTuple):
+class EncodedRequest(NamedTuple):
     """A request's line, and the lines of the values that it refers to, by id."""
 
     values: dict[str, bytes]
@@ -31,13 +31,13 @@ class Encoded(NamedTuple):
 
 
 @dataclass
-class Encoder:
+class RequestEncoder:
     """One per trial."""
 
     _previous: dict[str, tuple[Message, ...]] = field(default_factory=dict)
     _tools: Tools | None = None
 
-    def encode(self, traced: TracedCall) -> Encoded:
+    def encode(self, traced: TracedCall) -> EncodedRequest:
         request = traced.request
         runs, new = _as_runs(self._previous.get(traced.conversation, ()), request.messages)
         self._previous[traced.conversation] = request.messages
@@ -54,7 +54,7 @@ class Encoder:
         is_new, self._tools = request.tools is not self._tools, request.tools
         values: list[Interned] = [*new, request.tools] if request.tools and is_new else [*new]
         stored = {v.id: b'{"id":"%s","body":%s}\n' % (v.id.encode(), v.json) for v in values}
-        return Encoded(stored, json_bytes(line) + b"\n")
+        return EncodedRequest(stored, json_bytes(line) + b"\n")
 
     def forget(self, conversation: str) -> None:
         self._previous.pop(conversation, None)

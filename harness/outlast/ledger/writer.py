@@ -26,7 +26,7 @@ from outlast.inputs.folders import member
 from outlast.inputs.text import read_byte_lines, read_lines
 from outlast.ledger.folder import MANIFEST, TRACE, TRIALS, USAGE, read_manifest
 from outlast.ledger.records import CallRecord, Manifest, TrialEnd
-from outlast.ledger.trace import Encoded
+from outlast.ledger.trace import EncodedRequest
 from outlast.wire.messages import json_bytes
 
 RESULTS = Path("results")
@@ -37,11 +37,11 @@ _LOGS = (TRACE, USAGE, TRIALS)
 _VALUE_LINE = b'{"id":"'
 
 
-class Entry(NamedTuple):
+class LedgerEntry(NamedTuple):
     """One finished call."""
 
     record: CallRecord
-    traced: Encoded | None
+    traced: EncodedRequest | None
     """None if the trace has it already, or if no trace is kept."""
 
 
@@ -51,7 +51,7 @@ class RunWriter:
         self._stored = set(map(hash, stored))  # half the room of the ids themselves
         self._lock = threading.Lock()
 
-    def add(self, entry: Entry | TrialEnd) -> None:
+    def add(self, entry: LedgerEntry | TrialEnd) -> None:
         with self._lock:
             if isinstance(entry, TrialEnd):
                 self._append(TRIALS, json_bytes(entry.model_dump()) + b"\n")

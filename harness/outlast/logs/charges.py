@@ -7,7 +7,7 @@ from typing import NamedTuple
 from outlast.logs.transcript import Log, ModelCall, ToolUse, Transcript
 from outlast.providers.families import documented_lifetime
 from outlast.providers.lifetimes import FIVE_MINUTES, HOUR
-from outlast.providers.price_book import PriceBook, Tariff
+from outlast.providers.price_book import ModelPrices, PriceBook
 from outlast.wire.difference import is_miss
 
 CHARACTERS_A_TOKEN = 3.4
@@ -18,7 +18,7 @@ _LARGEST_PLACEHOLDER = 10
 _SURELY_SHORT, _SHORT = 0.1, 0.5
 
 
-class Dollars(NamedTuple):
+class CostByCharge(NamedTuple):
     cache_reads: float = 0
     new_content: float = 0
     rewritten_after_expiry: float = 0
@@ -45,8 +45,8 @@ class Charge(NamedTuple):
     output_tokens: int
     estimated: bool
     """Whether the output count comes from the text, as the log holds a placeholder."""
-    tariff: Tariff | None
-    dollars: Dollars | None
+    tariff: ModelPrices | None
+    dollars: CostByCharge | None
     """None if it has no price."""
 
 
@@ -127,11 +127,11 @@ def _output(call: ModelCall) -> tuple[int, bool]:
 
 
 def _dollars(
-    call: ModelCall, tariff: Tariff | None, rewritten: int, expired: bool, output: int
-) -> Dollars | None:
+    call: ModelCall, tariff: ModelPrices | None, rewritten: int, expired: bool, output: int
+) -> CostByCharge | None:
     usage = call.usage
     if tariff is None:
-        return Dollars(unsplit=usage.billed_cost) if usage.billed_cost else None
+        return CostByCharge(unsplit=usage.billed_cost) if usage.billed_cost else None
     prompt = usage.prompt_tokens or 0
     rates, cached = tariff.prices.at(prompt), min(prompt, usage.cached_tokens or 0)
     written = min(prompt - cached, usage.cache_write_tokens or 0)
@@ -139,7 +139,7 @@ def _dollars(
     if hourly := min(written, call.hourly_tokens):
         uncached += hourly * (tariff.hourly.at(prompt).cache_write - rates.cache_write)
     again = uncached * rewritten / (prompt - cached) if rewritten else 0
-    return Dollars(
+    return CostByCharge(
         cached * rates.cached / 1e6,
         (uncached - again) / 1e6,
         again * expired / 1e6,

@@ -11,10 +11,10 @@ from outlast.errors import InputError
 from outlast.inputs.fields import Record
 from outlast.inputs.folders import is_recording, is_run
 from outlast.logs.formats import opencode_db
-from outlast.logs.records import Source
+from outlast.logs.records import LogFile
 from outlast.logs.transcript import Log
 
-Reader = Callable[[Source], Iterator[Log]]
+Reader = Callable[[LogFile], Iterator[Log]]
 # Each format's module and its test. The first that matches wins, so the more particular come first.
 FORMATS = {
     "atif": ("atif", "sniff"),
@@ -44,14 +44,14 @@ def is_log(path: Path) -> bool:
 
 def format_of(path: Path) -> str | None:
     try:
-        return _detect(Source(path))[0]
+        return _detect(LogFile(path))[0]
     except InputError:
         return None
 
 
 def read_logs(path: Path) -> Iterator[Log]:
     """Each session that made a call. Most formats have one to a file."""
-    source, found, unknown = Source(path), False, ""
+    source, found, unknown = LogFile(path), False, ""
     try:
         name, read = _detect(source)
         for log in read(source):
@@ -70,7 +70,7 @@ def read_logs(path: Path) -> Iterator[Log]:
         raise InputError(f"{path}: this {name} log holds no model call{odd}. Choose another.")
 
 
-def _detect(source: Source) -> tuple[str, Reader]:
+def _detect(source: LogFile) -> tuple[str, Reader]:
     path = source.path
     if path.is_dir():
         if is_run(path) or is_recording(path):

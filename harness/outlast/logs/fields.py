@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from outlast.inputs import limits
-from outlast.inputs.fields import record
+from outlast.inputs.fields import as_dict
 from outlast.inputs.numbers import parse_amount, parse_count, parse_time
 from outlast.wire.messages import compact_json, json_bytes
 from outlast.wire.usage import Usage
@@ -24,7 +24,7 @@ def count(value: Any, most: int | None = limits.STEP_TOKENS) -> int | None:
         return None
 
 
-def moment(value: Any) -> float | None:
+def as_time(value: Any) -> float | None:
     try:
         return None if value is None or not 0 <= (seconds := parse_time(value)) < 1e11 else seconds
     except ValueError:
@@ -50,7 +50,7 @@ def text(content: Any) -> str:
 def _part_text(part: Any) -> str:
     if part is None or isinstance(part, str):
         return part or ""
-    fields = record(part)
+    fields = as_dict(part)
     if isinstance(fields.get("text"), str):
         return str(fields["text"])
     if fields.get("type") in _MEDIA:

@@ -17,17 +17,17 @@ _LOG_SUFFIXES = ("", ".json", ".jsonl", ".ndjson", ".traj", ".log", ".db", *COMP
 
 
 @dataclass(frozen=True)
-class Skipped:
+class SkippedFile:
     path: str
     reason: str
 
 
 @dataclass
-class Search:
+class LogFinder:
     """The logs under some paths. With none, those that the usual agents keep for this user."""
 
     paths: Sequence[Path]
-    skipped: list[Skipped] = field(default_factory=list)
+    skipped: list[SkippedFile] = field(default_factory=list)
     repeatable: bool = False
     """Whether to go by size alone, as a checkout or a copy gives files other times."""
 
@@ -50,7 +50,7 @@ class Search:
 
     def skip(self, path: Path, reason: str) -> None:
         within = re.sub(r"^:(?=\d)", "line ", reason.removeprefix(str(path)))
-        self.skipped.append(Skipped(str(path), within.lstrip(f": {os.sep}")))
+        self.skipped.append(SkippedFile(str(path), within.lstrip(f": {os.sep}")))
 
     def nothing_found(self) -> InputError:
         if len(self.skipped) == 1 and [Path(self.skipped[0].path)] == [*self.paths]:

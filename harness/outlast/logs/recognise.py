@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 
-from outlast.inputs.fields import Record, parsed, record, word
+from outlast.inputs.fields import Record, as_dict, as_str, parsed
 from outlast.logs.fields import count
 from outlast.logs.javascript import tool_calls
 from outlast.logs.shell import patched_files, resolve, shell_access
-from outlast.logs.transcript import Access, Log, ToolUse
+from outlast.logs.transcript import FileAccess, Log, ToolUse
 
 # Tool names, in lower case and without underscores.
 _READERS = ("read", "readfile", "view", "viewfile", "openfile", "readtextfile", "notebookread")
@@ -58,7 +58,7 @@ def recognise(log: Log) -> None:
     for call in calls:
         read, edits = call.access.read, call.access.edits
         within = tuple(dict.fromkeys(_within(root, path) for path in edits))
-        call.access = Access(read and _within(root, read), call.access.lines, within)
+        call.access = FileAccess(read and _within(root, read), call.access.lines, within)
 
 
 def is_read(call: ToolUse) -> bool:
@@ -86,35 +86,35 @@ def _likely_directory(paths: set[str]) -> str:
     return votes.most_common(1)[0][0] if votes else ""
 
 
-def _access(call: ToolUse, directory: str) -> Access:
-    given = record(parsed(call.arguments) if isinstance(call.arguments, str) else call.arguments)
+def _access(call: ToolUse, directory: str) -> FileAccess:
+    given = as_dict(parsed(call.arguments) if isinstance(call.arguments, str) else call.arguments)
     name = _plain(call.name.rpartition("__")[2].rpartition(".")[2])
     if name in _DUAL_PURPOSE:
-        name = _plain(word(given.get("command")))
+        name = _plain(as_str(given.get("command")))
     if name == "exec" and not given:
         return _script_access(call, directory)
     if name in _SHELLS:
-        place = word(given.get("workdir") or given.get("cwd"))
+        place = as_str(given.get("workdir") or given.get("cwd"))
         # Bare text is a fenced command.
         script = call.argument_text if name == "bash" and not given else _script(given)
         access = shell_access(script, resolve(directory, place) if place else directory)
         # A script can change a file and then fail, but a failed read shows no file.
-        return Access() if access.read and _failed(call) else access
-    paths = [*filter(None, [word(given[key]) for key in _PATH_KEYS if key in given])][:1]
+        return FileAccess() if access.read and _failed(call) else access
+    paths = [*filter(None, [as_str(given[key]) for key in _PATH_KEYS if key in given])][:1]
     if name in _READERS and paths and not _failed(call):
-        return Access(resolve(directory, paths[0]), _part(given))
+        return FileAccess(resolve(directory, paths[0]), _part(given))
     if name in _EDITORS and not _failed(call):
-        texts: Iterable[str] = map(word, given.values()) if given else [call.argument_text]
+        texts: Iterable[str] = map(as_str, given.values()) if given else [call.argument_text]
         paths = paths or [path for text in texts for path in patched_files(text)]
-        return Access(edits=tuple(resolve(directory, path) for path in paths))
-    return Access()
+        return FileAccess(edits=tuple(resolve(directory, path) for path in paths))
+    return FileAccess()
 
 
 def _failed(call: ToolUse) -> bool:
     return call.failed or bool(_FAILURE.search(call.output[:_FAILURE_CHARACTERS]))
 
 
-def _script_access(call: ToolUse, directory: str) -> Access:
+def _script_access(call: ToolUse, directory: str) -> FileAccess:
     """Of JavaScript that calls tools. As in a shell, it is a read if it only prints one file."""
     output = _SCRIPT_HEADER.sub("", call.output[: 2 * _FAILURE_CHARACTERS])
     failed = call.failed or call.output.startswith("Script failed")
@@ -123,10 +123,12 @@ def _script_access(call: ToolUse, directory: str) -> Access:
         for name, given in tool_calls(call.argument_text)
     ]
     if edits := [path for access in inner for path in access.edits]:
-        return Access(edits=tuple(edits))
+        return FileAccess(edits=tuple(edits))
     if len({access.read for access in inner}) != 1 or not inner[0].read:
-        return Access()
-    return Access(inner[0].read, ", ".join(filter(None, (each.lines for each in inner))) or None)
+        return FileAccess()
+    return FileAccess(
+        inner[0].read, ", ".join(filter(None, (each.lines for each in inner))) or None
+    )
 
 
 @lru_cache
@@ -136,7 +138,7 @@ def _plain(name: str) -> str:
 
 def _script(given: Record) -> str:
     script = given.get("command") or given.get("cmd") or given.get("keystrokes")
-    return shlex.join(map(word, script)) if isinstance(script, list) else word(script)
+    return shlex.join(map(as_str, script)) if isinstance(script, list) else as_str(script)
 
 
 def _part(given: Record) -> str | None:

@@ -14,7 +14,7 @@ import msgspec
 from pydantic_core import from_json
 
 from outlast.inputs import limits
-from outlast.inputs.fields import Record, objects, record, word
+from outlast.inputs.fields import Record, as_dict, as_str, objects
 from outlast.inputs.json_files import parse_json
 from outlast.inputs.text import read_blocks, read_byte_lines, read_text
 
@@ -28,7 +28,7 @@ _UNDECODED = (msgspec.DecodeError, ValueError, RecursionError)
 
 
 @dataclass
-class Source:
+class LogFile:
     """One file, or a folder that is one log."""
 
     path: Path
@@ -153,7 +153,7 @@ def _salvaged(text: str) -> Any:
         document = from_json(text, allow_partial=True)
     except (ValueError, TypeError):
         return None
-    entries = next(reversed(record(document).values()), document)
+    entries = next(reversed(as_dict(document).values()), document)
     if isinstance(entries, list) and entries:
         entries.pop()
     return document
@@ -177,7 +177,7 @@ def live_entries(entries: list[Record], own_key: str, parent_key: str) -> set[in
     parents: list[int | None] = []
     for at, entry in enumerate(entries):
         is_root = not at or entry.get(parent_key, "") is None
-        parents.append(None if is_root else positions.get(word(entry.get(parent_key)), at - 1))
-        if name := word(entry.get(own_key)):
+        parents.append(None if is_root else positions.get(as_str(entry.get(parent_key)), at - 1))
+        if name := as_str(entry.get(own_key)):
             positions[name] = at
     return live_branch(parents, len(entries) - 1) if entries else set()

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from outlast.logs.transcript import Access
+from outlast.logs.transcript import FileAccess
 
 _TOKEN = re.compile(
     r"""(?:[^\S\n]|\\\r?\n|\#[^\n]*)*+
@@ -52,23 +52,23 @@ class _Command:
         return [resolve(self.directory, name) for name in plain]
 
 
-def shell_access(script: str, directory: str = "") -> Access:
+def shell_access(script: str, directory: str = "") -> FileAccess:
     """An edit, if any command writes a file. A read, if all that it does is print one file."""
     commands = list(_in_directories(script, directory))
     if edits := [path for command in commands for path in command.paths(_edited(command))]:
-        return Access(edits=tuple(dict.fromkeys(edits)))
+        return FileAccess(edits=tuple(dict.fromkeys(edits)))
     files, parts = set(), []
     for command in commands:
         view = _view(command)
         if view is None or len(view[0]) != (0 if command.piped else 1):
-            return Access()
+            return FileAccess()
         if len(paths := command.paths(view[0])) != len(view[0]):
-            return Access()
+            return FileAccess()
         files.update(paths)
         parts.append(view[1])
     if len(files) != 1:
-        return Access()
-    return Access(files.pop(), ", ".join(filter(None, parts)) or None)
+        return FileAccess()
+    return FileAccess(files.pop(), ", ".join(filter(None, parts)) or None)
 
 
 def patched_files(patch: str) -> list[str]:

@@ -11,7 +11,7 @@ from outlast.wire.usage import Usage
 
 
 @dataclass(frozen=True)
-class Access:
+class FileAccess:
     """What one tool call does to files."""
 
     read: str | None = None
@@ -20,7 +20,7 @@ class Access:
     edits: tuple[str, ...] = ()
 
 
-_NO_ACCESS, _NO_USAGE = Access(), Usage()
+_NO_ACCESS, _NO_USAGE = FileAccess(), Usage()
 
 
 @dataclass(eq=False, slots=True)
@@ -32,7 +32,7 @@ class ToolUse:
     failed: bool = False
     appended: str = ""
     """What the agent added after the output, such as a reminder."""
-    access: Access = _NO_ACCESS
+    access: FileAccess = _NO_ACCESS
     argument_length: int = field(init=False)
     _text: str | None = field(default=None, init=False)
 
@@ -57,7 +57,7 @@ class UserMessage:
     text: str
 
 
-Purpose = Literal["step", "abandoned", "summary", "advisor", "ping", "side"]
+LoggedPurpose = Literal["step", "abandoned", "summary", "advisor", "ping", "side"]
 """Only a `step` is part of the conversation as it went on. All are billed."""
 
 
@@ -72,7 +72,7 @@ class ModelCall:
     """Its `billed_cost` is any cost that the log records."""
     id: str = ""
     """With the usage, what tells a copy of it in another file."""
-    purpose: Purpose = "step"
+    purpose: LoggedPurpose = "step"
     hourly_tokens: int = 0
     """Those of the written tokens that went to the one-hour cache."""
     tier: str = ""
@@ -103,7 +103,7 @@ class ModelCall:
 
 
 @dataclass(eq=False)
-class Compacted:
+class LoggedCompaction:
     """The agent replaced its history by this, and the newest `kept` replies."""
 
     text: str
@@ -114,7 +114,7 @@ class Compacted:
     """Set by the fit: what came with the summary and is not in the log."""
 
 
-Event = UserMessage | ModelCall | Compacted
+TranscriptEvent = UserMessage | ModelCall | LoggedCompaction
 
 
 @dataclass(eq=False)
@@ -124,7 +124,7 @@ class Transcript:
     system: list[str] = field(default_factory=list)
     definitions: list[dict[str, Any]] = field(default_factory=list)
     """Of tools, if the log has them, in a scenario's form."""
-    events: list[Event] = field(default_factory=list)
+    events: list[TranscriptEvent] = field(default_factory=list)
     billed: list[ModelCall] = field(default_factory=list)
     """Every call that was made with this context, in order, be it among `events` or not."""
     directory: str = ""
@@ -176,13 +176,13 @@ class Transcript:
         self._changes, self._compacted = {}, False
         return reply
 
-    def bill(self, call: ModelCall, purpose: Purpose) -> ModelCall:
+    def bill(self, call: ModelCall, purpose: LoggedPurpose) -> ModelCall:
         """Add a call that the conversation does not go on from."""
         call.purpose = purpose
         self.billed.append(call)
         return call
 
-    def compact(self, compacted: Compacted) -> None:
+    def compact(self, compacted: LoggedCompaction) -> None:
         self.events.append(compacted)
         self._compacted = True
 
@@ -219,7 +219,7 @@ class Transcript:
         own = self.events[self.events.index(through) + 1 :] if through else []
         billed = self.billed[self.billed.index(through) + 1 :] if through else []
         for event in self.events[: len(self.events) - len(own)]:
-            if isinstance(event, Compacted):
+            if isinstance(event, LoggedCompaction):
                 texts.clear()
             texts.append(event.text)
             for call in event.calls if isinstance(event, ModelCall) else ():

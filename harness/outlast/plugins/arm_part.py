@@ -17,9 +17,9 @@ from outlast.errors import InputError, suggest
 from outlast.plugins.arm_settings import arguments_from, carry_of, inputs_of
 from outlast.plugins.arm_source import ArmSource
 from outlast.plugins.copying import own_copy
-from outlast.plugins.imports import Imports
+from outlast.plugins.imports import ProjectImports
 from outlast.plugins.model_guard import ModelGuard
-from outlast.plugins.plain import Adapted, OverMessages, PlainArm
+from outlast.plugins.plain import AdaptedArm, FunctionArm, MessagesArm
 from outlast.wire.messages import digest
 
 Transform = Callable[[Context, Env], Context]
@@ -56,11 +56,11 @@ class ArmPart:
         return frozenset(self.origin.folder / root for root in self.origin.roots)
 
     @contextmanager
-    def loading(self, imports: Imports | None = None) -> Iterator[None]:
+    def loading(self, imports: ProjectImports | None = None) -> Iterator[None]:
         """Surrounds `load` and `create`. The user's modules go into `imports`, or are let go."""
         with (
             nullcontext() if self.is_built_in else ModelGuard().watching(),
-            (imports or Imports()).loading() if self.project else nullcontext(),
+            (imports or ProjectImports()).loading() if self.project else nullcontext(),
         ):
             yield
 
@@ -86,9 +86,9 @@ class ArmPart:
             )
         return found
 
-    def create(self) -> Transform | OverMessages:
+    def create(self) -> Transform | MessagesArm:
         definition = self.load()
-        if isinstance(definition, Adapted):
+        if isinstance(definition, AdaptedArm):
             return definition.start()
         definition, settings = own_copy(definition), arguments_from(self.settings, definition)
         if inspect.isclass(definition):
@@ -100,7 +100,9 @@ class ArmPart:
         arm = make(**settings)
         _, *more = inputs_of(arm)
         transform: Transform = arm
-        return transform if more and more != ["llm"] else PlainArm(arm, carry_of(arm), bool(more))
+        return (
+            transform if more and more != ["llm"] else FunctionArm(arm, carry_of(arm), bool(more))
+        )
 
     @property
     def digest(self) -> str:
@@ -128,7 +130,7 @@ _executed_once = cache(ArmSource.execute)
 
 
 def is_arm(value: object) -> bool:
-    return callable(value) or isinstance(value, Adapted)
+    return callable(value) or isinstance(value, AdaptedArm)
 
 
 def _is_offered(name: str, value: object) -> bool:

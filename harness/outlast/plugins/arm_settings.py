@@ -14,7 +14,7 @@ from outlast.errors import InputError, suggest
 from outlast.inputs.models import describe
 from outlast.inputs.numbers import parse_count
 from outlast.inputs.yaml_files import Unquoted, as_json
-from outlast.plugins.plain import Adapted, Marked
+from outlast.plugins.plain import AdaptedArm, DecoratedFunction
 
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 _SIMPLE = (str, int, float, bool, type(None))
@@ -32,7 +32,7 @@ class _Written:
 
 
 def settings_of(definition: Any) -> dict[str, inspect.Parameter]:
-    if isinstance(definition, Adapted):
+    if isinstance(definition, AdaptedArm):
         return {}
     if isinstance(definition, Arm):
         settings = settings_of(type(definition)).items()
@@ -65,7 +65,7 @@ def inputs_of(arm: Any) -> list[str]:
 def carry_of(arm: Any) -> bool | None:
     """What `messages_arm` says of it, under any other wrappers."""
     for layer in (arm, inspect.getattr_static(type(arm), "__call__", None)):
-        if isinstance(layer, Marked):
+        if isinstance(layer, DecoratedFunction):
             return layer.carry
     inner = arm.func if isinstance(arm, partial) else getattr(arm, "__wrapped__", None)
     return None if inner is None else carry_of(inner)

@@ -11,10 +11,10 @@ from outlast.context.system import Section
 from outlast.plugins.arm_part import ArmPart, Transform
 from outlast.plugins.arm_spec import ArmSpec
 from outlast.plugins.blame import blame, let_signals_pass
-from outlast.plugins.imports import Imports
+from outlast.plugins.imports import ProjectImports
 from outlast.plugins.message_view import InvalidResult
 from outlast.plugins.model_guard import ModelGuard, OwnModelCall, exempt
-from outlast.plugins.plain import OverMessages, resolved
+from outlast.plugins.plain import MessagesArm, resolved
 from outlast.wire.messages import shared_length
 
 _Link = Callable[[Context, Env], tuple[Context, Context]]
@@ -34,7 +34,7 @@ class Chain:
     def __init__(self, spec: ArmSpec) -> None:
         self._spec = spec
         # Parts from one project share its modules, as they would in the user's own program.
-        imports = {part.project: Imports() for part in spec.parts if part.project}
+        imports = {part.project: ProjectImports() for part in spec.parts if part.project}
         arms, links = [], []
         try:
             for part in spec.parts:
@@ -46,9 +46,9 @@ class Chain:
         except BaseException as error:
             let_signals_pass(error)
             raise ArmFailed(spec, f"cannot load: {blame(error)}") from None
-        self._over_messages = [arm for arm in arms if isinstance(arm, OverMessages)]
+        self._over_messages = [arm for arm in arms if isinstance(arm, MessagesArm)]
         self.rewrites_messages = bool(self._over_messages)
-        parting = (at for at, a in enumerate(arms) if isinstance(a, OverMessages) and not a.carries)
+        parting = (at for at, a in enumerate(arms) if isinstance(a, MessagesArm) and not a.carries)
         end = next(parting, len(arms)) + 1
         self._links: Sequence[_Link] = links[:end]
         self._later = [_Carrying(link) for link in links[end:]]
@@ -92,12 +92,12 @@ class _Carrying:
         return sent
 
 
-def _link(part: ArmPart, arm: Transform | OverMessages, imports: Imports | None) -> _Link:
+def _link(part: ArmPart, arm: Transform | MessagesArm, imports: ProjectImports | None) -> _Link:
     """One step of the chain. A user's arm runs among its own modules, with no model of its own."""
-    link = arm if isinstance(arm, OverMessages) else partial(_carried, arm)
+    link = arm if isinstance(arm, MessagesArm) else partial(_carried, arm)
     if part.is_built_in:
         return link
-    guard = ModelGuard(arm.trials_model if isinstance(arm, OverMessages) else "env.complete")
+    guard = ModelGuard(arm.trials_model if isinstance(arm, MessagesArm) else "env.complete")
 
     def guarded(context: Context, env: Env) -> tuple[Context, Context]:
         with guard.watching(), imports.in_use() if imports else nullcontext():

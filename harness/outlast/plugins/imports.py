@@ -21,7 +21,7 @@ from typing import Any
 from outlast.plugins.project import is_in_site_packages, project_modules
 
 
-class Imports:
+class ProjectImports:
     """The project modules and the search path of one conversation, or of the calling program."""
 
     def __init__(self) -> None:
@@ -55,18 +55,18 @@ class _Process:
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
-        self.current = self._program = Imports()
-        self._running: list[Imports] = []
+        self.current = self._program = ProjectImports()
+        self._running: list[ProjectImports] = []
         self._hooks = ExitStack()
 
-    def enter(self, imports: Imports) -> None:
+    def enter(self, imports: ProjectImports) -> None:
         with self.lock:
             if not self._running:
                 self._hooks.enter_context(self._hooked())
             self._running.append(imports)
             self._switch_to(imports)
 
-    def leave(self, imports: Imports) -> None:
+    def leave(self, imports: ProjectImports) -> None:
         with self.lock:
             self._running.remove(imports)
             self._switch_to(self._running[-1] if self._running else self._program)
@@ -84,7 +84,7 @@ class _Process:
         spec.loader = _PinnedLoader(name, spec.origin, sources[spec.origin])
         return spec
 
-    def _switch_to(self, imports: Imports) -> None:
+    def _switch_to(self, imports: ProjectImports) -> None:
         if imports is self.current:
             return
         leaving, self.current = self.current, imports
@@ -134,7 +134,7 @@ class _Process:
         return nullcontext()  # it is a library, or a module that is still being imported
 
     @contextmanager
-    def _held_by(self, imports: Imports) -> Iterator[None]:
+    def _held_by(self, imports: ProjectImports) -> Iterator[None]:
         with self.lock:
             before = self.current
             self._switch_to(imports)

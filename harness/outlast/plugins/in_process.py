@@ -9,11 +9,11 @@ import openai
 
 from outlast.plugins.model_guard import IN_PROCESS_HOST
 from outlast.server import chat, responses
-from outlast.server.front import Completion, Front, Refusal
+from outlast.server.front import Completion, RequestRefused, ServerProtocol
 from outlast.wire.messages import Request, json_bytes
 
 Answerer = Callable[[Request], Completion]
-_FRONTS: dict[str, Front] = {chat.ROUTE: chat, responses.ROUTE: responses}
+_FRONTS: dict[str, ServerProtocol] = {chat.ROUTE: chat, responses.ROUTE: responses}
 _BASE_URL = f"http://{IN_PROCESS_HOST}/v1"
 
 
@@ -35,10 +35,10 @@ def _respond(answer: Answerer, http: httpx2.Request) -> httpx2.Response:
     try:
         if (front := _FRONTS.get(http.url.path)) is None:
             routes = " and ".join(_FRONTS)
-            raise Refusal(f"llm's clients have {routes}, not {http.url.path}.", status=404)
+            raise RequestRefused(f"llm's clients have {routes}, not {http.url.path}.", status=404)
         body = json.loads(http.content)
         whole = front.whole(answer(front.read(body, http.headers, {})))
-    except Refusal as refusal:
+    except RequestRefused as refusal:
         return httpx2.Response(refusal.status, json=chat.error(refusal))
     if body.get("stream"):
         content, kind = b"".join(front.events(whole, body)), "text/event-stream"

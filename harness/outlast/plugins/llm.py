@@ -14,7 +14,7 @@ from outlast.context.context import Context, Tool
 from outlast.context.items import Verbatim
 from outlast.providers.dialect import DEFAULT_MODEL
 from outlast.server import chat
-from outlast.server.front import Completion, Refusal
+from outlast.server.front import Completion, RequestRefused
 from outlast.wire.messages import Message, Request
 from outlast.wire.usage import Usage
 
@@ -24,11 +24,11 @@ if TYPE_CHECKING:
 SUMMARY_TOKENS = 1_000
 """The allowance of a call that names none. It is that of the `summarise` arm."""
 _CEILING = 16_000  # a limit this high is the most that a library allows, not a length that it wants
-_running: ContextVar["Account"] = ContextVar("account")
+_running: ContextVar["ArmCalls"] = ContextVar("account")
 
 
 @dataclass
-class Account:
+class ArmCalls:
     """Where one conversation's arm is charged. It is open while that arm is being called."""
 
     env: Env | None = None
@@ -48,14 +48,16 @@ class Account:
         # A library may keep the first client that it was given. The running trial pays.
         payer = _running.get(self)
         if (env := payer.env) is None:
-            raise Refusal("The trial's model can be called only while its arm is being called.")
+            raise RequestRefused(
+                "The trial's model can be called only while its arm is being called."
+            )
         context = _as_context(request)
         with payer._one_at_a_time:
             payer.calls += 1
             prompt, text = env.tokens(context), env.complete(context, allowance)
         if text is None:
             chat.room(prompt, allowance, env.limit)
-            raise Refusal("The model refused the call as too long, or wrote no text.")
+            raise RequestRefused("The model refused the call as too long, or wrote no text.")
         reply = Message.of({"role": "assistant", "content": text})
         usage = Usage(prompt, 0, 0, env.tokens(text))
         return Completion(request.params.get("model") or DEFAULT_MODEL, reply, usage)
@@ -64,7 +66,7 @@ class Account:
 class LLM:
     """Calls to the trial's model. Each is charged, recorded, budgeted and replayed as a summary."""
 
-    def __init__(self, account: Account) -> None:
+    def __init__(self, account: ArmCalls) -> None:
         self._account = account
 
     def complete(

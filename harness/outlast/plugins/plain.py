@@ -9,10 +9,10 @@ from typing import Any, Generic, ParamSpec, Self, TypeVar, overload
 from outlast.context.arm import Env
 from outlast.context.context import Context
 from outlast.context.items import Verbatim
-from outlast.plugins.llm import LLM, Account
+from outlast.plugins.llm import LLM, ArmCalls
 from outlast.plugins.message_view import MessageView, copies, interned
 from outlast.plugins.model_guard import LLM_CLIENT
-from outlast.plugins.redoing import IN_A_ROW, Redoing
+from outlast.plugins.redoing import IN_A_ROW, RecompactionDetector
 from outlast.wire.messages import Message
 
 P = ParamSpec("P")
@@ -23,7 +23,7 @@ _UNUSED_REPLIES = (
 )
 
 
-class Marked(Generic[P, R]):
+class DecoratedFunction(Generic[P, R]):
     """What `messages_arm` makes of a function. It can still be called as before."""
 
     def __init__(self, function: Callable[P, R], carry: bool) -> None:
@@ -33,14 +33,22 @@ class Marked(Generic[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
 
-    def __get__(self, instance: object, owner: type | None = None) -> "Self | Marked[..., R]":
-        return self if instance is None else Marked(self.function.__get__(instance), self.carry)
+    def __get__(
+        self, instance: object, owner: type | None = None
+    ) -> "Self | DecoratedFunction[..., R]":
+        return (
+            self
+            if instance is None
+            else DecoratedFunction(self.function.__get__(instance), self.carry)
+        )
 
 
 @overload
-def messages_arm(function: Callable[P, R], /, *, carry: bool = False) -> Marked[P, R]: ...
+def messages_arm(
+    function: Callable[P, R], /, *, carry: bool = False
+) -> DecoratedFunction[P, R]: ...
 @overload
-def messages_arm(*, carry: bool = False) -> Callable[[Callable[P, R]], Marked[P, R]]: ...
+def messages_arm(*, carry: bool = False) -> Callable[[Callable[P, R]], DecoratedFunction[P, R]]: ...
 def messages_arm(function: Any = None, /, *, carry: bool = False) -> Any:
     """Mark a function from OpenAI messages to OpenAI messages as an arm.
 
@@ -53,7 +61,7 @@ def messages_arm(function: Any = None, /, *, carry: bool = False) -> Any:
         raise TypeError("messages_arm takes a function. Put it on the class's __call__.")
     if not callable(function):
         raise TypeError("messages_arm takes a function. Write @messages_arm(carry=True).")
-    return Marked(function, carry)
+    return DecoratedFunction(function, carry)
 
 
 def resolved(result: Any) -> Any:
@@ -65,7 +73,7 @@ def resolved(result: Any) -> Any:
     return wait_for(result)
 
 
-class OverMessages(ABC):
+class MessagesArm(ABC):
     """An arm of one conversation that works on messages, not on items."""
 
     carries = False
@@ -76,7 +84,7 @@ class OverMessages(ABC):
     """How the arm's code reaches the trial's model, for the message that refuses any other."""
 
     def __init__(self) -> None:
-        self.account = Account()
+        self.account = ArmCalls()
         self.llm = LLM(self.account)
         self.last_usage: tuple[int, int] | None = None
         """The prompt and output tokens of the last call, which frameworks go by."""
@@ -127,24 +135,24 @@ def _system_apart(context: Context) -> Context:
     return context
 
 
-class PlainArm(OverMessages):
+class FunctionArm(MessagesArm):
     def __init__(self, function: Callable[..., Any], carry: bool | None, takes_llm: bool) -> None:
         """`carry` is None if the function's author has not said."""
         super().__init__()
         self._function = partial(function, llm=self.llm) if takes_llm else function
         self.carries = bool(carry)
-        self._redoing = Redoing() if carry is None else None
+        self._redoing = RecompactionDetector() if carry is None else None
 
     def rewrite(self, view: MessageView, env: Env) -> tuple[list[Message] | None, list[Message]]:
         given, calls = view.messages, self.account.calls
         sent = interned(resolved(self._function(copies(given))))
         if self._redoing and self._redoing.shows(given, sent, self.account.calls > calls):
-            self._redoing, self.advice = None, Redoing.ADVICE
+            self._redoing, self.advice = None, RecompactionDetector.ADVICE
         return sent if self.carries else None, sent
 
 
-class Adapted:
+class AdaptedArm:
     """A framework's object, as an arm. `start` makes the arm of one conversation."""
 
-    def __init__(self, name: str, start: Callable[[], OverMessages]) -> None:
+    def __init__(self, name: str, start: Callable[[], MessagesArm]) -> None:
         self.__name__, self.start = name, start

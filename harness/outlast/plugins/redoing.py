@@ -8,7 +8,7 @@ IN_A_ROW = 3
 _WELL_UNDER = 0.75
 
 
-class Redoing:
+class RecompactionDetector:
     """Such a function cuts once and expects room to grow. Given everything, it cuts every time.
 
     A sliding window also cuts every time, but it stays full, and writes nothing.

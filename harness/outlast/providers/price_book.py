@@ -33,7 +33,7 @@ class OwnPrices(Prices):
 
 
 @dataclass(frozen=True)
-class Tariff:
+class ModelPrices:
     """One model's rates at one tier."""
 
     prices: Prices
@@ -49,18 +49,18 @@ class PriceBook:
         own = validate(RootModel[dict[str, OwnPrices]], read_yaml(Path(file))).root if file else {}
         self.own = {name.lower(): _own_tariff(prices) for name, prices in own.items()}
         self.own = {maker_name(name): each for name, each in self.own.items()} | self.own
-        self._found: dict[tuple[str, str], Tariff | None] = {}
+        self._found: dict[tuple[str, str], ModelPrices | None] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_found": {}}  # which may grow while another thread packs this
 
-    def tariff(self, model: str, tier: str = "") -> Tariff | None:
+    def tariff(self, model: str, tier: str = "") -> ModelPrices | None:
         """Of a model, at a tier such as `fast`, or "" for the usual one. None if unknown."""
         if (model, tier) not in self._found:
             self._found[model, tier] = self._tariff(model, tier)
         return self._found[model, tier]
 
-    def _tariff(self, model: str, tier: str) -> Tariff | None:
+    def _tariff(self, model: str, tier: str) -> ModelPrices | None:
         names = (model.lower(), name := maker_name(model), _DATE.sub("", name))
         keys = (*(f"{each}:{tier}" for each in names), *names)
         return next((self.own[key] for key in keys if key in self.own), None) or listed(name, tier)
@@ -72,7 +72,7 @@ def maker_name(model: str) -> str:
 
 
 @cache
-def listed(name: str, tier: str = "") -> Tariff | None:
+def listed(name: str, tier: str = "") -> ModelPrices | None:
     seller, model = _listing(name)
     if model is None:
         return listed(name.removesuffix("-fast"), "fast") if name.endswith("-fast") else None
@@ -82,7 +82,7 @@ def listed(name: str, tier: str = "") -> Tariff | None:
     rates = _at_any_tier(model, in_force(model, now, peaks=False)[0], tier, now)
     if rates is None or (prices := as_prices(rates, hourly=False)) is None:
         return None
-    return Tariff(prices, as_prices(rates, hourly=True) or prices, window_of(seller, model))
+    return ModelPrices(prices, as_prices(rates, hourly=True) or prices, window_of(seller, model))
 
 
 def _listing(name: str) -> tuple[Any, Any]:
@@ -124,17 +124,17 @@ def _with_hourly(rates: Any) -> Any:
     return found
 
 
-def _last_known(name: str) -> Tariff | None:
+def _last_known(name: str) -> ModelPrices | None:
     """A retired model's last list price, if a bundled profile keeps it."""
     data = read_yaml(path).data if (path := bundled.providers().get(name)) else {}
     if data.get("model") != name or "prices" not in data:
         return None
-    return Tariff(prices := Prices.model_validate(data["prices"]), prices)
+    return ModelPrices(prices := Prices.model_validate(data["prices"]), prices)
 
 
-def _own_tariff(own: OwnPrices) -> Tariff:
+def _own_tariff(own: OwnPrices) -> ModelPrices:
     usual = own.model_dump(exclude={"cache_write_1h"})
     stated = HOURLY_WRITE * own.input if own.cache_write_1h is None else own.cache_write_1h
     multiple = stated / own.input if own.input else HOURLY_WRITE
     tiers = [{**tier, "cache_write": multiple * tier["input"]} for tier in usual["tiers"]]
-    return Tariff(Prices(**usual), Prices(**{**usual, "cache_write": stated, "tiers": tiers}))
+    return ModelPrices(Prices(**usual), Prices(**{**usual, "cache_write": stated, "tiers": tiers}))

@@ -4,10 +4,10 @@ from typing import Any
 
 from pydantic import model_validator
 
-from outlast.inputs.models import Amount, Positive, Strict
+from outlast.inputs.models import Amount, Positive, StrictModel
 
 
-class Rates(Strict):
+class Rates(StrictModel):
     """US dollars per million tokens."""
 
     input: Amount
@@ -25,13 +25,13 @@ class Rates(Strict):
         return data
 
 
-class Tier(Rates):
+class PriceTier(Rates):
     above: Positive
     """The whole request is billed at these rates once its prompt is larger than this."""
 
 
 class Prices(Rates):
-    tiers: tuple[Tier, ...] = ()
+    tiers: tuple[PriceTier, ...] = ()
 
     def at(self, prompt: int) -> Rates:
         """The rates for a prompt of this size."""

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, model_validator
 
-from outlast.inputs.models import Amount, Count, JsonObject, Positive, Seconds, Strict
+from outlast.inputs.models import Amount, Count, JsonObject, Positive, Seconds, StrictModel
 from outlast.providers.address import clean_base_url
 from outlast.providers.prices import Prices
 from outlast.wire.counting import TokenModel
@@ -62,7 +62,7 @@ HeaderName = Annotated[str, AfterValidator(_header_name)]
 HeaderValue = Annotated[str, AfterValidator(_header_value)]
 
 
-class CacheRule(Strict):
+class CacheRule(StrictModel):
     rule: Literal["block", "breakpoint", "unit", "none"] = "block"
     block: Positive = 64
     """Hits are rounded down to a multiple of this. Default: 64, or 1 for `breakpoint`."""
@@ -112,7 +112,7 @@ class CacheRule(Strict):
         return data
 
 
-class Quirks(Strict):
+class Quirks(StrictModel):
     """What this provider needs in a request, or leaves out of a reply."""
 
     output_limit: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
@@ -140,7 +140,7 @@ class Quirks(Strict):
     """What to tell a user whose server never reports cached tokens."""
 
 
-class Provider(Strict):
+class Provider(StrictModel):
     name: str = "generic"
     """Default: the file's stem."""
     description: str = ""

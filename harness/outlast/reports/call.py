@@ -9,11 +9,11 @@ from outlast.apis.request import PROMPT_FIELDS
 from outlast.apis.spoken import body_for
 from outlast.display.document import Block, Heading, Lines, Preformatted, Table
 from outlast.display.figures import dollars, plural, whole
-from outlast.display.result import Result
+from outlast.display.result import CommandResult
 from outlast.display.terminal import printable
 from outlast.display.text import WIDTH
 from outlast.ledger.records import FORMAT
-from outlast.reports.stored_call import Shown
+from outlast.reports.stored_call import StoredCall
 from outlast.wire.difference import Difference, common_prefix
 from outlast.wire.messages import Message, Request, compact_json
 
@@ -22,7 +22,7 @@ _MOST_DIFF_LINES = 30
 _AROUND = 50
 
 
-def call_result(shown: Shown, *, full: bool) -> Result:
+def call_result(shown: StoredCall, *, full: bool) -> CommandResult:
     difference = shown.difference
     data = {
         "format": FORMAT,
@@ -31,10 +31,10 @@ def call_result(shown: Shown, *, full: bool) -> Result:
         "break": difference and {"section": difference.section, "message": difference.message},
         "request": json.loads(body_for(shown.api, shown.request, shown.room)),
     }
-    return Result(lambda: data, lambda: _blocks(shown, full))
+    return CommandResult(lambda: data, lambda: _blocks(shown, full))
 
 
-def _blocks(shown: Shown, full: bool) -> Iterator[Block]:
+def _blocks(shown: StoredCall, full: bool) -> Iterator[Block]:
     record, request = shown.record, shown.request
     yield Heading(
         f"{record.key}: call {record.call} (turn {record.turn}, step {record.step}"
@@ -57,7 +57,7 @@ def _blocks(shown: Shown, full: bool) -> Iterator[Block]:
     yield from _change(shown)
 
 
-def _facts(shown: Shown) -> Iterator[str]:
+def _facts(shown: StoredCall) -> Iterator[str]:
     record, request = shown.record, shown.request
     if record.sent:
         yield (
@@ -78,7 +78,7 @@ def _facts(shown: Shown) -> Iterator[str]:
         yield f"It went to the {shown.api} API; --format json prints the body in that form."
 
 
-def _states(shown: Shown) -> list[str]:
+def _states(shown: StoredCall) -> list[str]:
     """`same` is in place since the call before; `resent` is as before, but behind a break."""
     before = [message.key for message in shown.before.request.messages] if shown.before else []
     keys = [message.key for message in shown.request.messages]
@@ -91,7 +91,7 @@ def _states(shown: Shown) -> list[str]:
     ]
 
 
-def _change(shown: Shown) -> Iterator[Block]:
+def _change(shown: StoredCall) -> Iterator[Block]:
     if shown.before is None:
         yield Lines(["This is the first call of its conversation."])
         return

@@ -7,7 +7,7 @@ from typing import Any
 
 from outlast.analysis.arm_totals import arm_totals
 from outlast.analysis.run_analysis import ArmComparison
-from outlast.analysis.timeline import Point, timeline
+from outlast.analysis.timeline import TimelinePoint, timeline
 from outlast.display.charts import COLOURS, DOLLAR_TICKS, TOKEN_TICKS, Spec, number, styled
 from outlast.display.terminal import printable
 
@@ -118,7 +118,7 @@ class Charts:
             encoding["shape"] = {"field": "needs", "title": None, "scale": shapes}
         return [_rings(rows, {"gone": across[1], "ratio": up[1] - up[0]}, encoding)]
 
-    def _series(self, figure: Callable[[int, Point], float | None]) -> list[Row]:
+    def _series(self, figure: Callable[[int, TimelinePoint], float | None]) -> list[Row]:
         rows = []
         for arm, points in self.lines.items():
             known = [
@@ -217,7 +217,7 @@ def _thinned(series: list[tuple[int, float]]) -> list[tuple[int, float]]:
     return sorted(kept)
 
 
-def _bars(points: dict[int, Point], width: int) -> list[Row]:
+def _bars(points: dict[int, TimelinePoint], width: int) -> list[Row]:
     """Cached and uncached tokens, as means over `width` points, and a mark over any break."""
     known = [(at, p) for at, p in points.items() if None not in (p.prompt_tokens, p.cached_tokens)]
     rows = []

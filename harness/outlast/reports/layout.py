@@ -23,7 +23,7 @@ _MOST_SCENARIOS, _MOST_LOGS, _MOST_MODELS, _MOST_DIFFERING = 6, 1, 3, 8
 
 
 @dataclass(frozen=True)
-class Layout:
+class ReportLayout:
     analysis: RunAnalysis
     per_turn: bool
     brief: bool

@@ -14,7 +14,7 @@ from outlast.display.terminal import printable
 from outlast.errors import InputError
 from outlast.reports.charts import Charts
 from outlast.reports.columns import noted_once
-from outlast.reports.layout import Layout
+from outlast.reports.layout import ReportLayout
 from outlast.reports.trend import trend_blocks
 
 _TITLES = {
@@ -33,7 +33,7 @@ def as_html(analyses: Sequence[RunAnalysis], per_turn: bool) -> str:
         title = f"Trend over {plural(len(analyses), 'run')}"
         body = list(html_blocks(noted_once(trend_blocks(analyses, per_turn))))
     else:
-        layout = Layout(analyses[0], per_turn, brief=False)
+        layout = ReportLayout(analyses[0], per_turn, brief=False)
         title = listed(list(analyses[0].run.manifest.scenarios), 3)
         body = [
             html_section("verdict", layout.verdict()),
@@ -61,7 +61,7 @@ def as_svg(analysis: RunAnalysis, chart: str) -> str:
         raise InputError(f"--chart {chart}: this run lacks the figures for it. Choose another.")
     spec = specs[0]
     spec["config"]["legend"]["orient"] = "right"
-    subtitle = Layout(analysis, per_turn=False, brief=True).title(analysis.comparisons)
+    subtitle = ReportLayout(analysis, per_turn=False, brief=True).title(analysis.comparisons)
     title = {
         "text": _TITLES[chart],
         "subtitle": printable(subtitle),

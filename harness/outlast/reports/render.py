@@ -4,16 +4,16 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import NoReturn
 
-from outlast.analysis.eligibility import Bar
+from outlast.analysis.eligibility import LossLimits
 from outlast.analysis.run_analysis import RunAnalysis, analyse, find_arm
 from outlast.display.document import Block
-from outlast.display.result import Result
+from outlast.display.result import CommandResult
 from outlast.display.text import as_terminal
 from outlast.errors import InputError, suggest
 from outlast.ledger.folder import Run
 from outlast.reports.columns import noted_once
 from outlast.reports.data import as_csv, as_data
-from outlast.reports.layout import Layout
+from outlast.reports.layout import ReportLayout
 from outlast.reports.trend import trend_blocks
 
 FORMATS = ("table", "markdown", "json", "csv", "html")
@@ -32,8 +32,8 @@ def report_of(
     *,
     per_turn: bool = False,
     baseline: str | None = None,
-    bar: Bar | None = None,
-) -> Result:
+    bar: LossLimits | None = None,
+) -> CommandResult:
     """One run is reported in full; several, as a trend.
 
     The baseline defaults to the run's own, else `prefix`, else the first arm.
@@ -42,7 +42,7 @@ def report_of(
 
     def blocks(brief: bool = False) -> Iterable[Block]:
         if len(analyses) == 1:
-            return Layout(analyses[0], per_turn, brief).blocks()
+            return ReportLayout(analyses[0], per_turn, brief).blocks()
         return noted_once(trend_blocks(analyses, per_turn))
 
     def html() -> str:
@@ -55,10 +55,12 @@ def report_of(
         "csv": lambda: as_csv(analyses, per_turn),
         "html": html,
     }
-    return Result(lambda: as_data(analyses, per_turn), blocks, own)
+    return CommandResult(lambda: as_data(analyses, per_turn), blocks, own)
 
 
-def chart_of(runs: Sequence[Run], chart: str, *, per_turn: bool, baseline: str | None) -> Result:
+def chart_of(
+    runs: Sequence[Run], chart: str, *, per_turn: bool, baseline: str | None
+) -> CommandResult:
     """Static SVG, in place of the table."""
     from outlast.reports.page import as_svg
 
@@ -66,11 +68,11 @@ def chart_of(runs: Sequence[Run], chart: str, *, per_turn: bool, baseline: str |
         raise InputError("--chart draws one run as SVG. Name one, without --format or --per-turn.")
 
     drawn = refuse() if runs[1:] or per_turn else as_svg(_analysed(runs, baseline)[0], chart)
-    return Result(refuse, refuse, {"table": lambda: drawn, "csv": refuse, "html": refuse})
+    return CommandResult(refuse, refuse, {"table": lambda: drawn, "csv": refuse, "html": refuse})
 
 
 def _analysed(
-    runs: Sequence[Run], baseline: str | None, bar: Bar | None = None
+    runs: Sequence[Run], baseline: str | None, bar: LossLimits | None = None
 ) -> list[RunAnalysis]:
     arms = {trial.start.arm for run in runs for trial in run.trials}
     if baseline is not None and find_arm(baseline, arms) is None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from outlast.analysis.run_analysis import find_arm
 from outlast.errors import InputError, suggest
-from outlast.ledger.folder import TRACE, Run, Trial, read_run, read_trace
+from outlast.ledger.folder import TRACE, Run, StoredTrial, read_run, read_trace
 from outlast.ledger.records import CallRecord
 from outlast.ledger.trace import TracedCall
 from outlast.wire.difference import Difference, first_difference
@@ -13,7 +13,7 @@ from outlast.wire.messages import Request
 
 
 @dataclass(frozen=True)
-class Shown:
+class StoredCall:
     record: CallRecord
     request: Request
     before: TracedCall | None
@@ -27,7 +27,7 @@ class Shown:
         return first_difference(self.before.request, self.request) if self.before else None
 
 
-def find_call(folder: Path, call: int, **wanted: str | int | None) -> Shown:
+def find_call(folder: Path, call: int, **wanted: str | int | None) -> StoredCall:
     """`wanted` is the trial's arm, scenario, provider and repeat, as far as they are given."""
     trial = _find_trial(run := read_run(folder), **wanted)
     records = {record.call: record for record in trial.calls}
@@ -44,10 +44,10 @@ def find_call(folder: Path, call: int, **wanted: str | int | None) -> Shown:
     if found is None:
         raise InputError(f"{folder / TRACE}: call {call} is missing. Restore it from a copy.")
     api = run.manifest.providers[trial.start.provider].api if run.manifest.live else "chat"
-    return Shown(record, found.request, before, api, (found.exchange or {}).get("room", 0))
+    return StoredCall(record, found.request, before, api, (found.exchange or {}).get("room", 0))
 
 
-def _find_trial(run: Run, **wanted: str | int | None) -> Trial:
+def _find_trial(run: Run, **wanted: str | int | None) -> StoredTrial:
     trials = run.trials
     for option, value in wanted.items():
         choices = list(dict.fromkeys(str(getattr(trial.start, option)) for trial in trials))

@@ -9,17 +9,17 @@ from math import inf
 from typing import TYPE_CHECKING, NamedTuple
 
 from outlast.apis.spoken import least_output
-from outlast.endpoints.account import Account
-from outlast.endpoints.anomalies import Watch
+from outlast.endpoints.account import TrialBudget
+from outlast.endpoints.anomalies import AnomalyDetector
 from outlast.endpoints.base import Answer, Call, Endpoint, SimulatedEndpoint
 from outlast.endpoints.budget import Budget, OverBudget
 from outlast.endpoints.keys import key_for
-from outlast.endpoints.metered import Metered
-from outlast.endpoints.thinking import Thinking
-from outlast.endpoints.window import Windowed
+from outlast.endpoints.metered import MeteredEndpoint
+from outlast.endpoints.thinking import ReasoningAllowance
+from outlast.endpoints.window import WindowedEndpoint
 from outlast.ledger.records import CallRecord, Purpose, TrialStatus
-from outlast.ledger.trace import Encoder, TracedCall
-from outlast.ledger.writer import Entry
+from outlast.ledger.trace import RequestEncoder, TracedCall
+from outlast.ledger.writer import LedgerEntry
 from outlast.providers.billing import Billing
 from outlast.providers.dialect import Dialect
 from outlast.providers.lifetimes import offers_lifetimes
@@ -31,7 +31,7 @@ from outlast.runner.replay_source import RecordedCall, ReplaySource
 from outlast.runner.settings import Settings
 from outlast.scenario.schema import Fact
 from outlast.scenario.steps import ScriptStep
-from outlast.simulator.cache import NOTHING_LOGGED, Logged, Simulator
+from outlast.simulator.cache import NO_HINTS, CacheHints, Simulator
 from outlast.wire.counting import counter_for
 from outlast.wire.hashes import Hasher
 from outlast.wire.messages import Message, Request
@@ -45,14 +45,14 @@ CALL_SECONDS = 1.0
 _PATIENCE = 0.25  # of the cache's lifetime
 
 
-class TrialOver(BaseException):
+class TrialEnded(BaseException):
     """Ends a trial. Not an Exception, so that an arm's own `except` cannot swallow it."""
 
     def __init__(self, status: TrialStatus, message: str | None) -> None:
         self.status, self.message = status, message
 
 
-class Halt(BaseException):
+class RunAborted(BaseException):
     """Carries an error that ends the whole run past an arm's `except`."""
 
     def __init__(self, error: Exception) -> None:
@@ -63,7 +63,7 @@ class Halt(BaseException):
 class RunResources:
     """What the run lends to a trial."""
 
-    emit: Callable[[Entry], None]
+    emit: Callable[[LedgerEntry], None]
     budget: Budget = field(default_factory=Budget)
     replay_source: ReplaySource | None = None
     traces: bool = True
@@ -71,27 +71,27 @@ class RunResources:
 
 
 @dataclass(frozen=True, eq=False)
-class Line:
+class ModelRoute:
     """The way to one model, with one cache lifetime."""
 
     provider: Provider
     dialect: Dialect
     simulator: Simulator
-    metered: Metered
+    metered: MeteredEndpoint
     endpoint: Endpoint
 
 
 class CallSpec(NamedTuple):
     """A call that a conversation wants made."""
 
-    line: Line
+    line: ModelRoute
     request: Request
     scripted: Message
     draft: CallRecord
     """What the conversation knows of the call's ledger line. Its time is the virtual clock's."""
     probed: Fact | None = None
     """What the answer should recall."""
-    logged: Logged = NOTHING_LOGGED
+    logged: CacheHints = NO_HINTS
 
 
 class Caller:
@@ -105,22 +105,22 @@ class Caller:
         """How many the trial has in usage.jsonl."""
         self.prices_read = False
         self.counter = counter_for(provider.tokens)
-        self.encoder, self._hasher = Encoder(), Hasher()
+        self.encoder, self._hasher = RequestEncoder(), Hasher()
         online = plan.live and (source is None or self._resuming)
         key = key_for(provider, start.arm) if online else None
         self._live = live_endpoint(provider, plan.settings, key, start.salt) if plan.live else None
-        self.watch = Watch(provider, self._live or SimulatedEndpoint())
+        self.watch = AnomalyDetector(provider, self._live or SimulatedEndpoint())
         """The simulator goes around it, so that it expects our own counts."""
-        self._lines: dict[tuple[str, float | None], Line] = {}
-        self._thinking = Thinking()
+        self._lines: dict[tuple[str, float | None], ModelRoute] = {}
+        self._thinking = ReasoningAllowance()
         self._new_calls = 0
         # A scripted pause may already use up all but a moment of the cache's lifetime.
         patience = 0 if plan.settings.real_time else _PATIENCE * (provider.cache.ttl or inf)
-        self.account = Account(resources.budget, patience)
-        self._held_back: list[Entry] | None = None
+        self.account = TrialBudget(resources.budget, patience)
+        self._held_back: list[LedgerEntry] | None = None
         self._lock = threading.Lock()
 
-    def line(self, step: ScriptStep, lifetime: float | None) -> Line:
+    def line(self, step: ScriptStep, lifetime: float | None) -> ModelRoute:
         if found := self._lines.get((step.model, lifetime)):
             return found
         provider, asked = self.plan.provider_at(step), (step.model, lifetime)
@@ -131,17 +131,17 @@ class Caller:
                 self._lines[key] = self._open(Billing(provider, lifetime), limit)
             return self._lines.setdefault(asked, self._lines[key])
 
-    def _open(self, billing: Billing, limit: int) -> Line:
+    def _open(self, billing: Billing, limit: int) -> ModelRoute:
         plan, watch, provider = self.plan, self.watch, billing.provider
         inner: Endpoint = watch if self._live else SimulatedEndpoint()
-        metered = Metered(inner, self.account, billing, watch.bound, exact=not plan.live)
+        metered = MeteredEndpoint(inner, self.account, billing, watch.bound, exact=not plan.live)
         expected = watch.least_prompt if plan.live else watch.expected_prompt
-        return Line(
+        return ModelRoute(
             provider,
             Dialect(provider, plan.start.salt),
             Simulator(provider, limit, (plan.script_seed, plan.start.arm)),
             metered,
-            Windowed(metered, limit, expected),
+            WindowedEndpoint(metered, limit, expected),
         )
 
     @contextmanager
@@ -155,7 +155,7 @@ class Caller:
             entries, self._held_back = self._held_back, None
             if not self.account.admit_deferred():
                 self.lines -= len(entries)
-                raise TrialOver("budget", self.account.refusal)
+                raise TrialEnded("budget", self.account.refusal)
             for entry in entries:
                 self.resources.emit(entry)
 
@@ -172,9 +172,9 @@ class Caller:
                 if answer.status != "error":
                     return answer
         except OverBudget:
-            raise TrialOver("budget", self.account.refusal) from None
+            raise TrialEnded("budget", self.account.refusal) from None
         except Exception as error:
-            raise Halt(error) from None
+            raise RunAborted(error) from None
 
     def warnings(self) -> list[str]:
         lines = dict.fromkeys(self._lines.values())
@@ -230,7 +230,7 @@ class Caller:
         earlier = source.take(spec.draft.conversation, spec.request)
         if earlier is None and not self._resuming:
             if (end := source.trial.end) and end.status == "budget":
-                raise TrialOver("budget", end.message)
+                raise TrialEnded("budget", end.message)
             raise source.mismatch(f"call {source.last_number + 1} is not in the recording")
         return earlier
 
@@ -272,9 +272,9 @@ class Caller:
                 traced = TracedCall(line.key, name, number, now, call.request, answer.exchange)
                 encoded = self.encoder.encode(traced)
             if self._held_back is None or earlier:
-                self.resources.emit(Entry(line, encoded))
+                self.resources.emit(LedgerEntry(line, encoded))
             else:
-                self._held_back.append(Entry(line, encoded))
+                self._held_back.append(LedgerEntry(line, encoded))
 
 
 def live_endpoint(

@@ -6,12 +6,12 @@ from outlast.context.render import Renderer, Sizer, assistant_message
 from outlast.endpoints.base import Answer
 from outlast.ledger.records import CallRecord, Purpose
 from outlast.plugins.chain import ArmFailed
-from outlast.runner.caller import CALL_SECONDS, Caller, CallSpec, Line, TrialOver
-from outlast.runner.recall import Recall, starved
+from outlast.runner.caller import CALL_SECONDS, Caller, CallSpec, ModelRoute, TrialEnded
+from outlast.runner.recall import FactTracker, starved
 from outlast.scenario.prose import generate
 from outlast.scenario.schema import Fact
 from outlast.scenario.steps import ScriptStep
-from outlast.simulator.cache import Logged
+from outlast.simulator.cache import CacheHints
 from outlast.wire.difference import first_difference
 from outlast.wire.messages import Message, Request
 from outlast.wire.validity import pairing_fault
@@ -23,7 +23,7 @@ class Channel:
         self.counter, self._key = caller.counter, self.plan.start.key
         self._renderer = Renderer(self.plan.start.salt)
         self.size = Sizer(self._renderer, self.counter)
-        self.recall = Recall()
+        self.recall = FactTracker()
         self.step = ScriptStep(name)
         self.clock = 0.0
         self.last_call: float | None = None
@@ -33,10 +33,10 @@ class Channel:
         self._side_calls = self._logged_step = 0
         self.lifetime: float | None = None
         """Of the cache, if the arm has chosen one."""
-        self._last_line: Line | None = None
+        self._last_line: ModelRoute | None = None
 
     @property
-    def line(self) -> Line:
+    def line(self) -> ModelRoute:
         return self.caller.line(self.step, self.lifetime)
 
     @property
@@ -70,7 +70,7 @@ class Channel:
         )
         self._previous, self._last_line, self.last_call = request, self.line, self.clock
         if answer.status == "exhausted":
-            raise TrialOver("exhausted", answer.error)
+            raise TrialEnded("exhausted", answer.error)
         return answer
 
     def call_aside(
@@ -85,7 +85,7 @@ class Channel:
         self._side_calls += 1
         name, output = f"{self.name}/{purpose}-{self._side_calls}", assistant_message([Reply(text)])
         request = self._request(context, limit or self.allowance(output))
-        draft, logged = self.draft(purpose, name), Logged(self.step.scale)
+        draft, logged = self.draft(purpose, name), CacheHints(self.step.scale)
         answer = self._send(CallSpec(self.line, request, output, draft, probed, logged))
         self.caller.encoder.forget(name)
         return answer
@@ -106,20 +106,20 @@ class Channel:
         self.recall.summarised(text, self.step.number, real=self.plan.live, cut=cut)
         return text
 
-    def _logged(self, context: Context) -> Logged:
+    def _logged(self, context: Context) -> CacheHints:
         """For a step's first call. A miss takes the same share of any arm's history."""
         step, holds = self.step, self.step.cache_holds
         if holds is None or self._logged_step == step.number:
-            return Logged(step.scale)
+            return CacheHints(step.scale)
         self._logged_step = step.number
         whole = (step.recorded and step.recorded.prompt_tokens) or 0
         opening = self.size(context.with_items(())) * step.scale
         if step.misses and opening < holds < whole:
             history = min(whole, self.size(context) * step.scale) - opening
             holds = round(opening + history * (holds - opening) / (whole - opening))
-        return Logged(step.scale, step.found_cached, holds)
+        return CacheHints(step.scale, step.found_cached, holds)
 
-    def _hand_over(self, line: Line) -> None:
+    def _hand_over(self, line: ModelRoute) -> None:
         """A model's cache outlives a change of its lifetime or tier."""
         last, self._last_line = self._last_line, self._last_line and line
         if last is None or last is line or last.provider.model != line.provider.model:
@@ -142,5 +142,5 @@ class Channel:
         if answer.status == "error":
             self.summariser_failed |= spec.draft.purpose == "summary"
             refusal = self.caller.account.refusal
-            raise TrialOver("budget", refusal) if refusal else TrialOver("error", answer.error)
+            raise TrialEnded("budget", refusal) if refusal else TrialEnded("error", answer.error)
         return answer

@@ -40,7 +40,7 @@ def require_confirmation(flag: Flag, run: Run, given: Mapping[str, Any]) -> None
         destinations = dict.fromkeys(map(destination, run.manifest.providers.values()))
         unconfirmed += [f"sends calls to {each}" for each in destinations]
     if unconfirmed:
-        reason = f"this run {listed(unconfirmed)}, which a folder may not do by itself."
+        reason = f"it {listed(unconfirmed)}, which a folder may not do by itself."
         raise refusal(flag, run, given, reason)
 
 

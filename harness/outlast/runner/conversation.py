@@ -15,9 +15,9 @@ from outlast.runner.caller import Caller
 from outlast.runner.channel import Channel
 from outlast.runner.env import ArmEnv
 from outlast.runner.evidence import asking_for, refetched, unknown_files, unmet_uses
-from outlast.runner.losses import Losses
+from outlast.runner.losses import LossTracker
 from outlast.runner.recall import PROBE_INSTRUCTION, PROBE_SPARE_TOKENS
-from outlast.scenario.steps import Compact, ScriptStep
+from outlast.scenario.steps import ScriptedCompaction, ScriptStep
 
 COMPACT_INSTRUCTION = "Summarise this conversation, so that work can go on from the summary."
 _PING_AT = 0.9  # of the cache's lifetime
@@ -29,7 +29,7 @@ class Conversation:
         self.plan, self.chain = caller.plan, Chain(caller.plan.arm)
         self.channel = Channel(name, caller, checks_pairs=self.chain.rewrites_messages)
         self.env, self.audit = ArmEnv(self.channel), Audit()
-        self._losses = Losses(self.channel.counter.text)
+        self._losses = LossTracker(self.channel.counter.text)
         self.context = Context(inline=self.plan.workload.scenario.tool_style == "inline")
         """What is carried forward. Under a plain arm that is the whole history."""
         self.sent = self._last_prompt = self.context
@@ -37,7 +37,7 @@ class Conversation:
         self._withheld = 0
         self._forgotten = forgotten
         self._forgotten_before_compaction = 0
-        self._put_off: Compact | None = None
+        self._put_off: ScriptedCompaction | None = None
         self._has_changed = False
 
     @property
@@ -157,7 +157,7 @@ class Conversation:
             return [scripted(results[0].with_text(own))]
         return results
 
-    def _has_made_room(self, compaction: Compact, scale: float) -> bool:
+    def _has_made_room(self, compaction: ScriptedCompaction, scale: float) -> bool:
         """An arm that only trims has it as scripted, or it would pay for not forgetting."""
         if not (compaction.at_tokens and self._has_changed) or is_yardstick(self.plan.arm.name):
             return False
@@ -165,7 +165,7 @@ class Conversation:
         share = self.channel.size(self._last_prompt) * scale / compaction.at_tokens
         return share < (_NEARLY if has_compacted else _FAR_BELOW)
 
-    def _compact(self, compaction: Compact) -> None:
+    def _compact(self, compaction: ScriptedCompaction) -> None:
         summary = compaction.summary
         if not compaction.inherited:
             asking = self.sent.append(Note(COMPACT_INSTRUCTION))

@@ -6,7 +6,7 @@ from functools import partial
 
 from outlast.display.terminal import progress
 from outlast.ledger.records import TrialEnd, TrialKey
-from outlast.ledger.writer import Entry
+from outlast.ledger.writer import LedgerEntry
 from outlast.plugins.arm_part import ArmObject
 from outlast.plugins.quiet import arms_print_to_stderr
 from outlast.runner.caller import RunResources
@@ -31,7 +31,7 @@ def dispatch(
     jobs = min(settings.jobs, len(trials))
     turns_left = {trial.start.key: trial.turns for trial in trials}
 
-    def emit(entry: Entry) -> None:
+    def emit(entry: LedgerEntry) -> None:
         resources.emit(entry)
         turns_left[entry.record.key] -= entry.record.ends_turn
         advance(entry.record.ends_turn)

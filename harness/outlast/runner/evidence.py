@@ -8,13 +8,13 @@ from outlast.context.audit import Audit, everything_in
 from outlast.context.items import Command, FileEdit, Item, Reply, ToolCall, scripted
 from outlast.context.render import assistant_message
 from outlast.scenario.prose import generate
-from outlast.scenario.steps import Carrier, Need, ScriptStep, Use
+from outlast.scenario.steps import NeededFile, Quote, QuoteSource, ScriptStep
 from outlast.wire.messages import Message, compact_json
 from outlast.wire.tokenizers import count_tokens
 
 
-def unknown_files(step: ScriptStep, audit: Audit) -> list[Need]:
-    def known(need: Need) -> bool:
+def unknown_files(step: ScriptStep, audit: Audit) -> list[NeededFile]:
+    def known(need: NeededFile) -> bool:
         fresh = need.fresh
         if any(audit.files.knows(read, fresh.version) for read in reversed(need.reads)):
             return True
@@ -23,8 +23,8 @@ def unknown_files(step: ScriptStep, audit: Audit) -> list[Need]:
     return [need for need in step.needs if not known(need)]
 
 
-def unmet_uses(step: ScriptStep, audit: Audit) -> list[Use]:
-    def is_met(use: Use) -> bool:
+def unmet_uses(step: ScriptStep, audit: Audit) -> list[Quote]:
+    def is_met(use: Quote) -> bool:
         if any(audit.has(carrier.item) and _text(carrier) for carrier in use.carriers):
             return True
         texts = filter(None, map(_text, use.carriers))
@@ -33,7 +33,9 @@ def unmet_uses(step: ScriptStep, audit: Audit) -> list[Use]:
     return [use for use in step.uses if not is_met(use)]
 
 
-def refetched(needs: Sequence[Need], uses: Sequence[Use], step: ScriptStep) -> list[ToolCall]:
+def refetched(
+    needs: Sequence[NeededFile], uses: Sequence[Quote], step: ScriptStep
+) -> list[ToolCall]:
     wanted: list[ToolCall] = [need.fresh for need in needs]
     for use in uses:
         if not any(call.text == _text(each) for call in wanted for each in use.carriers):
@@ -60,14 +62,14 @@ def _looked_up(source: ToolCall) -> ToolCall:
     )
 
 
-def _text(carrier: Carrier) -> str:
+def _text(carrier: QuoteSource) -> str:
     is_text = carrier.part in ("result", "reply")
     return carrier.item.text if is_text else getattr(carrier.item, carrier.part)
 
 
-def _clues_survive(written: Message, use: Use, audit: Audit) -> bool:
+def _clues_survive(written: Message, use: Quote, audit: Audit) -> bool:
     """Whether a shortened text still has all that is quoted. Generated text has no clues."""
-    from outlast.context.clues import Copied, is_packed, packed_clues
+    from outlast.context.clues import QuoteIndex, is_packed, packed_clues
 
     def packed(item: Item) -> bytes:
         if "clues" not in item._memo:
@@ -77,7 +79,7 @@ def _clues_survive(written: Message, use: Use, audit: Audit) -> bool:
     if "clues" not in use.memo:
         texts = (written.text, *(arguments for _, _, arguments in written.calls))
         carriers = [*filter(None, map(_text, use.carriers))]
-        held = Copied(texts, carriers, [True] * len(carriers)).by_holder()
+        held = QuoteIndex(texts, carriers, [True] * len(carriers)).by_holder()
         use.memo["clues"] = held[0].intersection(*(held[at] for at in range(len(carriers))))
     clues = use.memo["clues"]
     return bool(clues) and all(

@@ -6,7 +6,7 @@ from dataclasses import replace
 from outlast.analysis.arithmetic import total
 from outlast.display.figures import dollars, plural
 from outlast.display.terminal import note
-from outlast.endpoints.base import Amount
+from outlast.endpoints.base import Spend
 from outlast.endpoints.budget import Budget, cost_flag, tokens_flag
 from outlast.endpoints.metered import first_reservation
 from outlast.errors import InputError
@@ -31,11 +31,11 @@ def announce(plan: Plan, sample: Run, budget: Budget) -> None:
     times = max(1, repeats / _REPEATS_FORESEEN)
     providers = {trial.start.provider: trial.provider for trial in plan.trials}
     calls = [call for trial in sample.trials for call in trial.calls if call.sent]
-    amounts = dict.fromkeys(providers, Amount())
+    amounts = dict.fromkeys(providers, Spend())
     for call in calls:
-        amounts[call.provider] += Amount(call.cost or 0, call.budget_tokens or 0)
+        amounts[call.provider] += Spend(call.cost or 0, call.budget_tokens or 0)
     planned = [(providers[name], _scaled(amount, times)) for name, amount in amounts.items()]
-    whole = sum((amount for _, amount in planned), Amount())
+    whole = sum((amount for _, amount in planned), Spend())
 
     unknown = total(call.cost for call in calls) is None
     cost = "? (no price is known)" if unknown else dollars(whole.cost)
@@ -55,17 +55,17 @@ def announce(plan: Plan, sample: Run, budget: Budget) -> None:
     note(f"{line} {describe_caps(budget, list(providers.values()))}")
 
 
-def _scaled(amount: Amount, times: float) -> Amount:
-    return Amount(amount.cost * times, round(amount.tokens * times))
+def _scaled(amount: Spend, times: float) -> Spend:
+    return Spend(amount.cost * times, round(amount.tokens * times))
 
 
-def _largest_round(sample: Run, providers: dict[str, Provider]) -> Amount:
+def _largest_round(sample: Run, providers: dict[str, Provider]) -> Spend:
     """The most that calls which start together reserve. A cap needs this much room to spare."""
-    rounds: defaultdict[object, Amount] = defaultdict(Amount)
+    rounds: defaultdict[object, Spend] = defaultdict(Spend)
     for call in (call for trial in sample.trials for call in trial.calls if call.sent):
         sizes = call.local_tokens, call.scripted_output_tokens
         rounds[call.key, call.time] += first_reservation(providers[call.provider], *sizes)
-    return Amount(
+    return Spend(
         max((each.cost for each in rounds.values()), default=0),
         max((each.tokens for each in rounds.values()), default=0),
     )

@@ -11,11 +11,11 @@ from outlast.wire.counting import counter_for
 
 if TYPE_CHECKING:
     from outlast.hindsight.foresight import Foresight
-    from outlast.hindsight.player import Player
+    from outlast.hindsight.player import SchedulePlayer
 
 
-class ForeseeingEnv(ArmEnv):
-    def __init__(self, channel: Channel, player: "Player") -> None:
+class OracleEnv(ArmEnv):
+    def __init__(self, channel: Channel, player: "SchedulePlayer") -> None:
         super().__init__(channel)
         self.play_schedule = player
 
@@ -24,10 +24,10 @@ def foresight_for(plan: TrialPlan) -> "Foresight | None":
     if plan.arm.name != "hindsight" or not plan.arm.parts[0].installed:
         return None
     from outlast.hindsight.foresight import Foresight
-    from outlast.hindsight.measuring import Terms
+    from outlast.hindsight.measuring import TrialConditions
 
     settings = plan.settings
-    terms = Terms(
+    terms = TrialConditions(
         plan.provider_at,
         counter_for(plan.provider.tokens),
         plan.limit_at,

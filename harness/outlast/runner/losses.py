@@ -28,7 +28,7 @@ REPLIES = "replies"
 _SILENT_REPLY = {"reasoning", "arguments"}
 
 
-class Losses:
+class LossTracker:
     def __init__(self, tokens_in: Callable[[str], int]) -> None:
         self.dropped: tuple[str, ...] = ()
         """The kinds of text that have been dropped or shortened so far."""

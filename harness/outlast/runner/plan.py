@@ -31,7 +31,7 @@ from outlast.wire.counting import counter_for
 from outlast.wire.salt import new_salt
 
 _RECORDED_VERSIONS = ("outlast", "openai", "tiktoken", "genai-prices")
-Places = dict[str, dict[str, Models]]
+ProvidersByScenario = dict[str, dict[str, Models]]
 """For each scenario, the providers that it plays on, and its own models there if any."""
 
 
@@ -149,7 +149,7 @@ def check_may_spend(plan: Plan, budget: Budget) -> None:
 
 def _places(
     settings: Settings, workloads: dict[str, Workload], created: str
-) -> tuple[dict[str, Provider], Places]:
+) -> tuple[dict[str, Provider], ProvidersByScenario]:
     providers = _load_providers(settings, created)
     places = {
         scenario: {name: models_on(workload, each, settings) for name, each in providers.items()}
@@ -169,8 +169,8 @@ def _places(
 
 def _as_stored(
     stored: Manifest, workloads: Iterable[str], settings: Settings
-) -> tuple[dict[str, Provider], Places]:
-    places: Places = {name: {} for name in workloads}
+) -> tuple[dict[str, Provider], ProvidersByScenario]:
+    places: ProvidersByScenario = {name: {} for name in workloads}
     for start in stored.trials:
         # Only a simulation keeps a log's models. A live call goes to the provider's address.
         logged = {} if settings.is_live else stored.scenarios[start.scenario].models
@@ -202,7 +202,7 @@ def _trials(
     settings: Settings,
     workloads: dict[str, Workload],
     providers: dict[str, Provider],
-    places: Places,
+    places: ProvidersByScenario,
     own_arms: Mapping[str, ArmSpec] | None,
 ) -> Iterator[TrialPlan]:
     # Only the command line may name code to load: neither a scenario nor a run folder may.

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from outlast.context.audit import Audit
 from outlast.endpoints.base import Answer
 from outlast.scenario.schema import Fact
-from outlast.wire.counting import Counter
+from outlast.wire.counting import TokenCounter
 
 PROBE_INSTRUCTION = "Reply with the answer alone, and use no tool."
 PROBE_SPARE_TOKENS = 16
@@ -22,7 +22,7 @@ class _Summary:
     cut: bool
 
 
-class Recall:
+class FactTracker:
     """One per conversation."""
 
     def __init__(self) -> None:
@@ -53,6 +53,6 @@ def recalls(fact: Fact, answer: Answer) -> bool | None:
     return None if answer.cut and not matches else matches
 
 
-def starved(answer: Answer, length: int, counter: Counter) -> bool:
+def starved(answer: Answer, length: int, counter: TokenCounter) -> bool:
     """Whether a summary was cut off well before the length that was asked for."""
     return answer.cut and counter.text(answer.reply.text if answer.reply else "") < length / 2

@@ -64,7 +64,7 @@ def plan_resume(run: Run, given: Mapping[str, Any], load: Loader) -> Plan:
         return replace(plan, trials=[])
     outside = [path for trial in plan.trials if trial.live for path in trial.workload.outside]
     if outside and not settings.allow_outside_files:
-        reason = f"this run sends a hidden or outside file ({outside[0]})."
+        reason = f"it sends a hidden or outside file ({outside[0]})."
         raise refusal("--resume", run, {**given, "allow_outside_files": True}, reason)
     return _as_recorded(plan, then)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from outlast.display.figures import listed
 from outlast.errors import CheckFailed, InputError, OutlastError
-from outlast.ledger.folder import Trial
+from outlast.ledger.folder import StoredTrial
 from outlast.ledger.records import CallRecord
 from outlast.ledger.trace import TracedCall
 from outlast.runner.changes import arm_change
@@ -26,7 +26,7 @@ class Outdated(InputError):
 @dataclass
 class ReplaySource:
     folder: Path
-    trial: Trial
+    trial: StoredTrial
     traced: Iterable[TracedCall]
     resuming: bool
     """A resume goes on where the recording ends. A replay fails there."""

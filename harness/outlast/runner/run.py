@@ -9,11 +9,11 @@ from typing import Any
 
 from outlast.display.figures import listed
 from outlast.display.terminal import note, warn
-from outlast.endpoints.base import Amount
+from outlast.endpoints.base import Spend
 from outlast.endpoints.budget import Budget
-from outlast.ledger.folder import Run, Trial, read_run, read_trace_by_trial
+from outlast.ledger.folder import Run, StoredTrial, read_run, read_trace_by_trial
 from outlast.ledger.records import REVISION, TrialEnd
-from outlast.ledger.writer import Entry, RunWriter, open_folder, refuse_if_taken
+from outlast.ledger.writer import LedgerEntry, RunWriter, open_folder, refuse_if_taken
 from outlast.runner.caller import RunResources
 from outlast.runner.caps import CAPS, budget_for, budget_for_resume
 from outlast.runner.changes import our_changes, scenario_change
@@ -68,7 +68,7 @@ def replay(folder: Path, given: Mapping[str, Any], load: Loader, out: Path | Non
 def overspent(run: Run) -> str | None:
     """What to say if the run passed its cap."""
     budget = Budget(*map(run.manifest.settings.get, CAPS))
-    budget.add(_counted(run) if budget.limited else Amount())
+    budget.add(_counted(run) if budget.limited else Spend())
     return budget.overrun
 
 
@@ -80,9 +80,9 @@ def _left_to_play(plan: Plan, run: Run) -> list[TrialPlan]:
     return [t for t in plan.trials if t.start.key in left or t.start.scenario in changed]
 
 
-def _counted(run: Run) -> Amount:
+def _counted(run: Run) -> Spend:
     calls = (call for trial in run.trials for call in trial.calls)
-    return sum((Amount(c.budget_cost or 0, c.budget_tokens or 0) for c in calls), Amount())
+    return sum((Spend(c.budget_cost or 0, c.budget_tokens or 0) for c in calls), Spend())
 
 
 def _sources(run: Run, plan: Plan, folder: Path, *, resuming: bool) -> Sources:
@@ -106,7 +106,7 @@ def _sources(run: Run, plan: Plan, folder: Path, *, resuming: bool) -> Sources:
 def _start(plan: Plan, out: Path | None, budget: Budget, sources: Sources) -> Run:
     manifest = with_working_directory(plan, out) if out else plan.manifest
     manifest = manifest.model_copy(update={"revision": REVISION})
-    run = Run(manifest, [Trial(start) for start in manifest.trials], out)
+    run = Run(manifest, [StoredTrial(start) for start in manifest.trials], out)
     with open_folder(out, manifest) if out else nullcontext() as writer:
         return _play(plan, run, writer, budget, sources)
 
@@ -115,7 +115,7 @@ def _play(plan: Plan, run: Run, writer: RunWriter | None, budget: Budget, source
     """Play the plan's trials into `run` and into its folder."""
     trials = {trial.start.key: trial for trial in run.trials}
 
-    def add(entry: Entry | TrialEnd) -> None:
+    def add(entry: LedgerEntry | TrialEnd) -> None:
         if writer:
             writer.add(entry)
         if isinstance(entry, TrialEnd):

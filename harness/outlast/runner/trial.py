@@ -6,9 +6,9 @@ from operator import attrgetter
 
 from outlast.ledger.records import TrialEnd, TrialStatus
 from outlast.plugins.chain import ArmFailed
-from outlast.runner.caller import Caller, Halt, RunResources, TrialOver
+from outlast.runner.caller import Caller, RunAborted, RunResources, TrialEnded
 from outlast.runner.conversation import Conversation
-from outlast.runner.foreseeing import ForeseeingEnv, foresight_for
+from outlast.runner.foreseeing import OracleEnv, foresight_for
 from outlast.runner.interrupt import together
 from outlast.runner.plan import TrialPlan
 from outlast.runner.replay_source import Outdated
@@ -31,11 +31,11 @@ def play(plan: TrialPlan, resources: RunResources) -> TrialEnd:
         try:
             for launched in script_of(plan.workload, plan.script_seed, plan.settings.turns):
                 trial.play(launched)
-        except TrialOver as over:
+        except TrialEnded as over:
             status, message = over.status, over.message
         except ArmFailed as failure:
             status, message = "error", str(failure)
-        except Halt as halt:
+        except RunAborted as halt:
             if not isinstance(halt.error, Outdated):
                 raise halt.error from None
             status, message = "error", str(halt.error)
@@ -97,7 +97,7 @@ class _Trial:
         if name not in self._open:
             self._open[name] = opened = Conversation(name, self.caller, self._forgotten)
             if self.foresight:
-                opened.env = ForeseeingEnv(opened.channel, self.foresight.player(name))
+                opened.env = OracleEnv(opened.channel, self.foresight.player(name))
         return self._open[name]
 
     def _pause(self, seconds: float) -> None:

@@ -18,14 +18,14 @@ from typing import TypeVar
 
 from outlast.errors import CutShort, InputError
 from outlast.ledger.records import TrialEnd
-from outlast.ledger.writer import Entry
+from outlast.ledger.writer import LedgerEntry
 from outlast.plugins.quiet import arms_print_to_stderr
 from outlast.runner.caller import RunResources
 from outlast.runner.interrupt import stopping_at_once
 from outlast.runner.plan import TrialPlan
 from outlast.runner.trial import play
 
-Played = tuple[list[Entry], TrialEnd]
+Played = tuple[list[LedgerEntry], TrialEnd]
 Workers = tuple[Executor, int]
 Task = TypeVar("Task")
 Done = TypeVar("Done")
@@ -101,7 +101,7 @@ def _in_order(
 
 
 def _play_collecting(trial: TrialPlan, traces: bool) -> Played:
-    entries: list[Entry] = []
+    entries: list[LedgerEntry] = []
     with arms_print_to_stderr():
         return entries, play(trial, RunResources(entries.append, traces=traces))
 

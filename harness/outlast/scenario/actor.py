@@ -12,10 +12,10 @@ from outlast.context.items import Command, Reminder, Reply, Summary, ToolCall, U
 from outlast.context.render import assistant_message
 from outlast.context.system import Section, Varies
 from outlast.scenario import schema
-from outlast.scenario.history import History
+from outlast.scenario.history import UneditedHistory
 from outlast.scenario.load import Workload
-from outlast.scenario.steps import Compact, Need, ScriptStep, Use
-from outlast.scenario.texts import Author
+from outlast.scenario.steps import NeededFile, Quote, ScriptedCompaction, ScriptStep
+from outlast.scenario.texts import TextGenerator
 from outlast.scenario.workspace import BUILT_IN_TOOLS, DELEGATE, Workspace, tools_used
 from outlast.wire.messages import compact_json
 
@@ -28,7 +28,7 @@ _LONGEST_RUN = 1e10  # seconds; keeps the date within the calendar
 
 
 @dataclass
-class Stage:
+class ScriptState:
     """What all of a trial's conversations share."""
 
     workload: Workload
@@ -49,12 +49,12 @@ class Stage:
         return tools_used(scenario.turns) if scenario.tool_style == "native" else []
 
 
-class Actor:
+class ScriptBuilder:
     def __init__(
         self,
-        stage: Stage,
+        stage: ScriptState,
         name: str,
-        writer: Author,
+        writer: TextGenerator,
         workspace: Workspace,
         role: schema.Agent | None,
     ) -> None:
@@ -71,16 +71,18 @@ class Actor:
         self.next = ScriptStep(name)
         own_models = "model" not in stage.workload.ignored
         self.model, self.scale = next(iter(self.scenario.models), "") * own_models, 1.0
-        self.history = History(workspace)
+        self.history = UneditedHistory(workspace)
         self.edited_inline: list[str] = []
         self.planted: dict[str, int] = {}
 
     @classmethod
-    def leading(cls, stage: Stage, lane: int, copy: int) -> Self:
+    def leading(cls, stage: ScriptState, lane: int, copy: int) -> Self:
         scenario = stage.workload.scenario
         name = f"lane-{lane}/copy-{copy}" if scenario.fan_out else MAIN
         templates = scenario.imported_from is None
-        writer = Author(stage.seed, name, stage.workload.included, stage.now, templates=templates)
+        writer = TextGenerator(
+            stage.seed, name, stage.workload.included, stage.now, templates=templates
+        )
         if scenario.fan_out:
             writer.define("lane", lane, Varies.BY_LANE)
             writer.define("copy", copy, Varies.BY_COPY)
@@ -175,7 +177,7 @@ class Actor:
         made = [(c, each.id) for each in step.actions for c in perform(each, ids, **place)]
         return [call for call, _ in made], [name for _, name in made]
 
-    def _uses(self, call: schema.Turn | schema.Step) -> list[Use]:
+    def _uses(self, call: schema.Turn | schema.Step) -> list[Quote]:
         return self.history.uses(call.uses) if self.stage.workload.has_uses else []
 
     def _named(self, step: ScriptStep, name: str | None) -> ScriptStep:
@@ -185,7 +187,7 @@ class Actor:
 
     def _sub_agent(self, agent: schema.Agent, task: str, report: str) -> Iterator[ScriptStep]:
         name = f"{self.name}/{agent.name}-{self.stage.step + 1}"
-        helper = Actor(self.stage, name, self.writer, self.workspace, agent)
+        helper = ScriptBuilder(self.stage, name, self.writer, self.workspace, agent)
         helper.turn, helper.planted, helper.model = self.turn, self.planted, self.model
         helper._add_tools(self.tools if agent.tools is None else [*map(self._tool, agent.tools)])
         before = self.workspace.versions
@@ -208,7 +210,7 @@ class Actor:
 
     def _take(
         self,
-        needs: list[Need],
+        needs: list[NeededFile],
         versions: Mapping[str, int],
         text: str,
         reasoning: str,
@@ -276,7 +278,7 @@ class Actor:
         summary = scripted(Summary(text, turn=self.turn, step=first_kept - 1))
         generated = any(source.tokens for source in sources)
         at_tokens = None if "at_tokens" in self.stage.workload.ignored else compaction.at_tokens
-        made = Compact(summary, first_kept, generated, at_tokens, compaction.inherited)
+        made = ScriptedCompaction(summary, first_kept, generated, at_tokens, compaction.inherited)
         self.next.compactions.append(made)
         # What has yet to arrive comes after the summary.
         self.history.forget_before(min([first_kept, *(item.step for item in self.next.arrives)]))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from outlast import bundled
 from outlast.errors import suggest
 from outlast.inputs import limits
-from outlast.inputs.yaml_files import Document, Place
+from outlast.inputs.yaml_files import Place, YamlDocument
 from outlast.scenario.schema import Action, Events, Scenario, Step, TextSource, Turn
 from outlast.scenario.texts import BUILT_IN_VARIABLES, generated_arguments, line_range
 
@@ -30,8 +30,8 @@ def count_turns(turns: Iterable[Turn]) -> int:
     return sum(turn.repeat * (count_turns(turn.turns) or 1) for turn in turns)
 
 
-class Checker:
-    def __init__(self, scenario: Scenario, document: Document) -> None:
+class ScenarioChecker:
+    def __init__(self, scenario: Scenario, document: YamlDocument) -> None:
         self.scenario = scenario
         self.error = document.error
         self.planted: set[str] = set()

@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Sequence
 
 from outlast.context.items import Command, FileRead, Item, Reply, ToolCall
-from outlast.scenario.steps import Carrier, Need, Part, Use
+from outlast.scenario.steps import NeededFile, Quote, QuotedPart, QuoteSource
 from outlast.scenario.workspace import Workspace
 
-_OF_A_CALL: dict[str, Part] = {"": "result", ".arguments": "arguments"}
-_OF_A_REPLY: dict[str, Part] = {".reply": "reply", ".reasoning": "reasoning"}
+_OF_A_CALL: dict[str, QuotedPart] = {"": "result", ".arguments": "arguments"}
+_OF_A_REPLY: dict[str, QuotedPart] = {".reply": "reply", ".reasoning": "reasoning"}
 
 
-class History:
+class UneditedHistory:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._seen: dict[str, dict[str | None, FileRead]] = {}
@@ -18,7 +18,7 @@ class History:
         self._just_read: list[FileRead] = []
         self._instructions: list[Item] = []
         self._newest_output: list[Command] = []
-        self._named: dict[str, Carrier] = {}
+        self._named: dict[str, QuoteSource] = {}
 
     @property
     def essentials(self) -> tuple[Item, ...]:
@@ -42,7 +42,7 @@ class History:
         self._newest_output = [c for c in calls if isinstance(c, Command)] or self._newest_output
         return len(reads), repeats
 
-    def take_needs(self, paths: Iterable[str]) -> list[Need]:
+    def take_needs(self, paths: Iterable[str]) -> list[NeededFile]:
         """For the next call: the parts read since the last, and any part of each of `paths`."""
         wanted: dict[tuple[str, str | None], list[FileRead]] = {}
         for read in self._just_read:
@@ -52,20 +52,25 @@ class History:
             if parts := [*self._seen.get(path, {}).values()]:
                 wanted.setdefault(parts[-1].view, parts)
         self._just_read = []
-        return [Need(tuple(any_), self._workspace.read_again(any_[-1])) for any_ in wanted.values()]
+        return [
+            NeededFile(tuple(any_), self._workspace.read_again(any_[-1]))
+            for any_ in wanted.values()
+        ]
 
     def name(self, name: str | None, item: ToolCall | Reply) -> None:
         if name:
             parts = _OF_A_REPLY if isinstance(item, Reply) else _OF_A_CALL
-            self._named |= {name + suffix: Carrier(item, part) for suffix, part in parts.items()}
+            self._named |= {
+                name + suffix: QuoteSource(item, part) for suffix, part in parts.items()
+            }
 
-    def uses(self, references: Iterable[Sequence[str]]) -> list[Use]:
+    def uses(self, references: Iterable[Sequence[str]]) -> list[Quote]:
         """But for a result that a compaction has taken from every arm."""
         found = []
         for names in references:
             carriers = tuple(self._named[name] for name in names if name in self._named)
             if names[0] in self._named and isinstance(source := carriers[0].item, ToolCall):
-                found.append(Use(source, carriers))
+                found.append(Quote(source, carriers))
         return found
 
     def forget_file(self, path: str) -> None:

@@ -15,8 +15,8 @@ from outlast.errors import InputError, suggest
 from outlast.inputs.models import check_format, validate
 from outlast.inputs.paths import expand_home
 from outlast.inputs.text import read_text
-from outlast.inputs.yaml_files import Document, Place, read_yaml
-from outlast.scenario.checks import Checker, count_turns
+from outlast.inputs.yaml_files import Place, YamlDocument, read_yaml
+from outlast.scenario.checks import ScenarioChecker, count_turns
 from outlast.scenario.reach import is_hidden, is_outside
 from outlast.scenario.schema import FORMAT, Scenario, TextSource
 from outlast.scenario.workspace import every_entry
@@ -109,7 +109,7 @@ def as_json_data(name: str, data: object) -> Any:
 
 
 @dataclass
-class _Data(Document):
+class _Data(YamlDocument):
     """It has no lines, so a place is its keys alone."""
 
     name: str = ""
@@ -124,19 +124,19 @@ class _Data(Document):
         return self.name + trail
 
 
-def _checked(document: Document, source: str, default_name: str) -> Workload:
+def _checked(document: YamlDocument, source: str, default_name: str) -> Workload:
     if not isinstance(document.data, dict):
         raise document.error((), "this is no scenario: it needs `turns:`. See `outlast init`.")
     check_format(document.data, FORMAT, document.where(["format"]), required=False)
     scenario = validate(Scenario, document)
-    Checker(scenario, document).check()
+    ScenarioChecker(scenario, document).check()
     included, outside, hidden = _include_files(scenario, document)
     named = scenario if scenario.name else scenario.model_copy(update={"name": default_name})
     return Workload(named, source, included, outside, document.where(["arms"]), hidden=hidden)
 
 
 def _include_files(
-    scenario: Scenario, document: Document
+    scenario: Scenario, document: YamlDocument
 ) -> tuple[dict[str, str], tuple[str, ...], tuple[str, ...]]:
     """The text of each included file, and a Workload's `outside` and `hidden`."""
     folder = document.path.parent

@@ -6,7 +6,16 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
 from outlast.inputs import limits
-from outlast.inputs.models import Amount, Count, Json, JsonObject, Positive, Seconds, Strict, String
+from outlast.inputs.models import (
+    Amount,
+    Count,
+    Json,
+    JsonObject,
+    Positive,
+    Seconds,
+    StrictModel,
+    String,
+)
 from outlast.inputs.numbers import parse_count
 from outlast.providers.prices import Prices
 from outlast.providers.profile import CacheRule
@@ -45,7 +54,7 @@ Uses = Annotated[
 ]
 
 
-class TextSource(Strict):
+class TextSource(StrictModel):
     """Text: a string, a file's contents, or generated."""
 
     text: String | None = None
@@ -81,7 +90,7 @@ Texts = Annotated[
 ]
 
 
-class ToolDefinition(Strict):
+class ToolDefinition(StrictModel):
     """A tool definition."""
 
     name: String
@@ -90,7 +99,7 @@ class ToolDefinition(Strict):
     """A JSON Schema."""
 
 
-class Fact(Strict):
+class Fact(StrictModel):
     """Something to plant early and ask for later."""
 
     statement: String
@@ -105,7 +114,7 @@ class Fact(Strict):
         return self
 
 
-class Recorded(Strict):
+class Recorded(StrictModel):
     """What a real log recorded for a call."""
 
     prompt_tokens: Count | None = None
@@ -117,7 +126,7 @@ class Recorded(Strict):
     """In dollars, as `outlast spend` gives them."""
 
 
-class Model(Strict):
+class Model(StrictModel):
     """A model of a log, as it was served there."""
 
     name: String
@@ -128,7 +137,7 @@ class Model(Strict):
     cache: CacheRule = Field(default_factory=CacheRule)
 
 
-class Compaction(Strict):
+class Compaction(StrictModel):
     """The user has the history replaced by a summary."""
 
     summary: Texts = ()
@@ -151,7 +160,7 @@ def _compaction(value: Any) -> Any:
     return {} if value is True else None if value is False else value
 
 
-class Events(Strict):
+class Events(StrictModel):
     """What may happen before a turn or a step."""
 
     idle: Seconds = 0
@@ -173,7 +182,7 @@ class Events(Strict):
     """The next call finds no more than so many tokens cached, whatever the arm."""
 
 
-class Action(Strict):
+class Action(StrictModel):
     """One thing that the agent does with a tool."""
 
     id: String | None = None
@@ -223,7 +232,7 @@ class Step(Action, Events):
         return bool(self.actions or (self.agent and not self.agent.turns))
 
 
-class Agent(Strict):
+class Agent(StrictModel):
     """A sub-agent. It has a context and an arm of its own; its reply is the tool's result."""
 
     name: String = "agent"
@@ -281,7 +290,7 @@ class Turn(Events):
     """The turn ends after its last step, with no reply."""
 
 
-class FanOut(Strict):
+class FanOut(StrictModel):
     """Play the turns in lanes × copies separate conversations that share one cache."""
 
     lanes: Positive = 1
@@ -292,7 +301,7 @@ class FanOut(Strict):
     """A lane's other copies wait until its first has been answered."""
 
 
-class Scenario(Strict):
+class Scenario(StrictModel):
     format: Count = FORMAT
     name: String = ""
     """Default: the file's stem."""

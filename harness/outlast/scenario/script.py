@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from outlast.scenario.actor import Actor, Stage
+from outlast.scenario.actor import ScriptBuilder, ScriptState
 from outlast.scenario.load import Workload
 from outlast.scenario.schema import FanOut
 from outlast.scenario.steps import ScriptStep
@@ -20,7 +20,7 @@ class Round:
 
 def unfold(workload: Workload, seed: str, turns: int | None = None) -> Iterator[Round]:
     fan = workload.scenario.fan_out or FanOut()
-    stage = Stage(workload, seed, turns or workload.turns)
+    stage = ScriptState(workload, seed, turns or workload.turns)
     seats = [(lane, copy) for lane in range(1, fan.lanes + 1) for copy in range(1, fan.copies + 1)]
     if fan.warm_up:
         seats.sort(key=lambda seat: seat[1] > 1)
@@ -35,7 +35,7 @@ def unfold(workload: Workload, seed: str, turns: int | None = None) -> Iterator[
             lane, copy = waiting.popleft()
             if fan.warm_up and copy == 1:
                 warming.add(lane)
-            running.append(Actor.leading(stage, lane, copy).play())
+            running.append(ScriptBuilder.leading(stage, lane, copy).play())
             _advance(running[-1], running, launched)
         launched.closed, stage.closed = stage.closed, []
         if launched.steps:

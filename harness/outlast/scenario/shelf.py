@@ -20,7 +20,7 @@ _opened: dict[object, list[Round]] = {}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Shelved(Workload):
+class SpooledWorkload(Workload):
     """Its `scenario` lacks the system prompt, tools and turns, so it states what they add up to."""
 
     turns: int = field()
@@ -51,7 +51,7 @@ class Shelved(Workload):
         return Workload(self.scenario.model_copy(update=bulk), self.source, ignored=self.ignored)
 
 
-class Shelf:
+class Spool:
     """A file without a name: nobody else can read the logs in it, and nothing is left behind."""
 
     def __init__(self) -> None:
@@ -60,7 +60,7 @@ class Shelf:
         weakref.finalize(self, self._file.close)
         weakref.finalize(self, _forget)
 
-    def put(self, workload: Shelved) -> Shelved:
+    def put(self, workload: SpooledWorkload) -> SpooledWorkload:
         try:
             with self._lock, open(self._file.fileno(), "ab", closefd=False) as file:
                 slot = _Slot(self, file.tell(), file.write(workload.bulk()))
@@ -78,7 +78,7 @@ class Shelf:
 
 @dataclass(frozen=True)
 class _Slot:
-    shelf: Shelf
+    shelf: Spool
     start: int
     size: int
 
@@ -90,7 +90,7 @@ class _Slot:
 
 
 def script_of(workload: Workload, seed: str, turns: int | None) -> Iterator[Round]:
-    if not isinstance(workload, Shelved):
+    if not isinstance(workload, SpooledWorkload):
         return unfold(workload, seed, turns)
     key = (workload.digest, workload.ignored, seed, turns)
     if (rounds := _opened.get(key)) is None:

@@ -12,7 +12,7 @@ from outlast.wire.messages import Message
 
 
 @dataclass(frozen=True)
-class Need:
+class NeededFile:
     """A file that a call cannot do without."""
 
     reads: tuple[FileRead, ...]
@@ -21,28 +21,28 @@ class Need:
     """What fetching it again returns."""
 
 
-Part = Literal["result", "arguments", "reply", "reasoning"]
+QuotedPart = Literal["result", "arguments", "reply", "reasoning"]
 
 
-class Carrier(NamedTuple):
+class QuoteSource(NamedTuple):
     item: Item
-    part: Part
+    part: QuotedPart
 
 
 @dataclass(frozen=True)
-class Use:
+class Quote:
     """Something that a call quotes from an earlier result."""
 
     source: ToolCall
     """The newest result that holds it, which is what is fetched again."""
-    carriers: tuple[Carrier, ...]
+    carriers: tuple[QuoteSource, ...]
     """Wherever it stands in the history, the source included. Any one will do."""
     memo: dict[str, set[int]] = field(default_factory=dict, compare=False)
     """What one arm's trial has worked out, for the next."""
 
 
 @dataclass(frozen=True)
-class Compact:
+class ScriptedCompaction:
     summary: Summary
     keep_from_step: int
     generated: bool
@@ -61,15 +61,15 @@ class ScriptStep:
     # Before the call, in this order.
     idle: float = 0
     restart: bool = False
-    compactions: list[Compact] = field(default_factory=list)
+    compactions: list[ScriptedCompaction] = field(default_factory=list)
     drops_reasoning: bool = False
     new_tools: list[Tool] = field(default_factory=list)
     arrives: list[Item] = field(default_factory=list)
 
     # At the call.
     system: tuple[Section, ...] = ()
-    needs: list[Need] = field(default_factory=list)
-    uses: list[Use] = field(default_factory=list)
+    needs: list[NeededFile] = field(default_factory=list)
+    uses: list[Quote] = field(default_factory=list)
     essentials: tuple[Item, ...] = ()
     """The turn's user messages, its reminder and its newest command output."""
     asks: list[tuple[Fact, int]] = field(default_factory=list)

@@ -16,7 +16,7 @@ _VARIABLE = re.compile(r"\{\{(\w+)\}\}")
 _ARGUMENT_FRAMING = 4  # the tokens that {"input":"…"} adds
 
 
-class Author:
+class TextGenerator:
     """The texts of one conversation. Seeds depend on order alone, never on the arm."""
 
     def __init__(

@@ -7,7 +7,7 @@ from typing import Any
 from outlast.context.context import Tool
 from outlast.context.items import Command, FileEdit, FileRead, ToolCall, scripted
 from outlast.scenario.schema import Action, Scenario, Step, TextSource, Turn
-from outlast.scenario.texts import Author, line_range
+from outlast.scenario.texts import TextGenerator, line_range
 from outlast.wire.messages import compact_json
 
 READ, EDIT, RUN, DELEGATE = "read_file", "edit_file", "run_command", "delegate"
@@ -65,7 +65,7 @@ def _tool_name(action: Action) -> str:
 class Workspace:
     """Shared by an agent and its sub-agents."""
 
-    def __init__(self, scenario: Scenario, writer: Author) -> None:
+    def __init__(self, scenario: Scenario, writer: TextGenerator) -> None:
         self.versions: Mapping[str, int] = {}
         """Edits so far, by path. Replaced and never changed, so a step can keep it."""
         self._scenario = scenario

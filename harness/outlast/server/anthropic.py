@@ -13,8 +13,8 @@ from outlast.inputs.fields import Record, at, objects
 from outlast.providers.minimums import claude_version
 from outlast.server.front import (
     Completion,
-    Earlier,
-    Refusal,
+    RequestRefused,
+    StoredResponseMessages,
     check_kinds,
     check_limit,
     check_reply_length,
@@ -41,22 +41,26 @@ _STOPS = {"limit": "max_tokens", "window": "model_context_window_exceeded"}
 _ERRORS = {404: "not_found_error", 413: "request_too_large", 429: "rate_limit_error"}
 
 
-def read(body: Record, headers: Mapping[str, str], earlier: Earlier) -> Request:
+def read(body: Record, headers: Mapping[str, str], earlier: StoredResponseMessages) -> Request:
     if body.get("max_tokens") is None:
-        raise Refusal("max_tokens: Field required")
+        raise RequestRefused("max_tokens: Field required")
     check_limit(body, "max_tokens", 1 if body.get("stream") else 0)
     request = read_prompt(body, headers, earlier)
     family, version = claude_version(body["model"]) or ("", (0, 0))
     if version >= (4, 6) and body["messages"][-1]["role"] == "assistant":
-        raise Refusal("This model does not support assistant message prefill. End with the user.")
+        raise RequestRefused(
+            "This model does not support assistant message prefill. End with the user."
+        )
     if (family, version) == ("sonnet", (5, 5)):
         for path, refused in _NOT_WITH_THINKING.items():
             if (value := at(body, path)) in refused:
-                raise Refusal(f"{path}: {value!r} is not supported for this model")
+                raise RequestRefused(f"{path}: {value!r} is not supported for this model")
     return request
 
 
-def read_prompt(body: Record, headers: Mapping[str, str], earlier: Earlier) -> Request:
+def read_prompt(
+    body: Record, headers: Mapping[str, str], earlier: StoredResponseMessages
+) -> Request:
     """All that counting tokens asks of a request."""
     _check_fields(body, headers)
     turns = [_turn(f"messages.{i}", message) for i, message in enumerate(body["messages"])]
@@ -66,11 +70,11 @@ def read_prompt(body: Record, headers: Mapping[str, str], earlier: Earlier) -> R
     for block in (block for _, blocks in turns for block in blocks):
         held += [*objects(block.get("content")), block]
     if fault := marker_fault(held, body.get("cache_control")):
-        raise Refusal(f"The request has {fault}.")
+        raise RequestRefused(f"The request has {fault}.")
     try:
         request = convert(body).request
     except ValueError as malformed:
-        raise Refusal(f"{malformed}.") from None
+        raise RequestRefused(f"{malformed}.") from None
     if body.get("cache_control") or any("cache_control" in block for block in held):
         return request
     # No marker, no cache: to the simulator that is explicit mode with nothing marked.
@@ -79,43 +83,43 @@ def read_prompt(body: Record, headers: Mapping[str, str], earlier: Earlier) -> R
 
 def _check_fields(body: Record, headers: Mapping[str, str]) -> None:
     if not (version := headers.get("anthropic-version")):
-        raise Refusal("anthropic-version: header is required")
+        raise RequestRefused("anthropic-version: header is required")
     check_kinds(body, model=str, messages=list, tools=list, stream=bool, cache_control=dict)
     for name in ("model", "messages"):
         if not body.get(name):
-            raise Refusal(f"{name}: Field required")
+            raise RequestRefused(f"{name}: Field required")
     refused = (*_FOREIGN, *(_SAMPLING if version >= _VERSION_WITHOUT_SAMPLING else ()))
     for name in refused if headers.get("anthropic-beta") else (*refused, "context_management"):
         if name in body:
-            raise Refusal(f"{name}: Extra inputs are not permitted")
+            raise RequestRefused(f"{name}: Extra inputs are not permitted")
     for index, tool in enumerate(body.get("tools") or ()):
         own = tool.get("type") in (None, "custom", "function")
         if own and not (tool.get("name") and isinstance(tool.get("input_schema"), dict)):
-            raise Refusal(f"tools.{index}: a tool needs a `name` and an `input_schema`")
+            raise RequestRefused(f"tools.{index}: a tool needs a `name` and an `input_schema`")
 
 
 def _turn(place: str, message: Any) -> tuple[str, list[Record]]:
     role = at(message, "role")
     if role not in ("user", "assistant", "system") or (role, place) == ("system", "messages.0"):
-        raise Refusal(
+        raise RequestRefused(
             f"{place}: Unexpected role {role!r}. Use user or assistant; the system prompt is the "
             "top-level `system`"
         )
     for name in ("tool_calls", "tool_call_id", "reasoning_content", "cache_control"):
         if name in message:
-            raise Refusal(f"{place}.{name}: Extra inputs are not permitted")
+            raise RequestRefused(f"{place}.{name}: Extra inputs are not permitted")
     if role != "system" and not message.get("content"):
-        raise Refusal(f"{place}: all messages must have non-empty content")
+        raise RequestRefused(f"{place}: all messages must have non-empty content")
     return role, _blocks(f"{place}.content", message.get("content") or [])
 
 
 def _blocks(place: str, content: Any) -> list[Record]:
     blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
     if not isinstance(blocks, list):
-        raise Refusal(f"{place}: Input should be a string or a list of blocks")
+        raise RequestRefused(f"{place}: Input should be a string or a list of blocks")
     for index, block in enumerate(blocks):
         if fault := _block_fault(block):
-            raise Refusal(f"{place}.{index}: {fault}")
+            raise RequestRefused(f"{place}.{index}: {fault}")
     return blocks
 
 
@@ -145,22 +149,24 @@ def _check_pairs(turns: list[tuple[str, list[Record]]]) -> None:
         opening = takewhile(lambda block: block["type"] == "tool_result", blocks)
         answered = [str(block.get("tool_use_id")) for block in opening]
         if unanswered := [name for name in waiting if name not in answered]:
-            raise Refusal(
+            raise RequestRefused(
                 "`tool_use` ids were found without `tool_result` blocks immediately after: "
                 f"{', '.join(unanswered)}"
             )
         for name in (str(b.get("tool_use_id")) for b in blocks if b["type"] == "tool_result"):
             if name not in waiting:
-                raise Refusal(f"unexpected `tool_use_id` found in `tool_result` blocks: {name}")
+                raise RequestRefused(
+                    f"unexpected `tool_use_id` found in `tool_result` blocks: {name}"
+                )
             waiting.remove(name)
         waiting = [str(block["id"]) for block in blocks if block["type"] == "tool_use"]
         if len(used) + len(waiting) > len(used := used.union(waiting)):
-            raise Refusal("`tool_use` ids must be unique")
+            raise RequestRefused("`tool_use` ids must be unique")
 
 
 def room(prompt: int, output: int, window: int) -> int:
     if prompt > window:
-        raise Refusal(f"prompt is too long: {prompt} tokens > {window} maximum")
+        raise RequestRefused(f"prompt is too long: {prompt} tokens > {window} maximum")
     check_reply_length(output, "max_tokens")
     return min(output, window - prompt)
 
@@ -223,7 +229,7 @@ def events(whole: Record, asked: Record) -> Iterator[bytes]:
     yield named_event("message_stop")
 
 
-def error(refusal: Refusal) -> Record:
+def error(refusal: RequestRefused) -> Record:
     usual = "api_error" if refusal.status >= 500 else "invalid_request_error"
     said = {"type": _ERRORS.get(refusal.status, usual), "message": str(refusal)}
     return {"type": "error", "error": said}

@@ -17,19 +17,19 @@ from outlast.inputs.fields import Record
 from outlast.providers.profile import DEFAULT_LIMIT, Provider
 from outlast.server import anthropic, chat, responses
 from outlast.server.faults import Faults
-from outlast.server.front import Front, Refusal
+from outlast.server.front import RequestRefused, ServerProtocol
 from outlast.server.model import SimulatedModel
-from outlast.server.script import Script
+from outlast.server.script import ReplyScript
 from outlast.wire.messages import Message, json_bytes
 
-_FRONTS: tuple[Front, ...] = (chat, anthropic, responses)
+_FRONTS: tuple[ServerProtocol, ...] = (chat, anthropic, responses)
 _RESPONSES_HELD = 1_000
 # Agents send an output limit this high with every call, and want a short reply.
 _AGENTS_CEILING = 16_000
 
 
 @dataclass(frozen=True)
-class Served:
+class ServedCall:
     """A call that was answered or refused."""
 
     path: str
@@ -48,15 +48,15 @@ def make_app(
     seed: object = 0,
     delay: float = 0,
     faults: Faults | None = None,
-    script: Script | None = None,
-    on_call: Callable[[Served], None] = lambda served: None,
+    script: ReplyScript | None = None,
+    on_call: Callable[[ServedCall], None] = lambda served: None,
 ) -> web.Application:
     """`delay` is the seconds before each answer starts, beyond the profile's prefill time.
 
     `on_call` runs before the answer leaves. It hears nothing of injected faults or token counts.
     """
     window = context_limit or provider.context_limit or DEFAULT_LIMIT
-    model = SimulatedModel(provider, window, seed, delay, script or Script())
+    model = SimulatedModel(provider, window, seed, delay, script or ReplyScript())
     routes = _Routes(model, faults or Faults(), on_call)
     app = web.Application(client_max_size=limits.REQUEST_BYTES, middlewares=[_errors])
     for front in _FRONTS:
@@ -76,7 +76,7 @@ async def _identify(request: web.Request, response: web.StreamResponse) -> None:
 
 class _Routes:
     def __init__(
-        self, model: SimulatedModel, faults: Faults, on_call: Callable[[Served], None]
+        self, model: SimulatedModel, faults: Faults, on_call: Callable[[ServedCall], None]
     ) -> None:
         self._model, self._faults, self._on_call = model, faults, on_call
         self._stored: dict[str, tuple[Message, ...]] = {}
@@ -92,7 +92,9 @@ class _Routes:
         request = front.read_prompt(await _body(http), http.headers, self._stored)
         return _json(front.counted(self._model.count(request)))
 
-    async def answer(self, front: Front, ceiling: float, http: web.Request) -> web.StreamResponse:
+    async def answer(
+        self, front: ServerProtocol, ceiling: float, http: web.Request
+    ) -> web.StreamResponse:
         body, arrived = await _body(http), time.time()
         stream = bool(body.get("stream"))
         try:
@@ -100,14 +102,16 @@ class _Routes:
             if (failed := await self._faults.strike(http, front, stream)) is not None:
                 return failed
             completion = await self._model.answer(request, front, ceiling)
-        except Refusal as refusal:
-            self._on_call(Served(http.path, body, front.error(refusal), refusal.status, arrived))
+        except RequestRefused as refusal:
+            self._on_call(
+                ServedCall(http.path, body, front.error(refusal), refusal.status, arrived)
+            )
             raise
         whole = front.whole(completion)
         if front is responses and body.get("store") is not False:
             history = request.messages[bool(body.get("instructions")) :]
             self._store(whole["id"], (*history, completion.reply))
-        self._on_call(Served(http.path, body, whole, 200, arrived))
+        self._on_call(ServedCall(http.path, body, whole, 200, arrived))
         if not stream:
             return _json(whole)
         events = b"".join(front.events(whole, body))
@@ -125,9 +129,9 @@ async def _body(http: web.Request) -> Record:
     try:
         body = json.loads(await http.read())
     except ValueError as error:
-        raise Refusal(f"The body is not valid JSON: {error}.") from None
+        raise RequestRefused(f"The body is not valid JSON: {error}.") from None
     if not isinstance(body, dict):
-        raise Refusal("The body must be a JSON object.")
+        raise RequestRefused("The body must be a JSON object.")
     return body
 
 
@@ -139,17 +143,17 @@ def _json(body: Record, status: int = 200) -> web.Response:
 async def _errors(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
-    except Refusal as error:
+    except RequestRefused as error:
         refusal = error
     except RecursionError:
-        refusal = Refusal("The body is not valid JSON: it is nested too deeply.")
+        refusal = RequestRefused("The body is not valid JSON: it is nested too deeply.")
     except web.HTTPRequestEntityTooLarge:
         most = limits.REQUEST_BYTES // limits.MEGABYTE
-        refusal = Refusal(f"The body is larger than the limit of {most} MB.", status=413)
+        refusal = RequestRefused(f"The body is larger than the limit of {most} MB.", status=413)
     except web.HTTPClientError as error:
         routes = f"POST {', '.join(front.ROUTE for front in _FRONTS)} and GET /v1/models"
-        refusal = Refusal(f"{error.reason}. This server has {routes}.", status=error.status)
+        refusal = RequestRefused(f"{error.reason}. This server has {routes}.", status=error.status)
     except (web.RequestPayloadError, ConnectionError):
-        refusal = Refusal("The body is cut off, or its encoding is damaged.")
-    front: Front = anthropic if anthropic.ROUTE in request.path else chat
+        refusal = RequestRefused("The body is cut off, or its encoding is damaged.")
+    front: ServerProtocol = anthropic if anthropic.ROUTE in request.path else chat
     return _json(front.error(refusal), refusal.status)

@@ -7,8 +7,8 @@ from outlast.apis.chat import PATH
 from outlast.inputs.fields import Record, at
 from outlast.server.front import (
     Completion,
-    Earlier,
-    Refusal,
+    RequestRefused,
+    StoredResponseMessages,
     check_kinds,
     check_limit,
     check_reply_length,
@@ -20,26 +20,26 @@ from outlast.wire.validity import pairing_fault, shape_fault
 ROUTE = f"/v1{PATH}"
 
 
-def read(body: Record, headers: Mapping[str, str], earlier: Earlier) -> Request:
+def read(body: Record, headers: Mapping[str, str], earlier: StoredResponseMessages) -> Request:
     if not isinstance(body.get("messages"), list) or not body["messages"]:
-        raise Refusal("`messages` must be a list of at least one message.", "messages")
+        raise RequestRefused("`messages` must be a list of at least one message.", "messages")
     for index, message in enumerate(body["messages"]):
         if fault := shape_fault(message):
-            raise Refusal(f"Message {index} {fault}.", f"messages[{index}]")
+            raise RequestRefused(f"Message {index} {fault}.", f"messages[{index}]")
     check_kinds(body, model=str, tools=list, stream=bool, stream_options=dict)
     for name in ("max_tokens", "max_completion_tokens"):
         check_limit(body, name, 1)
     if body.get("n") not in (None, 1):
-        raise Refusal("This server gives one choice. Leave `n` out.", "n")
+        raise RequestRefused("This server gives one choice. Leave `n` out.", "n")
     request = Request.from_body(body)
     if fault := pairing_fault(request.messages):
-        raise Refusal(f"The messages hold {fault}.", "messages")
+        raise RequestRefused(f"The messages hold {fault}.", "messages")
     return request
 
 
 def room(prompt: int, output: int, window: int) -> int:
     if prompt + output > window:
-        raise Refusal(
+        raise RequestRefused(
             f"This model's maximum context length is {window} tokens. However, you requested "
             f"{prompt + output} tokens ({prompt} in the messages, {output} in the completion).",
             "messages",
@@ -91,7 +91,7 @@ def events(whole: Record, asked: Record) -> Iterator[bytes]:
     yield b"data: [DONE]\n\n"
 
 
-def error(refusal: Refusal) -> Record:
+def error(refusal: RequestRefused) -> Record:
     kind = "server_error" if refusal.status >= 500 else "invalid_request_error"
     said = {"message": str(refusal), "type": kind, "param": refusal.param, "code": refusal.code}
     return {"error": said}

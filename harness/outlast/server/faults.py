@@ -8,7 +8,7 @@ from itertools import islice
 from aiohttp import web
 
 from outlast.errors import InputError, suggest
-from outlast.server.front import Completion, Front, Refusal
+from outlast.server.front import Completion, RequestRefused, ServerProtocol
 from outlast.wire.messages import Message, json_bytes
 
 KINDS = ("429", "5xx", "cut", "stall")
@@ -27,19 +27,21 @@ class Faults:
         self._chance = random.Random(f"faults {seed}")
 
     async def strike(
-        self, http: web.Request, front: Front, stream: bool
+        self, http: web.Request, front: ServerProtocol, stream: bool
     ) -> web.StreamResponse | None:
         """Fail this request, if it is its turn."""
         if self._chance.random() >= self._rate:
             return None
         kind = self._chance.choice(self._kinds)
         if kind == "429":
-            limited = Refusal("Rate limit reached (injected).", None, "rate_limit_exceeded", 429)
+            limited = RequestRefused(
+                "Rate limit reached (injected).", None, "rate_limit_exceeded", 429
+            )
             body = front.error(limited)
             return web.json_response(body, status=429, headers={"retry-after-ms": "50"})
         if kind == "5xx":
             status = self._chance.choice((500, 502, 503))
-            body = front.error(Refusal("The server had an error (injected).", status=status))
+            body = front.error(RequestRefused("The server had an error (injected).", status=status))
             return web.json_response(body, status=status)
         response = web.StreamResponse()
         response.content_type = "text/event-stream" if stream else "application/json"

@@ -15,7 +15,7 @@ _PIECE_CHARACTERS = 200
 _KINDS = {str: "text", list: "a list", bool: "true or false", dict: "an object"}
 
 
-class Refusal(Exception):
+class RequestRefused(Exception):
     def __init__(
         self, message: str, param: str | None = None, code: str | None = None, status: int = 400
     ) -> None:
@@ -37,12 +37,14 @@ class Completion:
     created: int = field(default_factory=lambda: int(time.time()))
 
 
-class Front(Protocol):
+class ServerProtocol(Protocol):
     """One API as a server speaks it. Each is a module."""
 
     ROUTE: str
 
-    def read(self, body: Record, headers: Mapping[str, str], earlier: "Earlier") -> Request:
+    def read(
+        self, body: Record, headers: Mapping[str, str], earlier: "StoredResponseMessages"
+    ) -> Request:
         """The request, or else a Refusal."""
 
     def room(self, prompt: int, output: int, window: int) -> int:
@@ -53,29 +55,29 @@ class Front(Protocol):
     def events(self, whole: Record, asked: Record) -> Iterator[bytes]:
         """The same reply as a stream."""
 
-    def error(self, refusal: Refusal) -> Record: ...
+    def error(self, refusal: RequestRefused) -> Record: ...
 
 
-Earlier = Mapping[str, tuple[Message, ...]]
+StoredResponseMessages = Mapping[str, tuple[Message, ...]]
 """The conversations that a request may continue, by the id of their last reply."""
 
 
 def check_kinds(body: Record, **kinds: type) -> None:
     for name, kind in kinds.items():
         if body.get(name) is not None and not isinstance(body[name], kind):
-            raise Refusal(f"`{name}` must be {_KINDS[kind]}.", name)
+            raise RequestRefused(f"`{name}` must be {_KINDS[kind]}.", name)
     if not all(isinstance(tool, dict) for tool in body.get("tools") or ()):
-        raise Refusal("Each of `tools` must be an object.", "tools")
+        raise RequestRefused("Each of `tools` must be an object.", "tools")
 
 
 def check_limit(body: Record, name: str, least: int) -> None:
     if (limit := body.get(name)) is not None and (type(limit) is not int or limit < least):
-        raise Refusal(f"`{name}` must be a whole number from {least} up.", name)
+        raise RequestRefused(f"`{name}` must be a whole number from {least} up.", name)
 
 
 def check_reply_length(output: int, name: str) -> None:
     if output > LONGEST_REPLY:
-        raise Refusal(f"{name} is too large: the most is {LONGEST_REPLY}.", name)
+        raise RequestRefused(f"{name} is too large: the most is {LONGEST_REPLY}.", name)
 
 
 def pieces(text: str) -> Iterator[str]:

@@ -9,8 +9,8 @@ from outlast.inputs.fields import at
 from outlast.providers.dialect import DEFAULT_MODEL, Dialect
 from outlast.providers.profile import Provider
 from outlast.scenario.prose import generate
-from outlast.server.front import Completion, Front, Refusal
-from outlast.server.script import Script
+from outlast.server.front import Completion, RequestRefused, ServerProtocol
+from outlast.server.script import ReplyScript
 from outlast.simulator.cache import Simulator
 from outlast.wire.messages import Message, Request
 from outlast.wire.validity import marker_holders
@@ -21,7 +21,7 @@ _REQUESTS_HELD = 4
 
 class SimulatedModel:
     def __init__(
-        self, provider: Provider, window: int, seed: object, delay: float, script: Script
+        self, provider: Provider, window: int, seed: object, delay: float, script: ReplyScript
     ) -> None:
         self.name, self.window = provider.model or DEFAULT_MODEL, window
         self._seed, self._delay, self._script = seed, delay, script
@@ -33,10 +33,10 @@ class SimulatedModel:
         self._recent.append(request)
         return self._simulator.counter.size(request)
 
-    async def answer(self, request: Request, front: Front, ceiling: float) -> Completion:
+    async def answer(self, request: Request, front: ServerProtocol, ceiling: float) -> Completion:
         """An output limit from `ceiling` up is taken for no wish to have that much."""
         if fault := self._dialect.fault(request):
-            raise Refusal(f"The request has {fault}.", "messages")
+            raise RequestRefused(f"The request has {fault}.", "messages")
         reply, output, cut_by = self._write(request, front, ceiling)
         now = time.monotonic()
         forecast = self._simulator.read(request, now)
@@ -49,7 +49,7 @@ class SimulatedModel:
         return Completion(model, reply, forecast.usage(output), cut_by, hourly)
 
     def _write(
-        self, request: Request, front: Front, ceiling: float
+        self, request: Request, front: ServerProtocol, ceiling: float
     ) -> tuple[Message, int, Literal["limit", "window"] | None]:
         """A scripted reply is given whole. A generated one fills the output limit."""
         prompt, limit = self.count(request), request.output_limit

@@ -11,8 +11,8 @@ from outlast.inputs.fields import Record, at, objects
 from outlast.server import chat
 from outlast.server.front import (
     Completion,
-    Earlier,
-    Refusal,
+    RequestRefused,
+    StoredResponseMessages,
     check_kinds,
     check_limit,
     check_reply_length,
@@ -33,7 +33,7 @@ _ROLES = ("user", "assistant", "system", "developer")
 error = chat.error
 
 
-def read(body: Record, headers: Mapping[str, str], earlier: Earlier) -> Request:
+def read(body: Record, headers: Mapping[str, str], earlier: StoredResponseMessages) -> Request:
     _check_fields(body)
     for index, item in enumerate(body["input"] if isinstance(body["input"], list) else ()):
         _check_item(f"input[{index}]", item)
@@ -45,7 +45,7 @@ def read(body: Record, headers: Mapping[str, str], earlier: Earlier) -> Request:
     try:
         request = convert({**body, "tools": tools}).request
     except ValueError as malformed:
-        raise Refusal(f"{malformed}.", "input") from None
+        raise RequestRefused(f"{malformed}.", "input") from None
     opening = int(bool(body.get("instructions")))
     history = (*_continued(body, earlier), *request.messages[opening:])
     _check_pairs(history)
@@ -76,15 +76,17 @@ def _check_fields(body: Record) -> None:
 
 def _check_item(place: str, item: Any) -> None:
     if not isinstance(item, dict):
-        raise Refusal(f"`{place}` must be an object.", place)
+        raise RequestRefused(f"`{place}` must be an object.", place)
     for name in ("tool_calls", "tool_call_id", "reasoning_content", "cache_control"):
         if name in item:
             raise _unknown(f"{place}.{name}")
     kind, role = item.get("type") or "message", item.get("role")
     if kind == "function_call" and not isinstance(item.get("arguments"), str):
-        raise Refusal(f"`{place}.arguments` must be text.", f"{place}.arguments")
+        raise RequestRefused(f"`{place}.arguments` must be text.", f"{place}.arguments")
     if kind == "message" and role not in _ROLES:
-        raise Refusal(f"Invalid value: {role!r}. Supported: {', '.join(_ROLES)}.", f"{place}.role")
+        raise RequestRefused(
+            f"Invalid value: {role!r}. Supported: {', '.join(_ROLES)}.", f"{place}.role"
+        )
     if kind not in ("message", "function_call_output"):
         return
     field = "content" if kind == "message" else "output"
@@ -96,21 +98,21 @@ def _check_item(place: str, item: Any) -> None:
     for index, part in enumerate(objects(item[field])):
         where = f"{place}.{field}[{index}]"
         if part.get("type") in ("text", other):
-            raise Refusal(f"Invalid value: {part['type']!r}. Text here is {own!r}.", where)
+            raise RequestRefused(f"Invalid value: {part['type']!r}. Text here is {own!r}.", where)
         if "cache_control" in part:
             raise _unknown(f"{where}.cache_control")
         if role == "assistant" and "prompt_cache_breakpoint" in part:
             raise _unknown(f"{where}.prompt_cache_breakpoint")
 
 
-def _continued(body: Record, earlier: Earlier) -> tuple[Message, ...]:
+def _continued(body: Record, earlier: StoredResponseMessages) -> tuple[Message, ...]:
     if not (name := body.get("previous_response_id")):
         return ()
     if body.get("conversation"):
-        raise Refusal("`previous_response_id` excludes `conversation`.", "conversation")
+        raise RequestRefused("`previous_response_id` excludes `conversation`.", "conversation")
     if name not in earlier:
         missing = f"Previous response with id '{name}' not found."
-        raise Refusal(missing, "previous_response_id", "previous_response_not_found")
+        raise RequestRefused(missing, "previous_response_id", "previous_response_not_found")
     return earlier[name]
 
 
@@ -122,24 +124,26 @@ def _check_pairs(messages: tuple[Message, ...]) -> None:
         if message.role == "tool":
             if (name := str(message.body["tool_call_id"])) not in waiting:
                 orphan = f"No tool call found for function call output with call_id {name}."
-                raise Refusal(orphan, "input")
+                raise RequestRefused(orphan, "input")
             del waiting[name]
     for name in waiting:
-        raise Refusal(f"No tool output found for function call {name}.", "input")
+        raise RequestRefused(f"No tool output found for function call {name}.", "input")
 
 
-def _unknown(name: str) -> Refusal:
-    return Refusal(f"Unknown parameter: '{name}'.", name, "unknown_parameter")
+def _unknown(name: str) -> RequestRefused:
+    return RequestRefused(f"Unknown parameter: '{name}'.", name, "unknown_parameter")
 
 
-def _missing(name: str) -> Refusal:
-    return Refusal(f"Missing required parameter: '{name}'.", name, "missing_required_parameter")
+def _missing(name: str) -> RequestRefused:
+    return RequestRefused(
+        f"Missing required parameter: '{name}'.", name, "missing_required_parameter"
+    )
 
 
 def room(prompt: int, output: int, window: int) -> int:
     if prompt + output > window:
         too_long = "Your input exceeds the context window of this model."
-        raise Refusal(too_long, "input", "context_length_exceeded")
+        raise RequestRefused(too_long, "input", "context_length_exceeded")
     check_reply_length(output, "max_output_tokens")
     return output
 

@@ -8,12 +8,12 @@ from typing import Any
 from outlast.errors import InputError
 from outlast.wire.messages import Message, compact_json
 
-Piece = str | Mapping[str, Any]
+ReplyPart = str | Mapping[str, Any]
 """Text, or a tool call such as {"name": "read", "arguments": {"path": "a.py"}}."""
-ScriptedReply = Piece | Sequence[Piece]
+ScriptedReply = ReplyPart | Sequence[ReplyPart]
 
 
-class Script:
+class ReplyScript:
     """Its replies are given in order, one to a call. Any thread may add more."""
 
     def __init__(self, replies: Iterable[ScriptedReply] = ()) -> None:

@@ -7,11 +7,11 @@ from math import inf
 from typing import NamedTuple
 
 from outlast.providers.profile import DEFAULT_LIMIT, Provider
-from outlast.simulator.rules import RULES, Ruling
+from outlast.simulator.rules import RULES, CacheDecision
 from outlast.simulator.tree import PrefixTree
 from outlast.wire.counting import counter_for
 from outlast.wire.messages import Message, Request, json_bytes
-from outlast.wire.prompt import Prompt, Tokens
+from outlast.wire.prompt import Prompt, TokenSequence
 from outlast.wire.usage import Usage
 
 WINDOWS_HELD = 4
@@ -28,14 +28,14 @@ class Forecast(NamedTuple):
     ttft_ms: float | None
     """Modelled, if the profile has a prefill speed."""
     scope: bytes
-    tokens: Tokens
-    ruling: Ruling
+    tokens: TokenSequence
+    ruling: CacheDecision
 
     def usage(self, output: int | None) -> Usage:
         return Usage(self.prompt_tokens, self.cached_tokens, self.cache_write_tokens, output)
 
 
-class Logged(NamedTuple):
+class CacheHints(NamedTuple):
     """What a log shows of one call, and no rule could know."""
 
     scale: float = 1
@@ -46,7 +46,7 @@ class Logged(NamedTuple):
     """It read no more than this."""
 
 
-NOTHING_LOGGED = Logged()
+NO_HINTS = CacheHints()
 
 
 class Simulator:
@@ -67,7 +67,7 @@ class Simulator:
         self._unanswered: list[tuple[float, int, Forecast, Message | None]] = []
         self._order = itertools.count()
 
-    def read(self, request: Request, now: float, logged: Logged = NOTHING_LOGGED) -> Forecast:
+    def read(self, request: Request, now: float, logged: CacheHints = NO_HINTS) -> Forecast:
         settings = self.provider.cache
         while self._unanswered and self._unanswered[0][0] <= now:
             answered, _, forecast, reply = heapq.heappop(self._unanswered)
@@ -101,7 +101,7 @@ class Simulator:
         """Hold what the same model cached under another lifetime."""
         self._store(self.read(request, now), None, now)
 
-    def _kept_warm(self, scope: bytes, prompt: Prompt, logged: Logged) -> float:
+    def _kept_warm(self, scope: bytes, prompt: Prompt, logged: CacheHints) -> float:
         if logged.found:
             length = min(round(logged.found / logged.scale), prompt.opening_size)
             self._lasting.store(scope, prompt.tokens.first(length), 0)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from outlast.inputs.fields import record
+from outlast.inputs.fields import as_dict
 from outlast.providers.profile import CacheRule
 from outlast.simulator.tree import Match
 from outlast.wire.messages import MARKERS, Request
@@ -14,7 +14,7 @@ from outlast.wire.validity import MOST_MARKERS
 _FIRST_SEARCHED, _LATEST_SEARCHED = 2, 50  # of a request's marks, in explicit mode
 
 
-class Ruling(NamedTuple):
+class CacheDecision(NamedTuple):
     hit: int = 0
     """Tokens read, before rounding."""
     stored: int = 0
@@ -24,22 +24,24 @@ class Ruling(NamedTuple):
     bills_writes: bool = False
 
 
-Rule = Callable[[CacheRule, Request, Prompt, Match], Ruling]
+Rule = Callable[[CacheRule, Request, Prompt, Match], CacheDecision]
 
 
-def block(settings: CacheRule, request: Request, prompt: Prompt, held: Match) -> Ruling:
+def block(settings: CacheRule, request: Request, prompt: Prompt, held: Match) -> CacheDecision:
     """Any shared prefix hits. The last token is always computed, as the answer starts from it."""
-    return Ruling(min(held.length, prompt.size - 1), prompt.size)
+    return CacheDecision(min(held.length, prompt.size - 1), prompt.size)
 
 
-def unit(settings: CacheRule, request: Request, prompt: Prompt, held: Match) -> Ruling:
+def unit(settings: CacheRule, request: Request, prompt: Prompt, held: Match) -> CacheDecision:
     """Only a whole earlier prompt hits, or a prefix at which two prompts were seen to part."""
     end = prompt.ends[-1]
     fork = (held.length,) if held.diverges and held.length < end else ()
-    return Ruling(held.longest_entry, end, (*fork, end))
+    return CacheDecision(held.longest_entry, end, (*fork, end))
 
 
-def breakpoints(settings: CacheRule, request: Request, prompt: Prompt, held: Match) -> Ruling:
+def breakpoints(
+    settings: CacheRule, request: Request, prompt: Prompt, held: Match
+) -> CacheDecision:
     """Only a position that an earlier request marked hits, and only near one of today's marks.
 
     In OpenAI's explicit mode there is no looking back, and no mark but the request's own.
@@ -47,7 +49,7 @@ def breakpoints(settings: CacheRule, request: Request, prompt: Prompt, held: Mat
     marks = _marks(prompt)
     searched: Iterable[Iterable[int]]
     """Runs of positions, each going backwards."""
-    if record(request.params, "prompt_cache_options").get("mode") == "explicit":
+    if as_dict(request.params, "prompt_cache_options").get("mode") == "explicit":
         newest = marks[-MOST_MARKERS:]
         searched = ([mark] for _, mark in marks[:_FIRST_SEARCHED] + marks[-_LATEST_SEARCHED:])
     else:
@@ -57,7 +59,7 @@ def breakpoints(settings: CacheRule, request: Request, prompt: Prompt, held: Mat
         searched = (islice(_positions_back(prompt, *mark), settings.lookback) for mark in newest)
     entries = tuple([mark for _, mark in newest if mark >= settings.minimum])
     hit = max([next(filter(held.has_entry, run), 0) for run in searched], default=0)
-    return Ruling(hit, max(entries, default=0), entries, settings.bills_writes)
+    return CacheDecision(hit, max(entries, default=0), entries, settings.bills_writes)
 
 
 def _marks(prompt: Prompt) -> list[tuple[int, int]]:
@@ -83,8 +85,8 @@ def _positions_back(prompt: Prompt, last: int, mark: int) -> Iterator[int]:
         yield from (position for position in (*own_end, *inner) if position <= mark)
 
 
-def none(settings: CacheRule, request: Request, prompt: Prompt, held: Match) -> Ruling:
-    return Ruling()
+def none(settings: CacheRule, request: Request, prompt: Prompt, held: Match) -> CacheDecision:
+    return CacheDecision()
 
 
 RULES: dict[str, Rule] = {"block": block, "breakpoint": breakpoints, "unit": unit, "none": none}

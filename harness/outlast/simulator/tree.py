@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from outlast.wire.prompt import Tokens
+from outlast.wire.prompt import TokenSequence
 from outlast.wire.tokenizers import WIDTH
 
 _LONGEST_GROWING = 32_768  # bytes of an edge, which is copied whenever it grows
@@ -50,13 +50,13 @@ class _Trail:
     """The path of the newest prompt. The next one mostly follows it, and can skip that far."""
 
     scope: Hashable = None
-    tokens: Tokens = field(default_factory=Tokens.of)
+    tokens: TokenSequence = field(default_factory=TokenSequence.of)
     used: float = 0
     nodes: list[_Node] = field(default_factory=list)
     ends: list[int] = field(default_factory=list)
     entries: list[int] = field(default_factory=list)
 
-    def followed_by(self, scope: Hashable, tokens: Tokens, most: int) -> int:
+    def followed_by(self, scope: Hashable, tokens: TokenSequence, most: int) -> int:
         """How many of its nodes lie within the first `most` bytes of `tokens`."""
         shared = tokens.shared_with(self.tokens) if scope == self.scope else 0
         return bisect_right(self.ends, min(shared, most))
@@ -75,7 +75,7 @@ class PrefixTree:
         for node in (*self._last_used, *self._trail.nodes):
             node.parent = None
 
-    def match(self, scope: Hashable, tokens: Tokens) -> Match:
+    def match(self, scope: Hashable, tokens: TokenSequence) -> Match:
         node, at = self._place(scope, self._trail.followed_by(scope, tokens, tokens.end))
         entries: tuple[list[int], int, list[int]] = (self._trail.entries, at // WIDTH, [])
         while node.children and (child := node.children.get(tokens.part(at, at + WIDTH))):
@@ -87,7 +87,7 @@ class PrefixTree:
         return Match(at // WIDTH, *entries, at < tokens.end and bool(node.children))
 
     def store(
-        self, scope: Hashable, tokens: Tokens, now: float, entries: Iterable[int] = ()
+        self, scope: Hashable, tokens: TokenSequence, now: float, entries: Iterable[int] = ()
     ) -> None:
         """Hold `tokens`, as used at `now`, and mark the prefixes of these lengths as entries."""
         marks, trail = {length * WIDTH for length in entries if length}, self._trail

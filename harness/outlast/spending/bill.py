@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from outlast.display.terminal import warn
-from outlast.logs.charges import Biller, Charge, Dollars
-from outlast.logs.finding import Search, Skipped
+from outlast.logs.charges import Biller, Charge, CostByCharge
+from outlast.logs.finding import LogFinder, SkippedFile
 from outlast.logs.period import Period, local_day
 from outlast.logs.transcript import Log
 from outlast.providers.price_book import PriceBook, maker_name
@@ -30,7 +30,7 @@ def _without_collecting() -> Iterator[None]:
 
 
 @dataclass(slots=True)
-class Tally:
+class UsageTally:
     """The fields are keys in JSON. Dollars leave out the calls that have no price."""
 
     calls: int = 0
@@ -44,7 +44,7 @@ class Tally:
     estimated_output_calls: int = 0
 
     def count(self, charge: Charge) -> None:
-        usage, dollars = charge.call.usage, charge.dollars or Dollars()
+        usage, dollars = charge.call.usage, charge.dollars or CostByCharge()
         self.calls += 1
         self.prompt_tokens += usage.prompt_tokens or 0
         self.cached_tokens += usage.cached_tokens or 0
@@ -55,7 +55,7 @@ class Tally:
         self.unpriced_calls += charge.dollars is None
         self.estimated_output_calls += charge.estimated
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: "UsageTally") -> None:
         for name in self.__slots__:
             setattr(self, name, getattr(self, name) + getattr(other, name))
 
@@ -70,17 +70,17 @@ class Session:
     started: float | None = None
     model: str = ""
     """The one that cost the most."""
-    tally: Tally = field(default_factory=Tally)
+    tally: UsageTally = field(default_factory=UsageTally)
 
 
 @dataclass
 class Bill:
-    total: Tally = field(default_factory=Tally)
-    by_charge: Dollars = field(default_factory=Dollars)
+    total: UsageTally = field(default_factory=UsageTally)
+    by_charge: CostByCharge = field(default_factory=CostByCharge)
     by_content: dict[str, float] = field(default_factory=lambda: dict.fromkeys(KINDS, 0.0))
     sessions: dict[tuple[str, str], Session] = field(default_factory=dict)
-    groups: defaultdict[str, defaultdict[str, Tally]] = field(
-        default_factory=lambda: defaultdict(lambda: defaultdict(Tally))
+    groups: defaultdict[str, defaultdict[str, UsageTally]] = field(
+        default_factory=lambda: defaultdict(lambda: defaultdict(UsageTally))
     )
     """By project, model, day and agent."""
     recorded: Counter[str] = field(default_factory=Counter)
@@ -91,11 +91,11 @@ class Bill:
     undated: int = 0
     without_usage: int = 0
     unlogged_tokens: int = 0
-    skipped: list[Skipped] = field(default_factory=list)
+    skipped: list[SkippedFile] = field(default_factory=list)
 
 
 @_without_collecting()
-def add_up(search: Search, book: PriceBook, period: Period) -> Bill:
+def add_up(search: LogFinder, book: PriceBook, period: Period) -> Bill:
     bill, biller = Bill(skipped=search.skipped), Biller(book)
     logs = warnings = 0
     for log in search.logs():
@@ -131,7 +131,7 @@ def _add_log(bill: Bill, log: Log, biller: Biller, period: Period) -> None:
     session = bill.sessions.setdefault((log.format, name), new)
     times = [time for time in (session.started, *(c.call.time for c in counted)) if time]
     session.started = min(times, default=None)
-    parts: defaultdict[tuple[str, str, str], Tally] = defaultdict(Tally)
+    parts: defaultdict[tuple[str, str, str], UsageTally] = defaultdict(UsageTally)
     for charge in counted:
         call = charge.call
         parts[call.model, call.tier, local_day(call.time)].count(charge)
@@ -150,7 +150,7 @@ def _add_log(bill: Bill, log: Log, biller: Biller, period: Period) -> None:
             each.add(tally)
     session.model = session.model or _model_name(*max(parts, key=lambda key: parts[key].cost)[:2])
     priced = (charge.dollars for charge in counted if charge.dollars)
-    bill.by_charge = Dollars(*map(sum, zip(bill.by_charge, *priced, strict=True)))
+    bill.by_charge = CostByCharge(*map(sum, zip(bill.by_charge, *priced, strict=True)))
     bill.without_usage += sum(
         period.holds(c.time)
         for c in log.billed

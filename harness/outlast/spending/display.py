@@ -8,7 +8,7 @@ from typing import NamedTuple
 from outlast.display.document import BLANK, Block, Column, Preformatted, Table, cells
 from outlast.display.figures import UNKNOWN, cents, listed, percent, plural, whole
 from outlast.logs.period import local_day
-from outlast.spending.bill import Bill, Session, Tally
+from outlast.spending.bill import Bill, Session, UsageTally
 
 LABELS = {
     "rewritten_after_expiry": "written again after expiry",
@@ -24,10 +24,10 @@ _MEANINGS = {
     "written again": "sent before, but no longer cached: after a pause, or as the prompt changed",
     "opening prompt": "the system prompt, the tools and all else in a conversation's first call",
 }
-Row = tuple[str, Tally]
+Row = tuple[str, UsageTally]
 
 
-class Asked(NamedTuple):
+class SpendOptions(NamedTuple):
     """What chose the logs and their prices, as it is typed."""
 
     paths: Sequence[str]
@@ -102,7 +102,7 @@ def caveats(bill: Bill) -> Iterator[str]:
         yield f"Skipped {plural(len(rest), 'more file')}, which --format json names."
 
 
-def next_steps(bill: Bill, asked: Asked) -> Iterator[Block]:
+def next_steps(bill: Bill, asked: SpendOptions) -> Iterator[Block]:
     if not bill.total.cost:
         return
     command = shlex.join(["outlast", "advise", *asked.paths, *asked.flags])
@@ -173,8 +173,8 @@ def _group_table(bill: Bill, by: str) -> Table:
     return Table([by, *headers], [[name, *row] for name, row in zip(names, rows, strict=True)])
 
 
-def _figures(bill: Bill, tallies: Sequence[Tally]) -> tuple[list[str], list[list[str]]]:
-    columns: list[Column[Tally]] = [
+def _figures(bill: Bill, tallies: Sequence[UsageTally]) -> tuple[list[str], list[list[str]]]:
+    columns: list[Column[UsageTally]] = [
         ("calls", lambda each: whole(each.calls)),
         ("unpriced", lambda each: whole(each.unpriced_calls) if each.unpriced_calls else BLANK),
         ("cached", _cached),
@@ -196,11 +196,11 @@ def grouped(bill: Bill, by: str) -> list[Row]:
     return rows if by == "day" else sorted(rows, key=lambda row: -row[1].cost)
 
 
-def _cost(tally: Tally) -> str:
+def _cost(tally: UsageTally) -> str:
     return UNKNOWN if tally.unpriced_calls == tally.calls else cents(tally.cost)
 
 
-def _cached(tally: Tally) -> str:
+def _cached(tally: UsageTally) -> str:
     return percent(tally.cached_tokens / tally.prompt_tokens if tally.prompt_tokens else None)
 
 

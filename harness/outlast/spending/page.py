@@ -9,10 +9,10 @@ from outlast.display.page import (
 )
 from outlast.logs.period import local_day
 from outlast.spending.bill import Bill
-from outlast.spending.display import Asked, caveats, headline, label, next_steps, tables
+from outlast.spending.display import SpendOptions, caveats, headline, label, next_steps, tables
 
 
-def as_html(bill: Bill, by: str, asked: Asked) -> str:
+def as_html(bill: Bill, by: str, asked: SpendOptions) -> str:
     costs = {
         by: {name: tally.cost for name, tally in bill.groups[by].items()}
         for by in ("model", "project", "day")

@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 from typing import Any
 
 from outlast.display.document import Block, Lines
-from outlast.display.result import Result
+from outlast.display.result import CommandResult
 from outlast.display.text import csv_of
 from outlast.spending.bill import Bill
 from outlast.spending.display import (
-    Asked,
+    SpendOptions,
     caveats,
     dearest_sessions,
     grouped,
@@ -21,7 +21,7 @@ from outlast.spending.display import (
 FORMAT = 1
 
 
-def bill_result(bill: Bill, by: str | None, asked: Asked) -> Result:
+def bill_result(bill: Bill, by: str | None, asked: SpendOptions) -> CommandResult:
     """Without `by`, the rows are the few dearest sessions."""
 
     def blocks() -> list[Block]:
@@ -38,7 +38,7 @@ def bill_result(bill: Bill, by: str | None, asked: Asked) -> Result:
         return as_html(bill, by or "session", asked)
 
     own = {"csv": lambda: csv_of(_rows(bill, by or "session")), "html": html}
-    return Result(lambda: _data(bill, by), blocks, own, headline(bill)[0])
+    return CommandResult(lambda: _data(bill, by), blocks, own, headline(bill)[0])
 
 
 def _rows(bill: Bill, by: str) -> list[dict[str, Any]]:

@@ -13,9 +13,9 @@ from outlast.diagnosis.display import both_sides, where
 from outlast.display.figures import plural, whole
 from outlast.inputs.numbers import parse_count
 from outlast.providers.load import load_provider
-from outlast.server.app import Served, make_app
+from outlast.server.app import ServedCall, make_app
 from outlast.server.background import in_background
-from outlast.server.script import Script, ScriptedReply
+from outlast.server.script import ReplyScript, ScriptedReply
 
 
 @dataclass(repr=False)
@@ -23,8 +23,8 @@ class ScriptedEndpoint:
     base_url: str
     """It ends in /v1, which Anthropic's clients want left off."""
     _provider: str | Path | None
-    _script: Script
-    _served: list[Served]
+    _script: ReplyScript
+    _served: list[ServedCall]
 
     def reply(self, *replies: ScriptedReply) -> None:
         """Give the next calls these replies, one each. After those, they get filler.
@@ -73,8 +73,8 @@ class ScriptedEndpoint:
 def scripted_endpoint(
     provider: str | Path | None = None, context_limit: int | str | None = None
 ) -> Iterator[ScriptedEndpoint]:
-    script, limit = Script(), None if context_limit is None else parse_count(context_limit)
-    served: list[Served] = []
+    script, limit = ReplyScript(), None if context_limit is None else parse_count(context_limit)
+    served: list[ServedCall] = []
     app = make_app(
         load_provider(provider), context_limit=limit, script=script, on_call=served.append
     )

@@ -37,7 +37,7 @@ _NEAREST = 3
 
 
 @dataclass(frozen=True)
-class Outline:
+class RequestOutline:
     request: Request
     reply: tuple[Message, ...] = ()
 
@@ -74,7 +74,7 @@ class Outline:
         return [at for at, (last, role) in pairs if role == "assistant" != last]
 
 
-def new_turn(earlier: Outline, later: Outline) -> int:
+def new_turn(earlier: RequestOutline, later: RequestOutline) -> int:
     """Where the model's newest turn starts in `later`, or its end if `earlier` had that turn."""
     history = later.history
     start = later.turns[-1] if later.turns else len(history)
@@ -87,7 +87,7 @@ def new_turn(earlier: Outline, later: Outline) -> int:
     return start if ids and not known else len(history)
 
 
-def takes_up(earlier: Outline, later: Outline) -> bool:
+def takes_up(earlier: RequestOutline, later: RequestOutline) -> bool:
     """Whether the newest turn of `later` answers what `earlier` asked, notes aside."""
     asked = earlier.history[earlier.turns[-1] if earlier.turns else 0 :]
     question = next((message for message in asked if message.role != "assistant"), None)
@@ -100,7 +100,7 @@ def _core(message: Message) -> int:
     return hash((message.role, squeezed(without_notes(message.text))))
 
 
-def rewords_opening(earlier: Outline, later: Outline) -> bool:
+def rewords_opening(earlier: RequestOutline, later: RequestOutline) -> bool:
     """Whether `later` is the second request of a conversation that `earlier` opened in other words.
 
     This is weak evidence, for a request whose own opening was never sent.
@@ -114,7 +114,7 @@ def rewords_opening(earlier: Outline, later: Outline) -> bool:
     )
 
 
-def continuation(earlier: Outline, later: Outline) -> float:
+def continuation(earlier: RequestOutline, later: RequestOutline) -> float:
     """Above 0 if `later` continues `earlier`; the higher, the more of it `later` holds."""
     pair = _Pair(earlier, later)
     other_agent = earlier.tools != later.tools or not pair.same_agent
@@ -143,7 +143,7 @@ class _Kept:
 
 
 class _Pair:
-    def __init__(self, earlier: Outline, later: Outline) -> None:
+    def __init__(self, earlier: RequestOutline, later: RequestOutline) -> None:
         self.earlier, self.later = earlier, later
         pairs = zip(earlier.history, later.history, strict=False)
         differing = (at for at, (old, new) in enumerate(pairs) if old.key != new.key)

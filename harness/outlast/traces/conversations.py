@@ -8,7 +8,7 @@ from itertools import accumulate, islice
 from pathlib import Path
 
 from outlast.inputs.json_files import OnBadLine
-from outlast.traces.continuation import Outline, continuation, rewords_opening, takes_up
+from outlast.traces.continuation import RequestOutline, continuation, rewords_opening, takes_up
 from outlast.traces.exchange import Exchange, Link
 from outlast.traces.read import read_exchanges
 from outlast.traces.similarity import call_ids, gist, remembered, without_notes
@@ -28,7 +28,7 @@ def read_conversations(path: Path, on_damaged: OnBadLine = None) -> list[tuple[i
 
 
 def sort_into_conversations(exchanges: Iterable[Exchange]) -> list[tuple[int, Exchange]]:
-    conversations = Conversations()
+    conversations = ConversationSorter()
     listed = list(exchanges)
     for exchange in listed:
         conversations.add(exchange)
@@ -45,7 +45,7 @@ class _Head:
 
     index: int
     places: Sequence[int | None]
-    outline: Outline
+    outline: RequestOutline
     fingerprint: int
     marks: set[Hashable]
     broke: "_Head | None" = None
@@ -54,7 +54,7 @@ class _Head:
 
 
 @dataclass
-class Conversations:
+class ConversationSorter:
     _links: list[tuple[int, bool, bool] | None] = field(default_factory=list)
     """For each request: the one that it follows, whether it breaks it, and whether repeats it."""
     _sent: dict[int, int] = field(default_factory=dict)
@@ -101,7 +101,7 @@ class Conversations:
         return numbers
 
     def _place(self, exchange: Exchange) -> Link | None:
-        outline = Outline(exchange.request, exchange.response.reply)
+        outline = RequestOutline(exchange.request, exchange.response.reply)
         fingerprints = _fingerprints(outline)
         head = _Head(exchange.index, exchange.places, outline, fingerprints[-1], _marks(outline))
         if head.fingerprint in self._sent:
@@ -177,7 +177,7 @@ class Conversations:
                 del self._holders[mark]
 
 
-def _closest(later: Outline, heads: set[_Head]) -> _Head | None:
+def _closest(later: RequestOutline, heads: set[_Head]) -> _Head | None:
     ranked = []
     for head in heads:
         earlier = head.outline
@@ -193,7 +193,7 @@ def _closest(later: Outline, heads: set[_Head]) -> _Head | None:
     return max(ranked, key=lambda entry: entry[0])[1] if ranked else None
 
 
-def _fingerprints(outline: Outline) -> list[int]:
+def _fingerprints(outline: RequestOutline) -> list[int]:
     """One for the request with no history, then one for each message more."""
     request = outline.request
     system = tuple(message.key for message in request.messages[: request.system_length])
@@ -204,7 +204,7 @@ def _fingerprints(outline: Outline) -> list[int]:
     )
 
 
-def _marks(outline: Outline) -> set[Hashable]:
+def _marks(outline: RequestOutline) -> set[Hashable]:
     """What to look it up by: its messages, their call ids, and the edges of those that open it."""
     messages = (*outline.request.messages, *outline.reply)
     opening = outline.history[: outline.turns[0] if outline.turns else None]

@@ -11,12 +11,12 @@ from urllib.parse import unquote
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from outlast.apis.request import Converted, convert, is_request
+from outlast.apis.request import ParsedRequest, convert, is_request
 from outlast.apis.response import Response, read_response
 from outlast.display.terminal import warn
 from outlast.errors import InputError
 from outlast.inputs import limits
-from outlast.inputs.fields import Record, at, word
+from outlast.inputs.fields import Record, as_str, at
 from outlast.inputs.folders import is_recording, is_run
 from outlast.inputs.json_files import OnBadLine, parse_json, read_json
 from outlast.inputs.numbers import parse_time
@@ -34,7 +34,7 @@ _MODEL_IN_PATH = re.compile(
     r"/models?/(\S+?)(?::\w*(?:generateContent|rawPredict)|/(?:converse|invoke))", re.I
 )
 
-Line = tuple[str, Any, Response | None]
+TraceLine = tuple[str, Any, Response | None]
 """Where a record is, the record, and its response if that is kept apart."""
 
 
@@ -69,7 +69,7 @@ def read_exchanges(path: Path, on_damaged: OnBadLine = None) -> Iterator[Exchang
 def exchanges_in(records: Iterable[Any]) -> Iterator[Exchange]:
     """Of a trace that is given as data. An SDK's objects count as the JSON that they stand for."""
 
-    def lines() -> Iterator[Line]:
+    def lines() -> Iterator[TraceLine]:
         for index, record in enumerate(records):
             place = f"trace[{index}]"
             try:
@@ -87,20 +87,20 @@ def _plain(value: object) -> Any:
     return to_jsonable_python(value)
 
 
-def convert_at(body: Record, path: str) -> Converted:
+def convert_at(body: Record, path: str) -> ParsedRequest:
     """Gemini, Bedrock and Vertex name the model in the path of a request, not in its body."""
     named = _MODEL_IN_PATH.search(unquote(path))
     return convert({"model": named[1]} | body if named else body)
 
 
-class Decoder:
+class ExchangeDecoder:
     """Turns request bodies into exchanges, in the order in which they were sent."""
 
     def __init__(self) -> None:
         self.count = 0
         self.stored = StoredResponses()
 
-    def decode(self, converted: Converted, time: float | None) -> Exchange:
+    def decode(self, converted: ParsedRequest, time: float | None) -> Exchange:
         exchange = Exchange(self.count, converted.request, converted.places, time)
         set_aside_billing_line(exchange)
         if converted.may_be_stored:
@@ -110,10 +110,10 @@ class Decoder:
 
 
 def _of_lines(
-    path: Path | str, lines: Iterable[Line], *, lenient: bool = False
+    path: Path | str, lines: Iterable[TraceLine], *, lenient: bool = False
 ) -> Iterator[Exchange]:
     """If `lenient`, a record that cannot be read is left out, as long as another can be."""
-    decoder, gap = Decoder(), 0
+    decoder, gap = ExchangeDecoder(), 0
     skipped: list[str] = []
     cut: list[str] = []
     damaged: list[Damaged] = []
@@ -152,7 +152,9 @@ def _of_lines(
         warn(f"{skipped[0]}: not a request to a model. Left out and not counted: {len(skipped)}.")
 
 
-def _read(decoder: Decoder, place: str, record: Any, response: Response | None) -> Exchange | None:
+def _read(
+    decoder: ExchangeDecoder, place: str, record: Any, response: Response | None
+) -> Exchange | None:
     """The exchange in a record, or None if it holds no request to a model."""
     if not isinstance(record, dict):
         raise InputError(f"{place}: this is not a JSON object. Give one request to a line.")
@@ -160,7 +162,7 @@ def _read(decoder: Decoder, place: str, record: Any, response: Response | None) 
         if (body := _body(record, place)) is None:
             return None
         time, response = record.get("time"), response or _response(record)
-        converted = convert_at(body, " ".join(word(at(record, name)) for name in _PATH_PLACES))
+        converted = convert_at(body, " ".join(as_str(at(record, name)) for name in _PATH_PLACES))
         exchange = decoder.decode(converted, None if time in (None, "") else parse_time(time))
     except ValueError as error:
         raise InputError(f"{place}: {error}. Repair or remove this request.") from None
@@ -171,7 +173,7 @@ def _read(decoder: Decoder, place: str, record: Any, response: Response | None) 
     return exchange
 
 
-def _file_lines(path: Path, on_damaged: OnBadLine) -> Iterator[Line]:
+def _file_lines(path: Path, on_damaged: OnBadLine) -> Iterator[TraceLine]:
     for number, record in read_records(path):
         if on_damaged and isinstance(record, Damaged) and not record.unfinished:
             on_damaged(number)

@@ -16,7 +16,7 @@ from outlast.display.document import (
     cells,
 )
 from outlast.display.figures import count, dollars, listed, percent, plural
-from outlast.display.result import Result
+from outlast.display.result import CommandResult
 from outlast.errors import CutShort
 from outlast.ledger.records import FORMAT
 from outlast.reports.columns import noted_once, readable
@@ -31,9 +31,11 @@ _FLAGS = (
 )  # fmt: skip
 
 
-def tuning_result(found: Tuning) -> Result:
+def tuning_result(found: Tuning) -> CommandResult:
     code = CutShort.exit_code if found.failures else 0
-    return Result(lambda: _data(found), lambda: noted_once(_blocks(found)), finish=lambda: code)
+    return CommandResult(
+        lambda: _data(found), lambda: noted_once(_blocks(found)), finish=lambda: code
+    )
 
 
 def run_command(settings: Settings) -> str:

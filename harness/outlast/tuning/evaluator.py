@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from outlast.analysis.arithmetic import mean
-from outlast.analysis.comparison import TIE, Case, by_arm
-from outlast.analysis.eligibility import Bar
+from outlast.analysis.comparison import TIE, PairingKey, by_arm
+from outlast.analysis.eligibility import LossLimits
 from outlast.analysis.summary import TrialResult
 from outlast.analysis.verdict import Verdict, decide
-from outlast.ledger.folder import Trial
+from outlast.ledger.folder import StoredTrial
 from outlast.ledger.records import CallRecord, TrialEnd
 from outlast.runner.caller import RunResources
 from outlast.runner.dispatch import dispatch
@@ -22,14 +22,14 @@ from outlast.tuning.candidates import BASELINE, complexity
 class Evaluator:
     settings: Settings
     workloads: list[Workload]
-    arms: dict[str, dict[Case, TrialResult]] = field(default_factory=dict)
+    arms: dict[str, dict[PairingKey, TrialResult]] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
     """The arms that had an error, which are left out of `arms`."""
     trials: int = 0
 
     @property
-    def bar(self) -> Bar:
-        return Bar(self.settings.min_kept, self.settings.max_missing)
+    def bar(self) -> LossLimits:
+        return LossLimits(self.settings.min_kept, self.settings.max_missing)
 
     def plan(self, arms: Sequence[str]) -> Plan:
         return make_plan(replace(self.settings, arms=tuple(arms)), self.workloads)
@@ -71,7 +71,7 @@ def _results(plan: Plan) -> list[TrialResult]:
     results = []
 
     def sum_up(end: TrialEnd) -> None:
-        results.append(TrialResult.of(Trial(starts[end.key], calls.copy(), end)))
+        results.append(TrialResult.of(StoredTrial(starts[end.key], calls.copy(), end)))
         calls.clear()
 
     resources = RunResources(lambda entry: calls.append(entry.record), traces=False)

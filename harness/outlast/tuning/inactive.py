@@ -12,7 +12,7 @@ from outlast.context.context import Context
 from outlast.plugins.arm_spec import ArmPart, ArmSpec, Transform, resolve_arm
 from outlast.plugins.chain import ArmFailed, Chain
 from outlast.plugins.quiet import arms_print_to_stderr
-from outlast.runner.caller import RunResources, TrialOver
+from outlast.runner.caller import RunResources, TrialEnded
 from outlast.runner.plan import Plan
 from outlast.runner.trial import play
 
@@ -45,7 +45,7 @@ class _Watcher(ArmPart):
                 if name not in chains:
                     chains[name] = Chain(self.idle[name])
                 return any(result != context for result in chains[name].apply(context, env))
-            except (ArmFailed, TrialOver):
+            except (ArmFailed, TrialEnded):
                 return True  # its own trial will say what went wrong
 
         def watch(context: Context, env: Env) -> Context:

@@ -52,7 +52,7 @@ def score(evaluator: Evaluator, arm: str, pick: str | None) -> Score:
         breaks=each_repeat("breaks"),
         lost=each_repeat("lost"),
         forgotten=each_repeat("forgotten"),
-        barred=evaluator.bar.bars(evaluator.arms[arm]),
+        barred=evaluator.bar.disqualifies(evaluator.arms[arm]),
         missing=share(
             sum(t.missing * t.steps_completed for t in trials if t.missing is not None),
             sum(t.steps_completed for t in trials if t.missing is not None),

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from outlast.analysis.comparison import Trials
-from outlast.analysis.eligibility import Bar, dropped
+from outlast.analysis.eligibility import LossLimits, dropped
 from outlast.analysis.verdict import Verdict
 from outlast.display.terminal import note
 from outlast.errors import InputError
@@ -40,7 +40,7 @@ class Confirmation:
 class Tuning:
     manifest: Manifest
     """Of the baseline's trials in the search."""
-    bar: Bar
+    bar: LossLimits
     verdict: Verdict
     """Of the search."""
     candidates: int

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field
 
-from outlast.inputs.models import Strict
+from outlast.inputs.models import StrictModel
 from outlast.wire.messages import Message, Request, Tools, compact_json
 from outlast.wire.tokenizers import (
     DEFAULT_ENCODING,
@@ -26,7 +26,7 @@ _ODD = 2_654_435_761  # so that no power of it is 0, in 32 bits
 _USUAL_BITS = 15  # of a message's size
 
 
-class TokenModel(Strict):
+class TokenModel(StrictModel):
     """How a provider counts: a tokenizer, a scale on its text, and overheads for the framing."""
 
     encoding: str = DEFAULT_ENCODING
@@ -61,7 +61,7 @@ class Segment(NamedTuple):
     role: str = "tools"
 
 
-class Counter:
+class TokenCounter:
     def __init__(self, model: TokenModel) -> None:
         self.model = model
         if model.huggingface:
@@ -154,8 +154,8 @@ class Counter:
 
 
 @cache
-def counter_for(model: TokenModel) -> Counter:
-    return Counter(model)
+def counter_for(model: TokenModel) -> TokenCounter:
+    return TokenCounter(model)
 
 
 def _spaced_call(name: str, arguments: str) -> str:

@@ -6,14 +6,14 @@ from typing import Any, Literal
 
 from outlast.wire.messages import Request, shared_length
 
-Section = Literal["params", "tools", "system", "history"]
+RequestSection = Literal["params", "tools", "system", "history"]
 NOTHING = "(nothing)"
 _LEAD, _FOLLOW = 30, 60
 
 
 @dataclass(frozen=True)
 class Difference:
-    section: Section
+    section: RequestSection
     message: int | None = None
     """The index of the first message that differs."""
 

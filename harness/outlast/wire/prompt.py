@@ -3,13 +3,13 @@
 from bisect import bisect_left
 from typing import NamedTuple, Self
 
-from outlast.wire.counting import Counter, Segment
+from outlast.wire.counting import Segment, TokenCounter
 from outlast.wire.difference import common_prefix
 from outlast.wire.messages import Message, Request, shared_length
 from outlast.wire.tokenizers import WIDTH
 
 
-class Tokens(NamedTuple):
+class TokenSequence(NamedTuple):
     """The start of a tape that only ever grows, shared by prompts that extend each other."""
 
     tape: bytearray
@@ -24,20 +24,20 @@ class Tokens(NamedTuple):
     def size(self) -> int:
         return self.end // WIDTH
 
-    def first(self, size: int) -> "Tokens":
-        return Tokens(self.tape, min(self.end, size * WIDTH))
+    def first(self, size: int) -> "TokenSequence":
+        return TokenSequence(self.tape, min(self.end, size * WIDTH))
 
-    def then(self, more: bytes) -> "Tokens":
+    def then(self, more: bytes) -> "TokenSequence":
         tape, ahead = self.tape, len(self.tape) - self.end
         if not tape.startswith(more[:ahead], self.end):
             tape, ahead = tape[: self.end], 0
         tape += more[ahead:]
-        return Tokens(tape, self.end + len(more))
+        return TokenSequence(tape, self.end + len(more))
 
     def part(self, start: int, stop: int) -> bytes:
         return bytes(self.tape[start : min(stop, self.end)])
 
-    def shared_with(self, other: "Tokens") -> int:
+    def shared_with(self, other: "TokenSequence") -> int:
         """How many bytes of whole tokens both start with."""
         if other.tape is self.tape:
             return min(self.end, other.end)
@@ -51,8 +51,8 @@ class Tokens(NamedTuple):
 class Prompt:
     """That of the request which it was last shown."""
 
-    def __init__(self, counter: Counter, *, tools_first: bool = True) -> None:
-        self.tokens = Tokens.of()
+    def __init__(self, counter: TokenCounter, *, tools_first: bool = True) -> None:
+        self.tokens = TokenSequence.of()
         self.segments: list[Segment] = []
         """In the provider's order. What it adds of its own comes first."""
         self.ends: list[int] = []

@@ -7,7 +7,7 @@ from typing import Any
 
 from outlast.diagnosis.prompts import fixes
 from outlast.diagnosis.prompts.sources import Prompts, encoded, group_names
-from outlast.diagnosis.prompts.variation import Spot, common_lines, shared_prefix, spots
+from outlast.diagnosis.prompts.variation import VaryingSpan, common_lines, shared_prefix, spots
 
 FORMAT = 1
 LONG_PATH = 40
@@ -28,7 +28,7 @@ class Variation:
 
 
 @dataclass(frozen=True)
-class Group:
+class PromptGroup:
     name: str
     files: list[str]
     copies: int
@@ -68,7 +68,7 @@ class PromptSurvey:
     uncached_bytes: int
     """What the provider has to read if the copies of a prompt are launched together."""
     varies: list[Variation]
-    groups: list[Group]
+    groups: list[PromptGroup]
     fixes: list[Fix]
     """A to C, each against D alone. D is against launching together."""
     all_fixes: Fix
@@ -109,14 +109,18 @@ def survey(prompts: Prompts, group_by: str = "heading") -> PromptSurvey:
     )
 
 
-def _group(name: str, files: list[str], copies: list[bytes], found: list[Spot]) -> Group:
+def _group(
+    name: str, files: list[str], copies: list[bytes], found: list[VaryingSpan]
+) -> PromptGroup:
     prefix, size = shared_prefix(copies), sum(map(len, copies))
     differing = sum(spot.bytes for spot in found)
     shared = prefix * len(copies)
-    return Group(name, files, len(copies), size, shared, prefix, differing, _variations(found))
+    return PromptGroup(
+        name, files, len(copies), size, shared, prefix, differing, _variations(found)
+    )
 
 
-def _variations(found: Iterable[Spot]) -> list[Variation]:
+def _variations(found: Iterable[VaryingSpan]) -> list[Variation]:
     kinds = defaultdict(list)
     for spot in found:
         kinds[spot.kind].append(spot)

@@ -15,7 +15,7 @@ _LONGEST_EXAMPLE = 100
 
 
 @dataclass(frozen=True)
-class Spot:
+class VaryingSpan:
     kind: str
     """clock, random-id, path, counter or text."""
     bytes: int
@@ -48,7 +48,7 @@ def partition(text: str, chosen: Counter[str]) -> tuple[list[str], list[str]]:
     return inside, outside
 
 
-def spots(copies: Sequence[str]) -> Iterator[Spot]:
+def spots(copies: Sequence[str]) -> Iterator[VaryingSpan]:
     lines = [lines_of(copy) for copy in copies]
     if len(set(map(len, lines))) > 1:
         common = common_lines(copies)
@@ -60,7 +60,7 @@ def spots(copies: Sequence[str]) -> Iterator[Spot]:
             yield from _in_line(versions)
 
 
-def _in_line(versions: Sequence[str]) -> Iterator[Spot]:
+def _in_line(versions: Sequence[str]) -> Iterator[VaryingSpan]:
     words = [re.findall(r"\S+|\s+", version) for version in versions]
     if len(set(map(len, words))) > 1:
         words = [[version] for version in versions]
@@ -74,7 +74,9 @@ def _in_line(versions: Sequence[str]) -> Iterator[Spot]:
         long = max(len(first), len(second)) > _LONGEST_EXAMPLE
         start = max(0, common_prefix(first, second) - _LONGEST_EXAMPLE // 2) if long else 0
         example = (text[start : start + _LONGEST_EXAMPLE].strip() for text in (first, second))
-        yield Spot(kind, _differing(list(map(encoded, variants))), (next(example), next(example)))
+        yield VaryingSpan(
+            kind, _differing(list(map(encoded, variants))), (next(example), next(example))
+        )
 
 
 def _differing(variants: Sequence[bytes]) -> int:

@@ -12,7 +12,7 @@ from multidict import CIMultiDict, MultiMapping
 from yarl import URL
 
 from outlast.diagnosis.findings import Break
-from outlast.diagnosis.profiles import Profiles
+from outlast.diagnosis.profiles import ProfileChooser
 from outlast.diagnosis.proxy.ending import Ending
 from outlast.diagnosis.proxy.recorder import ProxiedCall, Recorder
 from outlast.display.terminal import warn
@@ -41,7 +41,7 @@ def make_proxy(
 ) -> web.Application:
     """An application that forwards to the base URL `upstream` and records in the folder `out`."""
     base, query = _split_upstream(upstream)
-    recorder = Recorder(out, origin(base), Profiles(provider), on_break)
+    recorder = Recorder(out, origin(base), ProfileChooser(provider), on_break)
     proxy = _Proxy(base, query, recorder)
     app = web.Application(
         client_max_size=limits.REQUEST_BYTES,

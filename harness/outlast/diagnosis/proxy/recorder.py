@@ -22,20 +22,20 @@ import httpx2
 from yarl import URL
 
 from outlast.apis import converse
-from outlast.apis.request import Converted, is_request
+from outlast.apis.request import ParsedRequest, is_request
 from outlast.apis.response import read_response
 from outlast.apis.streams import DONE
 from outlast.apis.usage import USAGE_HEADERS
-from outlast.diagnosis.explain import Analysis
+from outlast.diagnosis.explain import TraceAnalyser
 from outlast.diagnosis.findings import Break
-from outlast.diagnosis.profiles import Profiles
+from outlast.diagnosis.profiles import ProfileChooser
 from outlast.diagnosis.proxy.credentials import blanked, credentials, without_credentials
 from outlast.diagnosis.proxy.ending import unpacker_for
 from outlast.display.terminal import warn
 from outlast.inputs import limits
 from outlast.providers.profile import Provider
 from outlast.traces.exchange import Exchange
-from outlast.traces.read import Decoder, convert_at
+from outlast.traces.read import ExchangeDecoder, convert_at
 from outlast.traces.recording import RecordingWriter
 from outlast.wire.counting import counter_for
 from outlast.wire.messages import compact_json
@@ -84,12 +84,12 @@ class ProxiedCall:
 
 class Recorder:
     def __init__(
-        self, out: Path, upstream: str, profiles: Profiles, on_break: Callable[[Break], None]
+        self, out: Path, upstream: str, profiles: ProfileChooser, on_break: Callable[[Break], None]
     ) -> None:
         counter_for((profiles.given or Provider()).tokens)  # now, not during the first request
         self._writer = RecordingWriter(out, upstream)
-        self._decoder = Decoder()
-        self._analysis: Analysis | None = Analysis(profiles.terms)
+        self._decoder = ExchangeDecoder()
+        self._analysis: TraceAnalyser | None = TraceAnalyser(profiles.terms)
         self._on_break = on_break
         self._unjudged: deque[ProxiedCall] = deque()
         self._warned = False
@@ -169,7 +169,7 @@ class Recorder:
             line |= {"latency_ms": round(latency_ms, 1), "response": text}
             self._writer.response(blanked(line, call.secrets))
 
-    def _decode(self, converted: Converted, call: ProxiedCall) -> None:
+    def _decode(self, converted: ParsedRequest, call: ProxiedCall) -> None:
         call.exchange = self._decoder.decode(converted, call.time)
         self._unjudged.append(call)
 

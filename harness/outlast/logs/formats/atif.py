@@ -4,34 +4,34 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from outlast.errors import InputError
-from outlast.inputs.fields import Record, objects, record, word
-from outlast.logs.fields import count, dollars, moment, text
+from outlast.inputs.fields import Record, as_dict, as_str, objects
+from outlast.logs.fields import as_time, count, dollars, text
 from outlast.logs.formats.blocks import tool_definitions
 from outlast.logs.formats.fenced import observe
-from outlast.logs.records import Source
-from outlast.logs.transcript import Compacted, Log, ModelCall, Transcript, paragraphs
+from outlast.logs.records import LogFile
+from outlast.logs.transcript import Log, LoggedCompaction, ModelCall, Transcript, paragraphs
 from outlast.wire.usage import Usage
 
 _WRITTEN = ("cache_creation_input_tokens", "cache_write_tokens", "cache_write_input_tokens")
 
 
 def sniff(records: list[Record]) -> bool:
-    return word(records[0].get("schema_version")).startswith("ATIF") or any(
+    return as_str(records[0].get("schema_version")).startswith("ATIF") or any(
         "step_id" in step and "source" in step for step in objects(records[0].get("steps"))
     )
 
 
-def read(source: Source) -> Iterator[Log]:
+def read(source: LogFile) -> Iterator[Log]:
     for document in source.records():
         yield _log(document, source.path)
 
 
 def _log(trajectory: Record, path: Path) -> Log:
-    log = Log(session=word(trajectory.get("session_id")))
+    log = Log(session=as_str(trajectory.get("session_id")))
     waiting = [(trajectory, log.main)]
     while waiting:
         document, transcript = waiting.pop()
-        tools = tool_definitions(record(document, "agent").get("tool_definitions"))
+        tools = tool_definitions(as_dict(document, "agent").get("tool_definitions"))
         transcript.definitions = transcript.definitions or tools
         _add_steps(log, transcript, document)
         agents = objects(document.get("subagent_trajectories"))
@@ -49,15 +49,15 @@ def _log(trajectory: Record, path: Path) -> Log:
 
 def _linked(log: Log, path: Path, name: object) -> list[Record]:
     """A file that the log refers to. A log cannot pull in one from outside its own folder."""
-    if not word(name):
+    if not as_str(name):
         return []
     try:
-        target = (path.parent / word(name)).resolve()
+        target = (path.parent / as_str(name)).resolve()
         if target == path.resolve() or target in log.other_files:
             return []
         if target.is_relative_to(path.parent.resolve()) and target.is_file():
             log.other_files.append(target)
-            return Source(target).head(1)
+            return LogFile(target).head(1)
     except (InputError, OSError, ValueError):
         pass
     log.faults.append(f"it refers to {name}, which cannot be read from its folder: left out.")
@@ -66,7 +66,7 @@ def _linked(log: Log, path: Path, name: object) -> list[Record]:
 
 def _add_steps(log: Log, transcript: Transcript, document: Record) -> None:
     steps = objects(document.get("steps"))
-    model = word(record(document, "agent").get("model_name"))
+    model = as_str(as_dict(document, "agent").get("model_name"))
     copied = max((at + 1 for at, s in enumerate(steps) if s.get("is_copied_context")), default=0)
     if copied:
         context = Transcript()
@@ -77,7 +77,7 @@ def _add_steps(log: Log, transcript: Transcript, document: Record) -> None:
         while transcript.events and not isinstance(transcript.events[-1], ModelCall):
             transcript.events.pop()  # the hand-over, which the copy repeats
         if transcript.events:
-            transcript.compact(Compacted(held))
+            transcript.compact(LoggedCompaction(held))
         else:
             transcript.user(held)
     aside = [step for step in steps[copied:] if _is_aside(step)]
@@ -89,16 +89,16 @@ def _add_steps(log: Log, transcript: Transcript, document: Record) -> None:
 
 
 def _is_aside(step: Record) -> bool:
-    return record(step, "extra").get("is_sidechain") is True
+    return as_dict(step, "extra").get("is_sidechain") is True
 
 
 def _add_new_steps(log: Log, transcript: Transcript, steps: list[Record], model: str) -> None:
     task, restated = None, False
     for step in steps:
-        source, said = word(step.get("source")), text(step.get("message"))
+        source, said = as_str(step.get("source")), text(step.get("message"))
         outputs = [text(result.get("content")) for result in _results(step)]
-        if record(step, "extra", "context_management").get("boundary") == "replace":
-            transcript.compact(Compacted(paragraphs(*outputs)))
+        if as_dict(step, "extra", "context_management").get("boundary") == "replace":
+            transcript.compact(LoggedCompaction(paragraphs(*outputs)))
         elif source == "agent" and count(step.get("llm_call_count")) == 0:
             transcript.inject(paragraphs(said, *outputs))
         elif source == "agent":
@@ -116,19 +116,19 @@ def _add_new_steps(log: Log, transcript: Transcript, steps: list[Record], model:
 
 
 def _results(step: Record) -> list[Record]:
-    return objects(record(step, "observation").get("results"))
+    return objects(as_dict(step, "observation").get("results"))
 
 
 def _add_reply(log: Log, transcript: Transcript, step: Record, model: str) -> None:
-    usage = _usage(record(step, "metrics"))
-    time, model = moment(step.get("timestamp")), word(step.get("model_name")) or model
+    usage = _usage(as_dict(step, "metrics"))
+    time, model = as_time(step.get("timestamp")), as_str(step.get("model_name")) or model
     name = f"{log.session} {step.get('step_id')} {time}" if log.session else ""
     if (count(step.get("llm_call_count")) or 1) > 1:
         transcript.bill(ModelCall(time, model, usage, name), "side")
         log.warnings.append("some steps sum up several model calls. Each is replayed as one.")
         usage = Usage()
     reply = transcript.reply(ModelCall(time, model, usage, name))
-    lifetimes = record(step, "metrics", "extra", "cache_creation")
+    lifetimes = as_dict(step, "metrics", "extra", "cache_creation")
     reply.hourly_tokens = min(
         count(lifetimes.get("ephemeral_1h_input_tokens")) or 0, usage.cache_write_tokens or 0
     )
@@ -136,16 +136,16 @@ def _add_reply(log: Log, transcript: Transcript, step: Record, model: str) -> No
     if thought := text(step.get("reasoning_content")):
         reply.think(thought)
     for call in objects(step.get("tool_calls")):
-        name = word(call.get("function_name"))
-        transcript.call(reply, word(call.get("tool_call_id")) or "-", name, call.get("arguments"))
-    results = [(word(x.get("source_call_id")), text(x.get("content"))) for x in _results(step)]
+        name = as_str(call.get("function_name"))
+        transcript.call(reply, as_str(call.get("tool_call_id")) or "-", name, call.get("arguments"))
+    results = [(as_str(x.get("source_call_id")), text(x.get("content"))) for x in _results(step)]
     unpaired = [output for call_id, output in results if not transcript.answer(call_id, output)]
     for output in filter(None, unpaired):
         observe(transcript, output)
 
 
 def _usage(metrics: Record) -> Usage:
-    extra = record(metrics, "extra")
+    extra = as_dict(metrics, "extra")
     return Usage(
         prompt_tokens=count(metrics.get("prompt_tokens")) or None,
         cached_tokens=count(metrics.get("cached_tokens")),

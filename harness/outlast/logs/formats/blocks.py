@@ -3,13 +3,13 @@
 from typing import Any
 
 from outlast.apis.anthropic import read_block
-from outlast.apis.parts import CallPart, Part, ResultPart, ThoughtPart
+from outlast.apis.parts import CallPart, Part, ReasoningPart, ResultPart
 from outlast.apis.responses import read_item
-from outlast.inputs.fields import Record, objects, record, word
+from outlast.inputs.fields import Record, as_dict, as_str, objects
 from outlast.logs.fields import text
-from outlast.logs.transcript import Compacted, Log, ModelCall, Transcript
+from outlast.logs.transcript import Log, LoggedCompaction, ModelCall, Transcript
 
-_WRITTEN = (CallPart, ThoughtPart)
+_WRITTEN = (CallPart, ReasoningPart)
 
 
 def add_reply_blocks(transcript: Transcript, reply: ModelCall, content: Any, log: Log) -> None:
@@ -19,7 +19,7 @@ def add_reply_blocks(transcript: Transcript, reply: ModelCall, content: Any, log
         if isinstance(part := read_block(block) or _framework_block(block), _WRITTEN):
             _add_part(transcript, reply, part)
         elif (
-            (kind := word(block.get("type"))) == "text"
+            (kind := as_str(block.get("type"))) == "text"
             or not block
             or "text" in block
             or kind == "server_tool_use"
@@ -27,7 +27,9 @@ def add_reply_blocks(transcript: Transcript, reply: ModelCall, content: Any, log
         ):
             reply.write(text(entry))
         elif kind == "compaction":
-            transcript.events.insert(-1, Compacted(text(block.get("content")), automatic=True))
+            transcript.events.insert(
+                -1, LoggedCompaction(text(block.get("content")), automatic=True)
+            )
             reply.follows_compaction = True
         else:
             log.unknown[f"{kind} block"] += 1
@@ -38,7 +40,7 @@ def answer_blocks(transcript: Transcript, content: Any) -> str:
     rest = []
     for block in content if isinstance(content, list) else [content]:
         if isinstance(part := read_block(block), ResultPart):
-            transcript.answer(word(part.id), text(part.content), part.failed)
+            transcript.answer(as_str(part.id), text(part.content), part.failed)
         else:
             rest.append(block)
     return text(rest) if rest else ""
@@ -54,12 +56,12 @@ def add_model_item(transcript: Transcript, reply: ModelCall, item: Record) -> No
 def _framework_block(block: Record) -> Part | None:
     if block.get("type") == "toolCall":
         return CallPart(block.get("id"), block.get("name"), block.get("arguments"))
-    return ThoughtPart(block.get("text"), None) if block.get("type") == "reasoning" else None
+    return ReasoningPart(block.get("text"), None) if block.get("type") == "reasoning" else None
 
 
-def _add_part(transcript: Transcript, reply: ModelCall, part: CallPart | ThoughtPart) -> None:
+def _add_part(transcript: Transcript, reply: ModelCall, part: CallPart | ReasoningPart) -> None:
     if isinstance(part, CallPart):
-        transcript.call(reply, word(part.id), word(part.name), part.arguments)
+        transcript.call(reply, as_str(part.id), as_str(part.name), part.arguments)
     else:
         reply.think(text(part.content))
 
@@ -68,13 +70,13 @@ def tool_definitions(listed: Any) -> list[Record]:
     """Tools in a scenario's form."""
     tools: dict[str, Record] = {}
     for entry in objects(listed):
-        tool = record(entry, "function") or entry
+        tool = as_dict(entry, "function") or entry
         if tool.get("type") == "namespace":
             tools |= {inner["name"]: inner for inner in tool_definitions(tool.get("tools"))}
         elif tool.get("defer_loading"):
             continue  # it stays out of the prompt until a search finds it
-        elif name := word(tool.get("name")):
-            parameters = record(tool, "parameters") or record(tool, "input_schema")
+        elif name := as_str(tool.get("name")):
+            parameters = as_dict(tool, "parameters") or as_dict(tool, "input_schema")
             fields = {"description": text(tool.get("description")), "parameters": parameters}
             tools[name] = {"name": name, **{key: value for key, value in fields.items() if value}}
     return list(tools.values())

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from outlast.errors import InputError
-from outlast.inputs.fields import Record, objects, record, word
-from outlast.logs.fields import moment, text
+from outlast.inputs.fields import Record, as_dict, as_str, objects
+from outlast.logs.fields import as_time, text
 from outlast.logs.formats.blocks import add_reply_blocks, answer_blocks, tool_definitions
 from outlast.logs.formats.claude_lines import (
     FORK,
@@ -16,14 +16,14 @@ from outlast.logs.formats.claude_lines import (
     REPORTED,
     RESUMED,
     SPOKEN,
-    Tree,
+    LineTree,
     agent_files,
     contexts_in,
     preserved,
 )
 from outlast.logs.formats.claude_usage import settle, share_out_bill
-from outlast.logs.records import Source
-from outlast.logs.transcript import Compacted, Log, ModelCall, Transcript
+from outlast.logs.records import LogFile
+from outlast.logs.transcript import Log, LoggedCompaction, ModelCall, Transcript
 
 _BOOKKEEPING = (
     "agent-color", "agent-name", "agent-setting", "ai-title", "api-request", "api-request-blob",
@@ -39,17 +39,17 @@ _CACHED_WITH = ("thinking", "output_config", "tool_choice", "speed")
 
 def sniff(records: list[Record]) -> bool:
     return any(
-        line.get("type") in SPOKEN and "content" in record(line, "message") for line in records
+        line.get("type") in SPOKEN and "content" in as_dict(line, "message") for line in records
     )
 
 
-def read(source: Source) -> Iterator[Log]:
+def read(source: LogFile) -> Iterator[Log]:
     contexts = contexts_in(source.records(NEEDED))
     main, log = contexts.pop(""), Log()
     is_agents_own = contexts and not main.responses
     lines = main.lines + (next(iter(contexts.values())).lines if is_agents_own else [])
     ids = (line.get("sessionId") or line.get("session_id") for line in reversed(lines))
-    log.session = word(next(filter(None, ids), ""))
+    log.session = as_str(next(filter(None, ids), ""))
     if is_agents_own:
         trees = [(tree, main.lines) for tree in contexts.values()]
     else:
@@ -72,7 +72,7 @@ def read(source: Source) -> Iterator[Log]:
 
 def _add_agent_file(log: Log, file: Path, seen: set[str]) -> None:
     try:
-        contexts = contexts_in((source := Source(file)).records(NEEDED))
+        contexts = contexts_in((source := LogFile(file)).records(NEEDED))
     except InputError as error:
         log.faults.append(f"left out a sub-agent: {error}")
         return
@@ -91,7 +91,7 @@ def _add_agent_file(log: Log, file: Path, seen: set[str]) -> None:
 class _Reader:
     """Of one context."""
 
-    tree: Tree
+    tree: LineTree
     log: Log
     seen: set[str]
     """The responses of the log's other contexts."""
@@ -106,7 +106,7 @@ class _Reader:
     def read(self, beside: list[Record]) -> Transcript:
         """`beside` are the file's lines that name no context, among them its requests."""
         lines, responses, transcript = self.tree.lines, self.tree.responses, self.transcript
-        transcript.directory = next((word(line["cwd"]) for line in lines if line.get("cwd")), "")
+        transcript.directory = next((as_str(line["cwd"]) for line in lines if line.get("cwd")), "")
         for line in beside:
             self._note(line, is_live=False)
         live = self.tree.live()
@@ -126,7 +126,7 @@ class _Reader:
                     self.messages[name].append(message := line["message"])
                     add_reply_blocks(transcript, call, message.get("content"), self.log)
             elif line.get("type") == "user":
-                said = answer_blocks(transcript, record(line, "message").get("content"))
+                said = answer_blocks(transcript, as_dict(line, "message").get("content"))
                 asked = line.get("timestamp")
                 if said and at in live:
                     _add_user_line(transcript, line, said)
@@ -134,8 +134,8 @@ class _Reader:
                 head = preserved(line).get("headUuid") or "-"
                 start = next((n for n in range(at) if lines[n].get("uuid") == head), at)
                 kept = live_ids.intersection(map(responses.get, range(start, at)))
-                automatic = record(line, "compactMetadata").get("trigger") == "auto"
-                transcript.compact(Compacted("", len(kept), automatic))
+                automatic = as_dict(line, "compactMetadata").get("trigger") == "auto"
+                transcript.compact(LoggedCompaction("", len(kept), automatic))
             else:
                 self._note(line, is_live=at in live)
         if copied:
@@ -154,41 +154,43 @@ class _Reader:
 
     def _open(self, name: str, line: Record, asked: object, *, is_live: bool) -> None:
         message = line["message"]
-        request = self.logged.get(word(line.get("requestRef")), {}) if self.logged else {}
-        time = moment(request.get("timestamp") or asked or line.get("timestamp"))
-        call = self.calls[name] = ModelCall(time, word(message.get("model")))
-        call.id, self.messages[name] = word(message.get("id") or line.get("requestId")), []
+        request = self.logged.get(as_str(line.get("requestRef")), {}) if self.logged else {}
+        time = as_time(request.get("timestamp") or asked or line.get("timestamp"))
+        call = self.calls[name] = ModelCall(time, as_str(message.get("model")))
+        call.id, self.messages[name] = as_str(message.get("id") or line.get("requestId")), []
         if not is_live:
             self.transcript.bill(call, "abandoned")
             return
-        if request and (shape := record(self.logged.get(word(request.get("shapeHash"))), "shape")):
+        if request and (
+            shape := as_dict(self.logged.get(as_str(request.get("shapeHash"))), "shape")
+        ):
             system = [text(block) for block in objects(shape.get("system"))]
             self.transcript.describe(system, tool_definitions(shape.get("tools")))
         if request:
-            parameters = [*map(record(request, "params").get, _CACHED_WITH)]
+            parameters = [*map(as_dict(request, "params").get, _CACHED_WITH)]
             if self.parameters not in (None, parameters):
                 self.transcript.change("parameters")
             self.parameters = parameters
         self.transcript.reply(call)
 
     def _note(self, line: Record, *, is_live: bool) -> None:
-        kind = word(line.get("type"))
+        kind = as_str(line.get("type"))
         if kind == "attachment" and is_live:
-            self._attach(line, record(line, "attachment"))
+            self._attach(line, as_dict(line, "attachment"))
         elif kind in ("api-request", "api-request-shape"):
-            self.logged[word(line.get("id") or line.get("shapeHash"))] = line
+            self.logged[as_str(line.get("id") or line.get("shapeHash"))] = line
         elif is_live and line.get("subtype") == "microcompact_boundary":
             self.transcript.change("history")
             self.log.warnings.append(
                 "Claude Code cleared old tool results. The scenario keeps them."
             )
         elif kind in ("custom-title", "ai-title"):
-            self.log.title = word(line.get("customTitle") or line.get("aiTitle"))
+            self.log.title = as_str(line.get("customTitle") or line.get("aiTitle"))
         elif kind not in _BOOKKEEPING:
             self.log.unknown[kind] += 1
 
     def _attach(self, line: Record, attachment: Record) -> None:
-        kind, transcript = word(attachment.get("type")), self.transcript
+        kind, transcript = as_str(attachment.get("type")), self.transcript
         sent = text([part.get("content") for part in objects(line.get("rendered"))])
         if kind == "prompt_snapshot" and not transcript.billed:
             transcript.system = [text(attachment.get("systemPrompt"))]
@@ -205,7 +207,7 @@ class _Reader:
             transcript.inject(sent)
         elif not kind.startswith("hook_") or kind == "hook_additional_context":
             # Files and memories hold their text one or two levels down.
-            holders = (record(attachment, "content", "file"), record(attachment, "content"))
+            holders = (as_dict(attachment, "content", "file"), as_dict(attachment, "content"))
             holder = next(filter(None, holders), attachment)
             transcript.inject(text([text(holder.get(key)) for key in _ATTACHED_TEXT]))
 
@@ -213,10 +215,10 @@ class _Reader:
 def _add_user_line(transcript: Transcript, line: Record, said: str) -> None:
     if line.get("isCompactSummary"):
         last = transcript.events[-1] if transcript.events else None
-        if isinstance(last, Compacted):
+        if isinstance(last, LoggedCompaction):
             last.text = said
         else:
-            transcript.compact(Compacted(said))
+            transcript.compact(LoggedCompaction(said))
     elif line.get("isMeta") or re.fullmatch(r"(?s)<system-reminder>.*</system-reminder>\s*", said):
         transcript.inject(said)
     else:

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, TypedDict, cast
 
 from outlast.errors import InputError
-from outlast.inputs.fields import Record, record, word
-from outlast.logs.records import Source, live_branch
+from outlast.inputs.fields import Record, as_dict, as_str
+from outlast.logs.records import LogFile, live_branch
 
 SPOKEN = ("user", "assistant")
 REPORTED = "progress of "
@@ -57,18 +57,18 @@ def _agents_by_session(folder: Path, changed: int) -> dict[str, list[Path]]:
     found = defaultdict(list)
     for file in folder.glob("agent-*.jsonl*"):
         with suppress(InputError):
-            for line in Source(file).head(1):
+            for line in LogFile(file).head(1):
                 if line.get("isSidechain") and line.get("sessionId"):
-                    found[word(line["sessionId"])].append(file)
+                    found[as_str(line["sessionId"])].append(file)
     return found
 
 
 def preserved(boundary: Record) -> Record:
-    return record(boundary, "compactMetadata", "preservedSegment")
+    return as_dict(boundary, "compactMetadata", "preservedSegment")
 
 
 @dataclass
-class Tree:
+class LineTree:
     """The lines of one context, each with its place in the tree."""
 
     lines: list[Record] = field(default_factory=list)
@@ -106,7 +106,7 @@ class Tree:
             if message.get("model") != "<synthetic>":
                 self.responses[at] = str(message.get("id") or line.get("requestId") or id(line))
         elif line.get("subtype") == "compact_boundary":
-            self._kept_tail = word(preserved(line).get("tailUuid"))
+            self._kept_tail = as_str(preserved(line).get("tailUuid"))
         elif is_summary and self._kept_tail:
             self._positions[self._kept_tail] = at  # what follows the kept lines follows it too
 
@@ -115,9 +115,9 @@ class Tree:
         return live_branch(self._parents, next(reversed(self.responses), None))
 
 
-def contexts_in(lines: Iterable[Record]) -> dict[str, Tree]:
+def contexts_in(lines: Iterable[Record]) -> dict[str, LineTree]:
     """The main context, under "", and each sub-agent's, by its id."""
-    contexts: defaultdict[str, Tree] = defaultdict(Tree, {"": Tree()})
+    contexts: defaultdict[str, LineTree] = defaultdict(LineTree, {"": LineTree()})
     owners: dict[str, str] = {}
     for line in lines:
         if type(uuid := line.get("uuid")) is not str:
@@ -126,7 +126,7 @@ def contexts_in(lines: Iterable[Record]) -> dict[str, Tree]:
             continue  # resuming a session can write its lines again
         if line.get("isSidechain"):
             parent = line.get("parentUuid") or line.get("logicalParentUuid")
-            owner = str(line.get("agentId") or owners.get(word(parent)) or uuid or "side")
+            owner = str(line.get("agentId") or owners.get(as_str(parent)) or uuid or "side")
         else:
             owner = str(line["parent_tool_use_id"]) if line.get("parent_tool_use_id") else ""
         owners[uuid] = owner
@@ -134,8 +134,8 @@ def contexts_in(lines: Iterable[Record]) -> dict[str, Tree]:
             contexts[owner].add(line, uuid, kind)
             continue
         data = line.get("data")
-        if type(data) is dict and "message" in data and (told := record(data, "message")):
+        if type(data) is dict and "message" in data and (told := as_dict(data, "message")):
             agent = data.get("agentId") or line.get("parentToolUseID")
-            contexts[f"{REPORTED}{agent}"].add(told, word(told.get("uuid")), told.get("type"))
+            contexts[f"{REPORTED}{agent}"].add(told, as_str(told.get("uuid")), told.get("type"))
         contexts[owner].link(line, uuid, data)
     return contexts

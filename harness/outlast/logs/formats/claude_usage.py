@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from outlast.inputs.fields import Record, objects, record, word
-from outlast.logs.fields import count, dollars, moment, usage_apart
-from outlast.logs.transcript import Log, ModelCall, Purpose
+from outlast.inputs.fields import Record, as_dict, as_str, objects
+from outlast.logs.fields import as_time, count, dollars, usage_apart
+from outlast.logs.transcript import Log, LoggedPurpose, ModelCall
 
-_PURPOSES: dict[str, Purpose] = {"advisor_message": "advisor", "compaction": "summary"}
+_PURPOSES: dict[str, LoggedPurpose] = {"advisor_message": "advisor", "compaction": "summary"}
 _COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _OWN_COUNTS = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 
@@ -17,10 +17,10 @@ def settle(call: ModelCall, messages: list[Record]) -> list[ModelCall]:
     message = messages[-1]
     if message.get("usage") != messages[0].get("usage") or "usage" not in message:
         message = max(reversed(messages), key=_output)
-    given = record(message, "usage")
+    given = as_dict(message, "usage")
     call.finished = bool(message.get("stop_reason"))
     if diagnostics := message.get("diagnostics"):
-        call.miss_reason = word(record(diagnostics, "cache_miss_reason").get("type"))
+        call.miss_reason = as_str(as_dict(diagnostics, "cache_miss_reason").get("type"))
     batched = given.get("service_tier") == "batch"
     call.tier = "fast" if given.get("speed") == "fast" else "batch" if batched else ""
     if "iterations" not in given or len(iterations := objects(given["iterations"])) < 2:
@@ -28,7 +28,7 @@ def settle(call: ModelCall, messages: list[Record]) -> list[ModelCall]:
     own = next((each for each in iterations if each.get("type") == "message"), iterations[-1])
     calls = []
     for number, each in enumerate(iterations):
-        model, purpose = word(each.get("model")), _PURPOSES.get(word(each.get("type")), "side")
+        model, purpose = as_str(each.get("model")), _PURPOSES.get(as_str(each.get("type")), "side")
         other = ModelCall(call.time, model or call.model, id=f"{call.id}/{number}", purpose=purpose)
         other.tier = "" if purpose == "advisor" else call.tier
         calls.append(_counted(call if each is own else other, each))
@@ -36,15 +36,15 @@ def settle(call: ModelCall, messages: list[Record]) -> list[ModelCall]:
 
 
 def _output(message: Record) -> int:
-    return count(record(message, "usage").get("output_tokens")) or 0
+    return count(as_dict(message, "usage").get("output_tokens")) or 0
 
 
 def _counted(call: ModelCall, given: Record) -> ModelCall:
     details = given.get("output_tokens_details")
-    thinking = record(details).get("thinking_tokens") if details else None
+    thinking = as_dict(details).get("thinking_tokens") if details else None
     fresh, read, written = map(given.get, _COUNTS)
     call.usage = usage_apart(fresh, read, written, given.get("output_tokens"), thinking)
-    hourly = count(record(given, "cache_creation").get("ephemeral_1h_input_tokens"))
+    hourly = count(as_dict(given, "cache_creation").get("ephemeral_1h_input_tokens"))
     call.hourly_tokens = min(hourly or 0, call.usage.cache_write_tokens or 0)
     return call
 
@@ -56,10 +56,10 @@ def share_out_bill(log: Log, lines: list[Record]) -> None:
     for line in lines:
         now = line.get("timestamp") or now
         if "modelUsage" in line and not line.get("hasUnknownModelCost"):
-            bills[word(line.get("startTime"))], until = record(line, "modelUsage"), now
-    end = moment(until)
+            bills[as_str(line.get("startTime"))], until = as_dict(line, "modelUsage"), now
+    end = as_time(until)
     for model in {model for bill in bills.values() for model in bill}:
-        totals = [record(bill, model) for bill in bills.values()]
+        totals = [as_dict(bill, model) for bill in bills.values()]
         calls = [
             call
             for call in log.billed

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from math import inf
 
 from outlast.apis.responses import is_model_item
-from outlast.inputs.fields import Record, objects, record, word
-from outlast.logs.fields import count, moment, text
+from outlast.inputs.fields import Record, as_dict, as_str, objects
+from outlast.logs.fields import as_time, count, text
 from outlast.logs.formats.blocks import add_model_item, tool_definitions
-from outlast.logs.records import Source
-from outlast.logs.transcript import Compacted, Log, ModelCall, paragraphs
+from outlast.logs.records import LogFile
+from outlast.logs.transcript import Log, LoggedCompaction, ModelCall, paragraphs
 from outlast.wire.usage import Usage
 
 _BOOKKEEPING = (
@@ -32,14 +32,14 @@ def sniff(records: list[Record]) -> bool:
     )
 
 
-def read(source: Source) -> Iterator[Log]:
+def read(source: LogFile) -> Iterator[Log]:
     # Events repeat whole outputs, and only a few kinds of them matter.
     lines = [
         line
         for line in source.records()
-        if line.get("type") != "event_msg" or record(line, "payload").get("type") in _EVENTS
+        if line.get("type") != "event_msg" or as_dict(line, "payload").get("type") in _EVENTS
     ]
-    reader = _Reader(any(record(line, "payload", "info", "last_token_usage") for line in lines))
+    reader = _Reader(any(as_dict(line, "payload", "info", "last_token_usage") for line in lines))
     for line in lines:
         reader.take(line)
     if reader.copying_until is not None:
@@ -72,36 +72,39 @@ class _Reader:
         """A fork or a sub-agent opens with a copy of its parent's lines, written all at once."""
 
     def take(self, line: Record) -> None:
-        kind, now = word(line.get("type") or line.get("record_type")), moment(line.get("timestamp"))
-        payload = record(line, "payload")
+        kind, now = (
+            as_str(line.get("type") or line.get("record_type")),
+            as_time(line.get("timestamp")),
+        )
+        payload = as_dict(line, "payload")
         if self.first_own_line is not None and line.get("ordinal") == self.first_own_line:
             self.stop_copying()
         if kind == "session_meta":
             self.start(payload, now)
         elif kind == "turn_context":
-            self.model = word(payload.get("model")) or self.model
+            self.model = as_str(payload.get("model")) or self.model
             if self.effort not in (None, effort := payload.get("effort") or self.effort):
                 self.transcript.change("parameters")
             self.effort = effort
-            policy = record(payload, "truncation_policy")
+            policy = as_dict(payload, "truncation_policy")
             size = (count(policy.get("limit")) or 0) * _BYTES_A_UNIT.get(
-                word(policy.get("mode")), 0
+                as_str(policy.get("mode")), 0
             )
             self.longest_output = round(size * _TRUNCATION_SLACK) or None
         elif kind == "compacted":
             self.compact(payload)
         elif payload.get("type") == "token_count":
-            self.count_tokens(record(payload, "info"), now)
+            self.count_tokens(as_dict(payload, "info"), now)
         elif kind == "token_usage_record":
-            self.model = word(payload.get("model")) or self.model
-            self.just_recorded = _usage(record(payload, "usage"))
-            self.account(self.just_recorded, word(payload.get("response_id")), payload, now)
+            self.model = as_str(payload.get("model")) or self.model
+            self.just_recorded = _usage(as_dict(payload, "usage"))
+            self.account(self.just_recorded, as_str(payload.get("response_id")), payload, now)
         elif payload.get("type") == "thread_settings_applied":
-            self.asked_tier = _tier(record(payload, "thread_settings"))
+            self.asked_tier = _tier(as_dict(payload, "thread_settings"))
         elif payload.get("type") == "thread_rolled_back":
             self.roll_back(count(payload.get("num_turns")) or 0)
         elif kind == "response_item":
-            limit = count(record(line, "metadata").get("fallback_token_limit_override"))
+            limit = count(as_dict(line, "metadata").get("fallback_token_limit_override"))
             self.longest_output = limit * _BYTES_A_UNIT["tokens"] if limit else self.longest_output
             self.item(payload, now)
         elif kind not in _BOOKKEEPING and "instructions" not in line:
@@ -110,27 +113,27 @@ class _Reader:
     def start(self, meta: Record, now: float | None) -> None:
         if self.log.session or self.transcript.directory or self.transcript.events:
             return
-        spawn = record(meta, "source", "subagent", "thread_spawn")
+        spawn = as_dict(meta, "source", "subagent", "thread_spawn")
         parent = (meta.get("session_id") or spawn.get("parent_thread_id")) if spawn else None
-        self.log.session = word(parent or meta.get("id"))
-        self.family = word(meta.get("forked_from_id") or meta.get("id"))
-        self.transcript.directory = word(meta.get("cwd"))
+        self.log.session = as_str(parent or meta.get("id"))
+        self.family = as_str(meta.get("forked_from_id") or meta.get("id"))
+        self.transcript.directory = as_str(meta.get("cwd"))
         self.transcript.instruct(text(meta.get("base_instructions")))
-        if now and (meta.get("forked_from_id") or record(meta, "source").get("subagent")):
+        if now and (meta.get("forked_from_id") or as_dict(meta, "source").get("subagent")):
             self.first_own_line = count(meta.get("subagent_history_start_ordinal"))
             self.copying_until = inf if self.first_own_line else now + _COPYING_SECONDS
 
     def item(self, item: Record, now: float | None) -> None:
-        kind = word(item.get("type"))
+        kind = as_str(item.get("type"))
         if is_model_item(item):
             add_model_item(self.transcript, self.response(kind, now), item)
             return
         if kind.endswith("_output"):
             output = self.as_sent(text(item.get("output", item.get("tools"))))
-            self.transcript.answer(word(item.get("call_id")), output)
+            self.transcript.answer(as_str(item.get("call_id")), output)
             self.answered = True
         elif kind == "message":
-            self.message(word(item.get("role")), text(item.get("content")))
+            self.message(as_str(item.get("role")), text(item.get("content")))
         elif kind == "agent_message":
             self.transcript.inject(text(item.get("content")))
         elif kind == "additional_tools":
@@ -174,8 +177,8 @@ class _Reader:
 
     def count_tokens(self, info: Record, now: float | None) -> None:
         self.log.context_limit = count(info.get("model_context_window")) or self.log.context_limit
-        last = record(info, "last_token_usage")
-        totals, usage = record(info, "total_token_usage") or last, _usage(last)
+        last = as_dict(info, "last_token_usage")
+        totals, usage = as_dict(info, "total_token_usage") or last, _usage(last)
         if totals != self.totals and usage.prompt_tokens:
             if usage != self.just_recorded:
                 name = f"{self.family} {totals.get('input_tokens')}" if self.family else ""
@@ -211,7 +214,7 @@ class _Reader:
             self.early.purpose = "summary"
         kept = [text(item.get("content")) for item in objects(payload.get("replacement_history"))]
         fresh = [said for said in kept if said not in self.transcript.system]
-        self.transcript.compact(Compacted(paragraphs(*fresh) or summary))
+        self.transcript.compact(LoggedCompaction(paragraphs(*fresh) or summary))
         self.open = self.early = None
 
     def roll_back(self, turns: int) -> None:
@@ -235,4 +238,4 @@ def _usage(given: Record) -> Usage:
 
 
 def _tier(holder: Record) -> str:
-    return "" if (tier := word(holder.get("service_tier"))) in _USUAL_TIERS else tier
+    return "" if (tier := as_str(holder.get("service_tier"))) in _USUAL_TIERS else tier

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from outlast.inputs.fields import Record, objects, record, word
-from outlast.logs.fields import count, moment, text
-from outlast.logs.records import Source
+from outlast.inputs.fields import Record, as_dict, as_str, objects
+from outlast.logs.fields import as_time, count, text
+from outlast.logs.records import LogFile
 from outlast.logs.transcript import Log, ModelCall, Transcript, paragraphs
 from outlast.wire.usage import Usage
 
@@ -17,20 +17,20 @@ def sniff(records: list[Record]) -> bool:
     return has_header or any(line.get("type") == "gemini" and "tokens" in line for line in records)
 
 
-def read(source: Source) -> Iterator[Log]:
+def read(source: LogFile) -> Iterator[Log]:
     log = Log()
     messages: dict[str, Record] = {}
     undone: set[str] = set()
     for line in source.records():
-        log.session = log.session or word(line.get("sessionId"))
-        log.title = word((record(line, "$set") or line).get("summary")) or log.title
+        log.session = log.session or as_str(line.get("sessionId"))
+        log.title = as_str((as_dict(line, "$set") or line).get("summary")) or log.title
         if line.get("kind") == "subagent" and source.path.parent.parent.name == "chats":
             log.session = source.path.parent.name
-        if (first := word(line.get("$rewindTo"))) in messages:
+        if (first := as_str(line.get("$rewindTo"))) in messages:
             undone.update([*messages][[*messages].index(first) :])
-        listed = objects((record(line, "$set") or line).get("messages"))
+        listed = objects((as_dict(line, "$set") or line).get("messages"))
         for message in [line] if "type" in line else listed:
-            name = word(message.get("id")) or str(len(messages))
+            name = as_str(message.get("id")) or str(len(messages))
             messages[name] = messages.get(name, {}) | {k: v for k, v in message.items() if v}
     # The folder is named after the project: tmp/PROJECT/chats.
     chats = next(
@@ -39,13 +39,13 @@ def read(source: Source) -> Iterator[Log]:
     log.project_name = chats.parent.name if chats else ""
     asked = None
     for name, message in messages.items():
-        kind = word(message.get("type"))
+        kind = as_str(message.get("type"))
         if kind == "gemini":
             _add_reply(log.main, message, asked, is_live=name not in undone)
             ended = [call.get("timestamp") for call in objects(message.get("toolCalls"))]
-            asked = moment(ended[-1]) if ended else None
+            asked = as_time(ended[-1]) if ended else None
         elif kind == "user" and name not in undone:
-            said, asked = said_in(message.get("content")), moment(message.get("timestamp"))
+            said, asked = said_in(message.get("content")), as_time(message.get("timestamp"))
             (log.main.inject if said.startswith("<session_context>") else log.main.user)(said)
         elif kind not in ("user", *_NOT_SENT):
             log.unknown[kind] += 1
@@ -60,7 +60,7 @@ def said_in(parts: Any) -> str:
 
 
 def result_in(part: Record) -> str:
-    response = record(part, "functionResponse", "response")
+    response = as_dict(part, "functionResponse", "response")
     return text(response.get("output", response.get("error", response or None)))
 
 
@@ -78,11 +78,11 @@ def _add_reply(
     transcript: Transcript, message: Record, asked: float | None, *, is_live: bool
 ) -> None:
     usage = usage_of(
-        *map(record(message, "tokens").get, ("input", "cached", "output", "thoughts", "total"))
+        *map(as_dict(message, "tokens").get, ("input", "cached", "output", "thoughts", "total"))
     )
-    time, model = asked or moment(message.get("timestamp")), word(message.get("model"))
+    time, model = asked or as_time(message.get("timestamp")), as_str(message.get("model"))
     call = ModelCall(
-        time, model, usage, word(message.get("id")), text=said_in(message.get("content"))
+        time, model, usage, as_str(message.get("id")), text=said_in(message.get("content"))
     )
     if not is_live:
         transcript.bill(call, "abandoned")
@@ -91,6 +91,6 @@ def _add_reply(
     for thought in objects(message.get("thoughts")):
         call.think(paragraphs(text(thought.get("subject")), text(thought.get("description"))))
     for made in objects(message.get("toolCalls")):
-        use = transcript.call(call, "", word(made.get("name")), made.get("args"))
+        use = transcript.call(call, "", as_str(made.get("name")), made.get("args"))
         use.output = text([result_in(part) for part in objects(made.get("result"))])
         use.failed = made.get("status") != "success"

@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from outlast.apis.responses import is_model_item
 from outlast.apis.usage import read_usage
-from outlast.inputs.fields import Record, objects, record, word
-from outlast.logs.fields import count, dollars, moment, text
+from outlast.inputs.fields import Record, as_dict, as_str, objects
+from outlast.logs.fields import as_time, count, dollars, text
 from outlast.logs.formats.blocks import (
     add_model_item,
     add_reply_blocks,
@@ -17,7 +17,7 @@ from outlast.logs.formats.blocks import (
     tool_definitions,
 )
 from outlast.logs.formats.fenced import observe
-from outlast.logs.records import Source
+from outlast.logs.records import LogFile
 from outlast.logs.transcript import Log, ModelCall, Transcript
 from outlast.wire.messages import REASONING_FIELDS, SYSTEM_ROLES
 
@@ -31,17 +31,17 @@ def sniff(records: list[Record]) -> bool:
 def is_mini_swe_agent(records: list[Record]) -> bool:
     document = records[0]
     return sniff(records) and (
-        word(document.get("trajectory_format")).startswith("mini-swe-agent")
-        or "mini_version" in record(document, "info")
-        or any(record(message, "extra", "response") for message in _messages(records))
+        as_str(document.get("trajectory_format")).startswith("mini-swe-agent")
+        or "mini_version" in as_dict(document, "info")
+        or any(as_dict(message, "extra", "response") for message in _messages(records))
     )
 
 
-def read(source: Source) -> Iterator[Log]:
+def read(source: LogFile) -> Iterator[Log]:
     records = list(source.records())
     log, document = Log(), records[0] if len(records) == 1 else {}
     log.main.definitions = tool_definitions(document.get("tools"))
-    log.main.directory = word(record(document, "info", "config", "environment").get("cwd"))
+    log.main.directory = as_str(as_dict(document, "info", "config", "environment").get("cwd"))
     log.main.instruct(text(document.get("system")))
     messages = _messages(records)
     # In mini-swe-agent's text mode, whatever follows a reply answers its command.
@@ -52,8 +52,8 @@ def read(source: Source) -> Iterator[Log]:
         else:
             add_message(log, log.main, message, text_mode)
     for reply in log.replies:
-        reply.model = reply.model or word(document.get("model"))
-    made = count(record(document, "info", "model_stats").get("api_calls")) or 0
+        reply.model = reply.model or as_str(document.get("model"))
+    made = count(as_dict(document, "info", "model_stats").get("api_calls")) or 0
     if made > (held := len(log.main.replies)):
         log.faults.append(f"the agent counted {made} model calls, but saved only {held} replies.")
     yield log
@@ -66,39 +66,39 @@ def _messages(records: list[Record]) -> list[Record]:
 
 
 def add_message(log: Log, transcript: Transcript, message: Record, text_mode: bool = False) -> None:
-    role, content = word(message.get("role")), message.get("content")
-    failed = record(message, "extra").get("returncode") not in (None, 0, "0")
+    role, content = as_str(message.get("role")), message.get("content")
+    failed = as_dict(message, "extra").get("returncode") not in (None, 0, "0")
     if role == "assistant" or message.get("object") == "response":
         _add_reply(log, transcript, message)
     elif role in SYSTEM_ROLES:
         transcript.instruct(text(content))
     elif role in ("tool", "function") or message.get("type") == "function_call_output":
         ids = message.get("tool_call_ids")
-        call_id = word(ids[0] if isinstance(ids, list) and ids else message.get("tool_call_id"))
+        call_id = as_str(ids[0] if isinstance(ids, list) and ids else message.get("tool_call_id"))
         output = text(message.get("output", content))
-        if not transcript.answer(call_id or word(message.get("call_id")), output, failed):
+        if not transcript.answer(call_id or as_str(message.get("call_id")), output, failed):
             observe(transcript, output, failed)
     elif role == "user":
         said = answer_blocks(transcript, content)
         marked = message.get("message_type") == "observation" or said.startswith(_OBSERVATIONS)
-        if (text_mode or marked) and not record(message, "extra").get("interrupt_type"):
+        if (text_mode or marked) and not as_dict(message, "extra").get("interrupt_type"):
             observe(transcript, said, failed)
-        elif record(message, "extra").get("interrupt_type") == "FormatError":
+        elif as_dict(message, "extra").get("interrupt_type") == "FormatError":
             transcript.inject(said)
         else:
             transcript.user(said)
     elif role != "exit":
-        log.unknown[role or word(message.get("type"))] += 1
+        log.unknown[role or as_str(message.get("type"))] += 1
 
 
 def _add_reply(log: Log, transcript: Transcript, message: Record) -> None:
-    extra = record(message, "extra")
-    response = record(extra, "response") or message
-    time = moment(response.get("created") or extra.get("timestamp") or message.get("timestamp"))
+    extra = as_dict(message, "extra")
+    response = as_dict(extra, "response") or message
+    time = as_time(response.get("created") or extra.get("timestamp") or message.get("timestamp"))
     usage = read_usage(response)
     usage = replace(usage, billed_cost=usage.billed_cost or dollars(extra.get("cost")))
     reply = transcript.reply(
-        ModelCall(time, word(response.get("model")), usage, word(response.get("id")))
+        ModelCall(time, as_str(response.get("model")), usage, as_str(response.get("id")))
     )
     add_to_reply(log, transcript, reply, message)
 
@@ -107,9 +107,9 @@ def add_to_reply(log: Log, transcript: Transcript, reply: ModelCall, message: Re
     add_reply_blocks(transcript, reply, message.get("content"), log)
     for item in filter(is_model_item, objects(message.get("output"))):
         add_model_item(transcript, reply, item)
-    if thought := next(filter(None, (word(message.get(key)) for key in REASONING_FIELDS)), ""):
+    if thought := next(filter(None, (as_str(message.get(key)) for key in REASONING_FIELDS)), ""):
         reply.think(thought)
     for call in objects(message.get("tool_calls")) or objects([message.get("function_call")]):
-        function = record(call, "function") or record(call, "custom") or call
+        function = as_dict(call, "function") or as_dict(call, "custom") or call
         arguments = function.get("arguments", function.get("input"))
-        transcript.call(reply, word(call.get("id")), word(function.get("name")), arguments)
+        transcript.call(reply, as_str(call.get("id")), as_str(function.get("name")), arguments)

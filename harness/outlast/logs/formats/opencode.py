@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from outlast.inputs.fields import Record, objects, record, word
-from outlast.logs.fields import count, dollars, moment, text, usage_apart
-from outlast.logs.records import Source
-from outlast.logs.transcript import Compacted, Log, ModelCall, Purpose, paragraphs
+from outlast.inputs.fields import Record, as_dict, as_str, objects
+from outlast.logs.fields import as_time, count, dollars, text, usage_apart
+from outlast.logs.records import LogFile
+from outlast.logs.transcript import Log, LoggedCompaction, LoggedPurpose, ModelCall, paragraphs
 from outlast.wire.usage import Usage
 
 _WORK = ("text", "reasoning", "tool", "step-finish")
@@ -17,47 +17,50 @@ _PARTS = (
 
 
 def sniff(records: list[Record]) -> bool:
-    messages, is_export = objects(records[0].get("messages")), record(records[0], "info")
+    messages, is_export = objects(records[0].get("messages")), as_dict(records[0], "info")
     flat = (is_export and "role" not in each and each.get("type") == "user" for each in messages)
-    return any(record(message, "info") and "parts" in message for message in messages) or any(flat)
+    return any(as_dict(message, "info") and "parts" in message for message in messages) or any(flat)
 
 
-def read(source: Source) -> Iterator[Log]:
+def read(source: LogFile) -> Iterator[Log]:
     for export in source.records():
-        yield log_of(record(export, "info"), objects(export.get("messages")))
+        yield log_of(as_dict(export, "info"), objects(export.get("messages")))
 
 
 def log_of(session: Record, messages: Iterable[Record]) -> Log:
     log = Log(
-        session=word(session.get("parentID") or session.get("id")), title=word(session.get("title"))
+        session=as_str(session.get("parentID") or session.get("id")),
+        title=as_str(session.get("title")),
     )
     transcript = log.main
-    transcript.directory = word(
-        session.get("directory") or record(session, "location").get("directory")
+    transcript.directory = as_str(
+        session.get("directory") or as_dict(session, "location").get("directory")
     )
-    undone_from = word(record(session, "revert").get("messageID"))
+    undone_from = as_str(as_dict(session, "revert").get("messageID"))
     replies_before: dict[str, int] = {}
     replies, undone = 0, False
     asking: Record = {}
     for message in messages:
         info, parts = (
-            (record(message, "info"), objects(message.get("parts")))
+            (as_dict(message, "info"), objects(message.get("parts")))
             if "info" in message
             else _unflattened(message)
         )
-        name, role = word(info.get("id")) or "-", word(info.get("role"))
+        name, role = as_str(info.get("id")) or "-", as_str(info.get("role"))
         replies_before[name] = replies
         undone |= name == undone_from
         log.unknown.update(
-            f"{word(x.get('type'))} part" for x in parts if x.get("type") not in _PARTS
+            f"{as_str(x.get('type'))} part" for x in parts if x.get("type") not in _PARTS
         )
         if role == "assistant":
-            purpose: Purpose = "summary" if info.get("summary") is True else "step"
+            purpose: LoggedPurpose = "summary" if info.get("summary") is True else "step"
             replies += _add_replies(log, info, parts, "abandoned" if undone else purpose)
             if purpose == "summary" and not (undone or info.get("error")):
-                kept = replies - replies_before.get(word(asking.get("tail_start_id")), replies)
+                kept = replies - replies_before.get(as_str(asking.get("tail_start_id")), replies)
                 automatic = asking.get("auto") is True or info.get("reason") == "auto"
-                transcript.compact(Compacted(paragraphs(*map(_said, parts)), kept, automatic))
+                transcript.compact(
+                    LoggedCompaction(paragraphs(*map(_said, parts)), kept, automatic)
+                )
         elif role == "user" and not undone:
             transcript.user(paragraphs(*map(_said, parts)))
             asking = next((part for part in parts if part.get("type") == "compaction"), {})
@@ -70,14 +73,14 @@ def log_of(session: Record, messages: Iterable[Record]) -> Log:
 
 def _unflattened(message: Record) -> tuple[Record, list[Record]]:
     """A message of version 2, in the form of version 1."""
-    kind = word(message.get("type"))
+    kind = as_str(message.get("type"))
     said = [message.get(key) for key in ("text", "summary", "recent", "command", "output")]
     parts = objects(message.get("content")) or [{"type": "text", "text": text(said)}]
-    info = {**message, "role": kind, "modelID": record(message, "model").get("id")}
+    info = {**message, "role": kind, "modelID": as_dict(message, "model").get("id")}
     return info | ({"role": "assistant", "summary": True} if kind == "compaction" else {}), parts
 
 
-def _add_replies(log: Log, info: Record, parts: list[Record], purpose: Purpose) -> int:
+def _add_replies(log: Log, info: Record, parts: list[Record], purpose: LoggedPurpose) -> int:
     """Add a call for each step of a message, and return how many it goes on from."""
     steps: list[list[Record]] = [[]]  # old versions had several
     for part in parts:
@@ -85,35 +88,35 @@ def _add_replies(log: Log, info: Record, parts: list[Record], purpose: Purpose) 
         if part.get("type") == "step-finish":
             steps.append([])
     steps = [step for step in steps if any(part.get("type") in _WORK for part in step)]
-    time = moment(record(info, "time").get("created"))
+    time = as_time(as_dict(info, "time").get("created"))
     for step in steps:
-        holder = step[-1] if record(step[-1], "tokens") else info if len(steps) == 1 else {}
-        usage = replace(_usage(record(holder, "tokens")), billed_cost=dollars(holder.get("cost")))
-        call = ModelCall(time, word(info.get("modelID")), usage)
+        holder = step[-1] if as_dict(step[-1], "tokens") else info if len(steps) == 1 else {}
+        usage = replace(_usage(as_dict(holder, "tokens")), billed_cost=dollars(holder.get("cost")))
+        call = ModelCall(time, as_str(info.get("modelID")), usage)
         if purpose == "step":
             log.main.reply(call)
         else:
             log.main.bill(call, purpose)
         for part in step:
             _add_part(log, call, part)
-            time = moment(record(part, "state", "time").get("end")) or time
+            time = as_time(as_dict(part, "state", "time").get("end")) or time
     return len(steps) * (purpose == "step")
 
 
 def _said(part: Record) -> str:
     is_text = part.get("type") == "text" and not part.get("ignored")
-    return text(part) if is_text or word(part.get("mime")).startswith("image/") else ""
+    return text(part) if is_text or as_str(part.get("mime")).startswith("image/") else ""
 
 
 def _add_part(log: Log, reply: ModelCall, part: Record) -> None:
-    kind, state = word(part.get("type")), record(part, "state")
+    kind, state = as_str(part.get("type")), as_dict(part, "state")
     if kind == "text":
         reply.write(text(part))
     elif kind == "reasoning":
         reply.think(text(part.get("text")))
     elif kind == "tool":
         call = log.main.call(
-            reply, "", word(part.get("tool") or part.get("name")), state.get("input")
+            reply, "", as_str(part.get("tool") or part.get("name")), state.get("input")
         )
         call.output = text(
             [
@@ -122,7 +125,7 @@ def _add_part(log: Log, reply: ModelCall, part: Record) -> None:
             ]
         )
         call.failed = state.get("status") != "completed"
-        if record(state, "time").get("compacted"):
+        if as_dict(state, "time").get("compacted"):
             log.warnings.append("OpenCode cleared old tool results. The scenario keeps them.")
 
 
@@ -131,7 +134,7 @@ def _images(state: Record) -> list[str]:
 
 
 def _usage(tokens: Record) -> Usage:
-    cache = record(tokens, "cache")
+    cache = as_dict(tokens, "cache")
     counts = (tokens.get("input"), cache.get("read"), cache.get("write"), tokens.get("output"))
     usage = usage_apart(*counts, tokens.get("reasoning") or None)
     prompt, output, reasoning = usage.prompt_tokens, usage.output_tokens, usage.reasoning_tokens

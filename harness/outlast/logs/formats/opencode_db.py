@@ -7,9 +7,9 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from outlast.errors import InputError
-from outlast.inputs.fields import Record, parsed, record
+from outlast.inputs.fields import Record, as_dict, parsed
 from outlast.logs.formats.opencode import log_of
-from outlast.logs.records import Source
+from outlast.logs.records import LogFile
 from outlast.logs.transcript import Log
 
 _MAGIC = b"SQLite format 3\0"
@@ -21,7 +21,7 @@ def is_database(path: Path) -> bool:
     return _header(path).startswith(_MAGIC)
 
 
-def read(source: Source) -> Iterator[Log]:
+def read(source: LogFile) -> Iterator[Log]:
     path = source.path
     # With no writer about, even a reader would leave a write-ahead log's two files behind.
     at_rest = _header(path)[18:19] == _WRITE_AHEAD and not Path(f"{path.resolve()}-wal").exists()
@@ -67,7 +67,7 @@ def _log(database: sqlite3.Connection, session: Record, tables: set[str]) -> Log
     def rows(table: str, order: str) -> Iterator[Record]:
         query = f"select * from {table} where session_id = ? order by {order}"
         for row in database.execute(query, [session["id"]]).fetchall() if table in tables else ():
-            if data := record(parsed(str(row["data"]))):
+            if data := as_dict(parsed(str(row["data"]))):
                 yield {**dict(row), **data, "data": None}
             else:
                 damaged.append(f"left out the damaged {table} {row['id']}.")

@@ -8,10 +8,10 @@ from typing import Any
 
 from outlast.apis.response import Response
 from outlast.display.figures import plural
-from outlast.inputs.fields import Record, objects, parsed, record, word
-from outlast.logs.fields import count, dollars, moment, text
+from outlast.inputs.fields import Record, as_dict, as_str, objects, parsed
+from outlast.logs.fields import as_time, count, dollars, text
 from outlast.logs.formats.trace import log_of
-from outlast.logs.records import Source
+from outlast.logs.records import LogFile
 from outlast.logs.transcript import Log, ModelCall, Transcript
 from outlast.traces.conversations import sort_into_conversations
 from outlast.traces.exchange import Exchange
@@ -58,7 +58,7 @@ def sniff(records: list[Record]) -> bool:
     return exported or any(span.id[1] for line in records for span in _spans(line))
 
 
-def read(source: Source) -> Iterator[Log]:
+def read(source: LogFile) -> Iterator[Log]:
     spans = {span.id: span for line in source.records() for span in _spans(line)}
     calls = {name: span for name, span in spans.items() if span.counted(_PROMPT)}
     # A framework's span repeats or adds up the usage of the calls inside it.
@@ -70,7 +70,7 @@ def read(source: Source) -> Iterator[Log]:
     sessions = defaultdict(list)
     for span in sorted(calls.values(), key=lambda span: span.time or 0):
         if span.attributes.get("gen_ai.operation.name") != "embeddings":
-            named = (word(span.attributes.get(name)) for name in _SESSION)
+            named = (as_str(span.attributes.get(name)) for name in _SESSION)
             sessions[next(filter(None, named), span.id[0])].append(span)
     uncounted = sum(not s.counted(_PROMPT) for s in spans.values() if s.counted(_OUTPUT))
     faults = [f"{plural(uncounted, 'span')} with output but no count of input, left out."]
@@ -80,12 +80,12 @@ def read(source: Source) -> Iterator[Log]:
         yield log
 
 
-def _log(session: str, spans: list[_Span], source: Source) -> Log:
+def _log(session: str, spans: list[_Span], source: LogFile) -> Log:
     exchanges: list[Exchange] = []
     textless: defaultdict[str, Transcript] = defaultdict(Transcript)
     for span in spans:
         given, usage, name = span.attributes, _usage(span), "/".join(span.id)
-        model = word(given.get("gen_ai.response.model") or given.get("gen_ai.request.model"))
+        model = as_str(given.get("gen_ai.response.model") or given.get("gen_ai.request.model"))
         if messages := _messages(given, "input", "prompt"):
             system = text(_parts(given.get("gen_ai.system_instructions"))[0])
             opening = (Message.of({"role": "system", "content": system}),) if system else ()
@@ -117,28 +117,28 @@ def _spans(line: Record) -> Iterator[_Span]:
     for batch in objects(line.get("resourceSpans") or line.get("batches")):
         for scope in objects(batch.get("scopeSpans") or batch.get("instrumentationLibrarySpans")):
             for span in objects(scope.get("spans")):
-                name = word(span.get("traceId")), word(span.get("spanId"))
-                time = moment(span.get("startTimeUnixNano"))
+                name = as_str(span.get("traceId")), as_str(span.get("spanId"))
+                time = as_time(span.get("startTimeUnixNano"))
                 yield _Span(
-                    name, word(span.get("parentSpanId")), time, _pairs(span.get("attributes"))
+                    name, as_str(span.get("parentSpanId")), time, _pairs(span.get("attributes"))
                 )
     for trace in objects(line.get("data")) or [line]:
         for span in objects(trace.get("spans")):
-            parent = next((word(x.get("spanID")) for x in objects(span.get("references"))), "")
-            name = word(span.get("traceID")), word(span.get("spanID"))
-            yield _Span(name, parent, moment(span.get("startTime")), _pairs(span.get("tags")))
-    if context := record(line, "context"):
-        name = word(context.get("trace_id")), word(context.get("span_id"))
+            parent = next((as_str(x.get("spanID")) for x in objects(span.get("references"))), "")
+            name = as_str(span.get("traceID")), as_str(span.get("spanID"))
+            yield _Span(name, parent, as_time(span.get("startTime")), _pairs(span.get("tags")))
+    if context := as_dict(line, "context"):
+        name = as_str(context.get("trace_id")), as_str(context.get("span_id"))
         yield _Span(
             name,
-            word(line.get("parent_id")),
-            moment(line.get("start_time")),
-            record(line, "attributes"),
+            as_str(line.get("parent_id")),
+            as_time(line.get("start_time")),
+            as_dict(line, "attributes"),
         )
 
 
 def _pairs(listed: Any) -> Record:
-    return {word(pair.get("key")): _value(pair.get("value")) for pair in objects(listed)}
+    return {as_str(pair.get("key")): _value(pair.get("value")) for pair in objects(listed)}
 
 
 def _value(value: Any) -> Any:
@@ -146,9 +146,9 @@ def _value(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     if "kvlistValue" in value:
-        return _pairs(record(value, "kvlistValue").get("values"))
+        return _pairs(as_dict(value, "kvlistValue").get("values"))
     if "arrayValue" in value:
-        return [*map(_value, objects(record(value, "arrayValue").get("values")))]
+        return [*map(_value, objects(as_dict(value, "arrayValue").get("values")))]
     return next(iter(value.values()), None)
 
 
@@ -158,12 +158,12 @@ def _messages(given: Record, name: str, older_name: str) -> tuple[Message, ...]:
         said, calls, results = _parts(message.get("parts", message.get("content")))
         bodies += results
         if said or calls:
-            bodies.append(_body(word(message.get("role")) or "user", text(said), calls))
+            bodies.append(_body(as_str(message.get("role")) or "user", text(said), calls))
     for message in [] if bodies else _numbered(given, f"gen_ai.{older_name}"):
-        role = word(message.get("role")) or ("user" if name == "input" else "assistant")
+        role = as_str(message.get("role")) or ("user" if name == "input" else "assistant")
         body = _body(role, text(message.get("content")), _numbered(message, "tool_calls"))
         bodies.append(
-            body | ({"tool_call_id": word(message.get("tool_call_id"))} if role == "tool" else {})
+            body | ({"tool_call_id": as_str(message.get("tool_call_id"))} if role == "tool" else {})
         )
     return tuple(map(Message.of, bodies))
 
@@ -175,7 +175,7 @@ def _parts(parts: Any) -> tuple[list[Any], list[Record], list[Record]]:
     results = [
         {
             "role": "tool",
-            "tool_call_id": word(x.get("id")),
+            "tool_call_id": as_str(x.get("id")),
             "content": text(x.get("response", x.get("result"))),
         }
         for x in listed
@@ -190,10 +190,10 @@ def _body(role: str, content: str, calls: list[Record]) -> Record:
     for call in calls:
         given = call.get("arguments")
         function = {
-            "name": word(call.get("name")),
+            "name": as_str(call.get("name")),
             "arguments": given if isinstance(given, str) else compact_json(given),
         }
-        made.append({"id": word(call.get("id")), "type": "function", "function": function})
+        made.append({"id": as_str(call.get("id")), "type": "function", "function": function})
     return {"role": role, "content": content} | ({"tool_calls": made} if made else {})
 
 

@@ -3,23 +3,23 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from outlast.inputs.fields import Record, record, word
-from outlast.logs.fields import count, dollars, moment, text, usage_apart
+from outlast.inputs.fields import Record, as_dict, as_str
+from outlast.logs.fields import as_time, count, dollars, text, usage_apart
 from outlast.logs.formats.blocks import add_reply_blocks, tool_definitions
-from outlast.logs.records import Source, live_entries
-from outlast.logs.transcript import Compacted, Log, ModelCall, Purpose, paragraphs
+from outlast.logs.records import LogFile, live_entries
+from outlast.logs.transcript import Log, LoggedCompaction, LoggedPurpose, ModelCall, paragraphs
 
 _BOOKKEEPING = ("custom", "label", "mode_change", "model_change", "session_init", "title", "usage")
 _NOT_MODELS = ("gateway-injected", "delivery-mirror")
 
 
 def sniff(records: list[Record]) -> bool:
-    messages = [record(entry, "message") for entry in records if entry.get("type") == "message"]
+    messages = [as_dict(entry, "message") for entry in records if entry.get("type") == "message"]
     has_header = any(entry.get("type") == "session" for entry in records)
     return any(message and (has_header or "stopReason" in message) for message in messages)
 
 
-def read(source: Source) -> Iterator[Log]:
+def read(source: LogFile) -> Iterator[Log]:
     log, records = Log(), list(source.records())
     transcript = log.main
     live = live_entries(records, "id", "parentId")
@@ -27,17 +27,17 @@ def read(source: Source) -> Iterator[Log]:
     replies: list[ModelCall] = []
     level = level_sent = records[0].get("thinkingLevel")
     for at, entry in enumerate(records):
-        kind, message = word(entry.get("type")), record(entry, "message")
-        replies_before[word(entry.get("id")) or str(at)] = len(replies)
-        if record(entry, "usage") and kind != "message":
-            model = word(entry.get("model")) or (replies[-1].model if replies else "")
+        kind, message = as_str(entry.get("type")), as_dict(entry, "message")
+        replies_before[as_str(entry.get("id")) or str(at)] = len(replies)
+        if as_dict(entry, "usage") and kind != "message":
+            model = as_str(entry.get("model")) or (replies[-1].model if replies else "")
             is_ping = entry.get("kind") == "cache_warm"
-            purpose: Purpose = "ping" if is_ping else "side" if kind == "usage" else "summary"
+            purpose: LoggedPurpose = "ping" if is_ping else "side" if kind == "usage" else "summary"
             transcript.bill(_model_call(entry, entry, model), purpose)
         if kind == "session":
-            log.session, transcript.directory = word(entry.get("id")), word(entry.get("cwd"))
+            log.session, transcript.directory = as_str(entry.get("id")), as_str(entry.get("cwd"))
         elif kind == "session_info":
-            log.title = word(entry.get("name"))
+            log.title = as_str(entry.get("name"))
         elif message.get("role") == "assistant":
             if level != level_sent:  # the user steps through the levels, often back to the first
                 transcript.change("parameters")
@@ -48,9 +48,9 @@ def read(source: Source) -> Iterator[Log]:
         elif kind == "message":
             _add_input(log, message)
         elif kind == "compaction":
-            first = word(entry.get("firstKeptEntryId", count(entry.get("firstKeptEntryIndex"))))
+            first = as_str(entry.get("firstKeptEntryId", count(entry.get("firstKeptEntryIndex"))))
             kept = len(replies) - replies_before.get(first, len(replies))
-            transcript.compact(Compacted(text(entry.get("summary")), kept))
+            transcript.compact(LoggedCompaction(text(entry.get("summary")), kept))
         elif kind in ("custom_message", "branch_summary"):
             transcript.inject(text(entry.get("content") or entry.get("summary")))
         elif kind == "context_edit":
@@ -64,18 +64,18 @@ def read(source: Source) -> Iterator[Log]:
 
 
 def _model_call(entry: Record, holder: Record, model: str) -> ModelCall:
-    given = record(holder, "usage")
+    given = as_dict(holder, "usage")
     usage = usage_apart(*map(given.get, ("input", "cacheRead", "cacheWrite", "output")))
-    usage = replace(usage, billed_cost=dollars(record(given, "cost").get("total")))
-    call = ModelCall(moment(holder.get("timestamp") or entry.get("timestamp")), model, usage)
+    usage = replace(usage, billed_cost=dollars(as_dict(given, "cost").get("total")))
+    call = ModelCall(as_time(holder.get("timestamp") or entry.get("timestamp")), model, usage)
     call.hourly_tokens = min(count(given.get("cacheWrite1h")) or 0, usage.cache_write_tokens or 0)
     call.finished = holder.get("stopReason") not in ("error", "aborted")
     return call
 
 
 def _add_reply(log: Log, entry: Record, replies: list[ModelCall], *, is_live: bool) -> None:
-    message = record(entry, "message")
-    call = _model_call(entry, message, word(message.get("model")))
+    message = as_dict(entry, "message")
+    call = _model_call(entry, message, as_str(message.get("model")))
     # OpenClaw logs a reply's text and usage a second time when it delivers it.
     like_last = call.usage.prompt_tokens and replies and replies[-1].usage == call.usage
     if call.model in _NOT_MODELS:
@@ -96,9 +96,9 @@ def _add_reply(log: Log, entry: Record, replies: list[ModelCall], *, is_live: bo
 
 
 def _add_input(log: Log, message: Record) -> None:
-    role, content = word(message.get("role")), text(message.get("content"))
+    role, content = as_str(message.get("role")), text(message.get("content"))
     if role == "toolResult":
-        log.main.answer(word(message.get("toolCallId")), content, bool(message.get("isError")))
+        log.main.answer(as_str(message.get("toolCallId")), content, bool(message.get("isError")))
     elif role == "user":
         log.main.user(content)
     elif role == "bashExecution":
@@ -106,7 +106,7 @@ def _add_input(log: Log, message: Record) -> None:
             log.main.user(paragraphs(text(message.get("command")), text(message.get("output"))))
     elif role in ("custom", "hookMessage", "developer", "system"):
         tools = tool_definitions(message.get("toolsAdded"))
-        log.main.instruct(paragraphs(content, *map(text, record(message, "sections").values())))
+        log.main.instruct(paragraphs(content, *map(text, as_dict(message, "sections").values())))
         log.main.definitions += [] if log.main.billed else tools
         if tools or message.get("toolsRemoved"):
             log.main.change("tools")

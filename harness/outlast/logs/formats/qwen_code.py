@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from outlast.inputs.fields import Record, objects, record, word
-from outlast.logs.fields import moment, text
+from outlast.inputs.fields import Record, as_dict, as_str, objects
+from outlast.logs.fields import as_time, text
 from outlast.logs.formats.gemini_cli import result_in, said_in, usage_of
-from outlast.logs.records import Source, live_entries
-from outlast.logs.transcript import Compacted, Log, ModelCall, Transcript, paragraphs
+from outlast.logs.records import LogFile, live_entries
+from outlast.logs.transcript import Log, LoggedCompaction, ModelCall, Transcript, paragraphs
 
 _IN_TELEMETRY = ("input", "cached_content", "output", "thoughts", "total")
 _NEAREST = 8  # calls back, among which a reply's telemetry is looked for
@@ -14,41 +14,43 @@ _IN_REPLY = ("prompt", "cachedContent", "candidates", "thoughts", "total")
 
 
 def sniff(records: list[Record]) -> bool:
-    return any("sessionId" in line and "parts" in record(line, "message") for line in records)
+    return any("sessionId" in line and "parts" in as_dict(line, "message") for line in records)
 
 
-def read(source: Source) -> Iterator[Log]:
+def read(source: LogFile) -> Iterator[Log]:
     log, lines = Log(), list(source.records())
     main, live = log.main, live_entries(lines, "uuid", "parentUuid")
     agents: dict[str, Transcript] = {}
     asked = None
     for at, line in enumerate(lines):
-        kind, parts = word(line.get("type")), objects(record(line, "message").get("parts"))
+        kind, parts = as_str(line.get("type")), objects(as_dict(line, "message").get("parts"))
         log.session, main.directory = (
-            word(line.get("sessionId")),
-            main.directory or word(line.get("cwd")),
+            as_str(line.get("sessionId")),
+            main.directory or as_str(line.get("cwd")),
         )
-        if word(record(line, "systemPayload", "uiEvent").get("event.name")).endswith(
+        if as_str(as_dict(line, "systemPayload", "uiEvent").get("event.name")).endswith(
             "api_response"
         ):
-            _bill(main, agents, record(line, "systemPayload", "uiEvent"))
+            _bill(main, agents, as_dict(line, "systemPayload", "uiEvent"))
         elif kind == "assistant":
             _add_reply(main, line, parts, asked, is_live=at in live)
         elif kind in ("user", "tool_result") and at in live:
             asked, failed = (
-                moment(line.get("timestamp")),
-                record(line, "toolCallResult").get("error"),
+                as_time(line.get("timestamp")),
+                as_dict(line, "toolCallResult").get("error"),
             )
             for part in parts:
                 main.answer(
-                    word(record(part, "functionResponse").get("id")) or "-",
+                    as_str(as_dict(part, "functionResponse").get("id")) or "-",
                     result_in(part),
                     bool(failed),
                 )
             main.user(said_in(parts))
         elif line.get("subtype") == "chat_compression" and at in live:
-            kept = objects(record(line, "systemPayload").get("compressedHistory"))
-            main.compact(Compacted(paragraphs(*(said_in(each.get("parts")) for each in kept))))
+            kept = objects(as_dict(line, "systemPayload").get("compressedHistory"))
+            main.compact(
+                LoggedCompaction(paragraphs(*(said_in(each.get("parts")) for each in kept)))
+            )
         elif kind not in ("system", "user", "tool_result"):
             log.unknown[kind] += 1
     log.agents = list(agents.values())
@@ -58,23 +60,23 @@ def read(source: Source) -> Iterator[Log]:
 def _bill(main: Transcript, agents: dict[str, Transcript], event: Record) -> None:
     """A sub-agent's calls are nowhere else. Its prompt ids are SESSION#AGENT#TURN."""
     usage = usage_of(*(event.get(f"{name}_token_count") for name in _IN_TELEMETRY))
-    time, name = moment(event.get("event.timestamp")), word(event.get("response_id"))
-    agent = "".join(word(event.get("prompt_id")).split("#")[1:2]) or word(
+    time, name = as_time(event.get("event.timestamp")), as_str(event.get("response_id"))
+    agent = "".join(as_str(event.get("prompt_id")).split("#")[1:2]) or as_str(
         event.get("subagent_name")
     )
     transcript = agents.setdefault(agent, Transcript()) if agent else main
-    transcript.bill(ModelCall(time, word(event.get("model")), usage, name), "side")
+    transcript.bill(ModelCall(time, as_str(event.get("model")), usage, name), "side")
 
 
 def _add_reply(
     main: Transcript, line: Record, parts: list[Record], asked: float | None, *, is_live: bool
 ) -> None:
     usage = usage_of(
-        *(record(line, "usageMetadata").get(f"{name}TokenCount") for name in _IN_REPLY)
+        *(as_dict(line, "usageMetadata").get(f"{name}TokenCount") for name in _IN_REPLY)
     )
-    time = asked or moment(line.get("timestamp"))
+    time = asked or as_time(line.get("timestamp"))
     call = ModelCall(
-        time, word(line.get("model")), usage, word(line.get("uuid")), text=said_in(parts)
+        time, as_str(line.get("model")), usage, as_str(line.get("uuid")), text=said_in(parts)
     )
     for told in reversed(main.billed[-_NEAREST:]):
         if told.purpose == "side" and usage.prompt_tokens in (None, told.usage.prompt_tokens):
@@ -86,7 +88,7 @@ def _add_reply(
         return
     main.reply(call)
     for part in parts:
-        if made := record(part, "functionCall"):
-            main.call(call, word(made.get("id")), word(made.get("name")), made.get("args"))
+        if made := as_dict(part, "functionCall"):
+            main.call(call, as_str(made.get("id")), as_str(made.get("name")), made.get("args"))
         elif part.get("thought"):
             call.think(text(part.get("text")))

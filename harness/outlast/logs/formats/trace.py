@@ -6,12 +6,12 @@ from itertools import takewhile
 from pathlib import Path
 
 from outlast.errors import InputError
-from outlast.inputs.fields import Record, word
-from outlast.logs.fields import moment
+from outlast.inputs.fields import Record, as_str
+from outlast.logs.fields import as_time
 from outlast.logs.formats.blocks import tool_definitions
 from outlast.logs.formats.messages import add_message, add_to_reply
-from outlast.logs.records import Source
-from outlast.logs.transcript import Compacted, Log, ModelCall, Transcript, paragraphs
+from outlast.logs.records import LogFile
+from outlast.logs.transcript import Log, LoggedCompaction, ModelCall, Transcript, paragraphs
 from outlast.traces.conversations import read_conversations
 from outlast.traces.exchange import Exchange
 from outlast.traces.read import holds_request
@@ -24,7 +24,7 @@ def sniff(records: list[Record]) -> bool:
     return any(map(holds_request, records)) and (len(records) > 1 or "messages" not in records[0])
 
 
-def read(source: Source) -> Iterator[Log]:
+def read(source: LogFile) -> Iterator[Log]:
     yield log_of(read_conversations(source.path, source.leave_out), source.path)
 
 
@@ -60,8 +60,8 @@ def _transcript(log: Log, exchanges: list[Exchange]) -> Transcript:
         request = exchange.request
         appends = following is None or first_difference(request, following) is None
         before, after = request.messages, (following or request).messages
-        model, response = word(request.params.get("model")), exchange.response
-        reply = ModelCall(moment(exchange.time), model, response.usage, response.id or "")
+        model, response = as_str(request.params.get("model")), exchange.response
+        reply = ModelCall(as_time(exchange.time), model, response.usage, response.id or "")
         reply.tier = response.served.tier
         if response.served.hourly_tokens is not None:
             reply.hourly_tokens = response.served.hourly_tokens
@@ -85,7 +85,7 @@ def _transcript(log: Log, exchanges: list[Exchange]) -> Transcript:
         if compacted:
             held = Transcript()
             _add_history(log, held, after)
-            transcript.compact(Compacted(paragraphs(*(event.text for event in held.events))))
+            transcript.compact(LoggedCompaction(paragraphs(*(event.text for event in held.events))))
         elif not appends:
             log.warnings.append(
                 "the agent changed what it had sent, as `outlast explain` shows. The scenario has "
