@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from outlast import Arm, Context, Env, FileRead
-from outlast.plugins.agent_parts import LIFETIMES, capped, compacted, restored
+from outlast.bench.plugins.agent_parts import LIFETIMES, capped, compacted, restored
 
 RESERVE = 33_000
 SUMMARY_TOKENS = 3_600  # the median of 11 public compactions

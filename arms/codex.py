@@ -1,7 +1,13 @@
 from pydantic import PositiveInt
 
 from outlast import Arm, Context, Env, User
-from outlast.plugins.agent_parts import BYTES_A_TOKEN, capped, compacted, newest_within, restored
+from outlast.bench.plugins.agent_parts import (
+    BYTES_A_TOKEN,
+    capped,
+    compacted,
+    newest_within,
+    restored,
+)
 
 SUMMARY_TOKENS = 1_900  # the median of 4 public compactions
 USER_TOKENS = 20_000

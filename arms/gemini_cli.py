@@ -3,7 +3,7 @@ from typing import Annotated
 from pydantic import Field, PositiveInt
 
 from outlast import Arm, Context, Env
-from outlast.plugins.agent_parts import capped, compacted, pruned
+from outlast.bench.plugins.agent_parts import capped, compacted, pruned
 
 SUMMARY_TOKENS = 2_000
 KEPT_SHARE = 0.3

@@ -1,7 +1,7 @@
 from pydantic import NonNegativeInt, PositiveInt
 
 from outlast import Arm, Context, Env
-from outlast.plugins.agent_parts import capped, compacted, pruned
+from outlast.bench.plugins.agent_parts import capped, compacted, pruned
 
 SUMMARY_TOKENS = 1_100  # from one public compaction
 PROTECTED, LEAST_PRUNED = 40_000, 20_000

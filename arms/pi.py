@@ -3,7 +3,7 @@ from typing import Literal
 from pydantic import NonNegativeInt
 
 from outlast import Arm, Context, Env
-from outlast.plugins.agent_parts import LIFETIMES, capped, compacted
+from outlast.bench.plugins.agent_parts import LIFETIMES, capped, compacted
 
 SUMMARY_TOKENS = 1_000  # the mean of 2 public compactions
 MOST_BYTES, MOST_LINES = 51_200, 2_000

@@ -13,12 +13,12 @@ import pytest
 
 import outlast
 from outlast import bundled
+from outlast.bench.scenario.schema import Scenario
 from outlast.cli import outlast as commands
-from outlast.diagnosis.causes.catalogue import Cause
-from outlast.providers.price_book import OwnPrices
-from outlast.providers.profile import Provider
-from outlast.scenario.schema import Scenario
-from outlast.server.app import make_app
+from outlast.diagnosis.explain.causes.catalogue import Cause
+from outlast.llm.providers.price_book import OwnPrices
+from outlast.llm.providers.profile import Provider
+from outlast.llm.server.app import make_app
 from support.logs import save
 from support.sessions import MODEL, session
 
@@ -337,9 +337,9 @@ def test_each_flag_is_a_keyword_that_help_shows(function):
 
 
 def test_the_modules_that_the_manual_once_showed():
-    from outlast.analysis.summary import summarise
-    from outlast.ledger.folder import read_run
-    from outlast.reports.render import render
+    from outlast.bench.analysis.summary import summarise
+    from outlast.bench.ledger.folder import read_run
+    from outlast.bench.report.render import render
 
     run = read_run(STORED / "run")
     assert summarise(run.trials[0]).cost == pytest.approx(0.0061858)

@@ -13,10 +13,10 @@ import yaml
 
 from benchmarks import results
 from outlast import bundled
-from outlast.inputs import limits
-from outlast.ledger.records import CallRecord
-from outlast.providers.profile import Quirks
-from outlast.scenario import schema
+from outlast.bench.ledger.records import CallRecord
+from outlast.bench.scenario import schema
+from outlast.io.read import limits
+from outlast.llm.providers.profile import Quirks
 from support.json_schema import json_schema
 
 ROOT = Path(__file__).parent.parent
@@ -129,15 +129,10 @@ def test_the_json_schema_is_current_and_fits_the_scenarios():
 
 
 def test_the_code_map_has_each_package_on_its_floor():
-    contract = tomllib.loads(page("pyproject.toml"))["tool"]["importlinter"]["contracts"][0]
-    floors = {
-        name: floor
-        for floor, layer in enumerate(reversed(contract["layers"]))
-        for name in layer.split(" | ")
-        if floor
-    }
-    rows = re.findall(r"(?m)^\| (\d+) \| `(\w+)` \|.*\|(.*)\|$", page("docs/code-map.md"))
-    assert sorted((name, int(floor)) for floor, name, _ in rows) == sorted(floors.items())
-    for _, name, starts in rows:
-        for start in re.findall("`(.+?)`", starts):
-            assert (ROOT / "harness/outlast" / name / start).is_file()
+    top, *inner = tomllib.loads(page("pyproject.toml"))["tool"]["importlinter"]["contracts"][:4]
+    [tree] = fenced(page("docs/code-map.md"), "text")
+    floors = enumerate(reversed(top["layers"][:-1]))
+    expected = {(str(floor), name) for floor, layer in floors for name in layer.split(" | ")}
+    assert set(re.findall(r"(?m)^(\d) (\w+)", tree)) == expected
+    parts = [name for each in inner for layer in each["layers"] for name in layer.split(" | ")]
+    assert re.findall(r"(?m)^    (\w+)/", tree) == parts

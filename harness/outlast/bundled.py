@@ -20,7 +20,9 @@ def scenarios() -> dict[str, Path]:
 
 
 def providers() -> dict[str, Path]:
-    return {path.stem: path for path in sorted((_PACKAGE / "providers/profiles").glob("*.yaml"))}
+    return {
+        path.stem: path for path in sorted((_PACKAGE / "llm/providers/profiles").glob("*.yaml"))
+    }
 
 
 def templates() -> tuple[Path, Path]:

@@ -3,7 +3,7 @@
 import pytest
 
 from outlast import bundled
-from outlast.plugins.arm_spec import resolve_arm
+from outlast.bench.plugins.arm_spec import resolve_arm
 from support.playing import play, tokens
 
 READS = """

@@ -7,7 +7,7 @@ from dataclasses import fields
 import pytest
 
 from outlast import bundled
-from outlast.plugins.chain import Chain
+from outlast.bench.plugins.chain import Chain
 from support.playing import play
 
 ONLY_APPEND = ["prefix", "dedupe-reads", "reminder-in-own-message", "truncate-outputs"]

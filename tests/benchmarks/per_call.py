@@ -14,8 +14,8 @@ from measuring import measure
 
 from outlast import run
 from outlast.cli import main
-from outlast.scenario.prose import generate
-from outlast.wire.vocabularies import load_encoding
+from outlast.llm.prompt.filler import generate
+from outlast.llm.prompt.vocabularies import load_encoding
 
 TURNS, NEW_TOKENS, REPEATS = 100, 1_000, 30
 MESSAGES = [generate(turn, NEW_TOKENS) for turn in range(TURNS)]

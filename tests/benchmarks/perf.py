@@ -19,7 +19,7 @@ from measuring import OUTLAST, disk, measure, medians, server
 from real_logs import EVERY_LINE, copies_of_logs
 from tabulate import tabulate
 
-from outlast.scenario.prose import generate
+from outlast.llm.prompt.filler import generate
 
 INSTANT = (sys.executable, Path(__file__).with_name("instant.py").absolute())
 ROUNDS, FEW_ROUNDS = 7, 3

@@ -6,13 +6,13 @@ from dataclasses import replace
 import pytest
 
 from outlast.calibration.describe import doubts
-from outlast.calibration.search import edge
-from outlast.endpoints.base import Answer
-from outlast.endpoints.budget import Budget
+from outlast.calibration.prober import edge
 from outlast.errors import CutShort
-from outlast.providers.prices import Prices
-from outlast.providers.profile import Provider
-from outlast.wire.messages import Request
+from outlast.llm.endpoints.base import Answer
+from outlast.llm.endpoints.budget import Budget
+from outlast.llm.prompt.messages import Request
+from outlast.llm.providers.prices import Prices
+from outlast.llm.providers.profile import Provider
 from support.probing import Hidden, survey
 
 RULES = ["block", "breakpoint", "unit"]

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from outlast.scenario.prose import generate
-from outlast.wire.tokenizers import count_tokens, huggingface_tokenizer
+from outlast.llm.prompt.filler import generate
+from outlast.llm.prompt.tokenizers import count_tokens, huggingface_tokenizer
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -16,7 +16,7 @@ ROOT = Path(__file__).resolve().parents[2]
 def samples():
     pytest = [sys.executable, "-m", "pytest", "-v", "tests/simulator/test_documented_behaviour.py"]
     recording = ROOT / "tests/fixtures/llama-cpp/full_history.jsonl.gz"
-    sources = sorted(ROOT.glob("harness/outlast/simulator/*.py"))
+    sources = sorted(ROOT.glob("harness/outlast/llm/simulator/*.py"))
     return {
         "Generated prose": generate("unseen", 5_000),
         "English (the licence)": (ROOT / "LICENSE").read_text(),

@@ -8,7 +8,7 @@ from tabulate import tabulate
 from engine.llama import TOKENIZER
 from outlast import bundled
 from outlast.cli import main
-from outlast.providers.load import load_provider
+from outlast.llm.providers.load import load_provider
 
 HERE = Path(__file__).parent
 # With its default size of summary, `summarise` would never act in so small a window.

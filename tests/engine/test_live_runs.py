@@ -9,8 +9,8 @@ from urllib.request import ProxyHandler, Request, build_opener
 import pytest
 
 from engine.llama import ONE_LAYER, WHOLE, serving
-from outlast.apis.spoken import APIS
-from outlast.ledger.folder import read_trace
+from outlast.bench.ledger.folder import read_trace
+from outlast.llm.protocols.request import APIS
 
 
 def ask(url, route, body):

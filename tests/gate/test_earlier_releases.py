@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from outlast import bundled
-from outlast.plugins import arm_spec
-from outlast.runner import plan
+from outlast.bench.plugins import arm_spec
+from outlast.bench.runner import plan
 from support.logs import save
 from support.serving import serving
 from support.sessions import session

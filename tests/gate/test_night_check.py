@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import pytest
 
+from outlast.bench.runner.run import execute
+from outlast.bench.runner.settings import Settings
+from outlast.gate.figures import Tolerances
 from outlast.gate.night_check import check_night
-from outlast.gate.tolerances import Tolerances
-from outlast.runner.run import execute
-from outlast.runner.settings import Settings
 from support.playing import plan_for
 from support.serving import serving
 

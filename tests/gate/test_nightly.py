@@ -9,13 +9,13 @@ from pathlib import Path
 import pytest
 
 from outlast import bundled
-from outlast.analysis.summary import summarise
+from outlast.bench.analysis.summary import summarise
+from outlast.bench.runner.run import execute
+from outlast.bench.runner.settings import Settings
 from outlast.gate import nightly
-from outlast.providers.load import load_provider
-from outlast.providers.profile import Provider
-from outlast.runner.run import execute
-from outlast.runner.settings import Settings
-from outlast.server.faults import Faults
+from outlast.llm.providers.load import load_provider
+from outlast.llm.providers.profile import Provider
+from outlast.llm.server.faults import Faults
 from support.playing import plan_for
 from support.serving import serving
 

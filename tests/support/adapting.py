@@ -5,10 +5,10 @@ import json
 from pathlib import Path
 
 import outlast
-from outlast.ledger.folder import read_run
-from outlast.server.front import Completion
-from outlast.wire.messages import Message
-from outlast.wire.usage import Usage
+from outlast.bench.ledger.folder import read_run
+from outlast.llm.prompt.messages import Message
+from outlast.llm.prompt.usage import Usage
+from outlast.llm.protocols.server_protocol import Completion
 from support.playing import Played
 
 _numbers = itertools.count()

@@ -9,10 +9,10 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 from outlast import ToolCall
-from outlast.plugins.chain import Chain
-from outlast.runner.caller import RunResources
-from outlast.runner.settings import Settings
-from outlast.runner.trial import play
+from outlast.bench.plugins.chain import Chain
+from outlast.bench.runner.caller import RunResources
+from outlast.bench.runner.settings import Settings
+from outlast.bench.runner.trial import play
 from support.playing import plan_for, saved
 
 INPUT, CACHED, WRITE, OUTPUT = 1, 0.1, 1.25, 4

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from outlast.scenario.schema import Scenario
+from outlast.bench.scenario.schema import Scenario
 
 
 class _Untitled(GenerateJsonSchema):

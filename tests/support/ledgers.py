@@ -4,9 +4,9 @@ from pathlib import Path
 
 from pydantic_core import to_json
 
-from outlast.ledger.folder import MANIFEST, TRIALS, USAGE, Run, StoredTrial
-from outlast.ledger.records import CallRecord, Manifest, ScenarioInfo, TrialEnd, TrialStart
-from outlast.providers.profile import Provider
+from outlast.bench.ledger.folder import MANIFEST, TRIALS, USAGE, Run, StoredTrial
+from outlast.bench.ledger.records import CallRecord, Manifest, ScenarioInfo, TrialEnd, TrialStart
+from outlast.llm.providers.profile import Provider
 
 # Dollars per token: 1 fresh, 0.1 cached and 2 written by the model, all in thousandths.
 PRICES = {"input": 1000, "cached": 100, "output": 2000}

@@ -2,7 +2,7 @@ from contextlib import contextmanager
 
 from aiohttp import web
 
-from outlast.server.background import in_background
+from outlast.llm.server.listening import in_background
 
 
 @contextmanager

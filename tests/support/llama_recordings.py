@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from outlast.inputs.json_files import read_json_lines
-from outlast.providers.load import load_provider
-from outlast.simulator.cache import Simulator
-from outlast.wire.counting import TokenModel
-from outlast.wire.messages import Message, Request
+from outlast.io.read.json_files import read_json_lines
+from outlast.llm.prompt.counting import TokenModel
+from outlast.llm.prompt.messages import Message, Request
+from outlast.llm.providers.load import load_provider
+from outlast.llm.simulator.cache import Simulator
 
 NAMES = ["full_history", "drop_reads", "reminder"]
 _FOLDER = Path(__file__).parents[1] / "fixtures/llama-cpp"

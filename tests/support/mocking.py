@@ -3,12 +3,12 @@
 import json
 from pathlib import Path
 
-from outlast.endpoints.base import Call
-from outlast.endpoints.live import LiveEndpoint
-from outlast.providers.dialect import Dialect
-from outlast.providers.profile import Provider
-from outlast.simulator.cache import Simulator
-from outlast.wire.messages import Message
+from outlast.llm.endpoints.base import Call
+from outlast.llm.endpoints.live import LiveEndpoint
+from outlast.llm.prompt.messages import Message
+from outlast.llm.providers.dialect import Dialect
+from outlast.llm.providers.profile import Provider
+from outlast.llm.simulator.cache import Simulator
 
 BASE_URL = "http://models.test/v1"
 URL = f"{BASE_URL}/chat/completions"

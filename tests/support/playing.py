@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from outlast.importer.workloads import load_workloads
-from outlast.ledger.folder import read_trace
-from outlast.runner.plan import make_plan
-from outlast.runner.run import execute
-from outlast.runner.settings import Settings
-from outlast.wire.vocabularies import load_encoding
+from outlast.bench.ledger.folder import read_trace
+from outlast.bench.runner.plan import make_plan
+from outlast.bench.runner.run import execute
+from outlast.bench.runner.settings import Settings
+from outlast.llm.prompt.vocabularies import load_encoding
+from outlast.logs.importer.workloads import load_workloads
 
 SALT_TOKENS = 5  # twelve digits, three to a token, and a newline
 _numbers = itertools.count()

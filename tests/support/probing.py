@@ -2,15 +2,15 @@
 
 from outlast.calibration.prober import Clock, Prober
 from outlast.calibration.survey import Survey
-from outlast.endpoints.base import Answer
-from outlast.endpoints.budget import Budget
-from outlast.providers.profile import Provider
-from outlast.scenario.prose import generate
-from outlast.server import chat
-from outlast.server.front import RequestRefused
-from outlast.simulator.cache import Simulator
-from outlast.wire.messages import Message
-from outlast.wire.usage import Usage
+from outlast.llm.endpoints.base import Answer
+from outlast.llm.endpoints.budget import Budget
+from outlast.llm.prompt.filler import generate
+from outlast.llm.prompt.messages import Message
+from outlast.llm.prompt.usage import Usage
+from outlast.llm.protocols import chat_server as chat
+from outlast.llm.protocols.server_protocol import RequestRefused
+from outlast.llm.providers.profile import Provider
+from outlast.llm.simulator.cache import Simulator
 
 
 class Hidden:

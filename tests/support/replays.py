@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from outlast.cli import main
-from outlast.importer.importing import import_as_yaml
+from outlast.logs.importer.importing import import_as_yaml
 
 
 def ledger(source, *flags):

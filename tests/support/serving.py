@@ -1,9 +1,9 @@
 from contextlib import contextmanager
 
-from outlast.providers.load import load_provider
-from outlast.providers.profile import Provider
-from outlast.server.app import make_app
-from outlast.server.background import in_background as hosting
+from outlast.llm.providers.load import load_provider
+from outlast.llm.providers.profile import Provider
+from outlast.llm.server.app import make_app
+from outlast.llm.server.listening import in_background as hosting
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """Claude Code sessions whose bill is known by arithmetic."""
 
-from outlast.scenario.prose import generate
+from outlast.llm.prompt.filler import generate
 from support import logs
 
 MODEL = "claude-sonnet-4-5"

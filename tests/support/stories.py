@@ -1,7 +1,7 @@
 """A log read back, in a form that is short to compare."""
 
-from outlast.importer.importing import read_log
-from outlast.logs.transcript import LoggedCompaction, ModelCall
+from outlast.logs.importer.importing import read_log
+from outlast.logs.sessions.transcript import LoggedCompaction, ModelCall
 from support.logs import save
 
 

@@ -15,8 +15,8 @@ from langchain_core.messages import (
     convert_to_openai_messages,
 )
 
-from outlast.adapters.spelling import as_object
-from outlast.wire.messages import Message, compact_json
+from outlast.adapters.round_trip import as_object
+from outlast.llm.prompt.messages import Message, compact_json
 
 PROVIDER = "outlast"
 

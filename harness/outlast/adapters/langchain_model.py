@@ -14,9 +14,9 @@ from langchain_core.tracers.context import register_configure_hook
 from langsmith import tracing_context
 
 from outlast.adapters.langchain_messages import PROVIDER, to_openai
-from outlast.plugins.llm import LLM, SUMMARY_TOKENS, ArmCalls
-from outlast.providers.profile import DEFAULT_LIMIT
-from outlast.server.front import RequestRefused
+from outlast.bench.plugins.llm import LLM, SUMMARY_TOKENS, ArmCalls
+from outlast.llm.protocols.server_protocol import RequestRefused
+from outlast.llm.providers.profile import DEFAULT_LIMIT
 
 
 class TrialModel(BaseChatModel):

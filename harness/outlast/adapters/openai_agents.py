@@ -5,12 +5,12 @@ from functools import partial
 from typing import Any
 
 from outlast.adapters import needing
-from outlast.adapters.spelling import as_first_spelt
-from outlast.context.arm import Env
-from outlast.plugins.copying import own_copy
-from outlast.plugins.message_view import InvalidResult, MessageView
-from outlast.plugins.plain import AdaptedArm, MessagesArm, resolved
-from outlast.wire.messages import Message
+from outlast.adapters.round_trip import as_first_spelt
+from outlast.bench.context.arm import Env
+from outlast.bench.plugins.copying import own_copy
+from outlast.bench.plugins.message_view import InvalidResult, MessageView
+from outlast.bench.plugins.messages_arm import AdaptedArm, MessagesArm, resolved
+from outlast.llm.prompt.messages import Message
 
 with needing("openai-agents"):
     from agents import Agent, Model, OpenAIChatCompletionsModel, RunConfig, trace

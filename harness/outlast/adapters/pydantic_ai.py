@@ -16,16 +16,16 @@ from functools import partial
 from typing import Any
 
 from outlast.adapters import OTHER_TOOLS, needing
-from outlast.adapters.spelling import as_first_spelt
-from outlast.context.arm import Env
-from outlast.plugins.copying import own_copy
-from outlast.plugins.in_process import async_client
-from outlast.plugins.llm import SUMMARY_TOKENS
-from outlast.plugins.message_view import InvalidResult, MessageView
-from outlast.plugins.plain import AdaptedArm, MessagesArm, resolved
-from outlast.server.front import Completion
-from outlast.wire.messages import Message, Request
-from outlast.wire.usage import Usage
+from outlast.adapters.round_trip import as_first_spelt
+from outlast.bench.context.arm import Env
+from outlast.bench.plugins.copying import own_copy
+from outlast.bench.plugins.in_process import async_client
+from outlast.bench.plugins.llm import SUMMARY_TOKENS
+from outlast.bench.plugins.message_view import InvalidResult, MessageView
+from outlast.bench.plugins.messages_arm import AdaptedArm, MessagesArm, resolved
+from outlast.llm.prompt.messages import Message, Request
+from outlast.llm.prompt.usage import Usage
+from outlast.llm.protocols.server_protocol import Completion
 
 with needing("pydantic-ai"):
     from pydantic_ai import Agent, DeferredToolRequests, ExternalToolset, ToolDefinition

@@ -19,8 +19,8 @@ from pydantic_ai.messages import (
 )
 from pydantic_ai.usage import RequestUsage
 
-from outlast.adapters.spelling import as_object
-from outlast.wire.messages import Message
+from outlast.adapters.round_trip import as_object
+from outlast.llm.prompt.messages import Message
 
 MODEL = "outlast"
 _PROVIDER = "openai"

@@ -9,19 +9,20 @@ from dataclasses import dataclass, field
 from math import gcd
 from typing import Any
 
-from outlast.calibration.evidence import Undetermined
 from outlast.calibration.prober import (
     OUTPUT,
     REPLY,
     Prober,
     ProbeRefused,
     ProbeResult,
+    Undetermined,
+    edge,
+    roundest,
     say,
     tool_list,
 )
-from outlast.calibration.search import edge, roundest
-from outlast.providers.dialect import with_marker
-from outlast.wire.messages import Message, Tools
+from outlast.llm.prompt.messages import Message, Tools
+from outlast.llm.providers.dialect import with_marker
 
 Measured = tuple[Any, str]
 """A value, and the evidence for it."""

@@ -4,19 +4,19 @@ import secrets
 from contextlib import closing
 from pathlib import Path
 
+from outlast.bench.runner.caller import live_endpoint
+from outlast.bench.runner.caps import budget_for, describe_caps
+from outlast.bench.runner.settings import Settings
 from outlast.calibration.prober import Clock, Prober
 from outlast.calibration.survey import Calibration, Survey
 from outlast.calibration.window import listed_model
-from outlast.display.terminal import note
-from outlast.endpoints.keys import headers_for, key_for
 from outlast.errors import InputError
-from outlast.providers.address import is_loopback
-from outlast.providers.profile import Provider
-from outlast.runner.caller import live_endpoint
-from outlast.runner.caps import budget_for, describe_caps
-from outlast.runner.interrupt import stopping_at_once
-from outlast.runner.settings import Settings
-from outlast.wire.counting import TokenModel, counter_for
+from outlast.io.write.terminal import note
+from outlast.llm.endpoints.keys import headers_for, key_for
+from outlast.llm.prompt.counting import TokenModel, counter_for
+from outlast.llm.providers.address import is_loopback
+from outlast.llm.providers.profile import Provider
+from outlast.parallel import stopping_at_once
 
 _SETTLE_SECONDS = 3  # DeepSeek's cache takes seconds to build
 

@@ -7,11 +7,19 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import lsq_linear
 
-from outlast.calibration.evidence import CalibrationFindings, Undetermined
-from outlast.calibration.prober import Prober, ProbeRefused, ProbeResult, say, tool_list, tool_round
-from outlast.scenario.workspace import EDIT, READ, RUN
-from outlast.wire.counting import HALF_UP, TokenCounter, TokenModel, counter_for
-from outlast.wire.messages import Message, Request
+from outlast.bench.scenario.workspace import EDIT, READ, RUN
+from outlast.calibration.prober import (
+    CalibrationFindings,
+    Prober,
+    ProbeRefused,
+    ProbeResult,
+    Undetermined,
+    say,
+    tool_list,
+    tool_round,
+)
+from outlast.llm.prompt.counting import HALF_UP, TokenCounter, TokenModel, counter_for
+from outlast.llm.prompt.messages import Message, Request
 
 Numbers = NDArray[np.float64]
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from outlast.bench.scenario.workspace import READ
 from outlast.calibration.prober import Prober, ProbeResult, say, tool_list, tool_round
-from outlast.providers.profile import Provider
-from outlast.scenario.workspace import READ
-from outlast.simulator.cache import Simulator
-from outlast.wire.messages import Message, Tools
+from outlast.llm.prompt.messages import Message, Tools
+from outlast.llm.providers.profile import Provider
+from outlast.llm.simulator.cache import Simulator
 
 
 @dataclass(frozen=True)

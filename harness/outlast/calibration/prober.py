@@ -3,27 +3,47 @@
 import itertools
 import random
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from math import ceil
+from typing import Any
 
-from outlast.calibration.evidence import Undetermined
+from outlast.bench.context.context import Context
+from outlast.bench.context.render import Renderer
+from outlast.bench.scenario.workspace import BUILT_IN_TOOLS
 from outlast.calibration.window import stated_window
-from outlast.context.context import Context
-from outlast.context.render import Renderer
-from outlast.endpoints.account import TrialBudget
-from outlast.endpoints.base import Answer, Call, Endpoint
-from outlast.endpoints.budget import Budget
-from outlast.endpoints.metered import MeteredEndpoint
 from outlast.errors import CutShort
-from outlast.providers.billing import Billing
-from outlast.providers.dialect import Dialect
-from outlast.providers.profile import Provider
-from outlast.scenario.prose import generate
-from outlast.scenario.workspace import BUILT_IN_TOOLS
-from outlast.simulator.cache import Simulator
-from outlast.wire.counting import TokenCounter, counter_for
-from outlast.wire.messages import Message, Request, Tools, compact_json
-from outlast.wire.salt import new_salt
+from outlast.llm.endpoints.base import Answer, Call, Endpoint
+from outlast.llm.endpoints.budget import Budget
+from outlast.llm.endpoints.metered import MeteredEndpoint
+from outlast.llm.endpoints.trial_budget import TrialBudget
+from outlast.llm.prompt.counting import TokenCounter, counter_for
+from outlast.llm.prompt.filler import generate
+from outlast.llm.prompt.messages import Message, Request, Tools, compact_json
+from outlast.llm.prompt.salt import new_salt
+from outlast.llm.providers.call_prices import Billing
+from outlast.llm.providers.dialect import Dialect
+from outlast.llm.providers.profile import Provider
+from outlast.llm.simulator.cache import Simulator
+
+
+class Undetermined(Exception):
+    """A probe ended without an answer. The message says why."""
+
+
+@dataclass
+class CalibrationFindings:
+    """Keys are those of a profile, such as `cache.block`."""
+
+    values: dict[str, Any] = field(default_factory=dict)
+    evidence: dict[str, str] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
+    """Why each of these keys has no value."""
+
+    def add(self, key: str, value: Any, evidence: str = "") -> None:
+        self.values[key] = value
+        self.evidence[key] = evidence
+
 
 OUTPUT = 16  # some endpoints refuse to write less
 # What an endpoint is taken to count, at worst, until its counts have been fitted.
@@ -171,3 +191,28 @@ def tool_round(number: int, calls: Sequence[tuple[str, dict[str, str], str]]) ->
 
 
 REPLY = say("assistant", "Noted.")
+
+
+def edge(hits: Callable[[int], bool], good: int, bad: int, first: Iterable[int] = ()) -> int:
+    """The point nearest to `bad` that hits, by bisection. The points in `first` are tried first.
+
+    A hit proves itself. The miss that decides the answer has to happen twice.
+    """
+    misses, hints = [bad], list(first)
+    while True:
+        while abs(misses[-1] - good) > 1:
+            low, high = sorted((good, misses[-1]))
+            point = next((hint for hint in hints if low < hint < high), (low + high) // 2)
+            if hits(point):
+                good = point
+            else:
+                misses.append(point)
+        if len(misses) == 1 or not hits(misses[-1]):
+            return good
+        good = misses.pop()
+
+
+def roundest(low: float, high: float, units: Iterable[float]) -> float:
+    """A multiple of the first of `units` that has one from `low` to `high`. People set these."""
+    multiples = (ceil(low / unit) * unit for unit in units)
+    return next((multiple for multiple in multiples if multiple <= high), high)

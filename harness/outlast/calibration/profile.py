@@ -6,10 +6,10 @@ from typing import Any
 
 import yaml
 
-from outlast.calibration.evidence import CalibrationFindings
-from outlast.providers.load import GENERIC
-from outlast.providers.profile import FORMAT, Provider
-from outlast.providers.secrets import without_secret_fields
+from outlast.calibration.prober import CalibrationFindings
+from outlast.llm.providers.load import GENERIC
+from outlast.llm.providers.profile import FORMAT, Provider
+from outlast.llm.providers.secrets import without_secret_fields
 
 
 def merged(start: Provider, found: CalibrationFindings) -> dict[str, Any]:

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.stats import theilslopes
 
-from outlast.apis.response import ResponseReader
-from outlast.calibration.evidence import Undetermined
-from outlast.calibration.prober import ProbeResult
+from outlast.calibration.prober import ProbeResult, Undetermined
+from outlast.llm.protocols.response import ResponseReader
 
 # Any server takes a little longer to parse a longer prompt. That is not prefill.
 _FASTEST = 300_000

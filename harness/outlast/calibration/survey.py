@@ -8,14 +8,20 @@ from typing import Any
 from outlast.calibration import holdout
 from outlast.calibration.cache import CacheProbes, Measured
 from outlast.calibration.counts import measure_counts
-from outlast.calibration.evidence import CalibrationFindings, Undetermined
-from outlast.calibration.prober import OUTPUT, Prober, ProbeRefused, say
+from outlast.calibration.prober import (
+    OUTPUT,
+    CalibrationFindings,
+    Prober,
+    ProbeRefused,
+    Undetermined,
+    say,
+)
 from outlast.calibration.profile import merged
 from outlast.calibration.reporting import cached_fields, prefill_speed
-from outlast.display.terminal import note
-from outlast.endpoints.base import Spend
 from outlast.errors import CutShort
-from outlast.providers.profile import Provider
+from outlast.io.write.terminal import note
+from outlast.llm.endpoints.base import Spend
+from outlast.llm.providers.profile import Provider
 
 _BEYOND_ANY_WINDOW = 2_500_000
 

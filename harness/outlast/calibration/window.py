@@ -6,9 +6,9 @@ from typing import Any
 
 import httpx2
 
-from outlast.apis.overflow import named_limit
-from outlast.inputs.fields import at
-from outlast.providers.address import is_loopback, url_for
+from outlast.io.read.fields import at
+from outlast.llm.protocols.overflow import named_limit
+from outlast.llm.providers.address import is_loopback, url_for
 
 _FIELDS = ("meta.n_ctx", "max_model_len", "context_length", "context_window", "max_input_tokens")
 _TIMEOUT = 20

@@ -1,16 +1,136 @@
 """A cold run against a warm one: did the part of the prompt that should stay put stay put?"""
 
-from dataclasses import asdict, dataclass
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from statistics import fmean
+from typing import Any, TypeVar
 
-from outlast.diagnosis.artifacts import RunSummary, read_artifact, request_hashes
-from outlast.diagnosis.causes.catalogue import ADVICE
-from outlast.diagnosis.causes.change import Change, describe_change
-from outlast.diagnosis.display import share
-from outlast.traces.continuation import RequestOutline
-from outlast.traces.exchange import sent_index
-from outlast.wire.difference import first_difference
+from outlast.diagnosis.explain.causes.catalogue import ADVICE
+from outlast.diagnosis.explain.causes.change import Change, describe_change
+from outlast.diagnosis.explain.display import both_sides, share, where
+from outlast.errors import InputError
+from outlast.io.read import limits
+from outlast.io.read.folders import is_run
+from outlast.io.read.json_files import read_json
+from outlast.io.read.numbers import parse_amount, parse_count, parse_seconds
+from outlast.io.write.document import Block, Heading, Lines, Table
+from outlast.io.write.figures import UNKNOWN
+from outlast.io.write.terminal import warn
+from outlast.llm.prompt.difference import first_difference
+from outlast.llm.prompt.hashes import Hashes, hashes_of
+from outlast.llm.prompt.messages import Request
+from outlast.llm.traffic.continuation import RequestOutline
+from outlast.llm.traffic.conversations import sort_into_conversations
+from outlast.llm.traffic.exchange import Exchange, sent_index
+from outlast.logs.requests.read import has_request_line, read_exchanges
+from outlast.logs.requests.runs import read_trial
+
+T = TypeVar("T")
+
+_CACHE_KEY = "prompt_cache_key"
+_HASHED = (*Hashes._fields, _CACHE_KEY)
+_FIGURES = ("latency_ms", "prompt_tokens", "cached_tokens", "output_tokens")
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    label: str
+    latency_ms: float | None
+    cache_share: float | None
+    hashes: dict[str, str]
+    """Those that are known, and the cache key."""
+    notes: list[str]
+    requests: list[Exchange] = field(default_factory=list)
+    """Of the longest conversation."""
+
+
+def read_artifact(path: Path, arm: str | None = None) -> RunSummary:
+    if is_run(path):
+        return _of_exchanges(path, read_trial(path, arm))
+    if path.is_dir() or has_request_line(path):
+        return _of_exchanges(path, read_exchanges(path))
+    return _of_summary(path, read_json(path, limits.DOCUMENT_BYTES))
+
+
+def request_hashes(request: Request) -> dict[str, str]:
+    key = request.params.get(_CACHE_KEY) or request.params.get("promptCacheKey") or ""
+    return {**hashes_of(request)._asdict(), _CACHE_KEY: str(key)}
+
+
+def _of_summary(path: Path, data: Any) -> RunSummary:
+    if not isinstance(data, dict):
+        raise InputError(f'{path}: this is not a JSON object. Write one like {{"label": "cold"}}.')
+    given = {name: value for name, value in data.items() if value is not None and value != ""}
+    if not given.keys() & {"label", "notes", *_HASHED, *_FIGURES}:
+        warn(f"{path}: it holds none of the fields that are compared, such as prefix_hash.")
+
+    def number(name: str, parse: Callable[[Any], T]) -> T | None:
+        try:
+            return parse(given[name]) if name in given else None
+        except ValueError as error:
+            raise InputError(f"{path}: {name}: {error}.") from None
+
+    prompt, cached = number("prompt_tokens", _tokens), number("cached_tokens", _tokens)
+    notes = given.get("notes", [])
+    notes = [str(note) for note in (notes if isinstance(notes, list) else [notes])]
+    share = cached / prompt if prompt and cached is not None else None
+    if share is not None and share > 1:
+        share = None
+        notes.append(
+            f"{path.name}: cached_tokens exceeds prompt_tokens, so its share is unknown. "
+            "Count cached tokens in prompt_tokens too; Anthropic's input_tokens leaves them out."
+        )
+    hashes = {name: str(given[name]).strip() for name in _HASHED if name in given}
+    label = str(given.get("label", path.stem))
+    return RunSummary(label, number("latency_ms", _milliseconds), share, hashes, notes)
+
+
+def _tokens(value: Any) -> int:
+    return parse_count(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _milliseconds(value: Any) -> float:
+    text = str(value).strip()
+    if text.lower().endswith("s"):
+        return parse_seconds(text) * 1000
+    with suppress(ValueError):
+        return parse_count(text)
+    return parse_amount(text)
+
+
+def _of_exchanges(path: Path, exchanges: Iterable[Exchange]) -> RunSummary:
+    numbered = sort_into_conversations(exchanges)
+    if not numbered:
+        raise InputError(f"{path}: no request was sent here. Name another run.")
+    # Where conversations are equally long, a title's is the smaller one.
+    weights: Counter[int] = Counter()
+    for number, exchange in numbered:
+        request = exchange.request
+        weights[number] += sum(
+            len(part.json) for part in (*request.messages, request.tools) if part
+        )
+    longest = weights.most_common(1)[0][0]
+    requests = [
+        exchange
+        for number, exchange in numbered
+        if number == longest and not (exchange.link and exchange.link.repeats)
+    ]
+    responses = [exchange.response for _, exchange in numbered if not exchange.response.failed]
+    counts = [
+        (usage.prompt_tokens, usage.cached_tokens)
+        for usage in (response.usage for response in responses)
+        if usage.prompt_tokens and usage.cached_tokens is not None
+    ]
+    share = sum(cached for _, cached in counts) / sum(n for n, _ in counts) if counts else None
+    latencies = [response.latency_ms for response in responses if response.latency_ms is not None]
+    notes = ["For recorded requests, latency is the mean of the calls."] if latencies else []
+    latency = fmean(latencies) if latencies else None
+    hashes = request_hashes(requests[0].request)
+    return RunSummary(path.resolve().name, latency, share, hashes, notes, requests)
+
 
 SPINE = ("system_prompt_hash", "tool_manifest_hash", "prefix_hash")
 # Each field, the break that a change to it makes, and what to move.
@@ -141,3 +261,31 @@ def _reuse(warm: RunSummary) -> str:
     if warm.cache_share is None:
         return "The warm run gives no token counts, so this is structure only."
     return f"The warm run read {share(warm.cache_share)} of its prompt tokens from the cache."
+
+
+def comparison_blocks(found: ColdAndWarm) -> Iterator[Block]:
+    def milliseconds(value: float | None, sign: str = "") -> str:
+        return UNKNOWN if value is None else f"{value:{sign},.0f} ms"
+
+    yield Heading("Cold against warm")
+    cold = ["cold", found.cold_label, milliseconds(found.cold_latency_ms)]
+    warm = ["warm", found.warm_label, milliseconds(found.warm_latency_ms)]
+    rows = [[*cold, share(found.cold_cache_share)], [*warm, share(found.warm_cache_share)]]
+    yield Table(["run", "label", "latency", "cached share"], rows, labels=2)
+    spine = {True: "stable", False: "changed", None: "unknown"}[found.spine_stable]
+    yield Lines(
+        [
+            f"Latency, warm less cold: {milliseconds(found.latency_delta_ms, '+')}",
+            f"The spine (system prompt, tools and prefix): {spine}",
+        ]
+    )
+    yield Heading("Likely cache breaks")
+    yield Lines(found.likely_cache_breaks or ["None in the fields that both runs give."])
+    if real := found.difference:
+        change = real.change
+        yield Heading("The first difference")
+        place = f"Call {real.call}: {change.cause}, in {where(real.section, real.message)}"
+        yield Lines([place, *both_sides(change.cause, change.before, change.after)])
+    for title, lines in (("Advice", found.advice), ("Notes", found.notes)):
+        if lines:
+            yield from (Heading(title), Lines(lines))

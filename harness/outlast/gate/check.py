@@ -3,18 +3,23 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
-from outlast.analysis.accuracy import prediction
-from outlast.analysis.run_analysis import PREFIX, analyse
-from outlast.analysis.steps import completed_steps
-from outlast.analysis.trend import trends
-from outlast.display.figures import listed, plural
+from outlast.bench.analysis.accuracy import prediction
+from outlast.bench.analysis.run_analysis import PREFIX, analyse
+from outlast.bench.analysis.steps import completed_steps
+from outlast.bench.analysis.trend import trends
+from outlast.bench.ledger.folder import Run, StoredTrial
+from outlast.bench.ledger.records import TrialKey
 from outlast.errors import InputError
 from outlast.gate.corrections import corrected, is_left_out
-from outlast.gate.figures import FigureCheck, against_baseline, against_prediction, gone_unknown
-from outlast.gate.tolerances import Tolerances
-from outlast.ledger.folder import Run, StoredTrial
-from outlast.ledger.records import TrialKey
-from outlast.providers.profile import Provider
+from outlast.gate.figures import (
+    FigureCheck,
+    Tolerances,
+    against_baseline,
+    against_prediction,
+    gone_unknown,
+)
+from outlast.io.write.figures import listed, plural
+from outlast.llm.providers.profile import Provider
 
 
 @dataclass

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from outlast.ledger.records import Manifest, TrialStart
-from outlast.providers.load import as_written, bundled_profile
-from outlast.runner.changes import is_built_in, our_changes, scenario_change
+from outlast.bench.ledger.records import Manifest, TrialStart
+from outlast.bench.runner.changes import is_built_in, our_changes, scenario_change
+from outlast.llm.providers.load import as_written, bundled_profile
 
 _SETTINGS = (
     "live",

@@ -3,14 +3,33 @@
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 
-from outlast.analysis.accuracy import Prediction
-from outlast.analysis.arithmetic import error
-from outlast.analysis.steps import RunningTotals
-from outlast.analysis.summary import TrialResult
-from outlast.display.figures import UNKNOWN, change, dollars, whole
-from outlast.endpoints.anomalies import TEMPLATE_TOKENS
-from outlast.gate.tolerances import Tolerances
-from outlast.ledger.folder import StoredTrial
+from outlast.bench.analysis.accuracy import Prediction
+from outlast.bench.analysis.arithmetic import error
+from outlast.bench.analysis.steps import RunningTotals
+from outlast.bench.analysis.summary import TrialResult
+from outlast.bench.ledger.folder import StoredTrial
+from outlast.io.write.figures import UNKNOWN, change, dollars, whole
+from outlast.llm.endpoints.anomalies import TEMPLATE_TOKENS
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tolerances:
+    cost: float = 0.02
+    """A share of the baseline's."""
+    endurance: float = 0
+    """A share of the baseline's steps, and of its turns."""
+    cached: float = 0.02
+    """The fall in the cached share."""
+    kept: float | None = None
+    """The fall in `kept`. None allows any."""
+    missing: float = 0.02
+    """The rise in `missing`."""
+    breaks: int = 0
+    losses: int = 0
+    """For `lost`, and for `forgotten`."""
+    drift: float | None = None
+    """Of predicted from measured tokens, as a share of the measured. None allows any."""
+
 
 # Sums of the same floats in another order must not fail a tolerance of zero.
 _ROUNDING = 1e-9

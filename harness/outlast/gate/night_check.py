@@ -4,19 +4,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from outlast.analysis.accuracy import prediction
-from outlast.analysis.summary import summarise
-from outlast.endpoints.anomalies import TEMPLATE_TOKENS
+from outlast.bench.analysis.accuracy import prediction
+from outlast.bench.analysis.summary import summarise
+from outlast.bench.ledger.folder import Run, StoredTrial
+from outlast.bench.ledger.records import CallRecord
+from outlast.bench.runner.caller import as_billed
 from outlast.gate.check import Check, check, unfinished
-from outlast.gate.figures import FigureCheck, against_prediction, fine_percent
-from outlast.gate.tolerances import Tolerances
-from outlast.ledger.folder import Run, StoredTrial
-from outlast.ledger.records import CallRecord
-from outlast.providers.prices import Rates
-from outlast.providers.profile import Provider
-from outlast.runner.ledger_line import as_billed
-from outlast.wire.difference import is_miss
-from outlast.wire.usage import Usage
+from outlast.gate.figures import FigureCheck, Tolerances, against_prediction, fine_percent
+from outlast.llm.endpoints.anomalies import TEMPLATE_TOKENS
+from outlast.llm.prompt.difference import is_miss
+from outlast.llm.prompt.usage import Usage
+from outlast.llm.providers.prices import Rates
+from outlast.llm.providers.profile import Provider
 
 CHANCE = 0.005
 """A night fails if as many misses would come by chance less often than this."""

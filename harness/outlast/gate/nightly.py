@@ -1,28 +1,66 @@
 """One night: each provider in turn, live, under one cap, and checked against its last night."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 from math import inf
 from pathlib import Path
 from typing import Literal
 
-from outlast.display.terminal import note
-from outlast.endpoints.budget import Budget
-from outlast.endpoints.default_cap import DefaultCap, sends_key
+from outlast.bench.ledger.folder import Run, read_manifest, read_run
+from outlast.bench.ledger.records import Manifest
+from outlast.bench.ledger.writer import default_folder
+from outlast.bench.runner.plan import Plan, make_plan
+from outlast.bench.runner.run import execute
+from outlast.bench.runner.settings import Settings
 from outlast.errors import CheckFailed, CutShort, InputError, OutlastError
 from outlast.gate.check import Check, unfinished
+from outlast.gate.figures import Tolerances
 from outlast.gate.night_check import check_night
-from outlast.gate.nights import StoredNights
-from outlast.gate.tolerances import Tolerances
-from outlast.importer.workloads import load_workloads
-from outlast.ledger.folder import Run
-from outlast.ledger.writer import default_folder
-from outlast.providers.address import is_loopback
-from outlast.providers.profile import Provider
-from outlast.runner.plan import Plan, make_plan
-from outlast.runner.run import execute
-from outlast.runner.settings import Settings
+from outlast.io.read.folders import is_run
+from outlast.io.write.terminal import note, warn
+from outlast.llm.endpoints.budget import Budget
+from outlast.llm.endpoints.default_cap import DefaultCap, sends_key
+from outlast.llm.providers.address import is_loopback
+from outlast.llm.providers.profile import Provider
+from outlast.logs.importer.workloads import load_workloads
+
+
+class StoredNights:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        if is_run(folder):
+            raise InputError(f"--out {folder}: this is one run. Name a folder to hold many.")
+        try:
+            inside = sorted(filter(is_run, folder.iterdir())) if folder.exists() else []
+        except OSError as error:
+            raise InputError(f"--out {folder}: {error.strerror}. Name another.") from None
+        self._manifests: dict[Path, Manifest] = {}
+        for path in inside:
+            try:
+                self._manifests[path] = read_manifest(path)
+            except InputError as error:
+                warn(f"leaving out a stored night: {error}")
+
+    def like(self, tonight: Manifest) -> Iterator[Run]:
+        """The earlier nights, newest first, each with just the trials that tonight has too."""
+        keys = {start.key for start in tonight.trials}
+        by_time = sorted(self._manifests.items(), key=lambda stored: stored[1].created)
+        for path, manifest in reversed(by_time):
+            if manifest.live and any(start.key in keys for start in manifest.trials):
+                try:
+                    run = read_run(path)
+                except InputError as error:
+                    warn(f"leaving out a stored night: {error}")
+                    del self._manifests[path]
+                    continue
+                yield replace(run, trials=[t for t in run.trials if t.start.key in keys])
+
+    def baseline_for(self, tonight: Manifest) -> Run | None:
+        """The last such night that ran to its end."""
+        return next((r for r in self.like(tonight) if not any(map(unfinished, r.trials))), None)
+
 
 HOSTED = (
     "deepseek", "openai", "openai-responses", "openrouter", "groq", "gemini", "zai", "moonshot",

@@ -1,1 +1,1 @@
-"""Real agent logs: a path becomes transcripts, whatever its format."""
+"""Reading users' agent logs and request traces, and turning them into scenarios."""

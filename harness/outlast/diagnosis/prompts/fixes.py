@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from outlast.diagnosis.prompts.variation import common_lines, partition
-from outlast.wire.difference import common_prefix
+from outlast.llm.prompt.difference import common_prefix
 
 Groups = list[list[str]]
 """The copies of each prompt."""

@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from outlast.display.saving import make_private_folder, save, write_failure
-from outlast.display.terminal import warn
 from outlast.errors import InputError
-from outlast.inputs import limits
-from outlast.inputs.folders import is_run
-from outlast.inputs.text import read_text
-from outlast.traces.runs import read_trial
+from outlast.io.read import limits
+from outlast.io.read.folders import is_run
+from outlast.io.read.text import read_text
+from outlast.io.write.saving import make_private_folder, save, write_failure
+from outlast.io.write.terminal import warn
+from outlast.logs.requests.runs import read_trial
 
 Prompts = dict[str, str]
 """Texts by their file names."""

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import reduce
 from operator import and_
 
-from outlast.diagnosis.causes.texts import changed_value
+from outlast.diagnosis.explain.causes.texts import changed_value
 from outlast.diagnosis.prompts.sources import encoded
-from outlast.wire.difference import common_prefix
+from outlast.llm.prompt.difference import common_prefix
 
 _LONGEST_EXAMPLE = 100
 

@@ -11,14 +11,14 @@ from aiohttp import web
 from multidict import CIMultiDict, MultiMapping
 from yarl import URL
 
-from outlast.diagnosis.findings import Break
-from outlast.diagnosis.profiles import ProfileChooser
+from outlast.diagnosis.explain.findings import Break
+from outlast.diagnosis.explain.profiles import ProfileChooser
 from outlast.diagnosis.proxy.ending import Ending
 from outlast.diagnosis.proxy.recorder import ProxiedCall, Recorder
-from outlast.display.terminal import warn
 from outlast.errors import InputError
-from outlast.inputs import limits
-from outlast.providers.address import clean_base_url, is_loopback, origin
+from outlast.io.read import limits
+from outlast.io.write.terminal import warn
+from outlast.llm.providers.address import clean_base_url, is_loopback, origin
 
 BASE = "/v1"
 _GEMINI_BASE = "/v1beta"

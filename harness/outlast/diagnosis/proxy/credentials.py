@@ -6,10 +6,10 @@ import secrets
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from outlast.apis.request import PROMPT_FIELDS
-from outlast.inputs.fields import Record, at
-from outlast.providers.secrets import HIDDEN, hide_secrets, is_secret, secrets_in
-from outlast.wire.messages import json_bytes
+from outlast.io.read.fields import Record, at
+from outlast.llm.prompt.messages import json_bytes
+from outlast.llm.protocols.request import PROMPT_FIELDS
+from outlast.llm.providers.secrets import HIDDEN, hide_secrets, is_secret, secrets_in
 
 _SHORTEST_SECRET, _LONGEST_WORD = 8, 15
 # These read JSON, in which a response's own JSON is quoted once more.

@@ -4,8 +4,8 @@ import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 
-from outlast.apis.streams import is_closing_line
-from outlast.inputs import limits
+from outlast.io.read import limits
+from outlast.llm.protocols.streams import is_closing_line
 
 _LONGEST_LINE = limits.REQUEST_BYTES // 4
 _LONGEST_DONE = len("data: [DONE] ")

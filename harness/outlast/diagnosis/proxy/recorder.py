@@ -21,24 +21,24 @@ from typing import Any
 import httpx2
 from yarl import URL
 
-from outlast.apis import converse
-from outlast.apis.request import ParsedRequest, is_request
-from outlast.apis.response import read_response
-from outlast.apis.streams import DONE
-from outlast.apis.usage import USAGE_HEADERS
-from outlast.diagnosis.explain import TraceAnalyser
-from outlast.diagnosis.findings import Break
-from outlast.diagnosis.profiles import ProfileChooser
+from outlast.diagnosis.explain.explain import TraceAnalyser
+from outlast.diagnosis.explain.findings import Break
+from outlast.diagnosis.explain.profiles import ProfileChooser
 from outlast.diagnosis.proxy.credentials import blanked, credentials, without_credentials
 from outlast.diagnosis.proxy.ending import unpacker_for
-from outlast.display.terminal import warn
-from outlast.inputs import limits
-from outlast.providers.profile import Provider
-from outlast.traces.exchange import Exchange
-from outlast.traces.read import ExchangeDecoder, convert_at
-from outlast.traces.recording import RecordingWriter
-from outlast.wire.counting import counter_for
-from outlast.wire.messages import compact_json
+from outlast.io.read import limits
+from outlast.io.write.terminal import warn
+from outlast.llm.prompt.counting import counter_for
+from outlast.llm.prompt.messages import compact_json
+from outlast.llm.protocols import converse
+from outlast.llm.protocols.request import ParsedRequest, is_request
+from outlast.llm.protocols.response import read_response
+from outlast.llm.protocols.streams import DONE
+from outlast.llm.protocols.usage import USAGE_HEADERS
+from outlast.llm.providers.profile import Provider
+from outlast.llm.traffic.exchange import Exchange
+from outlast.logs.requests.read import ExchangeDecoder, convert_at
+from outlast.logs.requests.recording import RecordingWriter
 
 # Their bodies look like a model's, but they touch no cache.
 _NOT_A_MODEL_CALL = re.compile(

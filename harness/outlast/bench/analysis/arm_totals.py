@@ -1,0 +1,85 @@
+"""An arm's figures in one comparison, where it may have several trials."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+
+from outlast.bench.analysis.arithmetic import mean, share, total
+from outlast.bench.analysis.comparison import Ratio, cost_ratio
+from outlast.bench.analysis.eligibility import dropped
+from outlast.bench.analysis.run_analysis import ArmComparison, BaselineComparison
+from outlast.bench.analysis.summary import TrialSummary
+
+
+@dataclass(frozen=True)
+class ArmTotals:
+    compared: ArmComparison
+    arm: str
+
+    @cached_property
+    def played(self) -> list[TrialSummary]:
+        return [trial.summary for trial in self.compared.arms[self.arm].values()]
+
+    @cached_property
+    def trials(self) -> list[TrialSummary]:
+        """Those that its figures cover. One that was cut short would drag a mean down."""
+        return [trial for trial in self.played if not trial.cut_short] or self.played
+
+    @property
+    def to_baseline(self) -> BaselineComparison:
+        return self.compared.to_baseline[self.arm]
+
+    def versus(self, rival: "ArmTotals") -> Ratio | None:
+        pair = self.compared.arms[self.arm], self.compared.arms[rival.arm]
+        measure = self.compared.verdict.measure
+        return cost_ratio(*pair, measure, self.compared.sample) if measure else None
+
+    def mean(self, figure: str) -> float | None:
+        """Over the trials that have the figure."""
+        values = (getattr(trial, figure) for trial in self.trials)
+        return mean(value for value in values if value is not None)
+
+    def total(self, figure: str) -> float | None:
+        """Summed over scenarios, and averaged over repeats."""
+        repeats = Counter(trial.scenario for trial in self.trials)
+        return total(share(getattr(t, figure), repeats[t.scenario]) for t in self.trials)
+
+    def weighted(self, figure: str, weight: str) -> float | None:
+        """A share over all of its trials, such as `repeat_read_share` by `reads`."""
+        pairs = [(getattr(trial, figure), getattr(trial, weight)) for trial in self.trials]
+        known = [(value, size) for value, size in pairs if value is not None]
+        return share(sum(value * size for value, size in known), sum(size for _, size in known))
+
+    @property
+    def kept(self) -> float | None:
+        return self.weighted("kept", "steps_completed")
+
+    @property
+    def missing(self) -> float | None:
+        return self.weighted("missing", "steps_completed")
+
+    @property
+    def dropped(self) -> list[str]:
+        return dropped(self.compared.arms[self.arm])
+
+    @property
+    def cached_share(self) -> float | None:
+        return share(self.total("cached_tokens"), self.total("prompt_tokens"))
+
+    @property
+    def length(self) -> float:
+        """In the comparison's unit."""
+        return self.total(f"{self.compared.unit}s_completed") or 0
+
+    @property
+    def cut_short(self) -> bool:
+        """Whether every one of its trials was."""
+        return self.trials[0].cut_short
+
+    @property
+    def finished(self) -> bool:
+        return all(trial.status == "completed" for trial in self.trials)
+
+
+def arm_totals(compared: ArmComparison) -> list[ArmTotals]:
+    return [ArmTotals(compared, arm) for arm in compared.arms]

@@ -1,0 +1,104 @@
+"""A replay beside what its log recorded."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from outlast.bench.analysis.arithmetic import error, minus, share, total
+from outlast.bench.analysis.steps import charged
+from outlast.bench.ledger.folder import StoredTrial
+from outlast.bench.ledger.records import CallRecord
+from outlast.llm.providers.prices import Prices
+
+
+@dataclass(frozen=True)
+class RecordedTotals:
+    """What a log recorded for the steps that a trial completed."""
+
+    calls: int
+    prompt_tokens: int | None
+    cached_tokens: int | None
+    cached_share: float | None
+    final_prompt_tokens: int | None
+    cost: float | None
+    """As `spend` gives it. For a scenario that stores no cost, at the run's prices."""
+    input_cost: float | None
+    as_logged: bool
+    """Whether the run had the log's own models and prices. If not, errors are at the run's."""
+    prompt_error: float | None
+    """Errors are those of the simulated trial."""
+    cost_error: float | None
+    input_cost_error: float | None
+    costed_calls: int
+    """Those with a recorded cached count, which are all that `cost_error` can cover."""
+    input_cost_only: bool
+    """Whether `cost_error` leaves output out, as the log lacks some of its counts."""
+    cost_error_after_warm_start: float | None
+    """Without a first call that found an earlier session's cache, where the replay's did not."""
+    misses_from_log: int
+
+
+@dataclass(frozen=True)
+class _Costs:
+    simulated: float | None
+    logged: float | None
+
+    @property
+    def error(self) -> float | None:
+        return error(self.simulated, self.logged)
+
+
+def recorded(
+    trials: Iterable[StoredTrial], prices: Prices | None, *, as_logged: bool
+) -> RecordedTotals | None:
+    steps = [call for trial in trials for call in charged(trial) if call.purpose == "step"]
+    if not (calls := [call for call in steps if call.recorded_prompt_tokens is not None]):
+        return None
+    prompt = total(call.recorded_prompt_tokens for call in calls)
+    cached = total(call.recorded_cached_tokens for call in calls)
+    costed = [call for call in calls if call.recorded_cached_tokens is not None]
+    input_only = not as_logged and any(call.recorded_output_tokens is None for call in costed)
+    cold = [c for c in costed if c.step > 1 or c.cached_tokens or not c.recorded_cached_tokens]
+
+    def costs(chosen: list[CallRecord], *, input_only: bool) -> _Costs:
+        pairs = [_pair(call, prices, as_logged, input_only) for call in chosen]
+        return _Costs(*map(total, zip(*pairs, strict=True))) if pairs else _Costs(None, None)
+
+    whole, paid = costs(costed, input_only=input_only), total(c.recorded_cost for c in calls)
+    is_repriced = paid is None and cached is not None and not (as_logged or input_only)
+    return RecordedTotals(
+        calls=len(calls),
+        prompt_tokens=prompt,
+        cached_tokens=cached,
+        cached_share=share(cached, prompt),
+        final_prompt_tokens=calls[-1].recorded_prompt_tokens,
+        cost=whole.logged if is_repriced else paid,
+        input_cost=total(call.recorded_input_cost for call in calls),
+        as_logged=as_logged,
+        prompt_error=error(total(call.prompt_tokens for call in calls), prompt),
+        cost_error=whole.error,
+        input_cost_error=costs(costed, input_only=True).error,
+        costed_calls=len(costed),
+        input_cost_only=input_only,
+        cost_error_after_warm_start=(
+            costs(cold, input_only=input_only).error if len(cold) < len(costed) else None
+        ),
+        misses_from_log=sum(call.miss_from_log for call in steps),
+    )
+
+
+def _pair(
+    call: CallRecord, prices: Prices | None, as_logged: bool, input_only: bool
+) -> tuple[float | None, float | None]:
+    if as_logged and input_only:
+        return call.input_cost, call.recorded_input_cost
+    if as_logged:
+        return call.cost, call.recorded_cost
+    if prices is None:
+        return None, None
+    output = prices.at(call.prompt_tokens or 0).output * (call.output_tokens or 0) / 1e6
+    return minus(call.cost, output * input_only), prices.cost(
+        call.recorded_prompt_tokens or 0,
+        call.recorded_cached_tokens or 0,
+        call.recorded_cache_write_tokens or 0,
+        0 if input_only else call.recorded_output_tokens or 0,
+    )

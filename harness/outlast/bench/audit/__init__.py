@@ -1,0 +1,1 @@
+"""Checking what an arm's prompt still holds, and what the agent would have to fetch again."""

@@ -1,0 +1,161 @@
+"""From what follows `--arm` to something that makes instances of that arm."""
+
+import os
+import re
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib.metadata import entry_points
+from importlib.util import find_spec
+from pathlib import Path
+
+from outlast import bundled
+from outlast.bench.plugins.arm_errors import blame, let_signals_pass
+from outlast.bench.plugins.arm_part import ArmObject
+from outlast.bench.plugins.arm_part import ArmPart as ArmPart
+from outlast.bench.plugins.arm_part import Transform as Transform
+from outlast.bench.plugins.arm_settings import parse_settings
+from outlast.bench.plugins.arm_settings import settings_of as settings_of
+from outlast.bench.plugins.arm_source import ArmSource, module_file, package_of
+from outlast.bench.plugins.model_guard import OwnModelCall
+from outlast.bench.plugins.redirect_stdout import arms_print_to_stderr
+from outlast.errors import InputError, suggest
+from outlast.io.read.given import given_objects
+from outlast.io.read.paths import expand_home
+from outlast.llm.prompt.messages import digest
+
+DEFAULT_ARMS = (
+    "prefix", "drop-clean-reads", "dedupe-reads", "reminder-inline", "reminder-in-own-message",
+)  # fmt: skip
+LOG_ARMS = (
+    "truncate-outputs:max_tokens=2000",
+    "mask-observations:keep=10,every=20",
+    "cache-aware",
+    "hindsight",
+)
+"""Added for a simulated log, whose turns are long and mostly command output."""
+ALIASES = {"full-prefix": "prefix"}
+ENTRY_POINTS = "outlast.arms"
+_DOTTED = r"[^\W\d]\w*(?:\.[^\W\d]\w*)*"
+
+
+@dataclass(frozen=True)
+class ArmSpec:
+    name: str
+    """As typed."""
+    parts: tuple[ArmPart, ...]
+    digest: str
+
+
+def installed_arms() -> dict[str, Path | str]:
+    """Built-in arms and other packages' entry points, by name."""
+    return {**_entry_points(), **bundled.arms()}
+
+
+def resolve_arm(text: str, place: str = "--arm", *, installed_only: bool = False) -> ArmSpec:
+    """Load the arm and check its settings, so that a mistake shows before any call.
+
+    `installed_only` is for a name from a scenario, which is not trusted to choose code.
+    """
+    try:
+        with arms_print_to_stderr():
+            parts = tuple(_resolve_part(link, installed_only) for link in _links(text))
+            return ArmSpec(text, parts, digest("+".join(part.digest for part in parts).encode()))
+    except OwnModelCall as call:
+        raise InputError(f"{place} {text}: as it loads, it {call}.") from None
+    except InputError as error:
+        raise InputError(f"{place} {text}: {error}") from None
+    except BaseException as error:
+        let_signals_pass(error)
+        raise InputError(f"{place} {text}: cannot load it: {blame(error)}. Mend that.") from None
+
+
+def is_installed(text: str) -> bool:
+    """Whether every arm of the chain is built in or an entry point. No code is loaded."""
+    names = (_split(link)[0] for link in _links(text))
+    return all(ALIASES.get(name, name) in installed_arms() for name in names)
+
+
+def with_paths(text: str, change: Callable[[str], str]) -> str:
+    """The same chain of arms, with `change` applied to the path of each file in it."""
+    links = []
+    for link in _links(text):
+        name, _ = _split(link)
+        links.append(link.replace(name, change(name), 1) if _is_path(name) else link)
+    return "+".join(links)
+
+
+def _is_path(name: str) -> bool:
+    return name.endswith(".py") or bool(re.search(r"[/\\]", name))
+
+
+@cache
+def _entry_points() -> dict[str, str]:
+    return {point.name: point.value for point in entry_points(group=ENTRY_POINTS)}
+
+
+def _links(text: str) -> list[str]:
+    """The arms of a chain. A `+` inside a file's name, or a number such as 1e+5, joins nothing."""
+    pieces = re.split(r"\+(?!\d)", text)
+    for end in range(2, len(pieces) + 1):
+        name = _split(link := "+".join(pieces[:end]))[0]
+        if name.count("+") >= end - 1 and os.access(expand_home(name), os.F_OK):
+            break
+    else:
+        link, end = pieces[0], 1
+    return [link, *(_links("+".join(pieces[end:])) if pieces[end:] else [])]
+
+
+def _split(text: str) -> tuple[str, str]:
+    """The name and the settings. The colon of a Windows drive is part of the name."""
+    name, *settings = re.split(r":(?![/\\])", text.strip(), maxsplit=1)
+    return name, "".join(settings)
+
+
+def _resolve_part(text: str, installed_only: bool) -> ArmPart:
+    name, written = _split(text)
+    if name in given_objects("arm"):
+        part = ArmPart(ArmObject(given_objects("arm")[name]))
+    elif origin := bundled.arms().get(ALIASES.get(name, name)) or _entry_points().get(name):
+        source = ArmSource.read(origin) if isinstance(origin, Path) else origin
+        part = ArmPart(source, installed=True)
+    elif installed_only:
+        raise _unknown(name)
+    else:
+        named = re.fullmatch(rf"\s*({_DOTTED})\s*(?:[:,](.*))?", written, re.S)
+        member, written = (named[1], named[2] or "") if named else ("", written)
+        part = ArmPart(_by_place(name, member), member=member)
+    with part.loading():
+        part = replace(part, settings=tuple(parse_settings(written, part.load()).items()))
+        part.create()
+    return part
+
+
+def _unknown(name: str) -> InputError:
+    return InputError(f"unknown arm {name!r}. {suggest(name, installed_arms())}")
+
+
+def _by_place(name: str, member: str) -> ArmSource | str:
+    """A file, a module under the working directory, or an installed module."""
+    here = Path.cwd()
+    if _is_path(name):
+        file = Path(os.path.normpath(Path(name).expanduser().absolute()))
+        if not file.is_file():
+            raise InputError(f"{name}: no such file. Check the path.")
+        root, package = package_of(file)
+        source = ArmSource.read(file, [*dict.fromkeys([file.parent, root, here])], package)
+        # Stored runs know a bare FILE.py by that file and the modules beside it.
+        return (
+            source if member else replace(source, digest=ArmSource.read(file, [file.parent]).digest)
+        )
+    if not re.fullmatch(_DOTTED, name) or not (member or "." in name):
+        raise _unknown(name)
+    if module := module_file(name, here):
+        return ArmSource.read(module, [here], ".".join(module.parent.relative_to(here).parts))
+    if (top := name.partition(".")[0]) not in sys.modules and not find_spec(top):
+        raise InputError(
+            f"{name!r} is no arm, and no module that is installed or under the working "
+            f"directory. {suggest(name, installed_arms())}"
+        )
+    return name

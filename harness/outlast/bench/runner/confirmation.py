@@ -1,0 +1,98 @@
+"""Checks that the user confirms what a run folder may not decide alone.
+
+A folder may come from someone else. So the code that it runs, the address and key that it uses,
+and the outside files that it sends must all be named again on the command line.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path, PurePath
+from typing import Any
+
+from outlast.bench.ledger.folder import Run
+from outlast.bench.plugins.arm_spec import ArmSpec, resolve_arm, with_paths
+from outlast.bench.runner.resume_command import (
+    Flag,
+    arm_from_here,
+    has_live_calls_left,
+    own_arms,
+    profile_files,
+    started_in,
+    whole_command,
+)
+from outlast.errors import InputError
+from outlast.io.write.figures import listed
+from outlast.llm.providers.load import bundled_profile
+from outlast.llm.providers.profile import Provider
+
+
+def refusal(flag: Flag, run: Run, given: Mapping[str, Any], reason: str) -> InputError:
+    """An error that gives the reason, and the whole command that would be accepted."""
+    command = whole_command(flag, run, given)
+    return InputError(f"{flag} {run.path}: {reason} If you trust it, go on with:\n  {command}")
+
+
+def require_confirmation(flag: Flag, run: Run, given: Mapping[str, Any]) -> None:
+    """Refuse, before anything is loaded, unless the flags name the run's code and its endpoint."""
+    named = _arms_named_again(flag, run, given)
+    unconfirmed = [f"runs the code of {arm}" for arm in own_arms(run.manifest) if arm not in named]
+    if flag == "--resume" and has_live_calls_left(run) and not _names_endpoint(run, given):
+        destinations = dict.fromkeys(map(destination, run.manifest.providers.values()))
+        unconfirmed += [f"sends calls to {each}" for each in destinations]
+    if unconfirmed:
+        reason = f"it {listed(unconfirmed)}, which a folder may not do by itself."
+        raise refusal(flag, run, given, reason)
+
+
+def confirmed_arms(flag: Flag, run: Run, given: Mapping[str, Any]) -> dict[str, ArmSpec]:
+    """The run's own arms by their stored names, loaded from where the user says that they are."""
+    arms = {}
+    for stored, typed in _arms_named_again(flag, run, given).items():
+        try:
+            arms[stored] = replace(resolve_arm(typed), name=stored)
+        except InputError as error:
+            if (directory := started_in(run)) == Path():
+                raise
+            reason = f"{error} The run began in {directory}, and its arms' imports start there."
+            raise refusal(flag, run, given, reason) from None
+    return arms
+
+
+def destination(provider: Provider) -> str:
+    """Where a provider's calls go, and with which key, in words."""
+    key = f"the key in {provider.api_key_env}" if provider.api_key_env else "no key"
+    return f"{provider.base_url} with {key}"
+
+
+def _names_endpoint(run: Run, given: Mapping[str, Any]) -> bool:
+    """Whether each flag is there. Its value is checked when the profiles are loaded."""
+    stored = run.manifest.settings
+    files = [source for source in given.get("providers", ()) if not bundled_profile(source)]
+    if len(files) < len(profile_files(run.manifest)):
+        return False
+    if any(stored.get(name) and name not in given for name in ("base_url", "api_key_env")):
+        return False
+    has_bundled = len(files) < len(run.manifest.providers)
+    return not has_bundled or "live" in given or "base_url" in given
+
+
+def _arms_named_again(flag: Flag, run: Run, given: Mapping[str, Any]) -> dict[str, str]:
+    """Each own arm that --arm names again: its stored name, and the text that was typed."""
+    waiting, named = own_arms(run.manifest), {}
+    played = {start.arm for start in run.manifest.trials}
+    for typed in dict.fromkeys(given.get("arms", ())):
+        if typed in played and typed not in waiting:
+            continue
+        # A file may lie elsewhere on this machine, so the last resort is its name alone.
+        matches = [arm for arm in waiting if typed in (arm, arm_from_here(arm, run))]
+        matches = matches or [arm for arm in waiting if _file_names(arm) == _file_names(typed)]
+        if not matches:
+            reason = f"--arm {typed} is not one of this run's arms: {listed(sorted(played))}."
+            raise refusal(flag, run, given, reason)
+        waiting.remove(matches[0])
+        named[matches[0]] = typed
+    return named
+
+
+def _file_names(arm: str) -> str:
+    return with_paths(arm, lambda path: PurePath(path.replace("\\", "/")).name)

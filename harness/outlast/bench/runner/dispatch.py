@@ -1,0 +1,70 @@
+"""Playing many trials: one after another, on threads if they are live, or on workers."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+from outlast.bench.ledger.records import TrialEnd, TrialKey
+from outlast.bench.ledger.writer import LedgerEntry
+from outlast.bench.plugins.arm_part import ArmObject
+from outlast.bench.plugins.redirect_stdout import arms_print_to_stderr
+from outlast.bench.runner.caller import RunResources
+from outlast.bench.runner.plan import TrialPlan
+from outlast.bench.runner.replay_source import ReplaySource
+from outlast.bench.runner.trial import play
+from outlast.io.write.terminal import progress
+from outlast.parallel import stopping_at_once, stopping_gently, together
+
+Sources = Mapping[TrialKey, Callable[[], ReplaySource]]
+"""For the trials that were begun before. Each holds much, so it is opened when its turn comes."""
+
+
+def dispatch(
+    trials: Sequence[TrialPlan],
+    resources: RunResources,
+    ended: Callable[[TrialEnd], None],
+    sources: Sources,
+) -> None:
+    if not trials:
+        return
+    settings, live = trials[0].settings, trials[0].live
+    jobs = min(settings.jobs, len(trials))
+    turns_left = {trial.start.key: trial.turns for trial in trials}
+
+    def emit(entry: LedgerEntry) -> None:
+        resources.emit(entry)
+        turns_left[entry.record.key] -= entry.record.ends_turn
+        advance(entry.record.ends_turn)
+
+    def finish(end: TrialEnd) -> None:
+        ended(end)
+        advance(turns_left[end.key])
+
+    def play_here(trial: TrialPlan) -> None:
+        source = sources[trial.start.key]() if trial.start.key in sources else None
+        finish(play(trial, replace(resources, emit=emit, replay_source=source)))
+
+    gently = stopping_gently(resources.stopping) if live else stopping_at_once()
+    with progress(sum(turns_left.values()), "turn") as advance, gently, arms_print_to_stderr():
+        if live and jobs > 1:
+            together([partial(play_here, trial) for trial in trials], jobs, resources.stopping.set)
+            return
+        apart = (jobs > 1 or settings.scheduler) and not resources.budget.limited
+        apart = apart and not any(map(_has_object_arm, trials))
+        # Workers have no recording, so trials that had begun are finished here.
+        for trial in trials:
+            if not apart or trial.start.key in sources:
+                play_here(trial)
+        if apart:
+            from outlast.bench.runner.workers import play_apart
+
+            fresh = [trial for trial in trials if trial.start.key not in sources]
+            for entries, end in play_apart(fresh, jobs, settings.scheduler, resources.traces):
+                for entry in entries:
+                    emit(entry)
+                finish(end)
+
+
+def _has_object_arm(trial: TrialPlan) -> bool:
+    """Such an arm cannot go to a worker, though the forecast of a live run asks for many jobs."""
+    return any(isinstance(part.origin, ArmObject) for part in trial.arm.parts)

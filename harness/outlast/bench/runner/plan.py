@@ -1,0 +1,295 @@
+"""From settings to a list of trials. All input is checked here, before any call."""
+
+import platform
+import random
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, datetime
+from functools import cache
+from importlib.metadata import version
+
+from outlast.bench.ledger.records import Manifest, ScenarioInfo, TrialStart
+from outlast.bench.plugins.arm_spec import ALIASES, DEFAULT_ARMS, LOG_ARMS, ArmSpec, resolve_arm
+from outlast.bench.runner.logged_models import (
+    Models,
+    group_names,
+    is_as_logged,
+    models_on,
+    stand_in,
+    window_for,
+)
+from outlast.bench.runner.settings import Settings
+from outlast.bench.scenario.load import Workload
+from outlast.bench.scenario.steps import ScriptStep
+from outlast.errors import InputError, suggest
+from outlast.io.read import limits
+from outlast.llm.endpoints.budget import Budget
+from outlast.llm.endpoints.keys import key_for, without_secrets
+from outlast.llm.prompt.counting import counter_for
+from outlast.llm.prompt.salt import new_salt
+from outlast.llm.providers.load import load_provider
+from outlast.llm.providers.profile import Provider
+
+_RECORDED_VERSIONS = ("outlast", "openai", "tiktoken", "genai-prices")
+ProvidersByScenario = dict[str, dict[str, Models]]
+"""For each scenario, the providers that it plays on, and its own models there if any."""
+
+
+@dataclass(frozen=True)
+class TrialPlan:
+    """All that a trial needs. It pickles, so any worker can play it."""
+
+    start: TrialStart
+    workload: Workload
+    arm: ArmSpec
+    provider: Provider
+    settings: Settings
+    live: bool
+    models: Models = field(default_factory=dict)
+    """A log's own, if they answer in place of `provider`."""
+
+    @property
+    def limit(self) -> int:
+        return self.start.context_limit
+
+    @property
+    def turns(self) -> int:
+        return self.settings.turns_of(self.workload.turns)
+
+    @property
+    def script_seed(self) -> str:
+        """The same for every arm and provider, so that repeats pair up."""
+        return f"{self.settings.seed}/{self.start.repeat}"
+
+    @property
+    def replies_are_own(self) -> bool:
+        """Whether history holds what the model wrote, so that a cache of its output can hit."""
+        from_log = self.workload.scenario.imported_from is not None and not self.settings.is_live
+        return from_log or self.settings.replies == "live"
+
+    def provider_at(self, step: ScriptStep) -> Provider:
+        return self.models.get(step.model, self.provider)
+
+    def limit_at(self, step: ScriptStep) -> int:
+        own = step.model in self.models and self.models[step.model].context_limit
+        return self.limit if self.settings.context_limit else min(self.limit, own or self.limit)
+
+    def simulated(self) -> "TrialPlan":
+        fitted = self.workload.scenario.tokens
+        counting = {"tokens": fitted} if fitted else {}
+        return replace(
+            self,
+            provider=self.provider.model_copy(update=counting),
+            models={key: own.model_copy(update=counting) for key, own in self.models.items()},
+            settings=replace(self.settings, probe=False),
+            live=False,
+        )
+
+
+@dataclass(frozen=True)
+class Plan:
+    manifest: Manifest
+    trials: list[TrialPlan]
+    settings: Settings
+
+
+def make_plan(
+    settings: Settings,
+    workloads: Sequence[Workload],
+    *,
+    created: str | None = None,
+    stored: Manifest | None = None,
+    own_arms: Mapping[str, ArmSpec] | None = None,
+) -> Plan:
+    """The trials that the settings ask for.
+
+    To plan a stored run again, give its manifest as `stored`, whose providers and models are then
+    used, and its `own_arms` by name, since no other code is then loaded.
+    """
+    if not workloads:
+        raise InputError("no scenario given. Try `outlast run review`, or see `outlast list`.")
+    created = created or datetime.now(UTC).isoformat(timespec="seconds")
+    named: dict[str, Workload] = {}
+    for workload in workloads:
+        named[_unused(workload.name, named)] = workload
+    if stored:
+        providers, places = _as_stored(stored, named, settings)
+    else:
+        providers, places = _places(settings, named, created)
+    trials = list(_trials(settings, named, providers, places, own_arms))
+    arms = {trial.arm.name for trial in trials}
+    if (baseline := settings.baseline) and _canonical(baseline) not in map(_canonical, arms):
+        raise InputError(
+            f"--baseline {baseline}: no such arm in this run. {suggest(baseline, arms)}"
+        )
+    manifest = Manifest(
+        created=created,
+        versions={"python": platform.python_version(), **_versions()},
+        live=settings.is_live,
+        settings=asdict(settings),
+        scenarios={name: _described(named[name], settings, places[name]) for name in named},
+        providers={name: without_secrets(provider) for name, provider in providers.items()},
+        trials=[trial.start for trial in trials],
+    )
+    return Plan(manifest, trials, settings)
+
+
+def check_may_spend(plan: Plan, budget: Budget) -> None:
+    for trial in plan.trials:
+        for each in (trial.provider, *trial.models.values()):
+            budget.require_prices(each.model or trial.start.provider, each.prices)
+        if trial.live:
+            key_for(trial.provider, trial.start.arm)
+        if trial.live and trial.workload.outside and not plan.settings.allow_outside_files:
+            file, why = trial.workload.outside[0], "is hidden, and may hold secrets"
+            if file not in trial.workload.hidden:
+                why = "is outside the scenario's folder and the working directory"
+            raise InputError(f"{file} {why}. To send it to an endpoint, add --allow-outside-files.")
+
+
+def _places(
+    settings: Settings, workloads: dict[str, Workload], created: str
+) -> tuple[dict[str, Provider], ProvidersByScenario]:
+    providers = _load_providers(settings, created)
+    places = {
+        scenario: {name: models_on(workload, each, settings) for name, each in providers.items()}
+        for scenario, workload in workloads.items()
+    }
+    if settings.providers:
+        return providers, places
+    [default] = providers
+    logs = {scenario: on[default] for scenario, on in places.items() if on[default]}
+    groups: dict[str, list[Provider]] = {}
+    for scenario, group in group_names(logs).items():
+        places[scenario] = {group: logs[scenario]}
+        groups.setdefault(group, []).extend(logs[scenario].values())
+    scripted = providers if len(logs) < len(workloads) else {}
+    return scripted | {name: stand_in(name, models) for name, models in groups.items()}, places
+
+
+def _as_stored(
+    stored: Manifest, workloads: Iterable[str], settings: Settings
+) -> tuple[dict[str, Provider], ProvidersByScenario]:
+    places: ProvidersByScenario = {name: {} for name in workloads}
+    for start in stored.trials:
+        # Only a simulation keeps a log's models. A live call goes to the provider's address.
+        logged = {} if settings.is_live else stored.scenarios[start.scenario].models
+        models = logged.get(start.provider, {})
+        places.get(start.scenario, {})[start.provider] = models
+    everywhere: dict[str, Models] = {name: {} for name in stored.providers}
+    return stored.providers, {name: on or everywhere for name, on in places.items()}
+
+
+def _load_providers(settings: Settings, created: str) -> dict[str, Provider]:
+    providers: dict[str, Provider] = {}
+    for name in dict.fromkeys(settings.providers) or [None]:
+        provider = load_provider(
+            name,
+            base_url=settings.base_url,
+            model=settings.model,
+            api=settings.api,
+            api_key_env=settings.api_key_env,
+            price=settings.price,
+            live=settings.is_live,
+            priced_at=created,
+        )
+        counter_for(provider.tokens)  # a tokenizer that cannot load must fail now
+        providers[_unused(provider.name, providers)] = provider
+    return providers
+
+
+def _trials(
+    settings: Settings,
+    workloads: dict[str, Workload],
+    providers: dict[str, Provider],
+    places: ProvidersByScenario,
+    own_arms: Mapping[str, ArmSpec] | None,
+) -> Iterator[TrialPlan]:
+    # Only the command line may name code to load: neither a scenario nor a run folder may.
+    installed_only = own_arms is not None or not settings.arms
+
+    @cache
+    def resolve(name: str, place: str) -> ArmSpec:
+        return (own_arms or {}).get(name) or resolve_arm(name, place, installed_only=installed_only)
+
+    count = 0
+    for scenario, workload in workloads.items():
+        is_replay = workload.scenario.imported_from and not settings.is_live
+        usual = DEFAULT_ARMS + LOG_ARMS if is_replay else DEFAULT_ARMS
+        names = dict.fromkeys(settings.arms or workload.scenario.arms or usual)
+        place = "--arm" if settings.arms else f"{workload.arms_place}:"
+        arms = [resolve(name, place) for name in names]
+        count += len(arms) * len(places[scenario]) * settings.repeats
+        if count > limits.TRIALS:
+            raise InputError(f"over the limit of {limits.TRIALS:,} trials. Lower --repeats.")
+        for name, models in places[scenario].items():
+            provider = next(iter(models.values()), providers[name])
+            limit = settings.context_limit or _limit(workload, [*models.values()] or [provider])
+            played = replace(workload, ignored=workload.ignored | _ignored(settings, models))
+            for repeat in range(1, settings.repeats + 1):
+                # The order rotates, so that no arm always meets the endpoint first.
+                turned = (repeat - 1) % len(arms)
+                for arm in arms[turned:] + arms[:turned]:
+                    start = TrialStart(
+                        scenario=scenario,
+                        arm=arm.name,
+                        provider=name,
+                        repeat=repeat,
+                        salt=_salt(settings, (scenario, arm.name, name, repeat)),
+                        context_limit=limit,
+                        arm_digest=arm.digest,
+                    )
+                    trial = TrialPlan(start, played, arm, provider, settings, True, models)
+                    yield trial if settings.is_live else trial.simulated()
+
+
+def _limit(workload: Workload, providers: Sequence[Provider]) -> int:
+    widest = max(provider.context_limit or 0 for provider in providers)
+    stated = filter(None, (workload.scenario.context_limit, widest))
+    needed = workload.longest_recorded if workload.scenario.models else 0
+    return min(stated, default=window_for(needed))
+
+
+def _ignored(settings: Settings, models: Models) -> frozenset[str]:
+    """A live endpoint has a cache and a tokenizer of its own."""
+    keys = ["scale", "found_cached"] * settings.is_live
+    keys += ["cache_miss"] * (settings.is_live or settings.ideal_cache)
+    is_one_model = all(each == next(iter(models.values())) for each in models.values())
+    return frozenset(keys + ["model"] * is_one_model)
+
+
+def _salt(settings: Settings, trial: object) -> str:
+    chance = (
+        random.SystemRandom() if settings.is_live else random.Random(ascii((settings.seed, trial)))
+    )
+    return new_salt(chance)
+
+
+def _described(workload: Workload, settings: Settings, on: dict[str, Models]) -> ScenarioInfo:
+    scenario = workload.scenario
+    return ScenarioInfo(
+        source=workload.source,
+        digest=workload.digest,
+        description=scenario.description.encode(errors="replace").decode(),
+        tool_style=scenario.tool_style,
+        turns=settings.turns_of(workload.turns),
+        imported=scenario.imported_from is not None,
+        includes_hidden_files=bool(workload.hidden),
+        models={provider: models for provider, models in on.items() if models},
+        as_logged=[provider for provider, models in on.items() if is_as_logged(workload, models)],
+    )
+
+
+def _canonical(arm: str) -> str:
+    return ALIASES.get(arm, arm)
+
+
+def _unused(name: str, taken: Container[str]) -> str:
+    name = name.encode(errors="replace").decode()
+    numbered = (f"{name}-{number}" for number in range(2, limits.TRIALS))
+    return next(n for n in numbered if n not in taken) if name in taken else name
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {package: version(package) for package in _RECORDED_VERSIONS}

@@ -1,0 +1,268 @@
+"""Planning again the run in a folder, to resume or replay it."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from outlast.bench.ledger.folder import Run
+from outlast.bench.ledger.records import Manifest
+from outlast.bench.runner.changes import is_built_in, scenario_change
+from outlast.bench.runner.confirmation import (
+    confirmed_arms,
+    destination,
+    refusal,
+    require_confirmation,
+)
+from outlast.bench.runner.plan import Plan, make_plan
+from outlast.bench.runner.resume_command import (
+    WORKING_DIRECTORY,
+    Flag,
+    has_live_calls_left,
+    path_from_here,
+    profile_files,
+    started_in,
+)
+from outlast.bench.runner.settings import ADJUSTABLE, Settings
+from outlast.bench.scenario.load import Workload
+from outlast.errors import CheckFailed, InputError
+from outlast.llm.endpoints.keys import without_secrets
+from outlast.llm.providers.load import GENERIC, as_written, bundled_profile, load_provider
+from outlast.llm.providers.profile import Provider
+
+# A live resume compares where these flags lead with the stored profiles, not how they are spelt.
+_ENDPOINT_FLAGS = ("live", "base_url", "api_key_env", "providers")
+# What the import has taken from a log since revision 1. A run of that time goes on without.
+_SINCE_1 = ("uses", "refetch_tokens", "at_tokens", "scale", "found_cached", "cache_miss")
+
+Loader = Callable[[Iterable[str], str | None], list[Workload]]
+"""Loads what a run's settings name as its scenarios, given their file of prices."""
+
+
+def with_working_directory(plan: Plan, folder: Path) -> Manifest:
+    """The manifest, saying where relative paths start, if it has any."""
+    settings = plan.settings
+    names = (*settings.scenarios, *settings.providers, settings.prices or "")
+    files = any(os.access(name, os.F_OK) and not Path(name).is_absolute() for name in names)
+    own_code = any(not part.installed for trial in plan.trials for part in trial.arm.parts)
+    if not (files or (own_code and not settings.from_python)):
+        return plan.manifest
+    start = os.path.relpath(Path.cwd(), folder.resolve())
+    stored = {**plan.manifest.settings, WORKING_DIRECTORY: start}
+    return plan.manifest.model_copy(update={"settings": stored})
+
+
+def plan_resume(run: Run, given: Mapping[str, Any], load: Loader) -> Plan:
+    """The plan of a stored run, refused if the user has changed what it plays."""
+    then = run.manifest
+    settings = _settings("--resume", then, given)
+    require_confirmation("--resume", run, given)
+    if has_live_calls_left(run):
+        providers = _confirmed_providers(run, settings, given)
+    else:
+        providers = then.providers if settings.is_live else _unchanged_providers(run, settings)
+    plan = _plan_again("--resume", run, settings, providers, given, load)
+    if changed := next(_users_changes(then, plan.manifest), None):
+        raise _changed(run, changed)
+    if settings.is_live and not has_live_calls_left(run):
+        return replace(plan, trials=[])
+    outside = [path for trial in plan.trials if trial.live for path in trial.workload.outside]
+    if outside and not settings.allow_outside_files:
+        reason = f"it sends a hidden or outside file ({outside[0]})."
+        raise refusal("--resume", run, {**given, "allow_outside_files": True}, reason)
+    return _as_recorded(plan, then)
+
+
+def plan_replay(run: Run, given: Mapping[str, Any], load: Loader) -> Plan:
+    """The plan of a stored run, with today's scenarios and arms, and its stored profiles."""
+    manifest = run.manifest
+    settings = replace(_settings("--replay", manifest, given), max_cost=None, token_budget=None)
+    require_confirmation("--replay", run, given)
+    plan = _plan_again("--replay", run, settings, manifest.providers, given, load)
+    then, now = ({start.key for start in m.trials} for m in (manifest, plan.manifest))
+    for key in sorted(then ^ now):
+        fault = "is recorded, but no longer runs" if key in then else "is not in the recording"
+        raise CheckFailed(f"{run.path}: the trial {key} {fault}. Record the run again.")
+    return _as_recorded(plan, manifest)
+
+
+def _changed(run: Run, what: str) -> InputError:
+    return InputError(
+        f"--resume {run.path}: {what} has changed since the run began. "
+        "Undo the change, or start a new run."
+    )
+
+
+def _users_changes(then: Manifest, now: Manifest) -> Iterator[str]:
+    for name, scenario in now.scenarios.items():
+        same = name in then.scenarios and then.scenarios[name].digest == scenario.digest
+        if not (same or scenario_change(then, now, name)):
+            yield f"the scenario {name}"
+    digests = {start.key: start.arm_digest for start in then.trials}
+    for start in now.trials:
+        edited = digests.get(start.key, start.arm_digest) != start.arm_digest
+        if edited and not is_built_in(start.arm):
+            yield f"the arm {start.arm}"
+    if set(digests) != {start.key for start in now.trials}:
+        yield "the list of trials"
+
+
+def _settings(flag: Flag, manifest: Manifest, given: Mapping[str, Any]) -> Settings:
+    stored: dict[str, Any] = {
+        field.name: tuple(value)
+        if isinstance(value := manifest.settings[field.name], list)
+        else value
+        for field in fields(Settings)
+        if field.name in manifest.settings
+    }
+    # Where the work runs, and whether it may send outside files, is never the folder's choice.
+    recorded = replace(Settings(**stored), jobs=1, scheduler=None, allow_outside_files=False)
+    may_send = recorded.is_live and flag == "--resume"
+    confirming = ("arms", *_ENDPOINT_FLAGS) if may_send else ("arms",)
+    for name, value in given.items():
+        if name not in ADJUSTABLE and name not in confirming and value != getattr(recorded, name):
+            raise InputError(
+                f"{flag} takes `{name}` from the run, where it is {getattr(recorded, name)!r}. "
+                "Leave it out, or start a new run."
+            )
+    return replace(recorded, **{name: given[name] for name in given if name in ADJUSTABLE})
+
+
+def _plan_again(
+    flag: Flag,
+    run: Run,
+    settings: Settings,
+    providers: dict[str, Provider],
+    given: Mapping[str, Any],
+    load: Loader,
+) -> Plan:
+    manifest = run.manifest
+    workloads = list(_as_played(_workloads(run, settings, load), manifest))
+    stored = manifest.model_copy(update={"providers": providers})
+    arms = confirmed_arms(flag, run, given)
+    return make_plan(settings, workloads, created=manifest.created, stored=stored, own_arms=arms)
+
+
+def _workloads(run: Run, settings: Settings, load: Loader) -> list[Workload]:
+    """The run's scenarios, from the current directory or else from the one that it began in."""
+    try:
+        return _loaded(run.manifest, settings, load)
+    except InputError:
+        if (directory := started_in(run)) == Path():
+            raise
+
+    def load_there(sources: Iterable[str], prices: str | None) -> list[Workload]:
+        as_stored = {path_from_here(source, run): source for source in sources}
+        workloads = load(as_stored, prices and path_from_here(prices, run))
+        return [replace(each, source=stored_name(each.source, as_stored)) for each in workloads]
+
+    def stored_name(source: str, as_stored: dict[str, str]) -> str:
+        is_stored = source in {info.source for info in run.manifest.scenarios.values()}
+        in_folder_of_logs = source if is_stored else source.removeprefix(f"{directory}{os.sep}")
+        return as_stored.get(source, in_folder_of_logs)
+
+    return _loaded(run.manifest, settings, load_there)
+
+
+def _loaded(manifest: Manifest, settings: Settings, load: Loader) -> list[Workload]:
+    """Revision 1 played each log whole, with the calls that another holds too."""
+    played = manifest.scenarios.values()
+    if manifest.revision > 1 or not any(info.imported for info in played):
+        return load(settings.scenarios, settings.prices)
+    sources = dict.fromkeys(info.source for info in played)
+    return [each for source in sources for each in load([source], None)]
+
+
+def _unchanged_providers(run: Run, settings: Settings) -> dict[str, Provider]:
+    """The stored profiles of a simulated run, refused if a user's file has been edited."""
+    providers = dict(run.manifest.providers)
+    waiting = dict(providers)
+    for file in profile_files(run.manifest):
+        source = file if os.access(file, os.F_OK) else path_from_here(file, run)
+        name, profile = _stored_profile(source, waiting, run, settings)
+        del waiting[name]
+        providers[name] = profile
+    return providers
+
+
+def _confirmed_providers(
+    run: Run, settings: Settings, given: Mapping[str, Any]
+) -> dict[str, Provider]:
+    """The stored profiles of a live run, refused unless the user's own flags lead to each one."""
+    as_given = replace(
+        settings, live=True, base_url=given.get("base_url"), api_key_env=given.get("api_key_env")
+    )
+    bundled = [source for source in settings.providers or [GENERIC] if bundled_profile(source)]
+    waiting, confirmed = dict(run.manifest.providers), {}
+    for source in dict.fromkeys([*given.get("providers", ()), *bundled]):
+        name, confirmed_profile = _stored_profile(source, waiting, run, as_given)
+        del waiting[name]
+        confirmed[name] = confirmed_profile
+    if waiting:
+        raise _changed(run, "the list of providers")
+    return {name: confirmed[name] for name in run.manifest.providers}
+
+
+def _stored_profile(
+    source: str, stored: dict[str, Provider], run: Run, settings: Settings
+) -> tuple[str, Provider]:
+    """The stored profile that `source` stands for, by name, with the secrets that are not stored.
+
+    A user's file must be as it was. A bundled profile may have changed in all but its destination.
+    """
+    today = load_provider(
+        source,
+        base_url=settings.base_url,
+        model=settings.model,
+        api=settings.api,
+        api_key_env=settings.api_key_env,
+        price=settings.price,
+        live=settings.is_live,
+        priced_at=run.manifest.created,
+    )
+    namesakes = {name: each for name, each in stored.items() if each.name == today.name}
+    reached = {name: e for name, e in namesakes.items() if destination(e) == destination(today)}
+    if settings.is_live and namesakes and not reached:
+        then = destination(next(iter(namesakes.values())))
+        raise InputError(
+            f"--resume {run.path}: the run sent its calls to {then}, but this command leads to "
+            f"{destination(today)}. Give the same --base-url and --api-key-env, or start a new run."
+        )
+    other_model = settings.model is not None
+    written = as_written(without_secrets(today), other_model)
+    for name, profile in reached.items():
+        if bundled_profile(source):
+            return name, profile.model_copy(update={"headers": today.headers})
+        if as_written(profile, other_model) == written:
+            return name, profile.model_copy(update={"headers": today.headers, "body": today.body})
+    raise _changed(run, f"the provider {today.name}")
+
+
+def _as_played(workloads: list[Workload], manifest: Manifest) -> Iterator[Workload]:
+    """With the name and arms that the run had, not today's; and no log that has come since."""
+    names: dict[str, list[str]] = {}
+    for name, info in manifest.scenarios.items():
+        names.setdefault(info.source, []).append(name)
+    arms: dict[str, dict[str, None]] = {}
+    for start in manifest.trials:
+        arms.setdefault(manifest.scenarios[start.scenario].source, {})[start.arm] = None
+    for workload in workloads:
+        if played := arms.get(workload.source):
+            [name, *others] = names[workload.source]
+            renamed = {"name": name} if workload.scenario.imported_from and not others else {}
+            scenario = workload.scenario.model_copy(update={"arms": tuple(played), **renamed})
+            is_older = manifest.revision == 1 and bool(scenario.models)
+            yield replace(workload, scenario=scenario, ignored=frozenset(_SINCE_1 * is_older))
+
+
+def _as_recorded(plan: Plan, manifest: Manifest) -> Plan:
+    kept = {s.key: {"salt": s.salt, "context_limit": s.context_limit} for s in manifest.trials}
+    trials = [
+        replace(trial, start=trial.start.model_copy(update=kept[trial.start.key]))
+        for trial in plan.trials
+    ]
+    starts = [trial.start for trial in trials]
+    return replace(
+        plan, trials=trials, manifest=plan.manifest.model_copy(update={"trials": starts})
+    )

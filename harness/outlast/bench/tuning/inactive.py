@@ -1,0 +1,56 @@
+"""Which arms would ever act. One trial of `prefix` answers that for all of them.
+
+Until an arm first changes something, it sees just what `prefix` sees. So each is shown those
+contexts, and one that never changes any is `prefix` by another name and needs no trial.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from outlast.bench.context.arm import Env
+from outlast.bench.context.context import Context
+from outlast.bench.plugins.arm_spec import ArmPart, ArmSpec, Transform, resolve_arm
+from outlast.bench.plugins.chain import ArmFailed, Chain
+from outlast.bench.plugins.redirect_stdout import arms_print_to_stderr
+from outlast.bench.runner.caller import RunResources, TrialEnded
+from outlast.bench.runner.plan import Plan
+from outlast.bench.runner.trial import play
+
+
+def never_acting(arms: Sequence[str], baseline: Plan) -> set[str]:
+    watcher = _Watcher("", idle={arm: resolve_arm(arm) for arm in arms})
+    with arms_print_to_stderr():
+        for trial in baseline.trials:
+            if watcher.idle:
+                watched = replace(trial, arm=replace(trial.arm, parts=(watcher,)))
+                play(watched, RunResources(lambda entry: None, traces=False))
+    return set(watcher.idle)
+
+
+@dataclass(frozen=True)
+class _Watcher(ArmPart):
+    idle: dict[str, ArmSpec] = field(default_factory=dict)
+
+    @property
+    def is_built_in(self) -> bool:
+        """It runs no user's code itself. The chains that it holds guard theirs."""
+        return True
+
+    def create(self) -> Transform:
+        """Each conversation has its own instance of each arm, as in a trial."""
+        chains: dict[str, Chain] = {}
+
+        def acts(name: str, context: Context, env: Env) -> bool:
+            try:
+                if name not in chains:
+                    chains[name] = Chain(self.idle[name])
+                return any(result != context for result in chains[name].apply(context, env))
+            except (ArmFailed, TrialEnded):
+                return True  # its own trial will say what went wrong
+
+        def watch(context: Context, env: Env) -> Context:
+            for name in [name for name in self.idle if acts(name, context, env)]:
+                del self.idle[name]
+            return context
+
+        return watch

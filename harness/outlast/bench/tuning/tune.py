@@ -1,0 +1,159 @@
+"""Search on some seeds, pick by the verdict's rule, and confirm on others."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from outlast.bench.analysis.comparison import Trials
+from outlast.bench.analysis.eligibility import LossLimits, dropped
+from outlast.bench.analysis.verdict import Verdict
+from outlast.bench.ledger.records import Manifest
+from outlast.bench.runner.settings import Settings
+from outlast.bench.scenario.load import Workload
+from outlast.bench.tuning.candidates import BASELINE, can_be_written, families
+from outlast.bench.tuning.evaluator import Evaluator
+from outlast.bench.tuning.inactive import never_acting
+from outlast.bench.tuning.scores import Score, score, trade_offs
+from outlast.errors import InputError
+from outlast.io.write.terminal import note
+
+CONFIRMING_SEEDS = 5
+# How many of the best arms are each tried together with every other arm that helps.
+_ANCHORS = 2
+_LONGEST_CHAIN = 3
+_SAME_SIZE = 0.001
+
+
+@dataclass(frozen=True)
+class Confirmation:
+    settings: Settings
+    """Those with which `outlast run` gives the same figures."""
+    scores: list[Score]
+    holds: bool
+    best: str | None
+    """The search's pick if that holds, else the best here."""
+    seeds_matter: bool
+    """False if every seed gave the same sizes, so that the new ones tested little."""
+
+
+@dataclass(frozen=True)
+class Tuning:
+    manifest: Manifest
+    """Of the baseline's trials in the search."""
+    bar: LossLimits
+    verdict: Verdict
+    """Of the search."""
+    candidates: int
+    never_acted: list[str]
+    trials: int
+    failures: dict[str, str]
+    pick: str | None
+    lossless: str | None
+    """The best arm of the search that drops no text."""
+    trade_offs: list[Score]
+    confirmation: Confirmation | None
+
+    @property
+    def arm(self) -> str | None:
+        """The one to use."""
+        return self.confirmation.best if self.confirmation else None
+
+
+def tune(settings: Settings, workloads: list[Workload]) -> Tuning:
+    """The best arm for the workloads. `settings.arms` narrows or extends the search."""
+    evaluator = Evaluator(settings, workloads)
+    baseline = evaluator.plan([BASELINE])
+    variants = families(settings.arms)
+    singles = list(dict.fromkeys(arm for family in variants.values() for arm in family))
+    idle = never_acting(singles, baseline)
+    note(f"Trying {len(singles) - len(idle):,} arms and settings.")
+    evaluator.play([BASELINE, *(arm for arm in singles if arm not in idle)])
+    if BASELINE in evaluator.failures:
+        raise InputError(f"{BASELINE} cannot play this: {evaluator.failures[BASELINE]}")
+    leaders = _leaders(evaluator, variants)
+    _combine(evaluator, leaders)
+    verdict, pick = evaluator.verdict(evaluator.arms), evaluator.best(evaluator.arms)
+    lossless = evaluator.best(_whole(evaluator))
+    confirmation, failures, trials = None, evaluator.failures, evaluator.trials
+    if pick:
+        unseen = _unseen(evaluator, pick)
+        confirmation = _confirmation(unseen, pick)
+        failures, trials = failures | unseen.failures, trials + unseen.trials
+    return Tuning(
+        baseline.manifest,
+        evaluator.bar,
+        verdict,
+        candidates=len(evaluator.arms) + len(evaluator.failures) + len(idle),
+        never_acted=sorted(idle),
+        trials=trials,
+        failures=failures,
+        pick=pick,
+        lossless=lossless,
+        trade_offs=trade_offs(evaluator, pick, [lossless, *verdict.lossy[:1]]),
+        confirmation=confirmation,
+    )
+
+
+def _whole(evaluator: Evaluator) -> list[str]:
+    return [arm for arm, trials in evaluator.arms.items() if not dropped(trials)]
+
+
+def _leaders(evaluator: Evaluator, variants: Mapping[str, Sequence[str]]) -> list[str]:
+    """The best variant of each arm that does better than the baseline, the best of them first."""
+    # Where an arm that drops nothing finishes, one that drops text needs leave in any company.
+    unfit = set(evaluator.verdict(evaluator.arms).lossy)
+    fit = ([arm for arm in family if arm not in unfit] for family in variants.values())
+    left = {evaluator.best([BASELINE, *family]) or BASELINE for family in fit}
+    ranked = []
+    while best := evaluator.best(left - {BASELINE}):
+        ranked.append(best)
+        left.remove(best)
+    return ranked
+
+
+def _combine(evaluator: Evaluator, leaders: Sequence[str]) -> None:
+    """Pair the best arms with the other leaders, and add to a chain for as long as it wins."""
+    # Arms that cut what arrives go before arms that edit history, which then have less to edit.
+    order = sorted(leaders, key=lambda arm: (score(evaluator, arm, None).breaks, arm))
+    growing = [{arm} for arm in leaders[:_ANCHORS]]
+    for _ in range(_LONGEST_CHAIN - 1):
+        grown = [parts | {arm} for parts in growing for arm in leaders if arm not in parts]
+        chains = {"+".join(arm for arm in order if arm in parts): parts for parts in grown}
+        evaluator.play(filter(can_be_written, chains))
+        best = evaluator.best(evaluator.arms)
+        growing = [chains[best]] if best in chains else []
+
+
+def _unseen(searched: Evaluator, pick: str) -> Evaluator:
+    """The pick, the baseline and the runner-up, played on new seeds."""
+    rivals = (arm for arm in searched.arms if not set(pick.split("+")) <= set(arm.split("+")))
+    runner_up = searched.best(rivals) or BASELINE
+    repeats = max(CONFIRMING_SEEDS, searched.settings.repeats)
+    arms = tuple(dict.fromkeys((BASELINE, pick, runner_up)))
+    settings = replace(
+        searched.settings, arms=arms, seed=searched.settings.seed + 1, repeats=repeats
+    )
+    note(f"Confirming on {repeats} unseen seeds.")
+    evaluator = Evaluator(settings, searched.workloads)
+    evaluator.play(arms)
+    return evaluator
+
+
+def _confirmation(unseen: Evaluator, pick: str) -> Confirmation:
+    best = unseen.best(unseen.arms)
+    # A saving that is lost in the noise is no reason to leave the baseline.
+    holds = pick in unseen.verdict(unseen.arms).cheapest and (best != BASELINE or pick == BASELINE)
+    return Confirmation(
+        unseen.settings,
+        [score(unseen, arm, pick) for arm in sorted(unseen.arms, key=lambda arm: arm != pick)],
+        holds,
+        pick if holds else best,
+        _seeds_matter(unseen.arms[BASELINE]),
+    )
+
+
+def _seeds_matter(trials: Trials) -> bool:
+    sizes = defaultdict(list)
+    for case, trial in trials.items():
+        sizes[case.scenario].append(trial.summary.prompt_tokens or 0)
+    return any(max(own) > min(own) * (1 + _SAME_SIZE) for own in sizes.values())

@@ -1,0 +1,1 @@
+"""What users' own agent logs cost, and which settings would lower that."""

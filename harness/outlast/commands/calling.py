@@ -1,0 +1,105 @@
+"""What the functions share: how their values are read, and how their results are returned."""
+
+import inspect
+import json
+from collections.abc import Callable, Mapping, Sequence
+from functools import wraps
+from os import PathLike
+from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, Union, cast, runtime_checkable
+
+from outlast.commands.flags import RENAMED, if_path, keyword
+from outlast.commands.objects import taking_objects
+from outlast.errors import InputError, suggest
+from outlast.io.write.result import CommandResult
+
+if TYPE_CHECKING:
+    from outlast.bench.plugins.messages_arm import AdaptedArm
+
+P = ParamSpec("P")
+R = TypeVar("R")
+Name = str | PathLike[str]
+Names = Name | Sequence[Name]
+ScenarioData = Mapping[str, Any] | Sequence[Mapping[str, Any]]
+"""What a scenario's file holds, or the records of a trace or a log."""
+AnyArm = Union[Name, Callable[..., Any], "AdaptedArm"]
+Count = int | str
+"""Such as 128000 or "128k"."""
+Amount = float | str
+"""Dollars, seconds or a share: a number, or text such as "$2", "5m" or "5%"."""
+
+
+@runtime_checkable
+class CommandFunction(Protocol[P]):
+    __name__: str
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> dict[str, Any]: ...
+
+    def result(self, *args: P.args, **kwargs: P.kwargs) -> CommandResult:
+        """The same work, in any format. The command line calls this."""
+
+
+def command(function: Callable[P, CommandResult]) -> CommandFunction[P]:
+    """Make it return what `--format json` prints."""
+    result = parsing(function)
+    if "scenarios" in inspect.signature(function).parameters:
+        result = taking_objects(result)
+
+    @wraps(result)
+    def as_data(*args: P.args, **kwargs: P.kwargs) -> Any:
+        if {"format", "output"} & set(kwargs):
+            name = function.__name__
+            raise InputError(f"outlast.{name} returns its result. Leave out `format` and `output`.")
+        found = result(*args, **kwargs)
+        data = json.loads(found.render("json"))
+        found.finish()
+        return data
+
+    signature = inspect.signature(function).replace(return_annotation=dict[str, Any])
+    as_data.__annotations__ = {**function.__annotations__, "return": dict[str, Any]}
+    vars(as_data).update(result=result, __signature__=signature)
+    return cast(CommandFunction[P], as_data)
+
+
+def one_value(name: str, values: Sequence[R]) -> R:
+    """The value of a keyword that takes one, which may have been given several times.
+
+    The refusal quotes no value, because an address or a mistyped variable's name may hold a key.
+    """
+    if any(value != values[0] for value in values):
+        raise InputError(
+            f"--{name.replace('_', '-')} takes one value, and was given more than once with "
+            "different values. Keep one."
+        )
+    return values[0]
+
+
+def parsing(function: Callable[P, R]) -> Callable[P, R]:
+    """Read each keyword as its flag is read, and document it. None is a keyword left out."""
+    parameters = inspect.signature(function).parameters
+    names = (name for name, each in parameters.items() if each.kind != each.VAR_POSITIONAL)
+    known = {name: keyword(function.__name__, name) for name in names}
+
+    @wraps(function)
+    def parsed(*args: Any, **kwargs: Any) -> R:
+        given: dict[str, Any] = {}
+        for name, value in kwargs.items():
+            if value is None:
+                continue
+            if name not in known:
+                raise InputError(f"unknown keyword {name!r}. {suggest(name, known)}")
+            flag, parse = name.replace("_", "-"), known[name][0]
+            many = isinstance(value, list | tuple) and parse is not if_path
+            try:
+                values = tuple(map(parse, value if many else [value]))
+            except ValueError as error:
+                raise InputError(f"Invalid value for '--{flag}': {error}.") from None
+            if values:
+                given[name] = values if parameters[name].default == () else one_value(name, values)
+        for earlier, name in RENAMED.items():
+            if earlier in given and name in given:
+                one_value(name, [given[name], given[earlier]])
+        return function(*map(if_path, args), **given)
+
+    helps = [f"    {name}: {help_}" for name, (_, _, help_) in known.items() if help_]
+    parsed.__doc__ = "\n".join([inspect.getdoc(function) or "", "", "Keywords:", *helps])
+    return parsed

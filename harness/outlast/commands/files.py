@@ -1,0 +1,110 @@
+"""The commands that write a file: a scenario, a profile, or something to start from."""
+
+import errno
+import os
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+from typing import Literal
+
+from outlast import bundled
+from outlast.bench.runner.settings import Settings
+from outlast.commands.calling import Amount, Count, Name, parsing
+from outlast.commands.overwriting import refuse_to_replace
+from outlast.commands.settings import stated
+from outlast.errors import CutShort, InputError
+from outlast.io.write.saving import DISK_FAULTS, check_writable, save, write_failure
+from outlast.io.write.terminal import emit, note, warn
+
+
+@parsing
+def import_log(
+    log: Name, *, output: Name | None = None, redact: bool = False, prices: Name | None = None
+) -> None:
+    """Turn a real agent log into a scenario.
+
+    Reads every log that `spend` reads, if it holds messages, and the traces that `explain` reads.
+    `outlast run LOG` imports and runs in one go.
+    """
+    from outlast.logs.importer.importing import import_as_yaml, is_unedited_import
+
+    check_writable(path := None if output is None else Path(output))
+    scenario = import_as_yaml(Path(log), redact=redact, prices=Path(prices) if prices else None)
+    if path and not is_unedited_import(path, scenario):
+        refuse_to_replace(path, [str(log), prices])
+    emit(scenario, path, private=not redact)
+    if path:
+        note(f"Wrote {path}. Next: outlast run {shlex.quote(str(path))}")
+
+
+@parsing
+def calibrate(
+    *,
+    output: Name,
+    base_url: str | None = None,
+    provider: Name | None = None,
+    live: bool = False,
+    model: str | None = None,
+    api: Literal["chat", "anthropic", "responses"] | None = None,
+    api_key_env: str | None = None,
+    price: str | None = None,
+    max_cost: Amount | None = None,
+    max_total_tokens: Count | None = None,
+    tokenizer: Name | None = None,
+    lifetime: Amount | None = None,
+    stream: bool = True,
+    retries: Count = 6,
+    timeout: Amount = 600,
+    token_budget: Count | None = None,
+    say: Callable[[str], None] = note,
+) -> None:
+    """Measure an endpoint's counts and cache, and write its profile.
+
+    It makes a few dozen small calls, then checks the profile on new ones. Use the file with
+    `outlast run --provider FILE`.
+    """
+    settings = Settings(**stated(given := locals()))
+    from outlast.calibration import calibrate as calibration
+    from outlast.calibration import describe as words
+    from outlast.calibration.profile import as_yaml
+    from outlast.llm.providers.load import load_provider
+
+    check_writable(path := Path(output))
+    if not (base_url or live):
+        raise InputError("give --base-url, or --live to call the --provider's own address.")
+    if os.path.lexists(path):
+        raise InputError(f"--output {path}: this file exists. Remove it, or name another.")
+    flags = {name: given[name] for name in ("base_url", "model", "api", "api_key_env", "price")}
+    start = load_provider(given["provider"], live=True, **flags)
+    result = calibration.calibrate(start, settings, given["tokenizer"], given["lifetime"])
+    profile = as_yaml(result.profile, result.found)
+    try:
+        if os.path.lexists(path):
+            raise FileExistsError(errno.EEXIST, "it exists by now")
+        save(path, [profile.encode()])
+    except OSError as error:  # minutes have passed since the check, and the calls are paid for
+        emit(profile)
+        kind = CutShort if error.errno in DISK_FAULTS else InputError
+        raise kind(f"--output {path}: {error.strerror}. Save the text above.") from None
+    say(words.describe(result))
+    for doubt in words.doubts(result):
+        warn(doubt)
+    note(f"Saved in {path}")
+    if result.stopped:
+        raise CutShort(f"{result.stopped} The profile holds only what was found by then.")
+
+
+@parsing
+def init(folder: Name = ".", *, say: Callable[[str], None] = note) -> None:
+    """Write a commented scenario and arm to start from."""
+    copies = {Path(folder, template.name): template for template in bundled.templates()}
+    try:
+        for path in copies:
+            if path.exists():
+                raise InputError(f"{path}: it is there already. Move it, or name another folder.")
+        for path, template in copies.items():
+            save(path, [template.read_bytes()])
+    except OSError as error:
+        raise write_failure(folder, error, "Name another folder.") from None
+    scenario, arm = (shlex.quote(str(path)) for path in copies)
+    say(f"Wrote {scenario} and {arm}. Try them:\n  outlast run {scenario} --arm prefix --arm {arm}")

@@ -1,0 +1,99 @@
+"""Failing a build on a run that got worse."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from outlast.bench.runner.settings import Settings
+from outlast.commands.calling import Amount, Count, Name, Names, command
+from outlast.commands.settings import stated
+from outlast.errors import InputError
+from outlast.io.write.result import CommandResult
+
+if TYPE_CHECKING:
+    from outlast.gate.figures import Tolerances
+
+
+@command
+def check(
+    run: Name,
+    *,
+    baseline: Name | None = None,
+    cost_tolerance: Amount | None = None,
+    endurance_tolerance: Amount | None = None,
+    cached_tolerance: Amount | None = None,
+    kept_tolerance: Amount | None = None,
+    missing_tolerance: Amount | None = None,
+    break_tolerance: Count | None = None,
+    loss_tolerance: Count | None = None,
+    max_drift: Amount | None = None,
+) -> CommandResult:
+    """Fail if a run is worse than its baseline.
+
+    It fails, with exit code 1, on more cost, earlier exhaustion, more breaks, more lost, forgotten
+    or missing, a lower cached share, or a trial that is missing or was cut short.
+
+    From Python, a failed check does not raise: read `passed`.
+    """
+    allowed = _allowed(locals())
+    from outlast.bench.ledger.folder import read_run
+    from outlast.gate import check as gate
+    from outlast.gate.display import check_result
+
+    if baseline is None and allowed.drift is None:
+        raise InputError("there is nothing to check against. Add --baseline RUN or --max-drift 5%.")
+    now, then = read_run(Path(run)), None if baseline is None else read_run(Path(baseline))
+    return check_result(gate.check(now, then, allowed))
+
+
+@command
+def nightly(
+    *scenarios: Name,
+    out: Name = "results/nightly",
+    provider: Names = (),
+    live: bool = False,
+    max_cost: Amount | None = None,
+    max_total_tokens: Count | None = None,
+    arm: Names = (),
+    turns: Count | None = None,
+    context_limit: Count | None = None,
+    repeats: Count | None = None,
+    base_url: str | None = None,
+    model: str | None = None,
+    api: Literal["chat", "anthropic", "responses"] | None = None,
+    api_key_env: str | None = None,
+    price: str | None = None,
+    allow_outside_files: bool = False,
+    retries: Count | None = None,
+    timeout: Amount | None = None,
+    cost_tolerance: Amount | None = None,
+    endurance_tolerance: Amount | None = None,
+    cached_tolerance: Amount | None = None,
+    kept_tolerance: Amount | None = None,
+    missing_tolerance: Amount | None = None,
+    break_tolerance: Count | None = None,
+    loss_tolerance: Count | None = None,
+    max_drift: Amount | None = None,
+    nights: Name | None = None,
+    token_budget: Count | None = None,
+) -> CommandResult:
+    """Run providers live under one cap, and check each.
+
+    Each is checked against its last night, at the same prices and allowing for chance misses.
+    By default: the first 2 turns of `bugfix`, on each bundled provider whose key is set, for at
+    most $1 in all.
+    """
+    settings, allowed = Settings(**stated(locals())), _allowed(locals())
+    from outlast.gate.display import night_result
+    from outlast.gate.nightly import run_night
+
+    return night_result(run_night(settings, Path(nights or out), allowed))
+
+
+def _allowed(given: Mapping[str, Any]) -> "Tolerances":
+    from outlast.gate.figures import Tolerances
+
+    shares = ("cost", "endurance", "cached", "kept", "missing")
+    names = {name: f"{name}_tolerance" for name in shares}
+    names |= {"breaks": "break_tolerance", "losses": "loss_tolerance", "drift": "max_drift"}
+    return Tolerances(**{name: given[key] for name, key in names.items() if given[key] is not None})

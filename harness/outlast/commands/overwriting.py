@@ -1,0 +1,131 @@
+"""Refusing an --output that would replace a log, a scenario or anything else that Outlast reads.
+
+The file's content decides, because the shell can turn any file into the value of --output, as in
+`--output logs/*.jsonl`. A report or any other text may be replaced.
+"""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from outlast.errors import InputError
+from outlast.io.read import limits
+from outlast.io.read.fields import parsed
+from outlast.io.read.folders import COMPRESSED, is_recording, is_run
+from outlast.io.read.paths import expand_home
+from outlast.io.write.saving import is_stream
+
+# The files of a run folder and of a recording.
+_RECORDS = (
+    *("run.json", "usage.jsonl", "trials.jsonl", "trace.jsonl"),
+    *("recording.json", "requests.jsonl", "responses.jsonl"),
+)
+# Control characters, which a report spells out and gzip and SQLite start with; or how zstd starts.
+_BINARY = re.compile("[\x00-\x06\x1f]|^\\(\ufffd/\ufffd")
+_JSON_LINE = re.compile(r'[\s\[{]*"[^"]*"\s*:|\s*\[?\s*\{\s*("|$)')
+_FIRST_LINES = 3
+_YAML_KEY = re.compile(r"^([\w./:-]+):(?=\s)", re.MULTILINE)
+_YAML_FRAMING = ("#", "---", "```")
+_RATE = re.compile(r"\b(input|output):\s*\$?[\d.]")
+
+
+def refuse_to_replace(output: Path, arguments: Iterable[object] = ()) -> None:
+    """Raise if writing to `output` would destroy a file that is no report.
+
+    `arguments` are the command's other values, any of which may name an input.
+    """
+    if is_stream(output):
+        return
+    named = {_real(expand_home(each)) for each in arguments if isinstance(each, str)}
+    if _real(output) in named and os.access(output, os.F_OK):
+        raise InputError(f"--output {output}: this is an input. Choose another file.")
+    if kind := _by_name(output, named) or _by_content(output):
+        raise InputError(
+            f"--output {output}: this is {kind}, and would be lost. Choose another file."
+        )
+
+
+def _by_name(output: Path, named: set[Path]) -> str | None:
+    for path in (output, _real(output)):
+        name, folder = path.stem if path.suffix in COMPRESSED else path.name, path.parent
+        if name in _RECORDS and (is_run(folder) or is_recording(folder) or folder in named):
+            return "an input of other commands, as part of a run or a recording"
+        if path.suffix.lower() == ".py" and _size(path):
+            return "Python code, such as an arm"
+    return None
+
+
+def _real(path: str | Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if os.access(path, os.F_OK) else 0
+
+
+def _by_content(path: Path) -> str | None:
+    if not (size := _size(path)):
+        return None
+    if size > limits.DOCUMENT_BYTES:
+        return "a file that is too large to be a report"
+    try:
+        content = path.read_bytes()
+    except OSError:
+        return "a file that cannot be read"
+    text = content.decode(json.detect_encoding(content), "replace")
+    if _BINARY.search(text):
+        return "a compressed or binary file, such as a log"
+    lines = [line for line in text.split("\n") if line.strip()]
+    data = parsed(text)
+    if isinstance(data, dict) and "previous_call" in data:
+        return None  # the JSON of `show`, which holds a request as a trace does
+    from outlast.logs.sessions.detect import is_log
+
+    if is_log(path):
+        return "a log or a trace"
+    if not isinstance(data, str) and not (len(lines) == 1 and path.suffix == ".jsonl"):
+        return _by_entries(data)
+    if kind := _as_yaml(path, text, lines):
+        return kind
+    if any(map(_JSON_LINE.match, lines[:_FIRST_LINES])) or "".join(lines[-1:]).startswith('{"'):
+        return "JSON Lines or damaged JSON, such as a log"
+    return None
+
+
+def _as_yaml(path: Path, text: str, lines: list[str]) -> str | None:
+    from outlast.io.read.yaml_files import read_yaml
+
+    try:
+        return _by_entries(read_yaml(path).data)
+    except InputError:
+        # A file with a mistake in it is still somebody's work.
+        first = next((line for line in lines if not line.startswith(_YAML_FRAMING)), "")
+        if not _YAML_KEY.match(f"{first}\n"):
+            return None
+        rates = "a file of prices" if _RATE.search(text) else None
+        return _by_entries({key: [] for key in _YAML_KEY.findall(text)}) or rates
+
+
+def _by_entries(data: Any) -> str | None:
+    """Which of the files that users write has these top-level entries."""
+    from outlast.bench.scenario.schema import Scenario
+    from outlast.llm.providers.profile import Provider
+
+    if not (isinstance(data, dict) and data):
+        return None
+    if _mostly(data, Provider.model_fields):
+        return "a profile" if "turns" not in data else "a scenario"
+    if isinstance(data.get("turns"), list) or _mostly(data, Scenario.model_fields):
+        return "a scenario"
+    if all(isinstance(each, dict) and {"input", "output"} & set(each) for each in data.values()):
+        return "a file of prices"
+    return "a run's summary" if {"prefix_hash", "system_prompt_hash"} & set(data) else None
+
+
+def _mostly(data: Mapping[str, Any], known: Iterable[str]) -> bool:
+    """Whether at least half of the keys are known, so that a misspelt one changes nothing."""
+    keys = set(data) - {"format"}
+    return bool(keys) and 2 * len(keys.intersection(known)) >= len(keys)

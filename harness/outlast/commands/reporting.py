@@ -1,0 +1,52 @@
+"""Looking at stored runs."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import cast
+
+from outlast.commands.calling import Amount, Name, command
+from outlast.commands.privacy import is_private
+from outlast.errors import InputError
+from outlast.io.write.result import CommandResult
+
+
+@command
+def report(
+    *runs: Name,
+    per_turn: bool = False,
+    baseline: str | None = None,
+    min_kept: Amount | None = None,
+    max_missing: Amount | None = None,
+    chart: str | None = None,
+) -> CommandResult:
+    """Tables, charts and trends from stored runs."""
+    from outlast.bench.analysis.eligibility import LossLimits
+    from outlast.bench.ledger.folder import read_run
+    from outlast.bench.report.render import chart_of, report_of
+
+    if not runs:
+        raise InputError("no run given. Name a folder that `outlast run` wrote.")
+    folders = {Path(run).resolve(): Path(run) for run in runs}.values()
+    stored = [*map(read_run, folders)]
+    if chart:
+        return chart_of(stored, chart, per_turn=per_turn, baseline=baseline)
+    bar = LossLimits(cast(float | None, min_kept), cast(float | None, max_missing))
+    return report_of(stored, per_turn=per_turn, baseline=baseline, bar=bar)
+
+
+@command
+def show(
+    run: Name,
+    *,
+    call: int,
+    arm: str | None = None,
+    scenario: str | None = None,
+    provider: str | None = None,
+    repeat: int | None = None,
+    full: bool = False,
+) -> CommandResult:
+    """What one call sent, and what changed since the one before."""
+    from outlast.bench.report.call import call_result, find_call
+
+    found = find_call(Path(run), call, arm=arm, scenario=scenario, provider=provider, repeat=repeat)
+    return replace(call_result(found, full=full), private=is_private(run))

@@ -1,0 +1,115 @@
+"""What listens on a port: for the length of a block, or as a command, until it is interrupted."""
+
+import signal
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+from outlast.commands.calling import Name, parsing
+from outlast.errors import InputError
+from outlast.io.write.terminal import note
+
+_NAP_SECONDS = 3_600
+
+
+@parsing
+@contextmanager
+def serve(
+    *,
+    say: Callable[[str], None] = note,
+    provider: str | Path | None = None,
+    port: int = 0,
+    host: str = "127.0.0.1",
+    context_limit: int | None = None,
+    seed: int = 0,
+    delay: float = 0,
+    fail_rate: float = 0,
+    fault: Sequence[str] = (),
+) -> Iterator[str]:
+    """Serve the simulator as a provider's endpoint.
+
+    It speaks Chat Completions, Responses and Anthropic Messages, and gives its base URL once it is
+    listening. Anthropic's clients want that without the /v1.
+
+    From Python, it is a context manager, and takes any free port unless given one.
+    """
+    from outlast.llm.providers.load import load_provider
+    from outlast.llm.server.app import make_app
+    from outlast.llm.server.faults import KINDS, Faults
+    from outlast.llm.server.listening import in_background
+
+    if fault and not fail_rate:
+        raise InputError("--fault needs a --fail-rate, such as 0.2.")
+    profile, faults = load_provider(provider), Faults(fail_rate, fault or KINDS, seed)
+    app = make_app(profile, context_limit=context_limit, seed=seed, delay=delay, faults=faults)
+    with in_background(app, host, port) as address:
+        say(f"{address}/v1")
+        note(f"Simulating {profile.name}, for Chat Completions, Responses and Anthropic Messages.")
+        note(f"Anthropic's clients want the address without /v1: {address}")
+        yield f"{address}/v1"
+
+
+@parsing
+@contextmanager
+def record(
+    *,
+    say: Callable[[str], None] = note,
+    upstream: str,
+    port: int = 0,
+    out: Name | None = None,
+    provider: str | Path | None = None,
+) -> Iterator[str]:
+    """Record a real agent through a proxy, and print each break.
+
+    Gives the base URL for the agent. The proxy listens on loopback only, changes nothing, and
+    stores no credentials.
+
+    From Python, it is a context manager, and takes any free port unless given one. The recording
+    is whole once the block has ended.
+    """
+    from outlast.bench.ledger.writer import default_folder
+    from outlast.diagnosis.explain.display import finding_lines
+    from outlast.diagnosis.explain.findings import Break
+    from outlast.diagnosis.proxy.app import BASE, make_proxy, refuse_loop
+    from outlast.diagnosis.proxy_instructions import how_to_point
+    from outlast.llm.server.listening import in_background
+
+    folder = default_folder("recording") if out is None else Path(out)
+    advised = set()
+
+    def show(found: Break) -> None:
+        say("\n".join(finding_lines(found, advise=found.cause not in advised)))
+        advised.add(found.cause)
+
+    refuse_loop(upstream, port)
+    app = make_proxy(upstream, folder, provider, show)
+    with in_background(app, port=port) as address:
+        say(f"{address}{BASE}")
+        note(how_to_point(f"{address}{BASE}", upstream))
+        note(f"Afterwards: outlast explain {folder}")
+        yield f"{address}{BASE}"
+
+
+def _until_interrupted(
+    function: Callable[..., AbstractContextManager[str]], usual_port: int
+) -> Callable[..., None]:
+    @wraps(function)
+    def command(*, port: str | None = None, **flags: Any) -> None:
+        # A script stops it with `kill`, and what is still queued must reach the disk then too.
+        earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            with function(port=usual_port if port is None else port, **flags):
+                note("Ctrl-C stops.")
+                while True:
+                    time.sleep(_NAP_SECONDS)
+        finally:
+            signal.signal(signal.SIGTERM, earlier)
+
+    return command
+
+
+serve_command = _until_interrupted(serve, 8000)
+record_command = _until_interrupted(record, 8001)

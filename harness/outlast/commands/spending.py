@@ -1,0 +1,67 @@
+"""What agents' own logs cost, and what would cost less."""
+
+from pathlib import Path
+from typing import Literal, cast
+
+from outlast.commands.calling import Amount, Count, Name, command
+from outlast.commands.flags import text
+from outlast.io.write.result import CommandResult
+
+
+@command
+def spend(
+    *paths: Name,
+    since: str | None = None,
+    until: str | None = None,
+    by: Literal["session", "project", "model", "day", "agent"] | None = None,
+    prices: Name | None = None,
+) -> CommandResult:
+    """Where the money in your agents' logs went.
+
+    A path is a log or a folder of them. With none, it looks where Claude Code, Codex, OpenCode,
+    Pi, Gemini CLI and Qwen Code keep theirs. It only reads, and nothing leaves this machine.
+    """
+    from outlast.billing.spend.bill import add_up
+    from outlast.billing.spend.display import SpendOptions, bill_result
+    from outlast.llm.providers.price_book import PriceBook
+    from outlast.logs.sessions.discovery import LogFinder
+    from outlast.logs.sessions.period import Period
+
+    period, book = Period.of(since, until), PriceBook(prices)
+    bill = add_up(LogFinder([Path(path) for path in paths]), book, period)
+    shared = {"--since": since, "--until": until, "--prices": prices}
+    flags = [word for flag, value in shared.items() if value for word in (flag, text(value))]
+    return bill_result(bill, by, SpendOptions([*map(text, paths)], flags))
+
+
+@command
+def advise(
+    *paths: Name,
+    since: str | None = None,
+    until: str | None = None,
+    prices: Name | None = None,
+    max_missing: Amount | None = None,
+    jobs: Count | None = None,
+    scheduler: str | None = None,
+) -> CommandResult:
+    """Which settings to change, what that saves and what it loses.
+
+    It finds logs as `spend` does, and replays them under other values of each setting. It is
+    simulated, and writes to no file of the agent's.
+    """
+    from outlast.bench.analysis.eligibility import LossLimits
+    from outlast.bench.runner.workers import every_core
+    from outlast.billing.advise import advise as advising
+    from outlast.billing.advise.display import advice_result
+    from outlast.logs.sessions.discovery import LogFinder
+    from outlast.logs.sessions.period import Period
+
+    found = advising.advise(
+        LogFinder([Path(path) for path in paths]),
+        Period.of(since, until),
+        None if prices is None else Path(prices),
+        LossLimits(max_missing=cast(float | None, max_missing)).most_missing,
+        cast(int, jobs or every_core()),
+        scheduler,
+    )
+    return advice_result(found)

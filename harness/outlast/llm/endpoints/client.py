@@ -1,0 +1,181 @@
+"""One attempt at a call, through the OpenAI SDK, with none of the SDK's own initiative."""
+
+import ssl
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import httpx2
+import openai
+
+from outlast.io.read import limits
+from outlast.llm.protocols.failures import FAILURE_HEADERS
+from outlast.llm.protocols.response import ResponseReader
+from outlast.llm.protocols.usage import USAGE_HEADERS
+from outlast.llm.providers.address import is_loopback, url_for
+
+_HEADERS_READ = ("content-type", "x-request-id", *USAGE_HEADERS, *FAILURE_HEADERS)
+_CONNECT_SECONDS = 20
+_DRAIN_SECONDS = 0.25
+_UNSENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
+
+
+@dataclass
+class HttpExchange:
+    """What came back from one attempt. The trace stores the last attempt's as JSON."""
+
+    status: int | None
+    """None if no response began."""
+    headers: dict[str, str] = field(default_factory=dict)
+    body: str = ""
+    broken: str | None = None
+    """What went wrong with the connection."""
+    reached: bool = True
+    """False if the request never left."""
+    latency_ms: float | None = None
+    ttft_ms: float | None = None
+    attempts: int = 1
+    waited_ms: float = 0
+    """From the first attempt to this one."""
+    room: int = 0
+    """What was added to the request's output limit."""
+    stopped: str | None = None
+    """Why no further attempt was made, if that was not for want of retries."""
+    incomplete: bool = False
+    """Whether the reply was found cut or damaged. A replay keeps to what the run decided."""
+    own_count: int | None = None
+    """The prompt's tokens by our count, against which an error's numbers are read."""
+
+
+class HttpClient:
+    """Safe to share between threads."""
+
+    def __init__(
+        self,
+        base_url: str,
+        path: str,
+        headers: dict[str, str],
+        timeout: float,
+        transport: httpx2.BaseTransport | None = None,
+    ) -> None:
+        self._url, self._timeout = url_for(base_url, path), timeout
+        # A proxy from the environment is for the way out, not for this machine.
+        http = _Http(
+            transport=transport,
+            trust_env=transport is None and not is_loopback(base_url),
+            verify=_certificates(needed=transport is None and base_url.startswith("https:")),
+            follow_redirects=False,
+            timeout=httpx2.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS)),
+            limits=httpx2.Limits(max_connections=None, keepalive_expiry=30),
+        )
+        self._sdk = _Sdk(
+            api_key="unused",
+            base_url=base_url,
+            max_retries=0,
+            timeout=http.timeout,
+            http_client=http,
+        )
+        self._options: openai.RequestOptions = {
+            "headers": {"Authorization": openai.Omit(), **headers}
+        }
+
+    def post(self, body: bytes) -> tuple[HttpExchange, ResponseReader]:
+        exchange, reader = HttpExchange(None), ResponseReader()
+        started = time.perf_counter()
+        try:
+            response = self._open(body)
+            exchange.status = response.status_code
+            exchange.headers = {k: v for k, v in response.headers.items() if k in _HEADERS_READ}
+            reader = ResponseReader(exchange.headers, exchange.status)
+            chunks = response.iter_bytes()
+            size = 0
+            for chunk in chunks:
+                exchange.latency_ms = _ms_since(started)
+                if (size := size + len(chunk)) > limits.REQUEST_BYTES:
+                    response.close()
+                    raise httpx2.ReadError("the reply is larger than any model's")
+                reader.feed(chunk)
+                if reader.answering and exchange.ttft_ms is None:
+                    exchange.ttft_ms = exchange.latency_ms
+                if reader.ended:
+                    reader.feed(_rest_of(chunks))
+                    break
+        except (openai.APIConnectionError, httpx2.RequestError) as error:
+            cause = error.__cause__ if isinstance(error, openai.APIConnectionError) else error
+            exchange.reached = not isinstance(cause, _UNSENT)
+            timed_out = exchange.reached and isinstance(cause, httpx2.TimeoutException)
+            late = f"no full reply within {self._timeout:g} s"
+            exchange.broken = late if timed_out else str(cause) or type(cause).__name__
+        exchange.body = reader.text
+        return exchange, reader
+
+    def close(self) -> None:
+        self._sdk.close()
+
+    def _open(self, body: bytes) -> httpx2.Response:
+        try:
+            return self._sdk.post(
+                self._url, cast_to=httpx2.Response, content=body, options=self._options, stream=True
+            )
+        except openai.APIStatusError as error:
+            return error.response
+
+
+class _Sdk(openai.OpenAI):
+    @property
+    def default_headers(self) -> dict[str, str | openai.Omit]:
+        # The SDK's own would add an organisation, a project and headers from OPENAI_* variables.
+        return {"Content-Type": "application/json", "User-Agent": self.user_agent}
+
+
+class _Http(httpx2.Client):
+    """Its timeout covers the whole reply. httpx2's starts afresh with every keep-alive."""
+
+    def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        deadline = time.monotonic() + request.extensions["timeout"]["read"]
+        response = super().send(request, **options)
+        assert isinstance(response.stream, httpx2.SyncByteStream)
+        response.stream = _Until(deadline, response.stream)
+        return response
+
+
+class _Until(httpx2.SyncByteStream):
+    def __init__(self, deadline: float, stream: httpx2.SyncByteStream) -> None:
+        self._deadline, self._stream = deadline, stream
+
+    def __iter__(self) -> Iterator[bytes]:
+        for chunk in self._stream:
+            yield chunk
+            if time.monotonic() > self._deadline:
+                raise httpx2.ReadTimeout("past the deadline")
+
+    def close(self) -> None:
+        self._stream.close()
+
+
+def _rest_of(chunks: Iterator[bytes]) -> bytes:
+    """Reading to the end frees the connection for the next call, but some servers never end."""
+    rest: list[bytes] = []
+
+    def drain() -> None:
+        with suppress(httpx2.HTTPError, httpx2.StreamError):
+            rest.extend(chunks)
+
+    thread = threading.Thread(target=drain, daemon=True)
+    thread.start()
+    thread.join(_DRAIN_SECONDS)
+    return b"".join(rest)
+
+
+@cache
+def _certificates(*, needed: bool) -> ssl.SSLContext:
+    """Loading them is slow. A context without any still verifies, and so trusts nobody."""
+    return httpx2.create_ssl_context() if needed else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
+def _ms_since(start: float) -> float:
+    return round((time.perf_counter() - start) * 1000, 2)

@@ -1,0 +1,97 @@
+"""Chat Completions, as a server speaks it."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from outlast.io.read.fields import Record, at
+from outlast.llm.prompt.messages import Request, json_bytes
+from outlast.llm.prompt.validity import pairing_fault, shape_fault
+from outlast.llm.protocols.chat import PATH
+from outlast.llm.protocols.server_protocol import (
+    Completion,
+    RequestRefused,
+    StoredResponseMessages,
+    check_kinds,
+    check_limit,
+    check_reply_length,
+    pieces,
+)
+
+ROUTE = f"/v1{PATH}"
+
+
+def read(body: Record, headers: Mapping[str, str], earlier: StoredResponseMessages) -> Request:
+    if not isinstance(body.get("messages"), list) or not body["messages"]:
+        raise RequestRefused("`messages` must be a list of at least one message.", "messages")
+    for index, message in enumerate(body["messages"]):
+        if fault := shape_fault(message):
+            raise RequestRefused(f"Message {index} {fault}.", f"messages[{index}]")
+    check_kinds(body, model=str, tools=list, stream=bool, stream_options=dict)
+    for name in ("max_tokens", "max_completion_tokens"):
+        check_limit(body, name, 1)
+    if body.get("n") not in (None, 1):
+        raise RequestRefused("This server gives one choice. Leave `n` out.", "n")
+    request = Request.from_body(body)
+    if fault := pairing_fault(request.messages):
+        raise RequestRefused(f"The messages hold {fault}.", "messages")
+    return request
+
+
+def room(prompt: int, output: int, window: int) -> int:
+    if prompt + output > window:
+        raise RequestRefused(
+            f"This model's maximum context length is {window} tokens. However, you requested "
+            f"{prompt + output} tokens ({prompt} in the messages, {output} in the completion).",
+            "messages",
+            "context_length_exceeded",
+        )
+    check_reply_length(output, "max_tokens")
+    return output
+
+
+def whole(completion: Completion) -> Record:
+    reply, usage = completion.reply, completion.usage
+    finish = "length" if completion.cut_by else "tool_calls" if reply.calls else "stop"
+    return {
+        "id": f"chatcmpl-{completion.id}",
+        "object": "chat.completion",
+        "created": completion.created,
+        "model": completion.model,
+        "choices": [{"index": 0, "message": reply.body, "finish_reason": finish}],
+        "usage": {
+            "prompt_tokens": usage.prompt_tokens,
+            "completion_tokens": usage.output_tokens,
+            "total_tokens": (usage.prompt_tokens or 0) + (usage.output_tokens or 0),
+            "prompt_tokens_details": {
+                "cached_tokens": usage.cached_tokens,
+                "cache_write_tokens": usage.cache_write_tokens,
+            },
+        },
+    }
+
+
+def events(whole: Record, asked: Record) -> Iterator[bytes]:
+    head = {name: whole[name] for name in ("id", "created", "model")}
+    (choice,) = whole["choices"]
+
+    def chunk(**fields: Any) -> bytes:
+        return b"data: %s\n\n" % json_bytes({**head, "object": "chat.completion.chunk", **fields})
+
+    def delta(finish_reason: str | None = None, **fields: Any) -> bytes:
+        return chunk(choices=[{"index": 0, "delta": fields, "finish_reason": finish_reason}])
+
+    yield delta(role="assistant", content="")
+    for piece in pieces(choice["message"]["content"] or ""):
+        yield delta(content=piece)
+    for index, call in enumerate(choice["message"].get("tool_calls", ())):
+        yield delta(tool_calls=[{"index": index, **call}])
+    yield delta(choice["finish_reason"])
+    if at(asked, "stream_options.include_usage"):
+        yield chunk(choices=[], usage=whole["usage"])
+    yield b"data: [DONE]\n\n"
+
+
+def error(refusal: RequestRefused) -> Record:
+    kind = "server_error" if refusal.status >= 500 else "invalid_request_error"
+    said = {"message": str(refusal), "type": kind, "param": refusal.param, "code": refusal.code}
+    return {"error": said}

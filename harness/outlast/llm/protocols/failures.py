@@ -1,0 +1,281 @@
+"""The one place that sorts an endpoint's errors. It goes by their meaning first, then by status."""
+
+import html
+import re
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC
+from email.utils import parsedate_to_datetime
+from typing import Any, Literal
+
+from outlast.io.read.fields import at
+from outlast.llm.protocols.overflow import named_limit, passed_limits, quoted_sizes
+
+FailureKind = Literal["exhausted", "retry", "fatal"]
+
+FAILURE_HEADERS = ("retry-after-ms", "retry-after", "x-should-retry", "date", "location")
+TRY_LATER = "Try again later, or raise --retries."
+
+_LONGEST_SEARCHED = 4_000
+_LONGEST_QUOTED = 500
+_FAILED_FINISHES = (
+    "error", "network_error", "abort", "insufficient_system_resource",
+    "model_context_window_exceeded",
+)  # fmt: skip
+_STOP_REASONS = (
+    "choices.0.finish_reason", "stop_reason", "delta.stop_reason", "incomplete_details.reason",
+    "response.incomplete_details.reason",
+)  # fmt: skip
+_KEY = "Check the key, and name its environment variable with --api-key-env."
+_FUNDS = "Add credit or raise the account's limit, then run again."
+_MODEL = "Name a model that it serves with --model; its /models page lists them."
+_PROFILE = "Check the profile's `body` and `quirks`; `outlast show` prints what was sent."
+
+# The first that matches decides, so a narrow meaning stands before a broad one.
+_MEANINGS: tuple[tuple[FailureKind, str, str], ...] = (
+    ("retry", r"in_flight_budget", TRY_LATER),
+    (
+        "fatal",
+        r"request too large for",
+        "One request is over the account's allowance for a minute, so waiting cannot help. "
+        "Raise the rate limit, or lower --context-limit.",
+    ),
+    (
+        "fatal",
+        r"insufficient.(quota|balance|credit|funds)|credit.balance|spend(ing)?.(limit|cap)"
+        r"|usage.limit|exceeded_current_quota|budget.?exceeded|exceeded.?budget|billing_"
+        r"|perday|per.day|daily (quota|limit)|key limit exceeded|account .{0,20}suspended"
+        r"|\btoken_limit_exceeded|^1113$",
+        _FUNDS,
+    ),
+    ("exhausted", r"context.?(length|window).?exceeded|exceed_context_size|^1261$", ""),
+    ("retry", r"rate.?limit(ed|.?(error|exceeded|reached))|too many requests|per.?min", TRY_LATER),
+    (
+        "fatal",
+        r"max_(completion_|output_)?tokens\W*(is too large|must be|\d+ cannot be greater)"
+        r"(?!.*(input tokens|context length|got -\d))",
+        "The model cannot write a reply this long. Shorten the scenario's replies.",
+    ),
+    (
+        "exhausted",
+        r"maximum (context|prompt) length|reduce the length of the messages|context.{0,5}overflow"
+        r"|(exceed|(long|great|larg)er than|too (long|large) for).{0,60}"
+        r"(context.(length|window|size|limit)|model.(token limit|len))"
+        r"|context (length|window|size|limit).{0,30}exceed|context shift is disabled"
+        r"|(prompt|input) (is )?too long|prompt exceeds|range of input length"
+        r"|(input|prompt) (length|tokens|token count).{0,40}exceed"
+        r"|\+ .?max_(new_)?tokens.{0,20}must be|max_tokens must be at least 1, got -"
+        r"|(supports?|allows?|accepts?|handles?|limited to) (only |at most |up to |a maximum of )*"
+        r"[\d,.]+ ?[km]? (tokens? (of )?)?(context|input|prompt)"
+        r"|too many (input |prompt |total )?tokens(?!.{0,20}(wait|try again))"
+        r"|(conversation|context|messages?|request|history) (is |are )?too long"
+        r"|context (window |length |size )?(is )?(full|too small|limit (was |is )?reached)"
+        r"|(not|n't|cannot) fit .{0,40}context|out of context|exceeds? the (max\w* )?token limit"
+        r"|(prompt|input|context).{0,40}(exceed|over|above|more than).{0,40}\d ?[km]? tokens"
+        r"|(上下文|输入|提示词?).{0,20}(超过|超出|过长|太长|超长)|(超过|超出).{0,20}上下文",
+        "",
+    ),
+    (
+        "fatal",
+        r"enable-auto-tool-choice|tool-call-parser",
+        "Start the server with --enable-auto-tool-choice and the model's --tool-call-parser, or "
+        "use `tool_style: inline`.",
+    ),
+    ("fatal", r"requires --jinja", "Start the server with --jinja, or use `tool_style: inline`."),
+    (
+        "fatal",
+        r"(does not|doesn't) support (tool|function)",
+        "Choose a model that takes tools, or use `tool_style: inline`.",
+    ),
+    (
+        "fatal",
+        r"tools with reasoning|/v1/responses",
+        "Add --api responses, or set `body: {reasoning_effort: none}` in the profile.",
+    ),
+    (
+        "fatal",
+        r"reasoning.effort",
+        "Change or remove `reasoning_effort` in the profile's `body`; `openai-responses` has none.",
+    ),
+    (
+        "fatal",
+        r"reasoning_content.{0,60}(unsupported|not supported)|\]\.reasoning: .{0,20}not supported",
+        "Set `quirks.reasoning_field` in the profile: `reasoning`, or `none` for a model without.",
+    ),
+    (
+        "fatal",
+        r"context_management",
+        "Context editing needs its `anthropic-beta` among the profile's `headers`.",
+    ),
+    (
+        "fatal",
+        r"jinja|chat.template|roles must alternate|system message must be",
+        "The server's chat template refuses this conversation. Use one that takes tools and "
+        "these roles, or `tool_style: inline`.",
+    ),
+    (
+        "fatal",
+        r"use .max_completion_tokens",
+        "Set `quirks: {output_limit: max_completion_tokens}` in the profile.",
+    ),
+    ("fatal", r"stream_options", "Run with --no-stream."),
+    (
+        "fatal",
+        r"reasoning_content.{0,60}(passed back|missing)|missing.{0,20}reasoning_content",
+        'Set `quirks: {assistant_fields: {reasoning_content: ""}}` in the profile.',
+    ),
+    ("fatal", r"thought_signature", "Start from the `gemini` profile, which sends a signature."),
+    ("fatal", r"(invalid|incorrect).(x-)?api.key|api key not valid|authentication_error", _KEY),
+    (
+        "fatal",
+        r"model_not_found|(unknown|invalid|no such) model|not a valid model|model not exist"
+        r"|model:? (\S+ )?(is |was )?(not found|does not exist)|no endpoints found",
+        _MODEL,
+    ),
+    ("retry", r"overloaded|slow_down|insufficient_system_resource", TRY_LATER),
+)
+_REFUSAL = r"invalid.(request|argument)|bad.?request|permission|not_found|content.(filter|policy)"
+_STEPS_BY_STATUS = {
+    401: _KEY,
+    402: _FUNDS,
+    403: _KEY,
+    404: "Check --base-url, which usually ends in /v1, --api and --model.",
+    405: "Check --base-url, which usually ends in /v1.",
+    413: "This limit is on bytes, not tokens. Raise it on the server, or lower --context-limit.",
+}
+
+
+@dataclass(frozen=True)
+class Failure:
+    kind: FailureKind
+    words: str
+    """What the provider said, or what happened."""
+    next_step: str = ""
+    retry_after: float | None = None
+    """The seconds that the provider asked us to wait."""
+    sizes: tuple[int, ...] = ()
+    """The numbers that it quotes, if they may be a prompt's size and the window's."""
+
+    def for_request(self, prompt: int, output: int) -> "Failure":
+        """An overflow, if it quotes the size of this request beside a smaller limit."""
+        if not (limits := passed_limits(self.sizes, prompt, output)):
+            return self
+        if len(limits) > 1 or named_limit(self.words):
+            return Failure("exhausted", self.words)
+        return Failure("exhausted", f"{self.words} (a token limit of {limits[0]:,})")
+
+    def __str__(self) -> str:
+        return f"{self.words.rstrip('.')}. {self.next_step}" if self.next_step else self.words
+
+
+def read_failure(
+    status: int, body: Any, headers: Mapping[str, str] | None = None
+) -> Failure | None:
+    """What went wrong, if anything. `body` is parsed JSON, one event of a stream, or plain text."""
+    error = _error_in(body)
+    succeeded = 200 <= status < 300
+    if error is None and succeeded:
+        return None
+    named = {name.lower(): value for name, value in (headers or {}).items()}
+    if 300 <= status < 400:
+        target = named.get("location", "another address").partition("?")[0]
+        step = "Redirects are not followed, as they would carry the key. Correct --base-url."
+        return Failure("fatal", f"HTTP {status}: redirected to {target[:_LONGEST_QUOTED]}", step)
+    error = body if error is None else error
+    said = "\n".join(_texts(error))[:_LONGEST_SEARCHED].lower()
+    code = _inner_status(error, said) if succeeded else status
+    kind, step = _by_meaning(said) or _by_status(code, named.get("x-should-retry"))
+    words = _words(error) if succeeded else f"HTTP {status}: {_words(error)}"
+    pause = _retry_after(named, error) if kind == "retry" else None
+    # A refusal may put its numbers beside its `error`. An event of a stream has others there.
+    sizes = () if step == _FUNDS else quoted_sizes(code, error if succeeded else body)
+    return Failure(kind, words, step, pause, sizes)
+
+
+def stop_reason(body: Any) -> Any:
+    """Why the model stopped, if this body or event says."""
+    return next(filter(None, (at(body, path) for path in _STOP_REASONS)), None)
+
+
+def _error_in(body: Any) -> Any:
+    if isinstance(body, list):
+        body = at(body, "0")
+    if not isinstance(body, dict):
+        return None
+    if isinstance(body.get("error"), str) and body["error"]:
+        return {"message": body["error"], "code": body.get("code")}
+    if inner := body.get("error") or at(body, "choices.0.error") or at(body, "response.error"):
+        return inner
+    if "error" in (body.get("type"), body.get("object")):
+        return body
+    if (finish := stop_reason(body)) in _FAILED_FINISHES:
+        return {"message": f"the reply ended with {finish}"}
+    return None
+
+
+def _texts(value: Any, depth: int = 0) -> Iterator[str]:
+    if isinstance(value, dict) and depth < 6:
+        for name, inner in value.items():
+            if name != "input":  # a validation error may quote our prompt, which can say anything
+                yield from _texts(inner, depth + 1)
+    elif isinstance(value, list) and depth < 6:
+        for inner in value[:10]:
+            yield from _texts(inner, depth + 1)
+    elif isinstance(value, str | int):
+        yield str(value)[:_LONGEST_SEARCHED]
+
+
+def _inner_status(error: Any, said: str) -> int:
+    """The status that an error inside a 200 would have had."""
+    for name in ("code", "status", "status_code"):
+        if re.fullmatch(r"[45]\d\d", code := str(at(error, name))):
+            return int(code)
+    return 400 if re.search(_REFUSAL, said) else 500
+
+
+def _by_meaning(said: str) -> tuple[FailureKind, str] | None:
+    for kind, pattern, step in _MEANINGS:
+        if re.search(pattern, said, re.MULTILINE):
+            return kind, step
+    return None
+
+
+def _by_status(status: int, should_retry: str | None) -> tuple[FailureKind, str]:
+    passing = status in (408, 409, 425, 429, 498) or (status >= 500 and status not in (501, 505))
+    if should_retry == "true" or (passing and should_retry != "false"):
+        return "retry", TRY_LATER
+    return "fatal", _STEPS_BY_STATUS.get(status, _PROFILE)
+
+
+def _words(error: Any) -> str:
+    message = at(error, "message") or at(error, "detail") or error
+    text = message if isinstance(message, str) else " ".join(_texts(message))
+    if isinstance(upstream := at(error, "metadata.raw"), str):
+        text = f"{text}: {upstream}"
+    text = text[:_LONGEST_SEARCHED]
+    if text.lstrip().startswith("<"):
+        text = html.unescape(re.sub(r"(?is)<(style|script).*?(</\1>|$)|<[^>]*>?", " ", text))
+    text = " ".join(text.split()) or "no reason given"
+    return text if len(text) <= _LONGEST_QUOTED else f"{text[:_LONGEST_QUOTED]}…"
+
+
+def _retry_after(headers: dict[str, str], error: Any) -> float | None:
+    details = at(error, "details")
+    delays = [at(detail, "retryDelay") for detail in details] if isinstance(details, list) else []
+    hints = [(headers.get("retry-after-ms"), 0.001), (headers.get("retry-after"), 1)]
+    for hint, unit in (*hints, *((delay, 1) for delay in delays)):
+        if found := re.fullmatch(r"(\d{1,12}(?:\.\d+)?)s?", str(hint).strip()):
+            return float(found[1]) * unit
+    if (until := _instant(headers.get("retry-after"))) is None:
+        return None
+    # The server's own clock, where it gives it, as ours may differ.
+    return max(0.0, until - (_instant(headers.get("date")) or time.time()))
+
+
+def _instant(date: str | None) -> float | None:
+    with suppress(ValueError, OverflowError):
+        moment = parsedate_to_datetime(date or "")
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return None

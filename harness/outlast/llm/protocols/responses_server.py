@@ -1,0 +1,221 @@
+"""OpenAI's Responses, as a server speaks it."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+from outlast.io.read.fields import Record, at, objects
+from outlast.llm.prompt.messages import Message, Request
+from outlast.llm.protocols import chat_server as chat
+from outlast.llm.protocols.request import convert
+from outlast.llm.protocols.responses import LEAST_OUTPUT, PATH, joined
+from outlast.llm.protocols.server_protocol import (
+    Completion,
+    RequestRefused,
+    StoredResponseMessages,
+    check_kinds,
+    check_limit,
+    check_reply_length,
+    named_event,
+    pieces,
+)
+
+ROUTE = f"/v1{PATH}"
+COUNT_ROUTE = f"{ROUTE}/input_tokens"
+
+_FOREIGN = (
+    "messages", "system", "max_tokens", "max_completion_tokens", "reasoning_effort", "n",
+    "response_format", "cache_control",
+)  # fmt: skip
+_ROLES = ("user", "assistant", "system", "developer")
+
+error = chat.error
+
+
+def read(body: Record, headers: Mapping[str, str], earlier: StoredResponseMessages) -> Request:
+    _check_fields(body)
+    for index, item in enumerate(body["input"] if isinstance(body["input"], list) else ()):
+        _check_item(f"input[{index}]", item)
+    # `strict: false` only undoes this API's default, and adds nothing to the prompt.
+    tools = [
+        {name: value for name, value in tool.items() if (name, value) != ("strict", False)}
+        for tool in body.get("tools") or ()
+    ]
+    try:
+        request = convert({**body, "tools": tools}).request
+    except ValueError as malformed:
+        raise RequestRefused(f"{malformed}.", "input") from None
+    opening = int(bool(body.get("instructions")))
+    history = (*_continued(body, earlier), *request.messages[opening:])
+    _check_pairs(history)
+    params = {**request.params, "max_tokens": body.get("max_output_tokens")}
+    return replace(request, messages=request.messages[:opening] + joined(history), params=params)
+
+
+read_prompt = read
+
+
+def _check_fields(body: Record) -> None:
+    check_kinds(body, model=str, instructions=str, tools=list, stream=bool)
+    check_kinds(body, previous_response_id=str)
+    for name in _FOREIGN:
+        if name in body:
+            raise _unknown(name)
+    if at(body, "stream_options.include_usage") is not None:
+        raise _unknown("stream_options.include_usage")
+    for name in ("model", "input"):
+        if not body.get(name):
+            raise _missing(name)
+    check_limit(body, "max_output_tokens", LEAST_OUTPUT)
+    for index, tool in enumerate(body.get("tools") or ()):
+        for name in ("type", "name") if tool.get("type") in (None, "function") else ():
+            if not tool.get(name):
+                raise _missing(f"tools[{index}].{name}")
+
+
+def _check_item(place: str, item: Any) -> None:
+    if not isinstance(item, dict):
+        raise RequestRefused(f"`{place}` must be an object.", place)
+    for name in ("tool_calls", "tool_call_id", "reasoning_content", "cache_control"):
+        if name in item:
+            raise _unknown(f"{place}.{name}")
+    kind, role = item.get("type") or "message", item.get("role")
+    if kind == "function_call" and not isinstance(item.get("arguments"), str):
+        raise RequestRefused(f"`{place}.arguments` must be text.", f"{place}.arguments")
+    if kind == "message" and role not in _ROLES:
+        raise RequestRefused(
+            f"Invalid value: {role!r}. Supported: {', '.join(_ROLES)}.", f"{place}.role"
+        )
+    if kind not in ("message", "function_call_output"):
+        return
+    field = "content" if kind == "message" else "output"
+    if not isinstance(item.get(field), str | list):
+        raise _missing(f"{place}.{field}")
+    own, other = (
+        ("output_text", "input_text") if role == "assistant" else ("input_text", "output_text")
+    )
+    for index, part in enumerate(objects(item[field])):
+        where = f"{place}.{field}[{index}]"
+        if part.get("type") in ("text", other):
+            raise RequestRefused(f"Invalid value: {part['type']!r}. Text here is {own!r}.", where)
+        if "cache_control" in part:
+            raise _unknown(f"{where}.cache_control")
+        if role == "assistant" and "prompt_cache_breakpoint" in part:
+            raise _unknown(f"{where}.prompt_cache_breakpoint")
+
+
+def _continued(body: Record, earlier: StoredResponseMessages) -> tuple[Message, ...]:
+    if not (name := body.get("previous_response_id")):
+        return ()
+    if body.get("conversation"):
+        raise RequestRefused("`previous_response_id` excludes `conversation`.", "conversation")
+    if name not in earlier:
+        missing = f"Previous response with id '{name}' not found."
+        raise RequestRefused(missing, "previous_response_id", "previous_response_not_found")
+    return earlier[name]
+
+
+def _check_pairs(messages: tuple[Message, ...]) -> None:
+    """Unlike in Chat Completions, a result may stand anywhere after its call."""
+    waiting: dict[str, None] = {}
+    for message in messages:
+        waiting |= dict.fromkeys(call[0] for call in message.calls)
+        if message.role == "tool":
+            if (name := str(message.body["tool_call_id"])) not in waiting:
+                orphan = f"No tool call found for function call output with call_id {name}."
+                raise RequestRefused(orphan, "input")
+            del waiting[name]
+    for name in waiting:
+        raise RequestRefused(f"No tool output found for function call {name}.", "input")
+
+
+def _unknown(name: str) -> RequestRefused:
+    return RequestRefused(f"Unknown parameter: '{name}'.", name, "unknown_parameter")
+
+
+def _missing(name: str) -> RequestRefused:
+    return RequestRefused(
+        f"Missing required parameter: '{name}'.", name, "missing_required_parameter"
+    )
+
+
+def room(prompt: int, output: int, window: int) -> int:
+    if prompt + output > window:
+        too_long = "Your input exceeds the context window of this model."
+        raise RequestRefused(too_long, "input", "context_length_exceeded")
+    check_reply_length(output, "max_output_tokens")
+    return output
+
+
+def counted(tokens: int) -> Record:
+    return {"object": "response.input_tokens", "input_tokens": tokens}
+
+
+def whole(completion: Completion) -> Record:
+    reply, usage = completion.reply, completion.usage
+    status = "incomplete" if completion.cut_by else "completed"
+    output: list[Record] = []
+    if reply.text:
+        part = {"type": "output_text", "text": reply.text, "annotations": []}
+        said = {"type": "message", "role": "assistant", "content": [part]}
+        output.append({"id": f"msg_{completion.id}", "status": status, **said})
+    for call_id, name, arguments in reply.calls:
+        call = {"type": "function_call", "call_id": call_id, "name": name, "arguments": arguments}
+        output.append({"id": f"fc_{call_id}", "status": status, **call})
+    return {
+        "id": f"resp_{completion.id}",
+        "object": "response",
+        "created_at": completion.created,
+        "model": completion.model,
+        "status": status,
+        "error": None,
+        "incomplete_details": {"reason": "max_output_tokens"} if completion.cut_by else None,
+        "output": output,
+        "parallel_tool_calls": True,
+        "tool_choice": "auto",
+        "tools": [],
+        "usage": {
+            "input_tokens": usage.prompt_tokens,
+            "input_tokens_details": {
+                "cached_tokens": usage.cached_tokens,
+                "cache_write_tokens": usage.cache_write_tokens,
+            },
+            "output_tokens": usage.output_tokens,
+            "output_tokens_details": {"reasoning_tokens": 0},
+            "total_tokens": (usage.prompt_tokens or 0) + (usage.output_tokens or 0),
+        },
+    }
+
+
+def events(whole: Record, asked: Record) -> Iterator[bytes]:
+    numbers = count()
+
+    def event(kind: str, **fields: Any) -> bytes:
+        return named_event(f"response.{kind}", sequence_number=next(numbers), **fields)
+
+    begun = {"status": "in_progress", "usage": None, "incomplete_details": None}
+    yield event("created", response={**whole, **begun, "output": []})
+    for index, item in enumerate(whole["output"]):
+        empty: Record = {"content": []} if item["type"] == "message" else {"arguments": ""}
+        opened = {**item, **empty, "status": "in_progress"}
+        yield event("output_item.added", output_index=index, item=opened)
+        for kind, fields in _growth(item):
+            yield event(kind, item_id=item["id"], output_index=index, **fields)
+        yield event("output_item.done", output_index=index, item=item)
+    yield event(whole["status"], response=whole)
+
+
+def _growth(item: Record) -> Iterator[tuple[str, Record]]:
+    """The events between an item's start and its end."""
+    if item["type"] == "function_call":
+        for piece in pieces(item["arguments"]):
+            yield "function_call_arguments.delta", {"delta": piece}
+        yield "function_call_arguments.done", {"arguments": item["arguments"]}
+        return
+    (part,) = item["content"]
+    yield "content_part.added", {"content_index": 0, "part": part | {"text": ""}}
+    for piece in pieces(part["text"]):
+        yield "output_text.delta", {"content_index": 0, "delta": piece, "logprobs": []}
+    yield "output_text.done", {"content_index": 0, "text": part["text"], "logprobs": []}
+    yield "content_part.done", {"content_index": 0, "part": part}

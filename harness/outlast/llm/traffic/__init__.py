@@ -1,0 +1,1 @@
+"""Requests that an agent really sent, sorted into conversations."""

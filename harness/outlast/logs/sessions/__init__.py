@@ -1,0 +1,1 @@
+"""Real agent logs: a path becomes transcripts, whatever its format."""

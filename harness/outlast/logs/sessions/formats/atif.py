@@ -1,0 +1,162 @@
+"""ATIF, the Agent Trajectory Interchange Format: one step for each message or model call."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from outlast.errors import InputError
+from outlast.io.read.fields import Record, as_dict, as_str, objects
+from outlast.llm.prompt.usage import Usage
+from outlast.logs.sessions.fields import as_time, count, dollars, text
+from outlast.logs.sessions.formats.blocks import tool_definitions
+from outlast.logs.sessions.formats.fenced import observe
+from outlast.logs.sessions.records import LogFile
+from outlast.logs.sessions.transcript import (
+    Log,
+    LoggedCompaction,
+    ModelCall,
+    Transcript,
+    paragraphs,
+)
+
+_WRITTEN = ("cache_creation_input_tokens", "cache_write_tokens", "cache_write_input_tokens")
+
+
+def sniff(records: list[Record]) -> bool:
+    return as_str(records[0].get("schema_version")).startswith("ATIF") or any(
+        "step_id" in step and "source" in step for step in objects(records[0].get("steps"))
+    )
+
+
+def read(source: LogFile) -> Iterator[Log]:
+    for document in source.records():
+        yield _log(document, source.path)
+
+
+def _log(trajectory: Record, path: Path) -> Log:
+    log = Log(session=as_str(trajectory.get("session_id")))
+    waiting = [(trajectory, log.main)]
+    while waiting:
+        document, transcript = waiting.pop()
+        tools = tool_definitions(as_dict(document, "agent").get("tool_definitions"))
+        transcript.definitions = transcript.definitions or tools
+        _add_steps(log, transcript, document)
+        agents = objects(document.get("subagent_trajectories"))
+        for step in objects(document.get("steps")):
+            for result in _results(step):
+                for reference in objects(result.get("subagent_trajectory_ref")):
+                    agents += _linked(log, path, reference.get("trajectory_path"))
+        for agent in agents:
+            log.agents.append(Transcript())
+            waiting.append((agent, log.agents[-1]))
+        for sequel in _linked(log, path, document.get("continued_trajectory_ref")):
+            waiting.append((sequel, transcript))
+    return log
+
+
+def _linked(log: Log, path: Path, name: object) -> list[Record]:
+    """A file that the log refers to. A log cannot pull in one from outside its own folder."""
+    if not as_str(name):
+        return []
+    try:
+        target = (path.parent / as_str(name)).resolve()
+        if target == path.resolve() or target in log.other_files:
+            return []
+        if target.is_relative_to(path.parent.resolve()) and target.is_file():
+            log.other_files.append(target)
+            return LogFile(target).head(1)
+    except (InputError, OSError, ValueError):
+        pass
+    log.faults.append(f"it refers to {name}, which cannot be read from its folder: left out.")
+    return []
+
+
+def _add_steps(log: Log, transcript: Transcript, document: Record) -> None:
+    steps = objects(document.get("steps"))
+    model = as_str(as_dict(document, "agent").get("model_name"))
+    copied = max((at + 1 for at, s in enumerate(steps) if s.get("is_copied_context")), default=0)
+    if copied:
+        context = Transcript()
+        _add_new_steps(log, context, steps[:copied], model)
+        context.inherit()
+        held = paragraphs(*(event.text for event in context.events))
+        transcript.system = transcript.system or context.system
+        while transcript.events and not isinstance(transcript.events[-1], ModelCall):
+            transcript.events.pop()  # the hand-over, which the copy repeats
+        if transcript.events:
+            transcript.compact(LoggedCompaction(held))
+        else:
+            transcript.user(held)
+    aside = [step for step in steps[copied:] if _is_aside(step)]
+    if aside and len(aside) < len(steps[copied:]):
+        log.agents.append(Transcript())
+        _add_new_steps(log, log.agents[-1], aside, model)
+        steps = [step for step in steps if not _is_aside(step)]
+    _add_new_steps(log, transcript, steps[copied:], model)
+
+
+def _is_aside(step: Record) -> bool:
+    return as_dict(step, "extra").get("is_sidechain") is True
+
+
+def _add_new_steps(log: Log, transcript: Transcript, steps: list[Record], model: str) -> None:
+    task, restated = None, False
+    for step in steps:
+        source, said = as_str(step.get("source")), text(step.get("message"))
+        outputs = [text(result.get("content")) for result in _results(step)]
+        if as_dict(step, "extra", "context_management").get("boundary") == "replace":
+            transcript.compact(LoggedCompaction(paragraphs(*outputs)))
+        elif source == "agent" and count(step.get("llm_call_count")) == 0:
+            transcript.inject(paragraphs(said, *outputs))
+        elif source == "agent":
+            _add_reply(log, transcript, step, model)
+        elif source == "user":
+            # Some exporters state the system prompt and the task again for a later request.
+            if not (restated and said == task):
+                transcript.user(said)
+            task = task or said
+        elif source != "system":
+            log.unknown[f"{source} step"] += 1
+        elif said not in transcript.system and not said.startswith('{"'):  # JSON is a hook's event
+            transcript.instruct(paragraphs(said, *outputs))
+        restated = source == "system" and said in transcript.system
+
+
+def _results(step: Record) -> list[Record]:
+    return objects(as_dict(step, "observation").get("results"))
+
+
+def _add_reply(log: Log, transcript: Transcript, step: Record, model: str) -> None:
+    usage = _usage(as_dict(step, "metrics"))
+    time, model = as_time(step.get("timestamp")), as_str(step.get("model_name")) or model
+    name = f"{log.session} {step.get('step_id')} {time}" if log.session else ""
+    if (count(step.get("llm_call_count")) or 1) > 1:
+        transcript.bill(ModelCall(time, model, usage, name), "side")
+        log.warnings.append("some steps sum up several model calls. Each is replayed as one.")
+        usage = Usage()
+    reply = transcript.reply(ModelCall(time, model, usage, name))
+    lifetimes = as_dict(step, "metrics", "extra", "cache_creation")
+    reply.hourly_tokens = min(
+        count(lifetimes.get("ephemeral_1h_input_tokens")) or 0, usage.cache_write_tokens or 0
+    )
+    reply.write(text(step.get("message")))
+    if thought := text(step.get("reasoning_content")):
+        reply.think(thought)
+    for call in objects(step.get("tool_calls")):
+        name = as_str(call.get("function_name"))
+        transcript.call(reply, as_str(call.get("tool_call_id")) or "-", name, call.get("arguments"))
+    results = [(as_str(x.get("source_call_id")), text(x.get("content"))) for x in _results(step)]
+    unpaired = [output for call_id, output in results if not transcript.answer(call_id, output)]
+    for output in filter(None, unpaired):
+        observe(transcript, output)
+
+
+def _usage(metrics: Record) -> Usage:
+    extra = as_dict(metrics, "extra")
+    return Usage(
+        prompt_tokens=count(metrics.get("prompt_tokens")) or None,
+        cached_tokens=count(metrics.get("cached_tokens")),
+        cache_write_tokens=count(next(filter(None, map({**extra, **metrics}.get, _WRITTEN)), None)),
+        billed_cost=dollars(metrics.get("cost_usd")),
+        output_tokens=count(metrics.get("completion_tokens")),
+        reasoning_tokens=count(extra.get("reasoning_tokens", extra.get("reasoning_output_tokens"))),
+    )

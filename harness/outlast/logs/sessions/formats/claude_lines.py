@@ -1,0 +1,141 @@
+"""Which of Claude Code's lines belong to which context, and which of them it went on from."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, TypedDict, cast
+
+from outlast.errors import InputError
+from outlast.io.read.fields import Record, as_dict, as_str
+from outlast.logs.sessions.records import LogFile, live_branch
+
+SPOKEN = ("user", "assistant")
+REPORTED = "progress of "
+"""Opens the name of a context that is known from `progress` records alone."""
+RESUMED = "SessionStart:resume"
+"""A hook, and the only trace that resuming a session leaves."""
+# These requests fork the main context, which their files do not hold.
+FORK = re.compile(r"agent-a(compact|prompt_suggestion|side_question)")
+
+
+def _keys(names: str, **typed: Any) -> Any:
+    return cast(Any, TypedDict)("Keys", dict.fromkeys(names.split(), Any) | typed, total=False)
+
+
+_USAGE = _keys(
+    """input_tokens cache_read_input_tokens cache_creation_input_tokens cache_creation output_tokens
+    output_tokens_details service_tier speed iterations"""
+)
+_MESSAGE = _keys("id model content stop_reason diagnostics", usage=_USAGE)
+# Most of a file is second copies, in `toolUseResult` and in `progress` records.
+NEEDED = _keys(
+    """type subtype uuid parentUuid logicalParentUuid timestamp cwd sessionId session_id
+    isSidechain agentId parent_tool_use_id parentToolUseID isMeta isCompactSummary compactMetadata
+    attachment rendered requestId requestRef id shapeHash shape params customTitle aiTitle
+    modelUsage startTime hasUnknownModelCost version""",
+    message=_MESSAGE,
+    data=_keys(
+        "agentId hookName", message=_keys("type uuid timestamp requestId", message=_MESSAGE)
+    ),
+)
+
+
+def agent_files(path: Path, session: str) -> list[Path]:
+    nested = path.parent / path.name.partition(".jsonl")[0] / "subagents"
+    beside = _agents_by_session(path.parent.absolute(), path.parent.stat().st_mtime_ns)
+    found = {file.absolute() for file in nested.rglob("agent-*.jsonl*")}
+    return sorted({*found, *beside.get(session, ())} - {path.absolute()})
+
+
+@lru_cache(maxsize=64)
+def _agents_by_session(folder: Path, changed: int) -> dict[str, list[Path]]:
+    """Older versions put a sub-agent's file beside those of all the sessions."""
+    found = defaultdict(list)
+    for file in folder.glob("agent-*.jsonl*"):
+        with suppress(InputError):
+            for line in LogFile(file).head(1):
+                if line.get("isSidechain") and line.get("sessionId"):
+                    found[as_str(line["sessionId"])].append(file)
+    return found
+
+
+def preserved(boundary: Record) -> Record:
+    return as_dict(boundary, "compactMetadata", "preservedSegment")
+
+
+@dataclass
+class LineTree:
+    """The lines of one context, each with its place in the tree."""
+
+    lines: list[Record] = field(default_factory=list)
+    responses: dict[int, str] = field(default_factory=dict)
+    """The id of the response that a line is part of, by the line's position."""
+    resumed: list[int] = field(default_factory=list)
+    """The positions before which the session was resumed."""
+    _parents: list[int | None] = field(default_factory=list)
+    _positions: dict[str, int | None] = field(default_factory=dict)
+    _previous: int | None = None
+    _kept_tail: str = ""
+
+    def link(self, line: Record, uuid: str, data: Any) -> None:
+        """A `progress` line is the most common kind, and only a link in the chain."""
+        linked = line.get("parentUuid") or line.get("logicalParentUuid")
+        parent = self._positions.get(linked) if type(linked) is str else None
+        self._positions[uuid] = self._previous = self._previous if parent is None else parent
+        if type(data) is dict and data.get("hookName") == RESUMED:
+            self.resumed.append(len(self.lines))
+
+    def add(self, line: Record, uuid: str, kind: object) -> None:
+        linked = line.get("parentUuid") or line.get("logicalParentUuid")
+        parent = self._positions.get(linked) if type(linked) is str else None
+        is_summary = kind == "user" and line.get("isCompactSummary")
+        restarts = kind == "user" and not is_summary and line.get("parentUuid", "") is None
+        if parent is None and not restarts:
+            parent = self._previous
+        at = len(self.lines)
+        self.lines.append(line)
+        self._parents.append(parent)
+        self._positions[uuid] = at
+        if uuid or kind in SPOKEN:
+            self._previous = at
+        if kind == "assistant" and type(message := line.get("message")) is dict:
+            if message.get("model") != "<synthetic>":
+                self.responses[at] = str(message.get("id") or line.get("requestId") or id(line))
+        elif line.get("subtype") == "compact_boundary":
+            self._kept_tail = as_str(preserved(line).get("tailUuid"))
+        elif is_summary and self._kept_tail:
+            self._positions[self._kept_tail] = at  # what follows the kept lines follows it too
+
+    def live(self) -> set[int]:
+        """The positions of the lines that lead to the last response."""
+        return live_branch(self._parents, next(reversed(self.responses), None))
+
+
+def contexts_in(lines: Iterable[Record]) -> dict[str, LineTree]:
+    """The main context, under "", and each sub-agent's, by its id."""
+    contexts: defaultdict[str, LineTree] = defaultdict(LineTree, {"": LineTree()})
+    owners: dict[str, str] = {}
+    for line in lines:
+        if type(uuid := line.get("uuid")) is not str:
+            uuid = ""
+        elif uuid in owners and uuid:
+            continue  # resuming a session can write its lines again
+        if line.get("isSidechain"):
+            parent = line.get("parentUuid") or line.get("logicalParentUuid")
+            owner = str(line.get("agentId") or owners.get(as_str(parent)) or uuid or "side")
+        else:
+            owner = str(line["parent_tool_use_id"]) if line.get("parent_tool_use_id") else ""
+        owners[uuid] = owner
+        if (kind := line.get("type")) != "progress":
+            contexts[owner].add(line, uuid, kind)
+            continue
+        data = line.get("data")
+        if type(data) is dict and "message" in data and (told := as_dict(data, "message")):
+            agent = data.get("agentId") or line.get("parentToolUseID")
+            contexts[f"{REPORTED}{agent}"].add(told, as_str(told.get("uuid")), told.get("type"))
+        contexts[owner].link(line, uuid, data)
+    return contexts

@@ -1,0 +1,120 @@
+"""Pi, and OpenClaw, which shares its format: JSON Lines in a tree, under a `session` header."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from outlast.io.read.fields import Record, as_dict, as_str
+from outlast.logs.sessions.fields import as_time, count, dollars, text, usage_apart
+from outlast.logs.sessions.formats.blocks import add_reply_blocks, tool_definitions
+from outlast.logs.sessions.records import LogFile, live_entries
+from outlast.logs.sessions.transcript import (
+    Log,
+    LoggedCompaction,
+    LoggedPurpose,
+    ModelCall,
+    paragraphs,
+)
+
+_BOOKKEEPING = ("custom", "label", "mode_change", "model_change", "session_init", "title", "usage")
+_NOT_MODELS = ("gateway-injected", "delivery-mirror")
+
+
+def sniff(records: list[Record]) -> bool:
+    messages = [as_dict(entry, "message") for entry in records if entry.get("type") == "message"]
+    has_header = any(entry.get("type") == "session" for entry in records)
+    return any(message and (has_header or "stopReason" in message) for message in messages)
+
+
+def read(source: LogFile) -> Iterator[Log]:
+    log, records = Log(), list(source.records())
+    transcript = log.main
+    live = live_entries(records, "id", "parentId")
+    replies_before: dict[str, int] = {}
+    replies: list[ModelCall] = []
+    level = level_sent = records[0].get("thinkingLevel")
+    for at, entry in enumerate(records):
+        kind, message = as_str(entry.get("type")), as_dict(entry, "message")
+        replies_before[as_str(entry.get("id")) or str(at)] = len(replies)
+        if as_dict(entry, "usage") and kind != "message":
+            model = as_str(entry.get("model")) or (replies[-1].model if replies else "")
+            is_ping = entry.get("kind") == "cache_warm"
+            purpose: LoggedPurpose = "ping" if is_ping else "side" if kind == "usage" else "summary"
+            transcript.bill(_model_call(entry, entry, model), purpose)
+        if kind == "session":
+            log.session, transcript.directory = as_str(entry.get("id")), as_str(entry.get("cwd"))
+        elif kind == "session_info":
+            log.title = as_str(entry.get("name"))
+        elif message.get("role") == "assistant":
+            if level != level_sent:  # the user steps through the levels, often back to the first
+                transcript.change("parameters")
+            level_sent = level
+            _add_reply(log, entry, replies, is_live=at in live)
+        elif at not in live:
+            continue
+        elif kind == "message":
+            _add_input(log, message)
+        elif kind == "compaction":
+            first = as_str(entry.get("firstKeptEntryId", count(entry.get("firstKeptEntryIndex"))))
+            kept = len(replies) - replies_before.get(first, len(replies))
+            transcript.compact(LoggedCompaction(text(entry.get("summary")), kept))
+        elif kind in ("custom_message", "branch_summary"):
+            transcript.inject(text(entry.get("content") or entry.get("summary")))
+        elif kind == "context_edit":
+            transcript.change("history")
+            log.warnings.append("Pi edited messages that it had sent. The scenario keeps them.")
+        elif kind == "thinking_level_change":
+            level = entry.get("thinkingLevel")
+        elif kind not in _BOOKKEEPING:
+            log.unknown[kind] += 1
+    yield log
+
+
+def _model_call(entry: Record, holder: Record, model: str) -> ModelCall:
+    given = as_dict(holder, "usage")
+    usage = usage_apart(*map(given.get, ("input", "cacheRead", "cacheWrite", "output")))
+    usage = replace(usage, billed_cost=dollars(as_dict(given, "cost").get("total")))
+    call = ModelCall(as_time(holder.get("timestamp") or entry.get("timestamp")), model, usage)
+    call.hourly_tokens = min(count(given.get("cacheWrite1h")) or 0, usage.cache_write_tokens or 0)
+    call.finished = holder.get("stopReason") not in ("error", "aborted")
+    return call
+
+
+def _add_reply(log: Log, entry: Record, replies: list[ModelCall], *, is_live: bool) -> None:
+    message = as_dict(entry, "message")
+    call = _model_call(entry, message, as_str(message.get("model")))
+    # OpenClaw logs a reply's text and usage a second time when it delivers it.
+    like_last = call.usage.prompt_tokens and replies and replies[-1].usage == call.usage
+    if call.model in _NOT_MODELS:
+        log.main.inject(text(message.get("content")) if is_live else "")
+    elif (
+        like_last
+        and not message.get("responseId")
+        and call.model == replies[-1].model
+        and text(message.get("content")) == replies[-1].text
+    ):
+        log.repeated += 1
+    elif call.finished or call.usage.prompt_tokens:  # else no answer came, and none is sent back
+        if is_live:
+            replies.append(log.main.reply(call))
+        else:
+            log.main.bill(call, "abandoned")
+        add_reply_blocks(log.main, call, message.get("content"), log)
+
+
+def _add_input(log: Log, message: Record) -> None:
+    role, content = as_str(message.get("role")), text(message.get("content"))
+    if role == "toolResult":
+        log.main.answer(as_str(message.get("toolCallId")), content, bool(message.get("isError")))
+    elif role == "user":
+        log.main.user(content)
+    elif role == "bashExecution":
+        if not message.get("excludeFromContext"):
+            log.main.user(paragraphs(text(message.get("command")), text(message.get("output"))))
+    elif role in ("custom", "hookMessage", "developer", "system"):
+        tools = tool_definitions(message.get("toolsAdded"))
+        log.main.instruct(paragraphs(content, *map(text, as_dict(message, "sections").values())))
+        log.main.definitions += [] if log.main.billed else tools
+        if tools or message.get("toolsRemoved"):
+            log.main.change("tools")
+    else:
+        log.unknown[f"{role} message"] += 1

@@ -1,0 +1,135 @@
+"""The traces that `explain` reads: whole requests, each holding all the history so far."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+from pathlib import Path
+
+from outlast.errors import InputError
+from outlast.io.read.fields import Record, as_str
+from outlast.llm.prompt.difference import first_difference
+from outlast.llm.prompt.messages import Message
+from outlast.llm.traffic.exchange import Exchange
+from outlast.logs.requests.read import holds_request, read_conversations
+from outlast.logs.sessions.fields import as_time
+from outlast.logs.sessions.formats.blocks import tool_definitions
+from outlast.logs.sessions.formats.messages import add_message, add_to_reply
+from outlast.logs.sessions.records import LogFile
+from outlast.logs.sessions.transcript import (
+    Log,
+    LoggedCompaction,
+    ModelCall,
+    Transcript,
+    paragraphs,
+)
+
+
+def sniff(records: list[Record]) -> bool:
+    # A single body that holds `messages` is a whole conversation, and is read as one.
+    return any(map(holds_request, records)) and (len(records) > 1 or "messages" not in records[0])
+
+
+def read(source: LogFile) -> Iterator[Log]:
+    yield log_of(read_conversations(source.path, source.leave_out), source.path)
+
+
+def log_of(numbered: list[tuple[int, Exchange]], path: Path) -> Log:
+    log, conversations = Log(), defaultdict(list)
+    endings = [e.request.messages[-1:] for _, e in numbered]
+    if len(endings) > 1 and all(last and _is_reply(last[0]) for last in endings):
+        raise InputError(
+            f"{path}: each record here is a whole conversation. Save each to a file of its own, "
+            "and run their folder."
+        )
+    trials = list(dict.fromkeys(e.call[0] if e.call else None for _, e in numbered))
+    if len(trials) > 1:
+        log.faults.append(f"this run holds {len(trials)} trials. Only the first is read.")
+    for number, exchange in numbered:
+        if not exchange.response.failed and (not exchange.call or exchange.call[0] == trials[0]):
+            conversations[number].append(exchange)
+    longest_first = sorted(conversations.values(), key=_weight, reverse=True)
+    log.main, *log.agents = [_transcript(log, own) for own in longest_first] or [log.main]
+    return log
+
+
+def _weight(exchanges: list[Exchange]) -> tuple[int, bool]:
+    return len(exchanges), exchanges[0].request.tools is not None
+
+
+def _transcript(log: Log, exchanges: list[Exchange]) -> Transcript:
+    first = exchanges[0].request
+    transcript = Transcript(definitions=tool_definitions(first.tools and first.tools.unmarked))
+    _add_history(log, transcript, first.messages)
+    followers = [*(exchange.request for exchange in exchanges[1:]), None]
+    for exchange, following in zip(exchanges, followers, strict=True):
+        request = exchange.request
+        appends = following is None or first_difference(request, following) is None
+        before, after = request.messages, (following or request).messages
+        model, response = as_str(request.params.get("model")), exchange.response
+        reply = ModelCall(as_time(exchange.time), model, response.usage, response.id or "")
+        reply.tier = response.served.tier
+        if response.served.hourly_tokens is not None:
+            reply.hourly_tokens = response.served.hourly_tokens
+        elif any(b'"ttl":"1h"' in message.json for message in before[-2:]):
+            reply.hourly_tokens = response.usage.cache_write_tokens or 0
+        if following and appends and len(after) == len(before):
+            transcript.bill(reply, "abandoned")  # asked again
+            continue
+        transcript.reply(reply)
+        compacted = not appends and _is_compacted(before, after)
+        added = after[len(before) :] if appends else () if compacted else _newest(before, after)
+        # What the next request holds is what was sent back. The response only fills a gap.
+        sent_back = list(takewhile(_is_reply, added))
+        for message in sent_back or exchange.response.reply:
+            add_to_reply(log, transcript, reply, message.body)
+        for message in added[len(sent_back) :]:
+            if _is_reply(message):
+                transcript.inject(message.text)  # from a call that the trace lacks
+            else:
+                add_message(log, transcript, message.body)
+        if compacted:
+            held = Transcript()
+            _add_history(log, held, after)
+            transcript.compact(LoggedCompaction(paragraphs(*(event.text for event in held.events))))
+        elif not appends:
+            log.warnings.append(
+                "the agent changed what it had sent, as `outlast explain` shows. The scenario has "
+                "each message as first sent, so `prefix` is the agent without those changes."
+            )
+    return transcript
+
+
+def _is_reply(message: Message) -> bool:
+    return message.role == "assistant"
+
+
+def _add_history(log: Log, transcript: Transcript, messages: Sequence[Message]) -> None:
+    for message in messages:
+        add_message(log, transcript, message.body)
+    if transcript.replies:
+        transcript.inherit()
+
+
+def _last_reply(messages: Sequence[Message]) -> int:
+    """Where the last run of assistant messages starts, or the length if there is none."""
+    starts = (
+        n
+        for n in reversed(range(len(messages)))
+        if _is_reply(messages[n]) and not (n and _is_reply(messages[n - 1]))
+    )
+    return next(starts, len(messages))
+
+
+def _is_compacted(before: Sequence[Message], after: Sequence[Message]) -> bool:
+    """Whether the history got shorter and gained a message, where a window only loses them."""
+    known = {message.key for message in before}
+    earlier = after[: _last_reply(after)]
+    return len(after) < len(before) and any(
+        m.role == "user" and m.key not in known for m in earlier
+    )
+
+
+def _newest(before: Sequence[Message], after: Sequence[Message]) -> Sequence[Message]:
+    """What a request that changed its history adds to it: a reply, and what answers that."""
+    old, new = (messages[_last_reply(messages) :] for messages in (before, after))
+    return () if new == old and len(after) == len(before) else new

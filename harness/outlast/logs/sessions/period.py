@@ -1,0 +1,76 @@
+"""The stretch of time that --since and --until choose. Dates are in local time."""
+
+import re
+import time
+from calendar import monthrange
+from contextlib import suppress
+from datetime import date, datetime, timedelta
+from math import inf
+from typing import NamedTuple, Self
+
+from outlast.errors import InputError
+from outlast.io.read.numbers import parse_seconds
+
+_DAYS_AGO = {"today": 0, "yesterday": 1}
+_MONTHS = re.compile(r"(?<![\d.])(\d+) ?(?:(mos?|months?)|y|yrs?|years?)(?![a-z]) ?")
+_WEEKS = re.compile(r"(\d+(?:\.\d+)?) ?(?:w|wks?|weeks?)(?![a-z]) ?")
+_WEEK_SECONDS = 7 * 86_400
+
+
+class Period(NamedTuple):
+    start: float = -inf
+    end: float = inf
+
+    @classmethod
+    def of(cls, since: str | None, until: str | None) -> Self:
+        start = -inf if since is None else _moment("--since", since, days=0)
+        end = inf if until is None else _moment("--until", until, days=1)
+        if start >= end:
+            raise InputError(f"--since {since} is not before --until {until}. Swap them.")
+        return cls(start, end)
+
+    def holds(self, moment: float | None) -> bool:
+        return self == Period() if moment is None else self.start <= moment < self.end
+
+
+def local_day(moment: float | None) -> str:
+    return "undated" if moment is None else date.fromtimestamp(moment).isoformat()
+
+
+def _moment(flag: str, text: str, days: int) -> float:
+    """A bare date stands for its start, and `days` more."""
+    text = text.strip()
+    with suppress(ValueError, OverflowError):
+        ago = _DAYS_AGO.get(text.lower())
+        day = date.fromisoformat(text) if ago is None else date.today() - timedelta(ago)
+        day += timedelta(days)
+        return datetime(day.year, day.month, day.day).timestamp()
+    with suppress(ValueError, OverflowError):
+        return datetime.fromisoformat(text).timestamp()
+    with suppress(ValueError, OverflowError):
+        if re.search("[a-z]$", span := text.lower().removesuffix(" ago")):
+            return _so_long_ago(flag, span)
+    raise InputError(
+        f"{flag}: {text!r} is not a date. "
+        "Write 2026-12-01, 2026-12-01T09:00, yesterday, 7d, 1w or 1mo."
+    )
+
+
+def _so_long_ago(flag: str, span: str) -> float:
+    """The moment that lies `span` before now. Months and years are those of the calendar."""
+    rest = _WEEKS.sub("", _MONTHS.sub("", span))
+    if bare := re.fullmatch(r"([\d.]+) ?m", rest):
+        raise InputError(
+            f"{flag}: {span!r} is ambiguous. "
+            f"Write {bare[1]}mo for months, or {bare[1]}min for minutes."
+        )
+    if rest and not rest[-1].isalpha():
+        raise ValueError("a number has no unit")
+    moment = time.time()
+    if months := sum(int(number) * (1 if unit else 12) for number, unit in _MONTHS.findall(span)):
+        now = datetime.fromtimestamp(moment)
+        year, month = divmod(now.year * 12 + now.month - 1 - months, 12)
+        day = min(now.day, monthrange(year, month + 1)[1])
+        moment = now.replace(year, month + 1, day).timestamp()
+    weeks = sum(map(float, _WEEKS.findall(span)))
+    return moment - weeks * _WEEK_SECONDS - parse_seconds(rest or 0)

@@ -1,1 +1,0 @@
-"""For a user's own tests: the pytest plugin, and the endpoint that its fixture gives."""

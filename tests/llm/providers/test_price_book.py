@@ -1,0 +1,135 @@
+"""Rates are those of the makers' price pages, in dollars per million tokens."""
+
+import json
+import math
+import pickle
+import re
+
+import pytest
+import yaml
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from outlast.errors import InputError
+from outlast.llm.providers.price_book import PriceBook
+from support.spoiling import spoiled
+
+
+def rates(model, tier="", book=None):
+    found = (book or PriceBook()).tariff(model, tier)
+    if found is None:
+        return None
+    usual = found.prices
+    return usual.input, usual.cached, usual.cache_write, found.hourly.cache_write, usual.output
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "claude-opus-4-5-20251101",
+        "global.anthropic.claude-opus-4-5-20251101-v1:0",
+        "arn:aws:bedrock:us-east-1:1:inference-profile/us.anthropic.claude-opus-4-5-20251101-v1:0",
+        "eu.anthropic.claude-opus-4-6-v1",
+        "claude-opus-4-5@20251101",
+        "publishers/anthropic/models/claude-opus-4-6@default",
+        "openrouter/anthropic/Claude-Opus-4.5:thinking",
+        "claude-opus-4-6[1m]",
+    ],
+)
+def test_a_clouds_or_a_routers_name_is_the_makers_model(model):
+    assert rates(model) == (5, 0.5, 6.25, 10, 25)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "claude-opus-4-5-9",
+        "claude-haiku-4-55",
+        "claude-opus-9",
+        "gpt-4o-ultra",
+        "gemini-3-flash-9",
+        "my-model",
+        "",
+        "anthropic/claude-opus-4.5:free",
+    ],
+)
+def test_no_model_gets_anothers_rates(model):
+    assert rates(model) is None
+
+
+@pytest.mark.parametrize(
+    ("model", "tier", "expected"),
+    [
+        ("claude-opus-4-8", "fast", (10, 1, 12.5, 20, 50)),
+        ("anthropic/claude-opus-4.8-fast", "", (10, 1, 12.5, 20, 50)),
+        ("claude-opus-4-6", "fast", (30, 3, 37.5, 60, 150)),
+        ("claude-opus-4-6", "batch", (2.5, 0.25, 3.125, 5, 12.5)),
+        ("gpt-5.4", "priority", (5, 0.5, 5, 5, 30)),
+        ("claude-haiku-4-5", "fast", None),
+    ],
+)
+def test_a_tier_has_its_own_rates_or_none(model, tier, expected):
+    assert rates(model, tier) == expected
+
+
+def test_a_file_comes_first_under_any_spelling_of_the_name(write):
+    text = """
+    claude-opus-4-5: {input: 1, cached: 0.1, cache_write: 1.25, output: $4}
+    "claude-opus-4-5:fast": {input: 3, cache_write_1h: 4.5, output: 9}
+    """
+    book = PriceBook(write("prices.yaml", text))
+    assert rates("us.anthropic.claude-opus-4-5-20251101-v1:0", "", book) == (1, 0.1, 1.25, 2, 4)
+    assert rates("claude-opus-4-5", "fast", book) == (3, 3, 3, 4.5, 9)
+    assert rates("claude-opus-4-6", "", book) == (5, 0.5, 6.25, 10, 25)
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("mine:\n  input: 1\n  outptu: 2", "prices.yaml:3: mine.outptu: .* Did you mean 'output'"),
+        ("input: 1\noutput: 2", "prices.yaml:1: input: expected `key: value` entries"),
+    ],
+)
+def test_a_bad_file_names_its_line(write, text, said):
+    with pytest.raises(InputError, match=said):
+        PriceBook(write("prices.yaml", text))
+
+
+RATE = st.integers(0, 10**6).map(lambda thousandths: thousandths / 1000)
+NAMED_RATES = ("input", "cached", "cache_write", "cache_write_1h", "output")
+MODELS = st.from_regex(r"my-[a-z]{1,5}", fullmatch=True)
+
+
+@settings(max_examples=30)
+@given(
+    st.dictionaries(MODELS, st.tuples(*[RATE] * 5), min_size=1, max_size=3),
+    st.sampled_from([json.dumps, yaml.safe_dump]),
+)
+def test_a_price_file_gives_each_model_the_rates_that_it_states(write, stated, dump):
+    data = {model: dict(zip(NAMED_RATES, each, strict=True)) for model, each in stated.items()}
+    book = PriceBook(write("prices", dump(data)))
+    for model, expected in stated.items():
+        assert rates(model.upper(), book=book) == pytest.approx(expected)
+
+
+TIERED = {"input": 1, "output": 2, "cache_write_1h": 3}
+TIERED["tiers"] = [{"above": 9, "input": 4, "output": 5}]
+
+
+@given(spoiled({"mine": TIERED}))
+def test_an_odd_price_file_gives_finite_prices_or_names_its_line(write, data):
+    path = write("prices", json.dumps(data, indent=1))
+    try:
+        tariff = PriceBook(path).tariff("mine")
+    except InputError as error:
+        assert re.match(rf"{re.escape(str(path))}:\d+", str(error))
+    else:
+        assert 0 <= tariff.hourly.cost(10**6, 10, 1000, 10**6) < math.inf
+
+
+def test_a_book_travels_without_what_it_has_looked_up():
+    # A pool's thread packs it while the next log is being priced.
+    book = PriceBook()
+    packed, tariff = pickle.dumps(book), book.tariff("claude-sonnet-4-5")
+    assert pickle.dumps(book) == packed
+    assert pickle.loads(packed).tariff("claude-sonnet-4-5") == tariff
