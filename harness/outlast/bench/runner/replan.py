@@ -215,7 +215,7 @@ def _stored_profile(
         source,
         base_url=settings.base_url,
         model=settings.model,
-        api=settings.api,
+        api=_stored_api(source, stored) or settings.api,
         api_key_env=settings.api_key_env,
         price=settings.price,
         live=settings.is_live,
@@ -237,6 +237,16 @@ def _stored_profile(
         if as_written(profile, other_model) == written:
             return name, profile.model_copy(update={"headers": today.headers, "body": today.body})
     raise _changed(run, f"the provider {today.name}")
+
+
+def _stored_api(source: str, stored: dict[str, Provider]) -> str | None:
+    """The API that the run spoke with a bundled profile, or None if `source` is a user's file.
+
+    The API decides how the address is written, and a bundled profile's default API may change.
+    """
+    if (path := bundled_profile(source)) is None:
+        return None
+    return next((profile.api for profile in stored.values() if profile.name == path.stem), None)
 
 
 def _as_played(workloads: list[Workload], manifest: Manifest) -> Iterator[Workload]:
