@@ -43,8 +43,8 @@ def test_a_call_whose_trace_line_is_lost_is_not_paid_for_again(cli):
 def test_the_trace_is_read_once_however_many_trials_it_holds(cli, monkeypatch, again):
     whole = cli(*RUN, "--repeats", 3).json["trials"]
     Path("out/trials.jsonl").write_text("")
-    read, opened = folder.read_own_lines, []
-    monkeypatch.setattr(folder, "read_own_lines", lambda path: opened.append(path) or read(path))
+    read, opened = folder._read_lines, []
+    monkeypatch.setattr(folder, "_read_lines", lambda path: opened.append(path) or read(path))
     assert cli("run", *again, "--format", "json").json["trials"] == whole
     assert opened.count(TRACE) == 1
 

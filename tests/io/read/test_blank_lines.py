@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import zstandard
 
-from outlast.io.read.text import read_byte_lines, read_lines
+from outlast.io.read.text import read_lines
 from support import logs
 
 STORED = Path(__file__).parents[2] / "fixtures/format-1"
@@ -63,5 +63,4 @@ def test_in_any_other_file(cli, file, arguments, pack):
 def test_fewer_blank_lines_and_any_amount_of_spaces_are_read_as_they_are():
     lines = ["a\n", *["        \n"] * 50_000, f"b{' ' * 5_000_000}\n", *["\n"] * 20_000]
     Path("file").write_text("".join(lines))
-    assert list(read_lines(Path("file"))) == list(enumerate(lines, 1))
-    assert list(read_byte_lines(Path("file"))) == [line.encode() for line in lines]
+    assert list(read_lines(Path("file"))) == [line.encode() for line in lines]

@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from outlast.errors import InputError
-from outlast.io.read.json_files import read_json, read_json_lines
+from outlast.io.read import limits
+from outlast.io.read.json_files import read_json, read_json_lines, skip_unfinished, yield_damage
 from outlast.io.read.text import read_lines, read_text
 from outlast.io.read.yaml_files import as_json, read_yaml
 
@@ -45,10 +46,29 @@ def test_lone_surrogates_pass_and_half_a_last_character_is_left_out(encoding):
     assert read_text(saved(data[:-1])) == "name: \ud800 \0 "
 
 
-@pytest.mark.parametrize("length", [*range(8_188, 8_194), 3_000_000])
+@pytest.mark.parametrize("length", [*range(65_532, 65_538), 3_000_000])
 def test_a_line_is_whole_wherever_a_read_ends(length):
-    lines = ["a" * length + "\r\n", "é\u2028b\r", "\r\n", "last"]
-    assert list(read_lines(saved("".join(lines)))) == list(enumerate(lines, 1))
+    lines = ["a" * length + "\r\n", "é\u2028b\rc\n", "\r\n", "no line feed\r", "last"]
+    assert list(read_lines(saved("".join(lines)))) == [line.encode() for line in lines]
+
+
+@pytest.mark.parametrize("name", ["file.gz", "file.zst", "-"])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, zstandard.compress])
+def test_the_content_decides_the_compression_and_not_the_name(name, pack):
+    assert read_text(saved(pack(TEXT.encode())).rename(name)) == TEXT
+
+
+@pytest.mark.parametrize("spoil", [lambda data: data[:-12], lambda data: data[:4] + b"\xff" * 400])
+@pytest.mark.parametrize("pack", [gzip.compress, zstandard.compress])
+def test_damaged_compressed_data_is_refused(pack, spoil):
+    with pytest.raises(InputError, match="cut off or damaged"):
+        read_text(saved(spoil(pack(TEXT.encode()))))
+
+
+def test_a_line_beyond_the_limit_is_named(monkeypatch):
+    monkeypatch.setattr(limits, "REQUEST_BYTES", 1_000_000)
+    with pytest.raises(InputError, match="file:3: larger than the limit of 1 MB"):
+        list(read_lines(saved("a\nb\n" + "c" * 1_000_001 + "\n")))
 
 
 def test_the_size_limit_holds_after_decompression():
@@ -57,11 +77,19 @@ def test_the_size_limit_holds_after_decompression():
 
 
 def test_only_an_unfinished_last_line_is_forgiven():
-    torn = []
     path = saved('{"a": 1}\n\n{"b": "é'.encode()[:-1])
-    assert (list(read_json_lines(path, torn.append)), torn) == ([(1, {"a": 1})], [3])
+    assert list(read_json_lines(path, skip_unfinished)) == [(1, {"a": 1})]
+    with pytest.raises(InputError, match="file:3:"):
+        list(read_json_lines(path))
     with pytest.raises(InputError, match="file:1:"):
-        list(read_json_lines(saved('{"a": \n{"b": 2}\n'), torn.append))
+        list(read_json_lines(saved('{"a": \n{"b": 2}\n'), skip_unfinished))
+
+
+def test_a_damaged_line_is_yielded_in_its_place_and_unusual_ones_are_read():
+    path = saved(b'"\\ud800"\n"\xff"\n\xef\xbb\xbf18446744073709551617\n')
+    surrogate, (_, damaged), large = read_json_lines(path, yield_damage)
+    assert (surrogate, large) == ((1, "\ud800"), (3, 2**64 + 1))
+    assert (damaged.number, damaged.is_unfinished) == (2, False)
 
 
 @pytest.mark.parametrize("read", [read_yaml, read_json])

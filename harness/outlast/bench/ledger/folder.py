@@ -1,5 +1,6 @@
-"""Reading a run folder."""
+"""Reads a run folder: its manifest, its calls, how each trial ended and the requests sent."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from outlast.bench.ledger import request_log as trace
+from outlast.bench.ledger import request_log
 from outlast.bench.ledger.records import (
     FORMAT,
     CallRecord,
@@ -19,13 +20,17 @@ from outlast.bench.ledger.records import (
     TrialKey,
     TrialStart,
 )
+from outlast.bench.ledger.request_log import TracedCall
 from outlast.errors import InputError
 from outlast.io.read.folders import RUN_MANIFEST, is_run, member
-from outlast.io.read.json_files import read_json, read_own_lines
+from outlast.io.read.json_files import read_json, read_json_lines, skip_unfinished
 from outlast.io.read.models import LENIENT, check_format, describe
 from outlast.io.write.terminal import warn
 
-MANIFEST, USAGE, TRIALS, TRACE = RUN_MANIFEST, "usage.jsonl", "trials.jsonl", "trace.jsonl"
+MANIFEST = RUN_MANIFEST
+USAGE = "usage.jsonl"
+TRIALS = "trials.jsonl"
+TRACE = "trace.jsonl"
 
 R = TypeVar("R")
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
@@ -33,41 +38,48 @@ _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 @dataclass
 class StoredTrial:
+    """One trial as the run folder has it: its plan, its calls in order and its outcome."""
+
     start: TrialStart
     calls: list[CallRecord] = field(default_factory=list)
     end: TrialEnd | None = None
-    """None if the run was interrupted first."""
+    """How the trial ended, or None if the run was interrupted first."""
 
     @property
     def is_finished(self) -> bool:
-        """Whether it reached a result, so that a resume has nothing to add."""
+        """Whether the trial reached a result, so that a resume has nothing to add."""
         return self.end is not None and self.end.status in ("completed", "exhausted")
 
 
 @dataclass
 class Run:
+    """Everything that a report needs of a run."""
+
     manifest: Manifest
     trials: list[StoredTrial]
     path: Path | None = None
-    """None for a run that was only kept in memory."""
+    """The run folder, or None for a run that was only kept in memory."""
 
 
 def read_manifest(folder: Path) -> Manifest:
     if not is_run(folder):
         raise InputError(f"{folder}: no {MANIFEST} here. Name a folder that `outlast run` wrote.")
-    data = read_json(path := member(folder, MANIFEST))
+    path = member(folder, MANIFEST)
+    data = read_json(path)
     check_format(data, FORMAT, path, required=True)
-    return _validated(Manifest, data, path)
+    return _validate(Manifest, data, path)
 
 
 def read_run(folder: Path) -> Run:
+    """Return the run in `folder`. A trial that has lost lines counts as interrupted."""
     manifest = read_manifest(folder)
     trials = {start.key: StoredTrial(start) for start in manifest.trials}
     for call in read_calls(folder):
-        _planned(trials, call.key, folder / USAGE).calls.append(call)
-    for number, data in read_own_lines(path := member(folder, TRIALS)):
-        end = _validated(TrialEnd, data, f"{path}:{number}")
-        _planned(trials, end.key, path).end = end
+        _find_trial(trials, call.key, folder / USAGE).calls.append(call)
+    path = member(folder, TRIALS)
+    for number, data in _read_lines(path):
+        end = _validate(TrialEnd, data, f"{path}:{number}")
+        _find_trial(trials, end.key, path).end = end
     for trial in trials.values():
         trial.calls.sort(key=lambda call: call.call)
         for call, following in pairwise(trial.calls):
@@ -81,40 +93,48 @@ def read_run(folder: Path) -> Run:
 
 
 def read_calls(folder: Path) -> Iterator[CallRecord]:
-    for number, data in read_own_lines(path := member(folder, USAGE)):
-        yield _validated(CallRecord, data, f"{path}:{number}")
+    """Yield the lines of usage.jsonl, in the order in which they were written."""
+    path = member(folder, USAGE)
+    for number, data in _read_lines(path):
+        yield _validate(CallRecord, data, f"{path}:{number}")
 
 
-def read_trace(folder: Path, only: TrialKey | None = None) -> Iterator[trace.TracedCall]:
-    """Every request in the order written, those held back or refused too."""
+def read_trace(folder: Path, only: TrialKey | None = None) -> Iterator[TracedCall]:
+    """Yield the requests of all trials or of `only` one, including those held back or refused."""
     bodies: dict[str, Any] = {}
-    with _naming_damage(folder):
+    with _reporting_damaged_trace(folder):
         lines = _request_lines(folder, bodies)
-        yield from trace.decode((each for each in lines if only in (None, each[0])), bodies)
+        chosen = ((key, line) for key, line in lines if only in (None, key))
+        yield from request_log.decode(chosen, bodies)
 
 
-def read_trace_by_trial(folder: Path) -> dict[TrialKey, Iterator[trace.TracedCall]]:
-    """The file is read once. A trial's requests are put together only as they are taken."""
+def read_trace_by_trial(folder: Path) -> dict[TrialKey, Iterator[TracedCall]]:
+    """Return each trial's requests, from one pass over the file. Each is rebuilt on demand."""
     bodies: dict[str, Any] = {}
     lines: dict[TrialKey, list[Any]] = {}
-    with _naming_damage(folder):
+    with _reporting_damaged_trace(folder):
         for key, line in _request_lines(folder, bodies):
             lines.setdefault(key, []).append(line)
 
-    def calls(key: TrialKey) -> Iterator[trace.TracedCall]:
-        with _naming_damage(folder):
-            yield from trace.decode(((key, line) for line in lines.pop(key)), bodies)
+    def calls(key: TrialKey) -> Iterator[TracedCall]:
+        with _reporting_damaged_trace(folder):
+            yield from request_log.decode(((key, line) for line in lines.pop(key)), bodies)
 
     return {key: calls(key) for key in lines}
 
 
+def _read_lines(path: Path) -> Iterator[tuple[int, Any]]:
+    # A run may be of any size, and may still be running or have been killed within a line.
+    return read_json_lines(path, skip_unfinished, limit=sys.maxsize)
+
+
 def _request_lines(folder: Path, bodies: dict[str, Any]) -> Iterator[tuple[TrialKey, Any]]:
-    lines = read_own_lines(member(folder, TRACE))
-    return trace.request_lines((data for _, data in lines), bodies)
+    lines = _read_lines(member(folder, TRACE))
+    return request_log.request_lines((data for _, data in lines), bodies)
 
 
 @contextmanager
-def _naming_damage(folder: Path) -> Iterator[None]:
+def _reporting_damaged_trace(folder: Path) -> Iterator[None]:
     try:
         yield
     except (KeyError, IndexError, TypeError, ValueError) as error:
@@ -123,7 +143,7 @@ def _naming_damage(folder: Path) -> Iterator[None]:
         ) from None
 
 
-def _validated(model: type[R], data: Any, place: object) -> R:
+def _validate(model: type[R], data: Any, place: object) -> R:
     try:
         record: R = _adapter(model).validate_python(data, context=LENIENT)
         return record
@@ -134,7 +154,7 @@ def _validated(model: type[R], data: Any, place: object) -> R:
         ) from None
 
 
-def _planned(trials: dict[TrialKey, StoredTrial], key: TrialKey, path: Path) -> StoredTrial:
+def _find_trial(trials: dict[TrialKey, StoredTrial], key: TrialKey, path: Path) -> StoredTrial:
     if key not in trials:
         raise InputError(f"{path}: {MANIFEST} has no trial {key}. Keep each run's files together.")
     return trials[key]

@@ -1,10 +1,11 @@
-"""Writing a run folder. Each line is on disk before the next call starts."""
+"""Writes a run folder. Each line is on disk before the next call starts."""
 
 import json
 import os
 import re
 import sys
 import threading
+from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
@@ -18,8 +19,9 @@ from outlast.bench.ledger.folder import MANIFEST, TRACE, TRIALS, USAGE, read_man
 from outlast.bench.ledger.records import CallRecord, Manifest, TrialEnd
 from outlast.bench.ledger.request_log import EncodedRequest
 from outlast.errors import CutShort, InputError
+from outlast.io.read import limits
 from outlast.io.read.folders import member
-from outlast.io.read.text import read_byte_lines, read_lines
+from outlast.io.read.text import read_lines
 from outlast.io.write.saving import (
     PRIVATE_FILE,
     USUAL_FILE,
@@ -30,40 +32,49 @@ from outlast.io.write.saving import (
 from outlast.llm.prompt.messages import json_bytes
 
 RESULTS = Path("results")
-LOCK, GITIGNORE = ".lock", ".gitignore"
+LOCK = ".lock"
+GITIGNORE = ".gitignore"
 _DEFAULT_PARENTS = (RESULTS, RESULTS / "nightly")
 _DEFAULT_NAME = re.compile(r"\d{8}-\d{6}-")
 _LOGS = (TRACE, USAGE, TRIALS)
-_VALUE_LINE = b'{"id":"'
+_VALUE_ID = re.compile(rb'\{"id":"([^"]*)')
 
 
 class LedgerEntry(NamedTuple):
-    """One finished call."""
+    """What is written for one finished call."""
 
     record: CallRecord
     traced: EncodedRequest | None
-    """None if the trace has it already, or if no trace is kept."""
+    """The call's request, or None if the trace has it already or no trace is kept."""
 
 
 class RunWriter:
+    """Appends to the files of a run folder, from any thread. `open_folder` makes one."""
+
     def __init__(self, folder: Path, files: dict[str, BinaryIO], stored: set[str]) -> None:
-        self._folder, self._files = folder, files
-        self._stored = set(map(hash, stored))  # half the room of the ids themselves
+        self._folder = folder
+        self._files = files
+        # These stand for the values that the trace holds, in half the memory of their ids.
+        self._id_hashes = set(map(hash, stored))
         self._lock = threading.Lock()
 
     def add(self, entry: LedgerEntry | TrialEnd) -> None:
+        """Write a finished call, or the end of a trial."""
         with self._lock:
             if isinstance(entry, TrialEnd):
                 self._append(TRIALS, json_bytes(entry.model_dump()) + b"\n")
                 return
             # The trace goes first: a resume can rebuild the usage line from it.
             if traced := entry.traced:
-                new = [line for id_, line in traced.values.items() if hash(id_) not in self._stored]
-                self._stored.update(map(hash, traced.values))
-                self._append(TRACE, b"".join([*new, traced.line]))
+                new_values = [
+                    line for id_, line in traced.values.items() if hash(id_) not in self._id_hashes
+                ]
+                self._id_hashes.update(map(hash, traced.values))
+                self._append(TRACE, b"".join([*new_values, traced.line]))
             self._append(USAGE, json_bytes(entry.record.as_dict()) + b"\n")
 
     def amend(self, manifest: Manifest) -> None:
+        """Replace run.json."""
         try:
             _write_manifest(self._folder, manifest)
         except OSError as error:
@@ -75,13 +86,13 @@ class RunWriter:
                 data = data[self._files[name].write(data) :]
         except OSError as error:
             for file in self._files.values():
-                file.close()  # nothing may follow a torn line
+                file.close()  # Nothing may be written after a partial line.
             problem = f"{self._folder / name}: cannot write: {error.strerror}"
             raise CutShort(f"{problem}. Make room for it.") from None
 
 
 def default_folder(subject: str, parent: Path = RESULTS) -> Path:
-    """A name that is free, of the form <time>-<subject>."""
+    """Return a path in `parent` that does not exist yet, named <time>-<subject>."""
     name = re.sub(r"[^\w.-]+", "-", subject)[:60]
     first = f"{datetime.now():%Y%m%d-%H%M%S}-{name}"
     paths = (parent / (first if number == 1 else f"{first}-{number}") for number in count(1))
@@ -99,10 +110,12 @@ def keep_out_of_git(folder: Path) -> None:
 
 def holds_private_text(manifest: Manifest) -> bool:
     """Whether the run's folder holds the text of a log, or of a hidden file such as `.env`."""
-    return any(each.imported or each.includes_hidden_files for each in manifest.scenarios.values())
+    scenarios = manifest.scenarios.values()
+    return any(scenario.imported or scenario.includes_hidden_files for scenario in scenarios)
 
 
 def refuse_if_taken(folder: Path) -> None:
+    """Raise if `folder` is a file, or already holds a run."""
     try:
         if folder.exists() and not folder.is_dir():
             raise InputError(f"--out {folder}: this is a file. Name a new folder.")
@@ -117,7 +130,7 @@ def refuse_if_taken(folder: Path) -> None:
 
 @contextmanager
 def open_folder(folder: Path, new: Manifest | None) -> Iterator[RunWriter]:
-    """Hold the folder: start the run `new` in it, or with None, go on with the one there."""
+    """Lock `folder` and yield its writer. Start the run `new`, or if that is None, resume."""
     private = holds_private_text(new or read_manifest(folder))
     with ExitStack() as stack:
         try:
@@ -134,7 +147,7 @@ def open_folder(folder: Path, new: Manifest | None) -> Iterator[RunWriter]:
                 with suppress(FileNotFoundError, PermissionError):
                     member(folder, name).chmod(PRIVATE_FILE)
             mode = PRIVATE_FILE if private else USUAL_FILE
-            files = {name: stack.enter_context(_continued(folder / name, mode)) for name in _LOGS}
+            files = {name: stack.enter_context(_open_log(folder / name, mode)) for name in _LOGS}
             if new:
                 _write_manifest(folder, new)
         except Timeout:
@@ -149,29 +162,41 @@ def _write_manifest(folder: Path, manifest: Manifest) -> None:
     save(folder / MANIFEST, [text.encode(), b"\n"], private=holds_private_text(manifest))
 
 
-def _continued(path: Path, mode: int) -> BinaryIO:
-    """Open for appending, after the last whole line. A new file gets `mode`."""
-    if (found := member(path.parent, path.name)) != path:
-        found.rename(path)
+def _open_log(path: Path, mode: int) -> BinaryIO:
+    """Open a JSON Lines file for appending after its last whole line. A new file gets `mode`."""
+    existing = member(path.parent, path.name)
+    if existing != path:
+        existing.rename(path)
     path.touch(mode)
-    with path.open("rb") as file:
-        resaved = file.read(2) not in (b'{"', b"{", b"")
-    if resaved:  # compressed, or by an editor in another encoding
-        save(path, (line.encode(errors="backslashreplace") for _, line in read_lines(path)))
-    with path.open("rb+") as file:
-        last = b"\n"
-        for last in read_byte_lines(path, sys.maxsize):  # noqa: B007
-            pass
-        file.seek(0, os.SEEK_END)
-        if not last.endswith(b"\n"):
-            try:
-                json.loads(last)
-                file.write(b"\n")
-            except ValueError:
-                file.truncate(file.tell() - len(last))
+    if _was_converted(path):
+        lines = read_lines(path, sys.maxsize)
+        save(path, (re.sub(rb"\r\Z", b"\n", line) for line in lines))
+    _end_at_whole_line(path)
     return path.open("ab", buffering=0)
 
 
+def _was_converted(path: Path) -> bool:
+    """Whether the file was compressed, or saved in another encoding or with carriage returns."""
+    with path.open("rb") as file:
+        first_line = file.readline(limits.REQUEST_BYTES)
+    return first_line[:2] not in (b'{"', b"{", b"") or b"\r{" in first_line
+
+
+def _end_at_whole_line(path: Path) -> None:
+    """End the last line if only its line feed is missing, and remove it if more is missing."""
+    last_line = b"".join(deque(read_lines(path, sys.maxsize), maxlen=1))
+    if not last_line or last_line.endswith(b"\n"):
+        return
+    with path.open("rb+") as file:
+        file.seek(0, os.SEEK_END)
+        try:
+            json.loads(last_line)
+            file.write(b"\n")
+        except ValueError:
+            file.truncate(file.tell() - len(last_line))
+
+
 def _stored_ids(trace: Path) -> set[str]:
-    lines = read_byte_lines(trace, sys.maxsize)
-    return {line.split(b'"', 4)[3].decode() for line in lines if line.startswith(_VALUE_LINE)}
+    """Return the ids of the values in trace.jsonl, without the cost of parsing their bodies."""
+    lines = read_lines(trace, sys.maxsize)
+    return {match[1].decode() for match in map(_VALUE_ID.match, lines) if match}

@@ -1,19 +1,93 @@
-"""JSON and JSON Lines, with errors that name the line."""
+"""Reads JSON and JSON Lines, with errors that name the line.
+
+`read_json_lines` is the only reader of JSON Lines. Callers differ in what a damaged line means to
+them, so each gives it a `DamagePolicy`.
+"""
 
 import json
-import sys
-from collections.abc import Callable, Generator, Iterator
+from codecs import BOM_UTF8
+from collections.abc import Callable, Generator, Iterable
+from contextlib import closing
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import msgspec
 
 from outlast.errors import InputError
 from outlast.io.read import limits
 from outlast.io.read.text import read_lines, read_text
 
-OnBadLine = Callable[[int], None] | None
+
+class DamagedLine(NamedTuple):
+    """A line that does not hold exactly one JSON value."""
+
+    number: int
+    data: bytes
+    problem: str
+    """A message that names the place, what is wrong there and the fix."""
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether this is a last line whose writer is still at work, or was killed."""
+        return not self.data.endswith((b"\n", b"\r"))
+
+
+DamagePolicy = Callable[[DamagedLine], Iterable[Any]]
+"""A function that raises, or returns the values to yield in place of a damaged line."""
+
+
+def refuse_damage(line: DamagedLine) -> Iterable[Any]:
+    """Raise an error for any damaged line."""
+    raise InputError(line.problem)
+
+
+def skip_unfinished(line: DamagedLine) -> Iterable[Any]:
+    """Leave out an unfinished last line, and raise an error for any other damaged line."""
+    return [] if line.is_unfinished else refuse_damage(line)
+
+
+def yield_damage(line: DamagedLine) -> Iterable[Any]:
+    """Yield the `DamagedLine` itself, for a caller that must know where the gap is."""
+    return [line]
+
+
+def read_json_lines(
+    path: Path,
+    on_damage: DamagePolicy = refuse_damage,
+    *,
+    limit: int = limits.LOG_BYTES,
+    needed: Any = Any,
+) -> Generator[tuple[int, Any]]:
+    """Yield the number and the JSON value of each line that is not blank.
+
+    `needed` is a TypedDict of the keys that the caller uses. The other keys may be left out, which
+    saves time and memory. A line that does not fit the TypedDict is yielded whole.
+    """
+    decode = msgspec.json.Decoder(needed).decode
+    for number, line in enumerate(read_lines(path, limit), 1):
+        try:
+            value = decode(line)
+        except (msgspec.DecodeError, ValueError, RecursionError):
+            for value in _parse_unusual_line(line, path, number, on_damage):
+                yield number, value
+        else:
+            yield number, value
+
+
+def first_lines(path: Path, count: int) -> list[bytes]:
+    """Return the first lines that are not blank, by which JSON Lines is told from a document."""
+    with closing(read_lines(path)) as lines:
+        unmarked = (line.removeprefix(BOM_UTF8) for line in lines)
+        return list(islice(filter(bytes.strip, unmarked), count))
+
+
+def read_json(path: Path, limit: int = limits.LOG_BYTES) -> Any:
+    return parse_json(read_text(path, limit), path)
 
 
 def parse_json(text: str | bytes, source: object, first_line: int = 1) -> Any:
+    """Return the value in `text`. Errors name `source`, where the text starts on `first_line`."""
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
@@ -25,34 +99,22 @@ def parse_json(text: str | bytes, source: object, first_line: int = 1) -> Any:
         raise InputError(f"{source}:{first_line}: not valid JSON: {error}. Repair it.") from None
 
 
-def read_json(path: Path, limit: int = limits.LOG_BYTES) -> Any:
-    return parse_json(read_text(path, limit), path)
+def _parse_unusual_line(
+    line: bytes, path: Path, number: int, on_damage: DamagePolicy
+) -> Iterable[Any]:
+    """Return the values of a line that msgspec refused.
 
-
-def read_json_lines(
-    path: Path,
-    on_torn: OnBadLine = None,
-    limit: int = limits.LOG_BYTES,
-    on_damaged: OnBadLine = None,
-) -> Generator[tuple[int, Any]]:
-    """Each record with its line number. Blank lines are skipped.
-
-    With `on_torn`, a last line that its writer never finished is reported to it and left out.
-    `on_damaged` does the same for any other line that is not JSON.
+    The standard library is slower, but accepts lone surrogates and NaN, and names the column of an
+    error.
     """
-    for number, line in read_lines(path, limit):
-        # Joining files leaves their byte-order marks at the start of lines.
-        if text := line.lstrip("\ufeff").strip():
-            try:
-                record = parse_json(text, path, number)
-            except InputError:
-                if not (report := on_damaged if line.endswith(("\n", "\r")) else on_torn):
-                    raise
-                report(number)
-            else:
-                yield number, record
-
-
-def read_own_lines(path: Path) -> Iterator[tuple[int, Any]]:
-    """Of a file of ours: it may be of any size, and still being written, or torn by a kill."""
-    return read_json_lines(path, on_torn=lambda number: None, limit=sys.maxsize)
+    # Joining files leaves their byte-order marks at the start of lines.
+    data = line.removeprefix(BOM_UTF8).strip()
+    if not data:
+        return []
+    try:
+        return [parse_json(data.decode(errors="surrogatepass"), path, number)]
+    except UnicodeDecodeError:
+        problem = f"{path}:{number}: this is not UTF-8 or UTF-16 text. Save it as UTF-8."
+    except InputError as error:
+        problem = str(error)
+    return on_damage(DamagedLine(number, line, problem))

@@ -83,7 +83,7 @@ def read_yaml(path: Path) -> YamlDocument:
 
 def _built(path: Path, text: str) -> YamlDocument:
     try:
-        return _Builder(path).build(yaml.parse(text, getattr(yaml, "CSafeLoader", _AnyText)))
+        return _Builder(path).build(yaml.parse(text, yaml.CSafeLoader))
     except (yaml.YAMLError, UnicodeError) as error:
         # libyaml is many times faster, but refuses control characters and surrogates.
         if isinstance(error, yaml.MarkedYAMLError) and "escape" not in str(error.problem):

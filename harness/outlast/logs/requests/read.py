@@ -1,9 +1,12 @@
-"""From a path to its exchanges, one at a time."""
+"""Reads the exchanges, each a request with its response, from a trace, a recording or a run.
+
+A trace is a file of request bodies: JSON Lines, a JSON array or a single request. Each record is
+either the body itself, or an object that holds the body beside its time and its response.
+"""
 
 import json
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,9 +19,15 @@ from outlast.errors import InputError
 from outlast.io.read import limits
 from outlast.io.read.fields import Record, as_str, at
 from outlast.io.read.folders import is_recording, is_run
-from outlast.io.read.json_files import OnBadLine, parse_json, read_json
+from outlast.io.read.json_files import (
+    DamagedLine,
+    first_lines,
+    parse_json,
+    read_json,
+    read_json_lines,
+    yield_damage,
+)
 from outlast.io.read.numbers import parse_time
-from outlast.io.read.text import read_byte_lines
 from outlast.io.write.terminal import warn
 from outlast.llm.prompt.messages import Message
 from outlast.llm.protocols.request import ParsedRequest, convert, is_request
@@ -26,73 +35,89 @@ from outlast.llm.protocols.response import Response, read_response
 from outlast.llm.traffic.conversations import sort_into_conversations
 from outlast.llm.traffic.exchange import Exchange
 from outlast.llm.traffic.previous_response import StoredResponses
-from outlast.logs.requests.lines import Damaged, read_records, warn_of
+from outlast.logs.requests.damage import DamageWarnings
 from outlast.logs.requests.recording import read_recording
 from outlast.logs.requests.runs import read_run_exchanges
 
-_BODY_PLACES = ("request.body", "request", "body")
-_PATH_PLACES = ("path", "url", "request.url")
+# These are the keys under which other tools record a request's body and its URL.
+_BODY_KEYS = ("request.body", "request", "body")
+_URL_KEYS = ("path", "url", "request.url")
 _MODEL_IN_PATH = re.compile(
     r"/models?/(\S+?)(?::\w*(?:generateContent|rawPredict)|/(?:converse|invoke))", re.I
 )
+_BILLING_LINE = re.compile(r"x-anthropic-billing-header:( *[\w-]+=[^;\n]*;?)*\s*")
 
-TraceLine = tuple[str, Any, Response | None]
-"""Where a record is, the record, and its response if that is kept apart."""
-
-
-def is_trace_folder(path: Path) -> bool:
-    return is_run(path) or is_recording(path)
+_PlacedRecord = tuple[str, Any, Response | None]
+"""A record's place for messages, the record, and its response if another file holds that."""
+_OnDamagedLine = Callable[[int], None] | None
 
 
-def holds_request(record: Record) -> bool:
-    return any(_bodies(record))
+def read_exchanges(path: Path, on_damaged: _OnDamagedLine = None) -> Iterator[Exchange]:
+    """Yield the exchanges of a trace, a recording or a run folder, in the order of sending.
 
-
-def has_request_line(path: Path) -> bool:
-    """Whether any whole line of a file is a request, whatever has become of the others."""
-    return any(isinstance(line, dict) and holds_request(line) for _, line in read_records(path))
-
-
-def read_exchanges(path: Path, on_damaged: OnBadLine = None) -> Iterator[Exchange]:
+    A damaged line is left out with a warning. If `on_damaged` is given, it receives the number of
+    each finished line of a trace that is not JSON, in place of that warning.
+    """
     if is_run(path):
         return read_run_exchanges(path)
     if is_recording(path):
-        return _of_lines(path, read_recording(path), lenient=True)
+        return _decode_records(path, read_recording(path), lenient=True)
     if path.is_dir():
         raise InputError(
             f"{path}: this folder is neither a run nor a recording. Name one, or a JSON Lines file."
         )
-    if (document := _document(path)) is not None:
+    document = _read_document(path)
+    if document is not None:
         entries = enumerate(document if isinstance(document, list) else [document])
-        return _of_lines(path, ((f"{path}: entry {n}", record, None) for n, record in entries))
-    return _of_lines(path, _file_lines(path, on_damaged), lenient=True)
+        return _decode_records(path, ((f"{path}: entry {n}", entry, None) for n, entry in entries))
+    lines = read_json_lines(path, yield_damage)
+    records = ((f"{path}:{number}", record, None) for number, record in lines)
+    return _decode_records(path, records, lenient=True, on_damaged=on_damaged)
+
+
+def read_conversations(path: Path, on_damaged: _OnDamagedLine = None) -> list[tuple[int, Exchange]]:
+    """Return every exchange of a trace in order, with the number of its conversation, from 0."""
+    return sort_into_conversations(read_exchanges(path, on_damaged))
 
 
 def exchanges_in(records: Iterable[Any]) -> Iterator[Exchange]:
-    """Of a trace that is given as data. An SDK's objects count as the JSON that they stand for."""
+    """Yield the exchanges of a trace that is given as Python data, which may hold SDK objects."""
 
-    def lines() -> Iterator[TraceLine]:
+    def placed_records() -> Iterator[_PlacedRecord]:
         for index, record in enumerate(records):
             place = f"trace[{index}]"
             try:
-                # A copy, too: messages are interned, and the caller may go on changing these.
-                yield place, json.loads(json.dumps(record, default=_plain)), None
+                # This also makes a copy, as messages are interned and the caller may change them.
+                yield place, json.loads(json.dumps(record, default=_to_jsonable)), None
             except (TypeError, ValueError, RecursionError) as error:
                 raise InputError(f"{place}: {error}. Give what JSON can hold.") from None
 
-    return _of_lines("trace", lines())
+    return _decode_records("trace", placed_records())
 
 
-def _plain(value: object) -> Any:
-    if isinstance(value, BaseModel):
-        return value.model_dump(mode="json", by_alias=True, exclude_unset=True)
-    return to_jsonable_python(value)
+def is_trace_folder(path: Path) -> bool:
+    """Whether `path` is a folder that holds whole requests: a run or a recording."""
+    return is_run(path) or is_recording(path)
+
+
+def holds_request(record: Record) -> bool:
+    """Whether a record is a request body, or seems to contain one."""
+    return any(_possible_bodies(record))
+
+
+def has_request_line(path: Path) -> bool:
+    """Whether any line of a file is a request, even if other lines are damaged."""
+    lines = read_json_lines(path, yield_damage)
+    return any(isinstance(record, dict) and holds_request(record) for _, record in lines)
 
 
 def convert_at(body: Record, path: str) -> ParsedRequest:
-    """Gemini, Bedrock and Vertex name the model in the path of a request, not in its body."""
-    named = _MODEL_IN_PATH.search(unquote(path))
-    return convert({"model": named[1]} | body if named else body)
+    """Parse a request body that was sent to the URL path `path`.
+
+    Gemini, Bedrock and Vertex name the model in the path, and not in the body.
+    """
+    model = _MODEL_IN_PATH.search(unquote(path))
+    return convert({"model": model[1]} | body if model else body)
 
 
 class ExchangeDecoder:
@@ -103,6 +128,7 @@ class ExchangeDecoder:
         self.stored = StoredResponses()
 
     def decode(self, converted: ParsedRequest, time: float | None) -> Exchange:
+        """Return the next exchange, with any history that the provider had stored put back."""
         exchange = Exchange(self.count, converted.request, converted.places, time)
         set_aside_billing_line(exchange)
         if converted.may_be_stored:
@@ -111,60 +137,109 @@ class ExchangeDecoder:
         return exchange
 
 
-def _of_lines(
-    path: Path | str, lines: Iterable[TraceLine], *, lenient: bool = False
+def set_aside_billing_line(exchange: Exchange) -> None:
+    """Move a billing header that opens the system prompt to `exchange.billing_line`.
+
+    Claude Code changes that line with every request, which would look like a cache break.
+    """
+    request = exchange.request
+    if not request.system_length:
+        return
+    system = request.messages[0]
+    first_text, _ = system.parts[0]
+    line = _BILLING_LINE.match(first_text)
+    if not line:
+        return
+    content = system.body["content"]
+    first_part, *parts = content if isinstance(content, list) else [None]
+    if remaining_text := first_text[line.end() :]:
+        fields = first_part if isinstance(first_part, dict) else {"type": "text"}
+        parts.insert(0, fields | {"text": remaining_text})
+    messages = (Message.of(system.body | {"content": parts}), *request.messages[1:])
+    exchange.request = replace(request, messages=messages)
+    exchange.billing_line = line[0].strip()
+
+
+def _decode_records(
+    source: Path | str,
+    records: Iterable[_PlacedRecord],
+    *,
+    lenient: bool = False,
+    on_damaged: _OnDamagedLine = None,
 ) -> Iterator[Exchange]:
-    """If `lenient`, a record that cannot be read is left out, as long as another can be."""
-    decoder, gap = ExchangeDecoder(), 0
-    skipped: list[str] = []
-    cut: list[str] = []
-    damaged: list[Damaged] = []
-    for place, record, response in lines:
+    """Yield the exchange in each record, and then warn about what was left out.
+
+    If `lenient`, a record that cannot be read is left out, as long as another one can be read.
+    """
+    decoder = ExchangeDecoder()
+    damage = DamageWarnings()
+    first_problem = None
+    index_after_damage = 0
+    non_requests: list[str] = []
+    cut_responses: list[str] = []
+    for place, record, response in records:
         try:
-            found = (
-                record if isinstance(record, Damaged) else _read(decoder, place, record, response)
-            )
+            exchange = _decode_record(decoder, place, record, response)
         except InputError as error:
             if not lenient:
                 raise
-            found = Damaged(str(error))
-        if found is None:
-            skipped.append(place)
-        elif isinstance(found, Damaged):
-            damaged.append(found)
-            gap = decoder.count
-        else:
-            found.gap = gap
-            cut += [place] * found.response.counts_lost
-            yield found
-    if damaged and not decoder.count:
-        raise InputError(damaged[0].problem)
+            first_problem = first_problem or str(error)
+            index_after_damage = decoder.count
+            is_not_json = isinstance(record, DamagedLine)
+            if on_damaged and is_not_json and not record.is_unfinished:
+                on_damaged(record.number)
+            else:
+                damage.add(str(error), is_unfinished=is_not_json and record.is_unfinished)
+            continue
+        if exchange is None:
+            non_requests.append(place)
+            continue
+        exchange.gap = index_after_damage
+        if exchange.response.counts_lost:
+            cut_responses.append(place)
+        yield exchange
     if not decoder.count:
-        raise InputError(
-            f"{path}: no request here has `messages`, `input` or `contents`, and it is no log that "
-            "`outlast import` knows. Give request bodies, one to a line, as `outlast record` does."
-        )
-    warn_of([each for each in damaged if not each.reported])
-    if cut:
+        raise InputError(first_problem) if first_problem else _no_request_error(source)
+    damage.show()
+    _warn_of_uncounted(cut_responses, non_requests)
+
+
+def _no_request_error(source: Path | str) -> InputError:
+    return InputError(
+        f"{source}: no request here has `messages`, `input` or `contents`, and it is no log that "
+        "`outlast import` knows. Give request bodies, one to a line, as `outlast record` does."
+    )
+
+
+def _warn_of_uncounted(cut_responses: list[str], non_requests: list[str]) -> None:
+    """Warn once for each list of places that is not empty."""
+    if cut_responses:
         warn(
-            f"{cut[0]}: its response was cut or damaged before the final token counts, so its cost "
-            f"is not known exactly. Such responses: {len(cut)}."
+            f"{cut_responses[0]}: its response was cut or damaged before the final token counts, "
+            f"so its cost is not known exactly. Such responses: {len(cut_responses)}."
         )
-    if skipped:
-        warn(f"{skipped[0]}: not a request to a model. Left out and not counted: {len(skipped)}.")
+    if non_requests:
+        warn(
+            f"{non_requests[0]}: not a request to a model. "
+            f"Left out and not counted: {len(non_requests)}."
+        )
 
 
-def _read(
+def _decode_record(
     decoder: ExchangeDecoder, place: str, record: Any, response: Response | None
 ) -> Exchange | None:
-    """The exchange in a record, or None if it holds no request to a model."""
+    """Return the exchange in a record, or None if the record holds no request to a model."""
+    if isinstance(record, DamagedLine):
+        raise InputError(record.problem)
     if not isinstance(record, dict):
         raise InputError(f"{place}: this is not a JSON object. Give one request to a line.")
     try:
-        if (body := _body(record, place)) is None:
+        body = _request_body(record, place)
+        if body is None:
             return None
-        time, response = record.get("time"), response or _response(record)
-        converted = convert_at(body, " ".join(as_str(at(record, name)) for name in _PATH_PLACES))
+        response = response or _response_in(record)
+        converted = convert_at(body, " ".join(as_str(at(record, key)) for key in _URL_KEYS))
+        time = record.get("time")
         exchange = decoder.decode(converted, None if time in (None, "") else parse_time(time))
     except ValueError as error:
         raise InputError(f"{place}: {error}. Repair or remove this request.") from None
@@ -175,69 +250,44 @@ def _read(
     return exchange
 
 
-def _file_lines(path: Path, on_damaged: OnBadLine) -> Iterator[TraceLine]:
-    for number, record in read_records(path):
-        if on_damaged and isinstance(record, Damaged) and not record.unfinished:
-            on_damaged(number)
-            yield f"{path}:{number}", record._replace(reported=True), None
-        else:
-            yield f"{path}:{number}", record, None
-
-
-def _document(path: Path) -> Any:
-    """A JSON array of requests, or one indented request. None if the file is JSON Lines."""
-    with closing(read_byte_lines(path)) as lines:
-        stripped = (line.removeprefix(b"\xef\xbb\xbf").strip() for line in lines)
-        first = next(filter(None, stripped), b"")
-    if not (first.startswith(b"[") or first == b"{"):
+def _read_document(path: Path) -> Any:
+    """Return a JSON array of requests or one indented request, or None if this is JSON Lines."""
+    first_line = b"".join(first_lines(path, 1)).strip()
+    if not (first_line.startswith(b"[") or first_line == b"{"):
         return None
     try:
         return read_json(path, limits.DOCUMENT_BYTES)
     except InputError:
         # What is left of a damaged first line can look like the start of a document.
-        if first != b"[" and has_request_line(path):
+        if first_line != b"[" and has_request_line(path):
             return None
         raise
 
 
-def _bodies(record: Record) -> Iterator[Any]:
-    """What may be a request: the record, or something in it, which may be quoted."""
-    for body in (record, *(at(record, name) for name in _BODY_PLACES)):
+def _possible_bodies(record: Record) -> Iterator[Any]:
+    """Yield the record and its fields if they are requests, or strings that may quote one."""
+    for body in (record, *(at(record, key) for key in _BODY_KEYS)):
         if is_request(body) or (isinstance(body, str) and body.lstrip().startswith("{")):
             yield body
 
 
-def _body(record: Record, place: str) -> Record | None:
-    quoted = f"{place}: in the quoted request"
-    bodies = (parse_json(b, quoted) if isinstance(b, str) else b for b in _bodies(record))
-    return next(filter(is_request, bodies), None)
+def _request_body(record: Record, place: str) -> Record | None:
+    for candidate in _possible_bodies(record):
+        is_quoted = isinstance(candidate, str)
+        body = parse_json(candidate, f"{place}: in the quoted request") if is_quoted else candidate
+        if is_request(body):
+            return dict(body)
+    return None
 
 
-def _response(record: dict[str, Any]) -> Response:
+def _response_in(record: Record) -> Response:
     response = record.get("response")
-    given = (record.get("status"), at(response, "status"), at(response, "status_code"))
-    status = next((int(code) for code in map(str, given) if code.isdecimal()), 200)
+    statuses = (record.get("status"), at(response, "status"), at(response, "status_code"))
+    status = next((int(code) for code in map(str, statuses) if code.isdecimal()), 200)
     return read_response(at(response, "body") or response, status=status)
 
 
-_LINE = re.compile(r"x-anthropic-billing-header:( *[\w-]+=[^;\n]*;?)*\s*")
-
-
-def set_aside_billing_line(exchange: Exchange) -> None:
-    """So that it does not make each request look like a break with the one before."""
-    request = exchange.request
-    if not request.system_length or not (line := _LINE.match(request.messages[0].parts[0][0])):
-        return
-    system, rest = request.messages[0].body, line.string[line.end() :]
-    content = system["content"]
-    parts = content[1:] if isinstance(content, list) else []
-    if rest:
-        first = content[0] if isinstance(content, list) else None
-        parts = [(first if isinstance(first, dict) else {"type": "text"}) | {"text": rest}, *parts]
-    messages = (Message.of(system | {"content": parts}), *request.messages[1:])
-    exchange.request, exchange.billing_line = replace(request, messages=messages), line[0].strip()
-
-
-def read_conversations(path: Path, on_damaged: OnBadLine = None) -> list[tuple[int, Exchange]]:
-    """Every exchange of a trace in order, with the number of its conversation, from 0."""
-    return sort_into_conversations(read_exchanges(path, on_damaged))
+def _to_jsonable(value: object) -> Any:
+    if isinstance(value, BaseModel):
+        return value.model_dump(mode="json", by_alias=True, exclude_unset=True)
+    return to_jsonable_python(value)

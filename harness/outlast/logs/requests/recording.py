@@ -1,4 +1,6 @@
-"""A recording: the folder that `outlast record` writes, format 1.
+"""Writes and reads a recording, which is the folder that `outlast record` makes.
+
+Format 1 has three files:
 
 recording.json   {"format", "created", "upstream"}
 requests.jsonl   {"time", "path", "request", "index"}, written as each request arrives
@@ -21,20 +23,25 @@ from typing import Any
 from outlast.bench.ledger.writer import keep_out_of_git
 from outlast.errors import InputError
 from outlast.io.read.folders import RECORDING_MANIFEST, member
-from outlast.io.read.json_files import read_json
+from outlast.io.read.json_files import DamagedLine, read_json, read_json_lines, yield_damage
 from outlast.io.read.models import check_format
 from outlast.io.write.saving import write_failure
 from outlast.llm.prompt.messages import json_bytes
 from outlast.llm.protocols.response import Response, read_response
-from outlast.logs.requests.lines import Damaged, read_records, warn_of
+from outlast.logs.requests.damage import DamageWarnings
 
 FORMAT = 1
-MANIFEST, REQUESTS, RESPONSES = RECORDING_MANIFEST, "requests.jsonl", "responses.jsonl"
+MANIFEST = RECORDING_MANIFEST
+REQUESTS = "requests.jsonl"
+RESPONSES = "responses.jsonl"
 
 
 class RecordingWriter:
+    """Starts a recording in an empty folder that only its owner can read, and appends to it."""
+
     def __init__(self, folder: Path, upstream: str) -> None:
-        self._folder, self.count = folder, 0
+        self._folder = folder
+        self.count = 0
         try:
             folder.mkdir(0o700, parents=True, exist_ok=True)
             if any(folder.iterdir()):
@@ -42,33 +49,35 @@ class RecordingWriter:
             folder.chmod(0o700)
             keep_out_of_git(folder)
             created = datetime.now(UTC).isoformat(timespec="seconds")
-            with closing(_WholeLines(folder / MANIFEST)) as manifest:
+            with closing(_LineWriter(folder / MANIFEST)) as manifest:
                 manifest.add(
                     json_bytes({"format": FORMAT, "created": created, "upstream": upstream})
                 )
-            self._requests = _WholeLines(folder / REQUESTS)
-            self._responses = _WholeLines(folder / RESPONSES)
+            self._requests = _LineWriter(folder / REQUESTS)
+            self._responses = _LineWriter(folder / RESPONSES)
         except OSError as error:
             raise write_failure(f"--out {folder}", error, "Choose another place.") from None
 
     def request(self, line: bytes) -> int:
-        """Gives its index."""
+        """Append a line to requests.jsonl, and return the index of that request."""
         self._requests.add(line)
         self.count += 1
         return self.count - 1
 
     def response(self, line: bytes) -> None:
+        """Append a line to responses.jsonl."""
         self._responses.add(line)
 
     def close(self) -> None:
+        """Close the files. Delete them if no request came, so that the folder can be used again."""
         self._requests.close()
         self._responses.close()
-        if not self.count:  # so that the same command can be tried again
+        if not self.count:
             for name in (MANIFEST, REQUESTS, RESPONSES):
                 (self._folder / name).unlink(missing_ok=True)
 
 
-class _WholeLines:
+class _LineWriter:
     """A new file that only its owner can read. A line that fails to be written leaves no trace."""
 
     def __init__(self, path: Path) -> None:
@@ -92,25 +101,37 @@ class _WholeLines:
 
 
 def read_recording(folder: Path) -> Iterator[tuple[str, Any, Response]]:
-    """Each line of requests.jsonl, with its place and its response."""
-    manifest, asked, answered = (member(folder, name) for name in (MANIFEST, REQUESTS, RESPONSES))
+    """Yield the place, the record and the response of each line of requests.jsonl.
+
+    The record of a line that is not JSON is a `DamagedLine`.
+    """
+    manifest = member(folder, MANIFEST)
     check_format(read_json(manifest), FORMAT, manifest, required=True)
-    responses: dict[int, Response] = {}
-    damaged = []
-    for number, line in read_records(answered, sys.maxsize):
-        if isinstance(line, Damaged):
-            damaged.append(line)
+    responses = _read_responses(member(folder, RESPONSES))
+    path = member(folder, REQUESTS)
+    lines = read_json_lines(path, yield_damage, limit=sys.maxsize)
+    for position, (number, record) in enumerate(lines):
+        response = Response()
+        if isinstance(record, dict):
+            # Damage can join or split lines, so the position is used only if there is no index.
+            index = record["index"] if type(record.get("index")) is int else position
+            response = responses.pop(index, response)
+        yield f"{path}:{number}", record, response
+
+
+def _read_responses(path: Path) -> dict[int, Response]:
+    """Return each response by the index of its request, and warn about damaged lines."""
+    responses = {}
+    damage = DamageWarnings()
+    for number, line in read_json_lines(path, yield_damage, limit=sys.maxsize):
+        if isinstance(line, DamagedLine):
+            damage.add(line.problem, is_unfinished=line.is_unfinished)
             continue
         try:
-            read = read_response(line["response"], dict(line["headers"]), int(line["status"]))
-            responses[int(line["request"])] = replace(read, latency_ms=float(line["latency_ms"]))
+            response = read_response(line["response"], dict(line["headers"]), int(line["status"]))
+            latency_ms = float(line["latency_ms"])
+            responses[int(line["request"])] = replace(response, latency_ms=latency_ms)
         except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
-            damaged.append(Damaged(f"{answered}:{number}: this is not a response."))
-    warn_of(damaged)
-    for count, (number, line) in enumerate(read_records(asked, sys.maxsize)):
-        if not isinstance(line, dict):
-            yield f"{asked}:{number}", line, Response()
-            continue
-        # Damage can join or split lines, so a count of them is only the second choice.
-        index = given if type(given := line.get("index")) is int else count
-        yield f"{asked}:{number}", line, responses.pop(index, Response())
+            damage.add(f"{path}:{number}: this is not a response.")
+    damage.show()
+    return responses

@@ -1,135 +1,162 @@
-"""A log's file as records: JSON Lines or one JSON document, finished or not, a list or a tree."""
+"""Reads the JSON objects of a session log, and finds which of them are on its current branch.
+
+A log is either JSON Lines or one JSON document. Its agent may still be writing it, so whatever is
+whole is read, and whatever is not is listed in `LogFile.faults`.
+"""
 
 import json
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import msgspec
 from pydantic_core import from_json
 
 from outlast.io.read import limits
 from outlast.io.read.fields import Record, as_dict, as_str, objects
-from outlast.io.read.json_files import parse_json
-from outlast.io.read.text import read_blocks, read_byte_lines, read_text
+from outlast.io.read.json_files import DamagedLine, first_lines, parse_json, read_json_lines
+from outlast.io.read.text import read_text
 
-_BANNER_CHARACTERS = 2_000
-_FIRST_LINES = 3
-_OPENING = re.compile(r"\{|\[\s*[\[{]")
-_HALF_VALUE = re.compile(r"[\w.+\\-]{0,6}")
-_BETWEEN_VALUES = re.compile(r"[\s\ufeff\0]*")
+_LONGEST_BANNER = 2_000
+"""How many characters of other output may come before a JSON document."""
+_LINES_INSPECTED = 3
 _MOST_LINES_NAMED = 5
-_UNDECODED = (msgspec.DecodeError, ValueError, RecursionError)
+_DOCUMENT_START = re.compile(r"\{|\[\s*[\[{]")
+_PARTIAL_VALUE = re.compile(r"[\w.+\\-]{0,6}")
+_BETWEEN_VALUES = re.compile(r"[\s\ufeff\0]*")
 
 
 @dataclass
 class LogFile:
-    """One file, or a folder that is one log."""
+    """One log on disk, which is a file or a folder, and the damage found in it so far."""
 
     path: Path
-    _unfinished: bool = False
-    _damaged: dict[int, None] = field(default_factory=dict)
+    _is_unfinished: bool = False
+    _damaged_lines: dict[int, None] = field(default_factory=dict)
+    """An ordered set of line numbers, as the file may be read more than once."""
 
     def records(self, needed: Any = Any) -> Iterator[Record]:
-        """The objects of JSON Lines or of an array, or a document's one.
+        """Yield each top-level object, and each object of a top-level array.
 
-        `needed` is a TypedDict of the keys that matter. Skipping the others saves most of the time.
+        `needed` is a TypedDict of the keys that the caller uses. The others may be left out.
         """
-        if not self._is_lines:
-            yield from _objects_in(self._documents)
-            return
-        decoder, done = msgspec.json.Decoder(needed), 0
-        for block in read_blocks(self.path):
-            try:
-                values = decoder.decode_lines(block) if len(block) <= limits.REQUEST_BYTES else None
-            except _UNDECODED:
-                values = None
-            if values is None or {*map(type, values)} - {dict}:
-                yield from self._line_by_line(decoder, after=done)
-                return
-            yield from values
-            done += len(block)
+        if self._is_json_lines:
+            lines = read_json_lines(self.path, self._recover_line, needed=needed)
+            values: Iterator[Any] = (value for _, value in lines)
+        else:
+            values = iter(self._documents)
+        for value in values:
+            if isinstance(value, dict):
+                yield value
+            else:
+                yield from objects(value)
 
     def head(self, most: int) -> list[Record]:
+        """Return the first `most` records."""
         return list(islice(self.records(), most))
 
     def leave_out(self, line: int) -> None:
-        self._damaged[line] = None
+        """Note that the line with this number is damaged, so that `faults` names it."""
+        self._damaged_lines[line] = None
 
     @property
     def faults(self) -> list[str]:
-        """Of what has been read so far."""
-        found = [f"{self.path.name} is unfinished. Its whole records count."] * self._unfinished
-        if self._damaged:
-            named = ", ".join(map(str, islice(self._damaged, _MOST_LINES_NAMED)))
-            more = len(self._damaged) - _MOST_LINES_NAMED
-            named += f" and {more:,} more" if more > 0 else ""
-            found.append(f"left out what is not valid JSON in {self.path.name}: line {named}.")
-        return found
+        """Messages about the damage in the part of the file that has been read."""
+        faults = []
+        if self._is_unfinished:
+            faults.append(f"{self.path.name} is unfinished. Its whole records count.")
+        if self._damaged_lines:
+            numbers = ", ".join(map(str, islice(self._damaged_lines, _MOST_LINES_NAMED)))
+            unnamed = len(self._damaged_lines) - _MOST_LINES_NAMED
+            if unnamed > 0:
+                numbers += f" and {unnamed:,} more"
+            faults.append(f"left out what is not valid JSON in {self.path.name}: line {numbers}.")
+        return faults
 
     @cached_property
-    def _is_lines(self) -> bool:
-        """An indented document has no whole object on a line, and a log's first may be damaged."""
-        with closing(read_byte_lines(self.path)) as lines:
-            first = list(islice(filter(bytes.strip, lines), _FIRST_LINES))
-        opened = (line.removeprefix(b"\xef\xbb\xbf") for line in first if first[0].strip() != b"[")
-        return any(line[:1] == b"{" and _values(line)[0] for line in opened)
+    def _is_json_lines(self) -> bool:
+        """Whether one of the first lines holds a whole object, as none of an indented file does.
 
-    def _line_by_line(self, decoder: msgspec.json.Decoder[Any], after: int) -> Iterator[Record]:
-        """From that byte on, so that what is odd costs its own line alone."""
-        for number, line in enumerate(read_byte_lines(self.path), 1):
-            if (after := after - len(line)) >= 0:
-                continue
-            try:
-                value = decoder.decode(line)
-            except _UNDECODED:
-                value = self._odd_line(number, line)
-            yield from [value] if type(value) is dict else objects(value)
+        More than one line is inspected, because the first may be damaged.
+        """
+        lines = first_lines(self.path, _LINES_INSPECTED)
+        if lines and lines[0].strip() == b"[":
+            return False
+        return any(line.startswith(b"{") and _leading_values(line)[0] for line in lines)
 
-    def _odd_line(self, number: int, line: bytes) -> list[Any]:
-        """msgspec takes no lone surrogate or byte-order mark, nor two records on one line."""
-        values, whole = _values(line)
-        # `opencode export` may print a banner first, and pasted JSON may keep its fence.
-        is_framing = b"{" not in line and (number == 1 or line.startswith(b"```"))
-        if not (whole or is_framing) and line.endswith(b"\n"):
-            self.leave_out(number)
-        elif not (whole or is_framing):
-            self._unfinished = True
+    def _recover_line(self, line: DamagedLine) -> list[Any]:
+        """Return the whole records of a line that holds several or is damaged, and note damage."""
+        values, is_complete = _leading_values(line.data)
+        # `opencode export` may print a banner first, and pasted JSON may keep its Markdown fence.
+        is_framing = b"{" not in line.data and (line.number == 1 or line.data.startswith(b"```"))
+        if is_complete or is_framing:
+            return values
+        if line.is_unfinished:
+            self._is_unfinished = True
+        else:
+            self.leave_out(line.number)
         return values
 
     @cached_property
     def _documents(self) -> list[Any]:
-        whole = read_text(self.path, limits.LOG_BYTES)
-        if not (opening := _OPENING.search(whole, 0, _BANNER_CHARACTERS)):
+        """The top-level values of a file that is not JSON Lines."""
+        file_text = read_text(self.path, limits.LOG_BYTES)
+        start = _DOCUMENT_START.search(file_text, 0, _LONGEST_BANNER)
+        if not start:
             return []
-        text = whole[opening.start() :].rstrip().removesuffix("```")
-        values, complete = _values(text)
-        if complete:
+        text = file_text[start.start() :].rstrip().removesuffix("```")
+        values, is_complete = _leading_values(text)
+        if is_complete:
             return values
-        if _is_cut_off(text) and (document := _salvaged(text)) is not None:
-            self._unfinished = True
+        if _is_cut_off(text) and (document := _parse_partial(text)) is not None:
+            self._is_unfinished = True
             return [document]
-        return [parse_json(text, self.path, 1 + whole.count("\n", 0, opening.start()))]
+        # Parsing once more raises the error that names the line.
+        first_line = 1 + file_text.count("\n", 0, start.start())
+        return [parse_json(text, self.path, first_line)]
 
 
-def _objects_in(documents: list[Any]) -> Iterator[Record]:
-    for document in documents:
-        yield from objects(document if isinstance(document, list) else [document])
+def live_branch(parents: Sequence[int | None], leaf: int | None) -> set[int]:
+    """Return the positions from `leaf` up to its root. Each parent must come before its child.
+
+    When a user goes back to an earlier message, the abandoned branch stays in the file.
+    """
+    branch = set()
+    while leaf is not None:
+        branch.add(leaf)
+        leaf = parents[leaf]
+    return branch
 
 
-def _values(data: bytes | str) -> tuple[list[Any], bool]:
-    """The JSON values that stand one after another, and whether nothing else follows them."""
+def live_entries(entries: list[Record], own_key: str, parent_key: str) -> set[int]:
+    """Return the positions of the entries on the branch that ends in the last entry.
+
+    An entry has its id under `own_key`, and its parent's under `parent_key`. A null parent starts a
+    new root. An entry whose parent is missing or unknown follows the entry before it.
+    """
+    positions: dict[str, int] = {}
+    parents: list[int | None] = []
+    for position, entry in enumerate(entries):
+        parent_id = entry.get(parent_key, "")
+        is_root = position == 0 or parent_id is None
+        parents.append(None if is_root else positions.get(as_str(parent_id), position - 1))
+        if entry_id := as_str(entry.get(own_key)):
+            positions[entry_id] = position
+    return live_branch(parents, len(entries) - 1) if entries else set()
+
+
+def _leading_values(data: bytes | str) -> tuple[list[Any], bool]:
+    """Return the JSON values with which `data` starts, and whether nothing else follows them."""
     values: list[Any] = []
+    decoder = json.JSONDecoder()
+    position = 0
     try:
         text = data if isinstance(data, str) else data.decode(errors="surrogatepass")
-        at, decoder = 0, json.JSONDecoder()
-        while (gap := _BETWEEN_VALUES.match(text, at)) and gap.end() < len(text):
-            value, at = decoder.raw_decode(text, gap.end())
+        while (gap := _BETWEEN_VALUES.match(text, position)) and gap.end() < len(text):
+            value, position = decoder.raw_decode(text, gap.end())
             values.append(value)
     except (ValueError, RecursionError):
         return values, False
@@ -140,44 +167,22 @@ def _is_cut_off(text: str) -> bool:
     """Whether all that is wrong with this JSON is that its end is missing."""
     try:
         json.loads(text)
-    except (ValueError, RecursionError) as error:
-        return isinstance(error, json.JSONDecodeError) and (
-            error.msg.startswith("Unterminated") or bool(_HALF_VALUE.fullmatch(text, error.pos))
-        )
+    except json.JSONDecodeError as error:
+        ends_in_string = error.msg.startswith("Unterminated")
+        return ends_in_string or bool(_PARTIAL_VALUE.fullmatch(text, error.pos))
+    except (ValueError, RecursionError):
+        return False
     return False
 
 
-def _salvaged(text: str) -> Any:
-    """The start of a document, without the entry that may have been cut."""
+def _parse_partial(text: str) -> Any:
+    """Return a document that was cut off, without its last entry, which may be incomplete."""
     try:
         document = from_json(text, allow_partial=True)
     except (ValueError, TypeError):
         return None
+    # The entries are the last field of an object, or else the document itself.
     entries = next(reversed(as_dict(document).values()), document)
     if isinstance(entries, list) and entries:
         entries.pop()
     return document
-
-
-def live_branch(parents: Sequence[int | None], leaf: int | None) -> set[int]:
-    """The positions from `leaf` up to its root. Each parent must come before its child.
-
-    Going back to an earlier message leaves the old branch in the file.
-    """
-    live = set()
-    while leaf is not None:
-        live.add(leaf)
-        leaf = parents[leaf]
-    return live
-
-
-def live_entries(entries: list[Record], own_key: str, parent_key: str) -> set[int]:
-    """The same for a log whose last entry is its leaf. One with no link follows the one before."""
-    positions: dict[str, int] = {}
-    parents: list[int | None] = []
-    for at, entry in enumerate(entries):
-        is_root = not at or entry.get(parent_key, "") is None
-        parents.append(None if is_root else positions.get(as_str(entry.get(parent_key)), at - 1))
-        if name := as_str(entry.get(own_key)):
-            positions[name] = at
-    return live_branch(parents, len(entries) - 1) if entries else set()
