@@ -336,16 +336,6 @@ def test_each_flag_is_a_keyword_that_help_shows(function):
     assert [keyword for keyword in keywords if f"\n        {keyword}: " not in shown] == []
 
 
-def test_the_modules_that_the_manual_once_showed():
-    from outlast.bench.analysis.summary import summarise
-    from outlast.bench.ledger.folder import read_run
-    from outlast.bench.report.render import render
-
-    run = read_run(STORED / "run")
-    assert summarise(run.trials[0]).cost == pytest.approx(0.0061858)
-    assert "| prefix" in render([run], "markdown", per_turn=True, baseline="prefix")
-
-
 def test_the_bundled_arms():
     assert set(bundled.arms()) >= set(ARMS.split())
 

@@ -1,7 +1,7 @@
-"""The pytest fixture `outlast_endpoint`: a simulated model that checks an agent's use of its cache.
+"""Provides the pytest fixture `outlast_endpoint`, which checks an agent's use of its cache.
 
-Every pytest run on the machine loads this module, so it imports the rest of Outlast only when the
-fixture is used.
+The fixture is a simulated model on a local port. Every pytest run on the machine loads this module,
+so it imports the rest of Outlast only when the fixture is used.
 """
 
 from collections.abc import Iterator, Sequence
@@ -19,23 +19,25 @@ if TYPE_CHECKING:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    about = "outlast(provider=None, context_limit=None): what outlast_endpoint simulates"
-    config.addinivalue_line("markers", about)
+    """Register the `outlast` marker."""
+    description = "outlast(provider=None, context_limit=None): what outlast_endpoint simulates"
+    config.addinivalue_line("markers", description)
 
 
 @pytest.fixture
 def outlast_endpoint(request: pytest.FixtureRequest) -> "Iterator[ScriptedEndpoint]":
     """A simulated model at `base_url`, with `reply`, `explain` and `assert_no_breaks`."""
-
-    marks = request.node.get_closest_marker("outlast") or pytest.mark.outlast.mark
-    with scripted_endpoint(*marks.args, **marks.kwargs) as endpoint:
+    marker = request.node.get_closest_marker("outlast") or pytest.mark.outlast.mark
+    with scripted_endpoint(*marker.args, **marker.kwargs) as endpoint:
         yield endpoint
 
 
 @dataclass(repr=False)
 class ScriptedEndpoint:
+    """A running simulated model, whose replies a test can script and whose calls it can check."""
+
     base_url: str
-    """It ends in /v1, which Anthropic's clients want left off."""
+    """The address to give the agent. It ends in /v1, which Anthropic's clients want left off."""
     _provider: str | Path | None
     _script: "ReplyScript"
     _served: "list[ServedCall]"
@@ -54,7 +56,7 @@ class ScriptedEndpoint:
         return [call["request"] for call in self._trace()]
 
     def explain(self, **keywords: Any) -> dict[str, Any]:
-        """What `outlast.explain` says of those calls. It takes the same keywords."""
+        """Return what `outlast.explain` says of the calls so far. It takes the same keywords."""
         from outlast.commands import explain
 
         return explain(self._trace(), **{"provider": self._provider, **keywords})
@@ -67,20 +69,22 @@ class ScriptedEndpoint:
         __tracebackhide__ = True
         if not self._trace():
             raise AssertionError(f"No call was answered at {self.base_url}. Point the agent at it.")
-        found = explain.result(
+        report = explain.result(
             self._trace(), provider=self._provider, fail_on="break", allow=allow
         ).data()
-        if not (found["appends"] or found["breaks"]):
+        if not (report["appends"] or report["breaks"]):
             raise AssertionError(
-                f"Of {plural(found['requests'], 'request')}, none continues another, so nothing "
+                f"Of {plural(report['requests'], 'request')}, none continues another, so nothing "
                 "was tested. Let the agent make two calls or more in one conversation."
             )
-        if not found["passed"]:
+        if not report["passed"]:
             allowed = (allow if isinstance(allow, str) else ",".join(allow)).lower().split(",")
-            breaks = [b for b in found["breaks"] if b["cause"] not in map(str.strip, allowed)]
-            raise AssertionError("\n".join(_described(breaks, found["requests"])))
+            allowed_causes = {cause.strip() for cause in allowed}
+            breaks = [entry for entry in report["breaks"] if entry["cause"] not in allowed_causes]
+            raise AssertionError("\n".join(_failure_lines(breaks, report["requests"])))
 
     def _trace(self) -> list[dict[str, Any]]:
+        """Return the answered calls in the order sent, as a trace that `explain` can read."""
         answered = (call for call in self._served if call.status == HTTPStatus.OK)
         return [
             {"request": call.request, "response": call.response, "time": call.time}
@@ -92,13 +96,15 @@ class ScriptedEndpoint:
 def scripted_endpoint(
     provider: str | Path | None = None, context_limit: int | str | None = None
 ) -> Iterator[ScriptedEndpoint]:
+    """Serve a simulated model in the background until the block ends."""
     from outlast.io.read.numbers import parse_count
     from outlast.llm.providers.load import load_provider
     from outlast.llm.server.app import make_app
     from outlast.llm.server.listening import in_background
     from outlast.llm.server.model import ReplyScript
 
-    script, limit = ReplyScript(), None if context_limit is None else parse_count(context_limit)
+    script = ReplyScript()
+    limit = None if context_limit is None else parse_count(context_limit)
     served: list[ServedCall] = []
     app = make_app(
         load_provider(provider), context_limit=limit, script=script, on_call=served.append
@@ -107,16 +113,16 @@ def scripted_endpoint(
         yield ScriptedEndpoint(f"{address}/v1", provider, script, served)
 
 
-def _described(breaks: list[dict[str, Any]], requests: int) -> Iterator[str]:
-    """The first break of each cause."""
+def _failure_lines(breaks: list[dict[str, Any]], requests: int) -> Iterator[str]:
+    """Yield the lines of the assertion's message, which shows the first break of each cause."""
     from outlast.diagnosis.explain.causes.catalogue import Cause
     from outlast.diagnosis.explain.display import both_sides, where
     from outlast.io.write.figures import plural, whole
 
-    causes = [*dict.fromkeys(each["cause"] for each in breaks)]
+    causes = [*dict.fromkeys(entry["cause"] for entry in breaks)]
     yield f"{whole(len(breaks))} of {plural(requests, 'request')} broke the prompt cache."
     for cause in causes:
-        first = next(each for each in breaks if each["cause"] == cause)
+        first = next(entry for entry in breaks if entry["cause"] == cause)
         place = where(first["section"], first["message"])
         yield f"requests[{first['request']}]: {cause}, in {place}"
         yield from both_sides(Cause(cause), first["before"], first["after"])

@@ -4,23 +4,23 @@ import json
 
 import pytest
 
-from outlast.bench.report.render import render
+from outlast.bench.report.render import report_of
 from support.ledgers import call, extra, run, saved, trial
 
 PAIR = trial("prefix", [4] * 3, "exhausted"), trial("lean", [call(1, changed=True)] * 5)
 
 
-def said(*trials, format="table", **options):
-    """The report on one line, with single spaces."""
-    return " ".join(render([run(*trials, **options)], format).split())
+def report_text(*trials, format="table", **options):
+    """Return the report on one line, with single spaces."""
+    return " ".join(report_of([run(*trials, **options)]).render(format).split())
 
 
 def data(*runs, **options):
-    return json.loads(render(runs, "json", **options))
+    return json.loads(report_of(runs, **options).render("json"))
 
 
 def test_the_summary_and_its_verdict():
-    text = said(*PAIR)
+    text = report_text(*PAIR)
     assert "prefix 3 4 1,000 0 0% $12.00 $4.00 1.00×" in text
     assert "lean 5 no 1,000 0 0% $5.00 $1.00 0.25×" in text
     assert text.endswith(
@@ -72,16 +72,16 @@ def test_the_summary_and_its_verdict():
     ],
 )
 def test_awkward_cases_in_words(trials, words):
-    assert words in said(*trials)
+    assert words in report_text(*trials)
     for format in ("markdown", "json", "csv"):
-        render([run(*trials)], format, per_turn=True)
+        report_of([run(*trials)], per_turn=True).render(format)
 
 
 def test_unknown_is_not_zero():
     unknown = trial("a", [call(None, cached_tokens=None)])
-    assert "a 1 1,000 arm: " in said(unknown)
-    assert "Unknown for every arm: cached and cost." in said(unknown)
-    assert "a 1 1,000 ? ? " in said(unknown, trial("b", [2]))
+    assert "a 1 1,000 arm: " in report_text(unknown)
+    assert "Unknown for every arm: cached and cost." in report_text(unknown)
+    assert "a 1 1,000 ? ? " in report_text(unknown, trial("b", [2]))
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_unknown_is_not_zero():
 def test_a_word_of_ours_is_shown_and_explained_only_where_it_has_something_to_say(word, event):
     def table(second):
         played = run(trial("a", [call(missing=False)]), trial("b", [second]))
-        return render([played], "table").partition("Verdict")[0]
+        return report_of([played]).render("table").partition("Verdict")[0]
 
     assert word not in table(call(missing=False))
     headers, _, rest = table(call(**event)).partition("-----")
@@ -115,13 +115,14 @@ def test_long_names_and_large_figures_fit_120_columns(per_turn):
         for provider in ("one", "two", "three", "four")
     ]
     for chosen in (trials, trials[::4]):
-        assert max(map(len, render([run(*chosen)], "table", per_turn=per_turn).split("\n"))) <= 120
+        table = report_of([run(*chosen)], per_turn=per_turn).render("table")
+        assert max(map(len, table.split("\n"))) <= 120
 
 
 def test_per_turn_sets_the_arms_side_by_side():
     base = trial("prefix", [call(prompt_tokens=size) for size in (100, 400)], "exhausted")
     lean = trial("lean", [call(prompt_tokens=100, dropped_tokens=70)] * 3)
-    text = " ".join(render([run(base, lean)], "table", per_turn=True).split())
+    text = " ".join(report_of([run(base, lean)], per_turn=True).render("table").split())
     assert "1 100 100 1.00× 70 2 400 100 0.25× 140 3 (99,000) 100 210" in text
 
 
@@ -144,7 +145,7 @@ def test_json_and_csv_carry_the_same_figures():
         ("lean", 5, None),
     ]
     assert (found["comparisons"][1]["ratio"], found["verdicts"][0]["winner"]) == (0.25, "lean")
-    row = list(csv.DictReader(io.StringIO(render([run(*PAIR)], "csv"))))[1]
+    row = list(csv.DictReader(io.StringIO(report_of([run(*PAIR)]).render("csv"))))[1]
     assert (row["cost"], row["ratio"], row["cheapest"], row["exhausted_turn"]) == (
         "5",
         "0.25",
@@ -156,22 +157,24 @@ def test_json_and_csv_carry_the_same_figures():
 def test_user_text_stays_text():
     name = "=1|<b>*x*\n\x1b[2J"
     played = run(trial(name, [1]))
-    assert next(csv.DictReader(io.StringIO(render([played], "csv"))))["arm"] == f"'{name}"
-    assert r"| =1\|&lt;b>\*x\* \\u001b\[2J " in render([played], "markdown")
-    assert "\x1b" not in render([played], "table")
+    assert next(csv.DictReader(io.StringIO(report_of([played]).render("csv"))))["arm"] == f"'{name}"
+    assert r"| =1\|&lt;b>\*x\* \\u001b\[2J " in report_of([played]).render("markdown")
+    assert "\x1b" not in report_of([played]).render("table")
     assert data(played)["trials"][0]["arm"] == name
 
 
 def test_arms_by_providers_show_where_the_winner_changes():
     costs = {("prefix", "p"): 2, ("lean", "p"): 1, ("prefix", "q"): 2, ("lean", "q"): 3}
-    text = said(*(trial(arm, [cost], provider=name) for (arm, name), cost in costs.items()))
+    text = report_text(*(trial(arm, [cost], provider=name) for (arm, name), cost in costs.items()))
     assert "prefix 1 $2.00 1.00× 1 $2.00 * 1.00× lean 1 $1.00 * 0.50×" in text
     assert text.endswith("Verdict: the winner changes. On p: lean. On q: prefix.")
 
 
 def test_a_provider_without_prices_keeps_its_column():
     costs = {"p": 2, "q": None}
-    text = said(*(trial(a, [call(cost)], provider=p) for a in "ab" for p, cost in costs.items()))
+    text = report_text(
+        *(trial(a, [call(cost)], provider=p) for a in "ab" for p, cost in costs.items())
+    )
     assert "a 1 $2.00 * 1.00× 1 ? * 1.00×" in text and "Unknown for every arm" not in text
 
 
@@ -179,7 +182,7 @@ def test_many_scenarios_give_totals_and_where_the_winner_differs():
     costs = dict.fromkeys("abcdef", 5) | {"odd": 12}
     trials = [trial("prefix", [10], scenario=name) for name in costs]
     trials += [trial("lean", [cost], scenario=name) for name, cost in costs.items()]
-    text = said(*trials)
+    text = report_text(*trials)
     # 42 / 70. Six residuals of -1 and one of 6: s² = 7; t(6) = 2.447; exp(2.447 × 7 / 42) = 1.5.
     assert "$42.00 0.60× 0.40–0.90" in text
     assert "differs in 1 of 7 scenarios" in text
@@ -189,13 +192,13 @@ def test_many_scenarios_give_totals_and_where_the_winner_differs():
 
 def test_an_interval_too_narrow_to_show_is_left_out():
     trials = [trial("prefix", [10], repeat=n) for n in (1, 2)]
-    text = said(*trials, trial("lean", [5], repeat=1), trial("lean", [5.0001], repeat=2))
+    text = report_text(*trials, trial("lean", [5], repeat=1), trial("lean", [5.0001], repeat=2))
     assert "0.50×" in text and "interval" not in text and "0.50–" not in text
 
 
 def test_scenarios_with_different_arms_each_get_their_own_verdict():
     trials = [trial("prefix", [2], scenario=name) for name in "st"]
-    text = said(*trials, trial("a", [1], scenario="s"), trial("b", [1], scenario="t"))
+    text = report_text(*trials, trial("a", [1], scenario="s"), trial("b", [1], scenario="t"))
     assert "Totals" not in text
     assert text.endswith("On s: a. On t: b.")
 
@@ -207,7 +210,7 @@ def test_a_log_is_reported_by_step_beside_what_it_recorded():
         "recorded_output_tokens": 30,
     }
     calls = [call(0.6, ends_turn=last, **logged) for last in (False, False, True)]
-    text = said(trial("prefix", calls), imported=True)
+    text = report_text(trial("prefix", calls), imported=True)
     # Each recorded call: 400 × 0.001 + 400 × 0.0001 + 30 × 0.002 = $0.50.
     assert "(recorded) 3 800 50% $1.50 prefix 3 " in text
     assert "off by +25.0% in prompt tokens and +20.0% in cost" in text
@@ -220,7 +223,7 @@ def test_a_log_with_gaps_is_compared_on_what_it_has():
         return call(0.52, recorded_prompt_tokens=1000, recorded_cached_tokens=cached)
 
     # Simulated input is $0.50 a call. Recorded: $0.10 when all is cached, $0.55 when half is.
-    text = said(trial("prefix", [logged(1000), logged(500), logged(None)]), imported=True)
+    text = report_text(trial("prefix", [logged(1000), logged(500), logged(None)]), imported=True)
     assert "(recorded) 1,000 ? ? prefix" in text
     assert "+53.8% in input cost, over the 2 calls with a cached count (-9.1% after" in text
 
@@ -236,7 +239,7 @@ def test_a_live_run_shows_its_prediction_misses_stalls_and_joules():
     predicted = data(played)["trials"][0]["predicted"]
     assert (predicted["prompt_error"], predicted["cached_error"]) == (-0.1, 0.5)
     assert [miss["call"] for miss in predicted["misses"]] == [2]
-    text = " ".join(render([played], "table").split())
+    text = " ".join(report_of([played]).render("table").split())
     assert "prefix 1,800 2,000 -10.0% 900 600 +50.0% 1" in text
     assert "prefix 2 2 2.50 s 900" in text
     assert "joules" in text
@@ -248,7 +251,7 @@ def test_modelled_stalls_are_marked_and_probes_costed_apart():
         call(modelled_ttft_ms=1500, facts_asked=2, facts_held=1),
         extra("probe", 7, recalled=True),
     ]
-    text = said(trial("prefix", calls))
+    text = report_text(trial("prefix", calls))
     assert "1.50 s (modelled)" in text
     assert "50% 100% 1 for $7.00" in text
     assert "0% $1.00 arm: " in text

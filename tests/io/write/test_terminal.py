@@ -11,7 +11,7 @@ from outlast.io.write import terminal
 def test_only_the_command_draws_a_bar_and_only_on_a_terminal(
     on_terminal, from_command, monkeypatch, capsys
 ):
-    monkeypatch.setattr(terminal, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(terminal, "_BAR_DELAY_SECONDS", 0)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: on_terminal)
     with (
         terminal.printing() if from_command else nullcontext(),

@@ -1,4 +1,4 @@
-"""What the reader must know before trusting the figures."""
+"""Writes the warnings that a reader needs before trusting a report's figures."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -8,33 +8,49 @@ from outlast.bench.analysis.run_analysis import PREFIX, ArmComparison
 from outlast.bench.analysis.summary import TrialSummary
 from outlast.io.write.figures import listed
 
-_MOST = 8
-_FEW_SUMMARIES, _STEPS_A_SUMMARY = 2, 10
+_MAX_WARNINGS = 8
+_MAX_ARMS_NAMED = 3
+# An arm summarises too often if it does so more than twice, and more than once in ten steps.
+_SUMMARIES_ALWAYS_ALLOWED = 2
+_MIN_STEPS_PER_SUMMARY = 10
 
 
-def caveats(comparisons: Sequence[ArmComparison], *, folded: bool = False) -> list[str]:
-    """Each thing is said once, of all the arms that it is true of."""
-    said: dict[str, dict[str, None]] = defaultdict(dict)
+def caveats(comparisons: Sequence[ArmComparison], *, name_unchanged: bool = True) -> list[str]:
+    """Return one line for each distinct warning, naming all the arms that it applies to.
+
+    With `name_unchanged`, a last line names the arms that never changed the prompt.
+    """
+    # The inner dicts serve as ordered sets.
+    arms_by_warning: dict[str, dict[str, None]] = defaultdict(dict)
     for compared in comparisons:
         where = f" ({compared.scenario}, {compared.provider})" if len(comparisons) > 1 else ""
         for arm in arm_totals(compared):
             for trial in arm.played:
-                for message in _messages(trial):
-                    said[message][arm.arm + where] = None
-    lines = [f"{listed(list(names), 3)}: {message}" for message, names in said.items()]
-    if len(lines) > _MOST:
-        lines[_MOST - 1 :] = [f"{len(lines) - _MOST + 1} more warnings are in --format json."]
-    if not folded and (idle := unchanging(comparisons)):
-        lines.append(f"{listed(idle)} never changed anything here.")
+                for warning in _trial_warnings(trial):
+                    arms_by_warning[warning][arm.arm + where] = None
+    lines = [
+        f"{listed(list(arms), _MAX_ARMS_NAMED)}: {warning}"
+        for warning, arms in arms_by_warning.items()
+    ]
+    if len(lines) > _MAX_WARNINGS:
+        shown = _MAX_WARNINGS - 1
+        lines[shown:] = [f"{len(lines) - shown} more warnings are in --format json."]
+    if name_unchanged and (unchanged := arms_that_changed_nothing(comparisons)):
+        lines.append(f"{listed(unchanged)} never changed anything here.")
     return lines
 
 
-def unchanging(comparisons: Sequence[ArmComparison]) -> list[str]:
+def arms_that_changed_nothing(comparisons: Sequence[ArmComparison]) -> list[str]:
+    """Return the arms that had a chance to change the prompt, and never did.
+
+    The baseline, `prefix` and the hindsight arm are left out, since they are only references.
+    """
     changed: dict[str, bool] = {}
     for compared in comparisons:
         for arm in arm_totals(compared):
-            is_own = arm.arm not in (compared.baseline, compared.yardstick, *PREFIX)
-            for trial in filter(_had_a_chance, arm.played if is_own else ()):
+            if arm.arm in (compared.baseline, compared.yardstick, *PREFIX):
+                continue
+            for trial in filter(_had_a_chance, arm.played):
                 changed[arm.arm] = changed.get(arm.arm, False) or trial.changed
     return [arm for arm in changed if not changed[arm]]
 
@@ -43,14 +59,15 @@ def _had_a_chance(trial: TrialSummary) -> bool:
     return trial.changed or (trial.steps_completed > 0 and not trial.cut_short)
 
 
-def _messages(trial: TrialSummary) -> Iterator[str]:
+def _trial_warnings(trial: TrialSummary) -> Iterator[str]:
     if trial.cut_short:
         yield trial.message or f"Cut short ({trial.status})."
     if trial.summariser_failed:
         yield "The summariser failed, so these are not the arm's true figures."
-    if trial.summaries > max(_FEW_SUMMARIES, trial.steps_completed / _STEPS_A_SUMMARY):
+    allowed = max(_SUMMARIES_ALWAYS_ALLOWED, trial.steps_completed / _MIN_STEPS_PER_SUMMARY)
+    if trial.summaries > allowed:
         yield (
-            f"It summarises over and over, more than once in {_STEPS_A_SUMMARY} steps. A summary "
-            "frees too little: raise its threshold, or keep less."
+            f"It summarises over and over, more than once in {_MIN_STEPS_PER_SUMMARY} steps. "
+            "A summary frees too little: raise its threshold, or keep less."
         )
     yield from trial.warnings

@@ -1,4 +1,7 @@
-"""Which columns are worth showing, and what our words in their headers mean."""
+"""Drops a table's uninformative columns, and explains the remaining headers in notes.
+
+It also formats the ratios that those tables hold.
+"""
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
@@ -9,7 +12,8 @@ from outlast.io.write.figures import UNKNOWN, listed
 from outlast.io.write.text import unfolded
 
 PROJECTED = "≈"
-# By how a header starts: what its cells read when nothing happened, and what it means.
+# Each key is the start of a header. Its value holds the cells that mean that nothing happened,
+# and the definition that is printed under the table.
 _TERMS: dict[str, tuple[Collection[str], str]] = {
     "steps": ((), "the model calls completed, not counting any that an arm adds"),
     "exhausted": (("no",), "where the prompt first outgrows the limit"),
@@ -40,33 +44,38 @@ _TERMS: dict[str, tuple[Collection[str], str]] = {
 
 
 def readable(table: Table) -> Table:
-    """Without the columns that say nothing, and with a line for each word of ours that is left."""
-    shown, meanings, unknown = [], {}, []
+    """Return `table` without its uninformative columns, with a note that defines each term left."""
+    shown: list[int] = []
+    definitions: dict[str, str] = {}
+    unknown_headers: list[str] = []
     for index, header in enumerate(map(unfolded, table.headers)):
-        said = {row[index] for row in table.rows} - {"", BLANK}
+        values = {row[index] for row in table.rows} - {"", BLANK}
         term = next((term for term in _TERMS if f"{header} ".startswith(f"{term} ")), "")
-        quiet, meaning = _TERMS.get(term, ((), ""))
-        # Where each provider has such a column, one left out would shift the others.
-        repeated = said and table.headers.count(table.headers[index]) > 1
-        if index < table.labels or repeated or said - {UNKNOWN, *quiet} or len(said) > 1:
+        uneventful, definition = _TERMS.get(term, ((), ""))
+        is_informative = len(values) > 1 or values - {UNKNOWN, *uneventful}
+        # Where each provider has a column with this header, leaving one out would shift the others.
+        is_repeated = values and table.headers.count(table.headers[index]) > 1
+        if index < table.labels or is_repeated or is_informative:
             shown.append(index)
-            if any(PROJECTED in cell for cell in said):
-                meaning += f"; {PROJECTED} is a projection, at the same growth"
-            meanings[term] = meaning
-        elif said == {UNKNOWN} and header in ("cached", "cost"):
-            unknown.append(header)
-    notes = [f"{term}: {meaning}." for term, meaning in meanings.items() if term]
-    notes += [f"Unknown for every arm: {listed(unknown)}."] * bool(unknown)
+            if any(PROJECTED in value for value in values):
+                definition += f"; {PROJECTED} is a projection, at the same growth"
+            definitions[term] = definition
+        elif values == {UNKNOWN} and header in ("cached", "cost"):
+            unknown_headers.append(header)
+    notes = [f"{term}: {definition}." for term, definition in definitions.items() if term]
+    if unknown_headers:
+        notes.append(f"Unknown for every arm: {listed(unknown_headers)}.")
     return replace(
         table,
         headers=[table.headers[index] for index in shown],
         rows=[[row[index] for index in shown] for row in table.rows],
         notes=[*notes, *table.notes],
-        splits=[place for place, index in enumerate(shown) if index in table.splits],
+        splits=[new_index for new_index, index in enumerate(shown) if index in table.splits],
     )
 
 
 def noted_once(blocks: Iterable[Block]) -> Iterator[Block]:
+    """Yield the blocks, keeping each note only under the first table that has it."""
     noted: set[str] = set()
     for block in blocks:
         if isinstance(block, Table):
@@ -76,14 +85,19 @@ def noted_once(blocks: Iterable[Block]) -> Iterator[Block]:
 
 
 def times(ratio: Ratio | None) -> str:
-    return UNKNOWN if ratio is None else f"{_multiple(ratio.value)}×"
+    """Return a ratio as text, such as `0.48×`."""
+    return UNKNOWN if ratio is None else f"{_round_ratio(ratio.value)}×"
 
 
 def bounds(ratio: Ratio | None) -> str:
-    """Its interval, if it is wide enough to show."""
-    low, high = map(_multiple, ratio.interval if ratio and ratio.interval else (0, 0))
+    """Return a ratio's interval, such as `0.45–0.52`, or "" if it is too narrow to show."""
+    if not (ratio and ratio.interval):
+        return ""
+    low, high = map(_round_ratio, ratio.interval)
     return "" if low == high else f"{low}–{high}"
 
 
-def _multiple(value: float) -> str:
-    return f"{value:.3f}" if value < 0.095 else f"{value:.2f}" if value < 100 else f"{value:.3g}"
+def _round_ratio(value: float) -> str:
+    if value < 0.095:  # Two decimals would leave only one significant digit.
+        return f"{value:.3f}"
+    return f"{value:.2f}" if value < 100 else f"{value:.3g}"

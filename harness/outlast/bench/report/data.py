@@ -1,4 +1,4 @@
-"""Reports for programs: JSON and CSV."""
+"""Builds the JSON and CSV forms of a report, which programs read."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
@@ -17,22 +17,25 @@ Row = dict[str, Any]
 
 
 def as_data(analyses: Sequence[RunAnalysis], per_turn: bool) -> Row:
+    """Return the report's JSON object. Several runs add `trends`, and `per_turn` adds `turns`."""
     data: Row = {"format": FORMAT, "trials": [], "comparisons": [], "verdicts": []}
     for analysis in analyses:
-        run = _run(analysis, analyses)
+        run = _run_fields(analysis, analyses)
         comparisons = [*analysis.comparisons, *analysis.totals]
-        data["trials"] += [run | trial for trial in _trials(analysis)]
-        data["comparisons"] += [run | row for each in comparisons for row in _comparisons(each)]
-        data["verdicts"] += [run | _verdict(compared) for compared in comparisons]
+        data["trials"] += [run | trial for trial in _trial_rows(analysis)]
+        data["comparisons"] += [
+            run | row for compared in comparisons for row in _comparison_rows(compared)
+        ]
+        data["verdicts"] += [run | _verdict_row(compared) for compared in comparisons]
         if per_turn:
-            data.setdefault("turns", []).extend(run | point for point in _points(analysis))
+            data.setdefault("turns", []).extend(run | point for point in _turn_rows(analysis))
     if len(analyses) > 1:
         data["trends"] = [
             {
                 "scenario": trend.scenario,
                 "arm": trend.arm,
                 "provider": trend.provider,
-                **_run(point.analysis, analyses),
+                **_run_fields(point.analysis, analyses),
                 "measure": point.measure,
                 "change": point.change,
                 "settings_that_differ": point.differs,
@@ -44,96 +47,112 @@ def as_data(analyses: Sequence[RunAnalysis], per_turn: bool) -> Row:
 
 
 def as_csv(analyses: Sequence[RunAnalysis], per_turn: bool) -> str:
+    """Return CSV with a row for each trial, or with `per_turn` for each turn of each trial."""
     rows = [
-        _run(analysis, analyses) | row
+        _run_fields(analysis, analyses) | row
         for analysis in analyses
-        for row in (_points(analysis) if per_turn else _flat_trials(analysis))
+        for row in (_turn_rows(analysis) if per_turn else _flat_trial_rows(analysis))
     ]
     return csv_of(rows)
 
 
-def _run(analysis: RunAnalysis, analyses: Sequence[RunAnalysis]) -> Row:
+def _run_fields(analysis: RunAnalysis, analyses: Sequence[RunAnalysis]) -> Row:
+    """Return the fields that say which run a row is from. A report of one run needs none."""
     if len(analyses) == 1:
         return {}
     return {"run": analysis.name, "created": analysis.run.manifest.created}
 
 
-def _trials(analysis: RunAnalysis) -> Iterator[Row]:
+def _trial_rows(analysis: RunAnalysis) -> Iterator[Row]:
     for trial in analysis.run.trials:
-        key, live = trial.start.key, analysis.run.manifest.live
+        key = trial.start.key
+        live = analysis.run.manifest.live
         predicted = prediction(trial, analysis.provider(key.provider)) if live else None
         yield asdict(analysis.results[key].summary) | {
-            "predicted": predicted and asdict(predicted),
+            "predicted": asdict(predicted) if predicted else None,
             "stalls": [asdict(stall) for stall in longest_stalls(trial)],
         }
 
 
-def _comparisons(compared: ArmComparison) -> Iterator[Row]:
-    for arm, against in compared.to_baseline.items():
+def _comparison_rows(compared: ArmComparison) -> Iterator[Row]:
+    for arm, to_baseline in compared.to_baseline.items():
         yield {
             "scenario": compared.scenario,
             "arm": arm,
             "provider": compared.provider,
             "baseline": compared.baseline,
             "measure": compared.verdict.measure,
-            "steps_compared": against.steps,
-            **_interval(against.ratio),
-            "prompt_ratio": against.prompt_ratio and against.prompt_ratio.value,
-            "cheaper_from_turn": against.cheaper_from_turn,
-            "cheaper_from_step": against.cheaper_from_step,
+            "steps_compared": to_baseline.steps,
+            **_ratio_fields(to_baseline.ratio),
+            "prompt_ratio": to_baseline.prompt_ratio.value if to_baseline.prompt_ratio else None,
+            "cheaper_from_turn": to_baseline.cheaper_from_turn,
+            "cheaper_from_step": to_baseline.cheaper_from_step,
         }
 
 
-def _interval(ratio: Ratio | None) -> Row:
+def _ratio_fields(ratio: Ratio | None) -> Row:
     low, high = ratio.interval if ratio and ratio.interval else (None, None)
-    return {"ratio": ratio and ratio.value, "ratio_low": low, "ratio_high": high}
+    return {"ratio": ratio.value if ratio else None, "ratio_low": low, "ratio_high": high}
 
 
-def _verdict(compared: ArmComparison) -> Row:
+def _verdict_row(compared: ArmComparison) -> Row:
     return {
         "scenario": compared.scenario,
         "provider": compared.provider,
         "baseline": compared.baseline,
         **asdict(compared.verdict),
-        "price_switch": compared.price_switch and asdict(compared.price_switch),
-        "recorded": compared.recorded and asdict(compared.recorded),
+        "price_switch": asdict(compared.price_switch) if compared.price_switch else None,
+        "recorded": asdict(compared.recorded) if compared.recorded else None,
         "text": " ".join(verdict_lines(compared)),
     }
 
 
-def _points(analysis: RunAnalysis) -> Iterator[Row]:
+def _turn_rows(analysis: RunAnalysis) -> Iterator[Row]:
+    """Yield a row for each turn or step of each trial, with its prompt's ratio to the baseline."""
     for compared in analysis.comparisons:
-        base = compared.arms[compared.baseline]
-        bases = {case: timeline(result, compared.by_step) for case, result in base.items()}
+        baseline_trials = compared.arms[compared.baseline]
+        baseline_timelines = {
+            pairing: timeline(result, compared.by_step)
+            for pairing, result in baseline_trials.items()
+        }
         for trials in compared.arms.values():
-            for case, result in trials.items():
-                for at, point in timeline(result, compared.by_step).items():
-                    ratio = point.ratio_to(bases.get(case, {}).get(at))
+            for pairing, result in trials.items():
+                for position, point in timeline(result, compared.by_step).items():
+                    ratio = point.ratio_to(baseline_timelines.get(pairing, {}).get(position))
                     yield result.summary.key._asdict() | point._asdict() | {"context_ratio": ratio}
 
 
-def _flat_trials(analysis: RunAnalysis) -> Iterator[Row]:
-    """A trial with its arm's comparison and place in the verdict, in one row."""
-    beside = {}
+def _flat_trial_rows(analysis: RunAnalysis) -> Iterator[Row]:
+    """Yield a CSV row for each trial, with its arm's comparison and standing in the verdict."""
+    arm_rows = {}
     for compared in analysis.comparisons:
-        for row in _comparisons(compared):
-            places = ("cheapest", "longest", "forgetful")
-            placed = {place: row["arm"] in getattr(compared.verdict, place) for place in places}
-            if compared.recorded and row["arm"] in PREFIX:
-                placed |= {f"recorded_{k}": v for k, v in asdict(compared.recorded).items()}
-            beside[compared.scenario, row["arm"], compared.provider] = row | placed
-    for trial in _trials(analysis):
-        apart, predicted, stalls = trial.pop("apart"), trial.pop("predicted"), trial.pop("stalls")
-        trial["lost_what"], trial["warnings"] = (
-            "; ".join(trial["lost_what"]),
-            " ".join(trial["warnings"]),
-        )
-        for purpose in APART:
-            for figure in ("calls", "cost"):
-                trial[f"{purpose}_{figure}"] = apart[purpose][figure] if purpose in apart else 0
-        if predicted:
-            trial |= {name: predicted[name] for name in ("prompt_error", "cached_error")}
-            trial["misses"] = len(predicted["misses"])
-        if stalls:
-            trial[f"longest_{'modelled_' * stalls[0]['modelled']}ttft_ms"] = stalls[0]["ttft_ms"]
-        yield trial | beside[trial["scenario"], trial["arm"], trial["provider"]]
+        for row in _comparison_rows(compared):
+            arm = row["arm"]
+            for standing in ("cheapest", "longest", "forgetful"):
+                row[standing] = arm in getattr(compared.verdict, standing)
+            if compared.recorded and arm in PREFIX:
+                recorded = asdict(compared.recorded)
+                row |= {f"recorded_{name}": value for name, value in recorded.items()}
+            arm_rows[compared.scenario, arm, compared.provider] = row
+    for trial in _trial_rows(analysis):
+        yield _flatten(trial) | arm_rows[trial["scenario"], trial["arm"], trial["provider"]]
+
+
+def _flatten(trial: Row) -> Row:
+    """Return a trial's JSON row with its lists and objects turned into plain cells."""
+    row = dict(trial)
+    apart, predicted, stalls = row.pop("apart"), row.pop("predicted"), row.pop("stalls")
+    row["lost_what"] = "; ".join(row["lost_what"])
+    row["warnings"] = " ".join(row["warnings"])
+    for purpose in APART:
+        for figure in ("calls", "cost"):
+            row[f"{purpose}_{figure}"] = apart[purpose][figure] if purpose in apart else 0
+    if predicted:
+        row["prompt_error"] = predicted["prompt_error"]
+        row["cached_error"] = predicted["cached_error"]
+        row["misses"] = len(predicted["misses"])
+    if stalls:
+        longest = stalls[0]
+        column = "longest_modelled_ttft_ms" if longest["modelled"] else "longest_ttft_ms"
+        row[column] = longest["ttft_ms"]
+    return row

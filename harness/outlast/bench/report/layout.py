@@ -1,4 +1,8 @@
-"""What a report of one run holds, and in which order."""
+"""Chooses the sections of one run's report, and puts them in order.
+
+The tables come first: those of each scenario, the totals over scenarios, and then cache misses and
+stalls. The caveats and the verdict follow them.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -23,62 +27,49 @@ from outlast.io.write.figures import listed, whole
 _REPLAY_CAVEAT = (
     "A replay holds the agent's actions fixed: it says nothing of whether the task would succeed."
 )
-_MOST_SCENARIOS, _MOST_LOGS, _MOST_MODELS, _MOST_DIFFERING = 6, 1, 3, 8
+# With more scenarios or imported logs than these, a brief report shows only their totals.
+_MAX_BRIEF_SCENARIOS = 6
+_MAX_BRIEF_LOGS = 1
+_MAX_BRIEF_EXCEPTIONS = 8
+_MAX_BRIEF_MISSES = 5
+_MAX_MISSES = 100
+_MAX_MODELS_IN_TITLE = 3
 
 
 @dataclass(frozen=True)
 class ReportLayout:
+    """The report of one run, as blocks that any output format can lay out."""
+
     analysis: RunAnalysis
     per_turn: bool
     brief: bool
-    """For a terminal: leave out what the reader has not asked for and need not see."""
+    """Whether to leave out the details that the reader did not ask for, as a terminal does."""
 
     def blocks(self) -> list[Block]:
-        return [*self.figures(), Lines(self.caveats()), Lines(self.verdict())]
+        """Return the whole report: its tables, its caveats and its verdict."""
+        return [*self.tables(), Lines(self.caveats()), Lines(self.verdict())]
 
-    def figures(self) -> Iterator[Block]:
+    def tables(self) -> Iterator[Block]:
+        """Return the tables under their headings, with each note given only once."""
         return noted_once(self._sections())
 
-    def _sections(self) -> Iterator[Block]:
-        analysis = self.analysis
-        scenarios = _by_scenario(analysis.comparisons)
-        totals, most = self._totals(), _MOST_LOGS if self._has_logs else _MOST_SCENARIOS
-        totals_only = self.brief and totals and len(scenarios) > most
-        if not totals_only:
-            for comparisons in scenarios:
-                yield from self._side_by_side(comparisons)
-        if shown := totals or analysis.totals:
-            for together in [shown] if totals else [[total] for total in shown]:
-                yield from self._side_by_side(together)
-            yield from filter(None, map(self._scenario_table, shown))
-        if analysis.run.manifest.live:
-            yield from prediction_tables(analysis, most_misses=5 if self.brief else 100)
-        yield from stall_tables(analysis)
-
     def caveats(self) -> list[str]:
-        analysis = self.analysis
-        lines = caveats(analysis.comparisons, folded=self._folds)
-        unpriced = [str(c.scenario) for c in analysis.comparisons if c.provider == UNPRICED]
+        """Return the warnings about the run as a whole."""
+        comparisons = self.analysis.comparisons
+        lines = caveats(comparisons, name_unchanged=not self._hides_unchanged_arms)
+        unpriced = [
+            str(compared.scenario) for compared in comparisons if compared.provider == UNPRICED
+        ]
         if unpriced:
             left_out = f"Left out of the total, as a model has no price: {listed(unpriced)}"
             lines.append(f"{left_out}. Run again with --prices FILE.")
-        return lines + [_REPLAY_CAVEAT] * self._has_logs
-
-    @property
-    def _has_logs(self) -> bool:
-        return any(info.imported for info in self.analysis.run.manifest.scenarios.values())
-
-    @property
-    def _folds(self) -> bool:
-        """Only where the row of `prefix` stands for them."""
-        comparisons = self.analysis.comparisons
-        is_one_table = len({each.scenario for each in comparisons}) == len(comparisons)
-        has_prefix = all(each.baseline in PREFIX for each in comparisons)
-        return self.brief and self._has_logs and is_one_table and has_prefix
+        if self._has_logs:
+            lines.append(_REPLAY_CAVEAT)
+        return lines
 
     def verdict(self) -> list[str]:
-        """The answer to the run as a whole."""
-        deciding = self._deciding()
+        """Return the lines of the verdict on the run as a whole."""
+        deciding = self._deciding_comparisons()
         if len(deciding) == 1:
             return verdict_lines(deciding[0])
         if not deciding:
@@ -86,70 +77,126 @@ class ReportLayout:
         return overall_lines(deciding)
 
     def title(self, comparisons: Sequence[ArmComparison]) -> str:
-        manifest, first = self.analysis.run.manifest, comparisons[0]
-        cases = first.arms[first.baseline]
-        scenarios = len({case.scenario for case in cases})
-        repeats = len({case.repeat for case in cases})
+        """Return the heading for one scenario, or for the totals, on one provider or several."""
+        first = comparisons[0]
+        pairings = first.arms[first.baseline]
+        scenarios = len({pairing.scenario for pairing in pairings})
+        repeats = len({pairing.repeat for pairing in pairings})
         name = first.scenario or f"Totals over {scenarios} scenarios"
         if first.scenario is None and not self.analysis.same_arms:
             name += ", of the arms that played them all,"
-        facts = ["live" if manifest.live else "simulated"]
+        facts = ["live" if self.analysis.run.manifest.live else "simulated"]
         if len(comparisons) > 1:
             name += f" on {len(comparisons)} providers"
         else:
-            name += (
-                " on the logs' own models"
-                if first.provider in (OWN, UNPRICED)
-                else f" on {first.provider}"
-            )
-            answering = (self.analysis.models(case.scenario, case.provider) for case in cases)
-            models = {each.model: None for own in answering for each in own if each.model}
-            if models.keys() - {first.provider} and len(models) <= _MOST_MODELS:
-                facts.insert(0, listed([*models]))
+            uses_logged_models = first.provider in (OWN, UNPRICED)
+            name += " on the logs' own models" if uses_logged_models else f" on {first.provider}"
+            models = self._model_names(first)
+            if set(models) - {first.provider} and len(models) <= _MAX_MODELS_IN_TITLE:
+                facts.insert(0, listed(models))
             if first.limit:
                 facts.append(f"{whole(first.limit)}-token limit")
         if repeats > 1:
             facts.append(f"mean of {repeats} repeats")
         return f"{name} ({', '.join(facts)})"
 
-    def _deciding(self) -> list[ArmComparison]:
-        """Totals decide, unless they leave some arms out."""
-        return self._totals() or self.analysis.comparisons
+    def _model_names(self, compared: ArmComparison) -> list[str]:
+        names = (
+            profile.model
+            for pairing in compared.arms[compared.baseline]
+            for profile in self.analysis.models(pairing.scenario, pairing.provider)
+            if profile.model
+        )
+        return list(dict.fromkeys(names))
 
-    def _totals(self) -> list[ArmComparison]:
-        """Those that stand for all of the run, but for logs with no price."""
+    def _sections(self) -> Iterator[Block]:
         analysis = self.analysis
-        totals = [total for total in analysis.totals if total.provider != UNPRICED]
-        played = {each.scenario for each in analysis.comparisons if each.provider != UNPRICED}
-        covered = ({case.scenario for case in total.arms[total.baseline]} for total in totals)
-        return totals if analysis.same_arms and all(each == played for each in covered) else []
+        scenarios = _group_by_scenario(analysis.comparisons)
+        complete_totals = self._complete_totals()
+        max_scenarios = _MAX_BRIEF_LOGS if self._has_logs else _MAX_BRIEF_SCENARIOS
+        totals_only = self.brief and complete_totals and len(scenarios) > max_scenarios
+        if not totals_only:
+            for comparisons in scenarios:
+                yield from self._section(comparisons)
+        if complete_totals:
+            yield from self._section(complete_totals)
+        else:
+            for total in analysis.totals:
+                yield from self._section([total])
+        for total in complete_totals or analysis.totals:
+            if exceptions := self._exceptions_table(total):
+                yield exceptions
+        if analysis.run.manifest.live:
+            yield from prediction_tables(analysis, _MAX_BRIEF_MISSES if self.brief else _MAX_MISSES)
+        yield from stall_tables(analysis)
 
-    def _side_by_side(self, comparisons: Sequence[ArmComparison]) -> Iterator[Block]:
-        """One scenario, or the totals, on each provider."""
+    @property
+    def _has_logs(self) -> bool:
+        """Whether any scenario was imported from an agent's log."""
+        return any(info.imported for info in self.analysis.run.manifest.scenarios.values())
+
+    @property
+    def _hides_unchanged_arms(self) -> bool:
+        """Whether arms that changed nothing get no row, since the row of `prefix` is theirs too."""
+        comparisons = self.analysis.comparisons
+        one_table_per_scenario = len(_group_by_scenario(comparisons)) == len(comparisons)
+        has_prefix = all(compared.baseline in PREFIX for compared in comparisons)
+        return self.brief and self._has_logs and one_table_per_scenario and has_prefix
+
+    def _deciding_comparisons(self) -> list[ArmComparison]:
+        """Return what the verdict rests on: the totals if they are complete, else each scenario."""
+        return self._complete_totals() or self.analysis.comparisons
+
+    def _complete_totals(self) -> list[ArmComparison]:
+        """Return each provider's totals if all cover every arm and priced scenario, else none."""
+        analysis = self.analysis
+        if not analysis.same_arms:
+            return []
+        totals = [total for total in analysis.totals if total.provider != UNPRICED]
+        priced_scenarios = {
+            compared.scenario for compared in analysis.comparisons if compared.provider != UNPRICED
+        }
+        for total in totals:
+            if {pairing.scenario for pairing in total.arms[total.baseline]} != priced_scenarios:
+                return []
+        return totals
+
+    def _section(self, comparisons: Sequence[ArmComparison]) -> Iterator[Block]:
+        """Yield the section for one scenario, or for the totals, on each of its providers."""
         if len(comparisons) == 1 or not self.brief:
             for compared in comparisons:
                 yield Heading(self.title([compared]))
                 if self.per_turn and compared.scenario:
                     yield turn_table(self.analysis, compared)
-                yield summary_table(compared, fold=self._folds)
+                yield summary_table(compared, hide_unchanged=self._hides_unchanged_arms)
                 if not self.brief or has_notable_details(compared):
                     yield detail_table(compared)
-                deciding = self._deciding()
+                deciding = self._deciding_comparisons()
                 if len(deciding) > 1 or deciding[0] is not compared:
                     yield Lines(verdict_lines(compared))
         if len(comparisons) > 1:
             yield Heading(self.title(comparisons))
             yield provider_table(comparisons)
 
-    def _scenario_table(self, total: ArmComparison) -> Table | None:
-        """The scenarios that the overall winner does not win."""
+    def _exceptions_table(self, total: ArmComparison) -> Table | None:
+        """Return a table of the scenarios that the overall winner loses, if there are any."""
         winner = total.verdict.winner
-        own = [each for each in self.analysis.comparisons if each.provider == total.provider]
         if not (winner and self.analysis.same_arms):
             return None
-        if not (differing := [each for each in own if _is_beaten(ArmTotals(each, winner))]):
+        scenarios = [
+            compared
+            for compared in self.analysis.comparisons
+            if compared.provider == total.provider
+        ]
+        exceptions = [compared for compared in scenarios if _is_beaten(ArmTotals(compared, winner))]
+        if not exceptions:
             return None
-        dearest_first = sorted(differing, key=lambda c: -(ArmTotals(c, winner).total("cost") or 0))
+        shown = exceptions
+        if self.brief:
+            dearest_first = sorted(
+                exceptions, key=lambda compared: -(ArmTotals(compared, winner).total("cost") or 0)
+            )
+            shown = dearest_first[:_MAX_BRIEF_EXCEPTIONS]
         rows = [
             [
                 str(compared.scenario),
@@ -157,20 +204,21 @@ class ReportLayout:
                 times(compared.to_baseline[str(compared.verdict.winner)].ratio),
                 times(compared.to_baseline[winner].ratio),
             ]
-            for compared in (dearest_first[:_MOST_DIFFERING] if self.brief else differing)
+            for compared in shown
         ]
-        some = f"; the {len(rows)} dearest" if len(rows) < len(differing) else ""
-        where = f"On {total.provider}, the" if len(self._totals()) != 1 else "The"
+        which = f"; the {len(shown)} dearest" if len(shown) < len(exceptions) else ""
+        opening = f"On {total.provider}, the" if len(self._complete_totals()) != 1 else "The"
+        how_often = f"{len(exceptions)} of {len(scenarios)} scenarios"
         return Table(
             ["scenario", "winner there", f"its ratio to\n{total.baseline}", f"ratio of\n{winner}"],
             rows,
-            2,
-            f"{where} winner differs in {len(differing)} of {len(own)} scenarios{some}:",
+            labels=2,
+            caption=f"{opening} winner differs in {how_often}{which}:",
         )
 
 
 def _is_beaten(arm: ArmTotals) -> bool:
-    """Not by one that merely costs the same."""
+    """Return whether another arm wins outright. An arm that finishes and ties is not beaten."""
     verdict = arm.compared.verdict
     if verdict.winner is None or arm.arm in verdict.cheapest:
         return False
@@ -178,7 +226,7 @@ def _is_beaten(arm: ArmTotals) -> bool:
     return not (ratio and ratio.tie and arm.finished)
 
 
-def _by_scenario(comparisons: Sequence[ArmComparison]) -> list[list[ArmComparison]]:
+def _group_by_scenario(comparisons: Sequence[ArmComparison]) -> list[list[ArmComparison]]:
     groups: dict[str | None, list[ArmComparison]] = {}
     for compared in comparisons:
         groups.setdefault(compared.scenario, []).append(compared)

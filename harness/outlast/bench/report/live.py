@@ -1,4 +1,8 @@
-"""Predicted beside measured, and the longest stalls."""
+"""Builds the tables of how an endpoint behaved: its cache misses and its longest stalls.
+
+For a live run, they set the tokens that the simulator predicted beside those that the provider
+reported. A stall is a long wait for the first token.
+"""
 
 from collections.abc import Callable, Collection, Iterator
 
@@ -8,26 +12,33 @@ from outlast.bench.ledger.records import TrialKey
 from outlast.io.write.document import Table
 from outlast.io.write.figures import change, seconds, whole
 
-_MOST_STALLS = 3
+_STALLS_ALWAYS_SHOWN = 3
 
 
-def prediction_tables(analysis: RunAnalysis, most_misses: int) -> Iterator[Table]:
-    name, rows, misses = namer(analysis.results), [], []
+def prediction_tables(analysis: RunAnalysis, max_misses: int) -> Iterator[Table]:
+    """Yield a table of predicted and measured tokens, and then one of the largest cache misses."""
+    name = namer(analysis.results)
+    rows = []
+    misses = []
     for trial in analysis.run.trials:
         key = trial.start.key
         if not analysis.results[key].steps:
             continue
-        found = prediction(trial, analysis.provider(key.provider))
-        measured = found.measured_prompt_tokens, found.measured_cached_tokens
+        predicted = prediction(trial, analysis.provider(key.provider))
+        reports_cache = predicted.measured_cached_tokens is not None
         rows.append(
             [
                 name(key),
-                *(whole(found.prompt_tokens), whole(measured[0]), change(found.prompt_error)),
-                *(whole(found.cached_tokens), whole(measured[1]), change(found.cached_error)),
-                whole(None if measured[1] is None else len(found.misses)),
+                whole(predicted.prompt_tokens),
+                whole(predicted.measured_prompt_tokens),
+                change(predicted.prompt_error),
+                whole(predicted.cached_tokens),
+                whole(predicted.measured_cached_tokens),
+                change(predicted.cached_error),
+                whole(len(predicted.misses) if reports_cache else None),
             ]
         )
-        misses += [(key, miss) for miss in found.misses]
+        misses += [(key, miss) for miss in predicted.misses]
     if rows:
         sides = ("predicted", "measured", "error")
         headers = [f"{kind}\n{side}" for kind in ("prompt", "cached") for side in sides]
@@ -35,32 +46,36 @@ def prediction_tables(analysis: RunAnalysis, most_misses: int) -> Iterator[Table
             ["trial", *headers, "misses"], rows, caption="Predicted beside measured tokens:"
         )
     if misses:
-        misses.sort(key=lambda found: found[1].cached_tokens - found[1].predicted_cached_tokens)
-        some = f", the {most_misses} largest" if len(misses) > most_misses else ""
+        misses.sort(key=lambda pair: pair[1].cached_tokens - pair[1].predicted_cached_tokens)
+        which = f", the {max_misses} largest" if len(misses) > max_misses else ""
         yield Table(
             ["trial", "call", "turn", "cached\npredicted", "cached\nmeasured"],
             [
                 [
-                    name(key) + " (just resumed)" * miss.resumed,
-                    *map(whole, (miss.call, miss.turn)),
-                    *map(whole, (miss.predicted_cached_tokens, miss.cached_tokens)),
+                    name(key) + (" (just resumed)" if miss.resumed else ""),
+                    whole(miss.call),
+                    whole(miss.turn),
+                    whole(miss.predicted_cached_tokens),
+                    whole(miss.cached_tokens),
                 ]
-                for key, miss in misses[:most_misses]
+                for key, miss in misses[:max_misses]
             ],
-            caption=f"Misses, where the provider cached less than it could have{some}:",
+            caption=f"Misses, where the provider cached less than it could have{which}:",
         )
 
 
 def stall_tables(analysis: RunAnalysis) -> Iterator[Table]:
-    """Each arm's longest, or the longest few if there are few arms."""
+    """Yield a table of the run's few longest stalls and each arm's longest, if there are any."""
     name = namer(analysis.results)
-    stalls = [(t.start.key, stall) for t in analysis.run.trials for stall in longest_stalls(t)]
-    stalls.sort(key=lambda found: -found[1].ttft_ms)
-    worst = {key.arm: (key, stall) for key, stall in reversed(stalls)}
+    stalls = [
+        (trial.start.key, stall) for trial in analysis.run.trials for stall in longest_stalls(trial)
+    ]
+    stalls.sort(key=lambda pair: -pair[1].ttft_ms)
+    longest_by_arm = {key.arm: (key, stall) for key, stall in reversed(stalls)}
     shown = [
-        found
-        for at, found in enumerate(stalls)
-        if at < _MOST_STALLS or found == worst[found[0].arm]
+        (key, stall)
+        for rank, (key, stall) in enumerate(stalls)
+        if rank < _STALLS_ALWAYS_SHOWN or (key, stall) == longest_by_arm[key.arm]
     ]
     if shown:
         yield Table(
@@ -68,8 +83,9 @@ def stall_tables(analysis: RunAnalysis) -> Iterator[Table]:
             [
                 [
                     name(key),
-                    *map(whole, (stall.call, stall.turn)),
-                    seconds(stall.ttft_ms) + " (modelled)" * stall.modelled,
+                    whole(stall.call),
+                    whole(stall.turn),
+                    seconds(stall.ttft_ms) + (" (modelled)" if stall.modelled else ""),
                     whole(stall.uncached_tokens),
                     stall.break_section or "",
                 ]
@@ -80,13 +96,19 @@ def stall_tables(analysis: RunAnalysis) -> Iterator[Table]:
 
 
 def namer(keys: Collection[TrialKey]) -> Callable[[TrialKey], str]:
-    """Names a trial by its arm, and by whatever else tells it from the others."""
-    scenarios, providers, repeats = (
-        len({getattr(key, part) for key in keys}) > 1 for part in ("scenario", "provider", "repeat")
-    )
+    """Return a function that names a trial by its arm, and by whatever else varies among `keys`."""
+    several_scenarios = len({key.scenario for key in keys}) > 1
+    several_providers = len({key.provider for key in keys}) > 1
+    several_repeats = len({key.repeat for key in keys}) > 1
 
     def name(key: TrialKey) -> str:
-        parts = [key.scenario] * scenarios + [key.arm] + [key.provider] * providers
-        return " / ".join(parts) + f" #{key.repeat}" * repeats
+        label = key.arm
+        if several_scenarios:
+            label = f"{key.scenario} / {label}"
+        if several_providers:
+            label += f" / {key.provider}"
+        if several_repeats:
+            label += f" #{key.repeat}"
+        return label
 
     return name

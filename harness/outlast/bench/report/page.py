@@ -1,4 +1,4 @@
-"""One self-contained HTML page, and single charts as SVG."""
+"""Renders a report as one self-contained HTML page, or a single chart as SVG."""
 
 from collections.abc import Iterator, Sequence
 from html import escape
@@ -24,33 +24,36 @@ _TITLES = {
     "ratio": "Prompt size against the baseline's",
     "loss": "Cost against loss",
 }
-_MOST_CHARTED = 12
+_MAX_CHARTED = 12
+_MAX_SCENARIOS_IN_TITLE = 3
 
 
 def as_html(analyses: Sequence[RunAnalysis], per_turn: bool) -> str:
+    """Return a page with one run's verdict, charts and tables, or with the trend of several."""
     specs: list[Spec] = []
     if len(analyses) > 1:
         title = f"Trend over {plural(len(analyses), 'run')}"
         body = list(html_blocks(noted_once(trend_blocks(analyses, per_turn))))
     else:
         layout = ReportLayout(analyses[0], per_turn, brief=False)
-        title = listed(list(analyses[0].run.manifest.scenarios), 3)
+        title = listed(list(analyses[0].run.manifest.scenarios), _MAX_SCENARIOS_IN_TITLE)
         body = [
             html_section("verdict", layout.verdict()),
             html_section("caveats", layout.caveats()),
         ]
         comparisons = analyses[0].comparisons
-        for compared in comparisons[:_MOST_CHARTED]:
-            body += _figures(layout.title([compared]), compared, specs)
-        if len(comparisons) > _MOST_CHARTED:
+        for compared in comparisons[:_MAX_CHARTED]:
+            body += _chart_placeholders(layout.title([compared]), compared, specs)
+        if len(comparisons) > _MAX_CHARTED:
             body.append(
-                html_lines([f"The first {_MOST_CHARTED} of {len(comparisons)} are charted."])
+                html_lines([f"The first {_MAX_CHARTED} of {len(comparisons)} are charted."])
             )
-        body += html_blocks(layout.figures())
+        body += html_blocks(layout.tables())
     return html_page(title, body, specs)
 
 
 def as_svg(analysis: RunAnalysis, chart: str) -> str:
+    """Return the named chart as SVG. The run must have one scenario and one provider."""
     if len(analysis.comparisons) != 1:
         raise InputError(
             "--chart draws one scenario on one provider, and this run has "
@@ -73,15 +76,17 @@ def as_svg(analysis: RunAnalysis, chart: str) -> str:
     )
 
 
-def _figures(title: str, compared: ArmComparison, specs: list[Spec]) -> Iterator[str]:
-    """A place for each of a comparison's charts, whose specifications join `specs`."""
+def _chart_placeholders(title: str, compared: ArmComparison, specs: list[Spec]) -> Iterator[str]:
+    """Yield HTML placeholders for a comparison's charts, and append the charts to `specs`."""
     charts = Charts(compared)
-    loses = any((arm.kept or 0) < 1 or arm.total("lost") for arm in arm_totals(compared))
+    some_arm_loses = any((arm.kept or 0) < 1 or arm.total("lost") for arm in arm_totals(compared))
     yield f'<h2>Charts: {escape(title)}</h2><div class="figures">'
     if len(compared.arms[compared.baseline]) > 1:
         yield '<p class="note wide">Charts by turn or step show the first repeat.</p>'
     for name, caption in _TITLES.items():
-        if (name != "loss" or loses) and (drawn := charts.specs(name)):
-            specs += drawn
-            yield html_figure(caption, len(drawn), wide=name == "cache")
+        if name == "loss" and not some_arm_loses:
+            continue
+        if chart_specs := charts.specs(name):
+            specs += chart_specs
+            yield html_figure(caption, len(chart_specs), wide=name == "cache")
     yield "</div>"

@@ -1,4 +1,4 @@
-"""The way in: runs to text, in any format."""
+"""Turns runs into a report that can be rendered in any format. Commands start here."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -16,16 +16,6 @@ from outlast.io.write.document import Block
 from outlast.io.write.result import CommandResult
 from outlast.io.write.text import as_terminal
 
-FORMATS = ("table", "markdown", "json", "csv", "html")
-
-
-def render(
-    runs: Sequence[Run], format: str, *, per_turn: bool = False, baseline: str | None = None
-) -> str:
-    if format not in FORMATS:
-        raise InputError(f"--format {format}: no such format. {suggest(format, FORMATS)}")
-    return report_of(runs, per_turn=per_turn, baseline=baseline).render(format)
-
 
 def report_of(
     runs: Sequence[Run],
@@ -34,11 +24,12 @@ def report_of(
     baseline: str | None = None,
     bar: LossLimits | None = None,
 ) -> CommandResult:
-    """One run is reported in full; several, as a trend.
+    """Return the full report of one run, or the trend over several.
 
-    The baseline defaults to the run's own, else `prefix`, else the first arm.
+    The baseline defaults to the run's own, else `prefix`, else the first arm. `bar` limits how much
+    text an arm may give up and still win.
     """
-    analyses = _analysed(runs, baseline, bar)
+    analyses = _analyse_runs(runs, baseline, bar)
 
     def blocks(brief: bool = False) -> Iterable[Block]:
         if len(analyses) == 1:
@@ -50,42 +41,46 @@ def report_of(
 
         return as_html(analyses, per_turn)
 
-    own = {
+    formats = {
         "table": lambda: as_terminal(blocks(brief=not per_turn)),
         "csv": lambda: as_csv(analyses, per_turn),
         "html": html,
     }
-    return CommandResult(lambda: as_data(analyses, per_turn), blocks, own)
+    return CommandResult(lambda: as_data(analyses, per_turn), blocks, formats)
 
 
 def chart_of(
     runs: Sequence[Run], chart: str, *, per_turn: bool, baseline: str | None
 ) -> CommandResult:
-    """Static SVG, in place of the table."""
+    """Return a result that prints one chart as SVG in place of the table, and refuses the rest."""
     from outlast.bench.report.page import as_svg
 
     def refuse() -> NoReturn:
         raise InputError("--chart draws one run as SVG. Name one, without --format or --per-turn.")
 
-    drawn = refuse() if runs[1:] or per_turn else as_svg(_analysed(runs, baseline)[0], chart)
-    return CommandResult(refuse, refuse, {"table": lambda: drawn, "csv": refuse, "html": refuse})
+    if len(runs) > 1 or per_turn:
+        refuse()
+    svg = as_svg(_analyse_runs(runs, baseline)[0], chart)
+    return CommandResult(refuse, refuse, {"table": lambda: svg, "csv": refuse, "html": refuse})
 
 
-def _analysed(
+def _analyse_runs(
     runs: Sequence[Run], baseline: str | None, bar: LossLimits | None = None
 ) -> list[RunAnalysis]:
     arms = {trial.start.arm for run in runs for trial in run.trials}
     if baseline is not None and find_arm(baseline, arms) is None:
         raise InputError(f"--baseline {baseline}: no such arm ran. {suggest(baseline, arms)}")
-    named = zip(runs, _names(runs), strict=True)
+    named = zip(runs, _run_names(runs), strict=True)
     return [analyse(run, baseline, name, bar) for run, name in named]
 
 
-def _names(runs: Sequence[Run]) -> list[str]:
-    """Each folder's path, from where they part."""
+def _run_names(runs: Sequence[Run]) -> list[str]:
+    """Name each run by its path below the folder that all share, or by its date if unsaved."""
     folders = [run.path.resolve() for run in runs if run.path]
-    shared = os.path.commonpath([folder.parent for folder in folders]) if folders else ""
+    common_parent = os.path.commonpath([folder.parent for folder in folders]) if folders else ""
     return [
-        run.path.resolve().relative_to(shared).as_posix() if run.path else run.manifest.created
+        run.path.resolve().relative_to(common_parent).as_posix()
+        if run.path
+        else run.manifest.created
         for run in runs
     ]

@@ -1,13 +1,14 @@
-"""Several runs: how each arm has fared over time."""
+"""Builds the report of several runs, which shows how each arm's figures changed over time."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from operator import attrgetter
 
 from outlast.bench.analysis.run_analysis import RunAnalysis
 from outlast.bench.analysis.trend import Trend, TrendPoint, trends
 from outlast.bench.report.caveats import caveats
 from outlast.bench.report.columns import readable
-from outlast.bench.report.summary import exhaustion
+from outlast.bench.report.summary import exhaustion_cell
 from outlast.bench.report.turns import turn_table
 from outlast.bench.report.verdict import verdict_lines
 from outlast.io.write.document import BLANK, Block, Heading, Lines, Table
@@ -15,15 +16,17 @@ from outlast.io.write.figures import change, count, dollars, listed, percent, pl
 
 
 def trend_blocks(analyses: Sequence[RunAnalysis], per_turn: bool) -> Iterator[Block]:
-    found = sorted(trends(analyses), key=lambda trend: (trend.scenario, trend.provider))
-    for (scenario, provider), group in groupby(found, lambda t: (t.scenario, t.provider)):
-        arms = list(group)
-        points = (point for trend in arms for point in trend.points)
+    """Yield, for each scenario and provider, a table of its runs and the latest run's verdict."""
+    scenario_and_provider = attrgetter("scenario", "provider")
+    ordered = sorted(trends(analyses), key=scenario_and_provider)
+    for (scenario, provider), group in groupby(ordered, scenario_and_provider):
+        arm_trends = list(group)
+        points = (point for trend in arm_trends for point in trend.points)
         latest = max(points, key=lambda point: point.order)
-        runs = max(len(trend.points) for trend in arms)
+        runs = max(len(trend.points) for trend in arm_trends)
         yield Heading(f"{scenario} on {provider}: {plural(runs, 'run')}")
-        yield _table(arms, latest.totals.compared.unit)
         compared = latest.totals.compared
+        yield _trend_table(arm_trends, compared.unit)
         if per_turn:
             yield turn_table(latest.analysis, compared)
         yield Lines(
@@ -35,10 +38,10 @@ def trend_blocks(analyses: Sequence[RunAnalysis], per_turn: bool) -> Iterator[Bl
         )
 
 
-def _table(arms: Sequence[Trend], unit: str) -> Table:
-    rows = [_row(arm.arm, point, point is arm.points[0]) for arm in arms for point in arm.points]
+def _trend_table(arm_trends: Sequence[Trend], unit: str) -> Table:
+    rows = [_row(trend, point) for trend in arm_trends for point in trend.points]
     notes = ["change: in cost since the run above, over the model calls that both completed."]
-    points = [point for trend in arms for point in trend.points]
+    points = [point for trend in arm_trends for point in trend.points]
     if any(point.change is not None and point.measure != "work_cost" for point in points):
         notes.append("Where there are no prices, it is in uncached tokens.")
     differing = {point.analysis.name: point.differs for point in points if point.differs}
@@ -48,20 +51,24 @@ def _table(arms: Sequence[Trend], unit: str) -> Table:
     ]
     headers = ["arm", "run", "date", f"{unit}s", "exhausted", "cached", "breaks"]
     headers += ["lost", "forgot", "kept", "cost", "change"]
-    return readable(Table(headers, rows, 2, notes=notes))
+    return readable(Table(headers, rows, labels=2, notes=notes))
 
 
-def _row(name: str, point: TrendPoint, first: bool) -> list[str]:
+def _row(trend: Trend, point: TrendPoint) -> list[str]:
     arm = point.totals
+    if point is trend.points[0]:
+        cost_change = BLANK
+    else:
+        cost_change = "differs" if point.differs else change(point.change)
     return [
-        name,
+        trend.arm,
         point.analysis.name,
-        point.analysis.run.manifest.created[:10],
+        point.analysis.run.manifest.created[: len("YYYY-MM-DD")],
         count(arm.length),
-        exhaustion(arm),
+        exhaustion_cell(arm),
         percent(arm.cached_share),
         *(count(arm.total(figure)) for figure in ("breaks", "lost", "forgotten")),
         percent(arm.kept),
         dollars(arm.total("cost")),
-        BLANK if first else "differs" if point.differs else change(point.change),
+        cost_change,
     ]

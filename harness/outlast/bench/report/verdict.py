@@ -1,4 +1,9 @@
-"""The verdict in plain words."""
+"""Puts the verdict into sentences: which arm to ship, what it saves and what it gives up.
+
+`analysis` has already chosen the winner. Two kinds of arm may do better and still not win. A lossy
+arm drops text that the agent may need. A forgetful arm loses something that a call needed, forgets
+a user message, or keeps too little.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,66 +12,87 @@ from outlast.bench.analysis.comparison import Ratio
 from outlast.bench.analysis.eligibility import is_yardstick
 from outlast.bench.analysis.run_analysis import PREFIX, ArmComparison
 from outlast.bench.report.columns import bounds
-from outlast.bench.report.losses import flaws, what_the_winner_gives_up, why_it_may_not_drop
+from outlast.bench.report.losses import (
+    disqualification_clause,
+    dropped_text_clause,
+    what_the_winner_gives_up,
+)
 from outlast.io.write.figures import count, dollars, listed, percent, plural
 
-_MOST_NAMED = 3
+_MAX_ARMS_NAMED = 3
+_MAX_OVERALL_NOTES = 6
+_MAX_PLACES_NAMED = 20
 
 
 def verdict_lines(compared: ArmComparison) -> list[str]:
+    """Return the verdict on one comparison, line by line."""
     first, *rest = _sentences(compared)
     return [f"Verdict: {first}", *rest]
 
 
 def overall_lines(comparisons: Sequence[ArmComparison]) -> list[str]:
-    """The verdict on several providers, or on scenarios that cannot be totalled."""
+    """Return the verdict over several providers, or over scenarios that cannot be totalled."""
     parts = ("scenario", "provider")
-    several = [part for part in parts if len({getattr(each, part) for each in comparisons}) > 1]
+    varying_parts = [
+        part for part in parts if len({getattr(compared, part) for compared in comparisons}) > 1
+    ]
 
     def place(compared: ArmComparison) -> str:
-        return "/".join(getattr(compared, part) for part in several)
+        return "/".join(getattr(compared, part) for part in varying_parts)
 
-    places: dict[str, list[str]] = {}
+    places_by_winner: dict[str, list[str]] = {}
     for compared in comparisons:
-        places.setdefault(winner_in_brief(compared), []).append(place(compared))
+        places_by_winner.setdefault(_winner_label(compared), []).append(place(compared))
     winners = [set(compared.verdict.cheapest) for compared in comparisons]
-    if always := sorted(set.intersection(*winners)):
-        lines = [f"Verdict: {listed(always)} {'wins' if len(always) == 1 else 'tie'} throughout."]
+    if overall := sorted(set.intersection(*winners)):
+        lines = [f"Verdict: {listed(overall)} {'wins' if len(overall) == 1 else 'tie'} throughout."]
     elif len({frozenset(compared.arms) for compared in comparisons}) > 1:
         lines = ["Verdict: each scenario has its own, as they ran different arms."]
     elif any(winners) and not set.intersection(*filter(None, winners)):
         lines = ["Verdict: the winner changes."]
     else:
         lines = ["Verdict: no arm wins throughout."]
-    if len(places) > 1:
-        lines += [f"On {listed(where, 20)}: {winner}." for winner, where in places.items()]
-    others = {
-        arm: f"On {place(each)}, {line}"
-        for each in comparisons[::-1]
-        for arm, line in _others_by_name(each)
+    if len(places_by_winner) > 1:
+        for winner, where in places_by_winner.items():
+            lines.append(f"On {listed(where, _MAX_PLACES_NAMED)}: {winner}.")
+    # Each arm gets one note. Going backwards leaves it the note of the first comparison.
+    notes = {
+        arm: f"On {place(compared)}, {line}"
+        for compared in reversed(comparisons)
+        for arm, line in _loss_notes(compared)
     }
-    lines += [others[arm] for arm in sorted(others)[: 2 * _MOST_NAMED]]
-    return lines + _incomplete(comparisons)
+    lines += [notes[arm] for arm in sorted(notes)[:_MAX_OVERALL_NOTES]]
+    return lines + _cut_short_notes(comparisons)
 
 
-def _others_by_name(compared: ArmComparison) -> Iterator[tuple[str, str]]:
+def _loss_notes(compared: ArmComparison) -> Iterator[tuple[str, str]]:
+    """Yield an arm's name and a sentence, for each arm that does well by giving something up."""
     verdict = compared.verdict
     if verdict.winner and verdict.may_drop_because:
-        drops = f"{verdict.winner} drops {listed(ArmTotals(compared, verdict.winner).dropped)}"
-        whole = f"; the best arm that drops nothing is {verdict.lossless}" * bool(verdict.lossless)
-        yield verdict.winner, f"{drops}{whole}."
-    for names, but in ((verdict.lossy, why_it_may_not_drop), (verdict.forgetful, flaws)):
-        for arm in (ArmTotals(compared, name) for name in names):
-            yield arm.arm, f"{_feats(arm)}{but(arm)}."
+        sentence = f"{verdict.winner} drops {listed(ArmTotals(compared, verdict.winner).dropped)}"
+        if verdict.lossless:
+            sentence += f"; the best arm that drops nothing is {verdict.lossless}"
+        yield verdict.winner, f"{sentence}."
+    for names, objection in (
+        (verdict.lossy, dropped_text_clause),
+        (verdict.forgetful, disqualification_clause),
+    ):
+        for name in names:
+            arm = ArmTotals(compared, name)
+            yield name, f"{_advantage_phrase(arm)}{objection(arm)}."
 
 
-def winner_in_brief(compared: ArmComparison) -> str:
+def _winner_label(compared: ArmComparison) -> str:
     cheapest = compared.verdict.cheapest
-    return listed(cheapest) + " (tie)" * (len(cheapest) > 1) if cheapest else "no winner"
+    if not cheapest:
+        return "no winner"
+    return f"{listed(cheapest)} (tie)" if len(cheapest) > 1 else cheapest[0]
 
 
 def _sentences(compared: ArmComparison) -> Iterator[str]:
-    verdict, arms = compared.verdict, _entrants(compared)
+    """Yield the verdict's sentences. The first one continues from "Verdict: "."""
+    verdict = compared.verdict
+    arms = _competitors(compared)
     judged = [arm for arm in arms if not arm.cut_short]
     if not judged:
         why = "no trial ran to its end" if arms else f"{compared.yardstick} is only a yardstick"
@@ -76,44 +102,51 @@ def _sentences(compared: ArmComparison) -> Iterator[str]:
         yield "none, as the very first step does not fit. Try a larger --context-limit."
     elif len(judged) == 1:
         ran = "ran" if len(arms) == 1 else "ran to its end"
-        yield f"only {judged[0].arm} {ran}: it {_lasting(judged)}{flaws(judged[0])}."
+        outcome = _endurance_phrase(judged) + disqualification_clause(judged[0])
+        yield f"only {judged[0].arm} {ran}: it {outcome}."
         if len(arms) == 1 and judged[0].arm not in PREFIX:
             yield "To compare it with sending everything, add --arm prefix."
     else:
         if verdict.winner:
-            yield from _what_to_ship(ArmTotals(compared, verdict.winner))
+            yield from _recommendation(ArmTotals(compared, verdict.winner))
         elif verdict.contenders:
             yield "the cheapest is unknown, as some replies did not report their cached tokens."
         else:
             yield "no winner, as every arm that completes a step loses or forgets something."
         if verdict.contenders and not all(arm.finished for arm in arms):
-            yield _longest(compared)
-        yield from _the_others(compared)
+            yield _longest_sentence(compared)
+        yield from _alternatives(compared)
     if switch := compared.price_switch:
         price = f"{'above' if switch.above else 'below'} {dollars(switch.cached_price)} a million"
         yield f"{switch.arm} would be cheaper with cached tokens {price}."
-    yield from _incomplete([compared])
+    yield from _cut_short_notes([compared])
 
 
-def _entrants(compared: ArmComparison) -> list[ArmTotals]:
+def _competitors(compared: ArmComparison) -> list[ArmTotals]:
+    """Return the arms that compete, which are all but the hindsight arm."""
     return [arm for arm in arm_totals(compared) if not is_yardstick(arm.arm)]
 
 
-def _what_to_ship(winner: ArmTotals) -> Iterator[str]:
-    compared, verdict = winner.compared, winner.compared.verdict
-    base, ratio = ArmTotals(compared, compared.baseline), winner.to_baseline.ratio
+def _recommendation(winner: ArmTotals) -> Iterator[str]:
+    """Yield the recommendation, with what the winner saves and gives up, and what ties with it."""
+    compared = winner.compared
+    verdict = compared.verdict
+    base = ArmTotals(compared, compared.baseline)
+    ratio = winner.to_baseline.ratio
     tied = [ArmTotals(compared, arm) for arm in verdict.cheapest if arm != winner.arm]
-    close = all((each := arm.versus(winner)) is None or each.close for arm in tied)
+    tied_ratios = (arm.versus(winner) for arm in tied)
+    close = all(tied_ratio is None or tied_ratio.close for tied_ratio in tied_ratios)
     within = "within 2%" if close else "within the noise"
-    if len(verdict.cheapest) == len(_entrants(compared)):
+    if len(verdict.cheapest) == len(_competitors(compared)):
         yield f"a tie, so keep {winner.arm}. The arms are all equally cheap, {within}."
     elif winner.arm == base.arm:
-        unless = " without giving something up" * bool(verdict.lossy or verdict.forgetful)
+        unless = " without giving something up" if verdict.lossy or verdict.forgetful else ""
         yield f"keep {winner.arm}. No other arm does clearly better{unless}."
     elif ratio is None:
         yield f"ship {winner.arm}. It is the only arm that lasts and forgets nothing."
     else:
-        yield f"ship {winner.arm}. It {_costs(ratio, base)} {_over(winner, base)}{_sums(winner)}."
+        saving = f"{_cost_phrase(ratio, base)} {_scope_phrase(winner, base)}"
+        yield f"ship {winner.arm}. It {saving}{_totals_clause(winner)}."
     start = getattr(winner.to_baseline, f"cheaper_from_{compared.unit}")
     if start and start > 2:
         yield f"It is cheaper than {base.arm} from {compared.unit} {start:,} on."
@@ -121,62 +154,70 @@ def _what_to_ship(winner: ArmTotals) -> Iterator[str]:
         scenarios = len({trial.scenario for trial in winner.trials})
         yield f"That is the total of {scenarios} scenarios: too few to promise it for other work."
     yield from what_the_winner_gives_up(winner)
-    if tied and winner.arm != base.arm and len(verdict.cheapest) < len(_entrants(compared)):
+    if tied and winner.arm != base.arm and len(verdict.cheapest) < len(_competitors(compared)):
         verb = "ties" if len(tied) == 1 else "tie"
         yield f"{listed([arm.arm for arm in tied])} {verb} with it, {within}."
 
 
-def _the_others(compared: ArmComparison) -> Iterator[str]:
+def _alternatives(compared: ArmComparison) -> Iterator[str]:
+    """Yield sentences on the best lossless arm, and on arms that do better but may not win."""
     verdict = compared.verdict
     if verdict.may_drop_because and verdict.lossless:
-        whole, base = ArmTotals(compared, verdict.lossless), ArmTotals(compared, compared.baseline)
-        ratio = whole.to_baseline.ratio if whole.arm != base.arm else None
-        feats = [_costs(ratio, base)] if ratio else []
-        feats += [] if whole.finished else [_lasting([whole])]
-        which = f", which {' and '.join(feats)}" if feats else ""
-        yield f"The best arm that drops nothing is {whole.arm}{which}."
-    for names, but, how in (
-        (verdict.lossy, why_it_may_not_drop, "dropping text"),
-        (verdict.forgetful, flaws, "forgetting"),
+        lossless = ArmTotals(compared, verdict.lossless)
+        base = ArmTotals(compared, compared.baseline)
+        phrases = []
+        if lossless.arm != base.arm and lossless.to_baseline.ratio:
+            phrases.append(_cost_phrase(lossless.to_baseline.ratio, base))
+        if not lossless.finished:
+            phrases.append(_endurance_phrase([lossless]))
+        which = f", which {' and '.join(phrases)}" if phrases else ""
+        yield f"The best arm that drops nothing is {lossless.arm}{which}."
+    for names, objection, means in (
+        (verdict.lossy, dropped_text_clause, "dropping text"),
+        (verdict.forgetful, disqualification_clause, "forgetting"),
     ):
-        for arm in (ArmTotals(compared, name) for name in names[:_MOST_NAMED]):
-            yield f"{_feats(arm)}{but(arm)}."
-        if more := names[_MOST_NAMED:]:
-            yield f"{listed(more)} also did better by {how}."
+        for name in names[:_MAX_ARMS_NAMED]:
+            arm = ArmTotals(compared, name)
+            yield f"{_advantage_phrase(arm)}{objection(arm)}."
+        if rest := names[_MAX_ARMS_NAMED:]:
+            yield f"{listed(rest)} also did better by {means}."
 
 
-def _longest(compared: ArmComparison) -> str:
-    arms, base = _entrants(compared), ArmTotals(compared, compared.baseline)
+def _longest_sentence(compared: ArmComparison) -> str:
+    arms = _competitors(compared)
+    base = ArmTotals(compared, compared.baseline)
     longest = [arm for arm in arms if arm.arm in compared.verdict.longest]
     if len(longest) == len(arms):
-        return f"Every arm {_lasting(longest)}."
+        return f"Every arm {_endurance_phrase(longest)}."
     verb = "lasts longest: it" if len(longest) == 1 else "last longest: each"
-    sentence = f"{listed([arm.arm for arm in longest])} {verb} {_lasting(longest)}"
+    sentence = f"{listed([arm.arm for arm in longest])} {verb} {_endurance_phrase(longest)}"
     if max(arm.length for arm in arms if not arm.cut_short) > max(arm.length for arm in longest):
         sentence = f"Of the arms that may win, {sentence}"
     if base.arm not in compared.verdict.longest and not (base.finished or base.cut_short):
-        sentence += f"; {base.arm} {_lasting([base])}"
+        sentence += f"; {base.arm} {_endurance_phrase([base])}"
     return f"{sentence}."
 
 
-def _feats(arm: ArmTotals) -> str:
-    """How it does better than the winner."""
+def _advantage_phrase(arm: ArmTotals) -> str:
+    """Return how the arm beats the winner, such as "window costs 20% less than prefix"."""
     rival = ArmTotals(arm.compared, arm.compared.verdict.winner or arm.compared.baseline)
     ratio = arm.versus(rival)
-    feats = [_costs(ratio, rival)] if ratio and ratio.value < 1 and not ratio.tie else []
-    if not feats or arm.length > rival.length:
-        feats.insert(0, _lasting([arm]))
-    return f"{arm.arm} {' and '.join(feats)}"
+    phrases = [_cost_phrase(ratio, rival)] if ratio and ratio.value < 1 and not ratio.tie else []
+    if not phrases or arm.length > rival.length:
+        phrases.insert(0, _endurance_phrase([arm]))
+    return f"{arm.arm} {' and '.join(phrases)}"
 
 
-def _incomplete(comparisons: Sequence[ArmComparison]) -> list[str]:
+def _cut_short_notes(comparisons: Sequence[ArmComparison]) -> list[str]:
     cut = sorted({arm for compared in comparisons for arm in compared.verdict.cut_short})
     return [f"This leaves out trials that were cut short: {listed(cut)}."] if cut else []
 
 
-def _lasting(arms: Sequence[ArmTotals]) -> str:
+def _endurance_phrase(arms: Sequence[ArmTotals]) -> str:
+    """Return how long the arms last, such as "finishes all 5 turns" or "is exhausted at turn 4"."""
     compared = arms[0].compared
-    unit, lengths = compared.unit, sorted({arm.length for arm in arms})
+    unit = compared.unit
+    lengths = sorted({arm.length for arm in arms})
     if all(arm.finished for arm in arms):
         if compared.scenario is None:
             return "finishes every scenario"
@@ -188,32 +229,33 @@ def _lasting(arms: Sequence[ArmTotals]) -> str:
     return f"completes {span}{plural(lengths[-1], unit)}"
 
 
-def _costs(ratio: Ratio, rival: ArmTotals) -> str:
-    verb = "costs" if rival.compared.verdict.measure == "work_cost" else "needs"
-    return f"{verb} {_against(ratio, rival)}"
-
-
-def _sums(arm: ArmTotals) -> str:
-    """Where the table's own figures are for the same work."""
-    pair = arm, ArmTotals(arm.compared, arm.compared.baseline)
-    ours, theirs = (each.total("cost") if each.finished else None for each in pair)
-    return f": {dollars(ours)} against {dollars(theirs)}" if ours and theirs else ""
-
-
-def _against(ratio: Ratio, rival: ArmTotals) -> str:
-    """Such as `52% less than prefix`."""
+def _cost_phrase(ratio: Ratio, rival: ArmTotals) -> str:
+    """Return a phrase such as "costs 52% less than prefix". Without prices, it counts tokens."""
+    has_prices = rival.compared.verdict.measure == "work_cost"
+    verb = "costs" if has_prices else "needs"
     if ratio.tie:
-        return f"about the same as {rival.arm}"
-    size = percent(1 - ratio.value) if ratio.value < 1 else f"{ratio.value - 1:,.0%}"
-    spread = f" ({bounds(ratio)}×)" if bounds(ratio) else ""
-    if rival.compared.verdict.measure == "work_cost":
-        return f"{size} {'less' if ratio.value < 1 else 'more'} than {rival.arm}{spread}"
-    return (
-        f"{size} {'fewer' if ratio.value < 1 else 'more'} uncached tokens than {rival.arm}{spread}"
-    )
+        return f"{verb} about the same as {rival.arm}"
+    if ratio.value < 1:
+        size = percent(1 - ratio.value)
+        direction = "less" if has_prices else "fewer uncached tokens"
+    else:
+        size = f"{ratio.value - 1:,.0%}"
+        direction = "more" if has_prices else "more uncached tokens"
+    interval = f" ({bounds(ratio)}×)" if bounds(ratio) else ""
+    return f"{verb} {size} {direction} than {rival.arm}{interval}"
 
 
-def _over(arm: ArmTotals, base: ArmTotals) -> str:
+def _totals_clause(arm: ArmTotals) -> str:
+    """Return ": $1 against $2" if the arm and the baseline both finished, and so did equal work."""
+    base = ArmTotals(arm.compared, arm.compared.baseline)
+    cost, base_cost = arm.total("cost"), base.total("cost")
+    if arm.finished and base.finished and cost and base_cost:
+        return f": {dollars(cost)} against {dollars(base_cost)}"
+    return ""
+
+
+def _scope_phrase(arm: ArmTotals, base: ArmTotals) -> str:
+    """Return the phrase that says over which work the arm is compared with the baseline."""
     if arm.finished and base.finished:
         return "for the same work"
     if len(arm.played) > 1:

@@ -1,4 +1,4 @@
-"""A survey of prompts in words and tables."""
+"""Presents a survey of prompts as tables and sentences."""
 
 from collections.abc import Iterator
 
@@ -11,6 +11,7 @@ _LONGEST_NAME = 60
 
 
 def survey_blocks(survey: PromptSurvey) -> Iterator[Block]:
+    """Yield the report: the groups, a summary, what varies between copies, and the fixes."""
     rows = [
         [
             group.name[:_LONGEST_NAME],
@@ -22,18 +23,20 @@ def survey_blocks(survey: PromptSurvey) -> Iterator[Block]:
     ]
     yield Table(["group", "copies", "bytes", "shared prefix", "share", "differing bytes"], rows)
     yield Lines(list(_summary(survey)))
-    for found in survey.varies:
-        headline = f"Varies between copies: {found.kind}, in {plural(found.places, 'place')}"
-        examples = (f"  {visible(text) or '(nothing)'}" for text in found.example)
-        yield Lines([f"{headline} ({plural(found.bytes, 'byte')}). For example:", *examples])
+    for variation in survey.varies:
+        headline = (
+            f"Varies between copies: {variation.kind}, in {plural(variation.places, 'place')}"
+        )
+        examples = (f"  {visible(text) or '(nothing)'}" for text in variation.example)
+        yield Lines([f"{headline} ({plural(variation.bytes, 'byte')}). For example:", *examples])
     as_written = Fix(
-        "",
-        "as written, launched together",
-        survey.bytes,
-        survey.shared_prefix_bytes,
-        survey.common_prefix_bytes,
-        survey.uncached_bytes,
-        0,
+        fix="",
+        description="as written, launched together",
+        bytes=survey.bytes,
+        shared_prefix_bytes=survey.shared_prefix_bytes,
+        common_prefix_bytes=survey.common_prefix_bytes,
+        uncached_bytes=survey.uncached_bytes,
+        saved_bytes=0,
     )
     yield Table(
         ["fix", "bytes", "shared prefix", "common prefix", "uncached bytes", "saved bytes"],

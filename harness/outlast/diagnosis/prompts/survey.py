@@ -1,4 +1,8 @@
-"""The figures for a set of prompts. The fields are the keys of the JSON."""
+"""Measures what a set of prompts shares, what varies, and what each fix would save.
+
+The fields of the classes here are the keys of the JSON. A shared prefix is shared by the copies in
+one group, and the common prefix by all prompts.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -7,11 +11,16 @@ from typing import Any
 
 from outlast.diagnosis.prompts import fixes
 from outlast.diagnosis.prompts.sources import Prompts, encoded, group_names
-from outlast.diagnosis.prompts.variation import VaryingSpan, common_lines, shared_prefix, spots
+from outlast.diagnosis.prompts.variation import (
+    VaryingSpan,
+    common_lines,
+    shared_prefix,
+    varying_spans,
+)
 
 FORMAT = 1
 LONG_PATH = 40
-"""Characters."""
+"""The number of characters from which a path counts as long."""
 _REWRITES = {
     "A": ("name the paths indirectly", fixes.name_paths),
     "B": ("put invariant text first", fixes.invariant_first),
@@ -21,6 +30,8 @@ _REWRITES = {
 
 @dataclass(frozen=True)
 class Variation:
+    """The places where copies differ in one kind of value, such as a path or a clock."""
+
     kind: str
     places: int
     bytes: int
@@ -29,6 +40,8 @@ class Variation:
 
 @dataclass(frozen=True)
 class PromptGroup:
+    """The figures for the copies of one prompt."""
+
     name: str
     files: list[str]
     copies: int
@@ -36,14 +49,16 @@ class PromptGroup:
     shared_prefix_bytes: int
     """The prefix that its copies share, counted once for each copy."""
     prefix_bytes: int
-    """The same, counted once."""
+    """The length of that shared prefix, counted once."""
     differing_bytes: int
-    """Within one copy."""
+    """The bytes that vary between copies, counted in one copy."""
     varies: list[Variation]
 
 
 @dataclass(frozen=True)
 class Fix:
+    """The figures for the prompts once a fix is applied. `fix` is the fix's letter."""
+
     fix: str
     description: str
     bytes: int
@@ -56,13 +71,15 @@ class Fix:
 
 @dataclass(frozen=True)
 class PromptSurvey:
+    """The figures for all the prompts, which are the result of `outlast prompts`."""
+
     prompts: int
     bytes: int
     shared_prefix_bytes: int
     common_prefix_bytes: int
     common_lines: int
     common_line_bytes: int
-    """Within one prompt."""
+    """The size of the lines that all prompts hold, counted in one prompt."""
     long_paths: int
     long_path_bytes: int
     uncached_bytes: int
@@ -70,7 +87,7 @@ class PromptSurvey:
     varies: list[Variation]
     groups: list[PromptGroup]
     fixes: list[Fix]
-    """A to C, each against D alone. D is against launching together."""
+    """Fixes A to D. A to C save against D alone, and D saves against launching together."""
     all_fixes: Fix
 
     def as_json(self) -> dict[str, Any]:
@@ -78,67 +95,91 @@ class PromptSurvey:
 
 
 def survey(prompts: Prompts, group_by: str = "heading") -> PromptSurvey:
-    names = group_names(prompts, group_by)
-    texts = [[prompts[name] for name in files] for files in names.values()]
-    found = [list(spots(copies)) for copies in texts]
-    together = fixes.read_when_launched_together(_encoded(texts))
-    warm_up = _measured("D", "let one copy warm the cache", texts, together)
-    alone, rewritten = [], texts
-    for letter, (description, rewrite) in _REWRITES.items():
-        alone.append(_measured(letter, description, rewrite(texts), warm_up.uncached_bytes))
-        rewritten = rewrite(rewritten)
-    common = common_lines(list(prompts.values())).elements() if len(prompts) > 1 else ()
-    lines = [line for line in common if line.strip()]
-    paths = [
-        p for text in prompts.values() for p in fixes.PATH.findall(text) if len(p) >= LONG_PATH
+    """Group the prompts, and measure them as written, under each fix, and under all fixes."""
+    files_by_group = group_names(prompts, group_by)
+    texts = [[prompts[name] for name in files] for files in files_by_group.values()]
+    spans_by_group = [list(varying_spans(copies)) for copies in texts]
+    groups = [
+        _measure_group(name, files, copies, spans)
+        for (name, files), copies, spans in zip(
+            files_by_group.items(), _encode_groups(texts), spans_by_group, strict=True
+        )
     ]
+
+    uncached_as_written = fixes.read_when_launched_together(_encode_groups(texts))
+    warm_up = _measure_fix("D", "let one copy warm the cache", texts, uncached_as_written)
+    single_fixes = []
+    fully_rewritten = texts
+    for letter, (description, rewrite) in _REWRITES.items():
+        single_fixes.append(
+            _measure_fix(letter, description, rewrite(texts), warm_up.uncached_bytes)
+        )
+        fully_rewritten = rewrite(fully_rewritten)
+
+    common = common_lines(list(prompts.values())).elements() if len(prompts) > 1 else ()
+    nonblank_common = [line for line in common if line.strip()]
+    paths = (path for text in prompts.values() for path in fixes.PATH.findall(text))
+    long_paths = [path for path in paths if len(path) >= LONG_PATH]
     return PromptSurvey(
         prompts=len(prompts),
         bytes=warm_up.bytes,
         shared_prefix_bytes=warm_up.shared_prefix_bytes,
         common_prefix_bytes=warm_up.common_prefix_bytes,
-        common_lines=len(lines),
-        common_line_bytes=len(encoded("".join(lines))),
-        long_paths=len(paths),
-        long_path_bytes=len(encoded("".join(paths))),
-        uncached_bytes=together,
-        varies=_variations(spot for group in found for spot in group),
-        groups=list(map(_group, names, names.values(), _encoded(texts), found)),
-        fixes=[*alone, warm_up],
-        all_fixes=_measured("A-D", "all four", rewritten, together),
+        common_lines=len(nonblank_common),
+        common_line_bytes=len(encoded("".join(nonblank_common))),
+        long_paths=len(long_paths),
+        long_path_bytes=len(encoded("".join(long_paths))),
+        uncached_bytes=uncached_as_written,
+        varies=_variations(span for spans in spans_by_group for span in spans),
+        groups=groups,
+        fixes=[*single_fixes, warm_up],
+        all_fixes=_measure_fix("A-D", "all four", fully_rewritten, uncached_as_written),
     )
 
 
-def _group(
-    name: str, files: list[str], copies: list[bytes], found: list[VaryingSpan]
+def _measure_group(
+    name: str, files: list[str], copies: list[bytes], spans: list[VaryingSpan]
 ) -> PromptGroup:
-    prefix, size = shared_prefix(copies), sum(map(len, copies))
-    differing = sum(spot.bytes for spot in found)
-    shared = prefix * len(copies)
+    prefix_bytes = shared_prefix(copies)
     return PromptGroup(
-        name, files, len(copies), size, shared, prefix, differing, _variations(found)
+        name=name,
+        files=files,
+        copies=len(copies),
+        bytes=sum(map(len, copies)),
+        shared_prefix_bytes=prefix_bytes * len(copies),
+        prefix_bytes=prefix_bytes,
+        differing_bytes=sum(span.bytes for span in spans),
+        varies=_variations(spans),
     )
 
 
-def _variations(found: Iterable[VaryingSpan]) -> list[Variation]:
-    kinds = defaultdict(list)
-    for spot in found:
-        kinds[spot.kind].append(spot)
+def _variations(spans: Iterable[VaryingSpan]) -> list[Variation]:
+    """Return the spans totalled by kind, the most frequent kind first."""
+    spans_by_kind = defaultdict(list)
+    for span in spans:
+        spans_by_kind[span.kind].append(span)
     totals = (
-        Variation(kind, len(alike), sum(spot.bytes for spot in alike), alike[0].example)
-        for kind, alike in kinds.items()
+        Variation(kind, len(alike), sum(span.bytes for span in alike), alike[0].example)
+        for kind, alike in spans_by_kind.items()
     )
     return sorted(totals, key=lambda variation: -variation.places)
 
 
-def _measured(letter: str, description: str, texts: fixes.Groups, baseline: int) -> Fix:
-    groups = _encoded(texts)
+def _measure_fix(letter: str, description: str, texts: fixes.Groups, uncached_before: int) -> Fix:
+    """Return the figures for `texts` with a warm cache, and the saving on `uncached_before`."""
+    groups = _encode_groups(texts)
     everything = [text for copies in groups for text in copies]
-    shared = sum(shared_prefix(copies) * len(copies) for copies in groups)
-    size, common = sum(map(len, everything)), shared_prefix(everything)
     uncached = fixes.read_after_warm_up(groups)
-    return Fix(letter, description, size, shared, common, uncached, baseline - uncached)
+    return Fix(
+        fix=letter,
+        description=description,
+        bytes=sum(map(len, everything)),
+        shared_prefix_bytes=sum(shared_prefix(copies) * len(copies) for copies in groups),
+        common_prefix_bytes=shared_prefix(everything),
+        uncached_bytes=uncached,
+        saved_bytes=uncached_before - uncached,
+    )
 
 
-def _encoded(texts: fixes.Groups) -> list[list[bytes]]:
+def _encode_groups(texts: fixes.Groups) -> list[list[bytes]]:
     return [list(map(encoded, copies)) for copies in texts]

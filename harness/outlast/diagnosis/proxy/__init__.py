@@ -1,1 +1,1 @@
-"""`outlast record`: a proxy that changes nothing, and a recorder that works beside it."""
+"""Records an agent's traffic through a proxy that changes nothing, for `outlast record`."""

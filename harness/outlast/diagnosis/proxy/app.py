@@ -1,4 +1,7 @@
-"""Forwarding: the same status, headers and bytes, as soon as they arrive."""
+"""Forwards an agent's requests upstream, and relays each answer unchanged as it arrives.
+
+The agent gets the same status, headers and bytes. Every call is also handed to the `Recorder`.
+"""
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
@@ -13,7 +16,7 @@ from yarl import URL
 
 from outlast.diagnosis.explain.findings import Break
 from outlast.diagnosis.explain.profiles import ProfileChooser
-from outlast.diagnosis.proxy.ending import Ending
+from outlast.diagnosis.proxy.end_detector import EndDetector
 from outlast.diagnosis.proxy.recorder import ProxiedCall, Recorder
 from outlast.errors import InputError
 from outlast.io.read import limits
@@ -22,11 +25,12 @@ from outlast.llm.providers.address import clean_base_url, is_loopback, origin
 
 BASE = "/v1"
 _GEMINI_BASE = "/v1beta"
-# These describe one connection, not the message.
+# These headers describe one connection, not the message, so a proxy must not forward them.
 _HOP_BY_HOP = (
     "connection", "expect", "host", "keep-alive", "proxy-authenticate", "proxy-authorization",
     "proxy-connection", "te", "trailer", "transfer-encoding", "upgrade",
 )  # fmt: skip
+# aiohttp adds these headers by default, which would change what passes through.
 _CLIENT_WOULD_ADD = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
 _SERVER_WOULD_ADD = ("Content-Type", "Server")
 _LONGEST_HEADER = 65_536
@@ -37,9 +41,12 @@ def make_proxy(
     upstream: str,
     out: Path,
     provider: Path | str | None = None,
-    on_break: Callable[[Break], None] = lambda found: None,
+    on_break: Callable[[Break], None] = lambda cache_break: None,
 ) -> web.Application:
-    """An application that forwards to the base URL `upstream` and records in the folder `out`."""
+    """Return an application that forwards to the base URL `upstream` and records in `out`.
+
+    `on_break` is called, on another thread, with each cache break that the recorder finds.
+    """
     base, query = _split_upstream(upstream)
     recorder = Recorder(out, origin(base), ProfileChooser(provider), on_break)
     proxy = _Proxy(base, query, recorder)
@@ -48,27 +55,31 @@ def make_proxy(
         handler_args={"auto_decompress": False, "max_field_size": _LONGEST_HEADER},
     )
     app.router.add_route("*", r"/{path:[\s\S]*}", proxy.forward)
-    app.cleanup_ctx.append(proxy.running)
-    app.on_response_prepare.append(_leave_out_defaults)
+    app.cleanup_ctx.append(proxy.lifespan)
+    app.on_response_prepare.append(_remove_default_headers)
     return app
 
 
 def refuse_loop(upstream: str, port: int) -> None:
+    """Raise `InputError` if a proxy on `port` would forward to itself."""
     base, _ = _split_upstream(upstream)
     if is_loopback(base) and urlsplit(base).port == port:
         raise InputError(f"--upstream is this proxy's own address. Use a --port other than {port}.")
 
 
 class _Proxy:
+    """Handles every request, through one client session to the upstream."""
+
     session: aiohttp.ClientSession
 
     def __init__(self, base: str, query: str, recorder: Recorder) -> None:
         self.base, self.query, self.recorder = base, query, recorder
         parts = urlsplit(base)
         direct = is_loopback(base) or proxy_bypass(parts.netloc)
-        self.via = None if direct else getproxies().get(parts.scheme)
+        self.outbound_proxy = None if direct else getproxies().get(parts.scheme)
 
-    async def running(self, app: web.Application) -> AsyncIterator[None]:
+    async def lifespan(self, app: web.Application) -> AsyncIterator[None]:
+        """Open the client session when the server starts, and close everything when it stops."""
         self.session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
@@ -82,17 +93,18 @@ class _Proxy:
         self.recorder.close()
 
     async def forward(self, request: web.Request) -> web.StreamResponse:
+        """Send the request upstream and relay the answer, or reply 502 if there is none."""
         url = self._destination(request.rel_url)
         call = ProxiedCall(url, request.rel_url.path, request.headers, await request.read())
-        self.recorder.began(call)
+        self.recorder.start_call(call)
         try:
             async with self.session.request(
                 request.method,
                 url,
-                headers=_end_to_end(request.headers),
+                headers=_forwarded_headers(request.headers),
                 data=call.body or None,
                 allow_redirects=False,
-                proxy=self.via,
+                proxy=self.outbound_proxy,
             ) as answer:
                 return await _relay(request, answer, call, self.recorder)
         except (aiohttp.ClientError, OSError) as error:
@@ -104,9 +116,10 @@ class _Proxy:
             await self.recorder.save(call)
             return web.json_response(body, status=call.status)
         finally:
-            self.recorder.ended(call)
+            self.recorder.end_call(call)
 
     def _destination(self, target: URL) -> URL:
+        """Return the upstream URL for a request, without repeating the API version in the path."""
         path = target.raw_path
         if path == BASE or path.startswith(f"{BASE}/"):
             path = path.removeprefix(BASE)
@@ -119,18 +132,19 @@ class _Proxy:
 async def _relay(
     request: web.Request, answer: aiohttp.ClientResponse, call: ProxiedCall, recorder: Recorder
 ) -> web.StreamResponse:
+    """Stream the answer to the client, saving it before the chunk that completes it leaves."""
     call.status, call.answer_headers = answer.status, answer.headers
-    headers = _end_to_end(answer.headers)
-    response = _Relayed(status=answer.status, reason=answer.reason, headers=headers)
+    headers = _forwarded_headers(answer.headers)
+    response = _RelayedResponse(status=answer.status, reason=answer.reason, headers=headers)
     response.absent = [name for name in _SERVER_WOULD_ADD if name not in headers]
-    ending = Ending(answer.headers, answer.content_length)
+    end_detector = EndDetector(answer.headers, answer.content_length)
     with suppress(aiohttp.ClientError, OSError):
-        if answer.content.at_eof():  # the headers are the whole answer
+        if answer.content.at_eof():  # The headers are the whole answer.
             await recorder.save(call)
         await response.prepare(request)
         async for chunk in answer.content.iter_any():
-            call.keep(chunk)
-            if ending.is_in(chunk) or answer.content.at_eof():
+            call.add_chunk(chunk)
+            if end_detector.feed(chunk) or answer.content.at_eof():
                 await recorder.save(call)
             await response.write(chunk)
         await recorder.save(call)
@@ -142,25 +156,33 @@ async def _relay(
     return response
 
 
-class _Relayed(web.StreamResponse):
+class _RelayedResponse(web.StreamResponse):
+    """A response that came from the upstream, to which aiohttp must add no default headers."""
+
     absent: list[str]
     """Headers that the upstream did not send."""
 
 
-async def _leave_out_defaults(request: web.Request, response: web.StreamResponse) -> None:
-    for name in response.absent if isinstance(response, _Relayed) else ():
-        response.headers.pop(name, None)
+async def _remove_default_headers(request: web.Request, response: web.StreamResponse) -> None:
+    if isinstance(response, _RelayedResponse):
+        for name in response.absent:
+            response.headers.pop(name, None)
 
 
-def _end_to_end(headers: MultiMapping[str]) -> CIMultiDict[str]:
-    named = {name.strip() for name in headers.get("Connection", "").lower().split(",")}
-    dropped = named.union(_HOP_BY_HOP)
-    return CIMultiDict(item for item in headers.items() if item[0].lower() not in dropped)
+def _forwarded_headers(headers: MultiMapping[str]) -> CIMultiDict[str]:
+    """Return the headers to forward: all but the hop-by-hop ones and those `Connection` names."""
+    connection_headers = {name.strip() for name in headers.get("Connection", "").lower().split(",")}
+    dropped = connection_headers.union(_HOP_BY_HOP)
+    return CIMultiDict(
+        (name, value) for name, value in headers.items() if name.lower() not in dropped
+    )
 
 
 def _split_upstream(upstream: str) -> tuple[str, str]:
+    """Return the base URL and the query of `--upstream`, refusing a credential in the address."""
     address, _, query = upstream.strip().partition("?")
-    if "@" in address.partition("//")[2].partition("/")[0]:
+    authority = address.partition("//")[2].partition("/")[0]
+    if "@" in authority:
         raise InputError("--upstream: the address holds a credential. Let the agent send its key.")
     try:
         return str(URL(clean_base_url(address))).rstrip("/"), query

@@ -1,4 +1,8 @@
-"""Keeping credentials out of a recording."""
+"""Keeps credentials out of a recording.
+
+`without_credentials` hides a request's secret fields. `find_credentials` lists the request's
+secrets, so that `redacted_json` can hide them wherever else they turn up, as in an error's text.
+"""
 
 import hmac
 import re
@@ -11,84 +15,96 @@ from outlast.llm.prompt.messages import json_bytes
 from outlast.llm.protocols.request import PROMPT_FIELDS
 from outlast.llm.providers.secrets import HIDDEN, hide_secrets, is_secret, secrets_in
 
-_SHORTEST_SECRET, _LONGEST_WORD = 8, 15
-# These read JSON, in which a response's own JSON is quoted once more.
-_USER = re.compile(rb'(?P<lead>:(?:\\*/){2})(?P<value>[^\s"\\/?#<>]+)(?=@)')
-_FIELD = re.compile(
+_SHORTEST_SECRET = 8
+_LONGEST_WORD = 15
+# These match parts of URLs inside JSON, in which a response's own JSON is escaped once more.
+_USER_INFO = re.compile(rb'(?P<lead>:(?:\\*/){2})(?P<value>[^\s"\\/?#<>]+)(?=@)')
+_QUERY_FIELD = re.compile(
     rb"(?P<lead>(?:[?#]|&(?:amp;)?|\\u0026)(?P<name>[\w.%\[\]-]{1,64})=)"
     rb"""(?P<value>[^\s"'`\\&#<>)]+)"""
 )
 _URL = re.compile(rb'://[^\s"\\/]+(?P<path>[^\s"\\?#]*)(?P<query>[^\s"\\]*)')
 _RANDOM_SEGMENT = re.compile(rb"(?<=/)(?=[a-zA-Z_=-]*\d)[\w=-]{24,}")
-_SIGNS_A_URL = re.compile(r"signature|^(jwt|pwd|pass|pat|code)$", re.I)
+_SIGNATURE_NAME = re.compile(r"signature|^(jwt|pwd|pass|pat|code)$", re.I)
 _DIGEST_KEY = secrets.token_bytes(16)
 
 
 def without_credentials(body: Record) -> Record:
-    hidden: Record = hide_secrets(_beside_the_prompt(body))
+    """Return a request body with the secrets in its settings and MCP servers hidden."""
+    hidden: Record = hide_secrets(_settings_of(body))
     servers = iter(hidden.pop("tools"))
     if isinstance(tools := body.get("tools"), list):
         hidden["tools"] = [next(servers) if at(tool, "type") == "mcp" else tool for tool in tools]
     return body | hidden
 
 
-def credentials(
+def find_credentials(
     headers: Iterable[tuple[str, str]], query: Iterable[tuple[str, str]], body: Record
 ) -> list[str]:
-    """A request's own, to be blanked wherever they turn up, as in an error's text."""
-    settings = _beside_the_prompt(body)
+    """Return the secrets in a request's headers, query and settings, the longest first."""
+    settings = _settings_of(body)
     values = [value for name, value in headers if is_secret(name)]
     values += [value for name, value in query if is_secret(name) or len(value) > _LONGEST_WORD]
-    values += [*secrets_in(settings), *(value.decode() for value in _in_addresses(settings))]
+    values += [*secrets_in(settings), *(value.decode() for value in _secrets_in_urls(settings))]
     pieces = {piece for value in values for piece in (value, *re.split(r"[\s;,=]+", value))}
-    # A placeholder key such as "anything" is a word, which prompts may hold too.
-    found = [
-        piece
-        for piece in pieces
-        if len(piece) > (_LONGEST_WORD if piece.isalpha() else _SHORTEST_SECRET - 1)
-    ]
-    return sorted(found, key=len, reverse=True)
+    return sorted(filter(_is_long_enough, pieces), key=len, reverse=True)
 
 
-def blanked(line: Record, known: Iterable[str]) -> bytes:
-    """As JSON, without the `known` credentials, or any that a URL holds."""
+def redacted_json(line: Record, known: Iterable[str]) -> bytes:
+    """Return `line` as JSON, without the `known` credentials or any that a URL holds."""
     data = json_bytes(line)
     for secret in known:
         data = data.replace(json_bytes(secret)[1:-1], HIDDEN.encode())
-    return _FIELD.sub(_blank_field, _USER.sub(_blank, data))
+    return _QUERY_FIELD.sub(_redact_field, _USER_INFO.sub(_redact, data))
 
 
-def _blank_field(found: re.Match[bytes]) -> bytes:
-    return _blank(found) if _is_secret_field(found) else found[0]
+def _is_long_enough(secret: str) -> bool:
+    # A placeholder key such as "anything" is a word, which prompts may hold too.
+    if secret.isalpha():
+        return len(secret) > _LONGEST_WORD
+    return len(secret) >= _SHORTEST_SECRET
 
 
-def _blank(found: re.Match[bytes]) -> bytes:
-    """Two values stay two, since a link that is signed afresh on each call breaks the cache."""
-    if found["value"] == HIDDEN.encode():
-        return found[0]
-    tag = hmac.new(_DIGEST_KEY, found["value"], "sha256").hexdigest()[:8]
-    return found["lead"] + f"[hidden-{tag}]".encode()
+def _redact_field(match: re.Match[bytes]) -> bytes:
+    return _redact(match) if _is_secret_field(match) else match[0]
 
 
-def _is_secret_field(found: re.Match[bytes]) -> bool:
-    name = found["name"].decode()
-    return is_secret(name) or bool(_SIGNS_A_URL.search(name))
+def _redact(match: re.Match[bytes]) -> bytes:
+    """Return the match with its value replaced by a keyed hash.
+
+    Different values must stay different, since a link that is signed afresh on each call breaks the
+    cache.
+    """
+    if match["value"] == HIDDEN.encode():
+        return match[0]
+    tag = hmac.new(_DIGEST_KEY, match["value"], "sha256").hexdigest()[:8]
+    return match["lead"] + f"[hidden-{tag}]".encode()
 
 
-def _in_addresses(settings: Record) -> Iterator[bytes]:
-    """An MCP server's address may hold its key under any name, or in its path."""
+def _is_secret_field(match: re.Match[bytes]) -> bool:
+    name = match["name"].decode()
+    return is_secret(name) or bool(_SIGNATURE_NAME.search(name))
+
+
+def _secrets_in_urls(settings: Record) -> Iterator[bytes]:
+    """Yield the secrets in URLs. An MCP server's key may be in its path or any query field."""
     data = json_bytes(settings)
-    yield from (found["value"].rpartition(b":")[2] for found in _USER.finditer(data))
+    yield from (match["value"].rpartition(b":")[2] for match in _USER_INFO.finditer(data))
     for address in _URL.finditer(data):
         yield from _RANDOM_SEGMENT.findall(address["path"])
-        for found in _FIELD.finditer(address["query"]):
-            if _is_secret_field(found) or len(found["value"]) > _LONGEST_WORD:
-                yield found["value"]
+        for match in _QUERY_FIELD.finditer(address["query"]):
+            if _is_secret_field(match) or len(match["value"]) > _LONGEST_WORD:
+                yield match["value"]
 
 
-def _beside_the_prompt(body: Record) -> dict[str, Any]:
-    """The fields that may hold a credential. A tool's schema only names its `password`."""
+def _settings_of(body: Record) -> dict[str, Any]:
+    """Return the fields that may hold a credential: those outside the prompt, and MCP servers.
+
+    Other tools are left out, since a schema with a `password` parameter holds no password.
+    """
     fields = {name: value for name, value in body.items() if name not in PROMPT_FIELDS}
     tools = body.get("tools")
-    servers = [t for t in tools if at(t, "type") == "mcp"] if isinstance(tools, list) else []
+    servers = (
+        [tool for tool in tools if at(tool, "type") == "mcp"] if isinstance(tools, list) else []
+    )
     return {**fields, "tools": servers}

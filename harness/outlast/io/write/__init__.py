@@ -1,1 +1,1 @@
-"""Writing a result in any format, and telling the user how the work goes."""
+"""Prints and saves results in every output format, and shows progress, notes and warnings."""

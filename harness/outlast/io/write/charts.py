@@ -1,4 +1,4 @@
-"""What every Vega-Lite chart shares, and bars of dollars."""
+"""Gives all Vega-Lite charts one style, and builds bar charts of costs."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,28 +6,31 @@ from typing import Any
 from outlast.io.write.terminal import printable
 
 Spec = dict[str, Any]
+"""A Vega-Lite specification, or a part of one."""
 
-# Okabe and Ito's colours, which stay distinct under colour blindness, then a few more.
+# The first six are Okabe and Ito's colours, which stay distinct under colour blindness.
 COLOURS = (
     *("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"),
     *("#7b3294", "#8c6d31", "#b5bd00", "#17becf", "#e7298a", "#1b1b1b"),
 )
-# Each tick is written on its own: Vega would give `0M` and `$0.4`.
+# Each tick is formatted on its own, since Vega's shared format would give `0M` and `$0.4`.
 TOKEN_TICKS = {"labelExpr": "format(datum.value, '~s')"}
 DOLLAR_TICKS = {
     "labelExpr": "replace(format(datum.value, '$,~f'), /(\\.\\d)$/, '$10')",
     "tickCount": 5,
 }
-_DOLLARS = {"field": "cost", "type": "quantitative", "title": None, "axis": DOLLAR_TICKS}
-_MOST_BARS = 10
+_COST_AXIS = {"field": "cost", "type": "quantitative", "title": None, "axis": DOLLAR_TICKS}
+_MAX_BARS = 10
 _BAR_HEIGHT = 24
 
 
-def number(field: str, title: str | None = None, **more: Any) -> Spec:
-    return {"field": field, "type": "quantitative", "title": title, **more}
+def number(field: str, title: str | None = None, **options: Any) -> Spec:
+    """Return the encoding of a numeric field. `options` are added to it as they are."""
+    return {"field": field, "type": "quantitative", "title": title, **options}
 
 
 def styled(chart: Spec) -> Spec:
+    """Return `chart` with the fonts, grid and legend that all of Outlast's charts share."""
     config = {
         "font": "system-ui, Helvetica, Arial, sans-serif",
         "background": "white",
@@ -48,25 +51,30 @@ def styled(chart: Spec) -> Spec:
     return {**chart, "config": config}
 
 
-def bar_chart(parts: Mapping[str, float]) -> Spec:
-    dearest = sorted((part for part in parts.items() if part[1]), key=lambda part: -part[1])
-    if len(dearest) > _MOST_BARS:
-        rest = dearest[_MOST_BARS - 1 :]
-        dearest[_MOST_BARS - 1 :] = [(f"{len(rest)} others", sum(cost for _, cost in rest))]
-    names = {"field": "name", "title": None, "sort": None, "axis": {"labelLimit": 220}}
-    return _dollar_bars(dict(dearest), {"x": _DOLLARS, "y": names}) | {
-        "height": _BAR_HEIGHT * len(dearest),
+def bar_chart(costs: Mapping[str, float]) -> Spec:
+    """Return a horizontal bar for each cost, largest first. The smallest may share the last bar."""
+    bars = [(name, cost) for name, cost in costs.items() if cost]
+    bars.sort(key=lambda bar: -bar[1])
+    if len(bars) > _MAX_BARS:
+        rest = bars[_MAX_BARS - 1 :]
+        bars[_MAX_BARS - 1 :] = [(f"{len(rest)} others", sum(cost for _, cost in rest))]
+    name_axis = {"field": "name", "title": None, "sort": None, "axis": {"labelLimit": 220}}
+    return _dollar_bars(dict(bars), {"x": _COST_AXIS, "y": name_axis}) | {
+        "height": _BAR_HEIGHT * len(bars),
         "autosize": {"type": "fit-x", "contains": "padding"},
     }
 
 
-def daily_chart(days: Mapping[str, float]) -> Spec:
-    day = {"field": "name", "timeUnit": "utcyearmonthdate", "title": None}
-    return _dollar_bars(days, {"x": day, "y": _DOLLARS})
+def daily_chart(cost_by_day: Mapping[str, float]) -> Spec:
+    """Return a vertical bar for each day's cost. The keys are ISO dates."""
+    day_axis = {"field": "name", "timeUnit": "utcyearmonthdate", "title": None}
+    return _dollar_bars(cost_by_day, {"x": day_axis, "y": _COST_AXIS})
 
 
-def _dollar_bars(parts: Mapping[str, float], axes: Spec) -> Spec:
-    rows = [{"name": printable(name), "cost": cost} for name, cost in parts.items()]
-    tips = [{"field": "name"}, number("cost", "cost", format="$,.2f")]
+def _dollar_bars(costs: Mapping[str, float], axes: Spec) -> Spec:
+    rows = [{"name": printable(name), "cost": cost} for name, cost in costs.items()]
+    tooltip = [{"field": "name"}, number("cost", "cost", format="$,.2f")]
     mark = {"type": "bar", "color": COLOURS[0]}
-    return styled({"data": {"values": rows}, "mark": mark, "encoding": {**axes, "tooltip": tips}})
+    return styled(
+        {"data": {"values": rows}, "mark": mark, "encoding": {**axes, "tooltip": tooltip}}
+    )

@@ -1,4 +1,4 @@
-"""Blocks and Vega-Lite charts as one self-contained HTML page."""
+"""Renders blocks and Vega-Lite charts as one self-contained HTML page."""
 
 import json
 import re
@@ -16,28 +16,31 @@ from outlast.io.write.text import unfolded
 
 
 def html_page(title: str, body: Iterable[str], specs: Sequence[Spec]) -> str:
-    """`body` is HTML, with a place for each of `specs` in turn."""
+    """Return the whole page. `body` is HTML, with a placeholder for each of `specs`, in order."""
     return Template((files("outlast.io.write") / "page.html").read_text("utf-8")).substitute(
         title=escape(title),
         body="\n".join(body),
-        library=_library() if specs else "",
+        library=_vega_script() if specs else "",
         specs=json.dumps(specs, separators=(",", ":")).replace("<", "\\u003c"),
     )
 
 
 def html_figure(caption: str, charts: int = 1, *, wide: bool = False) -> str:
-    places = '<div class="chart"></div>' * charts
+    """Return a captioned figure with placeholders, in which the page's script draws charts."""
+    slots = '<div class="chart"></div>' * charts
     return (
         f'<figure class="{"wide" if wide else ""}">'
-        f'<figcaption>{escape(caption)}</figcaption><div class="charts">{places}</div></figure>'
+        f'<figcaption>{escape(caption)}</figcaption><div class="charts">{slots}</div></figure>'
     )
 
 
-def html_section(kind: str, lines: Iterable[str]) -> str:
-    return f'<section class="{kind}">{html_lines(lines)}</section>'
+def html_section(css_class: str, lines: Iterable[str]) -> str:
+    """Return the lines as paragraphs, in a section with the given CSS class."""
+    return f'<section class="{css_class}">{html_lines(lines)}</section>'
 
 
 def html_blocks(blocks: Iterable[Block]) -> Iterator[str]:
+    """Yield the HTML of each block, with its text escaped."""
     for block in blocks:
         match block:
             case Heading(text):
@@ -46,40 +49,42 @@ def html_blocks(blocks: Iterable[Block]) -> Iterator[str]:
                 yield html_lines(lines)
             case Preformatted(text, caption):
                 yield f"{html_lines([caption])}<pre>{escape(text)}</pre>"
-            case Table(_, _, _, caption, notes):
+            case Table(caption=caption, notes=notes):
                 yield html_lines([caption] if caption else [])
-                yield from _tables(block)
+                yield from _html_tables(block)
                 yield f'<div class="note">{html_lines(notes)}</div>'
 
 
-def _tables(table: Table) -> Iterator[str]:
-    """Two that a terminal sets side by side are written apart."""
+def html_lines(lines: Iterable[str]) -> str:
+    """Return each line as an escaped paragraph."""
+    return "".join(f"<p>{escape(line)}</p>" for line in lines)
+
+
+def _html_tables(table: Table) -> Iterator[str]:
+    """Yield a table's HTML. Tables that a terminal sets side by side become separate ones."""
     starts = [0, *table.more_labels]
     for start, end in zip(starts, [*starts[1:], len(table.headers)], strict=True):
-        sides = table.alignment[start:end]
-        head = _row("th", [*map(unfolded, table.headers[start:end])], sides)
+        alignments = table.alignment[start:end]
+        head = _html_row("th", [*map(unfolded, table.headers[start:end])], alignments)
         rows = (row[start:end] for row in table.rows)
-        body = "\n".join(_row("td", row, sides) for row in rows if any(row))
+        body = "\n".join(_html_row("td", row, alignments) for row in rows if any(row))
         yield f'<div class="table" data-splits="{json.dumps([*table.splits])}">'
         yield f"<table><thead>{head}</thead><tbody>{body}</tbody></table></div>"
 
 
-def _row(tag: str, cells: Sequence[str], sides: Sequence[str]) -> str:
-    written = (
+def _html_row(tag: str, cells: Sequence[str], alignments: Sequence[str]) -> str:
+    elements = (
         f'<{tag} class="label"><span>{escape(cell)}</span></{tag}>'
-        if side == "left"
+        if alignment == "left"
         else f"<{tag}>{escape(cell)}</{tag}>"
-        for side, cell in zip(sides, cells, strict=True)
+        for alignment, cell in zip(alignments, cells, strict=True)
     )
-    return f"<tr>{''.join(written)}</tr>"
-
-
-def html_lines(lines: Iterable[str]) -> str:
-    return "".join(f"<p>{escape(line)}</p>" for line in lines)
+    return f"<tr>{''.join(elements)}</tr>"
 
 
 @cache
-def _library() -> str:
+def _vega_script() -> str:
+    """Return Vega's JavaScript, which the page embeds so that it needs no network."""
     bundle = vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;")
     # Nothing in a script element may look like its end.
     return re.sub(r"<(?=/script|!--)", r"\\x3c", bundle, flags=re.I)

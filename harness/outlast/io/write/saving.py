@@ -1,4 +1,4 @@
-"""Writing a file whole or not at all, and for its owner alone if it is private."""
+"""Saves files atomically, keeps private ones from other users, and explains failed writes."""
 
 import errno
 import os
@@ -12,18 +12,21 @@ from pathlib import Path
 from outlast.errors import CutShort, InputError, OutlastError
 
 DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO)
-PRIVATE_FILE, PRIVATE_FOLDER, USUAL_FILE = 0o600, 0o700, 0o666
+PRIVATE_FILE = 0o600
+PRIVATE_FOLDER = 0o700
+USUAL_FILE = 0o666
 _DESCRIPTOR_FOLDERS = ("/dev", "/dev/fd", "/proc/self/fd")
 
 
 def save(path: Path, chunks: Iterable[bytes], *, private: bool = False) -> None:
-    """Write the file, following a link.
+    """Write `chunks` to a draft file, and rename it over `path`, or over what `path` links to.
 
     Only its owner can read a `private` file. Any other keeps the permissions of what it replaces.
     """
     target = Path(os.path.realpath(path))
     if is_stream(path) or (target.exists() and not os.access(target.parent, os.W_OK)):
-        data = b"".join(chunks)  # no draft can stand beside it
+        # No draft can be made beside this target, so all the data is gathered before it is opened.
+        data = b"".join(chunks)
         if private and not is_stream(path):
             target.chmod(PRIVATE_FILE)
         with path.open("ab" if is_stream(path) else "wb") as stream:
@@ -35,7 +38,7 @@ def save(path: Path, chunks: Iterable[bytes], *, private: bool = False) -> None:
     mode = PRIVATE_FILE if private or target.exists() else USUAL_FILE
     try:
         with open(draft, "xb", opener=partial(os.open, mode=mode)) as file:
-            _take_permissions(target, draft, owner_only=private)
+            _copy_permissions(target, draft, keep_mode=private)
             file.writelines(chunks)
             file.flush()
             os.fsync(file.fileno())
@@ -44,9 +47,10 @@ def save(path: Path, chunks: Iterable[bytes], *, private: bool = False) -> None:
         except OSError as error:
             if error.errno != errno.EBUSY:
                 raise
+            # A file that is a mount point, as in a container, cannot be renamed over.
             if private:
                 target.chmod(PRIVATE_FILE)
-            shutil.copyfile(draft, target)  # it is mounted by itself, as in a container
+            shutil.copyfile(draft, target)
     finally:
         draft.unlink(missing_ok=True)
 
@@ -54,36 +58,34 @@ def save(path: Path, chunks: Iterable[bytes], *, private: bool = False) -> None:
 def make_private_folder(folder: Path, own_files: Container[str] = ()) -> None:
     """Create a folder that only its owner can enter.
 
-    One that exists is closed too, unless it holds more than `own_files`: it may be /tmp.
+    An existing folder is made private too, unless it holds more than `own_files`, since it may then
+    be a shared one such as /tmp.
     """
     folder.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
-    with suppress(PermissionError):  # in somebody else's folder, the files are still private
+    with suppress(PermissionError):  # In somebody else's folder, the files are still private.
         if all(entry.name in own_files for entry in folder.iterdir()):
             folder.chmod(PRIVATE_FOLDER)
 
 
 def is_stream(path: Path) -> bool:
-    """A device, a pipe, or a name such as /dev/stdout for a file that the shell holds open."""
+    """Return whether `path` is a device, a pipe, or an open descriptor such as /dev/stdout."""
     is_descriptor = str(path.parent) in _DESCRIPTOR_FOLDERS
     return os.access(path, os.F_OK) and (is_descriptor or not path.is_file())
 
 
 def write_failure(place: object, error: OSError, fix: str) -> OutlastError:
-    """A full disk cuts the work short. Anything else is a bad destination, and `fix` mends it."""
+    """Return the error to raise for a failed write to `place`.
+
+    A full or failing disk cuts the work short. Anything else is a bad destination, and `fix` tells
+    the user how to mend it.
+    """
     if error.errno in DISK_FAULTS:
         return CutShort(f"{place}: cannot write: {error.strerror}. Make room, and try again.")
     return InputError(f"{place}: cannot write: {error.strerror}. {fix}")
 
 
-def _take_permissions(target: Path, draft: Path, *, owner_only: bool) -> None:
-    with suppress(FileNotFoundError, PermissionError):
-        if not owner_only:
-            shutil.copymode(target, draft)
-        if hasattr(os, "chown"):
-            os.chown(draft, target.stat().st_uid, target.stat().st_gid)
-
-
 def check_writable(path: Path | None) -> None:
+    """Raise `InputError` if `--output` could not be written, before any work is spent on it."""
     if path is None:
         return
     exists = os.access(path, os.F_OK)
@@ -91,6 +93,18 @@ def check_writable(path: Path | None) -> None:
         raise InputError(f"--output {path}: this is a folder. Name a file.")
     if exists and not os.access(path, os.W_OK):
         raise InputError(f"--output {path}: cannot write to it. Choose another.")
-    folder = next(filter(os.path.exists, Path(os.path.realpath(path)).parents))
-    if not (exists or (folder.is_dir() and os.access(folder, os.W_OK))):
+    # Missing folders will be created, so the nearest one that exists must be writable.
+    parents = Path(os.path.realpath(path)).parents
+    folder = next(filter(os.path.exists, parents))
+    can_create = folder.is_dir() and os.access(folder, os.W_OK)
+    if not exists and not can_create:
         raise InputError(f"--output {path}: cannot write to {folder}. Choose another.")
+
+
+def _copy_permissions(target: Path, draft: Path, *, keep_mode: bool) -> None:
+    """Give the draft the target's owner and group, and its mode too unless `keep_mode`."""
+    with suppress(FileNotFoundError, PermissionError):
+        if not keep_mode:
+            shutil.copymode(target, draft)
+        if hasattr(os, "chown"):
+            os.chown(draft, target.stat().st_uid, target.stat().st_gid)

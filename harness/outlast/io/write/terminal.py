@@ -1,6 +1,8 @@
-"""Results go to standard output or a file, and the rest to `logging`, which the CLI prints.
+"""Prints results, messages and progress bars.
 
-Scenarios, logs and endpoints are not trusted to drive the user's terminal.
+Results go to standard output or a file. Messages go to `logging`, which the CLI prints on stderr.
+Control characters are escaped in both, since scenarios, logs and endpoints are not trusted to drive
+the user's terminal.
 """
 
 import io
@@ -17,16 +19,17 @@ from outlast.io.write.saving import save, write_failure
 
 PIPE_CLOSED = "The pipe was closed, so the rest of the output is left out."
 _LOGGER = logging.getLogger("outlast")
-_QUIET_SECONDS = 1
+_BAR_DELAY_SECONDS = 1
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
 
 
 def printable(text: str) -> str:
-    """`text` with control characters, other than tab and newline, spelt out as JSON escapes."""
-    return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+    """Return `text` with control characters, other than tab and newline, as JSON escapes."""
+    return _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def note(message: str) -> None:
+    """Log a message for the user's information."""
     _LOGGER.info(printable(message))
 
 
@@ -35,52 +38,60 @@ def warn(message: str) -> None:
 
 
 def complain(message: str) -> None:
+    """Log an error message, without raising."""
     _LOGGER.error(printable(message))
 
 
 @contextmanager
 def progress(total: int, unit: str) -> Iterator[Callable[[int], object]]:
-    """Gives a function to call with each amount done. Long work shows a bar, on a terminal."""
-    if _STDERR not in _LOGGER.handlers or not sys.stderr.isatty():
+    """Yield a function to call with each amount done. On a terminal, long work shows a bar."""
+    if _STDERR_HANDLER not in _LOGGER.handlers or not sys.stderr.isatty():
         yield lambda done: None
         return
     from tqdm import tqdm
 
-    tqdm.monitor_interval = 0  # its thread would make forking workers unsafe
-    scaled = unit == "B"
+    tqdm.monitor_interval = 0  # The monitor's thread would make it unsafe to fork workers.
+    is_bytes = unit == "B"
     with tqdm(
-        total=total, unit=unit, unit_scale=scaled, delay=_QUIET_SECONDS, miniters=1, leave=False
+        total=total,
+        unit=unit,
+        unit_scale=is_bytes,
+        delay=_BAR_DELAY_SECONDS,
+        miniters=1,
+        leave=False,
     ) as bar:
         yield bar.update
 
 
 @contextmanager
 def printing() -> Iterator[None]:
-    """Within this, what is logged goes to stderr, and nowhere else."""
+    """Send Outlast's log messages to stderr, and nowhere else, until the block ends."""
     level, propagates = _LOGGER.level, _LOGGER.propagate
-    _LOGGER.addHandler(_STDERR)
+    _LOGGER.addHandler(_STDERR_HANDLER)
     _LOGGER.setLevel(logging.INFO)
     _LOGGER.propagate = False
     try:
         yield
     finally:
-        _LOGGER.removeHandler(_STDERR)
+        _LOGGER.removeHandler(_STDERR_HANDLER)
         _LOGGER.setLevel(level)
         _LOGGER.propagate = propagates
 
 
-class _Stderr(logging.Handler):
+class _StderrHandler(logging.Handler):
+    """Prints log records on stderr, with `warning: ` or `error: ` before the serious ones."""
+
     def emit(self, record: logging.LogRecord) -> None:
         label = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
-        with suppress(OSError):  # there is nowhere left to say so
+        with suppress(OSError):  # With stderr broken, there is nowhere to report the failure.
             _print(f"{label}{record.getMessage()}\n", sys.stderr)
 
 
-_STDERR = _Stderr()
+_STDERR_HANDLER = _StderrHandler()
 
 
 def emit(result: str, output: Path | None = None, *, private: bool = False) -> None:
-    """Print a result, or save it. A reader that leaves early does not change the exit code."""
+    """Print a result, or save it to `output`. A closed pipe does not change the exit code."""
     text = printable(result.rstrip("\n")) + "\n"
     try:
         if output is None:
@@ -102,13 +113,13 @@ def use_utf8_when_redirected() -> None:
 
 
 def discard(stream: TextIO) -> None:
-    """Or Python would try to flush it again as it exits, and complain."""
-    with suppress(OSError), Path(os.devnull).open("wb") as nowhere:
-        os.dup2(nowhere.fileno(), stream.fileno())
+    """Point a broken stream at the null device, so that Python's flush at exit does not fail."""
+    with suppress(OSError), Path(os.devnull).open("wb") as null_device:
+        os.dup2(null_device.fileno(), stream.fileno())
 
 
 def _print(text: str, stream: TextIO | None) -> None:
-    if stream is None:  # the shell closed it, as with >&-
+    if stream is None:  # The shell closed the stream, as `>&-` does.
         return
     encoding = stream.encoding or "utf-8"
     try:

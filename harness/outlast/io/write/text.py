@@ -1,4 +1,8 @@
-"""Blocks for a terminal, and as Markdown. Rows as CSV."""
+"""Renders blocks as terminal text or Markdown, and rows as CSV.
+
+Cells and sentences may quote users' logs, so each format escapes whatever it would otherwise treat
+as markup, a control character or a formula.
+"""
 
 import csv
 import io
@@ -16,25 +20,28 @@ from outlast.io.write.terminal import printable
 WIDTH = 120
 _NARROWEST_LABEL = 12
 _FORMULA_OPENINGS = ("=", "+", "-", "@")
+# An underscore inside a word is not emphasis, so it needs no escape.
 _MARKUP = re.compile(r"[\\`*\[\]|~]|(?<![^\W_])_|_(?![^\W_])")
-# Where a backslash stops a line from being a heading, a quote, a list or a rule.
+# This matches where a backslash must go to stop a line from being a heading, quote, list or rule.
 _BLOCK_MARK = re.compile(r"^(?:\d+(?=[.)](?: |$))|(?=[#>]|[-+](?: |$)|--))|(?<= )(?=#+$)")
 _TAG_OR_ENTITY = re.compile(r"<(?!\d[^>]*$)|&(?=#?\w+;)")
 
 
 def as_terminal(blocks: Iterable[Block]) -> str:
+    """Return the blocks as plain text, wrapped to `WIDTH` columns."""
     parts = []
     for block in blocks:
         match block:
             case Heading(text):
-                parts.append(_wrapped([text]))
+                parts.append(_wrap([text]))
             case Lines(lines):
-                parts.append(_wrapped(lines))
+                parts.append(_wrap(lines))
             case Preformatted(text, caption):
-                parts.append(f"{_wrapped([caption])}\n{printable(text)}")
+                parts.append(f"{_wrap([caption])}\n{printable(text)}")
             case Table():
-                pieces = _wrapped([block.caption]), "\n\n".join(_panels(block))
-                parts.append("\n".join(filter(None, (*pieces, _wrapped(block.notes)))))
+                grids = "\n\n".join(_panels(block))
+                pieces = _wrap([block.caption]), grids, _wrap(block.notes)
+                parts.append("\n".join(filter(None, pieces)))
     return "\n\n".join(filter(None, parts))
 
 
@@ -47,13 +54,15 @@ def as_markdown(blocks: Iterable[Block]) -> str:
             case Lines(lines):
                 parts.append("\n".join(f"- {_paragraph(line)}" for line in lines))
             case Preformatted(text, caption):
-                fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+                # The fence must be longer than any run of backticks in the text.
+                longest_run = max(map(len, re.findall("`+", text)), default=0)
+                fence = "`" * max(3, longest_run + 1)
                 parts += [_paragraph(caption), f"{fence}\n{printable(text)}\n{fence}"]
-            case Table(headers, rows, _, caption, notes):
+            case Table(headers, rows, caption=caption, notes=notes):
                 grid = tabulate.tabulate(
-                    [[_escaped(cell) for cell in row] for row in rows],
-                    [_escaped(unfolded(header)) for header in headers],
-                    "pipe",
+                    [[_escape_markdown(cell) for cell in row] for row in rows],
+                    [_escape_markdown(unfolded(header)) for header in headers],
+                    tablefmt="pipe",
                     disable_numparse=True,
                     colalign=block.alignment,
                 )
@@ -61,12 +70,23 @@ def as_markdown(blocks: Iterable[Block]) -> str:
     return "\n\n".join(filter(None, parts))
 
 
+def csv_of(rows: Sequence[Mapping[str, Any]]) -> str:
+    """Return the rows as CSV, with a column for every key that any row has."""
+    text = io.StringIO()
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    writer = csv.DictWriter(text, names, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows({name: _escape_formula(value) for name, value in row.items()} for row in rows)
+    return text.getvalue()
+
+
 def unfolded(header: str) -> str:
+    """Return a header on one line, without the line breaks that are meant for a terminal."""
     return header.replace("-\n", "-").replace("\n", " ")
 
 
 def folded(text: str, width: int) -> list[str]:
-    """Lines of at most `width`, broken where the name of an arm has a joint."""
+    """Split `text` into lines of at most `width`, at spaces or an arm name's punctuation."""
     if max(map(len, text.split("\n"))) <= width:
         return text.split("\n")
     lines = [""]
@@ -81,22 +101,23 @@ def _one_line(text: str) -> str:
     return printable(re.sub(r"[\t\r\n]+", " ", text))
 
 
-def _escaped(text: str) -> str:
+def _escape_markdown(text: str) -> str:
     plain = _MARKUP.sub(r"\\\g<0>", _one_line(text))
-    return _TAG_OR_ENTITY.sub(lambda found: "&lt;" if found[0] == "<" else "&amp;", plain)
+    return _TAG_OR_ENTITY.sub(lambda match: "&lt;" if match[0] == "<" else "&amp;", plain)
 
 
 def _paragraph(text: str) -> str:
-    return _BLOCK_MARK.sub(r"\g<0>\\", _escaped(text).strip())
+    """Return `text` escaped for Markdown, so that it cannot start a block of another kind."""
+    return _BLOCK_MARK.sub(r"\g<0>\\", _escape_markdown(text).strip())
 
 
-def _wrapped(lines: Iterable[str]) -> str:
+def _wrap(lines: Iterable[str]) -> str:
     fill = textwrap.TextWrapper(WIDTH, subsequent_indent="  ", break_on_hyphens=False).fill
     return "\n".join(fill(_one_line(line)) for line in lines)
 
 
 def _panels(table: Table) -> Iterator[str]:
-    """The table, in as many parts as it takes to fit."""
+    """Yield the table as one grid, or as several that each repeat its labels if it is too wide."""
     headers = ["\n".join(map(_one_line, header.split("\n"))) for header in table.headers]
     rows = [[_one_line(cell) for cell in row] for row in table.rows]
     widths = [
@@ -107,55 +128,73 @@ def _panels(table: Table) -> Iterator[str]:
     panels: list[list[int]] = [[]]
     starts = sorted({table.labels, *table.splits})
     for start, end in zip(starts, [*starts[1:], len(headers)], strict=True):
-        widened = (*labels, *panels[-1], *range(start, end))
-        if panels[-1] and sum(widths[index] + 1 for index in widened) - 1 > WIDTH:
+        candidate = (*labels, *panels[-1], *range(start, end))
+        if panels[-1] and _total_width([widths[index] for index in candidate], gap=1) > WIDTH:
             panels.append([])
         panels[-1] += range(start, end)
     for panel in panels:
         shown = labels + panel
-        picked = [[row[index] for index in shown] for row in (headers, *rows)]
-        sides = [table.alignment[index] for index in shown]
-        yield _grid(picked[0], picked[1:], [widths[index] for index in shown], table.labels, sides)
+        yield _grid(
+            headers=[headers[index] for index in shown],
+            rows=[[row[index] for index in shown] for row in rows],
+            widths=[widths[index] for index in shown],
+            labels=table.labels,
+            alignments=[table.alignment[index] for index in shown],
+        )
 
 
 def _grid(
-    headers: list[str], rows: list[list[str]], widths: list[int], labels: int, sides: list[str]
+    headers: list[str], rows: list[list[str]], widths: list[int], labels: int, alignments: list[str]
 ) -> str:
-    """Columns move closer before a name is folded."""
-    gap = 2 if sum(widths) + 2 * (len(widths) - 1) <= WIDTH else 1
-    while sum(widths) + gap * (len(widths) - 1) > WIDTH and max(widths[:labels]) > _NARROWEST_LABEL:
-        widths[widths.index(max(widths[:labels]))] -= 1
-    if gap == 1:
-        for index in range(labels, len(widths))[: max(0, WIDTH + 1 - sum(widths) - len(widths))]:
-            widths[index] += 1
+    """Return the headers, a rule and the rows as aligned text."""
+    widths, gap = _fit_columns(widths, labels)
     height = max(header.count("\n") for header in headers)
-    lowered = ["\n" * (height - header.count("\n")) + header for header in headers]
+    bottom_aligned = ["\n" * (height - header.count("\n")) + header for header in headers]
+    rule = ["-" * width for width in widths]
     # Headers go in as rows, since tabulate would widen every column by two for them.
     lines = [
         line
-        for row in (lowered, ["-" * width for width in widths], *rows)
+        for row in (bottom_aligned, rule, *rows)
         for line in zip_longest(*map(folded, row, widths), fillvalue="")
     ]
-    spaced = tabulate.DataRow("", " " * gap, "")
-    return tabulate.tabulate(
-        lines,
-        tablefmt=tabulate.TableFormat(None, None, None, None, spaced, spaced, 0, None),
-        disable_numparse=True,
-        colalign=sides,
+    row_format = tabulate.DataRow(begin="", sep=" " * gap, end="")
+    borderless = tabulate.TableFormat(
+        lineabove=None,
+        linebelowheader=None,
+        linebetweenrows=None,
+        linebelow=None,
+        headerrow=row_format,
+        datarow=row_format,
+        padding=0,
+        with_header_hide=None,
     )
+    return tabulate.tabulate(lines, tablefmt=borderless, disable_numparse=True, colalign=alignments)
 
 
-def csv_of(rows: Sequence[Mapping[str, Any]]) -> str:
-    text = io.StringIO()
-    names = list(dict.fromkeys(name for row in rows for name in row))
-    writer = csv.DictWriter(text, names, lineterminator="\n")
-    writer.writeheader()
-    writer.writerows({name: _inert(value) for name, value in row.items()} for row in rows)
-    return text.getvalue()
+def _fit_columns(natural_widths: list[int], labels: int) -> tuple[list[int], int]:
+    """Return the column widths, and the gap between columns, that fit a grid into `WIDTH`.
+
+    The gap shrinks first. Only then do the label columns narrow, which wraps the names in them.
+    """
+    widths = list(natural_widths)
+    if _total_width(widths, gap=2) <= WIDTH:
+        return widths, 2
+    while _total_width(widths, gap=1) > WIDTH and max(widths[:labels]) > _NARROWEST_LABEL:
+        widest_label = widths.index(max(widths[:labels]))
+        widths[widest_label] -= 1
+    # Any room that is left over goes to the columns of figures, one space each.
+    spare = max(0, WIDTH - _total_width(widths, gap=1))
+    for index in range(labels, len(widths))[:spare]:
+        widths[index] += 1
+    return widths, 1
 
 
-def _inert(value: Any) -> Any:
-    """A spreadsheet runs a cell that opens like a formula, unless a quote comes first."""
+def _total_width(widths: Sequence[int], gap: int) -> int:
+    return sum(widths) + gap * (len(widths) - 1)
+
+
+def _escape_formula(value: Any) -> Any:
+    """Put a quote before text that opens like a formula, so that a spreadsheet will not run it."""
     if isinstance(value, str) and (
         value.lstrip().startswith(_FORMULA_OPENINGS) or value[:1] == "\t"
     ):
