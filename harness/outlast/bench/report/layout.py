@@ -30,9 +30,11 @@ _REPLAY_CAVEAT = (
 # With more scenarios or imported logs than these, a brief report shows only their totals.
 _MAX_BRIEF_SCENARIOS = 6
 _MAX_BRIEF_LOGS = 1
+# These limit the rows of the tables of exceptions and of cache misses.
 _MAX_BRIEF_EXCEPTIONS = 8
 _MAX_BRIEF_MISSES = 5
 _MAX_MISSES = 100
+# A title names no model if there are more than this.
 _MAX_MODELS_IN_TITLE = 3
 
 
