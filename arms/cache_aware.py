@@ -1,3 +1,14 @@
+"""Removes tool results once keeping them has cost more than removing them will.
+
+The arm cannot know what the agent will need, so it reasons as in the ski-rental problem. A result
+that is not in use adds its cached price to a *carrying cost* at every step. It is removed once that
+cost exceeds the price of removing it: the tokens that lose their cache, and the risk that the agent
+has to fetch it again. `Risks` learns that risk from the fetches that do happen.
+
+The newest read of a file and the edits since are kept or removed together. Any other result is
+*spent* once its turn is over, or it has been sent `after` times.
+"""
+
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
@@ -22,99 +33,135 @@ from outlast import (
     User,
 )
 
-FRAMING = 10  # tokens around a call and its result, roughly
-ASSUMED_READ_PRICE = 0.1  # of the input price, when prices are unknown
-AFTER_FORCING = 0.75  # the share of the window left full, so that it does not force again soon
-REGRET = 3  # how much longer a file is held each time that dropping it was a mistake
-LEAST_PATIENCE = 0.05
-# Fitted to real logs. The chance of being quoted grows with the root of a result's size.
-SURELY_QUOTED = 14_000  # tokens
-HALF_LIFE = 10  # steps after which half of that chance is left
-NEW_TURN = 20  # steps that the end of its turn adds to a result's age
-CAUTION, MOST_CAUTION = 3, 12  # how many times its cost the call that fetches it is feared
-TOLERATED = 0.03  # fetches a step; each one beyond doubles the caution, each one short halves it
+CALL_FRAMING_TOKENS = 10  # Roughly this many tokens surround a call and its result.
+ASSUMED_READ_PRICE = 0.1  # When prices are unknown, a cached token costs this share of the input.
+# When messages must go, this share of the window stays full, so that it does not soon fill again.
+FILL_AFTER_OVERFLOW = 0.75
+# A file is held this many times longer after dropping it proved a mistake, or shorter if it paid.
+PATIENCE_FACTOR = 3
+MIN_PATIENCE = 0.05
 
-Offer = tuple[list[ToolCall], float]
-"""Calls that can go together, and the rent that they have run up beyond the risk of going."""
+# The rest are fitted to real logs. The chance that a result is quoted grows with the square root of
+# its size, up to certainty at this size.
+SURELY_QUOTED_TOKENS = 14_000
+HALF_LIFE_STEPS = 10  # Half of that chance is left after this many steps.
+TURN_END_STEPS = 20  # The end of its turn adds this many steps to a result's age.
+# The extra call that fetches a result again is counted at this many times its cost.
+CAUTION = 3
+MAX_CAUTION = 12
+# Each fetch beyond this many a step doubles the caution, and each one short of it halves it.
+TOLERATED_FETCH_RATE = 0.03
+
+
+class Candidate(NamedTuple):
+    """Tool calls that can be removed together."""
+
+    calls: list[ToolCall]
+    saving: float
+    """The carrying cost that the calls have run up, less the risk of removing them."""
 
 
 class Costs(NamedTuple):
-    """At this call."""
+    """The prices that apply at this call. Only their ratios matter."""
 
     read: float
-    """Of a token that is cached."""
+    """The price of a token that is cached."""
     write: float
-    """Of one that is not."""
-    call: float
-    """Of sending the prompt once more."""
+    """The price of a token that is not cached."""
+    extra_call: float
+    """The cost of sending the whole prompt once more."""
     cold: bool
+    """Whether the cache has expired since the last call."""
 
 
 @dataclass
-class File:
+class FileUsage:
+    """How the agent has used one file so far."""
+
     last_use: Item
     patience: float | None = None
-    """How many times its fetching cost it may run up unused. None until it is used twice."""
-    needed_unread: bool = False
-    """It is edited or relied on without a read, so fetching it takes an extra call."""
-    dropped_at: int | None = None
+    """The carrying cost that the idle file may run up, as a multiple of its fetch cost.
 
-    def fetching(self, size: int, costs: Costs) -> float:
-        return size * costs.write + self.needed_unread * costs.call
+    It is None until the file is used a second time.
+    """
+    needed_unread: bool = False
+    """Whether the agent relies on the file without a read, so that a fetch takes an extra call."""
+    dropped_at: int | None = None
+    """The step since which the prompt has held no read of the file."""
+
+    def fetch_cost(self, size: int, costs: Costs) -> float:
+        extra_call = costs.extra_call if self.needed_unread else 0
+        return size * costs.write + extra_call
 
 
 class Risks:
-    """What dropping something is likely to cost, learnt from what has had to come back."""
+    """Estimates what dropping a result will cost, learning from what has had to come back."""
 
     def __init__(self) -> None:
-        self.files: dict[str, File] = {}
-        self.steps: dict[int, int] = {}  # numbered within this conversation
+        self.files: dict[str, FileUsage] = {}
+        self.steps: dict[int, int] = {}
+        """The number of each step within this conversation, by its number in the script."""
         self.fetches: set[int] = set()
+        """The steps at which the agent had to fetch something again."""
 
-    def see(self, call: ToolCall, costs: Costs, env: Env) -> None:
-        self.fetches.update([call.step] * call.refetched)
+    def observe(self, call: ToolCall, costs: Costs, env: Env) -> None:
+        """Learn from a new tool call. If it reads a dropped file, judge whether the drop paid."""
+        if call.refetched:
+            self.fetches.add(call.step)
         for path in _paths(call):
-            file = self.files.setdefault(path, File(call))
-            returns = call.turn != file.last_use.turn
-            file.needed_unread |= call.refetched or (returns and isinstance(call, FileEdit))
+            file = self.files.setdefault(path, FileUsage(call))
+            in_later_turn = call.turn != file.last_use.turn
+            file.needed_unread |= call.refetched or (in_later_turn and isinstance(call, FileEdit))
             if file.dropped_at is not None and isinstance(call, FileRead):
-                size, patience = _size(call, env), self._patience(file)
-                if file.fetching(size, costs) <= (env.step - file.dropped_at) * size * costs.read:
-                    file.patience = max(patience / REGRET, LEAST_PATIENCE)
+                size = _size(call, env)
+                patience = self._patience(file)
+                saved_by_dropping = (env.step - file.dropped_at) * size * costs.read
+                if file.fetch_cost(size, costs) <= saved_by_dropping:
+                    file.patience = max(patience / PATIENCE_FACTOR, MIN_PATIENCE)
                 else:
-                    file.patience = max(patience * REGRET, file.needed_unread, LEAST_PATIENCE)
-            elif returns:
+                    lowest = 1 if file.needed_unread else MIN_PATIENCE
+                    file.patience = max(patience * PATIENCE_FACTOR, lowest)
+            elif in_later_turn:
                 file.patience = max(1, file.patience or 0)
-            file.last_use, file.dropped_at = call, None
+            file.last_use = call
+            file.dropped_at = None
 
-    def of_quoting(self, call: ToolCall, costs: Costs, env: Env) -> tuple[float, float]:
-        """That the agent would have quoted it: at any step from now on, and at this one."""
-        size, age = _size(call, env), len(self.steps) - self.steps.get(call.step, 0)
-        age += NEW_TURN * env.is_over(call)
-        chance = min(1, sqrt(size / SURELY_QUOTED)) * HALF_LIFE / (HALF_LIFE + age) * call.intact
-        beyond = len(self.fetches) - TOLERATED * len(self.steps)
-        caution = CAUTION * 2 ** min(beyond, log2(MOST_CAUTION / CAUTION))
-        risk = chance * (caution * costs.call + size * costs.write)
-        return risk, risk / (HALF_LIFE + age)
+    def quote_risk(self, call: ToolCall, costs: Costs, env: Env) -> tuple[float, float]:
+        """Return the expected cost of a quote from this result: at any later step, and at this."""
+        if not call.intact:
+            return 0, 0
+        size = _size(call, env)
+        age = len(self.steps) - self.steps.get(call.step, 0)
+        if env.is_over(call):
+            age += TURN_END_STEPS
+        chance = (
+            min(1, sqrt(size / SURELY_QUOTED_TOKENS)) * HALF_LIFE_STEPS / (HALF_LIFE_STEPS + age)
+        )
+        excess_fetches = len(self.fetches) - TOLERATED_FETCH_RATE * len(self.steps)
+        caution = CAUTION * 2 ** min(excess_fetches, log2(MAX_CAUTION / CAUTION))
+        risk = chance * (caution * costs.extra_call + size * costs.write)
+        return risk, risk / (HALF_LIFE_STEPS + age)
 
-    def of_needing(self, file: File, size: int, costs: Costs) -> float:
-        if costs.cold:  # keeping it means paying for it anew
-            return min(1, self._patience(file)) * file.fetching(size, costs) - size * costs.write
-        return self._patience(file) * file.fetching(size, costs)
+    def need_risk(self, file: FileUsage, size: int, costs: Costs) -> float:
+        """Return the carrying cost that an idle file must run up before it is worth dropping."""
+        if costs.cold:  # Keeping the file means paying to write it again.
+            return min(1, self._patience(file)) * file.fetch_cost(size, costs) - size * costs.write
+        return self._patience(file) * file.fetch_cost(size, costs)
 
-    def _patience(self, file: File) -> float:
+    def _patience(self, file: FileUsage) -> float:
         if file.patience:
             return file.patience
-        reused = sum(each.patience is not None for each in self.files.values())
+        # A file that was used only once gets the smoothed share of files that were used again.
+        reused = sum(usage.patience is not None for usage in self.files.values())
         return (reused + 0.5) / (len(self.files) + 1)
 
 
 class CacheAware(Arm):
     """Never resends what is known, and edits history only when that pays.
 
-    Spent output and idle files run up rent at the cached price, less the risk that the agent
-    quotes them yet. They go once that rent covers the tokens that the edit would uncache, and for
-    a file, the risk of needing it again. A cold cache makes the edit free. Replies, and then user
+    Old output and idle files run up a cost at the cached price, less the risk that the agent still
+    quotes them. They go once that cost covers the tokens that the edit would uncache, and for a
+    file, the risk of needing it again. A cold cache makes the edit free. Replies, and then user
     messages, go only when the window is full.
 
     Cache: breaks by choice, as late in the prompt as it can.
@@ -127,104 +174,137 @@ class CacheAware(Arm):
 
     def __post_init__(self) -> None:
         self.risks = Risks()
-        self.rent: dict[ToolCall, float] = {}
+        self.carrying_cost: dict[ToolCall, float] = {}
         self.sent: tuple[Item, ...] = ()
-        self.stored: list[int] = []  # how many items each prompt that is still cached had
+        self.cached_lengths: list[int] = []
+        """The number of items in each earlier prompt that is still cached, shortest first."""
 
     def __call__(self, context: Context, env: Env) -> Context:
         context = context.remove(context.of(CacheMarker))
-        self._keep_stored(context)
-        self.costs, in_use = _costs(context, env), _in_use(context)
+        self._forget_broken_prefixes(context)
+        self.costs = _current_costs(context, env)
+        in_use = _ids_in_use(context)
         self.risks.steps.setdefault(env.step, len(self.risks.steps) + 1)
         for call in context.of(ToolCall):
-            if call not in self.rent and (call.intact or call not in self.sent):
-                self.risks.see(call, self.costs, env)
-        self.rent = {call: self.rent.get(call, 0) for call in context.of(ToolCall)}
-        offers = [offer for offer in self._offers(context, in_use, env) if offer[1] > 0]
-        context = context.remove(self._worth_dropping(context, offers, env))
-        context = _fit(_without_repeats(context), in_use, env)
+            if call not in self.carrying_cost and (call.intact or call not in self.sent):
+                self.risks.observe(call, self.costs, env)
+        self.carrying_cost = {
+            call: self.carrying_cost.get(call, 0) for call in context.of(ToolCall)
+        }
+        candidates = [
+            candidate
+            for candidate in self._candidates(context, in_use, env)
+            if candidate.saving > 0
+        ]
+        context = context.remove(self._worth_dropping(context, candidates, env))
+        context = _fit_window(_without_repeats(context), in_use, env)
         held = {read.path for read in context.of(FileRead) if read.intact}
         for path, file in self.risks.files.items():
             file.dropped_at = None if path in held else file.dropped_at or env.step
-        return self._marked(context, env)
+        return self._with_markers(context, env)
 
-    def _offers(self, context: Context, in_use: set[str], env: Env) -> Iterator[Offer]:
+    def _candidates(self, context: Context, in_use: set[str], env: Env) -> Iterator[Candidate]:
+        """Add this step's carrying costs, and yield the spent results and files that could go."""
         costs = self.costs
-        fresh = {read.path: read for read in _repeats(context, through_edits=True)}
-        copies, spent = _sort_out([call for call in self.rent if call not in fresh.values()])
+        # A repeated read could stand in for the file's older read and all the edits since.
+        rereads = {read.path: read for read in _repeats(context, through_edits=True)}
+        calls = [call for call in self.carrying_cost if call not in rereads.values()]
+        files, spent = _split_files_from_spent(calls)
         for call in spent:
             if call.id not in in_use and env.is_over(call, self.after):
-                ever = self._charge(call, env)
-                unwritten = max(0, _size(call, env) * costs.write - ever) * costs.cold
-                yield [call], self.rent[call] + unwritten
-        for path, parts in copies.items():
+                risk = self._add_carrying_cost(call, env)
+                # With a cold cache, a result that stays must be written again.
+                rewrite_saved = max(0, _size(call, env) * costs.write - risk) if costs.cold else 0
+                yield Candidate([call], self.carrying_cost[call] + rewrite_saved)
+        for path, parts in files.items():
             file = self.risks.files[path]
             idle = env.is_over(file.last_use, self.after)
             for part in parts:
-                # Edits always run up rent, since a new read would stand in for them all.
+                # Edits always run up a cost, since a new read would stand in for them all.
                 if idle or isinstance(part, FileEdit):
-                    self._charge(part, env)
+                    self._add_carrying_cost(part, env)
                 else:
-                    self.rent[part] = 0
-            if (idle or path in fresh) and not any(part.id in in_use for part in parts):
-                rent = sum(self.rent[part] for part in parts)
+                    self.carrying_cost[part] = 0
+            if (idle or path in rereads) and not any(part.id in in_use for part in parts):
+                carried = sum(self.carrying_cost[part] for part in parts)
                 size = sum(_size(part, env) for part in parts if isinstance(part, FileRead))
-                if path in fresh:
-                    yield parts, rent - size * costs.write * (not costs.cold)
-                elif rent:
-                    yield parts, rent - self.risks.of_needing(file, size, costs)
+                if path in rereads:
+                    # The new read is then sent whole, where a short note would have done.
+                    yield Candidate(parts, carried - (0 if costs.cold else size * costs.write))
+                elif carried:
+                    yield Candidate(parts, carried - self.risks.need_risk(file, size, costs))
 
-    def _charge(self, call: ToolCall, env: Env) -> float:
-        """Add a step's rent. Gives the risk that it is ever quoted again."""
-        ever, now = self.risks.of_quoting(call, self.costs, env)
-        self.rent[call] += max(0, _size(call, env) * self.costs.read - now)
-        return ever
+    def _add_carrying_cost(self, call: ToolCall, env: Env) -> float:
+        """Add one step's cost to the call. Return the risk that it is ever quoted again."""
+        risk_ever, risk_now = self.risks.quote_risk(call, self.costs, env)
+        self.carrying_cost[call] += max(0, _size(call, env) * self.costs.read - risk_now)
+        return risk_ever
 
-    def _worth_dropping(self, context: Context, offers: list[Offer], env: Env) -> list[ToolCall]:
-        """The offers from the one place on where their rent most exceeds what is uncached."""
-        if self.costs.cold or not offers or not self.stored:
-            return [call for calls, _ in offers for call in calls]
-        place = dict(zip(context.items, range(len(context.items)), strict=True))
-        offers.sort(key=lambda offer: -place[offer[0][0]])
-        end = self.stored[-1]
-        cached = context.items[self._hit(place[offers[-1][0][0]], env) : end]
-        last = [0, *accumulate(_size(item, env) for item in reversed(cached))]
-        opening = env.tokens(context.with_items(()))
-        best, chosen, rent, freed = 0.0, 0, 0.0, 0
-        for count, (calls, owed) in enumerate(offers, 1):
-            rent, freed = rent + owed, freed + sum(_size(call, env) for call in calls)
-            hit = self._hit(place[calls[0]], env)
-            survivors = last[max(0, end - hit)] - freed + (0 if hit else opening)
-            gain = rent - max(0, survivors) * (self.costs.write - self.costs.read)
-            if gain > best:
-                best, chosen = gain, count
-        return [call for calls, _ in offers[:chosen] for call in calls]
+    def _worth_dropping(
+        self, context: Context, candidates: list[Candidate], env: Env
+    ) -> list[ToolCall]:
+        """Return the calls to remove now.
 
-    def _hit(self, first_change: int, env: Env) -> int:
-        """How many items would still be read from the cache."""
+        An edit uncaches all that follows it, so the choice is how far back to go. Every candidate
+        goes from the point at which their savings most exceed the cost of what is uncached.
+        """
+        if self.costs.cold or not candidates or not self.cached_lengths:
+            return [call for candidate in candidates for call in candidate.calls]
+        index_of = dict(zip(context.items, range(len(context.items)), strict=True))
+        candidates.sort(key=lambda candidate: -index_of[candidate.calls[0]])
+        cached_end = self.cached_lengths[-1]
+        earliest_change = index_of[candidates[-1].calls[0]]
+        at_stake = context.items[self._cached_items(earliest_change, env) : cached_end]
+        size_of_last = [0, *accumulate(_size(item, env) for item in reversed(at_stake))]
+        system_and_tools = env.tokens(context.with_items(()))
+        best_gain = total_saving = 0.0
+        best_count = freed = 0
+        for count, (calls, saving) in enumerate(candidates, 1):
+            total_saving += saving
+            freed += sum(_size(call, env) for call in calls)
+            still_cached = self._cached_items(index_of[calls[0]], env)
+            uncached = size_of_last[max(0, cached_end - still_cached)] - freed
+            if not still_cached:
+                uncached += system_and_tools
+            gain = total_saving - max(0, uncached) * (self.costs.write - self.costs.read)
+            if gain > best_gain:
+                best_gain, best_count = gain, count
+        return [call for candidate in candidates[:best_count] for call in candidate.calls]
+
+    def _cached_items(self, first_change: int, env: Env) -> int:
+        """Return how many items would still be cached after a change at this index."""
         if env.cache.rule == "block":
             return first_change
-        return ([0, *self.stored])[bisect_right(self.stored, first_change)]
+        return ([0, *self.cached_lengths])[bisect_right(self.cached_lengths, first_change)]
 
-    def _keep_stored(self, context: Context) -> None:
+    def _forget_broken_prefixes(self, context: Context) -> None:
+        """Forget the cached prompts that the context does not start with."""
         if context.items[: len(self.sent)] != self.sent:
             pairs = enumerate(zip(context.items, self.sent, strict=False))
-            same = next((at for at, (new, old) in pairs if new is not old), len(context.items))
-            del self.stored[bisect_right(self.stored, same) :]
+            same = next(
+                (index for index, (new, old) in pairs if new is not old), len(context.items)
+            )
+            del self.cached_lengths[bisect_right(self.cached_lengths, same) :]
 
-    def _marked(self, context: Context, env: Env) -> Context:
-        """A breakpoint cache looks only a little way back, so point it at what it still holds."""
-        self._keep_stored(context)
-        hit = self.stored[-1] if self.stored else 0
+    def _with_markers(self, context: Context, env: Env) -> Context:
+        """Record the context as sent, and return it with any cache markers that it needs.
+
+        A breakpoint cache looks only a little way back, so a marker points it at what it still
+        holds.
+        """
+        self._forget_broken_prefixes(context)
+        hit = self.cached_lengths[-1] if self.cached_lengths else 0
         self.sent = items = context.items
-        self.stored.append(len(items))
-        if env.cache.rule != "breakpoint" or 2 * (len(items) - hit) < env.cache.lookback:
+        self.cached_lengths.append(len(items))
+        new_blocks = 2 * (len(items) - hit)  # A tool call and its result are a block each.
+        if env.cache.rule != "breakpoint" or new_blocks < env.cache.lookback:
             return context
         return context.with_items([*items[:hit], CacheMarker(), *items[hit:], CacheMarker()])
 
 
-def _costs(context: Context, env: Env) -> Costs:
-    tokens, cache = env.tokens(context), env.cache
+def _current_costs(context: Context, env: Env) -> Costs:
+    tokens = env.tokens(context)
+    cache = env.cache
     rates = env.prices.at(tokens) if env.prices and env.prices.input else None
     read, write = (rates.cached, rates.input) if rates else (ASSUMED_READ_PRICE, 1)
     if rates and cache.rule == "breakpoint" and cache.bills_writes:
@@ -235,7 +315,7 @@ def _costs(context: Context, env: Env) -> Costs:
 
 def _size(item: Item, env: Env) -> int:
     if isinstance(item, ToolCall):
-        return env.tokens(item) + env.tokens(item.arguments) + FRAMING
+        return env.tokens(item) + env.tokens(item.arguments) + CALL_FRAMING_TOKENS
     return env.tokens(item)
 
 
@@ -245,57 +325,68 @@ def _paths(call: ToolCall) -> tuple[str, ...]:
     return (call.path,) if isinstance(call, FileRead) else ()
 
 
-def _in_use(context: Context) -> set[str]:
-    """The ids of the newest results and the newest command output since the user spoke."""
-    spoke = max((message.turn for message in context.of(User)[-1:]), default=0)
-    calls = [call for call in context.of(ToolCall) if call.turn >= spoke]
+def _ids_in_use(context: Context) -> set[str]:
+    """Return the ids of the newest results, and the newest command output, since the user spoke."""
+    last_user_turn = max((message.turn for message in context.of(User)[-1:]), default=0)
+    calls = [call for call in context.of(ToolCall) if call.turn >= last_user_turn]
     scripted = [call for call in calls if not call.refetched]
     commands = [call for call in scripted if isinstance(call, Command)]
     batches = {call.batch for call in (*calls[-1:], *scripted[-1:], *commands[-1:])}
     return {call.id for call in calls if call.batch in batches}
 
 
-def _sort_out(calls: list[ToolCall]) -> tuple[dict[str, list[ToolCall]], list[ToolCall]]:
-    """The reads and edits by which each file is known, and all the other calls."""
+def _split_files_from_spent(
+    calls: list[ToolCall],
+) -> tuple[dict[str, list[ToolCall]], list[ToolCall]]:
+    """Return the reads and edits by which each file is known, and then all the other calls."""
     newest = {read.view: read for read in calls if isinstance(read, FileRead) and read.intact}
-    copies: dict[str, list[ToolCall]] = defaultdict(list)
+    by_file: dict[str, list[ToolCall]] = defaultdict(list)
     spent = []
     for call in calls:
         if isinstance(call, FileRead) and newest.get(call.view) is call:
-            copies[call.path].append(call)
-        elif isinstance(call, FileEdit) and (held := [p for p in call.paths if p in copies]):
-            copies[held[0]].append(call)
+            by_file[call.path].append(call)
+        elif isinstance(call, FileEdit) and (
+            held := [path for path in call.paths if path in by_file]
+        ):
+            by_file[held[0]].append(call)
         else:
             spent.append(call)
-    return copies, spent
+    return by_file, spent
 
 
 def _repeats(context: Context, *, through_edits: bool) -> list[FileRead]:
-    """A copy that had to be fetched is never one, however it reads."""
-    return [r for r in context.repeated_reads(through_edits=through_edits) if not r.refetched]
+    """Return the repeated reads, except those that the agent had to fetch again."""
+    return [
+        read for read in context.repeated_reads(through_edits=through_edits) if not read.refetched
+    ]
 
 
 def _without_repeats(context: Context) -> Context:
+    """Replace each repeated read by a short note."""
     context = context.clear(_repeats(context, through_edits=False), "Unchanged.")
     return context.clear(_repeats(context, through_edits=True), "As edited above.")
 
 
-def _fit(context: Context, in_use: set[str], env: Env) -> Context:
-    """When the window is full: spent results go, then files, then replies, then user messages."""
+def _fit_window(context: Context, in_use: set[str], env: Env) -> Context:
+    """Make the context fit by removing spent results, then files, replies and user messages."""
     room = env.limit - env.reply_tokens
     if env.tokens(context) <= room:
         return context
     calls = context.of(ToolCall)
-    copies, spent = _sort_out(calls)
+    by_file, spent = _split_files_from_spent(calls)
     just_read = {call.path for call in calls if call.id in in_use and isinstance(call, FileRead)}
-    files = [part for path, parts in copies.items() if path not in just_read for part in parts]
+    files = [part for path, parts in by_file.items() if path not in just_read for part in parts]
     for group in (spent, files):
         context = context.remove(call for call in group if call.id not in in_use)
         if env.tokens(context) <= room:
             return context
     for kind in (Reply, User, Item):
-        excess = env.tokens(context) - int(room * AFTER_FORCING)
-        old = [i for i in context.of(kind) if i.turn != env.turn and not isinstance(i, ToolCall)]
+        excess = env.tokens(context) - int(room * FILL_AFTER_OVERFLOW)
+        old = [
+            item
+            for item in context.of(kind)
+            if item.turn != env.turn and not isinstance(item, ToolCall)
+        ]
         freed = [0, *accumulate(map(env.tokens, old))]
         context = context.remove(old[: bisect_right(freed, excess)])
         if env.tokens(context) <= room:
