@@ -1,6 +1,9 @@
-"""Who comes and goes at each call, once lifetimes are settled, and what a list of cuts does.
+"""States the problem of when to remove pieces, once their lifetimes are settled.
 
-A cut is a place. At its call, every piece from there on that is no longer needed is removed.
+A piece is *live* until the last call that needs it, and *dead* afterwards. A dead piece costs the
+cached price at every call, but removing it uncaches all that follows it. So pieces are removed in
+batches, by cuts. A *cut* is a position: at its call, every dead piece from there on is removed. The
+earlier that position, the *deeper* the cut.
 """
 
 from bisect import bisect_left, insort
@@ -12,49 +15,60 @@ from outlast.bench.hindsight.lifetimes import Lifetimes
 from outlast.bench.hindsight.timeline import NEVER, Piece, Timeline
 
 Cuts = list[int]
-"""For each call. NEVER is no cut."""
-place_of = attrgetter("place")
+"""The position of the cut at each call. NEVER means that the call makes no cut."""
+position_of = attrgetter("position")
 
 
 class EvictionProblem:
-    def __init__(self, timeline: Timeline, tariff: HoldingCosts, lives: Lifetimes) -> None:
-        self.timeline, self.tariff, self.lives = timeline, tariff, lives
-        self.calls = range(len(timeline.moments))
+    """The pieces that arrive and die at each call, and what a list of cuts does to them."""
+
+    def __init__(self, timeline: Timeline, costs: HoldingCosts, lifetimes: Lifetimes) -> None:
+        self.timeline = timeline
+        self.costs = costs
+        self.lifetimes = lifetimes
+        self.calls = range(len(timeline.call_infos))
         self.arrivals: list[list[Piece]] = [[] for _ in self.calls]
-        self.deaths: list[list[Piece]] = [[] for _ in self.calls]
-        """The pieces that the call before was the last to need."""
-        self.free: Cuts = [0 if moment.cold else NEVER for moment in timeline.moments]
-        """Where the cache is lost anyway."""
-        for piece in sorted(lives.last, key=place_of):
+        self.newly_dead: list[list[Piece]] = [[] for _ in self.calls]
+        """For each call, the pieces that the call before was the last to need."""
+        self.free_cuts: Cuts = [0 if info.cold else NEVER for info in timeline.call_infos]
+        """For each call, the position from which the cache is lost anyway, so a cut is free."""
+        for piece in sorted(lifetimes.last_needed, key=position_of):
             self.arrivals[piece.arrival].append(piece)
-            if (death := lives.last[piece] + 1) in self.calls:
-                self.deaths[death].append(piece)
+            first_unneeded = lifetimes.last_needed[piece] + 1
+            if first_unneeded in self.calls:
+                self.newly_dead[first_unneeded].append(piece)
             if piece.expires in self.calls:
-                self.free[piece.expires] = min(self.free[piece.expires], piece.anchor)
+                self.free_cuts[piece.expires] = min(
+                    self.free_cuts[piece.expires], piece.break_position
+                )
 
     def removals(self, cuts: Cuts) -> Iterator[list[Piece]]:
-        """What each call removes."""
+        """Yield the pieces that each call removes."""
         dead: list[Piece] = []
-        for deaths, cut, free in zip(self.deaths, cuts, self.free, strict=True):
-            for piece in deaths:
-                insort(dead, piece, key=place_of)
-            first = bisect_left(dead, min(cut, free), key=place_of)
+        for newly_dead, cut, free_cut in zip(self.newly_dead, cuts, self.free_cuts, strict=True):
+            for piece in newly_dead:
+                insort(dead, piece, key=position_of)
+            first = bisect_left(dead, min(cut, free_cut), key=position_of)
             yield dead[first:]
             del dead[first:]
 
-    def dues(self, cuts: Cuts) -> dict[Piece, int]:
-        """The first call that does not send each piece."""
-        dues = dict.fromkeys(self.lives.last, len(self.calls))
+    def removal_calls(self, cuts: Cuts) -> dict[Piece, int]:
+        """Return, for each piece, the first call that does not send it."""
+        removal_calls = dict.fromkeys(self.lifetimes.last_needed, len(self.calls))
         for call, removed in enumerate(self.removals(cuts)):
-            dues |= dict.fromkeys(removed, call)
-        return dues
+            removal_calls |= dict.fromkeys(removed, call)
+        return removal_calls
 
-    def tightened(self, cuts: Cuts) -> Cuts:
-        return [min((p.anchor for p in gone), default=NEVER) for gone in self.removals(cuts)]
+    def tighten(self, cuts: Cuts) -> Cuts:
+        """Return the cuts, each moved to where its removals really break the cache."""
+        return [
+            min((piece.break_position for piece in removed), default=NEVER)
+            for removed in self.removals(cuts)
+        ]
 
 
-class Stack:
-    """Pieces in the order of a prompt."""
+class PromptPieces:
+    """The sizes of a set of pieces, in the order of the prompt."""
 
     def __init__(self) -> None:
         self.tokens = 0
@@ -62,17 +76,18 @@ class Stack:
         self._sizes: list[int] = []
 
     def add(self, pieces: Sequence[Piece]) -> None:
+        """Append pieces, which must come after all that are here."""
         for piece in pieces:
-            self._places.append(piece.place)
+            self._places.append(piece.position)
             self._sizes.append(piece.size)
             self.tokens += piece.size
 
     def remove(self, pieces: Iterable[Piece]) -> None:
         for piece in pieces:
-            at = bisect_left(self._places, piece.place)
-            del self._places[at], self._sizes[at]
+            index = bisect_left(self._places, piece.position)
+            del self._places[index], self._sizes[index]
             self.tokens -= piece.size
 
-    def between(self, start: int, end: int) -> int:
-        """The tokens from one place up to another."""
+    def tokens_between(self, start: int, end: int) -> int:
+        """Return the size of the pieces from position `start` up to, but not including, `end`."""
         return sum(self._sizes[bisect_left(self._places, start) : bisect_left(self._places, end)])

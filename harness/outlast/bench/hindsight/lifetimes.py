@@ -1,79 +1,102 @@
-"""The last call at which our schedule needs each piece."""
+"""Decides which pieces our schedule sends, and the last call that needs each."""
 
 from dataclasses import dataclass, field
 
-from outlast.bench.hindsight.copies import CopyChooser, MetDemand, backwards, edits_since
+from outlast.bench.hindsight.copies import CopyChooser, MetDemand, edits_since, newest_first
 from outlast.bench.hindsight.holding_costs import HoldingCosts
 from outlast.bench.hindsight.timeline import Demand, Piece, Timeline
 
 
 @dataclass
 class Lifetimes:
-    last: dict[Piece, int] = field(default_factory=dict)
-    """A piece that is not here is never sent."""
+    """How long each piece is needed. When it is really removed is decided afterwards."""
+
+    last_needed: dict[Piece, int] = field(default_factory=dict)
+    """The last call that needs each piece. A piece that is not here is never sent."""
     fetches: list[Demand] = field(default_factory=list)
+    """The demands that are met by fetching a new copy."""
     deadlines: dict[Piece, int] = field(default_factory=dict)
-    """A copy must be gone by the call that is to fetch a newer one."""
+    """The call by which a copy must be gone, so that the agent fetches a newer one there."""
 
     def hold(self, piece: Piece, call: int) -> None:
-        self.last[piece] = max(call, self.last.get(piece, call))
+        """Record that the piece is needed at least until this call."""
+        self.last_needed[piece] = max(call, self.last_needed.get(piece, call))
 
 
-def lifetimes_of(timeline: Timeline, tariff: HoldingCosts, reluctance: float) -> Lifetimes:
-    """`reluctance` makes a new copy so many times dearer, since dropping the old one costs too."""
-    chosen = _chosen(timeline, tariff)
-    lives, prompts = Lifetimes(dict(chosen.last)), timeline.compulsory_sizes()
+def plan_lifetimes(timeline: Timeline, costs: HoldingCosts, new_copy_factor: float) -> Lifetimes:
+    """Return the lifetimes that meet all of the timeline's needs cheaply.
 
-    def holding(piece: Piece, last: int) -> float:
-        return _beyond(chosen, tariff, piece, last)
+    `new_copy_factor` multiplies the cost of switching to a new copy. It stands in for what `costs`
+    leaves out: removing the old copy breaks the cache.
+    """
+    chosen = _choose_alternatives(timeline, costs)
+    lifetimes = Lifetimes(dict(chosen.last_needed))
+    prompt_sizes = timeline.mandatory_sizes()
 
-    def taking(copy: Piece, demand: Demand) -> float | None:
-        price = tariff.prices[demand.call]
-        extra = (reluctance - 1) * copy.least * price.write * (copy not in chosen.last)
+    def holding_cost(piece: Piece, last: int) -> float:
+        return _added_cost(chosen, costs, piece, last)
+
+    def switching_cost(copy: Piece, demand: Demand) -> float | None:
+        price = costs.prices[demand.call]
+        is_held_anyway = copy in chosen.last_needed
+        surcharge = 0 if is_held_anyway else (new_copy_factor - 1) * copy.min_size * price.write
         if copy is not demand.fetch:
-            return extra
-        if chosen.last.get(demand.newest, -1) >= demand.call:
-            return None
-        output = max(demand.fetch_output, timeline.refetch_tokens)
-        call = prompts[demand.call] * price.read + output * price.output
-        return extra + reluctance * call * (not timeline.inline)
+            return surcharge
+        if chosen.last_needed.get(demand.newest, -1) >= demand.call:
+            return None  # The agent does not fetch what the prompt still holds.
+        if timeline.inline:
+            return surcharge  # An inline result is pasted in without an extra call.
+        output = max(demand.fetch_output_tokens, timeline.refetch_tokens)
+        extra_call = prompt_sizes[demand.call] * price.read + output * price.output
+        return surcharge + new_copy_factor * extra_call
 
-    chooser = CopyChooser(timeline, holding, taking, tariff.premium)
-    for family, demands in timeline.wanted.items():
-        _serve(lives, timeline, chooser.cheapest(timeline.copies[family], demands)[1])
-    for piece in timeline.compulsory:
+    chooser = CopyChooser(timeline, holding_cost, switching_cost, costs.write_premium)
+    for family, demands in timeline.planned_demands.items():
+        _, last_met = chooser.cheapest(timeline.copies[family], demands)
+        _record_copies(lifetimes, timeline, last_met)
+    for piece in timeline.mandatory:
         if piece.arrival < piece.expires:
-            lives.hold(piece, timeline.last_call(piece))
-    return lives
+            lifetimes.hold(piece, timeline.last_call(piece))
+    return lifetimes
 
 
-def _chosen(timeline: Timeline, tariff: HoldingCosts) -> Lifetimes:
-    """First where there is no choice. Then whichever piece adds least to what is held anyway."""
-    lives = Lifetimes()
-    for call, pieces in sorted(timeline.choices, key=lambda choice: len(choice[1]) > 1):
-        costs = [_beyond(lives, tariff, piece, call) for piece in pieces]
-        lives.hold(pieces[costs.index(min(costs))], call)
-    return lives
+def _choose_alternatives(timeline: Timeline, costs: HoldingCosts) -> Lifetimes:
+    """Return lifetimes that hold one piece from each set of alternatives.
+
+    Sets of one piece come first. Each other set then takes the piece that adds the least cost.
+    """
+    lifetimes = Lifetimes()
+    for call, pieces in sorted(timeline.alternatives, key=lambda choice: len(choice[1]) > 1):
+        added_costs = [_added_cost(lifetimes, costs, piece, call) for piece in pieces]
+        lifetimes.hold(pieces[added_costs.index(min(added_costs))], call)
+    return lifetimes
 
 
-def _beyond(lives: Lifetimes, tariff: HoldingCosts, piece: Piece, last: int) -> float:
-    if (held := lives.last.get(piece)) is None:
-        return tariff.holding(piece, last)
-    return 0 if last <= held else tariff.holding(piece, last) - tariff.holding(piece, held)
+def _added_cost(lifetimes: Lifetimes, costs: HoldingCosts, piece: Piece, last: int) -> float:
+    """Return the cost of keeping the piece until `last`, beyond the time that it is held anyway."""
+    held_until = lifetimes.last_needed.get(piece)
+    if held_until is None:
+        return costs.holding_cost(piece, last)
+    if last <= held_until:
+        return 0
+    return costs.holding_cost(piece, last) - costs.holding_cost(piece, held_until)
 
 
-def _serve(lives: Lifetimes, timeline: Timeline, final: MetDemand | None) -> None:
-    run, next_fetch = None, None
-    for demand, copy, _ in backwards(final):
+def _record_copies(lifetimes: Lifetimes, timeline: Timeline, last_met: MetDemand | None) -> None:
+    """Add to `lifetimes` the copies, edits and fetches that were chosen for one family."""
+    run = None
+    next_fetch = None
+    for demand, copy, _ in newest_first(last_met):
         versions = edits_since(copy, demand)
         if run != (copy, versions.start):
+            # Going backwards, this is the last demand of its run.
             run = copy, versions.start
-            lives.hold(copy, demand.call)
+            lifetimes.hold(copy, demand.call)
             for version in versions:
                 if edit := timeline.edits.get((demand.path, version)):
-                    lives.hold(edit, demand.call)
+                    lifetimes.hold(edit, demand.call)
             if next_fetch is not None:
-                lives.deadlines[copy] = next_fetch
+                lifetimes.deadlines[copy] = next_fetch
         if copy is demand.fetch:
-            lives.fetches.append(demand)
+            lifetimes.fetches.append(demand)
             next_fetch = demand.call

@@ -1,4 +1,4 @@
-"""Plays a conversation's schedule: removes what is due, and places the cache markers."""
+"""Plays a conversation's schedule: removes items when planned, and places the cache markers."""
 
 from collections import defaultdict
 from collections.abc import Hashable
@@ -10,95 +10,127 @@ from outlast.bench.context.context import Context
 from outlast.bench.context.items import CacheMarker, FileRead, Item, Reminder, Reply, ToolCall
 from outlast.bench.context.render import groups
 from outlast.bench.hindsight.search import Schedule
-from outlast.bench.hindsight.timeline import name_of
+from outlast.bench.hindsight.timeline import key_of
 from outlast.llm.prompt.messages import shared_length
 
 
 class _Span(NamedTuple):
+    """The calls over which the schedule holds an item."""
+
     arrival: int
-    last: int
-    """The last call that needs it."""
-    due: int
-    """The first that goes without."""
+    last_needed: int
+    removal_call: int
+    """The first call that does not send the item."""
 
 
 class SchedulePlayer:
+    """Acts as the arm of one conversation, following its schedule."""
+
     def __init__(self, schedule: Schedule) -> None:
-        course = schedule.course
-        self._moments = course.timeline.moments
-        self._calls = {moment.number: call for call, moment in enumerate(self._moments)}
-        self._fetches = {demand.call for demand in course.lives.fetches}
-        dues, compulsory = course.dues(schedule.cuts), set(course.timeline.compulsory)
-        self._spans: defaultdict[Hashable, list[_Span]] = defaultdict(list)
-        for piece in sorted(dues.keys() - compulsory, key=lambda piece: piece.place):
-            self._spans[piece.name].append(
-                _Span(piece.arrival, course.lives.last[piece], dues[piece])
+        problem = schedule.problem
+        self._call_infos = problem.timeline.call_infos
+        self._call_of_step = {info.step: call for call, info in enumerate(self._call_infos)}
+        self._fetching_calls = {demand.call for demand in problem.lifetimes.fetches}
+        removal_calls = problem.removal_calls(schedule.cuts)
+        mandatory = set(problem.timeline.mandatory)
+        self._planned_spans: defaultdict[Hashable, list[_Span]] = defaultdict(list)
+        for piece in sorted(removal_calls.keys() - mandatory, key=lambda piece: piece.position):
+            self._planned_spans[piece.key].append(
+                _Span(piece.arrival, problem.lifetimes.last_needed[piece], removal_calls[piece])
             )
-        self._held: dict[Item, _Span] = {}
-        self._seen: tuple[Item, ...] = ()
-        self._step = self._cached = self._stored = 0
-        self._first_marker = CacheMarker()  # a new one would have all the rest rendered again
+        self._held_spans: dict[Item, _Span] = {}
+        self._last_items: tuple[Item, ...] = ()
+        self._last_step = 0
+        self._cached_items = 0
+        """How many leading items this call should find in the cache."""
+        self._stored_items = 0
+        """How many leading items the latest markers asked the cache to store."""
+        # This marker is reused, since a new first item would have all the rest rendered again.
+        self._first_marker = CacheMarker()
 
     def __call__(self, context: Context, env: Env) -> Context:
-        call, again = self._calls[env.step], env.step == self._step
+        call = self._call_of_step[env.step]
+        # The runner asks again within a step once the agent has fetched something.
+        after_fetch = env.step == self._last_step
         context = context.remove(context.of(CacheMarker))
-        for item in context.items[shared_length(self._seen, context.items) :]:
-            if isinstance(item, ToolCall | Reminder) and item not in self._held:
-                self._held[item] = self._span(item, call)
-        if not (again and context.inline):  # or else no call was made in between
-            self._cached = self._stored if again or not self._moments[call].cold else 0
-        due = [item for item, span in self._held.items() if span.due <= call]
-        sent = self._without(due, context, env, again)
-        if env.tokens(sent) + env.reply_tokens > env.limit:  # fuller than was planned
-            spare = [item for item, span in self._held.items() if span.last < call]
-            sent = self._without(spare, sent.remove(sent.of(CacheMarker)), env, again)
-        self._step = env.step
+        for item in context.items[shared_length(self._last_items, context.items) :]:
+            if isinstance(item, ToolCall | Reminder) and item not in self._held_spans:
+                self._held_spans[item] = self._span_of(item, call)
+        # An inline fetch makes no call, so it leaves the cache as it was.
+        if not (after_fetch and context.inline):
+            is_warm = after_fetch or not self._call_infos[call].cold
+            self._cached_items = self._stored_items if is_warm else 0
+        planned_removals = [
+            item for item, span in self._held_spans.items() if span.removal_call <= call
+        ]
+        sent = self._remove_and_mark(planned_removals, context, env, after_fetch)
+        if env.tokens(sent) + env.reply_tokens > env.limit:
+            # The prompt is larger than was planned, so all that is not needed goes at once.
+            dead = [item for item, span in self._held_spans.items() if span.last_needed < call]
+            sent = self._remove_and_mark(dead, sent.remove(sent.of(CacheMarker)), env, after_fetch)
+        self._last_step = env.step
         return sent
 
-    def _without(self, going: list[Item], context: Context, env: Env, again: bool) -> Context:
-        """With markers at the system prompt, at this call's hit, and at the next one's."""
-        call, context = self._calls[env.step], context.remove(going)
-        for item in going:
-            del self._held[item]
-        if shared_length(self._seen, context.items) < self._cached:
-            self._cached = 0
-        self._seen = context.items
+    def _remove_and_mark(
+        self, to_remove: list[Item], context: Context, env: Env, after_fetch: bool
+    ) -> Context:
+        """Return the context without these items, and with markers if the cache needs them.
+
+        The markers go after the system prompt, after what this call should read from the cache, and
+        after what the next call will read.
+        """
+        call = self._call_of_step[env.step]
+        context = context.remove(to_remove)
+        for item in to_remove:
+            del self._held_spans[item]
+        if shared_length(self._last_items, context.items) < self._cached_items:
+            self._cached_items = 0
+        self._last_items = context.items
         if env.cache.rule != "breakpoint":
             return context
-        fetching = call in self._fetches and not again
+        # The request after a fetch extends this one, so it can read all of it from the cache.
+        fetching = call in self._fetching_calls and not after_fetch
         wanted = len(context.items) if fetching else self._next_hit(context, call + 1)
-        self._stored = _markable(context, wanted)
+        self._stored_items = _markable_count(context, wanted)
         items = [*context.items]
-        for count in sorted({0, _markable(context, self._cached), self._stored}, reverse=True):
+        marker_indexes = {0, _markable_count(context, self._cached_items), self._stored_items}
+        for count in sorted(marker_indexes, reverse=True):
             items.insert(count, CacheMarker() if count else self._first_marker)
         return context.with_items(items)
 
-    def _span(self, item: Item, call: int) -> _Span:
+    def _span_of(self, item: Item, call: int) -> _Span:
+        """Return the planned span of an item that has just arrived."""
         if not (isinstance(item, ToolCall) and item.refetched):
-            return next(iter(self._spans.get(name_of(item), ())), _Span(call, -1, call))
+            if spans := self._planned_spans.get(key_of(item)):
+                return spans[0]
+            return _Span(arrival=call, last_needed=-1, removal_call=call)  # It is never sent.
         # A copy that comes later than planned takes over from the planned one.
-        planned = self._spans.get(item.view, ()) if isinstance(item, FileRead) else ()
-        current = (span for span in reversed(planned) if span.arrival <= call <= span.last)
-        return next(current, _Span(call, call, call + 1))
+        planned = self._planned_spans.get(item.view, ()) if isinstance(item, FileRead) else ()
+        current = (span for span in reversed(planned) if span.arrival <= call <= span.last_needed)
+        return next(current, _Span(arrival=call, last_needed=call, removal_call=call + 1))
 
     def _next_hit(self, context: Context, call: int) -> int:
-        """How many of the items that call will find unchanged."""
-        if call == len(self._moments) or self._moments[call].cold:
+        """Return how many leading items `call` will find unchanged in the cache."""
+        if call == len(self._call_infos) or self._call_infos[call].cold:
             return 0
-        going: set[Item] = {item for item, span in self._held.items() if span.due <= call}
-        if self._moments[call].drops_reasoning:
-            going.update(reply for reply in context.of(Reply) if reply.reasoning)
-        places = (at for at, item in enumerate(context.items) if item in going)
-        return next(places, len(context.items))
+        to_remove: set[Item] = {
+            item for item, span in self._held_spans.items() if span.removal_call <= call
+        }
+        if self._call_infos[call].drops_reasoning:
+            to_remove.update(reply for reply in context.of(Reply) if reply.reasoning)
+        indexes = (index for index, item in enumerate(context.items) if item in to_remove)
+        return next(indexes, len(context.items))
 
 
-def _markable(context: Context, count: int) -> int:
-    """The most items, up to `count`, that end a message with text to put a marker on."""
+def _markable_count(context: Context, count: int) -> int:
+    """Return the most leading items, up to `count`, that end a message with text to mark."""
     items = context.items
     for start in reversed(range(count)):
         if start and isinstance(items[start], ToolCall | Reminder):
-            continue  # it may belong to the message before
+            continue  # This item may belong to the message before it.
         sizes = accumulate(map(len, groups(items[start : count + 1], context.inline)))
-        if ends := [start + n for n in sizes if start + n <= count and items[start + n - 1].text]:
-            return ends[-1]
+        ends = [start + size for size in sizes]
+        markable = [end for end in ends if end <= count and items[end - 1].text]
+        if markable:
+            return markable[-1]
     return 0

@@ -1,4 +1,4 @@
-"""How large a script's parts are, and how much of each the cache could already hold."""
+"""Estimates the size of a script's parts, and how much of each the cache could already hold."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable
@@ -19,16 +19,20 @@ from outlast.llm.simulator.tree import PrefixTree
 
 @dataclass(frozen=True)
 class TrialConditions:
-    """What a trial is played under."""
+    """The settings of a trial that bear on what its calls cost."""
 
     provider_at: Callable[[ScriptStep], Provider]
     counter: TokenCounter
     limit_at: Callable[[ScriptStep], int]
+    """Returns the context window at a step."""
     inline: bool
     salt: str
     call_seconds: float
+    """How long each call takes on the simulated clock."""
     pauses: bool
+    """Whether the script's pauses pass on that clock."""
     replies_are_own: bool
+    """Whether the history holds the very replies that the model wrote, so they may be cached."""
     refetch_tokens: int
 
 
@@ -43,85 +47,110 @@ class _Opening:
 
 
 class SizeEstimator:
-    """Follows all of a trial's conversations, since they share a cache."""
+    """Measures the items and calls of all a trial's conversations, since they share a cache."""
 
-    def __init__(self, terms: TrialConditions) -> None:
-        self.terms, self.counter = terms, terms.counter
-        self._seen = PrefixTree()
+    def __init__(self, conditions: TrialConditions) -> None:
+        self.conditions = conditions
+        self.counter = conditions.counter
+        self._sent_tokens = PrefixTree()
         self._clock = 0.0
         self._openings: defaultdict[str, _Opening] = defaultdict(lambda: _Opening(Context()))
         self._last_call: dict[str, float] = {}
-        self._lasting: defaultdict[str, int] = defaultdict(int)
+        """When each model was last called, by any conversation."""
+        self._always_cached: defaultdict[str, int] = defaultdict(int)
 
     def next_round(self, idle: float) -> None:
-        self._clock += self.terms.call_seconds + idle * self.terms.pauses
+        """Advance the clock by one call and the pause before it."""
+        pause = idle if self.conditions.pauses else 0
+        self._clock += self.conditions.call_seconds + pause
 
-    def item(self, item: Item, after: int, step: ScriptStep, *, written: bool) -> tuple[int, int]:
-        """Its size alone, and how much of it has been seen behind the same messages."""
-        segments = [*map(self.counter.message, render_group([item], self.terms.inline))]
+    def measure_item(
+        self, item: Item, history_hash: int, step: ScriptStep, *, written: bool
+    ) -> tuple[int, int]:
+        """Return the item's size alone, and how many of its tokens the cache may hold already.
+
+        The cache may hold tokens that were sent behind the same history and, if the model has just
+        `written` the item, its own output.
+        """
+        segments = [*map(self.counter.message, render_group([item], self.conditions.inline))]
         tokens = TokenSequence.of(b"".join(segment.tokens for segment in segments))
-        echo = self._echo(after, tokens)
-        if written and self.terms.replies_are_own and self.terms.provider_at(step).cache.output:
-            echo = max(echo, segments[0].size)
-        return tokens.size, echo
+        seen_tokens = self._match_and_store(history_hash, tokens)
+        is_own_output = written and self.conditions.replies_are_own
+        if is_own_output and self.conditions.provider_at(step).cache.output:
+            seen_tokens = max(seen_tokens, segments[0].size)
+        return tokens.size, seen_tokens
 
-    def framing(self, item: Item) -> int:
-        """The most that an item saves by sharing a message."""
+    def shared_framing(self, item: Item) -> int:
+        """Return the most tokens that an item saves by sharing a message with others."""
         model = self.counter.model
-        rounding = model.scale != 1
-        if isinstance(item, ToolCall) and not self.terms.inline:
+        rounding = 0 if model.scale == 1 else 1  # A scaled count may be rounded by a token.
+        if isinstance(item, ToolCall) and not self.conditions.inline:
             shared = model.per_message + model.per_reply + model.per_tool_batch
             return max(0, round(shared)) + rounding
-        return self.counter.message(render_group([User("")], inline=True)[0]).size + rounding
+        (empty_message,) = render_group([User("")], inline=True)
+        return self.counter.message(empty_message).size + rounding
 
-    def reasoning(self, reply: Reply) -> int:
-        whole, bare = (assistant_message([r]) for r in (reply, replace(reply, reasoning="")))
+    def reasoning_size(self, reply: Reply) -> int:
+        """Return the tokens that a reply's reasoning adds to its message."""
+        whole = assistant_message([reply])
+        bare = assistant_message([replace(reply, reasoning="")])
         return self.counter.message(whole).size - self.counter.message(bare).size
 
-    def lasting(self, step: ScriptStep) -> int:
-        """The opening tokens that other sessions keep cached."""
-        found = ceil(step.found_cached / step.scale)
-        self._lasting[step.model] = max(self._lasting[step.model], found)
-        return self._lasting[step.model]
+    def always_cached(self, step: ScriptStep) -> int:
+        """Return how many leading tokens of the prompt other sessions keep cached."""
+        found_cached = ceil(step.found_cached / step.scale)
+        self._always_cached[step.model] = max(self._always_cached[step.model], found_cached)
+        return self._always_cached[step.model]
 
-    def moment(self, step: ScriptStep) -> CallInfo:
-        provider, opening = self.terms.provider_at(step), self._openings[step.conversation]
+    def call_info(self, step: ScriptStep) -> CallInfo:
+        """Describe the step's call, and record that it was made. Steps must come in order."""
+        provider = self.conditions.provider_at(step)
+        opening = self._openings[step.conversation]
         changed = bool(step.new_tools) or step.system != opening.context.sections
         changed |= step.model != opening.model
-        seen = self._open(opening, step, provider) if changed else opening.size
-        holds = inf if step.cache_holds is None else ceil(step.cache_holds / step.scale)
+        seen = self._update_opening(opening, step, provider) if changed else opening.size
+        cache_limit = inf if step.cache_holds is None else ceil(step.cache_holds / step.scale)
         # An answer starts half way through its call, and the cache's clock with it.
-        since = self._clock - self.terms.call_seconds / 2 - provider.cache.lifetime
-        expired = step.model not in self._last_call or self._last_call[step.model] < since
-        cached = min(holds, opening.size if step.compactions else 0 if expired else seen)
-        lasting = min(holds, self.lasting(step), opening.size)
-        surely_cold = cached < opening.size or holds <= opening.size
-        cold = surely_cold or changed or bool(step.compactions) or opening.sent_at < since
+        oldest_warm = self._clock - self.conditions.call_seconds / 2 - provider.cache.lifetime
+        expired = step.model not in self._last_call or self._last_call[step.model] < oldest_warm
+        if step.compactions:
+            # The call that wrote the summary has just sent the opening.
+            cached: float = opening.size
+        else:
+            cached = 0 if expired else seen
+        cached = min(cache_limit, cached)
+        always_cached = min(cache_limit, self.always_cached(step), opening.size)
+        surely_cold = cached < opening.size or cache_limit <= opening.size
+        cold = surely_cold or changed or bool(step.compactions) or opening.sent_at < oldest_warm
         self._last_call[step.model] = opening.sent_at = self._clock
         output = max(1, self.counter.output(step.output))
         return CallInfo(
             step.number,
             provider,
             scale=step.scale,
-            room=int((self.terms.limit_at(step) - output) / step.scale) - opening.size,
+            room=int((self.conditions.limit_at(step) - output) / step.scale) - opening.size,
             output=output,
             opening=opening.size,
-            opening_cached=int(max(cached, lasting)),
+            opening_cached=int(max(cached, always_cached)),
             cold=cold,
             surely_cold=surely_cold,
             drops_reasoning=step.drops_reasoning,
         )
 
-    def _open(self, opening: _Opening, step: ScriptStep, provider: Provider) -> int:
-        """Take in a new opening. Gives how much of it this model has seen."""
+    def _update_opening(self, opening: _Opening, step: ScriptStep, provider: Provider) -> int:
+        """Record the step's new opening, and return how many of its tokens the model has seen."""
         tools = (*opening.context.tools, *step.new_tools)
-        context, renderer = Context(sections=step.system, tools=tools), Renderer(self.terms.salt)
+        context = Context(sections=step.system, tools=tools)
+        renderer = Renderer(self.conditions.salt)
         request = Request(renderer.messages(context), renderer.tools(context))
         prompt = Prompt(self.counter, tools_first=provider.cache.first == "tools").show(request)
-        opening.context, opening.size, opening.model = context, prompt.size, step.model
-        return self._echo(step.model, prompt.tokens)
+        opening.context = context
+        opening.size = prompt.size
+        opening.model = step.model
+        return self._match_and_store(step.model, prompt.tokens)
 
-    def _echo(self, scope: Hashable, tokens: TokenSequence) -> int:
-        length = self._seen.match(scope, tokens).length
-        self._seen.store(scope, tokens, 0)
+    def _match_and_store(self, scope: Hashable, tokens: TokenSequence) -> int:
+        """Remember the tokens, and return how many leading ones were seen before in this scope."""
+        length = self._sent_tokens.match(scope, tokens).length
+        self._sent_tokens.store(scope, tokens, 0)
         return length
