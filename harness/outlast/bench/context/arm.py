@@ -1,4 +1,4 @@
-"""The interface of an arm."""
+"""Defines `Arm`, the base class of context strategies, and the `Env` that an arm is given."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,10 +14,12 @@ class Env(Protocol):
     """What an arm may know and do at one call. The rest of the script stays hidden."""
 
     @property
-    def turn(self) -> int: ...
+    def turn(self) -> int:
+        """The number of the current turn, which is a user message and all that follows it."""
 
     @property
-    def step(self) -> int: ...
+    def step(self) -> int:
+        """The number of the current step, which is one scripted call to the model."""
 
     @property
     def is_sub_agent(self) -> bool: ...
@@ -35,13 +37,15 @@ class Env(Protocol):
         """Seconds since this conversation's last call."""
 
     @property
-    def prices(self) -> Prices | None: ...
+    def prices(self) -> Prices | None:
+        """The model's prices, or None if they are unknown."""
 
     @property
-    def cache(self) -> CacheRule: ...
+    def cache(self) -> CacheRule:
+        """How the provider's prompt cache works."""
 
     def share(self, amount: float) -> int:
-        """A size setting in tokens: up to 1 it is a share of the window, above that a count."""
+        """Convert a size setting to tokens: up to 1 is a share of the window, more is a count."""
 
     def is_over(self, item: Item, after: int | None = None) -> bool:
         """Whether the item's turn has ended, or it has been sent for `after` steps."""
@@ -50,12 +54,18 @@ class Env(Protocol):
         """The size of a text, of an item's text, or of the whole prompt that a context makes."""
 
     def complete(self, context: Context, max_tokens: int) -> str | None:
-        """Call the model, charged and recorded. None if that did not fit, or it wrote nothing."""
+        """Call the model and return its text. The call is charged and recorded.
+
+        The result is None if the prompt did not fit the window, or the model wrote nothing.
+        """
 
 
 @dataclass_transform()
 class Arm:
-    """A context strategy. Annotated attributes are its settings; each conversation gets its own."""
+    """A context strategy, which is called before each model call and returns what to send.
+
+    Annotated attributes are its settings. Each conversation gets its own instance.
+    """
 
     search: ClassVar[Mapping[str, Sequence[object]]] = {}
     """The values of each setting that `outlast tune` tries."""

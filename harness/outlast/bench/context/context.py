@@ -1,4 +1,4 @@
-"""What an arm is given, and what it returns."""
+"""Defines `Context`, which an arm is given and returns, and the ways to change one."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +14,8 @@ Kind = TypeVar("Kind", bound=Item)
 
 @dataclass(frozen=True)
 class Tool:
+    """A tool's definition. `parameters` is a JSON Schema."""
+
     name: str
     description: str = ""
     parameters: Mapping[str, Any] = field(default_factory=dict)
@@ -24,31 +26,37 @@ class Context:
     """All that the next call would send. Its methods return changed copies."""
 
     items: tuple[Item, ...] = ()
+    """The history, oldest first."""
     sections: tuple[Section, ...] = ()
     """The system prompt."""
     tools: tuple[Tool, ...] = ()
     inline: bool = False
     """Whether results are pasted into user messages, not sent as tool messages."""
     cache_lifetime: float | None = None
-    """In seconds, where a request may choose: 300 or 3,600 on Claude. Default: the provider's."""
+    """The cache lifetime to ask for, in seconds, or None for the provider's default.
+
+    It applies where a request may choose, as between 300 and 3,600 on Claude.
+    """
     keep_warm: float = 0
-    """For so many seconds of a pause, the prompt is sent again before its cache expires."""
+    """For this many seconds of a pause, the prompt is sent again before its cache expires."""
     _by_kind: dict[type, list[Any]] = field(
         default_factory=dict, init=False, repr=False, compare=False
     )
 
     @property
     def system(self) -> str:
+        """The text of the system prompt."""
         return "\n\n".join(section.text for section in self.sections)
 
     def of(self, kind: type[Kind]) -> list[Kind]:
         """The items of one type, oldest first."""
-        found = self._by_kind.get(kind)
-        if found is None:
+        matches = self._by_kind.get(kind)
+        if matches is None:
+            # A kind of tool call is looked for among the tool calls alone, which is quicker.
             is_call = kind is not ToolCall and issubclass(kind, ToolCall)
             among: Sequence[Item] = self.of(ToolCall) if is_call else self.items
-            found = self._by_kind[kind] = [*compress(among, map(isinstance, among, repeat(kind)))]
-        return [*found]
+            matches = self._by_kind[kind] = [*compress(among, map(isinstance, among, repeat(kind)))]
+        return [*matches]
 
     def with_items(self, items: Iterable[Item]) -> Self:
         return self._with(items=tuple(items))
@@ -62,17 +70,20 @@ class Context:
         return self._with(tools=tuple(tools))
 
     def with_cache(self, *, lifetime: float | None = None, keep_warm: float | None = None) -> Self:
-        warm = self.keep_warm if keep_warm is None else keep_warm
-        wanted = (lifetime or self.cache_lifetime, warm)
-        is_same = wanted == (self.cache_lifetime, self.keep_warm)
-        return self if is_same else self._with(cache_lifetime=wanted[0], keep_warm=warm)
+        """Set `cache_lifetime` or `keep_warm`, in seconds. One that is not given stays as it is."""
+        lifetime = lifetime or self.cache_lifetime
+        if keep_warm is None:
+            keep_warm = self.keep_warm
+        if lifetime == self.cache_lifetime and keep_warm == self.keep_warm:
+            return self
+        return self._with(cache_lifetime=lifetime, keep_warm=keep_warm)
 
     def append(self, *items: Item) -> Self:
         if not items:
             return self
         by_kind = {
-            kind: found + [item for item in items if isinstance(item, kind)]
-            for kind, found in self._by_kind.items()
+            kind: matches + [item for item in items if isinstance(item, kind)]
+            for kind, matches in self._by_kind.items()
         }
         return self._with(items=self.items + items, _by_kind=by_kind)
 
@@ -84,22 +95,25 @@ class Context:
         return self.with_items([item for item in swapped if item is not None])
 
     def remove(self, items: Iterable[Item]) -> Self:
-        """A tool call goes together with its result."""
+        """Remove these items. A tool call goes together with its result."""
         return self.swap(dict.fromkeys(items))
 
     def clear(self, calls: Iterable[ToolCall], stub: str) -> Self:
-        """Drop results. Natively `stub` answers the call; inline, nothing is left."""
+        """Replace these calls' results by `stub`. Inline results are removed without a stub."""
         return self.swap({call: None if self.inline else call.with_text(stub) for call in calls})
 
     def repeated_reads(self, *, through_edits: bool = False) -> list[FileRead]:
-        """The reads that tell nothing new, because an earlier one had the same result.
+        """Return the reads that add nothing, because an earlier one had the same result.
 
-        With `through_edits`, also those that an earlier read and the edits since add up to.
+        With `through_edits`, a read also counts if an earlier read and the edits since add up to
+        it.
         """
-        files, repeats = KnownFiles(), []
+        files = KnownFiles()
+        repeats = []
         for item in self.of(ToolCall if through_edits else FileRead):
             if isinstance(item, FileRead) and item.intact:
-                if files.knows(item, item.version) if through_edits else files.has_copy(item):
+                known = files.knows(item, item.version) if through_edits else files.has_copy(item)
+                if known:
                     repeats.append(item)
                 else:
                     files.add(item)
@@ -108,7 +122,7 @@ class Context:
         return repeats
 
     def _with(self, **changes: Any) -> Self:
-        """As `dataclasses.replace`, which is slow for what is done several times a call."""
+        """Return a changed copy. `dataclasses.replace` is too slow to run several times a call."""
         changed = object.__new__(type(self))
         vars(changed).update({**vars(self), "_by_kind": {}, **changes})
         return changed

@@ -1,4 +1,4 @@
-"""Which files a set of items lets the model know."""
+"""Tracks which files the model can know from the reads and edits in its prompt."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -7,13 +7,16 @@ from outlast.bench.context.items import FileEdit, FileRead, Item
 
 
 class KnownFiles:
-    """A file is known while its read, and every edit since, is held."""
+    """The reads and edits that a prompt holds.
+
+    A file is known while a read of it, and every edit since that read, is held.
+    """
 
     def __init__(self) -> None:
         self._reads: defaultdict[tuple[str, str | None], dict[FileRead, None]] = defaultdict(dict)
         self._edits: set[tuple[str, int]] = set()
         self._counts: defaultdict[str, dict[int, int]] = defaultdict(dict)
-        """Of the reads of each version of each path."""
+        """How many reads are held of each version of each path."""
         self._versions: Mapping[str, int] = {}
         self._stale = 0
 
@@ -36,21 +39,22 @@ class KnownFiles:
         return any(held.text == read.text for held in reversed(self._reads[read.view]))
 
     def knows(self, read: FileRead, version: int) -> bool:
-        """Whether what `read` looked at is known as it stands after `version` edits."""
+        """Whether the part of the file that `read` covers is known as of `version` edits."""
         for held in reversed(self._reads[read.view]):
             if held.text == read.text:
-                since = max(read.version, held.version)
+                known_version = max(read.version, held.version)
             elif read.recorded or held.recorded:
-                continue
+                continue  # The edits in a log may not explain why the two texts differ.
             else:
-                since = held.version
-            if all((read.path, edit) in self._edits for edit in range(version, since, -1)):
+                known_version = held.version
+            if all((read.path, edit) in self._edits for edit in range(version, known_version, -1)):
                 return True
         return False
 
     def stale_copies(self, versions: Mapping[str, int]) -> int:
-        """The reads that are older than these versions."""
+        """Return how many held reads are older than these versions of their files."""
         if versions is not self._versions:
+            # Only the paths whose version changed are counted again.
             changed = {path for path, _ in versions.items() ^ self._versions.items()}
             self._stale -= sum(map(self._stale_of, changed))
             self._versions = versions
@@ -58,10 +62,13 @@ class KnownFiles:
         return self._stale
 
     def _stale_of(self, path: str) -> int:
-        now = self._versions.get(path, 0)
-        return sum(count for version, count in self._counts[path].items() if version < now)
+        current_version = self._versions.get(path, 0)
+        return sum(
+            count for version, count in self._counts[path].items() if version < current_version
+        )
 
     def _count(self, read: FileRead, change: int) -> None:
         counts = self._counts[read.path]
         counts[read.version] = counts.get(read.version, 0) + change
-        self._stale += change * (read.version < self._versions.get(read.path, 0))
+        if read.version < self._versions.get(read.path, 0):
+            self._stale += change

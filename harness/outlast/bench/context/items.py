@@ -1,4 +1,4 @@
-"""The things that a context is made of. All are immutable, and compare by identity."""
+"""Defines the items that make up a history. All are immutable, and compare by identity."""
 
 from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
@@ -9,19 +9,22 @@ from outlast.llm.prompt.messages import Message
 
 @dataclass(frozen=True, eq=False)
 class Item:
+    """One entry in the history, with the turn and the step that it belongs to."""
+
     text: str
     _: KW_ONLY
     turn: int = 0
     step: int = 0
     intact: bool = field(default=False, init=False)
-    """True of what the script made, false of any copy or anything that an arm made."""
+    """Whether the script made this very item. It is false for a copy, or one that an arm made."""
 
     def with_text(self, text: str) -> Self:
+        """Return a copy with other text. The copy is not `intact`."""
         return replace(self, text=text)
 
     @cached_property
     def _memo(self) -> dict[object, Any]:
-        """What has been worked out from this item, and lives as long as it does."""
+        """A cache for values computed from this item, which lives as long as the item does."""
         return {}
 
 
@@ -35,6 +38,7 @@ class Reminder(Item):
     """A standing instruction for its turn. It is appended to the user message before it."""
 
     own_message: bool = False
+    """Whether to send the reminder as a user message of its own instead."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +48,7 @@ class Note(Item):
 
 @dataclass(frozen=True, eq=False)
 class Summary(Note):
-    """What stands in for earlier history."""
+    """A note that stands in for earlier history."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -53,21 +57,22 @@ class Reply(Item):
 
     reasoning: str = ""
     batch: str = ""
+    """The same as the `batch` of the tool calls that came with this reply."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ToolCall(Item):
-    """A call and its result, which is `text`. Being one item, neither can be orphaned."""
+    """A tool call and its result, which is `text`. They are one item, so neither is orphaned."""
 
     id: str
     name: str
     arguments: str
     label: str
-    """What heads the result when it is pasted inline."""
+    """The heading of the result when it is pasted inline."""
     batch: str
-    """The same for all that one model call produced."""
+    """An id that is the same for all the items that one model call produced."""
     refetched: bool = False
-    """The script did not ask for it: it was needed, and an arm had dropped it."""
+    """Whether the agent made this call only to get back something that an arm had dropped."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -77,23 +82,25 @@ class Command(ToolCall):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FileRead(ToolCall):
+    """A read of a file, or of a part of one."""
+
     path: str
     lines: str | None = None
     """The part that was read, if not all."""
     version: int = 0
     """How many edits the file had had."""
     recorded: bool = False
-    """The text comes from a log, so the edits that we know of may not explain it."""
+    """Whether the text comes from a log, in which case the known edits may not explain it."""
 
     @property
     def view(self) -> tuple[str, str | None]:
-        """Equal for reads of the same part of the same file."""
+        """A key that is equal for reads of the same part of the same file."""
         return self.path, self.lines
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FileEdit(ToolCall):
-    """The change is in `arguments`; inline, it is `text`."""
+    """An edit of one or more files. The change is in `arguments`, or in `text` when inline."""
 
     paths: tuple[str, ...]
     versions: tuple[int, ...]
@@ -118,6 +125,6 @@ AnyItem = TypeVar("AnyItem", bound=Item)
 
 
 def scripted(item: AnyItem) -> AnyItem:
-    """Vouch for an item that the script made."""
+    """Mark an item as made by the script, which makes it `intact`, and return it."""
     object.__setattr__(item, "intact", True)
     return item

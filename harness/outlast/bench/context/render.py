@@ -1,4 +1,4 @@
-"""From a context to OpenAI messages, and to the size of the prompt that they make."""
+"""Renders a context as OpenAI messages and tools, and measures the prompt that they make."""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,10 @@ Group = Sequence[Item]
 
 
 class Renderer:
-    """Renders one conversation. It works only on what changed since the last time."""
+    """Renders one conversation, working only on what changed since the last context.
+
+    The salt is a line that opens the prompt, so that one trial cannot hit another's cache.
+    """
 
     def __init__(self, salt: str = "") -> None:
         self._salt = f"{salt}\n" if salt else ""
@@ -23,64 +26,84 @@ class Renderer:
         self._messages: list[Message] = []
         self._group_starts: list[int] = []
         self._message_starts: list[int] = []
+        """For each group, the index of its first message, as the list above has its first item."""
+        # Each of these three holds the last input, and the result for it.
         self._last: tuple[Context | None, tuple[Message, ...]] = (None, ())
-        self._opening: tuple[object, tuple[Message, ...]] = (None, ())
+        self._cached_system: tuple[object, tuple[Message, ...]] = (None, ())
         self._tools: tuple[tuple[Tool, ...], Tools | None] = ((), None)
 
     def messages(self, context: Context) -> tuple[Message, ...]:
+        """Return the system message, if there is one, and then the history's messages."""
         last, messages = self._last
         if last and context.items is last.items and context.sections is last.sections:
             return messages
         history = self._history(context)
         first = context.items[0] if context.items else None
         # A plain arm's own system message takes the salt, as some templates allow only one.
-        own = history[0] if history and history[0].role in SYSTEM_ROLES else None
-        key = (context.sections, own, isinstance(first, CacheMarker))
-        if key != self._opening[0]:
-            self._opening = (key, self._system(context, own, marked=key[2]))
-        # The opening stands in the history for a moment, so that the whole is copied only once.
-        opening, replaced = self._opening[1], history[: bool(own and not context.sections)]
-        history[: len(replaced)] = opening
+        arms_system = history[0] if history and history[0].role in SYSTEM_ROLES else None
+        marked = isinstance(first, CacheMarker)
+        key = (context.sections, arms_system, marked)
+        if key != self._cached_system[0]:
+            self._cached_system = (key, self._system_messages(context, arms_system, marked))
+        _, system = self._cached_system
+        replaced = history[:1] if arms_system and not context.sections else []
+        # The system message joins the history for a moment, so that the whole is copied only once.
+        history[: len(replaced)] = system
         messages = tuple(history)
-        history[: len(opening)] = replaced
+        history[: len(system)] = replaced
         self._last = (context, messages)
         return messages
 
     def tools(self, context: Context) -> Tools | None:
+        """Return the tool definitions as a request sends them, or None if there are none."""
         if context.tools != self._tools[0]:
+            # Some providers put the tools before the system prompt, so the first takes the salt.
             salts = [self._salt] + [""] * len(context.tools)
-            bodies = list(map(_definition, context.tools, salts))
+            bodies = list(map(_tool_definition, context.tools, salts))
             self._tools = (context.tools, Tools.of(bodies) if bodies else None)
         return self._tools[1]
 
-    def _system(self, context: Context, own: Message | None, marked: bool) -> tuple[Message, ...]:
-        if own and not context.sections:
-            return (_prefixed(own, self._salt),)
-        if not (text := self._salt + context.system):
+    def _system_messages(
+        self, context: Context, arms_system: Message | None, marked: bool
+    ) -> tuple[Message, ...]:
+        if arms_system and not context.sections:
+            return (_prefixed(arms_system, self._salt),)
+        text = self._salt + context.system
+        if not text:
             return ()
         message = Message.of({"role": "system", "content": text})
         return (with_marker(message) if marked else message,)
 
     def _history(self, context: Context) -> list[Message]:
+        """Return the items' messages, rendering only from the first item that changed."""
         items = context.items
         if not items:
-            return []  # an arm asking for the size of the rest must not cost us our place
+            # An arm may measure a context without items, which must not discard what is rendered.
+            return []
         if items is not self._items:
-            # The last unchanged item's group is done again, since new items may join it.
-            group = bisect_left(self._group_starts, shared_length(self._items, items)) - 1
-            at = self._group_starts[group] if group >= 0 else 0
-            del self._messages[self._message_starts[group] if group >= 0 else 0 :]
-            del self._group_starts[max(group, 0) :], self._message_starts[max(group, 0) :]
-            for members in groups(items[at:], context.inline):
-                self._group_starts.append(at)
+            start = self._discard_after(shared_length(self._items, items))
+            for members in groups(items[start:], context.inline):
+                self._group_starts.append(start)
                 self._message_starts.append(len(self._messages))
                 self._messages += render_group(members, context.inline)
-                at += len(members)
+                start += len(members)
             self._items = items
         return self._messages
 
+    def _discard_after(self, unchanged: int) -> int:
+        """Discard what follows this many unchanged items, and return the index to render from."""
+        if not self._group_starts:
+            return 0
+        # The last unchanged item's group is discarded too, since new items may join it.
+        group = max(0, bisect_left(self._group_starts, unchanged) - 1)
+        start = self._group_starts[group]
+        del self._messages[self._message_starts[group] :]
+        del self._group_starts[group:], self._message_starts[group:]
+        return start
+
 
 def groups(items: Sequence[Item], inline: bool) -> Iterator[Group]:
+    """Split the items into the groups that render together."""
     start = 0
     for index in range(1, len(items)):
         if not _joins(items[start], items[index], inline):
@@ -91,7 +114,9 @@ def groups(items: Sequence[Item], inline: bool) -> Iterator[Group]:
 
 
 def render_group(group: Group, inline: bool) -> tuple[Message, ...]:
-    memo, rest = group[0]._memo, group[1:]
+    """Return a group's messages. They are remembered on its first item."""
+    memo = group[0]._memo
+    rest = group[1:]
     rendered: tuple[Group, tuple[Message, ...]] | None = memo.get("rendered")
     if rendered is None or rendered[0] != rest:
         members = [item for item in group if not isinstance(item, CacheMarker)]
@@ -103,20 +128,25 @@ def render_group(group: Group, inline: bool) -> tuple[Message, ...]:
 
 
 def assistant_message(group: Group) -> Message:
-    """What the model says to produce a reply, tool calls, or both."""
-    said = group[0] if isinstance(group[0], Reply) else Reply("")
+    """Return the message in which the model writes a group's reply, tool calls, or both."""
+    reply = group[0] if isinstance(group[0], Reply) else Reply("")
     calls = [
-        {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": c.arguments}}
-        for c in group
-        if isinstance(c, ToolCall)
+        {
+            "id": call.id,
+            "type": "function",
+            "function": {"name": call.name, "arguments": call.arguments},
+        }
+        for call in group
+        if isinstance(call, ToolCall)
     ]
-    body: dict[str, Any] = {"role": "assistant", "content": said.text or (None if calls else "")}
-    if said.reasoning:
-        body["reasoning_content"] = said.reasoning
+    body: dict[str, Any] = {"role": "assistant", "content": reply.text or (None if calls else "")}
+    if reply.reasoning:
+        body["reasoning_content"] = reply.reasoning
     return Message.of({**body, "tool_calls": calls} if calls else body)
 
 
 def _joins(leader: Item, item: Item, inline: bool) -> bool:
+    """Whether the item belongs to the group that `leader` starts."""
     if isinstance(item, ToolCall) and not inline:
         return isinstance(leader, Reply | ToolCall) and leader.batch == item.batch
     if isinstance(item, ToolCall) or (isinstance(item, Reminder) and not item.own_message):
@@ -134,7 +164,10 @@ def _messages(group: Group, inline: bool) -> list[Message]:
     if isinstance(group[0], Verbatim):
         return [group[0].message]
     if _is_from_user(group[0], inline):
-        texts = (f"[{i.label}]\n{i.text}" if isinstance(i, ToolCall) else i.text for i in group)
+        texts = (
+            f"[{item.label}]\n{item.text}" if isinstance(item, ToolCall) else item.text
+            for item in group
+        )
         return [Message.of({"role": "user", "content": "\n\n".join(texts)})]
     results = (
         Message.of({"role": "tool", "tool_call_id": call.id, "content": call.text})
@@ -144,13 +177,14 @@ def _messages(group: Group, inline: bool) -> list[Message]:
     return [assistant_message(group), *results]
 
 
-def _definition(tool: Tool, salt: str) -> dict[str, Any]:
+def _tool_definition(tool: Tool, salt: str) -> dict[str, Any]:
     parameters = dict(tool.parameters) or {"type": "object", "properties": {}}
     function = {"name": tool.name, "description": salt + tool.description, "parameters": parameters}
     return {"type": "function", "function": function}
 
 
 def _prefixed(message: Message, text: str) -> Message:
+    """Return the message with `text` put before its content."""
     content = message.body.get("content") or ""
     if isinstance(content, str):
         return Message.of({**message.body, "content": text + content})
@@ -163,13 +197,18 @@ def _prefixed(message: Message, text: str) -> Message:
 
 
 class Sizer:
-    """Asked several times a call, about contexts that mostly share their start with the last."""
+    """Counts the tokens of the prompt that a context makes.
+
+    Arms ask several times a call, about contexts that mostly start as the last one did, so only the
+    messages that differ are counted again.
+    """
 
     def __init__(self, renderer: Renderer, counter: TokenCounter) -> None:
         self._renderer, self._counter = renderer, counter
         self._last: tuple[Context | None, int] = (None, 0)
         self._messages: tuple[Message, ...] = ()
         self._totals = [0]
+        """The size of the first n of those messages, for each n."""
 
     def __call__(self, context: Context) -> int:
         if context is self._last[0]:
@@ -177,9 +216,9 @@ class Sizer:
         messages, tools = self._renderer.messages(context), self._renderer.tools(context)
         if not context.items:
             return self._counter.size(Request(messages, tools))
-        same = shared_length(self._messages, messages)
-        del self._totals[same + 1 :]
-        for message in messages[same:]:
+        unchanged = shared_length(self._messages, messages)
+        del self._totals[unchanged + 1 :]
+        for message in messages[unchanged:]:
             self._totals.append(self._totals[-1] + self._counter.message(message).size)
         self._messages = messages
         self._last = (context, self._totals[-1] + self._counter.framing(tools))

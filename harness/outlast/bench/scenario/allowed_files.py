@@ -1,4 +1,4 @@
-"""Which files a scenario may send to an endpoint without --allow-outside-files.
+"""Decides which files a scenario may send to an endpoint without --allow-outside-files.
 
 Those are the files in its own folder or the working directory that are not hidden, since `.env`
 and `.git/config` hold secrets. A project may itself lie in a hidden folder.
@@ -10,31 +10,34 @@ from pathlib import Path
 
 def is_outside(file: Path, allowed: Sequence[Path]) -> bool:
     """Whether the file, with links followed, is in none of the allowed folders."""
-    return not _below(file, allowed)
+    return not _relative_paths(file, allowed)
 
 
 def is_hidden(file: Path, allowed: Sequence[Path]) -> bool:
     """Whether the file is in an allowed folder, but it or a link to it has a hidden name there."""
-    if not (ways := _below(file, allowed)):
+    relative_paths = _relative_paths(file, allowed)
+    if not relative_paths:
         return False
-    if all(any(part.startswith(".") for part in way.parts) for way in ways):
+    if all(any(part.startswith(".") for part in path.parts) for path in relative_paths):
         return True
+    # A hidden link counts too, unless it only leads to an allowed folder or one above it.
     return any(
         link.name.startswith(".")
         and not any(folder.resolve().is_relative_to(link.resolve()) for folder in allowed)
-        for link in _links(file.absolute())
+        for link in _links_followed(file.absolute())
     )
 
 
-def _below(file: Path, allowed: Sequence[Path]) -> list[Path]:
+def _relative_paths(file: Path, allowed: Sequence[Path]) -> list[Path]:
     """The file's real path, relative to each allowed folder that holds it."""
-    real, folders = file.resolve(), (folder.resolve() for folder in allowed)
-    return [real.relative_to(folder) for folder in folders if real.is_relative_to(folder)]
+    real_path = file.resolve()
+    folders = (folder.resolve() for folder in allowed)
+    return [real_path.relative_to(folder) for folder in folders if real_path.is_relative_to(folder)]
 
 
-def _links(path: Path) -> Iterator[Path]:
+def _links_followed(path: Path) -> Iterator[Path]:
     """Every symbolic link that is followed on the way to an existing file."""
-    for step in (path, *path.parents):
-        if step.is_symlink():
-            yield step
-            yield from _links(step.parent.resolve() / step.readlink())
+    for ancestor in (path, *path.parents):
+        if ancestor.is_symlink():
+            yield ancestor
+            yield from _links_followed(ancestor.parent.resolve() / ancestor.readlink())

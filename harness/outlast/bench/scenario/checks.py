@@ -1,4 +1,4 @@
-"""What a scenario must satisfy beyond the shape of each key."""
+"""Checks the rules of a scenario that go beyond the type of each key."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,10 +11,13 @@ from outlast.io.read import limits
 from outlast.io.read.yaml_files import Place, YamlDocument
 
 Picks = Mapping[str, Sequence[str]]
+"""The values that each `pick` variable in scope can take."""
 
 _EVENT_KEYS = set(Events.model_fields)
+# These keys may stand on a turn that only groups other turns.
 _GROUP_KEYS = {"repeat", "turns", "pick", *_EVENT_KEYS}
-_KEYS_OF = {
+# An action is of the first kind whose key it has, and may have only the keys of that kind.
+_KEYS_BY_ACTION = {
     "read": {"read", "lines", "tool", "arguments", "output"},
     "edit": {"edit", "change", "tool", "arguments", "output"},
     "run": {"run", "tool", "arguments", "output", "plant", "depth"},
@@ -22,25 +25,33 @@ _KEYS_OF = {
     "parallel": {"parallel"},
     "agent": {"agent"},
 }
+# These keys describe the model call of a step, whatever its action.
 _CALL_KEYS = {"say", "reasoning", "recorded", "uses"}
-_OF_A_CALL, _OF_A_REPLY = ("", ".arguments"), (".reply", ".reasoning")
+# `uses` refers to a part by an id and a suffix. The bare id means the result of a call.
+_CALL_SUFFIXES = ("", ".arguments")
+_REPLY_SUFFIXES = (".reply", ".reasoning")
 
 
 def count_turns(turns: Iterable[Turn]) -> int:
+    """Return the number of turns that these make, with groups and repeats unfolded."""
     return sum(turn.repeat * (count_turns(turn.turns) or 1) for turn in turns)
 
 
 class ScenarioChecker:
+    """Walks a scenario in the order of play, so that it knows what came before each step."""
+
     def __init__(self, scenario: Scenario, document: YamlDocument) -> None:
         self.scenario = scenario
         self.error = document.error
         self.planted: set[str] = set()
-        self.named: dict[str, str] = {}
-        """What `uses` may refer to so far in this conversation, and the part that each is."""
+        self.quotable: dict[str, str] = {}
+        """The names that `uses` may refer to so far in this conversation, and their suffixes."""
         self.inline = scenario.tool_style == "inline"
 
     def check(self) -> None:
-        scenario, fan = self.scenario, self.scenario.fan_out
+        """Raise an error that names the place and the fix, for the first rule that is broken."""
+        scenario = self.scenario
+        fan_out = scenario.fan_out
         for index, arm in enumerate(scenario.arms):
             if re.search(r"[/\\]|\.py\b", arm):
                 fix = f"Pass it yourself: --arm {arm}"
@@ -49,10 +60,10 @@ class ScenarioChecker:
             if model.provider not in bundled.providers():
                 fix = suggest(model.provider, bundled.providers())
                 raise self.error(("models", key, "provider"), f"no such bundled profile. {fix}")
-        self.variables(scenario.paths, ("paths",))
-        self.size(scenario.system, ("system",))
-        conversations = fan.lanes * fan.copies if fan else 1
-        steps = self.turns(scenario.turns, ("turns",), {})
+        self._check_variables(scenario.paths, ("paths",))
+        self._check_size(scenario.system, ("system",))
+        conversations = fan_out.lanes * fan_out.copies if fan_out else 1
+        steps = self._check_turns(scenario.turns, ("turns",), {})
         for what, count, limit in (
             ("turns", conversations * count_turns(scenario.turns), limits.TURNS),
             ("steps", conversations * steps, limits.STEPS),
@@ -61,20 +72,23 @@ class ScenarioChecker:
                 problem = f"{count:,} {what} in all is over the limit of {limit:,}. Lower `repeat`."
                 raise self.error(("turns",), problem)
 
-    def turns(self, turns: Sequence[Turn], place: Place, picks: Picks) -> int:
+    def _check_turns(self, turns: Sequence[Turn], place: Place, picks: Picks) -> int:
         """Check the turns, and count their steps."""
         return sum(
-            turn.repeat * self.turn(turn, (*place, index), {**picks, **turn.pick})
+            turn.repeat * self._check_turn(turn, (*place, index), {**picks, **turn.pick})
             for index, turn in enumerate(turns)
         )
 
-    def turn(self, turn: Turn, place: Place, picks: Picks) -> int:
-        self.variables(turn.pick, (*place, "pick"))
-        self.model(turn, place)
-        self.model(turn.before_reply or turn, (*place, "before_reply"))
+    def _check_turn(self, turn: Turn, place: Place, picks: Picks) -> int:
+        """Check a turn or a group, and count the steps of one repeat."""
+        self._check_variables(turn.pick, (*place, "pick"))
+        self._check_model(turn, place)
+        self._check_model(turn.before_reply or turn, (*place, "before_reply"))
         if turn.turns:
-            self.only(turn.model_fields_set, _GROUP_KEYS, place, "`turns`", "Move it into a turn.")
-            return self.turns(turn.turns, (*place, "turns"), picks)
+            self._allow_only(
+                turn.model_fields_set, _GROUP_KEYS, place, "`turns`", "Move it into a turn."
+            )
+            return self._check_turns(turn.turns, (*place, "turns"), picks)
         if not turn.user and (not self.scenario.imported_from or turn.plant or turn.ask):
             raise self.error(place, "`user` is missing. Add the user's message, or a `turns` list.")
         if turn.interrupted:
@@ -85,62 +99,76 @@ class ScenarioChecker:
             unused = {"reply", "reasoning", "needs", "ask", "uses", "id", "recorded"}
             unused |= {"reply_idle", "before_reply"}
             allowed = turn.model_fields_set - unused
-            self.only(turn.model_fields_set, allowed, place, "`interrupted`", "Remove one.")
+            self._allow_only(turn.model_fields_set, allowed, place, "`interrupted`", "Remove one.")
         elif turn.reply is None:
             raise self.error(place, "`reply` is missing or empty. Add one, such as {tokens: 200}.")
-        self.plant(turn.plant, (*place, "plant"))
-        self.files(turn.needs, (*place, "needs"), picks)
-        steps = self.steps(turn.steps, (*place, "steps"), picks)
-        pasted = [t for s in turn.steps for a in s.actions for t in self.texts(a)] * self.inline
-        self.size([*turn.user, *pasted], place)
-        self.uses(turn.uses, (*place, "uses"))
-        self.name(turn.id, _OF_A_REPLY, place)
+        self._plant_facts(turn.plant, (*place, "plant"))
+        self._check_files(turn.needs, (*place, "needs"), picks)
+        steps = self._check_steps(turn.steps, (*place, "steps"), picks)
+        user_texts: list[TextSource | None] = [*turn.user]
+        if self.inline:
+            # Inline results are pasted into the user's message.
+            actions = (action for step in turn.steps for action in step.actions)
+            user_texts += [text for action in actions for text in self._texts_of(action)]
+        self._check_size(user_texts, place)
+        self._check_uses(turn.uses, (*place, "uses"))
+        self._register_id(turn.id, _REPLY_SUFFIXES, place)
         for name in turn.ask:
             if name not in self.planted:
                 fix = f"Add `plant: {name}` to an earlier turn or command."
                 raise self.error((*place, "ask"), f"the fact {name!r} is not planted yet. {fix}")
         return steps + 1
 
-    def steps(self, steps: Sequence[Step], place: Place, picks: Picks) -> int:
+    def _check_steps(self, steps: Sequence[Step], place: Place, picks: Picks) -> int:
+        """Check the steps, and count them together with those of their sub-agents."""
         count = len(steps)
         for index, step in enumerate(steps):
-            here, keys = (*place, index), step.model_fields_set - _EVENT_KEYS
-            self.model(step, here)
+            step_place = (*place, index)
+            keys = step.model_fields_set - _EVENT_KEYS
+            self._check_model(step, step_place)
             if step.model_fields_set and not keys:
-                continue
+                continue  # The step holds only events.
             if self.inline:
                 fix = "Remove it, or use native."
-                self.only(keys, keys - _CALL_KEYS, here, "`tool_style: inline`", fix)
-            self.uses(step.uses, (*here, "uses"))
-            self.action(step, keys - _CALL_KEYS, here, picks)
-            self.name(step.id, () if self.inline else _OF_A_REPLY, here)
+                self._allow_only(keys, keys - _CALL_KEYS, step_place, "`tool_style: inline`", fix)
+            self._check_uses(step.uses, (*step_place, "uses"))
+            self._check_action(step, keys - _CALL_KEYS, step_place, picks)
+            self._register_id(step.id, () if self.inline else _REPLY_SUFFIXES, step_place)
             for number, action in enumerate(step.parallel):
-                self.action(action, action.model_fields_set, (*here, "parallel", number), picks)
-            self.size([text for action in step.actions for text in self.texts(action)], here)
+                self._check_action(
+                    action, action.model_fields_set, (*step_place, "parallel", number), picks
+                )
+            self._check_size(
+                [text for action in step.actions for text in self._texts_of(action)], step_place
+            )
             if step.agent:
-                self.size(step.agent.system or (), (*here, "agent", "system"))
-                own, self.named = self.named, {}
-                count += 1 + self.steps(step.agent.steps, (*here, "agent", "steps"), picks)
-                count += self.turns(step.agent.turns, (*here, "agent", "turns"), picks)
-                self.named = own
+                self._check_size(step.agent.system or (), (*step_place, "agent", "system"))
+                # A sub-agent cannot quote its parent's context, nor the parent the sub-agent's.
+                parents_quotable = self.quotable
+                self.quotable = {}
+                count += 1 + self._check_steps(
+                    step.agent.steps, (*step_place, "agent", "steps"), picks
+                )
+                count += self._check_turns(step.agent.turns, (*step_place, "agent", "turns"), picks)
+                self.quotable = parents_quotable
         return count
 
-    def action(self, action: Action, keys: set[str], place: Place, picks: Picks) -> None:
-        kind = next((kind for kind in _KEYS_OF if getattr(action, kind, None)), None)
+    def _check_action(self, action: Action, keys: set[str], place: Place, picks: Picks) -> None:
+        kind = next((kind for kind in _KEYS_BY_ACTION if getattr(action, kind, None)), None)
         if kind is None:
             raise self.error(
                 place, "this step does nothing. Give it `read`, `edit`, `run` or `tool`."
             )
         fix = "Remove it, or make it another step."
-        self.only(keys - {"id"}, _KEYS_OF[kind], place, f"`{kind}`", fix)
-        self.name(action.id, () if kind == "parallel" else _OF_A_CALL, place)
+        self._allow_only(keys - {"id"}, _KEYS_BY_ACTION[kind], place, f"`{kind}`", fix)
+        self._register_id(action.id, () if kind == "parallel" else _CALL_SUFFIXES, place)
         if action.id and len(action.read) > 1:
             raise self.error(place, "one `id` cannot name several reads. Use `parallel`.")
-        self.plant(action.plant, (*place, "plant"))
+        self._plant_facts(action.plant, (*place, "plant"))
         if action.output and len(action.read) > 1:
             raise self.error(place, "one `output` cannot answer several reads. Use `parallel`.")
         if kind in ("read", "edit") and not (action.tool and action.output):
-            self.files(getattr(action, kind), (*place, kind), picks)
+            self._check_files(getattr(action, kind), (*place, kind), picks)
         try:
             key = "lines"
             if action.lines and not action.output:
@@ -150,47 +178,59 @@ class ScenarioChecker:
         except ValueError as error:
             raise self.error((*place, key), f"{error}.") from None
 
-    def model(self, events: Events, place: Place) -> None:
+    def _check_model(self, events: Events, place: Place) -> None:
         if events.model is not None and events.model not in self.scenario.models:
             problem = f"the model {events.model!r} is not declared. Add it under `models`."
             raise self.error((*place, "model"), problem)
 
-    def name(self, name: str | None, parts: Iterable[str], place: Place) -> None:
+    def _register_id(self, name: str | None, suffixes: Iterable[str], place: Place) -> None:
+        """Check an `id`, and let later steps quote it with each of these suffixes."""
         if name is not None and not re.fullmatch(r"[\w-]+", name):
             raise self.error((*place, "id"), "write an `id` with letters, digits, _ and - alone.")
-        self.named |= {f"{name}{part}": part for part in parts if name}
+        self.quotable |= {f"{name}{suffix}": suffix for suffix in suffixes if name}
 
-    def uses(self, uses: Sequence[Sequence[str]], place: Place) -> None:
-        for places in uses:
-            for name in places:
-                if name not in self.named:
-                    hint = suggest(name, self.named) if self.named else "Give a step that `id`."
+    def _check_uses(self, uses: Sequence[Sequence[str]], place: Place) -> None:
+        for names in uses:
+            for name in names:
+                if name not in self.quotable:
+                    hint = (
+                        suggest(name, self.quotable) if self.quotable else "Give a step that `id`."
+                    )
                     raise self.error(place, f"nothing earlier in this context is {name!r}. {hint}")
-            if self.named[places[0]]:
+            if self.quotable[names[0]]:
                 fix = "Put first the result that would be fetched again."
-                raise self.error(place, f"{places[0]!r} is not a result. {fix}")
+                raise self.error(place, f"{names[0]!r} is not a result. {fix}")
 
-    def only(self, keys: set[str], allowed: set[str], place: Place, beside: str, fix: str) -> None:
-        for key in sorted(keys - allowed):
+    def _allow_only(
+        self, keys: set[str], allowed: set[str], place: Place, beside: str, fix: str
+    ) -> None:
+        """Reject any key that is not allowed. `beside` names what it conflicts with."""
+        if unexpected := keys - allowed:
+            key = min(unexpected)
             raise self.error((*place, key), f"`{key}` does not go with {beside}. {fix}")
 
-    def files(self, names: Sequence[str], place: Place, picks: Picks) -> None:
+    def _check_files(self, names: Sequence[str], place: Place, picks: Picks) -> None:
+        """Check that each file is declared, whichever value a `pick` gives its name."""
         declared = self.scenario.files
         for written in names:
-            picked = written not in declared and re.fullmatch(r"\{\{(\w+)\}\}", written)
-            for name in picks.get(picked[1], [written]) if picked else [written]:
+            possible_names: Sequence[str] = [written]
+            variable = re.fullmatch(r"\{\{(\w+)\}\}", written)
+            if variable and written not in declared:
+                possible_names = picks.get(variable[1], possible_names)
+            for name in possible_names:
                 if name not in declared:
                     hint = f" {suggest(name, declared)}" if declared else ""
                     problem = f"the file {name!r} is not declared. Add it under `files`.{hint}"
                     raise self.error(place, problem)
 
-    def plant(self, names: Sequence[str], place: Place) -> None:
+    def _plant_facts(self, names: Sequence[str], place: Place) -> None:
+        """Check that the facts are declared, and let later turns ask for them."""
         for name in names:
             if name not in self.scenario.facts:
                 raise self.error(place, f"the fact {name!r} is not declared. Add it under `facts`.")
             self.planted.add(name)
 
-    def variables(self, values: Mapping[str, Sequence[str]], place: Place) -> None:
+    def _check_variables(self, values: Mapping[str, Sequence[str]], place: Place) -> None:
         for name, value in values.items():
             if name in BUILT_IN_VARIABLES or not re.fullmatch(r"\w+", name):
                 fix = f"Use one word other than {', '.join(BUILT_IN_VARIABLES)}."
@@ -198,10 +238,12 @@ class ScenarioChecker:
             if not value:
                 raise self.error((*place, name), "this is empty. Give it a value.")
 
-    def texts(self, action: Action) -> list[TextSource | None]:
+    def _texts_of(self, action: Action) -> list[TextSource | None]:
+        """Return the texts that an action adds to the prompt."""
         return [*map(self.scenario.files.get, action.read), action.change, action.output]
 
-    def size(self, texts: Iterable[TextSource | None], place: Place) -> None:
+    def _check_size(self, texts: Iterable[TextSource | None], place: Place) -> None:
+        """Check that texts which arrive together cannot generate too many tokens."""
         tokens = sum(text.tokens[1] for text in texts if text and text.tokens)
         if tokens > limits.STEP_TOKENS:
             over = f"{tokens:,} tokens at once is over the limit of {limits.STEP_TOKENS:,}"

@@ -1,4 +1,8 @@
-"""What an unedited history holds, and so what a call can be said to need."""
+"""Tracks what a conversation would hold if no arm edited it, to tell what each call needs.
+
+A call can only need what the unedited history holds. So an arm that sends everything never has to
+fetch anything again.
+"""
 
 from collections.abc import Iterable, Sequence
 
@@ -6,81 +10,104 @@ from outlast.bench.context.items import Command, FileRead, Item, Reply, ToolCall
 from outlast.bench.scenario.steps import NeededFile, Quote, QuotedPart, QuoteSource
 from outlast.bench.scenario.workspace import Workspace
 
-_OF_A_CALL: dict[str, QuotedPart] = {"": "result", ".arguments": "arguments"}
-_OF_A_REPLY: dict[str, QuotedPart] = {".reply": "reply", ".reasoning": "reasoning"}
+# These give the part of an item that each suffix of an id refers to.
+_CALL_PARTS: dict[str, QuotedPart] = {"": "result", ".arguments": "arguments"}
+_REPLY_PARTS: dict[str, QuotedPart] = {".reply": "reply", ".reasoning": "reasoning"}
 
 
 class UneditedHistory:
+    """The files, instructions and quotable results of one conversation so far."""
+
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
-        self._seen: dict[str, dict[str | None, FileRead]] = {}
+        self._newest_reads: dict[str, dict[str | None, FileRead]] = {}
         """The newest read of each part of each known file, oldest part first."""
         self._just_read: list[FileRead] = []
         self._instructions: list[Item] = []
         self._newest_output: list[Command] = []
-        self._named: dict[str, QuoteSource] = {}
+        self._quotable: dict[str, QuoteSource] = {}
 
     @property
     def essentials(self) -> tuple[Item, ...]:
+        """The turn's user messages, its reminder and its newest command output."""
         return (*self._instructions, *self._newest_output)
 
     def open_turn(self, messages: Iterable[Item]) -> None:
-        self._instructions, self._newest_output = [*messages], []
+        """Start a turn with these user messages."""
+        self._instructions = [*messages]
+        self._newest_output = []
 
-    def remind(self, reminder: Item) -> None:
+    def add_reminder(self, reminder: Item) -> None:
         self._instructions.append(reminder)
 
-    def learn(self, calls: Sequence[ToolCall]) -> tuple[int, int]:
-        """Take in results. Gives the number of reads, and of those that repeat the last."""
-        reads, repeats = [call for call in calls if isinstance(call, FileRead)], 0
+    def add_results(self, calls: Sequence[ToolCall]) -> tuple[int, int]:
+        """Record the results. Return the number of reads, and how many repeat the read before."""
+        reads = [call for call in calls if isinstance(call, FileRead)]
+        repeats = 0
         for read in reads:
-            parts = self._seen.setdefault(read.path, {})
+            parts = self._newest_reads.setdefault(read.path, {})
             earlier = parts.pop(read.lines, None)
             parts[read.lines] = read
-            repeats += earlier is not None and earlier.text == read.text
+            if earlier is not None and earlier.text == read.text:
+                repeats += 1
         self._just_read += reads
-        self._newest_output = [c for c in calls if isinstance(c, Command)] or self._newest_output
+        if commands := [call for call in calls if isinstance(call, Command)]:
+            self._newest_output = commands
         return len(reads), repeats
 
     def take_needs(self, paths: Iterable[str]) -> list[NeededFile]:
-        """For the next call: the parts read since the last, and any part of each of `paths`."""
+        """Return the files that the next call needs.
+
+        It needs each part that was read since the last call, and any one known part of each of
+        `paths`.
+        """
         wanted: dict[tuple[str, str | None], list[FileRead]] = {}
         for read in self._just_read:
-            if newest := self._seen.get(read.path, {}).get(read.lines):
+            if newest := self._newest_reads.get(read.path, {}).get(read.lines):
                 wanted[read.view] = [newest]
         for path in paths:
-            if parts := [*self._seen.get(path, {}).values()]:
+            if parts := [*self._newest_reads.get(path, {}).values()]:
                 wanted.setdefault(parts[-1].view, parts)
         self._just_read = []
         return [
-            NeededFile(tuple(any_), self._workspace.read_again(any_[-1]))
-            for any_ in wanted.values()
+            NeededFile(tuple(reads), self._workspace.read_again(reads[-1]))
+            for reads in wanted.values()
         ]
 
-    def name(self, name: str | None, item: ToolCall | Reply) -> None:
+    def register_id(self, name: str | None, item: ToolCall | Reply) -> None:
+        """Let later steps quote the item by the scenario's `id` for it, if it has one."""
         if name:
-            parts = _OF_A_REPLY if isinstance(item, Reply) else _OF_A_CALL
-            self._named |= {
+            parts = _REPLY_PARTS if isinstance(item, Reply) else _CALL_PARTS
+            self._quotable |= {
                 name + suffix: QuoteSource(item, part) for suffix, part in parts.items()
             }
 
-    def uses(self, references: Iterable[Sequence[str]]) -> list[Quote]:
-        """But for a result that a compaction has taken from every arm."""
-        found = []
+    def quotes(self, references: Iterable[Sequence[str]]) -> list[Quote]:
+        """Return the quotes that a `uses` key names.
+
+        A quote is left out if a scripted compaction has taken its result from every arm.
+        """
+        quotes = []
         for names in references:
-            carriers = tuple(self._named[name] for name in names if name in self._named)
-            if names[0] in self._named and isinstance(source := carriers[0].item, ToolCall):
-                found.append(Quote(source, carriers))
-        return found
+            if names[0] not in self._quotable:
+                continue
+            carriers = tuple(self._quotable[name] for name in names if name in self._quotable)
+            source = carriers[0].item
+            if isinstance(source, ToolCall):
+                quotes.append(Quote(source, carriers))
+        return quotes
 
     def forget_file(self, path: str) -> None:
-        self._seen.pop(path, None)
+        self._newest_reads.pop(path, None)
 
     def forget_before(self, step: int) -> None:
-        self._seen = {
+        """Forget all that came before this step, as a compaction does."""
+        self._newest_reads = {
             path: {lines: read for lines, read in parts.items() if read.step >= step}
-            for path, parts in self._seen.items()
+            for path, parts in self._newest_reads.items()
         }
-        self._named = {name: each for name, each in self._named.items() if each.item.step >= step}
+        self._quotable = {
+            name: source for name, source in self._quotable.items() if source.item.step >= step
+        }
         self._instructions = [item for item in self._instructions if item.step >= step]
         self._newest_output = [item for item in self._newest_output if item.step >= step]

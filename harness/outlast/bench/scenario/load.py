@@ -1,4 +1,4 @@
-"""From a name or a path to a checked scenario that carries its files with it."""
+"""Loads and checks a scenario from a name, a path or Python data, with its included files."""
 
 import json
 import os
@@ -25,18 +25,22 @@ from outlast.llm.prompt.messages import digest, json_bytes
 
 @dataclass(frozen=True)
 class Workload:
+    """A checked scenario, together with the text of the files that it includes."""
+
     scenario: Scenario
     source: str
     """The bundled name or the path, as given."""
     included: dict[str, str] = field(default_factory=dict)
     """The text of each {file: PATH}."""
     outside: tuple[str, ...] = ()
-    """Where it includes a file that needs --allow-outside-files: one that is hidden, or is in
-    neither its own folder nor the working directory."""
+    """The place and name of each included file that needs --allow-outside-files.
+
+    Such a file is hidden, or is in neither the scenario's folder nor the working directory.
+    """
     arms_place: str = "arms"
-    """Where it lists its arms, for an error about one of them."""
+    """Where the scenario lists its arms, for an error about one of them."""
     ignored: frozenset[str] = frozenset()
-    """The keys that this run leaves out."""
+    """The scenario keys that this run leaves out."""
     hidden: tuple[str, ...] = ()
     """The entries of `outside` that are there because the file is hidden."""
 
@@ -46,34 +50,41 @@ class Workload:
 
     @cached_property
     def turns(self) -> int:
-        fan = self.scenario.fan_out
-        return count_turns(self.scenario.turns) * (fan.lanes * fan.copies if fan else 1)
+        """The number of turns, over all the conversations of a fan-out."""
+        fan_out = self.scenario.fan_out
+        return count_turns(self.scenario.turns) * (fan_out.lanes * fan_out.copies if fan_out else 1)
 
     @property
     def has_uses(self) -> bool:
+        """Whether this run makes calls depend on the results that they quote."""
         return "uses" not in self.ignored and self.names_uses
 
     @cached_property
     def names_uses(self) -> bool:
+        """Whether any turn or step has a `uses` key, even if this run ignores it."""
         return any(entry.uses for entry in every_entry(self.scenario.turns))
 
     @property
     def refetch_tokens(self) -> int:
+        """The fewest tokens that a call writes to fetch something again, in this run."""
         return 0 if "refetch_tokens" in self.ignored else self.scenario.refetch_tokens
 
     @cached_property
     def longest_recorded(self) -> int:
-        """The prompt and output of its log's largest call."""
+        """The prompt and output tokens of the largest call that a log recorded, or 0."""
         calls = filter(None, (entry.recorded for entry in every_entry(self.scenario.turns)))
-        return max(((c.prompt_tokens or 0) + (c.output_tokens or 0) for c in calls), default=0)
+        sizes = ((call.prompt_tokens or 0) + (call.output_tokens or 0) for call in calls)
+        return max(sizes, default=0)
 
     @cached_property
     def digest(self) -> str:
-        stated = self.scenario.model_dump(exclude_defaults=True, exclude={"description", "arms"})
-        return digest(json_bytes([stated, self.included]))
+        """A hash of the scenario and its included files, without its description and arms."""
+        content = self.scenario.model_dump(exclude_defaults=True, exclude={"description", "arms"})
+        return digest(json_bytes([content, self.included]))
 
 
 def find_scenario(source: str) -> Path:
+    """Return the path for a bundled name or a path. A file wins over a bundled name."""
     known = bundled.scenarios()
     if source in known and not Path(source).is_file():
         return known[source]
@@ -83,34 +94,37 @@ def find_scenario(source: str) -> Path:
 
 
 def load_scenario(source: str | Path) -> Workload:
+    """Read and check the scenario with this bundled name or path."""
     path = find_scenario(str(source))
-    return _checked(read_yaml(path), str(source), path.stem)
+    return _to_workload(read_yaml(path), str(source), path.stem)
 
 
 def scenario_from_data(name: str, data: Mapping[str, Any]) -> Workload:
-    """Its files are relative to the working directory."""
-    return _checked(_Data(Path(), as_json_data(name, data), name=name), name, name)
+    """Check a scenario given as Python data. Its files are relative to the working directory."""
+    return _to_workload(_PythonDocument(Path(), as_json_data(name, data), name=name), name, name)
 
 
 def as_json_data(name: str, data: object) -> Any:
-    """A copy of what a Python caller gave, as it would be read from a file."""
+    """Return a copy of a Python caller's data, as it would be read from a file."""
 
-    def plain(value: object) -> object:
+    def to_json(value: object) -> object:
         if isinstance(value, BaseModel):
             return value.model_dump(mode="json", exclude_unset=True)
-        if isinstance(value, Mapping | os.PathLike):
-            return dict(value) if isinstance(value, Mapping) else os.fspath(value)
+        if isinstance(value, Mapping):
+            return dict(value)
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
         raise TypeError(f"it holds a {type(value).__name__}")
 
     try:
-        return json.loads(json.dumps(data, default=plain))
+        return json.loads(json.dumps(data, default=to_json))
     except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"{name}: {error}. Give only text, numbers, lists and dicts.") from None
 
 
 @dataclass
-class _Data(YamlDocument):
-    """It has no lines, so a place is its keys alone."""
+class _PythonDocument(YamlDocument):
+    """A scenario given as Python data. It has no lines, so errors name a place by its keys."""
 
     name: str = ""
 
@@ -120,35 +134,40 @@ class _Data(YamlDocument):
         for key in place:
             entries = dict(enumerate(value)) if isinstance(value, list) else value
             if isinstance(entries, dict) and key in entries:
-                value, trail = entries[key], f"{trail}[{key!r}]"
+                value = entries[key]
+                trail += f"[{key!r}]"
         return self.name + trail
 
 
-def _checked(document: YamlDocument, source: str, default_name: str) -> Workload:
+def _to_workload(document: YamlDocument, source: str, default_name: str) -> Workload:
     if not isinstance(document.data, dict):
         raise document.error((), "this is no scenario: it needs `turns:`. See `outlast init`.")
     check_format(document.data, FORMAT, document.where(["format"]), required=False)
     scenario = validate(Scenario, document)
     ScenarioChecker(scenario, document).check()
     included, outside, hidden = _include_files(scenario, document)
-    named = scenario if scenario.name else scenario.model_copy(update={"name": default_name})
-    return Workload(named, source, included, outside, document.where(["arms"]), hidden=hidden)
+    if not scenario.name:
+        scenario = scenario.model_copy(update={"name": default_name})
+    arms_place = document.where(["arms"])
+    return Workload(scenario, source, included, outside, arms_place, hidden=hidden)
 
 
 def _include_files(
     scenario: Scenario, document: YamlDocument
 ) -> tuple[dict[str, str], tuple[str, ...], tuple[str, ...]]:
-    """The text of each included file, and a Workload's `outside` and `hidden`."""
+    """Return the values of a Workload's `included`, `outside` and `hidden`."""
     folder = document.path.parent
     included: dict[str, str] = {}
-    outside, hidden, allowed = [], [], (folder, Path())
+    outside: list[str] = []
+    hidden: list[str] = []
+    allowed = (folder, Path())
     for place, name in _file_references(scenario, ()):
         if name in included:
             continue
         try:
             path = folder / expand_home(name)
             if "\\" in name and not path.exists():
-                path = folder / expand_home(name.replace("\\", "/"))  # written on Windows
+                path = folder / expand_home(name.replace("\\", "/"))  # It is a Windows path.
             included[name] = read_text(path)
         except (InputError, OSError, ValueError) as error:
             raise document.error(place, f"{error} It is relative to the scenario.") from None
@@ -161,6 +180,7 @@ def _include_files(
 
 
 def _file_references(value: object, place: Place) -> Iterator[tuple[Place, str]]:
+    """Yield the place and the path of every {file: PATH} within `value`."""
     if isinstance(value, TextSource):
         if value.file is not None:
             yield place, value.file

@@ -1,4 +1,4 @@
-"""The scenario format. Its docstrings are the descriptions in the JSON Schema."""
+"""Defines the scenario format. The docstrings here are the descriptions in the JSON Schema."""
 
 import re
 from typing import Annotated, Any, Literal, Self
@@ -24,7 +24,8 @@ from outlast.llm.providers.profile import CacheRule
 FORMAT = 1
 
 
-def _range(value: Any) -> tuple[int, int]:
+def _parse_range(value: Any) -> tuple[int, int]:
+    """Return the two ends of a size written as 300, "200-400" or [200, 400]."""
     ends = value if isinstance(value, list | tuple) else re.split(r"(?<=\w) ?[-–] ?", str(value))
     if len(ends) not in (1, 2):
         raise ValueError(f"{value!r} is not a number or a range. Write 300 or 200-400")
@@ -36,21 +37,22 @@ def _range(value: Any) -> tuple[int, int]:
     return low, high
 
 
-def _listed(value: Any) -> Any:
+def _as_list(value: Any) -> Any:
+    """Let a single value stand for a list of one."""
     return value if isinstance(value, list | tuple) else [value]
 
 
 Range = Annotated[
-    tuple[int, int], PlainValidator(_range, json_schema_input_type=int | str | list[int])
+    tuple[int, int], PlainValidator(_parse_range, json_schema_input_type=int | str | list[int])
 ]
 Names = Annotated[
-    tuple[String, ...], BeforeValidator(_listed, json_schema_input_type=String | list[String])
+    tuple[String, ...], BeforeValidator(_as_list, json_schema_input_type=String | list[String])
 ]
 
 
 Uses = Annotated[
     tuple[Annotated[Names, Field(min_length=1)], ...],
-    BeforeValidator(_listed, json_schema_input_type=String | list[String | list[String]]),
+    BeforeValidator(_as_list, json_schema_input_type=String | list[String | list[String]]),
 ]
 
 
@@ -65,7 +67,7 @@ class TextSource(StrictModel):
     seed: Count | None = None
     """Generated texts with the same seed and size are the same text."""
     per: Literal["lane", "copy"] | None = None
-    """In a fan-out's system prompt: generate it afresh for each lane, or for each copy."""
+    """In a fan-out's system prompt, generates the text afresh for each lane or each copy."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -76,7 +78,8 @@ class TextSource(StrictModel):
         return self
 
 
-def _text(value: Any) -> Any:
+def _as_text_source(value: Any) -> Any:
+    """Let a plain string stand for {text: ...}."""
     if value is None:
         raise ValueError('this is empty. Write some text; "null" and "" need their quotes')
     if isinstance(value, list):
@@ -84,9 +87,11 @@ def _text(value: Any) -> Any:
     return {"text": value} if isinstance(value, str) else value
 
 
-Text = Annotated[TextSource, BeforeValidator(_text, json_schema_input_type=String | TextSource)]
+Text = Annotated[
+    TextSource, BeforeValidator(_as_text_source, json_schema_input_type=String | TextSource)
+]
 Texts = Annotated[
-    tuple[Text, ...], BeforeValidator(_listed, json_schema_input_type=Text | list[Text])
+    tuple[Text, ...], BeforeValidator(_as_list, json_schema_input_type=Text | list[Text])
 ]
 
 
@@ -145,30 +150,42 @@ class Compaction(StrictModel):
     keep_steps: Count = 0
     """How many of the newest steps stay after the summary."""
     at_tokens: Positive | None = None
-    """It was automatic, at this size. An arm that has made room has it only once it is as large."""
+    """The prompt size at which the agent compacted automatically.
+
+    An arm that has made room gets this compaction only once its own prompt is as large.
+    """
     inherited: bool = False
-    """It is history from before the log began, so no call writes it."""
+    """The summary is history from before the log began, so no call writes it."""
 
 
-def _switch(value: Any) -> Any:
+def _parse_switch(value: Any) -> Any:
+    """Turn words such as "yes" and "off" into booleans, and leave any other value alone."""
     word = value.lower() if isinstance(value, str) else ""
-    return word in ("true", "yes", "on") or (word not in ("false", "no", "off") and value)
+    if word in ("true", "yes", "on"):
+        return True
+    if word in ("false", "no", "off"):
+        return False
+    return value
 
 
-def _compaction(value: Any) -> Any:
-    value = _switch(value)
-    return {} if value is True else None if value is False else value
+def _parse_compaction(value: Any) -> Any:
+    """Read `compact: true` as a compaction with the defaults, and `false` as none."""
+    value = _parse_switch(value)
+    if isinstance(value, bool):
+        return {} if value else None
+    return value
 
 
 class Events(StrictModel):
     """What may happen before a turn or a step."""
 
     idle: Seconds = 0
-    """The pause before it. Live runs wait only with --real-time."""
+    """The pause before the turn or step. Live runs wait only with --real-time."""
     restart: bool = False
     """The agent restarts from its saved context, so the arm loses its own state."""
     compact: Annotated[
-        Compaction | None, BeforeValidator(_compaction, json_schema_input_type=bool | Compaction)
+        Compaction | None,
+        BeforeValidator(_parse_compaction, json_schema_input_type=bool | Compaction),
     ] = None
     add_tools: tuple[ToolDefinition, ...] = ()
     """More tools from here on, as when an MCP server connects."""
@@ -177,16 +194,16 @@ class Events(StrictModel):
     scale: Annotated[float, Field(ge=0.01, le=100)] | None = None
     """From here on, the provider counts this many prompt tokens for each of ours."""
     found_cached: Count | None = None
-    """The next call finds just so many tokens cached, from another session."""
+    """The next call finds exactly this many tokens cached, from another session."""
     cache_miss: Count | None = None
-    """The next call finds no more than so many tokens cached, whatever the arm."""
+    """The next call finds no more than this many tokens cached, whatever the arm."""
 
 
 class Action(StrictModel):
     """One thing that the agent does with a tool."""
 
     id: String | None = None
-    """A name by which a later `uses` refers to it."""
+    """A name by which a later `uses` refers to this action."""
     read: Names = ()
     """Files to read, as parallel calls."""
     lines: String | None = None
@@ -205,7 +222,7 @@ class Action(StrictModel):
     plant: Names = ()
     """Facts to bury in the output."""
     depth: Annotated[float, Field(ge=0, le=1)] | None = None
-    """How far into the output they go, from 0 to 1. Default: seeded, from 0.2 to 0.8."""
+    """How far into the output the facts go, from 0 to 1. Default: seeded, from 0.2 to 0.8."""
 
 
 class Step(Action, Events):
@@ -218,17 +235,22 @@ class Step(Action, Events):
     """Text beside the call."""
     reasoning: Text | None = None
     uses: Uses = ()
-    """The `id` of each result that it quotes. A list holds other places that would do as well:
-    another result, or ID.arguments, ID.reply or ID.reasoning."""
+    """The `id` of each result that the call quotes.
+
+    An entry may be a list, which adds other places that would do as well: another result, or
+    ID.arguments, ID.reply or ID.reasoning.
+    """
     recorded: Recorded | None = None
 
     @property
     def actions(self) -> tuple[Action, ...]:
-        acts = self.read or self.edit or self.run is not None or self.tool
-        return (self,) if acts else self.parallel
+        """The step's own action, or else its parallel ones."""
+        is_action = self.read or self.edit or self.run is not None or self.tool
+        return (self,) if is_action else self.parallel
 
     @property
     def makes_call(self) -> bool:
+        """Whether this conversation calls the model here. A side conversation does not count."""
         return bool(self.actions or (self.agent and not self.agent.turns))
 
 
@@ -237,19 +259,22 @@ class Agent(StrictModel):
 
     name: String = "agent"
     system: Texts | None = None
-    """Default: the scenario's."""
+    """The sub-agent's system prompt. Default: the scenario's."""
     tools: tuple[ToolDefinition, ...] | None = None
-    """Default: its parent's."""
+    """The sub-agent's tools. Default: its parent's."""
     task: Text | None = None
     steps: tuple[Step, ...] = ()
     reply: Text | None = None
     turns: tuple["Turn", ...] = ()
-    """In place of the three above: a side conversation, which its parent neither calls nor sees."""
+    """Replaces `task`, `steps` and `reply` by a side conversation, which the parent never sees."""
 
     @model_validator(mode="after")
     def _task_or_turns(self) -> Self:
-        delegated = self.task or self.steps or self.reply
-        if delegated if self.turns else not (self.task and self.reply):
+        if self.turns:
+            is_valid = not (self.task or self.steps or self.reply)
+        else:
+            is_valid = bool(self.task and self.reply)
+        if not is_valid:
             raise ValueError(
                 "an agent has `task` and `reply`, or else `turns`. Give one or the other"
             )
@@ -279,13 +304,13 @@ class Turn(Events):
     steps: tuple[Step, ...] = ()
     reply: Text | None = None
     reasoning: Text | None = None
-    """Before the reply."""
+    """The reasoning that comes before the reply."""
     reply_idle: Seconds = 0
     """The pause before the call that replies."""
     before_reply: Events | None = None
-    """Any other events before that call."""
+    """Any other events before the call that replies."""
     recorded: Recorded | None = None
-    """For the call that replies."""
+    """What a log recorded for the call that replies."""
     interrupted: bool = False
     """The turn ends after its last step, with no reply."""
 
@@ -302,9 +327,11 @@ class FanOut(StrictModel):
 
 
 class Scenario(StrictModel):
+    """A script of what the user says and what the agent does."""
+
     format: Count = FORMAT
     name: String = ""
-    """Default: the file's stem."""
+    """The name in reports. Default: the file's stem."""
     description: String = ""
     context_limit: Positive | None = None
     arms: Names = ()
@@ -315,18 +342,18 @@ class Scenario(StrictModel):
     paths: dict[str, String] = Field(default_factory=dict)
     """Long paths by name. {out: /srv/lane-{{lane}}} defines {{out}}."""
     tools: tuple[ToolDefinition, ...] = ()
-    """Definitions. A tool that the steps use without one gets a short one."""
+    """Tool definitions. A tool that the steps use without a definition gets a short one."""
     files: dict[str, Text] = Field(default_factory=dict)
     facts: dict[str, Fact] = Field(default_factory=dict)
     fan_out: FanOut | None = None
-    send_reasoning: Annotated[Literal[True, False, "turn"], BeforeValidator(_switch)] = True
+    send_reasoning: Annotated[Literal[True, False, "turn"], BeforeValidator(_parse_switch)] = True
     """Whether reasoning, always billed as output, is sent back; `turn` is until the turn ends."""
     refetch_tokens: Annotated[Count, Field(le=limits.TEXT_TOKENS)] = 0
-    """The least that a call writes to fetch something again, reasoning included."""
+    """The fewest tokens that a call writes to fetch something again, reasoning included."""
     imported_from: String | None = None
     """The format of the log that this was made from."""
     models: dict[str, Model] = Field(default_factory=dict)
-    """A simulation uses these, unless it is given another provider or model."""
+    """The models that a simulation uses, unless it is given another provider or model."""
     tokens: TokenModel | None = None
-    """Counts fitted to a log. In simulation they replace the provider's."""
+    """Token counts fitted to a log. In simulation they replace the provider's."""
     turns: Annotated[tuple[Turn, ...], Field(min_length=1)]

@@ -1,4 +1,7 @@
-"""A scenario unfolded into rounds of steps. Nothing is generated before it is needed."""
+"""Unfolds a scenario into its script, which is a series of rounds of steps.
+
+A step is one call to the model. Nothing is generated before it is needed.
+"""
 
 from collections import deque
 from collections.abc import Iterator
@@ -12,40 +15,52 @@ from outlast.bench.scenario.steps import ScriptStep
 
 @dataclass
 class Round:
+    """The steps that are launched together. Only a fan-out has more than one."""
+
     steps: list[ScriptStep] = field(default_factory=list)
-    """Calls that are launched together: more than one only in a fan-out."""
     closed: list[str] = field(default_factory=list)
-    """Conversations that were over before this round."""
+    """The conversations that were over before this round."""
 
 
 def unfold(workload: Workload, seed: str, turns: int | None = None) -> Iterator[Round]:
-    fan = workload.scenario.fan_out or FanOut()
-    stage = ScriptState(workload, seed, turns or workload.turns)
-    seats = [(lane, copy) for lane in range(1, fan.lanes + 1) for copy in range(1, fan.copies + 1)]
-    if fan.warm_up:
-        seats.sort(key=lambda seat: seat[1] > 1)
-    waiting = deque(seats)
+    """Yield the script's rounds, up to `turns` turns. The same seed gives the same script."""
+    fan_out = workload.scenario.fan_out or FanOut()
+    state = ScriptState(workload, seed, turns or workload.turns)
+    conversations = [
+        (lane, copy)
+        for lane in range(1, fan_out.lanes + 1)
+        for copy in range(1, fan_out.copies + 1)
+    ]
+    if fan_out.warm_up:
+        # The first copy of every lane goes ahead of all the other copies.
+        conversations.sort(key=lambda lane_and_copy: lane_and_copy[1] > 1)
+    waiting = deque(conversations)
     running: list[Iterator[ScriptStep]] = []
-    while running or (waiting and stage.turn < stage.last_turn):
-        launched = Round()
+    while running or (waiting and state.turn < state.last_turn):
+        round_ = Round()
         for steps in list(running):
-            _advance(steps, running, launched)
-        warming = set()
-        while waiting and len(running) < fan.concurrency and waiting[0][0] not in warming:
-            lane, copy = waiting.popleft()
-            if fan.warm_up and copy == 1:
-                warming.add(lane)
-            running.append(ScriptBuilder.leading(stage, lane, copy).play())
-            _advance(running[-1], running, launched)
-        launched.closed, stage.closed = stage.closed, []
-        if launched.steps:
-            yield launched
+            _advance(steps, running, round_)
+        warming_lanes = set()
+        while waiting and len(running) < fan_out.concurrency:
+            lane, copy = waiting[0]
+            if lane in warming_lanes:
+                break
+            waiting.popleft()
+            if fan_out.warm_up and copy == 1:
+                warming_lanes.add(lane)
+            running.append(ScriptBuilder.for_main_agent(state, lane, copy).build_steps())
+            _advance(running[-1], running, round_)
+        round_.closed = state.closed
+        state.closed = []
+        if round_.steps:
+            yield round_
 
 
 def _advance(
-    steps: Iterator[ScriptStep], running: list[Iterator[ScriptStep]], launched: Round
+    steps: Iterator[ScriptStep], running: list[Iterator[ScriptStep]], round_: Round
 ) -> None:
+    """Add a conversation's next step to the round, or take it off `running` if it is over."""
     if step := next(steps, None):
-        launched.steps.append(step)
+        round_.steps.append(step)
     else:
         running.remove(steps)

@@ -1,4 +1,9 @@
-"""One scripted conversation, played out as steps."""
+"""Builds the steps of one conversation from a scenario's turns.
+
+Events and arriving messages collect in a pending step, until the scenario comes to a model call.
+That call finishes the step, and a new one begins. Texts draw their seeds from one random stream, so
+changing the order in which they are generated changes the script.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -24,287 +29,351 @@ SUMMARY_TOKENS = 1_000
 # {{now}} starts here, and moves by the pauses and a second a step, so that every arm reads alike.
 _START = datetime(2026, 1, 5, 9, tzinfo=UTC)
 _NO_EVENTS = schema.Events()
-_LONGEST_RUN = 1e10  # seconds; keeps the date within the calendar
+# The clock stops here, which keeps the date within the calendar.
+_MAX_SECONDS = 1e10
 
 
 @dataclass
 class ScriptState:
-    """What all of a trial's conversations share."""
+    """The counters and the clock that all of a trial's conversations share."""
 
     workload: Workload
     seed: str
     last_turn: int
+    """The script ends after this turn."""
     turn: int = 0
     step: int = 0
+    """The number of the last step that was finished."""
     seconds: float = 0
     closed: list[str] = field(default_factory=list)
+    """The conversations that have ended since the last round."""
 
     def now(self) -> str:
-        now = _START + timedelta(seconds=int(min(self.seconds, _LONGEST_RUN)))
+        """Return the value of {{now}}."""
+        now = _START + timedelta(seconds=int(min(self.seconds, _MAX_SECONDS)))
         return f"{now:%Y-%m-%d %H:%M:%S} UTC"
 
     @cached_property
     def tools_used(self) -> list[str]:
+        """The names of the tools that need a definition from the start."""
         scenario = self.workload.scenario
         return tools_used(scenario.turns) if scenario.tool_style == "native" else []
 
 
 class ScriptBuilder:
+    """Builds one conversation's steps. Each sub-agent gets a builder of its own."""
+
     def __init__(
         self,
-        stage: ScriptState,
+        state: ScriptState,
         name: str,
-        writer: TextGenerator,
+        texts: TextGenerator,
         workspace: Workspace,
-        role: schema.Agent | None,
+        sub_agent: schema.Agent | None,
     ) -> None:
-        self.stage, self.name, self.writer, self.workspace = stage, name, writer, workspace
-        self.scenario = stage.workload.scenario
+        self.state = state
+        self.name = name
+        self.texts = texts
+        self.workspace = workspace
+        self.scenario = state.workload.scenario
         self.inline = self.scenario.tool_style == "inline"
-        self.leads = role is None
-        self.system, self.system_owner = self.scenario.system, MAIN
-        if role and role.system is not None:
-            self.system, self.system_owner = role.system, role.name
+        self.is_main_agent = sub_agent is None
+        self.system = self.scenario.system
+        self.system_owner = MAIN
+        """Seeds the system prompt's generated text, so that agents of one name share it."""
+        if sub_agent and sub_agent.system is not None:
+            self.system = sub_agent.system
+            self.system_owner = sub_agent.name
         self.sections: tuple[Section, ...] = ()
         self.tools: list[Tool] = []
-        self.turn = self.own_turns = 0
-        self.next = ScriptStep(name)
-        own_models = "model" not in stage.workload.ignored
-        self.model, self.scale = next(iter(self.scenario.models), "") * own_models, 1.0
+        self.turn = 0
+        """The current turn's number, counted over all conversations."""
+        self.conversation_turns = 0
+        self.pending = ScriptStep(name)
+        first_model = next(iter(self.scenario.models), "")
+        self.model = "" if "model" in state.workload.ignored else first_model
+        self.scale = 1.0
         self.history = UneditedHistory(workspace)
         self.edited_inline: list[str] = []
+        """The paths edited inline in this turn, which its reply needs."""
         self.planted: dict[str, int] = {}
+        """The step that planted each fact."""
 
     @classmethod
-    def leading(cls, stage: ScriptState, lane: int, copy: int) -> Self:
-        scenario = stage.workload.scenario
+    def for_main_agent(cls, state: ScriptState, lane: int, copy: int) -> Self:
+        """Return the builder of a top-level conversation, with its variables and its tools."""
+        scenario = state.workload.scenario
         name = f"lane-{lane}/copy-{copy}" if scenario.fan_out else MAIN
         templates = scenario.imported_from is None
-        writer = TextGenerator(
-            stage.seed, name, stage.workload.included, stage.now, templates=templates
+        texts = TextGenerator(
+            state.seed, name, state.workload.included, state.now, templates=templates
         )
         if scenario.fan_out:
-            writer.define("lane", lane, Varies.BY_LANE)
-            writer.define("copy", copy, Varies.BY_COPY)
+            texts.define("lane", lane, Varies.BY_LANE)
+            texts.define("copy", copy, Varies.BY_COPY)
         for key, path in scenario.paths.items():
-            writer.variables[key] = Section(writer.parts(path), name=key, is_path=True)
-        actor = cls(stage, name, writer, Workspace(scenario, writer), None)
-        declared = {tool.name: actor._tool(tool) for tool in scenario.tools}
-        implied = [n for n in stage.tools_used if n not in declared]
-        actor._add_tools([*(BUILT_IN_TOOLS.get(n) or Tool(n) for n in implied), *declared.values()])
-        return actor
+            texts.variables[key] = Section(texts.parts(path), name=key, is_path=True)
+        builder = cls(state, name, texts, Workspace(scenario, texts), sub_agent=None)
+        declared = {tool.name: builder._make_tool(tool) for tool in scenario.tools}
+        implied = [
+            BUILT_IN_TOOLS.get(tool_name) or Tool(tool_name)
+            for tool_name in state.tools_used
+            if tool_name not in declared
+        ]
+        builder._add_tools([*implied, *declared.values()])
+        return builder
 
-    def play(self) -> Iterator[ScriptStep]:
-        yield from self._turns(self.scenario.turns)
-        self.stage.closed.append(self.name)
+    def build_steps(self) -> Iterator[ScriptStep]:
+        """Yield the conversation's steps, and those of its sub-agents, in order."""
+        yield from self._build_turns(self.scenario.turns)
+        self.state.closed.append(self.name)
 
-    def _turns(self, turns: Sequence[schema.Turn]) -> Iterator[ScriptStep]:
+    def _build_turns(self, turns: Sequence[schema.Turn]) -> Iterator[ScriptStep]:
         for turn in turns:
             for _ in range(turn.repeat):
-                if self.leads and self.stage.turn >= self.stage.last_turn:
+                if self.is_main_agent and self.state.turn >= self.state.last_turn:
                     return
                 for name, choices in turn.pick.items():
-                    self.writer.define(name, self.writer.chance.choice(choices), Varies.BY_CALL)
-                self._events(turn)
-                yield from self._turns(turn.turns) if turn.turns else self._turn(turn)
+                    self.texts.define(name, self.texts.rng.choice(choices), Varies.BY_CALL)
+                self._apply_events(turn)
+                if turn.turns:
+                    yield from self._build_turns(turn.turns)
+                else:
+                    yield from self._build_turn(turn)
 
-    def _turn(self, turn: schema.Turn) -> Iterator[ScriptStep]:
-        if self.leads:
-            self.turn = self.stage.turn = self.stage.turn + 1
-            self.own_turns += 1
-            self.writer.define("turn", self.own_turns, Varies.BY_CALL)
+    def _build_turn(self, turn: schema.Turn) -> Iterator[ScriptStep]:
+        if self.is_main_agent:
+            self.turn = self.state.turn = self.state.turn + 1
+            self.conversation_turns += 1
+            self.texts.define("turn", self.conversation_turns, Varies.BY_CALL)
         facts = self.scenario.facts
-        if said := [self.writer.text(source) for source in turn.user]:
-            told = [facts[name].statement for name in turn.plant]
-            said[-1] = "\n\n".join([said[-1], *told, *(facts[name].question for name in turn.ask)])
+        if messages := [self.texts.text(source) for source in turn.user]:
+            statements = [facts[name].statement for name in turn.plant]
+            questions = [facts[name].question for name in turn.ask]
+            messages[-1] = "\n\n".join([messages[-1], *statements, *questions])
             self._plant(turn.plant)
-            self._open(said)
-        reminder = self.writer.text(turn.reminder)
+            self._open_turn(messages)
+        # A reminder ends the user's message, so it comes after any results that are pasted there.
+        reminder = self.texts.text(turn.reminder)
         if reminder and not self.inline:
-            self._remind(reminder)
-        yield from self._steps(turn.steps, ends_turn=turn.interrupted and self.leads)
+            self._add_reminder(reminder)
+        yield from self._build_steps(turn.steps, ends_turn=turn.interrupted and self.is_main_agent)
         if reminder and self.inline:
-            self._remind(reminder)
+            self._add_reminder(reminder)
         if not turn.interrupted:
             self._pause(turn.reply_idle)
-            self._events(turn.before_reply or _NO_EVENTS)
-            self.next.asks = [(facts[name], self.planted.get(name, 0)) for name in turn.ask]
-            self.next.recorded, self.next.ends_turn = turn.recorded, self.leads
+            self._apply_events(turn.before_reply or _NO_EVENTS)
+            self.pending.asks = [(facts[name], self.planted.get(name, 0)) for name in turn.ask]
+            self.pending.recorded = turn.recorded
+            self.pending.ends_turn = self.is_main_agent
             needs = self.workspace.paths(turn.needs)
-            self.next.uses = self._uses(turn)
-            reply, thought = self.writer.text(turn.reply), self.writer.text(turn.reasoning)
-            yield self._named(self._reply(reply, thought, needs), turn.id)
+            self.pending.uses = self._quotes(turn)
+            reply = self.texts.text(turn.reply)
+            reasoning = self.texts.text(turn.reasoning)
+            yield self._register_reply(self._finish_with_reply(reply, reasoning, needs), turn.id)
 
-    def _steps(self, steps: Sequence[schema.Step], ends_turn: bool = False) -> Iterator[ScriptStep]:
-        last_call = max((i for i, step in enumerate(steps) if step.makes_call), default=None)
+    def _build_steps(
+        self, steps: Sequence[schema.Step], ends_turn: bool = False
+    ) -> Iterator[ScriptStep]:
+        last_call = max(
+            (index for index, step in enumerate(steps) if step.makes_call), default=None
+        )
         for index, step in enumerate(steps):
-            self._events(step)
-            report = self.writer.text(step.agent.reply) if step.agent else ""
-            task = self.writer.text(step.agent.task) if step.agent else ""
+            self._apply_events(step)
+            report = self.texts.text(step.agent.reply) if step.agent else ""
+            task = self.texts.text(step.agent.task) if step.agent else ""
             if step.makes_call:
-                edited = self.workspace.paths(p for action in step.actions for p in action.edit)
+                edited = self.workspace.paths(
+                    path for action in step.actions for path in action.edit
+                )
                 needs = [] if self.inline else self.history.take_needs(edited)
                 versions = self.workspace.versions
-                calls, ids = self._act(step, task, report)
+                calls, names = self._tool_calls(step, task, report)
                 if self.inline:
-                    self._learn(calls, ids)
-                    self.next.arrives += calls
+                    self._record_results(calls, names)
+                    self.pending.arrives += calls
                     self.edited_inline += edited
                 else:
-                    self.next.recorded = step.recorded
-                    self.next.uses = self._uses(step)
-                    self.next.ends_turn = ends_turn and index == last_call
-                    said, thought = self.writer.text(step.say), self.writer.text(step.reasoning)
-                    taken = self._take(needs, versions, said, thought, calls, ids)
-                    yield self._named(taken, step.id)
+                    self.pending.recorded = step.recorded
+                    self.pending.uses = self._quotes(step)
+                    self.pending.ends_turn = ends_turn and index == last_call
+                    text = self.texts.text(step.say)
+                    reasoning = self.texts.text(step.reasoning)
+                    finished = self._finish_step(needs, versions, text, reasoning, calls, names)
+                    yield self._register_reply(finished, step.id)
             if step.agent:
-                yield from self._sub_agent(step.agent, task, report)
+                yield from self._build_sub_agent(step.agent, task, report)
 
-    def _act(
+    def _tool_calls(
         self, step: schema.Step, task: str, report: str
     ) -> tuple[list[ToolCall], list[str | None]]:
-        """Its calls, and the name that the scenario gives each."""
-        batch, first = self.stage.step + 1, len(self.next.arrives) if self.inline else 0
+        """Return the step's tool calls with their results, and the scenario's `id` for each."""
+        batch = self.state.step + 1
+        # Inline results share one step, so their ids go on from what has arrived in it.
+        first = len(self.pending.arrives) if self.inline else 0
         ids = (f"call_{batch}_{index}" for index in count(first))
-        place = {**self._place(), "batch": str(batch)}
+        fields = {**self._turn_and_step(), "batch": str(batch)}
         if agent := step.agent:
             arguments = compact_json({"agent": agent.name, "task": task})
-            place |= {"id": next(ids), "name": DELEGATE, "label": agent.name}
-            return [Command(report, arguments=arguments, **place)], [step.id]
+            fields |= {"id": next(ids), "name": DELEGATE, "label": agent.name}
+            return [Command(report, arguments=arguments, **fields)], [step.id]
         for action in step.actions:
             self._plant(action.plant)
-        perform = self.workspace.perform
-        made = [(c, each.id) for each in step.actions for c in perform(each, ids, **place)]
-        return [call for call, _ in made], [name for _, name in made]
+        calls: list[ToolCall] = []
+        names: list[str | None] = []
+        for action in step.actions:
+            for call in self.workspace.perform(action, ids, **fields):
+                calls.append(call)
+                names.append(action.id)
+        return calls, names
 
-    def _uses(self, call: schema.Turn | schema.Step) -> list[Quote]:
-        return self.history.uses(call.uses) if self.stage.workload.has_uses else []
+    def _quotes(self, call: schema.Turn | schema.Step) -> list[Quote]:
+        return self.history.quotes(call.uses) if self.state.workload.has_uses else []
 
-    def _named(self, step: ScriptStep, name: str | None) -> ScriptStep:
-        if isinstance(words := step.results[0], Reply):
-            self.history.name(name, words)
+    def _register_reply(self, step: ScriptStep, name: str | None) -> ScriptStep:
+        """Let later steps quote the step's reply by this name, and return the step."""
+        reply = step.results[0]
+        if isinstance(reply, Reply):
+            self.history.register_id(name, reply)
         return step
 
-    def _sub_agent(self, agent: schema.Agent, task: str, report: str) -> Iterator[ScriptStep]:
-        name = f"{self.name}/{agent.name}-{self.stage.step + 1}"
-        helper = ScriptBuilder(self.stage, name, self.writer, self.workspace, agent)
-        helper.turn, helper.planted, helper.model = self.turn, self.planted, self.model
-        helper._add_tools(self.tools if agent.tools is None else [*map(self._tool, agent.tools)])
-        before = self.workspace.versions
+    def _build_sub_agent(self, agent: schema.Agent, task: str, report: str) -> Iterator[ScriptStep]:
+        name = f"{self.name}/{agent.name}-{self.state.step + 1}"
+        builder = ScriptBuilder(self.state, name, self.texts, self.workspace, agent)
+        builder.turn = self.turn
+        builder.planted = self.planted
+        builder.model = self.model
+        builder._add_tools(
+            self.tools if agent.tools is None else [*map(self._make_tool, agent.tools)]
+        )
+        versions_before = self.workspace.versions
         if agent.turns:
-            yield from helper._turns(agent.turns)
+            yield from builder._build_turns(agent.turns)
         else:
-            helper._open([task])
-            yield from helper._steps(agent.steps)
-            yield helper._reply(report, "", ())
-        self.stage.closed.append(name)
-        # Its edits are not in this history, so those files are no longer known here.
+            builder._open_turn([task])
+            yield from builder._build_steps(agent.steps)
+            yield builder._finish_with_reply(report, reasoning="", needed=())
+        self.state.closed.append(name)
+        # The sub-agent's edits are not in this history, so those files are no longer known here.
         for path, version in self.workspace.versions.items():
-            if version != before.get(path):
+            if version != versions_before.get(path):
                 self.history.forget_file(path)
 
-    def _reply(self, text: str, reasoning: str, needed: Sequence[str]) -> ScriptStep:
+    def _finish_with_reply(self, text: str, reasoning: str, needed: Sequence[str]) -> ScriptStep:
+        """Finish the pending step with a call that only replies, and needs the `needed` paths."""
         needs = self.history.take_needs([*self.edited_inline, *needed])
         self.edited_inline = []
-        return self._take(needs, self.workspace.versions, text, reasoning)
+        return self._finish_step(needs, self.workspace.versions, text, reasoning)
 
-    def _take(
+    def _finish_step(
         self,
         needs: list[NeededFile],
         versions: Mapping[str, int],
         text: str,
         reasoning: str,
         calls: Sequence[ToolCall] = (),
-        ids: Sequence[str | None] = (),
+        names: Sequence[str | None] = (),
     ) -> ScriptStep:
-        """Close the step that has been gathering, with what its call produces."""
-        step = self.next
-        step.turn, step.number = self.turn, self.stage.step + 1
-        step.system, step.needs, step.versions = self._system(), needs, versions
-        step.model, step.scale, step.in_sub_agent = self.model, self.scale, not self.leads
+        """Complete the pending step with what its call produces, return it, and begin the next."""
+        step = self.pending
+        step.turn = self.turn
+        step.number = self.state.step + 1
+        step.system = self._system_sections()
+        step.needs = needs
+        step.versions = versions
+        step.model = self.model
+        step.scale = self.scale
+        step.in_sub_agent = not self.is_main_agent
         step.essentials = self.history.essentials
-        words = Reply(text, reasoning=reasoning, batch=str(step.number), **self._place())
-        self._learn(calls, ids)
-        step.output = assistant_message([words, *calls])
+        reply = Reply(text, reasoning=reasoning, batch=str(step.number), **self._turn_and_step())
+        self._record_results(calls, names)
+        step.output = assistant_message([reply, *calls])
         if not self.scenario.send_reasoning:
-            words = replace(words, reasoning="")
-        spoke = words.text or words.reasoning or not calls
-        step.results = [scripted(words), *calls] if spoke else [*calls]
-        self.next = ScriptStep(self.name)
-        self.stage.step += 1
-        self.stage.seconds += 1
+            reply = replace(reply, reasoning="")
+        keeps_reply = reply.text or reply.reasoning or not calls
+        step.results = [scripted(reply), *calls] if keeps_reply else [*calls]
+        self.pending = ScriptStep(self.name)
+        self.state.step += 1
+        self.state.seconds += 1
         return step
 
-    def _learn(self, calls: Sequence[ToolCall], names: Sequence[str | None]) -> None:
-        """Take their results into the unedited history."""
+    def _record_results(self, calls: Sequence[ToolCall], names: Sequence[str | None]) -> None:
+        """Add the calls to the unedited history, and count their reads in the pending step."""
         for call, name in zip(calls, names, strict=True):
-            self.history.name(name, scripted(call))
-        reads, repeats = self.history.learn(calls)
-        self.next.reads += reads
-        self.next.repeat_reads += repeats
+            self.history.register_id(name, scripted(call))
+        reads, repeats = self.history.add_results(calls)
+        self.pending.reads += reads
+        self.pending.repeat_reads += repeats
 
-    def _open(self, texts: list[str]) -> None:
-        messages = [scripted(User(text, **self._place())) for text in texts]
+    def _open_turn(self, user_texts: list[str]) -> None:
+        messages = [scripted(User(text, **self._turn_and_step())) for text in user_texts]
         self.history.open_turn(messages)
-        self.next.arrives += messages
-        self.next.drops_reasoning = self.scenario.send_reasoning == "turn"
+        self.pending.arrives += messages
+        self.pending.drops_reasoning = self.scenario.send_reasoning == "turn"
 
-    def _remind(self, text: str) -> None:
-        reminder = scripted(Reminder(text, **self._place()))
-        self.history.remind(reminder)
-        self.next.arrives.append(reminder)
+    def _add_reminder(self, text: str) -> None:
+        reminder = scripted(Reminder(text, **self._turn_and_step()))
+        self.history.add_reminder(reminder)
+        self.pending.arrives.append(reminder)
 
     def _plant(self, names: Sequence[str]) -> None:
-        self.planted |= dict.fromkeys(names, self.stage.step + 1)
+        self.planted |= dict.fromkeys(names, self.state.step + 1)
 
-    def _events(self, events: schema.Events) -> None:
+    def _apply_events(self, events: schema.Events) -> None:
         self._pause(events.idle)
-        self.next.restart |= events.restart
-        self._add_tools([*map(self._tool, events.add_tools)])
+        self.pending.restart |= events.restart
+        self._add_tools([*map(self._make_tool, events.add_tools)])
         if events.compact:
             self._compact(events.compact)
-        if ignored := self.stage.workload.ignored & events.model_fields_set:
+        if ignored := self.state.workload.ignored & events.model_fields_set:
             events = events.model_copy(update=dict.fromkeys(ignored))
-        self.model, self.scale = events.model or self.model, events.scale or self.scale
+        self.model = events.model or self.model
+        self.scale = events.scale or self.scale
         if events.found_cached is not None:
-            self.next.found_cached = self.next.cache_holds = events.found_cached
+            self.pending.found_cached = self.pending.cache_holds = events.found_cached
         if events.cache_miss is not None:
-            self.next.cache_holds, self.next.misses = events.cache_miss, True
+            self.pending.cache_holds = events.cache_miss
+            self.pending.misses = True
 
     def _compact(self, compaction: schema.Compaction) -> None:
         sources = compaction.summary or (schema.TextSource(tokens=SUMMARY_TOKENS),)
-        first_kept = self.stage.step + 1 - compaction.keep_steps
-        text = "\n\n".join(map(self.writer.text, sources))
+        first_kept = self.state.step + 1 - compaction.keep_steps
+        text = "\n\n".join(map(self.texts.text, sources))
         summary = scripted(Summary(text, turn=self.turn, step=first_kept - 1))
         generated = any(source.tokens for source in sources)
-        at_tokens = None if "at_tokens" in self.stage.workload.ignored else compaction.at_tokens
-        made = ScriptedCompaction(summary, first_kept, generated, at_tokens, compaction.inherited)
-        self.next.compactions.append(made)
+        at_tokens = None if "at_tokens" in self.state.workload.ignored else compaction.at_tokens
+        scripted_compaction = ScriptedCompaction(
+            summary, first_kept, generated, at_tokens, compaction.inherited
+        )
+        self.pending.compactions.append(scripted_compaction)
         # What has yet to arrive comes after the summary.
-        self.history.forget_before(min([first_kept, *(item.step for item in self.next.arrives)]))
+        self.history.forget_before(min([first_kept, *(item.step for item in self.pending.arrives)]))
 
     def _add_tools(self, tools: Sequence[Tool]) -> None:
         for tool in tools:
             if all(tool.name != known.name for known in self.tools):
                 self.tools.append(tool)
-                self.next.new_tools.append(tool)
+                self.pending.new_tools.append(tool)
 
-    def _tool(self, tool: schema.ToolDefinition) -> Tool:
-        description = self.writer.text(tool.description, ("tool", tool.name))
+    def _make_tool(self, tool: schema.ToolDefinition) -> Tool:
+        description = self.texts.text(tool.description, ("tool", tool.name))
         return Tool(tool.name, description, tool.parameters or {})
 
-    def _system(self) -> tuple[Section, ...]:
+    def _system_sections(self) -> tuple[Section, ...]:
+        """Return the system prompt, making anew only the sections that vary by call."""
+
         def section(index: int) -> Section:
             if self.sections and self.sections[index].volatility < Varies.BY_CALL:
                 return self.sections[index]
-            return self.writer.section(self.system[index], (self.system_owner, index))
+            return self.texts.section(self.system[index], (self.system_owner, index))
 
         self.sections = tuple(map(section, range(len(self.system))))
         return self.sections
 
     def _pause(self, seconds: float) -> None:
-        self.next.idle += seconds
-        self.stage.seconds += seconds
+        self.pending.idle += seconds
+        self.state.seconds += seconds
 
-    def _place(self) -> dict[str, Any]:
-        return {"turn": self.turn, "step": self.stage.step + 1}
+    def _turn_and_step(self) -> dict[str, Any]:
+        """Return the `turn` and `step` fields for an item of the pending step."""
+        return {"turn": self.turn, "step": self.state.step + 1}

@@ -1,4 +1,4 @@
-"""Turning a scenario's text sources into text: seeded filler, files and {{variables}}."""
+"""Turns a scenario's text sources into text: seeded filler, included files and {{variables}}."""
 
 import random
 import re
@@ -13,11 +13,12 @@ from outlast.llm.prompt.messages import compact_json
 BUILT_IN_VARIABLES = ("turn", "now", "lane", "copy")
 
 _VARIABLE = re.compile(r"\{\{(\w+)\}\}")
-_ARGUMENT_FRAMING = 4  # the tokens that {"input":"…"} adds
+_ARGUMENT_FRAMING = 4  # Wrapping a text as {"input":"…"} adds this many tokens.
+_USUAL_DEPTHS = (0.2, 0.8)
 
 
 class TextGenerator:
-    """The texts of one conversation. Seeds depend on order alone, never on the arm."""
+    """Makes the texts of one conversation. Seeds depend on order alone, never on the arm."""
 
     def __init__(
         self,
@@ -28,7 +29,8 @@ class TextGenerator:
         *,
         templates: bool,
     ) -> None:
-        self.chance = random.Random(ascii((seed, name)))
+        """With `templates` off, as for a scenario made from a log, braces are plain text."""
+        self.rng = random.Random(ascii((seed, name)))
         self.variables: dict[str, Section] = {}
         self._seed = seed
         self._included = included
@@ -36,10 +38,15 @@ class TextGenerator:
         self._templates = templates
 
     def define(self, name: str, value: object, varies: Varies) -> None:
+        """Set the value of the variable {{name}}."""
         self.variables[name] = Section((str(value),), varies, name)
 
     def text(self, source: TextSource | None, same_as: object = None, version: int = 0) -> str:
-        """Generated text is new at each use, unless `same_as` gives it an identity."""
+        """Return the source's text, or "" if there is no source.
+
+        Generated text is new at each use, unless `same_as` or the source's seed gives it an
+        identity. Another `version` of one identity is different text of the same size.
+        """
         if source is None:
             return ""
         if source.text is not None:
@@ -47,26 +54,32 @@ class TextGenerator:
         if source.tokens is None:
             return self._included[source.file or ""]
         identity = same_as if source.seed is None else source.seed
-        seed = self.chance.getrandbits(64) if identity is None else (self._seed, identity)
+        seed = self.rng.getrandbits(64) if identity is None else (self._seed, identity)
         low, high = source.tokens
         size = low if low == high else random.Random(ascii(seed)).randint(low, high)
         return generate((seed, version) if version else seed, size)
 
     def fill(self, template: str) -> str:
-        return (
-            Section(self.parts(template)).text if self._templates and "{{" in template else template
-        )
+        """Return the template with its {{variables}} filled in."""
+        if not self._templates or "{{" not in template:
+            return template
+        return Section(self.parts(template)).text
 
     def parts(self, template: str) -> tuple[str | Section, ...]:
+        """Split a template into text and variables. An unknown variable stays as written."""
         if not self._templates:
             return (template,)
         if "{{now}}" in template:
             self.define("now", self._now(), Varies.BY_CALL)
         # Splitting on one group gives text and names in turn.
-        pieces = enumerate(_VARIABLE.split(template))
-        return tuple(self.variables.get(p, f"{{{{{p}}}}}") if i % 2 else p for i, p in pieces)
+        parts: list[str | Section] = []
+        for index, piece in enumerate(_VARIABLE.split(template)):
+            is_name = index % 2 == 1
+            parts.append(self.variables.get(piece, "{{" + piece + "}}") if is_name else piece)
+        return tuple(parts)
 
     def section(self, source: TextSource, identity: object) -> Section:
+        """Return a section of the system prompt, which knows how often its text varies."""
         if source.text is not None:
             return Section(self.parts(source.text))
         scope = {None: (), "lane": ("lane",), "copy": ("lane", "copy")}[source.per]
@@ -74,45 +87,58 @@ class TextGenerator:
         text = self.text(source, (identity, *(owner.text for owner in owners)))
         return Section((text,), owners[-1].varies if owners else Varies.NEVER)
 
-    def arguments(self, given: Any) -> str:
-        if isinstance(given, str):
-            return self.fill(given)
-        if source := generated_arguments(given):
+    def arguments(self, arguments: Any) -> str:
+        """Return a tool call's arguments as the string that is sent."""
+        if isinstance(arguments, str):
+            return self.fill(arguments)
+        if source := generated_arguments(arguments):
             assert source.tokens is not None
             low, high = (max(0, end - _ARGUMENT_FRAMING) for end in source.tokens)
             text = self.text(source.model_copy(update={"tokens": (low, high)}))
             return compact_json({"input": " ".join(text.split())})
-        return compact_json(self._filled(given))
+        return compact_json(self._fill_json(arguments))
 
     def bury(self, statements: Sequence[str], text: str, depth: float | None) -> str:
-        """Put each statement on a line of its own, inside `text`."""
+        """Return `text` with each statement on a line of its own, `depth` of the way into it."""
         for statement in statements:
-            at = int(len(text) * (self.chance.uniform(0.2, 0.8) if depth is None else depth))
-            at = text.find("\n", at) + 1 or text.find(" ", at) + 1 or len(text)
-            head = text[:at] if text[:at].endswith("\n") or not at else f"{text[:at]}\n"
-            text = f"{head}{statement}\n{text[at:]}"
+            share = self.rng.uniform(*_USUAL_DEPTHS) if depth is None else depth
+            split = _next_boundary(text, int(len(text) * share))
+            head, tail = text[:split], text[split:]
+            if head and not head.endswith("\n"):
+                head += "\n"
+            text = f"{head}{statement}\n{tail}"
         return text
 
-    def _filled(self, value: Any) -> Any:
+    def _fill_json(self, value: Any) -> Any:
         if isinstance(value, dict):
-            return {key: self._filled(inner) for key, inner in value.items()}
+            return {key: self._fill_json(inner) for key, inner in value.items()}
         if isinstance(value, list):
-            return [self._filled(inner) for inner in value]
+            return [self._fill_json(inner) for inner in value]
         return self.fill(value) if isinstance(value, str) else value
 
 
-def generated_arguments(given: Any) -> TextSource | None:
-    """The text source that `arguments: {tokens: N}` stands for."""
-    if not isinstance(given, dict) or set(given) - {"seed"} != {"tokens"}:
+def generated_arguments(arguments: Any) -> TextSource | None:
+    """Return the text source that `arguments: {tokens: N}` stands for, or None for other values."""
+    if not isinstance(arguments, dict) or set(arguments) - {"seed"} != {"tokens"}:
         return None
     try:
-        return TextSource.model_validate(given)
+        return TextSource.model_validate(arguments)
     except ValueError:
         raise ValueError("`tokens` is no size here. Write a count, or quote the JSON") from None
 
 
 def line_range(lines: str) -> slice:
-    found = re.fullmatch(r"(\d{1,9})(?: ?[-–] ?(\d{1,9}))?", lines.strip())
-    if not found or not 1 <= int(found[1]) <= int(found[2] or found[1]):
+    """Return the slice of a file's lines that a range such as "10-80" means."""
+    match = re.fullmatch(r"(\d{1,9})(?: ?[-–] ?(\d{1,9}))?", lines.strip())
+    if not match or not 1 <= int(match[1]) <= int(match[2] or match[1]):
         raise ValueError(f"{lines!r} is not a range of lines. Write it as 10-80, counting from 1")
-    return slice(int(found[1]) - 1, int(found[2] or found[1]))
+    return slice(int(match[1]) - 1, int(match[2] or match[1]))
+
+
+def _next_boundary(text: str, start: int) -> int:
+    """Return the index after the next line break, or else the next space, or else the end."""
+    for separator in ("\n", " "):
+        index = text.find(separator, start)
+        if index >= 0:
+            return index + 1
+    return len(text)

@@ -1,4 +1,4 @@
-"""The files that a scripted agent works on, and what its tools return."""
+"""Simulates the files that a scripted agent works on, and the results of its tools."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -10,31 +10,34 @@ from outlast.bench.scenario.schema import Action, Scenario, Step, TextSource, Tu
 from outlast.bench.scenario.texts import TextGenerator, line_range
 from outlast.llm.prompt.messages import compact_json
 
-READ, EDIT, RUN, DELEGATE = "read_file", "edit_file", "run_command", "delegate"
-# Not validated, which would build the model's schema at every start.
-_USUAL_CHANGE = TextSource.model_construct(tokens=(50, 50))
-# It still draws a seed, on which later texts depend.
-_UNSEEN_CHANGE = TextSource.model_construct(tokens=(0, 0))
+READ = "read_file"
+EDIT = "edit_file"
+RUN = "run_command"
+DELEGATE = "delegate"
+# These two skip validation, which would build the model's schema at every start.
+_DEFAULT_CHANGE = TextSource.model_construct(tokens=(50, 50))
+# A change that is never sent still draws a seed, because later texts depend on that.
+_EMPTY_CHANGE = TextSource.model_construct(tokens=(0, 0))
 
 
-def _tool(name: str, description: str, *parameters: str) -> Tool:
+def _built_in_tool(name: str, description: str, *parameters: str) -> Tool:
     properties = {parameter: {"type": "string"} for parameter in parameters}
     return Tool(name, description, {"type": "object", "properties": properties})
 
 
 BUILT_IN_TOOLS = {
-    READ: _tool(READ, "Read a file.", "path", "lines"),
-    EDIT: _tool(EDIT, "Change a file.", "path", "change"),
-    RUN: _tool(RUN, "Run a shell command.", "command"),
-    DELEGATE: _tool(DELEGATE, "Give a task to a sub-agent.", "agent", "task"),
+    READ: _built_in_tool(READ, "Read a file.", "path", "lines"),
+    EDIT: _built_in_tool(EDIT, "Change a file.", "path", "change"),
+    RUN: _built_in_tool(RUN, "Run a shell command.", "command"),
+    DELEGATE: _built_in_tool(DELEGATE, "Give a task to a sub-agent.", "agent", "task"),
 }
 
 
 def tools_used(turns: tuple[Turn, ...]) -> list[str]:
-    """The tools that the steps call, but for those that an event adds later."""
+    """Return the names of the tools that the steps call, except those that an event adds later."""
     used: dict[str, None] = {}
     added: set[str] = set()
-    for entry in _entries(turns):
+    for entry in _entries_sharing_tools(turns):
         added |= {tool.name for tool in entry.add_tools}
         if isinstance(entry, Step) and entry.makes_call:
             used |= dict.fromkeys([DELEGATE] if entry.agent else map(_tool_name, entry.actions))
@@ -42,119 +45,137 @@ def tools_used(turns: tuple[Turn, ...]) -> list[str]:
 
 
 def every_entry(entries: tuple[Turn, ...] | tuple[Step, ...]) -> Iterator[Turn | Step]:
-    """The turns and steps as they are written, those of sub-agents too."""
+    """Yield the turns and steps as they are written, including those of sub-agents."""
     for entry in entries:
         yield entry
         inner = entry if isinstance(entry, Turn) else entry.agent
-        yield from every_entry(inner.turns or inner.steps) if inner else ()
+        if inner:
+            yield from every_entry(inner.turns or inner.steps)
 
 
-def _entries(entries: tuple[Turn, ...] | tuple[Step, ...]) -> Iterator[Turn | Step]:
+def _entries_sharing_tools(entries: tuple[Turn, ...] | tuple[Step, ...]) -> Iterator[Turn | Step]:
+    """Yield the turns and steps, except those of sub-agents that have tools of their own."""
     for entry in entries:
         yield entry
         if isinstance(entry, Turn):
-            yield from _entries(entry.turns or entry.steps)
+            yield from _entries_sharing_tools(entry.turns or entry.steps)
         elif entry.agent and entry.agent.tools is None:
-            yield from _entries(entry.agent.turns or entry.agent.steps)
+            yield from _entries_sharing_tools(entry.agent.turns or entry.agent.steps)
 
 
 def _tool_name(action: Action) -> str:
-    return action.tool or (READ if action.read else EDIT if action.edit else RUN)
+    if action.tool:
+        return action.tool
+    if action.read:
+        return READ
+    return EDIT if action.edit else RUN
 
 
 class Workspace:
-    """Shared by an agent and its sub-agents."""
+    """The current state of a scenario's files, which an agent and its sub-agents share."""
 
-    def __init__(self, scenario: Scenario, writer: TextGenerator) -> None:
+    def __init__(self, scenario: Scenario, texts: TextGenerator) -> None:
         self.versions: Mapping[str, int] = {}
-        """Edits so far, by path. Replaced and never changed, so a step can keep it."""
+        """The number of edits to each path. An edit replaces the mapping, so steps can keep it."""
         self._scenario = scenario
-        self._writer = writer
+        self._texts = texts
         self._inline = scenario.tool_style == "inline"
-        self._texts: dict[str, str] = {}
+        self._file_texts: dict[str, str] = {}
 
-    def perform(self, action: Action, ids: Iterator[str], **labels: Any) -> list[ToolCall]:
-        """The calls that an action makes, with their results."""
-        writer = self._writer
-        labels["name"] = _tool_name(action)
-        given = None if action.arguments is None else writer.arguments(action.arguments)
-        output = writer.text(action.output) if action.output else None
+    def perform(self, action: Action, ids: Iterator[str], **fields: Any) -> list[ToolCall]:
+        """Return the calls that an action makes, with their results and the given `fields`."""
+        texts = self._texts
+        fields["name"] = _tool_name(action)
+        arguments = None if action.arguments is None else texts.arguments(action.arguments)
+        output = texts.text(action.output) if action.output else None
         if action.read:
             return [
-                self._read(path, action, given, output, labels | {"id": next(ids)})
+                self._read(path, action, arguments, output, fields | {"id": next(ids)})
                 for path in self.paths(action.read)
             ]
-        labels["id"] = next(ids)
+        fields["id"] = next(ids)
         if action.edit:
-            return [self._edit(action, given, output, labels)]
+            return [self._edit(action, arguments, output, fields)]
         facts = [self._scenario.facts[name].statement for name in action.plant]
-        command = writer.fill(action.run or "")
+        command = texts.fill(action.run or "")
         return [
             Command(
-                writer.bury(facts, "(no output)" if output is None else output, action.depth),
-                arguments=given or compact_json({"command": command} if command else {}),
-                label=f"$ {command}" if command else f"{action.tool} {given or ''}".strip(),
-                **labels,
+                texts.bury(facts, "(no output)" if output is None else output, action.depth),
+                arguments=arguments or compact_json({"command": command} if command else {}),
+                label=f"$ {command}" if command else f"{action.tool} {arguments or ''}".strip(),
+                **fields,
             )
         ]
 
     def paths(self, names: Iterable[str]) -> list[str]:
-        """File names with their {{picks}} filled in."""
-        return [name if name in self._scenario.files else self._writer.fill(name) for name in names]
+        """Return the file names with their {{picks}} filled in."""
+        return [name if name in self._scenario.files else self._texts.fill(name) for name in names]
 
     def read_again(self, read: FileRead) -> FileRead:
-        """What the same read would return now. A log has nothing newer than what it recorded."""
-        text = read.text if read.recorded else self._text(read.path, read.lines)
+        """Return what the same read would give now. A read from a log keeps its recorded text."""
+        text = read.text if read.recorded else self._file_text(read.path, read.lines)
         return scripted(replace(read, text=text, version=self.versions.get(read.path, 0)))
 
     def _read(
-        self, path: str, action: Action, given: str | None, output: str | None, labels: Any
+        self, path: str, action: Action, arguments: str | None, output: str | None, fields: Any
     ) -> FileRead:
         part = {"lines": action.lines} if action.lines else {}
         return FileRead(
-            self._text(path, action.lines) if output is None else output,
-            arguments=given or compact_json({"path": path, **part}),
+            self._file_text(path, action.lines) if output is None else output,
+            arguments=arguments or compact_json({"path": path, **part}),
             label=f"{path}:{action.lines}" if action.lines else path,
             path=path,
             lines=action.lines,
             version=self.versions.get(path, 0),
             recorded=output is not None,
-            **labels,
+            **fields,
         )
 
-    def _edit(self, action: Action, given: str | None, output: str | None, labels: Any) -> FileEdit:
+    def _edit(
+        self, action: Action, arguments: str | None, output: str | None, fields: Any
+    ) -> FileEdit:
         paths = tuple(dict.fromkeys(self.paths(action.edit)))
-        is_seen = not given or any(path in self._scenario.files for path in paths)
-        change = self._writer.text(action.change or (_USUAL_CHANGE if is_seen else _UNSEEN_CHANGE))
+        change_is_sent = not arguments or any(path in self._scenario.files for path in paths)
+        change = self._texts.text(
+            action.change or (_DEFAULT_CHANGE if change_is_sent else _EMPTY_CHANGE)
+        )
         for path in paths:
-            self._change(path, change)
-        named = ", ".join(paths)
-        result = f"Edited {named}." if output is None else output
+            self._apply_change(path, change)
+        path_list = ", ".join(paths)
+        if self._inline:
+            # There is no tool call to carry the change, so it is pasted as the result.
+            result = arguments or change
+            arguments = ""
+        else:
+            result = f"Edited {path_list}." if output is None else output
+            arguments = arguments or compact_json({"path": path_list, "change": change})
         return FileEdit(
-            given or change if self._inline else result,
-            arguments=""
-            if self._inline
-            else given or compact_json({"path": named, "change": change}),
-            label=f"edit {named}",
+            result,
+            arguments=arguments,
+            label=f"edit {path_list}",
             paths=paths,
             versions=tuple(self.versions[path] for path in paths),
-            **labels,
+            **fields,
         )
 
-    def _change(self, path: str, change: str) -> None:
-        """A generated file becomes new text of the same size. Any other gains the change."""
+    def _apply_change(self, path: str, change: str) -> None:
+        """Edit a file. A generated one becomes new text of its size; another gains the change."""
         version = self.versions.get(path, 0) + 1
         self.versions = {**self.versions, path: version}
-        if (source := self._scenario.files.get(path)) and not source.tokens:
-            self._texts[path] = f"{self._text(path)}\n{change}"
+        source = self._scenario.files.get(path)
+        if source and not source.tokens:
+            self._file_texts[path] = f"{self._file_text(path)}\n{change}"
         else:
-            self._texts.pop(path, None)
+            self._file_texts.pop(path, None)
 
-    def _text(self, path: str, lines: str | None = None) -> str:
-        if path not in self._texts:
-            source, version = self._scenario.files[path], self.versions.get(path, 0)
+    def _file_text(self, path: str, lines: str | None = None) -> str:
+        if path not in self._file_texts:
+            source = self._scenario.files[path]
+            version = self.versions.get(path, 0)
             # A file's own braces are never variables.
-            self._texts[path] = source.text or self._writer.text(source, ("file", path), version)
+            self._file_texts[path] = source.text or self._texts.text(
+                source, ("file", path), version
+            )
         if lines is None:
-            return self._texts[path]
-        return "".join(self._texts[path].splitlines(keepends=True)[line_range(lines)])
+            return self._file_texts[path]
+        return "".join(self._file_texts[path].splitlines(keepends=True)[line_range(lines)])
