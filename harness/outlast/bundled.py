@@ -1,30 +1,35 @@
-"""Where the arms, scenarios and provider profiles that ship with Outlast are."""
+"""Finds the arms, scenarios, provider profiles and templates that ship with Outlast."""
 
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parent
 
 
-def _shipped(folder: str) -> Path:
+def _bundled_folder(folder: str) -> Path:
     # A wheel holds these inside the package; a checkout keeps them at its root.
     inside = _PACKAGE / folder
     return inside if inside.is_dir() else _PACKAGE.parent.parent / folder
 
 
 def arms() -> dict[str, Path]:
-    return {path.stem.replace("_", "-"): path for path in sorted(_shipped("arms").glob("*.py"))}
+    """Return the file of each bundled arm, by the name that --arm takes."""
+    return {
+        path.stem.replace("_", "-"): path for path in sorted(_bundled_folder("arms").glob("*.py"))
+    }
 
 
 def scenarios() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(_shipped("scenarios").glob("*.yaml"))}
+    """Return the file of each bundled scenario, by its name."""
+    return {path.stem: path for path in sorted(_bundled_folder("scenarios").glob("*.yaml"))}
 
 
 def providers() -> dict[str, Path]:
+    """Return the file of each bundled profile, by the name that --provider takes."""
     return {
         path.stem: path for path in sorted((_PACKAGE / "llm/providers/profiles").glob("*.yaml"))
     }
 
 
 def templates() -> tuple[Path, Path]:
-    """The scenario and the arm that `outlast init` copies."""
+    """Return the scenario and the arm that `outlast init` copies."""
     return _PACKAGE / "templates/my-scenario.yaml", _PACKAGE / "templates/my_arm.py"

@@ -1,7 +1,9 @@
-"""The errors that reach users, each with its exit code."""
+"""Defines the errors that reach users, each with its exit code."""
 
 import difflib
 from collections.abc import Iterable
+
+_MOST_CHOICES_LISTED = 30
 
 
 class OutlastError(Exception):
@@ -27,8 +29,10 @@ class CutShort(OutlastError):
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """The fix for a name that is not among `choices`, as a sentence."""
+    """Return a sentence that suggests the closest of `choices` for `word`, or else lists them."""
     names = sorted(choices)
     if close := difflib.get_close_matches(word, names, n=1):
         return f"Did you mean {close[0]!r}?"
-    return f"Choose from: {', '.join(names[:30])}." if names else "There are none to choose from."
+    if not names:
+        return "There are none to choose from."
+    return f"Choose from: {', '.join(names[:_MOST_CHOICES_LISTED])}."

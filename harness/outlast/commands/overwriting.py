@@ -1,7 +1,8 @@
-"""Refusing an --output that would replace a log, a scenario or anything else that Outlast reads.
+"""Refuses an --output that would replace a log, a scenario or anything else that Outlast reads.
 
 The file's content decides, because the shell can turn any file into the value of --output, as in
-`--output logs/*.jsonl`. A report or any other text may be replaced.
+`--output logs/*.jsonl`. A report or any other text may be replaced. Each `_kind_...` function
+returns what the file is, in words for the error message, or None if it may be replaced.
 """
 
 import json
@@ -18,12 +19,13 @@ from outlast.io.read.folders import COMPRESSED, is_recording, is_run
 from outlast.io.read.paths import expand_home
 from outlast.io.write.saving import is_stream
 
-# The files of a run folder and of a recording.
-_RECORDS = (
+# These are the files of a run folder and of a recording.
+_STORED_FILES = (
     *("run.json", "usage.jsonl", "trials.jsonl", "trace.jsonl"),
     *("recording.json", "requests.jsonl", "responses.jsonl"),
 )
-# Control characters, which a report spells out and gzip and SQLite start with; or how zstd starts.
+# A report escapes control characters, while gzip and SQLite files start with them. The second
+# alternative is the start of a Zstandard file, decoded as text.
 _BINARY = re.compile("[\x00-\x06\x1f]|^\\(\ufffd/\ufffd")
 _JSON_LINE = re.compile(r'[\s\[{]*"[^"]*"\s*:|\s*\[?\s*\{\s*("|$)')
 _FIRST_LINES = 3
@@ -39,26 +41,29 @@ def refuse_to_replace(output: Path, arguments: Iterable[object] = ()) -> None:
     """
     if is_stream(output):
         return
-    named = {_real(expand_home(each)) for each in arguments if isinstance(each, str)}
-    if _real(output) in named and os.access(output, os.F_OK):
+    input_paths = {_real_path(expand_home(value)) for value in arguments if isinstance(value, str)}
+    if _real_path(output) in input_paths and os.access(output, os.F_OK):
         raise InputError(f"--output {output}: this is an input. Choose another file.")
-    if kind := _by_name(output, named) or _by_content(output):
+    if kind := _kind_by_name(output, input_paths) or _kind_by_content(output):
         raise InputError(
             f"--output {output}: this is {kind}, and would be lost. Choose another file."
         )
 
 
-def _by_name(output: Path, named: set[Path]) -> str | None:
-    for path in (output, _real(output)):
-        name, folder = path.stem if path.suffix in COMPRESSED else path.name, path.parent
-        if name in _RECORDS and (is_run(folder) or is_recording(folder) or folder in named):
+def _kind_by_name(output: Path, input_paths: set[Path]) -> str | None:
+    for path in (output, _real_path(output)):
+        name = path.stem if path.suffix in COMPRESSED else path.name
+        folder = path.parent
+        if name in _STORED_FILES and (
+            is_run(folder) or is_recording(folder) or folder in input_paths
+        ):
             return "an input of other commands, as part of a run or a recording"
         if path.suffix.lower() == ".py" and _size(path):
             return "Python code, such as an arm"
     return None
 
 
-def _real(path: str | Path) -> Path:
+def _real_path(path: str | Path) -> Path:
     return Path(os.path.realpath(path))
 
 
@@ -66,8 +71,9 @@ def _size(path: Path) -> int:
     return path.stat().st_size if os.access(path, os.F_OK) else 0
 
 
-def _by_content(path: Path) -> str | None:
-    if not (size := _size(path)):
+def _kind_by_content(path: Path) -> str | None:
+    size = _size(path)
+    if not size:
         return None
     if size > limits.DOCUMENT_BYTES:
         return "a file that is too large to be a report"
@@ -81,51 +87,52 @@ def _by_content(path: Path) -> str | None:
     lines = [line for line in text.split("\n") if line.strip()]
     data = parsed(text)
     if isinstance(data, dict) and "previous_call" in data:
-        return None  # the JSON of `show`, which holds a request as a trace does
+        return None  # This is the JSON of `show`, which holds a request as a trace does.
     from outlast.logs.sessions.detect import is_log
 
     if is_log(path):
         return "a log or a trace"
-    if not isinstance(data, str) and not (len(lines) == 1 and path.suffix == ".jsonl"):
-        return _by_entries(data)
-    if kind := _as_yaml(path, text, lines):
+    is_one_json_line = len(lines) == 1 and path.suffix == ".jsonl"
+    if not isinstance(data, str) and not is_one_json_line:
+        return _kind_by_entries(data)
+    if kind := _kind_of_yaml(path, text, lines):
         return kind
     if any(map(_JSON_LINE.match, lines[:_FIRST_LINES])) or "".join(lines[-1:]).startswith('{"'):
         return "JSON Lines or damaged JSON, such as a log"
     return None
 
 
-def _as_yaml(path: Path, text: str, lines: list[str]) -> str | None:
+def _kind_of_yaml(path: Path, text: str, lines: list[str]) -> str | None:
     from outlast.io.read.yaml_files import read_yaml
 
     try:
-        return _by_entries(read_yaml(path).data)
+        return _kind_by_entries(read_yaml(path).data)
     except InputError:
         # A file with a mistake in it is still somebody's work.
         first = next((line for line in lines if not line.startswith(_YAML_FRAMING)), "")
         if not _YAML_KEY.match(f"{first}\n"):
             return None
         rates = "a file of prices" if _RATE.search(text) else None
-        return _by_entries({key: [] for key in _YAML_KEY.findall(text)}) or rates
+        return _kind_by_entries({key: [] for key in _YAML_KEY.findall(text)}) or rates
 
 
-def _by_entries(data: Any) -> str | None:
-    """Which of the files that users write has these top-level entries."""
+def _kind_by_entries(data: Any) -> str | None:
+    """Return the kind of file that has these top-level entries, if it is one to protect."""
     from outlast.bench.scenario.schema import Scenario
     from outlast.llm.providers.profile import Provider
 
     if not (isinstance(data, dict) and data):
         return None
-    if _mostly(data, Provider.model_fields):
+    if _has_mostly_keys_of(data, Provider.model_fields):
         return "a profile" if "turns" not in data else "a scenario"
-    if isinstance(data.get("turns"), list) or _mostly(data, Scenario.model_fields):
+    if isinstance(data.get("turns"), list) or _has_mostly_keys_of(data, Scenario.model_fields):
         return "a scenario"
-    if all(isinstance(each, dict) and {"input", "output"} & set(each) for each in data.values()):
+    if all(isinstance(rates, dict) and {"input", "output"} & set(rates) for rates in data.values()):
         return "a file of prices"
     return "a run's summary" if {"prefix_hash", "system_prompt_hash"} & set(data) else None
 
 
-def _mostly(data: Mapping[str, Any], known: Iterable[str]) -> bool:
-    """Whether at least half of the keys are known, so that a misspelt one changes nothing."""
+def _has_mostly_keys_of(data: Mapping[str, Any], known: Iterable[str]) -> bool:
+    """Whether at least half of the keys are known, so that a misspelt key changes nothing."""
     keys = set(data) - {"format"}
     return bool(keys) and 2 * len(keys.intersection(known)) >= len(keys)

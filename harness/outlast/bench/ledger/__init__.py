@@ -1,1 +1,1 @@
-"""The run folder: what is written as calls finish, and read by every report."""
+"""Writes the run folder as calls finish, and reads it back for every report."""

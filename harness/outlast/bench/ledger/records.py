@@ -1,4 +1,4 @@
-"""The records of a run folder, format 1. docs/reports.md describes the files."""
+"""Defines the records of a run folder, format 1. docs/reports.md describes the files."""
 
 from dataclasses import dataclass
 from operator import attrgetter
@@ -11,15 +11,22 @@ from outlast.llm.providers.profile import Provider
 
 FORMAT = 1
 REVISION = 2
-"""Of the method: raised when a correction changes the figures that the same input gives."""
+"""The method's revision, raised when a correction changes the figures for the same input."""
 
-OWN, UNPRICED = "own", "own-unpriced"
-"""The provider of logs that are replayed on their own models, unless all share a profile."""
+OWN = "own"
+"""The provider name of logs that are replayed on their own models, unless all share a profile."""
+UNPRICED = "own-unpriced"
+"""The name that replaces `OWN` for logs whose models have no known prices."""
 
 Purpose = Literal["step", "reread", "summary", "ping", "compact", "probe"]
-"""`summary` is any call that an arm makes. A `ping` keeps its cache warm. `compact` is scripted."""
+"""Why a call was made.
+
+A `step` is a call of the script, and a `reread` fetches a dropped result again. A `summary` is any
+call that an arm makes, and a `ping` keeps the cache warm. A `compact` is a compaction that the
+script holds, and a `probe` tests what the model recalls.
+"""
 APART: tuple[Purpose, ...] = ("compact", "probe")
-"""Calls that are listed beside a trial's totals, not in them."""
+"""The purposes of calls that are listed beside a trial's totals, not in them."""
 TrialStatus = Literal["completed", "exhausted", "error", "budget"]
 
 Tokens = Annotated[int, BeforeValidator(lambda n: n if type(n) is int else parse_count(n))]
@@ -27,6 +34,8 @@ NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class TrialKey(NamedTuple):
+    """What identifies a trial within a run."""
+
     scenario: str
     arm: str
     provider: str
@@ -37,16 +46,19 @@ class TrialKey(NamedTuple):
 
 
 class StoredRecord(BaseModel):
-    # Lenient, unlike what users write: a later release of the same format may add fields.
+    """The base of stored models. Unknown keys are ignored, as a later release may add some."""
+
     model_config = ConfigDict(extra="ignore", defer_build=True)
 
 
 class TrialRecord(StoredRecord):
+    """A stored model that belongs to one trial."""
+
     scenario: str
     arm: str
     provider: str
     repeat: int
-    """From 1."""
+    """The number of the repeat, from 1."""
 
     @property
     def key(self) -> TrialKey:
@@ -55,7 +67,7 @@ class TrialRecord(StoredRecord):
 
 @dataclass(slots=True)
 class TrialFields:
-    """The same for what a long run holds many of: a pydantic model is four times the size."""
+    """The fields of `TrialRecord` in a quarter of the memory, for records that are numerous."""
 
     scenario: str
     arm: str
@@ -75,14 +87,14 @@ class CallRecord(TrialFields):
     turn: int
     step: int
     call: int
-    """From 1, within the trial."""
+    """The number of the call within its trial, from 1."""
     purpose: Purpose
     status: Literal["ok", "exhausted", "error"]
     sent: bool = True
-    """False if it was held back or refused. A truncated call is exhausted, but sent and paid."""
+    """False if the call was held back or refused. A truncated call is exhausted, but was sent."""
     error: str | None = None
     time: NonNegative = 0
-    """Seconds: on the virtual clock if simulated, since 1970 if live."""
+    """The time in seconds: on the virtual clock if simulated, and since 1970 if live."""
 
     prompt_tokens: Tokens | None = None
     cached_tokens: Tokens | None = None
@@ -94,18 +106,18 @@ class CallRecord(TrialFields):
     model: str | None = None
     cost_source: Literal["billed", "priced"] | None = None
     work_cost: NonNegative | None = None
-    """Input cost plus scripted output, at the run's prices: what ratios between arms use."""
+    """The cost of the input and the scripted output at the run's prices. Ratios use this cost."""
     prices: dict[str, NonNegative] | None = None
     """The call's own rates, if its time or tier set them apart from the run's. Empty if unknown."""
     budget_cost: NonNegative | None = None
-    """What was counted against --max-cost: the most that it and its failed attempts could cost."""
+    """The most that the call and its failed attempts could cost, as counted for --max-cost."""
     budget_tokens: Tokens | None = None
     energy_joules: NonNegative | None = None
     latency_ms: NonNegative | None = None
     ttft_ms: NonNegative | None = None
     attempts: int = 1
     resumed: bool = False
-    """The first call after a resume. Its cache may have gone cold."""
+    """Whether this is the first call after a resume, when the cache may have gone cold."""
 
     local_tokens: Tokens = 0
     """Our own count of the prompt, which is also the prediction for `prompt_tokens`."""
@@ -127,44 +139,45 @@ class CallRecord(TrialFields):
     history_hash: str = ""
     prefix_hash: str = ""
     break_section: str | None = None
-    """Set if this call is a break: params, tools, system or history."""
+    """Where this call broke the cached prefix, if it did: params, tools, system or history."""
     dropped_tokens: Tokens = 0
     rereads: int = 0
-    """Results fetched again: by this `reread` call, or pasted into this inline step."""
+    """How many results this `reread` call fetched again, or this inline step had pasted in."""
 
     # The rest is set on `step` calls only.
     ends_turn: bool = False
     changed: bool = False
     """Whether the arm altered the context for this step."""
     lost: tuple[str, ...] = ()
-    """What the call needed and went out without."""
+    """The items that the call needed, and that its prompt lacked."""
     missing: bool | None = None
-    """Whether something that it quotes had been dropped. None if the scenario has no `uses`."""
+    """Whether something that the step quotes was dropped. None if the scenario has no `uses`."""
     dropped: tuple[str, ...] | None = None
     """The kinds of text that the arm has dropped or shortened so far in this conversation."""
     dropped_replies_early: bool = False
-    """Whether it has dropped replies while the window had room."""
+    """Whether the arm has dropped replies while the window had room."""
     forgotten: int = 0
-    """User messages gone so far, over all of the trial's conversations."""
+    """How many user messages have been dropped so far, over all of the trial's conversations."""
     kept: NonNegative | None = None
     stale_copies: int = 0
-    """Reads in the prompt of files that have been edited since."""
+    """How many file reads in the prompt show a file that has been edited since."""
     reads: int = 0
     repeat_reads: int = 0
-    """Those of the step's scripted reads that repeat an unchanged file."""
+    """How many of the step's scripted reads repeat an unchanged file."""
     facts_asked: int = 0
     facts_held: int = 0
     facts_unknown: int = 0
-    """Asked facts that only a simulated summary could hold."""
+    """How many of the facts asked for could be held only by a simulated summary."""
 
     recalled: bool | None = None
-    """On a `probe` call: whether the model's answer matched."""
+    """Whether the model's answer matched, on a `probe` call."""
 
     def as_dict(self) -> dict[str, Any]:
         return dict(zip(_CALL_FIELDS, _call_values(self), strict=True))
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return _call_values(self)  # a worker sends many, and pickle's own way names every field
+        # Workers send many records, and pickle's default would repeat every field's name.
+        return _call_values(self)
 
     def __setstate__(self, values: tuple[Any, ...]) -> None:
         CallRecord.__init__(self, **dict(zip(_CALL_FIELDS, values, strict=True)))
@@ -180,7 +193,7 @@ class TrialStart(TrialRecord):
     salt: str
     context_limit: int
     arm_digest: str = ""
-    """Of the arm's source, so that a resume notices a change."""
+    """A hash of the arm's source, so that a resume notices a change."""
 
 
 class TrialEnd(TrialRecord):
@@ -189,46 +202,48 @@ class TrialEnd(TrialRecord):
     status: TrialStatus
     message: str | None = None
     lines: int = 0
-    """How many it has in usage.jsonl, so that a file cut short is not read as a cheaper trial."""
+    """The trial's lines in usage.jsonl, so that a cut file is not read as a cheaper trial."""
     warnings: list[str] = Field(default_factory=list)
     summariser_failed: bool = False
     bound: NonNegative | None = None
-    """Of a completed `hindsight` trial: the proven floor in dollars, output included."""
+    """The proven floor on cost in dollars, output included, for a completed `hindsight` trial."""
     read_prices: bool = False
     """Whether the arm looked at `env.prices`, and so might act otherwise at other prices."""
 
 
 class ScenarioInfo(StoredRecord):
+    """What run.json records about a scenario."""
+
     source: str
     """The bundled name or the path, as given."""
     digest: str
     description: str = ""
     tool_style: str = "native"
     turns: int
-    """Of this run, after --turns."""
+    """The number of turns in this run, after --turns."""
     imported: bool = False
     includes_hidden_files: bool = False
     models: dict[str, dict[str, Provider]] = Field(default_factory=dict)
-    """For each provider on which a log kept its own models: those, by the scenario's keys."""
+    """The profiles of a log's own models, by provider and then by the scenario's model key."""
     as_logged: list[str] = Field(default_factory=list)
-    """The providers on which those have the log's own lifetimes and prices too."""
+    """The providers on which `models` also have the log's own cache lifetimes and prices."""
 
 
 class Manifest(StoredRecord):
-    """run.json."""
+    """The content of run.json: the settings of a run, and the trials that it planned."""
 
     format: int = FORMAT
     revision: int = 1
-    """Of the method that made its figures."""
+    """The `REVISION` of the method that made the run's figures."""
     created: str
-    """ISO 8601, UTC. Public prices are looked up as of this time."""
+    """The start of the run, in ISO 8601 and UTC. Public prices are looked up as of this time."""
     versions: dict[str, str] = Field(default_factory=dict)
     live: bool = False
     settings: dict[str, Any] = Field(default_factory=dict)
     """The options of `outlast run`, by their Python names: baseline, seed, turns, replies..."""
     scenarios: dict[str, ScenarioInfo]
     providers: dict[str, Provider]
-    """Resolved, prices included. The values of extra headers are left out."""
+    """The resolved profiles, with prices. The values of extra headers are left out."""
     trials: list[TrialStart]
 
     @model_validator(mode="after")

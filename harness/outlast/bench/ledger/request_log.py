@@ -1,7 +1,8 @@
-"""trace.jsonl: every request, in space that grows with what is new.
+"""Encodes and decodes trace.jsonl, which holds every request of a run without repeating messages.
 
-A line is either a stored value, {"id", "body"}, or a request. A request's `messages` are ids
-and [start, end] runs of the previous request of the same trial and conversation.
+A line is either a value or a request. A value, {"id", "body"}, is a message or a list of tools. In
+a request's `messages`, each entry is either the id of a value, or a slice [start, end] of the
+previous request of the same trial and conversation.
 """
 
 from collections.abc import Iterable, Iterator
@@ -14,6 +15,8 @@ from outlast.llm.prompt.messages import Interned, Message, Request, Tools, json_
 
 @dataclass(frozen=True)
 class TracedCall:
+    """A request, with the call of the run that made it."""
+
     trial: TrialKey
     conversation: str
     call: int
@@ -32,14 +35,15 @@ class EncodedRequest(NamedTuple):
 
 @dataclass
 class RequestEncoder:
-    """One per trial."""
+    """Encodes the requests of one trial, each against the previous one of its conversation."""
 
     _previous: dict[str, tuple[Message, ...]] = field(default_factory=dict)
     _tools: Tools | None = None
 
     def encode(self, traced: TracedCall) -> EncodedRequest:
         request = traced.request
-        runs, new = _as_runs(self._previous.get(traced.conversation, ()), request.messages)
+        previous = self._previous.get(traced.conversation, ())
+        entries, new_messages = _encode_messages(previous, request.messages)
         self._previous[traced.conversation] = request.messages
         line = {
             "trial": [*traced.trial],
@@ -48,20 +52,23 @@ class RequestEncoder:
             "time": traced.time,
             "params": request.params,
             "tools": request.tools.id if request.tools else None,
-            "messages": runs,
+            "messages": entries,
             "exchange": traced.exchange,
         }
-        is_new, self._tools = request.tools is not self._tools, request.tools
-        values: list[Interned] = [*new, request.tools] if request.tools and is_new else [*new]
+        values: list[Interned] = [*new_messages]
+        if request.tools and request.tools is not self._tools:
+            values.append(request.tools)
+        self._tools = request.tools
         stored = {v.id: b'{"id":"%s","body":%s}\n' % (v.id.encode(), v.json) for v in values}
         return EncodedRequest(stored, json_bytes(line) + b"\n")
 
     def forget(self, conversation: str) -> None:
+        """Release the last request of a conversation that has ended."""
         self._previous.pop(conversation, None)
 
 
 def request_lines(lines: Iterable[Any], bodies: dict[str, Any]) -> Iterator[tuple[TrialKey, Any]]:
-    """Each request's line, with its trial. The stored values that it passes go into `bodies`."""
+    """Yield each request's trial and line, and put each value's body into `bodies` by its id."""
     for line in lines:
         if "id" in line:
             bodies[line["id"]] = line["body"]
@@ -71,16 +78,17 @@ def request_lines(lines: Iterable[Any], bodies: dict[str, Any]) -> Iterator[tupl
 
 
 def decode(lines: Iterable[tuple[TrialKey, Any]], bodies: dict[str, Any]) -> Iterator[TracedCall]:
+    """Rebuild the requests from what `request_lines` gave."""
     previous: dict[tuple[TrialKey, str], tuple[Message, ...]] = {}
     for trial, line in lines:
         conversation = line["conversation"]
         before = previous.get((trial, conversation), ())
         messages: list[Message] = []
-        for run in line["messages"]:
-            if isinstance(run, str):
-                messages.append(Message.of(bodies[run]))
+        for entry in line["messages"]:
+            if isinstance(entry, str):
+                messages.append(Message.of(bodies[entry]))
             else:
-                messages += before[int(run[0]) : int(run[1])]
+                messages += before[int(entry[0]) : int(entry[1])]
         previous[trial, conversation] = tuple(messages)
         tools = Tools.of(bodies[line["tools"]]) if line["tools"] else None
         request = Request(previous[trial, conversation], tools, line["params"])
@@ -88,21 +96,23 @@ def decode(lines: Iterable[tuple[TrialKey, Any]], bodies: dict[str, Any]) -> Ite
         yield TracedCall(trial, conversation, call, time, request, line.get("exchange"))
 
 
-def _as_runs(
+def _encode_messages(
     before: tuple[Message, ...], after: tuple[Message, ...]
 ) -> tuple[list[Any], list[Message]]:
-    at = shared_length(before, after)
-    runs: list[Any] = [[0, at]] if at else []
-    first_seen = {before[index]: index for index in reversed(range(at, len(before)))}
-    new = []
-    while at < len(after):
-        start = first_seen.get(after[at])
+    """Return `after` as ids and slices of `before`, and the messages that those ids stand for."""
+    position = shared_length(before, after)
+    entries: list[Any] = [[0, position]] if position else []
+    first_index = {before[index]: index for index in reversed(range(position, len(before)))}
+    new_messages = []
+    while position < len(after):
+        message = after[position]
+        start = first_index.get(message)
         if start is None:
-            runs.append(after[at].id)
-            new.append(after[at])
-            at += 1
+            entries.append(message.id)
+            new_messages.append(message)
+            position += 1
         else:
-            length = shared_length(before[start:], after[at:])
-            runs.append([start, start + length])
-            at += length
-    return runs, new
+            length = shared_length(before[start:], after[position:])
+            entries.append([start, start + length])
+            position += length
+    return entries, new_messages

@@ -1,1 +1,1 @@
-"""Reading what people save: text in any usual encoding, YAML, JSON, and numbers with units."""
+"""Reads what users give: text files, YAML, JSON, paths, and numbers with units."""

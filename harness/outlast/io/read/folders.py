@@ -1,15 +1,16 @@
-"""Telling the folders that Outlast writes from any other, and finding their files."""
+"""Recognises run folders and recordings, and finds their files."""
 
 from pathlib import Path
 
-RUN_MANIFEST, RECORDING_MANIFEST = "run.json", "recording.json"
+RUN_MANIFEST = "run.json"
+RECORDING_MANIFEST = "recording.json"
 COMPRESSED = (".gz", ".zst")
 
 
 def member(folder: Path, name: str) -> Path:
-    """Its file of that name, which gzip or zstd may have renamed."""
-    found = (folder / f"{name}{suffix}" for suffix in ("", *COMPRESSED))
-    return next((path for path in found if path.is_file()), folder / name)
+    """Return the file `name` in `folder`, or of its compressed copy if only that exists."""
+    candidates = (folder / f"{name}{suffix}" for suffix in ("", *COMPRESSED))
+    return next((path for path in candidates if path.is_file()), folder / name)
 
 
 def is_run(path: Path) -> bool:

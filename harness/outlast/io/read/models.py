@@ -1,4 +1,4 @@
-"""Checking a file's `format` and its keys, with each error turned into one line with a fix."""
+"""Validates files against pydantic models, and words each error as one line with a fix."""
 
 import os
 from typing import Annotated, Any, TypeVar
@@ -20,15 +20,15 @@ from outlast.io.read.numbers import parse_amount, parse_count, parse_seconds
 from outlast.io.read.yaml_files import YamlDocument, as_json
 
 
-def _string(value: object) -> str:
-    # pydantic's own str refuses lone surrogates.
+def _require_string(value: object) -> str:
+    # This replaces pydantic's own `str`, which refuses lone surrogates.
     if not isinstance(value, str):
         fix = "Fill it in, or remove it" if value is None else "Put quotes around it"
         raise ValueError(f"this must be text. {fix}")
     return str(value)
 
 
-String = Annotated[str, PlainValidator(_string, json_schema_input_type=str | float | bool)]
+String = Annotated[str, PlainValidator(_require_string, json_schema_input_type=str | float | bool)]
 Count = Annotated[int, BeforeValidator(parse_count, json_schema_input_type=int | str)]
 Positive = Annotated[
     int, Field(gt=0), BeforeValidator(parse_count, json_schema_input_type=int | str)
@@ -42,14 +42,17 @@ LENIENT = object()
 """A validation context for what Outlast stored itself, to which a later release may add keys."""
 
 # Reading each field's docstring from the source would slow every start. Only the schema needs it.
-_DESCRIBING = "OUTLAST_SCHEMA" in os.environ
+_IS_BUILDING_SCHEMA = "OUTLAST_SCHEMA" in os.environ
 
 
 class StrictModel(BaseModel):
-    """A part of a file that users write. Unknown keys are errors; fields document themselves."""
+    """The base of models for files that users write, in which an unknown key is an error.
+
+    The docstring of each field becomes its description in the JSON schema.
+    """
 
     model_config = ConfigDict(
-        extra="forbid", frozen=True, use_attribute_docstrings=_DESCRIBING, defer_build=True
+        extra="forbid", frozen=True, use_attribute_docstrings=_IS_BUILDING_SCHEMA, defer_build=True
     )
 
     @model_validator(mode="before")
@@ -65,6 +68,8 @@ class StrictModel(BaseModel):
 
 
 class UnknownKey(ValueError):
+    """An error that carries the unknown key, so that the message can give that key's line."""
+
     def __init__(self, key: str, message: str) -> None:
         super().__init__(message)
         self.key = key
@@ -74,6 +79,7 @@ M = TypeVar("M", bound=BaseModel)
 
 
 def validate(model: type[M], document: YamlDocument) -> M:
+    """Return the document as a `model`, or raise an error with the line of the first problem."""
     try:
         return model.model_validate(document.data)
     except ValidationError as error:
@@ -84,21 +90,24 @@ def validate(model: type[M], document: YamlDocument) -> M:
 
 
 def describe(error: ErrorDetails) -> str:
-    """What is wrong and how to mend it, without the place."""
-    kind, given = error["type"], error["input"]
+    """Return what a pydantic error means and how to fix it, without the place."""
+    kind = error["type"]
+    given = error["input"]
     if kind == "missing":
         return f"`{error['loc'][-1]}` is missing. Add it."
     if kind == "value_error":
         message = str(error["ctx"]["error"])
         return message if message.endswith((".", "?")) else f"{message}."
     if kind in ("model_type", "dataclass_type", "dict_type"):
-        return f"expected `key: value` entries, not {_shown(given)}. Rewrite it so."
+        return f"expected `key: value` entries, not {_describe_value(given)}. Rewrite it so."
     if kind in ("list_type", "tuple_type"):
-        return f"expected a list, not {_shown(given)}. Start each entry with `- `."
-    return f"{_shown(given)} does not fit. {error['msg'].replace('Input should', 'It must')}."
+        return f"expected a list, not {_describe_value(given)}. Start each entry with `- `."
+    return (
+        f"{_describe_value(given)} does not fit. {error['msg'].replace('Input should', 'It must')}."
+    )
 
 
-def _shown(value: object) -> str:
+def _describe_value(value: object) -> str:
     if value is None:
         return "an empty value"
     if isinstance(value, dict | list):
@@ -107,15 +116,20 @@ def _shown(value: object) -> str:
 
 
 def check_format(data: object, readable: int, place: object, *, required: bool) -> None:
-    """Call this before validation, which would only call a newer format's keys unknown."""
+    """Raise unless the `format` key of `data` is `readable`, or is absent and not `required`.
+
+    Call this before validation, which would only say that a newer format's keys are unknown.
+    """
     default = None if required else readable
-    found = data.get("format", default) if isinstance(data, dict) else default
+    declared = data.get("format", default) if isinstance(data, dict) else default
     try:
-        version = parse_count(found)
+        version = parse_count(declared)
     except ValueError:
         version = 0
     if version > readable:
         fix = "A newer Outlast wrote it, so upgrade."
         raise InputError(f"{place}: this is format {version}, and we read {readable}. {fix}")
     if version != readable:
-        raise InputError(f"{place}: {found!r} is not a format. Write {readable} as its `format`.")
+        raise InputError(
+            f"{place}: {declared!r} is not a format. Write {readable} as its `format`."
+        )

@@ -1,16 +1,19 @@
-"""Numbers as people type them: 128k, 128,000, 30s, 1h30m, $0.14."""
+"""Parses numbers and times as people type them: 128k, 128,000, 30s, 1h30m, $0.14."""
 
 import math
 import re
 from datetime import UTC, datetime
 from decimal import Decimal
 
-_GROUPED = r"[1-9]\d{0,2}(?:[,_ \u00a0\u202f]\d{3})+"
-_COUNT = re.compile(rf"\+?({_GROUPED}|\d{{1,18}}(?:\.\d{{1,9}})?(?:e\+?\d{{1,2}})?) ?([km]?)", re.I)
-_LATEST_SECONDS = 1e11  # the year 5138
+_GROUPED_DIGITS = r"[1-9]\d{0,2}(?:[,_ \u00a0\u202f]\d{3})+"
+_COUNT = re.compile(
+    rf"\+?({_GROUPED_DIGITS}|\d{{1,18}}(?:\.\d{{1,9}})?(?:e\+?\d{{1,2}})?) ?([km]?)", re.I
+)
+_LATEST_SECONDS = 1e11
+"""A time in the year 5138. A larger timestamp must be in a finer unit than seconds."""
 _PLAIN_NUMBER = re.compile(r"[-+]?[\d.]++(e[-+]?\d+)?", re.I)
 _SPAN = re.compile(r"(\d+(?:\.\d+)?) ?([a-z]+) ?")
-_SECONDS = {
+_UNIT_SECONDS = {
     name: seconds
     for names, seconds in (
         ("ms", 0.001),
@@ -24,13 +27,14 @@ _SECONDS = {
 
 
 def parse_count(value: object) -> int:
-    """A whole number that is not negative. k is 1,000 and M is 1,000,000."""
+    """Return a whole number that is not negative. k is 1,000 and M is 1,000,000."""
     if type(value) is int and 0 <= value < 10**18:
         return value
-    found = _COUNT.fullmatch(str(value).strip())
-    if not found:
+    match = _COUNT.fullmatch(str(value).strip())
+    if not match:
         raise ValueError(f"{value!r} is not a count. Write a whole number, such as 400 or 128k")
-    digits, unit = re.sub(r"[,_\s]", "", found[1]), found[2].lower()
+    digits = re.sub(r"[,_\s]", "", match[1])
+    unit = match[2].lower()
     if not unit and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", digits):
         plain = digits.replace(".", "")
         raise ValueError(f"{value!r} could be a fraction or thousands. For thousands write {plain}")
@@ -41,7 +45,7 @@ def parse_count(value: object) -> int:
 
 
 def parse_amount(value: object) -> float:
-    """A finite number that is not negative, such as a price."""
+    """Return a finite number that is not negative, such as a price."""
     text = str(value).strip().removeprefix("$")
     if "," in text:
         raise ValueError(
@@ -57,14 +61,14 @@ def parse_amount(value: object) -> float:
 
 
 def parse_seconds(value: object) -> float:
-    """A length of time. A bare number is seconds."""
+    """Return a length of time in seconds. A bare number is seconds."""
     text = str(value).strip().lower()
     if re.fullmatch(r"\d+:\d\d", text):
         large, small = text.split(":")
         raise ValueError(f"{value!r} is ambiguous. Write {large}m{small}s or {large}h{small}m")
     spans = _SPAN.findall(text[:100])
-    if spans and not _SPAN.sub("", text) and all(unit in _SECONDS for _, unit in spans):
-        return sum(float(number) * _SECONDS[unit] for number, unit in spans)
+    if spans and not _SPAN.sub("", text) and all(unit in _UNIT_SECONDS for _, unit in spans):
+        return sum(float(number) * _UNIT_SECONDS[unit] for number, unit in spans)
     try:
         return parse_amount(text)
     except ValueError:
@@ -72,13 +76,17 @@ def parse_seconds(value: object) -> float:
 
 
 def parse_share(value: object, *, of_whole: bool = False) -> float:
-    """5%, or 0.05. A bare 5 could be either, and a gate that took it for 500% would never fail."""
+    """Return the fraction that `5%` or `0.05` stands for. With `of_whole`, it is at most 1.
+
+    A bare 5 is refused as ambiguous, because a gate that took it for 500% would never fail.
+    """
     text = str(value).strip()
+    is_percent = text.endswith("%")
     try:
-        share = parse_amount(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+        share = parse_amount(text.removesuffix("%")) / (100 if is_percent else 1)
     except ValueError:
         raise ValueError(f"{text!r} is not a share. Write it like 5% or 0.05") from None
-    if not text.endswith("%") and (share > 1 or (share == 1 and not of_whole)):
+    if not is_percent and (share > 1 or (share == 1 and not of_whole)):
         raise ValueError(f"{text} is ambiguous. For per cent, write {text}%")
     if of_whole and share > 1:
         raise ValueError(f"{text} is more than all. Use 100% or less")
@@ -86,10 +94,10 @@ def parse_share(value: object, *, of_whole: bool = False) -> float:
 
 
 def parse_time(value: object) -> float:
-    """Seconds since 1970, from ISO 8601 or from a count of seconds or of any finer unit."""
+    """Return seconds since 1970, from ISO 8601 or from a count of seconds or of any finer unit."""
     text = str(value).strip()
     try:
-        if text[-1:] == "Z" and text[10:11] == "T":  # as agents write it
+        if text[-1:] == "Z" and text[10:11] == "T":  # This is a fast path for agents' logs.
             return datetime.fromisoformat(text).timestamp()
         if _PLAIN_NUMBER.fullmatch(text) and math.isfinite(seconds := float(text)):
             while seconds > _LATEST_SECONDS:

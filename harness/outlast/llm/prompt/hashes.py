@@ -1,4 +1,4 @@
-"""The hashes by which a ledger shows what changed between two requests."""
+"""Hashes the sections of a request, so that a ledger shows which of them changed between calls."""
 
 import hashlib
 import sys
@@ -13,46 +13,58 @@ from outlast.llm.prompt.messages import (
     shared_length,
 )
 
-_STRIDE = 16  # messages
+# The history's hash is saved after every so many messages. Without these checkpoints, a call with
+# 3,000 messages takes about twice the CPU of one with 100, and the target is 1.5 times.
+_CHECKPOINT_MESSAGES = 16
 
 
 class Hashes(NamedTuple):
+    """The hash of each section of a request, as a cache sees it."""
+
     system_prompt_hash: str
     tool_manifest_hash: str
     history_hash: str
     prefix_hash: str
-    """Of the cache parameters, the tools and the system prompt."""
+    """The hash of the cache parameters, the tools and the system prompt together."""
 
 
 class Hasher:
-    """Goes on from where a request parts from the one before."""
+    """Hashes the successive requests of a conversation, without hashing shared history again."""
 
     def __init__(self) -> None:
-        self._last = Request(())
-        self._states = [hashlib.sha256()]
-        """After each whole stride of the history."""
+        self._previous = Request(())
+        self._checkpoints = [hashlib.sha256()]
 
     def __call__(self, request: Request) -> Hashes:
-        messages, start = request.messages, request.system_length
-        is_aligned = start == self._last.system_length
-        same = shared_length(self._last.messages, messages) - start if is_aligned else 0
-        del self._states[max(0, same) // _STRIDE + 1 :]
-        self._last = request
-        while True:
-            at, history = start + _STRIDE * (len(self._states) - 1), self._states[-1].copy()
-            history.update(_keys(messages[at : at + _STRIDE]))
-            if at + _STRIDE > len(messages):
-                break
-            self._states.append(history)
-        system = sys.intern(digest(_keys(messages[:start])))
+        # Every ledger line of a trial repeats these hashes, so interning them saves memory.
+        system = sys.intern(digest(_joined_keys(request.messages[: request.system_length])))
         tools = request.tools.key if request.tools else digest(b"[]")
         prefix = sys.intern(digest(json_bytes([request.cache_params, tools, system])))
-        return Hashes(system, tools, history.hexdigest()[:DIGEST_LENGTH], prefix)
+        return Hashes(system, tools, self._hash_history(request), prefix)
+
+    def _hash_history(self, request: Request) -> str:
+        """Hash the messages after the system prompt, from the last checkpoint that still holds."""
+        messages = request.messages
+        history_start = request.system_length
+        unchanged = 0
+        if history_start == self._previous.system_length:
+            unchanged = max(0, shared_length(self._previous.messages, messages) - history_start)
+        self._previous = request
+        del self._checkpoints[unchanged // _CHECKPOINT_MESSAGES + 1 :]
+        while True:
+            start = history_start + _CHECKPOINT_MESSAGES * (len(self._checkpoints) - 1)
+            end = start + _CHECKPOINT_MESSAGES
+            state = self._checkpoints[-1].copy()
+            state.update(_joined_keys(messages[start:end]))
+            if end > len(messages):
+                return state.hexdigest()[:DIGEST_LENGTH]
+            self._checkpoints.append(state)
 
 
 def hashes_of(request: Request) -> Hashes:
+    """Return the hashes of a single request. `Hasher` is faster for a whole conversation."""
     return Hasher()(request)
 
 
-def _keys(messages: tuple[Message, ...]) -> bytes:
+def _joined_keys(messages: tuple[Message, ...]) -> bytes:
     return "".join([message.key for message in messages]).encode()

@@ -1,7 +1,7 @@
-"""Chat Completions requests made of interned messages.
+"""Represents Chat Completions requests, with their messages interned.
 
-Equal messages are one object, so each is serialised, hashed and tokenised once, and comparing
-two prompts compares pointers.
+Interning makes equal messages one object. Each is therefore serialised, hashed and tokenised once,
+and comparing two prompts only compares pointers.
 """
 
 import hashlib
@@ -18,6 +18,7 @@ from weakref import WeakValueDictionary
 import orjson
 
 MARKERS = ("cache_control", "prompt_cache_breakpoint")
+"""The keys by which a request marks the end of a prefix to cache."""
 REASONING_FIELDS = ("reasoning_content", "reasoning")
 SYSTEM_ROLES = ("system", "developer")
 # A change to any of these empties the cache. Output limits and sampling settings do not.
@@ -27,9 +28,11 @@ CACHE_PARAMS = (
 )  # fmt: skip
 DIGEST_LENGTH = 24
 
-_PLAIN = (("role", "content"), ("role", "tool_call_id", "content"))
-_LONG, _STRIDES, _REMEMBERED = 24, (256, 16), 4
-_compared: tuple[tuple[object, object, int], ...] = ()
+_PLAIN_MESSAGE_KEYS = (("role", "content"), ("role", "tool_call_id", "content"))
+_LONG_PROMPT_MESSAGES = 24
+_SLICE_LENGTHS = (256, 16)
+_COMPARISONS_KEPT = 4
+_recent_comparisons: tuple[tuple[object, object, int], ...] = ()
 _compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
@@ -38,6 +41,7 @@ def compact_json(value: Any) -> str:
 
 
 def json_bytes(value: Any) -> bytes:
+    """Return `value` as compact JSON in UTF-8, which is how requests are sent and stored."""
     try:
         return orjson.dumps(value)
     except TypeError:
@@ -46,30 +50,33 @@ def json_bytes(value: Any) -> bytes:
 
 
 def digest(data: bytes) -> str:
+    """Return a shortened SHA-256 of `data`, in hexadecimal."""
     return hashlib.sha256(data).hexdigest()[:DIGEST_LENGTH]
 
 
 class Interned:
-    """A JSON value that exists once. Its body must never be changed."""
+    """A JSON value of which only one instance exists. Get it with `of`, and never change it."""
 
-    _living: ClassVar[WeakValueDictionary[tuple[type, bytes], Any]] = WeakValueDictionary()
-    _one_at_a_time: ClassVar = threading.Lock()
+    _instances: ClassVar[WeakValueDictionary[tuple[type, bytes], Any]] = WeakValueDictionary()
+    _lock: ClassVar = threading.Lock()
 
     def __init__(self, body: Any, data: bytes) -> None:
         self.body = body
         self.json = data
         self.id = digest(data)
         self.memo: dict[object, Any] = {}
-        """What has been worked out from it, such as its tokens, by what worked it out."""
+        """Cached results for this value, such as its tokens, keyed by what computed them."""
 
     @classmethod
     def of(cls, body: Any) -> Self:
-        data = bytes(memoryview(json_bytes(body)))  # orjson's has room for many times as much
-        found: Self | None = cls._living.get((cls, data))
-        if found is None:
-            with cls._one_at_a_time:  # or two threads could each make their own
-                found = cast(Self, cls._living.setdefault((cls, data), cls(body, data)))
-        return found
+        """Return the one instance for `body`, which is created if none is alive."""
+        # The copy saves memory, since orjson allocates many times the room that it fills.
+        data = bytes(memoryview(json_bytes(body)))
+        instance: Self | None = cls._instances.get((cls, data))
+        if instance is None:
+            with cls._lock:  # Two threads must not each make their own instance.
+                instance = cast(Self, cls._instances.setdefault((cls, data), cls(body, data)))
+        return instance
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self).of, (self.body,)
@@ -79,14 +86,21 @@ class Interned:
 
 
 class Message(Interned):
+    """One message of a prompt, in the form of Chat Completions."""
+
     body: dict[str, Any]
 
     def __init__(self, body: Any, data: bytes) -> None:
         super().__init__(body, data)
-        # Most are plain text, of which nothing needs working out.
-        if tuple(body) in _PLAIN and {*map(type, body.values())} == {str} and all(body.values()):
-            self.role, self.text, self.key = body["role"], body["content"], self.id
-            self.parts, self.reasoning, self.calls = ((self.text, False),), "", ()
+        # Most messages are plain text, and setting their properties at once is much faster.
+        has_only_text = tuple(body) in _PLAIN_MESSAGE_KEYS and {*map(type, body.values())} == {str}
+        if has_only_text and all(body.values()):
+            self.role = body["role"]
+            self.text = body["content"]
+            self.key = self.id
+            self.parts = ((self.text, False),)
+            self.reasoning = ""
+            self.calls = ()
             self.marked = self.has_marker = False
 
     @cached_property
@@ -116,19 +130,23 @@ class Message(Interned):
 
     @cached_property
     def marked(self) -> bool:
-        """Whether a cache marker stands at the very end."""
+        """Whether a cache marker stands at the very end of the message."""
         holders = (self.body, *(self.body.get("tool_calls") or ()))
         return self.parts[-1][1] or any(map(_is_marked, holders))
 
     @cached_property
     def has_marker(self) -> bool:
+        """Whether a cache marker stands anywhere in the message."""
         return self.marked or any(marked for _, marked in self.parts)
 
     @cached_property
     def key(self) -> str:
-        """What a cache sees: not markers, nor whether text came as a string or as one part."""
+        """A hash of what a cache sees of the message.
+
+        It ignores cache markers, and whether the text came as a string or as one part.
+        """
         texts = [text for text, _ in self.parts if text]
-        seen = {
+        visible = {
             "role": self.body.get("role"),
             "name": self.body.get("name"),
             "tool_call_id": self.body.get("tool_call_id"),
@@ -137,7 +155,7 @@ class Message(Interned):
             "reasoning_details": self.body.get("reasoning_details"),
             "calls": self.calls,
         }
-        fields = [(name, value) for name, value in seen.items() if value]
+        fields = [(name, value) for name, value in visible.items() if value]
         # Most messages are already in this form, and need not be hashed again.
         return self.id if fields == [*self.body.items()] else digest(json_bytes(dict(fields)))
 
@@ -149,19 +167,24 @@ class Tools(Interned):
 
     @cached_property
     def unmarked(self) -> list[Any]:
+        """The definitions without their cache markers."""
         return [_without_markers(tool) for tool in self.body]
 
     @cached_property
     def marked(self) -> bool:
+        """Whether any definition carries a cache marker."""
         return any(map(_is_marked, self.body))
 
     @cached_property
     def key(self) -> str:
+        """A hash of what a cache sees of the definitions."""
         return digest(json_bytes(self.unmarked))
 
 
 @dataclass(frozen=True)
 class Request:
+    """The body of a Chat Completions request."""
+
     messages: tuple[Message, ...]
     tools: Tools | None = None
     params: Mapping[str, Any] = field(default_factory=dict)
@@ -178,12 +201,12 @@ class Request:
         return {**self.params, **tools, "messages": [message.body for message in self.messages]}
 
     def json(self, **more_params: Any) -> bytes:
-        """The body as bytes, put together from parts that are already serialised."""
+        """Return the body as bytes, put together from parts that are already serialised."""
         params = json_bytes({**self.params, **more_params})[1:-1]
         opening = [params] if params else []
         if self.tools:
             opening.append(b'"tools":' + self.tools.json)
-        # They are joined once, as each copy of a long prompt takes fresh memory.
+        # The pieces are joined once, as each copy of a long prompt takes fresh memory.
         pieces = [*map(attrgetter("json"), self.messages)] or [b""]
         pieces[0] = b"{" + b",".join([*opening, b'"messages":[' + pieces[0]])
         pieces[-1] += b"]}"
@@ -195,6 +218,7 @@ class Request:
 
     @cached_property
     def cache_params(self) -> dict[str, Any]:
+        """The parameters of this request whose change would empty the cache."""
         given = filter(self.params.__contains__, CACHE_PARAMS)
         return {key: self.params[key] for key in given if self.params[key] is not None}
 
@@ -205,49 +229,57 @@ class Request:
 
 
 def system_length(messages: Sequence[Message]) -> int:
-    """How many system or developer messages open the prompt."""
-    for at, message in enumerate(messages):
+    """Return how many system or developer messages open the prompt."""
+    for index, message in enumerate(messages):
         if message.role not in SYSTEM_ROLES:
-            return at
+            return index
     return len(messages)
 
 
 def shared_length(first: Sequence[object], second: Sequence[object], at_least: int = 0) -> int:
-    """How many leading entries are the very same objects, of which the caller may know some.
+    """Return how many leading entries of the two sequences are the very same objects.
 
-    In one call, many parts ask this of the same two prompts, so the last answers are kept.
+    `at_least` is a number of entries that the caller already knows to be shared.
     """
-    global _compared
-    if type(first) is not tuple or type(second) is not tuple or len(first) < _LONG:
-        return _same_from(at_least, first, second)
-    for one, other, length in _compared:
-        if one is first and other is second:
+    global _recent_comparisons
+    if type(first) is not tuple or type(second) is not tuple or len(first) < _LONG_PROMPT_MESSAGES:
+        return _scan_from(at_least, first, second)
+    # In one call, many parts of the runner compare the same two prompts. Keeping the last answers
+    # helps to hold a call with 3,000 messages within 1.5 times the CPU of one with 100.
+    for earlier_first, earlier_second, length in _recent_comparisons:
+        if earlier_first is first and earlier_second is second:
             return length
     if at_least:
-        length = _same_from(at_least, first, second)
+        length = _scan_from(at_least, first, second)
     else:
-        length = len(first) if _opens(first, second) else _parting(first, second)
-    _compared = ((first, second, length), *_compared[: _REMEMBERED - 1])
+        length = len(first) if _is_prefix(first, second) else _scan_in_slices(first, second)
+    _recent_comparisons = ((first, second, length), *_recent_comparisons[: _COMPARISONS_KEPT - 1])
     return length
 
 
-def _opens(first: tuple[Any, ...], second: tuple[Any, ...]) -> bool:
-    """Ordering tuples skips shared entries without touching them, and ours have no order."""
+def _is_prefix(first: tuple[Any, ...], second: tuple[Any, ...]) -> bool:
+    """Whether `second` starts with all of `first`.
+
+    `<=` on tuples skips identical entries without touching them. Our entries have no order, so it
+    raises TypeError at the first pair that differs.
+    """
     try:
         return first[-1] is second[len(first) - 1] and first <= second
     except (IndexError, TypeError):
         return False
 
 
-def _parting(first: tuple[Any, ...], second: tuple[Any, ...]) -> int:
-    at = 0
-    for stride in _STRIDES:  # slices are compared in C
-        while (part := first[at : at + stride]) == second[at : at + stride] and part:
-            at += len(part)
-    return _same_from(at, first, second)
+def _scan_in_slices(first: tuple[Any, ...], second: tuple[Any, ...]) -> int:
+    """Return the index of the first difference, instance by slices, which are compared in C."""
+    start = 0
+    for length in _SLICE_LENGTHS:
+        while (part := first[start : start + length]) and part == second[start : start + length]:
+            start += len(part)
+    return _scan_from(start, first, second)
 
 
-def _same_from(start: int, first: Sequence[object], second: Sequence[object]) -> int:
+def _scan_from(start: int, first: Sequence[object], second: Sequence[object]) -> int:
+    """Return the index of the first difference from `start` on, or the shorter length."""
     differences = compress(count(start), map(is_not, first[start:], second[start:]))
     return next(differences, min(len(first), len(second)))
 
@@ -274,5 +306,5 @@ def _part_text(part: Any) -> str:
 def _call_fields(call: Mapping[str, Any]) -> tuple[str, str, str]:
     function = call.get("function") or call.get("custom") or {}
     arguments = function.get("arguments", function.get("input", ""))
-    written = arguments if isinstance(arguments, str) else compact_json(arguments)
-    return str(call.get("id", "")), str(function.get("name", "")), written
+    arguments_text = arguments if isinstance(arguments, str) else compact_json(arguments)
+    return str(call.get("id", "")), str(function.get("name", "")), arguments_text

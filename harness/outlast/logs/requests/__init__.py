@@ -1,1 +1,1 @@
-"""Requests that were really sent, from a JSON Lines file, a recording or a run folder."""
+"""Reads requests that were really sent, from a JSON Lines file, a recording or a run folder."""

@@ -1,11 +1,11 @@
-"""The requests of one of Outlast's own runs."""
+"""Reads the requests and responses of a run folder as exchanges."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from outlast.bench.ledger.folder import read_calls, read_manifest, read_trace
-from outlast.bench.ledger.records import TrialKey
+from outlast.bench.ledger.records import CallRecord, TrialKey
 from outlast.errors import InputError, suggest
 from outlast.io.write.terminal import note
 from outlast.llm.prompt.difference import first_difference
@@ -17,42 +17,62 @@ from outlast.llm.traffic.exchange import Exchange, Link
 
 
 def read_run_exchanges(folder: Path, only: TrialKey | None = None) -> Iterator[Exchange]:
-    """The calls that were sent. The run knows its conversations, so each comes with its link."""
+    """Yield the calls that were sent, of all trials or of `only` one.
+
+    A run records its conversations, so each exchange comes linked to the one that it continues.
+    """
     read_manifest(folder)
-    sent = {
-        (call.key, call.call): Response(
-            Usage(
-                call.prompt_tokens, call.cached_tokens, call.cache_write_tokens, call.output_tokens
-            ),
-            latency_ms=call.latency_ms,
-        )
-        for call in read_calls(folder)
-        if call.sent
+    responses = {
+        (call.key, call.call): _response_of(call) for call in read_calls(folder) if call.sent
     }
     latest: dict[tuple[TrialKey, str], tuple[int, Request]] = {}
     index = 0
     for traced in read_trace(folder, only):
-        call, request = (traced.trial, traced.call), traced.request
-        if (response := sent.pop(call, None)) is None:
+        call = (traced.trial, traced.call)
+        response = responses.pop(call, None)
+        if response is None:
             continue
+        request = traced.request
+        conversation = (traced.trial, traced.conversation)
         link = None
-        if earlier := latest.get((traced.trial, traced.conversation)):
-            link = Link(earlier[0], earlier[1] if first_difference(earlier[1], request) else None)
-        latest[traced.trial, traced.conversation] = index, request
-        places = range(len(request.messages))
-        provider = traced.trial.provider
-        yield Exchange(index, request, places, traced.time, response, link, True, call, provider)
+        if conversation in latest:
+            previous_index, previous_request = latest[conversation]
+            is_break = first_difference(previous_request, request)
+            link = Link(previous_index, previous_request if is_break else None)
+        latest[conversation] = index, request
+        yield Exchange(
+            index,
+            request,
+            places=range(len(request.messages)),
+            time=traced.time,
+            response=response,
+            link=link,
+            linked=True,
+            call=call,
+            provider=traced.trial.provider,
+        )
         index += 1
 
 
 def read_trial(folder: Path, arm: str | None) -> Iterator[Exchange]:
-    """The first trial of `arm`, or of the run, without the salt that keeps trials apart."""
+    """Yield the exchanges of the first trial of `arm`, or of the run if `arm` is None.
+
+    The salt that keeps trials out of each other's cache is removed from the requests.
+    """
     trials = read_manifest(folder).trials
     arms = {trial.arm for trial in trials}
-    chosen = next((trial for trial in trials if arm in (None, trial.arm)), None)
-    if chosen is None:
+    matching = [trial for trial in trials if arm in (None, trial.arm)]
+    if not matching:
         raise InputError(f"{folder}: this run has no arm {arm!r}. {suggest(str(arm), arms)}")
-    if sum(arm in (None, trial.arm) for trial in trials) > 1:
+    chosen = matching[0]
+    if len(matching) > 1:
         note(f"{folder}: reading {chosen.key}.{'' if arm else ' --arm chooses another.'}")
     for exchange in read_run_exchanges(folder, chosen.key):
         yield replace(exchange, request=unsalted(exchange.request, chosen.salt))
+
+
+def _response_of(call: CallRecord) -> Response:
+    usage = Usage(
+        call.prompt_tokens, call.cached_tokens, call.cache_write_tokens, call.output_tokens
+    )
+    return Response(usage, latency_ms=call.latency_ms)

@@ -1,4 +1,4 @@
-"""Telling a log's format from its content, and reading it."""
+"""Detects a log's format from its content, and reads the log with that format's module."""
 
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -15,7 +15,8 @@ from outlast.logs.sessions.records import LogFile
 from outlast.logs.sessions.transcript import Log
 
 Reader = Callable[[LogFile], Iterator[Log]]
-# Each format's module and its test. The first that matches wins, so the more particular come first.
+# Each format has a module, and a function in it that recognises the format's records. The first
+# match wins, so the more specific formats come first.
 FORMATS = {
     "atif": ("atif", "sniff"),
     "opencode": ("opencode", "sniff"),
@@ -29,12 +30,12 @@ FORMATS = {
     "mini-swe-agent": ("messages", "is_mini_swe_agent"),
     "openai-messages": ("messages", "sniff"),
 }
-# The first is enough for most logs, and a trace's lines are long.
+# Detection tries this many records in turn. A few are usually enough, and a trace's are long.
 _RECORDS_SNIFFED = (5, 15, 50, 1_000)
 
 
 class NotALog(InputError):
-    pass
+    """The path holds no log of a known format, as opposed to a damaged one."""
 
 
 def is_log(path: Path) -> bool:
@@ -43,6 +44,7 @@ def is_log(path: Path) -> bool:
 
 
 def format_of(path: Path) -> str | None:
+    """Return the name of the log's format, or None if `path` cannot be read as a log."""
     try:
         return _detect(LogFile(path))[0]
     except InputError:
@@ -50,31 +52,35 @@ def format_of(path: Path) -> str | None:
 
 
 def read_logs(path: Path) -> Iterator[Log]:
-    """Each session that made a call. Most formats have one to a file."""
-    source, found, unknown = LogFile(path), False, ""
+    """Yield each session in `path` that made a model call. Most formats have one to a file."""
+    source = LogFile(path)
+    has_yielded = False
+    unknown_type = ""
     try:
         name, read = _detect(source)
         for log in read(source):
-            log.format, log.path = name, path
+            log.format = name
+            log.path = path
             log.agents = [agent for agent in log.agents if agent.billed]
-            log.faults += [] if found else source.faults
+            if not has_yielded:  # The file's faults are reported once, with its first session.
+                log.faults += source.faults
             log.warnings = list(dict.fromkeys(log.warnings))
-            unknown = next(iter(log.unknown), unknown)
+            unknown_type = next(iter(log.unknown), unknown_type)
             if log.main.billed or log.agents:
-                found = True
+                has_yielded = True
                 yield log
     except RecursionError:
         raise InputError(f"{path}: the JSON nests too deeply. Flatten it.") from None
-    if not found:
-        odd = f", and records of the unknown type {unknown!r}" if unknown else ""
-        raise InputError(f"{path}: this {name} log holds no model call{odd}. Choose another.")
+    if not has_yielded:
+        detail = f", and records of the unknown type {unknown_type!r}" if unknown_type else ""
+        raise InputError(f"{path}: this {name} log holds no model call{detail}. Choose another.")
 
 
 def _detect(source: LogFile) -> tuple[str, Reader]:
     path = source.path
     if path.is_dir():
         if is_run(path) or is_recording(path):
-            return "trace", _loaded("trace").read
+            return "trace", _import_format("trace").read
         raise NotALog(f"{path}: this is a folder. Name one log, or use `outlast run {path}`.")
     if opencode_db.is_database(path):
         return "opencode", opencode_db.read
@@ -83,12 +89,12 @@ def _detect(source: LogFile) -> tuple[str, Reader]:
     for most in _RECORDS_SNIFFED:
         records += islice(unread, most - len(records))
         for name, (module, sniff) in FORMATS.items():
-            if records and getattr(_loaded(module), sniff)(records):
-                return name, _loaded(module).read
+            if records and getattr(_import_format(module), sniff)(records):
+                return name, _import_format(module).read
     raise NotALog(f"{path}: this is not a log that we know. Give one of: {', '.join(FORMATS)}.")
 
 
 @cache
-def _loaded(module: str) -> ModuleType:
-    """Only when it is asked, as the last few need much of the package."""
+def _import_format(module: str) -> ModuleType:
+    """Import a format's module on first use, as the last few import much of the package."""
     return import_module(f"outlast.logs.sessions.formats.{module}")

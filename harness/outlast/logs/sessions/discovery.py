@@ -1,10 +1,11 @@
-"""Finding logs: in the folders that the user names, or where each agent keeps them."""
+"""Finds session logs, in the paths that the user names or in the folders where agents keep them."""
 
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from outlast.errors import InputError
 from outlast.io.read.folders import COMPRESSED, is_recording, is_run
@@ -14,49 +15,56 @@ from outlast.logs.sessions.detect import NotALog, read_logs
 from outlast.logs.sessions.transcript import Log
 
 _LOG_SUFFIXES = ("", ".json", ".jsonl", ".ndjson", ".traj", ".log", ".db", *COMPRESSED)
+_MOST_NAMED = 10
 
 
 @dataclass(frozen=True)
 class SkippedFile:
+    """A file or folder that gave no log, and why."""
+
     path: str
     reason: str
 
 
 @dataclass
 class LogFinder:
-    """The logs under some paths. With none, those that the usual agents keep for this user."""
+    """Reads the logs under `paths`, or with no paths, those in the agents' default folders."""
 
     paths: Sequence[Path]
     skipped: list[SkippedFile] = field(default_factory=list)
     repeatable: bool = False
-    """Whether to go by size alone, as a checkout or a copy gives files other times."""
+    """Whether to order files by size alone, since a checkout or a copy changes their times."""
 
     def logs(self) -> Iterator[Log]:
-        """One at a time, the oldest file first, so that a copy comes after its original."""
-        files = self._files() if self.paths else _at_home()
-        sizes = {path: _stat(path) for path in files}
+        """Yield the logs, the oldest file first, so that a copy comes after its original."""
+        files = self._files() if self.paths else _files_in_default_folders()
+        stats = {path: _stat(path) for path in files}
         if self.repeatable:
-            sizes = {path: (0, size) for path, (_, size) in sizes.items()}
-        taken: set[Path] = set()
-        with progress(sum(size for _, size in sizes.values()), "B") as advance:
-            # A sub-agent's file comes last, as its session may have read it by then.
-            for path in sorted(sizes, key=lambda path: (_is_part(path), sizes[path], path)):
-                if (real := path.resolve()) not in taken and not _is_companion(path):
-                    taken.add(real)
+            stats = {path: stat._replace(modified=0) for path, stat in stats.items()}
+        # A sub-agent's file comes last, as its session may have read it by then.
+        ordered = sorted(stats, key=lambda path: (_may_be_part_of_session(path), stats[path], path))
+        already_read: set[Path] = set()
+        with progress(sum(stat.size for stat in stats.values()), "B") as advance:
+            for path in ordered:
+                real_path = path.resolve()
+                if real_path not in already_read and not _is_sidecar(path):
+                    already_read.add(real_path)
                     for log in self._read(path):
-                        taken.update(part.resolve() for part in log.other_files)
+                        already_read.update(part.resolve() for part in log.other_files)
                         yield log
-                advance(sizes[path][1])
+                advance(stats[path].size)
 
     def skip(self, path: Path, reason: str) -> None:
-        within = re.sub(r"^:(?=\d)", "line ", reason.removeprefix(str(path)))
-        self.skipped.append(SkippedFile(str(path), within.lstrip(f": {os.sep}")))
+        """Add `path` to `skipped`, without repeating the path at the start of the reason."""
+        detail = re.sub(r"^:(?=\d)", "line ", reason.removeprefix(str(path)))
+        self.skipped.append(SkippedFile(str(path), detail.lstrip(f": {os.sep}")))
 
     def nothing_found(self) -> InputError:
+        """Return the error to raise if there was no log, with the reasons for skipping files."""
         if len(self.skipped) == 1 and [Path(self.skipped[0].path)] == [*self.paths]:
             return InputError(f"{self.skipped[0].path}: {self.skipped[0].reason}")
         where = ", ".join(map(str, self.paths)) or "the agents' own folders"
-        why = "".join(f"\n  {each.path}: {each.reason}" for each in self.skipped[:10])
+        why = "".join(f"\n  {file.path}: {file.reason}" for file in self.skipped[:_MOST_NAMED])
         return InputError(
             f"there is no log in {where}. Name a log, or a folder that holds some.{why}"
         )
@@ -76,12 +84,12 @@ class LogFinder:
                 raise InputError(f"{path}: no such file or folder. Check the path.")
             if not path.is_dir() or is_run(path):
                 yield path
-            elif files := list(self._inside(path)):
+            elif files := list(self._walk(path)):
                 yield from files
             else:
                 self.skip(path, "there is no log in this folder. Name one that holds some.")
 
-    def _inside(self, folder: Path) -> Iterator[Path]:
+    def _walk(self, folder: Path) -> Iterator[Path]:
         def unreadable(error: OSError) -> None:
             self.skip(Path(error.filename), f"cannot read it: {error.strerror}.")
 
@@ -96,62 +104,71 @@ class LogFinder:
 
 
 def homes() -> dict[Path, str]:
-    """Each folder that an agent keeps its logs in, and the pattern of their names."""
+    """Return each folder in which an agent keeps its logs, with the glob pattern of those logs."""
     home = Path.home()
-
-    def given(variables: str, *defaults: Path) -> list[Path]:
-        value = next(filter(None, map(os.environ.get, variables.split())), "")
-        return [Path(expand_home(value))] if value else [*defaults]
-
-    config, data = (
-        given("XDG_CONFIG_HOME", home / ".config")[0],
-        given("XDG_DATA_HOME", home / ".local/share")[0],
-    )
-    claude = given("CLAUDE_CONFIG_DIR", home / ".claude", config / "claude")
-    codex, pi = (
-        given("CODEX_HOME", home / ".codex")[0],
-        given("PI_CODING_AGENT_DIR", home / ".pi/agent")[0],
-    )
-    opencode = data / "opencode" / given("OPENCODE_DB", Path("opencode*.db"))[0]
-    qwen = given("QWEN_RUNTIME_DIR QWEN_HOME", home / ".qwen")[0]
+    config = _env_path("XDG_CONFIG_HOME") or home / ".config"
+    data = _env_path("XDG_DATA_HOME") or home / ".local/share"
+    claude_override = _env_path("CLAUDE_CONFIG_DIR")
+    claude = [claude_override] if claude_override else [home / ".claude", config / "claude"]
+    codex = _env_path("CODEX_HOME") or home / ".codex"
+    opencode = data / "opencode" / (_env_path("OPENCODE_DB") or "opencode*.db")
+    pi = _env_path("PI_CODING_AGENT_DIR") or home / ".pi/agent"
+    pi_sessions = _env_path("PI_CODING_AGENT_SESSION_DIR") or pi / "sessions"
+    gemini = (_env_path("GEMINI_CLI_HOME") or home) / ".gemini"
+    qwen = _env_path("QWEN_RUNTIME_DIR") or _env_path("QWEN_HOME") or home / ".qwen"
     return {
         **{folder / "projects": "**/*.jsonl*" for folder in claude},
         **{codex / name: "**/*.jsonl*" for name in ("sessions", "archived_sessions")},
         opencode.parent: opencode.name,
-        given("PI_CODING_AGENT_SESSION_DIR", pi / "sessions")[0]: "**/*.jsonl",
-        given("GEMINI_CLI_HOME", home)[0] / ".gemini/tmp": "*/chats/**/*.json*",
+        pi_sessions: "**/*.jsonl",
+        gemini / "tmp": "*/chats/**/*.json*",
         **{qwen / name: "*/chats/*.json*" for name in ("projects", "tmp")},
     }
 
 
-def _at_home() -> Iterable[Path]:
-    found = {folder: sorted(folder.glob(pattern)) for folder, pattern in homes().items()}
-    places = (
-        f"{_shortened(folder)}{f' ({len(files):,})' if files else ''}"
-        for folder, files in found.items()
-    )
+def _env_path(variable: str) -> Path | None:
+    value = os.environ.get(variable)
+    return Path(expand_home(value)) if value else None
+
+
+def _files_in_default_folders() -> Iterable[Path]:
+    """Return the logs in the agents' own folders, and tell the user which folders those are."""
+    files: list[Path] = []
+    places = []
+    for folder, pattern in homes().items():
+        matches = sorted(folder.glob(pattern))
+        files += matches
+        places.append(_with_tilde(folder) + (f" ({len(matches):,})" if matches else ""))
     note(f"Looked in {', '.join(places)}.")
-    return [path for files in found.values() for path in files]
+    return files
 
 
-def _shortened(folder: Path) -> str:
+def _with_tilde(folder: Path) -> str:
     home = Path.home()
     return str("~" / folder.relative_to(home) if folder.is_relative_to(home) else folder)
 
 
-def _stat(path: Path) -> tuple[float, int]:
+class _FileStat(NamedTuple):
+    modified: float
+    size: int
+
+
+def _stat(path: Path) -> _FileStat:
     try:
-        return (status := path.stat()).st_mtime, status.st_size
+        status = path.stat()
     except OSError:
-        return 0, 0  # reading it will say why
+        return _FileStat(0, 0)  # Reading the file will report the error.
+    return _FileStat(status.st_mtime, status.st_size)
 
 
-def _is_part(path: Path) -> bool:
-    return path.name.startswith("agent-") or path.name.count(".") > 1 + (path.suffix in COMPRESSED)
+def _may_be_part_of_session(path: Path) -> bool:
+    """Whether the name is like a sub-agent's: agent-1.jsonl, or one with an extra dotted part."""
+    usual_dots = 2 if path.suffix in COMPRESSED else 1
+    return path.name.startswith("agent-") or path.name.count(".") > usual_dots
 
 
-def _is_companion(path: Path) -> bool:
-    """What agents keep beside a log, and is none."""
+def _is_sidecar(path: Path) -> bool:
+    """Whether this is a file that agents keep beside a log, and that is not a log itself."""
     return (
         path.name.endswith((".meta.json", ".db-wal", ".db-shm"))
         or path.parent.name == "tool-results"

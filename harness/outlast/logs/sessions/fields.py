@@ -1,7 +1,9 @@
-"""A log's counts, times and texts. Formats drift, so a value of the wrong kind is no value."""
+"""Converts a log's fields to counts, times, costs and text.
+
+Log formats change without notice, so a value of the wrong type counts as absent.
+"""
 
 import zlib
-from contextlib import suppress
 from typing import Any
 
 from outlast.io.read import limits
@@ -10,12 +12,23 @@ from outlast.io.read.numbers import parse_amount, parse_count, parse_time
 from outlast.llm.prompt.messages import compact_json, json_bytes
 from outlast.llm.prompt.usage import Usage
 
-_DEAREST = 1e9
 IMAGE_TOKENS = 1_000
-_MEDIA = ("image", "image_url", "input_image", "document", "file", "input_file", "input_audio")
+"""The size that is assumed for an image or any other attachment."""
+_HIGHEST_COST = 1e9
+_LATEST_TIME = 1e11
+_ATTACHMENT_TYPES = (
+    "image",
+    "image_url",
+    "input_image",
+    "document",
+    "file",
+    "input_file",
+    "input_audio",
+)
 
 
 def count(value: Any, most: int | None = limits.STEP_TOKENS) -> int | None:
+    """Return a count of at most `most`, or None if `value` is no such count."""
     if type(value) is int and value >= 0:
         return value if most is None or value <= most else None
     try:
@@ -25,21 +38,29 @@ def count(value: Any, most: int | None = limits.STEP_TOKENS) -> int | None:
 
 
 def as_time(value: Any) -> float | None:
+    """Return a timestamp as seconds since 1970, or None if `value` is no plausible time."""
+    if value is None:
+        return None
     try:
-        return None if value is None or not 0 <= (seconds := parse_time(value)) < 1e11 else seconds
+        seconds = parse_time(value)
     except ValueError:
         return None
+    return seconds if 0 <= seconds < _LATEST_TIME else None
 
 
 def dollars(value: Any) -> float | None:
-    """A recorded cost. Agents write 0 for a model whose price they do not know."""
-    with suppress(ValueError):
-        return cost if value and 0 < (cost := parse_amount(value)) < _DEAREST else None
-    return None
+    """Return a recorded cost, or None. Agents write 0 for a model whose price they do not know."""
+    if not value:
+        return None
+    try:
+        cost = parse_amount(value)
+    except ValueError:
+        return None
+    return cost if 0 < cost < _HIGHEST_COST else None
 
 
 def text(content: Any) -> str:
-    """Content as text, whether it is a string or a list of parts."""
+    """Return a message's content as text, whether it is a string or a list of parts."""
     if type(content) is str:
         return content
     if not isinstance(content, list):
@@ -53,7 +74,7 @@ def _part_text(part: Any) -> str:
     fields = as_dict(part)
     if isinstance(fields.get("text"), str):
         return str(fields["text"])
-    if fields.get("type") in _MEDIA:
+    if fields.get("type") in _ATTACHMENT_TYPES:
         # Its base64 is not what gets billed. The checksum keeps different pictures different.
         return f"[image {zlib.crc32(json_bytes(part)):08x}]" + " ." * IMAGE_TOKENS
     return compact_json(part)
@@ -62,9 +83,9 @@ def _part_text(part: Any) -> str:
 def usage_apart(
     uncached: Any, read: Any, written: Any, output: Any, reasoning: Any = None
 ) -> Usage:
-    """Usage from a format whose input count leaves out what the cache read and wrote."""
-    fresh, cached, stored = count(uncached), count(read), count(written)
-    prompt = (fresh or 0) + (cached or 0) + (stored or 0)
-    if fresh is None or not prompt:
+    """Return the usage of a format whose input count leaves out what the cache read and wrote."""
+    uncached_tokens, read_tokens, written_tokens = count(uncached), count(read), count(written)
+    prompt = (uncached_tokens or 0) + (read_tokens or 0) + (written_tokens or 0)
+    if uncached_tokens is None or not prompt:
         return Usage()
-    return Usage(prompt, cached, stored, count(output), count(reasoning))
+    return Usage(prompt, read_tokens, written_tokens, count(output), count(reasoning))

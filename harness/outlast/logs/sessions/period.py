@@ -1,4 +1,4 @@
-"""The stretch of time that --since and --until choose. Dates are in local time."""
+"""Parses --since and --until into a period of time. Dates are in local time."""
 
 import re
 import time
@@ -18,46 +18,52 @@ _WEEK_SECONDS = 7 * 86_400
 
 
 class Period(NamedTuple):
+    """The time from `start` up to but not including `end`, in seconds since 1970."""
+
     start: float = -inf
     end: float = inf
 
     @classmethod
     def of(cls, since: str | None, until: str | None) -> Self:
-        start = -inf if since is None else _moment("--since", since, days=0)
-        end = inf if until is None else _moment("--until", until, days=1)
+        """Return the period that the flags choose. A date in `until` includes that whole day."""
+        start = -inf if since is None else _parse_moment("--since", since, extra_days=0)
+        end = inf if until is None else _parse_moment("--until", until, extra_days=1)
         if start >= end:
             raise InputError(f"--since {since} is not before --until {until}. Swap them.")
         return cls(start, end)
 
     def holds(self, moment: float | None) -> bool:
+        """Whether `moment` is in the period. An unknown time is only in an unlimited period."""
         return self == Period() if moment is None else self.start <= moment < self.end
 
 
 def local_day(moment: float | None) -> str:
+    """Return the local date of `moment` in ISO 8601, or "undated"."""
     return "undated" if moment is None else date.fromtimestamp(moment).isoformat()
 
 
-def _moment(flag: str, text: str, days: int) -> float:
-    """A bare date stands for its start, and `days` more."""
+def _parse_moment(flag: str, text: str, extra_days: int) -> float:
+    """Return the time that `text` names. A bare date means its midnight, plus `extra_days`."""
     text = text.strip()
     with suppress(ValueError, OverflowError):
         ago = _DAYS_AGO.get(text.lower())
         day = date.fromisoformat(text) if ago is None else date.today() - timedelta(ago)
-        day += timedelta(days)
+        day += timedelta(extra_days)
         return datetime(day.year, day.month, day.day).timestamp()
     with suppress(ValueError, OverflowError):
         return datetime.fromisoformat(text).timestamp()
     with suppress(ValueError, OverflowError):
-        if re.search("[a-z]$", span := text.lower().removesuffix(" ago")):
-            return _so_long_ago(flag, span)
+        span = text.lower().removesuffix(" ago")
+        if re.search("[a-z]$", span):
+            return _time_ago(flag, span)
     raise InputError(
         f"{flag}: {text!r} is not a date. "
         "Write 2026-12-01, 2026-12-01T09:00, yesterday, 7d, 1w or 1mo."
     )
 
 
-def _so_long_ago(flag: str, span: str) -> float:
-    """The moment that lies `span` before now. Months and years are those of the calendar."""
+def _time_ago(flag: str, span: str) -> float:
+    """Return the time that lies `span` before now. Months and years are those of the calendar."""
     rest = _WEEKS.sub("", _MONTHS.sub("", span))
     if bare := re.fullmatch(r"([\d.]+) ?m", rest):
         raise InputError(
