@@ -155,3 +155,29 @@ def test_no_cache_still_knows_what_could_have_been_reused():
 def test_time_to_first_token_is_the_uncached_tokens_at_the_prefill_speed():
     assert [f.ttft_ms for f in forecasts([FIRST, SECOND], speed=100)] == pytest.approx([3030, 1000])
     assert [f.ttft_ms for f in forecasts([FIRST])] == [None]
+
+
+# Before any shortfall, SECOND reads all 303 tokens of FIRST under `block`, and under the other
+# rules the 300 up to the end of its last message.
+@pytest.mark.parametrize(("rule", "shared"), [("block", 303), ("breakpoint", 300), ("unit", 300)])
+class TestShortfall:
+    def test_it_is_taken_off_every_hit(self, rule, shared):
+        hits = cached(FIRST, SECOND, ask(*SECOND.messages, REPLY, MORE), rule=rule, shortfall=70)
+        assert hits == [0, shared - 70, shared + 100 - 70]
+
+    def test_what_is_left_is_rounded_down_to_whole_blocks(self, rule, shared):
+        # 233 and 230 both hold four blocks of 50. Rounding first would leave 230.
+        assert cached(FIRST, SECOND, rule=rule, shortfall=70, block=50) == [0, 200]
+
+    def test_what_is_left_must_reach_the_minimum(self, rule, shared):
+        left = shared - 70
+        assert cached(FIRST, SECOND, rule=rule, shortfall=70, minimum=left) == [0, left]
+        assert cached(FIRST, SECOND, rule=rule, shortfall=70, minimum=left + 1) == [0, 0]
+
+    def test_a_hit_never_falls_below_zero(self, rule, shared):
+        assert cached(FIRST, SECOND, rule=rule, shortfall=shared + 1) == [0, 0]
+
+
+def test_a_breakpoint_writes_its_shortfall_again():
+    _, second = forecasts([FIRST, SECOND], rule="breakpoint", shortfall=70)
+    assert (second.cached_tokens, second.cache_write_tokens) == (300 - 70, 400 - 230)
