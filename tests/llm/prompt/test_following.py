@@ -53,10 +53,10 @@ def test_a_prompt_is_its_segments_one_after_another(seed):
     assert all(tokens.part(0, tokens.end) == whole for tokens, whole in earlier)
 
 
-def test_tokens_end_where_they_end_and_not_with_their_tape():
+def test_tokens_end_where_they_end_and_not_with_their_buffer():
     short = TokenSequence.of(b"aaaa")
     long, other = short.then(b"bbbbcccc"), short.then(b"bbbbccdd")
-    assert long.tape is short.tape
+    assert long.buffer is short.buffer
     assert (short.shared_with(other), long.shared_with(other)) == (4, 8)
     assert short.matching(b"aaaabbbb", 0) == 4
 

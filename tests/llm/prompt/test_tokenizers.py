@@ -66,7 +66,7 @@ def test_tokenising_in_pieces_changes_nothing(text):
 
 def test_each_distinct_text_is_tokenised_once():
     seen = []
-    tokenizer = Tokenizer(lambda text: seen.append(text) or b"1234", seamed=True)
+    tokenizer = Tokenizer(lambda text: seen.append(text) or b"1234", splittable=True)
     for opening in ("one", "two"):
         tokenizer.tokens(f"{opening}\n\n[a.py]\nfile")
     assert seen == ["one\n\n", "[a.py]\nfile", "two\n\n"]

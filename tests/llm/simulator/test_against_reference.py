@@ -35,7 +35,7 @@ class Reference:
         scope = (request.params["model"], request.params.get(field))
         blocks = self.blocks(request)
         body = tuple(token for tokens, _, _ in blocks for token in tokens)
-        tokens = body + self.ids(Prompt(self.counter).show(request).tokens.tape)[-PRIMING:]
+        tokens = body + self.ids(Prompt(self.counter).show(request).tokens.buffer)[-PRIMING:]
         prefixes = [(scope, tokens[:n]) for n in range(1, len(tokens) + 1)]
         shared = sum(prefix in self.used for prefix in prefixes)
         whole = [len(prefix[1]) for prefix in prefixes if prefix in self.entries]

@@ -244,9 +244,9 @@ def test_many_faulty_agents_with_one_system_prompt(seed):
 
 def test_a_request_is_compared_with_few_others_however_many_there_are(monkeypatch):
     compared = []
-    continuation = conversations.continuation
+    score = conversations.continuation_score
     monkeypatch.setattr(
-        conversations, "continuation", lambda *pair: compared.append(1) or continuation(*pair)
+        conversations, "continuation_score", lambda *pair: compared.append(1) or score(*pair)
     )
     bodies, expected = interleave([session(n, ["clock"], calls=3) for n in range(60)], 0, "chat")
     assert [b.request for b in explain(save(bodies)).breaks] == [at for at, *_ in expected]

@@ -1,1 +1,1 @@
-"""Requests as they go to an endpoint, and their size in tokens."""
+"""Represents requests as they go to an endpoint, and counts their tokens."""

@@ -1,7 +1,7 @@
-"""Seeded filler text of an exact size.
+"""Generates seeded filler text with an exact number of tokens.
 
-Every word and stop below is one cl100k_base token wherever it can stand, so a text's size and
-tokens follow from its parts.
+Every word and full stop below is one cl100k_base token wherever it can stand, so a text's size and
+tokens follow from its words, and it never has to be tokenised.
 """
 
 import random
@@ -64,43 +64,50 @@ _KINDS = {
     "stop": [".\n"],
     "last-stop": ["."],
 }
-_WORDS = [word for words in _KINDS.values() for word in islice(cycle(words), 256)]
-"""For each kind, a word for each value of a random byte."""
+_WORDS_PER_KIND = 256
+_WORDS = [word for words in _KINDS.values() for word in islice(cycle(words), _WORDS_PER_KIND)]
+"""For each kind of word in turn, a word for each value of a random byte."""
 
 
-def _kinds(names: str) -> bytes:
+def _kind_numbers(names: str) -> bytes:
     return bytes(map([*_KINDS].index, names.split()))
 
 
-_SENTENCES = [_kinds(f"opener {shape} stop") for shape in _SHAPES]
-[_NOUN], _ENDING = _kinds("noun"), _kinds("noun last-stop")
+_SENTENCES = [_kind_numbers(f"opener {shape} stop") for shape in _SHAPES]
+_SHORTEST_SENTENCE = min(map(len, _SENTENCES))
+_NOUN = _kind_numbers("noun")[0]
+_ENDING = _kind_numbers("noun last-stop")
+_MAX_CACHED_TOKENS = 2_000
 
 
 def generate(seed: object, tokens: int) -> str:
-    """Exactly `tokens` tokens of sentences, one to a line. The same seed gives the same text."""
-    return (_remembered if tokens <= _SHORT else _write)(ascii(seed), tokens)
+    """Returns exactly `tokens` tokens of sentences, one to a line, the same for the same seed."""
+    write = _write_cached if tokens <= _MAX_CACHED_TOKENS else _write
+    return write(ascii(seed), tokens)
 
 
 def _write(seed: str, tokens: int) -> str:
-    chance = random.Random(seed)
-    kinds = b"".join(chance.choices(_SENTENCES, k=tokens // 8 + 1))
-    chosen = chance.randbytes(tokens)
-    if tokens < 3:
-        return "".join(_WORDS[256 * _NOUN + byte] for byte in chosen)
-    places = bytearray(2 * tokens)
-    places[::2], places[1::2] = chosen, kinds[: tokens - 2] + _ENDING
-    pick = itemgetter(*struct.unpack(f"<{tokens}H", places))
+    rng = random.Random(seed)
+    kinds = b"".join(rng.choices(_SENTENCES, k=tokens // _SHORTEST_SENTENCE + 1))
+    choices = rng.randbytes(tokens)
+    if tokens <= len(_ENDING):
+        return "".join(_WORDS[_WORDS_PER_KIND * _NOUN + choice] for choice in choices)
+    # An index into _WORDS is two bytes: the choice is the low one, and the kind the high one.
+    indexes = bytearray(2 * tokens)
+    indexes[::2] = choices
+    indexes[1::2] = kinds[: tokens - len(_ENDING)] + _ENDING
+    pick = itemgetter(*struct.unpack(f"<{tokens}H", indexes))
     text = "".join(pick(_WORDS))
-    tiktoken_tokenizer(DEFAULT_ENCODING).remember(text, struct.pack(f"{tokens}I", *pick(_tokens())))
+    token_ids = struct.pack(f"{tokens}I", *pick(_word_token_ids()))
+    tiktoken_tokenizer(DEFAULT_ENCODING).remember(text, token_ids)
     return text
 
 
-@cache
-def _tokens() -> tuple[int, ...]:
-    each = map(tiktoken_tokenizer(DEFAULT_ENCODING).tokens, _WORDS)
-    return struct.unpack(f"{len(_WORDS)}I", b"".join(each))
-
-
 # Every arm of a run asks for the same texts.
-_SHORT = 2_000
-_remembered = lru_cache(maxsize=512)(_write)
+_write_cached = lru_cache(maxsize=512)(_write)
+
+
+@cache
+def _word_token_ids() -> tuple[int, ...]:
+    encoded_words = map(tiktoken_tokenizer(DEFAULT_ENCODING).tokens, _WORDS)
+    return struct.unpack(f"{len(_WORDS)}I", b"".join(encoded_words))

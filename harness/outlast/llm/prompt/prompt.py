@@ -1,4 +1,7 @@
-"""A whole prompt in tokens. Each is laid out from the one before, at the cost of what differs."""
+"""Lays out a whole request as one sequence of tokens.
+
+Each prompt is built from the one before it, so the work grows only with what changed.
+"""
 
 from bisect import bisect_left
 from typing import NamedTuple, Self
@@ -10,11 +13,14 @@ from outlast.llm.prompt.tokenizers import WIDTH
 
 
 class TokenSequence(NamedTuple):
-    """The start of a tape that only ever grows, shared by prompts that extend each other."""
+    """An immutable sequence of tokens, kept as the first `end` bytes of a buffer.
 
-    tape: bytearray
+    The buffer only ever grows, so prompts that extend each other share it without copying.
+    """
+
+    buffer: bytearray
     end: int
-    """In bytes."""
+    """The length of the sequence in bytes."""
 
     @classmethod
     def of(cls, data: bytes = b"") -> Self:
@@ -22,72 +28,85 @@ class TokenSequence(NamedTuple):
 
     @property
     def size(self) -> int:
+        """The length of the sequence in tokens."""
         return self.end // WIDTH
 
     def first(self, size: int) -> "TokenSequence":
-        return TokenSequence(self.tape, min(self.end, size * WIDTH))
+        """Returns the first `size` tokens."""
+        return TokenSequence(self.buffer, min(self.end, size * WIDTH))
 
     def then(self, more: bytes) -> "TokenSequence":
-        tape, ahead = self.tape, len(self.tape) - self.end
-        if not tape.startswith(more[:ahead], self.end):
-            tape, ahead = tape[: self.end], 0
-        tape += more[ahead:]
-        return TokenSequence(tape, self.end + len(more))
+        """Returns this sequence followed by `more`."""
+        buffer = self.buffer
+        surplus = len(buffer) - self.end
+        if not buffer.startswith(more[:surplus], self.end):
+            # A longer sequence goes on differently in this buffer, so this one needs a copy.
+            buffer = buffer[: self.end]
+            surplus = 0
+        buffer += more[surplus:]
+        return TokenSequence(buffer, self.end + len(more))
 
     def part(self, start: int, stop: int) -> bytes:
-        return bytes(self.tape[start : min(stop, self.end)])
+        """Returns the bytes between two byte offsets."""
+        return bytes(self.buffer[start : min(stop, self.end)])
 
     def shared_with(self, other: "TokenSequence") -> int:
-        """How many bytes of whole tokens both start with."""
-        if other.tape is self.tape:
+        """Returns the length in bytes of the whole tokens that both sequences start with."""
+        if other.buffer is self.buffer:
             return min(self.end, other.end)
-        return self.matching(memoryview(other.tape)[: other.end], 0)
+        return self.matching(memoryview(other.buffer)[: other.end], 0)
 
     def matching(self, data: bytes | memoryview, start: int) -> int:
-        """How many bytes of whole tokens `data` shares with these from `start` on."""
-        return min(common_prefix(data, self.tape, start), self.end - start) // WIDTH * WIDTH
+        """Returns how many bytes of whole tokens `data` shares with this sequence from `start`."""
+        return min(common_prefix(data, self.buffer, start), self.end - start) // WIDTH * WIDTH
 
 
 class Prompt:
-    """That of the request which it was last shown."""
+    """The tokens of the latest request, and where each of its messages ends. It is reused."""
 
     def __init__(self, counter: TokenCounter, *, tools_first: bool = True) -> None:
         self.tokens = TokenSequence.of()
         self.segments: list[Segment] = []
-        """In the provider's order. What it adds of its own comes first."""
+        """The provider's preamble, then the tools and the messages, in the provider's order."""
         self.ends: list[int] = []
-        """Of each segment, in tokens."""
+        """Where each segment ends, in tokens."""
         self.marked: list[int] = []
-        """The segments that may hold a cache marker."""
+        """The indexes of the segments that may hold a cache marker."""
         self.size = 0
         self._counter, self._tools_first = counter, tools_first
         self._opening: list[Segment] = []
         self._messages: tuple[Message, ...] = ()
 
     def show(self, request: Request) -> Self:
-        counter, messages, start = self._counter, request.messages, request.system_length
-        opening = [*map(counter.message, messages[:start])]
+        """Updates this prompt in place to hold `request`, and returns it."""
+        counter, messages = self._counter, request.messages
+        system_length = request.system_length
+        opening = [*map(counter.message, messages[:system_length])]
         if request.tools:
-            opening.insert(0 if self._tools_first else start, counter.tool_list(request.tools))
+            tools_index = 0 if self._tools_first else system_length
+            opening.insert(tools_index, counter.tool_list(request.tools))
         opening.insert(0, counter.preamble)
         if opening == self._opening:
-            same = max(start, shared_length(self._messages, messages))
-            self._lay_out(len(opening) + same - start, [*map(counter.message, messages[same:])])
+            unchanged = max(system_length, shared_length(self._messages, messages))
+            kept = len(opening) + unchanged - system_length
+            self._replace_segments(kept, [*map(counter.message, messages[unchanged:])])
         else:
-            self._lay_out(0, [*opening, *map(counter.message, messages[start:])])
+            self._replace_segments(0, [*opening, *map(counter.message, messages[system_length:])])
         self._opening, self._messages = opening, messages
         return self
 
     @property
     def opening_size(self) -> int:
-        """Up to the end of the tools and the system prompt."""
+        """The number of tokens up to the end of the tools and the system prompt."""
         return self.ends[len(self._opening) - 1]
 
-    def _lay_out(self, kept: int, more: list[Segment]) -> None:
+    def _replace_segments(self, kept: int, more: list[Segment]) -> None:
+        """Replaces all but the first `kept` segments with `more`."""
         del self.segments[kept:], self.ends[kept:], self.marked[bisect_left(self.marked, kept) :]
         start = end = self.ends[-1] if kept else 0
         for index, segment in enumerate(more, kept):
-            self.ends.append(end := end + segment.size)
+            end += segment.size
+            self.ends.append(end)
             if segment.marked or segment.inner_ends:
                 self.marked.append(index)
         self.segments += more

@@ -1,4 +1,7 @@
-"""What a strict provider would refuse in a list of messages."""
+"""Finds what a strict provider would refuse in a request's messages and cache markers.
+
+Each check returns a phrase that describes the first problem, for an error message, or None.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -10,7 +13,7 @@ _ROLES = ("system", "developer", "user", "assistant", "tool")
 
 
 def shape_fault(message: Any) -> str | None:
-    """Why this cannot be an OpenAI message, if it cannot."""
+    """Returns why a value is not a Chat Completions message, or None if it is one."""
     if not isinstance(message, dict):
         return f"is a {type(message).__name__}, not an object with a role and content"
     if message.get("role") not in _ROLES:
@@ -27,28 +30,30 @@ def shape_fault(message: Any) -> str | None:
 
 
 def pairing_fault(messages: Sequence[Message]) -> str | None:
-    """The first orphan tool result or unanswered tool call, if there is one."""
-    waiting: list[str] = []
-    asked_at = 0
+    """Describes the first orphan tool result or unanswered tool call, if there is one."""
+    unanswered: list[str] = []
+    caller_index = 0
     for index, message in enumerate(messages):
         if message.role == "tool":
             call_id = str(message.body.get("tool_call_id"))
-            if call_id not in waiting:
+            if call_id not in unanswered:
                 return f"an orphan tool result: message {index} answers no open call ({call_id})"
-            waiting.remove(call_id)
-        elif waiting:
+            unanswered.remove(call_id)
+        elif unanswered:
             break
         elif message.calls:
-            waiting, asked_at = [call[0] for call in message.calls], index
-    if waiting:
-        return f"an unanswered tool call: message {asked_at} gets no result for {waiting[0]}"
+            unanswered = [call_id for call_id, _, _ in message.calls]
+            caller_index = index
+    if unanswered:
+        return f"an unanswered tool call: message {caller_index} gets no result for {unanswered[0]}"
     return None
 
 
 def marker_fault(holders: Iterable[Any], automatic: Any = None) -> str | None:
-    """What Claude refuses in the `cache_control` of these tools and blocks, in prompt order.
+    """Describes what Claude would refuse in the `cache_control` markers of a request.
 
-    `automatic` is the request's top-level one, which marks the last block.
+    `holders` are its tools and content blocks, in prompt order. `automatic` is its top-level
+    `cache_control`, which marks the last block.
     """
     markers = [holder.get("cache_control") for holder in holders if isinstance(holder, dict)]
     if automatic and markers and markers[-1]:
@@ -61,24 +66,29 @@ def marker_fault(holders: Iterable[Any], automatic: Any = None) -> str | None:
         return f"{len(lifetimes)} cache markers, and Anthropic takes at most {MOST_MARKERS}"
     if not all(lifetime in ("5m", "1h") for lifetime in lifetimes):
         return "a cache_control that is not {type: ephemeral} with a ttl of 5m or 1h"
-    if lifetimes != sorted(lifetimes):
+    if lifetimes != sorted(lifetimes):  # "1h" sorts before "5m", which is the order required.
         return "a 1h cache marker after a 5m one, which Anthropic refuses"
     return None
 
 
 def marker_holders(request: Request) -> Iterator[Any]:
-    """The parts of a request that may carry a marker, in Claude's order."""
-    yield from request.tools.body if request.tools and request.tools.marked else ()
+    """Yields the parts of a request that may carry a cache marker, in Claude's order."""
+    if request.tools and request.tools.marked:
+        yield from request.tools.body
     for message in request.messages:
         if message.marked or len(message.parts) > 1:
             content = message.body.get("content")
-            yield from content if isinstance(content, list) else ()
+            if isinstance(content, list):
+                yield from content
             yield from message.body.get("tool_calls") or ()
-            yield from [message.body] if "cache_control" in message.body else ()
+            if "cache_control" in message.body:
+                yield message.body
     if request.messages and not request.messages[-1].marked:
-        yield {}  # the last block, which a top-level marker would take
+        yield {}  # This stands for the last block, which a top-level marker would mark.
 
 
 def _lifetime(marker: Any) -> Any:
-    ephemeral = isinstance(marker, dict) and marker.get("type") == "ephemeral"
-    return marker.get("ttl") or "5m" if ephemeral else None
+    """Returns a marker's ttl, or None if the marker is malformed."""
+    if not isinstance(marker, dict) or marker.get("type") != "ephemeral":
+        return None
+    return marker.get("ttl") or "5m"

@@ -1,1 +1,5 @@
-"""The wire APIs, one module each, and what they share. Chat Completions is the internal form."""
+"""Reads and writes the providers' HTTP APIs, with a module for each and some that they share.
+
+Inside Outlast, every request and reply has the form of Chat Completions. A module whose name ends
+in `_server` speaks the server's side of its API.
+"""

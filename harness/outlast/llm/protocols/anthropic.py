@@ -1,4 +1,4 @@
-"""Anthropic's Messages."""
+"""Converts between Anthropic's Messages API and the Chat Completions form."""
 
 import json
 import re
@@ -25,32 +25,33 @@ LEAST_OUTPUT = 1
 # Every server that speaks this API knows this version, and later ones refuse a temperature.
 HEADERS = {"anthropic-version": "2023-06-01"}
 LAST_EVENTS = ("message_stop",)
-_GROWING_FIELDS = ("text", "thinking", "signature", "partial_json")
+_DELTA_FIELDS = ("text", "thinking", "signature", "partial_json")
 _OPENAI_ONLY = ("reasoning_effort", "prompt_cache_key", "prompt_cache_options")
-_BLANK = {"type": "text", "text": "(empty)"}
+_EMPTY_PLACEHOLDER = {"type": "text", "text": "(empty)"}
 
 
 def auth(key: str | None) -> dict[str, str]:
-    """Servers that speak this API differ in which of the two they read."""
+    """Returns the key in two headers, since this API's servers differ in which they read."""
     return {"x-api-key": key, "Authorization": f"Bearer {key}"} if key else {}
 
 
 def write(request: Request) -> bytes:
+    """Returns a request as the body of a Messages call."""
     body = without(request.params, *CHAT_LIMITS, *_OPENAI_ONLY)
     body["max_tokens"] = request.output_limit
     if request.tools:
         body["tools"] = list(map(_tool, request.tools.body))
-    if opening := request.messages[: request.system_length]:
-        body["system"] = [block for message in opening for block in _blocks(message)]
+    if system_messages := request.messages[: request.system_length]:
+        body["system"] = [block for message in system_messages for block in _blocks(message)]
     turns: list[Record] = []
-    previous = ""
+    previous_role = ""
     for message in request.messages[request.system_length :]:
-        if message.role == previous == "tool":
+        if message.role == previous_role == "tool":
             turns[-1]["content"] += _blocks(message)
-        else:  # most models refuse a later system message, so it goes as the user's
+        else:  # Most models refuse a later system message, so it goes as the user's.
             role = "assistant" if message.role == "assistant" else "user"
             turns.append({"role": role, "content": _blocks(message)})
-        previous = message.role
+        previous_role = message.role
     return json_bytes(body | {"messages": turns})
 
 
@@ -63,31 +64,41 @@ def _tool(tool: Record) -> Record:
 
 
 def _blocks(message: Message) -> list[Record]:
-    parts = list(map(_block, content_parts(message)))
+    """Returns a message as content blocks, with its closing cache marker on the last of them."""
+    parts = list(map(_content_block, content_parts(message)))
+    # The API refuses a blank text block.
     blocks = [part for part in parts if part["type"] != "text" or part["text"].strip()]
-    closing = markers(message.body)
-    if parts and message.parts[-1][1] and not message.calls:
-        closing = markers(parts[-1])
+    _, last_part_is_marked = message.parts[-1]
+    if parts and last_part_is_marked and not message.calls:
+        end_marker = markers(parts[-1])
+    else:
+        end_marker = markers(message.body)
     if message.role == "tool":
-        result: Record = {
-            "type": "tool_result",
-            "tool_use_id": _tool_id(message.body["tool_call_id"]),
-        }
-        if blocks and closing:
-            blocks[-1] = without(blocks[-1], *closing)
-        return [result | ({"content": blocks} if blocks else {}) | closing]
-    for (call_id, name, arguments), call in zip(
-        message.calls, message.body.get("tool_calls") or (), strict=True
-    ):
-        given = parsed(arguments or "{}")
-        use: Record = {"type": "tool_use", "id": _tool_id(call_id), "name": name}
-        use["input"] = given if isinstance(given, dict) else {"input": arguments}
-        blocks.append(use | markers(call))
-    *earlier, last = blocks or [_BLANK]
-    return [*earlier, last | closing]
+        return [_tool_result(message, blocks, end_marker)]
+    blocks += _tool_uses(message)
+    *earlier, last = blocks or [_EMPTY_PLACEHOLDER]
+    return [*earlier, last | end_marker]
 
 
-def _block(part: Record) -> Record:
+def _tool_result(message: Message, blocks: list[Record], end_marker: Record) -> Record:
+    """Returns a `tool_result` block, which carries the marker in place of its last inner block."""
+    result: Record = {"type": "tool_result", "tool_use_id": _tool_id(message.body["tool_call_id"])}
+    if blocks:
+        result["content"] = [*blocks[:-1], without(blocks[-1], *end_marker)]
+    return result | end_marker
+
+
+def _tool_uses(message: Message) -> Iterator[Record]:
+    raw_calls = message.body.get("tool_calls") or ()
+    for (call_id, name, arguments), raw_call in zip(message.calls, raw_calls, strict=True):
+        tool_input = parsed(arguments or "{}")
+        if not isinstance(tool_input, dict):
+            tool_input = {"input": arguments}
+        block = {"type": "tool_use", "id": _tool_id(call_id), "name": name, "input": tool_input}
+        yield block | markers(raw_call)
+
+
+def _content_block(part: Record) -> Record:
     if part.get("type") != "image_url":
         return {"type": "text", **part}
     url = str(at(part, "image_url.url"))
@@ -99,11 +110,12 @@ def _block(part: Record) -> Record:
 
 
 def _tool_id(call_id: Any) -> str:
+    """Replaces the characters that this API refuses in the id of a tool call."""
     return re.sub(r"[^a-zA-Z0-9_-]", "_", str(call_id))
 
 
 def read_block(block: Any) -> Part | None:
-    """None for text, pictures and whatever else is content as it stands."""
+    """Returns a block as a tool call, a tool result or reasoning, or None for plain content."""
     match isinstance(block, dict) and block.get("type"):
         case "tool_use":
             return CallPart(block.get("id"), block.get("name"), block.get("input", {}))
@@ -116,33 +128,38 @@ def read_block(block: Any) -> Part | None:
 
 
 def as_chat(message: Record) -> Iterator[Record]:
-    """Tool results become messages of their own. A chat message stays as it is."""
+    """Yields the Chat Completions messages that one message of this API amounts to.
+
+    Each tool result becomes a message of its own. A message that is already in chat form is yielded
+    as it is.
+    """
     if not isinstance(message["role"], str):
         return
     content = message.get("content")
     if not isinstance(content, list) or not any(map(read_block, content)):
         yield message
         return
-    rest: Record = {}
+    other_fields: Record = {}
     for block in content:
         match part := read_block(block):
             case ResultPart():
                 yield part.as_chat() | markers(block)
             case CallPart():
                 call = part.as_chat(compact_json(part.arguments))
-                rest.setdefault("tool_calls", []).append(call | markers(block))
+                other_fields.setdefault("tool_calls", []).append(call | markers(block))
             case ReasoningPart() if part.content:
-                rest["reasoning_content"] = rest.get("reasoning_content", "") + part.content
+                earlier = other_fields.get("reasoning_content", "")
+                other_fields["reasoning_content"] = earlier + part.content
             case ReasoningPart():
-                rest.setdefault("reasoning_details", []).append(part.sealed)
+                other_fields.setdefault("reasoning_details", []).append(part.sealed)
             case None:
-                rest.setdefault("content", []).append(block)
-    if rest:
-        yield {**message, "content": "", **rest}
+                other_fields.setdefault("content", []).append(block)
+    if other_fields:
+        yield {**message, "content": "", **other_fields}
 
 
 def whole_body(events: Iterable[Record]) -> Record | None:
-    """The body that a stream adds up to, if it is one of this API."""
+    """Assembles a stream's events into a response body. Returns None for another API's stream."""
     blocks: dict[str, Record] = {}
     message_id = None
     for event in events:
@@ -152,9 +169,9 @@ def whole_body(events: Iterable[Record]) -> Record | None:
         elif kind == "content_block_start" and isinstance(event.get("content_block"), dict):
             blocks[index] = dict(event["content_block"])
         elif kind == "content_block_delta" and index in blocks:
-            for name in _GROWING_FIELDS:
-                if isinstance(more := at(event, f"delta.{name}"), str):
-                    blocks[index][name] = f"{blocks[index].get(name) or ''}{more}"
+            for name in _DELTA_FIELDS:
+                if isinstance(piece := at(event, f"delta.{name}"), str):
+                    blocks[index][name] = f"{blocks[index].get(name) or ''}{piece}"
     for block in blocks.values():
         with suppress(KeyError, TypeError, ValueError, RecursionError):
             block["input"] = json.loads(block.pop("partial_json"))

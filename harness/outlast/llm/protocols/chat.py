@@ -1,4 +1,7 @@
-"""Chat Completions. Requests are in this form throughout the package."""
+"""Writes Chat Completions requests, and assembles their replies.
+
+Requests already have this form throughout the package, so they need no conversion.
+"""
 
 from typing import Any
 
@@ -12,6 +15,7 @@ HEADERS: dict[str, str] = {}
 
 
 def auth(key: str | None) -> dict[str, str]:
+    """Returns the header that carries the key, if there is a key."""
     return {"Authorization": f"Bearer {key}"} if key else {}
 
 
@@ -23,11 +27,15 @@ class ChatReply:
     """An assistant message, put together from one whole message or from many deltas."""
 
     def __init__(self) -> None:
-        self.begun = self.written = False
+        self.begun = False
+        """Whether any message or delta has arrived, even an empty one."""
+        self.has_output = False
+        """Whether any text, reasoning or tool call has arrived."""
         self._texts: dict[str, list[str]] = {"content": []}
         self._calls: dict[str, dict[str, list[str]]] = {}
 
     def add(self, delta: Any) -> None:
+        """Adds a whole message or one delta. Anything that is not an object is ignored."""
         if not isinstance(delta, dict):
             return
         self.begun = True
@@ -41,9 +49,10 @@ class ChatReply:
             for path in ("id", "function.name", "function.arguments"):
                 if text := _text(at(call, path)):
                     parts.setdefault(path, []).append(text)
-        self.written |= any((*self._texts.values(), self._calls, delta.get("reasoning_details")))
+        self.has_output |= any((*self._texts.values(), self._calls, delta.get("reasoning_details")))
 
     def message(self) -> Message | None:
+        """Returns the message so far, or None if nothing has arrived."""
         if not self.begun:
             return None
         body: dict[str, Any] = {"role": "assistant"}

@@ -1,4 +1,4 @@
-"""Chat Completions, as a server speaks it."""
+"""Speaks the server's side of Chat Completions. The module is a `ServerProtocol`."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -21,6 +21,7 @@ ROUTE = f"/v1{PATH}"
 
 
 def read(body: Record, headers: Mapping[str, str], earlier: StoredResponseMessages) -> Request:
+    """Returns the request in a body. Raises `RequestRefused` if OpenAI would refuse it."""
     if not isinstance(body.get("messages"), list) or not body["messages"]:
         raise RequestRefused("`messages` must be a list of at least one message.", "messages")
     for index, message in enumerate(body["messages"]):
@@ -38,6 +39,7 @@ def read(body: Record, headers: Mapping[str, str], earlier: StoredResponseMessag
 
 
 def room(prompt: int, output: int, window: int) -> int:
+    """Returns `output`, or raises `RequestRefused` if a reply that long does not fit."""
     if prompt + output > window:
         raise RequestRefused(
             f"This model's maximum context length is {window} tokens. However, you requested "
@@ -50,8 +52,14 @@ def room(prompt: int, output: int, window: int) -> int:
 
 
 def whole(completion: Completion) -> Record:
+    """Returns the response body for a completion."""
     reply, usage = completion.reply, completion.usage
-    finish = "length" if completion.cut_by else "tool_calls" if reply.calls else "stop"
+    if completion.cut_by:
+        finish = "length"
+    elif reply.calls:
+        finish = "tool_calls"
+    else:
+        finish = "stop"
     return {
         "id": f"chatcmpl-{completion.id}",
         "object": "chat.completion",
@@ -71,11 +79,14 @@ def whole(completion: Completion) -> Record:
 
 
 def events(whole: Record, asked: Record) -> Iterator[bytes]:
-    head = {name: whole[name] for name in ("id", "created", "model")}
+    """Yields a response body as server-sent events. `asked` is the request's body."""
+    common_fields = {name: whole[name] for name in ("id", "created", "model")}
     (choice,) = whole["choices"]
 
     def chunk(**fields: Any) -> bytes:
-        return b"data: %s\n\n" % json_bytes({**head, "object": "chat.completion.chunk", **fields})
+        return b"data: %s\n\n" % json_bytes(
+            {**common_fields, "object": "chat.completion.chunk", **fields}
+        )
 
     def delta(finish_reason: str | None = None, **fields: Any) -> bytes:
         return chunk(choices=[{"index": 0, "delta": fields, "finish_reason": finish_reason}])
@@ -92,6 +103,7 @@ def events(whole: Record, asked: Record) -> Iterator[bytes]:
 
 
 def error(refusal: RequestRefused) -> Record:
+    """Returns the error body for a refusal."""
     kind = "server_error" if refusal.status >= 500 else "invalid_request_error"
-    said = {"message": str(refusal), "type": kind, "param": refusal.param, "code": refusal.code}
-    return {"error": said}
+    fields = {"message": str(refusal), "type": kind, "param": refusal.param, "code": refusal.code}
+    return {"error": fields}

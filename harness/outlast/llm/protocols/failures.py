@@ -1,4 +1,9 @@
-"""The one place that sorts an endpoint's errors. It goes by their meaning first, then by status."""
+"""Classifies an endpoint's errors, and says what the user can do about each.
+
+An error is `exhausted` if the prompt overflowed the context window, `retry` if it may pass, and
+otherwise `fatal`. Its wording decides first, because providers disagree on statuses. The HTTP
+status decides only if no wording is recognised.
+"""
 
 import html
 import re
@@ -20,6 +25,10 @@ TRY_LATER = "Try again later, or raise --retries."
 
 _LONGEST_SEARCHED = 4_000
 _LONGEST_QUOTED = 500
+_MAX_DEPTH = 6
+_MAX_LIST_ITEMS = 10
+_RETRIED_CLIENT_ERRORS = (408, 409, 425, 429, 498)
+_PERMANENT_SERVER_ERRORS = (501, 505)
 _FAILED_FINISHES = (
     "error", "network_error", "abort", "insufficient_system_resource",
     "model_context_window_exceeded",
@@ -28,13 +37,14 @@ _STOP_REASONS = (
     "choices.0.finish_reason", "stop_reason", "delta.stop_reason", "incomplete_details.reason",
     "response.incomplete_details.reason",
 )  # fmt: skip
-_KEY = "Check the key, and name its environment variable with --api-key-env."
-_FUNDS = "Add credit or raise the account's limit, then run again."
-_MODEL = "Name a model that it serves with --model; its /models page lists them."
-_PROFILE = "Check the profile's `body` and `quirks`; `outlast show` prints what was sent."
+_CHECK_KEY = "Check the key, and name its environment variable with --api-key-env."
+_ADD_FUNDS = "Add credit or raise the account's limit, then run again."
+_CHECK_MODEL = "Name a model that it serves with --model; its /models page lists them."
+_CHECK_PROFILE = "Check the profile's `body` and `quirks`; `outlast show` prints what was sent."
 
-# The first that matches decides, so a narrow meaning stands before a broad one.
-_MEANINGS: tuple[tuple[FailureKind, str, str], ...] = (
+# Each row is a kind of failure, a pattern for the error's text, and the user's next step.
+# The first row that matches decides, so a narrow pattern stands before a broad one.
+_KNOWN_ERRORS: tuple[tuple[FailureKind, str, str], ...] = (
     ("retry", r"in_flight_budget", TRY_LATER),
     (
         "fatal",
@@ -48,7 +58,7 @@ _MEANINGS: tuple[tuple[FailureKind, str, str], ...] = (
         r"|usage.limit|exceeded_current_quota|budget.?exceeded|exceeded.?budget|billing_"
         r"|perday|per.day|daily (quota|limit)|key limit exceeded|account .{0,20}suspended"
         r"|\btoken_limit_exceeded|^1113$",
-        _FUNDS,
+        _ADD_FUNDS,
     ),
     ("exhausted", r"context.?(length|window).?exceeded|exceed_context_size|^1261$", ""),
     ("retry", r"rate.?limit(ed|.?(error|exceeded|reached))|too many requests|per.?min", TRY_LATER),
@@ -127,20 +137,24 @@ _MEANINGS: tuple[tuple[FailureKind, str, str], ...] = (
         'Set `quirks: {assistant_fields: {reasoning_content: ""}}` in the profile.',
     ),
     ("fatal", r"thought_signature", "Start from the `gemini` profile, which sends a signature."),
-    ("fatal", r"(invalid|incorrect).(x-)?api.key|api key not valid|authentication_error", _KEY),
+    (
+        "fatal",
+        r"(invalid|incorrect).(x-)?api.key|api key not valid|authentication_error",
+        _CHECK_KEY,
+    ),
     (
         "fatal",
         r"model_not_found|(unknown|invalid|no such) model|not a valid model|model not exist"
         r"|model:? (\S+ )?(is |was )?(not found|does not exist)|no endpoints found",
-        _MODEL,
+        _CHECK_MODEL,
     ),
     ("retry", r"overloaded|slow_down|insufficient_system_resource", TRY_LATER),
 )
 _REFUSAL = r"invalid.(request|argument)|bad.?request|permission|not_found|content.(filter|policy)"
 _STEPS_BY_STATUS = {
-    401: _KEY,
-    402: _FUNDS,
-    403: _KEY,
+    401: _CHECK_KEY,
+    402: _ADD_FUNDS,
+    403: _CHECK_KEY,
     404: "Check --base-url, which usually ends in /v1, --api and --model.",
     405: "Check --base-url, which usually ends in /v1.",
     413: "This limit is on bytes, not tokens. Raise it on the server, or lower --context-limit.",
@@ -149,6 +163,8 @@ _STEPS_BY_STATUS = {
 
 @dataclass(frozen=True)
 class Failure:
+    """Why a call failed, and what to do about it."""
+
     kind: FailureKind
     words: str
     """What the provider said, or what happened."""
@@ -156,10 +172,13 @@ class Failure:
     retry_after: float | None = None
     """The seconds that the provider asked us to wait."""
     sizes: tuple[int, ...] = ()
-    """The numbers that it quotes, if they may be a prompt's size and the window's."""
+    """The numbers that the error quotes, if they may be a prompt's size and the window's."""
 
     def for_request(self, prompt: int, output: int) -> "Failure":
-        """An overflow, if it quotes the size of this request beside a smaller limit."""
+        """Returns this failure, or an overflow if it quotes the request's size and a lower limit.
+
+        `prompt` is our count of the request's tokens, and `output` is its output limit.
+        """
         if not (limits := passed_limits(self.sizes, prompt, output)):
             return self
         if len(limits) > 1 or named_limit(self.words):
@@ -173,33 +192,43 @@ class Failure:
 def read_failure(
     status: int, body: Any, headers: Mapping[str, str] | None = None
 ) -> Failure | None:
-    """What went wrong, if anything. `body` is parsed JSON, one event of a stream, or plain text."""
+    """Returns the failure that a response reports, or None if it reports none.
+
+    `body` is parsed JSON, one event of a stream, or plain text. A 200 may hold an error too.
+    """
     error = _error_in(body)
-    succeeded = 200 <= status < 300
-    if error is None and succeeded:
+    http_ok = 200 <= status < 300
+    if error is None and http_ok:
         return None
-    named = {name.lower(): value for name, value in (headers or {}).items()}
+    headers = {name.lower(): value for name, value in (headers or {}).items()}
     if 300 <= status < 400:
-        target = named.get("location", "another address").partition("?")[0]
+        target = headers.get("location", "another address").partition("?")[0]
         step = "Redirects are not followed, as they would carry the key. Correct --base-url."
         return Failure("fatal", f"HTTP {status}: redirected to {target[:_LONGEST_QUOTED]}", step)
-    error = body if error is None else error
-    said = "\n".join(_texts(error))[:_LONGEST_SEARCHED].lower()
-    code = _inner_status(error, said) if succeeded else status
-    kind, step = _by_meaning(said) or _by_status(code, named.get("x-should-retry"))
-    words = _words(error) if succeeded else f"HTTP {status}: {_words(error)}"
-    pause = _retry_after(named, error) if kind == "retry" else None
+    if error is None:
+        error = body
+    text = "\n".join(_texts(error))[:_LONGEST_SEARCHED].lower()
+    code = _inner_status(error, text) if http_ok else status
+    kind, step = _classify_by_text(text) or _classify_by_status(code, headers.get("x-should-retry"))
+    message = _readable_message(error)
+    if not http_ok:
+        message = f"HTTP {status}: {message}"
+    retry_after = _retry_after(headers, error) if kind == "retry" else None
     # A refusal may put its numbers beside its `error`. An event of a stream has others there.
-    sizes = () if step == _FUNDS else quoted_sizes(code, error if succeeded else body)
-    return Failure(kind, words, step, pause, sizes)
+    sizes = () if step == _ADD_FUNDS else quoted_sizes(code, error if http_ok else body)
+    return Failure(kind, message, step, retry_after, sizes)
 
 
 def stop_reason(body: Any) -> Any:
-    """Why the model stopped, if this body or event says."""
-    return next(filter(None, (at(body, path) for path in _STOP_REASONS)), None)
+    """Returns why the model stopped, or None if this body or event does not say."""
+    for path in _STOP_REASONS:
+        if reason := at(body, path):
+            return reason
+    return None
 
 
 def _error_in(body: Any) -> Any:
+    """Returns the part of a body or an event that describes an error, or None."""
     if isinstance(body, list):
         body = at(body, "0")
     if not isinstance(body, dict):
@@ -216,40 +245,44 @@ def _error_in(body: Any) -> Any:
 
 
 def _texts(value: Any, depth: int = 0) -> Iterator[str]:
-    if isinstance(value, dict) and depth < 6:
+    """Yields the strings and whole numbers inside an error."""
+    if isinstance(value, dict) and depth < _MAX_DEPTH:
         for name, inner in value.items():
-            if name != "input":  # a validation error may quote our prompt, which can say anything
+            if name != "input":  # A validation error may quote our prompt, which can say anything.
                 yield from _texts(inner, depth + 1)
-    elif isinstance(value, list) and depth < 6:
-        for inner in value[:10]:
+    elif isinstance(value, list) and depth < _MAX_DEPTH:
+        for inner in value[:_MAX_LIST_ITEMS]:
             yield from _texts(inner, depth + 1)
     elif isinstance(value, str | int):
         yield str(value)[:_LONGEST_SEARCHED]
 
 
-def _inner_status(error: Any, said: str) -> int:
-    """The status that an error inside a 200 would have had."""
+def _inner_status(error: Any, text: str) -> int:
+    """Returns the HTTP status that an error inside a 200 response would have had."""
     for name in ("code", "status", "status_code"):
         if re.fullmatch(r"[45]\d\d", code := str(at(error, name))):
             return int(code)
-    return 400 if re.search(_REFUSAL, said) else 500
+    return 400 if re.search(_REFUSAL, text) else 500
 
 
-def _by_meaning(said: str) -> tuple[FailureKind, str] | None:
-    for kind, pattern, step in _MEANINGS:
-        if re.search(pattern, said, re.MULTILINE):
+def _classify_by_text(text: str) -> tuple[FailureKind, str] | None:
+    for kind, pattern, step in _KNOWN_ERRORS:
+        if re.search(pattern, text, re.MULTILINE):
             return kind, step
     return None
 
 
-def _by_status(status: int, should_retry: str | None) -> tuple[FailureKind, str]:
-    passing = status in (408, 409, 425, 429, 498) or (status >= 500 and status not in (501, 505))
-    if should_retry == "true" or (passing and should_retry != "false"):
+def _classify_by_status(status: int, should_retry: str | None) -> tuple[FailureKind, str]:
+    transient = status in _RETRIED_CLIENT_ERRORS or (
+        status >= 500 and status not in _PERMANENT_SERVER_ERRORS
+    )
+    if should_retry == "true" or (transient and should_retry != "false"):
         return "retry", TRY_LATER
-    return "fatal", _STEPS_BY_STATUS.get(status, _PROFILE)
+    return "fatal", _STEPS_BY_STATUS.get(status, _CHECK_PROFILE)
 
 
-def _words(error: Any) -> str:
+def _readable_message(error: Any) -> str:
+    """Returns an error's message as one short line, without any HTML."""
     message = at(error, "message") or at(error, "detail") or error
     text = message if isinstance(message, str) else " ".join(_texts(message))
     if isinstance(upstream := at(error, "metadata.raw"), str):
@@ -261,20 +294,24 @@ def _words(error: Any) -> str:
     return text if len(text) <= _LONGEST_QUOTED else f"{text[:_LONGEST_QUOTED]}…"
 
 
-def _retry_after(headers: dict[str, str], error: Any) -> float | None:
-    details = at(error, "details")
-    delays = [at(detail, "retryDelay") for detail in details] if isinstance(details, list) else []
+def _retry_after(headers: Mapping[str, str], error: Any) -> float | None:
+    """Returns the seconds that the provider asks us to wait, in a header or in the error."""
+    # Each hint comes with the seconds in its unit.
     hints = [(headers.get("retry-after-ms"), 0.001), (headers.get("retry-after"), 1)]
-    for hint, unit in (*hints, *((delay, 1) for delay in delays)):
-        if found := re.fullmatch(r"(\d{1,12}(?:\.\d+)?)s?", str(hint).strip()):
-            return float(found[1]) * unit
-    if (until := _instant(headers.get("retry-after"))) is None:
+    if isinstance(details := at(error, "details"), list):
+        hints += [(at(detail, "retryDelay"), 1) for detail in details]
+    for hint, unit in hints:
+        if number := re.fullmatch(r"(\d{1,12}(?:\.\d+)?)s?", str(hint).strip()):
+            return float(number[1]) * unit
+    retry_at = _timestamp(headers.get("retry-after"))
+    if retry_at is None:
         return None
-    # The server's own clock, where it gives it, as ours may differ.
-    return max(0.0, until - (_instant(headers.get("date")) or time.time()))
+    # Our clock may differ from the server's, so the server's own date is preferred.
+    now = _timestamp(headers.get("date")) or time.time()
+    return max(0.0, retry_at - now)
 
 
-def _instant(date: str | None) -> float | None:
+def _timestamp(date: str | None) -> float | None:
     with suppress(ValueError, OverflowError):
         moment = parsedate_to_datetime(date or "")
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -1,4 +1,7 @@
-"""Google's Gemini API, read as Anthropic's Messages: the two have the same structure."""
+"""Reads Google's Gemini API, by converting it to Anthropic's Messages.
+
+The two APIs have the same structure under different names.
+"""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -13,30 +16,34 @@ from outlast.io.read.numbers import parse_count
 from outlast.llm.prompt.messages import compact_json, digest
 
 PROMPT_FIELDS = ("contents", "systemInstruction", "system_instruction", "request")
-# What a client sends in place of a signature that it does not have.
+# A client sends one of these in place of a signature that it does not have.
 _NO_SIGNATURE = ("skip_thought_signature_validator", "context_engineering_is_the_way_to_go")
 
 
 def matches(body: Record) -> bool:
+    """Whether a body is a Gemini request."""
     return isinstance(_unwrapped(body).get("contents"), list | str)
 
 
 def as_messages(body: Record) -> Record:
-    fields = _camel(_unwrapped(body))
-    fields |= _camel(fields.pop("config", None))  # as the SDKs are called
-    contents, system = fields.pop("contents"), fields.pop("systemInstruction", None)
+    """Returns a Gemini request as the body of a Messages request."""
+    fields = _camel_case(_unwrapped(body))
+    fields |= _camel_case(fields.pop("config", None))  # Calls to the SDKs put settings here.
+    contents = fields.pop("contents")
+    system = fields.pop("systemInstruction", None)
     fields["messages"] = list(map(_message, contents if isinstance(contents, list) else [contents]))
     _pair_results(fields["messages"])
     fields["system"] = _message(system).get("content") if system else None
-    fields["tools"] = [each for tool in objects(fields.get("tools")) for each in _tools(tool)]
-    fields["tool_choice"] = _camel(fields.pop("toolConfig", None)).get("functionCallingConfig")
+    fields["tools"] = [tool for group in objects(fields.get("tools")) for tool in _tools(group)]
+    tool_config = _camel_case(fields.pop("toolConfig", None))
+    fields["tool_choice"] = tool_config.get("functionCallingConfig")
     return fields
 
 
 def usage(event: Any) -> Record:
-    """Under OpenAI's names. Gemini leaves out a count that is zero."""
-    answer = _answer(event)
-    counts = _camel(answer.get("usageMetadata"))
+    """Returns an event's token counts under OpenAI's names. Gemini leaves out a count of zero."""
+    answer = _response_fields(event)
+    counts = _camel_case(answer.get("usageMetadata"))
     if "promptTokenCount" not in counts:
         return {}
     thoughts = counts.get("thoughtsTokenCount") or 0
@@ -52,33 +59,35 @@ def usage(event: Any) -> Record:
 
 
 def whole_body(events: Sequence[Record]) -> Record | None:
-    """The message that a reply or its stream adds up to, if it is one of this API."""
+    """Assembles a response or its stream into a Messages body. Returns None for another API."""
     parts: list[Record] = []
     for event in events:
-        for part in objects(at(_answer(event), "candidates.0.content.parts")):
-            last = parts[-1] if parts else {}
-            texts = last.get("text"), part.get("text")
-            if all(isinstance(t, str) for t in texts) and last.get("thought") == part.get(
-                "thought"
-            ):
-                parts[-1] = last | part | {"text": last["text"] + part["text"]}
+        for part in objects(at(_response_fields(event), "candidates.0.content.parts")):
+            if parts and _continues_text(parts[-1], part):
+                parts[-1] = parts[-1] | part | {"text": parts[-1]["text"] + part["text"]}
             else:
                 parts.append(part)
     return _message({"parts": parts}) if parts else None
 
 
+def _continues_text(previous: Record, part: Record) -> bool:
+    """Whether two parts are pieces of one text: both of the reply, or both of the reasoning."""
+    both_text = isinstance(previous.get("text"), str) and isinstance(part.get("text"), str)
+    return both_text and previous.get("thought") == part.get("thought")
+
+
 def _unwrapped(body: Record) -> Record:
-    """Code Assist, which serves Gemini CLI's signed-in users, puts the request in an envelope."""
+    """Takes a request out of the envelope of Code Assist, which serves signed-in CLI users."""
     enveloped = "model" in body and body.keys() & {"project", "user_prompt_id"}
     return {"model": body["model"], **as_dict(body, "request")} if enveloped else body
 
 
-def _answer(event: Any) -> Record:
-    return _camel(as_dict(event, "response") or event)
+def _response_fields(event: Any) -> Record:
+    return _camel_case(as_dict(event, "response") or event)
 
 
-def _camel(fields: Any) -> Record:
-    """The API takes each name in two spellings."""
+def _camel_case(fields: Any) -> Record:
+    """Returns the non-null fields under camelCase names. The API also takes snake_case."""
     return {
         to_camel(name) if "_" in name else name: value
         for name, value in as_dict(fields).items()
@@ -97,15 +106,16 @@ def _message(content: Any) -> Record:
     return {"role": role, "content": [block for part in listed for block in _blocks(part)]}
 
 
-def _blocks(given: Any) -> Iterator[Record]:
-    part = {"text": given} if isinstance(given, str) else _camel(given)
+def _blocks(raw_part: Any) -> Iterator[Record]:
+    part = {"text": raw_part} if isinstance(raw_part, str) else _camel_case(raw_part)
     if (signature := part.pop("thoughtSignature", None)) and signature not in _NO_SIGNATURE:
         yield {"type": "redacted_thinking", "data": signature}
     if call := as_dict(part, "functionCall"):
-        name, given = call.get("name"), call.get("args") or {}
-        # Ids are optional. One made from the call is the same wherever the call is sent again.
-        made = call.get("id") or digest(json.dumps([name, given], sort_keys=True).encode())
-        yield {"type": "tool_use", "id": made, "name": name, "input": given}
+        name = call.get("name")
+        arguments = call.get("args") or {}
+        # Ids are optional. A hash of the call stays the same whenever the call is sent again.
+        call_id = call.get("id") or digest(json.dumps([name, arguments], sort_keys=True).encode())
+        yield {"type": "tool_use", "id": call_id, "name": name, "input": arguments}
     elif result := as_dict(part, "functionResponse"):
         content = [_result_text(result.get("response")), *objects(result.get("parts"))]
         yield {"type": "tool_result", "tool_use_id": result.get("id") or "", "content": content}
@@ -116,10 +126,10 @@ def _blocks(given: Any) -> Iterator[Record]:
 
 
 def _pair_results(messages: list[Record]) -> None:
-    """A result without an id answers the call at its place in the turn before."""
-    for asked, answered in pairwise(messages):
-        calls = (block for block in asked.get("content", ()) if block["type"] == "tool_use")
-        results = (b for b in answered.get("content", ()) if b["type"] == "tool_result")
+    """Gives each tool result without an id the id of the call at its place in the turn before."""
+    for previous, message in pairwise(messages):
+        calls = (block for block in previous.get("content", ()) if block["type"] == "tool_use")
+        results = (block for block in message.get("content", ()) if block["type"] == "tool_result")
         for call, result in zip(calls, results, strict=False):
             result["tool_use_id"] = result.get("tool_use_id") or call.get("id")
 
@@ -131,6 +141,9 @@ def _result_text(response: Any) -> Record:
 
 
 def _tools(tool: Record) -> list[Record]:
-    others = _camel(tool)
-    functions = [{"type": "function", **f} for f in objects(others.pop("functionDeclarations", []))]
-    return [*functions, *({"type": name, "settings": value} for name, value in others.items())]
+    fields = _camel_case(tool)
+    functions = [
+        {"type": "function", **function}
+        for function in objects(fields.pop("functionDeclarations", []))
+    ]
+    return [*functions, *({"type": name, "settings": value} for name, value in fields.items())]

@@ -1,4 +1,9 @@
-"""Recognising an overflow by the numbers that an error quotes, whatever its language."""
+"""Recognises a context overflow by the numbers that an error quotes, in any language.
+
+An error that quotes about the size of our prompt beside a smaller number is taken for an overflow.
+Numbers that are plainly something else, such as dates and ids, are removed first, and errors about
+rates, money or output are left out.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -20,7 +25,7 @@ _LABELS = (
     r"id|code|errno|line|column|char|position|offset|index|port|pid|created"
     r"|time|timestamp|timeout|date|created.at|after|ms|seconds|bytes|version|sequence.number|by"
 )
-_NO_SIZE = re.compile(
+_NOT_A_SIZE = re.compile(
     "|".join(
         (
             r"https?://\S+|\d+\.\d+\.\d+\.\d+(?::\d+)?|localhost:\d+|\[\d+\]|#\d+",
@@ -46,53 +51,59 @@ _ANOTHER_LIMIT = re.compile(
 _ABOUT_MONEY_OR_RATE = (402, 429)
 _SMALLEST_WINDOW = 100
 _LONGEST_SEARCHED = 4_000
+_MAX_DEPTH = 6
+_MAX_LIST_ITEMS = 10
 # These hold our own prompt, or what a call used before it failed for another reason.
-_UNREAD_FIELDS = ("input", "usage")
+_IGNORED_FIELDS = ("input", "usage")
 
 
 def quoted_sizes(status: int, error: Any) -> tuple[int, ...]:
-    """The numbers in an error that may be token counts, unless it is about another limit."""
-    said = "\n".join(_fields(error))[:_LONGEST_SEARCHED].lower()
-    if status in _ABOUT_MONEY_OR_RATE or _ANOTHER_LIMIT.search(said):
+    """Returns the numbers in an error that may be token counts, or none for another limit."""
+    text = "\n".join(_labelled_texts(error))[:_LONGEST_SEARCHED].lower()
+    if status in _ABOUT_MONEY_OR_RATE or _ANOTHER_LIMIT.search(text):
         return ()
-    sizes = set(map(_size, re.findall(_NUMBER, _NO_SIZE.sub(";", said))))
+    sizes = set(map(_parse_size, re.findall(_NUMBER, _NOT_A_SIZE.sub(";", text))))
     return tuple(sorted(size for size in sizes if size >= _SMALLEST_WINDOW and size != status))
 
 
 def passed_limits(sizes: Sequence[int], prompt: int, output: int) -> list[int]:
-    """The sizes that are smaller than one that counts our prompt. Any of them means an overflow.
+    """Returns the quoted sizes that our prompt exceeds. Any such size means an overflow.
 
     `prompt` is our own count. The server's may be half to three times that, and may include the
     request's output limit, `output`, which by itself is neither a count nor a window.
     """
+
+    def may_count_prompt(size: int) -> bool:
+        return any(prompt / 2 <= count <= 3 * prompt for count in (size, size - output))
+
     sizes = [size for size in sizes if size != output]
-    counts = (n for n in sizes if any(prompt / 2 <= n - more <= 3 * prompt for more in (0, output)))
-    count = max(counts, default=0)
-    return [size for size in sizes if size < count]
+    server_count = max(filter(may_count_prompt, sizes), default=0)
+    return [size for size in sizes if size < server_count]
 
 
 def named_limit(words: str) -> int | None:
-    """The limit that an overflow error names in one of the usual English phrases."""
-    found = _NAMED_LIMIT.search(words.lower())
-    size = _size(found[1] or found[2]) if found else 0
+    """Returns the limit that an overflow error names in a usual English phrase, or None."""
+    match = _NAMED_LIMIT.search(words.lower())
+    size = _parse_size(match[1] or match[2]) if match else 0
     return size if size >= _SMALLEST_WINDOW else None
 
 
-def _size(number: str) -> int:
+def _parse_size(number: str) -> int:
     if multiple := _MULTIPLES.get(number[-1]):
         return round(float(number[:-1].replace(",", ".")) * multiple)
     return int(re.sub(r"\D", "", number))
 
 
-def _fields(value: Any, name: str = "", depth: int = 0) -> Iterator[str]:
-    """Each text and whole number behind its field's name, which tells a count from an id."""
-    if isinstance(value, dict) and depth < 6:
+def _labelled_texts(value: Any, name: str = "", depth: int = 0) -> Iterator[str]:
+    """Yields each text in an error. A number gets its field's name, to tell a count from an id."""
+    if isinstance(value, dict) and depth < _MAX_DEPTH:
         for key, inner in value.items():
-            if key not in _UNREAD_FIELDS:
-                yield from _fields(inner, re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key), depth + 1)
-    elif isinstance(value, list) and depth < 6:
-        for inner in value[:10]:
-            yield from _fields(inner, name, depth + 1)
+            if key not in _IGNORED_FIELDS:
+                snake_case_key = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key)
+                yield from _labelled_texts(inner, snake_case_key, depth + 1)
+    elif isinstance(value, list) and depth < _MAX_DEPTH:
+        for inner in value[:_MAX_LIST_ITEMS]:
+            yield from _labelled_texts(inner, name, depth + 1)
     elif isinstance(value, str | int):
         text = str(value)[:_LONGEST_SEARCHED]
         yield f"{name}: {text}" if text.isdecimal() else text

@@ -1,4 +1,8 @@
-"""What Anthropic's blocks and OpenAI's items both come down to, to and from Chat Completions."""
+"""Defines the tool calls, results and reasoning that Anthropic's and OpenAI's APIs share.
+
+Both Anthropic's content blocks and the items of OpenAI's Responses are read into these parts, which
+then convert to Chat Completions. Fields hold what was sent, unchecked.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,53 +12,65 @@ from outlast.io.read.fields import Record
 from outlast.llm.prompt.messages import MARKERS, Message
 
 CHAT_LIMITS = ("max_tokens", "max_completion_tokens")
+"""The two names that Chat Completions has for the output limit."""
 
 
 @dataclass(frozen=True)
 class CallPart:
+    """A model's call to a tool."""
+
     id: Any
     name: Any
     arguments: Any
 
     def as_chat(self, arguments: Any) -> Record:
+        """Returns the call as an entry of `tool_calls`, with `arguments` in place of its own."""
         function = {"name": self.name, "arguments": arguments}
         return {"id": self.id, "type": "function", "function": function}
 
 
 @dataclass(frozen=True)
 class ResultPart:
+    """A tool's result. `id` is the id of the call that it answers."""
+
     id: Any
     content: Any
     failed: bool = False
 
     def as_chat(self) -> Record:
+        """Returns the result as a tool message."""
         return {"role": "tool", "tool_call_id": self.id, "content": self.content}
 
 
 @dataclass(frozen=True)
 class ReasoningPart:
+    """A model's reasoning."""
+
     content: Any
     sealed: Any
-    """What stands for reasoning that the provider does not show."""
+    """The signature or encrypted data that stands for reasoning which the provider hides."""
 
 
 Part = CallPart | ResultPart | ReasoningPart
 
 
 def markers(holder: Record) -> Record:
+    """Returns only the cache marker fields of a message, a content part or a tool."""
     return {name: holder[name] for name in MARKERS if name in holder}
 
 
 def content_parts(message: Message) -> list[Record]:
-    """Its content as parts. Scripted reasoning has no signature, so it can go only as text."""
+    """Returns a message's content as a list of parts, with its reasoning first.
+
+    Scripted reasoning has no signature, so it can be sent only as text.
+    """
     content = message.body.get("content") or []
-    listed = [message.reasoning, *(content if isinstance(content, list) else [content])]
+    parts = [message.reasoning, *(content if isinstance(content, list) else [content])]
     return [
-        part if isinstance(part, dict) else {"type": "text", "text": part}
-        for part in listed
-        if part
+        part if isinstance(part, dict) else {"type": "text", "text": part} for part in parts if part
     ]
 
 
 def without(fields: Mapping[str, Any], *names: str) -> Record:
+    """Returns a copy of `fields` without these names."""
     return {name: value for name, value in fields.items() if name not in names}

@@ -1,4 +1,4 @@
-"""The body of a request in any API, as a wire request."""
+"""Writes a request for any API, and parses a request body of any API into chat form."""
 
 import json
 from collections.abc import Callable, Iterable, Mapping
@@ -11,43 +11,50 @@ from outlast.llm.prompt.messages import MARKERS, Message, Request, Tools, json_b
 from outlast.llm.protocols import anthropic, chat, converse, gemini, responses
 from outlast.llm.protocols.parts import CHAT_LIMITS, markers
 
+_CONTENT_FIELDS = ("messages", "input", "system", "instructions", "tools")
+PROMPT_FIELDS = (*_CONTENT_FIELDS, *gemini.PROMPT_FIELDS, *converse.PROMPT_FIELDS)
+"""The fields of a body that hold the prompt, in any API."""
+_CACHED_ENTRIES = 2_048
+
 
 class Api(Protocol):
+    """What a client needs in order to call one API. Each API is a module."""
+
     PATH: str
     HEADERS: dict[str, str]
     LEAST_OUTPUT: int
+    """The lowest output limit that the API accepts."""
 
     @property
     def STREAMED(self) -> Mapping[str, Any]:
         """The fields that ask for a stream with usage."""
 
-    def auth(self, key: str | None) -> dict[str, str]: ...
+    def auth(self, key: str | None) -> dict[str, str]:
+        """Returns the headers that carry the key."""
 
-    def write(self, request: Request) -> bytes: ...
+    def write(self, request: Request) -> bytes:
+        """Returns the body to send."""
 
 
 APIS: dict[str, Api] = {"chat": chat, "anthropic": anthropic, "responses": responses}
 
 
 def body_for(api: str, request: Request, room: int = 0, **fields: Any) -> bytes:
-    """What goes on the wire. `room` is added to the output limit."""
+    """Returns the bytes to send to an API, with `fields` added and `room` more output tokens."""
     raised = {name: request.params[name] + room for name in CHAT_LIMITS if name in request.params}
     return APIS[api].write(replace(request, params={**request.params, **raised, **fields}))
 
 
 def least_output(api: str, request: Request) -> int:
-    """The lowest output limit that this request may have. Claude's must pass a thinking budget."""
+    """Returns the request's lowest valid output limit. Claude's must exceed a thinking budget."""
     budget = at(request.params.get("thinking"), "budget_tokens")
     return max(APIS[api].LEAST_OUTPUT, budget + 1 if isinstance(budget, int) else 0)
 
 
-_OWN_FIELDS = ("messages", "input", "system", "instructions", "tools")
-PROMPT_FIELDS = (*_OWN_FIELDS, *gemini.PROMPT_FIELDS, *converse.PROMPT_FIELDS)
-_ENTRIES_KEPT = 2_048
-
-
 @dataclass(frozen=True)
 class ParsedRequest:
+    """A request in chat form, and where its messages stood in the body that was sent."""
+
     request: Request
     places: tuple[int | None, ...]
     """Each message's index in the body. None for a top-level system prompt."""
@@ -56,24 +63,25 @@ class ParsedRequest:
 
 
 def is_request(body: Any) -> bool:
-    """Whether this asks a model for a reply. A request for embeddings has `input` too."""
+    """Whether a body asks a model for a reply. A request for embeddings has `input` too."""
     if not isinstance(body, dict):
         return False
     if gemini.matches(body):
         return True
-    given = body.get("input")
-    if isinstance(given, list):
-        return not given or any(isinstance(item, dict) for item in given)
-    embeds = "encoding_format" in body or "embed" in str(body.get("model"))
-    return "messages" in body or (isinstance(given, str) and not embeds)
+    model_input = body.get("input")
+    if isinstance(model_input, list):
+        return not model_input or any(isinstance(item, dict) for item in model_input)
+    is_embedding = "encoding_format" in body or "embed" in str(body.get("model"))
+    return "messages" in body or (isinstance(model_input, str) and not is_embedding)
 
 
 def convert(body: Record) -> ParsedRequest:
-    """Raises ValueError, which names the part that no API would accept."""
+    """Parses a request body of any API. Raises a ValueError that names any malformed part."""
     if "messages" not in body and gemini.matches(body):
         body = gemini.as_messages(body)
     elif converse.matches(body):
         body = converse.as_messages(body)
+    # Anthropic's reader also takes Chat Completions, whose messages it leaves as they are.
     field, api = ("messages", anthropic) if "messages" in body else ("input", responses)
     entries = body[field]
     if field == "input" and isinstance(entries, str):
@@ -85,40 +93,44 @@ def convert(body: Record) -> ParsedRequest:
     places: list[int | None] = [None] * len(messages)
     tools = body.get("tools")
     # Codex declares its tools in the first item.
-    declared = not tools and at(entries, "0.type") == "additional_tools"
+    first_item_is_tools = not tools and at(entries, "0.type") == "additional_tools"
     for index, entry in enumerate(entries):
-        if declared and not index:
+        if first_item_is_tools and index == 0:
             tools = entry.get("tools")
             continue
-        found = _of_json(api.as_chat, json_bytes(entry))
-        if not found:
+        entry_messages = _cached_entry_messages(api.as_chat, json_bytes(entry))
+        if not entry_messages:
             raise ValueError(f"{field}[{index}] is not a well-formed message")
-        messages += found
-        places += [index] * len(found)
-    params = {name: value for name, value in body.items() if name not in _OWN_FIELDS}
+        messages += entry_messages
+        places += [index] * len(entry_messages)
+    params = {name: value for name, value in body.items() if name not in _CONTENT_FIELDS}
     request = Request(tuple(messages), _tools(tools), params)
-    return ParsedRequest(request, tuple(places), api is responses)
+    return ParsedRequest(request, tuple(places), may_be_stored=api is responses)
 
 
 def reply_messages(body: Record) -> tuple[Message, ...]:
-    """What the model wrote in a Messages or Responses body, as a later request would hold it."""
+    """Returns the reply in a Messages or Responses body, as a later request would hold it."""
     if isinstance(output := body.get("output"), list):
-        return tuple(message for item in output for message in _checked(responses.as_chat, item))
+        return tuple(
+            message for item in output for message in _entry_messages(responses.as_chat, item)
+        )
     if isinstance(content := body.get("content"), list):
-        return tuple(_checked(anthropic.as_chat, {"role": "assistant", "content": content}))
+        return tuple(_entry_messages(anthropic.as_chat, {"role": "assistant", "content": content}))
     return ()
 
 
-@lru_cache(_ENTRIES_KEPT)
-def _of_json(split: Callable[[Any], Iterable[Record]], entry: bytes) -> list[Message]:
-    """Each request sends nearly all the entries of the one before."""
-    return _checked(split, json.loads(entry))
+@lru_cache(_CACHED_ENTRIES)
+def _cached_entry_messages(
+    as_chat: Callable[[Any], Iterable[Record]], entry: bytes
+) -> list[Message]:
+    """Converts an entry only once, since each request repeats nearly all of the one before."""
+    return _entry_messages(as_chat, json.loads(entry))
 
 
-def _checked(split: Callable[[Any], Iterable[Record]], entry: Any) -> list[Message]:
-    """The wire messages of one entry, or none if it is malformed."""
+def _entry_messages(as_chat: Callable[[Any], Iterable[Record]], entry: Any) -> list[Message]:
+    """Returns the chat messages that one entry of a body becomes, or none if it is malformed."""
     try:
-        return [message for message in map(Message.of, split(entry)) if message.key]
+        return [message for message in map(Message.of, as_chat(entry)) if message.key]
     except (AttributeError, KeyError, TypeError):
         return []
 
@@ -127,12 +139,14 @@ def _tools(tools: Any) -> Tools | None:
     if not isinstance(tools or [], list):
         raise ValueError("`tools` is not a list")
     # A deferred tool stays out of the prompt until a search finds it.
-    listed = [t for t in tools or () if not (isinstance(t, dict) and t.get("defer_loading"))]
-    return Tools.of(list(map(_chat_tool, listed))) if listed else None
+    loaded = [
+        tool for tool in tools or () if not (isinstance(tool, dict) and tool.get("defer_loading"))
+    ]
+    return Tools.of(list(map(_chat_tool, loaded))) if loaded else None
 
 
 def _chat_tool(tool: Any) -> Any:
-    """A function in the shape of Chat Completions, with its keys still in the order sent."""
+    """Returns a function tool in the form of Chat Completions, with its keys in the order sent."""
     if not isinstance(tool, dict) or "function" in tool:
         return tool
     if "input_schema" not in tool and tool.get("type") != "function":

@@ -1,4 +1,4 @@
-"""A raw response in any API, whole or streamed, folded into its usage, reply and failure."""
+"""Parses a response of any API, whole or streamed, into its usage, reply and failure."""
 
 import codecs
 import re
@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from outlast.io.read.fields import at, objects, parsed
+from outlast.io.read.fields import Record, at, objects, parsed
 from outlast.llm.prompt.messages import Message, compact_json
 from outlast.llm.prompt.usage import Usage
 from outlast.llm.protocols import anthropic, converse, gemini, responses, streams
@@ -21,22 +21,25 @@ SIMULATOR_NAME = "outlast-simulator"
 
 _STREAM_START = re.compile(r"(data|event|id|retry|error)?:")
 _LONGEST_START = len("event:")
+# Some servers report these figures in the comments of a stream.
 _REPORTING_COMMENTS = ("energy", "cost")
-_AT_THE_LIMIT = ("length", "max_tokens", "max_output_tokens")
+_OUTPUT_LIMIT_REASONS = ("length", "max_tokens", "max_output_tokens")
 
 
 @dataclass(frozen=True)
 class Response:
+    """Everything that could be read from an endpoint's response."""
+
     usage: Usage = field(default_factory=Usage)
     reply: tuple[Message, ...] = ()
     """What the model wrote. Responses gives a message for each item."""
     id: str | None = None
-    """The name by which a later request can continue this one."""
+    """The id by which a later request can continue this one."""
     failure: Failure | None = None
     complete: bool = False
-    """Whether all of it arrived and could be read."""
+    """Whether the whole response arrived and could be read."""
     foreign: bool = False
-    """Not cut off, but not a model's reply at all: a web page, say."""
+    """Whether the body is not a model's reply at all, such as a web page, rather than a cut one."""
     latency_ms: float | None = None
     cut: bool = False
     """Whether the model stopped at the output limit."""
@@ -48,19 +51,20 @@ class Response:
 
     @property
     def message(self) -> Message | None:
-        whole = responses.joined(self.reply)
-        return whole[-1] if whole else None
+        """The reply as one message, or None if there is no reply."""
+        messages = responses.joined(self.reply)
+        return messages[-1] if messages else None
 
     @property
     def failed(self) -> bool:
-        """Whether the model never read the prompt."""
+        """Whether the call failed before the model read the prompt."""
         return self.failure is not None and self.usage.prompt_tokens is None
 
 
 def read_response(
     raw: Any, headers: Mapping[str, str] | None = None, status: int = 200
 ) -> Response:
-    """`raw` is a parsed body, a list of parsed events, the text of either, or None."""
+    """Parses a finished response: a parsed body, a list of events, the text of either, or None."""
     if raw is None:
         return Response(failure=read_failure(status, None) if status >= 400 else None)
     if isinstance(raw, list):
@@ -71,7 +75,10 @@ def read_response(
 
 
 class ResponseReader:
-    """Reads a response as it arrives. Its first bytes tell a stream from JSON; labels can lie."""
+    """Reads a response as it arrives. Call `feed` with each piece, and then `finish`.
+
+    The first bytes tell a stream from JSON, because the Content-Type header can be wrong.
+    """
 
     def __init__(self, headers: Mapping[str, str] | None = None, status: int = 200) -> None:
         self.answering = False
@@ -83,7 +90,7 @@ class ResponseReader:
         self._headers, self._status = headers, status
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._pieces: list[str] = []
-        self._opening = ""
+        self._first_characters = ""
         self._stream: EventReader | None = None
         self._failure: Failure | None = None
         self._finished = self._cut = self._corrupt = False
@@ -91,64 +98,85 @@ class ResponseReader:
 
     @property
     def text(self) -> str:
+        """The raw text received so far."""
         return "".join(self._pieces)
 
     def feed(self, data: str | bytes) -> None:
+        """Reads the next piece of the response."""
         text = data if isinstance(data, str) else self._decoder.decode(data)
         self._pieces.append(text)
-        if self._stream is None and len(self._opening) < _LONGEST_START:
-            text = self._opening = (self._opening + text).lstrip("\ufeff \t\r\n")
+        if self._stream is None and len(self._first_characters) < _LONGEST_START:
+            text = self._first_characters = (self._first_characters + text).lstrip("\ufeff \t\r\n")
             if _STREAM_START.match(text):
                 self._stream = EventReader()
-        for event in self._stream.feed(text) if self._stream else ():
-            self._read_event(event)
+        if self._stream is not None:
+            for event in self._stream.feed(text):
+                self._read_event(event)
 
     def finish(self) -> Response:
+        """Returns the response, once nothing more will arrive."""
         if self._stream is None:
-            body = parsed(self.text.lstrip("\ufeff"))
-            # Without `alt=sse`, Gemini streams one array.
-            for each in objects(body) if at(body, "0.candidates") else [body]:
-                self._read_body(each, "message")
-            done = at(body, "stop_reason") or at(body, "status") in ("completed", "incomplete")
-            self._finished = self._reply.begun or bool(done)
+            self._finish_json()
         else:
-            corrupt = self._corrupt
-            for event in self._stream.finish():
-                self._read_event(event)
-            # Half an event at the very end is a cut, which matters only if the usage is missing.
-            self._corrupt = corrupt
-            if self._failure is None:
-                self._failure = read_failure(self._status, self.text, self._headers)
+            self._finish_stream(self._stream)
+        streamed = self._stream is not None
         usage = read_usage(self.events, self._headers)
-        counted = usage.prompt_tokens is not None
-        whole = self.ended or (self._stream is None and counted)
-        (reply, name), served = self._written(), read_served(self.events)
-        finished = self._finished or (whole and (counted or self._reply.begun or bool(reply)))
-        foreign = not finished and self._stream is None and _is_foreign(self.events[0])
+        reply, response_id = self._reply_and_id()
+        has_usage = usage.prompt_tokens is not None
+        reached_end = self.ended or (not streamed and has_usage)
+        has_content = has_usage or self._reply.begun or bool(reply)
+        finished = self._finished or (reached_end and has_content)
         response = Response(
-            usage, reply, name, self._failure, finished, foreign, None, self._cut, served, finished
+            usage=usage,
+            reply=reply,
+            id=response_id,
+            failure=self._failure,
+            complete=finished,
+            foreign=not finished and not streamed and _is_foreign(self.events[0]),
+            cut=self._cut,
+            served=read_served(self.events),
+            finished=finished,
         )
-        return response if self._stream is None else self._checked(response)
+        return self._with_stream_checks(response) if streamed else response
 
-    def _checked(self, streamed: Response) -> Response:
-        """A stream's response, without what a cut or a corrupt event makes untrue."""
-        intact = self.ended and not (self._corrupt or streams.lacks_its_delta(self.events))
-        usage = streamed.usage
+    def _finish_json(self) -> None:
+        body = parsed(self.text.lstrip("\ufeff"))
+        # Without `alt=sse`, Gemini streams one array.
+        chunks = objects(body) if at(body, "0.candidates") else [body]
+        for chunk in chunks:
+            self._read_body(chunk, "message")
+        stopped = at(body, "stop_reason") or at(body, "status") in ("completed", "incomplete")
+        self._finished = self._reply.begun or bool(stopped)
+
+    def _finish_stream(self, stream: EventReader) -> None:
+        was_corrupt = self._corrupt
+        for event in stream.finish():
+            self._read_event(event)
+        # Half an event at the very end is a cut, which matters only if the usage is missing.
+        self._corrupt = was_corrupt
+        if self._failure is None:
+            self._failure = read_failure(self._status, self.text, self._headers)
+
+    def _with_stream_checks(self, response: Response) -> Response:
+        """Returns a stream's response without whatever a cut or a corrupt event makes untrue."""
+        intact = self.ended and not (self._corrupt or streams.lacks_message_delta(self.events))
+        usage = response.usage
         if streams.output_is_provisional(self.events, intact=intact):
             usage = replace(usage, output_tokens=None, reasoning_tokens=None)
-        counted = usage.output_tokens is not None
-        complete = streamed.finished and (intact or (counted and not self._corrupt))
-        lost = not (intact or counted or self._failure) or streams.gemini_is_cut(self.events)
-        return replace(streamed, usage=usage, complete=complete, counts_lost=lost)
+        has_output_count = usage.output_tokens is not None
+        complete = response.finished and (intact or (has_output_count and not self._corrupt))
+        lost = not (intact or has_output_count or self._failure) or streams.gemini_is_cut(
+            self.events
+        )
+        return replace(response, usage=usage, complete=complete, counts_lost=lost)
 
-    def _written(self) -> tuple[tuple[Message, ...], str | None]:
+    def _reply_and_id(self) -> tuple[tuple[Message, ...], str | None]:
         if message := self._reply.message():
             return (message,), None
         events = objects(self.events)
-        plain = next((event for event in events if event.get("type") in (None, "message")), {})
-        bodies = (api.whole_body(events) for api in (anthropic, gemini, converse, responses))
-        body = next(filter(None, bodies), plain)
-        return reply_messages(body), name if isinstance(name := body.get("id"), str) else None
+        body = _assembled_body(events)
+        response_id = body.get("id")
+        return reply_messages(body), response_id if isinstance(response_id, str) else None
 
     def _read_event(self, event: ServerSentEvent) -> None:
         if event.name == COMMENT:
@@ -161,23 +189,33 @@ class ResponseReader:
             body = parsed(event.data)
             self._read_body(body if at(body, "error") else {"error": body}, "delta")
         elif isinstance(body := parsed(event.data), str) and "\n" in body:
-            for line in body.split("\n"):  # some servers leave out the blank line between events
+            for line in body.split("\n"):  # Some servers leave out the blank line between events.
                 self._read_event(ServerSentEvent(event.name, line))
         else:
             self._corrupt |= not self.ended and streams.is_corrupt(event, body)
             self._read_body(body, "delta")
 
-    def _read_body(self, body: Any, holder: str) -> None:
+    def _read_body(self, body: Any, reply_field: str) -> None:
+        """Reads a body or an event. A chat choice holds its reply under `reply_field`."""
         self.events.append(body)
         self._failure = self._failure or read_failure(self._status, body, self._headers)
         choice = at(body, "choices.0")
-        self._reply.add(at(choice, holder))
+        self._reply.add(at(choice, reply_field))
         self._finished |= bool(at(choice, "finish_reason"))
-        self._cut |= stop_reason(body) in _AT_THE_LIMIT
+        self._cut |= stop_reason(body) in _OUTPUT_LIMIT_REASONS
         if self._stream is not None:
             kind = str(at(body, "type"))
-            self.answering |= self._reply.written or kind.endswith(("block_delta", ".delta"))
+            self.answering |= self._reply.has_output or kind.endswith(("block_delta", ".delta"))
             self.ended |= kind in streams.LAST_EVENTS
+
+
+def _assembled_body(events: list[Record]) -> Record:
+    """Returns the one body that the events amount to, in any API but Chat Completions."""
+    for api in (anthropic, gemini, converse, responses):
+        body: Record | None = api.whole_body(events)
+        if body:
+            return body
+    return next((event for event in events if event.get("type") in (None, "message")), {})
 
 
 def _is_foreign(body: Any) -> bool:

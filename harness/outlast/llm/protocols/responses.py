@@ -1,4 +1,8 @@
-"""OpenAI's Responses."""
+"""Converts between OpenAI's Responses API and the Chat Completions form.
+
+Where Chat Completions has one assistant message, Responses has several items: one for the
+reasoning, one for the text, and one for each tool call.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -24,10 +28,12 @@ _CLIENT_CALLS = ("function_call", "custom_tool_call")
 # The server adds these to its output. Clients send them back or not, to the same effect.
 _BOOKKEEPING = ("id", "status")
 
-HEADERS, auth = chat.HEADERS, chat.auth
+HEADERS = chat.HEADERS
+auth = chat.auth
 
 
 def write(request: Request) -> bytes:
+    """Returns a request as the body of a Responses call."""
     body: Record = {"store": False} | without(request.params, *CHAT_LIMITS, "reasoning_effort")
     if effort := request.params.get("reasoning_effort"):
         body["reasoning"] = {"effort": effort, **as_dict(body, "reasoning")}
@@ -40,38 +46,38 @@ def write(request: Request) -> bytes:
 
 
 def _tool(tool: Record) -> Record:
-    """Not strict, as in Chat Completions. Here the default would rewrite its schema."""
+    """Converts a tool. It is strict only if it says so, as strict mode rewrites its schema."""
     if "function" not in tool:
         return tool
     return {"type": "function", **tool["function"], "strict": bool(at(tool, "function.strict"))}
 
 
 def _items(message: Message) -> Iterator[Record]:
-    kind = "output_text" if message.role == "assistant" else "input_text"
-    parts = [_part(part, kind) for part in content_parts(message)]
+    text_type = "output_text" if message.role == "assistant" else "input_text"
+    parts = [_part(part, text_type) for part in content_parts(message)]
     if message.role == "tool":
         content = message.body.get("content") or ""
         result = {"type": "function_call_output", "call_id": message.body["tool_call_id"]}
         yield result | {"output": content if isinstance(content, str) else parts}
     elif parts or not message.calls:
-        parts = parts or [{"type": kind, "text": ""}]
+        parts = parts or [{"type": text_type, "text": ""}]
         yield {"type": "message", "role": message.role, "content": parts}
     for call_id, name, arguments in message.calls:
         yield {"type": "function_call", "call_id": call_id, "name": name, "arguments": arguments}
 
 
-def _part(part: Record, kind: str) -> Record:
+def _part(part: Record, text_type: str) -> Record:
     if part.get("type") == "image_url":
         return {"type": "input_image", "image_url": at(part, "image_url.url")} | markers(part)
-    return part | {"type": kind} if "text" in part else part
+    return part | {"type": text_type} if "text" in part else part
 
 
 def read_item(item: Record) -> Part | None:
-    """None for a message, and for an item that we do not know."""
+    """Returns an item as a tool call, a tool result or reasoning, or None for any other item."""
     kind, call_id = as_str(item.get("type")), item.get("call_id")
     if kind == "reasoning":
-        shown = item.get("content") or item.get("summary")
-        return ReasoningPart(shown, item.get("encrypted_content"))
+        reasoning = item.get("content") or item.get("summary")
+        return ReasoningPart(reasoning, item.get("encrypted_content"))
     if kind.endswith("_call"):
         arguments = item.get("arguments") or item.get("input") or item.get("action")
         return CallPart(call_id, item.get("name") or kind.removesuffix("_call"), arguments)
@@ -79,11 +85,12 @@ def read_item(item: Record) -> Part | None:
 
 
 def is_model_item(item: Record) -> bool:
+    """Whether the model wrote this item."""
     return isinstance(read_item(item), ReasoningPart | CallPart) or item.get("role") == "assistant"
 
 
 def as_chat(item: Record) -> Iterator[Record]:
-    """One message for each item, so parallel calls are several messages."""
+    """Yields an item as a chat message. Parallel calls are therefore several messages."""
     kind = item.get("type") or "message"
     match part := read_item(item):
         case None if kind == "message":
@@ -107,24 +114,31 @@ def as_chat(item: Record) -> Iterator[Record]:
 
 
 def joined(messages: Iterable[Message]) -> tuple[Message, ...]:
-    """With the items of each reply as one message: its reasoning, its text, then its calls."""
-    whole: list[Message] = []
+    """Merges the items of each reply into one message: its reasoning, text, then tool calls."""
+    merged: list[Message] = []
     for message in messages:
-        last = whole[-1] if whole and whole[-1].role == message.role == "assistant" else None
-        if last and message.calls:
+        if not merged or not merged[-1].role == message.role == "assistant":
+            merged.append(message)
+            continue
+        last = merged[-1]
+        if message.calls:
             calls = [*last.body.get("tool_calls", ()), *message.body["tool_calls"]]
-            whole[-1] = Message.of(last.body | {"tool_calls": calls})
-        elif last and "reasoning_content" in last.body and not (last.text or last.calls):
-            thought = {"reasoning_content": last.reasoning + message.reasoning}
-            whole[-1] = Message.of(last.body | message.body | thought)
+            merged[-1] = Message.of(last.body | {"tool_calls": calls})
+        elif "reasoning_content" in last.body and not (last.text or last.calls):
+            reasoning = {"reasoning_content": last.reasoning + message.reasoning}
+            merged[-1] = Message.of(last.body | message.body | reasoning)
         else:
-            whole.append(message)
-    return tuple(whole)
+            merged.append(message)
+    return tuple(merged)
 
 
 def whole_body(events: Sequence[Record]) -> Record | None:
-    """The body that a stream adds up to, if it is one of this API."""
+    """Assembles a stream's events into a response body. Returns None for another API's stream."""
     bodies = [event["response"] for event in events if isinstance(event.get("response"), dict)]
-    items = [e.get("item") for e in events if e.get("type") == "response.output_item.done"]
+    items = [
+        event.get("item") for event in events if event.get("type") == "response.output_item.done"
+    ]
     body: Record = bodies[-1] if bodies else {}
-    return {**body, "output": items} if items and not body.get("output") else body or None
+    if items and not body.get("output"):
+        return {**body, "output": items}
+    return body or None

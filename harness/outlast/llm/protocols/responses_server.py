@@ -1,4 +1,4 @@
-"""OpenAI's Responses, as a server speaks it."""
+"""Speaks the server's side of OpenAI's Responses API. The module is a `ServerProtocol`."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -24,7 +24,7 @@ from outlast.llm.protocols.server_protocol import (
 ROUTE = f"/v1{PATH}"
 COUNT_ROUTE = f"{ROUTE}/input_tokens"
 
-_FOREIGN = (
+_OTHER_APIS_FIELDS = (
     "messages", "system", "max_tokens", "max_completion_tokens", "reasoning_effort", "n",
     "response_format", "cache_control",
 )  # fmt: skip
@@ -34,9 +34,14 @@ error = chat.error
 
 
 def read(body: Record, headers: Mapping[str, str], earlier: StoredResponseMessages) -> Request:
+    """Returns the request in a body, with any stored history that it continues.
+
+    Raises `RequestRefused` if OpenAI would refuse the request.
+    """
     _check_fields(body)
-    for index, item in enumerate(body["input"] if isinstance(body["input"], list) else ()):
-        _check_item(f"input[{index}]", item)
+    if isinstance(body["input"], list):
+        for index, item in enumerate(body["input"]):
+            _check_item(f"input[{index}]", item)
     # `strict: false` only undoes this API's default, and adds nothing to the prompt.
     tools = [
         {name: value for name, value in tool.items() if (name, value) != ("strict", False)}
@@ -46,32 +51,36 @@ def read(body: Record, headers: Mapping[str, str], earlier: StoredResponseMessag
         request = convert({**body, "tools": tools}).request
     except ValueError as malformed:
         raise RequestRefused(f"{malformed}.", "input") from None
-    opening = int(bool(body.get("instructions")))
-    history = (*_continued(body, earlier), *request.messages[opening:])
+    history_start = 1 if body.get("instructions") else 0
+    instructions = request.messages[:history_start]
+    history = (*_stored_history(body, earlier), *request.messages[history_start:])
     _check_pairs(history)
     params = {**request.params, "max_tokens": body.get("max_output_tokens")}
-    return replace(request, messages=request.messages[:opening] + joined(history), params=params)
+    return replace(request, messages=instructions + joined(history), params=params)
 
 
+# A request to count tokens has the same form as a request for a reply.
 read_prompt = read
 
 
 def _check_fields(body: Record) -> None:
     check_kinds(body, model=str, instructions=str, tools=list, stream=bool)
     check_kinds(body, previous_response_id=str)
-    for name in _FOREIGN:
+    for name in _OTHER_APIS_FIELDS:
         if name in body:
-            raise _unknown(name)
+            raise _unknown_parameter(name)
     if at(body, "stream_options.include_usage") is not None:
-        raise _unknown("stream_options.include_usage")
+        raise _unknown_parameter("stream_options.include_usage")
     for name in ("model", "input"):
         if not body.get(name):
-            raise _missing(name)
+            raise _missing_parameter(name)
     check_limit(body, "max_output_tokens", LEAST_OUTPUT)
     for index, tool in enumerate(body.get("tools") or ()):
-        for name in ("type", "name") if tool.get("type") in (None, "function") else ():
+        if tool.get("type") not in (None, "function"):
+            continue
+        for name in ("type", "name"):
             if not tool.get(name):
-                raise _missing(f"tools[{index}].{name}")
+                raise _missing_parameter(f"tools[{index}].{name}")
 
 
 def _check_item(place: str, item: Any) -> None:
@@ -79,7 +88,7 @@ def _check_item(place: str, item: Any) -> None:
         raise RequestRefused(f"`{place}` must be an object.", place)
     for name in ("tool_calls", "tool_call_id", "reasoning_content", "cache_control"):
         if name in item:
-            raise _unknown(f"{place}.{name}")
+            raise _unknown_parameter(f"{place}.{name}")
     kind, role = item.get("type") or "message", item.get("role")
     if kind == "function_call" and not isinstance(item.get("arguments"), str):
         raise RequestRefused(f"`{place}.arguments` must be text.", f"{place}.arguments")
@@ -91,56 +100,60 @@ def _check_item(place: str, item: Any) -> None:
         return
     field = "content" if kind == "message" else "output"
     if not isinstance(item.get(field), str | list):
-        raise _missing(f"{place}.{field}")
-    own, other = (
+        raise _missing_parameter(f"{place}.{field}")
+    text_type, wrong_text_type = (
         ("output_text", "input_text") if role == "assistant" else ("input_text", "output_text")
     )
     for index, part in enumerate(objects(item[field])):
         where = f"{place}.{field}[{index}]"
-        if part.get("type") in ("text", other):
-            raise RequestRefused(f"Invalid value: {part['type']!r}. Text here is {own!r}.", where)
+        if part.get("type") in ("text", wrong_text_type):
+            raise RequestRefused(
+                f"Invalid value: {part['type']!r}. Text here is {text_type!r}.", where
+            )
         if "cache_control" in part:
-            raise _unknown(f"{where}.cache_control")
+            raise _unknown_parameter(f"{where}.cache_control")
         if role == "assistant" and "prompt_cache_breakpoint" in part:
-            raise _unknown(f"{where}.prompt_cache_breakpoint")
+            raise _unknown_parameter(f"{where}.prompt_cache_breakpoint")
 
 
-def _continued(body: Record, earlier: StoredResponseMessages) -> tuple[Message, ...]:
-    if not (name := body.get("previous_response_id")):
+def _stored_history(body: Record, earlier: StoredResponseMessages) -> tuple[Message, ...]:
+    if not (response_id := body.get("previous_response_id")):
         return ()
     if body.get("conversation"):
         raise RequestRefused("`previous_response_id` excludes `conversation`.", "conversation")
-    if name not in earlier:
-        missing = f"Previous response with id '{name}' not found."
-        raise RequestRefused(missing, "previous_response_id", "previous_response_not_found")
-    return earlier[name]
+    if response_id not in earlier:
+        message = f"Previous response with id '{response_id}' not found."
+        raise RequestRefused(message, "previous_response_id", "previous_response_not_found")
+    return earlier[response_id]
 
 
 def _check_pairs(messages: tuple[Message, ...]) -> None:
-    """Unlike in Chat Completions, a result may stand anywhere after its call."""
-    waiting: dict[str, None] = {}
+    """Refuses a tool call or a result without its partner. A result may come any time later."""
+    unanswered: dict[str, None] = {}
     for message in messages:
-        waiting |= dict.fromkeys(call[0] for call in message.calls)
+        unanswered |= dict.fromkeys(call[0] for call in message.calls)
         if message.role == "tool":
-            if (name := str(message.body["tool_call_id"])) not in waiting:
-                orphan = f"No tool call found for function call output with call_id {name}."
+            if (call_id := str(message.body["tool_call_id"])) not in unanswered:
+                orphan = f"No tool call found for function call output with call_id {call_id}."
                 raise RequestRefused(orphan, "input")
-            del waiting[name]
-    for name in waiting:
-        raise RequestRefused(f"No tool output found for function call {name}.", "input")
+            del unanswered[call_id]
+    if unanswered:
+        call_id = next(iter(unanswered))
+        raise RequestRefused(f"No tool output found for function call {call_id}.", "input")
 
 
-def _unknown(name: str) -> RequestRefused:
+def _unknown_parameter(name: str) -> RequestRefused:
     return RequestRefused(f"Unknown parameter: '{name}'.", name, "unknown_parameter")
 
 
-def _missing(name: str) -> RequestRefused:
+def _missing_parameter(name: str) -> RequestRefused:
     return RequestRefused(
         f"Missing required parameter: '{name}'.", name, "missing_required_parameter"
     )
 
 
 def room(prompt: int, output: int, window: int) -> int:
+    """Returns `output`, or raises `RequestRefused` if a reply that long does not fit."""
     if prompt + output > window:
         too_long = "Your input exceeds the context window of this model."
         raise RequestRefused(too_long, "input", "context_length_exceeded")
@@ -149,17 +162,19 @@ def room(prompt: int, output: int, window: int) -> int:
 
 
 def counted(tokens: int) -> Record:
+    """Returns the response body for a count of tokens."""
     return {"object": "response.input_tokens", "input_tokens": tokens}
 
 
 def whole(completion: Completion) -> Record:
+    """Returns the response body for a completion."""
     reply, usage = completion.reply, completion.usage
     status = "incomplete" if completion.cut_by else "completed"
     output: list[Record] = []
     if reply.text:
         part = {"type": "output_text", "text": reply.text, "annotations": []}
-        said = {"type": "message", "role": "assistant", "content": [part]}
-        output.append({"id": f"msg_{completion.id}", "status": status, **said})
+        message = {"type": "message", "role": "assistant", "content": [part]}
+        output.append({"id": f"msg_{completion.id}", "status": status, **message})
     for call_id, name, arguments in reply.calls:
         call = {"type": "function_call", "call_id": call_id, "name": name, "arguments": arguments}
         output.append({"id": f"fc_{call_id}", "status": status, **call})
@@ -189,25 +204,26 @@ def whole(completion: Completion) -> Record:
 
 
 def events(whole: Record, asked: Record) -> Iterator[bytes]:
-    numbers = count()
+    """Yields a response body as server-sent events."""
+    sequence_numbers = count()
 
     def event(kind: str, **fields: Any) -> bytes:
-        return named_event(f"response.{kind}", sequence_number=next(numbers), **fields)
+        return named_event(f"response.{kind}", sequence_number=next(sequence_numbers), **fields)
 
-    begun = {"status": "in_progress", "usage": None, "incomplete_details": None}
-    yield event("created", response={**whole, **begun, "output": []})
+    in_progress = {"status": "in_progress", "usage": None, "incomplete_details": None}
+    yield event("created", response={**whole, **in_progress, "output": []})
     for index, item in enumerate(whole["output"]):
         empty: Record = {"content": []} if item["type"] == "message" else {"arguments": ""}
         opened = {**item, **empty, "status": "in_progress"}
         yield event("output_item.added", output_index=index, item=opened)
-        for kind, fields in _growth(item):
+        for kind, fields in _item_events(item):
             yield event(kind, item_id=item["id"], output_index=index, **fields)
         yield event("output_item.done", output_index=index, item=item)
     yield event(whole["status"], response=whole)
 
 
-def _growth(item: Record) -> Iterator[tuple[str, Record]]:
-    """The events between an item's start and its end."""
+def _item_events(item: Record) -> Iterator[tuple[str, Record]]:
+    """Yields the type and the fields of each event between an item's start and its end."""
     if item["type"] == "function_call":
         for piece in pieces(item["arguments"]):
             yield "function_call_arguments.delta", {"delta": piece}

@@ -1,4 +1,4 @@
-"""How a stream ends in each API, and what its counts are worth if it was cut or damaged."""
+"""Tells whether a stream has ended, and whether its counts hold if it was cut or damaged."""
 
 import re
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ LAST_EVENTS = (*anthropic.LAST_EVENTS, *responses.LAST_EVENTS)
 _CLOSING_EVENTS = (*LAST_EVENTS, "response.failed", "error")
 _MAY_CLOSE = re.compile("|".join(map(re.escape, _CLOSING_EVENTS)))
 _OPENING_EVENTS = ("message_start", "response.created", "response.in_progress")
+# An opening event reports a few output tokens as a placeholder, which a later event corrects.
 _LARGEST_PLACEHOLDER = 10
 _REPLY_EVENT = re.compile(r"$|message|content_block|response\.")
 _KEEP_ALIVE = re.compile(r"\W*(|null|ping|pong|keep.?alive|heartbeat)\W*", re.I)
@@ -42,28 +43,30 @@ def output_is_provisional(events: Sequence[Any], *, intact: bool) -> bool:
 
     `intact` says that the stream was ended properly, and that no event was corrupt.
     """
-    counting = (
-        n for n in reversed(range(len(events))) if read_usage(events[n]).output_tokens is not None
-    )
-    if (last := next(counting, None)) is None:
+    index = _last_output_count(events)
+    if index is None:
         return False
-    if at(events[last], "type") in _OPENING_EVENTS:
-        return not intact or (read_usage(events[last]).output_tokens or 0) <= _LARGEST_PLACEHOLDER
-    if at(events[last], "candidates.0"):
+    event = events[index]
+    if at(event, "type") in _OPENING_EVENTS:
+        return not intact or _is_placeholder(event)
+    if at(event, "candidates.0"):
         # Gemini counts what it has sent so far, so only a later event could have changed that.
-        return gemini_is_cut(events) and any(isinstance(e, str) for e in events[last:])
+        later_is_unreadable = any(isinstance(later, str) for later in events[index:])
+        return later_is_unreadable and gemini_is_cut(events)
     # Some chat servers give a running count with each piece of the reply.
-    running = at(events[last], "choices.0.delta")
-    return bool(running) and not intact and not any(map(stop_reason, events[last::-1]))
+    is_running_count = bool(at(event, "choices.0.delta"))
+    return is_running_count and not intact and not any(map(stop_reason, events[index::-1]))
 
 
 def gemini_is_cut(events: Sequence[Any]) -> bool:
-    """Whether this is a stream of Gemini's in which no event gives a reason for finishing."""
+    """Whether this is a Gemini stream in which no event gives a reason for finishing."""
     is_gemini = any(at(event, "candidates.0") for event in events[:1])
-    return is_gemini and not any(at(e, "candidates.0.finishReason") for e in reversed(events))
+    return is_gemini and not any(
+        at(event, "candidates.0.finishReason") for event in reversed(events)
+    )
 
 
-def lacks_its_delta(events: Sequence[Any]) -> bool:
+def lacks_message_delta(events: Sequence[Any]) -> bool:
     """Whether Anthropic's stream has a placeholder for its output, and no event that corrects it.
 
     A gateway that streams a reply which it already has may give the real count at the start.
@@ -72,4 +75,16 @@ def lacks_its_delta(events: Sequence[Any]) -> bool:
     if "message_delta" in kinds:
         return False
     start = next((event for event in events if at(event, "message.usage")), None)
-    return start is not None and (read_usage(start).output_tokens or 0) <= _LARGEST_PLACEHOLDER
+    return start is not None and _is_placeholder(start)
+
+
+def _last_output_count(events: Sequence[Any]) -> int | None:
+    """Returns the index of the last event that counts output tokens, or None."""
+    for index in reversed(range(len(events))):
+        if read_usage(events[index]).output_tokens is not None:
+            return index
+    return None
+
+
+def _is_placeholder(event: Any) -> bool:
+    return (read_usage(event).output_tokens or 0) <= _LARGEST_PLACEHOLDER

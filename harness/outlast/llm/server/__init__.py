@@ -1,1 +1,1 @@
-"""The simulator behind HTTP, in Chat Completions, Anthropic Messages and Responses."""
+"""Serves the simulator over HTTP, as Chat Completions, Anthropic Messages and Responses."""

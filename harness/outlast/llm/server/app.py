@@ -1,4 +1,7 @@
-"""The routes: three APIs answered by the simulator, their token counts, and the list of models."""
+"""Builds the web application that answers three APIs from the simulator.
+
+It also serves the routes that count tokens, and the list of models.
+"""
 
 import json
 import math
@@ -23,8 +26,8 @@ from outlast.llm.providers.profile import DEFAULT_LIMIT, Provider
 from outlast.llm.server.faults import Faults
 from outlast.llm.server.model import ReplyScript, SimulatedModel
 
-_FRONTS: tuple[ServerProtocol, ...] = (chat, anthropic, responses)
-_RESPONSES_HELD = 1_000
+_PROTOCOLS: tuple[ServerProtocol, ...] = (chat, anthropic, responses)
+_MAX_STORED_RESPONSES = 1_000
 # Agents send an output limit this high with every call, and want a short reply.
 _AGENTS_CEILING = 16_000
 
@@ -50,81 +53,93 @@ def make_app(
     delay: float = 0,
     faults: Faults | None = None,
     script: ReplyScript | None = None,
-    on_call: Callable[[ServedCall], None] = lambda served: None,
+    on_call: Callable[[ServedCall], None] = lambda call: None,
 ) -> web.Application:
-    """`delay` is the seconds before each answer starts, beyond the profile's prefill time.
+    """Returns a web application that answers as a model with this provider's profile.
 
-    `on_call` runs before the answer leaves. It hears nothing of injected faults or token counts.
+    `delay` is the seconds before each answer starts, beyond the profile's prefill time. `on_call`
+    runs before each answer is sent, but not for injected faults or token counts.
     """
     window = context_limit or provider.context_limit or DEFAULT_LIMIT
     model = SimulatedModel(provider, window, seed, delay, script or ReplyScript())
     routes = _Routes(model, faults or Faults(), on_call)
-    app = web.Application(client_max_size=limits.REQUEST_BYTES, middlewares=[_errors])
-    for front in _FRONTS:
+    app = web.Application(client_max_size=limits.REQUEST_BYTES, middlewares=[_errors_as_json])
+    for protocol in _PROTOCOLS:
         # Clients of Chat Completions rely on a reply of exactly their limit.
-        ceiling = math.inf if front is chat and script is None else _AGENTS_CEILING
-        app.router.add_post(front.ROUTE, partial(routes.answer, front, ceiling))
-    for counting in (anthropic, responses):
-        app.router.add_post(counting.COUNT_ROUTE, partial(routes.count, counting))
-    app.router.add_get("/v1/models", routes.describe)
-    app.on_response_prepare.append(_identify)
+        ceiling = math.inf if protocol is chat and script is None else _AGENTS_CEILING
+        app.router.add_post(protocol.ROUTE, partial(routes.answer, protocol, ceiling))
+    for counting_protocol in (anthropic, responses):
+        app.router.add_post(counting_protocol.COUNT_ROUTE, partial(routes.count, counting_protocol))
+    app.router.add_get("/v1/models", routes.list_models)
+    app.on_response_prepare.append(_add_server_header)
     return app
 
 
-async def _identify(request: web.Request, response: web.StreamResponse) -> None:
+async def _add_server_header(request: web.Request, response: web.StreamResponse) -> None:
     response.headers["Server"] = SIMULATOR_NAME
 
 
 class _Routes:
+    """The request handlers, and the stored responses that `previous_response_id` may name."""
+
     def __init__(
         self, model: SimulatedModel, faults: Faults, on_call: Callable[[ServedCall], None]
     ) -> None:
         self._model, self._faults, self._on_call = model, faults, on_call
         self._stored: dict[str, tuple[Message, ...]] = {}
 
-    async def describe(self, http: web.Request) -> web.Response:
+    async def list_models(self, http: web.Request) -> web.Response:
         name, window = self._model.name, self._model.window
         model: Record = {"id": name, "object": "model", "created": 0, "owned_by": "outlast"}
         model |= {"type": "model", "display_name": name, "created_at": "1970-01-01T00:00:00Z"}
         listed = [{**model, "max_model_len": window, "max_input_tokens": window}]
-        return _json({"object": "list", "data": listed, "has_more": False})
+        return _json_response({"object": "list", "data": listed, "has_more": False})
 
-    async def count(self, front: Any, http: web.Request) -> web.Response:
-        request = front.read_prompt(await _body(http), http.headers, self._stored)
-        return _json(front.counted(self._model.count(request)))
+    async def count(self, protocol: Any, http: web.Request) -> web.Response:
+        """Answers a request to count a prompt's tokens."""
+        request = protocol.read_prompt(await _read_body(http), http.headers, self._stored)
+        return _json_response(protocol.counted(self._model.count(request)))
 
     async def answer(
-        self, front: ServerProtocol, ceiling: float, http: web.Request
+        self, protocol: ServerProtocol, ceiling: float, http: web.Request
     ) -> web.StreamResponse:
-        body, arrived = await _body(http), time.time()
+        """Answers a model call, whole or as a stream.
+
+        An output limit of `ceiling` or more gets a short reply. A lower limit is filled.
+        """
+        body = await _read_body(http)
+        arrived = time.time()
         stream = bool(body.get("stream"))
         try:
-            request = front.read(body, http.headers, self._stored)
-            if (failed := await self._faults.strike(http, front, stream)) is not None:
-                return failed
-            completion = await self._model.answer(request, front, ceiling)
+            request = protocol.read(body, http.headers, self._stored)
+            failure = await self._faults.inject(http, protocol, stream)
+            if failure is not None:
+                return failure
+            completion = await self._model.answer(request, protocol, ceiling)
         except RequestRefused as refusal:
             self._on_call(
-                ServedCall(http.path, body, front.error(refusal), refusal.status, arrived)
+                ServedCall(http.path, body, protocol.error(refusal), refusal.status, arrived)
             )
             raise
-        whole = front.whole(completion)
-        if front is responses and body.get("store") is not False:
-            history = request.messages[bool(body.get("instructions")) :]
-            self._store(whole["id"], (*history, completion.reply))
-        self._on_call(ServedCall(http.path, body, whole, 200, arrived))
+        response_body = protocol.whole(completion)
+        if protocol is responses and body.get("store") is not False:
+            # A request that continues this one does not inherit its instructions.
+            history = request.messages[1:] if body.get("instructions") else request.messages
+            self._store(response_body["id"], (*history, completion.reply))
+        self._on_call(ServedCall(http.path, body, response_body, 200, arrived))
         if not stream:
-            return _json(whole)
-        events = b"".join(front.events(whole, body))
+            return _json_response(response_body)
+        events = b"".join(protocol.events(response_body, body))
         return web.Response(body=events, content_type="text/event-stream")
 
-    def _store(self, name: str, conversation: tuple[Message, ...]) -> None:
-        self._stored[name] = conversation
-        if len(self._stored) > _RESPONSES_HELD:
-            del self._stored[next(iter(self._stored))]
+    def _store(self, response_id: str, conversation: tuple[Message, ...]) -> None:
+        self._stored[response_id] = conversation
+        if len(self._stored) > _MAX_STORED_RESPONSES:
+            oldest_id = next(iter(self._stored))
+            del self._stored[oldest_id]
 
 
-async def _body(http: web.Request) -> Record:
+async def _read_body(http: web.Request) -> Record:
     if (http.content_length or 0) > limits.REQUEST_BYTES:
         raise web.HTTPRequestEntityTooLarge(limits.REQUEST_BYTES, http.content_length or 0)
     try:
@@ -136,12 +151,13 @@ async def _body(http: web.Request) -> Record:
     return body
 
 
-def _json(body: Record, status: int = 200) -> web.Response:
+def _json_response(body: Record, status: int = 200) -> web.Response:
     return web.Response(body=json_bytes(body), status=status, content_type="application/json")
 
 
 @web.middleware
-async def _errors(request: web.Request, handler: Handler) -> web.StreamResponse:
+async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """Turns a refused or unreadable request into an error body that the API's clients can read."""
     try:
         return await handler(request)
     except RequestRefused as error:
@@ -149,12 +165,14 @@ async def _errors(request: web.Request, handler: Handler) -> web.StreamResponse:
     except RecursionError:
         refusal = RequestRefused("The body is not valid JSON: it is nested too deeply.")
     except web.HTTPRequestEntityTooLarge:
-        most = limits.REQUEST_BYTES // limits.MEGABYTE
-        refusal = RequestRefused(f"The body is larger than the limit of {most} MB.", status=413)
+        megabytes = limits.REQUEST_BYTES // limits.MEGABYTE
+        refusal = RequestRefused(
+            f"The body is larger than the limit of {megabytes} MB.", status=413
+        )
     except web.HTTPClientError as error:
-        routes = f"POST {', '.join(front.ROUTE for front in _FRONTS)} and GET /v1/models"
+        routes = f"POST {', '.join(protocol.ROUTE for protocol in _PROTOCOLS)} and GET /v1/models"
         refusal = RequestRefused(f"{error.reason}. This server has {routes}.", status=error.status)
     except (web.RequestPayloadError, ConnectionError):
         refusal = RequestRefused("The body is cut off, or its encoding is damaged.")
-    front: ServerProtocol = anthropic if anthropic.ROUTE in request.path else chat
-    return _json(front.error(refusal), refusal.status)
+    protocol: ServerProtocol = anthropic if anthropic.ROUTE in request.path else chat
+    return _json_response(protocol.error(refusal), refusal.status)

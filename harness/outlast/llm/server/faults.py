@@ -1,4 +1,4 @@
-"""Failures on purpose, to try a client's retries. None of them touches the cache."""
+"""Makes requests fail on purpose, to test a client's retries. No fault touches the cache."""
 
 import asyncio
 import random
@@ -14,9 +14,17 @@ from outlast.llm.protocols.server_protocol import Completion, RequestRefused, Se
 KINDS = ("429", "5xx", "cut", "stall")
 _KEEP_ALIVE_SECONDS = 0.1
 _STALL_KEEP_ALIVES = 30
+_EVENTS_BEFORE_CUT = 2
+_BYTES_CUT_OFF = 20
 
 
 class Faults:
+    """Fails a share of the requests, `rate`, each in one of the ways named in `kinds`.
+
+    `429` and `5xx` answer with that status. `cut` drops the connection in the middle of a reply,
+    and `stall` sends only keep-alives before it drops the connection.
+    """
+
     def __init__(self, rate: float = 0, kinds: Sequence[str] = KINDS, seed: object = 0) -> None:
         if not 0 <= rate <= 1:
             raise InputError(f"--fail-rate {rate:g}: this is a share. Use 0 to 1, such as 0.2.")
@@ -24,33 +32,30 @@ class Faults:
             if kind not in KINDS:
                 raise InputError(f"--fault: unknown fault {kind!r}. {suggest(kind, KINDS)}")
         self._rate, self._kinds = rate, kinds
-        self._chance = random.Random(f"faults {seed}")
+        self._random = random.Random(f"faults {seed}")
 
-    async def strike(
-        self, http: web.Request, front: ServerProtocol, stream: bool
+    async def inject(
+        self, http: web.Request, protocol: ServerProtocol, stream: bool
     ) -> web.StreamResponse | None:
-        """Fail this request, if it is its turn."""
-        if self._chance.random() >= self._rate:
+        """Returns a failed response if chance picks this request, and otherwise None."""
+        if self._random.random() >= self._rate:
             return None
-        kind = self._chance.choice(self._kinds)
+        kind = self._random.choice(self._kinds)
         if kind == "429":
-            limited = RequestRefused(
-                "Rate limit reached (injected).", None, "rate_limit_exceeded", 429
+            refusal = RequestRefused(
+                "Rate limit reached (injected).", code="rate_limit_exceeded", status=429
             )
-            body = front.error(limited)
-            return web.json_response(body, status=429, headers={"retry-after-ms": "50"})
+            headers = {"retry-after-ms": "50"}
+            return web.json_response(protocol.error(refusal), status=429, headers=headers)
         if kind == "5xx":
-            status = self._chance.choice((500, 502, 503))
-            body = front.error(RequestRefused("The server had an error (injected).", status=status))
-            return web.json_response(body, status=status)
+            status = self._random.choice((500, 502, 503))
+            refusal = RequestRefused("The server had an error (injected).", status=status)
+            return web.json_response(protocol.error(refusal), status=status)
         response = web.StreamResponse()
         response.content_type = "text/event-stream" if stream else "application/json"
         await response.prepare(http)
         if kind == "cut":
-            reply = Message.of({"role": "assistant", "content": "This reply breaks off"})
-            whole = front.whole(Completion("cut", reply))
-            start = b"".join(islice(front.events(whole, {}), 2))
-            await response.write(start if stream else json_bytes(whole)[:-20])
+            await response.write(_start_of_reply(protocol, stream))
         else:
             for _ in range(_STALL_KEEP_ALIVES):
                 await response.write(b": keep-alive\n\n" if stream else b"\n")
@@ -58,3 +63,11 @@ class Faults:
         if http.transport:
             http.transport.close()
         return response
+
+
+def _start_of_reply(protocol: ServerProtocol, stream: bool) -> bytes:
+    reply = Message.of({"role": "assistant", "content": "This reply breaks off"})
+    body = protocol.whole(Completion("cut", reply))
+    if stream:
+        return b"".join(islice(protocol.events(body, {}), _EVENTS_BEFORE_CUT))
+    return json_bytes(body)[:-_BYTES_CUT_OFF]

@@ -1,4 +1,4 @@
-"""Putting a web application on a port."""
+"""Runs a web application on a port, in the current event loop or in a background thread."""
 
 import os
 from collections.abc import AsyncIterator, Iterator
@@ -18,8 +18,8 @@ LOOPBACK = "127.0.0.1"
 async def listening(
     app: web.Application, host: str = LOOPBACK, port: int = 0
 ) -> AsyncIterator[str]:
-    """Serve `app` for the length of the block, which gets its address. Port 0 is any free one."""
-    if not host.strip():  # asyncio would take this for every interface
+    """Serves `app` for the length of the block, and yields its URL. Port 0 is any free port."""
+    if not host.strip():  # To asyncio, an empty host means every interface.
         raise InputError(f"--host is empty. Name an address, such as {LOOPBACK}.")
 
     def on_loopback() -> bool:
@@ -32,20 +32,22 @@ async def listening(
         try:
             await web.TCPSite(runner, host, port).start()
         except (OSError, UnicodeError) as error:
-            number = getattr(error, "errno", None) or 0
-            why = os.strerror(number) if number > 0 else "unknown host"
+            errno = getattr(error, "errno", None) or 0
+            reason = os.strerror(errno) if errno > 0 else "unknown host"
             raise InputError(
-                f"cannot listen on {host}:{port}: {why}. Choose another --port or --host."
+                f"cannot listen on {host}:{port}: {reason}. Choose another --port or --host."
             ) from None
-        bound, port = runner.addresses[0][:2]
-        yield f"http://[{bound}]:{port}" if ":" in bound else f"http://{bound}:{port}"
+        bound_host, port = runner.addresses[0][:2]
+        yield (
+            f"http://[{bound_host}]:{port}" if ":" in bound_host else f"http://{bound_host}:{port}"
+        )
     finally:
         await runner.cleanup()
 
 
 @contextmanager
 def in_background(app: web.Application, host: str = LOOPBACK, port: int = 0) -> Iterator[str]:
-    """Serve `app` for the length of the block, which gets its address."""
+    """Serves `app` from another thread for the length of the block, and yields its URL."""
     site = listening(app, host, port)
     with start_blocking_portal() as portal, portal.wrap_async_context_manager(site) as address:
         yield address

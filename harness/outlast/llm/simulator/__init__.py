@@ -1,1 +1,1 @@
-"""A provider's prompt cache, in software. It sees only wire requests, replies and times."""
+"""Simulates a provider's prompt cache, from nothing but requests, replies and their times."""

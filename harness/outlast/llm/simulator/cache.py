@@ -1,4 +1,9 @@
-"""The simulator: one cache, shared by every request that it is shown."""
+"""Forecasts what a provider's prompt cache would read and write for each request.
+
+One `Simulator` is one cache, shared by every request that it is shown. The profile's rule decides
+which prefix hits (see `rules`). This module then applies what all rules have in common: the
+shortfall, whole blocks, the minimum size, random misses, expiry and capacity.
+"""
 
 import heapq
 import itertools
@@ -15,6 +20,7 @@ from outlast.llm.simulator.rules import RULES, CacheDecision
 from outlast.llm.simulator.tree import PrefixTree
 
 WINDOWS_HELD = 4
+"""How many context windows a cache holds, if its profile gives no capacity."""
 
 
 class Forecast(NamedTuple):
@@ -26,105 +32,125 @@ class Forecast(NamedTuple):
     reusable_tokens: int
     """The prefix shared with earlier calls: what a perfect cache would have read."""
     ttft_ms: float | None
-    """Modelled, if the profile has a prefill speed."""
+    """The modelled time to the first token. It is None if the profile has no prefill speed."""
     scope: bytes
+    """Requests share a cache only if their scopes are equal."""
     tokens: TokenSequence
     ruling: CacheDecision
 
     def usage(self, output: int | None) -> Usage:
+        """Returns the forecast as the usage of a call whose reply had `output` tokens."""
         return Usage(self.prompt_tokens, self.cached_tokens, self.cache_write_tokens, output)
 
 
 class CacheHints(NamedTuple):
-    """What a log shows of one call, and no rule could know."""
+    """What a log shows about the cache in one call, which no rule could predict."""
 
     scale: float = 1
     """The provider's count of this prompt, for each token of ours."""
     found: int = 0
-    """Tokens that were cached from elsewhere. Those of the tools and system prompt stay so."""
+    """Tokens that traffic outside the log had cached. The tools and system prompt stay cached."""
     holds: int | None = None
-    """It read no more than this."""
+    """The most tokens that the call may read from the cache."""
 
 
 NO_HINTS = CacheHints()
 
 
 class Simulator:
-    """Call `read` when a request arrives, and `write` with the time at which its answer starts.
+    """A provider's prompt cache.
 
-    Times are seconds on any one clock. Reads must come in order of time.
+    Call `read` when a request arrives, and `write` with the time at which its answer starts. Times
+    are seconds on any one clock. Reads must come in order of time.
     """
 
     def __init__(self, provider: Provider, limit: int | None = None, seed: object = 0) -> None:
         self.provider = provider
         self.counter = counter_for(provider.tokens)
-        self._windows = WINDOWS_HELD * (limit or provider.context_limit or DEFAULT_LIMIT)
+        self._default_capacity = WINDOWS_HELD * (limit or provider.context_limit or DEFAULT_LIMIT)
         self._prompt = Prompt(self.counter, tools_first=provider.cache.first == "tools")
-        self._held = PrefixTree()
-        self._seen = PrefixTree()
-        self._lasting = PrefixTree()
-        self._chance = random.Random(str(seed))
-        self._unanswered: list[tuple[float, int, Forecast, Message | None]] = []
+        self._cache = PrefixTree()
+        self._every_prompt = PrefixTree()
+        """What a perfect cache would hold. It never expires."""
+        self._warm_openings = PrefixTree()
+        """The tools and system prompts that traffic outside a log keeps cached."""
+        self._random = random.Random(str(seed))
+        self._pending_writes: list[tuple[float, int, Forecast, Message | None]] = []
+        """A heap, ordered by the time at which each write becomes readable."""
         self._order = itertools.count()
 
     def read(self, request: Request, now: float, logged: CacheHints = NO_HINTS) -> Forecast:
+        """Returns what the provider would report for a request that arrives at `now`."""
         settings = self.provider.cache
-        while self._unanswered and self._unanswered[0][0] <= now:
-            answered, _, forecast, reply = heapq.heappop(self._unanswered)
-            self._store(forecast, reply, answered)
+        self._apply_pending_writes(now)
         self._expire(now)
         prompt = self._prompt.show(request)
         scope = self._scope(request)
-        ruling = RULES[settings.rule](
-            settings, request, prompt, self._held.match(scope, prompt.tokens)
-        )
-        scale, size = logged.scale, round(prompt.size * logged.scale)
-        hit = max(ruling.hit * scale - settings.shortfall, self._kept_warm(scope, prompt, logged))
-        cached = min(size, max(self._rounded(round(hit)), logged.found))
+        match = self._cache.match(scope, prompt.tokens)
+        decision = RULES[settings.rule](settings, request, prompt, match)
+
+        scale = logged.scale
+        size = round(prompt.size * scale)
+        rule_hit = decision.hit * scale - settings.shortfall
+        hit = max(rule_hit, self._warm_tokens(scope, prompt, logged))
+        cached = min(size, max(self._cacheable(round(hit)), logged.found))
         cached = int(min(cached, inf if logged.holds is None else logged.holds))
-        if settings.miss_rate and self._chance.random() < settings.miss_rate:
+        if settings.miss_rate and self._random.random() < settings.miss_rate:
             cached = 0
-        stored = self._rounded(round(ruling.stored * scale))
-        written = max(0, stored - cached) if ruling.bills_writes else 0
-        reusable = round(self._seen.match(scope, prompt.tokens).length * scale)
-        self._seen.store(scope, prompt.tokens, now)
-        self._seen.shrink(max(self._windows, settings.capacity or 0, prompt.size))
+        stored = self._cacheable(round(decision.stored * scale))
+        written = max(0, stored - cached) if decision.bills_writes else 0
+
+        reusable = round(self._every_prompt.match(scope, prompt.tokens).length * scale)
+        self._every_prompt.store(scope, prompt.tokens, now)
+        self._every_prompt.shrink(max(self._default_capacity, settings.capacity or 0, prompt.size))
+
         speed = self.provider.prefill_speed
         ttft_ms = (size - cached) / speed * 1000 if speed else None
-        return Forecast(size, cached, written, reusable, ttft_ms, scope, prompt.tokens, ruling)
+        return Forecast(size, cached, written, reusable, ttft_ms, scope, prompt.tokens, decision)
 
     def write(self, forecast: Forecast, reply: Message | None, answered: float) -> None:
-        """Make what the call stored readable from the time `answered` on."""
-        heapq.heappush(self._unanswered, (answered, next(self._order), forecast, reply))
+        """Makes what a call stored readable from the time `answered` on."""
+        heapq.heappush(self._pending_writes, (answered, next(self._order), forecast, reply))
 
     def adopt(self, request: Request, now: float) -> None:
-        """Hold what the same model cached under another lifetime."""
+        """Caches a request at once, because the same model cached it under another lifetime."""
         self._store(self.read(request, now), None, now)
 
-    def _kept_warm(self, scope: bytes, prompt: Prompt, logged: CacheHints) -> float:
+    def _apply_pending_writes(self, now: float) -> None:
+        while self._pending_writes and self._pending_writes[0][0] <= now:
+            answered, _, forecast, reply = heapq.heappop(self._pending_writes)
+            self._store(forecast, reply, answered)
+
+    def _warm_tokens(self, scope: bytes, prompt: Prompt, logged: CacheHints) -> float:
+        """Returns how much of the tools and system prompt other traffic keeps cached."""
         if logged.found:
             length = min(round(logged.found / logged.scale), prompt.opening_size)
-            self._lasting.store(scope, prompt.tokens.first(length), 0)
-        is_used = self._lasting.size > 0
-        return self._lasting.match(scope, prompt.tokens).length * logged.scale if is_used else 0
+            self._warm_openings.store(scope, prompt.tokens.first(length), now=0)
+        if self._warm_openings.size == 0:
+            return 0
+        return self._warm_openings.match(scope, prompt.tokens).length * logged.scale
 
     def _store(self, forecast: Forecast, reply: Message | None, now: float) -> None:
-        settings, prompt, ruling = self.provider.cache, forecast.tokens, forecast.ruling
-        tokens, entries = prompt.first(ruling.stored), ruling.entries
+        settings = self.provider.cache
+        prompt, decision = forecast.tokens, forecast.ruling
+        tokens = prompt.first(decision.stored)
+        entries = decision.entries
         messages_end = prompt.size - self.counter.priming
-        if settings.output and reply is not None and ruling.stored >= messages_end:
+        if settings.output and reply is not None and decision.stored >= messages_end:
+            # This provider also caches the reply that it generated.
             tokens = prompt.first(messages_end).then(self.counter.message(reply).tokens)
             entries = (*entries, tokens.size) if entries else ()
         self._expire(now)
         if settings.last_prompt_only:
-            self._held = PrefixTree()
-        self._held.store(forecast.scope, tokens, now, entries)
-        self._held.shrink(settings.capacity or self._windows)
+            self._cache = PrefixTree()
+        self._cache.store(forecast.scope, tokens, now, entries)
+        self._cache.shrink(settings.capacity or self._default_capacity)
 
     def _expire(self, now: float) -> None:
-        self._held.expire(now - self.provider.cache.lifetime)
+        self._cache.expire(now - self.provider.cache.lifetime)
 
-    def _rounded(self, tokens: int) -> int:
+    def _cacheable(self, tokens: int) -> int:
+        """Rounds tokens down to whole blocks, or to 0 if they are below the minimum."""
         settings = self.provider.cache
         whole_blocks = tokens - tokens % settings.block
         return whole_blocks if whole_blocks >= settings.minimum else 0

@@ -1,4 +1,9 @@
-"""The cache rules: given what is held, what does a prompt read, and what does it leave behind?"""
+"""Decides, under each cache rule, how much of a prompt is read and how much is stored.
+
+A rule is a function of the prompt and of its `Match` with what the cache holds. Some rules read
+only an entry, which is a prefix that an earlier request stored as a whole. A position is a number
+of tokens from the start of the prompt.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
@@ -11,16 +16,20 @@ from outlast.llm.prompt.validity import MOST_MARKERS
 from outlast.llm.providers.profile import CacheRule
 from outlast.llm.simulator.tree import Match
 
-_FIRST_SEARCHED, _LATEST_SEARCHED = 2, 50  # of a request's marks, in explicit mode
+# In explicit mode, OpenAI looks up only this many of a request's first and last markers.
+_FIRST_SEARCHED = 2
+_LATEST_SEARCHED = 50
 
 
 class CacheDecision(NamedTuple):
+    """What a rule decided for one request."""
+
     hit: int = 0
     """Tokens read, before rounding."""
     stored: int = 0
     """Leading tokens that are held afterwards."""
     entries: tuple[int, ...] = ()
-    """The prefixes that become entries."""
+    """The lengths of the prefixes that become entries."""
     bills_writes: bool = False
 
 
@@ -29,41 +38,51 @@ Rule = Callable[[CacheRule, Request, Prompt, Match], CacheDecision]
 
 def block(settings: CacheRule, request: Request, prompt: Prompt, held: Match) -> CacheDecision:
     """Any shared prefix hits. The last token is always computed, as the answer starts from it."""
-    return CacheDecision(min(held.length, prompt.size - 1), prompt.size)
+    return CacheDecision(hit=min(held.length, prompt.size - 1), stored=prompt.size)
 
 
 def unit(settings: CacheRule, request: Request, prompt: Prompt, held: Match) -> CacheDecision:
-    """Only a whole earlier prompt hits, or a prefix at which two prompts were seen to part."""
+    """Only a whole earlier prompt hits, or a prefix after which two prompts were seen to differ."""
     end = prompt.ends[-1]
     fork = (held.length,) if held.diverges and held.length < end else ()
-    return CacheDecision(held.longest_entry, end, (*fork, end))
+    return CacheDecision(hit=held.longest_entry, stored=end, entries=(*fork, end))
 
 
 def breakpoints(
     settings: CacheRule, request: Request, prompt: Prompt, held: Match
 ) -> CacheDecision:
-    """Only a position that an earlier request marked hits, and only near one of today's marks.
+    """Only a position that an earlier request marked hits, and only near a marker of this one.
 
-    In OpenAI's explicit mode there is no looking back, and no mark but the request's own.
+    The provider searches backwards from each marker, for `lookback` positions. In OpenAI's
+    explicit mode it does not look back, and adds no marker of its own.
     """
-    marks = _marks(prompt)
-    searched: Iterable[Iterable[int]]
-    """Runs of positions, each going backwards."""
+    markers = _marker_positions(prompt)
+    searches: Iterable[Iterable[int]]  # Each search is a series of positions, going backwards.
     if as_dict(request.params, "prompt_cache_options").get("mode") == "explicit":
-        newest = marks[-MOST_MARKERS:]
-        searched = ([mark] for _, mark in marks[:_FIRST_SEARCHED] + marks[-_LATEST_SEARCHED:])
+        newest = markers[-MOST_MARKERS:]
+        looked_up = markers[:_FIRST_SEARCHED] + markers[-_LATEST_SEARCHED:]
+        searches = ([position] for _, position in looked_up)
     else:
-        if not marks or any(map(request.params.get, MARKERS)):
-            marks = sorted({*marks, (len(prompt.ends) - 1, prompt.ends[-1])})
-        newest = marks[-MOST_MARKERS:]
-        searched = (islice(_positions_back(prompt, *mark), settings.lookback) for mark in newest)
-    entries = tuple([mark for _, mark in newest if mark >= settings.minimum])
-    hit = max([next(filter(held.has_entry, run), 0) for run in searched], default=0)
+        # A request with a top-level marker, or with none at all, is marked at its end.
+        if not markers or any(map(request.params.get, MARKERS)):
+            markers = sorted({*markers, (len(prompt.ends) - 1, prompt.ends[-1])})
+        newest = markers[-MOST_MARKERS:]
+        searches = (islice(_positions_back(prompt, *mark), settings.lookback) for mark in newest)
+    entries = tuple([position for _, position in newest if position >= settings.minimum])
+    hit = max([_first_entry(held, positions) for positions in searches], default=0)
     return CacheDecision(hit, max(entries, default=0), entries, settings.bills_writes)
 
 
-def _marks(prompt: Prompt) -> list[tuple[int, int]]:
-    """The segment and the position of each marker, in order."""
+def _first_entry(held: Match, positions: Iterable[int]) -> int:
+    """Returns the first of the positions at which the cache has an entry, or 0."""
+    for position in positions:
+        if held.has_entry(position):
+            return position
+    return 0
+
+
+def _marker_positions(prompt: Prompt) -> list[tuple[int, int]]:
+    """Returns the segment's index and the position of each cache marker, in order."""
     marks = set()
     for index in prompt.marked:
         segment, end = prompt.segments[index], prompt.ends[index]
@@ -73,19 +92,20 @@ def _marks(prompt: Prompt) -> list[tuple[int, int]]:
     return sorted(marks)
 
 
-def _positions_back(prompt: Prompt, last: int, mark: int) -> Iterator[int]:
-    """The ends of messages and content parts, from a mark backwards."""
+def _positions_back(prompt: Prompt, marked_segment: int, mark: int) -> Iterator[int]:
+    """Yields the ends of messages and content parts, backwards from the position `mark`."""
     segments, ends = prompt.segments, prompt.ends
-    for index in range(last, -1, -1):
+    for index in range(marked_segment, -1, -1):
         segment, start = segments[index], ends[index] - segments[index].size
         # A run of tool results is one position, unless a marker stands inside it.
-        in_run = index < last and segment.role == segments[index + 1].role == "tool"
-        own_end = [] if in_run and not segment.marked else [ends[index]]
-        inner = [start + end for end, _ in reversed(segment.inner_ends)]
-        yield from (position for position in (*own_end, *inner) if position <= mark)
+        in_run = index < marked_segment and segment.role == segments[index + 1].role == "tool"
+        segment_end = [] if in_run and not segment.marked else [ends[index]]
+        part_ends = [start + end for end, _ in reversed(segment.inner_ends)]
+        yield from (position for position in (*segment_end, *part_ends) if position <= mark)
 
 
 def none(settings: CacheRule, request: Request, prompt: Prompt, held: Match) -> CacheDecision:
+    """Nothing is read or stored."""
     return CacheDecision()
 
 

@@ -1,1 +1,1 @@
-"""Requests that an agent really sent, sorted into conversations."""
+"""Sorts the requests that an agent really sent into conversations."""

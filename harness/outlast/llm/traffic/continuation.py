@@ -1,9 +1,9 @@
-"""Does a request that is no pure append still continue an earlier one?
+"""Decides whether a request continues an earlier one, when it does more than append to it.
 
 A conversation may lose or rewrite its past, but it cannot gain a past that it never had. So the
-messages that two requests share speak for it, and strange ones standing before those speak
-against it. What a model or a tool wrote counts for more than what a user typed, which sibling
-agents and repeated sessions have in common.
+messages that two requests share are evidence for a continuation, and unknown messages that stand
+before those are evidence against it. What a model or a tool wrote counts for more than what a user
+typed, which sibling agents and repeated sessions have in common.
 """
 
 import re
@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice, takewhile
+from itertools import islice, pairwise, takewhile
 
 from outlast.llm.prompt.messages import Message, Request
 from outlast.llm.traffic.similarity import (
@@ -25,78 +25,108 @@ from outlast.llm.traffic.similarity import (
     without_notes,
 )
 
-_GENERATED = ("assistant", "tool")
-# How close a message is to an earlier one. The very same is 1.
-_RESPELT, _EDITED, _UNDER_THE_SAME_ID, _UNDER_ANOTHER_ID = 0.9, 0.8, 0.4, 0.3
-_RELATED_SYSTEM = 0.6
+_GENERATED_ROLES = ("assistant", "tool")
+
+# These say how close a message is to an earlier one.
+_IDENTICAL = 1
+_REFORMATTED = 0.9
+_EDITED = 0.8
+_SAME_ID_OTHER_CONTENT = 0.4
+_SAME_CONTENT_OTHER_ID = 0.3
+
+# As evidence, what a user typed has this weight, and what a model or a tool wrote has 1.
+_TYPED_WEIGHT = 0.5
+_SAME_AGENT_SIMILARITY = 0.6
+_REWORDED_SIMILARITY = 0.5
+# A summary replaces at least this many messages.
 _SHORTEST_COMPACTED = 2
-_TITLE, _TITLE_WITHIN = re.compile(r"\b(title|headline)s?\b", re.I), 400
-_REWORDED = 0.5
+_TITLE = re.compile(r"\b(title|headline)s?\b", re.I)
+_TITLE_WITHIN_CHARACTERS = 400
+# An unknown message is compared with this many of the lost messages, at each end of them.
 _NEAREST = 3
-"""How many of the earlier request's lost messages an unknown one is compared with, at each end."""
 
 
 @dataclass(frozen=True)
 class RequestOutline:
+    """A request and its reply, with the views of them that comparisons need, each cached."""
+
     request: Request
     reply: tuple[Message, ...] = ()
 
     @cached_property
     def history(self) -> tuple[Message, ...]:
+        """The messages after the system prompt."""
         return self.request.messages[self.request.system_length :]
 
     @cached_property
     def opening(self) -> tuple[Message, ...]:
+        """The messages of the system prompt."""
         return self.request.messages[: self.request.system_length]
 
     @cached_property
     def system(self) -> str:
+        """The text of the system prompt."""
         return "\n".join(message.text for message in self.opening)
 
     @cached_property
     def tools(self) -> str | None:
+        """The hash of the tool definitions, or None if there are none."""
         return self.request.tools.key if self.request.tools else None
 
     @cached_property
     def wants_title(self) -> bool:
+        """Whether this looks like an agent's side request for a title of the conversation."""
         texts = (self.system, *(message.text for message in self.history[-1:]))
-        return self.tools is None and any(_TITLE.search(text[:_TITLE_WITHIN]) for text in texts)
+        return self.tools is None and any(
+            _TITLE.search(text[:_TITLE_WITHIN_CHARACTERS]) for text in texts
+        )
 
     @cached_property
     def gists(self) -> Counter[int]:
+        """How often each `gist` occurs in the history."""
         return Counter(map(gist, self.history))
 
     @cached_property
     def turns(self) -> list[int]:
-        """Where each run of assistant messages starts."""
+        """The index in `history` at which each run of assistant messages starts."""
         roles = [message.role for message in self.history]
-        pairs = enumerate(zip(["", *roles], roles, strict=False))
-        return [at for at, (last, role) in pairs if role == "assistant" != last]
+        return [
+            index
+            for index, (previous, role) in enumerate(pairwise(["", *roles]))
+            if role == "assistant" and previous != "assistant"
+        ]
 
 
 def new_turn(earlier: RequestOutline, later: RequestOutline) -> int:
-    """Where the model's newest turn starts in `later`, or its end if `earlier` had that turn."""
+    """Returns the index in `later.history` at which the model's newest turn starts.
+
+    If `earlier` already had that turn, the result is the length of the history.
+    """
     history = later.history
     start = later.turns[-1] if later.turns else len(history)
-    said = [message for message in history[start:] if message.role == "assistant"]
-    if any(later.gists[gist(message)] > earlier.gists[gist(message)] for message in said):
+    replies = [message for message in history[start:] if message.role == "assistant"]
+    if any(later.gists[gist(message)] > earlier.gists[gist(message)] for message in replies):
         return start
     # The same call again is new if it has a new id.
-    ids = frozenset().union(*map(call_ids, said))
+    ids = frozenset().union(*map(call_ids, replies))
     known = any(ids & call_ids(message) for message in earlier.history)
     return start if ids and not known else len(history)
 
 
-def takes_up(earlier: RequestOutline, later: RequestOutline) -> bool:
+def answers_question_of(earlier: RequestOutline, later: RequestOutline) -> bool:
     """Whether the newest turn of `later` answers what `earlier` asked, notes aside."""
-    asked = earlier.history[earlier.turns[-1] if earlier.turns else 0 :]
+    last_turn = earlier.turns[-1] if earlier.turns else 0
+    asked = earlier.history[last_turn:]
     question = next((message for message in asked if message.role != "assistant"), None)
-    recent = later.history[later.turns[-2] if later.turns[1:] else 0 :]
-    return question is not None and _core(question) in map(_core, recent)
+    second_last_turn = later.turns[-2] if len(later.turns) > 1 else 0
+    recent = later.history[second_last_turn:]
+    return question is not None and _hash_without_notes(question) in map(
+        _hash_without_notes, recent
+    )
 
 
 @remembered
-def _core(message: Message) -> int:
+def _hash_without_notes(message: Message) -> int:
     return hash((message.role, squeezed(without_notes(message.text))))
 
 
@@ -109,175 +139,233 @@ def rewords_opening(earlier: RequestOutline, later: RequestOutline) -> bool:
         return False
     texts = [(old.text, new.text) for old, new in zip(earlier.history, later.history, strict=False)]
     return earlier.system == later.system and all(
-        (old and old in new) or (new and new in old) or similarity(old, new) >= _REWORDED
+        (old and old in new) or (new and new in old) or similarity(old, new) >= _REWORDED_SIMILARITY
         for old, new in texts
     )
 
 
-def continuation(earlier: RequestOutline, later: RequestOutline) -> float:
-    """Above 0 if `later` continues `earlier`; the higher, the more of it `later` holds."""
-    pair = _Pair(earlier, later)
+def continuation_score(earlier: RequestOutline, later: RequestOutline) -> float:
+    """Scores how much of `earlier` is kept in `later`. The score is 0 if it is not continued."""
+    pair = _Comparison(earlier, later)
     other_agent = earlier.tools != later.tools or not pair.same_agent
     if earlier.wants_title != later.wants_title and other_agent:
         return 0
-    if pair.forks():
+    if pair.is_fork():
         return 0
     if not pair.lost:
-        kin = pair.extends()
+        continues = pair.extends_history()
     elif pair.kept:
-        kin = pair.keeps_enough()
+        continues = pair.keeps_enough()
     else:
-        kin = pair.replaces_the_end()
-    if not kin:
+        continues = pair.replaces_the_end()
+    if not continues:
         return 0
-    return pair.shared + sum(kept.closeness for kept in pair.kept) + pair.replied + pair.system / 2
+    messages_kept = pair.shared_length + sum(kept.closeness for kept in pair.kept)
+    return messages_kept + int(pair.has_reply) + pair.system_similarity / 2
 
 
 @dataclass(frozen=True)
-class _Kept:
+class _KeptMessage:
     """A message of the later request, past the first difference, that the earlier one had."""
 
-    at: int
+    index: int
     message: Message
     closeness: float
 
+    @property
+    def is_identical(self) -> bool:
+        return self.closeness == _IDENTICAL
 
-class _Pair:
+
+class _Comparison:
+    """The evidence on whether one request continues another."""
+
     def __init__(self, earlier: RequestOutline, later: RequestOutline) -> None:
         self.earlier, self.later = earlier, later
         pairs = zip(earlier.history, later.history, strict=False)
-        differing = (at for at, (old, new) in enumerate(pairs) if old.key != new.key)
-        self.shared = next(differing, min(len(earlier.history), len(later.history)))
-        self.lost = earlier.history[self.shared :]
+        differing = (index for index, (old, new) in enumerate(pairs) if old.key != new.key)
+        self.shared_length = next(differing, min(len(earlier.history), len(later.history)))
+        """How many messages both histories start with."""
+        self.lost = earlier.history[self.shared_length :]
+        """The earlier history from the first difference on."""
+        self.rest = later.history[self.shared_length :]
+        """The later history from the first difference on."""
         turn = new_turn(earlier, later)
-        self.progressed = turn < len(later.history)
-        self.past = later.history[self.shared : turn]
-        self.kept = _match(self.lost, self.past)
-        self.shares_work = any(m.role in _GENERATED for m in later.history[: self.shared])
-        said = {(gist(message), call_ids(message)) for message in earlier.reply}
-        self.replied = any((gist(m), call_ids(m)) in said for m in later.history[turn:])
+        self.has_new_turn = turn < len(later.history)
+        self.rewritten = later.history[self.shared_length : turn]
+        """The part of `rest` before the model's new turn, which stands in place of `lost`."""
+        self.kept = _kept_messages(self.lost, self.rewritten)
+        self.shares_generated = any(map(_is_generated, later.history[: self.shared_length]))
+        """Whether the shared start holds anything that a model or a tool wrote."""
+        reply = {(gist(message), call_ids(message)) for message in earlier.reply}
+        self.has_reply = any(
+            (gist(message), call_ids(message)) in reply for message in later.history[turn:]
+        )
+        """Whether the new turn is the recorded reply to the earlier request."""
 
     @cached_property
-    def system(self) -> float:
+    def system_similarity(self) -> float:
         return similarity(self.earlier.system, self.later.system)
 
     @property
     def same_agent(self) -> bool:
-        return self.system >= _RELATED_SYSTEM
+        return self.system_similarity >= _SAME_AGENT_SIMILARITY
 
     @cached_property
     def summarised(self) -> bool:
         """Whether something that calls itself a summary stands where messages were lost."""
-        rest = self.later.history[self.shared :]
         known = set(map(gist, self.earlier.request.messages))
-        new = (message for message in rest if gist(message) not in known)
+        new = (message for message in self.rest if gist(message) not in known)
         return len(self.lost) >= _SHORTEST_COMPACTED and any(map(is_summary, islice(new, _NEAREST)))
 
-    def forks(self) -> bool:
-        """Whether both go on from one turn of the model's, and each tells it something else.
+    def is_fork(self) -> bool:
+        """Whether both requests go on from one turn of the model's, each with a different input.
 
-        So does a sub-agent that inherits its parent's history, whichever of the two is sent first.
+        A sub-agent that inherits its parent's history does this, whichever of the two is first.
         """
-        rest = self.later.history[self.shared :]
-        if not (self.shares_work and self.lost and rest) or self.summarised:
+        lost, rest = self.lost, self.rest
+        if not (self.shares_generated and lost and rest) or self.summarised:
             return False
-        if self.lost[0].role == "assistant" or any(m.role == "assistant" for m in rest):
+        if lost[0].role == "assistant" or any(message.role == "assistant" for message in rest):
             return False
-        went_on = any(message.role == "assistant" for message in self.lost)
+        earlier_went_on = any(message.role == "assistant" for message in lost)
         # Once a request is answered, the same turn with other instructions is no second try.
-        return went_on or (bool(self.earlier.reply) and len(rest) != len(self.lost))
+        return earlier_went_on or (bool(self.earlier.reply) and len(rest) != len(lost))
 
-    def extends(self) -> bool:
-        """All of the history is there, so the difference lies in front of it."""
-        if self.shares_work or (self.replied and self.shared):
+    def extends_history(self) -> bool:
+        """Decides the case in which no history was lost, so only the opening can differ."""
+        if self.shares_generated or (self.has_reply and self.shared_length):
             return True
-        equipped_alike = (self.earlier.tools is None) == (self.later.tools is None)
-        grew = 0 < self.shared < len(self.later.history)
-        return grew and (self.same_agent or (self.progressed and equipped_alike))
+        both_or_neither_have_tools = (self.earlier.tools is None) == (self.later.tools is None)
+        grew = 0 < self.shared_length < len(self.later.history)
+        return grew and (self.same_agent or (self.has_new_turn and both_or_neither_have_tools))
 
     def keeps_enough(self) -> bool:
-        at = {kept.at for kept in self.kept}
-        others = [m for index, m in enumerate(self.past[: max(at)]) if index not in at]
-        strange = [m for m in others if m not in self.earlier.opening]
-        against = sum(1 if m.role in _GENERATED else 0.5 for m in strange) - self.summarised
+        """Decides the case in which some messages survive after the first difference."""
+        against = self._evidence_against()
         # Two agents can make the same call and get the same result, but not under the same id.
-        counted = [k for k in self.kept if against <= 0 or k.closeness != _UNDER_ANOTHER_ID]
-        work = [kept for kept in counted if kept.message.role in _GENERATED]
-        proof = sum(kept.closeness == 1 and bool(call_ids(kept.message)) for kept in work)
-        opening = 1 if self.shares_work else 0.5 * (self.shared > 0)
-        if opening + sum(kept.closeness for kept in counted) + proof <= against:
+        counted = [
+            kept for kept in self.kept if against <= 0 or kept.closeness != _SAME_CONTENT_OTHER_ID
+        ]
+        generated = [kept for kept in counted if _is_generated(kept.message)]
+        same_calls = sum(kept.is_identical and bool(call_ids(kept.message)) for kept in generated)
+        closeness = sum(kept.closeness for kept in counted)
+        if self._evidence_of_shared_start() + closeness + same_calls <= against:
             return False
-        if proof or self.replied:
+        if same_calls or self.has_reply:
             return True
-        if not (self.same_agent or self.shares_work or len(work) > 2):
+        if not (self.same_agent or self.shares_generated or len(generated) > 2):
             return False
-        if self.summarised and any(k.closeness == 1 and not is_summary(k.message) for k in counted):
+        identical = (kept.message for kept in counted if kept.is_identical)
+        if self.summarised and not all(map(is_summary, identical)):
             return True
-        if self.progressed:
-            return bool(work) or self.shares_work or self._answers_last_input()
+        if self.has_new_turn:
+            return bool(generated) or self.shares_generated or self._keeps_last_input()
         return self._edits_in_place()
 
     def replaces_the_end(self) -> bool:
-        """Nothing is left of what followed the first difference."""
-        if all(message.role not in _GENERATED for message in self.lost):
+        """Decides the case in which nothing survives after the first difference."""
+        lost, rest = self.lost, self.rest
+        if not any(map(_is_generated, lost)):
             # Without an answer to the earlier request, this is another question in its place.
-            removed = self.shared > 0 and not self.past
-            own = self.shares_work or ((removed or self.replied) and self.same_agent)
-            return self.progressed and own
-        if not (self.shared and self.same_agent and self.earlier.tools == self.later.tools):
+            only_removed = self.shared_length > 0 and not self.rewritten
+            related = self.shares_generated or (
+                (only_removed or self.has_reply) and self.same_agent
+            )
+            return self.has_new_turn and related
+        if not (self.shared_length and self.same_agent and self.earlier.tools == self.later.tools):
             return False
-        rest = self.later.history[self.shared :]
-        if self.summarised or self.replied:
+        if self.summarised or self.has_reply:
             return True
-        if self.progressed and not self.past:
+        if self.has_new_turn and not self.rewritten:
             # Some agents forget a turn's tool calls once the model has answered.
-            return all(map(call_ids, self.lost)) and not any(map(call_ids, rest))
-        unanswered = bool(rest) and rest[0].role == "user" and self.lost[0].role == "assistant"
-        return unanswered and len(self.lost) > _SHORTEST_COMPACTED
+            return all(map(call_ids, lost)) and not any(map(call_ids, rest))
+        unanswered = bool(rest) and rest[0].role == "user" and lost[0].role == "assistant"
+        return unanswered and len(lost) > _SHORTEST_COMPACTED
 
-    def _answers_last_input(self) -> bool:
-        asked = list(takewhile(lambda message: message.role not in _GENERATED, reversed(self.lost)))
-        return bool(_match(asked, [kept.message for kept in self.kept]))
+    def _evidence_of_shared_start(self) -> float:
+        if self.shares_generated:
+            return 1
+        return _TYPED_WEIGHT if self.shared_length else 0
+
+    def _evidence_against(self) -> float:
+        """Weighs the unknown messages that stand before a kept one. A summary excuses one."""
+        kept_indexes = {kept.index for kept in self.kept}
+        unknown = [
+            message
+            for index, message in enumerate(self.rewritten[: max(kept_indexes)])
+            if index not in kept_indexes and message not in self.earlier.opening
+        ]
+        weight = sum(1 if _is_generated(message) else _TYPED_WEIGHT for message in unknown)
+        return weight - 1 if self.summarised else weight
+
+    def _keeps_last_input(self) -> bool:
+        """Whether what the user typed at the end of the earlier request is still there."""
+        typed = list(takewhile(lambda message: not _is_generated(message), reversed(self.lost)))
+        return bool(_kept_messages(typed, [kept.message for kept in self.kept]))
 
     def _edits_in_place(self) -> bool:
-        """With no new turn, this may be a second answer to one prompt, or a sibling's task."""
-        exact = any(kept.closeness == 1 for kept in self.kept)
-        same_call = call_ids(self.lost[0]) & call_ids(self.past[0])
-        worked = any(kept.message.role in _GENERATED for kept in self.kept)
-        return bool(same_call) or (exact and (worked or self.shares_work))
+        """Whether a request with no new turn is an edit, not a retry or a sibling's task."""
+        if call_ids(self.lost[0]) & call_ids(self.rewritten[0]):
+            return True
+        keeps_identical = any(kept.is_identical for kept in self.kept)
+        keeps_generated = any(_is_generated(kept.message) for kept in self.kept)
+        return keeps_identical and (keeps_generated or self.shares_generated)
 
 
-def _match(old: Sequence[Message], new: Sequence[Message]) -> list[_Kept]:
-    keys = {message.key for message in old}
-    unused = Counter(map(gist, old))
-    ids = frozenset().union(*map(call_ids, old))
-    wanted = set(map(gist, new))
-    gone = [m for m in old if gist(m) not in wanted and m.role != "tool" and m.text]
-    gone = gone if len(gone) <= 2 * _NEAREST else gone[:_NEAREST] + gone[-_NEAREST:]
+def _is_generated(message: Message) -> bool:
+    return message.role in _GENERATED_ROLES
+
+
+def _kept_messages(old: Sequence[Message], new: Sequence[Message]) -> list[_KeptMessage]:
+    """Returns the messages of `new` that are also in `old`, whether identical or changed."""
+    old_keys = {message.key for message in old}
+    old_ids = frozenset().union(*map(call_ids, old))
+    unmatched_gists = Counter(map(gist, old))
+    maybe_edited = _edit_candidates(old, new)
+    comparisons_left = 2 * _NEAREST
     kept = []
-    compared = 0
-    for at, message in enumerate(new):
-        same_call = call_ids(message) & ids
-        if unused[gist(message)] > 0:
-            unused[gist(message)] -= 1
-            respelt = _UNDER_ANOTHER_ID if call_ids(message) and not same_call else _RESPELT
-            kept.append(_Kept(at, message, 1 if message.key in keys else respelt))
-        elif same_call:
-            kept.append(_Kept(at, message, _UNDER_THE_SAME_ID))
-        elif not call_ids(message) and (compared := compared + 1) <= 2 * _NEAREST:
-            rivals = (_closeness(m.text, message.text) for m in gone if m.role == message.role)
-            if closeness := max(rivals, default=0):
-                kept.append(_Kept(at, message, _EDITED * closeness))
+    for index, message in enumerate(new):
+        ids = call_ids(message)
+        closeness: float = 0
+        if unmatched_gists[gist(message)] > 0:
+            unmatched_gists[gist(message)] -= 1
+            if message.key in old_keys:
+                closeness = _IDENTICAL
+            elif ids and not ids & old_ids:
+                closeness = _SAME_CONTENT_OTHER_ID
+            else:
+                closeness = _REFORMATTED
+        elif ids & old_ids:
+            closeness = _SAME_ID_OTHER_CONTENT
+        elif not ids and comparisons_left:
+            comparisons_left -= 1
+            texts = (other.text for other in maybe_edited if other.role == message.role)
+            best = max((_edit_similarity(text, message.text) for text in texts), default=0)
+            closeness = _EDITED * best
+        if closeness:
+            kept.append(_KeptMessage(index, message, closeness))
     return kept
 
 
-def _closeness(old: str, new: str) -> float:
-    """Above 0 if one text is an edit of the other."""
+def _edit_candidates(old: Sequence[Message], new: Sequence[Message]) -> list[Message]:
+    """Returns the first and last few texts of `old` that `new` lacks, and may hold edited."""
+    new_gists = set(map(gist, new))
+    missing = [
+        message
+        for message in old
+        if gist(message) not in new_gists and message.role != "tool" and message.text
+    ]
+    return missing if len(missing) <= 2 * _NEAREST else missing[:_NEAREST] + missing[-_NEAREST:]
+
+
+def _edit_similarity(old: str, new: str) -> float:
+    """Returns the similarity of two texts if one is an edit of the other, and otherwise 0."""
     old, new = without_notes(old), without_notes(new)
-    found = similarity(old, new)
-    if found >= SIMILAR:
-        return found
+    score = similarity(old, new)
+    if score >= SIMILAR:
+        return score
     # A long note, swapped for another, can outweigh the message that it stands beside.
     old_lines, new_lines = old.strip().split("\n"), new.strip().split("\n")
     same_edge = old_lines[0] == new_lines[0] or old_lines[-1] == new_lines[-1]
-    return found if same_edge else 0
+    return score if same_edge else 0

@@ -1,34 +1,63 @@
-"""Sorting interleaved requests into conversations, by their content alone."""
+"""Sorts interleaved requests into conversations, by their content alone.
+
+Each request is linked to the earlier one that it continues. Most requests append a turn, and are
+found by a fingerprint of their prefix. For the others, an index of search keys gives a few
+candidates, which `continuation` scores. The links form trees, and `numbers` cuts those into
+conversations.
+
+A request breaks an earlier one if it continues it but changes what was sent. A head is a request
+that may yet be continued.
+"""
 
 import json
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, islice
+from typing import NamedTuple
 
 from outlast.llm.prompt.difference import first_difference
 from outlast.llm.prompt.messages import Message
-from outlast.llm.traffic.continuation import RequestOutline, continuation, rewords_opening, takes_up
+from outlast.llm.traffic.continuation import (
+    RequestOutline,
+    answers_question_of,
+    continuation_score,
+    rewords_opening,
+)
 from outlast.llm.traffic.exchange import Exchange, Link
 from outlast.llm.traffic.similarity import call_ids, gist, remembered, without_notes
 
-# Bounds on the search, which keep the time for a request the same however many came before it.
-_HOLDERS_ASKED = 4
-_CANDIDATES = 6
-_CONTENDING = 0.2
+# These bound the search, so that a request takes the same time however many came before it.
+_HEADS_PER_KEY = 4
+_MAX_CANDIDATES = 6
+# A candidate needs this share of the best candidate's votes.
+_MIN_VOTE_SHARE = 0.2
+# The heads that have a search key share its votes. Whole numbers keep ties exact.
+_VOTES_PER_KEY = 1_000_000
 _EDGE_CHARACTERS = 32
+_FIRST_LINES = 8
+_LAST_LINES = 4
 
 
 def sort_into_conversations(exchanges: Iterable[Exchange]) -> list[tuple[int, Exchange]]:
-    conversations = ConversationSorter()
-    listed = list(exchanges)
-    for exchange in listed:
-        conversations.add(exchange)
-    numbers = conversations.numbers()
-    for exchange in listed:
-        if conversations.is_side_request(exchange.index):
+    """Sets each exchange's `link`, and returns the exchanges with their conversations' numbers."""
+    sorter = ConversationSorter()
+    exchanges = list(exchanges)
+    for exchange in exchanges:
+        sorter.add(exchange)
+    numbers = sorter.numbers()
+    for exchange in exchanges:
+        if sorter.is_side_request(exchange.index):
             exchange.link = None
-    return list(zip(numbers, listed, strict=True))
+    return list(zip(numbers, exchanges, strict=True))
+
+
+class _Parent(NamedTuple):
+    """What is kept of a `Link`, without the earlier request's content."""
+
+    request_index: int
+    broken: bool
+    repeated: bool
 
 
 @dataclass(eq=False)
@@ -39,175 +68,231 @@ class _Head:
     places: Sequence[int | None]
     outline: RequestOutline
     fingerprint: int
-    marks: set[Hashable]
+    search_keys: set[Hashable]
     broke: "_Head | None" = None
     """The head that this one broke with. It stays open in case this is only a side request."""
     continued: bool = False
+    """Whether a later request has broken this one."""
 
 
 @dataclass
 class ConversationSorter:
-    _links: list[tuple[int, bool, bool] | None] = field(default_factory=list)
-    """For each request: the one that it follows, whether it breaks it, and whether repeats it."""
-    _sent: dict[int, int] = field(default_factory=dict)
+    """Links each request to the one that it continues. Add the requests in the order sent."""
+
+    _parents: list[_Parent | None] = field(default_factory=list)
+    """For each request, the request that it continues, if any."""
+    _newest_index: dict[int, int] = field(default_factory=dict)
     """The newest request with each fingerprint."""
-    _heads: dict[int, dict[_Head, None]] = field(default_factory=dict)
-    _holders: dict[Hashable, dict[_Head, None]] = field(default_factory=dict)
+    _heads_by_fingerprint: dict[int, dict[_Head, None]] = field(default_factory=dict)
+    _heads_by_key: dict[Hashable, dict[_Head, None]] = field(default_factory=dict)
+    """The inner dicts here and above are ordered sets, with the newest head last."""
     _appended_to: set[int] = field(default_factory=set)
     """The requests that content shows to have been extended."""
 
     def add(self, exchange: Exchange) -> None:
-        """Take the next request, and set its `link`."""
+        """Takes the next request, and sets its `link`."""
         if not exchange.linked:
-            exchange.link = self._place(exchange)
+            exchange.link = self._find_link(exchange)
         link = exchange.link
-        self._links.append((link.index, exchange.breaks, link.repeats) if link else None)
+        self._parents.append(_Parent(link.index, exchange.breaks, link.repeats) if link else None)
 
     def is_side_request(self, index: int) -> bool:
-        """Whether what looked like a break was none, as the conversation went on without it."""
-        if (link := self._links[index]) is None:
+        """Whether a request only seemed to break a conversation, which went on without it."""
+        parent = self._parents[index]
+        if parent is None:
             return False
-        earlier, broken, repeats = link
-        return broken and not repeats and earlier in self._appended_to
+        return parent.broken and not parent.repeated and parent.request_index in self._appended_to
 
     def numbers(self) -> list[int]:
-        """The conversation of each request. At a fork, the longest branch carries it on."""
-        length = [1] * len(self._links)
-        heirs: dict[int, tuple[bool, int, int]] = {}
-        for index in reversed(range(len(self._links))):
-            if (link := self._links[index]) and not self.is_side_request(index):
-                earlier, _, repeats = link
-                length[earlier] = max(length[earlier], length[index] + 1)
-                claim = (not repeats, length[index], -index)
-                heirs[earlier] = max(heirs.get(earlier, claim), claim)
+        """Returns the number of each request's conversation.
+
+        At a fork, the longest branch keeps the number, and each other branch gets a new one.
+        """
+        parents = [
+            None if self.is_side_request(index) else parent
+            for index, parent in enumerate(self._parents)
+        ]
+        branch_lengths, main_children = _longest_branches(parents)
         numbers: list[int] = []
-        count = 0
-        for index, link in enumerate(self._links):
-            if link and not self.is_side_request(index):
-                earlier, broken, repeats = link
-                if broken or heirs[earlier][2] == -index or (repeats and length[index] == 1):
-                    numbers.append(numbers[earlier])
+        conversation_count = 0
+        for index, parent in enumerate(parents):
+            if parent is not None:
+                is_main_child = main_children[parent.request_index] == index
+                is_lone_retry = parent.repeated and branch_lengths[index] == 1
+                if parent.broken or is_main_child or is_lone_retry:
+                    numbers.append(numbers[parent.request_index])
                     continue
-            numbers.append(count)
-            count += 1
+            numbers.append(conversation_count)
+            conversation_count += 1
         return numbers
 
-    def _place(self, exchange: Exchange) -> Link | None:
+    def _find_link(self, exchange: Exchange) -> Link | None:
+        """Returns a request's link to an earlier one, and indexes the request as a head."""
         outline = RequestOutline(exchange.request, exchange.response.reply)
         fingerprints = _fingerprints(outline)
-        head = _Head(exchange.index, exchange.places, outline, fingerprints[-1], _marks(outline))
-        if head.fingerprint in self._sent:
-            link: Link | None = Link(self._sent[head.fingerprint], repeats=True)
+        head = _Head(
+            exchange.index, exchange.places, outline, fingerprints[-1], _search_keys(outline)
+        )
+        if head.fingerprint in self._newest_index:
+            link: Link | None = Link(self._newest_index[head.fingerprint], repeats=True)
         else:
-            link = self._continue(head, fingerprints)
+            link = self._link_to_earlier(head, fingerprints)
         if link and not link.broken and not link.repeats:
             self._appended_to.add(link.index)
-        self._sent[head.fingerprint] = head.index
-        self._heads.setdefault(head.fingerprint, {})[head] = None
-        for mark in head.marks:
-            self._holders.setdefault(mark, {})[head] = None
+        self._newest_index[head.fingerprint] = head.index
+        self._heads_by_fingerprint.setdefault(head.fingerprint, {})[head] = None
+        for key in head.search_keys:
+            self._heads_by_key.setdefault(key, {})[head] = None
         return link
 
-    def _continue(self, head: _Head, fingerprints: list[int]) -> Link | None:
+    def _link_to_earlier(self, head: _Head, fingerprints: list[int]) -> Link | None:
+        """Returns the link of a request that is not an exact repeat, or None if it has none."""
         later = head.outline
+        # Find the longest prefix of this request that was once sent as a whole request.
         lengths = reversed(range(len(later.history)))
-        length = next((n for n in lengths if fingerprints[n] in self._sent), None)
-        earlier = None if length is None else self._waiting(fingerprints[length])
-        added = [turn for turn in later.turns if turn >= (length or 0)]
-        if earlier is None and length is not None and added == [length]:
-            # What took that request on and broke it was a fork, for this is its real sequel.
-            parent = self._sent[fingerprints[length]]
-            if parent not in self._appended_to:
-                return Link(parent)
-        # A head with one turn added needs no weighing, which is nearly every request.
-        if earlier is None or earlier.continued or added not in ([], [length]):
-            earlier = _closest(later, {*filter(None, [earlier]), *self._candidates(head)})
-        if earlier is None and length is None:
-            unanswered = (other for other in self._candidates(head) if not other.continued)
-            openings = [other for other in unanswered if rewords_opening(other.outline, later)]
-            earlier = openings[0] if len(openings) == 1 else None
+        length = next((n for n in lengths if fingerprints[n] in self._newest_index), None)
+        new_turns = [turn for turn in later.turns if turn >= (length or 0)]
+        adds_one_turn = new_turns == [length]
+        earlier = prefix_index = None
+        if length is not None:
+            prefix_index = self._newest_index[fingerprints[length]]
+            earlier = self._open_head(fingerprints[length])
+            if earlier is None and adds_one_turn and prefix_index not in self._appended_to:
+                # Whatever broke that request was a fork, because this one is its real sequel.
+                return Link(prefix_index)
+        # Nearly every request adds at most one turn to an open head, and needs no scoring.
+        if earlier is None or earlier.continued or (new_turns and not adds_one_turn):
+            candidates = set(self._candidates(head))
+            if earlier is not None:
+                candidates.add(earlier)
+            earlier = _best_head(later, candidates)
+        if earlier is None and prefix_index is None:
+            earlier = self._reworded_opening(head)
         if earlier is None:
-            return None if length is None else Link(self._sent[fingerprints[length]])
+            return None if prefix_index is None else Link(prefix_index)
+        return self._attach(head, earlier, has_new_turn=bool(new_turns))
+
+    def _reworded_opening(self, head: _Head) -> _Head | None:
+        """Returns the head that opened this conversation in other words, if exactly one did."""
+        unanswered = (other for other in self._candidates(head) if not other.continued)
+        openings = [other for other in unanswered if rewords_opening(other.outline, head.outline)]
+        return openings[0] if len(openings) == 1 else None
+
+    def _attach(self, head: _Head, earlier: _Head, *, has_new_turn: bool) -> Link:
+        """Returns the link from `head` to `earlier`, and closes the heads that this settles."""
         if earlier.broke:
             self._close(earlier.broke)
             earlier.broke = None
-        before = earlier.outline
-        if first_difference(before.request, later.request) is None:
-            if added:  # otherwise it still awaits its answer, and this may be a side question
+        old, new = earlier.outline, head.outline
+        if first_difference(old.request, new.request) is None:
+            # With no new turn, `earlier` still awaits its answer, and this may be a side question.
+            if has_new_turn:
                 self._close(earlier)
             return Link(earlier.index)
-        earlier.continued, head.broke = True, earlier
-        repeats = [m.key for m in before.history] == [m.key for m in later.history]
-        return Link(earlier.index, before.request, repeats, earlier.places)
+        earlier.continued = True
+        head.broke = earlier
+        repeats = [m.key for m in old.history] == [m.key for m in new.history]
+        return Link(earlier.index, broken=old.request, repeats=repeats, places=earlier.places)
 
-    def _waiting(self, fingerprint: int) -> _Head | None:
-        """The newest such head. An opening that was sent twice may be two agents', one each."""
-        twins = list(islice(reversed(self._heads.get(fingerprint, {})), _HOLDERS_ASKED))
-        free = (twin for twin in twins if twin.outline.turns or not twin.continued)
-        return next(free, twins[0] if twins else None)
+    def _open_head(self, fingerprint: int) -> _Head | None:
+        """Returns the newest open head with this fingerprint, or None.
+
+        An opening that was sent twice may belong to two agents, so one that nothing has continued
+        yet is preferred.
+        """
+        heads = list(
+            islice(reversed(self._heads_by_fingerprint.get(fingerprint, {})), _HEADS_PER_KEY)
+        )
+        available = (head for head in heads if head.outline.turns or not head.continued)
+        return next(available, heads[0] if heads else None)
 
     def _candidates(self, head: _Head) -> Iterator[_Head]:
-        """The heads that share the most marks with it. A rare mark says more."""
+        """Yields the heads that share the most search keys with `head`. A rare key counts more."""
         votes: Counter[_Head] = Counter()
-        for mark in head.marks:
-            holders = self._holders.get(mark, {})
-            for holder in islice(reversed(holders), _HOLDERS_ASKED):
-                votes[holder] += 1_000_000 // len(holders)
-        best = sorted(votes, key=lambda holder: (votes[holder], holder.index))[-_CANDIDATES:]
-        return (holder for holder in best if votes[holder] >= _CONTENDING * votes[best[-1]])
+        for key in head.search_keys:
+            holders = self._heads_by_key.get(key, {})
+            for holder in islice(reversed(holders), _HEADS_PER_KEY):
+                votes[holder] += _VOTES_PER_KEY // len(holders)
+        best = sorted(votes, key=lambda holder: (votes[holder], holder.index))[-_MAX_CANDIDATES:]
+        return (holder for holder in best if votes[holder] >= _MIN_VOTE_SHARE * votes[best[-1]])
 
     def _close(self, head: _Head) -> None:
-        twins = self._heads.get(head.fingerprint, {})
-        if head not in twins:
+        """Removes a head from the indexes, so that no later request is compared with it."""
+        same_fingerprint = self._heads_by_fingerprint.get(head.fingerprint, {})
+        if head not in same_fingerprint:
             return
-        del twins[head]
-        if not twins:
-            del self._heads[head.fingerprint]
-        for mark in head.marks:
-            del self._holders[mark][head]
-            if not self._holders[mark]:
-                del self._holders[mark]
+        del same_fingerprint[head]
+        if not same_fingerprint:
+            del self._heads_by_fingerprint[head.fingerprint]
+        for key in head.search_keys:
+            del self._heads_by_key[key][head]
+            if not self._heads_by_key[key]:
+                del self._heads_by_key[key]
 
 
-def _closest(later: RequestOutline, heads: set[_Head]) -> _Head | None:
-    ranked = []
+def _longest_branches(parents: Sequence[_Parent | None]) -> tuple[list[int], dict[int, int]]:
+    """Returns the length of the longest branch from each request, and each parent's main child.
+
+    The main child is one that is no repeat, then the one with the longest branch, then the first.
+    """
+    lengths = [1] * len(parents)
+    main_children: dict[int, int] = {}
+    best_ranks: dict[int, tuple[bool, int]] = {}
+    for index in reversed(range(len(parents))):
+        if (parent := parents[index]) is None:
+            continue
+        earlier = parent.request_index
+        lengths[earlier] = max(lengths[earlier], lengths[index] + 1)
+        rank = (not parent.repeated, lengths[index])
+        if rank >= best_ranks.get(earlier, rank):
+            best_ranks[earlier] = rank
+            main_children[earlier] = index
+    return lengths, main_children
+
+
+def _best_head(later: RequestOutline, heads: set[_Head]) -> _Head | None:
+    """Returns the head that `later` most likely continues, or None if it continues none."""
+    ranks = {}
     for head in heads:
         earlier = head.outline
-        if score := continuation(earlier, later):
+        if score := continuation_score(earlier, later):
             # A request for a summary holds the most, but the conversation does not go on from it.
-            ends_apart = gist(earlier.history[-1]) not in later.gists
-            aside = head.broke in heads and earlier.tools != later.tools and ends_apart
+            end_is_dropped = gist(earlier.history[-1]) not in later.gists
+            is_aside = head.broke in heads and earlier.tools != later.tools and end_is_dropped
             appends = first_difference(earlier.request, later.request) is None
-            # A sibling that is a step ahead can resemble it more than its own past does.
-            answered = takes_up(earlier, later)
-            rank = (not aside, answered, score, appends, not head.continued, head.index)
-            ranked.append((rank, head))
-    return max(ranked, key=lambda entry: entry[0])[1] if ranked else None
+            # A sibling that is a step ahead can resemble `later` more than its own past does.
+            answered = answers_question_of(earlier, later)
+            ranks[head] = (not is_aside, answered, score, appends, not head.continued, head.index)
+    return max(ranks, key=ranks.__getitem__, default=None)
 
 
 def _fingerprints(outline: RequestOutline) -> list[int]:
-    """One for the request with no history, then one for each message more."""
+    """Returns a hash of each prefix of a request: with no history, then with each message more."""
     request = outline.request
     system = tuple(message.key for message in request.messages[: request.system_length])
     params = json.dumps(request.cache_params, sort_keys=True)
     keys = (message.key for message in outline.history)
-    return list(
-        accumulate(keys, lambda a, b: hash((a, b)), initial=hash((params, outline.tools, system)))
-    )
+    without_history = hash((params, outline.tools, system))
+    return list(accumulate(keys, lambda prefix, key: hash((prefix, key)), initial=without_history))
 
 
-def _marks(outline: RequestOutline) -> set[Hashable]:
-    """What to look it up by: its messages, their call ids, and the edges of those that open it."""
+def _search_keys(outline: RequestOutline) -> set[Hashable]:
+    """Returns the keys to look a request up by: its messages, call ids and first inputs' edges."""
     messages = (*outline.request.messages, *outline.reply)
-    opening = outline.history[: outline.turns[0] if outline.turns else None]
-    marks: set[Hashable] = set(map(gist, messages))
-    return marks.union(*map(call_ids, messages), *map(_edges, opening))
+    first_inputs = outline.history[: outline.turns[0] if outline.turns else None]
+    search_keys: set[Hashable] = set(map(gist, messages))
+    return search_keys.union(*map(call_ids, messages), *map(_edge_hashes, first_inputs))
 
 
 @remembered
-def _edges(message: Message) -> tuple[int, ...]:
-    """An edit seldom reaches both the start of a message and its end."""
+def _edge_hashes(message: Message) -> tuple[int, ...]:
+    """Hashes the start and the end of a message separately, as an edit seldom reaches both."""
     text = without_notes(message.text).strip()
     lines = [part.strip() for part, _ in message.parts] + text.split("\n")
-    pieces = (text[:_EDGE_CHARACTERS], text[-_EDGE_CHARACTERS:], *lines[:8], *lines[-4:])
+    pieces = (
+        text[:_EDGE_CHARACTERS],
+        text[-_EDGE_CHARACTERS:],
+        *lines[:_FIRST_LINES],
+        *lines[-_LAST_LINES:],
+    )
     return tuple(map(hash, filter(None, pieces)))

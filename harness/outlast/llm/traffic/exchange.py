@@ -1,4 +1,4 @@
-"""One request and what came of it."""
+"""Defines a recorded request with its response, and its link to the request that it continues."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
@@ -13,22 +13,24 @@ class Link:
 
     index: int
     broken: Request | None = None
-    """That request, if this one changes what it sent."""
+    """The earlier request, if the later one changes it instead of only appending to it."""
     repeats: bool = False
-    """Whether this one holds the same history again."""
+    """Whether the later request holds the same history again."""
     places: Sequence[int | None] = ()
-    """Those of `broken`."""
+    """The index that each message of `broken` had in its body, as in `Exchange.places`."""
 
 
 @dataclass
 class Exchange:
+    """One request of a trace, and its response."""
+
     index: int
-    """From 0, within the trace."""
+    """The request's number within the trace, from 0."""
     request: Request
     places: Sequence[int | None]
-    """Each message's index in the body as sent. None for what was not in its list."""
+    """Each message's index in the body as sent. It is None for one from outside that list."""
     time: float | None = None
-    """Seconds."""
+    """When the request was sent, in seconds."""
     response: Response = field(default_factory=Response)
     link: Link | None = None
     linked: bool = False
@@ -49,12 +51,19 @@ class Exchange:
 
     @property
     def breaks(self) -> bool:
+        """Whether this request changes the one that it continues, instead of appending to it."""
         return self.link is not None and self.link.broken is not None
 
 
 def sent_index(message: int | None, *sides: Sequence[int | None]) -> int | None:
-    """The index, in the bodies as they were sent, of the wire message at which two differ."""
+    """Converts the index of a chat message to its index in the bodies as they were sent.
+
+    `sides` are the `places` of the requests being compared, and the lowest index wins. The result
+    is None if the message stood outside the list of messages in any of them.
+    """
     if message is None:
         return None
-    known = [places[message] for places in sides if message < len(places)]
-    return None if None in known else min((p for p in known if p is not None), default=message)
+    indexes = [places[message] for places in sides if message < len(places)]
+    if None in indexes:
+        return None
+    return min((index for index in indexes if index is not None), default=message)

@@ -1,4 +1,7 @@
-"""How alike two texts or two messages are, in time that grows with their length."""
+"""Measures how alike two texts or messages are, in linear time, and recognises summaries.
+
+A note here is a block that an agent adds to a message, such as a reminder between tags.
+"""
 
 import re
 from collections.abc import Callable
@@ -12,6 +15,7 @@ from outlast.llm.prompt.messages import Message
 T = TypeVar("T")
 
 SIMILAR = 0.8
+"""From this similarity up, one text counts as an edit of the other."""
 _NUMBERS_AND_IDS = re.compile(r"\b[a-f]*\d[\da-f]*\b|\d+")
 _SHORTEST_QUOTE = 12
 _OPENING_TAG = re.compile(r"<([\w-]+)[^<>]*>")
@@ -20,37 +24,47 @@ _SUMMARY = re.compile(
     r"|(earlier|previous|prior|older)[ _](conversation|context|history|messages|turns)",
     re.I,
 )
-_REQUEST = re.compile(
+_ASKS_TO_WRITE = re.compile(
     r"\b(write|give|make|produce|create|provide|generate|return|report|draft|please)\b[^.:\n]*$",
     re.I,
 )
 _SUMMARY_SHOWS_WITHIN = 400
-_SEALED = ("compaction", "compaction_summary")
-"""A provider's own summary, which may be encrypted."""
+_COMPACTION_TYPES = ("compaction", "compaction_summary")
+"""The types of content that hold a provider's own summary, which may be encrypted."""
 
 
 def common_ends(first: str, second: str) -> tuple[int, int]:
-    """The lengths of the common prefix, and of the common suffix of what is left."""
+    """Returns the lengths of the common prefix, and of the common suffix of what is left."""
     start = common_prefix(first, second)
     return start, common_prefix(first[start:][::-1], second[start:][::-1])
 
 
 def squeezed(text: str) -> str:
+    """Returns the text without any white space."""
     return "".join(text.split())
 
 
 def without_notes(text: str) -> str:
-    """Without a tagged block at either end, such as a reminder, unless nothing else is there."""
+    """Removes a tagged block, such as a reminder, from each end, unless nothing would be left."""
     core = text.strip()
-    if (tag := _OPENING_TAG.match(core)) and f"</{tag[1]}>" in core:
-        core = core.partition(f"</{tag[1]}>")[2].strip()
-    if core.endswith(">") and (name := core.rpartition("</")[2][:-1]) and f"<{name}" in core:
-        core = core.rpartition(f"<{name}")[0].strip()
+    if opening_tag := _OPENING_TAG.match(core):
+        closing_tag = f"</{opening_tag[1]}>"
+        if closing_tag in core:
+            core = core.partition(closing_tag)[2].strip()
+    if core.endswith(">"):
+        tag_name = core.rpartition("</")[2].removesuffix(">")
+        if tag_name and f"<{tag_name}" in core:
+            core = core.rpartition(f"<{tag_name}")[0].strip()
     return core or text
 
 
 def similarity(first: str, second: str) -> float:
-    """From 0 to 1. A text is close to itself with a note added, or with other numbers in it."""
+    """Returns how alike two texts are, from 0 to 1.
+
+    Each kind of likeness has its own band. Equal texts score 1, and 0.99 if only their spacing
+    differs. A text inside the other scores from 0.95, and one that differs only in numbers and ids
+    from 0.9. Any other pair scores up to 0.9, by the share that their common ends or lines make up.
+    """
     if first == second:
         return 1.0
     short, long = sorted((squeezed(first), squeezed(second)), key=len)
@@ -58,59 +72,64 @@ def similarity(first: str, second: str) -> float:
         return 0.0
     if short == long:
         return 0.99
-    ends = sum(common_ends(short, long))
+    common_end_length = sum(common_ends(short, long))
     if short in long:
         # "Yes" is in many texts. It is the same message only if a whole note was set beside it.
-        whole = {first.strip(), second.strip()} & {*first.split("\n")} & {*second.split("\n")}
-        if len(short) >= _SHORTEST_QUOTE or whole:
+        is_whole_line = (
+            {first.strip(), second.strip()} & {*first.split("\n")} & {*second.split("\n")}
+        )
+        if len(short) >= _SHORTEST_QUOTE or is_whole_line:
             return 0.95 + 0.03 * len(short) / len(long)
-    bare, whole_bare = _NUMBERS_AND_IDS.sub("", short), _NUMBERS_AND_IDS.sub("", long)
-    if bare == whole_bare or (len(bare) >= _SHORTEST_QUOTE and bare in whole_bare):
-        return 0.9 + 0.05 * ends / len(long)
-    lines = set(first.split("\n")) & set(second.split("\n"))
-    shared = sum(len(squeezed(line)) for line in lines)
-    return 0.9 * min(1.0, 2 * max(ends, shared) / (len(short) + len(long)))
+    bare_short, bare_long = _NUMBERS_AND_IDS.sub("", short), _NUMBERS_AND_IDS.sub("", long)
+    if bare_short == bare_long or (len(bare_short) >= _SHORTEST_QUOTE and bare_short in bare_long):
+        return 0.9 + 0.05 * common_end_length / len(long)
+    shared_lines = set(first.split("\n")) & set(second.split("\n"))
+    shared_line_length = sum(len(squeezed(line)) for line in shared_lines)
+    return 0.9 * min(1.0, 2 * max(common_end_length, shared_line_length) / (len(short) + len(long)))
 
 
 def remembered(function: Callable[[Message], T]) -> Callable[[Message], T]:
-    """Work it out once for each message, and forget it with the message."""
+    """Caches a function's result on each message, so that it is freed with the message."""
 
     @wraps(function)
     def once(message: Message) -> T:
         if function not in message.memo:
             message.memo[function] = function(message)
-        found: T = message.memo[function]
-        return found
+        result: T = message.memo[function]
+        return result
 
     return once
 
 
 @remembered
 def gist(message: Message) -> int:
-    """What stays of a message when its ids, reasoning, spacing or key order change."""
+    """Returns a hash of a message that ignores its ids, reasoning, spacing and order of keys."""
     calls = tuple((name, canonical(arguments)) for _, name, arguments in message.calls)
-    said = squeezed(message.text)
-    return hash((message.role, said, calls)) if said or calls else hash(message.key)
+    text = squeezed(message.text)
+    return hash((message.role, text, calls)) if text or calls else hash(message.key)
 
 
 @remembered
 def call_ids(message: Message) -> frozenset[tuple[str, str]]:
-    """The calls that it makes or answers."""
-    names = [call[0] for call in message.calls] or [message.body.get("tool_call_id", "")]
-    return frozenset((message.role, str(name)) for name in names if name)
+    """Returns the ids of the tool calls that a message makes or answers, each with its role."""
+    ids = [call[0] for call in message.calls] or [message.body.get("tool_call_id", "")]
+    return frozenset((message.role, str(call_id)) for call_id in ids if call_id)
 
 
 @remembered
 def is_summary(message: Message) -> bool:
-    sealed = any(part.get("type") in _SEALED for part in objects(message.body.get("content")))
-    return sealed or (not call_ids(message) and speaks_of_summary(message.text))
+    """Whether a message is a provider's compaction, or a text that calls itself a summary."""
+    is_compaction = any(
+        part.get("type") in _COMPACTION_TYPES for part in objects(message.body.get("content"))
+    )
+    return is_compaction or (not call_ids(message) and speaks_of_summary(message.text))
 
 
 def speaks_of_summary(text: str) -> bool:
-    """Whether it calls itself a summary. One that asks for a summary does not."""
+    """Whether a text calls itself a summary. A text that asks for a summary does not."""
     opening = text[:_SUMMARY_SHOWS_WITHIN]
-    found = _SUMMARY.search(opening)
-    return found is not None and not _REQUEST.search(opening[: found.start()])
+    mention = _SUMMARY.search(opening)
+    return mention is not None and not _ASKS_TO_WRITE.search(opening[: mention.start()])
 
 
 def is_only_reasoning(message: Message) -> bool:
