@@ -1,14 +1,17 @@
 """Runs that an earlier release stored: Outlast has changed since, and the user has not."""
 
 import json
+import shlex
 import shutil
 from pathlib import Path
 
 import pytest
 
 from outlast import bundled
+from outlast.bench.ledger.folder import read_run
 from outlast.bench.plugins import arm_spec
 from outlast.bench.runner import plan
+from outlast.gate.record_again import record_again_command
 from support.logs import save
 from support.serving import serving
 from support.sessions import session
@@ -77,23 +80,38 @@ def test_a_changed_built_in_arm_is_named_and_the_other_trials_go_on(cli, earlier
     assert cli("report", "then").code == 0
 
 
-def test_check_gives_our_corrections_as_notes_but_not_the_users_changes(cli, earlier, write):
-    mine = write("mine.py", ARM)
-    flags = (*WORK, "--provider", "openai", "--arm", "prefix", "--arm", mine)
+def test_a_failure_against_an_older_method_says_so_and_its_command_mends_it(cli, earlier):
+    flags = (*WORK, "--provider", "openai", "--arm", "prefix")
     earlier(*flags)
+    cli("run", *flags, "--out", "now")
+    checked = cli("check", "now", "--baseline", "then")
+    assert checked.code == 1 and "cost rose" in checked.out and "earlier release" in checked.out
+    command = "outlast run smoke --arm prefix --provider openai --turns 3 --out then-2"
+    assert command in checked.out
+    assert cli(*shlex.split(command)[1:]).code == 0
+    checked = cli("check", "now", "--baseline", "then-2")
+    assert checked.code == 0 and "earlier release" not in checked.out
 
-    def check(folder, *more):
-        cli("run", *flags, *more, "--out", folder)
-        found = cli("check", folder, "--baseline", "then", "--format", "json").json
-        return [trial["result"] for trial in found["trials"]], " ".join(found["notes"])
 
-    results, notes = check("same")
-    assert results == ["passed"] * 2 and notes.count("cost rose") == 2 and "correction" in notes
-    assert check("dearer", "--price", "9,9,9")[0] == ["failed"] * 2
-    write("mine.py", ARM.replace("Gone.", "Gone for now."))
-    assert check("edited")[0] == ["passed", "failed"]
-    make_earlier("same")  # between two runs of one release, nothing is excused
-    assert cli("check", "same", "--baseline", "then").code == 1
+def test_the_command_that_records_again_holds_every_setting(cli, write, monkeypatch):
+    write("my arm.py", ARM)
+    write("-plain.yaml", "turns: [{repeat: 3, user: {tokens: 300}, reply: Yes.}]")
+    write("mine.yaml", "model: mine")
+    with serving() as url:
+        flags = f"""./-plain.yaml --arm 'my arm.py' --arm prefix --provider mine.yaml --turns 2
+            --baseline 'my arm.py' --min-kept 0 --max-missing 10% --context-limit 9k --repeats 2
+            --seed 7 --price 1,0.1,2 --base-url {url} --model other --api chat --no-stream
+            --replies live --real-time --probe --allow-outside-files --max-cost 0.5 --ideal-cache
+            --max-total-tokens 1M --retries 0 --timeout 1.5m"""
+        assert cli("run", *shlex.split(flags), "--out", "then").code == 0
+        original = read_run(Path("then"))
+        assert cli(*shlex.split(record_again_command(original))[1:]).code == 0
+    assert read_run(Path("then-2")).manifest.settings == original.manifest.settings
+
+    home = Path.cwd()
+    monkeypatch.chdir("then-2")
+    words = shlex.split(record_again_command(read_run(home / "then")))
+    assert {str(home / name) for name in ("my arm.py", "mine.yaml", "then-3")} <= set(words)
 
 
 def test_a_changed_importer_is_named_and_a_run_goes_on_if_it_sends_the_same(cli, write):
@@ -120,7 +138,7 @@ def test_a_changed_importer_is_named_and_a_run_goes_on_if_it_sends_the_same(cli,
     assert replayed.code == 1 and "Outlast has changed the importer" in replayed.err
 
 
-def test_a_copied_log_that_played_then_still_replays_and_its_absence_is_a_note(cli):
+def test_a_copied_log_that_played_then_still_replays_and_its_absence_fails_the_check(cli):
     first, copy = save("logs/a.jsonl", session([10])), Path("logs/b.jsonl")
     copy.write_text(first.read_text().replace('"id": "', '"id": "not yet a copy '))
     work = ("logs", "--arm", "prefix", "--provider", "generic")
@@ -131,6 +149,5 @@ def test_a_copied_log_that_played_then_still_replays_and_its_absence_is_a_note(c
     assert [trial["scenario"] for trial in replayed.json["trials"]] == ["a", "b"]
     cli("run", *work, "--out", "now")
     checked = cli("check", "now", "--baseline", "then")
-    assert checked.code == 0 and "Outlast now leaves this log out" in checked.out
-    copy.unlink()
-    assert "but missing from this run" in cli("check", "now", "--baseline", "then").out
+    assert checked.code == 1 and "but missing from this run" in checked.out
+    assert "outlast run logs --arm prefix --provider generic --out then-2" in checked.out

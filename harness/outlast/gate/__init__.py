@@ -1,1 +1,1 @@
-"""The CI gate, and the nightly run that uses it."""
+"""Fails a build when a run is worse than its baseline: `outlast check` and `outlast nightly`."""

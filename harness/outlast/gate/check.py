@@ -1,47 +1,62 @@
-"""The gate: whether a run is sound, no worse than its baseline, and as predicted."""
+"""Checks that each trial of a run ended, is no worse than its baseline, and went as predicted."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 from outlast.bench.analysis.accuracy import prediction
-from outlast.bench.analysis.run_analysis import PREFIX, analyse
+from outlast.bench.analysis.run_analysis import analyse
 from outlast.bench.analysis.steps import completed_steps
 from outlast.bench.analysis.trend import trends
 from outlast.bench.ledger.folder import Run, StoredTrial
 from outlast.bench.ledger.records import TrialKey
+from outlast.bench.plugins.arm_spec import ALIASES
 from outlast.errors import InputError
-from outlast.gate.corrections import corrected, is_left_out
 from outlast.gate.figures import (
     FigureCheck,
     Tolerances,
-    against_baseline,
-    against_prediction,
-    gone_unknown,
+    check_against_baseline,
+    check_against_prediction,
+    newly_unknown_figures,
 )
+from outlast.gate.record_again import record_again_command
 from outlast.io.write.figures import listed, plural
 from outlast.llm.providers.profile import Provider
+
+OLDER_METHOD = (
+    "The baseline is from an earlier release of Outlast, whose method has since been corrected, "
+    "so a difference may come from that."
+)
+_CUT_SHORT_PHRASES = {"error": "ended in an error", "budget": "ran out of budget"}
 
 
 @dataclass
 class TrialCheck:
+    """The outcome of checking one trial."""
+
     key: TrialKey
     problems: list[str] = field(default_factory=list)
-    """What is wrong with it, other than a figure."""
-    findings: list[FigureCheck] = field(default_factory=list)
+    """What is wrong with the trial, other than a figure."""
+    figures: list[FigureCheck] = field(default_factory=list)
     skipped: str | None = None
-    """Why it is neither passed nor failed."""
+    """Why the trial could not be compared, if it could not."""
 
     @property
     def faults(self) -> list[str]:
-        return [*self.problems, *(each.fault for each in self.findings if each.fault)]
+        """Every reason for which the trial fails."""
+        return [*self.problems, *(figure.fault for figure in self.figures if figure.fault)]
 
     @property
     def result(self) -> str:
-        return "failed" if self.faults else "skipped" if self.skipped else "passed"
+        if self.faults:
+            return "failed"
+        return "skipped" if self.skipped else "passed"
 
 
 @dataclass(frozen=True)
 class Check:
+    """The outcome of checking a whole run."""
+
     run: Run
     baseline: Run | None
     trials: list[TrialCheck]
@@ -49,123 +64,123 @@ class Check:
 
     @property
     def passed(self) -> bool:
+        """Whether no trial failed and at least one passed. A run of skipped trials fails."""
         results = {trial.result for trial in self.trials}
         return "passed" in results and "failed" not in results
 
 
-def check(run: Run, baseline: Run | None, allowed: Tolerances) -> Check:
-    """With no baseline and no limit on drift, a trial has only to have run to its end."""
-    if allowed.drift is not None and not run.manifest.live:
+def check(run: Run, baseline: Run | None, tolerances: Tolerances) -> Check:
+    """Check a run against its baseline, and against its prediction if drift is limited.
+
+    With neither, a trial passes if it ran to its end.
+    """
+    if tolerances.drift is not None and not run.manifest.live:
         raise InputError(
             f"--max-drift: {run.path or 'this run'} was simulated, so nothing in it was measured. "
             "Check a live run, or leave the flag out."
         )
-    earlier = {_name_in(run, t, baseline): t for t in baseline.trials} if baseline else {}
-    paired = {_name(trial): trial for trial in run.trials}
+    notes = list(baseline_notes(run, baseline)) if baseline else []
+    if baseline and has_older_method(baseline, run):
+        command = record_again_command(baseline)
+        notes.append(f"{OLDER_METHOD} Record it again, from the code that it measured: {command}")
+    return Check(run, baseline, check_trials(run, baseline, tolerances), notes)
+
+
+def check_trials(run: Run, baseline: Run | None, tolerances: Tolerances) -> list[TrialCheck]:
+    """A check for each trial of the run, in order, then a failure for each that the run lacks."""
+    baseline_trials = {_pairing_key(trial): trial for trial in baseline.trials} if baseline else {}
     checks = []
-    excused: list[str] = []
     for trial in run.trials:
         provider = run.manifest.providers.get(trial.start.provider) or Provider()
-        checked = _check_trial(trial, earlier.get(_name(trial)), provider, allowed)
-        if baseline and _name(trial) not in earlier and not checked.findings:
+        counterpart = baseline_trials.get(_pairing_key(trial))
+        checked = _check_trial(trial, counterpart, provider, tolerances)
+        if baseline and counterpart is None and not checked.figures:
             checked.skipped = "it is not in the baseline"
-        elif baseline and (was := earlier.get(_name(trial))):
-            ours = corrected(baseline.manifest, run.manifest, was.start, trial.start)
-            excused += _excuse(checked, ours)
         checks.append(checked)
-    for start in (trial.start for name, trial in earlier.items() if name not in paired):
-        if baseline and is_left_out(baseline.manifest, run.manifest, start):
-            excused.append(f"{start.key}: Outlast now leaves this log out, and says why in `run`.")
-        else:
-            checks.append(
-                TrialCheck(start.key, ["it is in the baseline, but missing from this run"])
-            )
-    return Check(run, baseline, checks, [*_notes(run, baseline), *excused] if baseline else [])
+    played = {_pairing_key(trial) for trial in run.trials}
+    for key, trial in baseline_trials.items():
+        if key not in played:
+            problem = "it is in the baseline, but missing from this run"
+            checks.append(TrialCheck(trial.start.key, [problem]))
+    return checks
+
+
+def has_older_method(baseline: Run, run: Run) -> bool:
+    """Whether Outlast's method was corrected between the baseline and the run."""
+    return baseline.manifest.revision < run.manifest.revision
+
+
+def baseline_notes(run: Run, baseline: Run) -> Iterator[str]:
+    """Sentences on what, besides the figures, differs between a run and its baseline."""
+    if run.path and baseline.path and run.path.resolve() == baseline.path.resolve():
+        yield "The run is its own baseline."
+    for settings, places in _changed_settings(run, baseline).items():
+        names = listed(settings, len(settings))
+        yield f"The settings of {listed(places, 3)} differ from the baseline's, in {names}."
+    if edited := _edited_arms(run, baseline):
+        yield f"The code of {listed(edited)} has changed since the baseline."
+    if resumed := sum(any(call.resumed for call in trial.calls) for trial in run.trials):
+        yield f"{plural(resumed, 'trial')} went on after a pause, perhaps with a cold cache."
 
 
 def unfinished(trial: StoredTrial) -> str | None:
-    """How the trial was cut short, if it was."""
+    """How the trial was cut short, as a phrase such as "was interrupted". None if it was not."""
     if trial.end is None:
         return "was interrupted"
-    how = {"error": "ended in an error", "budget": "ran out of budget"}.get(trial.end.status)
-    return f"{how}: {trial.end.message}" if how and trial.end.message else how
+    phrase = _CUT_SHORT_PHRASES.get(trial.end.status)
+    return f"{phrase}: {trial.end.message}" if phrase and trial.end.message else phrase
 
 
-def _name(trial: StoredTrial) -> TrialKey:
+def _pairing_key(trial: StoredTrial) -> TrialKey:
+    """The trial's key under its arm's usual name, since either run may have used an alias."""
     key = trial.start.key
-    return key._replace(arm=PREFIX[0]) if key.arm in PREFIX else key
-
-
-def _name_in(run: Run, trial: StoredTrial, baseline: Run) -> TrialKey:
-    """Revision 1 named a log after its file, and with no flags played it on `generic`."""
-    key, was = _name(trial), baseline.manifest.scenarios[trial.start.scenario]
-    same = [name for name, info in run.manifest.scenarios.items() if info.source == was.source]
-    if baseline.manifest.revision > 1 or not was.imported:
-        return key
-    scenario = same[-1] if same and key.scenario not in run.manifest.scenarios else key.scenario
-    own = run.manifest.scenarios[scenario].models if scenario in run.manifest.scenarios else {}
-    is_default = not any(each.manifest.settings.get("providers") for each in (run, baseline))
-    provider = next(iter(own), key.provider) if is_default else key.provider
-    return key._replace(scenario=scenario, provider=provider)
+    return key._replace(arm=ALIASES.get(key.arm, key.arm))
 
 
 def _check_trial(
-    trial: StoredTrial, baseline: StoredTrial | None, provider: Provider, allowed: Tolerances
+    trial: StoredTrial, baseline: StoredTrial | None, provider: Provider, tolerances: Tolerances
 ) -> TrialCheck:
     checked = TrialCheck(trial.start.key)
-    if how := unfinished(trial):
-        checked.problems.append(f"it {how}")
+    if reason := unfinished(trial):
+        checked.problems.append(f"it {reason}")
         return checked
-    if baseline and (how := unfinished(baseline)):
-        checked.problems.append(f"its baseline is no measure, as that {how}")
+    if baseline and (reason := unfinished(baseline)):
+        checked.problems.append(f"its baseline is no measure, as that {reason}")
     elif baseline and not completed_steps(baseline):
         checked.skipped = "its baseline completed no step"
     elif baseline:
-        if unknown := gone_unknown(trial, baseline):
+        if unknown := newly_unknown_figures(trial, baseline):
             checked.problems.append(f"the baseline knew {listed(unknown)}, and this run does not")
         if _summariser_failed(trial) and not _summariser_failed(baseline):
             checked.problems.append("its summariser failed, so these are not its true figures")
-        checked.findings += against_baseline(trial, baseline, allowed)
+        checked.figures += check_against_baseline(trial, baseline, tolerances)
     if not completed_steps(trial):
         checked.skipped = "it completed no step"
-    elif allowed.drift is not None:
-        checked.findings += against_prediction(prediction(trial, provider), allowed.drift)
+    elif tolerances.drift is not None:
+        checked.figures += check_against_prediction(prediction(trial, provider), tolerances.drift)
     return checked
-
-
-def _excuse(checked: TrialCheck, is_ours: Callable[[str], bool]) -> Iterator[str]:
-    """Turns into notes the faults that our own corrections explain."""
-    for index, found in enumerate(checked.findings):
-        if found.fault and not found.figure.endswith("_drift") and is_ours(found.figure):
-            checked.findings[index] = replace(found, fault=None)
-            yield f"{checked.key}: {found.fault}. That is Outlast's correction, not a failure."
 
 
 def _summariser_failed(trial: StoredTrial) -> bool:
     return trial.end is not None and trial.end.summariser_failed
 
 
-def _notes(run: Run, baseline: Run) -> Iterator[str]:
-    if run.path and baseline.path and run.path.resolve() == baseline.path.resolve():
-        yield "The run is its own baseline."
-    if baseline.manifest.revision < run.manifest.revision:
-        yield (
-            "The baseline is from an earlier release of Outlast, whose method has since been "
-            "corrected. Record it again, so that every change counts."
-        )
-    differing: dict[str, dict[str, None]] = {}
+def _changed_settings(run: Run, baseline: Run) -> dict[tuple[str, ...], list[str]]:
+    """Each set of settings that changed, and the scenarios and providers where it did."""
+    places: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for trend in trends([analyse(baseline), analyse(run)]):
-        if settings := trend.points[-1].differs:
-            where = f"{trend.scenario} on {trend.provider}"
-            differing.setdefault(listed(settings, len(settings)), {})[where] = None
-    for names, places in differing.items():
-        yield f"The settings of {listed(list(places), 3)} differ from the baseline's, in {names}."
-    sources = {_name(trial): trial.start.arm_digest for trial in baseline.trials}
-    if edited := {
-        trial.start.arm
-        for trial in run.trials
-        if sources.get(_name(trial), trial.start.arm_digest) != trial.start.arm_digest
-    }:
-        yield f"The code of {listed(sorted(edited))} has changed since the baseline."
-    if resumed := sum(any(call.resumed for call in trial.calls) for trial in run.trials):
-        yield f"{plural(resumed, 'trial')} went on after a pause, perhaps with a cold cache."
+        settings = trend.points[-1].differs
+        place = f"{trend.scenario} on {trend.provider}"
+        if settings and place not in places[settings]:
+            places[settings].append(place)
+    return places
+
+
+def _edited_arms(run: Run, baseline: Run) -> list[str]:
+    old_digests = {_pairing_key(trial): trial.start.arm_digest for trial in baseline.trials}
+    edited = set()
+    for trial in run.trials:
+        key = _pairing_key(trial)
+        if key in old_digests and old_digests[key] != trial.start.arm_digest:
+            edited.add(trial.start.arm)
+    return sorted(edited)

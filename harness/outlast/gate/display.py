@@ -1,4 +1,4 @@
-"""A check as a table, Markdown, JSON or JUnit."""
+"""Renders the result of `check` or `nightly` as a table, Markdown, JSON or JUnit."""
 
 import re
 import shlex
@@ -27,7 +27,7 @@ from outlast.io.write.text import as_terminal
 from outlast.llm.endpoints.default_cap import DEFAULT_TOKENS
 
 _NOTHING_CHECKED = "no trial could be checked"
-_TOLERANCES = {
+_TOLERANCE_FLAGS = {
     **dict.fromkeys(("steps", "turns"), "--endurance-tolerance"),
     **dict.fromkeys(("cost", "uncached_tokens", "prompt_tokens"), "--cost-tolerance"),
     "cached_share": "--cached-tolerance",
@@ -38,162 +38,182 @@ _TOLERANCES = {
 }
 
 
-def check_result(found: Check) -> CommandResult:
+def check_result(check: Check) -> CommandResult:
+    """The result of `outlast check`, in every format and with its exit code."""
     return CommandResult(
-        lambda: {"format": FORMAT, **check_data(found)},
-        lambda: check_blocks(found),
-        {"junit": lambda: _as_junit(found)},
-        _conclusion(found),
-        lambda: 0 if found.passed else CheckFailed.exit_code,
+        lambda: {"format": FORMAT, **check_data(check)},
+        lambda: check_blocks(check),
+        {"junit": lambda: _as_junit(check)},
+        _conclusion(check),
+        lambda: 0 if check.passed else CheckFailed.exit_code,
     )
 
 
-def check_data(found: Check) -> dict[str, Any]:
+def check_data(check: Check) -> dict[str, Any]:
+    """A check as JSON data."""
     trials = [
         {
             **trial.key._asdict(),
             "result": trial.result,
             "reasons": _reasons(trial),
-            "figures": [asdict(finding) for finding in trial.findings],
+            "figures": [asdict(checked) for checked in trial.figures],
         }
-        for trial in found.trials
+        for trial in check.trials
     ]
-    return {"passed": found.passed, "trials": trials, "notes": found.notes}
+    return {"passed": check.passed, "trials": trials, "notes": check.notes}
 
 
-def check_blocks(found: Check) -> Iterator[Block]:
-    against = f" against {_place(found.baseline)}" if found.baseline else ""
-    yield Heading(f"Check of {_place(found.run)}{against}")
-    said = []
-    if found.trials:
-        name = namer([trial.key for trial in found.trials])
-        yield _table(found, name)
-        said = [f"{name(t.key)}: {reason}" for t in found.trials for reason in _reasons(t)]
-    faults = (line.rstrip(".") + "." for line in said)
-    yield Lines([*faults, *found.notes, *_what_to_do(found), _conclusion(found)])
+def check_blocks(check: Check) -> Iterator[Block]:
+    """A check as a heading, a table of trials, and the reasons and notes beneath it."""
+    against = f" against {_run_label(check.baseline)}" if check.baseline else ""
+    yield Heading(f"Check of {_run_label(check.run)}{against}")
+    reasons = []
+    if check.trials:
+        name_of = namer([trial.key for trial in check.trials])
+        yield _table(check, name_of)
+        for trial in check.trials:
+            reasons += [f"{name_of(trial.key)}: {reason}" for reason in _reasons(trial)]
+    sentences = [reason.rstrip(".") + "." for reason in reasons]
+    yield Lines([*sentences, *check.notes, *_next_steps(check), _conclusion(check)])
 
 
-def _what_to_do(found: Check) -> Iterator[str]:
-    worse = [each.figure for trial in found.trials for each in trial.findings if each.fault]
-    if found.run.path and {"breaks", "cached_share"} & set(worse):
-        command = shlex.join(["outlast", "explain", str(found.run.path)])
+def _next_steps(check: Check) -> Iterator[str]:
+    figures = [checked for trial in check.trials for checked in trial.figures]
+    worse = [checked.figure for checked in figures if checked.fault]
+    if check.run.path and {"breaks", "cached_share"} & set(worse):
+        command = shlex.join(["outlast", "explain", str(check.run.path)])
         yield f"To see what broke the cache: {command}"
-    if flags := [*dict.fromkeys(_TOLERANCES[figure] for figure in worse if figure in _TOLERANCES)]:
-        yield f"If this is intended, make this run the baseline, or give {listed(flags, 6)}."
+    flags = [_TOLERANCE_FLAGS[figure] for figure in worse if figure in _TOLERANCE_FLAGS]
+    if flags:
+        choices = listed(list(dict.fromkeys(flags)), 6)
+        yield f"If this is intended, make this run the baseline, or give {choices}."
 
 
 def _reasons(trial: TrialCheck) -> list[str]:
-    return trial.faults or ([f"not compared, as {trial.skipped}"] if trial.skipped else [])
+    """Why the trial failed or was skipped. The list is empty if it passed."""
+    if trial.faults:
+        return trial.faults
+    return [f"not compared, as {trial.skipped}"] if trial.skipped else []
 
 
-def _conclusion(found: Check) -> str:
-    results = Counter(trial.result for trial in found.trials)
-    if found.passed:
+def _conclusion(check: Check) -> str:
+    results = Counter(trial.result for trial in check.trials)
+    if check.passed:
         skipped = f", and {results['skipped']:,} skipped" if results["skipped"] else ""
         return f"Passed: {plural(results['passed'], 'trial')}{skipped}."
     if results["failed"]:
-        return f"Failed: {results['failed']:,} of {plural(len(found.trials), 'trial')}."
+        return f"Failed: {results['failed']:,} of {plural(len(check.trials), 'trial')}."
     return f"Failed: {_NOTHING_CHECKED}."
 
 
-def _place(run: Run) -> str:
+def _run_label(run: Run) -> str:
     return str(run.path or f"the run of {run.manifest.created}")
 
 
-def _moved(write: Callable[[float | None], str], finding: FigureCheck) -> str:
-    was, now = write(finding.expected), write(finding.value)
-    return now if was == now else f"{was} → {now}"
+def _old_and_new(as_text: Callable[[float | None], str], checked: FigureCheck) -> str:
+    old, new = as_text(checked.expected), as_text(checked.value)
+    return new if old == new else f"{old} → {new}"
 
 
-def _drift(finding: FigureCheck) -> str:
-    return change(error(finding.expected, finding.value))
+def _drift(checked: FigureCheck) -> str:
+    return change(error(checked.expected, checked.value))
 
 
+# Each figure's column has a header, and a function that writes its cell.
 _COLUMNS: dict[str, tuple[str, Callable[[FigureCheck], str]]] = {
-    "steps": ("steps", partial(_moved, whole)),
-    "cost": ("cost", partial(_moved, dollars)),
-    "uncached_tokens": ("uncached\ntokens", partial(_moved, whole)),
-    "prompt_tokens": ("prompt\ntokens", partial(_moved, whole)),
-    "cached_share": ("cached", partial(_moved, fine_percent)),
-    "breaks": ("breaks", partial(_moved, whole)),
-    "lost": ("lost", partial(_moved, whole)),
-    "forgotten": ("forgot", partial(_moved, whole)),
-    "kept": ("kept", partial(_moved, fine_percent)),
-    "missing": ("missing", partial(_moved, fine_percent)),
-    "misses": ("misses", partial(_moved, whole)),
+    "steps": ("steps", partial(_old_and_new, whole)),
+    "cost": ("cost", partial(_old_and_new, dollars)),
+    "uncached_tokens": ("uncached\ntokens", partial(_old_and_new, whole)),
+    "prompt_tokens": ("prompt\ntokens", partial(_old_and_new, whole)),
+    "cached_share": ("cached", partial(_old_and_new, fine_percent)),
+    "breaks": ("breaks", partial(_old_and_new, whole)),
+    "lost": ("lost", partial(_old_and_new, whole)),
+    "forgotten": ("forgot", partial(_old_and_new, whole)),
+    "kept": ("kept", partial(_old_and_new, fine_percent)),
+    "missing": ("missing", partial(_old_and_new, fine_percent)),
+    "misses": ("misses", partial(_old_and_new, whole)),
     "prompt_drift": ("prompt\ndrift", _drift),
     "cached_drift": ("cached\ndrift", _drift),
 }
 
 
-def _table(found: Check, name: Callable[[TrialKey], str]) -> Table:
+def _table(check: Check, name: Callable[[TrialKey], str]) -> Table:
     def cell(figure: str, trial: TrialCheck) -> str:
-        write = _COLUMNS[figure][1]
-        return next((write(each) for each in trial.findings if each.figure == figure), BLANK)
+        _, as_text = _COLUMNS[figure]
+        matching = [checked for checked in trial.figures if checked.figure == figure]
+        return as_text(matching[0]) if matching else BLANK
 
     columns: list[Column[TrialCheck]] = [
         ("trial", lambda trial: name(trial.key)),
         ("result", lambda trial: "FAILED" if trial.faults else trial.result),
         *((header, partial(cell, figure)) for figure, (header, _) in _COLUMNS.items()),
     ]
-    headers, rows = cells(columns, found.trials)
+    headers, rows = cells(columns, check.trials)
     notes = []
     if any("→" in cell for row in rows for cell in row[2:]):
         notes.append("Baseline → this run. From cost on, over the steps that both completed.")
-    return readable(Table(headers, rows, 2, notes=notes, splits=range(2, len(headers))))
+    return readable(Table(headers, rows, labels=2, notes=notes, splits=range(2, len(headers))))
 
 
-def _as_junit(found: Check) -> str:
+def _as_junit(check: Check) -> str:
     suites = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(suites, "testsuite", name="outlast check")
 
-    def add(group: str, name: str, result: str, reasons: list[str]) -> None:
-        case = ElementTree.SubElement(suite, "testcase", classname=_xml(group), name=_xml(name))
+    def add_case(group: str, name: str, result: str, reasons: list[str]) -> None:
+        case = ElementTree.SubElement(
+            suite, "testcase", classname=_xml_safe(group), name=_xml_safe(name)
+        )
         if result != "passed":
             tag = "failure" if result == "failed" else "skipped"
-            detail = ElementTree.SubElement(case, tag, message=_xml("; ".join(reasons)))
-            detail.text = _xml("\n".join(reasons))
+            detail = ElementTree.SubElement(case, tag, message=_xml_safe("; ".join(reasons)))
+            detail.text = _xml_safe("\n".join(reasons))
 
-    for trial in found.trials:
+    for trial in check.trials:
         scenario, arm, provider, repeat = trial.key
-        add(f"{scenario}.{provider}", f"{arm} #{repeat}", trial.result, _reasons(trial))
+        add_case(f"{scenario}.{provider}", f"{arm} #{repeat}", trial.result, _reasons(trial))
     # Readers of JUnit take a suite with no failure in it for a pass.
-    if not found.passed and suite.find("*/failure") is None:
-        add("outlast", "check", "failed", [_NOTHING_CHECKED])
+    if not check.passed and suite.find("*/failure") is None:
+        add_case("outlast", "check", "failed", [_NOTHING_CHECKED])
     for count, path in (("tests", "testcase"), ("failures", "*/failure"), ("skipped", "*/skipped")):
         suite.set(count, str(len(suite.findall(path))))
     suite.set("errors", "0")
-    if found.notes:
-        ElementTree.SubElement(suite, "system-out").text = _xml("\n".join(found.notes))
+    if check.notes:
+        ElementTree.SubElement(suite, "system-out").text = _xml_safe("\n".join(check.notes))
     ElementTree.indent(suites)
     return str(ElementTree.tostring(suites, "us-ascii", xml_declaration=True), "ascii")
 
 
-def _xml(text: str) -> str:
-    """Without the characters that XML cannot hold, even escaped."""
+def _xml_safe(text: str) -> str:
+    """The text without the characters that XML cannot hold, even escaped."""
     return re.sub("[\ufffe\uffff]", "\ufffd", printable(text))
 
 
 def night_result(night: Night) -> CommandResult:
+    """The result of `outlast nightly`: the trend, each provider's check, and what was spent."""
     trend = report_of(night.trend) if night.trend else None
 
     def data() -> dict[str, Any]:
         providers = [
             {
-                "provider": ran.provider,
-                "result": ran.result,
-                "message": ran.message,
-                "run": str(ran.check.run.path) if ran.check else None,
-                "cost": _cost(ran),
-                "check": check_data(ran.check) if ran.check else None,
+                "provider": outcome.provider,
+                "result": outcome.result,
+                "message": outcome.message,
+                "run": str(outcome.check.run.path) if outcome.check else None,
+                "cost": _night_cost(outcome),
+                "check": check_data(outcome.check) if outcome.check else None,
             }
-            for ran in night.providers
+            for outcome in night.providers
         ]
         head = {"format": FORMAT, "passed": night.exit_code == 0}
         return {**head, "providers": providers, "trend": trend and trend.data()}
 
-    checks = [block for ran in night.providers if ran.check for block in check_blocks(ran.check)]
-    blocks = [*noted_once(checks), *_summary(night)]
+    checks = [
+        block
+        for outcome in night.providers
+        if outcome.check
+        for block in check_blocks(outcome.check)
+    ]
+    blocks = [*noted_once(checks), *_night_summary(night)]
     return CommandResult(
         data,
         lambda: [*(trend.blocks() if trend else ()), *blocks],
@@ -204,9 +224,11 @@ def night_result(night: Night) -> CommandResult:
 
 
 def _night_conclusion(night: Night) -> str:
-    results = Counter(ran.result for ran in night.providers)
-    if bad := [ran.provider for ran in night.providers if ran.result in ("failed", "error")]:
-        return f"The night failed, on {listed(bad, len(bad))}."
+    results = Counter(outcome.result for outcome in night.providers)
+    if failed := [
+        outcome.provider for outcome in night.providers if outcome.result in ("failed", "error")
+    ]:
+        return f"The night failed, on {listed(failed, len(failed))}."
     if night.budget.overrun:
         return f"The night {night.budget.overrun}."
     if not results["passed"]:
@@ -214,20 +236,27 @@ def _night_conclusion(night: Night) -> str:
     return f"The night passed, on {plural(results['passed'], 'provider')}."
 
 
-def _cost(ran: ProviderNight) -> float | None:
-    if ran.check is None:
+def _night_cost(outcome: ProviderNight) -> float | None:
+    if outcome.check is None:
         return None
-    return total(c.cost for trial in ran.check.run.trials for c in trial.calls if c.sent)
+    calls = [call for trial in outcome.check.run.trials for call in trial.calls]
+    return total(call.cost for call in calls if call.sent)
 
 
-def _summary(night: Night) -> Iterator[Block]:
+def _night_summary(night: Night) -> Iterator[Block]:
     yield Heading("Tonight")
     rows = [
-        [ran.provider, ran.result, ran.message, dollars(_cost(ran)) if ran.check else BLANK]
-        for ran in night.providers
+        [
+            outcome.provider,
+            outcome.result,
+            outcome.message,
+            dollars(_night_cost(outcome)) if outcome.check else BLANK,
+        ]
+        for outcome in night.providers
     ]
     yield Table(["provider", "result", "", "cost"], rows, labels=3)
-    budget, lines = night.budget, []
+    budget = night.budget
+    lines = []
     unpriced = budget.default.used.tokens if budget.default else 0
     if budget.max_cost is not None and (budget.used.cost or not unpriced):
         spent = dollars(max(0, round(budget.used.cost, 9)))

@@ -1,4 +1,4 @@
-"""One trial's figures, held against those of its baseline or of its prediction."""
+"""Compares one trial's figures with those of its baseline, or with their prediction."""
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
@@ -6,18 +6,32 @@ from dataclasses import dataclass, replace
 from outlast.bench.analysis.accuracy import Prediction
 from outlast.bench.analysis.arithmetic import error
 from outlast.bench.analysis.steps import RunningTotals
-from outlast.bench.analysis.summary import TrialResult
+from outlast.bench.analysis.summary import TrialResult, summarise
 from outlast.bench.ledger.folder import StoredTrial
 from outlast.io.write.figures import UNKNOWN, change, dollars, whole
 from outlast.llm.endpoints.anomalies import TEMPLATE_TOKENS
 
+# Sums of the same floats in another order must not fail a tolerance of zero.
+_ROUNDING = 1e-9
+# Cost is judged by the first of these running totals that both trials know. Each is paired with
+# the name that the check gives it.
+_COST_MEASURES = {
+    "work_cost": "cost",
+    "cost": "cost",  # Without prices, the model's own output cannot be taken out of a bill.
+    "uncached_tokens": "uncached_tokens",
+    "prompt_tokens": "prompt_tokens",
+}
+_REPORTED_FIGURES = ("prompt_tokens", "cached_tokens", "output_tokens", "cost")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Tolerances:
+    """How much worse than its baseline a trial may be, and still pass."""
+
     cost: float = 0.02
-    """A share of the baseline's."""
+    """The rise in cost, as a share of the baseline's."""
     endurance: float = 0
-    """A share of the baseline's steps, and of its turns."""
+    """The fall in completed steps, and in turns, as a share of the baseline's."""
     cached: float = 0.02
     """The fall in the cached share."""
     kept: float | None = None
@@ -25,91 +39,93 @@ class Tolerances:
     missing: float = 0.02
     """The rise in `missing`."""
     breaks: int = 0
+    """The rise in the number of cache breaks."""
     losses: int = 0
-    """For `lost`, and for `forgotten`."""
+    """The rise in `lost`, and in `forgotten`."""
     drift: float | None = None
-    """Of predicted from measured tokens, as a share of the measured. None allows any."""
-
-
-# Sums of the same floats in another order must not fail a tolerance of zero.
-_ROUNDING = 1e-9
-# What stands for cost: the first of these that both trials know.
-_MEASURES = {
-    "work_cost": "cost",
-    "cost": "cost",  # a bill with no prices, from which the model's own output cannot be taken
-    "uncached_tokens": "uncached_tokens",
-    "prompt_tokens": "prompt_tokens",
-}
-_REPORTED = ("prompt_tokens", "cached_tokens", "output_tokens", "cost")
+    """The gap from predicted to measured tokens, as a share of the measured. None allows any."""
 
 
 @dataclass(frozen=True)
 class FigureCheck:
+    """One figure of a trial, beside the value that was expected of it."""
+
     figure: str
     expected: float | None
     """The baseline's value, or for drift, the predicted one."""
     value: float | None
     fault: str | None
-    """None if it is within its tolerance."""
+    """What is wrong, in words. None if the figure is within its tolerance."""
 
 
-def fine_percent(value: float | None) -> str:
-    return UNKNOWN if value is None else f"{value:.1%}"
-
-
-def against_baseline(
-    trial: StoredTrial, baseline: StoredTrial, allowed: Tolerances
+def check_against_baseline(
+    trial: StoredTrial, baseline: StoredTrial, tolerances: Tolerances
 ) -> Iterator[FigureCheck]:
-    """Endurance is judged on whole trials, and the rest on the steps that both completed."""
-    whole_now, whole_then = TrialResult.of(trial), TrialResult.of(baseline)
-    for unit in ("steps", "turns"):
-        was, now = (getattr(o.summary, f"{unit}_completed") for o in (whole_then, whole_now))
-        fault = f"completes {now:,} {unit}, and the baseline {was:,}"
-        shorter = now < was * (1 - allowed.endurance) - _ROUNDING
-        yield FigureCheck(unit, was, now, fault if shorter else None)
+    """Check each figure of a trial against the baseline's.
 
-    shared = {step.step for step in whole_now.steps} & {step.step for step in whole_then.steps}
+    Endurance is judged on the whole trials, and the rest on the steps that both completed.
+    """
+    whole_old, whole_new = TrialResult.of(baseline), TrialResult.of(trial)
+    for unit in ("steps", "turns"):
+        old_length = getattr(whole_old.summary, f"{unit}_completed")
+        new_length = getattr(whole_new.summary, f"{unit}_completed")
+        fault = f"completes {new_length:,} {unit}, and the baseline {old_length:,}"
+        is_shorter = new_length < old_length * (1 - tolerances.endurance) - _ROUNDING
+        yield FigureCheck(unit, old_length, new_length, fault if is_shorter else None)
+
+    shared = {step.step for step in whole_new.steps} & {step.step for step in whole_old.steps}
     if not shared:
         return
-    ours, theirs = _cut(trial, shared), _cut(baseline, shared)
-    yield _cost(theirs.steps[-1].spent, ours.steps[-1].spent, allowed.cost)
-    before, after = theirs.summary, ours.summary
-    yield _fall("cached_share", before.cached_share, after.cached_share, allowed.cached)
-    yield _rise("breaks", before.breaks, after.breaks, allowed.breaks)
+    shared_old, shared_new = _result_over(baseline, shared), _result_over(trial, shared)
+    yield _check_cost(shared_old.steps[-1].spent, shared_new.steps[-1].spent, tolerances.cost)
+    old, new = shared_old.summary, shared_new.summary
+    yield _check_share_fall("cached_share", old.cached_share, new.cached_share, tolerances.cached)
+    yield _check_count_rise("breaks", old.breaks, new.breaks, tolerances.breaks)
     for figure in ("lost", "forgotten"):
-        # To outlast a baseline that never forgot, by forgetting, is a change to be told of.
-        judged = after if getattr(whole_then.summary, figure) else whole_now.summary
-        yield _rise(figure, getattr(before, figure), getattr(judged, figure), allowed.losses)
-    yield _fall("kept", before.kept, after.kept, allowed.kept)
-    if before.missing is not None and after.missing is not None:
-        yield _missing(before.missing, after.missing, allowed.missing)
+        # If the baseline had no such loss, one counts however late it comes. Otherwise an arm
+        # could outlast its baseline by forgetting, and nobody would be told.
+        judged = new if getattr(whole_old.summary, figure) else whole_new.summary
+        old_count, new_count = getattr(old, figure), getattr(judged, figure)
+        yield _check_count_rise(figure, old_count, new_count, tolerances.losses)
+    yield _check_share_fall("kept", old.kept, new.kept, tolerances.kept)
+    if old.missing is not None and new.missing is not None:
+        yield _check_share_rise("missing", old.missing, new.missing, tolerances.missing)
 
 
-def gone_unknown(trial: StoredTrial, baseline: StoredTrial) -> list[str]:
-    """What the baseline knew and this trial does not. No such figure can be held to a limit."""
-    before, after = (TrialResult.of(each).summary for each in (baseline, trial))
-    return [
-        figure.replace("_", " ")
-        for figure in _REPORTED
-        if getattr(before, figure) is not None and getattr(after, figure) is None
-    ]
-
-
-def against_prediction(found: Prediction, allowed: float) -> Iterator[FigureCheck]:
+def check_against_prediction(prediction: Prediction, max_drift: float) -> Iterator[FigureCheck]:
+    """Check a live trial's prompt tokens, and its cached tokens, against the simulator's."""
     for kind, predicted, measured in (
-        ("prompt", found.prompt_tokens, found.measured_prompt_tokens),
-        ("cached", found.cached_tokens, found.measured_cached_tokens),
+        ("prompt", prediction.prompt_tokens, prediction.measured_prompt_tokens),
+        ("cached", prediction.cached_tokens, prediction.measured_cached_tokens),
     ):
-        off, fault = error(predicted, measured), None
+        drift = error(predicted, measured)
+        fault = None
         if measured is None:
             fault = f"drift is unknown, as the endpoint did not report {kind} tokens"
-        elif off is None or abs(off) > allowed + _ROUNDING:
+        elif drift is None or abs(drift) > max_drift + _ROUNDING:
             fault = f"{whole(predicted)} {kind} tokens were predicted and {measured:,} measured"
-            fault += f" ({change(off)}; {_limit(allowed)})" if off else ""
+            if drift:
+                fault += _change_and_limit(drift, max_drift)
         yield FigureCheck(f"{kind}_drift", predicted, measured, fault)
 
 
-def _cut(trial: StoredTrial, steps: Collection[int]) -> TrialResult:
+def newly_unknown_figures(trial: StoredTrial, baseline: StoredTrial) -> list[str]:
+    """The figures that the baseline knew and this trial does not, so that no limit can apply."""
+    old, new = summarise(baseline), summarise(trial)
+    return [
+        figure.replace("_", " ")
+        for figure in _REPORTED_FIGURES
+        if getattr(old, figure) is not None and getattr(new, figure) is None
+    ]
+
+
+def fine_percent(value: float | None) -> str:
+    """A share as a percentage with one decimal place."""
+    return UNKNOWN if value is None else f"{value:.1%}"
+
+
+def _result_over(trial: StoredTrial, steps: Collection[int]) -> TrialResult:
+    """The trial's result, counting only the calls of these steps."""
     first, *rest = (call for call in trial.calls if call.step in steps)
     # A server that has been used holds its chat template's opening, and one just started does not.
     if 0 < (first.cached_tokens or 0) <= TEMPLATE_TOKENS:
@@ -117,48 +133,51 @@ def _cut(trial: StoredTrial, steps: Collection[int]) -> TrialResult:
     return TrialResult.of(replace(trial, calls=[first, *rest]))
 
 
-def _cost(before: RunningTotals, after: RunningTotals, allowed: float) -> FigureCheck:
-    for measure, figure in _MEASURES.items():
-        was, now = getattr(before, measure), getattr(after, measure)
+def _check_cost(before: RunningTotals, after: RunningTotals, tolerance: float) -> FigureCheck:
+    for measure, figure in _COST_MEASURES.items():
+        old, new = getattr(before, measure), getattr(after, measure)
         name = figure.replace("_", " ")
-        if was is not None and now is None:
-            return FigureCheck(figure, was, now, f"{name} for the same work can no longer be told")
-        if was is None or was == now == 0:  # a free server is judged by its tokens
+        if old is not None and new is None:
+            return FigureCheck(figure, old, new, f"{name} for the same work can no longer be told")
+        if old is None or old == new == 0:  # A free server is judged by its tokens.
             continue
-        write: Callable[[float], str] = dollars if figure == "cost" else whole
-        fault = f"{name} rose from {write(was)} to {write(now)} for the same work"
-        fault += f" ({change(now / was - 1)}; {_limit(allowed)})" if was else ""
-        return FigureCheck(
-            figure, was, now, fault if now > was * (1 + allowed + _ROUNDING) else None
-        )
+        if new <= old * (1 + tolerance + _ROUNDING):
+            return FigureCheck(figure, old, new, None)
+        as_text: Callable[[float], str] = dollars if figure == "cost" else whole
+        fault = f"{name} rose from {as_text(old)} to {as_text(new)} for the same work"
+        if old:
+            fault += _change_and_limit(new / old - 1, tolerance)
+        return FigureCheck(figure, old, new, fault)
     return FigureCheck("cost", None, None, "the baseline has neither a cost nor tokens to compare")
 
 
-def _fall(figure: str, was: float | None, now: float | None, allowed: float | None) -> FigureCheck:
-    if allowed is None or was is None:
-        return FigureCheck(figure, was, now, None)
-    fault = _share_moved(figure, was, now, "fall", allowed)
-    return FigureCheck(
-        figure, was, now, fault if now is None or was - now > allowed + _ROUNDING else None
-    )
+def _check_share_fall(
+    figure: str, old: float | None, new: float | None, tolerance: float | None
+) -> FigureCheck:
+    if tolerance is None or old is None:
+        return FigureCheck(figure, old, new, None)
+    is_worse = new is None or old - new > tolerance + _ROUNDING
+    fault = _share_fault(figure, old, new, "fall", tolerance) if is_worse else None
+    return FigureCheck(figure, old, new, fault)
 
 
-def _missing(was: float, now: float, allowed: float) -> FigureCheck:
-    fault = _share_moved("missing", was, now, "rise", allowed)
-    return FigureCheck("missing", was, now, fault if now - was > allowed + _ROUNDING else None)
+def _check_share_rise(figure: str, old: float, new: float, tolerance: float) -> FigureCheck:
+    is_worse = new - old > tolerance + _ROUNDING
+    fault = _share_fault(figure, old, new, "rise", tolerance) if is_worse else None
+    return FigureCheck(figure, old, new, fault)
 
 
-def _rise(figure: str, was: int, now: int, allowed: int) -> FigureCheck:
-    fault = f"{figure} rose from {was:,} to {now:,}"
-    return FigureCheck(figure, was, now, fault if now > was + allowed else None)
+def _check_count_rise(figure: str, old: int, new: int, tolerance: int) -> FigureCheck:
+    fault = f"{figure} rose from {old:,} to {new:,}" if new > old + tolerance else None
+    return FigureCheck(figure, old, new, fault)
 
 
-def _share_moved(figure: str, was: float, now: float | None, way: str, allowed: float) -> str:
+def _share_fault(figure: str, old: float, new: float | None, verb: str, tolerance: float) -> str:
     return (
-        f"{figure.replace('_', ' ')} went from {fine_percent(was)} to {fine_percent(now)} "
-        f"(it may {way} by {allowed * 100:g} points)"
+        f"{figure.replace('_', ' ')} went from {fine_percent(old)} to {fine_percent(new)} "
+        f"(it may {verb} by {tolerance * 100:g} points)"
     )
 
 
-def _limit(allowed: float) -> str:
-    return f"{allowed * 100:g}% is allowed"
+def _change_and_limit(relative_change: float, tolerance: float) -> str:
+    return f" ({change(relative_change)}; {tolerance * 100:g}% is allowed)"

@@ -1,75 +1,106 @@
-"""A night against earlier ones, with the provider's prices and luck taken out of what is ours."""
+"""Checks a nightly run against earlier nights, apart from the provider's prices and luck.
+
+Two things change from night to night through no fault of the arm: prices, and cache misses that
+come by chance. So both nights are first costed at tonight's prices, as if each call had hit as
+forecast. The misses are then judged separately, against how often earlier nights had them.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from outlast.bench.analysis.accuracy import prediction
+from outlast.bench.analysis.confidence import beta_binomial_tail
 from outlast.bench.analysis.summary import summarise
 from outlast.bench.ledger.folder import Run, StoredTrial
 from outlast.bench.ledger.records import CallRecord
 from outlast.bench.runner.caller import as_billed
-from outlast.gate.check import Check, check, unfinished
-from outlast.gate.figures import FigureCheck, Tolerances, against_prediction, fine_percent
+from outlast.gate.check import (
+    OLDER_METHOD,
+    Check,
+    baseline_notes,
+    check_trials,
+    has_older_method,
+    unfinished,
+)
+from outlast.gate.figures import FigureCheck, Tolerances, check_against_prediction, fine_percent
 from outlast.llm.endpoints.anomalies import TEMPLATE_TOKENS
 from outlast.llm.prompt.difference import is_miss
 from outlast.llm.prompt.usage import Usage
 from outlast.llm.providers.prices import Rates
 from outlast.llm.providers.profile import Provider
 
-CHANCE = 0.005
+SIGNIFICANCE = 0.005
 """A night fails if as many misses would come by chance less often than this."""
-# Added to the earlier nights' calls, so that a few clean ones do not prove a cache perfect.
+# These are added to the earlier nights' calls, so that a few clean ones do not prove a cache
+# perfect.
 _ASSUMED_MISSES, _ASSUMED_HITS = 1, 19
-_OTHER_BILL = 0.02
+# A change in the ratio of the bill to the known prices is reported if it is larger than this.
+_NOTABLE_MARKUP_CHANGE = 0.02
 
 
-class _Misses(NamedTuple):
+class _MissCounts(NamedTuple):
     calls: int
-    """Those that should have hit."""
-    short: int
-    gross: int
-    """Those that got less than half. They tell even where a profile always forecasts too much."""
+    """The calls that should have hit the cache."""
+    misses: int
+    """The calls that got less than the forecast."""
+    severe: int
+    """The calls that got less than half. These show a change even if a profile is optimistic."""
 
 
 def check_night(
-    run: Run, earlier: Sequence[Run], baseline: Run | None, allowed: Tolerances
+    run: Run, earlier: Sequence[Run], baseline: Run | None, tolerances: Tolerances
 ) -> Check:
-    """`run` has one provider. `earlier` are the nights that show how often its cache misses."""
+    """Check tonight's run, which has one provider, against the night that is its `baseline`.
+
+    The `earlier` nights show how often the provider's cache misses by chance.
+    """
     (provider,) = run.manifest.providers.values()
-    steady = baseline and _steadied(baseline, provider)
-    found = check(_steadied(run, provider), steady, replace(allowed, drift=None))
-    tonight = _misses(run.trials, provider)
-    before = _misses([trial for night in earlier for trial in night.trials], provider)
-    was = {trial.start.key: trial for trial in baseline.trials} if baseline else {}
-    for checked, trial in zip(found.trials, run.trials, strict=False):
+    ideal_run = _as_forecast(run, provider)
+    ideal_baseline = _as_forecast(baseline, provider) if baseline else None
+    checks = check_trials(ideal_run, ideal_baseline, replace(tolerances, drift=None))
+    tonight = _count_misses(run.trials, provider)
+    before = _count_misses([trial for night in earlier for trial in night.trials], provider)
+    baseline_trials = {trial.start.key: trial for trial in baseline.trials} if baseline else {}
+    for checked, trial in zip(checks, run.trials, strict=False):
         if unfinished(trial) or not any(call.status == "ok" for call in trial.calls):
             continue
-        if allowed.drift is not None:
-            checked.findings += against_prediction(prediction(trial, provider), allowed.drift)
-        if last := was.get(trial.start.key):
-            own, fault = _misses([trial], provider).short, _too_many(tonight, before, trial, last)
-            expected = _misses([last], provider).short
-            checked.findings.append(FigureCheck("misses", expected, own, fault if own else None))
-    notes = [*found.notes, *_notes(run, baseline, tonight, before)]
-    return Check(run, baseline, found.trials, notes)
+        if tolerances.drift is not None:
+            predicted = prediction(trial, provider)
+            checked.figures += check_against_prediction(predicted, tolerances.drift)
+        if last := baseline_trials.get(trial.start.key):
+            misses = _count_misses([trial], provider).misses
+            last_misses = _count_misses([last], provider).misses
+            fault = _too_many_misses(tonight, before, trial, last) if misses else None
+            checked.figures.append(FigureCheck("misses", last_misses, misses, fault))
+    notes = list(baseline_notes(ideal_run, ideal_baseline)) if ideal_baseline else []
+    if tonight.misses:
+        notes.append(_miss_note(tonight, before))
+    if baseline:
+        notes += _price_notes(run, baseline)
+        if has_older_method(baseline, run):
+            notes.append(f"{OLDER_METHOD} Tonight replaces it, if tonight ran to its end.")
+    return Check(run, baseline, checks, notes)
 
 
-def _steadied(run: Run, provider: Provider) -> Run:
+def _as_forecast(run: Run, provider: Provider) -> Run:
     """The run at this provider's prices, had each call hit as forecast."""
-    trials = [replace(t, calls=[_steady(call, provider) for call in t.calls]) for t in run.trials]
-    priced = {"prices": provider.prices}
+    trials = [
+        replace(trial, calls=[_call_as_forecast(call, provider) for call in trial.calls])
+        for trial in run.trials
+    ]
     providers = {
-        name: own.model_copy(update=priced) for name, own in run.manifest.providers.items()
+        name: stored.model_copy(update={"prices": provider.prices})
+        for name, stored in run.manifest.providers.items()
     }
     manifest = run.manifest.model_copy(update={"providers": providers})
     return replace(run, manifest=manifest, trials=trials)
 
 
-def _steady(call: CallRecord, provider: Provider) -> CallRecord:
+def _call_as_forecast(call: CallRecord, provider: Provider) -> CallRecord:
     if not call.sent or call.prompt_tokens is None:
         return call
-    cached = _forecast(call)
+    cached = _forecast_hit(call)
     written = call.prompt_tokens - cached if provider.cache.rule == "breakpoint" else 0
     cost = provider.cost(Usage(call.prompt_tokens, cached, written, call.scripted_output_tokens))
     return replace(
@@ -77,59 +108,66 @@ def _steady(call: CallRecord, provider: Provider) -> CallRecord:
     )
 
 
-def _forecast(call: CallRecord) -> int:
-    """In the endpoint's tokens."""
+def _forecast_hit(call: CallRecord) -> int:
+    """The cached tokens that were forecast, scaled from our count to the endpoint's."""
     share = (call.predicted_cached_tokens or 0) / max(1, call.local_tokens)
     return round(share * (call.prompt_tokens or 0))
 
 
-def _misses(trials: Iterable[StoredTrial], provider: Provider) -> _Misses:
-    """A count that is not reported is a miss, as some providers say nothing then."""
-    pairs = [
-        (call.cached_tokens or 0, expected)
-        for trial in trials
-        for call in trial.calls
-        if call.status == "ok" and (expected := _forecast(call)) > TEMPLATE_TOKENS
-    ]
-    short = [pair for pair in pairs if is_miss(*pair, provider.cache.block, forecast=True)]
-    return _Misses(len(pairs), len(short), sum(2 * got < expected for got, expected in short))
+def _count_misses(trials: Iterable[StoredTrial], provider: Provider) -> _MissCounts:
+    calls = misses = severe = 0
+    for call in (call for trial in trials for call in trial.calls if call.status == "ok"):
+        expected = _forecast_hit(call)
+        if expected <= TEMPLATE_TOKENS:
+            continue
+        calls += 1
+        # Some providers report no count at all on a miss.
+        cached = call.cached_tokens or 0
+        if is_miss(cached, expected, provider.cache.block, forecast=True):
+            misses += 1
+            severe += cached < expected / 2
+    return _MissCounts(calls, misses, severe)
 
 
-def _too_many(
-    tonight: _Misses, before: _Misses, trial: StoredTrial, last: StoredTrial
+def _too_many_misses(
+    tonight: _MissCounts, before: _MissCounts, trial: StoredTrial, last: StoredTrial
 ) -> str | None:
-    from scipy.stats import betabinom
-
-    for now, then in ((tonight.gross, before.gross), (tonight.short, before.short)):
-        hits = before.calls - then + _ASSUMED_HITS
-        if betabinom.sf(now - 1, tonight.calls, then + _ASSUMED_MISSES, hits) < CHANCE:
-            shares = [fine_percent(summarise(each).cached_share) for each in (last, trial)]
+    """The fault in words, if tonight had more misses than chance explains. Otherwise None."""
+    for new, old in ((tonight.severe, before.severe), (tonight.misses, before.misses)):
+        old_hits = before.calls - old
+        chance = beta_binomial_tail(
+            new, tonight.calls, alpha=old + _ASSUMED_MISSES, beta=old_hits + _ASSUMED_HITS
+        )
+        if chance < SIGNIFICANCE:
+            old_share = fine_percent(summarise(last).cached_share)
+            new_share = fine_percent(summarise(trial).cached_share)
             return (
-                f"cached share went from {shares[0]} to {shares[1]}: the provider missed on "
-                f"{now:,} of tonight's {tonight.calls:,} calls, and {then:,} of {before.calls:,} "
+                f"cached share went from {old_share} to {new_share}: the provider missed on "
+                f"{new:,} of tonight's {tonight.calls:,} calls, and {old:,} of {before.calls:,} "
                 "on earlier nights, which is too many to be chance"
             )
     return None
 
 
-def _notes(run: Run, baseline: Run | None, tonight: _Misses, before: _Misses) -> Iterator[str]:
-    if tonight.short:
-        earlier = f", and on {before.short:,} of {before.calls:,} before" if before.calls else ""
-        yield (
-            f"The provider reported less than the forecast hit on {tonight.short:,} of "
-            f"{tonight.calls:,} calls{earlier}."
-        )
-    if baseline is None:
-        return
+def _miss_note(tonight: _MissCounts, before: _MissCounts) -> str:
+    earlier = f", and on {before.misses:,} of {before.calls:,} before" if before.calls else ""
+    return (
+        f"The provider reported less than the forecast hit on {tonight.misses:,} of "
+        f"{tonight.calls:,} calls{earlier}."
+    )
+
+
+def _price_notes(run: Run, baseline: Run) -> Iterator[str]:
+    """Sentences on how the provider's prices and bills have changed since the baseline."""
     ((name, provider),) = run.manifest.providers.items()
-    old, new = baseline.manifest.providers[name].prices, provider.prices
-    if old and new and old != new:
-        rates = ((rate, getattr(old, rate), getattr(new, rate)) for rate in Rates.model_fields)
-        moved = [f"{rate} ${was:g} → ${now:g}" for rate, was, now in rates if was != now]
+    old_prices, new_prices = baseline.manifest.providers[name].prices, provider.prices
+    if old_prices and new_prices and old_prices != new_prices:
+        rates = [(r, getattr(old_prices, r), getattr(new_prices, r)) for r in Rates.model_fields]
+        moved = [f"{rate} ${old:g} → ${new:g}" for rate, old, new in rates if old != new]
         yield f"News: prices per million tokens moved: {', '.join(moved) or 'in the tiers'}."
-    was, now = _markup(baseline, name), _markup(run, name)
-    if was and now and abs(now / was - 1) > _OTHER_BILL:
-        yield f"News: the provider's bill went from {was:.2f}× to {now:.2f}× its known prices."
+    old, new = _markup(baseline, name), _markup(run, name)
+    if old and new and abs(new / old - 1) > _NOTABLE_MARKUP_CHANGE:
+        yield f"News: the provider's bill went from {old:.2f}× to {new:.2f}× its known prices."
     yield "Both nights are costed at tonight's prices and as if each call had hit as forecast."
 
 
@@ -140,5 +178,6 @@ def _markup(run: Run, name: str) -> float | None:
         counts = call.prompt_tokens, call.cached_tokens, call.cache_write_tokens, call.output_tokens
         price = as_billed(call, run.manifest.providers[name]).cost(Usage(*counts))
         if call.cost_source == "billed" and call.cost and price:
-            billed, priced = billed + call.cost, priced + price
+            billed += call.cost
+            priced += price
     return billed / priced if priced else None

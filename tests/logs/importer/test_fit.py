@@ -3,12 +3,10 @@
 import json
 import random
 
-import numpy as np
 import pytest
 
 from outlast.llm.prompt.filler import generate
 from outlast.llm.prompt.tokenizers import count_tokens
-from outlast.logs.importer import fit as fitting
 from outlast.logs.importer.importing import import_log
 from support import logs
 from support.replays import fitted_steps, prompt_errors
@@ -124,15 +122,3 @@ def test_a_fit_at_its_bounds_says_so(logged):
     calls = [logs.Call(n, 5000 + 3000 * n, 0, "Go on.", "go", "ls", "a.py") for n in range(12)]
     import_log(logs.save("log", logs.claude_code(calls)))
     assert "the fit ran to its bounds" in logged()
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_the_bounded_fit_is_scipys(seed):
-    from scipy.optimize import lsq_linear
-
-    chance = np.random.default_rng(seed)
-    terms = chance.random((9, 3))
-    wanted = terms @ chance.uniform([-1, -100, -200], [6, 300, 700]) + chance.normal(size=9)
-    theirs = lsq_linear(terms, wanted, (fitting._LOWEST, fitting._HIGHEST), "bvls")
-    misfit, weights = fitting._within_bounds(terms, wanted)
-    assert [misfit, *weights] == pytest.approx([theirs.cost, *theirs.x], abs=1e-6)

@@ -1,13 +1,13 @@
-"""Arithmetic in which None is unknown, and so is whatever is made from it."""
+"""Does arithmetic in which None means unknown, and makes any result unknown too."""
 
-import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import TypeVar
 
 N = TypeVar("N", int, float)
 
 
 def total(values: Iterable[N | None]) -> N | None:
+    """The sum of the values, or None if any is unknown."""
     known = []
     for value in values:
         if value is None:
@@ -17,11 +17,13 @@ def total(values: Iterable[N | None]) -> N | None:
 
 
 def mean(values: Iterable[float | None]) -> float | None:
+    """The mean of the values, or None if there are none or any is unknown."""
     listed = list(values)
     return share(total(listed), len(listed))
 
 
 def share(part: float | None, whole: float | None) -> float | None:
+    """`part` / `whole`, or None if either is unknown or `whole` is zero."""
     return None if part is None or not whole else part / whole
 
 
@@ -30,25 +32,5 @@ def minus(first: N | None, second: N | None) -> N | None:
 
 
 def error(estimate: float | None, actual: float | None) -> float | None:
-    """How far `estimate` is above `actual`, as a share of it."""
+    """How far `estimate` is above `actual`, as a share of `actual`."""
     return 0.0 if estimate == actual == 0 else share(minus(estimate, actual), actual)
-
-
-def interval(pairs: Sequence[tuple[float, float]]) -> tuple[float, float] | None:
-    """The paired 95% interval of (sum of firsts) / (sum of seconds).
-
-    It is the ratio estimator's: one on plain differences would take a mix of large and small
-    workloads for noise, even if each gave the very same ratio. It is taken on a log scale, so
-    that A against B and B against A agree on whether there is a difference.
-    """
-    count, top, base = len(pairs), sum(pair[0] for pair in pairs), sum(pair[1] for pair in pairs)
-    if count < 2 or not (top and base):
-        return None
-    ratio = top / base
-    variance = sum((first - ratio * second) ** 2 for first, second in pairs) / (count - 1)
-    if not variance:
-        return ratio, ratio
-    from scipy.special import stdtrit
-
-    factor = math.exp(stdtrit(count - 1, 0.975) * math.sqrt(variance * count) / top)
-    return ratio / factor, ratio * factor

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from outlast.bench.analysis.arithmetic import interval
+from outlast.bench.analysis.confidence import ratio_interval
 from outlast.bench.analysis.steps import RunningTotals
 from outlast.bench.analysis.summary import TrialResult
 
@@ -121,4 +121,4 @@ def _ratio(
     if not base:
         return None
     value = sum(ours for ours, _ in sums.values()) / base
-    return Ratio(value, interval(list(sums.values())), sample)
+    return Ratio(value, ratio_interval(list(sums.values())), sample)

@@ -6,10 +6,11 @@ the log leaves out: once for each context, and once for each compaction.
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
-from itertools import pairwise, product
+from itertools import pairwise
 
 import numpy as np
 
+from outlast.bench.analysis.least_squares import bounded_least_squares
 from outlast.io.read import limits
 from outlast.llm.prompt.counting import TokenModel
 from outlast.logs.importer.sizes import (
@@ -219,25 +220,12 @@ def _solve(runs: list[list[_Row]], sending: ReasoningPolicy) -> tuple[Size, floa
     for first in (centred[0], equations[0]):
         weighted = [table * trust[:, None] for table, trust in (first, *centred[1:])]
         system = np.vstack([usual, *weighted])
-        misfit, solved = _within_bounds(system[:, :3], system[:, 3])
-        weights = np.append(solved.round(3), 1)
+        solution = bounded_least_squares(system[:, :3], system[:, 3], _LOWEST, _HIGHEST)
+        weights = np.append(solution.weights.round(3), 1)
         # Unseen text cannot be less than none. If it comes out so, solve again with none.
         if runs[0][0].prompt.summary or _unseen(equations[0], weights) >= 0:
             break
-    return weights, misfit
-
-
-def _within_bounds(terms: Size, wanted: Size) -> tuple[float, Size]:
-    """Least squares, with each weight free or at a bound. Loading SciPy would take far longer."""
-    found = []
-    for pinned in product(*zip([np.nan] * len(_LOWEST), _LOWEST, _HIGHEST, strict=True)):
-        weights, free = np.nan_to_num(pinned), np.isnan(pinned)
-        weights[free] = np.linalg.lstsq(terms[:, free], wanted - terms @ weights, rcond=None)[0]
-        if (weights == weights.clip(_LOWEST, _HIGHEST)).all():
-            found.append((float(np.square(terms @ weights - wanted).sum() / 2), weights))
-            if free.all():
-                break
-    return min(found, key=lambda each: each[0])
+    return weights, solution.squared_error / 2
 
 
 def _equations(rows: list[_Row], sending: ReasoningPolicy) -> tuple[Size, Size]:
