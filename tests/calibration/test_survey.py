@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from outlast.calibration.describe import doubts
-from outlast.calibration.prober import edge
+from outlast.calibration.search import last_hit
 from outlast.errors import CutShort
 from outlast.llm.endpoints.base import Answer
 from outlast.llm.endpoints.budget import Budget
@@ -74,7 +74,7 @@ def test_a_false_miss_is_overturned():
     def hits(point):
         return point <= 70 and not (point in unlucky and unlucky.pop())
 
-    assert edge(hits, 0, 100) == 70
+    assert last_hit(hits, 0, 100) == 70
 
 
 def test_an_endpoint_that_never_hits_has_no_cache():

@@ -1,7 +1,8 @@
 import pytest
 from aiohttp import web
 
-from outlast.calibration.window import ListedModel, listed_model, stated_window
+from outlast.calibration.window import ListedModel, listed_model
+from outlast.llm.protocols.overflow import named_limit
 from support.serving import hosting
 
 
@@ -24,7 +25,7 @@ from support.serving import hosting
     ],
 )
 def test_the_window_is_read_from_an_overflow_error(words, window):
-    assert stated_window(words) == window
+    assert named_limit(words) == window
 
 
 TWO = [{"id": "a", "context_length": 1000}, {"id": "b", "meta": {"n_ctx": 2000}}]

@@ -87,7 +87,9 @@ def test_a_failure_against_an_older_method_says_so_and_its_command_mends_it(cli,
     checked = cli("check", "now", "--baseline", "then")
     assert checked.code == 1 and "cost rose" in checked.out and "earlier release" in checked.out
     command = "outlast run smoke --arm prefix --provider openai --turns 3 --out then-2"
-    assert command in checked.out
+    assert command in checked.out.splitlines()
+    for form in ("markdown", "json", "junit"):
+        assert command in cli("check", "now", "--baseline", "then", "--format", form).out
     assert cli(*shlex.split(command)[1:]).code == 0
     checked = cli("check", "now", "--baseline", "then-2")
     assert checked.code == 0 and "earlier release" not in checked.out

@@ -1,1 +1,4 @@
-"""Measuring an endpoint with a few dozen small calls, to write its profile."""
+"""Measures a real endpoint with a few dozen small calls, and writes its profile.
+
+calibrate.py sets up the endpoint, and survey.py runs the probes in order.
+"""

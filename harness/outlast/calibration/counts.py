@@ -12,8 +12,8 @@ import numpy as np
 
 from outlast.bench.analysis.least_squares import Numbers, bounded_least_squares
 from outlast.bench.scenario.workspace import EDIT, READ, RUN
+from outlast.calibration.findings import CalibrationFindings
 from outlast.calibration.prober import (
-    CalibrationFindings,
     Prober,
     ProbeRefused,
     ProbeResult,
@@ -48,11 +48,10 @@ def measure_counts(prober: Prober, findings: CalibrationFindings) -> None:
     size = min(_LONGEST_TEXT, prober.window // 4) if prober.window else _LONGEST_TEXT
     lines = prober.text(size).splitlines()
     for share, exchanges in _PLAIN_PROBES:
+        line_count = max(1, round(share * len(lines)))
         with suppress(ProbeRefused):
-            prober.send(
-                _plain_messages(prober, lines[: max(1, round(share * len(lines)))], exchanges)
-            )
-    plain = list(prober.seen)
+            prober.send(_plain_messages(prober, lines[:line_count], exchanges))
+    plain = list(prober.results)
     # Only two user messages in a row tell a reply's overhead from theirs. Some templates refuse.
     with suppress(ProbeRefused):
         users = (say("user", _passage([line])) for line in lines[:9])
@@ -74,12 +73,12 @@ def _fit_with_tools(
     prober: Prober, model: TokenModel, plain: list[ProbeResult], lines: list[str]
 ) -> TokenModel:
     """Send probes with tools, and fit those and the `plain` ones together."""
-    seen = []
+    results = []
     for count, rounds, width in _TOOL_PROBES:
         messages = [*_plain_messages(prober, lines[:1], 0), *_tool_rounds(lines, rounds, width)]
         tools = tool_list(count, prober.salt())
-        seen.append(prober.send(messages, tools, may_fail=True))
-    one_tool, four_tools = seen[:2]
+        results.append(prober.send(messages, tools, may_fail=True))
+    one_tool, four_tools = results[:2]
     counter = counter_for(model)
     reported_growth = four_tools.prompt - one_tool.prompt
     expected_growth = counter.size(four_tools.request) - counter.size(one_tool.request)
@@ -87,7 +86,7 @@ def _fit_with_tools(
     if reported_growth < expected_growth / 5:
         raise Undetermined("the endpoint's chat template drops tool definitions")
     styles = (model.model_copy(update={"tools_json": style}) for style in ("compact", "spaced"))
-    fits = [_fit(style, plain + seen) for style in styles]
+    fits = [_fit(style, plain + results) for style in styles]
     return min(fits, key=lambda fit: fit.squared_error).model
 
 
@@ -124,11 +123,11 @@ def _tool_rounds(lines: list[str], rounds: int, width: int) -> Iterator[Message]
         yield from tool_round(number, [call(number * width + index) for index in range(width)])
 
 
-def _fit(model: TokenModel, seen: Sequence[ProbeResult]) -> _CountFit:
+def _fit(model: TokenModel, results: Sequence[ProbeResult]) -> _CountFit:
     """Fit the model's scale and overheads to the counts that the endpoint reported."""
-    reported = np.array([call.prompt for call in seen], dtype=float)
-    names, framing = _independent_overheads([_overhead_counts(call.request) for call in seen])
-    texts = [_text_sizes(counter_for(model), call.request) for call in seen]
+    reported = np.array([call.prompt for call in results], dtype=float)
+    names, framing = _independent_overheads([_overhead_counts(call.request) for call in results])
+    texts = [_text_sizes(counter_for(model), call.request) for call in results]
     terms = np.column_stack([[sizes.sum() for sizes in texts], framing])
     if len(names) < 2 or np.linalg.matrix_rank(terms) <= len(names):
         raise Undetermined("the window is too small for the probes")

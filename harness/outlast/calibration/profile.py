@@ -1,4 +1,4 @@
-"""The profile that findings make of a starting one, and its YAML."""
+"""Merges a calibration's findings into the starting profile, and writes the result as YAML."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -6,58 +6,69 @@ from typing import Any
 
 import yaml
 
-from outlast.calibration.prober import CalibrationFindings
+from outlast.calibration.findings import CalibrationFindings
 from outlast.llm.providers.load import GENERIC
 from outlast.llm.providers.profile import FORMAT, Provider
 from outlast.llm.providers.secrets import without_secret_fields
 
 
-def merged(start: Provider, found: CalibrationFindings) -> dict[str, Any]:
-    """The starting profile under the findings. Its cache keys that remain count as assumed."""
+def merged_profile(start: Provider, findings: CalibrationFindings) -> dict[str, Any]:
+    """The starting profile's data, overwritten by the findings.
+
+    Cache settings that were inherited and not measured are listed as `assumed`.
+    """
     data = start.model_dump(mode="json", exclude_unset=True, exclude_none=True)
     data = {key: value for key, value in data.items() if key not in ("name", "description")}
     data["headers"] = without_secret_fields(start.headers)
     data["body"] = without_secret_fields(start.body)
-    kept = {} if start.name == GENERIC else data.get("cache", {})
-    data["cache"] = {key: value for key, value in kept.items() if key not in ("source", "assumed")}
-    assumed = [key for key in data["cache"] if f"cache.{key}" not in found.values]
+    starting_cache = {} if start.name == GENERIC else data.get("cache", {})
+    data["cache"] = {
+        key: value for key, value in starting_cache.items() if key not in ("source", "assumed")
+    }
+    assumed = [key for key in data["cache"] if f"cache.{key}" not in findings.values]
     data.pop("tokens", None)
-    for path, value in found.values.items():
+    for path, value in findings.values.items():
         section, _, key = path.rpartition(".")
-        (data.setdefault(section, {}) if section else data)[key] = value
-    if "cache.rule" in found.values:
+        table = data.setdefault(section, {}) if section else data
+        table[key] = value
+    if "cache.rule" in findings.values:
         data["cache"]["source"] = f"Measured by outlast calibrate, {datetime.now(UTC):%Y-%m-%d}"
     if assumed:
         data["cache"]["assumed"] = assumed
     return {key: data[key] for key in Provider.model_fields if data.get(key) not in (None, {})}
 
 
-def as_yaml(data: dict[str, Any], found: CalibrationFindings) -> str:
-    """With the evidence beside each value, and what was left out at the end."""
-    lines = ["# Written by outlast calibrate.", f"format: {FORMAT}", *_lines(data, found)]
+def as_yaml(data: dict[str, Any], findings: CalibrationFindings) -> str:
+    """The profile as YAML, with the evidence beside each value and the gaps at the end."""
+    lines = ["# Written by outlast calibrate.", f"format: {FORMAT}", *_yaml_lines(data, findings)]
     lines += [
-        f"# {key} was not determined: {one_line(why)}." for key, why in found.left_out.items()
+        f"# {key} was not determined: {one_line(reason)}."
+        for key, reason in findings.left_out.items()
     ]
     return "\n".join(lines) + "\n"
 
 
-def shown(value: Any) -> str:
+def inline_yaml(value: Any) -> str:
     """A value as YAML on one line."""
     value = int(value) if isinstance(value, float) and value.is_integer() else value
     listed = yaml.safe_dump([value], default_flow_style=True, sort_keys=False, width=10**9)
+    # A scalar alone would be followed by a document marker, so it is written in a list.
     return listed.strip()[1:-1]
 
 
-def _lines(data: dict[str, Any], found: CalibrationFindings, section: str = "") -> Iterator[str]:
+def _yaml_lines(
+    data: dict[str, Any], findings: CalibrationFindings, section: str = ""
+) -> Iterator[str]:
     for key, value in data.items():
         if not section and key in ("cache", "tokens", "quirks"):
             yield f"{key}:"
-            yield from (f"  {line}" for line in _lines(value, found, f"{key}."))
+            yield from (f"  {line}" for line in _yaml_lines(value, findings, f"{key}."))
         else:
-            evidence = found.evidence.get(section + key)
-            yield f"{key}: {shown(value)}" + (f"  # {one_line(evidence)}" if evidence else "")
+            evidence = findings.evidence.get(section + key)
+            yield f"{key}: {inline_yaml(value)}" + (f"  # {one_line(evidence)}" if evidence else "")
 
 
 def one_line(text: str) -> str:
-    """An endpoint's words must not reach beyond their comment."""
-    return " ".join("".join(c if c.isprintable() else " " for c in text).split()).rstrip(".")
+    """The text on one line, so that an endpoint's words cannot reach beyond a YAML comment."""
+    printable = "".join(char if char.isprintable() else " " for char in text)
+    return " ".join(printable.split()).rstrip(".")

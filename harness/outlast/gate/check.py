@@ -61,6 +61,8 @@ class Check:
     baseline: Run | None
     trials: list[TrialCheck]
     notes: list[str]
+    record_again: str | None = None
+    """The command that records the baseline again, if its method is older than the run's."""
 
     @property
     def passed(self) -> bool:
@@ -80,10 +82,11 @@ def check(run: Run, baseline: Run | None, tolerances: Tolerances) -> Check:
             "Check a live run, or leave the flag out."
         )
     notes = list(baseline_notes(run, baseline)) if baseline else []
+    record_again = None
     if baseline and has_older_method(baseline, run):
-        command = record_again_command(baseline)
-        notes.append(f"{OLDER_METHOD} Record it again, from the code that it measured: {command}")
-    return Check(run, baseline, check_trials(run, baseline, tolerances), notes)
+        notes.append(OLDER_METHOD)
+        record_again = record_again_command(baseline)
+    return Check(run, baseline, check_trials(run, baseline, tolerances), notes, record_again)
 
 
 def check_trials(run: Run, baseline: Run | None, tolerances: Tolerances) -> list[TrialCheck]:

@@ -19,7 +19,16 @@ from outlast.errors import CheckFailed
 from outlast.gate.check import Check, TrialCheck
 from outlast.gate.figures import FigureCheck, fine_percent
 from outlast.gate.nightly import Night, ProviderNight
-from outlast.io.write.document import BLANK, Block, Column, Heading, Lines, Table, cells
+from outlast.io.write.document import (
+    BLANK,
+    Block,
+    Column,
+    Heading,
+    Lines,
+    Preformatted,
+    Table,
+    cells,
+)
 from outlast.io.write.figures import change, dollars, listed, plural, whole
 from outlast.io.write.result import CommandResult
 from outlast.io.write.terminal import printable
@@ -27,6 +36,7 @@ from outlast.io.write.text import as_terminal
 from outlast.llm.endpoints.default_cap import DEFAULT_TOKENS
 
 _NOTHING_CHECKED = "no trial could be checked"
+_RECORD_AGAIN = "Record the baseline again, from the code that it measured, with:"
 _TOLERANCE_FLAGS = {
     **dict.fromkeys(("steps", "turns"), "--endurance-tolerance"),
     **dict.fromkeys(("cost", "uncached_tokens", "prompt_tokens"), "--cost-tolerance"),
@@ -60,7 +70,7 @@ def check_data(check: Check) -> dict[str, Any]:
         }
         for trial in check.trials
     ]
-    return {"passed": check.passed, "trials": trials, "notes": check.notes}
+    return {"passed": check.passed, "trials": trials, "notes": _notes_with_command(check)}
 
 
 def check_blocks(check: Check) -> Iterator[Block]:
@@ -74,7 +84,21 @@ def check_blocks(check: Check) -> Iterator[Block]:
         for trial in check.trials:
             reasons += [f"{name_of(trial.key)}: {reason}" for reason in _reasons(trial)]
     sentences = [reason.rstrip(".") + "." for reason in reasons]
-    yield Lines([*sentences, *check.notes, *_next_steps(check), _conclusion(check)])
+    lines = [*sentences, *check.notes, *_next_steps(check)]
+    if check.record_again:
+        yield Lines(lines)
+        # Lines are wrapped, which would break a long command when it is pasted.
+        yield Preformatted(check.record_again, _RECORD_AGAIN)
+        yield Lines([_conclusion(check)])
+    else:
+        yield Lines([*lines, _conclusion(check)])
+
+
+def _notes_with_command(check: Check) -> list[str]:
+    """The notes, and any command that records the baseline again, for JSON and JUnit."""
+    if check.record_again:
+        return [*check.notes, f"{_RECORD_AGAIN} {check.record_again}"]
+    return check.notes
 
 
 def _next_steps(check: Check) -> Iterator[str]:
@@ -177,8 +201,8 @@ def _as_junit(check: Check) -> str:
     for count, path in (("tests", "testcase"), ("failures", "*/failure"), ("skipped", "*/skipped")):
         suite.set(count, str(len(suite.findall(path))))
     suite.set("errors", "0")
-    if check.notes:
-        ElementTree.SubElement(suite, "system-out").text = _xml_safe("\n".join(check.notes))
+    if notes := _notes_with_command(check):
+        ElementTree.SubElement(suite, "system-out").text = _xml_safe("\n".join(notes))
     ElementTree.indent(suites)
     return str(ElementTree.tostring(suites, "us-ascii", xml_declaration=True), "ascii")
 

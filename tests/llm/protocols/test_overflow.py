@@ -2,8 +2,8 @@
 
 import pytest
 
-from outlast.calibration.window import stated_window
 from outlast.llm.protocols.failures import read_failure
+from outlast.llm.protocols.overflow import named_limit
 from support.mocking import URL, call_of, cases, endpoint_for, say
 
 
@@ -32,7 +32,7 @@ def judged(error, status=400, prompt=130_000, output=500):
 )
 def test_a_count_beside_a_smaller_limit_is_an_overflow_and_names_the_window(error, status):
     failure = judged(error, status)
-    assert (failure.kind, stated_window(failure.words)) == ("exhausted", 128_000)
+    assert (failure.kind, named_limit(failure.words)) == ("exhausted", 128_000)
 
 
 @pytest.mark.parametrize(
@@ -45,13 +45,13 @@ def test_the_count_is_between_half_and_three_times_ours(count, overflows):
 
 def test_the_count_may_include_the_output_limit_but_is_not_that_limit():
     probe = {"prompt": 20, "output": 2_000_000}
-    assert stated_window(judged("2000024 de 8192", **probe).words) == 8192
+    assert named_limit(judged("2000024 de 8192", **probe).words) == 8192
     assert judged("2000000 de 8192", **probe).kind == "fatal"
 
 
 def test_of_two_smaller_numbers_neither_is_taken_for_the_window():
     failure = judged("131500 Token, 3500 mehr als 128000")
-    assert (failure.kind, stated_window(failure.words)) == ("exhausted", None)
+    assert (failure.kind, named_limit(failure.words)) == ("exhausted", None)
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ def test_a_full_llama_cpp_server():
 
 @pytest.mark.parametrize("size", ["128.000", "128 000", "128k"])
 def test_a_named_window_is_read_whole(size):
-    assert stated_window(f"maximum context length is {size} tokens") == 128_000
+    assert named_limit(f"maximum context length is {size} tokens") == 128_000
 
 
 def test_a_live_call_and_its_replay_go_by_our_count(httpx2_mock):

@@ -1,1 +1,4 @@
-"""Numbers from ledgers. Nothing here knows of the runner, or of how a figure is printed."""
+"""Computes a run's totals, ratios and verdict from its ledgers.
+
+Nothing here knows how a trial is played, or how a figure is printed.
+"""

@@ -1,4 +1,4 @@
-"""An arm's figures in one comparison, where it may have several trials."""
+"""Combines an arm's trials in one comparison into the figures that reports show."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -13,16 +13,25 @@ from outlast.bench.analysis.summary import TrialSummary
 
 @dataclass(frozen=True)
 class ArmTotals:
+    """One arm's figures, over its repeats and scenarios.
+
+    A `figure` is the name of a field of `TrialSummary`.
+    """
+
     compared: ArmComparison
     arm: str
 
     @cached_property
     def played(self) -> list[TrialSummary]:
+        """All of the arm's trials, including those that were cut short."""
         return [trial.summary for trial in self.compared.arms[self.arm].values()]
 
     @cached_property
     def trials(self) -> list[TrialSummary]:
-        """Those that its figures cover. One that was cut short would drag a mean down."""
+        """The trials that the figures cover.
+
+        One that was cut short would drag a mean down, so it counts only if there is no other.
+        """
         return [trial for trial in self.played if not trial.cut_short] or self.played
 
     @property
@@ -30,22 +39,25 @@ class ArmTotals:
         return self.compared.to_baseline[self.arm]
 
     def versus(self, rival: "ArmTotals") -> Ratio | None:
+        """This arm's cost divided by the rival's, over the steps that both completed."""
         pair = self.compared.arms[self.arm], self.compared.arms[rival.arm]
         measure = self.compared.verdict.measure
         return cost_ratio(*pair, measure, self.compared.sample) if measure else None
 
     def mean(self, figure: str) -> float | None:
-        """Over the trials that have the figure."""
+        """The figure's mean over the trials that have it."""
         values = (getattr(trial, figure) for trial in self.trials)
         return mean(value for value in values if value is not None)
 
     def total(self, figure: str) -> float | None:
-        """Summed over scenarios, and averaged over repeats."""
+        """The figure summed over scenarios, and averaged over repeats."""
         repeats = Counter(trial.scenario for trial in self.trials)
-        return total(share(getattr(t, figure), repeats[t.scenario]) for t in self.trials)
+        return total(
+            share(getattr(trial, figure), repeats[trial.scenario]) for trial in self.trials
+        )
 
     def weighted(self, figure: str, weight: str) -> float | None:
-        """A share over all of its trials, such as `repeat_read_share` by `reads`."""
+        """The figure's mean weighted by another, such as `repeat_read_share` by `reads`."""
         pairs = [(getattr(trial, figure), getattr(trial, weight)) for trial in self.trials]
         known = [(value, size) for value, size in pairs if value is not None]
         return share(sum(value * size for value, size in known), sum(size for _, size in known))
@@ -60,6 +72,7 @@ class ArmTotals:
 
     @property
     def dropped(self) -> list[str]:
+        """The kinds of text that the arm dropped or shortened."""
         return dropped(self.compared.arms[self.arm])
 
     @property
@@ -68,18 +81,20 @@ class ArmTotals:
 
     @property
     def length(self) -> float:
-        """In the comparison's unit."""
+        """The turns that the arm completed, or the steps if the comparison goes by step."""
         return self.total(f"{self.compared.unit}s_completed") or 0
 
     @property
     def cut_short(self) -> bool:
-        """Whether every one of its trials was."""
-        return self.trials[0].cut_short
+        """Whether every one of the arm's trials was cut short."""
+        return all(trial.cut_short for trial in self.played)
 
     @property
     def finished(self) -> bool:
+        """Whether every trial that counts reached the end of its scenario."""
         return all(trial.status == "completed" for trial in self.trials)
 
 
 def arm_totals(compared: ArmComparison) -> list[ArmTotals]:
+    """The totals of each arm in the comparison."""
     return [ArmTotals(compared, arm) for arm in compared.arms]

@@ -1,10 +1,13 @@
-"""At which price of cached tokens another arm would be the cheaper."""
+"""Finds the price of cached tokens at which another arm would be cheaper than the winner.
+
+An arm's cost is a straight line in that price, so the answer is where two such lines cross.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from outlast.bench.analysis.comparison import TIE, equal_work
+from outlast.bench.analysis.comparison import TIE, Trials, equal_work
 from outlast.bench.analysis.steps import RunningTotals
 from outlast.bench.analysis.verdict import Arms, Verdict
 from outlast.llm.providers.prices import Prices
@@ -12,47 +15,67 @@ from outlast.llm.providers.prices import Prices
 
 @dataclass(frozen=True)
 class PriceSwitch:
+    """A price of cached tokens at which the winner changes."""
+
     cached_price: float
     """US dollars per million cached tokens."""
     above: bool
+    """Whether `arm` is the cheaper above that price. If not, it is the cheaper below."""
     arm: str
-    """The cheaper one above, or else below, that price."""
 
 
 def price_switch(arms: Arms, verdict: Verdict, prices: Prices | None) -> PriceSwitch | None:
     """The nearest price of cached tokens, from free to full price, at which the winner changes.
 
-    An arm that reads the prices would act otherwise at another, so nothing is claimed of it.
+    An arm that reads the prices would act differently at another price, so it is left out.
     """
-    if not (prices and verdict.winner and verdict.measure == "work_cost") or prices.tiers:
+    winner = verdict.winner
+    if not prices or prices.tiers or not winner or verdict.measure != "work_cost":
         return None
-    steady = {
-        a for a in verdict.contenders if not any(t.summary.read_prices for t in arms[a].values())
-    }
+    if _reads_prices(arms[winner]):
+        return None
     switches = []
-    for rival in steady - set(verdict.cheapest) if verdict.winner in steady else ():
-        work = [(theirs, ours) for _, theirs, ours in equal_work(arms[rival], arms[verdict.winner])]
-        if any(spent.cached_tokens is None for pair in work for spent in pair):
+    for rival in verdict.contenders:
+        if rival in verdict.cheapest or _reads_prices(arms[rival]):
+            continue
+        work = list(equal_work(arms[rival], arms[winner]))
+        rival_spent = [spent for _, spent, _ in work]
+        winner_spent = [spent for _, _, spent in work]
+        if any(spent.cached_tokens is None for spent in rival_spent + winner_spent):
             return None
-        theirs, ours = (_CostLine.of(side, prices) for side in zip(*work, strict=True))
-        ends = (0, prices.input)
-        if any(theirs.at(price) < ours.at(price) * (1 - TIE) for price in ends):
-            price = (theirs.rest - ours.rest) / (ours.cached - theirs.cached)
-            switches.append(PriceSwitch(price, theirs.cached < ours.cached, rival))
-    return min(switches, key=lambda s: (abs(s.cached_price - prices.cached), s.arm), default=None)
+        rival_line = _CostLine.of(rival_spent, prices)
+        winner_line = _CostLine.of(winner_spent, prices)
+        extremes = (0, prices.input)
+        if any(rival_line.at(price) < winner_line.at(price) * (1 - TIE) for price in extremes):
+            above = rival_line.cached_millions < winner_line.cached_millions
+            switches.append(PriceSwitch(rival_line.crossing(winner_line), above, rival))
+    return min(
+        switches,
+        key=lambda switch: (abs(switch.cached_price - prices.cached), switch.arm),
+        default=None,
+    )
+
+
+def _reads_prices(trials: Trials) -> bool:
+    return any(trial.summary.read_prices for trial in trials.values())
 
 
 class _CostLine(NamedTuple):
     """An arm's cost as the price of cached tokens varies."""
 
-    cached: float
-    """Millions of tokens."""
-    rest: float
+    cached_millions: float
+    other_cost: float
+    """The dollars spent on everything but cached tokens."""
 
     @classmethod
-    def of(cls, spent: Sequence[RunningTotals], prices: Prices) -> "_CostLine":
-        cached = sum(each.cached_tokens or 0 for each in spent) / 1e6
-        return cls(cached, sum(each.work_cost or 0 for each in spent) - cached * prices.cached)
+    def of(cls, totals: Sequence[RunningTotals], prices: Prices) -> "_CostLine":
+        cached_millions = sum(spent.cached_tokens or 0 for spent in totals) / 1e6
+        cost = sum(spent.work_cost or 0 for spent in totals)
+        return cls(cached_millions, cost - cached_millions * prices.cached)
 
     def at(self, price: float) -> float:
-        return self.rest + self.cached * price
+        return self.other_cost + self.cached_millions * price
+
+    def crossing(self, other: "_CostLine") -> float:
+        """The price at which both arms cost the same."""
+        return (self.other_cost - other.other_cost) / (other.cached_millions - self.cached_millions)

@@ -1,8 +1,8 @@
-"""A whole run, analysed: a comparison of arms for each scenario on each provider."""
+"""Analyses a whole run, comparing its arms for each scenario on each provider."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 
 from outlast.bench.analysis.comparison import (
@@ -22,11 +22,15 @@ from outlast.bench.analysis.summary import TrialResult
 from outlast.bench.analysis.verdict import Arms, Verdict, comparable, decide
 from outlast.bench.ledger.folder import Run, StoredTrial
 from outlast.bench.ledger.records import ScenarioInfo, TrialKey
+from outlast.bench.plugins.arm_spec import ALIASES
 from outlast.llm.providers.profile import Provider
 
-PREFIX = ("prefix", "full-prefix")
-# With fewer, an interval over scenarios is too wide to say anything.
+PREFIX = ("prefix", *(alias for alias, name in ALIASES.items() if name == "prefix"))
+"""The names of the arm that sends everything, which is the default baseline."""
+# With fewer scenarios than this, an interval over them is too wide to say anything.
 _ENOUGH_SCENARIOS = 3
+# A log with at most this many turns is reported by step, as is any work whose turns have more
+# than this many steps on average.
 _FEW_TURNS = 5
 _MANY_STEPS = 10
 
@@ -44,139 +48,174 @@ class BaselineComparison:
 
 @dataclass(frozen=True)
 class ArmComparison:
+    """The arms side by side on one provider, for one scenario or for several in total."""
+
     scenario: str | None
-    """None for the totals of several."""
+    """The scenario's name. None for the totals of several."""
     provider: str
     limit: int | None
-    """None for totals."""
+    """The context limit in tokens. None for totals."""
     baseline: str
     arms: dict[str, dict[PairingKey, TrialResult]]
     to_baseline: dict[str, BaselineComparison]
     verdict: Verdict
     price_switch: PriceSwitch | None
     recorded: RecordedTotals | None
+    """What the logs themselves recorded, if the scenarios came from logs."""
     by_step: bool
-    """Whether its turns are too few to report by."""
+    """Whether reports go by step, because the turns are too few or too long."""
     sample: Sample
     bar: LossLimits
 
     @property
     def yardstick(self) -> str | None:
+        """The name of the `hindsight` arm, if it was played."""
         return next(filter(is_yardstick, self.arms), None)
 
     @property
     def unit(self) -> str:
+        """What reports count progress in: `step` or `turn`."""
         return "step" if self.by_step else "turn"
 
 
 @dataclass(frozen=True)
 class RunAnalysis:
+    """A run, with the result of each trial and every comparison of its arms."""
+
     name: str
-    """What tells it from the other runs of a report."""
+    """The label that tells this run from the others in a report."""
     run: Run
     results: dict[TrialKey, TrialResult]
     comparisons: list[ArmComparison]
     totals: list[ArmComparison]
-    """One for each provider, if there are several scenarios: of the arms that played them all."""
+    """For each provider with several scenarios, a comparison of the arms that played them all."""
 
     @cached_property
     def same_arms(self) -> bool:
-        """Scenarios may each list their own."""
+        """Whether every comparison has the same arms. Scenarios may each list their own."""
         return len({frozenset(compared.arms) for compared in self.comparisons}) == 1
 
     def provider(self, name: str) -> Provider:
+        """The stored profile of that name, or a default one if the run has none."""
         return self.run.manifest.providers.get(name) or Provider(name=name)
 
     def models(self, scenario: str, provider: str) -> list[Provider]:
-        """All that answer there."""
-        own = self.run.manifest.scenarios[scenario].models.get(provider, {})
-        return [*own.values()] or [self.provider(provider)]
+        """The profiles that answer a scenario's calls: its log's own, or else the provider's."""
+        logged = self.run.manifest.scenarios[scenario].models.get(provider, {})
+        return [*logged.values()] or [self.provider(provider)]
 
 
 def analyse(
     run: Run, baseline: str | None = None, name: str = "", bar: LossLimits | None = None
 ) -> RunAnalysis:
-    """The baseline, and each part of the bar, default to the run's own."""
-    found = RunAnalysis(name, run, {t.start.key: TrialResult.of(t) for t in run.trials}, [], [])
+    """Analyse a run. The baseline, and each limit in `bar`, default to those stored with it."""
+    results = {trial.start.key: TrialResult.of(trial) for trial in run.trials}
+    analysis = RunAnalysis(name, run, results, comparisons=[], totals=[])
     stored = run.manifest.settings
-    wanted = baseline or stored.get("baseline")
-    given = asdict(bar or LossLimits())
-    bar = LossLimits(
-        **{key: stored.get(key) if value is None else value for key, value in given.items()}
+    baseline = baseline or stored.get("baseline")
+    given = bar or LossLimits()
+    limits = LossLimits(
+        min_kept=stored.get("min_kept") if given.min_kept is None else given.min_kept,
+        max_missing=stored.get("max_missing") if given.max_missing is None else given.max_missing,
     )
-    groups: dict[tuple[str | None, str], list[StoredTrial]] = defaultdict(list)
+    groups: dict[tuple[str, str], list[StoredTrial]] = defaultdict(list)
     for trial in run.trials:
         groups[trial.start.scenario, trial.start.provider].append(trial)
-    for key, trials in groups.items():
-        found.comparisons.append(_arm_comparison(found, *key, trials, wanted, bar))
+    for (scenario, provider), trials in groups.items():
+        compared = _compare_arms(analysis, scenario, provider, trials, baseline, limits)
+        analysis.comparisons.append(compared)
     for provider in dict.fromkeys(provider for _, provider in groups):
-        played = [set(each.arms) for each in found.comparisons if each.provider == provider]
-        shared = set.intersection(*played)
-        if len(played) > 1 and (len(shared) > 1 or found.same_arms):
-            trials = [
-                t for t in run.trials if t.start.provider == provider and t.start.arm in shared
-            ]
-            found.totals.append(_arm_comparison(found, None, provider, trials, wanted, bar))
-    return found
+        if trials := _trials_to_total(analysis, provider):
+            compared = _compare_arms(analysis, None, provider, trials, baseline, limits)
+            analysis.totals.append(compared)
+    return analysis
 
 
 def find_arm(name: str, arms: Collection[str]) -> str | None:
-    """`name` as it was typed for the run, where it may have gone by its alias."""
-    return next((arm for arm in (name, *(PREFIX if name in PREFIX else ())) if arm in arms), None)
+    """The one of `arms` that `name` means, allowing for an alias. None if there is none."""
+    spellings = (name, *PREFIX) if name in PREFIX else (name,)
+    return next((spelling for spelling in spellings if spelling in arms), None)
 
 
-def _arm_comparison(
-    found: RunAnalysis,
+def _trials_to_total(analysis: RunAnalysis, provider: str) -> list[StoredTrial]:
+    """The provider's trials of the arms that played every scenario, if a total is worth giving."""
+    arm_sets = [
+        set(compared.arms) for compared in analysis.comparisons if compared.provider == provider
+    ]
+    common_arms = set.intersection(*arm_sets)
+    if len(arm_sets) < 2 or (len(common_arms) < 2 and not analysis.same_arms):
+        return []
+    return [
+        trial
+        for trial in analysis.run.trials
+        if trial.start.provider == provider and trial.start.arm in common_arms
+    ]
+
+
+def _compare_arms(
+    analysis: RunAnalysis,
     scenario: str | None,
     provider: str,
     trials: Sequence[StoredTrial],
-    wanted: str | None,
-    bar: LossLimits,
+    wanted_baseline: str | None,
+    limits: LossLimits,
 ) -> ArmComparison:
-    results = [found.results[trial.start.key] for trial in trials]
+    results = [analysis.results[trial.start.key] for trial in trials]
     arms = by_arm(results)
-    prefix = find_arm(PREFIX[0], arms)
-    baseline = (wanted and find_arm(wanted, arms)) or prefix or min(arms, key=is_yardstick)
+    prefix = find_arm("prefix", arms)
+    requested = find_arm(wanted_baseline, arms) if wanted_baseline else None
+    # The last resort is the first arm that is not the yardstick.
+    baseline = requested or prefix or min(arms, key=is_yardstick)
     scenarios = {trial.start.scenario for trial in trials}
     sample: Sample = "scenario" if len(scenarios) >= _ENOUGH_SCENARIOS else "repeat"
-    verdict = decide(results, baseline, bar, sample)
-    infos = [found.run.manifest.scenarios[name] for name in scenarios]
-    answering = [each for name in scenarios for each in found.models(name, provider)]
-    prices = answering[0].prices if len({each.prices for each in answering}) == 1 else None
-    replays = [t for t in trials if t.start.arm == prefix and t.start.repeat == 1]
+    verdict = decide(results, baseline, limits, sample)
+
+    model_prices = {model.prices for name in scenarios for model in analysis.models(name, provider)}
+    common_prices = model_prices.pop() if len(model_prices) == 1 else None
+    infos = analysis.run.manifest.scenarios
+    as_logged = all(provider in infos[name].as_logged for name in scenarios)
+    replays = [trial for trial in trials if trial.start.arm == prefix and trial.start.repeat == 1]
     return ArmComparison(
-        scenario,
-        provider,
-        trials[0].start.context_limit if scenario else None,
-        baseline,
-        arms,
-        {arm: _compare(arms[arm], arms[baseline], verdict, sample, scenario) for arm in arms},
-        verdict,
-        price_switch(comparable(arms), verdict, prices),
-        recorded(replays, prices, as_logged=all(provider in info.as_logged for info in infos)),
-        by_step=_has_few_turns(arms, baseline, found.run.manifest.scenarios),
+        scenario=scenario,
+        provider=provider,
+        limit=trials[0].start.context_limit if scenario else None,
+        baseline=baseline,
+        arms=arms,
+        to_baseline={
+            arm: _compare_with_baseline(arms[arm], arms[baseline], verdict, sample, scenario)
+            for arm in arms
+        },
+        verdict=verdict,
+        price_switch=price_switch(comparable(arms), verdict, common_prices),
+        recorded=recorded(replays, common_prices, as_logged=as_logged),
+        by_step=_reports_by_step(arms, baseline, infos),
         sample=sample,
-        bar=bar,
+        bar=limits,
     )
 
 
-def _has_few_turns(arms: Arms, baseline: str, scenarios: Mapping[str, ScenarioInfo]) -> bool:
+def _reports_by_step(arms: Arms, baseline: str, scenarios: Mapping[str, ScenarioInfo]) -> bool:
+    """Whether turns are too coarse a unit: they are few and have several steps, or are long."""
     steps = max(sum(len(trial.steps) for trial in trials.values()) for trials in arms.values())
     played = [scenarios[case.scenario] for case in arms[baseline]]
     turns = sum(info.turns for info in played)
-    few = all(info.turns <= (_FEW_TURNS if info.imported else 1) for info in played)
-    return steps > turns * (1 if few else _MANY_STEPS)
+    has_few_turns = all(info.turns <= (_FEW_TURNS if info.imported else 1) for info in played)
+    return steps > (turns if has_few_turns else turns * _MANY_STEPS)
 
 
-def _compare(
+def _compare_with_baseline(
     arm: Trials, base: Trials, verdict: Verdict, sample: Sample, scenario: str | None
 ) -> BaselineComparison:
     measure = verdict.measure
     ratio = cost_ratio(arm, base, measure, sample) if measure else None
-    crossing = None
-    if measure and scenario and ratio and ratio.value < 1 and not ratio.tie:
-        crossing = cheaper_from(arm, base, measure)
-    prompt_ratio = cost_ratio(arm, base, "prompt_tokens", sample)
+    is_cheaper = ratio is not None and ratio.value < 1 and not ratio.tie
+    # Totals have no such point, since each scenario has its own turns.
+    crossing = cheaper_from(arm, base, measure) if measure and scenario and is_cheaper else None
+    turn, step = crossing or (None, None)
     return BaselineComparison(
-        ratio, prompt_ratio, shared_steps(arm, base), *(crossing or (None, None))
+        ratio=ratio,
+        prompt_ratio=cost_ratio(arm, base, "prompt_tokens", sample),
+        steps=shared_steps(arm, base),
+        cheaper_from_turn=turn,
+        cheaper_from_step=step,
     )

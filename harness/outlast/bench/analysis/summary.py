@@ -1,9 +1,10 @@
-"""One trial in figures."""
+"""Sums up one trial in figures: how long it lasted, what it cost and what it gave up."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 from outlast.bench.analysis.arithmetic import mean, minus, share, total
 from outlast.bench.analysis.steps import CompletedStep, charged, completed_steps
@@ -11,6 +12,8 @@ from outlast.bench.ledger.folder import StoredTrial
 from outlast.bench.ledger.records import APART, CallRecord, TrialFields, TrialStatus
 
 INTERRUPTED = "Interrupted. Go on with `outlast run --resume DIR`."
+# A projection compares the four quarters of a trial, so it needs at least as many points.
+_QUARTERS = 4
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class SideCalls:
 
 @dataclass
 class TrialSummary(TrialFields):
-    """The fields are the keys of a trial in JSON; docs/reports.md defines them."""
+    """One trial's figures. The fields are its keys in JSON, and docs/reports.md defines them."""
 
     status: TrialStatus
     message: str | None
@@ -80,7 +83,7 @@ class TrialSummary(TrialFields):
 
     @property
     def cut_short(self) -> bool:
-        """Whether it stopped for a reason that says nothing of how long the arm lasts."""
+        """Whether the trial stopped for a reason that says nothing of how long the arm lasts."""
         return self.status in ("error", "budget")
 
 
@@ -102,6 +105,7 @@ def summarise(trial: StoredTrial) -> TrialSummary:
 
 
 def exhausting_call(trial: StoredTrial) -> CallRecord | None:
+    """The call that did not fit the window and so ended the trial, if one did."""
     if trial.end is None or trial.end.status != "exhausted":
         return None
     # A summary or a probe that does not fit does not end the trial.
@@ -110,10 +114,11 @@ def exhausting_call(trial: StoredTrial) -> CallRecord | None:
 
 
 def _summary(trial: StoredTrial, steps: Sequence[CompletedStep]) -> TrialSummary:
-    start, end, calls = trial.start, trial.end, charged(trial)
+    start, end = trial.start, trial.end
+    calls = charged(trial)
     scripted = [call for call in calls if call.purpose == "step"]
     status = end.status if end else "error"
-    last = exhausting_call(trial)
+    overflow = exhausting_call(trial)
     turns = sum(step.ends_turn for step in steps)
     prompt = total(call.prompt_tokens for call in calls)
     cached = total(call.cached_tokens for call in calls)
@@ -132,10 +137,10 @@ def _summary(trial: StoredTrial, steps: Sequence[CompletedStep]) -> TrialSummary
         message=end.message if end else INTERRUPTED,
         turns_completed=turns,
         steps_completed=len(steps),
-        exhausted_turn=last.turn if last else None,
-        exhausted_step=last.step if last else None,
-        projected_exhausted_turn=projected_exhaustion(growing, start.context_limit, by_step=False),
-        projected_exhausted_step=projected_exhaustion(growing, start.context_limit, by_step=True),
+        exhausted_turn=overflow.turn if overflow else None,
+        exhausted_step=overflow.step if overflow else None,
+        projected_exhausted_turn=_projected_exhaustion(growing, start.context_limit, by_step=False),
+        projected_exhausted_step=_projected_exhaustion(growing, start.context_limit, by_step=True),
         calls=len(calls),
         prompt_tokens=prompt,
         cached_tokens=cached,
@@ -143,11 +148,11 @@ def _summary(trial: StoredTrial, steps: Sequence[CompletedStep]) -> TrialSummary
         output_tokens=total(call.output_tokens for call in calls),
         cached_share=share(cached, prompt),
         final_prompt_tokens=next((step.context for step in reversed(steps) if step.main), None),
-        growth_per_turn=growth_per_turn(steps),
-        growth_per_step=growth_per_step(steps),
+        growth_per_turn=_growth_per_turn(steps),
+        growth_per_step=_growth_per_step(steps),
         dropped_tokens=sum(call.dropped_tokens for call in calls),
         cost=cost,
-        cost_per_turn=next((share(s.spent.cost, turns) for s in steps[::-1] if s.ends_turn), None),
+        cost_per_turn=_cost_per_turn(steps),
         bound=end.bound if end else None,
         energy_joules=total(call.energy_joules for call in calls) if calls else None,
         breaks=breaks,
@@ -156,10 +161,10 @@ def _summary(trial: StoredTrial, steps: Sequence[CompletedStep]) -> TrialSummary
         reads=reads,
         repeat_read_share=share(sum(call.repeat_reads for call in scripted), reads),
         lost=sum(bool(call.lost) for call in calls),
-        lost_what=dict(Counter(what for c in calls for what in sorted(set(c.lost))).most_common()),
+        lost_what=_count_losses(calls),
         forgotten=forgotten,
         missing=mean(call.missing for call in scripted) if scripted else None,
-        dropped=list(dict.fromkeys(kind for call in scripted for kind in _dropped(call))),
+        dropped=list(dict.fromkeys(kind for call in scripted for kind in _dropped_kinds(call))),
         dropped_replies_early=any(call.dropped_replies_early for call in scripted),
         summaries=sum(call.purpose == "summary" for call in calls),
         pings=sum(call.purpose == "ping" for call in calls),
@@ -171,69 +176,99 @@ def _summary(trial: StoredTrial, steps: Sequence[CompletedStep]) -> TrialSummary
         facts_kept=None if unknown else share(held, asked),
         facts_recalled=mean(call.recalled for call in trial.calls if call.recalled is not None),
         changed=any(call.changed for call in trial.calls),
-        # Revision 1 did not record it.
+        # Revision 1 did not record who read the prices, and only `cache-aware` is known to.
         read_prices=bool(end and end.read_prices) or "cache-aware" in start.arm,
         summariser_failed=bool(end and end.summariser_failed),
         warnings=list(end.warnings) if end else [],
-        apart=_apart(trial),
+        apart=_side_calls(trial),
     )
 
 
-def _dropped(call: CallRecord) -> tuple[str, ...]:
-    """A ledger of revision 1 does not say what kind."""
+def _cost_per_turn(steps: Sequence[CompletedStep]) -> float | None:
+    """The mean cost of the completed turns. A turn that was only begun is left out."""
+    turn_ends = [step for step in steps if step.ends_turn]
+    return share(turn_ends[-1].spent.cost, len(turn_ends)) if turn_ends else None
+
+
+def _count_losses(calls: Sequence[CallRecord]) -> dict[str, int]:
+    """How many calls went without each thing, the most often lost first."""
+    losses = Counter(thing for call in calls for thing in sorted(set(call.lost)))
+    return dict(losses.most_common())
+
+
+def _dropped_kinds(call: CallRecord) -> tuple[str, ...]:
+    """The kinds of text that had been dropped by the time of this call."""
     if call.dropped is None:
+        # A ledger of revision 1 shows that something was dropped, but not what kind.
         return ("text",) if call.kept is not None and call.kept < 1 else ()
     return call.dropped
 
 
-def _apart(trial: StoredTrial) -> dict[str, SideCalls]:
-    return {
-        purpose: SideCalls(
-            len(calls),
-            total(call.prompt_tokens for call in calls),
-            total(call.output_tokens for call in calls),
-            total(call.cost for call in calls),
-        )
-        for purpose in APART
-        if (calls := [call for call in trial.calls if call.sent and call.purpose == purpose])
-    }
+def _side_calls(trial: StoredTrial) -> dict[str, SideCalls]:
+    """The calls that the trial's totals leave out, summed by purpose."""
+    by_purpose: dict[str, SideCalls] = {}
+    for purpose in APART:
+        if calls := [call for call in trial.calls if call.sent and call.purpose == purpose]:
+            by_purpose[purpose] = SideCalls(
+                calls=len(calls),
+                prompt_tokens=total(call.prompt_tokens for call in calls),
+                output_tokens=total(call.output_tokens for call in calls),
+                cost=total(call.cost for call in calls),
+            )
+    return by_purpose
 
 
-def growth_per_turn(steps: Sequence[CompletedStep]) -> float | None:
-    ends = [step for step in steps if step.ends_turn]
-    if not ends:
+def _growth_per_turn(steps: Sequence[CompletedStep]) -> float | None:
+    """The mean tokens by which the prompt grew from the end of one turn to the end of the next."""
+    turn_ends = [step for step in steps if step.ends_turn]
+    if not turn_ends:
         return None
-    return share(minus(ends[-1].context, ends[0].context), ends[-1].turn - ends[0].turn)
+    first, last = turn_ends[0], turn_ends[-1]
+    return share(minus(last.context, first.context), last.turn - first.turn)
 
 
-def growth_per_step(steps: Sequence[CompletedStep]) -> float | None:
-    own = [step for step in steps if step.main]
-    if not own:
+def _growth_per_step(steps: Sequence[CompletedStep]) -> float | None:
+    """The mean tokens by which the main agent's prompt grew in each step."""
+    main_steps = [step for step in steps if step.main]
+    if not main_steps:
         return None
-    return share(minus(own[-1].context, own[0].context), own[-1].step - own[0].step)
+    first, last = main_steps[0], main_steps[-1]
+    return share(minus(last.context, first.context), last.step - first.step)
 
 
-def projected_exhaustion(
+class _Peak(NamedTuple):
+    """The most tokens that any call had needed by a certain turn or step."""
+
+    position: int
+    tokens: int
+
+    def growth_since(self, earlier: "_Peak") -> float:
+        return (self.tokens - earlier.tokens) / (self.position - earlier.position)
+
+
+def _projected_exhaustion(
     steps: Sequence[CompletedStep], limit: int, *, by_step: bool
 ) -> int | None:
     """The turn, or step, that would pass `limit` if the work went on as it has.
 
-    None unless the peak rose steadily to the end: a context that has levelled off, or that is
-    cut back now and then, may never fill the window.
+    The result is None unless the peak rose steadily to the end: a context that has levelled off,
+    or that is cut back now and then, may never fill the window.
     """
-    needs: dict[int, int] = {}
+    needed: dict[int, int] = {}
     for step in steps:
         if step.main and step.context is not None:
-            at = step.step if by_step else step.turn
-            needs[at] = max(needs.get(at, 0), step.context + step.allowance)
-    if len(needs) < 4:
+            position = step.step if by_step else step.turn
+            needed[position] = max(needed.get(position, 0), step.context + step.allowance)
+    if len(needed) < _QUARTERS:
         return None
-    peaks = list(zip(needs, accumulate(needs.values(), max), strict=True))
-    quarters = [peaks[len(peaks) * quarter // 4 - 1] for quarter in (1, 2, 3, 4)]
-    rates = [(high - low) / (end - start) for (start, low), (end, high) in pairwise(quarters)]
-    (start, low), (end, high) = quarters[0], quarters[-1]
-    rate = (high - low) / (end - start)
-    cut_back = needs[end] < high / 2
-    if rate <= 0 or min(rates) < rate / 2 or cut_back:
+    peaks = list(zip(needed, accumulate(needed.values(), max), strict=True))
+    quarter_ends = [
+        _Peak(*peaks[len(peaks) * quarter // _QUARTERS - 1]) for quarter in range(1, _QUARTERS + 1)
+    ]
+    last = quarter_ends[-1]
+    rate = last.growth_since(quarter_ends[0])
+    slowest_rate = min(later.growth_since(earlier) for earlier, later in pairwise(quarter_ends))
+    was_cut_back = needed[last.position] < last.tokens / 2
+    if rate <= 0 or slowest_rate < rate / 2 or was_cut_back:
         return None
-    return end + int(max(0, limit - high) // rate) + 1
+    return last.position + int(max(0, limit - last.tokens) // rate) + 1

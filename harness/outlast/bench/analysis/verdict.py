@@ -1,4 +1,16 @@
-"""Which arm to ship."""
+"""Decides which arm to ship.
+
+The arms are narrowed down in this order:
+
+1. They are compared only on the work that all of them played to its end (`comparable`).
+2. Those that give up too much are set aside (see eligibility.py).
+3. The contenders are those that finish the most trials, and complete at least 90% as many steps
+   as the one of them that goes furthest.
+4. The cheapest contender wins, each pair being compared over the steps that both completed.
+
+Costs tie if they are within 2%, or within the noise between repeats. A tie goes to an arm that
+lasts longest and drops no text, and then to the baseline.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -19,37 +31,48 @@ from outlast.bench.analysis.comparison import (
 from outlast.bench.analysis.eligibility import (
     LossLimits,
     ReasonMayDrop,
+    count_finished,
     dropped,
-    finished,
     is_yardstick,
 )
 from outlast.bench.analysis.summary import TrialResult
 
 Arms = Mapping[str, Trials]
+"""Each arm's trials, by the arm's name."""
+
+# A contender completes at least this percentage of the steps of the arm that goes furthest.
+_MIN_PERCENT_OF_LONGEST = 90
+# Equal costs must not seem to differ through rounding.
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """No field depends on the order of the trials."""
+    """The arm to ship, and how the others stand. No field depends on the order of the trials."""
 
     winner: str | None
-    """The one to ship. Of arms that tie on cost: one that lasts longest, the baseline first."""
+    """The arm to ship, which is one of `cheapest`. None if `cheapest` is empty."""
     cheapest: tuple[str, ...]
-    """Several in a tie. None if no arm qualifies, or cost is unknown and several do."""
+    """The contenders that tie for the lowest cost.
+
+    Empty if there is no contender, or if cost is unknown and there are several.
+    """
     longest: tuple[str, ...]
+    """The contenders that tie for lasting longest."""
     contenders: tuple[str, ...]
-    """The arms that qualify and last long enough, the cheapest first."""
+    """The arms that are eligible and last long enough, the cheapest first."""
     forgetful: tuple[str, ...]
-    """Arms that last longer or cost less, but lose, forget or keep too little."""
+    """Disqualified arms that last longer or cost less. With no contender, the best of them."""
     cut_short: tuple[str, ...]
     """Arms with a trial that ended in error or at the budget. No such trial is counted."""
     measure: Measure | None
+    """The figure by which cost was compared. None if no such figure is known."""
     lossless: str | None
-    """The best of the arms that drop no text."""
+    """The best of the eligible arms that drop no text."""
     lossy: tuple[str, ...]
     """Arms that would do better than the winner, but drop text that may be needed."""
     may_drop_because: ReasonMayDrop | None
-    """Set if the winner drops text."""
+    """Why the winner may win although it drops text. None if it drops none."""
 
 
 def decide(
@@ -58,52 +81,71 @@ def decide(
     bar: LossLimits | None = None,
     sample: Sample = "repeat",
 ) -> Verdict:
-    """Judge trials, of one scenario or of several taken together."""
-    bar, played = bar or LossLimits(), dict(sorted(by_arm(results).items()))
-    entered = {arm: trials for arm, trials in played.items() if not is_yardstick(arm)}
-    arms = comparable(entered)
-    judge = _Judge(arms, baseline, measure_for((arms or played).values()), sample)
-    started = [arm for arm in arms if _steps(arms[arm])]
-    sound = [arm for arm in started if not bar.disqualifies(entered[arm])]
-    whole = [arm for arm in sound if not dropped(entered[arm])]
-    most = max((finished(arms[arm]) for arm in sound), default=0)
-    is_forced = not (most and any(finished(arms[arm]) == most for arm in whole))
-    forced: ReasonMayDrop | None = "nothing_else_finishes" if is_forced else None
-    leave = {arm: bar.reason_may_drop(entered[arm]) or forced for arm in sound if arm not in whole}
-    ranks = judge.rank([arm for arm in sound if arm in whole or leave[arm]])
-    barred = [arm for arm in started if arm not in sound]
-    if ranks.contenders:
-        forgetful = judge.better_than(ranks, barred)
+    """Return the verdict on the trials of one scenario, or of several taken together.
+
+    `baseline` is the arm that wins ties, and `bar` holds the user's limits on lost text.
+    """
+    limits = bar or LossLimits()
+    played = dict(sorted(by_arm(results).items()))
+    shippable = {arm: trials for arm, trials in played.items() if not is_yardstick(arm)}
+    # Cost and endurance are judged on the shared trials, but a loss counts in any trial.
+    shared = comparable(shippable)
+    ranker = _Ranker(shared, baseline, measure_for((shared or played).values()), sample)
+
+    started = [arm for arm in shared if _count_steps(shared[arm])]
+    disqualified = [arm for arm in started if limits.disqualifies(shippable[arm])]
+    qualified = [arm for arm in started if arm not in disqualified]
+    lossless = [arm for arm in qualified if not dropped(shippable[arm])]
+    dropping = [arm for arm in qualified if arm not in lossless]
+
+    fallback_reason: ReasonMayDrop | None = None
+    if not _any_finishes_most(lossless, among=qualified, arms=shared):
+        fallback_reason = "nothing_else_finishes"
+    reasons = {arm: limits.reason_may_drop(shippable[arm]) or fallback_reason for arm in dropping}
+    too_lossy = [arm for arm in dropping if reasons[arm] is None]
+
+    ranking = ranker.rank([arm for arm in qualified if arm not in too_lossy])
+    if ranking.contenders:
+        forgetful = ranker.better_than(ranking, disqualified)
     else:
-        among = judge.rank(barred)
-        forgetful = tuple(dict.fromkeys(among.cheapest + among.longest))
+        best_disqualified = ranker.rank(disqualified)
+        forgetful = tuple(dict.fromkeys(best_disqualified.cheapest + best_disqualified.longest))
     return Verdict(
-        *ranks,
+        winner=ranking.winner,
+        cheapest=ranking.cheapest,
+        longest=ranking.longest,
+        contenders=ranking.contenders,
         forgetful=forgetful,
-        cut_short=tuple(a for a in played if any(t.summary.cut_short for t in played[a].values())),
-        measure=judge.measure,
-        lossless=judge.rank(whole).winner,
-        lossy=judge.better_than(ranks, [arm for arm in leave if not leave[arm]]),
-        may_drop_because=leave.get(ranks.winner or ""),
+        cut_short=tuple(arm for arm, trials in played.items() if _any_cut_short(trials)),
+        measure=ranker.measure,
+        lossless=ranker.rank(lossless).winner,
+        lossy=ranker.better_than(ranking, too_lossy),
+        may_drop_because=reasons.get(ranking.winner) if ranking.winner else None,
     )
 
 
 def comparable(arms: Arms) -> dict[str, Trials]:
-    """The arms that can be judged, on the cases that every one of them played to its end."""
-    ended = {
+    """The arms that can be compared, each with only the trials that all of them played out.
+
+    A case is one scenario, provider and repeat. The arms are those that were not cut short in the
+    case that most arms played out, so an arm that always fails does not leave the rest with none.
+    """
+    played_out = {
         arm: {case for case, trial in trials.items() if not trial.summary.cut_short}
         for arm, trials in arms.items()
     }
-    players = Counter(case for cases in ended.values() for case in cases)
-    if not players:
+    arm_counts = Counter(case for cases in played_out.values() for case in cases)
+    if not arm_counts:
         return {}
-    fullest = min(players, key=lambda case: (-players[case], case))
-    judged = [arm for arm in arms if fullest in ended[arm]]
-    shared = sorted(set.intersection(*(ended[arm] for arm in judged)))
-    return {arm: {case: arms[arm][case] for case in shared} for arm in judged}
+    most_played = min(arm_counts, key=lambda case: (-arm_counts[case], case))
+    compared = [arm for arm in arms if most_played in played_out[arm]]
+    shared_cases = sorted(set.intersection(*(played_out[arm] for arm in compared)))
+    return {arm: {case: arms[arm][case] for case in shared_cases} for arm in compared}
 
 
-class _Ranks(NamedTuple):
+class _Ranking(NamedTuple):
+    """How some arms stand among themselves. The fields mean what they do in `Verdict`."""
+
     winner: str | None = None
     cheapest: tuple[str, ...] = ()
     longest: tuple[str, ...] = ()
@@ -111,84 +153,118 @@ class _Ranks(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Judge:
+class _Ranker:
+    """Ranks arms by endurance and then by cost. All of its arms played the same cases."""
+
     arms: Arms
     baseline: str | None
     measure: Measure | None
     sample: Sample
 
-    def rank(self, names: Sequence[str]) -> _Ranks:
+    def rank(self, names: Sequence[str]) -> _Ranking:
+        """Rank the named arms among themselves."""
         if not names:
-            return _Ranks()
-        arms = self.arms
-        most = max(finished(arms[arm]) for arm in names)
-        finishing = (arm for arm in names if finished(arms[arm]) == most)
-        by_length = sorted(finishing, key=lambda arm: -_steps(arms[arm]))
-        lasting = [arm for arm in by_length if _lasts_enough(arms[arm], arms[by_length[0]])]
-        longest = tuple(arm for arm in lasting if not self._outlasts(by_length[0], arm))
+            return _Ranking()
+        lasting = self._lasting_enough(names)
+        longest = tuple(arm for arm in lasting if not self._outlasts(lasting[0], arm))
         if self.measure is None:
-            only = tuple(lasting) if len(lasting) == 1 else ()
-            return _Ranks(next(iter(only), None), only, longest, tuple(lasting))
+            # With no cost to compare, only an arm that has no rival can win.
+            if len(lasting) == 1:
+                return _Ranking(lasting[0], tuple(lasting), longest, tuple(lasting))
+            return _Ranking(longest=longest, contenders=tuple(lasting))
+
         contenders = self._by_cost(lasting, self.measure)
-        tied = [arm for arm in contenders if not _side(self._versus(arm, contenders[0]))]
-        # Text is not given up for a saving that is only a tie.
-        whole = [arm for arm in tied if arm in longest and not dropped(arms[arm])]
-        cheapest = tuple(arm for arm in tied if not (whole and dropped(arms[arm])))
-        winner = min(cheapest, key=lambda arm: (arm not in longest, arm != self.baseline))
-        return _Ranks(winner, cheapest, longest, tuple(contenders))
+        cheapest = [arm for arm in contenders if _is_tie(self._cost_ratio(arm, contenders[0]))]
+        # Text is not given up for a saving that is only a tie, unless the arm also lasts longer.
+        lossless = [arm for arm in cheapest if not dropped(self.arms[arm])]
+        if any(arm in longest for arm in lossless):
+            cheapest = lossless
+        preferred = [arm for arm in cheapest if arm in longest] or cheapest
+        winner = self.baseline if self.baseline in preferred else preferred[0]
+        return _Ranking(winner, tuple(cheapest), longest, tuple(contenders))
 
-    def better_than(self, ranks: _Ranks, others: Sequence[str]) -> tuple[str, ...]:
-        """Those that last longer than any that may win, or as long for less; the cheapest first."""
-        if not ranks.contenders:
+    def better_than(self, ranking: _Ranking, others: Sequence[str]) -> tuple[str, ...]:
+        """Those of `others` that would have beaten the ranking's contenders, the cheapest first.
+
+        Such an arm lasts longer than any contender, or lasts long enough and costs less.
+        """
+        if not ranking.contenders:
             return ()
-        longest, cheap = ranks.longest[0], ranks.winner or ranks.contenders[0]
-        ratios = {arm: self._versus(arm, cheap) for arm in others}
-        better = [
-            arm
-            for arm in others
-            if self._outlasts(arm, longest)
-            or (_lasts_enough(self.arms[arm], self.arms[longest]) and _side(ratios[arm]) < 0)
-        ]
-        return tuple(sorted(better, key=lambda arm: ratio.value if (ratio := ratios[arm]) else 0))
+        longest = ranking.longest[0]
+        leader = ranking.winner or ranking.contenders[0]
+        relative_costs: dict[str, float] = {}
+        for arm in others:
+            ratio = self._cost_ratio(arm, leader)
+            is_cheaper = ratio is not None and not ratio.tie and ratio.value < 1
+            lasts_enough = _lasts_enough(self.arms[arm], self.arms[longest])
+            if self._outlasts(arm, longest) or (lasts_enough and is_cheaper):
+                relative_costs[arm] = ratio.value if ratio else 0
+        return tuple(sorted(relative_costs, key=lambda arm: relative_costs[arm]))
 
-    def _by_cost(self, names: list[str], measure: Measure) -> list[str]:
+    def _lasting_enough(self, names: Sequence[str]) -> list[str]:
+        """The arms that finish the most trials and go nearly furthest, the furthest first."""
+        most_finished = max(count_finished(self.arms[arm]) for arm in names)
+        finishers = [arm for arm in names if count_finished(self.arms[arm]) == most_finished]
+        finishers.sort(key=lambda arm: _count_steps(self.arms[arm]), reverse=True)
+        furthest = self.arms[finishers[0]]
+        return [arm for arm in finishers if _lasts_enough(self.arms[arm], furthest)]
+
+    def _by_cost(self, names: Sequence[str], measure: Measure) -> list[str]:
+        """The arms in order of cost, led by one that no other undercuts, if there is one."""
+
         def is_undercut(arm: str) -> bool:
-            ratios = (self._versus(other, arm) for other in names)
-            return any(ratio and ratio.value < 1 - 1e-9 for ratio in ratios)
+            ratios = (self._cost_ratio(other, arm) for other in names)
+            return any(ratio and ratio.value < 1 - _ROUNDING for ratio in ratios)
 
         # Each pair is compared over its own steps, so three arms can beat each other in a circle.
         # Their cost over the steps that all of them completed settles that.
-        arms = self.arms
-        horizon = {
-            case: min(len(arms[arm][case].steps) for arm in names) for case in arms[names[0]]
+        common_steps = {
+            case: min(len(self.arms[arm][case].steps) for arm in names)
+            for case in self.arms[names[0]]
         }
-        ordered = sorted(names, key=lambda arm: _spent_by(arms[arm], horizon, measure))
-        best = next((arm for arm in ordered if not is_undercut(arm)), ordered[0])
-        return sorted(ordered, key=lambda arm: arm != best)
+        ordered = sorted(names, key=lambda arm: _cost_up_to(self.arms[arm], common_steps, measure))
+        leader = next((arm for arm in ordered if not is_undercut(arm)), ordered[0])
+        return [leader, *(arm for arm in ordered if arm != leader)]
 
-    def _versus(self, arm: str, other: str) -> Ratio | None:
-        pair = self.arms[arm], self.arms[other]
-        return cost_ratio(*pair, self.measure, self.sample) if self.measure else None
+    def _cost_ratio(self, arm: str, other: str) -> Ratio | None:
+        """The cost of `arm` over that of `other`, on the steps that both completed."""
+        if self.measure is None:
+            return None
+        return cost_ratio(self.arms[arm], self.arms[other], self.measure, self.sample)
 
     def _outlasts(self, arm: str, other: str) -> bool:
-        ours, theirs = self.arms[arm], self.arms[other]
-        more = finished(ours) - finished(theirs)
-        return more > 0 if more else _side(endurance_ratio(ours, theirs, self.sample)) > 0
+        """Whether `arm` finishes more trials than `other`, or as many and clearly more steps."""
+        trials, other_trials = self.arms[arm], self.arms[other]
+        if count_finished(trials) != count_finished(other_trials):
+            return count_finished(trials) > count_finished(other_trials)
+        ratio = endurance_ratio(trials, other_trials, self.sample)
+        return ratio is not None and not ratio.tie and ratio.value > 1
 
 
-def _spent_by(trials: Trials, horizon: Mapping[PairingKey, int], measure: Measure) -> float:
-    reached = (trials[case].steps[steps - 1] for case, steps in horizon.items() if steps)
-    return float(sum(getattr(step.spent, measure) for step in reached))
+def _any_finishes_most(names: Sequence[str], among: Sequence[str], arms: Arms) -> bool:
+    """Whether one of `names` finishes a trial, and as many trials as any arm in `among`."""
+    most_finished = max((count_finished(arms[arm]) for arm in among), default=0)
+    return most_finished > 0 and any(count_finished(arms[arm]) == most_finished for arm in names)
 
 
-def _side(ratio: Ratio | None) -> int:
-    """1 above, -1 below, 0 for a tie."""
-    return 0 if ratio is None or ratio.tie else 1 if ratio.value > 1 else -1
+def _cost_up_to(trials: Trials, step_counts: Mapping[PairingKey, int], measure: Measure) -> float:
+    """What an arm had spent in all, after the given number of steps in each case."""
+    last_steps = (trials[case].steps[count - 1] for case, count in step_counts.items() if count)
+    return float(sum(getattr(step.spent, measure) for step in last_steps))
 
 
-def _steps(trials: Trials) -> int:
+def _is_tie(ratio: Ratio | None) -> bool:
+    """Whether the ratio shows no difference. An unknown ratio shows none."""
+    return ratio is None or ratio.tie
+
+
+def _any_cut_short(trials: Trials) -> bool:
+    return any(trial.summary.cut_short for trial in trials.values())
+
+
+def _count_steps(trials: Trials) -> int:
     return sum(len(trial.steps) for trial in trials.values())
 
 
 def _lasts_enough(trials: Trials, longest: Trials) -> bool:
-    return 10 * _steps(trials) >= 9 * _steps(longest)
+    return 100 * _count_steps(trials) >= _MIN_PERCENT_OF_LONGEST * _count_steps(longest)
