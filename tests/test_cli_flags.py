@@ -55,7 +55,6 @@ def test_a_name_that_only_starts_with_a_tilde_is_left_alone(cli):
     [
         "--turns 2",
         "--max-cost 1 --max-cost 100",
-        "--max-total-tokens 1k --token-budget 1M",
         "--format json --format csv",
         "--output a --output b",
         "--stream --no-stream",

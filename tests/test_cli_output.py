@@ -133,7 +133,7 @@ def test_a_closed_pipe_hides_no_failure():
         both = {"stdout": pipe, "stderr": pipe}
         assert command("check", "dear", "--baseline", "cheap", **both)[0] == 1
         assert command("run", "smoke", "--no-such-flag", **both)[0] == 2
-        assert command("run", "smoke", "--token-budget", "10", **both)[0] == 3
+        assert command("run", "smoke", "--max-total-tokens", "10", **both)[0] == 3
 
 
 @pytest.mark.parametrize("fault", ["mounted", "closed folder"])

@@ -45,7 +45,7 @@ NAMES = {
     "Varies": "NEVER BY_LANE BY_COPY BY_CALL",
 }
 OUTPUT = "--format --output"
-ENDPOINT = """--provider --live --base-url --model --api-key-env --price --max-cost --token-budget
+ENDPOINT = """--provider --live --base-url --model --api-key-env --price --max-cost
     --retries --timeout"""
 TRIALS = "--arm --turns --context-limit --repeats"
 TOLERANCES = """--cost-tolerance --endurance-tolerance --cached-tolerance --kept-tolerance
@@ -63,11 +63,11 @@ FLAGS = {
     "explain": f"{OUTPUT} --provider --keys --fail-on --allow --model --prices --all",
     "record": "--upstream --port --out --provider",
     "compare": f"{OUTPUT} --cold-run --warm-run --arm",
-    "prompts": f"{OUTPUT} --group-by --arm --save --by --out",
+    "prompts": f"{OUTPUT} --arm --by --out",
     "serve": "--provider --port --host --context-limit --seed --delay --fail-rate --fault",
     "calibrate": f"""{ENDPOINT} --output --tokenizer --lifetime --stream --no-stream --api
         --max-total-tokens""",
-    "nightly": f"""{TRIALS} {ENDPOINT} {OUTPUT} {TOLERANCES} --nights --allow-outside-files --out
+    "nightly": f"""{TRIALS} {ENDPOINT} {OUTPUT} {TOLERANCES} --allow-outside-files --out
         --api --max-total-tokens""",
     "spend": f"{OUTPUT} --since --until --by --prices",
     "advise": f"{OUTPUT} --since --until --prices --max-missing --jobs",

@@ -29,7 +29,7 @@ def test_a_resume_takes_from_the_run_what_is_not_given_again():
 
 
 def test_a_function_logs_and_prints_nothing(capsys, logged):
-    outlast.run("smoke", arm="prefix", token_budget=1, out="out")
+    outlast.run("smoke", arm="prefix", max_total_tokens=1, out="out")
     assert capsys.readouterr() == ("", "")
     said = logged()
     assert "error: smoke / prefix / generic / repeat 1: stopped by --max-total-tokens" in said

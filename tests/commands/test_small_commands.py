@@ -26,16 +26,14 @@ def test_help_has_each_command_under_one_job_with_its_whole_summary(cli):
 
 
 @pytest.mark.parametrize("name", commands.commands)
-def test_help_shows_each_flag_once_and_no_earlier_name(cli, name):
+def test_help_shows_each_flag_once(cli, name):
     flags = [each.opts[0] for each in commands.commands[name].params if each.opts[0][0] == "-"]
-    earlier = {"--token-budget", "--group-by", "--save", "--nights"}
     shown = re.findall(r"(?m)^  (--[\w-]+)", cli(name, "--help").out)
-    assert sorted(shown) == sorted(set(flags) - earlier)
+    assert sorted(shown) == sorted(flags)
 
 
-@pytest.mark.parametrize("flag", ["--max-total-tokens", "--token-budget"])
-def test_the_cap_on_tokens_goes_by_either_name(cli, flag):
-    printed = cli("run", "smoke", "--arm", "prefix", flag, 0)
+def test_a_cap_of_no_tokens_stops_the_run(cli):
+    printed = cli("run", "smoke", "--arm", "prefix", "--max-total-tokens", 0)
     assert printed.code == 3
     assert "stopped by --max-total-tokens 0" in printed.err
 

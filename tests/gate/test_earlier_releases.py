@@ -57,9 +57,9 @@ def test_resume_and_replay_use_the_stored_profile_limit_and_arms(cli, earlier, w
     scenario = write("plain.yaml", "turns: [{repeat: 3, user: {tokens: 300}, reply: Yes.}]")
     served = []
     with serving(on_call=served.append) as url:
-        earlier(scenario, "--provider", "openai", "--base-url", url, "--token-budget", 1000)
+        earlier(scenario, "--provider", "openai", "--base-url", url, "--max-total-tokens", 1000)
         before = len(served)
-        flags = ("--base-url", url, "--token-budget", "1M", "--format", "json")
+        flags = ("--base-url", url, "--max-total-tokens", "1M", "--format", "json")
         resumed = cli("run", "--resume", "then", *flags)
     assert resumed.code == 0 and 0 < before < len(served) == 6
     assert {call.request["model"] for call in served} == {"old"}
@@ -71,10 +71,10 @@ def test_resume_and_replay_use_the_stored_profile_limit_and_arms(cli, earlier, w
 
 
 def test_a_changed_built_in_arm_is_named_and_the_other_trials_go_on(cli, earlier):
-    earlier(*WORK, "--arm", "prefix", "--arm", "dedupe-reads", "--token-budget", 2000)
+    earlier(*WORK, "--arm", "prefix", "--arm", "dedupe-reads", "--max-total-tokens", 2000)
     replayed = cli("run", "--replay", "then")
     assert replayed.code == 1 and "Outlast has changed the built-in arm prefix" in replayed.err
-    resumed = cli("run", "--resume", "then", "--token-budget", "1M", "--format", "json")
+    resumed = cli("run", "--resume", "then", "--max-total-tokens", "1M", "--format", "json")
     assert "Outlast has changed the built-in arm prefix" in resumed.err
     assert [trial["status"] for trial in resumed.json["trials"]] == ["error", "completed"]
     assert cli("report", "then").code == 0
@@ -119,7 +119,7 @@ def test_the_command_that_records_again_holds_every_setting(cli, write, monkeypa
 def test_a_changed_importer_is_named_and_a_run_goes_on_if_it_sends_the_same(cli, write):
     turns = [{"role": role, "content": "Some words. " * 50} for role in ("user", "assistant") * 3]
     log, served = write("log.json", json.dumps({"messages": turns})), []
-    flags = (log, "--arm", "prefix", "--arm", "dedupe-reads", "--token-budget", 2800)
+    flags = (log, "--arm", "prefix", "--arm", "dedupe-reads", "--max-total-tokens", 2800)
     with serving(on_call=served.append) as url:
         for folder, live in (("simulated", ()), ("same", ("--base-url", url))):
             assert cli("run", *flags, *live, "--out", folder).code == 3
@@ -128,7 +128,7 @@ def test_a_changed_importer_is_named_and_a_run_goes_on_if_it_sends_the_same(cli,
 
         def resume(folder):
             live = () if folder == "simulated" else ("--base-url", url)
-            printed = cli("run", "--resume", folder, *live, "--token-budget", "1M")
+            printed = cli("run", "--resume", folder, *live, "--max-total-tokens", "1M")
             assert "Outlast has changed the importer" in printed.err
             assert cli("report", folder).code == 0
             return printed.code

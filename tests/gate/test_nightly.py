@@ -99,7 +99,7 @@ def test_the_default_night_shows_caching_on_every_hosted_provider_within_its_cap
 
 def test_one_cap_covers_all_providers(night, profile):
     paid = [flag for name in "abc" for flag in profile(name, prices=PRICES)]
-    alone = night(*paid[:2], "--max-cost", 100, "--nights", "other").json["providers"][0]["cost"]
+    alone = night(*paid[:2], "--max-cost", 100, "--out", "other").json["providers"][0]["cost"]
     cap = 2 * alone + 0.01
     printed = night(*paid, *profile("free"), "--max-cost", cap)
     assert printed.code == 3
@@ -133,7 +133,7 @@ def test_a_provider_that_stops_caching_fails_against_its_last_whole_night(night,
         assert night(*profile("acme", base_url=broken), "--retries", 0).code == 3
     with serving(Provider(cache={"rule": "none"})) as changed:
         printed = night(*profile("acme", base_url=changed))
-        alone = night(*profile("acme", base_url=changed), "--nights", "new", "--max-drift", "10%")
+        alone = night(*profile("acme", base_url=changed), "--out", "new", "--max-drift", "10%")
     (visit,) = printed.json["providers"]
     assert (printed.code, visit["message"]) == (1, f"against {first.name}")
     assert "cached share went from" in str(visit["check"])

@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 
 from outlast.bench.ledger.folder import read_trace
+from outlast.bench.plugins.arm_spec import resolve_arm
 from outlast.bench.runner.plan import make_plan
 from outlast.bench.runner.run import execute
 from outlast.bench.runner.settings import Settings
@@ -68,7 +69,8 @@ def saved(text, suffix):
 
 
 def plan_for(settings):
-    return make_plan(settings, load_workloads(settings.scenarios))
+    arms = [resolve_arm(text) for text in settings.arms]
+    return make_plan(settings, load_workloads(settings.scenarios), arms)
 
 
 def play(scenario, arm="prefix", provider=None, **settings):

@@ -7,8 +7,7 @@ from functools import wraps
 from os import PathLike
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, Union, cast, runtime_checkable
 
-from outlast.commands.flags import RENAMED, if_path, keyword
-from outlast.commands.objects import taking_objects
+from outlast.commands.flags import flag_for, if_path
 from outlast.errors import InputError, suggest
 from outlast.io.write.result import CommandResult
 
@@ -41,8 +40,6 @@ class CommandFunction(Protocol[P]):
 def command(function: Callable[P, CommandResult]) -> CommandFunction[P]:
     """Make it return what `--format json` prints."""
     result = parsing(function)
-    if "scenarios" in inspect.signature(function).parameters:
-        result = taking_objects(result)
 
     @wraps(result)
     def as_data(*args: P.args, **kwargs: P.kwargs) -> Any:
@@ -77,7 +74,7 @@ def parsing(function: Callable[P, R]) -> Callable[P, R]:
     """Read each keyword as its flag is read, and document it. None is a keyword left out."""
     parameters = inspect.signature(function).parameters
     names = (name for name, each in parameters.items() if each.kind != each.VAR_POSITIONAL)
-    known = {name: keyword(function.__name__, name) for name in names}
+    known = {name: flag_for(function.__name__, name) for name in names}
 
     @wraps(function)
     def parsed(*args: Any, **kwargs: Any) -> R:
@@ -87,7 +84,7 @@ def parsing(function: Callable[P, R]) -> Callable[P, R]:
                 continue
             if name not in known:
                 raise InputError(f"unknown keyword {name!r}. {suggest(name, known)}")
-            flag, parse = name.replace("_", "-"), known[name][0]
+            flag, parse = name.replace("_", "-"), known[name].parse
             many = isinstance(value, list | tuple) and parse is not if_path
             try:
                 values = tuple(map(parse, value if many else [value]))
@@ -95,11 +92,8 @@ def parsing(function: Callable[P, R]) -> Callable[P, R]:
                 raise InputError(f"Invalid value for '--{flag}': {error}.") from None
             if values:
                 given[name] = values if parameters[name].default == () else one_value(name, values)
-        for earlier, name in RENAMED.items():
-            if earlier in given and name in given:
-                one_value(name, [given[name], given[earlier]])
         return function(*map(if_path, args), **given)
 
-    helps = [f"    {name}: {help_}" for name, (_, _, help_) in known.items() if help_]
+    helps = [f"    {name}: {flag.help}" for name, flag in known.items() if flag.help]
     parsed.__doc__ = "\n".join([inspect.getdoc(function) or "", "", "Keywords:", *helps])
     return parsed

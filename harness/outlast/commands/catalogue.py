@@ -52,10 +52,10 @@ def _tables(listed: Catalogue, form: str) -> str:
 
 
 def _arm(name: str) -> dict[str, Any]:
-    from outlast.bench.plugins.arm_spec import resolve_arm, settings_of
+    from outlast.bench.plugins.arm_spec import installed_arm, settings_of
 
     try:
-        definition = resolve_arm(name).parts[0].definition()
+        definition = installed_arm(name).parts[0].definition()
     except InputError as error:  # another package's fault must not hide the rest
         return {"name": name, "settings": {}, "description": str(error)}
     settings = {key: parameter.default for key, parameter in settings_of(definition).items()}

@@ -89,8 +89,6 @@ def prompts(
     by: Literal["heading", "folder", "name"] = "heading",
     arm: str | None = None,
     out: Name | None = None,
-    group_by: Literal["heading", "folder", "name"] | None = None,
-    save: Name | None = None,
 ) -> CommandResult:
     """Measure the prefixes that rendered prompts share.
 
@@ -102,10 +100,10 @@ def prompts(
     from outlast.diagnosis.prompts.survey import survey
 
     texts = read_prompts(Path(folder), arm)
-    if (out := save or out) is not None:
+    if out is not None:
         save_prompts(texts, Path(out))
         note(f"Saved the prompts in {out}.")
-    found = survey(texts, group_by or by)
+    found = survey(texts, by)
     return CommandResult(found.as_json, lambda: survey_blocks(found), private=is_private(folder))
 
 

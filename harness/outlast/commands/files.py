@@ -10,6 +10,7 @@ from typing import Literal
 from outlast import bundled
 from outlast.bench.runner.settings import Settings
 from outlast.commands.calling import Amount, Count, Name, parsing
+from outlast.commands.inputs import Inputs
 from outlast.commands.overwriting import refuse_to_replace
 from outlast.commands.settings import stated
 from outlast.errors import CutShort, InputError
@@ -55,7 +56,6 @@ def calibrate(
     stream: bool = True,
     retries: Count = 6,
     timeout: Amount = 600,
-    token_budget: Count | None = None,
     say: Callable[[str], None] = note,
 ) -> None:
     """Measure an endpoint's counts and cache, and write its profile.
@@ -63,7 +63,8 @@ def calibrate(
     It makes a few dozen small calls, then checks the profile on new ones. Use the file with
     `outlast run --provider FILE`.
     """
-    settings = Settings(**stated(given := locals()))
+    given = locals()
+    settings = Settings(**stated(given, Inputs()))
     from outlast.calibration import calibrate as calibration
     from outlast.calibration import describe as words
     from outlast.calibration.profile import as_yaml

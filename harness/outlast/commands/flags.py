@@ -1,7 +1,12 @@
-"""Every keyword, which is also a flag: how its value is read, and what it means."""
+"""Describes every flag once: its parser, its help, its default and its section of --help.
+
+Each flag of a command is also a keyword of the command's Python function, so both use one record.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, replace
+from enum import Enum
 from functools import partial
 from os import PathLike, fspath
 from typing import Any
@@ -9,17 +14,37 @@ from typing import Any
 from outlast.io.read.numbers import parse_amount, parse_count, parse_seconds, parse_share
 from outlast.io.read.paths import expand_home
 
-Keyword = tuple[Callable[[Any], Any], str, str]
-"""Its parser, the name of its value (none for a switch), and its help."""
-RENAMED = {"token_budget": "max_total_tokens", "group_by": "by", "save": "out", "nights": "out"}
-"""Released names, which still work, and what each is called now."""
+
+class Section(Enum):
+    """The headings in the --help of a command that has many flags, in order."""
+
+    OPTIONS = "Options"
+    ENDPOINT = "A real endpoint"
+    TOLERANCES = "What may get worse"
+    REPORT = "The report"
 
 
-def keyword(function: str, name: str) -> Keyword:
-    if name in RENAMED:
-        parse, value, _ = keyword(function, RENAMED[name])
-        return parse, value, f"The earlier name of `{RENAMED[name]}`."
-    return _KEYWORDS.get(f"{function}.{name}") or _KEYWORDS.get(name) or (expand_home, "", "")
+@dataclass(frozen=True)
+class Flag:
+    parse: Callable[[Any], Any]
+    metavar: str
+    """What --help calls the value, such as N. A switch has none."""
+    summary: str
+    default: str | None = None
+    """The value that holds if the flag is left out, as it would be typed."""
+    if_absent: str | None = None
+    """What happens if the flag is left out, in words, where that is no single value."""
+    section: Section = Section.OPTIONS
+
+    @property
+    def help(self) -> str:
+        default = self.default or self.if_absent
+        return f"{self.summary} Default: {default}.".lstrip() if default else self.summary
+
+
+def flag_for(function: str, name: str) -> Flag:
+    """The record of a function's parameter. One that has no record of its own is a path."""
+    return _FLAGS.get(f"{function}.{name}") or _FLAGS.get(name) or Flag(expand_home, "", "")
 
 
 def text(value: object) -> str:
@@ -31,13 +56,22 @@ def if_path(value: Any) -> Any:
     return expand_home(value) if isinstance(value, str | PathLike) else value
 
 
-def _choice(choices: str, help_: str) -> Keyword:
+def _arm(value: object) -> object:
+    """An arm's text or path as text. An arm that is a Python object is left whole."""
+    return text(value) if isinstance(value, str | PathLike) else value
+
+
+def _switch(summary: str) -> Flag:
+    return Flag(bool, "", summary)
+
+
+def _choice(choices: str, summary: str, default: str | None = None) -> Flag:
     def chosen(value: object) -> str:
         if str(value) not in choices.split("|"):
             raise ValueError(f"{value!r} is not one of {choices.replace('|', ', ')}")
         return str(value)
 
-    return chosen, f"[{choices}]", help_
+    return Flag(chosen, f"[{choices}]", summary, default)
 
 
 def _positive(value: object) -> int:
@@ -58,154 +92,190 @@ def _integer(value: object) -> int:
     return parse_count(value)
 
 
+def _under(section: Section, flags: dict[str, Flag]) -> dict[str, Flag]:
+    return {name: replace(flag, section=section) for name, flag in flags.items()}
+
+
 _part = partial(parse_share, of_whole=True)
-_OF_A_FOLDER: Keyword = (text, "ARM", "Which arm of a run folder. Default: the first.")
-# `function.name` where a keyword means something of its own there.
-_KEYWORDS: dict[str, Keyword] = {
-    "arm": (
-        text,
+_ARM_OF_A_FOLDER = Flag(text, "ARM", "Which arm of a run folder.", if_absent="the first")
+_PROVIDER_OF_A_TRACE = Flag(
+    expand_home, "PROVIDER", "Whose rule and prices apply.", if_absent="the model's"
+)
+
+# In these tables, a key `function.name` is for a flag that means something of its own there.
+_OPTIONS = {
+    "arm": Flag(
+        _arm,
         "ARM",
         "A strategy; repeatable. NAME, FILE.py[:NAME] or MODULE:NAME, then [:key=value,...]; "
         "or A+B. `outlast list` has the names.",
     ),
-    "provider": (expand_home, "PROVIDER", "Whose prices and cache rule: a bundled name or a file."),
-    "turns": (_positive, "N", "Play only the first N turns."),
-    "context_limit": (_positive, "N", "Replace the scenario's and provider's limits."),
-    "repeats": (_positive, "N", "Play each trial N times, on paired seeds."),
-    "seed": (_integer, "N", "For generated text and choices. Default: 0."),
-    "price": (text, "IN,CACHED,OUT[,WRITE]", "US dollars per million tokens."),
-    "ideal_cache": (bool, "", "Leave out the misses that were taken from a log."),
-    "live": (bool, "", "Call the provider's real endpoint."),
-    "base_url": (text, "URL", "Call this endpoint."),
-    "model": (text, "NAME", "The model to ask for."),
-    "api": _choice("chat|anthropic|responses", "The API to speak, in place of the profile's."),
-    "api_key_env": (text, "NAME", "The environment variable that holds the key."),
-    "stream": (bool, "", "Streaming, the default, times the first token."),
-    "replies": _choice("script|live", "Whose replies history holds. Default: script."),
-    "real_time": (bool, "", "Wait out the scenario's pauses when live."),
-    "probe": (bool, "", "Ask the live model for each planted fact."),
-    "allow_outside_files": (bool, "", "Let a scenario send hidden files, and files from anywhere."),
-    "max_cost": (
-        parse_amount,
-        "USD",
-        "Stop before a call could pass this. Default: $5 when live, or $1 for a night.",
+    "provider": Flag(
+        expand_home, "PROVIDER", "Whose prices and cache rule: a bundled name or a file."
     ),
-    "max_total_tokens": (
-        parse_count,
-        "N",
-        "The same, in tokens. Default: 2M when live, if a key is sent and no price is known.",
+    "turns": Flag(_positive, "N", "Play only the first N turns."),
+    "context_limit": Flag(_positive, "N", "Replace the scenario's and provider's limits."),
+    "repeats": Flag(_positive, "N", "Play each trial N times, on paired seeds.", default="1"),
+    "seed": Flag(_integer, "N", "For generated text and choices.", default="0"),
+    "price": Flag(text, "IN,CACHED,OUT[,WRITE]", "US dollars per million tokens."),
+    "ideal_cache": _switch("Leave out the misses that were taken from a log."),
+    "jobs": Flag(
+        _positive, "N", "Play N trials at once.", if_absent="every core, for tune or many logs"
     ),
-    "retries": (parse_count, "N", "Further attempts at a failed call. Default: 6."),
-    "timeout": (parse_seconds, "TIME", "For each attempt. Default: 10m."),
-    "jobs": (
-        _positive,
-        "N",
-        "Play N trials at once. Default: every core, for tune or many logs.",
+    "scheduler": Flag(text, "ADDRESS", "Send simulated trials to a Dask cluster."),
+    "out": Flag(
+        expand_home, "DIR", "Where the run is stored.", if_absent="results/<time>-<scenario>"
     ),
-    "scheduler": (text, "ADDRESS", "Send simulated trials to a Dask cluster."),
-    "out": (expand_home, "DIR", "Where the run is stored. Default: results/<time>-<scenario>."),
-    "resume": (
+    "resume": Flag(
         expand_home,
         "DIR",
         "Go on with an unfinished run. Name your own arms and its endpoint again.",
     ),
-    "replay": (
-        expand_home,
-        "DIR",
-        "Run against a run's recorded responses. Name your own arms again.",
-    ),
-    "per_turn": (bool, "", "Add the arms side by side, turn by turn."),
-    "baseline": (text, "ARM", "The arm that the others are compared with. Default: prefix."),
-    "min_kept": (_part, "SHARE", "A winner must keep this much of the text, such as 80%."),
-    "max_missing": (
-        _part,
-        "SHARE",
-        "How often a winner may lack text that the agent quotes. Default: 5%.",
+    "replay": Flag(
+        expand_home, "DIR", "Run against a run's recorded responses. Name your own arms again."
     ),
     "chart": _choice("growth|cost|ratio|loss", "Make the command draw this one chart, as SVG."),
-    "show.arm": (text, "ARM", "The arm, as it was typed for the run."),
-    "call": (_positive, "N", "From 1, as in usage.jsonl."),
-    "scenario": (text, "NAME", "Needed if the run has several."),
-    "show.provider": (text, "NAME", "Needed if the run has several."),
-    "repeat": (_positive, "N", "Default: 1."),
-    "full": (bool, "", "Print every message whole."),
-    "check.baseline": (expand_home, "RUN", "The run to be no worse than."),
-    "cost_tolerance": (parse_share, "SHARE", "How much more the same work may cost. Default: 2%."),
-    "endurance_tolerance": (parse_share, "SHARE", "How much less it may last. Default: 0%."),
-    "cached_tolerance": (parse_share, "SHARE", "How far the cached share may fall. Default: 2%."),
-    "kept_tolerance": (parse_share, "SHARE", "How far `kept` may fall. Default: no limit."),
-    "missing_tolerance": (parse_share, "SHARE", "How far `missing` may rise. Default: 2%."),
-    "break_tolerance": (parse_count, "N", "How many more breaks there may be. Default: 0."),
-    "loss_tolerance": (parse_count, "N", "The same, for lost and for forgotten. Default: 0."),
-    "max_drift": (parse_share, "SHARE", "Fail if predicted tokens are further from measured ones."),
-    "nightly.out": (expand_home, "DIR", "Where the nights are stored. Default: results/nightly."),
-    "tune.arm": (text, "ARM", "An installed arm narrows the search. A FILE.py joins it."),
-    "tune.jobs": (_positive, "N", "Play N trials at once. Default: one for each core."),
-    "output": (
-        expand_home,
-        "FILE",
-        "Write here, not to stdout. It never replaces a log or other input.",
+    "show.arm": Flag(text, "ARM", "The arm, as it was typed for the run."),
+    "call": Flag(_positive, "N", "From 1, as in usage.jsonl."),
+    "scenario": Flag(text, "NAME", "Needed if the run has several."),
+    "show.provider": Flag(text, "NAME", "Needed if the run has several."),
+    "repeat": Flag(_positive, "N", "Which repeat of the trial.", if_absent="the first"),
+    "full": _switch("Print every message whole."),
+    "check.baseline": Flag(expand_home, "RUN", "The run to be no worse than."),
+    "nightly.out": Flag(
+        expand_home, "DIR", "Where the nights are stored.", default="results/nightly"
     ),
-    "import_log.output": (expand_home, "FILE", "Write here. It may replace an unedited import."),
-    "redact": (bool, "", "Keep sizes and structure; no text, names or paths."),
-    "explain.trace": (if_path, "", ""),
-    "explain.provider": (
-        expand_home,
-        "PROVIDER",
-        "Whose rule and prices apply. Default: the model's.",
+    "tune.arm": Flag(_arm, "ARM", "An installed arm narrows the search. A FILE.py joins it."),
+    "tune.jobs": Flag(_positive, "N", "Play N trials at once.", if_absent="one for each core"),
+    "import_log.output": Flag(
+        expand_home, "FILE", "Write here. It may replace an unedited import."
     ),
-    "keys": (bool, "", "Also give each call's chain of prefix hashes."),
-    "fail_on": (text, "WHAT", "Fail on: break, miss, any, warning or a cause. Takes commas."),
-    "allow": (text, "CAUSE", "An intended cause, such as compaction, that --fail-on lets pass."),
-    "explain.model": (text, "NAME", "Price every request as this model, not as its own."),
-    "all": (bool, "", "List every break and miss, not only the dearest."),
-    "since": (text, "DATE", "Count calls from then on: a date, a time, yesterday, 7d, 1w or 1mo."),
-    "until": (text, "DATE", "Count calls up to this time, or to the end of this date."),
-    "by": _choice("session|project|model|day|agent", "What the rows are. Default: session."),
-    "prices": (
-        expand_home,
-        "FILE",
-        "Rates by model for logs. They come before listed and recorded ones.",
+    "redact": _switch("Keep sizes and structure; no text, names or paths."),
+    "explain.trace": Flag(if_path, "", ""),
+    "explain.provider": _PROVIDER_OF_A_TRACE,
+    "keys": _switch("Also give each call's chain of prefix hashes."),
+    "fail_on": Flag(text, "WHAT", "Fail on: break, miss, any, warning or a cause. Takes commas."),
+    "allow": Flag(
+        text, "CAUSE", "An intended cause, such as compaction, that --fail-on lets pass."
     ),
-    "advise.since": (text, "DATE", "Replay the sessions that were active from then on: 7d, 1w."),
-    "advise.until": (text, "DATE", "Replay those that were active up to then."),
-    "advise.max_missing": (
-        _part,
-        "SHARE",
-        "How often a value may lack text that the agent quotes. Default: 5%.",
+    "explain.model": Flag(text, "NAME", "Price every request as this model, not as its own."),
+    "all": _switch("List every break and miss, not only the dearest."),
+    "since": Flag(
+        text, "DATE", "Count calls from then on: a date, a time, yesterday, 7d, 1w or 1mo."
     ),
-    "advise.jobs": (_positive, "N", "Replay N sessions at once. Default: one for each core."),
-    "upstream": (text, "URL", "The base URL that the agent uses now: http://localhost:8080/v1."),
-    "record.port": (_port, "N", "0 takes any free port. Default: 8001."),
-    "record.out": (expand_home, "DIR", "A new folder. Default: results/<time>-recording."),
-    "record.provider": (
-        expand_home,
-        "PROVIDER",
-        "Whose rule and prices apply. Default: the model's.",
+    "until": Flag(text, "DATE", "Count calls up to this time, or to the end of this date."),
+    "by": _choice("session|project|model|day|agent", "What the rows are.", default="session"),
+    "prices": Flag(
+        expand_home, "FILE", "Rates by model for logs. They come before listed and recorded ones."
     ),
-    "cold_run": (expand_home, "PATH", "The run that fills the cache."),
-    "warm_run": (expand_home, "PATH", "The run that should read from it."),
-    "compare.arm": _OF_A_FOLDER,
-    "prompts.arm": _OF_A_FOLDER,
+    "advise.since": Flag(
+        text, "DATE", "Replay the sessions that were active from then on: 7d, 1w."
+    ),
+    "advise.until": Flag(text, "DATE", "Replay those that were active up to then."),
+    "advise.max_missing": Flag(
+        _part, "SHARE", "How often a value may lack text that the agent quotes.", default="5%"
+    ),
+    "advise.jobs": Flag(
+        _positive, "N", "Replay N sessions at once.", if_absent="one for each core"
+    ),
+    "upstream": Flag(
+        text, "URL", "The base URL that the agent uses now: http://localhost:8080/v1."
+    ),
+    "record.port": Flag(_port, "N", "0 takes any free port.", default="8001"),
+    "record.out": Flag(expand_home, "DIR", "A new folder.", if_absent="results/<time>-recording"),
+    "record.provider": _PROVIDER_OF_A_TRACE,
+    "cold_run": Flag(expand_home, "PATH", "The run that fills the cache."),
+    "warm_run": Flag(expand_home, "PATH", "The run that should read from it."),
+    "compare.arm": _ARM_OF_A_FOLDER,
+    "prompts.arm": _ARM_OF_A_FOLDER,
     "prompts.by": _choice(
         "heading|folder|name",
-        "What copies share: the first heading (default), a folder, or a name but for its number.",
+        "What copies share: the first heading, a folder, or a name but for its number.",
+        default="heading",
     ),
-    "prompts.out": (expand_home, "DIR", "Also write the prompts to this new folder."),
-    "port": (_port, "N", "0 takes any free port. Default: 8000."),
-    "host": (text, "HOST", "The address to listen on. Default: 127.0.0.1."),
-    "serve.context_limit": (_positive, "N", "The window, in place of the profile's."),
-    "serve.seed": (parse_count, "N", "Seeds the replies, cache misses and faults."),
-    "delay": (parse_seconds, "TIME", "Wait this long before each answer."),
-    "fail_rate": (parse_amount, "NUMBER", "The share of requests to fail: 0 to 1."),
-    "fault": (text, "KIND", "How they fail: 429, 5xx, cut or stall; repeatable. Default: all."),
-    "calibrate.output": (expand_home, "FILE", "A new file."),
-    "calibrate.provider": (
-        expand_home,
-        "PROVIDER",
-        "A profile to start from, for its quirks and prices.",
+    "prompts.out": Flag(expand_home, "DIR", "Also write the prompts to this new folder."),
+    "port": Flag(_port, "N", "0 takes any free port.", default="8000"),
+    "host": Flag(text, "HOST", "The address to listen on.", default="127.0.0.1"),
+    "serve.context_limit": Flag(_positive, "N", "The window, in place of the profile's."),
+    "serve.seed": Flag(
+        parse_count, "N", "Seeds the replies, cache misses and faults.", default="0"
     ),
-    "tokenizer": (expand_home, "NAME", "A tiktoken encoding, a tokenizer.json or a Hub model."),
-    "lifetime": (parse_seconds, "TIME", "Find a cache lifetime under this. Takes up to 7× that."),
-    "say": (if_path, "", "Called with what the command would print."),
+    "delay": Flag(parse_seconds, "TIME", "Wait this long before each answer.", default="0"),
+    "fail_rate": Flag(
+        parse_amount, "NUMBER", "The share of requests to fail: 0 to 1.", default="0"
+    ),
+    "fault": Flag(
+        text, "KIND", "How they fail: 429, 5xx, cut or stall; repeatable.", if_absent="all"
+    ),
+    "calibrate.output": Flag(expand_home, "FILE", "A new file."),
+    "calibrate.provider": Flag(
+        expand_home, "PROVIDER", "A profile to start from, for its quirks and prices."
+    ),
+    "tokenizer": Flag(expand_home, "NAME", "A tiktoken encoding, a tokenizer.json or a Hub model."),
+    "lifetime": Flag(
+        parse_seconds, "TIME", "Find a cache lifetime under this. Takes up to 7× that."
+    ),
+    "say": Flag(if_path, "", "Called with what the command would print."),
+}
+_ENDPOINT = {
+    "live": _switch("Call the provider's real endpoint."),
+    "base_url": Flag(text, "URL", "Call this endpoint."),
+    "model": Flag(text, "NAME", "The model to ask for."),
+    "api": _choice("chat|anthropic|responses", "The API to speak, in place of the profile's."),
+    "api_key_env": Flag(text, "NAME", "The environment variable that holds the key."),
+    "stream": Flag(bool, "", "Streaming times the first token.", default="--stream"),
+    "replies": _choice("script|live", "Whose replies history holds.", default="script"),
+    "real_time": _switch("Wait out the scenario's pauses when live."),
+    "probe": _switch("Ask the live model for each planted fact."),
+    "allow_outside_files": _switch("Let a scenario send hidden files, and files from anywhere."),
+    "max_cost": Flag(
+        parse_amount,
+        "USD",
+        "Stop before a call could pass this.",
+        if_absent="$5 when live, or $1 for a night",
+    ),
+    "max_total_tokens": Flag(
+        parse_count,
+        "N",
+        "The same, in tokens.",
+        if_absent="2M when live, if a key is sent and no price is known",
+    ),
+    "retries": Flag(parse_count, "N", "Further attempts at a failed call.", default="6"),
+    "timeout": Flag(parse_seconds, "TIME", "For each attempt.", default="10m"),
+}
+_TOLERANCES = {
+    "cost_tolerance": Flag(
+        parse_share, "SHARE", "How much more the same work may cost.", default="2%"
+    ),
+    "endurance_tolerance": Flag(parse_share, "SHARE", "How much less it may last.", default="0%"),
+    "cached_tolerance": Flag(
+        parse_share, "SHARE", "How far the cached share may fall.", default="2%"
+    ),
+    "kept_tolerance": Flag(parse_share, "SHARE", "How far `kept` may fall.", if_absent="no limit"),
+    "missing_tolerance": Flag(parse_share, "SHARE", "How far `missing` may rise.", default="2%"),
+    "break_tolerance": Flag(parse_count, "N", "How many more breaks there may be.", default="0"),
+    "loss_tolerance": Flag(parse_count, "N", "The same, for lost and for forgotten.", default="0"),
+    "max_drift": Flag(
+        parse_share, "SHARE", "Fail if predicted tokens are further from measured ones."
+    ),
+}
+_BASELINE = Flag(text, "ARM", "The arm that the others are compared with.", if_absent="prefix")
+_REPORT = {
+    "per_turn": _switch("Add the arms side by side, turn by turn."),
+    "baseline": _BASELINE,
+    "run.baseline": replace(_BASELINE, parse=_arm),
+    "min_kept": Flag(_part, "SHARE", "A winner must keep this much of the text, such as 80%."),
+    "max_missing": Flag(
+        _part, "SHARE", "How often a winner may lack text that the agent quotes.", default="5%"
+    ),
+    "format": Flag(text, "", "", if_absent="as the suffix of --output says, or else {first}"),
+    "output": Flag(
+        expand_home, "FILE", "Write here, not to stdout. It never replaces a log or other input."
+    ),
+}
+_FLAGS = {
+    **_OPTIONS,
+    **_under(Section.ENDPOINT, _ENDPOINT),
+    **_under(Section.TOLERANCES, _TOLERANCES),
+    **_under(Section.REPORT, _REPORT),
 }

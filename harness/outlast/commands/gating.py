@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from outlast.bench.runner.settings import Settings
 from outlast.commands.calling import Amount, Count, Name, Names, command
+from outlast.commands.inputs import Inputs
 from outlast.commands.settings import stated
 from outlast.errors import InputError
 from outlast.io.write.result import CommandResult
@@ -74,8 +75,6 @@ def nightly(
     break_tolerance: Count | None = None,
     loss_tolerance: Count | None = None,
     max_drift: Amount | None = None,
-    nights: Name | None = None,
-    token_budget: Count | None = None,
 ) -> CommandResult:
     """Run providers live under one cap, and check each.
 
@@ -83,11 +82,14 @@ def nightly(
     By default: the first 2 turns of `bugfix`, on each bundled provider whose key is set, for at
     most $1 in all.
     """
-    settings, allowed = Settings(**stated(locals())), _allowed(locals())
+    inputs = Inputs(scenarios, arm)
+    settings, allowed = Settings(**stated(locals(), inputs)), _allowed(locals())
     from outlast.gate.display import night_result
-    from outlast.gate.nightly import run_night
+    from outlast.gate.nightly import run_night, with_night_defaults
 
-    return night_result(run_night(settings, Path(nights or out), allowed))
+    settings = with_night_defaults(settings)
+    workloads = inputs.load_workloads(settings.scenarios, settings.prices)
+    return night_result(run_night(settings, workloads, inputs.load_arms(), Path(out), allowed))
 
 
 def _allowed(given: Mapping[str, Any]) -> "Tolerances":

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from outlast.bench.runner.settings import Settings
 from outlast.commands.calling import Amount, AnyArm, Count, Name, Names, ScenarioData, command
+from outlast.commands.inputs import Inputs
 from outlast.commands.settings import stated
 from outlast.errors import CutShort, InputError
 from outlast.io.write.result import CommandResult
@@ -53,7 +53,6 @@ def run(
     baseline: str | None = None,
     min_kept: Amount | None = None,
     max_missing: Amount | None = None,
-    token_budget: Count | None = None,
 ) -> CommandResult:
     """Compare strategies (arms) on a scenario or on your logs.
 
@@ -63,13 +62,15 @@ def run(
     From Python, an arm may also be a function, an Arm or an adapted object, and a scenario may be
     data. A trial that was cut short does not raise: read each trial's `status`.
     """
-    given = stated(locals())
+    inputs = Inputs(scenarios, arm)
+    given = stated(locals(), inputs)
     from outlast.bench.analysis.eligibility import LossLimits
     from outlast.bench.report.render import report_of
 
-    played = _play(given, *(None if name is None else Path(name) for name in (out, resume, replay)))
+    folders = (None if name is None else Path(name) for name in (out, resume, replay))
+    played = _play(given, inputs, *folders)
     bar = LossLimits(given.get("min_kept"), given.get("max_missing"))
-    result = report_of([played], per_turn=per_turn, baseline=baseline, bar=bar)
+    result = report_of([played], per_turn=per_turn, baseline=given.get("baseline"), bar=bar)
     return replace(result, finish=lambda: _close(played, given))
 
 
@@ -91,19 +92,20 @@ def tune(
     jobs: Count | None = None,
 ) -> CommandResult:
     """Search the arms and their settings for the best."""
-    given = stated(locals())
+    inputs = Inputs(scenarios, arm)
+    given = stated(locals(), inputs)
     from outlast.bench.runner.workers import every_core
     from outlast.bench.tuning import tune as tuning
     from outlast.bench.tuning.display import tuning_result
-    from outlast.logs.importer.workloads import load_workloads
 
     settings = Settings(**{"jobs": every_core(), **given})
     if len(set(settings.providers)) > 1:
         raise InputError(
             "--provider: the best arm depends on the provider. Tune for one at a time."
         )
-    workloads = load_workloads(settings.scenarios, settings.prices, settings.jobs)
-    return tuning_result(tuning.tune(settings, workloads))
+    inputs.import_jobs = settings.jobs
+    workloads = inputs.load_workloads(settings.scenarios, settings.prices)
+    return tuning_result(tuning.tune(settings, workloads, inputs.load_arms()))
 
 
 def _require_objects(flag: str, folder: Path, given: Mapping[str, Any]) -> None:
@@ -119,35 +121,38 @@ def _require_objects(flag: str, folder: Path, given: Mapping[str, Any]) -> None:
 
 
 def _play(
-    given: dict[str, Any], out: Path | None, resume: Path | None, replay: Path | None
+    given: dict[str, Any],
+    inputs: Inputs,
+    out: Path | None,
+    resume: Path | None,
+    replay: Path | None,
 ) -> "Run":
     from outlast.bench.ledger.writer import default_folder
     from outlast.bench.runner import run as runner
     from outlast.bench.runner.plan import make_plan
     from outlast.bench.runner.workers import every_core, one_pool
     from outlast.bench.scenario.spool import SpooledWorkload
-    from outlast.logs.importer.workloads import load_workloads
 
     if resume and (replay or out not in (None, resume)):
         raise InputError("--resume goes on in its own folder. Leave out --replay and --out.")
     out, jobs = resume or out, given.get("jobs", every_core())
-    load = partial(load_workloads, jobs=jobs)
+    inputs.import_jobs = jobs
     try:
         if resume:
             _require_objects("resume", resume, given)
-            return runner.resume(resume, given, load)
+            return runner.resume(resume, given, inputs)
         if replay:
             _require_objects("replay", replay, given)
-            return runner.replay(replay, given, load, out or default_folder("replay"))
+            return runner.replay(replay, given, inputs, out or default_folder("replay"))
         settings = Settings(**given)
         with nullcontext() if settings.is_live else one_pool():
-            workloads = load(settings.scenarios, settings.prices)
+            workloads = inputs.load_workloads(settings.scenarios, settings.prices)
             if (
                 not settings.is_live
                 and sum(isinstance(each, SpooledWorkload) for each in workloads) > 1
             ):
                 settings = replace(settings, jobs=jobs)
-            plan = make_plan(settings, workloads)
+            plan = make_plan(settings, workloads, inputs.load_arms())
             out = out or default_folder(next(iter(plan.manifest.scenarios)))
             return runner.execute(plan, out)
     except KeyboardInterrupt:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from outlast.commands.calling import Name, parsing
+from outlast.commands.flags import flag_for
 from outlast.errors import InputError
 from outlast.io.write.terminal import note
 
@@ -93,9 +94,10 @@ def record(
         yield f"{address}{BASE}"
 
 
-def _until_interrupted(
-    function: Callable[..., AbstractContextManager[str]], usual_port: int
-) -> Callable[..., None]:
+def _until_interrupted(function: Callable[..., AbstractContextManager[str]]) -> Callable[..., None]:
+    """The command that keeps the function's server running, by default on the flag's own port."""
+    usual_port = flag_for(function.__name__, "port").default
+
     @wraps(function)
     def command(*, port: str | None = None, **flags: Any) -> None:
         # A script stops it with `kill`, and what is still queued must reach the disk then too.
@@ -111,5 +113,5 @@ def _until_interrupted(
     return command
 
 
-serve_command = _until_interrupted(serve, 8000)
-record_command = _until_interrupted(record, 8001)
+serve_command = _until_interrupted(serve)
+record_command = _until_interrupted(record)

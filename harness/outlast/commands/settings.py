@@ -5,21 +5,26 @@ from dataclasses import fields
 from typing import Any
 
 from outlast.bench.runner.settings import Settings
-from outlast.commands.flags import text
+from outlast.commands.inputs import Inputs
 from outlast.errors import InputError
-from outlast.io.read.given import given_objects
 from outlast.io.write.terminal import warn
 
 
-def stated(keywords: Mapping[str, Any]) -> dict[str, Any]:
+def stated(keywords: Mapping[str, Any], inputs: Inputs) -> dict[str, Any]:
     """Those of a function's parameters that are settings of a run, and were given."""
-    lists = {"arms": keywords.get("arm"), "providers": keywords.get("provider")}
-    values = {**keywords, **lists, "scenarios": tuple(map(text, keywords.get("scenarios", ())))}
-    if (cap := keywords.get("max_total_tokens")) is not None:
-        values["token_budget"] = cap  # as a run stores it
-    values["from_python"] = (*given_objects("scenario"), *given_objects("arm"))
-    if given_objects("arm") and not (values.get("live") or values.get("base_url")):
-        values["jobs"] = _without_workers(values.get("jobs"), values.get("scheduler"))
+    values = {
+        **keywords,
+        "scenarios": inputs.scenario_names,
+        "arms": inputs.arm_names,
+        "providers": keywords.get("provider"),
+        "from_python": (*inputs.scenario_data, *inputs.arm_objects),
+        "token_budget": keywords.get("max_total_tokens"),  # Stored runs use this key.
+    }
+    if values.get("baseline") is not None:
+        values["baseline"] = inputs.name_of(values["baseline"])
+    if inputs.arm_objects and not (values.get("live") or values.get("base_url")):
+        arm = next(iter(inputs.arm_objects))
+        values["jobs"] = _without_workers(arm, values.get("jobs"), values.get("scheduler"))
     # A switch that is off was not given.
     return {
         field.name: value
@@ -29,8 +34,8 @@ def stated(keywords: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _without_workers(jobs: int | None, scheduler: str | None) -> int:
-    why = f"the arm {next(iter(given_objects('arm')))} is an object, which cannot go to a worker"
+def _without_workers(arm: str, jobs: int | None, scheduler: str | None) -> int:
+    why = f"the arm {arm} is an object, which cannot go to a worker"
     fix = "Name it as 'FILE.py:NAME' or 'package.module:NAME'"
     if scheduler:
         raise InputError(f"--scheduler: {why}. {fix}.")

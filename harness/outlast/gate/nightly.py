@@ -1,7 +1,7 @@
 """One night: each provider in turn, live, under one cap, and checked against its last night."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from math import inf
@@ -11,9 +11,11 @@ from typing import Literal
 from outlast.bench.ledger.folder import Run, read_manifest, read_run
 from outlast.bench.ledger.records import Manifest
 from outlast.bench.ledger.writer import default_folder
+from outlast.bench.plugins.arm_spec import ArmSpec
 from outlast.bench.runner.plan import Plan, make_plan
 from outlast.bench.runner.run import execute
 from outlast.bench.runner.settings import Settings
+from outlast.bench.scenario.load import Workload
 from outlast.errors import CheckFailed, CutShort, InputError, OutlastError
 from outlast.gate.check import Check, unfinished
 from outlast.gate.figures import Tolerances
@@ -24,7 +26,6 @@ from outlast.llm.endpoints.budget import Budget
 from outlast.llm.endpoints.default_cap import DefaultCap, sends_key
 from outlast.llm.providers.address import is_loopback
 from outlast.llm.providers.profile import Provider
-from outlast.logs.importer.workloads import load_workloads
 
 
 class StoredNights:
@@ -98,10 +99,18 @@ class Night:
         return CheckFailed.exit_code if "failed" in results or "passed" not in results else 0
 
 
-def run_night(settings: Settings, folder: Path, allowed: Tolerances) -> Night:
-    """Bad input is refused before any call. After that, no provider's failure stops the next."""
-    settings = _with_defaults(settings)
-    plans, nights = _plans(settings), StoredNights(folder)
+def run_night(
+    settings: Settings,
+    workloads: Sequence[Workload],
+    arms: Sequence[ArmSpec],
+    folder: Path,
+    allowed: Tolerances,
+) -> Night:
+    """Run and check each provider, under settings that `with_night_defaults` has completed.
+
+    Bad input is refused before any call. After that, no provider's failure stops the next.
+    """
+    plans, nights = _plans(settings, workloads, arms), StoredNights(folder)
     in_tokens = DefaultCap(inf, _is_unpriced_local) if settings.token_budget is None else None
     budget = Budget(settings.max_cost, settings.token_budget, in_tokens)
     providers = [_run_provider(name, plan, nights, budget, allowed) for name, plan in plans.items()]
@@ -112,7 +121,8 @@ def run_night(settings: Settings, folder: Path, allowed: Tolerances) -> Night:
     return Night(providers, trend, budget)
 
 
-def _with_defaults(settings: Settings) -> Settings:
+def with_night_defaults(settings: Settings) -> Settings:
+    """The settings, with a night's own scenario, providers and cap where none were given."""
     if not settings.is_live:
         raise InputError("a night calls real endpoints, and may spend. Add --live or --base-url.")
     if not settings.scenarios:
@@ -129,15 +139,16 @@ def _with_defaults(settings: Settings) -> Settings:
     return settings
 
 
-def _plans(settings: Settings) -> dict[str, Plan]:
+def _plans(
+    settings: Settings, workloads: Sequence[Workload], arms: Sequence[ArmSpec]
+) -> dict[str, Plan]:
     plans: dict[str, Plan] = {}
-    workloads = load_workloads(settings.scenarios)
     for source in dict.fromkeys(settings.providers):
         own = replace(settings, providers=(source,))
-        plan = make_plan(own, workloads)
+        plan = make_plan(own, workloads, arms)
         if _is_unpriced_local(plan.trials[0].provider):
             # A stored cap on cost would keep a run without prices from being resumed.
-            plan = make_plan(replace(own, max_cost=None), workloads)
+            plan = make_plan(replace(own, max_cost=None), workloads, arms)
         if (name := plan.trials[0].start.provider) in plans:
             raise InputError(f"--provider {source}: another is called {name!r} too. Rename one.")
         plans[name] = plan

@@ -181,7 +181,7 @@ def test_the_budget_stops_a_call_whatever_the_arm_catches():
             pass
         return messages
 
-    trial, _ = played(chat(), stubborn, token_budget=400)
+    trial, _ = played(chat(), stubborn, max_total_tokens=400)
     assert (trial.end.status, trial.calls) == ("budget", [])
 
 

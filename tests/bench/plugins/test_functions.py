@@ -177,13 +177,13 @@ def test_a_function_does_not_take_the_name_of_a_built_in_arm():
 
 
 def test_a_run_of_objects_goes_on_only_when_given_them_again(cli, logged):
-    stopped = outlast.run(CHAT, arm=newest, token_budget=70, out="out")
+    stopped = outlast.run(CHAT, arm=newest, max_total_tokens=70, out="out")
     assert stopped["trials"][0]["status"] == "budget"
     assert "the same call of outlast.run, and resume='out'" in logged()
     for flag in ("--resume", "--replay"):
         printed = cli("run", flag, "out")
         assert (printed.code, "as an object: scenario, newest" in printed.err) == (2, True)
-    resumed = outlast.run(CHAT, arm=newest, token_budget="1M", resume="out")
+    resumed = outlast.run(CHAT, arm=newest, max_total_tokens="1M", resume="out")
     assert resumed["trials"][0]["turns_completed"] == 4
     assert outlast.run(CHAT, arm=newest, replay="out")["trials"] == resumed["trials"]
 

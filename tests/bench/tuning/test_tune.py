@@ -3,6 +3,7 @@ import shlex
 
 import pytest
 
+from outlast.bench.plugins.arm_spec import chained, resolve_arm
 from outlast.bench.runner.run import execute
 from outlast.bench.runner.settings import Settings
 from outlast.bench.tuning.candidates import families
@@ -51,8 +52,19 @@ def tune(cli, write):
     return run
 
 
+def variant_names(arms):
+    found = families([resolve_arm(text) for text in arms])
+    return {name: [arm.name for arm in variants] for name, variants in found.items()}
+
+
+def test_the_name_of_each_variant_gives_the_same_arm_on_the_command_line():
+    variants = [arm for family in families([]).values() for arm in family]
+    variants.append(chained(variants[-1:] + variants[:1]))
+    assert [resolve_arm(arm.name) for arm in variants] == variants
+
+
 def test_a_grid_is_written_as_the_settings_that_are_not_defaults():
-    assert families(["sliding-window:budget=0.5", "drop-clean-reads", "full-prefix"]) == {
+    assert variant_names(["sliding-window:budget=0.5", "drop-clean-reads", "full-prefix"]) == {
         "sliding-window:budget=0.5": [
             "sliding-window:budget=0.5",
             "sliding-window:budget=0.5,down_to=0.125",
@@ -67,16 +79,17 @@ def test_a_grid_is_written_as_the_settings_that_are_not_defaults():
 
 def test_a_file_joins_the_installed_arms_and_a_name_narrows_them(write):
     write("cutter.py", CUTTER)
-    assert families(["./cutter.py"]).keys() == {"./cutter.py", *families([])}
-    assert families(["./cutter.py", "prefix"]).keys() == {"./cutter.py"}
+    assert variant_names(["./cutter.py"]).keys() == {"./cutter.py", *variant_names([])}
+    assert variant_names(["./cutter.py", "prefix"]).keys() == {"./cutter.py"}
 
 
 def test_the_scout_passes_over_exactly_the_arms_that_change_nothing():
-    arms = tuple(arm for family in families([]).values() for arm in family[:2])
+    arms = tuple(arm for family in variant_names([]).values() for arm in family[:2])
     settings = {"scenarios": ("smoke",), "context_limit": 1500}
     played = execute(plan_for(Settings(arms=arms, **settings))).trials
     unchanged = {t.start.arm for t in played if not any(call.changed for call in t.calls)}
-    assert never_acting(arms, plan_for(Settings(arms=("prefix",), **settings))) == unchanged
+    baseline = plan_for(Settings(arms=("prefix",), **settings))
+    assert never_acting([*map(resolve_arm, arms)], baseline) == unchanged
     assert 3 < len(unchanged) < len(arms) - 3
 
 
@@ -175,6 +188,7 @@ def test_workers_give_the_same_result_on_several_scenarios(tune):
         ({}, ("--min-kept", "120%"), "more than all"),
         ({}, ("--provider", "openai", "--provider", "groq"), "one at a time"),
         ({"sise": [1]}, (), "Did you mean 'size'"),
+        ({"size": ["1+a"]}, (), "as one setting"),
         ({"size": 5}, (), "as lists"),
         ({"size": list(range(3000))}, (), "3,000 points"),
     ],

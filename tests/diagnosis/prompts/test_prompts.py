@@ -75,9 +75,7 @@ def test_a_prompt_without_a_copy_shares_nothing():
     assert survey({"a": "# One\nText", "b": "# Two\nText"}).shared_prefix_bytes == 0
 
 
-@pytest.mark.parametrize(
-    "arguments", ["missing", "empty", "empty --arm prefix", "full --save full"]
-)
+@pytest.mark.parametrize("arguments", ["missing", "empty", "empty --arm prefix", "full --out full"])
 def test_bad_input(cli, write, arguments):
     Path("empty").mkdir()
     write("full/a.md", "# A")
@@ -108,7 +106,7 @@ def test_the_fan_out_scenario_as_written_and_fixed(cli):
         assert [group["copies"] for group in found["groups"]] == [3] * 19
         return found["shared_prefix_bytes"] / found["bytes"]
 
-    as_written = shared("run", "--arm", "prefix", "--save", "saved")
+    as_written = shared("run", "--arm", "prefix", "--out", "saved")
     assert as_written == pytest.approx(0.16, abs=0.015)
     assert shared("saved") == as_written
     assert Path("saved/prompt-01.md").read_text().startswith("# Lane 1\n")

@@ -54,8 +54,11 @@ def test_faults_a_resume_and_a_replay(cli, api):
     flags = ("smoke", "--turns", 2, "--arm", "prefix", "--api", api, "--price", "1,1,1")
     served = []
     with serving(faults=Faults(0.3, ["429"]), on_call=served.append) as url:
-        assert cli("run", *flags, "--base-url", url, "--token-budget", 1500, "--out", "a").code == 3
-        again = ("--resume", "a", "--base-url", url, "--token-budget", "1M")
+        assert (
+            cli("run", *flags, "--base-url", url, "--max-total-tokens", 1500, "--out", "a").code
+            == 3
+        )
+        again = ("--resume", "a", "--base-url", url, "--max-total-tokens", "1M")
         resumed = cli("run", *again, "--format", "json")
     (trial,) = resumed.json["trials"]
     assert (trial["status"], trial["calls"]) == ("completed", len(served))

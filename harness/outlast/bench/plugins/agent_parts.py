@@ -9,7 +9,7 @@ from typing import Any
 from outlast.bench.context.arm import Env
 from outlast.bench.context.context import Context
 from outlast.bench.context.items import Command, Item, Summary, ToolCall
-from outlast.bench.plugins.arm_spec import resolve_arm
+from outlast.bench.plugins.arm_spec import installed_arm
 
 AGENTS = ("claude-code", "codex", "gemini-cli", "opencode", "pi")
 LIFETIMES = {"5m": 300, "1h": 3_600}
@@ -83,4 +83,4 @@ def newest_within(items: Iterable[Item], tokens: int, env: Env) -> list[Item]:
 
 @cache
 def _definition(name: str) -> Any:
-    return resolve_arm(name).parts[0].definition()
+    return installed_arm(name).parts[0].definition()

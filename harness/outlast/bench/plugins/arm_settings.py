@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, get_type_hints
@@ -18,6 +18,8 @@ from outlast.io.read.yaml_files import Unquoted, as_json
 
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 _SIMPLE = (str, int, float, bool, type(None))
+# A comma starts a new setting only before a name, so 100,000 stays whole.
+NEXT_SETTING = re.compile(r",\s*(?=[^\W\d])")
 
 
 @dataclass(frozen=True)
@@ -72,22 +74,34 @@ def carry_of(arm: Any) -> bool | None:
 
 
 def parse_settings(written: str, definition: Any) -> dict[str, Any]:
-    known, settings = settings_of(definition), {}
-    # A comma starts a new setting only before a name, so 100,000 stays whole.
-    for pair in re.split(r",\s*(?=[^\W\d])", written) if written else ():
+    """The settings in text such as `keep=10,every=20`, checked against the arm's parameters."""
+    known, values = settings_of(definition), {}
+    for pair in NEXT_SETTING.split(written) if written else ():
         key, equals, value = (piece.strip() for piece in pair.partition("="))
-        key = key.rpartition(".")[2].replace("-", "_")  # agents nest theirs: compaction.prune
-        if key not in known:
-            fix = suggest(key, known) if known else "This arm has no settings."
-            raise InputError(f"unknown setting {key!r}. {fix}")
-        if not equals or key in settings:
+        key = _parameter_name(key, known)
+        if not equals or key in values:
             raise InputError(f"give {key!r} one value, as in {key}=VALUE.")
-        typed = _typed(key, value, definition, known[key])
-        settings[key] = typed if type(typed) in _SIMPLE else _Written(value)
+        values[key] = value
+    settings = checked_settings(values, definition)
     for key, parameter in known.items():
         if key not in settings and parameter.default is parameter.empty:
             raise InputError(f"the setting {key!r} has no default. Add :{key}=VALUE.")
     return settings
+
+
+def checked_settings(values: Mapping[str, object], definition: Any) -> dict[str, Any]:
+    """The values, each converted to the type of the arm's parameter of that name."""
+    known, settings = settings_of(definition), {}
+    for key, value in values.items():
+        name = _parameter_name(key, known)
+        typed = _typed(name, value, definition, known[name])
+        settings[name] = typed if type(typed) in _SIMPLE else _Written(setting_text(value))
+    return settings
+
+
+def setting_text(value: object) -> str:
+    """A setting's value as it appears in an arm's name."""
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
 
 
 def arguments_from(settings: Iterable[tuple[str, Any]], definition: Any) -> dict[str, Any]:
@@ -100,7 +114,16 @@ def arguments_from(settings: Iterable[tuple[str, Any]], definition: Any) -> dict
     }
 
 
-def _typed(key: str, text: str, definition: Any, parameter: inspect.Parameter) -> Any:
+def _parameter_name(key: str, known: Mapping[str, inspect.Parameter]) -> str:
+    name = key.rpartition(".")[2].replace("-", "_")  # Agents nest their keys: compaction.prune.
+    if name not in known:
+        fix = suggest(name, known) if known else "This arm has no settings."
+        raise InputError(f"unknown setting {name!r}. {fix}")
+    return name
+
+
+def _typed(key: str, value: Any, definition: Any, parameter: inspect.Parameter) -> Any:
+    """The value as the parameter's type. Anything but a number, a bool or None is read as text."""
     annotated = type(definition) if isinstance(definition, Arm) else inspect.unwrap(definition)
     try:
         kind = get_type_hints(annotated, include_extras=True).get(key)
@@ -109,8 +132,10 @@ def _typed(key: str, text: str, definition: Any, parameter: inspect.Parameter) -
     if kind is None and parameter.default not in (None, parameter.empty):
         kind = type(parameter.default)
     if kind is str:
-        return text
-    value = None if text.lower() in ("none", "null") else as_json(Unquoted(text))
+        return setting_text(value)
+    if type(value) not in (int, float, bool, type(None)):
+        text = str(value)
+        value = None if text.lower() in ("none", "null") else as_json(Unquoted(text))
     try:
         if isinstance(value, str) and re.fullmatch(r"\d[\d,_.]*[kKM]?", value):
             value = parse_count(value)

@@ -1,9 +1,14 @@
-"""From what follows `--arm` to something that makes instances of that arm."""
+"""Builds the `ArmSpec` that stands for an arm everywhere in a run.
+
+`resolve_arm` reads the text that follows `--arm`. Code that has an arm's name and settings, or the
+arm itself, uses `installed_arm`, `object_arm`, `with_settings` and `chained`, and writes no text.
+"""
 
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import entry_points
@@ -15,13 +20,17 @@ from outlast.bench.plugins.arm_errors import blame, let_signals_pass
 from outlast.bench.plugins.arm_part import ArmObject
 from outlast.bench.plugins.arm_part import ArmPart as ArmPart
 from outlast.bench.plugins.arm_part import Transform as Transform
-from outlast.bench.plugins.arm_settings import parse_settings
+from outlast.bench.plugins.arm_settings import (
+    NEXT_SETTING,
+    checked_settings,
+    parse_settings,
+    setting_text,
+)
 from outlast.bench.plugins.arm_settings import settings_of as settings_of
 from outlast.bench.plugins.arm_source import ArmSource, module_file, package_of
 from outlast.bench.plugins.model_guard import OwnModelCall
 from outlast.bench.plugins.redirect_stdout import arms_print_to_stderr
 from outlast.errors import InputError, suggest
-from outlast.io.read.given import given_objects
 from outlast.io.read.paths import expand_home
 from outlast.llm.prompt.messages import digest
 
@@ -38,14 +47,19 @@ LOG_ARMS = (
 ALIASES = {"full-prefix": "prefix"}
 ENTRY_POINTS = "outlast.arms"
 _DOTTED = r"[^\W\d]\w*(?:\.[^\W\d]\w*)*"
+# A `+` before a digit belongs to a number, such as 1e+5.
+_NEXT_ARM = re.compile(r"\+(?!\d)")
 
 
 @dataclass(frozen=True)
 class ArmSpec:
+    """An arm, or an A+B chain of arms, that has been found and had its settings checked."""
+
     name: str
-    """As typed."""
+    """What reports and stored runs call it: the text that `--arm` takes, or an object's name."""
     parts: tuple[ArmPart, ...]
     digest: str
+    """A hash of its code, by which a resumed run notices an edit."""
 
 
 def installed_arms() -> dict[str, Path | str]:
@@ -58,17 +72,46 @@ def resolve_arm(text: str, place: str = "--arm", *, installed_only: bool = False
 
     `installed_only` is for a name from a scenario, which is not trusted to choose code.
     """
-    try:
-        with arms_print_to_stderr():
-            parts = tuple(_resolve_part(link, installed_only) for link in _links(text))
-            return ArmSpec(text, parts, digest("+".join(part.digest for part in parts).encode()))
-    except OwnModelCall as call:
-        raise InputError(f"{place} {text}: as it loads, it {call}.") from None
-    except InputError as error:
-        raise InputError(f"{place} {text}: {error}") from None
-    except BaseException as error:
-        let_signals_pass(error)
-        raise InputError(f"{place} {text}: cannot load it: {blame(error)}. Mend that.") from None
+    with _reporting_faults(place, text):
+        return _spec(text, [_resolve_part(link, installed_only) for link in _links(text)])
+
+
+def installed_arm(name: str) -> ArmSpec:
+    """The built-in arm or entry point of this name, with its default settings."""
+    with _reporting_faults("--arm", name):
+        if (part := _installed_part(name)) is None:
+            raise _unknown(name)
+        return _spec(name, [_configured(part)])
+
+
+def object_arm(name: str, arm: object) -> ArmSpec:
+    """A function, an `Arm` or an adapted object from Python, as the arm of this name."""
+    with _reporting_faults("--arm", name):
+        return _spec(name, [_configured(ArmPart(ArmObject(arm)))])
+
+
+def with_settings(arm: ArmSpec, values: Mapping[str, object], place: str = "--arm") -> ArmSpec:
+    """The arm, which is not a chain, with these settings added to it and to its name."""
+    if not values:
+        return arm
+    [part] = arm.parts
+    pairs = [f"{key}={setting_text(value)}" for key, value in values.items()]
+    name = f"{arm.name}{',' if part.settings else ':'}{','.join(pairs)}"
+    with _reporting_faults(place, name), part.loading():
+        for pair in pairs:
+            if NEXT_SETTING.search(pair) or _NEXT_ARM.search(pair):
+                raise InputError(f"--arm could not read {pair} as one setting. Use another value.")
+        added = checked_settings(values, part.load())
+        part = replace(part, settings=(*part.settings, *added.items()))
+        part.create()
+    return replace(arm, name=name, parts=(part,))
+
+
+def chained(arms: Sequence[ArmSpec]) -> ArmSpec:
+    """The chain that applies these arms in turn."""
+    name = "+".join(arm.name for arm in arms)
+    with _reporting_faults("--arm", name):
+        return _spec(name, [part for arm in arms for part in arm.parts])
 
 
 def is_installed(text: str) -> bool:
@@ -86,6 +129,25 @@ def with_paths(text: str, change: Callable[[str], str]) -> str:
     return "+".join(links)
 
 
+@contextmanager
+def _reporting_faults(place: str, name: str) -> Iterator[None]:
+    """Turn whatever an arm's code raises while it loads into an error that names the arm."""
+    try:
+        with arms_print_to_stderr():
+            yield
+    except OwnModelCall as call:
+        raise InputError(f"{place} {name}: as it loads, it {call}.") from None
+    except InputError as error:
+        raise InputError(f"{place} {name}: {error}") from None
+    except BaseException as error:
+        let_signals_pass(error)
+        raise InputError(f"{place} {name}: cannot load it: {blame(error)}. Mend that.") from None
+
+
+def _spec(name: str, parts: Sequence[ArmPart]) -> ArmSpec:
+    return ArmSpec(name, tuple(parts), digest("+".join(part.digest for part in parts).encode()))
+
+
 def _is_path(name: str) -> bool:
     return name.endswith(".py") or bool(re.search(r"[/\\]", name))
 
@@ -97,7 +159,7 @@ def _entry_points() -> dict[str, str]:
 
 def _links(text: str) -> list[str]:
     """The arms of a chain. A `+` inside a file's name, or a number such as 1e+5, joins nothing."""
-    pieces = re.split(r"\+(?!\d)", text)
+    pieces = _NEXT_ARM.split(text)
     for end in range(2, len(pieces) + 1):
         name = _split(link := "+".join(pieces[:end]))[0]
         if name.count("+") >= end - 1 and os.access(expand_home(name), os.F_OK):
@@ -115,17 +177,24 @@ def _split(text: str) -> tuple[str, str]:
 
 def _resolve_part(text: str, installed_only: bool) -> ArmPart:
     name, written = _split(text)
-    if name in given_objects("arm"):
-        part = ArmPart(ArmObject(given_objects("arm")[name]))
-    elif origin := bundled.arms().get(ALIASES.get(name, name)) or _entry_points().get(name):
-        source = ArmSource.read(origin) if isinstance(origin, Path) else origin
-        part = ArmPart(source, installed=True)
-    elif installed_only:
+    if part := _installed_part(name):
+        return _configured(part, written)
+    if installed_only:
         raise _unknown(name)
-    else:
-        named = re.fullmatch(rf"\s*({_DOTTED})\s*(?:[:,](.*))?", written, re.S)
-        member, written = (named[1], named[2] or "") if named else ("", written)
-        part = ArmPart(_by_place(name, member), member=member)
+    named = re.fullmatch(rf"\s*({_DOTTED})\s*(?:[:,](.*))?", written, re.S)
+    member, written = (named[1], named[2] or "") if named else ("", written)
+    return _configured(ArmPart(_by_place(name, member), member=member), written)
+
+
+def _installed_part(name: str) -> ArmPart | None:
+    origin = bundled.arms().get(ALIASES.get(name, name)) or _entry_points().get(name)
+    if not origin:
+        return None
+    return ArmPart(ArmSource.read(origin) if isinstance(origin, Path) else origin, installed=True)
+
+
+def _configured(part: ArmPart, written: str = "") -> ArmPart:
+    """The part with the settings that were typed. One instance is made, to show any mistake now."""
     with part.loading():
         part = replace(part, settings=tuple(parse_settings(written, part.load()).items()))
         part.create()

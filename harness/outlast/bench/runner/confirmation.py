@@ -4,13 +4,13 @@ A folder may come from someone else. So the code that it runs, the address and k
 and the outside files that it sends must all be named again on the command line.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Any
 
 from outlast.bench.ledger.folder import Run
-from outlast.bench.plugins.arm_spec import ArmSpec, resolve_arm, with_paths
+from outlast.bench.plugins.arm_spec import ArmSpec, with_paths
 from outlast.bench.runner.resume_command import (
     Flag,
     arm_from_here,
@@ -44,12 +44,14 @@ def require_confirmation(flag: Flag, run: Run, given: Mapping[str, Any]) -> None
         raise refusal(flag, run, given, reason)
 
 
-def confirmed_arms(flag: Flag, run: Run, given: Mapping[str, Any]) -> dict[str, ArmSpec]:
-    """The run's own arms by their stored names, loaded from where the user says that they are."""
-    arms = {}
+def confirmed_arms(
+    flag: Flag, run: Run, given: Mapping[str, Any], load_arm: Callable[[str], ArmSpec]
+) -> list[ArmSpec]:
+    """The run's own arms under their stored names, loaded from where the user says they are."""
+    arms = []
     for stored, typed in _arms_named_again(flag, run, given).items():
         try:
-            arms[stored] = replace(resolve_arm(typed), name=stored)
+            arms.append(replace(load_arm(typed), name=stored))
         except InputError as error:
             if (directory := started_in(run)) == Path():
                 raise

@@ -2,7 +2,7 @@
 
 import platform
 import random
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cache
@@ -96,15 +96,17 @@ class Plan:
 def make_plan(
     settings: Settings,
     workloads: Sequence[Workload],
+    arms: Sequence[ArmSpec] = (),
     *,
     created: str | None = None,
     stored: Manifest | None = None,
-    own_arms: Mapping[str, ArmSpec] | None = None,
 ) -> Plan:
     """The trials that the settings ask for.
 
-    To plan a stored run again, give its manifest as `stored`, whose providers and models are then
-    used, and its `own_arms` by name, since no other code is then loaded.
+    An arm that the settings or a scenario name must be installed, or be among `arms`. No other
+    code is loaded here, since a name may come from someone else's scenario or run folder.
+
+    To plan a stored run again, give its manifest as `stored`. Its providers and models are used.
     """
     if not workloads:
         raise InputError("no scenario given. Try `outlast run review`, or see `outlast list`.")
@@ -116,11 +118,11 @@ def make_plan(
         providers, places = _as_stored(stored, named, settings)
     else:
         providers, places = _places(settings, named, created)
-    trials = list(_trials(settings, named, providers, places, own_arms))
-    arms = {trial.arm.name for trial in trials}
-    if (baseline := settings.baseline) and _canonical(baseline) not in map(_canonical, arms):
+    trials = list(_trials(settings, named, providers, places, arms))
+    names = {trial.arm.name for trial in trials}
+    if (baseline := settings.baseline) and _canonical(baseline) not in map(_canonical, names):
         raise InputError(
-            f"--baseline {baseline}: no such arm in this run. {suggest(baseline, arms)}"
+            f"--baseline {baseline}: no such arm in this run. {suggest(baseline, names)}"
         )
     manifest = Manifest(
         created=created,
@@ -203,14 +205,14 @@ def _trials(
     workloads: dict[str, Workload],
     providers: dict[str, Provider],
     places: ProvidersByScenario,
-    own_arms: Mapping[str, ArmSpec] | None,
+    given_arms: Sequence[ArmSpec],
 ) -> Iterator[TrialPlan]:
-    # Only the command line may name code to load: neither a scenario nor a run folder may.
-    installed_only = own_arms is not None or not settings.arms
+    known = {arm.name: arm for arm in given_arms}
 
-    @cache
     def resolve(name: str, place: str) -> ArmSpec:
-        return (own_arms or {}).get(name) or resolve_arm(name, place, installed_only=installed_only)
+        if name not in known:
+            known[name] = resolve_arm(name, place, installed_only=True)
+        return known[name]
 
     count = 0
     for scenario, workload in workloads.items():

@@ -4,10 +4,11 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from outlast.bench.ledger.folder import Run
 from outlast.bench.ledger.records import Manifest
+from outlast.bench.plugins.arm_spec import ArmSpec
 from outlast.bench.runner.changes import is_built_in, scenario_change
 from outlast.bench.runner.confirmation import (
     confirmed_arms,
@@ -36,8 +37,17 @@ _ENDPOINT_FLAGS = ("live", "base_url", "api_key_env", "providers")
 # What the import has taken from a log since revision 1. A run of that time goes on without.
 _SINCE_1 = ("uses", "refetch_tokens", "at_tokens", "scale", "found_cached", "cache_miss")
 
-Loader = Callable[[Iterable[str], str | None], list[Workload]]
-"""Loads what a run's settings name as its scenarios, given their file of prices."""
+_LoadWorkloads = Callable[[Iterable[str], str | None], list[Workload]]
+
+
+class Loader(Protocol):
+    """Loads scenarios and arms by name, including those that a Python caller gave as objects."""
+
+    def load_workloads(self, sources: Iterable[str], prices: str | None) -> list[Workload]:
+        """The scenarios and logs that a run's settings name, given their file of prices."""
+
+    def load_arm(self, name: str) -> ArmSpec:
+        """An arm that the user has named. This runs its code, so never pass a stored name."""
 
 
 def with_working_directory(plan: Plan, folder: Path) -> Manifest:
@@ -138,13 +148,13 @@ def _plan_again(
     load: Loader,
 ) -> Plan:
     manifest = run.manifest
-    workloads = list(_as_played(_workloads(run, settings, load), manifest))
+    workloads = list(_as_played(_workloads(run, settings, load.load_workloads), manifest))
     stored = manifest.model_copy(update={"providers": providers})
-    arms = confirmed_arms(flag, run, given)
-    return make_plan(settings, workloads, created=manifest.created, stored=stored, own_arms=arms)
+    arms = confirmed_arms(flag, run, given, load.load_arm)
+    return make_plan(settings, workloads, arms, created=manifest.created, stored=stored)
 
 
-def _workloads(run: Run, settings: Settings, load: Loader) -> list[Workload]:
+def _workloads(run: Run, settings: Settings, load: _LoadWorkloads) -> list[Workload]:
     """The run's scenarios, from the current directory or else from the one that it began in."""
     try:
         return _loaded(run.manifest, settings, load)
@@ -165,7 +175,7 @@ def _workloads(run: Run, settings: Settings, load: Loader) -> list[Workload]:
     return _loaded(run.manifest, settings, load_there)
 
 
-def _loaded(manifest: Manifest, settings: Settings, load: Loader) -> list[Workload]:
+def _loaded(manifest: Manifest, settings: Settings, load: _LoadWorkloads) -> list[Workload]:
     """Revision 1 played each log whole, with the calls that another holds too."""
     played = manifest.scenarios.values()
     if manifest.revision > 1 or not any(info.imported for info in played):

@@ -1,4 +1,4 @@
-"""The arms and settings to try, each written as `--arm` takes it."""
+"""Lists the arms and settings that `tune` tries."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -8,7 +8,14 @@ from pathlib import Path
 from outlast.bench.analysis.eligibility import YARDSTICK, is_yardstick
 from outlast.bench.plugins.agent_parts import AGENTS
 from outlast.bench.plugins.arm_source import ArmSource
-from outlast.bench.plugins.arm_spec import ALIASES, installed_arms, resolve_arm, settings_of
+from outlast.bench.plugins.arm_spec import (
+    ALIASES,
+    ArmSpec,
+    installed_arm,
+    installed_arms,
+    settings_of,
+    with_settings,
+)
 from outlast.errors import InputError
 from outlast.io.write.terminal import warn
 
@@ -17,24 +24,33 @@ MOST_SETTINGS = 2_000
 """In one arm's grid."""
 
 
-def families(named: Sequence[str]) -> dict[str, list[str]]:
-    """Each arm with its variants, the plainest first.
+def families(named: Sequence[ArmSpec]) -> dict[str, list[ArmSpec]]:
+    """The variants of each arm, by the arm's name, with the plainest variant first.
 
     Naming an installed arm narrows the search to the arms named. Files alone join the installed.
     """
-    for name in filter(is_yardstick, named):
-        raise InputError(f"--arm {name}: it sees the script, so nobody can ship it. Leave it out.")
-    found = {name: _variants(name) for name in named if ALIASES.get(name, name) != BASELINE}
-    if not any(_is_installed(name) for name in named):
+    for arm in named:
+        if is_yardstick(arm.name):
+            raise InputError(
+                f"--arm {arm.name}: it sees the script, so nobody can ship it. Leave it out."
+            )
+    rivals = [arm for arm in named if ALIASES.get(arm.name, arm.name) != BASELINE]
+    variants = {arm.name: _variants(arm) for arm in rivals}
+    if not any(map(_is_installed, named)):
         for name in sorted(installed_arms().keys() - {BASELINE, YARDSTICK, *AGENTS}):
             try:
-                found[name] = _variants(name)
+                variants[name] = _variants(installed_arm(name))
             except InputError as error:
                 warn(f"leaving out an installed arm: {error}")
-    return found
+    return variants
 
 
-def _is_installed(text: str) -> bool:
+def complexity(arm: ArmSpec) -> tuple[int, int]:
+    """How many parts and settings the arm has. Of two that tie, the simpler is easier to ship."""
+    return len(arm.parts), sum(len(part.settings) for part in arm.parts)
+
+
+def _is_installed(arm: ArmSpec) -> bool:
     shipped = {path.resolve() for path in installed_arms().values() if isinstance(path, Path)}
     return all(
         part.installed
@@ -42,59 +58,39 @@ def _is_installed(text: str) -> bool:
             isinstance(part.origin, ArmSource)
             and (part.origin.folder / part.origin.files[0][0]).resolve() in shipped
         )
-        for part in resolve_arm(text).parts
+        for part in arm.parts
     )
 
 
-def _variants(text: str) -> list[str]:
-    """`text` at every point of its `search` grid. Its own settings stay; so does a chain."""
-    part, *chained = resolve_arm(text).parts
-    if chained:
-        return [text]
+def _variants(arm: ArmSpec) -> list[ArmSpec]:
+    """The arm at every point of its `search` grid. Its own settings stay, and so does a chain."""
+    if len(arm.parts) > 1:
+        return [arm]
+    [part] = arm.parts
     definition, fixed = part.definition(), dict(part.settings)
-    grid = _grid(text, getattr(definition, "search", {}))
+    grid = _grid(arm.name, getattr(definition, "search", {}))
     defaults = {name: setting.default for name, setting in settings_of(definition).items()}
     searched = {name: values for name, values in grid.items() if name not in fixed}
     if (size := math.prod(map(len, searched.values()))) > MOST_SETTINGS:
         raise InputError(
-            f"--arm {text}: its `search` has {size:,} points, over the limit of "
+            f"--arm {arm.name}: its `search` has {size:,} points, over the limit of "
             f"{MOST_SETTINGS:,}. List fewer values, or fix a setting."
         )
-    variants = [text]
+    variants = {arm.name: arm}
     for point in product(*searched.values()):
-        changed = [
-            f"{name}={_written(value)}"
+        changed = {
+            name: value
             for name, value in zip(searched, point, strict=True)
             if name not in defaults or value != defaults[name]
-        ]
-        if changed:
-            variants.append(f"{text}{',' if fixed else ':'}{','.join(changed)}")
-    for variant in variants:
-        resolve_arm(variant, "`search` gives")
-    return sorted(dict.fromkeys(variants), key=complexity)
+        }
+        variant = with_settings(arm, changed, "`search` gives")
+        variants[variant.name] = variant
+    return sorted(variants.values(), key=complexity)
 
 
-def can_be_written(chain: str) -> bool:
-    """Not if a later part opens with a digit: that `+` is read as part of a number."""
-    try:
-        resolve_arm(chain)
-    except InputError:
-        return False
-    return True
-
-
-def complexity(arm: str) -> tuple[int, int]:
-    """Of two arms that tie, the one with fewer parts and settings is the easier to ship."""
-    return arm.count("+"), arm.count("=")
-
-
-def _grid(text: str, search: object) -> Mapping[str, Sequence[object]]:
+def _grid(arm: str, search: object) -> Mapping[str, Sequence[object]]:
     if isinstance(search, Mapping) and all(
         isinstance(values, list | tuple | range) for values in search.values()
     ):
         return {name: values for name, values in search.items() if values}
-    raise InputError(f'--arm {text}: write its `search` as lists, like {{"keep": [3, 10]}}.')
-
-
-def _written(value: object) -> str:
-    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+    raise InputError(f'--arm {arm}: write its `search` as lists, like {{"keep": [3, 10]}}.')

@@ -8,20 +8,23 @@ from outlast.bench.analysis.comparison import TIE, PairingKey, by_arm
 from outlast.bench.analysis.eligibility import LossLimits
 from outlast.bench.analysis.summary import TrialResult
 from outlast.bench.analysis.verdict import Verdict, decide
-from outlast.bench.ledger.folder import StoredTrial
-from outlast.bench.ledger.records import CallRecord, TrialEnd
-from outlast.bench.runner.caller import RunResources
-from outlast.bench.runner.dispatch import dispatch
+from outlast.bench.plugins.arm_spec import ArmSpec
+from outlast.bench.runner.in_memory import trial_result
 from outlast.bench.runner.plan import Plan, make_plan
 from outlast.bench.runner.settings import Settings
+from outlast.bench.runner.workers import on_cores
 from outlast.bench.scenario.load import Workload
 from outlast.bench.tuning.candidates import BASELINE, complexity
+from outlast.io.write.terminal import progress
+from outlast.parallel import stopping_at_once
 
 
 @dataclass
 class Evaluator:
     settings: Settings
     workloads: list[Workload]
+    specs: dict[str, ArmSpec] = field(default_factory=dict)
+    """Every arm that has been played, by name."""
     arms: dict[str, dict[PairingKey, TrialResult]] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
     """The arms that had an error, which are left out of `arms`."""
@@ -31,13 +34,16 @@ class Evaluator:
     def bar(self) -> LossLimits:
         return LossLimits(self.settings.min_kept, self.settings.max_missing)
 
-    def plan(self, arms: Sequence[str]) -> Plan:
-        return make_plan(replace(self.settings, arms=tuple(arms)), self.workloads)
+    def plan(self, arms: Sequence[ArmSpec]) -> Plan:
+        settings = replace(self.settings, arms=tuple(arm.name for arm in arms))
+        return make_plan(settings, self.workloads, arms)
 
-    def play(self, arms: Iterable[str]) -> None:
-        new = [arm for arm in arms if arm not in self.arms and arm not in self.failures]
+    def play(self, arms: Iterable[ArmSpec]) -> None:
+        """Play those of the arms that have not been played yet."""
+        new = [arm for arm in arms if arm.name not in self.specs]
         if not new:
             return
+        self.specs |= {arm.name: arm for arm in new}
         for arm, trials in by_arm(_results(self.plan(new))).items():
             self.trials += len(trials)
             if cut := next((t.summary for t in trials.values() if t.summary.cut_short), None):
@@ -57,7 +63,11 @@ class Evaluator:
             return BASELINE
         kept = {arm: self.kept(arm) or 0 for arm in tied}
         most = max(kept.values(), default=0)
-        return min((arm for arm in tied if kept[arm] >= most - TIE), key=complexity, default=None)
+        keeping_most = (arm for arm in tied if kept[arm] >= most - TIE)
+        return min(keeping_most, key=self.complexity, default=None)
+
+    def complexity(self, arm: str) -> tuple[int, int]:
+        return complexity(self.specs[arm])
 
     def kept(self, arm: str) -> float | None:
         shares = (trial.summary.kept for trial in self.arms[arm].values())
@@ -65,15 +75,12 @@ class Evaluator:
 
 
 def _results(plan: Plan) -> list[TrialResult]:
-    """Each ledger is let go as soon as it is summed up."""
-    starts = {start.key: start for start in plan.manifest.trials}
-    calls: list[CallRecord] = []
-    results = []
-
-    def sum_up(end: TrialEnd) -> None:
-        results.append(TrialResult.of(StoredTrial(starts[end.key], calls.copy(), end)))
-        calls.clear()
-
-    resources = RunResources(lambda entry: calls.append(entry.record), traces=False)
-    dispatch(plan.trials, resources, sum_up, {})
+    """Play the plan's trials, on workers if its settings allow, and return their figures."""
+    trials, results = plan.trials, []
+    jobs = min(plan.settings.jobs, len(trials))
+    with progress(sum(trial.turns for trial in trials), "turn") as advance, stopping_at_once():
+        played = on_cores(trial_result, trials, jobs, plan.settings.scheduler)
+        for trial, result in zip(trials, played, strict=True):
+            results.append(result)
+            advance(trial.turns)
     return results

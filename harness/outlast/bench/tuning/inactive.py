@@ -9,21 +9,19 @@ from dataclasses import dataclass, field, replace
 
 from outlast.bench.context.arm import Env
 from outlast.bench.context.context import Context
-from outlast.bench.plugins.arm_spec import ArmPart, ArmSpec, Transform, resolve_arm
+from outlast.bench.plugins.arm_spec import ArmPart, ArmSpec, Transform
 from outlast.bench.plugins.chain import ArmFailed, Chain
-from outlast.bench.plugins.redirect_stdout import arms_print_to_stderr
-from outlast.bench.runner.caller import RunResources, TrialEnded
+from outlast.bench.runner.caller import TrialEnded
+from outlast.bench.runner.in_memory import play_in_memory
 from outlast.bench.runner.plan import Plan
-from outlast.bench.runner.trial import play
 
 
-def never_acting(arms: Sequence[str], baseline: Plan) -> set[str]:
-    watcher = _Watcher("", idle={arm: resolve_arm(arm) for arm in arms})
-    with arms_print_to_stderr():
-        for trial in baseline.trials:
-            if watcher.idle:
-                watched = replace(trial, arm=replace(trial.arm, parts=(watcher,)))
-                play(watched, RunResources(lambda entry: None, traces=False))
+def never_acting(arms: Sequence[ArmSpec], baseline: Plan) -> set[str]:
+    """The names of the arms that would change nothing in any trial of the baseline's plan."""
+    watcher = _Watcher("", idle={arm.name: arm for arm in arms})
+    for trial in baseline.trials:
+        if watcher.idle:
+            play_in_memory(replace(trial, arm=replace(trial.arm, parts=(watcher,))))
     return set(watcher.idle)
 
 

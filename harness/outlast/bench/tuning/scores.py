@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from outlast.bench.analysis.arithmetic import share, total
 from outlast.bench.analysis.comparison import TIE, Ratio, cost_ratio, measure_for
 from outlast.bench.analysis.eligibility import dropped
-from outlast.bench.tuning.candidates import BASELINE, complexity
+from outlast.bench.tuning.candidates import BASELINE
 from outlast.bench.tuning.evaluator import Evaluator
 
 MOST_TRADE_OFFS = 10
@@ -87,7 +87,8 @@ def trade_offs(evaluator: Evaluator, pick: str | None, named: Sequence[str | Non
     always = [each for each in scores if each.arm in (pick, BASELINE, *named)]
     front: list[Score] = []
     # The plainest come first, so that one of them stands for each group of near equals.
-    for each in sorted(scores, key=lambda each: (complexity(each.arm), _price(each), each.arm)):
+    scores.sort(key=lambda each: (evaluator.complexity(each.arm), _price(each), each.arm))
+    for each in scores:
         if each.steps_completed and not any(matches(one, each) for one in (*always, *front)):
             front = [*(other for other in front if not matches(each, other)), each]
     shown = [*always, *_spread(sorted(front, key=_price), MOST_TRADE_OFFS - len(always))]

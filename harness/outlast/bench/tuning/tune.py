@@ -8,9 +8,10 @@ from outlast.bench.analysis.comparison import Trials
 from outlast.bench.analysis.eligibility import LossLimits, dropped
 from outlast.bench.analysis.verdict import Verdict
 from outlast.bench.ledger.records import Manifest
+from outlast.bench.plugins.arm_spec import ArmSpec, chained, installed_arm
 from outlast.bench.runner.settings import Settings
 from outlast.bench.scenario.load import Workload
-from outlast.bench.tuning.candidates import BASELINE, can_be_written, families
+from outlast.bench.tuning.candidates import BASELINE, families
 from outlast.bench.tuning.evaluator import Evaluator
 from outlast.bench.tuning.inactive import never_acting
 from outlast.bench.tuning.scores import Score, score, trade_offs
@@ -59,15 +60,15 @@ class Tuning:
         return self.confirmation.best if self.confirmation else None
 
 
-def tune(settings: Settings, workloads: list[Workload]) -> Tuning:
-    """The best arm for the workloads. `settings.arms` narrows or extends the search."""
-    evaluator = Evaluator(settings, workloads)
-    baseline = evaluator.plan([BASELINE])
-    variants = families(settings.arms)
-    singles = list(dict.fromkeys(arm for family in variants.values() for arm in family))
+def tune(settings: Settings, workloads: list[Workload], arms: Sequence[ArmSpec]) -> Tuning:
+    """Find the best arm for the workloads. The `arms` narrow or extend the search."""
+    evaluator, prefix = Evaluator(settings, workloads), installed_arm(BASELINE)
+    baseline = evaluator.plan([prefix])
+    variants = families(arms)
+    singles = list({arm.name: arm for family in variants.values() for arm in family}.values())
     idle = never_acting(singles, baseline)
     note(f"Trying {len(singles) - len(idle):,} arms and settings.")
-    evaluator.play([BASELINE, *(arm for arm in singles if arm not in idle)])
+    evaluator.play([prefix, *(arm for arm in singles if arm.name not in idle)])
     if BASELINE in evaluator.failures:
         raise InputError(f"{BASELINE} cannot play this: {evaluator.failures[BASELINE]}")
     leaders = _leaders(evaluator, variants)
@@ -98,11 +99,11 @@ def _whole(evaluator: Evaluator) -> list[str]:
     return [arm for arm, trials in evaluator.arms.items() if not dropped(trials)]
 
 
-def _leaders(evaluator: Evaluator, variants: Mapping[str, Sequence[str]]) -> list[str]:
+def _leaders(evaluator: Evaluator, variants: Mapping[str, Sequence[ArmSpec]]) -> list[str]:
     """The best variant of each arm that does better than the baseline, the best of them first."""
     # Where an arm that drops nothing finishes, one that drops text needs leave in any company.
     unfit = set(evaluator.verdict(evaluator.arms).lossy)
-    fit = ([arm for arm in family if arm not in unfit] for family in variants.values())
+    fit = ([arm.name for arm in family if arm.name not in unfit] for family in variants.values())
     left = {evaluator.best([BASELINE, *family]) or BASELINE for family in fit}
     ranked = []
     while best := evaluator.best(left - {BASELINE}):
@@ -118,15 +119,21 @@ def _combine(evaluator: Evaluator, leaders: Sequence[str]) -> None:
     growing = [{arm} for arm in leaders[:_ANCHORS]]
     for _ in range(_LONGEST_CHAIN - 1):
         grown = [parts | {arm} for parts in growing for arm in leaders if arm not in parts]
-        chains = {"+".join(arm for arm in order if arm in parts): parts for parts in grown}
-        evaluator.play(filter(can_be_written, chains))
+        chains = {}
+        for parts in grown:
+            links = [evaluator.specs[arm] for arm in order if arm in parts]
+            # The pick is printed for `--arm`, which reads a `+` before a digit as part of a number.
+            if not any(link.name[0].isdigit() for link in links[1:]):
+                chains[chained(links)] = parts
+        evaluator.play(chains)
         best = evaluator.best(evaluator.arms)
-        growing = [chains[best]] if best in chains else []
+        growing = [parts for chain, parts in chains.items() if chain.name == best]
 
 
 def _unseen(searched: Evaluator, pick: str) -> Evaluator:
     """The pick, the baseline and the runner-up, played on new seeds."""
-    rivals = (arm for arm in searched.arms if not set(pick.split("+")) <= set(arm.split("+")))
+    picked_parts = set(searched.specs[pick].parts)
+    rivals = (arm for arm in searched.arms if not picked_parts <= set(searched.specs[arm].parts))
     runner_up = searched.best(rivals) or BASELINE
     repeats = max(CONFIRMING_SEEDS, searched.settings.repeats)
     arms = tuple(dict.fromkeys((BASELINE, pick, runner_up)))
@@ -135,7 +142,7 @@ def _unseen(searched: Evaluator, pick: str) -> Evaluator:
     )
     note(f"Confirming on {repeats} unseen seeds.")
     evaluator = Evaluator(settings, searched.workloads)
-    evaluator.play(arms)
+    evaluator.play(searched.specs[arm] for arm in arms)
     return evaluator
 
 

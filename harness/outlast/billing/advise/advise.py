@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from outlast.bench.analysis.comparison import TIE
+from outlast.bench.plugins.arm_spec import ArmSpec
 from outlast.bench.runner.workers import one_pool
-from outlast.billing.advise.agent_settings import AGENTS, Setting, Value, Values, arm_for
+from outlast.billing.advise.agent_settings import AGENTS, Setting, Value, Values
 from outlast.billing.advise.replays import StoredSession, replay, stored
 from outlast.errors import InputError
 from outlast.llm.providers.price_book import PriceBook
@@ -110,8 +111,8 @@ def _trials(agent: str) -> Iterator[Values]:
         yield from ({knob.setting: value} for value in knob.values)
 
 
-def _runs(sessions: Sequence[StoredSession], *sets: Values) -> list[tuple[StoredSession, str]]:
-    return [(each, arm_for(each.agent, each.seen, one)) for each in sessions for one in sets]
+def _runs(sessions: Sequence[StoredSession], *sets: Values) -> list[tuple[StoredSession, ArmSpec]]:
+    return [(each, each.arm_with(one)) for each in sessions for one in sets]
 
 
 def _best(agent: str, sessions: Sequence[StoredSession], most_missing: float) -> list[Advice]:
@@ -145,7 +146,7 @@ def _together(advice: Sequence[Advice]) -> tuple[Values, Values]:
 
 def _effect(sessions: Sequence[StoredSession], changes: Values) -> SettingsEffect:
     pairs = [
-        (each.outcomes[arm_for(each.agent, each.seen, {})], each.outcomes[arm])
+        (each.outcomes[each.arm_with({})], each.outcomes[arm])
         for each, arm in _runs(sessions, changes)
     ]
     savings = [(was.cost - new.cost, _NOTICEABLE * was.cost) for was, new in pairs]

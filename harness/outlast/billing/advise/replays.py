@@ -3,19 +3,18 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 from math import ceil
 from typing import NamedTuple
 
 from outlast.bench.analysis.summary import summarise
-from outlast.bench.ledger.folder import StoredTrial
-from outlast.bench.ledger.records import CallRecord
-from outlast.bench.runner.caller import RunResources
+from outlast.bench.plugins.arm_spec import ArmSpec, installed_arm, with_settings
+from outlast.bench.runner.in_memory import play_in_memory
 from outlast.bench.runner.plan import TrialPlan, make_plan
 from outlast.bench.runner.settings import Settings
-from outlast.bench.runner.trial import play
 from outlast.bench.runner.workers import after_the_first, on_cores
 from outlast.bench.scenario.spool import Spool, SpooledWorkload
-from outlast.billing.advise.agent_settings import ObservedSettings
+from outlast.billing.advise.agent_settings import AGENTS, ObservedSettings, Value, Values
 from outlast.io.write.terminal import progress
 from outlast.logs.importer.importing import ReplayableSession, imported
 
@@ -43,7 +42,20 @@ class StoredSession:
     seen: ObservedSettings
     recorded_cost: float
     unpriced: list[str]
-    outcomes: dict[str, ReplayOutcome] = field(default_factory=dict)
+    outcomes: dict[ArmSpec, ReplayOutcome] = field(default_factory=dict)
+
+    def arm_with(self, changes: Values) -> ArmSpec:
+        """The arm that replays this session with these settings changed, and all else as it was."""
+        agent = AGENTS.get(self.agent)
+        acting: dict[str, Value] = {}
+        for knob in agent.knobs if agent else ():
+            if knob.setting in changes and knob.acts(self.seen, changes[knob.setting]):
+                acting |= {**knob.needs, knob.setting: changes[knob.setting]}
+        if self.seen.pings and self.agent == "pi":
+            acting.setdefault("cacheWarming", "idle")
+        if not (agent and acting):
+            return _arm("prefix")
+        return _arm(self.agent, **{**agent.idle, **acting})
 
 
 def stored(
@@ -55,9 +67,11 @@ def stored(
         yield each
 
 
-def replay(wanted: Iterable[tuple[StoredSession, str]], jobs: int, scheduler: str | None) -> None:
+def replay(
+    wanted: Iterable[tuple[StoredSession, ArmSpec]], jobs: int, scheduler: str | None
+) -> None:
     """Fill in the outcomes that are not yet known."""
-    todo: defaultdict[StoredSession, list[str]] = defaultdict(list)
+    todo: defaultdict[StoredSession, list[ArmSpec]] = defaultdict(list)
     for session, arm in dict.fromkeys(wanted):
         if arm not in session.outcomes:
             todo[session].append(arm)
@@ -70,9 +84,14 @@ def replay(wanted: Iterable[tuple[StoredSession, str]], jobs: int, scheduler: st
             advance(len(arms))
 
 
+@cache
+def _arm(name: str, /, **settings: Value) -> ArmSpec:
+    return with_settings(installed_arm(name), settings)
+
+
 def _batches(
-    todo: Mapping[StoredSession, list[str]], jobs: int
-) -> list[tuple[StoredSession, list[str]]]:
+    todo: Mapping[StoredSession, list[ArmSpec]], jobs: int
+) -> list[tuple[StoredSession, list[ArmSpec]]]:
     """A session's arms share much of their work, so they are split only to keep every core busy."""
     work = {session: session.workload.size * len(arms) for session, arms in todo.items()}
     share, batches = sum(work.values()) / jobs, []
@@ -90,17 +109,17 @@ def _import(session: ReplayableSession) -> StoredSession:
     return StoredSession(log.format, workload, ObservedSettings.of(log, workload), cost, unpriced)
 
 
-def _outcomes(task: tuple[SpooledWorkload, list[str]]) -> list[ReplayOutcome]:
-    plans = make_plan(Settings(arms=tuple(task[1])), [task[0]]).trials
+def _outcomes(task: tuple[SpooledWorkload, list[ArmSpec]]) -> list[ReplayOutcome]:
+    workload, arms = task
+    plans = make_plan(Settings(arms=tuple(arm.name for arm in arms)), [workload], arms).trials
     # They share no cache in any case. With one salt, their opening is tokenised once.
     salt = {"salt": plans[0].start.salt}
     return [_outcome(replace(plan, start=plan.start.model_copy(update=salt))) for plan in plans]
 
 
 def _outcome(plan: TrialPlan) -> ReplayOutcome:
-    calls: list[CallRecord] = []
-    end = play(plan, RunResources(lambda entry: calls.append(entry.record), traces=False))
-    summary = summarise(StoredTrial(plan.start, calls, end))
+    trial = play_in_memory(plan)
+    calls, summary = trial.calls, summarise(trial)
     logged = (call for call in calls if call.recorded_cost is not None)
     return ReplayOutcome(
         summary.status == "completed" and not summary.summariser_failed,

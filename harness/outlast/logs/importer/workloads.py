@@ -18,7 +18,6 @@ from outlast.bench.scenario.load import (
 )
 from outlast.bench.scenario.spool import Spool, SpooledWorkload
 from outlast.errors import InputError
-from outlast.io.read.given import given_objects
 from outlast.io.write.figures import listed, plural
 from outlast.io.write.saving import save
 from outlast.io.write.terminal import note, warn
@@ -31,12 +30,24 @@ _MOST_NAMED = 3
 
 
 def load_workloads(
-    sources: Iterable[str], prices: str | None = None, jobs: int = 1
+    sources: Iterable[str],
+    prices: str | None = None,
+    jobs: int = 1,
+    data: Mapping[str, object] | None = None,
 ) -> list[Workload]:
-    """Logs are priced by the file `prices` first, and imported on so many processes."""
-    scripted = {source: _scripted(source, prices) for source in sources}
+    """The workloads that the sources name, in order.
+
+    A source is a bundled name, a path, or a key of `data`, which holds the scenarios and traces
+    that a Python caller gave. Logs are priced by the file `prices` first, and are imported on
+    `jobs` processes.
+    """
+    data = data or {}
+    scripted = {
+        source: _from_data(source, data[source], prices) if source in data else _scripted(source)
+        for source in sources
+    }
     logs = [source for source, workload in scripted.items() if workload is None]
-    traces = [data for data in given_objects("scenario").values() if not isinstance(data, Mapping)]
+    traces = [value for value in data.values() if not isinstance(value, Mapping)]
     if prices and scripted and not (logs or traces):
         raise InputError("--prices is for the models of a log. For a scenario, give --price.")
     imported = _imported(logs, prices, jobs) if logs else {}
@@ -44,10 +55,8 @@ def load_workloads(
     return [*chain.from_iterable(found)]
 
 
-def _scripted(source: str, prices: str | None) -> Workload | None:
-    """None for a log, or a folder of them."""
-    if source in (data := given_objects("scenario")):
-        return _from_data(source, data[source], prices)
+def _scripted(source: str) -> Workload | None:
+    """The scenario of this name or path, or None if the source is a log or a folder of logs."""
     path = find_scenario(source)
     if path in bundled.scenarios().values() or path.suffix.lower() in _SCENARIO_SUFFIXES:
         return load_scenario(source)

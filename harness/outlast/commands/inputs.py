@@ -1,36 +1,56 @@
-"""Names for the arms and scenarios that a Python caller gives as objects."""
+"""Names and loads the scenarios and arms that a command was given, as text or as Python objects.
+
+A run's settings are stored as JSON, so they hold only names. An object gets a name here, which
+reports use too, and is itself passed on as a value.
+"""
 
 import inspect
 import re
 from collections import Counter
-from collections.abc import Callable, Container, Mapping, Sequence
-from functools import partial, wraps
+from collections.abc import Container, Iterable, Mapping, Sequence
+from functools import partial
 from itertools import count
 from os import PathLike
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
-from outlast.io.read.given import giving
+from outlast.commands.flags import text
 
-R = TypeVar("R")
+if TYPE_CHECKING:
+    from outlast.bench.plugins.arm_spec import ArmSpec
+    from outlast.bench.scenario.load import Workload
 
 
-def taking_objects(function: Callable[..., R]) -> Callable[..., R]:
-    """The function gets a name in place of each object, and can look the object up by it."""
+class Inputs:
+    """The scenarios and arms of one call of a command."""
 
-    @wraps(function)
-    def named(*scenarios: Any, **keywords: Any) -> R:
-        given = keywords.get("arm") or []
-        arms = given if isinstance(given, list | tuple) else [given]
-        arm_objects, data = _arms_by_name(arms), _scenarios_by_name(scenarios)
-        names = {id(each): name for name, each in (*arm_objects.items(), *data.items())}
-        if arm_objects:
-            keywords["arm"] = [names.get(id(arm), arm) for arm in arms]
-        if id(keywords.get("baseline")) in names:
-            keywords["baseline"] = names[id(keywords["baseline"])]
-        with giving({"arm": arm_objects, "scenario": data}):
-            return function(*(names.get(id(each), each) for each in scenarios), **keywords)
+    def __init__(self, scenarios: Sequence[object] = (), arms: Any = ()) -> None:
+        self.scenario_data = _scenarios_by_name(scenarios)
+        self.arm_objects = _arms_by_name(arms)
+        self.scenario_names = tuple(map(self.name_of, scenarios))
+        self.arm_names = tuple(map(self.name_of, arms))
+        self.import_jobs = 1
+        """How many processes may import logs."""
 
-    return named
+    def name_of(self, value: object) -> str:
+        """The name that one of the objects was given. Text or a path is its own name."""
+        named = (*self.scenario_data.items(), *self.arm_objects.items())
+        return next((name for name, held in named if held is value), None) or text(value)
+
+    def load_workloads(self, sources: Iterable[str], prices: str | None) -> list["Workload"]:
+        from outlast.logs.importer.workloads import load_workloads
+
+        return load_workloads(sources, prices, self.import_jobs, self.scenario_data)
+
+    def load_arm(self, name: str) -> "ArmSpec":
+        from outlast.bench.plugins.arm_spec import object_arm, resolve_arm
+
+        if name in self.arm_objects:
+            return object_arm(name, self.arm_objects[name])
+        return resolve_arm(name)
+
+    def load_arms(self) -> list["ArmSpec"]:
+        """Each arm that was given, once, in order."""
+        return [self.load_arm(name) for name in dict.fromkeys(self.arm_names)]
 
 
 def _arms_by_name(arms: Sequence[object]) -> dict[str, Any]:
@@ -52,7 +72,7 @@ def _scenarios_by_name(scenarios: Sequence[object]) -> dict[str, Any]:
     named: dict[str, Any] = {}
     for data in _objects(scenarios):
         name = (data.get("name") or "scenario") if isinstance(data, Mapping) else "trace"
-        # A name that starts with `~` would be expanded, as a path is.
+        # A name that starts with `~` would be taken for a path in a home folder.
         named[_unused(str(name).lstrip("~") or "scenario", {*taken, *named})] = data
     return named
 
