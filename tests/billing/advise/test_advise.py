@@ -1,12 +1,17 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import outlast
+from outlast.bench.runner.in_memory import play_in_memory
+from outlast.billing.advise import replays
+from outlast.llm.prompt.filler import generate
 from support import logs
 from support.logs import save
-from support.sessions import cold_cost, session, warm_cost
+from support.playing import tokens
+from support.sessions import MODEL, OPENING, cold_cost, prompts, session, warm_cost
 
 
 def advised(*paths):
@@ -34,6 +39,58 @@ def test_a_short_clean_session_calls_for_nothing(cli):
     path = save("s.jsonl", session([10] * 3))
     assert advised(path)["advice"] == []
     assert "Verdict: the settings are fine" in cli("advise", path, "--jobs", 1).out
+
+
+def test_a_value_that_is_cheap_only_because_its_replay_stops_early_is_not_advised(monkeypatch):
+    """The hour-long cache gets a window that holds two of the session's seven calls."""
+    ends = []
+
+    def play_in_a_small_window(plan):
+        if "promptCacheTtl=1h" not in plan.arm.name:
+            return play_in_memory(plan)
+        start = plan.start.model_copy(update={"context_limit": prompts(2)[-1] + 500})
+        trial = play_in_memory(replace(plan, start=start))
+        ends.append((trial.end.status, sum(call.cost or 0 for call in trial.calls)))
+        return trial
+
+    monkeypatch.setattr(replays, "play_in_memory", play_in_a_small_window)
+    found = advised(save("s.jsonl", session([600] * 6)))
+    [(status, cost)] = ends
+    assert status == "exhausted" and cost < cold_cost(7, 300) / 2
+    assert found["advice"] == []
+
+
+def quoting_session():
+    """Six commands print 28,000 characters each. The agent quotes one of them, 5,000 in."""
+    quoted = "FAILED tests/test_ledger.py::test_rounding_of_refunds - expected 41.07, got 41.70"
+    lines, prompt, cached = [logs.claude_user("Run the checks.")], OPENING, 0
+    for n in range(7):
+        usage = {
+            "input_tokens": 0,
+            "cache_read_input_tokens": cached,
+            "cache_creation_input_tokens": prompt - cached,
+            "output_tokens": 30,
+        }
+        command = f"grep '{quoted}' log" if n == 1 else f"make part{n}"
+        block = logs.tool_use(f"t{n}", "Bash", command=command) if n < 6 else "Done."
+        lines.append(logs.claude_reply(f"r{n}", block, 10 * n, usage, MODEL))
+        if n < 6:
+            output = generate(("output", n), 9_000)[:28_000]
+            output = f"{output[:5_000]}\n{quoted}\n{output[5_000:]}" if n == 0 else output
+            lines.append(logs.claude_result(f"t{n}", output, 10 * n + 1))
+            cached, prompt = prompt, prompt + tokens(output) + 40
+    return logs.chained(lines, "uuid", "parentUuid")
+
+
+@pytest.mark.parametrize(
+    ("limit", "cap", "missing"), [(None, 15_000, 0), ("10%", 15_000, 0), ("20%", 4_000, 1 / 7)]
+)
+def test_max_missing_decides_how_far_output_may_be_cut(limit, cap, missing):
+    """A cap keeps half of itself from the head, so only 15,000 keeps the line that is quoted."""
+    path = save("s.jsonl", quoting_session())
+    [advice] = outlast.advise(path, max_missing=limit, jobs=1)["agents"][0]["advice"]
+    assert (advice["setting"], advice["value"]) == ("bashOutputMaxChars", cap)
+    assert advice["missing"] == pytest.approx(missing)
 
 
 def test_an_earlier_compaction_is_advised_with_what_it_loses(cli):
