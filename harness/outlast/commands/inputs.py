@@ -46,7 +46,7 @@ class Inputs:
 
         if name in self.arm_objects:
             return object_arm(name, self.arm_objects[name])
-        return resolve_arm(name)
+        return resolve_arm(name, objects=self.arm_objects)
 
     def load_arms(self) -> list["ArmSpec"]:
         """Each arm that was given, once, in order."""

@@ -203,3 +203,14 @@ def test_a_run_goes_on_from_another_directory(cli, endpoint, write, monkeypatch,
     monkeypatch.chdir(tmp_path)
     assert cli(*offered(cli("run", "--resume", "a/run"))).code == 0
     assert len(endpoint.keys) == 4
+
+
+@pytest.mark.parametrize("ending", ["/v1", ""])
+def test_a_resume_confirms_the_address_on_the_api_that_the_run_spoke(cli, endpoint, ending):
+    """The run's settings name no API, as when chat was the profile's default at this address."""
+    flags = ("--provider", "anthropic", "--base-url", endpoint.url.removesuffix("/v1") + ending)
+    flags += ("--max-total-tokens", 0)
+    assert cli("run", "chat.yaml", *flags, "--api", "chat", "--out", "run").code == 3
+    tamper(lambda manifest: manifest["settings"].update(api=None))
+    resumed = cli("run", "--resume", "run", *flags)
+    assert resumed.code == 3 and "stopped by --max-total-tokens 0" in resumed.err

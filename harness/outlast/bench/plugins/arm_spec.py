@@ -67,13 +67,21 @@ def installed_arms() -> dict[str, Path | str]:
     return {**_entry_points(), **bundled.arms()}
 
 
-def resolve_arm(text: str, place: str = "--arm", *, installed_only: bool = False) -> ArmSpec:
+def resolve_arm(
+    text: str,
+    place: str = "--arm",
+    *,
+    installed_only: bool = False,
+    objects: Mapping[str, object] | None = None,
+) -> ArmSpec:
     """Load the arm and check its settings, so that a mistake shows before any call.
 
     `installed_only` is for a name from a scenario, which is not trusted to choose code.
+    `objects` are the arms from Python that the text may name, as in `mine+dedupe-reads`.
     """
     with _reporting_faults(place, text):
-        return _spec(text, [_resolve_part(link, installed_only) for link in _links(text)])
+        parts = [_resolve_part(link, installed_only, objects or {}) for link in _links(text)]
+        return _spec(text, parts)
 
 
 def installed_arm(name: str) -> ArmSpec:
@@ -175,8 +183,10 @@ def _split(text: str) -> tuple[str, str]:
     return name, "".join(settings)
 
 
-def _resolve_part(text: str, installed_only: bool) -> ArmPart:
+def _resolve_part(text: str, installed_only: bool, objects: Mapping[str, object]) -> ArmPart:
     name, written = _split(text)
+    if name in objects:
+        return _configured(ArmPart(ArmObject(objects[name])), written)
     if part := _installed_part(name):
         return _configured(part, written)
     if installed_only:
