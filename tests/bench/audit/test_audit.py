@@ -14,7 +14,7 @@ def audited(history, sent, system=SYSTEM):
     audit, offered = Audit(), Context(tuple(map(scripted, history)), SYSTEM)
     audit.expect(offered.items)
     context = offered.with_items(sent).with_system(system)
-    audit.look(offered, context, SYSTEM)
+    audit.update(offered, context, SYSTEM)
     return audit, context
 
 
@@ -55,7 +55,7 @@ def test_what_is_dropped_later_is_forgotten_then():
     first, second = User("Rename the parser."), User("Rename the printer.")
     audit, whole = audited([first, second], [first, second])
     assert audit.forgotten == 0
-    audit.look(whole, whole.remove([first]), SYSTEM)
+    audit.update(whole, whole.remove([first]), SYSTEM)
     assert (audit.forgotten, audit.holds(first), audit.holds(second)) == (1, False, True)
 
 

@@ -17,8 +17,8 @@ EIGHT = "one two three four five six seven eight"
 def test_words_are_runs_of_letters_digits_and_underscores(text):
     wanted = re.findall(r"\w+", re.sub(r"\\+[nrt]", " ", text))
     words = Words(["", text])
-    hashes, holders = words.alone.tolist()
-    assert [word.decode() for word in words.spelt(range(len(hashes)))] == wanted
+    hashes, holders = words.singles.tolist()
+    assert [word.decode() for word in words.spellings(range(len(hashes)))] == wanted
     assert len(set(hashes)) == len(set(wanted)) == len(set(zip(hashes, wanted, strict=True)))
     assert set(holders) <= {1}
 

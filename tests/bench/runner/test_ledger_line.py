@@ -1,9 +1,11 @@
-from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
-from outlast.bench.ledger.records import CallRecord
-from outlast.bench.runner.caller import complete
+from outlast.bench.ledger.records import TrialKey
+from outlast.bench.runner.call_spec import CallOutcome, CallSpec
+from outlast.bench.runner.ledger_line import ledger_line
+from outlast.bench.scenario.steps import ScriptStep
 from outlast.llm.endpoints.base import Answer
 from outlast.llm.prompt.hashes import hashes_of
 from outlast.llm.prompt.usage import Usage
@@ -12,16 +14,24 @@ from support.mocking import call_of
 
 # A fresh token costs a thousandth of a dollar, and one that the model writes two thousandths.
 PRICED = Provider(prices={"input": 1000, "cached": 100, "output": 2000})
-DRAFT = CallRecord(
-    "s", "a", "p", 1, conversation="main", turn=1, step=1, call=1, purpose="step", status="ok"
-)
+STEP = ScriptStep("main", turn=2, number=5, ends_turn=True, reads=3)
 CALL = call_of()
 SCRIPTED = CALL.request.output_limit
 
 
-def line_of(answer):
-    complete(line := replace(DRAFT), CALL, answer, PRICED, hashes_of(CALL.request))
-    return line
+def line_of(answer, purpose="step"):
+    route = SimpleNamespace(provider=PRICED)
+    spec = CallSpec(route, CALL.request, CALL.scripted, purpose, "main", "main", STEP, clock=0)
+    trial, outcome = TrialKey("s", "a", "p", 1), CallOutcome(CALL, answer, time=0)
+    return ledger_line(trial, spec, outcome, hashes_of(CALL.request), number=1, resumed=False)
+
+
+@pytest.mark.parametrize(
+    ("purpose", "ends_turn", "reads"), [("step", True, 3), ("reread", False, 0), ("ping", False, 0)]
+)
+def test_a_step_is_counted_only_on_its_own_call(purpose, ends_turn, reads):
+    line = line_of(Answer(), purpose)
+    assert (line.turn, line.step, line.ends_turn, line.reads) == (2, 5, ends_turn, reads)
 
 
 @pytest.mark.parametrize(("beyond", "work"), [(0, 1), (100, 0.8), (-1, 1.002), (10_000, 0)])

@@ -1,4 +1,8 @@
-"""What a prompt still holds of the unedited history, judged by its text alone."""
+"""Tracks how much of the script's history a prompt still holds, judged by its text alone.
+
+An item of the script is held if the prompt has that very item, or if a text that the arm wrote
+quotes it in full. So an arm gets the same credit however it arranges its messages.
+"""
 
 import re
 from collections import Counter
@@ -23,171 +27,210 @@ from outlast.llm.prompt.difference import canonical
 from outlast.llm.prompt.messages import shared_length
 from outlast.llm.prompt.tokenizers import count_tokens
 
-_SHORT = 20  # characters; a shorter text could turn up inside a word by chance
-_TELLING = 16  # characters of an output that show it to be shortened, not gone
+# A text with fewer characters could turn up inside a word by chance, so it must match whole words.
+_SHORT_TEXT = 20
+# This many characters of a command's output show that it was shortened rather than removed.
+_RECOGNISABLE_LENGTH = 16
 
 
 class Audit:
-    """Follows one conversation. Each look costs only as much as has changed."""
+    """Follows the prompts of one conversation. An update takes time only for what has changed."""
 
     def __init__(self) -> None:
         self.files = KnownFiles()
         self._items: tuple[Item, ...] = ()
-        self._system = Note("")
-        self._holdings: dict[Item, list[Item]] = {}
+        self._rewritten_system = Note("")
+        """The system prompt as an item if the arm has rewritten it, and otherwise empty."""
+        self._originals_in: dict[Item, list[Item]] = {}
         """For each item in the prompt, the script's items whose text it carries."""
         self._held: Counter[Item] = Counter()
-        self._said_tokens = self._held_tokens = 0
-        self._said_users = self._held_users = 0
-        self._left: dict[Item, None] = {}
+        """For each item of the script that is held, how many items of the prompt carry it."""
+        self._script_tokens = self._held_tokens = 0
+        self._script_user_messages = self._held_user_messages = 0
+        self._altered: dict[Item, None] = {}
 
     @property
     def forgotten(self) -> int:
-        return self._said_users - self._held_users
+        """The number of user messages that the prompt does not hold."""
+        return self._script_user_messages - self._held_user_messages
 
     @property
     def kept(self) -> float:
-        return self._held_tokens / self._said_tokens if self._said_tokens else 1.0
+        """The share of the tokens of messages and command output that the prompt holds."""
+        return self._held_tokens / self._script_tokens if self._script_tokens else 1.0
 
     def expect(self, items: Iterable[Item]) -> None:
-        """Add to the unedited history."""
+        """Add items to the script's history, against which prompts are judged."""
         for item in items:
-            self._said_tokens += _weight(item)
-            self._said_users += isinstance(item, User)
+            self._script_tokens += _counted_tokens(item)
+            self._script_user_messages += isinstance(item, User)
 
-    def look(self, offered: Context, sent: Context, scripted_system: tuple[Section, ...]) -> None:
-        """Take in a prompt, and the context that the arm made it from."""
-        items, same = sent.items, shared_length(self._items, sent.items)
-        loose = [*offered.items[shared_length(self._items, offered.items) :]]
-        behind, ahead = self._items[same:], items[same:]
-        rewritten = "" if sent.sections == scripted_system else sent.system
-        if rewritten != self._system.text or self._system not in self._holdings:
-            behind, self._system = (self._system, *behind), Note(rewritten)
-            ahead = (self._system, *ahead)
-        present = set(items) if behind else set()
-        for item in [item for item in behind if item not in present]:
-            for original in self._holdings.pop(item, ()):
-                self._count(original, -1)
-                loose.append(original)
-        self._items = items
-        fresh = [item for item in dict.fromkeys(ahead) if item not in self._holdings]
-        for item in fresh:
-            self._holdings[item] = [item] if item.intact else []
+    def update(
+        self, offered: Context, prompt: Context, scripted_system: tuple[Section, ...]
+    ) -> None:
+        """Take in a new prompt, and the context that the arm made it from."""
+        unchanged = shared_length(self._items, prompt.items)
+        old_tail, new_tail = self._items[unchanged:], prompt.items[unchanged:]
+        system = "" if prompt.sections == scripted_system else prompt.system
+        old_system = self._rewritten_system
+        if system != old_system.text or old_system not in self._originals_in:
+            self._rewritten_system = Note(system)
+            old_tail = (old_system, *old_tail)
+            new_tail = (self._rewritten_system, *new_tail)
+
+        # Only items that are newly offered, or whose carrier has left, can have gone missing.
+        at_risk = list(offered.items[shared_length(self._items, offered.items) :])
+        if old_tail:
+            present = set(prompt.items)
+            at_risk += self._remove([item for item in old_tail if item not in present])
+        self._items = prompt.items
+        added = [item for item in dict.fromkeys(new_tail) if item not in self._originals_in]
+        for item in added:
+            self._originals_in[item] = [item] if item.intact else []
             if item.intact:
-                self._count(item, +1)
-        loose = [item for item in loose if item.intact and item not in self._held]
-        self._left.update(dict.fromkeys(loose))
-        for item in fresh:
-            # Or a marker would pass for an empty result.
+                self._count_carrier(item, +1)
+
+        missing = [item for item in at_risk if item.intact and item not in self._held]
+        self._altered.update(dict.fromkeys(missing))
+        for item in added:
+            # An empty marker or note gets no credit, or it would pass for an empty result.
             if not item.intact and (item.text or not isinstance(item, CacheMarker | Note)):
-                self._claim(item, loose)
+                self._credit_quotations(item, missing)
 
     def take_altered(self) -> list[Item]:
-        """The script's items that an arm has removed or replaced since this was last asked."""
-        left, self._left = self._left, {}
-        return [item for item in left if not self.has(item)]
-
-    def has(self, item: Item) -> bool:
-        """Whether the very item is in the prompt."""
-        return item in self._holdings
-
-    def carries(self, text: str) -> bool:
-        """Whether it stands anywhere in the history, arguments and reasoning included."""
-        return any(text in everything_in(item) for item in self.newest_first())
+        """Return the script's items that the arm has removed or replaced since the last call."""
+        altered = self._altered
+        self._altered = {}
+        return [item for item in altered if not self.has_item(item)]
 
     def newest_first(self) -> Iterator[Item]:
-        """The prompt's items, and then what the arm wrote into the system prompt."""
-        return chain(reversed(self._items), [self._system])
+        """Yield the prompt's items, and then the system prompt if the arm has rewritten it."""
+        return chain(reversed(self._items), [self._rewritten_system])
+
+    def has_item(self, item: Item) -> bool:
+        """Return whether the prompt has this very item."""
+        return item in self._originals_in
 
     def holds(self, item: Item) -> bool:
-        """Whether the item, or the same words, are in the prompt."""
-        return item in self._held or self.says(item.text)
+        """Return whether the prompt has this item, or else the same words."""
+        return item in self._held or self.has_text(item.text)
 
-    def says(self, text: str) -> bool:
-        return any(_occurrences(text, _carried(item)) for item in self.newest_first())
+    def has_text(self, text: str) -> bool:
+        """Return whether the text is in a message or a result of the prompt."""
+        return any(_occurrences(text, _main_text(item)) for item in self.newest_first())
 
-    def holds_system(self, sent: Context, scripted_system: tuple[Section, ...]) -> bool:
-        """An arm may reorder sections and move their variables, as long as every piece is there."""
-        if sent.sections == scripted_system:
+    def has_text_anywhere(self, text: str) -> bool:
+        """Return whether the text is in the prompt, tool arguments and reasoning included."""
+        return any(text in all_text_of(item) for item in self.newest_first())
+
+    def holds_system(self, prompt: Context, scripted_system: tuple[Section, ...]) -> bool:
+        """Return whether every piece of the system prompt is there, in any order or place."""
+        if prompt.sections == scripted_system:
             return True
         pieces = {piece.strip() for section in scripted_system for piece in section.fragments()}
         return all(any(piece in item.text for item in self.newest_first()) for piece in pieces)
 
     def remains_of(self, output: Command) -> list[str]:
-        """The texts that an arm has cut from it."""
+        """Return the arm's texts that have the start, the end or a line of a command's output."""
         text = output.text.strip()
-        size = min(_TELLING, len(text) // 2 + 1)
-        lines = [line for line in map(str.strip, text.splitlines()) if len(line) >= size]
-        own = (i.text for i in self.newest_first() if not i.intact and _may_answer(i, output))
-        return [left for left in own if any(p in left for p in (text[:size], text[-size:], *lines))]
+        length = min(_RECOGNISABLE_LENGTH, len(text) // 2 + 1)
+        lines = [line for line in map(str.strip, text.splitlines()) if len(line) >= length]
+        pieces = (text[:length], text[-length:], *lines)
+        return [
+            item.text
+            for item in self.newest_first()
+            if not item.intact
+            and _may_be_result_of(item, output)
+            and any(piece in item.text for piece in pieces)
+        ]
 
-    def _claim(self, carrier: Item, loose: Sequence[Item]) -> None:
-        """Credit an arm's own text with what it quotes. One occurrence stands for one item."""
-        text = _carried(carrier)
-        claimed: Counter[str] = Counter()
-        for original in reversed(loose):
-            for words in _evidence(original):
-                if original not in self._held and _occurrences(words, text) > claimed[words]:
-                    claimed.update(_evidence(original))
-                    self._holdings[carrier].append(original)
-                    self._count(original, +1)
+    def _remove(self, items: list[Item]) -> list[Item]:
+        """Take items out of the prompt, and return the script's items that they carried."""
+        originals = [original for item in items for original in self._originals_in.pop(item, ())]
+        for original in originals:
+            self._count_carrier(original, -1)
+        return originals
 
-    def _count(self, item: Item, change: int) -> None:
-        was_held = item in self._held
-        self._held[item] += change
-        if not self._held[item]:
-            del self._held[item]
-        if was_held != (item in self._held):
-            self._held_tokens += change * _weight(item)
-            self._held_users += change * isinstance(item, User)
-            (self.files.remove if was_held else self.files.add)(item)
+    def _credit_quotations(self, carrier: Item, missing: Sequence[Item]) -> None:
+        """Credit an arm's own text with the items that it quotes. One occurrence is one item."""
+        text = _main_text(carrier)
+        credited: Counter[str] = Counter()
+        for original in reversed(missing):
+            for spelling in _spellings(original):
+                if original not in self._held and _occurrences(spelling, text) > credited[spelling]:
+                    credited.update(_spellings(original))
+                    self._originals_in[carrier].append(original)
+                    self._count_carrier(original, +1)
+
+    def _count_carrier(self, original: Item, change: int) -> None:
+        """Note that an item of the script has one carrier more, or one fewer."""
+        was_held = original in self._held
+        self._held[original] += change
+        if not self._held[original]:
+            del self._held[original]
+        if was_held == (original in self._held):
+            return
+        self._held_tokens += change * _counted_tokens(original)
+        if isinstance(original, User):
+            self._held_user_messages += change
+        if was_held:
+            self.files.remove(original)
+        else:
+            self.files.add(original)
 
 
-def everything_in(item: Item) -> str:
-    if "everything" not in item._memo:
-        texts = [_carried(item), getattr(item, "arguments", ""), getattr(item, "reasoning", "")]
+def all_text_of(item: Item) -> str:
+    """Return all the text of an item, with its tool arguments and its reasoning."""
+    if "all_text" not in item._memo:
+        texts = [_main_text(item), getattr(item, "arguments", ""), getattr(item, "reasoning", "")]
         if isinstance(item, Verbatim):
-            texts += [item.message.reasoning, *(written for _, _, written in item.message.calls)]
-        item._memo["everything"] = "\n".join(filter(None, texts))
-    return str(item._memo["everything"])
+            texts.append(item.message.reasoning)
+            texts += [arguments for _, _, arguments in item.message.calls]
+        item._memo["all_text"] = "\n".join(filter(None, texts))
+    return str(item._memo["all_text"])
 
 
-def _weight(item: Item) -> int:
-    """What the item counts for in `kept`."""
-    if "weight" not in item._memo:
-        counted = isinstance(item, User | Reply) or (
-            isinstance(item, Command) and not item.refetched
-        )
-        item._memo["weight"] = count_tokens(item.text) if counted else 0
-    return int(item._memo["weight"])
+def _main_text(item: Item) -> str:
+    """Return an item's text, followed by any tool arguments that could hold an edit."""
+    if "main_text" not in item._memo:
+        texts = [item.text]
+        if isinstance(item, Verbatim):
+            texts += [canonical(arguments) for _, _, arguments in item.message.calls]
+        if isinstance(item, FileEdit) and item.arguments:
+            texts.append(_spellings(item)[0])
+        item._memo["main_text"] = "\n".join(texts)
+    return str(item._memo["main_text"])
 
 
-def _evidence(item: Item) -> tuple[str, ...]:
-    """The words by which an item is recognised: for a native edit, its change in either form."""
+def _spellings(item: Item) -> tuple[str, ...]:
+    """Return the texts by which an item is recognised.
+
+    An edit that is a tool call is recognised by its arguments, in canonical JSON or as written.
+    """
     if not (isinstance(item, FileEdit) and item.arguments):
         return (item.text,)
-    if "change" not in item._memo:
-        item._memo["change"] = canonical(item.arguments)
-    return tuple(dict.fromkeys([item._memo["change"], item.arguments]))
+    if "canonical_arguments" not in item._memo:
+        item._memo["canonical_arguments"] = canonical(item.arguments)
+    return tuple(dict.fromkeys([item._memo["canonical_arguments"], item.arguments]))
 
 
-def _carried(item: Item) -> str:
-    if "carried" not in item._memo:
-        calls = item.message.calls if isinstance(item, Verbatim) else ()
-        changes = [canonical(arguments) for _, _, arguments in calls]
-        changes += _evidence(item)[:1] if isinstance(item, FileEdit) and item.arguments else ()
-        item._memo["carried"] = "\n".join([item.text, *changes])
-    return str(item._memo["carried"])
+def _counted_tokens(item: Item) -> int:
+    """Return the tokens that an item counts for in `kept`."""
+    if "counted_tokens" not in item._memo:
+        is_first_output = isinstance(item, Command) and not item.refetched
+        counts = is_first_output or isinstance(item, User | Reply)
+        item._memo["counted_tokens"] = count_tokens(item.text) if counts else 0
+    return int(item._memo["counted_tokens"])
 
 
 def _occurrences(words: str, text: str) -> int:
-    if len(words) >= _SHORT or not words or words not in text:
+    if len(words) >= _SHORT_TEXT or not words or words not in text:
         return text.count(words)
     return len(re.findall(rf"(?<!\w){re.escape(words)}(?!\w)", text))
 
 
-def _may_answer(item: Item, call: ToolCall) -> bool:
-    """False for the result of another call, which may start just as this one does."""
+def _may_be_result_of(item: Item, call: ToolCall) -> bool:
+    """Return False if the item is another call's result, which may well begin the same way."""
     if isinstance(item, Verbatim):
         return call.id == str(item.message.body.get("tool_call_id", call.id))
     return not isinstance(item, ToolCall) or item.id == call.id

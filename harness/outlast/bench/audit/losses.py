@@ -1,10 +1,14 @@
-"""What an arm has taken from a conversation: what a call cannot do without, and other text."""
+"""Tracks what an arm has taken out of a conversation.
+
+There are two degrees. Text is *dropped* if the prompt lacks it but the agent can work on, as with
+old command output. Something is *lost* if a call cannot do without it, as with the user's request.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from outlast.bench.audit.audit import Audit
-from outlast.bench.audit.refetch import unknown_files
+from outlast.bench.audit.refetch import missing_files
 from outlast.bench.context.context import Context, Tool
 from outlast.bench.context.items import (
     Command,
@@ -19,106 +23,131 @@ from outlast.bench.context.items import (
 from outlast.bench.scenario.steps import ScriptStep
 from outlast.llm.prompt.difference import canonical
 
-LEAST_NEW_OUTPUT = 500
-"""Tokens that the model must get to see of an output that is longer."""
-_CUT_SLACK = 5  # a cut to that size falls between tokens
-FULL = 0.75
-"""The share of the window from which an arm has reason to drop replies."""
-REPLIES = "replies"
-_SILENT_REPLY = {"reasoning", "arguments"}
+# The model must get to see this many tokens of a new output that is longer.
+_LEAST_NEW_OUTPUT = 500
+# An arm that cuts to that size may end up a few tokens short, as its cut falls inside a token.
+_CUT_SLACK = 5
+# From this share of the window on, an arm has reason to drop replies.
+_NEARLY_FULL = 0.75
+_REPLIES = "replies"
+_PARTS_OF_A_TEXTLESS_REPLY = {"reasoning", "arguments"}
 
 
 class LossTracker:
-    def __init__(self, tokens_in: Callable[[str], int]) -> None:
+    """Finds what the prompts of one conversation have dropped, and what they have lost."""
+
+    def __init__(self, count_tokens: Callable[[str], int]) -> None:
         self.dropped: tuple[str, ...] = ()
         """The kinds of text that have been dropped or shortened so far."""
         self.dropped_replies_early = False
-        self._tokens_in = tokens_in
-        self._tools: tuple[Tool, ...] = ()
+        """Whether replies have been dropped while the window still had room."""
+        self._count_tokens = count_tokens
+        self._scripted_tools: tuple[Tool, ...] = ()
         self._unseen: set[Item] = set()
-        self._reasoning_from = 0
-        self._gone_at: defaultdict[int, set[str]] = defaultdict(set)
+        """The items that have arrived since the model was last called."""
+        self._reasoning_kept_from = 0
+        """The step before which the script itself has dropped all reasoning."""
+        self._dropped_by_step: defaultdict[int, set[str]] = defaultdict(set)
 
     def expect(self, step: ScriptStep) -> None:
-        self._tools += tuple(step.new_tools)
+        """Take in what the script adds or removes before a step's call."""
+        self._scripted_tools += tuple(step.new_tools)
         self._unseen.update(step.arrives)
-        self._reasoning_from = step.number if step.drops_reasoning else self._reasoning_from
+        if step.drops_reasoning:
+            self._reasoning_kept_from = step.number
 
-    def note_dropped(self, audit: Audit, sent: Context, fullness: float) -> None:
-        """`fullness` is the share of the window that the call would take if the arm did nothing."""
+    def note_dropped(self, audit: Audit, prompt: Context, fullness: float) -> None:
+        """Add to `dropped` what the arm has just taken out.
+
+        `fullness` is the share of the window that the call would take if the arm did nothing.
+        """
         for item in audit.take_altered():
-            kinds = self._gone(item, audit)
-            self._add(kinds)
-            self.dropped_replies_early |= REPLIES in kinds and fullness < FULL
-        if sent.tools != self._tools and not all(_defines(sent, tool) for tool in self._tools):
-            self._add(["tool definitions"])
+            kinds = self._kinds_dropped_from(item, audit)
+            self._add_dropped(kinds)
+            if _REPLIES in kinds and fullness < _NEARLY_FULL:
+                self.dropped_replies_early = True
+        tools = self._scripted_tools
+        if prompt.tools != tools and not all(_defines(prompt, tool) for tool in tools):
+            self._add_dropped(["tool definitions"])
 
-    def lost(self, step: ScriptStep, audit: Audit, sent: Context) -> tuple[str, ...]:
-        """What the step's call goes out without."""
-        lost = [f"file {need.fresh.label}" for need in unknown_files(step, audit)]
-        if not audit.holds_system(sent, step.system):
+    def lost(self, step: ScriptStep, audit: Audit, prompt: Context) -> tuple[str, ...]:
+        """Return the names of what a step's call needs and its prompt lacks. Ask once a step."""
+        lost = [f"file {needed.fresh.label}" for needed in missing_files(step, audit)]
+        if not audit.holds_system(prompt, step.system):
             lost.append("system prompt")
         for item in step.essentials:
             if isinstance(item, Command):
-                lost += [] if self._shows_enough(item, audit) else ["command output"]
+                if not self._shows_enough(item, audit):
+                    lost.append("command output")
             elif not audit.holds(item):
                 lost.append("reminder" if isinstance(item, Reminder) else "user message")
-        if sent.tools != self._tools:
-            gone = _names(self._tools) - _names(sent.tools)
-            lost += ["tool definition" for _, name, _ in step.output.calls if name in gone]
+        if prompt.tools != self._scripted_tools:
+            removed = _names(self._scripted_tools) - _names(prompt.tools)
+            if any(name in removed for _, name, _ in step.output.calls):
+                lost.append("tool definition")
         self._unseen = set(step.results)
         return tuple(dict.fromkeys(lost))
 
-    def _add(self, kinds: list[str]) -> None:
+    def _add_dropped(self, kinds: list[str]) -> None:
         if new := [kind for kind in dict.fromkeys(kinds) if kind not in self.dropped]:
             self.dropped += tuple(new)
 
-    def _gone(self, item: Item, audit: Audit) -> list[str]:
-        """A reply of reasoning and calls alone is gone once both of those are."""
-        texts = [(kind, text) for kind, text in self._texts(item) if text.strip()]
-        watched = (
-            pair for pair in texts if pair[0] not in self.dropped or pair[0] in self._watched
-        )
-        kinds = [kind for kind, text in watched if not _is_carried(text, kind, audit)]
+    def _kinds_dropped_from(self, item: Item, audit: Audit) -> list[str]:
+        """Return the kinds of text of an altered item that are nowhere in the prompt."""
+        kinds = [
+            kind
+            for kind, text in self._texts_by_kind(item)
+            if text.strip() and self._is_worth_checking(kind) and not _survives(text, kind, audit)
+        ]
         if kinds and not (isinstance(item, Reply) and item.text):
-            self._gone_at[item.step].update(kinds)
-        return kinds + [REPLIES] * _SILENT_REPLY.issubset(self._gone_at.get(item.step, ()))
+            self._dropped_by_step[item.step].update(kinds)
+        # A reply that is only reasoning and tool calls is gone once both of those are.
+        if _PARTS_OF_A_TEXTLESS_REPLY.issubset(self._dropped_by_step.get(item.step, ())):
+            kinds.append(_REPLIES)
+        return kinds
 
-    @property
-    def _watched(self) -> set[str]:
-        """The kinds that still matter after their first loss."""
+    def _is_worth_checking(self, kind: str) -> bool:
+        """Return whether one more dropped text of this kind could change the findings."""
+        if kind not in self.dropped:
+            return True
         if self.dropped_replies_early:
-            return set()
-        return {REPLIES, *(_SILENT_REPLY if "reasoning" in self.dropped else ())}
+            return False
+        may_end_a_reply = kind in _PARTS_OF_A_TEXTLESS_REPLY and "reasoning" in self.dropped
+        return kind == _REPLIES or may_end_a_reply
 
     def _shows_enough(self, output: Command, audit: Audit) -> bool:
-        if audit.holds(output) or audit.says(output.text.strip()):
+        """Return whether the prompt has enough of an output. Any part will do once it is seen."""
+        if audit.holds(output) or audit.has_text(output.text.strip()):
             return True
         remains = audit.remains_of(output)
-        least = LEAST_NEW_OUTPUT - _CUT_SLACK if output in self._unseen else 0
-        return bool(remains) and sum(map(self._tokens_in, remains)) >= least
+        least_tokens = _LEAST_NEW_OUTPUT - _CUT_SLACK if output in self._unseen else 0
+        return bool(remains) and sum(map(self._count_tokens, remains)) >= least_tokens
 
-    def _texts(self, item: Item) -> Iterator[tuple[str, str]]:
-        """A file is fetched again when it is needed, so it is none of these."""
+    def _texts_by_kind(self, item: Item) -> Iterator[tuple[str, str]]:
+        """Yield each kind of text in an item, with that text. Files can be read again instead."""
         if isinstance(item, Reply | Summary):
-            yield REPLIES, item.text
-        if isinstance(item, Reply) and item.step >= self._reasoning_from:
+            yield _REPLIES, item.text
+        if isinstance(item, Reply) and item.step >= self._reasoning_kept_from:
             yield "reasoning", item.reasoning
         if isinstance(item, ToolCall) and not (isinstance(item, FileRead) or item.refetched):
-            is_change = isinstance(item, FileEdit) and not item.arguments
-            yield "arguments" if is_change else "command output", item.text
+            is_inline_edit = isinstance(item, FileEdit) and not item.arguments
+            yield "arguments" if is_inline_edit else "command output", item.text
             yield "arguments", item.arguments
 
 
-def _is_carried(text: str, kind: str, audit: Audit) -> bool:
-    return audit.carries(text.strip()) or (kind == "arguments" and audit.carries(canonical(text)))
+def _survives(text: str, kind: str, audit: Audit) -> bool:
+    """Return whether the prompt still has the text. Arguments may be in another JSON spelling."""
+    if audit.has_text_anywhere(text.strip()):
+        return True
+    return kind == "arguments" and audit.has_text_anywhere(canonical(text))
 
 
-def _defines(sent: Context, tool: Tool) -> bool:
+def _defines(prompt: Context, tool: Tool) -> bool:
+    """Return whether the prompt has the whole tool. An arm may add to its description."""
     return any(
-        (own.name, own.parameters) == (tool.name, tool.parameters)
-        and tool.description in own.description
-        for own in sent.tools
+        (sent.name, sent.parameters) == (tool.name, tool.parameters)
+        and tool.description in sent.description
+        for sent in prompt.tools
     )
 
 

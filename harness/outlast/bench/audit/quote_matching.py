@@ -1,4 +1,9 @@
-"""Clues: words that a model would hardly write unless it had just read them."""
+"""Finds where a model's output quotes something that it had read.
+
+The evidence is a *clue*: words that a model would hardly write unless it had just read them. A
+clue is a distinctive name, a number that is not round, or a run of eight words. Arrays of
+occurrences have two rows here, as in `words.py`: the hashes, and the index of each one's text.
+"""
 
 import json
 import re
@@ -11,104 +16,140 @@ from typing import Self
 
 import numpy as np
 
-from outlast.bench.audit.words import Hashes, Words, in_batches, mixed
+from outlast.bench.audit.words import Hashes, Words, in_batches, scrambled
 from outlast.llm.prompt.tokenizers import count_tokens
 
 Clue = int
 """The hash of a name, a number, or a run of words."""
-Held = defaultdict[int, set[Clue]]
-"""By the position of the text that holds them."""
+CluesByText = defaultdict[int, set[Clue]]
+"""The clues of each text, by the text's index."""
 
-_LEAST_NAME_CHARACTERS, _LEAST_NAME_TOKENS = 6, 3
-_NUMBER = re.compile(r"\d{2,}[1-9]")
+_LEAST_NAME_CHARACTERS = 6
+_LEAST_NAME_TOKENS = 3
+_UNROUND_NUMBER = re.compile(r"\d{2,}[1-9]")
+# This matches snake_case, camelCase, or a letter next to a digit.
 _LIKE_A_NAME = re.compile(r"_[^\W_]|[a-z][A-Z]|[^\W\d_]\d|\d[^\W\d_]")
-_SPARSENESS = 16
+_FILTER_SLOTS_PER_CLUE = 16
 
 
 class QuoteIndex:
-    """The clues that are written, and that are first read in one of the `sources`.
+    """Indexes the clues that the model wrote, and that it had first read in a source.
 
-    What is written are replies, or the values of a call's arguments.
+    `written` has replies and tool arguments. `read` has texts in the order in which they were
+    read, and `sources` says for each of those whether it counts as a source.
     """
 
     def __init__(
         self, written: Sequence[str], read: Sequence[str], sources: Sequence[bool]
     ) -> None:
-        values = [(at, value) for at, text in enumerate(written) for value in _values(text)]
-        wanted = np.hstack([*map(_telling, in_batches([value for _, value in values]))])
-        wanted[1] = np.array([at for at, _ in values], int)[wanted[1]]
-        # Most of what is read falls through this, and needs no sorting.
-        sieve = np.zeros(size := 1 << (len(wanted[0]) * _SPARSENESS).bit_length(), bool)
-        sieve[wanted[0] & (size - 1)] = True
-        batches = (part for words in in_batches(read) for part in (words.alone, words.runs))
-        found = np.hstack([each.compress(sieve[each[0] & (size - 1)], 1) for each in batches])
-        distinct, first = np.unique(found[0], return_index=True)
-        self._clues = distinct[np.array(sources, bool)[found[1, first]]]
-        self._wanted = self._among(wanted)
-        self._clues = np.unique(self._wanted[0])
-        self._found = self._among(found)
+        in_written = _clues_written(written)
+        in_read = _possible_matches(in_written[0], read)
+        hashes, first_occurrences = np.unique(in_read[0], return_index=True)
+        first_read_in = in_read[1, first_occurrences]
+        from_a_source = hashes[np.array(sources, bool)[first_read_in]]
+        self._in_written = _occurrences_of(from_a_source, in_written)
+        self._clues = np.unique(self._in_written[0])
+        self._in_read = _occurrences_of(self._clues, in_read)
 
     def without_twins(self) -> Self:
-        """Of those that stand in the very same texts, as a passage's runs do, one is left."""
-        places = np.zeros(len(self._clues), np.int64)
-        for side, (clues, holders) in enumerate((self._wanted, self._found), 1):
-            np.add.at(places, self._clues.searchsorted(clues), mixed(mixed(2 * holders + side)))
-        self._clues = self._clues[np.sort(np.unique(places, return_index=True)[1])]
-        self._wanted, self._found = (self._among(each) for each in (self._wanted, self._found))
+        """Keep one of any clues that occur in the very same texts, as a passage's runs do."""
+        # A clue's signature is a hash of all the places where it occurs.
+        signatures = np.zeros(len(self._clues), np.int64)
+        for side, (clues, texts) in enumerate((self._in_written, self._in_read), 1):
+            places = scrambled(scrambled(2 * texts + side))
+            np.add.at(signatures, self._clues.searchsorted(clues), places)
+        _, first_of_each = np.unique(signatures, return_index=True)
+        self._clues = self._clues[np.sort(first_of_each)]
+        self._in_written = _occurrences_of(self._clues, self._in_written)
+        self._in_read = _occurrences_of(self._clues, self._in_read)
         return self
 
-    def by_writer(self) -> Held:
-        return _held(self._wanted)
+    def by_writer(self) -> CluesByText:
+        """Return the clues in each of the `written` texts."""
+        return _by_text(self._in_written)
 
-    def by_holder(self) -> Held:
-        return _held(self._found)
-
-    def _among(self, found: Hashes) -> Hashes:
-        if not len(self._clues):
-            return found[:, :0]
-        nearest = self._clues.take(self._clues.searchsorted(found[0]), mode="clip")
-        return found.compress(nearest == found[0], 1)
+    def by_holder(self) -> CluesByText:
+        """Return the clues in each of the `read` texts."""
+        return _by_text(self._in_read)
 
 
 def packed_clues(text: str) -> bytes:
-    """All that it could hold, in little room, for `is_packed`."""
+    """Return the hashes of all of a text's words and runs in a compact form, for `is_packed`."""
     words = Words([text])
-    return bytes(words.alone[0].tobytes() + words.runs[0].tobytes())
+    return bytes(words.singles[0].tobytes() + words.runs[0].tobytes())
 
 
 def is_packed(clue: Clue, packed: bytes) -> bool:
+    """Return whether a clue is in the text that `packed_clues` has packed."""
     return clue.to_bytes(8, sys.byteorder, signed=True) in packed
 
 
-def _telling(words: Words) -> Hashes:
-    _, first, places = np.unique(words.alone[0], return_index=True, return_inverse=True)
-    telling = np.fromiter(map(_is_telling, words.spelt(first)), bool, len(first))
-    return np.hstack([words.alone.compress(telling[places], 1), words.runs])
+def _clues_written(written: Sequence[str]) -> Hashes:
+    """Return the occurrences of clues in these texts. In JSON, only the values count."""
+    values = [(index, value) for index, text in enumerate(written) for value in _values(text)]
+    batches = in_batches([value for _, value in values])
+    occurrences = np.hstack([_clues_among(words) for words in batches])
+    text_of_value = np.array([index for index, _ in values], int)
+    occurrences[1] = text_of_value[occurrences[1]]
+    return occurrences
 
 
-def _held(found: Hashes) -> Held:
-    held = Held(set)
-    for clue, holder in zip(*found.tolist(), strict=True):
-        held[holder].add(clue)
-    return held
+def _possible_matches(clues: Hashes, texts: Sequence[str]) -> Hashes:
+    """Return every occurrence of the clues in these texts, and a few of other words.
+
+    A filter on the hashes' low bits removes most words, so that those need no sorting.
+    """
+    slots = 1 << (len(clues) * _FILTER_SLOTS_PER_CLUE).bit_length()
+    low_bits = slots - 1
+    passes = np.zeros(slots, bool)
+    passes[clues & low_bits] = True
+    parts = (part for words in in_batches(texts) for part in (words.singles, words.runs))
+    return np.hstack([part.compress(passes[part[0] & low_bits], axis=1) for part in parts])
+
+
+def _occurrences_of(sorted_clues: Hashes, occurrences: Hashes) -> Hashes:
+    """Return those occurrences that are of one of the clues."""
+    if not len(sorted_clues):
+        return occurrences[:, :0]
+    nearest = sorted_clues.take(sorted_clues.searchsorted(occurrences[0]), mode="clip")
+    return occurrences.compress(nearest == occurrences[0], axis=1)
+
+
+def _clues_among(words: Words) -> Hashes:
+    """Return the occurrences of distinctive words, and of all runs."""
+    _, first, word_numbers = np.unique(words.singles[0], return_index=True, return_inverse=True)
+    is_distinctive = np.fromiter(map(_is_distinctive, words.spellings(first)), bool, len(first))
+    return np.hstack([words.singles.compress(is_distinctive[word_numbers], axis=1), words.runs])
+
+
+def _by_text(occurrences: Hashes) -> CluesByText:
+    clues = CluesByText(set)
+    for clue, text_index in zip(*occurrences.tolist(), strict=True):
+        clues[text_index].add(clue)
+    return clues
 
 
 @lru_cache(maxsize=50_000)
-def _is_telling(written: bytes) -> bool:
-    word = written.decode()
+def _is_distinctive(spelling: bytes) -> bool:
+    """Return whether a single word is rare enough to be a clue."""
+    word = spelling.decode()
     if word.isdigit():
-        return bool(_NUMBER.fullmatch(word))
+        return bool(_UNROUND_NUMBER.fullmatch(word))
     is_name = len(word) >= _LEAST_NAME_CHARACTERS and _LIKE_A_NAME.search(word)
     return bool(is_name) and count_tokens(word) >= _LEAST_NAME_TOKENS
 
 
 def _values(text: str) -> Iterator[str]:
-    waiting: list[object] = [text]
-    with suppress(ValueError, RecursionError):
-        waiting = [json.loads(text)] if text.startswith("{") else waiting
-    while waiting:
-        value = waiting.pop()
-        if isinstance(value, dict | list):
-            waiting += value.values() if isinstance(value, dict) else value
+    """Yield the values at any depth of a JSON object, or else the text itself."""
+    pending: list[object] = [text]
+    if text.startswith("{"):
+        with suppress(ValueError, RecursionError):
+            pending = [json.loads(text)]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, dict):
+            pending += value.values()
+        elif isinstance(value, list):
+            pending += value
         else:
             yield str(value)

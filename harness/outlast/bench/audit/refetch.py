@@ -1,10 +1,13 @@
-"""What a call needs or quotes that its prompt no longer holds, and the call that fetches it."""
+"""Finds what a step needs and its prompt lacks, and builds the calls that fetch it again.
+
+A step needs the files that it works on, and the earlier results that its reply quotes. A real
+agent would read these again, so an arm that has dropped them pays for that.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
-from outlast.bench.audit.audit import Audit, everything_in
+from outlast.bench.audit.audit import Audit, all_text_of
 from outlast.bench.context.items import Command, FileEdit, Item, Reply, ToolCall, scripted
 from outlast.bench.context.render import assistant_message
 from outlast.bench.scenario.steps import NeededFile, Quote, QuoteSource, ScriptStep
@@ -13,47 +16,68 @@ from outlast.llm.prompt.messages import Message, compact_json
 from outlast.llm.prompt.tokenizers import count_tokens
 
 
-def unknown_files(step: ScriptStep, audit: Audit) -> list[NeededFile]:
-    def known(need: NeededFile) -> bool:
-        fresh = need.fresh
-        if any(audit.files.knows(read, fresh.version) for read in reversed(need.reads)):
+def missing_files(step: ScriptStep, audit: Audit) -> list[NeededFile]:
+    """Return the files that the step needs and whose current text the prompt does not show."""
+
+    def is_known(needed: NeededFile) -> bool:
+        fresh = needed.fresh
+        if any(audit.files.knows(read, fresh.version) for read in reversed(needed.reads)):
             return True
-        return not fresh.recorded and audit.says(fresh.text)
+        return not fresh.recorded and audit.has_text(fresh.text)
 
-    return [need for need in step.needs if not known(need)]
+    return [needed for needed in step.needs if not is_known(needed)]
 
 
-def unmet_uses(step: ScriptStep, audit: Audit) -> list[Quote]:
-    def is_met(use: Quote) -> bool:
-        if any(audit.has(carrier.item) and _text(carrier) for carrier in use.carriers):
+def missing_quotes(step: ScriptStep, audit: Audit) -> list[Quote]:
+    """Return what the step's reply quotes and the prompt does not hold."""
+
+    def is_held(quote: Quote) -> bool:
+        if any(audit.has_item(source.item) and _text_of(source) for source in quote.carriers):
             return True
-        texts = filter(None, map(_text, use.carriers))
-        return any(map(audit.carries, texts)) or _clues_survive(step.output, use, audit)
+        if any(map(audit.has_text_anywhere, _source_texts(quote))):
+            return True
+        return _quoted_words_survive(step.output, quote, audit)
 
-    return [use for use in step.uses if not is_met(use)]
+    return [quote for quote in step.uses if not is_held(quote)]
 
 
-def refetched(
-    needs: Sequence[NeededFile], uses: Sequence[Quote], step: ScriptStep
+def refetch_calls(
+    files: Sequence[NeededFile], quotes: Sequence[Quote], step: ScriptStep
 ) -> list[ToolCall]:
-    wanted: list[ToolCall] = [need.fresh for need in needs]
-    for use in uses:
-        if not any(call.text == _text(each) for call in wanted for each in use.carriers):
-            wanted.append(_looked_up(use.source))
+    """Return one batch of tool calls, with their results, that brings all of these back."""
+    calls: list[ToolCall] = [needed.fresh for needed in files]
+    for quote in quotes:
+        if not any(call.text == _text_of(source) for call in calls for source in quote.carriers):
+            calls.append(_call_to_see_again(quote.source))
     batch = f"{step.number}r"
-    fetch = partial(replace, batch=batch, turn=step.turn, step=step.number, refetched=True)
-    return [scripted(fetch(call, id=f"call_{batch}_{n}")) for n, call in enumerate(wanted)]
+    return [
+        scripted(
+            replace(
+                call,
+                id=f"call_{batch}_{index}",
+                batch=batch,
+                turn=step.turn,
+                step=step.number,
+                refetched=True,
+            )
+        )
+        for index, call in enumerate(calls)
+    ]
 
 
-def asking_for(calls: Sequence[ToolCall], least_tokens: int) -> Message:
-    """What the model writes to fetch them. The reasoning is billed, and not sent back."""
-    spare = least_tokens - sum(count_tokens(c.name) + count_tokens(c.arguments) for c in calls)
-    thought = [Reply("", reasoning=generate("refetch", spare))] if spare > 0 else []
-    return assistant_message([*thought, *calls])
+def refetch_reply(calls: Sequence[ToolCall], least_tokens: int) -> Message:
+    """Return what the model writes to make these calls, padded to `least_tokens` with reasoning.
+
+    That reasoning is billed, but it does not enter the history.
+    """
+    call_tokens = sum(count_tokens(call.name) + count_tokens(call.arguments) for call in calls)
+    padding = least_tokens - call_tokens
+    reasoning = [Reply("", reasoning=generate("refetch", padding))] if padding > 0 else []
+    return assistant_message([*reasoning, *calls])
 
 
-def _looked_up(source: ToolCall) -> ToolCall:
-    """An edit is not made twice: what it printed is read."""
+def _call_to_see_again(source: ToolCall) -> ToolCall:
+    """Return a call with the same result. An edit is not made twice, so its output is looked up."""
     if not isinstance(source, FileEdit):
         return source
     arguments = compact_json({"path": ", ".join(source.paths)})
@@ -62,26 +86,34 @@ def _looked_up(source: ToolCall) -> ToolCall:
     )
 
 
-def _text(carrier: QuoteSource) -> str:
-    is_text = carrier.part in ("result", "reply")
-    return carrier.item.text if is_text else getattr(carrier.item, carrier.part)
+def _text_of(source: QuoteSource) -> str:
+    is_main_text = source.part in ("result", "reply")
+    return source.item.text if is_main_text else getattr(source.item, source.part)
 
 
-def _clues_survive(written: Message, use: Quote, audit: Audit) -> bool:
-    """Whether a shortened text still has all that is quoted. Generated text has no clues."""
+def _source_texts(quote: Quote) -> list[str]:
+    return [text for text in map(_text_of, quote.carriers) if text]
+
+
+def _quoted_words_survive(reply: Message, quote: Quote, audit: Audit) -> bool:
+    """Return whether the prompt still has every clue that the reply took from a shortened text.
+
+    `quote_matching` explains clues. Generated text has none, so for it the answer is False.
+    """
     from outlast.bench.audit.quote_matching import QuoteIndex, is_packed, packed_clues
 
-    def packed(item: Item) -> bytes:
+    def clues_in(item: Item) -> bytes:
         if "clues" not in item._memo:
-            item._memo["clues"] = packed_clues(everything_in(item))
+            item._memo["clues"] = packed_clues(all_text_of(item))
         return bytes(item._memo["clues"])
 
-    if "clues" not in use.memo:
-        texts = (written.text, *(arguments for _, _, arguments in written.calls))
-        carriers = [*filter(None, map(_text, use.carriers))]
-        held = QuoteIndex(texts, carriers, [True] * len(carriers)).by_holder()
-        use.memo["clues"] = held[0].intersection(*(held[at] for at in range(len(carriers))))
-    clues = use.memo["clues"]
+    if "clues" not in quote.memo:
+        written = (reply.text, *(arguments for _, _, arguments in reply.calls))
+        sources = _source_texts(quote)
+        by_source = QuoteIndex(written, sources, [True] * len(sources)).by_holder()
+        in_each_source = (by_source[index] for index in range(len(sources)))
+        quote.memo["clues"] = by_source[0].intersection(*in_each_source)
+    clues = quote.memo["clues"]
     return bool(clues) and all(
-        any(is_packed(clue, packed(item)) for item in audit.newest_first()) for clue in clues
+        any(is_packed(clue, clues_in(item)) for item in audit.newest_first()) for clue in clues
     )

@@ -1,4 +1,8 @@
-"""Texts as the hashes of their words. A log has millions, so none becomes an object."""
+"""Hashes the words of texts, singly and in runs, so that quotations can be found.
+
+A log has millions of words. All the work is therefore done on NumPy arrays, and a word does not
+become a Python object.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -9,72 +13,90 @@ from numpy.typing import NDArray
 
 Hashes = NDArray[np.int64]
 
-RUN = 8
-"""Words in a row."""
-_BATCH = 200_000  # characters; its arrays stay in the processor's cache
-_ODD = 0x1E3779B97F4A7C15
-_PLACES = np.array([pow(_ODD, place + 1, 1 << 63) for place in range(RUN)])
-_ESCAPE = re.compile(rb"\\\\*[nrt]")
+_RUN_LENGTH = 8
+# The arrays of a batch of this size stay in the processor's cache.
+_BATCH_CHARACTERS = 200_000
+_ODD_MULTIPLIER = 0x1E3779B97F4A7C15
+# A run's hash is the sum of its words' hashes, each times the weight of its place in the run.
+_RUN_WEIGHTS = np.array([pow(_ODD_MULTIPLIER, place + 1, 1 << 63) for place in range(_RUN_LENGTH)])
+_ESCAPED_WHITESPACE = re.compile(rb"\\\\*[nrt]")
 _ASCII = bytes(range(128))
-_SIGNS_BLANKED = re.sub(rb"\W", b" ", _ASCII) + bytes(range(128, 256))
+_PUNCTUATION_TO_SPACE = re.sub(rb"\W", b" ", _ASCII) + bytes(range(128, 256))
 
 
 class Words:
-    """A word is letters, digits and underscores, and is the same inside JSON.
+    """The hashed words of some texts, which are numbered from `first_index`.
 
-    `alone` and `runs` have two rows: the hashes, and the number of the text that holds each.
+    A word consists of letters, digits and underscores, and has the same hash inside a JSON string.
+    `singles` has a column for each word, and `runs` one for each run of eight. Both have two rows:
+    the hash, and the index of the text.
     """
 
-    def __init__(self, texts: Sequence[str], first_number: int = 0) -> None:
-        pieces = [*map(_blanked, texts)]
-        self._data = data = b" ".join([b"", *pieces, b" " * 8])
-        in_word = np.frombuffer(data, np.uint8) != ord(" ")
+    def __init__(self, texts: Sequence[str], first_index: int = 0) -> None:
+        pieces = [_words_and_spaces(text) for text in texts]
+        # The padding lets eight bytes be read from the start of any word.
+        self._data = b" ".join([b"", *pieces, b" " * 8])
+        in_word = np.frombuffer(self._data, np.uint8) != ord(" ")
         edges = np.flatnonzero(in_word[1:] != in_word[:-1]) + 1
         self._starts, self._ends = edges[::2], edges[1::2]
-        text_ends = np.cumsum([0, *(len(piece) + 1 for piece in pieces)])
-        counts = np.diff(np.searchsorted(self._starts, text_ends))
-        holders = np.repeat(np.arange(len(texts)) + first_number, counts)
-        hashes = self._hashes()
-        self.alone = np.stack([hashes, holders])
-        within_one = np.flatnonzero(holders[RUN - 1 :] == holders[: 1 - RUN])
-        runs = np.correlate(hashes, _PLACES)[within_one] if len(within_one) else within_one
-        self.runs = np.stack([runs, holders[within_one]])
 
-    def spelt(self, positions: NDArray[np.intp]) -> Iterator[bytes]:
+        text_ends = np.cumsum([0, *(len(piece) + 1 for piece in pieces)])
+        words_per_text = np.diff(np.searchsorted(self._starts, text_ends))
+        text_of_word = np.repeat(np.arange(len(texts)) + first_index, words_per_text)
+        hashes = self._hash_words()
+        self.singles = np.stack([hashes, text_of_word])
+
+        # A run must end in the text in which it starts.
+        reach = _RUN_LENGTH - 1
+        run_starts = np.flatnonzero(text_of_word[reach:] == text_of_word[:-reach])
+        runs = np.correlate(hashes, _RUN_WEIGHTS)[run_starts] if len(run_starts) else run_starts
+        self.runs = np.stack([runs, text_of_word[run_starts]])
+
+    def spellings(self, positions: NDArray[np.intp]) -> Iterator[bytes]:
+        """Yield the words at these columns of `singles`, in UTF-8."""
         spans = map(slice, self._starts[positions].tolist(), self._ends[positions].tolist())
         return map(self._data.__getitem__, spans)
 
-    def _hashes(self) -> Hashes:
-        """A word of up to 16 bytes is read as two numbers."""
-        eights: Hashes = np.ndarray(len(self._data) - 7, "<i8", self._data, strides=(1,))
+    def _hash_words(self) -> Hashes:
+        """Return each word's hash. A word of up to 16 bytes is read as one or two integers."""
+        integer_at: Hashes = np.ndarray(len(self._data) - 7, "<i8", self._data, strides=(1,))
         sizes = self._ends - self._starts
-        numbers = eights[self._starts] << 8 * (8 - sizes).clip(0)
-        long, longer = np.flatnonzero(sizes > 8), np.flatnonzero(sizes > 16)
-        numbers[long] += mixed(mixed(eights[self._ends[long] - 8]) + sizes[long])
-        numbers[longer] = np.fromiter(map(hash, self.spelt(longer)), np.int64, len(longer))
-        return mixed(numbers)
+        # The shift discards the bytes that follow a short word.
+        numbers = integer_at[self._starts] << 8 * (8 - sizes).clip(0)
+        over_8 = np.flatnonzero(sizes > 8)
+        last_8_bytes = integer_at[self._ends[over_8] - 8]
+        numbers[over_8] += scrambled(scrambled(last_8_bytes) + sizes[over_8])
+        over_16 = np.flatnonzero(sizes > 16)
+        numbers[over_16] = np.fromiter(map(hash, self.spellings(over_16)), np.int64, len(over_16))
+        return scrambled(numbers)
 
 
-def mixed(numbers: Hashes) -> Hashes:
-    """Every byte reaches every other, so that sums of different numbers differ."""
-    result: Hashes = ((numbers.byteswap() * _ODD).byteswap() * _ODD).byteswap()
-    return result
+def scrambled(numbers: Hashes) -> Hashes:
+    """Return hashes in which every byte depends on every other, so that their sums differ too."""
+    once = (numbers.byteswap() * _ODD_MULTIPLIER).byteswap()
+    twice: Hashes = (once * _ODD_MULTIPLIER).byteswap()
+    return twice
 
 
 def in_batches(texts: Sequence[str]) -> Iterator[Words]:
-    start = size = 0
+    """Yield the words of the texts a batch at a time. Each text keeps its index in `texts`."""
+    start = characters = 0
     for end, text in enumerate(texts, 1):
-        if (size := size + len(text)) > _BATCH:
+        characters += len(text)
+        if characters > _BATCH_CHARACTERS:
             yield Words(texts[start:end], start)
-            start, size = end, 0
+            start = end
+            characters = 0
     yield Words(texts[start:], start)
 
 
-def _blanked(text: str) -> bytes:
-    """With a space for all that is no part of a word."""
+def _words_and_spaces(text: str) -> bytes:
+    """Return the text in UTF-8, with a space in place of all that is no part of a word."""
     data = text.encode(errors="replace")
-    data = _ESCAPE.sub(b" ", data) if b"\\" in data else data
+    if b"\\" in data:
+        data = _ESCAPED_WHITESPACE.sub(b" ", data)
     if not text.isascii():
-        for sign in filterfalse(str.isalnum, set(data.translate(None, _ASCII).decode())):
-            data = data.replace(sign.encode(), b" ")
-    return data.translate(_SIGNS_BLANKED)
+        non_ascii = set(data.translate(None, _ASCII).decode())
+        for symbol in filterfalse(str.isalnum, non_ascii):
+            data = data.replace(symbol.encode(), b" ")
+    return data.translate(_PUNCTUATION_TO_SPACE)

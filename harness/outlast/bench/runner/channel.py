@@ -1,12 +1,19 @@
-"""A conversation's line to the model: from a context to a call, and where in the script it is."""
+"""Turns one conversation's contexts into requests, and hands them to the trial's `Caller`.
 
-from outlast.bench.audit.recall import FactTracker, starved
+There are two kinds of call. The conversation continues from a main call, which is a step of the
+script or a re-read. It does not continue from a side call: a summary, a ping, a probe or a
+scripted compaction.
+"""
+
+from outlast.bench.audit.auditor import AuditResult
+from outlast.bench.audit.recall import FactTracker, is_cut_short
 from outlast.bench.context.context import Context
-from outlast.bench.context.items import Item, Reply
+from outlast.bench.context.items import Reply
 from outlast.bench.context.render import Renderer, Sizer, assistant_message
-from outlast.bench.ledger.records import CallRecord, Purpose
+from outlast.bench.ledger.records import Purpose
 from outlast.bench.plugins.chain import ArmFailed
-from outlast.bench.runner.caller import CALL_SECONDS, Caller, CallSpec, ModelRoute, TrialEnded
+from outlast.bench.runner.call_spec import CALL_SECONDS, CallSpec, ModelRoute
+from outlast.bench.runner.caller import Caller, TrialEnded
 from outlast.bench.scenario.schema import Fact
 from outlast.bench.scenario.steps import ScriptStep
 from outlast.llm.endpoints.base import Answer
@@ -14,199 +21,178 @@ from outlast.llm.prompt.difference import first_difference
 from outlast.llm.prompt.filler import generate
 from outlast.llm.prompt.messages import Message, Request
 from outlast.llm.prompt.validity import pairing_fault
-from outlast.llm.providers.prices import Prices
-from outlast.llm.providers.profile import CacheRule
 from outlast.llm.simulator.cache import CacheHints
 
 
 class Channel:
+    """Makes one conversation's calls, and keeps its clock and its place in the script.
+
+    With `checks_pairs`, a request must pair every tool call with its result.
+    """
+
     def __init__(self, name: str, caller: Caller, *, checks_pairs: bool) -> None:
-        self.name, self.caller, self.plan = name, caller, caller.plan
-        self.counter, self._key = caller.counter, self.plan.start.key
+        self.name = name
+        self.caller = caller
+        self.plan = caller.plan
+        self.counter = caller.counter
         self._renderer = Renderer(self.plan.start.salt)
         self.size = Sizer(self._renderer, self.counter)
-        self.recall = FactTracker()
+        """Gives the tokens of a context, by our count."""
+        self.facts = FactTracker()
         self.step = ScriptStep(name)
+        """The step that is being played."""
         self.clock = 0.0
-        self.last_call: float | None = None
-        self.summariser_failed = self.has_summarised = False
+        self.last_call_ended: float | None = None
+        """When the last main call or ping ended, by `clock`."""
+        self.cache_lifetime: float | None = None
+        """The lifetime in seconds that the arm has chosen, if it has chosen one."""
+        self.has_summarised = False
+        self.summariser_failed = False
         self._checks_pairs = checks_pairs
-        self._previous: Request | None = None
-        self._side_calls = self._logged_step = 0
-        self.lifetime: float | None = None
-        """Of the cache, if the arm has chosen one."""
-        self._last_line: ModelRoute | None = None
+        self._last_request: Request | None = None
+        self._last_route: ModelRoute | None = None
+        self._side_calls = 0
+        self._last_hinted_step = 0
 
     @property
-    def line(self) -> ModelRoute:
-        return self.caller.line(self.step, self.lifetime)
+    def route(self) -> ModelRoute:
+        """The route that the next call will take."""
+        return self.caller.endpoint.route(self.step, self.cache_lifetime)
 
     @property
     def idle(self) -> float:
-        return 0 if self.last_call is None else self.clock - self.last_call
+        """The seconds since the conversation last used its cache."""
+        return 0 if self.last_call_ended is None else self.clock - self.last_call_ended
 
-    def allowance(self, output: Message) -> int:
-        if (key := ("output", self.counter)) not in output.memo:
-            output.memo[key] = max(1, self.counter.output(output))
-        return int(output.memo[key])
+    def output_tokens(self, reply: Message) -> int:
+        """Return the output limit that just fits a scripted reply."""
+        key = ("output", self.counter)
+        if key not in reply.memo:
+            reply.memo[key] = max(1, self.counter.output(reply))
+        return int(reply.memo[key])
 
-    def draft(self, purpose: Purpose, name: str = "") -> CallRecord:
-        """The next call's ledger line, with only its place filled in."""
-        return CallRecord(
-            *self._key,
-            conversation=name or self.name,
-            turn=self.step.turn,
-            step=self.step.number,
-            call=0,
+    def call(
+        self, purpose: Purpose, context: Context, reply: Message, audit: AuditResult
+    ) -> Answer:
+        """Make a main call, whose scripted reply is `reply`. The trial ends if it cannot fit."""
+        route = self.route
+        request = self._render(context, route, self.output_tokens(reply))
+        difference = first_difference(self._last_request, request) if self._last_request else None
+        spec = CallSpec(
+            route=route,
+            request=request,
+            scripted_reply=reply,
             purpose=purpose,
-            status="ok",
-            time=self.clock,
+            conversation=self.name,
+            made_by=self.name,
+            step=self.step,
+            clock=self.clock,
+            cache_hints=self._cache_hints(context),
+            break_section=difference.section if difference else None,
+            audit=audit,
         )
-
-    def call(self, context: Context, output: Message, draft: CallRecord) -> Answer:
-        request = self._request(context, self.allowance(output))
-        if self._previous and (difference := first_difference(self._previous, request)):
-            draft.break_section = difference.section
-        answer = self._send(
-            CallSpec(self.line, request, output, draft, None, self._logged(context))
-        )
-        self._previous, self._last_line, self.last_call = request, self.line, self.clock
+        answer = self._send(spec)
+        self._last_request = request
+        self._last_route = route
+        self.last_call_ended = self.clock
         if answer.status == "exhausted":
             raise TrialEnded("exhausted", answer.error)
         return answer
 
-    def call_aside(
+    def side_call(
         self,
         purpose: Purpose,
         context: Context,
-        text: str,
-        limit: int = 0,
-        probed: Fact | None = None,
+        reply_text: str,
+        *,
+        output_limit: int | None = None,
+        probed_fact: Fact | None = None,
     ) -> Answer:
-        """A call that the conversation does not continue from. It goes on if this does not fit."""
+        """Make a side call, for which the script has `reply_text`. It may fail to fit."""
         self._side_calls += 1
-        name, output = f"{self.name}/{purpose}-{self._side_calls}", assistant_message([Reply(text)])
-        request = self._request(context, limit or self.allowance(output))
-        draft, logged = self.draft(purpose, name), CacheHints(self.step.scale)
-        answer = self._send(CallSpec(self.line, request, output, draft, probed, logged))
-        self.caller.encoder.forget(name)
+        name = f"{self.name}/{purpose}-{self._side_calls}"
+        reply = assistant_message([Reply(reply_text)])
+        route = self.route
+        spec = CallSpec(
+            route=route,
+            request=self._render(context, route, output_limit or self.output_tokens(reply)),
+            scripted_reply=reply,
+            purpose=purpose,
+            conversation=name,
+            made_by=self.name,
+            step=self.step,
+            clock=self.clock,
+            cache_hints=CacheHints(self.step.scale),
+            probed_fact=probed_fact,
+        )
+        answer = self._send(spec)
+        self.caller.end_conversation(name)
         return answer
 
-    def complete(self, context: Context, max_tokens: int) -> str | None:
+    def summarise(self, context: Context, max_tokens: int) -> str | None:
+        """Make the call behind `env.complete`, and return its text, or None if it gave none."""
         seed = (self.plan.script_seed, self.name, self._side_calls)
         filler = generate(seed, min(max_tokens, self.plan.limit))
-        answer = self.call_aside("summary", context, filler, max_tokens)
+        answer = self.side_call("summary", context, filler, output_limit=max_tokens)
         text = answer.reply.text if answer.status == "ok" and answer.reply else ""
         if not text.strip():
             self.summariser_failed = True
             return None
-        # Room that it did not use to think must not buy a longer summary.
-        while answer.room and (size := self.counter.text(text)) > max_tokens:
-            text = text[: len(text) * max_tokens // size]
+        # Extra output that the model did not use for thinking must not buy a longer summary.
+        while answer.room and (tokens := self.counter.text(text)) > max_tokens:
+            text = text[: len(text) * max_tokens // tokens]
         self.has_summarised = True
-        cut = starved(answer, max_tokens, self.counter)
-        self.recall.summarised(text, self.step.number, real=self.plan.live, cut=cut)
+        cut_short = is_cut_short(answer, max_tokens, self.counter)
+        self.facts.add_summary(text, self.step.number, real=self.plan.live, cut_short=cut_short)
         return text
 
-    def _logged(self, context: Context) -> CacheHints:
-        """For a step's first call. A miss takes the same share of any arm's history."""
-        step, holds = self.step, self.step.cache_holds
-        if holds is None or self._logged_step == step.number:
-            return CacheHints(step.scale)
-        self._logged_step = step.number
-        whole = (step.recorded and step.recorded.prompt_tokens) or 0
-        opening = self.size(context.with_items(())) * step.scale
-        if step.misses and opening < holds < whole:
-            history = min(whole, self.size(context) * step.scale) - opening
-            holds = round(opening + history * (holds - opening) / (whole - opening))
-        return CacheHints(step.scale, step.found_cached, holds)
-
-    def _hand_over(self, line: ModelRoute) -> None:
-        """A model's cache outlives a change of its lifetime or tier."""
-        last, self._last_line = self._last_line, self._last_line and line
-        if last is None or last is line or last.provider.model != line.provider.model:
-            return
-        if self._previous and self.idle <= last.provider.cache.lifetime:
-            line.simulator.adopt(self._previous, self.clock)
-
-    def _request(self, context: Context, limit: int) -> Request:
+    def _render(self, context: Context, route: ModelRoute, output_limit: int) -> Request:
+        """Return the context as a request. It is the arm's fault if a provider would refuse it."""
         messages = self._renderer.messages(context)
-        dialect = self.line.dialect
-        request = dialect.request(messages, self._renderer.tools(context), limit)
-        if fault := (self._checks_pairs and pairing_fault(messages)) or dialect.fault(request):
+        request = route.dialect.request(messages, self._renderer.tools(context), output_limit)
+        unpaired = pairing_fault(messages) if self._checks_pairs else None
+        if fault := unpaired or route.dialect.fault(request):
             raise ArmFailed(self.plan.arm, f"produced {fault}", (self.step.turn, self.step.number))
         return request
 
+    def _cache_hints(self, context: Context) -> CacheHints:
+        """Return what an imported log says of the cache, which holds for a step's first call.
+
+        A miss that the log recorded takes the same share of any arm's history.
+        """
+        step = self.step
+        most_cached = step.cache_holds
+        if most_cached is None or self._last_hinted_step == step.number:
+            return CacheHints(step.scale)
+        self._last_hinted_step = step.number
+        logged_prompt = (step.recorded.prompt_tokens or 0) if step.recorded else 0
+        opening = self.size(context.with_items(())) * step.scale
+        if step.misses and opening < most_cached < logged_prompt:
+            history = min(logged_prompt, self.size(context) * step.scale) - opening
+            cached_history = history * (most_cached - opening) / (logged_prompt - opening)
+            most_cached = round(opening + cached_history)
+        return CacheHints(step.scale, step.found_cached, most_cached)
+
     def _send(self, spec: CallSpec) -> Answer:
-        self._hand_over(spec.line)
-        answer = self.caller.call(spec, self.name)
+        """Make the call and advance the clock. An error of the endpoint ends the trial."""
+        self._carry_cache_over(spec.route)
+        answer = self.caller.call(spec)
         self.clock += CALL_SECONDS
-        if answer.status == "error":
-            self.summariser_failed |= spec.draft.purpose == "summary"
-            refusal = self.caller.account.refusal
-            raise TrialEnded("budget", refusal) if refusal else TrialEnded("error", answer.error)
-        return answer
+        if answer.status != "error":
+            return answer
+        if spec.purpose == "summary":
+            self.summariser_failed = True
+        if refusal := self.caller.budget.refusal:
+            raise TrialEnded("budget", refusal)
+        raise TrialEnded("error", answer.error)
 
-
-class ArmEnv:
-    """See `outlast.Env` for what each member means."""
-
-    def __init__(self, channel: Channel) -> None:
-        self._channel = channel
-
-    @property
-    def limit(self) -> int:
-        return self._channel.plan.limit_at(self._channel.step)
-
-    @property
-    def prices(self) -> Prices | None:
-        self._channel.caller.prices_read = True
-        return self._channel.line.provider.prices
-
-    @property
-    def cache(self) -> CacheRule:
-        return self._channel.line.provider.cache
-
-    @property
-    def turn(self) -> int:
-        return self._channel.step.turn
-
-    @property
-    def step(self) -> int:
-        return self._channel.step.number
-
-    @property
-    def is_sub_agent(self) -> bool:
-        return self._channel.step.in_sub_agent
-
-    @property
-    def reply_tokens(self) -> int:
-        return self._channel.allowance(self._channel.step.output)
-
-    @property
-    def idle(self) -> float:
-        return self._channel.idle
-
-    def share(self, amount: float) -> int:
-        return int(amount * self.limit if amount <= 1 else amount)
-
-    def is_over(self, item: Item, after: int | None = None) -> bool:
-        step = self._channel.step
-        return item.turn != step.turn or (after is not None and step.number - item.step > after)
-
-    def tokens(self, what: str | Item | Context) -> int:
-        channel = self._channel
-        if isinstance(what, Context):
-            return channel.caller.watch.expected_prompt(
-                round(channel.size(what) * channel.step.scale)
-            )
-        if isinstance(what, str):
-            return channel.counter.text(what)
-        if (key := id(channel.counter)) not in what._memo:  # an item must stay easy to copy
-            what._memo[key] = channel.counter.text(what.text)
-        return int(what._memo[key])
-
-    def complete(self, context: Context, max_tokens: int) -> str | None:
-        if not isinstance(context, Context) or not isinstance(max_tokens, int) or max_tokens < 1:
-            raise TypeError("env.complete takes a Context and a positive number of tokens")
-        return self._channel.complete(context, max_tokens)
+    def _carry_cache_over(self, route: ModelRoute) -> None:
+        """Keep the last prompt cached if the route changes only in its lifetime or its tier."""
+        last_route = self._last_route
+        if last_route is None or last_route is route:
+            return
+        self._last_route = route
+        is_same_model = last_route.provider.model == route.provider.model
+        is_warm = self.idle <= last_route.provider.cache.lifetime
+        if self._last_request and is_same_model and is_warm:
+            route.simulator.adopt(self._last_request, self.clock)

@@ -1,29 +1,39 @@
-"""Room to think, for the calls whose answer is used: probes and summaries."""
+"""Gives a reasoning model extra output tokens in the calls whose answer is used.
+
+Those calls are probes and summaries. A model that spent their whole output limit on thinking
+would give no answer. In other calls that does not matter, since the script supplies the reply.
+"""
 
 from outlast.bench.ledger.records import Purpose
 from outlast.llm.endpoints.base import Answer
 
-_PROBE_ROOM, _THINKER_ROOM = 1_024, 4_096
+_LEAST_FOR_A_PROBE = 1_024
+_LEAST_FOR_A_REASONING_MODEL = 4_096
 
 
 class ReasoningAllowance:
     """Learns from one trial's answers whether its model thinks, and for how long."""
 
     def __init__(self) -> None:
-        self._room = 0
-        self._cut: list[str] = []
+        self._tokens = 0
+        self._purposes_cut_short: list[str] = []
 
-    def room(self, purpose: Purpose) -> int:
-        """A summary gets none until the model is seen to think, or it would only run longer."""
-        return {"probe": max(self._room, _PROBE_ROOM), "summary": self._room}.get(purpose, 0)
+    def tokens_for(self, purpose: Purpose) -> int:
+        """Return how many tokens to add to the output limit of such a call."""
+        if purpose == "probe":
+            return max(self._tokens, _LEAST_FOR_A_PROBE)
+        # A summary gets none until the model is seen to think, or it would only run longer.
+        return self._tokens if purpose == "summary" else 0
 
-    def see(self, purpose: Purpose, answer: Answer, cut_short: bool) -> None:
-        reply, thought = answer.reply, answer.usage.reasoning_tokens or 0
-        silent = not (reply and (reply.text or reply.calls))
-        if thought or (reply and reply.reasoning) or (answer.cut and silent):
-            self._room = max(self._room, _THINKER_ROOM, 2 * thought)
+    def observe(self, purpose: Purpose, answer: Answer, cut_short: bool) -> None:
+        """Raise the allowance if the answer shows that the model thinks."""
+        reply = answer.reply
+        reasoning_tokens = answer.usage.reasoning_tokens or 0
+        wrote_nothing = not (reply and (reply.text or reply.calls))
+        if reasoning_tokens or (reply and reply.reasoning) or (answer.cut and wrote_nothing):
+            self._tokens = max(self._tokens, _LEAST_FOR_A_REASONING_MODEL, 2 * reasoning_tokens)
         if cut_short:
-            self._cut.append(purpose)
+            self._purposes_cut_short.append(purpose)
 
     def warnings(self) -> list[str]:
         effects = {"probe": "their recall is unknown", "summary": "what they lack is unknown"}
@@ -31,5 +41,5 @@ class ReasoningAllowance:
             f"The output limit cut off {count} of the {purpose} calls, so {effect}. If the model "
             "was thinking, lower its effort in the profile's `body`."
             for purpose, effect in effects.items()
-            if (count := self._cut.count(purpose))
+            if (count := self._purposes_cut_short.count(purpose))
         ]

@@ -1,14 +1,18 @@
-"""Plays one trial to its end."""
+"""Plays one trial to its end: one scenario, under one arm, on one provider.
+
+The script comes in rounds. A round has one step for each conversation that calls at that moment,
+so it has several only where sub-agents or lanes run side by side.
+"""
 
 from contextlib import closing, nullcontext
 from functools import partial
-from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from outlast.bench.ledger.records import TrialEnd, TrialStatus
 from outlast.bench.plugins.chain import ArmFailed
-from outlast.bench.runner.caller import CALL_SECONDS, Caller, RunAborted, RunResources, TrialEnded
-from outlast.bench.runner.channel import ArmEnv, Channel
+from outlast.bench.runner.arm_env import OracleEnv
+from outlast.bench.runner.call_spec import CALL_SECONDS
+from outlast.bench.runner.caller import Caller, RunAborted, RunResources, TrialEnded
 from outlast.bench.runner.conversation import Conversation
 from outlast.bench.runner.plan import TrialPlan
 from outlast.bench.runner.replay_source import Outdated
@@ -20,31 +24,19 @@ from outlast.parallel import together
 
 if TYPE_CHECKING:
     from outlast.bench.hindsight.foresight import Foresight
-    from outlast.bench.hindsight.player import SchedulePlayer
 
 _SKIPPED_PAUSE = (
     "A pause in which the cache would have expired was skipped, so these are the figures without "
     "it. Add --real-time to wait it out."
 )
-_next_ping = attrgetter("next_ping")
 
 
 def play(plan: TrialPlan, resources: RunResources) -> TrialEnd:
-    trial = _Trial(Caller(plan, resources))
-    status: TrialStatus = "completed"
-    message = None
-    with closing(trial.caller):
-        try:
-            for launched in script_of(plan.workload, plan.script_seed, plan.settings.turns):
-                trial.play(launched)
-        except TrialEnded as over:
-            status, message = over.status, over.message
-        except ArmFailed as failure:
-            status, message = "error", str(failure)
-        except RunAborted as halt:
-            if not isinstance(halt.error, Outdated):
-                raise halt.error from None
-            status, message = "error", str(halt.error)
+    """Play a trial, pass each of its calls to `resources.emit`, and return how it ended."""
+    caller = Caller(plan, resources)
+    trial = _Trial(caller)
+    with closing(caller):
+        status, message = trial.play_script()
     if resources.replay_source and status != "error":
         resources.replay_source.check_used_up()
     if trial.foresight and status == "exhausted":
@@ -55,93 +47,118 @@ def play(plan: TrialPlan, resources: RunResources) -> TrialEnd:
         **plan.start.key._asdict(),
         status=status,
         message=message,
-        lines=trial.caller.lines,
-        warnings=[*trial.caller.warnings(), *trial.warnings],
+        lines=caller.line_count,
+        warnings=[*caller.endpoint.warnings(), *trial.warnings],
         summariser_failed=trial.summariser_failed,
         bound=trial.foresight.bound() if trial.foresight and status == "completed" else None,
-        read_prices=trial.caller.prices_read,
+        read_prices=caller.prices_read,
     )
 
 
 class _Trial:
+    """Keeps a trial's open conversations, and the virtual clock that they share."""
+
     def __init__(self, caller: Caller) -> None:
-        self.caller = caller
-        self.foresight = foresight_for(caller.plan)
-        self.clock = 0.0
+        self._caller = caller
+        self._plan = caller.plan
+        self.foresight = _foresight_for(caller.plan)
         self.summariser_failed = False
         self.warnings: dict[str, None] = {}
-        self._open: dict[str, Conversation] = {}
+        """The keys are the warnings, each once and in order."""
+        self._clock = 0.0
+        self._conversations: dict[str, Conversation] = {}
         self._forgotten: dict[str, int] = {}
 
-    def play(self, launched: Round) -> None:
-        for name in launched.closed:
-            self._open.pop(name, None)
-            self.caller.encoder.forget(name)
-        self._pause(max(step.idle for step in launched.steps))
-        work = [(self._conversation(step.conversation), step) for step in launched.steps]
+    def play_script(self) -> tuple[TrialStatus, str | None]:
+        """Play every round, and return the trial's status with the reason for an early end."""
+        plan = self._plan
         try:
-            if self.caller.plan.live and len(work) > 1:
-                self.caller.account.launch(step.conversation for step in launched.steps)
-                together([partial(self._play_beside_others, *each) for each in work], len(work))
-            else:
-                is_capped_round = len(work) > 1 and self.caller.resources.budget.limited
-                with self.caller.all_or_none() if is_capped_round else nullcontext():
-                    for conversation, step in work:
-                        conversation.play(step, self.clock)
-        finally:
-            self.summariser_failed |= any(each.channel.summariser_failed for each, _ in work)
-            self.warnings |= dict.fromkeys(w for each, _ in work for w in each.chain.warnings)
-        self.clock = max(each.channel.clock for each, _ in work)
+            for script_round in script_of(plan.workload, plan.script_seed, plan.settings.turns):
+                self._play_round(script_round)
+        except TrialEnded as ended:
+            return ended.status, ended.message
+        except ArmFailed as failure:
+            return "error", str(failure)
+        except RunAborted as aborted:
+            if not isinstance(aborted.error, Outdated):
+                raise aborted.error from None
+            return "error", str(aborted.error)
+        return "completed", None
 
-    def _play_beside_others(self, conversation: Conversation, step: ScriptStep) -> None:
+    def _play_round(self, script_round: Round) -> None:
+        for name in script_round.closed:
+            self._conversations.pop(name, None)
+            self._caller.end_conversation(name)
+        steps = script_round.steps
+        self._pause(max(step.idle for step in steps))
+        work = [(self._conversation(step.conversation), step) for step in steps]
         try:
-            conversation.play(step, self.clock)
+            if self._plan.live and len(work) > 1:
+                self._caller.budget.start_round(step.conversation for step in steps)
+                together([partial(self._play_on_thread, *pair) for pair in work], len(work))
+            else:
+                is_capped_round = len(work) > 1 and self._caller.resources.budget.limited
+                with self._caller.all_or_none() if is_capped_round else nullcontext():
+                    for conversation, step in work:
+                        conversation.play(step, self._clock)
         finally:
-            self.caller.account.leave(step.conversation)
+            for conversation, _ in work:
+                self.summariser_failed |= conversation.channel.summariser_failed
+                self.warnings |= dict.fromkeys(conversation.chain.warnings)
+        self._clock = max(conversation.channel.clock for conversation, _ in work)
+
+    def _play_on_thread(self, conversation: Conversation, step: ScriptStep) -> None:
+        try:
+            conversation.play(step, self._clock)
+        finally:
+            self._caller.budget.leave_round(step.conversation)
 
     def _conversation(self, name: str) -> Conversation:
-        if name not in self._open:
-            self._open[name] = opened = Conversation(name, self.caller, self._forgotten)
+        """Return the conversation of this name, which is opened if it is new."""
+        if name not in self._conversations:
+            conversation = Conversation(name, self._caller, self._forgotten)
             if self.foresight:
-                opened.env = OracleEnv(opened.channel, self.foresight.player(name))
-        return self._open[name]
+                conversation.env = OracleEnv(conversation.channel, self.foresight.player(name))
+            self._conversations[name] = conversation
+        return self._conversations[name]
 
     def _pause(self, seconds: float) -> None:
-        plan = self.caller.plan
-        # A live run that does not wait keeps its cache warm, and its arm must be told so.
-        if plan.settings.is_live and not plan.settings.real_time:
-            if seconds > plan.provider.cache.lifetime:
+        """Let a scripted pause pass, and send the pings that fall due during it."""
+        settings = self._plan.settings
+        # A live run that does not wait keeps its cache warm, so its arm must see no pause either.
+        if settings.is_live and not settings.real_time:
+            if seconds > self._plan.provider.cache.lifetime:
                 self.warnings[_SKIPPED_PAUSE] = None
             return
-        end = self.clock + seconds
-        while (first := min(self._open.values(), key=_next_ping, default=None)) and (
-            (due := first.next_ping) < end
-        ):
-            self._wait_until(due)
-            first.ping(self.clock)
+        end = self._clock + seconds
+        pingers = [conversation.pinger for conversation in self._conversations.values()]
+        while pingers:
+            earliest = min(pingers, key=lambda pinger: pinger.due)
+            if earliest.due >= end:
+                break
+            self._wait_until(earliest.due)
+            earliest.ping(self._clock)
         self._wait_until(end)
 
     def _wait_until(self, time: float) -> None:
-        plan, resources = self.caller.plan, self.caller.resources
-        seconds, self.clock = max(0, time - self.clock), max(time, self.clock)
-        if plan.live and not (resources.replay_source and resources.replay_source.has_more()):
+        """Advance the clock. A live trial really waits, unless its recording still answers."""
+        seconds = max(0, time - self._clock)
+        self._clock = max(time, self._clock)
+        resources = self._caller.resources
+        source = resources.replay_source
+        if self._plan.live and not (source and source.has_more()):
             resources.stopping.wait(seconds)
 
 
-class OracleEnv(ArmEnv):
-    def __init__(self, channel: Channel, player: "SchedulePlayer") -> None:
-        super().__init__(channel)
-        self.play_schedule = player
-
-
-def foresight_for(plan: TrialPlan) -> "Foresight | None":
+def _foresight_for(plan: TrialPlan) -> "Foresight | None":
+    """Return the planner that reads the whole script, if the arm is the built-in `hindsight`."""
     if plan.arm.name != "hindsight" or not plan.arm.parts[0].installed:
         return None
     from outlast.bench.hindsight.foresight import Foresight
     from outlast.bench.hindsight.size_estimator import TrialConditions
 
     settings = plan.settings
-    terms = TrialConditions(
+    conditions = TrialConditions(
         plan.provider_at,
         counter_for(plan.provider.tokens),
         plan.limit_at,
@@ -152,4 +169,4 @@ def foresight_for(plan: TrialPlan) -> "Foresight | None":
         replies_are_own=plan.replies_are_own,
         refetch_tokens=plan.workload.refetch_tokens,
     )
-    return Foresight(script_of(plan.workload, plan.script_seed, settings.turns), terms)
+    return Foresight(script_of(plan.workload, plan.script_seed, settings.turns), conditions)

@@ -76,7 +76,7 @@ class AnomalyDetector:
         """The same for the window. A server that edits the context may make any prompt fit."""
         return 0 if self._provider.edits_context else self.expected_prompt(local_tokens)
 
-    def bound(self, call: Call) -> int:
+    def most_prompt(self, call: Call) -> int:
         """The same for a budget, which must err high."""
         local = call.forecast.prompt_tokens
         return max(self.expected_prompt(local), round(local * max(1, self._latest_ratio)))

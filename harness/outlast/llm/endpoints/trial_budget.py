@@ -46,11 +46,11 @@ class TrialBudget:
         self._deferred: list[Reservation] | None = None
         self._deferred_spending = Spend()
 
-    def launch(self, conversations: Iterable[str]) -> None:
+    def start_round(self, conversations: Iterable[str]) -> None:
         """Admit the next call of each of these conversations together, or none of them."""
         self._launch = _Launch(set(conversations))
 
-    def leave(self, conversation: str) -> None:
+    def leave_round(self, conversation: str) -> None:
         """Note that a launched conversation makes no further call in this round."""
         with self.budget.changed:
             self._launch.expected.discard(conversation)

@@ -1,0 +1,108 @@
+"""Audits the prompts of one conversation, and sums up each of them for the ledger."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from outlast.bench.audit.audit import Audit
+from outlast.bench.audit.losses import LossTracker
+from outlast.bench.audit.recall import FactTracker
+from outlast.bench.context.context import Context
+from outlast.bench.context.items import Item
+from outlast.bench.scenario.steps import ScriptStep
+
+
+class ArmEdit(NamedTuple):
+    """What an arm did to the context before a step's call."""
+
+    dropped_tokens: int
+    changed: bool
+    pasted_reads: int = 0
+    """How many dropped results had to be pasted in again, in a scenario without tool calls."""
+
+
+class AuditResult(NamedTuple):
+    """What the audit found in a prompt. `CallRecord` describes the fields, under the same names."""
+
+    dropped_tokens: int = 0
+    rereads: int = 0
+    changed: bool = False
+    lost: tuple[str, ...] = ()
+    missing: bool | None = None
+    dropped: tuple[str, ...] | None = None
+    dropped_replies_early: bool = False
+    forgotten: int = 0
+    kept: float | None = None
+    stale_copies: int = 0
+    facts_held: int = 0
+    facts_unknown: int = 0
+
+
+NOT_AUDITED = AuditResult()
+
+
+class Auditor:
+    """Follows one conversation: what its prompt holds, what it has lost, and its planted facts.
+
+    `forgotten` counts forgotten user messages by conversation, and is shared across the trial.
+    """
+
+    def __init__(
+        self,
+        conversation: str,
+        count_tokens: Callable[[str], int],
+        facts: FactTracker,
+        forgotten: dict[str, int],
+    ) -> None:
+        self.audit = Audit()
+        self.losses = LossTracker(count_tokens)
+        self._conversation = conversation
+        self._facts = facts
+        self._forgotten = forgotten
+        self._forgotten_before_compaction = 0
+
+    def observe(self, step: ScriptStep, offered: Context, prompt: Context, fullness: float) -> None:
+        """Take in the prompt that an arm made from the context that it was offered.
+
+        `fullness` is the share of the window that the call would take if the arm did nothing.
+        """
+        self.audit.update(offered, prompt, step.system)
+        self.losses.note_dropped(self.audit, prompt, fullness)
+
+    def restart_from(self, recent: Iterable[Item]) -> None:
+        """Begin again from the items that a scripted compaction has kept.
+
+        That loss is not the arm's doing, but what the arm forgot earlier still counts against it.
+        """
+        self._forgotten_before_compaction += self.audit.forgotten
+        self.audit = Audit()
+        self.audit.expect(item for item in recent if item.intact)
+
+    def result(
+        self, step: ScriptStep, prompt: Context, edit: ArmEdit, *, quotes_missing: bool | None
+    ) -> AuditResult:
+        """Return the findings on the prompt of a step's call. Ask once for each step."""
+        audit, losses = self.audit, self.losses
+        facts_held, facts_unknown = self._facts.count(step.asks, audit)
+        return AuditResult(
+            dropped_tokens=edit.dropped_tokens,
+            rereads=edit.pasted_reads,
+            changed=edit.changed,
+            lost=losses.lost(step, audit, prompt),
+            missing=quotes_missing,
+            dropped=losses.dropped,
+            dropped_replies_early=losses.dropped_replies_early,
+            forgotten=self._count_forgotten(),
+            kept=audit.kept,
+            stale_copies=audit.files.stale_copies(step.versions),
+            facts_held=facts_held,
+            facts_unknown=facts_unknown,
+        )
+
+    def _count_forgotten(self) -> int:
+        """Update this conversation's count of forgotten messages, and return the trial's total."""
+        if count := self._forgotten_before_compaction + self.audit.forgotten:
+            self._forgotten[self._conversation] = count
+        else:
+            self._forgotten.pop(self._conversation, None)
+        # The counts are copied first, since another conversation's thread may add one.
+        return sum(list(self._forgotten.values()))

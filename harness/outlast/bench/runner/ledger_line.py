@@ -1,0 +1,157 @@
+"""Builds a call's line of the ledger from its audit, its forecast and its answer."""
+
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+from outlast.bench.audit.recall import is_recalled
+from outlast.bench.ledger.records import CallRecord, TrialKey
+from outlast.bench.runner.call_spec import CallOutcome, CallSpec
+from outlast.bench.scenario.steps import ScriptStep
+from outlast.llm.prompt.hashes import Hashes
+from outlast.llm.prompt.usage import Usage
+from outlast.llm.providers.call_prices import with_prices
+from outlast.llm.providers.prices import Prices, Rates
+from outlast.llm.providers.profile import Provider
+
+_BLANK_STEP = ScriptStep("")
+
+
+class CallCosts(NamedTuple):
+    """What a call cost, in dollars. `CallRecord` describes the fields, under the same names."""
+
+    cost: float | None
+    input_cost: float | None
+    work_cost: float | None
+    cost_source: Literal["billed", "priced"] | None
+    prices: dict[str, float] | None
+
+
+def ledger_line(
+    trial: TrialKey,
+    spec: CallSpec,
+    outcome: CallOutcome,
+    hashes: Hashes,
+    *,
+    number: int,
+    resumed: bool,
+) -> CallRecord:
+    """Return the whole ledger line of a call. No other code of the runner sets any of it."""
+    answer, forecast = outcome.answer, outcome.call.forecast
+    provider = spec.route.provider
+    sent = answer.sent
+    usage = answer.usage if sent else Usage()
+    scripted_output = spec.request.output_limit or 0
+    costs = call_costs(usage, provider, answer.priced or provider, scripted_output)
+    # What the script says of a step goes on the step's own call, so that it is counted once.
+    step = spec.step if spec.purpose == "step" else _BLANK_STEP
+    logged = step.recorded
+    return CallRecord(
+        **trial._asdict(),
+        # Which call this is.
+        conversation=spec.conversation,
+        turn=spec.step.turn,
+        step=spec.step.number,
+        call=number,
+        purpose=spec.purpose,
+        time=outcome.time,
+        resumed=resumed,
+        model=provider.model,
+        # What was sent, and what the audit found in it.
+        break_section=spec.break_section,
+        **hashes._asdict(),
+        **spec.audit._asdict(),
+        # The forecast.
+        local_tokens=forecast.prompt_tokens,
+        reusable_tokens=forecast.reusable_tokens,
+        predicted_cached_tokens=forecast.cached_tokens if sent else None,
+        modelled_ttft_ms=forecast.ttft_ms if sent else None,
+        # The answer.
+        status=answer.status,
+        sent=sent,
+        error=answer.error,
+        prompt_tokens=usage.prompt_tokens,
+        cached_tokens=usage.cached_tokens,
+        cache_write_tokens=usage.cache_write_tokens,
+        output_tokens=usage.output_tokens,
+        reasoning_tokens=usage.reasoning_tokens,
+        energy_joules=usage.energy_joules,
+        latency_ms=answer.latency_ms,
+        ttft_ms=answer.ttft_ms,
+        attempts=answer.attempts,
+        recalled=is_recalled(spec.probed_fact, answer) if spec.probed_fact else None,
+        budget_cost=answer.counted.cost,
+        budget_tokens=answer.counted.tokens,
+        **costs._asdict(),
+        # The script, and the log that it was imported from.
+        scripted_output_tokens=scripted_output,
+        ends_turn=step.ends_turn,
+        reads=step.reads,
+        repeat_reads=step.repeat_reads,
+        facts_asked=len(step.asks),
+        miss_from_log=step.misses,
+        recorded_prompt_tokens=logged.prompt_tokens if logged else None,
+        recorded_cached_tokens=logged.cached_tokens if logged else None,
+        recorded_cache_write_tokens=logged.cache_write_tokens if logged else None,
+        recorded_output_tokens=logged.output_tokens if logged else None,
+        recorded_input_cost=logged.input_cost if logged else None,
+        recorded_cost=logged.cost if logged else None,
+    )
+
+
+def call_costs(
+    usage: Usage, of_run: Provider, of_call: Provider, scripted_output: int
+) -> CallCosts:
+    """Price a call. The provider `of_call` has the prices of the call's own time and tier."""
+    cost = of_call.cost(usage)
+    is_billed = usage.billed_cost is not None
+    prices = None
+    if of_call is not of_run and of_call.prices != of_run.prices:
+        prices = _rates_for(usage, of_call)
+    if prices is None and not is_billed and usage.output_tokens == scripted_output:
+        work_cost = cost
+    else:
+        work_cost = _work_cost(usage, of_run, of_call, scripted_output)
+    input_cost = _price_with_output(usage, of_call, output_tokens=0)
+    source: Literal["billed", "priced"] = "billed" if is_billed else "priced"
+    return CallCosts(cost, input_cost, work_cost, None if cost is None else source, prices)
+
+
+def as_billed(line: CallRecord, provider: Provider) -> Provider:
+    """Return the provider with the prices that a recorded call had."""
+    if line.prices is None:
+        return provider
+    whole = line.prices.keys() == Rates.model_fields.keys()
+    return with_prices(provider, Prices.model_validate(line.prices) if whole else None)
+
+
+def _rates_for(usage: Usage, provider: Provider) -> dict[str, float]:
+    """Return the rates for a prompt of this size as the ledger stores them, empty if unknown."""
+    if provider.prices is None:
+        return {}
+    rates = provider.prices.at(usage.prompt_tokens or 0)
+    return rates.model_dump(include=set(Rates.model_fields))
+
+
+def _price_with_output(usage: Usage, provider: Provider, output_tokens: int) -> float | None:
+    """Return the price of the same prompt with this much output, whatever was billed."""
+    return provider.cost(replace(usage, output_tokens=output_tokens, billed_cost=None))
+
+
+def _work_cost(
+    usage: Usage, of_run: Provider, of_call: Provider, scripted_output: int
+) -> float | None:
+    """Return the call's cost at the run's prices, had the model written just the script's reply.
+
+    At the call's own prices, an arm that happened to run in peak hours would look worse.
+    """
+    at_run_prices = _price_with_output(usage, of_run, scripted_output)
+    if usage.billed_cost is None or of_call.prices is None:
+        return at_run_prices
+    if usage.output_tokens is None:
+        return None
+    output_rate = of_call.prices.at(usage.prompt_tokens or 0).output / 1e6
+    billed = max(0.0, usage.billed_cost + (scripted_output - usage.output_tokens) * output_rate)
+    at_call_prices = _price_with_output(usage, of_call, scripted_output)
+    if at_run_prices and at_call_prices:
+        return billed * (at_run_prices / at_call_prices)
+    return billed
