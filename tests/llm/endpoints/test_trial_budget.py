@@ -65,7 +65,7 @@ def test_under_a_tight_cap_trials_take_turns_whole(run, httpx2_mock):
 
 def test_a_trial_that_has_begun_stops_before_it_waits_its_cache_out():
     budget, provider = Budget(10), Provider()
-    first, second = TrialBudget(budget, patience=0), TrialBudget(budget, patience=0)
+    first, second = TrialBudget(budget, longest_wait=0), TrialBudget(budget, longest_wait=0)
 
     def costing(most, worst):
         return lambda: Reservation(Spend(most), Spend(worst))

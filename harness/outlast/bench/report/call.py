@@ -1,6 +1,5 @@
-"""One call: what it sent, and what changed since the one before."""
+"""Shows one call of a stored run: what it sent, and what changed since the call before it."""
 
-import difflib
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,21 +15,27 @@ from outlast.io.write.figures import dollars, plural, whole
 from outlast.io.write.result import CommandResult
 from outlast.io.write.terminal import printable
 from outlast.io.write.text import WIDTH
-from outlast.llm.prompt.difference import Difference, common_prefix, first_difference
+from outlast.llm.prompt.difference import Difference, first_difference
+from outlast.llm.prompt.difference_text import DifferenceText, message_content
 from outlast.llm.prompt.messages import Message, Request, compact_json
 from outlast.llm.protocols.parts import without
 from outlast.llm.protocols.request import PROMPT_FIELDS, body_for
 
+_PREVIEW_CHARACTERS = 80
+_PREVIEW_TAIL = 30
+
 
 @dataclass(frozen=True)
 class StoredCall:
+    """A call as a run folder has it: its ledger line, and its request from the trace."""
+
     record: CallRecord
     request: Request
     before: TracedCall | None
     """The previous call of its conversation."""
     api: str
     room: int
-    """What was added to its output limit as it left."""
+    """The tokens that were added to the request's output limit when it was sent."""
 
     @property
     def difference(self) -> Difference | None:
@@ -38,26 +43,30 @@ class StoredCall:
 
 
 def find_call(folder: Path, call: int, **wanted: str | int | None) -> StoredCall:
-    """`wanted` is the trial's arm, scenario, provider and repeat, as far as they are given."""
-    trial = _find_trial(run := read_run(folder), **wanted)
+    """Read a call by its number. `wanted` may name its arm, scenario, provider and repeat."""
+    run = read_run(folder)
+    trial = _find_trial(run, **wanted)
     records = {record.call: record for record in trial.calls}
     if call not in records:
         choice = f"Choose from 1 to {max(records)}." if records else "It made none."
         raise InputError(f"--call {call}: {trial.start.arm} made no such call. {choice}")
-    record, found, before = records[call], None, None
+    record = records[call]
+    this_call = before = None
     for traced in read_trace(folder, trial.start.key):
         earlier = records.get(traced.call) if traced.call < call else None
         if traced.call == call:
-            found = traced
+            this_call = traced
         elif earlier and earlier.sent and earlier.conversation == record.conversation:
             before = traced
-    if found is None:
+    if this_call is None:
         raise InputError(f"{folder / TRACE}: call {call} is missing. Restore it from a copy.")
     api = run.manifest.providers[trial.start.provider].api if run.manifest.live else "chat"
-    return StoredCall(record, found.request, before, api, (found.exchange or {}).get("room", 0))
+    room = (this_call.exchange or {}).get("room", 0)
+    return StoredCall(record, this_call.request, before, api, room)
 
 
 def _find_trial(run: Run, **wanted: str | int | None) -> StoredTrial:
+    """Return the one trial that the options select. The repeat defaults to the first."""
     trials = run.trials
     for option, value in wanted.items():
         choices = list(dict.fromkeys(str(getattr(trial.start, option)) for trial in trials))
@@ -70,57 +79,61 @@ def _find_trial(run: Run, **wanted: str | int | None) -> StoredTrial:
             )
         trials = [trial for trial in trials if str(getattr(trial.start, option)) == chosen]
     for option in ("arm", "scenario", "provider"):
-        if len(left := {getattr(trial.start, option) for trial in trials}) > 1:
+        remaining = {getattr(trial.start, option) for trial in trials}
+        if len(remaining) > 1:
             raise InputError(
-                f"{run.path} has several {option}s. Add --{option}. {suggest('', left)}"
+                f"{run.path} has several {option}s. Add --{option}. {suggest('', remaining)}"
             )
     if not trials:
         raise InputError(f"{run.path} has no trials. Name another run.")
     return min(trials, key=lambda trial: trial.start.repeat)
 
 
-_PREVIEW = 80
-_MOST_DIFF_LINES = 30
-_AROUND = 50
-
-
-def call_result(shown: StoredCall, *, full: bool) -> CommandResult:
-    difference = shown.difference
+def call_result(stored: StoredCall, *, full: bool) -> CommandResult:
+    """Return the report on a call. With `full`, its text has every message whole."""
+    difference = stored.difference
     data = {
         "format": FORMAT,
-        "call": shown.record.as_dict(),
-        "previous_call": shown.before and shown.before.call,
+        "call": stored.record.as_dict(),
+        "previous_call": stored.before and stored.before.call,
         "break": difference and {"section": difference.section, "message": difference.message},
-        "request": json.loads(body_for(shown.api, shown.request, shown.room)),
+        "request": json.loads(body_for(stored.api, stored.request, stored.room)),
     }
-    return CommandResult(lambda: data, lambda: _blocks(shown, full))
+    return CommandResult(lambda: data, lambda: _blocks(stored, full))
 
 
-def _blocks(shown: StoredCall, full: bool) -> Iterator[Block]:
-    record, request = shown.record, shown.request
-    yield Heading(
-        f"{record.key}: call {record.call} (turn {record.turn}, step {record.step}"
-        f"{'' if record.purpose == 'step' else f', {record.purpose}'})"
-    )
-    yield Lines(list(_facts(shown)))
-    states = _states(shown)
+def _blocks(stored: StoredCall, full: bool) -> Iterator[Block]:
+    record, request = stored.record, stored.request
+    purpose = "" if record.purpose == "step" else f", {record.purpose}"
+    place = f"turn {record.turn}, step {record.step}{purpose}"
+    yield Heading(f"{record.key}: call {record.call} ({place})")
+    yield Lines(list(_summary_lines(stored)))
+    states = _message_states(stored)
     if full:
         if request.tools:
             yield Preformatted(json.dumps(request.tools.body, ensure_ascii=False), "Tools:")
         for index, (message, state) in enumerate(zip(request.messages, states, strict=True)):
-            yield Preformatted(_content(message), f"Message {index}, {message.role} ({state}):")
+            yield Preformatted(
+                message_content(message), f"Message {index}, {message.role} ({state}):"
+            )
     else:
         rows = [
-            [str(index), state, message.role, _preview(message), whole(len(_content(message)))]
+            [
+                str(index),
+                state,
+                message.role,
+                _preview(message),
+                whole(len(message_content(message))),
+            ]
             for index, (message, state) in enumerate(zip(request.messages, states, strict=True))
         ]
         notes = ["--full prints every message whole."]
-        yield Table(["#", "state", "role", "text", "characters"], rows, 4, notes=notes)
-    yield from _change(shown)
+        yield Table(["#", "state", "role", "text", "characters"], rows, labels=4, notes=notes)
+    yield from _change_blocks(stored)
 
 
-def _facts(shown: StoredCall) -> Iterator[str]:
-    record, request = shown.record, shown.request
+def _summary_lines(stored: StoredCall) -> Iterator[str]:
+    record, request = stored.record, stored.request
     if record.sent:
         yield (
             f"{whole(record.prompt_tokens)} prompt tokens, {whole(record.cached_tokens)} of them "
@@ -134,17 +147,20 @@ def _facts(shown: StoredCall) -> Iterator[str]:
         yield f"It went out without: {', '.join(record.lost)}."
     tools = len(request.tools.body) if request.tools else 0
     sizes = f"{plural(len(request.messages), 'message')}, {plural(tools, 'tool')}"
-    params = without(json.loads(body_for(shown.api, request, shown.room)), *PROMPT_FIELDS)
+    params = without(json.loads(body_for(stored.api, request, stored.room)), *PROMPT_FIELDS)
     yield f"{sizes}, {compact_json(params)}"
-    if shown.api != "chat":
-        yield f"It went to the {shown.api} API; --format json prints the body in that form."
+    if stored.api != "chat":
+        yield f"It went to the {stored.api} API; --format json prints the body in that form."
 
 
-def _states(shown: StoredCall) -> list[str]:
-    """`same` is in place since the call before; `resent` is as before, but behind a break."""
-    before = [message.key for message in shown.before.request.messages] if shown.before else []
-    keys = [message.key for message in shown.request.messages]
-    difference = shown.difference
+def _message_states(stored: StoredCall) -> list[str]:
+    """Return the state of each message, compared with the previous call.
+
+    `same` is still in its place, `resent` is unchanged but lies behind a break, and `new` is new.
+    """
+    before = [message.key for message in stored.before.request.messages] if stored.before else []
+    keys = [message.key for message in stored.request.messages]
+    difference = stored.difference
     intact = (difference.message or 0) if difference else len(before)
     known = set(before) if difference else set()
     return [
@@ -153,65 +169,25 @@ def _states(shown: StoredCall) -> list[str]:
     ]
 
 
-def _change(shown: StoredCall) -> Iterator[Block]:
-    if shown.before is None:
+def _change_blocks(stored: StoredCall) -> Iterator[Block]:
+    if stored.before is None:
         yield Lines(["This is the first call of its conversation."])
         return
-    since, old, new = f"Since call {shown.before.call}", shown.before.request, shown.request
-    difference = shown.difference
+    since, old, new = f"Since call {stored.before.call}", stored.before.request, stored.request
+    difference = stored.difference
     if difference is None:
         added = plural(len(new.messages) - len(old.messages), "message")
         yield Lines([f"{since}: {added} appended, and nothing changed. No break."])
         return
-    at = difference.message
-    place = "" if at is None else f", at message {at}"
-    sides = (_section(request, difference) for request in (old, new))
-    yield Preformatted(_diff(*sides), f"{since}: a break in the {difference.section}{place}.")
-
-
-def _section(request: Request, difference: Difference) -> str:
-    if difference.message is not None:
-        if difference.message >= len(request.messages):
-            return ""
-        message = request.messages[difference.message]
-        labels = (message.body.get(name) for name in ("role", "name", "tool_call_id"))
-        ids = (call_id for call_id, _, _ in message.calls)
-        return (
-            f"[{' '.join(str(label) for label in (*labels, *ids) if label)}]\n{_content(message)}"
-        )
-    if difference.section == "params":
-        return json.dumps(request.cache_params, indent=1, ensure_ascii=False)
-    return "\n".join(map(compact_json, request.tools.unmarked if request.tools else ()))
-
-
-def _diff(old: str, new: str) -> str:
-    """From just before the first character that differs, which may be deep in a long line."""
-    at = common_prefix(old, new)
-    line_start = old.rfind("\n", 0, at) + 1
-    start = line_start if at - line_start <= _AROUND else at - _AROUND
-    opening = "..." * (start > line_start)
-    # Only the first stretch is printed, and difflib is slow on long texts.
-    sides = [
-        (opening + text[start:]).split("\n")[:2000] if text[start:] else [] for text in (old, new)
-    ]
-    lines = list(difflib.unified_diff(sides[0], sides[1], n=1, lineterm=""))[3:]
-    clipped = ["..." if line.startswith("@@") else _clipped(line) for line in lines]
-    if len(clipped) > _MOST_DIFF_LINES:
-        half = _MOST_DIFF_LINES // 2
-        clipped[half:-half] = [f"... {plural(len(clipped) - 2 * half, 'more line')} ..."]
-    return "\n".join(clipped)
-
-
-def _content(message: Message) -> str:
-    calls = [f"{name}({arguments})" for _, name, arguments in message.calls]
-    return "\n".join(filter(None, (message.reasoning, message.text, *calls)))
+    place = "" if difference.message is None else f", at message {difference.message}"
+    diff = DifferenceText.of_requests(old, new, difference).line_diff(WIDTH)
+    yield Preformatted(diff, f"{since}: a break in the {difference.section}{place}.")
 
 
 def _preview(message: Message) -> str:
-    """Both ends, since pasted files may stand before or after what the user said."""
-    text = printable(" ".join(_content(message).split()))
-    return text if len(text) <= _PREVIEW else f"{text[: _PREVIEW - 33]}...{text[-30:]}"
-
-
-def _clipped(line: str) -> str:
-    return line if len(line) <= WIDTH else line[: WIDTH - 3] + "..."
+    """Return both ends of a message, since pasted files may come before or after what was said."""
+    text = printable(" ".join(message_content(message).split()))
+    if len(text) <= _PREVIEW_CHARACTERS:
+        return text
+    tail = f"...{text[-_PREVIEW_TAIL:]}"
+    return text[: _PREVIEW_CHARACTERS - len(tail)] + tail

@@ -1,1 +1,4 @@
-"""Where calls go: the simulator, a real server, or a recording of either."""
+"""Sends calls to the simulator or to a real server, within the context window and the budget.
+
+An endpoint has one method, `send`. The checks are endpoints too, each wrapped around another.
+"""

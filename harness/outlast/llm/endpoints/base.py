@@ -1,4 +1,4 @@
-"""The one interface that the runner calls, and the simulator behind it."""
+"""Defines a call, its answer and the `Endpoint` interface, with the two simplest endpoints."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -14,6 +14,8 @@ Status = Literal["ok", "exhausted", "error"]
 
 @dataclass(frozen=True)
 class Spend:
+    """An amount that counts against a budget, in dollars and in tokens."""
+
     cost: float = 0
     tokens: int = 0
 
@@ -26,32 +28,37 @@ class Spend:
 
 @dataclass(frozen=True)
 class Call:
+    """A request on its way to an endpoint, with what the endpoints need to know about it."""
+
     request: Request
     scripted: Message
     """The reply that the script has for this call."""
     forecast: Forecast
+    """The simulator's count of the prompt, and of how much of it is cached."""
     conversation: str = ""
     recorded: "Answer | None" = None
-    """What an earlier run got for it. Then it is not sent again."""
+    """The answer that an earlier run got. A call that has one is not sent again."""
     room: int = 0
-    """Output that it may write beyond the request's limit: to think, or as the API's minimum."""
+    """Output tokens allowed beyond the request's limit, for thinking or for the API's minimum."""
     stopping: Callable[[], bool] = lambda: False
-    """Whether the run has been told to stop. Then no attempt is begun."""
+    """Returns whether the run has been told to stop, in which case no attempt is begun."""
     afford_again: Callable[[], bool] = lambda: True
-    """Ask this after an attempt that failed but may be billed, such as a cut stream or a timeout.
+    """Counts a failed attempt against the budget, and returns whether another attempt fits.
 
-    It counts that attempt against the budget, and says whether another one fits.
+    Call it after a failure that may be billed, such as a cut stream or a timeout.
     """
     time: float = 0
-    """When a live call is made, in seconds since 1970. It is priced by this."""
+    """When a live call is made, in seconds since 1970. Prices may depend on it."""
     priced: Provider | None = None
     """For a recorded call: the provider with the prices that it had then."""
     caller: str = ""
-    """The conversation that makes it, even if the call is an aside with a name of its own."""
+    """The conversation that makes the call, even if it is a side call with a name of its own."""
 
 
 @dataclass(frozen=True)
 class Answer:
+    """The result of a call. The status `exhausted` means that it did not fit the window."""
+
     status: Status = "ok"
     usage: Usage = field(default_factory=Usage)
     reply: Message | None = None
@@ -59,23 +66,23 @@ class Answer:
     cut: bool = False
     """Whether the reply ended at the output limit."""
     room: int = 0
-    """That of the call as it was sent, which a recording knows."""
+    """The `Call.room` with which the call was sent. In a replay it comes from the recording."""
     error: str | None = None
-    """Unless ok: the provider's words, and for an error the next step."""
+    """Why the status is not ok, in the provider's words. An error also says what to do next."""
     latency_ms: float | None = None
-    """Of the last attempt alone."""
+    """How long the last attempt took."""
     ttft_ms: float | None = None
     attempts: int = 1
     exchange: dict[str, Any] | None = None
     """A live reply as JSON, free of keys: all that is needed to give this answer again."""
     counted: Spend = field(default_factory=Spend)
-    """Against the budget: the most that it and its failed attempts could cost."""
+    """What counts against the budget: the most that the call and its failed attempts could cost."""
     priced: Provider | None = None
     """The provider with the prices of this call's own time and tier."""
 
     @property
     def sent(self) -> bool:
-        """False if it was held back or refused, and so costs nothing."""
+        """False if the call was held back or refused, and so costs nothing."""
         return self.status == "ok" or bool(self.usage.prompt_tokens or self.usage.billed_cost)
 
 
@@ -85,13 +92,10 @@ class Endpoint(Protocol):
 
 
 class SimulatedEndpoint:
-    """It costs nothing, and reports the forecast."""
+    """Answers with the scripted reply, and reports the forecast as its usage."""
 
     def send(self, call: Call) -> Answer:
         return Answer(usage=call.forecast.usage(call.request.output_limit), reply=call.scripted)
-
-
-_SO_FAR = Answer()
 
 
 @dataclass(frozen=True)
@@ -100,18 +104,22 @@ class WindowedEndpoint:
 
     inner: Endpoint
     limit: int
-    expected: Callable[[int], int]
-    """From our count of a prompt to the endpoint's."""
+    """The context window, in tokens."""
+    expected_prompt: Callable[[int], int]
+    """Converts our count of a prompt's tokens into the count that the endpoint should report."""
 
     def send(self, call: Call) -> Answer:
-        answer = self._checked(_SO_FAR, self.expected(call.forecast.prompt_tokens), call)
-        if answer.status == "ok":
-            answer = self.inner.send(call)
-        return self._checked(answer, answer.usage.context_tokens or 0, call)
+        if error := self._overflow(call, self.expected_prompt(call.forecast.prompt_tokens)):
+            return Answer("exhausted", error=error)
+        answer = self.inner.send(call)
+        error = self._overflow(call, answer.usage.context_tokens or 0)
+        if error and answer.status == "ok":
+            return replace(answer, status="exhausted", error=error)
+        return answer
 
-    def _checked(self, answer: Answer, prompt: int, call: Call) -> Answer:
-        allowance = call.request.output_limit or 0
-        if answer.status != "ok" or prompt + allowance <= self.limit:
-            return answer
-        error = f"a prompt of {prompt:,} tokens and a reply of {allowance:,} exceed {self.limit:,}"
-        return replace(answer, status="exhausted", error=error)
+    def _overflow(self, call: Call, prompt: int) -> str | None:
+        """Return an error if a prompt of this many tokens leaves no room for the call's reply."""
+        reply = call.request.output_limit or 0
+        if prompt + reply <= self.limit:
+            return None
+        return f"a prompt of {prompt:,} tokens and a reply of {reply:,} exceed {self.limit:,}"

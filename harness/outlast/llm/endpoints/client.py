@@ -1,4 +1,8 @@
-"""One attempt at a call, through the OpenAI SDK, with none of the SDK's own initiative."""
+"""Makes one HTTP attempt at a call, through the OpenAI SDK.
+
+The SDK's retries, redirects and default headers are all switched off, so that nothing is sent
+which the ledger does not account for.
+"""
 
 import ssl
 import threading
@@ -21,7 +25,12 @@ from outlast.llm.providers.address import is_loopback, url_for
 _HEADERS_READ = ("content-type", "x-request-id", *USAGE_HEADERS, *FAILURE_HEADERS)
 _CONNECT_SECONDS = 20
 _DRAIN_SECONDS = 0.25
-_UNSENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.PoolTimeout, httpx2.ProxyError)
+_ERRORS_BEFORE_SENDING = (
+    httpx2.ConnectError,
+    httpx2.ConnectTimeout,
+    httpx2.PoolTimeout,
+    httpx2.ProxyError,
+)
 
 
 @dataclass
@@ -29,7 +38,7 @@ class HttpExchange:
     """What came back from one attempt. The trace stores the last attempt's as JSON."""
 
     status: int | None
-    """None if no response began."""
+    """The HTTP status, or None if no response began."""
     headers: dict[str, str] = field(default_factory=dict)
     body: str = ""
     broken: str | None = None
@@ -40,11 +49,11 @@ class HttpExchange:
     ttft_ms: float | None = None
     attempts: int = 1
     waited_ms: float = 0
-    """From the first attempt to this one."""
+    """The time from the start of the first attempt to the start of this one."""
     room: int = 0
-    """What was added to the request's output limit."""
+    """The tokens that were added to the request's output limit."""
     stopped: str | None = None
-    """Why no further attempt was made, if that was not for want of retries."""
+    """Why no further attempt was made, unless the retries had simply run out."""
     incomplete: bool = False
     """Whether the reply was found cut or damaged. A replay keeps to what the run decided."""
     own_count: int | None = None
@@ -52,7 +61,7 @@ class HttpExchange:
 
 
 class HttpClient:
-    """Safe to share between threads."""
+    """Posts request bodies to one URL. It is safe to share between threads."""
 
     def __init__(
         self,
@@ -63,8 +72,8 @@ class HttpClient:
         transport: httpx2.BaseTransport | None = None,
     ) -> None:
         self._url, self._timeout = url_for(base_url, path), timeout
-        # A proxy from the environment is for the way out, not for this machine.
-        http = _Http(
+        # A proxy from the environment must not be used for an address on this machine.
+        http = _DeadlineClient(
             transport=transport,
             trust_env=transport is None and not is_loopback(base_url),
             verify=_certificates(needed=transport is None and base_url.startswith("https:")),
@@ -72,7 +81,7 @@ class HttpClient:
             timeout=httpx2.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS)),
             limits=httpx2.Limits(max_connections=None, keepalive_expiry=30),
         )
-        self._sdk = _Sdk(
+        self._sdk = _SdkWithoutDefaults(
             api_key="unused",
             base_url=base_url,
             max_retries=0,
@@ -84,7 +93,9 @@ class HttpClient:
         }
 
     def post(self, body: bytes) -> tuple[HttpExchange, ResponseReader]:
-        exchange, reader = HttpExchange(None), ResponseReader()
+        """Send the body, and return the exchange with the reader that has parsed its reply."""
+        exchange = HttpExchange(status=None)
+        reader = ResponseReader()
         started = time.perf_counter()
         try:
             response = self._open(body)
@@ -102,11 +113,11 @@ class HttpClient:
                 if reader.answering and exchange.ttft_ms is None:
                     exchange.ttft_ms = exchange.latency_ms
                 if reader.ended:
-                    reader.feed(_rest_of(chunks))
+                    reader.feed(_drain(chunks))
                     break
         except (openai.APIConnectionError, httpx2.RequestError) as error:
             cause = error.__cause__ if isinstance(error, openai.APIConnectionError) else error
-            exchange.reached = not isinstance(cause, _UNSENT)
+            exchange.reached = not isinstance(cause, _ERRORS_BEFORE_SENDING)
             timed_out = exchange.reached and isinstance(cause, httpx2.TimeoutException)
             late = f"no full reply within {self._timeout:g} s"
             exchange.broken = late if timed_out else str(cause) or type(cause).__name__
@@ -125,25 +136,25 @@ class HttpClient:
             return error.response
 
 
-class _Sdk(openai.OpenAI):
+class _SdkWithoutDefaults(openai.OpenAI):
     @property
     def default_headers(self) -> dict[str, str | openai.Omit]:
         # The SDK's own would add an organisation, a project and headers from OPENAI_* variables.
         return {"Content-Type": "application/json", "User-Agent": self.user_agent}
 
 
-class _Http(httpx2.Client):
-    """Its timeout covers the whole reply. httpx2's starts afresh with every keep-alive."""
+class _DeadlineClient(httpx2.Client):
+    """Applies the timeout to the whole reply, where httpx2 restarts it at every keep-alive."""
 
     def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         deadline = time.monotonic() + request.extensions["timeout"]["read"]
         response = super().send(request, **options)
         assert isinstance(response.stream, httpx2.SyncByteStream)
-        response.stream = _Until(deadline, response.stream)
+        response.stream = _DeadlineStream(deadline, response.stream)
         return response
 
 
-class _Until(httpx2.SyncByteStream):
+class _DeadlineStream(httpx2.SyncByteStream):
     def __init__(self, deadline: float, stream: httpx2.SyncByteStream) -> None:
         self._deadline, self._stream = deadline, stream
 
@@ -157,8 +168,11 @@ class _Until(httpx2.SyncByteStream):
         self._stream.close()
 
 
-def _rest_of(chunks: Iterator[bytes]) -> bytes:
-    """Reading to the end frees the connection for the next call, but some servers never end."""
+def _drain(chunks: Iterator[bytes]) -> bytes:
+    """Return what follows the end of a reply. Reading it frees the connection for the next call.
+
+    Some servers never close the stream, so this waits only briefly.
+    """
     rest: list[bytes] = []
 
     def drain() -> None:
@@ -173,7 +187,7 @@ def _rest_of(chunks: Iterator[bytes]) -> bytes:
 
 @cache
 def _certificates(*, needed: bool) -> ssl.SSLContext:
-    """Loading them is slow. A context without any still verifies, and so trusts nobody."""
+    """Return a TLS context. Loading certificates is slow, and one without any trusts nobody."""
     return httpx2.create_ssl_context() if needed else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 

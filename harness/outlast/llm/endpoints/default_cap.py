@@ -1,9 +1,10 @@
-"""The cap on live calls that holds when the user has given none."""
+"""Caps the spending of a live run when the user has given no cap."""
 
 import threading
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from math import inf
 
@@ -17,11 +18,13 @@ from outlast.llm.providers.load import load_provider
 from outlast.llm.providers.profile import Provider
 from outlast.llm.providers.secrets import secrets_in
 
-DEFAULT_COST, DEFAULT_TOKENS = 5.0, 2_000_000
-_ASKING_SECONDS = 3
+DEFAULT_COST = 5.0
+DEFAULT_TOKENS = 2_000_000
+_SIMULATOR_CHECK_SECONDS = 3
 
 
 def sends_key(provider: Provider) -> bool:
+    """Return whether calls carry a credential, which suggests that someone pays for them."""
     return provider.api_key_env is not None or any(secrets_in([provider.headers, provider.body]))
 
 
@@ -30,7 +33,7 @@ def is_unpriced_and_keyed(provider: Provider) -> bool:
 
 
 class DefaultCap:
-    """Starts no call once it is spent. It reserves nothing, and so delays nothing.
+    """Lets no call start once the cap is spent. It reserves nothing, and so delays nothing.
 
     Dollars count wherever they are known. Tokens count for the providers that `in_tokens` picks.
     `least_priced` gives a provider whose prices are the least that a call counts for.
@@ -42,10 +45,12 @@ class DefaultCap:
         in_tokens: Callable[[Provider], bool] = is_unpriced_and_keyed,
         least_priced: Callable[[Provider], Provider | None] = lambda _: None,
     ) -> None:
-        self.max_cost, self.in_tokens, self._least_priced = max_cost, in_tokens, least_priced
+        self.max_cost = max_cost
+        self.in_tokens = in_tokens
+        self._least_priced = least_priced
         self._by_address: defaultdict[str | None, Spend] = defaultdict(Spend)
         self._simulators: dict[str | None, bool] = {}
-        """What each address that has been asked has answered."""
+        """For each address that has been checked, whether it is `outlast serve`."""
         self._lock = threading.Lock()
 
     @property
@@ -53,20 +58,26 @@ class DefaultCap:
         return sum(list(self._by_address.values()), Spend())
 
     def count(self, provider: Provider, amount: Spend, usage: Usage | None = None) -> None:
-        if least := self._least_priced(provider):
-            counts = usage or Usage()
-            cached, written = counts.cached_tokens or 0, counts.cache_write_tokens or 0
-            output = counts.output_tokens or 0
-            priced = least.cost(Usage(max(0, amount.tokens - output), cached, written, output))
-            amount = Spend(max(amount.cost, priced or 0), amount.tokens)
+        """Add what a call to `provider` has spent."""
+        if cheapest := self._least_priced(provider):
+            usage = usage or Usage()
+            output = usage.output_tokens or 0
+            assumed = replace(
+                usage,
+                prompt_tokens=max(0, amount.tokens - output),
+                cached_tokens=usage.cached_tokens or 0,
+                output_tokens=output,
+                billed_cost=None,
+            )
+            amount = Spend(max(amount.cost, cheapest.cost(assumed) or 0), amount.tokens)
         with self._lock:
-            self._by_address[provider.base_url] += self._share(provider, amount)
+            self._by_address[provider.base_url] += self._countable(provider, amount)
 
     def refusal(self, provider: Provider) -> str | None:
-        """Why no further call to `provider` may start, if none may."""
+        """Return why no further call to `provider` may start, or None if one may."""
         if not self._is_spent(provider, self.used) or self._is_simulator(provider.base_url):
             return None
-        paid = self._paid(dict(self._by_address))
+        paid = self._total_paid(dict(self._by_address))
         if not self._is_spent(provider, paid):
             return None
         if round(paid.cost, 9) >= self.max_cost:
@@ -80,22 +91,25 @@ class DefaultCap:
         )
 
     def passed_by(self, planned: list[tuple[Provider, Spend]]) -> str | None:
-        """The limit, in words, that these calls would pass beside what is spent; or None."""
+        """Return the limit, in words, that the planned spending would exceed, or None."""
         amounts = defaultdict(Spend, self._by_address)
         for provider, amount in planned:
-            amounts[provider.base_url] += self._share(provider, amount)
-        if not self._passed(sum(amounts.values(), Spend())):
+            amounts[provider.base_url] += self._countable(provider, amount)
+        if not self._limit_exceeded_by(sum(amounts.values(), Spend())):
             return None
-        return self._passed(self._paid(amounts))
+        return self._limit_exceeded_by(self._total_paid(amounts))
 
     def describe(self, providers: list[Provider]) -> str:
-        """The limits that hold for these providers, as a sentence."""
-        providers = [each for each in providers if not self._simulators.get(each.base_url)]
+        """Return a sentence that states the limits for these providers."""
+        providers = [
+            provider for provider in providers if not self._simulators.get(provider.base_url)
+        ]
         if not providers:
             return "No cap applies, as the endpoint is `outlast serve`."
-        priced = self.max_cost < inf and any(each.prices for each in providers)
+        priced = self.max_cost < inf and any(provider.prices for provider in providers)
         limits = [dollars(self.max_cost)] if priced else []
-        limits += [f"{DEFAULT_TOKENS:,} tokens"] * any(map(self.in_tokens, providers))
+        if any(map(self.in_tokens, providers)):
+            limits.append(f"{DEFAULT_TOKENS:,} tokens")
         if limits:
             return f"The default cap is {' and '.join(limits)}."
         return "No cap applies, as no price is known and no key is sent."
@@ -105,35 +119,36 @@ class DefaultCap:
             self._simulators[base_url] = is_simulator(base_url)
         return self._simulators[base_url]
 
-    def _share(self, provider: Provider, amount: Spend) -> Spend:
+    def _countable(self, provider: Provider, amount: Spend) -> Spend:
         return amount if self.in_tokens(provider) else Spend(amount.cost)
 
     def _is_spent(self, provider: Provider, used: Spend) -> bool:
         no_tokens_left = used.tokens >= DEFAULT_TOKENS and self.in_tokens(provider)
         return no_tokens_left or round(used.cost, 9) >= self.max_cost
 
-    def _passed(self, amount: Spend) -> str | None:
+    def _limit_exceeded_by(self, amount: Spend) -> str | None:
         if round(amount.cost, 9) > self.max_cost:
             return dollars(self.max_cost)
         return f"{DEFAULT_TOKENS:,} tokens" if amount.tokens > DEFAULT_TOKENS else None
 
-    def _paid(self, amounts: dict[str | None, Spend]) -> Spend:
-        """The sum without what went to `outlast serve`."""
-        counted = {address: each for address, each in amounts.items() if each != Spend()}
+    def _total_paid(self, amounts: dict[str | None, Spend]) -> Spend:
+        """Return the sum of the amounts, without what went to `outlast serve`."""
+        counted = {address: spend for address, spend in amounts.items() if spend != Spend()}
         return sum((counted[url] for url in counted if not self._is_simulator(url)), Spend())
 
 
 def is_simulator(base_url: str | None) -> bool:
-    """Whether `outlast serve` answers at this address. The question holds no key and no prompt."""
+    """Return whether `outlast serve` answers at this address. The check sends no key or prompt."""
     import httpx2
 
     if base_url is None or origin(base_url) in _hosted_origins():
         return False
-    url, proxied = url_for(base_url, "/models"), not is_loopback(base_url)
-    # However the question fails, the answer is no, and the cap holds.
+    url = url_for(base_url, "/models")
+    proxied = not is_loopback(base_url)
+    # However the check fails, the answer is no, and the cap holds.
     with (
         suppress(Exception),
-        httpx2.stream("GET", url, timeout=_ASKING_SECONDS, trust_env=proxied) as reply,
+        httpx2.stream("GET", url, timeout=_SIMULATOR_CHECK_SECONDS, trust_env=proxied) as reply,
     ):
         return SIMULATOR_NAME in reply.headers.get_list("server")
     return False
@@ -141,5 +156,6 @@ def is_simulator(base_url: str | None) -> bool:
 
 @cache
 def _hosted_origins() -> set[str]:
+    """Return the origins of the bundled providers that are not on this machine."""
     addresses = filter(None, (load_provider(name).base_url for name in bundled.providers()))
     return {origin(address) for address in addresses if not is_loopback(address)}

@@ -1,4 +1,4 @@
-"""API keys: where they come from, and keeping them out of everything that is written down."""
+"""Reads API keys from the environment, and keeps them out of everything that is written down."""
 
 import json
 import os
@@ -13,16 +13,16 @@ from outlast.llm.providers.secrets import HIDDEN, hide_secrets, secrets_in
 
 # Shorter keys are placeholders, and blanking every "x" or "1" would ruin a reply.
 _SHORTEST_SECRET = 6
-# From this length on, a text is not in a reply by chance.
-_DISTINCTIVE = 16
+# A secret of this length is not in a reply by chance, so it is blanked even inside a word.
+_DISTINCTIVE_LENGTH = 16
 
 
 def key_for(provider: Provider, arm: str) -> str | None:
-    """The arm's own key, else the provider's. None if the profile names no variable."""
+    """Return the arm's own key, or else the provider's. A profile may name no key at all."""
     if provider.api_key_env is None:
         return None
-    own = [f"{provider.api_key_env}_{suffix}" for suffix in _suffixes(arm)]
-    for name in (*own, provider.api_key_env):
+    for_arm = [f"{provider.api_key_env}_{suffix}" for suffix in _suffixes(arm)]
+    for name in (*for_arm, provider.api_key_env):
         if key := os.environ.get(name, "").strip():
             if not re.fullmatch(r"[ -~]+", key):
                 raise InputError(f"{name} holds a character that no key has. Copy the key again.")
@@ -34,24 +34,29 @@ def key_for(provider: Provider, arm: str) -> str | None:
 
 
 def headers_for(provider: Provider, key: str | None) -> dict[str, str]:
-    api, own = APIS[provider.api], {name.lower() for name in provider.headers}
-    usual = {name: value for name, value in api.HEADERS.items() if name not in own}
+    """Return a request's headers: the API's usual ones, the profile's, and the key's."""
+    api = APIS[provider.api]
+    overridden = {name.lower() for name in provider.headers}
+    usual = {name: value for name, value in api.HEADERS.items() if name not in overridden}
     return usual | provider.headers | api.auth(key)
 
 
 def without_secrets(provider: Provider) -> Provider:
-    """The copy of a profile that may be written to a file."""
+    """Return a copy of the profile that may be written to a file."""
     headers = dict.fromkeys(provider.headers, HIDDEN)
     return provider.model_copy(update={"headers": headers, "body": hide_secrets(provider.body)})
 
 
 class SecretScrubber:
-    """Blanks credentials in what an endpoint sends back: errors often quote them."""
+    """Blanks credentials in what an endpoint sends back, since errors often quote them."""
 
     def __init__(self, provider: Provider, key: str | None) -> None:
-        long_headers = (value for value in provider.headers.values() if len(value) >= _DISTINCTIVE)
+        long_headers = (
+            value for value in provider.headers.values() if len(value) >= _DISTINCTIVE_LENGTH
+        )
         secrets = [key or "", *secrets_in([provider.headers, provider.body]), *long_headers]
-        secrets += [secret.rpartition(" ")[2] for secret in secrets]  # without "Bearer"
+        # A reply may quote a token without the "Bearer" before it.
+        secrets += [secret.rpartition(" ")[2] for secret in secrets]
         spellings = {
             spelling
             for secret in secrets
@@ -62,7 +67,7 @@ class SecretScrubber:
 
     def __call__(self, text: str) -> str:
         for secret in self._spellings:
-            if len(secret) >= _DISTINCTIVE:
+            if len(secret) >= _DISTINCTIVE_LENGTH:
                 text = text.replace(secret, HIDDEN)
             elif secret in text:
                 text = re.sub(rf"(?<![\w.]){re.escape(secret)}(?!\w)", HIDDEN, text)
@@ -70,11 +75,12 @@ class SecretScrubber:
 
 
 def _suffixes(arm: str) -> list[str]:
-    """The arm as typed, then without its settings and its file's folder and extension."""
+    """Return the variable suffixes for an arm: as typed, and without settings, folder or `.py`."""
     bare = "+".join(PurePath(part.partition(":")[0]).stem for part in arm.split("+"))
     return [re.sub(r"[^A-Z0-9]+", "_", name.upper()).strip("_") for name in (arm, bare)]
 
 
 def _spellings(secret: str) -> set[str]:
+    """Return the secret as it is, and as JSON or a URL would escape it."""
     escaped = json.dumps(secret)[1:-1]
     return {secret, escaped, escaped.replace("/", "\\/"), quote(secret, safe="")}

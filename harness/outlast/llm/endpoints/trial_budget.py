@@ -1,4 +1,4 @@
-"""When a trial's calls may start, given the run's caps and what other trials are doing.
+"""Decides when a trial's calls may start, given the run's caps and what other trials are doing.
 
 A call that waits may find a warmer or a colder cache, and that would change the result. So the
 calls of one trial never wait for each other, and it is new trials that wait for room.
@@ -19,41 +19,44 @@ _GATHERING_SECONDS = 10
 
 
 @dataclass
-class _Launch:
+class _Round:
     """The first calls of conversations that the scenario starts together."""
 
     expected: set[str]
+    """The conversations that have yet to ask for their call."""
     arrived: dict[str, Reserve] = field(default_factory=dict)
     granted: dict[str, Reservation] | None = None
-    """Empty if they were refused, and None until that is decided."""
+    """Their reservations. This is None until they are decided, and empty if they were refused."""
     closed: bool = False
+    """Whether it is too late for a call to be admitted with the others."""
     begun: bool = False
+    """Whether the default cap has let one of the calls start."""
 
 
 class TrialBudget:
-    """One trial's use of the budget.
+    """Reserves and settles one trial's calls against the run's budget.
 
-    Once the trial has begun, a call waits for other trials for `patience` seconds at most. Then
+    Once the trial has begun, a call waits for other trials for `longest_wait` seconds at most. Then
     the run stops, since its cache might expire.
     """
 
-    def __init__(self, budget: Budget, patience: float = inf) -> None:
-        self.budget, self._patience = budget, patience
+    def __init__(self, budget: Budget, longest_wait: float = inf) -> None:
+        self.budget, self._longest_wait = budget, longest_wait
         self.refusal: str | None = None
         """Why a call of this trial was not started."""
-        self._held = TrialReservations()
-        self._launch = _Launch(set())
+        self._reserved = TrialReservations()
+        self._round = _Round(set())
         self._deferred: list[Reservation] | None = None
         self._deferred_spending = Spend()
 
     def start_round(self, conversations: Iterable[str]) -> None:
         """Admit the next call of each of these conversations together, or none of them."""
-        self._launch = _Launch(set(conversations))
+        self._round = _Round(set(conversations))
 
     def leave_round(self, conversation: str) -> None:
-        """Note that a launched conversation makes no further call in this round."""
+        """Note that a conversation makes no further call in this round."""
         with self.budget.changed:
-            self._launch.expected.discard(conversation)
+            self._round.expected.discard(conversation)
             self.budget.changed.notify_all()
 
     def defer(self) -> None:
@@ -63,32 +66,33 @@ class TrialBudget:
     def admit_deferred(self) -> bool:
         """Count the deferred calls if all their reservations fit, and say whether they did."""
         calls, self._deferred = self._deferred or [], None
-        if calls and self._objects(_most(calls), len(calls)):
+        if calls and self._refuses(_most(calls), len(calls)):
             return False
         self.budget.add(self._deferred_spending)
         return True
 
     def admit(self, provider: Provider, reserve: Reserve, conversation: str) -> Reservation | None:
-        """The reservation with which a call may start, or None if it may not."""
+        """Return the reservation with which a call may start, or None if it is refused."""
         if self._deferred is not None:
             self._deferred.append(reserve())
             return self._deferred[-1]
-        launch, default = self._launch, self.budget.default
+        current, default = self._round, self.budget.default
         with self.budget.changed:
-            launched = conversation in launch.expected
-            # The default cap is asked once for a launch, so that it never splits one.
-            if default and not (launched and launch.begun):
+            in_round = conversation in current.expected
+            # The default cap is asked once for a round, so that it never splits one.
+            if default and not (in_round and current.begun):
                 self.refusal = default.refusal(provider) or self.refusal
                 if self.refusal:
                     return None
-            launch.begun |= launched
-            launch.expected.discard(conversation)
+            current.begun |= in_round
+            current.expected.discard(conversation)
             if not self.budget.limited:
-                self._held.in_flight.append(reserve())
-                return self._held.in_flight[-1]
-            if launched and not launch.closed:
-                return self._join(launch, conversation, reserve)
-            return next(iter(self._reserve([reserve])), None)
+                self._reserved.in_flight.append(reserve())
+                return self._reserved.in_flight[-1]
+            if in_round and not current.closed:
+                return self._admit_with_round(current, conversation, reserve)
+            granted = self._reserve([reserve])
+            return granted[0] if granted else None
 
     def settle(
         self,
@@ -106,58 +110,67 @@ class TrialBudget:
             if self.budget.default:
                 self.budget.default.count(provider, spent, usage)
             if ended:
-                self._held.in_flight.remove(ended)
+                self._reserved.in_flight.remove(ended)
             self.budget.changed.notify_all()
 
     def close(self) -> None:
         """End the trial, and so make room for one that waits to begin."""
         with self.budget.changed:
-            if self._held in self.budget.under_way:
-                self.budget.under_way.remove(self._held)
+            if self._reserved in self.budget.under_way:
+                self.budget.under_way.remove(self._reserved)
             self.budget.changed.notify_all()
 
-    def _join(self, launch: _Launch, conversation: str, reserve: Reserve) -> Reservation | None:
+    @property
+    def _has_begun(self) -> bool:
+        return bool(self._reserved.latest)
+
+    def _admit_with_round(
+        self, current: _Round, conversation: str, reserve: Reserve
+    ) -> Reservation | None:
+        """Wait for the round's other calls, and return this one's share of their reservation."""
         changed = self.budget.changed
-        launch.arrived[conversation] = reserve
-        changed.wait_for(lambda: launch.closed or not launch.expected, _GATHERING_SECONDS)
-        if not launch.closed:
-            launch.closed, granted = True, []
+        current.arrived[conversation] = reserve
+        changed.wait_for(lambda: current.closed or not current.expected, _GATHERING_SECONDS)
+        if not current.closed:
+            current.closed = True
+            granted = []
             try:
-                granted = self._reserve(list(launch.arrived.values()))
+                granted = self._reserve(list(current.arrived.values()))
             finally:
-                launch.granted = dict(zip(launch.arrived, granted, strict=False))
+                current.granted = dict(zip(current.arrived, granted, strict=False))
                 changed.notify_all()
-        changed.wait_for(lambda: launch.granted is not None)
-        return (launch.granted or {}).get(conversation)
+        changed.wait_for(lambda: current.granted is not None)
+        return (current.granted or {}).get(conversation)
 
     def _reserve(self, calls: list[Reserve]) -> list[Reservation]:
-        """A reservation for each call, once other trials leave room; or none at all."""
+        """Wait until other trials leave room, and reserve all of the calls, or else none."""
         budget = self.budget
-        deadline = time.monotonic() + (self._patience if self._held.latest else inf)
+        deadline = time.monotonic() + (self._longest_wait if self._has_begun else inf)
         while True:
             wanted = [reserve() for reserve in calls]
-            own = [*self._held.in_flight, *wanted]
-            if self._objects(_most(own), len(own)):
+            ours = [*self._reserved.in_flight, *wanted]
+            if self._refuses(_most(ours), len(ours)):
                 return []
-            others = [trial for trial in budget.under_way if trial is not self._held]
-            has_room = self._may_go_on if self._held.latest else self._may_begin
-            if has_room(own, others):
+            others = [trial for trial in budget.under_way if trial is not self._reserved]
+            has_room = self._may_continue if self._has_begun else self._may_begin
+            if has_room(ours, others):
                 break
-            if (left := deadline - time.monotonic()) <= 0:
+            if (seconds_left := deadline - time.monotonic()) <= 0:
                 budget.refusal = (
                     "stopped by the cap: a call would have had to wait for other trials, and its "
                     "cache might have expired meanwhile. Use --jobs 1, or a higher cap"
                 )
                 budget.changed.notify_all()
             else:
-                budget.changed.wait(None if left == inf else left)
-        if not self._held.latest:
-            budget.under_way.append(self._held)
-        self._held.latest = calls
-        self._held.in_flight += wanted
+                budget.changed.wait(None if seconds_left == inf else seconds_left)
+        if not self._has_begun:
+            budget.under_way.append(self._reserved)
+        self._reserved.latest = calls
+        self._reserved.in_flight += wanted
         return wanted
 
-    def _objects(self, most: Spend, calls: int) -> bool:
+    def _refuses(self, most: Spend, calls: int) -> bool:
+        """Return whether calls that could take `most` are refused. A refusal stops every trial."""
         budget = self.budget
         with budget.changed:
             if budget.refusal is None and not budget.fits(most):
@@ -166,17 +179,17 @@ class TrialBudget:
             self.refusal = budget.refusal or self.refusal
             return budget.refusal is not None
 
-    def _may_go_on(self, own: list[Reservation], others: list[TrialReservations]) -> bool:
-        """Whether these calls fit beside the worst of other trials' calls in flight."""
+    def _may_continue(self, ours: list[Reservation], others: list[TrialReservations]) -> bool:
+        """Return whether these calls fit beside the worst of other trials' calls in flight."""
         theirs = [call for trial in others for call in trial.in_flight]
-        return self.budget.fits(_most(own) + _worst(theirs))
+        return self.budget.fits(_most(ours) + _worst(theirs))
 
-    def _may_begin(self, own: list[Reservation], others: list[TrialReservations]) -> bool:
-        """Whether a new trial would leave room for every trial that is under way."""
+    def _may_begin(self, ours: list[Reservation], others: list[TrialReservations]) -> bool:
+        """Return whether a new trial would leave room for every trial that is under way."""
         if any(call.untried for trial in others for call in trial.in_flight):
             return False
         theirs = [reserve() for trial in others for reserve in trial.latest]
-        return not others or self.budget.fits(_worst([*own, *theirs]))
+        return not others or self.budget.fits(_worst([*ours, *theirs]))
 
 
 def _most(calls: list[Reservation]) -> Spend:

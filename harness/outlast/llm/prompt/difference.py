@@ -1,4 +1,8 @@
-"""How two requests, or their texts, differ; and what counts as a break, and as a miss."""
+"""Finds where two requests first differ, and says what counts as a cache miss.
+
+A request that changes what the previous one sent, instead of only appending to it, is a *break*.
+`difference_text.py` renders a difference for a person to read.
+"""
 
 import json
 from dataclasses import dataclass
@@ -8,18 +12,22 @@ from outlast.llm.prompt.messages import Request, shared_length
 
 RequestSection = Literal["params", "tools", "system", "history"]
 NOTHING = "(nothing)"
-_LEAD, _FOLLOW = 30, 60
+"""Stands for the side of a difference that has no text."""
+_CHARACTERS_BEFORE = 30
+_CHARACTERS_AFTER = 60
 
 
 @dataclass(frozen=True)
 class Difference:
+    """The place at which a request breaks with the previous one."""
+
     section: RequestSection
     message: int | None = None
     """The index of the first message that differs."""
 
 
 def first_difference(before: Request, after: Request) -> Difference | None:
-    """Where `after` first changes what `before` sent. None if it only appends."""
+    """Return where `after` first changes what `before` sent, or None if it only appends."""
     if before.cache_params != after.cache_params:
         return Difference("params")
     if (before.tools and before.tools.key) != (after.tools and after.tools.key):
@@ -32,17 +40,19 @@ def first_difference(before: Request, after: Request) -> Difference | None:
 
 
 def is_miss(cached: int, expected: float, block: int, *, forecast: bool) -> bool:
-    """Whether a hit falls short by more than rounding explains.
+    """Return whether `cached` falls short of `expected` by more than rounding explains.
 
-    A `forecast` knows the provider's block, but not its tokenizer. Going by the provider's own
-    earlier count it is the other way round, and some round hits down by 256 tokens.
+    If `expected` is our `forecast`, it allows for the provider's block size but not its tokenizer.
+    If it is the provider's own earlier count, the tokenizer is right but the rounding is unknown,
+    and some providers round a hit down by 256 tokens.
     """
-    tokens, share = (16, 0.05) if forecast else (256, 0.02)
-    return expected - cached > max(block, tokens, share * expected)
+    slack_tokens, slack_share = (16, 0.05) if forecast else (256, 0.02)
+    return expected - cached > max(block, slack_tokens, slack_share * expected)
 
 
 def common_prefix(first: Any, second: str | bytes | bytearray, start: int = 0) -> int:
-    """How much of `first` is at the head of `second[start:]`. It bisects, so it runs in C."""
+    """Return the length of the common prefix of `first` and `second[start:]`."""
+    # Bisecting with `startswith` leaves the comparing to C, which is far faster than a loop.
     if second.startswith(first, start):
         return len(first)
     low, high = 0, min(len(first), len(second) - start)
@@ -56,7 +66,7 @@ def common_prefix(first: Any, second: str | bytes | bytearray, start: int = 0) -
 
 
 def canonical(arguments: str) -> str:
-    """JSON in one spelling. Libraries write arguments again with other spacing and escapes."""
+    """Return JSON in a standard spelling, since libraries rewrite its spacing and its escapes."""
     try:
         return json.dumps(json.loads(arguments), sort_keys=True)
     except (ValueError, RecursionError):
@@ -64,11 +74,14 @@ def canonical(arguments: str) -> str:
 
 
 def excerpts(before: str, after: str) -> tuple[str, str]:
-    """Both texts, around the place where they part."""
-    parting = common_prefix(before, after)
-    start, end = max(0, parting - _LEAD), parting + _FOLLOW
+    """Return a short piece of each text, from around the first character that differs."""
+    position = common_prefix(before, after)
+    start = max(0, position - _CHARACTERS_BEFORE)
+    end = position + _CHARACTERS_AFTER
 
-    def cut(text: str) -> str:
-        return f"{'…' * (start > 0)}{text[start:end]}{'…' * (len(text) > end)}" or NOTHING
+    def excerpt(text: str) -> str:
+        opening = "…" if start > 0 else ""
+        closing = "…" if len(text) > end else ""
+        return f"{opening}{text[start:end]}{closing}" or NOTHING
 
-    return cut(before), cut(after)
+    return excerpt(before), excerpt(after)
