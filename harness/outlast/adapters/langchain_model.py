@@ -1,4 +1,4 @@
-"""The trial's model as a LangChain chat model, and a guard against any other."""
+"""Offers the trial's model as a LangChain chat model, and blocks calls to any other model."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,39 +20,43 @@ from outlast.llm.providers.profile import DEFAULT_LIMIT
 
 
 class TrialModel(BaseChatModel):
+    """A chat model whose calls go to the running trial's model, and are charged to the arm."""
+
     max_tokens: int = SUMMARY_TOKENS
     profile: ModelProfile | None = ModelProfile(max_input_tokens=DEFAULT_LIMIT)
-    cache: bool | None = False  # a hit in the user's own cache would be a free call
+    # A hit in the user's own LangChain cache would make a call free.
+    cache: bool | None = False
 
     @property
     def _llm_type(self) -> str:
         return PROVIDER
 
     def _get_ls_params(self, stop: list[str] | None = None, **settings: Any) -> LangSmithParams:
-        """Reported usage counts only if it is from the model's own provider."""
+        """Name the provider, as LangChain trusts only usage from the model's own provider."""
         return {**super()._get_ls_params(stop, **settings), "ls_provider": PROVIDER}
 
     def _generate(self, messages: list[BaseMessage], *_: Any, **settings: Any) -> ChatResult:
-        allowance = min(settings.get("max_tokens") or self.max_tokens, self.max_tokens)
+        max_tokens = min(settings.get("max_tokens") or self.max_tokens, self.max_tokens)
         try:
-            text = LLM(ArmCalls()).complete([*map(to_openai, messages)], allowance)
+            text = LLM(ArmCalls()).complete([*map(to_openai, messages)], max_tokens)
         except RequestRefused as refusal:
             too_long = refusal.code == "context_length_exceeded"
-            raise (ContextOverflowError if too_long else ModelInvalidRequestError)(
-                str(refusal)
-            ) from None
+            error_type = ContextOverflowError if too_long else ModelInvalidRequestError
+            raise error_type(str(refusal)) from None
         return ChatResult(generations=[ChatGeneration(message=AIMessage(text))])
 
     async def _agenerate(self, messages: list[BaseMessage], *_: Any, **settings: Any) -> ChatResult:
-        """Not on a thread, so that calls made together keep their order, and can be replayed."""
+        """Generate without a thread, so that concurrent calls keep their order for a replay."""
         return self._generate(messages, **settings)
 
 
-class _Guard(BaseCallbackHandler):
+class _OtherModelGuard(BaseCallbackHandler):
+    """A callback that raises an error when any chat model but the trial's is called."""
+
     raise_error = run_inline = True
 
-    def on_chat_model_start(self, serialized: dict[str, Any], *_: Any, **about: Any) -> None:
-        if (about.get("metadata") or {}).get("ls_provider") != PROVIDER:
+    def on_chat_model_start(self, serialized: dict[str, Any], *_: Any, **details: Any) -> None:
+        if (details.get("metadata") or {}).get("ls_provider") != PROVIDER:
             raise ModelInvalidRequestError(
                 f"it calls {serialized.get('name', 'a model')}, which would be neither charged nor "
                 "simulated. Make that an attribute of the middleware, or call "
@@ -60,14 +64,14 @@ class _Guard(BaseCallbackHandler):
             )
 
 
-_guard: ContextVar[_Guard | None] = ContextVar("guard", default=None)
+_guard: ContextVar[_OtherModelGuard | None] = ContextVar("guard", default=None)
 register_configure_hook(_guard, inheritable=True)
 
 
 @contextmanager
-def only_the_trials_model() -> Iterator[None]:
-    """Nothing goes to LangSmith either."""
-    token = _guard.set(_Guard())
+def block_other_models() -> Iterator[None]:
+    """Refuse calls to other chat models inside the block, and send no traces to LangSmith."""
+    token = _guard.set(_OtherModelGuard())
     try:
         with tracing_context(enabled=False):
             yield

@@ -1,7 +1,7 @@
-"""pydantic-ai's history processors and compaction, as an arm.
+"""Runs pydantic-ai's history processors and compaction capabilities as an arm.
 
-Each call is one run of a real agent, which goes on from the messages of the last. Its request is
-caught on the way out.
+Each call is one run of a real agent, which continues from the messages of the previous run. The
+agent's request is intercepted before it is sent, and becomes the arm's request.
 """
 
 import inspect
@@ -15,8 +15,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from outlast.adapters import OTHER_TOOLS, needing
-from outlast.adapters.round_trip import as_first_spelt
+from outlast.adapters import TOOLS_CHANGED_ADVICE, requires_extra
+from outlast.adapters.round_trip import restore_unedited
 from outlast.bench.context.arm import Env
 from outlast.bench.plugins.copying import own_copy
 from outlast.bench.plugins.in_process import async_client
@@ -27,7 +27,7 @@ from outlast.llm.prompt.messages import Message, Request
 from outlast.llm.prompt.usage import Usage
 from outlast.llm.protocols.server_protocol import Completion
 
-with needing("pydantic-ai"):
+with requires_extra("pydantic-ai"):
     from pydantic_ai import Agent, DeferredToolRequests, ExternalToolset, ToolDefinition
     from pydantic_ai.capabilities import AbstractCapability, ProcessHistory, WrapperCapability
     from pydantic_ai.messages import ModelMessage
@@ -36,18 +36,19 @@ with needing("pydantic-ai"):
     from pydantic_ai.profiles.openai import OpenAIModelProfile
     from pydantic_ai.providers.openai import OpenAIProvider
 
-    from outlast.adapters.pydantic_ai_messages import MODEL, continued
+    from outlast.adapters.pydantic_ai_messages import MODEL, extend_history
 
 __all__ = ["as_arm"]
 
-# Its first run prints a banner, and asks the internet for a newer version.
+# Otherwise pydantic-ai's first run prints a banner, and checks online for a newer version.
 os.environ.setdefault("PYDANTIC_AI_NO_BANNER", "1")
 os.environ.setdefault("PYDANTIC_AI_NO_VERSION_CHECK", "1")
 
 Strategy = AbstractCapability[Any] | Callable[..., Any]
-_aside = ContextVar("aside", default=False)
+_in_strategy_hook = ContextVar("aside", default=False)
 """Whether a request to the model is a strategy's own, and not the conversation's."""
-_ONE_RUN_AT_A_TIME = threading.Lock()  # the switch that bars other models is a global
+# Runs must not overlap, because pydantic-ai's switch that blocks other models is a global.
+_ONE_RUN_AT_A_TIME = threading.Lock()
 _ANOTHER_MODEL = (
     "calls a model that would be neither charged nor simulated. Use ctx.model in its place"
 )
@@ -59,83 +60,97 @@ def as_arm(
     deps: Any = None,
     summary_tokens: int = SUMMARY_TOKENS,
 ) -> AdaptedArm:
-    """Give history processors, or what `Agent` takes as `capabilities`. `deps` is its `ctx.deps`.
+    """Return an arm that runs history processors, or what `Agent` takes as `capabilities`.
 
-    Each conversation gets a copy, in which every model is the trial's. That writes
-    `summary_tokens` when simulated, and at most so many when live.
+    `deps` becomes `ctx.deps`. Each conversation gets its own copy of both, in which every model is
+    replaced by the trial's. That model writes `summary_tokens` tokens when simulated, and at most
+    that many when live.
     """
-    listed = [s for each in strategies for s in (each if isinstance(each, Sequence) else [each])]
-    if not listed or not all(isinstance(s, AbstractCapability) or callable(s) for s in listed):
+    groups = [given if isinstance(given, Sequence) else [given] for given in strategies]
+    listed = [strategy for group in groups for strategy in group]
+    if not listed or not all(
+        isinstance(item, AbstractCapability) or callable(item) for item in listed
+    ):
         raise TypeError("as_arm takes history processors or capabilities, as Agent does.")
     name = getattr(listed[-1], "__name__", type(listed[-1]).__name__)
-    capabilities = [s if isinstance(s, AbstractCapability) else ProcessHistory(s) for s in listed]
-    return AdaptedArm(name, partial(_Capabilities, capabilities, deps, summary_tokens))
+    capabilities = [
+        item if isinstance(item, AbstractCapability) else ProcessHistory(item) for item in listed
+    ]
+    return AdaptedArm(name, partial(_CapabilitiesArm, capabilities, deps, summary_tokens))
 
 
-class _Capabilities(MessagesArm):
+class _CapabilitiesArm(MessagesArm):
+    """Holds one conversation's agent and history, and runs the agent once for each call."""
+
     trials_model = "ctx.model"
 
     def __init__(self, capabilities: list[Any], deps: Any, summary_tokens: int) -> None:
         super().__init__()
-        self._given, self._summary_tokens = (capabilities, deps), summary_tokens
+        self._originals = (capabilities, deps)
+        self._summary_tokens = summary_tokens
         self._agent: Agent[Any, Any] | None = None
-        self._own_agents: list[Agent[Any, Any]] = []
-        self._caught: list[Request] = []
+        self._strategy_agents: list[Agent[Any, Any]] = []
+        self._captured: list[Request] = []
         self._history: list[ModelMessage] = []
-        self._kept: list[Message] = []
-        """The same, as the runner will hand it back."""
+        self._stored_history: list[Message] = []
+        """The history in OpenAI's format, as the runner will pass it back."""
 
     def rewrite(self, view: MessageView, env: Env) -> tuple[list[Message], list[Message]]:
-        agent = self._agent = self._agent or self._start(env.limit)
-        history = continued(self._history, self._kept, view.history, self.last_usage)
-        self._caught.clear()
+        if self._agent is None:
+            self._agent = self._build_agent(env.limit)
+        history = extend_history(self._history, self._stored_history, view.history, self.last_usage)
+        self._captured.clear()
         with _ONE_RUN_AT_A_TIME, override_allow_model_requests(False):
             try:
-                self._history = resolved(self._run(agent, history, view))
+                self._history = resolved(self._run(self._agent, history, view))
             except RuntimeError as error:
                 if "ALLOW_MODEL_REQUESTS" in str(error):
                     raise InvalidResult(_ANOTHER_MODEL) from None
                 raise
-        if len(self._caught) != 1:
-            raise InvalidResult(f"made {len(self._caught)} requests where the script has one")
-        (request,) = self._caught
+        if len(self._captured) != 1:
+            raise InvalidResult(f"made {len(self._captured)} requests where the script has one")
+        (request,) = self._captured
         offered = [tool["function"]["name"] for tool in request.tools.body] if request.tools else []
         if offered != [tool.name for tool in view.context.tools]:
-            self.advice = OTHER_TOOLS
-        sent = as_first_spelt((message.body for message in request.messages), view.messages)
-        self._kept = sent[request.system_length :]
-        return [*view.system, *self._kept], sent
+            self.advice = TOOLS_CHANGED_ADVICE
+        sent = restore_unedited((message.body for message in request.messages), view.messages)
+        self._stored_history = sent[request.system_length :]
+        return [*view.system, *self._stored_history], sent
 
-    def _start(self, window: int) -> Agent[Any, Any]:
-        self._side_model = _CaughtModel(self._charge, window)
-        capabilities, self._deps = own_copy(self._given, self._stand_in)
-        model = _CaughtModel(self._answer, window)
+    def _build_agent(self, window: int) -> Agent[Any, Any]:
+        self._strategy_model = _InterceptedModel(self._charge, window)
+        capabilities, self._deps = own_copy(self._originals, self._replace_model)
+        model = _InterceptedModel(self._answer, window)
         agent = Agent[Any, Any](
             model,
             output_type=[str, DeferredToolRequests],
-            capabilities=[_Aside(each) for each in capabilities],
+            capabilities=[_MarkedCapability(capability) for capability in capabilities],
         )
         agent.instrument = False
         return agent
 
-    def _stand_in(self, part: Any) -> object:
-        """Agents are not copied: their model is overridden for the length of a run."""
+    def _replace_model(self, part: Any) -> object:
+        """Return what the copy of a strategy uses in place of `part`, or None to copy it as usual.
+
+        Agents are not copied. They are noted, and their model is overridden during each run.
+        """
         if isinstance(part, ProcessHistory) and inspect.isroutine(part.processor):
-            names = inspect.getclosurevars(inspect.unwrap(part.processor))
-            used = (*names.globals.values(), *names.nonlocals.values())
-            self._own_agents += [each for each in used if isinstance(each, Agent)]
+            closure = inspect.getclosurevars(inspect.unwrap(part.processor))
+            used = (*closure.globals.values(), *closure.nonlocals.values())
+            self._strategy_agents += [value for value in used if isinstance(value, Agent)]
         elif isinstance(part, Agent):
-            self._own_agents.append(part)
+            self._strategy_agents.append(part)
             return part
         elif _names_a_model(part):
             part = copy(part)
-            part.model = self._side_model
-            return own_copy(part, self._stand_in)
-        return self._side_model if isinstance(part, Model) else None
+            part.model = self._strategy_model
+            return own_copy(part, self._replace_model)
+        return self._strategy_model if isinstance(part, Model) else None
 
     async def _run(
         self, agent: Agent[Any, Any], history: list[ModelMessage], view: MessageView
     ) -> list[ModelMessage]:
+        """Run the agent once, and return its messages without the placeholder reply."""
         tools = [
             ToolDefinition(
                 name=tool.name,
@@ -145,8 +160,8 @@ class _Capabilities(MessagesArm):
             for tool in view.context.tools
         ]
         with ExitStack() as overrides:
-            for own in self._own_agents:
-                overrides.enter_context(own.override(model=self._side_model))
+            for strategy_agent in self._strategy_agents:
+                overrides.enter_context(strategy_agent.override(model=self._strategy_model))
             result = await agent.run(
                 message_history=history,
                 instructions=view.context.system or None,
@@ -157,14 +172,16 @@ class _Capabilities(MessagesArm):
         return result.all_messages()[:-1]
 
     def _answer(self, request: Request) -> Completion:
-        if _aside.get():
+        """Capture the conversation's request, or answer a strategy's own request."""
+        if _in_strategy_hook.get():
             return self._charge(request)
-        self._caught.append(request)
+        self._captured.append(request)
         return Completion(MODEL, _PLACEHOLDER, Usage(0, 0, 0, 0))
 
     def _charge(self, request: Request) -> Completion:
-        most = self._summary_tokens
-        completion = self.account.charge(request, min(request.output_limit or most, most))
+        """Send a strategy's own request to the trial's model, and charge it to the arm."""
+        limit = self._summary_tokens
+        completion = self.account.charge(request, min(request.output_limit or limit, limit))
         text = completion.reply.text
         if "</summary>" not in request.messages[-1].text or "</summary>" in text:
             return completion
@@ -173,8 +190,8 @@ class _Capabilities(MessagesArm):
         return replace(completion, reply=tagged)
 
 
-class _CaughtModel(OpenAIChatModel):
-    """The only model that may be called during a run."""
+class _InterceptedModel(OpenAIChatModel):
+    """A model whose requests go to `answer`. No other model may be called during a run."""
 
     def __init__(self, answer: Callable[[Request], Completion], window: int) -> None:
         profile = OpenAIModelProfile(
@@ -197,28 +214,28 @@ class _CaughtModel(OpenAIChatModel):
                 yield stream
 
 
-class _Aside(WrapperCapability[Any]):
+class _MarkedCapability(WrapperCapability[Any]):
     """Marks the hooks in which a strategy may call the conversation's own model."""
 
     async def process_history(self, *arguments: Any, **keywords: Any) -> Any:
-        with _marked_aside():
+        with _marking_strategy_hook():
             return await super().process_history(*arguments, **keywords)
 
     async def compact_history(self, *arguments: Any, **keywords: Any) -> Any:
-        with _marked_aside():
+        with _marking_strategy_hook():
             return await super().compact_history(*arguments, **keywords)
 
 
 def _names_a_model(part: object) -> bool:
-    """As "openai:gpt-5" does."""
+    """Return whether `part` is a capability that names its model, as in "openai:gpt-5"."""
     named = getattr(part, "model", None) if isinstance(part, AbstractCapability) else None
     return isinstance(named, str) and ":" in named
 
 
 @contextmanager
-def _marked_aside() -> Iterator[None]:
-    token = _aside.set(True)
+def _marking_strategy_hook() -> Iterator[None]:
+    token = _in_strategy_hook.set(True)
     try:
         yield
     finally:
-        _aside.reset(token)
+        _in_strategy_hook.reset(token)

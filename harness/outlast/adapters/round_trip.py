@@ -1,4 +1,4 @@
-"""Undoing what a round trip through a framework's types does to a message that nobody edited."""
+"""Undoes changes that come only from converting messages to a framework's types and back."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,30 +9,40 @@ from outlast.bench.plugins.message_view import interned
 from outlast.llm.prompt.messages import Message
 
 
-def as_first_spelt(
+def restore_unedited(
     returned: Iterable[Mapping[str, Any]], given: Sequence[Message]
 ) -> list[Message]:
-    """Frameworks space arguments in their own way, and differ on "" and null. That is no edit."""
+    """Return the `returned` messages, with the `given` original for each that was not edited.
+
+    Frameworks space tool arguments in their own way, and disagree about "" and null. Those
+    differences are not the strategy's edits, so they must not count as cache breaks.
+    """
     messages = interned([*returned])
-    if not (changed := {*messages} - {*given}):
+    changed = {*messages} - {*given}
+    if not changed:
         return messages
-    originals = {_meaning(message): message for message in {*given} - {*messages}}
-    first = {message: originals.get(_meaning(message), message) for message in changed}
-    return [first.get(message, message) for message in messages]
+    originals = {_normalised(message): message for message in {*given} - {*messages}}
+    restored = {message: originals.get(_normalised(message), message) for message in changed}
+    return [restored.get(message, message) for message in messages]
 
 
-def as_object(arguments: str) -> dict[str, Any]:
-    """Frameworks want an object, and a log may hold a call whose input is free text."""
+def arguments_as_dict(arguments: str) -> dict[str, Any]:
+    """Parse a tool call's arguments into the dict that frameworks require.
+
+    A log may hold a call whose input is free text. That text is put under the key `input`.
+    """
     with suppress(ValueError):
         if isinstance(parsed := json.loads(arguments or "{}"), dict):
             return parsed
     return {"input": arguments}
 
 
-def _meaning(message: Message) -> object:
+def _normalised(message: Message) -> object:
+    """Return a key that is equal for messages that differ only in their formatting."""
     calls = tuple(
-        (id, name, json.dumps(as_object(arguments))) for id, name, arguments in message.calls
+        (call_id, name, json.dumps(arguments_as_dict(arguments)))
+        for call_id, name, arguments in message.calls
     )
     text = message.text.strip() if message.role == "system" else message.text
-    said = (text, message.marked, message.reasoning)
-    return message.role, said, calls, message.body.get("tool_call_id")
+    content = (text, message.marked, message.reasoning)
+    return message.role, content, calls, message.body.get("tool_call_id")

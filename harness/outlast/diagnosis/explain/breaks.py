@@ -1,4 +1,8 @@
-"""Which difference from the request before broke the cache. The usage has the last word."""
+"""Finds which differences from the previous request may have broken the cache.
+
+Providers ignore some differences, so the reported usage decides. A difference is ruled out when the
+usage shows that the tokens after it were still read from the cache.
+"""
 
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
@@ -19,116 +23,154 @@ _SERVER_EDITS = {"compaction": Cause.COMPACTION, "clearing": Cause.PRUNED}
 
 
 class BreakCandidate(NamedTuple):
+    """A break that is reported unless the provider turns out to ignore its kind of difference."""
+
     kind: Hashable | None
-    """Another request's usage may yet show that the provider overlooks its like."""
+    """The kind of difference. Another request's usage may show that the provider ignores it."""
     broke: Break
 
 
 def suspects(call: PricedRequest) -> tuple[list[BreakCandidate], set[Hashable]]:
-    """Its differences in order, but for those that its usage clears; and the kinds of those."""
-    found, cleared = _in_order(call)
+    """Return the possible breaks, the likeliest first, and the kinds that the usage rules out."""
+    candidates, ignored_kinds = _ordered_candidates(call)
     old, new = call.warm.billing_line, call.exchange.billing_line
-    if old != new and _loses_opening(call):
+    if old != new and _lost_tools_and_system(call):
         change = Change(Cause.BILLING_LINE, *excerpts(old, new))
-        line = BreakCandidate(Cause.BILLING_LINE, _beside_prompt(call, change, "system"))
+        billing_break = BreakCandidate(
+            Cause.BILLING_LINE, _break_outside_messages(call, change, "system")
+        )
         # Anthropic strips it, so with Claude any other difference is the likelier cause.
-        found.insert(len(found) if call.provider.quirks.cache_control else 0, line)
+        candidates.insert(
+            len(candidates) if call.provider.quirks.cache_control else 0, billing_break
+        )
     elif old != new and call.cached:
-        cleared.add(Cause.BILLING_LINE)
-    return found, cleared
+        ignored_kinds.add(Cause.BILLING_LINE)
+    return candidates, ignored_kinds
 
 
-def _in_order(call: PricedRequest) -> tuple[list[BreakCandidate], set[Hashable]]:
-    found: list[BreakCandidate] = []
-    cleared: set[Hashable] = set()
+def _ordered_candidates(call: PricedRequest) -> tuple[list[BreakCandidate], set[Hashable]]:
+    """Return what `suspects` does, without considering Claude Code's billing line."""
+    candidates: list[BreakCandidate] = []
+    ignored_kinds: set[Hashable] = set()
     exchange = call.exchange
     if exchange.link and exchange.link.broken:
-        for step in differences(exchange.link.broken, exchange.request):
-            broke, tail = _in_prompt(call, step)
-            if not _read_whole(call, tail):
-                found.append(BreakCandidate(step.kind, broke))
-                if step.kind is None or exchange.call:
-                    return found, cleared
+        for layer in differences(exchange.link.broken, exchange.request):
+            broke, tail_tokens = _break_in_prompt(call, layer)
+            if not _hit_covers_tail(call, tail_tokens):
+                candidates.append(BreakCandidate(layer.kind, broke))
+                if layer.kind is None or exchange.call:
+                    return candidates, ignored_kinds
             # A hit that an older request explains says nothing of what the provider overlooks.
-            elif step.kind is not None and (call.cached or 0) - call.simulated > tail / 2:
-                cleared.add(step.kind)
-    return [*found, *(BreakCandidate(None, broke) for broke in _of_settings(call))], cleared
+            elif layer.kind is not None and (call.cached or 0) - call.simulated > tail_tokens / 2:
+                ignored_kinds.add(layer.kind)
+    return [
+        *candidates,
+        *(BreakCandidate(None, broke) for broke in _settings_breaks(call)),
+    ], ignored_kinds
 
 
-def _read_whole(call: PricedRequest, tail: float) -> bool:
-    """Whether the usage shows the previous prompt read, with the `tail` behind a difference."""
-    # A run keeps the breaks of its table.
+def _hit_covers_tail(call: PricedRequest, tail_tokens: float) -> bool:
+    """Return whether the previous prompt was a hit, including the tokens after a difference."""
+    # No break of a run is ruled out, so that the count agrees with the run's own report.
     if not call.cached or not call.warm.sent or call.exchange.call:
         return False
-    near = not is_miss(call.cached, call.warm.sent, call.rule.block, forecast=False)
-    return near and call.warm.sent - call.cached < tail / 2
+    is_nearly_full_hit = not is_miss(call.cached, call.warm.sent, call.rule.block, forecast=False)
+    return is_nearly_full_hit and call.warm.sent - call.cached < tail_tokens / 2
 
 
-def _loses_opening(call: PricedRequest) -> bool:
+def _lost_tools_and_system(call: PricedRequest) -> bool:
+    """Return whether the cache was lost from the very start of the prompt."""
     if call.cached is None:
-        return not call.provider.quirks.cache_control  # only Anthropic is known to strip it
+        # Only Anthropic is known to strip the billing line.
+        return not call.provider.quirks.cache_control
     request = call.exchange.request
     tools = call.counter.tool_list(request.tools).size * call.scale if request.tools else 0
     lost = falls_short(call, marker_limit(call)) and not call.expired
     return lost and call.cached < (tools + call.opening) / 2
 
 
-def _of_settings(call: PricedRequest) -> Iterator[Break]:
-    """Anthropic says that these break its cache. Elsewhere only the usage can say so."""
+def _settings_breaks(call: PricedRequest) -> Iterator[Break]:
+    """Yield the break caused by a changed setting, or by the server's own edit of the history.
+
+    Anthropic documents that these settings break its cache. Elsewhere only the usage can show it.
+    """
     old, new = dict(call.warm.settings), dict(call.settings)
     documented = call.provider.quirks.cache_control
     lost = falls_short(call, marker_limit(call)) and (documented or not call.expired)
     if old != new and (documented if call.cached is None else lost):
-        yield _beside_prompt(call, of_params(old, new), "params")
+        yield _break_outside_messages(call, of_params(old, new), "params")
     elif lost and not call.expired and (edit := call.exchange.response.served.edit):
         change = Change(_SERVER_EDITS[edit], NOTHING, f"the server's own {edit}")
-        yield _beside_prompt(call, change, "history")
+        yield _break_outside_messages(call, change, "history")
 
 
-def _beside_prompt(call: PricedRequest, change: Change, section: RequestSection) -> Break:
-    """A break that leaves the messages as they were."""
+def _break_outside_messages(call: PricedRequest, change: Change, section: RequestSection) -> Break:
+    """Return the break for a change that leaves the request's messages as they were."""
     kept = call.cacheable(call.opening) if change.cause == Cause.TOOL_CHOICE else 0
-    reached = (call.cached or 0) / max(1, call.size) if section == "history" else 0
-    return _break(call, change, min(call.warm.sent, call.size), kept, section, None, reached)
+    position = (call.cached or 0) / max(1, call.size) if section == "history" else 0
+    resent = min(call.warm.sent, call.size)
+    return _build_break(
+        call, change, resent, predicted_hit=kept, section=section, message=None, position=position
+    )
 
 
-def _in_prompt(call: PricedRequest, step: LayeredDifference) -> tuple[Break, float]:
-    """And how many tokens of the earlier prompt lie behind the difference."""
-    exchange, request, counter = call.exchange, call.exchange.request, call.counter
+def _break_in_prompt(call: PricedRequest, layer: LayeredDifference) -> tuple[Break, float]:
+    """Return the break for a difference, and how many tokens of the earlier prompt follow it."""
+    exchange = call.exchange
+    request = exchange.request
+    counter = call.counter
     assert exchange.link is not None
-    section, first = step.difference.section, call.rule.first == "tools"
-    old, new = (Prompt(counter, tools_first=first).show(side) for side in (step.before, request))
+    section = layer.difference.section
+    tools_first = call.rule.first == "tools"
+    old, new = (
+        Prompt(counter, tools_first=tools_first).show(side) for side in (layer.before, request)
+    )
     shared = 0 if section == "params" else new.tokens.shared_with(old.tokens) // WIDTH
     later = RequestOutline(request)
-    turn = later.history[new_turn(RequestOutline(step.before), later) :]
-    fresh = sum(counter.message(message).size for message in turn)
-    resent = round(min(old.size, new.size - fresh) * call.scale)
+    turn = later.history[new_turn(RequestOutline(layer.before), later) :]
+    new_turn_tokens = sum(counter.message(message).size for message in turn)
+    resent = round(min(old.size, new.size - new_turn_tokens) * call.scale)
     if call.cached is not None and call.warm.tokens == call.warm.sent:
-        # The provider's own counts, where the whole of one prompt or the other was sent before.
-        resent = call.warm.sent if old.size <= new.size - fresh else resent
-    message = sent_index(step.difference.message, exchange.link.places, exchange.places)
+        # The provider's own count is better than ours when the whole earlier prompt is resent.
+        resent = call.warm.sent if old.size <= new.size - new_turn_tokens else resent
+    message = sent_index(layer.difference.message, exchange.link.places, exchange.places)
     position = min(1, shared / max(1, new.size))
-    broke = _break(call, step.change, resent, call.simulated, section, message, position)
+    broke = _build_break(
+        call,
+        layer.change,
+        resent,
+        predicted_hit=call.simulated,
+        section=section,
+        message=message,
+        position=position,
+    )
     return broke, (old.size - shared) * call.scale
 
 
-def _break(
+def _build_break(
     call: PricedRequest,
     change: Change,
     resent: int,
-    predicted: int,
+    *,
+    predicted_hit: int,
     section: RequestSection,
     message: int | None,
     position: float,
 ) -> Break:
+    """Return a break with its re-read tokens and their cost.
+
+    `resent` is how many tokens had been sent before. `predicted_hit` is used in place of the
+    reported hit when there is none, or when the cache had expired as well.
+    """
     expired = expiry_beside_break(call) is not None
     reported = None if expired else call.cached
-    hit = predicted if reported is None else reported
+    hit = predicted_hit if reported is None else reported
     cold = expired or (reported is None and call.warm.lifetime is not None and call.expired)
-    possible = 0 if cold else call.cacheable(marker_limit(call, resent))
+    best_possible_hit = 0 if cold else call.cacheable(marker_limit(call, resent))
     reread = max(0, min(resent, call.size) - hit)
+    avoidable = min(reread, max(0, best_possible_hit - hit))
     return Break(
-        **call.finding(change.cause, reread, min(reread, max(0, possible - hit)), written=True),
+        **call.finding(change.cause, reread, avoidable, written=True),
         section=section,
         message=message,
         position=position,

@@ -1,4 +1,9 @@
-"""The differences between two requests, one behind the other, as a provider may overlook some."""
+"""Lists the differences between two requests, in the order of the prompt.
+
+The first difference is not always the one that broke the cache, because a provider may ignore it.
+To find the next one, the earlier request is patched to match the later request at that point, and
+the two are compared again.
+"""
 
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
@@ -11,76 +16,95 @@ from outlast.llm.prompt.difference import Difference, common_prefix, first_diffe
 from outlast.llm.prompt.messages import Message, Request
 from outlast.llm.traffic.similarity import gist, is_only_reasoning
 
-_RESPELLINGS = (Cause.ARGUMENTS, Cause.CALL_IDS, Cause.REASONING, Cause.WHITESPACE)
-_MOST = 8
+_FORMATTING_CAUSES = (Cause.ARGUMENTS, Cause.CALL_IDS, Cause.REASONING, Cause.WHITESPACE)
+_MAX_DIFFERENCES = 8
 
 
 class LayeredDifference(NamedTuple):
+    """One difference between two requests, found after patching those in front of it."""
+
     before: Request
-    """The earlier request, with the differences in front of this one evened out."""
+    """The earlier request, with the differences in front of this one patched."""
     difference: Difference
     change: Change
     kind: Hashable | None
-    """What it has in common with its like in other requests, if it can have any."""
+    """A key shared with the same difference in other requests, or None if it cannot recur."""
 
 
 def differences(before: Request, after: Request) -> Iterator[LayeredDifference]:
-    return islice(_differences(before, after), _MOST)
+    """Yield the first few differences between two requests, in the order of the prompt."""
+    return islice(_all_differences(before, after), _MAX_DIFFERENCES)
 
 
-def _differences(before: Request | None, after: Request) -> Iterator[LayeredDifference]:
+def _all_differences(before: Request | None, after: Request) -> Iterator[LayeredDifference]:
     while before is not None and (difference := first_difference(before, after)):
         change = describe_change(before, after, difference)
-        kind, evened = _evened(before, after, difference, change.cause)
+        kind, patched = _patch_difference(before, after, difference, change.cause)
         yield LayeredDifference(before, difference, change, kind)
-        before = evened
+        before = patched
 
 
-def _evened(
+def _patch_difference(
     before: Request, after: Request, difference: Difference, cause: Cause
 ) -> tuple[Hashable | None, Request | None]:
-    """The difference's kind, and `before` without it, unless the two cannot be lined up."""
+    """Return the difference's kind, and `before` patched to match `after` at that point.
+
+    The patched request is None if the two requests cannot be lined up any further.
+    """
     if difference.section == "params":
         old, new = before.cache_params, after.cache_params
         name = next(name for name in old | new if old.get(name) != new.get(name))
         params = {**before.params, name: new.get(name)}
-        return None if name == "model" else name, replace(before, params=params)
-    if (index := difference.message) is None:
-        return cause if cause == Cause.KEY_ORDER else None, replace(before, tools=after.tools)
+        return (None if name == "model" else name), replace(before, params=params)
+    index = difference.message
+    if index is None:
+        return (cause if cause == Cause.KEY_ORDER else None), replace(before, tools=after.tools)
     if index == len(after.messages):
         return None, None
-    if cause in _RESPELLINGS and (respelt := _respelt(before, after)) != before.messages:
-        return cause, replace(before, messages=respelt)
-    was, now = before.messages[index], after.messages[index]
-    if was.role != now.role:
+    if cause in _FORMATTING_CAUSES:
+        reformatted = _match_formatting(before, after)
+        if reformatted != before.messages:
+            return cause, replace(before, messages=reformatted)
+    old_message, new_message = before.messages[index], after.messages[index]
+    if old_message.role != new_message.role:
         return None, None
-    line, evened = _line_evened(was, now) if difference.section == "system" else (None, now)
-    messages = (*before.messages[:index], evened, *before.messages[index + 1 :])
-    return None if line is None else (index, line, cause), replace(before, messages=messages)
+    if difference.section == "system":
+        line, patched = _patch_line(old_message, new_message)
+    else:
+        line, patched = None, new_message
+    kind = None if line is None else (index, line, cause)
+    messages = (*before.messages[:index], patched, *before.messages[index + 1 :])
+    return kind, replace(before, messages=messages)
 
 
-def _respelt(before: Request, after: Request) -> tuple[Message, ...]:
-    """The messages of `before`, each as `after` writes it."""
-    kept = {message.key for message in after.messages}
-    held = [m for m in before.messages if m.key in kept or not is_only_reasoning(m)]
-    pairs = zip(held, after.messages, strict=False)
-    same = [new if gist(old) == gist(new) else old for old, new in pairs]
-    return (*same, *held[len(same) :])
+def _match_formatting(before: Request, after: Request) -> tuple[Message, ...]:
+    """Return the messages of `before`, each formatted as it is in `after`."""
+    later_keys = {message.key for message in after.messages}
+    remaining = [
+        message
+        for message in before.messages
+        if message.key in later_keys or not is_only_reasoning(message)
+    ]
+    pairs = zip(remaining, after.messages, strict=False)
+    matched = [new if gist(old) == gist(new) else old for old, new in pairs]
+    return (*matched, *remaining[len(matched) :])
 
 
-def _line_evened(was: Message, now: Message) -> tuple[int | None, Message]:
-    """The number of the first line that differs, and `was` with that line as `now` has it."""
-    old, new = ("\n".join(text for text, _ in message.parts) for message in (was, now))
+def _patch_line(old_message: Message, new_message: Message) -> tuple[int | None, Message]:
+    """Return the first differing line's number, and the old message with that line updated."""
+    old, new = (
+        "\n".join(text for text, _ in message.parts) for message in (old_message, new_message)
+    )
     number = old.count("\n", 0, common_prefix(old, new))
-    lines, others = old.split("\n"), new.split("\n")
-    if lines[number] == others[number] or lines[number + 1 :] == others[number + 1 :]:
-        return number if len(lines) == len(others) else None, now
-    lines[number] = others[number]
-    # Cut into the parts of `now`, so that the next difference is not just where a part ends.
+    lines, new_lines = old.split("\n"), new.split("\n")
+    if lines[number] == new_lines[number] or lines[number + 1 :] == new_lines[number + 1 :]:
+        return (number if len(lines) == len(new_lines) else None), new_message
+    lines[number] = new_lines[number]
+    # The text is split like the new message, or a part's end would be the next difference.
     parts = []
-    for text, _ in now.parts[:-1]:
+    for text, _ in new_message.parts[:-1]:
         length = text.count("\n") + 1
         parts.append("\n".join(lines[:length]))
         del lines[:length]
     content = [{"type": "text", "text": text} for text in (*parts, "\n".join(lines))]
-    return number, Message.of(was.body | {"content": content})
+    return number, Message.of(old_message.body | {"content": content})

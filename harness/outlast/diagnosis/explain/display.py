@@ -1,4 +1,4 @@
-"""An explanation in words and tables."""
+"""Formats the results of `explain` as the paragraphs and tables of its report."""
 
 import re
 import unicodedata
@@ -23,49 +23,62 @@ from outlast.io.write.document import Block, Heading, Lines, Preformatted, Table
 from outlast.io.write.figures import UNKNOWN, dollars, listed, percent, plural, whole
 from outlast.llm.providers.dialect import DEFAULT_MODEL
 
-_SIGNS = {"\n": "↵", "\r": "␍", "\t": "→"}
+_WHITESPACE_SYMBOLS = {"\n": "↵", "\r": "␍", "\t": "→"}
 _ODD_SPACES = re.compile(r" {2,}| (?=$|[\r\n\t])|^ ")
-_SHOWN, _NUMBERS_SHOWN, _AGENTS_SHOWN = 8, 9, 3
-_KINDS = {
+_GROUPS_SHOWN = 8
+_NUMBERS_SHOWN = 9
+_AGENTS_SHOWN = 3
+_MODELS_SHOWN = 3
+_KIND_MEANINGS = {
     "break": "the agent changed what it had sent before, and lost the cache from there on",
     "miss": "the provider did not serve from its cache what had been sent before",
 }
-_ABOUT_SPACES = (Cause.WHITESPACE, Cause.ARGUMENTS)
+_WHITESPACE_CAUSES = (Cause.WHITESPACE, Cause.ARGUMENTS)
 
 
 def visible(text: str, *, every_space: bool = False) -> str:
-    """With signs for the characters that do not show."""
+    """Return `text` with symbols in place of its invisible characters.
 
-    def sign(character: str) -> str:
-        unseen = character != " " and unicodedata.category(character)[0] in "CZ"
-        return _SIGNS.get(character) or (f"\\u{ord(character):04x}" if unseen else character)
+    A space becomes a dot where it is easy to overlook, or everywhere with `every_space`.
+    """
+
+    def symbol(character: str) -> str:
+        # Unicode's categories C and Z hold the control characters and the separators.
+        is_invisible = character != " " and unicodedata.category(character)[0] in "CZ"
+        escaped = f"\\u{ord(character):04x}" if is_invisible else character
+        return _WHITESPACE_SYMBOLS.get(character, escaped)
 
     dotted = _ODD_SPACES.sub(lambda spaces: "·" * len(spaces[0]), text)
-    return "".join(map(sign, dotted.replace(" ", "·") if every_space else dotted))
+    return "".join(map(symbol, dotted.replace(" ", "·") if every_space else dotted))
 
 
 def share(value: float | None) -> str:
-    """To a tenth of a per cent. Only all is 100%."""
+    """Format a share to a tenth of a per cent, never rounding up to 100%."""
     if value is None:
         return UNKNOWN
     return f"{value if value >= 1 else min(value, 0.999):.1%}"
 
 
 def where(section: str, message: int | None) -> str:
+    """Format a place in a request, such as "history, message 3"."""
     return section if message is None else f"{section}, message {message}"
 
 
 def both_sides(cause: Cause, before: str, after: str) -> list[str]:
+    """Return two lines that show an excerpt before and after a change."""
     sides = (("before:", before), ("after: ", after))
-    return [f"  {name} {visible(text, every_space=cause in _ABOUT_SPACES)}" for name, text in sides]
+    return [
+        f"  {name} {visible(text, every_space=cause in _WHITESPACE_CAUSES)}" for name, text in sides
+    ]
 
 
 def finding_lines(finding: Finding, *, advise: bool) -> list[str]:
+    """Return the lines that describe one finding. With `advise`, they end with the fix."""
     loss = f"{whole(finding.reread_tokens)} tokens re-read, {dollars(finding.cost)}"
     if _is_predicted(finding):
         loss += " (predicted)"
     size = f"{whole(finding.prompt_tokens)} tokens"
-    head = f"{_subject(finding)}: {finding.kind}, {finding.cause}"
+    head = f"{_request_label(finding)}: {finding.kind}, {finding.cause}"
     if isinstance(finding, Break) and not (finding.before or finding.after):
         lines = [head, f"  {percent(finding.position)} of {size} cached; {loss}"]
     elif isinstance(finding, Break):
@@ -76,24 +89,32 @@ def finding_lines(finding: Finding, *, advise: bool) -> list[str]:
         ]
     elif isinstance(finding, Miss):
         idle = finding.idle_seconds
-        pause = "" if idle is None else f", {_span(idle)} after request {finding.previous}"
+        pause = (
+            "" if idle is None else f", {_format_duration(idle)} after request {finding.previous}"
+        )
         lines = [f"{head}{pause}", f"  {whole(finding.cached_tokens)} of {size} cached; {loss}"]
     else:
-        lines = [head, *([f"  a prompt of {size}; {loss}"] if finding.reread_tokens else [])]
+        lines = [head]
+        if finding.reread_tokens:
+            lines.append(f"  a prompt of {size}; {loss}")
     if finding.log:
         when = f", at {finding.time[:16].replace('T', ' ')} UTC" if finding.time else ""
         lines.append(f"  in:     {finding.log}{when}")
-    lines += [f"  why:    {finding.detail}"] if finding.detail else []
-    return [*lines, f"  fix:    {finding.advice}"] if advise else lines
+    if finding.detail:
+        lines.append(f"  why:    {finding.detail}")
+    if advise:
+        lines.append(f"  fix:    {finding.advice}")
+    return lines
 
 
 def explanation_blocks(explanation: Explanation, *, every: bool = False) -> Iterator[Block]:
-    yield Lines([*_bill(explanation), *_shares(explanation)])
+    """Yield the blocks of the report. With `every`, repeated findings are listed in full."""
+    yield Lines([*_cost_lines(explanation), *_cache_lines(explanation)])
     if explanation.findings:
-        yield _causes(explanation)
-        yield from (_every if every else _dearest)(explanation)
+        yield _causes_table(explanation)
+        yield from _all_findings(explanation) if every else _costliest_findings(explanation)
     if explanation.findings and len(explanation.depths) > 1:
-        yield _depths(explanation)
+        yield _prompt_size_table(explanation)
     for agent, family in explanation.unexplained[:_AGENTS_SHOWN]:
         caption = f"Where the log does not show why, a recording of {agent} will:"
         yield Preformatted(how_to_record(agent, family), caption)
@@ -106,20 +127,26 @@ def _is_predicted(finding: Finding) -> bool:
     return isinstance(finding, Break | MarkerWarning) and finding.predicted
 
 
-def _subject(finding: Finding) -> str:
+def _request_label(finding: Finding) -> str:
     call = f" ({finding.trial}, call {finding.call})" if finding.trial else ""
     return f"Request {finding.request}{call}"
 
 
-def _bill(found: Explanation) -> Iterator[str]:
-    logs = f" of {plural(found.logs, 'log')}" if found.logs > 1 else ""
-    named = listed(found.models) if len(found.models) <= 3 else plural(len(found.models), "model")
+def _cost_lines(explanation: Explanation) -> Iterator[str]:
+    """Yield the lines that say what was read, what it cost and how much of that was lost."""
+    logs = f" of {plural(explanation.logs, 'log')}" if explanation.logs > 1 else ""
+    model_count = len(explanation.models)
+    named = (
+        listed(explanation.models) if model_count <= _MODELS_SHOWN else plural(model_count, "model")
+    )
     models = f", to {named}" if named not in ("", DEFAULT_MODEL) else ""
-    counts = f"{plural(found.requests, 'request')} in {plural(found.conversations, 'conversation')}"
-    yield f"{counts}{logs}{models}."
-    cost, lost = found.spent.cost, found.lost_cost
-    paid = found.spent.paid_calls
-    bill = f"The bill{f' for {whole(paid)} of them' * (paid < found.requests)}: {dollars(cost)}."
+    requests = plural(explanation.requests, "request")
+    conversations = plural(explanation.conversations, "conversation")
+    yield f"{requests} in {conversations}{logs}{models}."
+    cost, lost = explanation.spent.cost, explanation.lost_cost
+    paid = explanation.spent.paid_calls
+    coverage = f" for {whole(paid)} of them" if paid < explanation.requests else ""
+    bill = f"The bill{coverage}: {dollars(cost)}."
     if cost and lost:
         part = f", or {percent(lost / cost)} of it" if lost <= cost else ""
         yield f"{bill} Lost on reading again what had been sent: {dollars(lost)}{part}."
@@ -127,51 +154,65 @@ def _bill(found: Explanation) -> Iterator[str]:
         yield bill
     elif lost:
         yield f"Lost on reading again what had been sent: {dollars(lost)}. The bill is not known."
-    if unpriced := [model or "a request with no model" for model in found.spent.unpriced]:
+    if unpriced := [model or "a request with no model" for model in explanation.spent.unpriced]:
         yield (
             f"No rates are known for {listed(unpriced)}. Give them with --prices, "
             "or borrow those of a --model or a --provider."
         )
 
 
-def _shares(found: Explanation) -> Iterator[str]:
-    if found.append_share is not None and found.appends is not None:
+def _cache_lines(explanation: Explanation) -> Iterator[str]:
+    """Yield the lines that count appends, breaks, misses and uncached tokens."""
+    if explanation.append_share is not None and explanation.appends is not None:
+        follow_ups = explanation.appends + len(explanation.breaks)
         yield (
-            f"Pure appends: {whole(found.appends)} of {whole(found.appends + len(found.breaks))} "
-            f"follow-up requests ({percent(found.append_share)}). "
-            f"Breaks: {whole(len(found.breaks))}, "
-            f"or {found.breaks_per_100_calls:.1f} per 100 calls."
+            f"Pure appends: {whole(explanation.appends)} of {whole(follow_ups)} "
+            f"follow-up requests ({percent(explanation.append_share)}). "
+            f"Breaks: {whole(len(explanation.breaks))}, "
+            f"or {explanation.breaks_per_100_calls:.1f} per 100 calls."
         )
-    elif not found.logs:
+    elif not explanation.logs:
         yield "No request continues another, so there is nothing to break."
-    warnings = f" Warnings: {whole(len(found.warnings))}." if found.warnings else ""
-    if found.uncached_share is None:
+    warnings = f" Warnings: {whole(len(explanation.warnings))}." if explanation.warnings else ""
+    if explanation.uncached_share is None:
         yield (
             "No cache usage was recorded, so this is structure only: misses cannot be seen."
             + warnings
         )
         return
-    some = found.calls_with_usage < found.requests
-    among = f" of the {plural(found.calls_with_usage, 'call')} with usage" if some else ""
-    breaks = f" Breaks: {whole(len(found.breaks))}." if found.logs else ""
-    yield (
-        f"Uncached: {share(found.uncached_share)} of the prompt tokens{among}.{breaks} "
-        f"Misses: {whole(len(found.misses))}.{warnings}"
+    some_lack_usage = explanation.calls_with_usage < explanation.requests
+    among = (
+        f" of the {plural(explanation.calls_with_usage, 'call')} with usage"
+        if some_lack_usage
+        else ""
     )
-    if found.logs and found.explained_share is not None:
-        yield f"A cause is known for {percent(found.explained_share)} of the dollars lost."
-    unexplained = found.requests > found.conversations and not (found.breaks or found.warnings)
-    if found.uncached_share == 1 and unexplained:
+    breaks = f" Breaks: {whole(len(explanation.breaks))}." if explanation.logs else ""
+    yield (
+        f"Uncached: {share(explanation.uncached_share)} of the prompt tokens{among}.{breaks} "
+        f"Misses: {whole(len(explanation.misses))}.{warnings}"
+    )
+    if explanation.logs and explanation.explained_share is not None:
+        yield f"A cause is known for {percent(explanation.explained_share)} of the dollars lost."
+    unexplained = explanation.requests > explanation.conversations and not (
+        explanation.breaks or explanation.warnings
+    )
+    if explanation.uncached_share == 1 and unexplained:
         yield (
             "No call read anything from the cache. Check that the prompts reach the provider's "
             "minimum, and that they carry cache_control markers if it needs them."
         )
 
 
-def _causes(explanation: Explanation) -> Table:
+def _causes_table(explanation: Explanation) -> Table:
     rows = [
-        [each.cause, each.kind, whole(each.calls), whole(each.reread_tokens), dollars(each.cost)]
-        for each in explanation.causes
+        [
+            total.cause,
+            total.kind,
+            whole(total.calls),
+            whole(total.reread_tokens),
+            dollars(total.cost),
+        ]
+        for total in explanation.causes
     ]
     notes = ["Cost is what the re-read tokens cost above cached ones."]
     if explanation.rewritten_cost:
@@ -181,45 +222,47 @@ def _causes(explanation: Explanation) -> Table:
         notes[0] += f" The cache rule is that of {explanation.provider}."
     if any(map(_is_predicted, explanation.findings)):
         notes.append("Where usage is missing, tokens and cost are predicted by the simulator.")
-    kinds = {each.kind for each in explanation.causes}
-    notes[:0] = [f"{kind}: {meaning}." for kind, meaning in _KINDS.items() if kind in kinds]
+    kinds = {total.kind for total in explanation.causes}
+    notes[:0] = [f"{kind}: {meaning}." for kind, meaning in _KIND_MEANINGS.items() if kind in kinds]
     return Table(["cause", "kind", "calls", "re-read tokens", "cost"], rows, 2, notes=notes)
 
 
-def _every(explanation: Explanation) -> Iterator[Block]:
+def _all_findings(explanation: Explanation) -> Iterator[Block]:
     advised: set[Cause] = set()
     for finding in explanation.findings:
         yield Lines(finding_lines(finding, advise=finding.cause not in advised))
         advised.add(finding.cause)
 
 
-def _dearest(explanation: Explanation) -> Iterator[Block]:
-    """The dearest finding of each cause in each place, and a line for its repeats."""
-    alike: dict[Hashable, list[Finding]] = defaultdict(list)
+def _costliest_findings(explanation: Explanation) -> Iterator[Block]:
+    """Yield the costliest finding for each cause and section, with a line for its repeats."""
+    by_cause_and_section: dict[Hashable, list[Finding]] = defaultdict(list)
     for finding in explanation.findings:
-        alike[finding.cause, isinstance(finding, Break) and finding.section].append(finding)
-    groups = sorted(alike.values(), key=weight, reverse=True)
+        section = finding.section if isinstance(finding, Break) else None
+        by_cause_and_section[finding.cause, section].append(finding)
+    groups = sorted(by_cause_and_section.values(), key=weight, reverse=True)
     advised: set[Cause] = set()
-    for group in groups[:_SHOWN]:
-        dearest = max(group, key=lambda finding: weight([finding]))
-        lines = finding_lines(dearest, advise=dearest.cause not in advised)
-        advised.add(dearest.cause)
-        if rest := [finding for finding in group if finding is not dearest]:
-            lines.append(f"  {_repeats(rest, explanation.logs)}")
+    for group in groups[:_GROUPS_SHOWN]:
+        costliest = max(group, key=lambda finding: weight([finding]))
+        lines = finding_lines(costliest, advise=costliest.cause not in advised)
+        advised.add(costliest.cause)
+        if rest := [finding for finding in group if finding is not costliest]:
+            lines.append(f"  {_repeats_line(rest, explanation.logs)}")
         yield Lines(lines)
-    if folded := len(explanation.findings) - len(groups[:_SHOWN]):
+    if folded := len(explanation.findings) - len(groups[:_GROUPS_SHOWN]):
         yield Lines([f"{plural(folded, 'more finding')} folded away: --all lists every one."])
 
 
-def _repeats(rest: list[Finding], logs: int) -> str:
+def _repeats_line(rest: list[Finding], logs: int) -> str:
     numbers = listed([str(finding.request) for finding in rest], _NUMBERS_SHOWN)
-    places = f"request{'s' * (len(rest) > 1)} {numbers}"
+    places = f"requests {numbers}" if len(rest) > 1 else f"request {numbers}"
     if logs > 1:
-        places = f"{whole(len(rest))} more, in {plural(len({each.log for each in rest}), 'log')}"
+        log_count = len({finding.log for finding in rest})
+        places = f"{whole(len(rest))} more, in {plural(log_count, 'log')}"
     return f"again:  {places}; {whole(total_tokens(rest))} tokens, {dollars(total_cost(rest))}"
 
 
-def _depths(explanation: Explanation) -> Table:
+def _prompt_size_table(explanation: Explanation) -> Table:
     ends = dict(pairwise(DEPTHS))
     total = sum(depth.reread_tokens for depth in explanation.depths)
     rows = []
@@ -231,7 +274,7 @@ def _depths(explanation: Explanation) -> Table:
     return Table(["prompt tokens", "calls", "breaks", "re-read tokens", "share"], rows)
 
 
-def _span(seconds: float) -> str:
+def _format_duration(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:,.0f} min" if seconds < 7_200 else f"{seconds / 3_600:,.1f} h"

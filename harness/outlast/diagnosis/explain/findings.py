@@ -1,4 +1,7 @@
-"""What `explain` finds. The fields are the keys of its JSON."""
+"""Defines the results of `explain`: each finding, and the totals over all of them.
+
+The field names of the findings are the keys of the JSON output, so they must not change.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -12,26 +15,30 @@ from outlast.llm.prompt.difference import RequestSection
 
 FORMAT = 1
 DEPTHS = (0, 8_000, 32_000, 128_000)
-"""Where each band of prompt sizes starts."""
+"""The prompt size, in tokens, at which each band of the report starts."""
+_EARLIEST_UNIX_TIME = 1e9
+_LATEST_UNIX_TIME = 1e11
 
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:
+    """A request that used the cache less well than it could have, with the cause and the cost."""
+
     kind: ClassVar[str]
     request: int
-    """From 0, within the trace or the log."""
+    """The request's index in the trace or the log, counted from 0."""
     previous: int | None
-    """The request that it follows in its conversation."""
+    """The index of the previous request in the same conversation."""
     cause: Cause
     prompt_tokens: int
     reread_tokens: int
     """Tokens that had been sent before, and were not read from the cache."""
     cost: float | None
-    """What they cost beyond the price of cached tokens."""
+    """How many more dollars the re-read tokens cost than cached tokens would have."""
     advice: str
     trial: str | None = None
     call: int | None = None
-    """With `trial`, its place in a run folder."""
+    """The call's number within `trial`, if the request comes from a run folder."""
     model: str = ""
     log: str | None = None
     time: str | None = None
@@ -41,6 +48,8 @@ class Finding:
 
 @dataclass(frozen=True, kw_only=True)
 class Break(Finding):
+    """A request that changed what had been sent before, and lost the cache from there on."""
+
     kind: ClassVar[str] = "break"
     section: RequestSection
     message: int | None
@@ -54,6 +63,8 @@ class Break(Finding):
 
 @dataclass(frozen=True, kw_only=True)
 class Miss(Finding):
+    """A request for which the provider did not serve from its cache what had been sent before."""
+
     kind: ClassVar[str] = "miss"
     cached_tokens: int
     idle_seconds: float | None
@@ -61,45 +72,54 @@ class Miss(Finding):
 
 @dataclass(frozen=True, kw_only=True)
 class MarkerWarning(Finding):
+    """A request whose cache markers keep its history from being cached or read."""
+
     kind: ClassVar[str] = "warning"
     predicted: bool
 
 
 @dataclass
 class UsageTotals:
-    """What the calls with usage came to."""
+    """Running totals of tokens and cost over the calls that report usage."""
 
     calls: int = 0
     prompt_tokens: int = 0
     cached_tokens: int = 0
     cost: float | None = None
-    """Of those that have a price."""
+    """The cost of the calls that have a price. `paid_calls` counts those calls."""
     paid_calls: int = 0
     unpriced: Counter[str] = field(default_factory=Counter)
-    """The calls of each model whose rates are not known."""
+    """The number of calls to each model whose rates are not known."""
 
     def count(self, prompt: int, cached: int) -> None:
+        """Add one call's prompt tokens and cached tokens to the totals."""
         self.calls += 1
         self.prompt_tokens += prompt
         self.cached_tokens += min(prompt, cached)
 
     def pay(self, cost: float | None) -> None:
+        """Add one call's cost to the total, if the cost is known."""
         if cost is not None:
-            self.cost, self.paid_calls = (self.cost or 0) + cost, self.paid_calls + 1
+            self.cost = (self.cost or 0) + cost
+            self.paid_calls += 1
 
 
 @dataclass(frozen=True)
 class CauseTotal:
+    """The totals of all findings that have the same cause."""
+
     cause: Cause
     calls: int
     reread_tokens: int
     cost: float | None
-    """Of those that have a price."""
+    """The cost of the findings that have a price."""
     kind: str
 
 
 @dataclass(frozen=True)
 class PromptSizeBand:
+    """The totals of the requests whose prompts fall in one range of sizes."""
+
     from_tokens: int
     calls: int
     breaks: int
@@ -108,21 +128,24 @@ class PromptSizeBand:
 
 @dataclass(frozen=True)
 class Explanation:
+    """Everything that `explain` found in a trace, a run or a set of logs."""
+
     provider: str
     conversations: int
     sizes: Sequence[int]
     """Each request's prompt, in tokens."""
     findings: list[Finding]
-    """In the order sent."""
+    """The findings, in the order in which their requests were sent."""
     spent: UsageTotals
     models: list[str]
     keys: list[list[str]] | None = None
+    """The prefix hashes of each request, if they were asked for."""
     logs: int = 0
-    """How many agents' logs it was read from. They do not show whether a request only appends."""
+    """How many agents' logs were read. Logs do not show whether a request only appends."""
     rewritten_cost: float | None = None
-    """Of logs: the full price of every token that was sent again, as `spend` gives it."""
+    """For logs, the full price of every token that was sent again, as `spend` reports it."""
     unexplained: Sequence[tuple[str, str]] = ()
-    """The format and the model's family of logs that leave losses unexplained, the most first."""
+    """The log formats and model families with unexplained losses, those with the most first."""
 
     @cached_property
     def breaks(self) -> list[Break]:
@@ -142,19 +165,21 @@ class Explanation:
 
     @property
     def uncached_share(self) -> float | None:
-        """Of the prompt tokens of the calls with usage."""
+        """The share of prompt tokens not read from the cache, among the calls with usage."""
         sent = self.spent.prompt_tokens
         return (sent - self.spent.cached_tokens) / sent if sent else None
 
     @property
     def lost_cost(self) -> float | None:
+        """The dollars lost over all findings, or None if none of them has a price."""
         return total_cost(self.findings) if self.findings else 0
 
     @property
     def explained_share(self) -> float | None:
-        """Of the dollars lost, those that have a cause."""
+        """The share of the lost dollars whose cause is known."""
         known = [finding for finding in self.findings if finding.cause != Cause.UNKNOWN]
-        return (total_cost(known) or 0) / lost if (lost := self.lost_cost) else None
+        lost = self.lost_cost
+        return (total_cost(known) or 0) / lost if lost else None
 
     @property
     def requests(self) -> int:
@@ -162,14 +187,16 @@ class Explanation:
 
     @property
     def appends(self) -> int | None:
-        """Requests that keep all that the one before them sent. A retry does."""
+        """The number of requests that keep all of the previous request. Retries count too."""
         return None if self.logs else max(0, self.requests - self.conversations - len(self.breaks))
 
     @property
     def append_share(self) -> float | None:
-        if self.appends is None or not (follow_ups := self.appends + len(self.breaks)):
+        """The share of follow-up requests that only append, or None if that is not known."""
+        if self.appends is None:
             return None
-        return self.appends / follow_ups
+        follow_ups = self.appends + len(self.breaks)
+        return self.appends / follow_ups if follow_ups else None
 
     @property
     def breaks_per_100_calls(self) -> float | None:
@@ -177,27 +204,34 @@ class Explanation:
 
     @cached_property
     def causes(self) -> list[CauseTotal]:
-        """The dearest first."""
+        """The totals for each cause, the most expensive first."""
         grouped: dict[Cause, list[Finding]] = defaultdict(list)
         for finding in self.findings:
             grouped[finding.cause].append(finding)
         return [
-            CauseTotal(each[0].cause, len(each), total_tokens(each), total_cost(each), each[0].kind)
-            for each in sorted(grouped.values(), key=weight, reverse=True)
+            CauseTotal(
+                cause=group[0].cause,
+                calls=len(group),
+                reread_tokens=total_tokens(group),
+                cost=total_cost(group),
+                kind=group[0].kind,
+            )
+            for group in sorted(grouped.values(), key=weight, reverse=True)
         ]
 
     @property
     def depths(self) -> list[PromptSizeBand]:
+        """The totals for each band of prompt sizes that has any requests."""
         bands = []
         for low, high in zip(DEPTHS, (*DEPTHS[1:], float("inf")), strict=True):
-            found = [f for f in self.findings if low <= f.prompt_tokens < high]
-            breaks = sum(isinstance(finding, Break) for finding in found)
+            in_band = [finding for finding in self.findings if low <= finding.prompt_tokens < high]
+            breaks = sum(isinstance(finding, Break) for finding in in_band)
             if calls := sum(low <= size < high for size in self.sizes):
-                bands.append(PromptSizeBand(low, calls, breaks, total_tokens(found)))
+                bands.append(PromptSizeBand(low, calls, breaks, total_tokens(in_band)))
         return bands
 
     def failing(self, fail_on: Collection[str], allow: Collection[str] = ()) -> list[Finding]:
-        """Those that `fail_on` names, by kind or by cause, and `allow` does not."""
+        """Return the findings whose kind or cause is in `fail_on`, except causes in `allow`."""
         return [
             finding
             for finding in self.findings
@@ -222,6 +256,7 @@ class Explanation:
 
 
 def total_cost(findings: Iterable[Finding]) -> float | None:
+    """Return the summed cost of the findings, or None if none of them has a price."""
     costs = [finding.cost for finding in findings if finding.cost is not None]
     return sum(costs) if costs else None
 
@@ -231,11 +266,12 @@ def total_tokens(findings: Iterable[Finding]) -> int:
 
 
 def weight(findings: Sequence[Finding]) -> tuple[float, int]:
+    """Return a key that sorts groups of findings by cost, and then by re-read tokens."""
     return total_cost(findings) or 0, total_tokens(findings)
 
 
 def timestamp(seconds: float | None) -> str | None:
-    """None for a time that is only counted from the start of a trace."""
-    if seconds is None or not 1e9 <= seconds < 1e11:
+    """Return a Unix time in ISO format, or None for a time counted from the start of a trace."""
+    if seconds is None or not _EARLIEST_UNIX_TIME <= seconds < _LATEST_UNIX_TIME:
         return None
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")

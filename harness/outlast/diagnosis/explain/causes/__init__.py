@@ -1,1 +1,4 @@
-"""Naming the cause of a break. Where the evidence runs out, the cause is `edited`."""
+"""Names the cause of a cache break.
+
+When the evidence points to nothing more specific, the cause is `edited`.
+"""

@@ -1,9 +1,11 @@
-"""Every cause, and what to change."""
+"""Lists every cause that `explain` can report, with the advice for each."""
 
 from enum import StrEnum
 
 
 class Cause(StrEnum):
+    """Why a request lost its cache. The values appear in reports and in JSON."""
+
     CLOCK = "clock"
     COUNTER = "counter"
     RANDOM_ID = "random-id"
@@ -31,13 +33,13 @@ class Cause(StrEnum):
     TOOL_CHOICE = "tool-choice-changed"
     BILLING_LINE = "billing-line"
     EDITED = "edited"
-    # Of breaks in an agent's log, which shows less than the requests would.
+    # These breaks come from an agent's log, which shows less than the requests would.
     SYSTEM = "system-changed"
     TOOLS = "tools-changed"
     PARAMETERS = "parameters-changed"
     HISTORY = "history-changed"
     RESUMED = "session-resumed"
-    # Of warnings: the history was only added to, but its markers kept it from being read.
+    # These are warnings: the history only grew, but its cache markers prevented a hit.
     NO_MARKERS = "no-markers"
     UNMARKED = "history-unmarked"
     STUCK = "marker-stuck"
@@ -45,7 +47,7 @@ class Cause(StrEnum):
     TOO_MANY = "too-many-markers"
     LIFETIMES = "lifetimes-out-of-order"
     MINIMUM = "below-minimum"
-    # Of misses, which are the provider's doing, unless it is unknown whose they are.
+    # These are misses. They are the provider's doing, except that UNKNOWN may be anyone's.
     UNKNOWN = "unknown"
     EXPIRY = "expiry"
     PROVIDER = "provider-miss"

@@ -1,4 +1,8 @@
-"""Why a logged call lost its cache, as far as the log shows. Nothing is guessed."""
+"""Finds why a call in an agent's log lost its cache.
+
+A log holds token counts and events, but not the requests themselves. A cause is given only when the
+log has evidence for it. Otherwise the cause is `unknown`.
+"""
 
 import re
 from typing import NamedTuple
@@ -9,13 +13,20 @@ from outlast.llm.providers.price_book import maker_name
 from outlast.llm.providers.profile import Provider
 from outlast.logs.sessions.transcript import ModelCall, Transcript, UserMessage
 
-_SLACK = 256
-"""Tokens. A prompt's framing can differ by so many."""
+_FRAMING_TOKENS = 256
+"""How much two prompts can differ in size through their framing alone."""
+_MIN_CACHED_SHARE = 0.9
+"""How much of a turn's first prompt must still be cached if only its reasoning was dropped."""
 _DROPS_THINKING = re.compile(r"claude-(3|(sonnet|haiku)-4[-.]5|(sonnet|opus)-4($|-20|[-.][01]\b))")
-"""By Anthropic's guide to context editing, all before Opus 4.5 and Sonnet 4.6."""
+"""Matches the models that drop thinking when a turn ends.
+
+According to Anthropic's guide to context editing, these are all before Opus 4.5 and Sonnet 4.6.
+"""
 
 
 class LoggedCause(NamedTuple):
+    """A cause, with a sentence that gives the log's evidence for it."""
+
     cause: Cause
     detail: str = ""
     section: RequestSection | None = None
@@ -23,11 +34,13 @@ class LoggedCause(NamedTuple):
 
 
 class LoggedTurn(NamedTuple):
-    first_prompt: int
-    thought: bool
+    """A finished turn: the size of its first prompt, and whether the model reasoned in it."""
+
+    first_prompt_tokens: int
+    had_reasoning: bool
 
 
-# In the order of the prompt, as only the first difference matters.
+# These are in the order of the prompt, because only the first difference matters.
 _CHANGES: dict[str, tuple[Cause, RequestSection, str]] = {
     "model": (Cause.MODEL, "params", "the model"),
     "tools": (Cause.TOOLS, "tools", "the tools"),
@@ -35,100 +48,125 @@ _CHANGES: dict[str, tuple[Cause, RequestSection, str]] = {
     "parameters": (Cause.PARAMETERS, "params", "effort, thinking or another parameter"),
     "history": (Cause.HISTORY, "history", "earlier messages"),
 }
-_SAID_BY_THE_API = {f"{name}_changed": name for name in _CHANGES} | {"messages_changed": "history"}
+_CHANGE_BY_MISS_REASON = {f"{name}_changed": name for name in _CHANGES} | {
+    "messages_changed": "history"
+}
 
 
 class LogEvidence:
-    """What one context of a log shows."""
+    """Explains the cache losses of one transcript from what that transcript shows."""
 
     def __init__(self, transcript: Transcript) -> None:
-        self._ended = _ended_turns(transcript)
+        self._previous_turns = _previous_turns(transcript)
         usages = [call.usage for call in transcript.billed]
         # Some gateways report hits, but a zero for every write.
-        writes = any(usage.cache_write_tokens for usage in usages)
-        self._counts_writes = writes or not any(usage.cached_tokens for usage in usages)
+        has_writes = any(usage.cache_write_tokens for usage in usages)
+        has_hits = any(usage.cached_tokens for usage in usages)
+        self._reports_writes = has_writes or not has_hits
 
     def reason(self, call: ModelCall, before: ModelCall, provider: Provider) -> LoggedCause:
-        """For a loss that no pause explains."""
-        opens_turn = call in self._ended
+        """Return why `call` lost the cache of the call `before`, when no pause explains it."""
+        opens_turn = call in self._previous_turns
         when = "It opens a user's turn." if opens_turn else "It came in the middle of a turn."
         return (
-            _stated(call, before)
-            or self._shrunk(call, before, provider)
-            or self._never_stored(call, before, provider)
+            _recorded_cause(call, before)
+            or self._shrinkage_cause(call, before, provider)
+            or self._storage_cause(call, before, provider)
             or LoggedCause(Cause.UNKNOWN, when)
         )
 
-    def _shrunk(self, call: ModelCall, before: ModelCall, provider: Provider) -> LoggedCause | None:
-        """A request that only appends holds all of the last prompt, and the reply to it."""
-        sent, cached = before.usage.prompt_tokens or 0, call.usage.cached_tokens or 0
-        shrunk = sent - (call.usage.prompt_tokens or 0)
-        missing = shrunk + (before.usage.output_tokens or 0) * before.finished
-        turn = self._ended.get(call)
-        if turn and turn.thought and cached and _DROPS_THINKING.search(maker_name(call.model)):
-            detail = "A turn with thinking ended, and this model then drops it. Later ones keep it."
-            return LoggedCause(Cause.REASONING, detail, "history")
-        if turn and turn.thought and missing > _SLACK:
-            # That loses the turn alone, but a cache of marked prefixes may fall back much further.
-            least = 1 if provider.quirks.cache_control else 0.9 * turn.first_prompt
-            detail = f"A turn with reasoning ended, and {missing:,} tokens were not sent again."
-            return LoggedCause(Cause.REASONING, detail, "history") if cached >= least else None
-        # With no hit at all, what shrank a little may as well be the system prompt.
-        if shrunk > (_SLACK if cached else sent / 10):
-            return LoggedCause(Cause.HISTORY, f"The prompt shrank by {shrunk:,} tokens.", "history")
-        return None
-
-    def _never_stored(
+    def _shrinkage_cause(
         self, call: ModelCall, before: ModelCall, provider: Provider
     ) -> LoggedCause | None:
-        old, minimum, cached = before.usage, provider.cache.minimum, call.usage.cached_tokens or 0
-        sent, written = old.prompt_tokens or 0, old.cache_write_tokens
+        """Return the cause if reasoning or history was dropped from the prompt.
+
+        A request that only appends holds all of the previous prompt, and the reply to it.
+        """
+        previous_size = before.usage.prompt_tokens or 0
+        cached = call.usage.cached_tokens or 0
+        shrinkage = previous_size - (call.usage.prompt_tokens or 0)
+        reply_tokens = (before.usage.output_tokens or 0) if before.finished else 0
+        missing = shrinkage + reply_tokens
+        turn = self._previous_turns.get(call)
+        if turn and turn.had_reasoning:
+            if cached and _DROPS_THINKING.search(maker_name(call.model)):
+                detail = (
+                    "A turn with thinking ended, and this model then drops it. Later ones keep it."
+                )
+                return LoggedCause(Cause.REASONING, detail, "history")
+            if missing > _FRAMING_TOKENS:
+                # Dropping reasoning loses only that turn, but a cache that needs markers may
+                # fall back much further.
+                uses_markers = provider.quirks.cache_control
+                min_cached = 1 if uses_markers else _MIN_CACHED_SHARE * turn.first_prompt_tokens
+                if cached < min_cached:
+                    return None
+                detail = f"A turn with reasoning ended, and {missing:,} tokens were not sent again."
+                return LoggedCause(Cause.REASONING, detail, "history")
+        # With no hit at all, a prompt that shrank a little may just have a shorter system prompt.
+        if shrinkage > (_FRAMING_TOKENS if cached else previous_size / 10):
+            return LoggedCause(
+                Cause.HISTORY, f"The prompt shrank by {shrinkage:,} tokens.", "history"
+            )
+        return None
+
+    def _storage_cause(
+        self, call: ModelCall, before: ModelCall, provider: Provider
+    ) -> LoggedCause | None:
+        """Return the cause if the previous prompt was never stored whole in the cache."""
+        minimum = provider.cache.minimum
+        cached = call.usage.cached_tokens or 0
+        sent = before.usage.prompt_tokens or 0
+        written = before.usage.cache_write_tokens
         if sent < minimum and not cached:
             detail = f"{sent:,} tokens are under the model's minimum of {minimum:,}."
             return LoggedCause(Cause.MINIMUM, detail)
-        if written is None or not (provider.quirks.cache_control and self._counts_writes):
+        if written is None or not (provider.quirks.cache_control and self._reports_writes):
             return None
-        stored = (old.cached_tokens or 0) + written
-        if sent - stored <= _SLACK or cached < stored:
+        stored = (before.usage.cached_tokens or 0) + written
+        if sent - stored <= _FRAMING_TOKENS or cached < stored:
             return None
         detail = f"The request before had only {stored:,} of its {sent:,} tokens cached or written."
-        partly = Cause.STUCK if call.usage.cache_write_tokens else Cause.UNMARKED
-        return LoggedCause(partly if stored else Cause.NO_MARKERS, detail)
+        partial_cause = Cause.STUCK if call.usage.cache_write_tokens else Cause.UNMARKED
+        return LoggedCause(partial_cause if stored else Cause.NO_MARKERS, detail)
 
 
-def _stated(call: ModelCall, before: ModelCall) -> LoggedCause | None:
+def _recorded_cause(call: ModelCall, before: ModelCall) -> LoggedCause | None:
+    """Return the cause if the log records a change between the two calls."""
     if maker_name(call.model) != maker_name(before.model) and call.model and before.model:
         return LoggedCause(Cause.MODEL, f"{before.model} gave way to {call.model}.", "params")
     if call.follows_compaction or "summary" in (call.purpose, before.purpose):
-        asks = call.purpose == "summary" and not call.follows_compaction
-        detail = "It asks for the summary." if asks else "It follows a compaction."
+        asks_for_summary = call.purpose == "summary" and not call.follows_compaction
+        detail = "It asks for the summary." if asks_for_summary else "It follows a compaction."
         return LoggedCause(Cause.COMPACTION, detail, "history")
-    if said := _SAID_BY_THE_API.get(call.miss_reason):
-        cause, section, _ = _CHANGES[said]
+    if change := _CHANGE_BY_MISS_REASON.get(call.miss_reason):
+        cause, section, _ = _CHANGES[change]
         return LoggedCause(cause, f"The API's cache_miss_reason is {call.miss_reason}.", section)
-    for name, (cause, section, what) in _CHANGES.items():
+    for name, (cause, section, description) in _CHANGES.items():
         if name in call.changed:
-            return LoggedCause(cause, f"The log shows a change to {what}.", section)
+            return LoggedCause(cause, f"The log shows a change to {description}.", section)
     if call.tier != before.tier and "fast" in (call.tier, before.tier):
         return LoggedCause(Cause.PARAMETERS, "Fast mode was switched.", "params")
     if "process" in call.changed:
         return LoggedCause(Cause.RESUMED, "The agent was started again just before it.", "system")
-    if before.purpose == "abandoned" != call.purpose:
+    if before.purpose == "abandoned" and call.purpose != "abandoned":
         return LoggedCause(Cause.HISTORY, "The session went back on the request before.", "history")
     return None
 
 
-def _ended_turns(transcript: Transcript) -> dict[ModelCall, LoggedTurn]:
-    """For each call that opens a user's turn, the turn before it."""
-    found, asked = {}, False
+def _previous_turns(transcript: Transcript) -> dict[ModelCall, LoggedTurn]:
+    """Map each call that opens a user's turn to the turn before it."""
+    turns = {}
+    follows_user = False
     calls: list[ModelCall] = []
     for event in transcript.events:
         if isinstance(event, UserMessage):
-            asked = True
+            follows_user = True
         elif isinstance(event, ModelCall):
-            if asked and calls:
-                thought = any(call.thought or call.usage.reasoning_tokens for call in calls)
-                found[event], calls = LoggedTurn(calls[0].usage.prompt_tokens or 0, thought), []
+            if follows_user and calls:
+                had_reasoning = any(call.thought or call.usage.reasoning_tokens for call in calls)
+                turns[event] = LoggedTurn(calls[0].usage.prompt_tokens or 0, had_reasoning)
+                calls = []
             calls.append(event)
-            asked = False
-    return found
+            follows_user = False
+    return turns
