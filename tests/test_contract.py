@@ -16,7 +16,7 @@ from outlast import bundled
 from outlast.bench.scenario.schema import Scenario
 from outlast.cli import outlast as commands
 from outlast.diagnosis.explain.causes.catalogue import Cause
-from outlast.llm.providers.price_book import OwnPrices
+from outlast.llm.providers.prices import Prices
 from outlast.llm.providers.profile import Provider
 from outlast.llm.server.app import make_app
 from support.logs import save
@@ -249,8 +249,8 @@ WRITTEN_KEYS = {
             price_source cache tokens prefill_speed quirks headers body""",
         "cache": """rule block minimum shortfall ttl grace capacity last_prompt_only lookback
             bills_writes first output isolation_field miss_rate source assumed""",
-        "prices": "input cached cache_write output tiers",
-        "prices.tiers": "input cached cache_write output above",
+        "prices": "input cached cache_write cache_write_1h output tiers",
+        "prices.tiers": "input cached cache_write cache_write_1h output above",
         "quirks": """output_limit temperature assistant_fields tool_call_fields reasoning_field
             reasoning_reserve cache_control markers session_field session_header silent_on_miss
             cached_count_hint""",
@@ -404,7 +404,7 @@ def test_every_stored_key():
 
 
 def test_every_key_that_users_write():
-    for name, model in (("scenario", Scenario), ("profile", Provider), ("prices", OwnPrices)):
+    for name, model in (("scenario", Scenario), ("profile", Provider), ("prices", Prices)):
         schema = model.model_json_schema()
         assert pairs(WRITTEN_KEYS[name]) - set(keys_allowed(schema, schema["$defs"])) == set()
 

@@ -11,6 +11,7 @@ from outlast.errors import CutShort
 from outlast.llm.endpoints.base import Answer
 from outlast.llm.endpoints.budget import Budget
 from outlast.llm.prompt.messages import Request
+from outlast.llm.prompt.usage import Usage
 from outlast.llm.providers.prices import Prices
 from outlast.llm.providers.profile import Provider
 from support.probing import Hidden, survey
@@ -205,7 +206,7 @@ def test_it_never_passes_the_cost_cap(cap):
     except CutShort as error:
         stopped = str(error)
     assert "--max-cost" in stopped
-    assert sum(prices.cost(*call) for call in endpoint.billed) <= cap
+    assert sum(prices.cost(Usage(*call)) for call in endpoint.billed) <= cap
 
 
 def test_attempts_that_may_have_been_billed_count_against_the_budget():

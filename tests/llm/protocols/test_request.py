@@ -131,7 +131,8 @@ def test_room_raises_only_the_limit():
     ("name", "flags", "api", "address"),
     [
         ("anthropic", {}, "anthropic", "https://api.anthropic.com/v1"),
-        ("anthropic-1h", {"base_url": "http://a.test/v1"}, "chat", "http://a.test/v1"),
+        ("anthropic-1h", {"base_url": "http://a.test/v1"}, "anthropic", "http://a.test/v1"),
+        ("anthropic", {"base_url": "http://a.test/v1", "api": "chat"}, "chat", "http://a.test/v1"),
         (
             "anthropic",
             {"base_url": "http://a.test", "api": "anthropic"},

@@ -23,7 +23,7 @@ def test_a_model_follows_its_makers_rule_however_it_is_spelt(profile, models):
 
 def test_a_model_has_its_own_prices_at_each_lifetime(logged):
     model = "global.anthropic.claude-opus-4-6-v1"
-    short, long = provider_for(model), provider_for(model, hourly=True)
+    short, long = provider_for(model), provider_for(model, lifetime="1h")
     assert (short.cache.ttl, short.prices.input, short.prices.cache_write) == (300, 5, 6.25)
     assert (long.cache.ttl, long.prices.cached, long.prices.cache_write) == (3600, 0.5, 10)
     assert (short.model, short.cache.minimum, logged()) == (model, 4096, "")

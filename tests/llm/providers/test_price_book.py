@@ -11,16 +11,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from outlast.errors import InputError
+from outlast.llm.prompt.usage import Usage
 from outlast.llm.providers.price_book import PriceBook
 from support.spoiling import spoiled
 
 
 def rates(model, tier="", book=None):
-    found = (book or PriceBook()).tariff(model, tier)
-    if found is None:
+    prices = (book or PriceBook()).prices(model, tier)
+    if prices is None:
         return None
-    usual = found.prices
-    return usual.input, usual.cached, usual.cache_write, found.hourly.cache_write, usual.output
+    return prices.input, prices.cached, prices.cache_write, prices.one_hour_write, prices.output
 
 
 @pytest.mark.parametrize(
@@ -120,16 +120,18 @@ TIERED["tiers"] = [{"above": 9, "input": 4, "output": 5}]
 def test_an_odd_price_file_gives_finite_prices_or_names_its_line(write, data):
     path = write("prices", json.dumps(data, indent=1))
     try:
-        tariff = PriceBook(path).tariff("mine")
+        prices = PriceBook(path).prices("mine")
     except InputError as error:
         assert re.match(rf"{re.escape(str(path))}:\d+", str(error))
     else:
-        assert 0 <= tariff.hourly.cost(10**6, 10, 1000, 10**6) < math.inf
+        assert (
+            0 <= prices.cost(Usage(10**6, 10, 1000, 10**6, cache_write_1h_tokens=1000)) < math.inf
+        )
 
 
 def test_a_book_travels_without_what_it_has_looked_up():
     # A pool's thread packs it while the next log is being priced.
     book = PriceBook()
-    packed, tariff = pickle.dumps(book), book.tariff("claude-sonnet-4-5")
+    packed, prices = pickle.dumps(book), book.prices("claude-sonnet-4-5")
     assert pickle.dumps(book) == packed
-    assert pickle.loads(packed).tariff("claude-sonnet-4-5") == tariff
+    assert pickle.loads(packed).prices("claude-sonnet-4-5") == prices

@@ -7,7 +7,8 @@ from outlast.bench.analysis.arithmetic import error, minus, share, total
 from outlast.bench.analysis.steps import charged
 from outlast.bench.ledger.folder import StoredTrial
 from outlast.bench.ledger.records import CallRecord
-from outlast.llm.providers.prices import Prices
+from outlast.llm.prompt.usage import Usage
+from outlast.llm.providers.prices import MILLION, Prices
 
 
 @dataclass(frozen=True)
@@ -95,10 +96,14 @@ def _pair(
         return call.cost, call.recorded_cost
     if prices is None:
         return None, None
-    output = prices.at(call.prompt_tokens or 0).output * (call.output_tokens or 0) / 1e6
-    return minus(call.cost, output * input_only), prices.cost(
-        call.recorded_prompt_tokens or 0,
-        call.recorded_cached_tokens or 0,
-        call.recorded_cache_write_tokens or 0,
-        0 if input_only else call.recorded_output_tokens or 0,
+    output_cost = 0.0
+    if input_only:
+        rates = prices.at(call.prompt_tokens or 0)
+        output_cost = rates.microdollars(output=call.output_tokens or 0) / MILLION
+    logged = Usage(
+        prompt_tokens=call.recorded_prompt_tokens,
+        cached_tokens=call.recorded_cached_tokens,
+        cache_write_tokens=call.recorded_cache_write_tokens,
+        output_tokens=0 if input_only else call.recorded_output_tokens,
     )
+    return minus(call.cost, output_cost), prices.cost(logged)

@@ -72,5 +72,5 @@ def _is_stated_again(provider: Provider, settings: Settings, given: Mapping[str,
 def _at_list_price(provider: Provider) -> Provider | None:
     """The provider with the list price of its model, if that is known and above zero."""
     listing = public_listing(provider, datetime.now(UTC), live=False)
-    found = listing or PriceBook().tariff(provider.model or "", provider.tier)
+    found = listing or PriceBook().lookup(provider.model or "", provider.tier)
     return with_prices(provider, found.prices) if found and found.prices.input else None

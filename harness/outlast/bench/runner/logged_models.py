@@ -23,8 +23,9 @@ def models_on(workload: Workload, provider: Provider, settings: Settings) -> Mod
     if not models or settings.is_live or (settings.model and settings.providers):
         return {}
     if settings.model:
-        hourly = next(iter(models.values())).cache.hourly
-        asked = provider_for(settings.model, hourly=hourly, book=PriceBook(settings.prices))
+        is_one_hour = next(iter(models.values())).cache.is_one_hour
+        book = PriceBook(settings.prices)
+        asked = provider_for(settings.model, lifetime="1h" if is_one_hour else "5m", book=book)
         models = dict.fromkeys(models, asked)
     elif settings.providers:
         if not any(_serves(provider, own) for own in models.values()):
@@ -73,6 +74,8 @@ def _serves(provider: Provider, own: Provider) -> bool:
 
 def _profile(model: Model) -> Provider:
     own = {key: getattr(model, key) for key in ("context_limit", "prices", "cache")}
+    if model.prices and model.cache.is_one_hour:
+        own["prices"] = model.prices.for_lifetime("1h")
     source = model.prices and "the scenario"
     return _offline(model.provider).model_copy(
         update={**own, "model": model.name, "price_source": source}

@@ -6,6 +6,7 @@ from typing import Any
 
 from outlast.bench.plugins.agent_parts import BYTES_A_TOKEN, CUT_ALREADY, is_shell
 from outlast.bench.scenario.load import Workload
+from outlast.llm.prompt.usage import Usage, cache_lifetime
 from outlast.llm.providers.families import family
 from outlast.logs.sessions.transcript import Log, LoggedCompaction, ModelCall
 
@@ -43,10 +44,13 @@ class ObservedSettings:
 
 
 def _lifetime(calls: list[ModelCall]) -> str | None:
-    claudes = [call for call in calls if family(call.model) == "anthropic"]
-    written = sum(call.usage.cache_write_tokens or 0 for call in claudes)
-    hourly = sum(call.hourly_tokens for call in claudes)
-    return None if not written else "1h" if 2 * hourly > written else "5m"
+    """Returns the lifetime of what Claude wrote to its cache over all of these calls."""
+    usages = [call.usage for call in calls if family(call.model) == "anthropic"]
+    total = Usage(
+        cache_write_tokens=sum(usage.cache_write_tokens or 0 for usage in usages),
+        cache_write_1h_tokens=sum(usage.cache_write_1h_tokens or 0 for usage in usages),
+    )
+    return cache_lifetime(total)
 
 
 def _compacts_at(log: Log) -> int | None:

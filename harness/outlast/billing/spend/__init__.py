@@ -1,1 +1,1 @@
-"""Where the money in agents' own logs went. It only reads, and simulates nothing."""
+"""Adds up what the calls in agents' own logs cost, for `outlast spend`. It simulates nothing."""

@@ -1,37 +1,29 @@
-"""Every billed call in a set of logs, counted once and priced."""
+"""Adds up the billed calls in a set of logs, by session, project, model, day and agent."""
 
 import gc
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from outlast.billing.spend.contents import KINDS, content_costs
 from outlast.io.write.terminal import warn
-from outlast.llm.providers.price_book import PriceBook, maker_name
+from outlast.llm.providers.price_book import PriceBook, PriceSource, maker_name
+from outlast.llm.providers.prices import MILLION
 from outlast.logs.sessions.charges import Biller, Charge, CostByCharge
 from outlast.logs.sessions.discovery import LogFinder, SkippedFile
 from outlast.logs.sessions.period import Period, local_day
-from outlast.logs.sessions.transcript import Log
+from outlast.logs.sessions.transcript import Log, ModelCall
 
 _MOST_WARNINGS = 10
 
 
-@contextmanager
-def _without_collecting() -> Iterator[None]:
-    """Logs hold no cycles, and looking for some in their records would take much of the time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
 @dataclass(slots=True)
 class UsageTally:
-    """The fields are keys in JSON. Dollars leave out the calls that have no price."""
+    """The totals of a group of calls. The costs leave out calls that have no price.
+
+    The field names are keys in the JSON and CSV output.
+    """
 
     calls: int = 0
     prompt_tokens: int = 0
@@ -44,7 +36,9 @@ class UsageTally:
     estimated_output_calls: int = 0
 
     def count(self, charge: Charge) -> None:
-        usage, dollars = charge.call.usage, charge.dollars or CostByCharge()
+        """Adds one call to the totals."""
+        usage = charge.call.usage
+        dollars = charge.dollars or CostByCharge()
         self.calls += 1
         self.prompt_tokens += usage.prompt_tokens or 0
         self.cached_tokens += usage.cached_tokens or 0
@@ -56,12 +50,15 @@ class UsageTally:
         self.estimated_output_calls += charge.estimated
 
     def add(self, other: "UsageTally") -> None:
+        """Adds another group's totals to these."""
         for name in self.__slots__:
             setattr(self, name, getattr(self, name) + getattr(other, name))
 
 
 @dataclass(slots=True)
 class Session:
+    """One session of an agent with its totals, which may come from several log files."""
+
     session: str
     agent: str
     project: str
@@ -69,47 +66,68 @@ class Session:
     path: str
     started: float | None = None
     model: str = ""
-    """The one that cost the most."""
+    """The model that cost the most."""
     tally: UsageTally = field(default_factory=UsageTally)
 
 
 @dataclass
 class Bill:
+    """The totals of all logs, their breakdowns, and counts of what was left out."""
+
     total: UsageTally = field(default_factory=UsageTally)
     by_charge: CostByCharge = field(default_factory=CostByCharge)
     by_content: dict[str, float] = field(default_factory=lambda: dict.fromkeys(KINDS, 0.0))
     sessions: dict[tuple[str, str], Session] = field(default_factory=dict)
+    """The key is the log's format and the session's id."""
     groups: defaultdict[str, defaultdict[str, UsageTally]] = field(
         default_factory=lambda: defaultdict(lambda: defaultdict(UsageTally))
     )
-    """By project, model, day and agent."""
+    """The totals by "project", "model", "day" and "agent", as in `groups["model"][name]`."""
     recorded: Counter[str] = field(default_factory=Counter)
-    """The calls of each model whose cost is the log's own."""
+    """For each model without a price, the number of calls counted at the log's own cost."""
     surcharge: Counter[str] = field(default_factory=Counter)
     """What each tier that a setting asked for would add, in millionths of a dollar."""
     copies: int = 0
+    """The number of calls left out because another log holds them too."""
     undated: int = 0
+    """The number of calls left out because a period was asked for and they have no time."""
     without_usage: int = 0
     unlogged_tokens: int = 0
+    """Prompt tokens in the agents' own totals that no logged call accounts for."""
     skipped: list[SkippedFile] = field(default_factory=list)
 
 
-@_without_collecting()
+@contextmanager
+def _gc_paused() -> Iterator[None]:
+    """Pauses the garbage collector. Logs hold no cycles, and searching for them is slow."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_gc_paused()
 def add_up(search: LogFinder, book: PriceBook, period: Period) -> Bill:
-    bill, biller = Bill(skipped=search.skipped), Biller(book)
-    logs = warnings = 0
+    """Returns the bill for the calls within `period` in every log that `search` finds."""
+    bill = Bill(skipped=search.skipped)
+    biller = Biller(book)
+    log_count = fault_count = 0
     for log in search.logs():
-        if not any(call.usage.prompt_tokens or call.usage.billed_cost for call in log.billed):
+        if not any(map(_has_usage, log.billed)):
             search.skip(log.path, "this log records no token usage, so its cost is not known.")
             continue
-        logs += 1
+        log_count += 1
         _add_log(bill, log, biller, period)
-        for warning in log.faults:
-            if (warnings := warnings + 1) <= _MOST_WARNINGS:
-                warn(f"{log.path}: {warning}")
-    if warnings > _MOST_WARNINGS:
-        warn(f"and {warnings - _MOST_WARNINGS:,} more like these.")
-    if not logs:
+        for fault in log.faults:
+            fault_count += 1
+            if fault_count <= _MOST_WARNINGS:
+                warn(f"{log.path}: {fault}")
+    if fault_count > _MOST_WARNINGS:
+        warn(f"and {fault_count - _MOST_WARNINGS:,} more like these.")
+    if not log_count:
         raise search.nothing_found()
     bill.copies = biller.copies
     return bill
@@ -117,58 +135,79 @@ def add_up(search: LogFinder, book: PriceBook, period: Period) -> Bill:
 
 def _add_log(bill: Bill, log: Log, biller: Biller, period: Period) -> None:
     counted: list[Charge] = []
-    always = period.holds(None)
+    is_unbounded = period.holds(None)
     for transcript, charges in biller.charges(log):
-        within = charges if always else [each for each in charges if period.holds(each.call.time)]
-        bill.undated += 0 if always else sum(each.call.time is None for each in charges)
-        counted += within
-        for kind, cost in zip(KINDS, content_costs(transcript, within), strict=True):
+        if not is_unbounded:
+            bill.undated += sum(charge.call.time is None for charge in charges)
+            charges = [charge for charge in charges if period.holds(charge.call.time)]
+        counted += charges
+        for kind, cost in zip(KINDS, content_costs(transcript, charges), strict=True):
             bill.by_content[kind] += cost
     if not counted:
         return
-    name = log.session or str(log.path)
-    new = Session(name, log.format, log.project, log.title, str(log.path))
-    session = bill.sessions.setdefault((log.format, name), new)
-    times = [time for time in (session.started, *(c.call.time for c in counted)) if time]
-    session.started = min(times, default=None)
-    parts: defaultdict[tuple[str, str, str], UsageTally] = defaultdict(UsageTally)
-    for charge in counted:
+    _add_to_groups(bill, log, counted)
+    splits = (charge.dollars for charge in counted if charge.dollars)
+    bill.by_charge = CostByCharge(*map(sum, zip(bill.by_charge, *splits, strict=True)))
+    _add_caveats(bill, log, counted, biller.book)
+    bill.without_usage += sum(
+        period.holds(call.time) for call in log.billed if not _has_usage(call)
+    )
+
+
+def _add_to_groups(bill: Bill, log: Log, charges: list[Charge]) -> None:
+    """Adds a log's charges to the total, to its session and to each group that they belong to."""
+    session_id = log.session or str(log.path)
+    new_session = Session(session_id, log.format, log.project, log.title, str(log.path))
+    session = bill.sessions.setdefault((log.format, session_id), new_session)
+    times = [session.started, *(charge.call.time for charge in charges)]
+    session.started = min(filter(None, times), default=None)
+
+    # Calls are summed by model, tier and day first, so that each group is updated only a few times.
+    tallies: defaultdict[tuple[str, str, str], UsageTally] = defaultdict(UsageTally)
+    for charge in charges:
         call = charge.call
-        parts[call.model, call.tier, local_day(call.time)].count(charge)
+        tallies[call.model, call.tier, local_day(call.time)].count(charge)
+    for (model, tier, day), tally in tallies.items():
+        bill.total.add(tally)
+        session.tally.add(tally)
+        bill.groups["model"][_model_name(model, tier)].add(tally)
+        bill.groups["day"][day].add(tally)
+        bill.groups["project"][session.project].add(tally)
+        bill.groups["agent"][log.format].add(tally)
+    if not session.model:
+        model, tier, _ = max(tallies, key=lambda key: tallies[key].cost)
+        session.model = _model_name(model, tier)
+
+
+def _add_caveats(bill: Bill, log: Log, charges: list[Charge], book: PriceSource) -> None:
+    """Counts what makes a log's dollars uncertain, for the notes under the tables."""
+    uses_logged_cost = False
+    for charge in charges:
+        call = charge.call
         if charge.dollars and charge.dollars.unsplit:
+            uses_logged_cost = True
             bill.recorded[_model_name(call.model, call.tier)] += 1
         if call.asked_tier and not call.tier:
-            bill.surcharge[call.asked_tier] += round(1e6 * _surcharge(charge, biller.book))
-    for (model, tier, day), tally in parts.items():
-        groups = {"model": _model_name(model, tier), "day": day}
-        groups |= {"project": session.project, "agent": log.format}
-        for each in (
-            bill.total,
-            session.tally,
-            *(bill.groups[by][key] for by, key in groups.items()),
-        ):
-            each.add(tally)
-    session.model = session.model or _model_name(*max(parts, key=lambda key: parts[key].cost)[:2])
-    priced = (charge.dollars for charge in counted if charge.dollars)
-    bill.by_charge = CostByCharge(*map(sum, zip(bill.by_charge, *priced, strict=True)))
-    bill.without_usage += sum(
-        period.holds(c.time)
-        for c in log.billed
-        if not (c.usage.prompt_tokens or c.usage.billed_cost)
-    )
-    bill.unlogged_tokens += log.unlogged_tokens * (
-        not any(c.dollars and c.dollars.unsplit for c in counted)
-    )
+            bill.surcharge[call.asked_tier] += round(MILLION * _surcharge(charge, book))
+    # The agent's own cost already covers the calls that it does not log.
+    if not uses_logged_cost:
+        bill.unlogged_tokens += log.unlogged_tokens
+
+
+def _has_usage(call: ModelCall) -> bool:
+    return bool(call.usage.prompt_tokens or call.usage.billed_cost)
 
 
 def _model_name(model: str, tier: str) -> str:
-    """As --prices takes it."""
+    """Returns the name under which a --prices file gives this model and tier."""
     return (maker_name(model) or "unnamed") + (f":{tier}" if tier else "")
 
 
-def _surcharge(charge: Charge, book: PriceBook) -> float:
-    call, usage = charge.call, charge.call.usage
-    if not (charge.dollars and (asked := book.tariff(call.model, call.asked_tier))):
+def _surcharge(charge: Charge, book: PriceSource) -> float:
+    """Returns how many dollars more the call would cost at the tier that a setting asked for."""
+    call = charge.call
+    prices = book.prices(call.model, call.asked_tier)
+    if charge.dollars is None or prices is None:
         return 0
-    counts = (usage.prompt_tokens or 0, usage.cached_tokens or 0, usage.cache_write_tokens or 0)
-    return asked.prices.cost(*counts, charge.output_tokens) - sum(charge.dollars)
+    usage = replace(call.usage, output_tokens=charge.output_tokens)
+    return prices.cost(usage) - sum(charge.dollars)

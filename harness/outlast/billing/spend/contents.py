@@ -1,6 +1,8 @@
-"""What each kind of content cost to send, and to carry through the calls after it. An estimate.
+"""Estimates what each kind of content cost to send, and to carry through the calls after it.
 
-A prompt's recorded growth is shared, by length, among what the log shows to have arrived.
+A log gives the size of each prompt, but not what it is made of. So the growth from one prompt to
+the next is shared, by length, among the texts that the log shows to have been added. Each call's
+input cost is then shared among the kinds of content that its prompt holds.
 """
 
 from collections.abc import Iterator, Sequence
@@ -21,86 +23,109 @@ KINDS = (
 )
 _OPENING, _READS, _OUTPUT, _ARGUMENTS, _REASONING, _MESSAGES, _NOT_LOGGED = range(len(KINDS))
 
-Mix = list[float]
+ByKind = list[float]
 """An amount for each of KINDS."""
 
 
-def content_costs(transcript: Transcript, charges: Sequence[Charge]) -> Mix:
-    """They add up to the input cost of `charges`."""
-    charged = {charge.call: charge.dollars for charge in charges}
-    costs = _none()
-    for call, held, new in _prompts(transcript):
-        if (dollars := charged.get(call)) is None or not (paid := dollars.input):
+def content_costs(transcript: Transcript, charges: Sequence[Charge]) -> ByKind:
+    """Returns the dollars spent on each kind, which add up to the input cost of `charges`."""
+    dollars_by_call = {charge.call: charge.dollars for charge in charges}
+    costs = _zeros()
+    for call, carried, new in _prompt_contents(transcript):
+        dollars = dollars_by_call.get(call)
+        input_cost = dollars.input if dollars else 0
+        if dollars is None or not input_cost:
             continue
-        size, growth = sum(held), sum(new)
-        on_new = dollars.new_content if size and growth else paid * bool(growth)
-        each_new, each_held = on_new / (growth or 1), (paid - on_new) / (size or 1)
-        for kind, more in enumerate(new):
-            costs[kind] += held[kind] * each_held + more * each_new
+        carried_tokens, new_tokens = sum(carried), sum(new)
+        if not new_tokens:
+            new_cost = 0.0
+        elif carried_tokens:
+            new_cost = dollars.new_content
+        else:
+            new_cost = input_cost
+        new_rate = new_cost / (new_tokens or 1)
+        carried_rate = (input_cost - new_cost) / (carried_tokens or 1)
+        for kind, tokens in enumerate(new):
+            costs[kind] += carried[kind] * carried_rate + tokens * new_rate
     return costs
 
 
-def _prompts(transcript: Transcript) -> Iterator[tuple[ModelCall, Mix, Mix]]:
-    """Each call, the tokens of its prompt that the one before had too, and those that are new."""
-    arrivals, held = _arrivals(transcript), _none()
-    arrived: Mix = []
+def _prompt_contents(transcript: Transcript) -> Iterator[tuple[ModelCall, ByKind, ByKind]]:
+    """Yields each call with the tokens that it carried over from the last, and its new tokens."""
+    additions = _additions(transcript)
+    carried = _zeros()
+    added: ByKind = []
     for call in transcript.billed:
         prompt = call.usage.prompt_tokens or 0
-        if call not in arrivals:
-            yield call, held, _none() if any(held) else _only(_NOT_LOGGED, 1)
+        if call not in additions:
+            # The call is outside the conversation, so it is taken to send the history as it is.
+            yield call, carried, _zeros() if any(carried) else _only(_NOT_LOGGED, 1)
             continue
-        arrived = [*map(add, arrived, arrivals[call])] if arrived else arrivals[call]
+        added = [*map(add, added, additions[call])] if added else additions[call]
         if not prompt:
-            continue
-        size, told = sum(held), sum(arrived)
+            continue  # What was added counts towards the next call that has usage.
+        size = sum(carried)
+        logged_growth = sum(added)
         if not size:
-            new = _scaled(arrived, min(told, prompt))
+            new = _scaled(added, min(logged_growth, prompt))
             new[_OPENING] = prompt - sum(new)
         elif call.follows_compaction:
-            held = _only(_OPENING, min(prompt, held[_OPENING]))
-            new = _only(_MESSAGES, prompt - held[_OPENING])
+            carried = _only(_OPENING, min(prompt, carried[_OPENING]))
+            new = _only(_MESSAGES, prompt - carried[_OPENING])
         elif prompt >= size:
-            new = _scaled(arrived, prompt - size) if told else _only(_NOT_LOGGED, prompt - size)
-        else:  # the agent dropped something, and the log does not say what
-            new = _scaled(arrived, min(told, prompt))
-            held = _scaled(held, prompt - sum(new))
-        yield call, held, new
-        held, arrived = [*map(add, held, new)], []
+            new = (
+                _scaled(added, prompt - size)
+                if logged_growth
+                else _only(_NOT_LOGGED, prompt - size)
+            )
+        else:
+            # The agent dropped something, and the log does not say what.
+            new = _scaled(added, min(logged_growth, prompt))
+            carried = _scaled(carried, prompt - sum(new))
+        yield call, carried, new
+        carried = [*map(add, carried, new)]
+        added = []
 
 
-def _arrivals(transcript: Transcript) -> dict[ModelCall, Mix]:
-    """For each call, the rough size of what joined the history since the one before."""
-    found, arrived = {}, _none()
+def _additions(transcript: Transcript) -> dict[ModelCall, ByKind]:
+    """Returns for each call roughly how many tokens joined the history since the call before."""
+    additions = {}
+    added = _zeros()
     for event in transcript.events:
         if isinstance(event, ModelCall):
-            found[event], arrived = arrived, _none()
-            arrived[_ARGUMENTS] = argument_size(event.calls)
-            arrived[_REASONING] = _reasoning(event, arrived[_ARGUMENTS])
+            additions[event] = added
+            added = _zeros()
+            added[_ARGUMENTS] = argument_size(event.calls)
+            added[_REASONING] = _reasoning_tokens(event, added[_ARGUMENTS])
             for use in event.calls:
-                arrived[_READS if is_read(use) else _OUTPUT] += len(use.output) / CHARACTERS_A_TOKEN
-                arrived[_MESSAGES] += len(use.appended) / CHARACTERS_A_TOKEN
-        arrived[_MESSAGES] += len(event.text) / CHARACTERS_A_TOKEN
-    return found
+                added[_READS if is_read(use) else _OUTPUT] += len(use.output) / CHARACTERS_A_TOKEN
+                added[_MESSAGES] += len(use.appended) / CHARACTERS_A_TOKEN
+        added[_MESSAGES] += len(event.text) / CHARACTERS_A_TOKEN
+    return additions
 
 
-def _reasoning(call: ModelCall, arguments: float) -> float:
-    """A log shows at most a digest of most models' reasoning, but its usage gives the size."""
+def _reasoning_tokens(call: ModelCall, arguments: float) -> float:
+    """Returns the size of a reply's reasoning, given that of its tool arguments.
+
+    A log shows at most a summary of most models' reasoning, but the usage gives its size.
+    """
     if call.usage.reasoning_tokens or not call.thought:
         return call.usage.reasoning_tokens or 0
     unseen = (call.usage.output_tokens or 0) - arguments - len(call.text) / CHARACTERS_A_TOKEN
     return max(unseen, len(call.reasoning) / CHARACTERS_A_TOKEN)
 
 
-def _none() -> Mix:
+def _zeros() -> ByKind:
     return [0.0] * len(KINDS)
 
 
-def _only(kind: int, amount: float) -> Mix:
-    mix = _none()
-    mix[kind] = amount
-    return mix
+def _only(kind: int, amount: float) -> ByKind:
+    amounts = _zeros()
+    amounts[kind] = amount
+    return amounts
 
 
-def _scaled(mix: Mix, total: float) -> Mix:
-    factor = total / (sum(mix) or 1)
-    return [part * factor for part in mix]
+def _scaled(amounts: ByKind, total: float) -> ByKind:
+    """Returns amounts in the same proportions that add up to `total`."""
+    factor = total / (sum(amounts) or 1)
+    return [part * factor for part in amounts]

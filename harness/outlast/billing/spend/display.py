@@ -1,9 +1,10 @@
-"""A bill in words and tables."""
+"""Presents a bill as text, tables, JSON, CSV or an HTML page."""
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
+from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
 from outlast.billing.spend.bill import Bill, Session, UsageTally
@@ -13,8 +14,11 @@ from outlast.io.write.figures import UNKNOWN, cents, listed, percent, plural, wh
 from outlast.io.write.page import html_blocks, html_figure, html_page, html_section
 from outlast.io.write.result import CommandResult
 from outlast.io.write.text import csv_of
+from outlast.llm.providers.prices import MILLION
 from outlast.logs.sessions.period import local_day
 
+FORMAT = 1
+"""The version of the JSON output."""
 LABELS = {
     "rewritten_after_expiry": "written again after expiry",
     "rewritten_otherwise": "written again otherwise",
@@ -23,7 +27,11 @@ LABELS = {
     "not_logged": "text not in the log",
 }
 _DEAREST_SESSIONS = 5
-_MOST_NAMED = 3
+_MOST_FILES_NAMED = 3
+_MOST_MODELS_NAMED = 8
+_PROJECT_WIDTH = 30
+_SESSION_ID_WIDTH = 13
+# `outlast explain` is suggested once rewritten tokens make up this share of the cost.
 _WORTH_EXPLAINING = 0.05
 _MEANINGS = {
     "written again": "sent before, but no longer cached: after a pause, or as the prompt changed",
@@ -33,58 +41,91 @@ Row = tuple[str, UsageTally]
 
 
 class SpendOptions(NamedTuple):
-    """What chose the logs and their prices, as it is typed."""
+    """The paths and flags that the user typed, to repeat in the commands that are suggested."""
 
     paths: Sequence[str]
     flags: Sequence[str]
 
 
+def bill_result(bill: Bill, by: str | None, options: SpendOptions) -> CommandResult:
+    """Returns the bill in every output format, with one row for each session, model or other `by`.
+
+    Without `by`, the text shows only the few most expensive sessions.
+    """
+
+    def blocks() -> list[Block]:
+        return [
+            Lines(headline(bill)),
+            *tables(bill, by),
+            Lines([*caveats(bill)]),
+            *next_steps(bill, options),
+        ]
+
+    other_formats = {
+        "csv": lambda: csv_of(_records(bill, by or "session")),
+        "html": lambda: as_html(bill, by or "session", options),
+    }
+    return CommandResult(lambda: _json_data(bill, by), blocks, other_formats, headline(bill)[0])
+
+
 def headline(bill: Bill) -> list[str]:
-    total, days = bill.total, sorted(set(bill.groups["day"]) - {local_day(None)})
+    """Returns the opening lines, which give the total cost and tokens."""
+    total = bill.total
     if not total.calls:
         return ["No call was made in this period. Widen --since or --until."]
-    span = f", {days[0]}" + f" to {days[-1]}" * (len(days) > 1) if days else ""
+    days = sorted(set(bill.groups["day"]) - {local_day(None)})
+    span = f", {days[0]}" if days else ""
+    if len(days) > 1:
+        span += f" to {days[-1]}"
     priced = total.calls - total.unpriced_calls
     calls = (
         plural(total.calls, "call")
         if priced in (0, total.calls)
         else f"{priced:,} of {total.calls:,} calls"
     )
+    cached = _format_cached_share(total)
     return [
-        f"{_cost(total)} for {calls} in {plural(len(bill.sessions), 'session')}{span}.",
-        f"{whole(total.prompt_tokens)} prompt tokens, {_cached(total)} of them cached, and "
+        f"{_format_cost(total)} for {calls} in {plural(len(bill.sessions), 'session')}{span}.",
+        f"{whole(total.prompt_tokens)} prompt tokens, {cached} of them cached, and "
         f"{whole(total.output_tokens)} of output.",
     ]
 
 
 def tables(bill: Bill, by: str | None) -> Iterator[Table]:
+    """Yields the breakdown of the cost, and then the table of sessions or other groups."""
     if bill.total.cost:
-        yield _split(bill)
-    if bill.total.calls:
-        yield (
-            _session_table(bill, every=by is not None)
-            if by in (None, "session")
-            else _group_table(bill, by or "")
-        )
+        yield _breakdown_table(bill)
+    if not bill.total.calls:
+        return
+    if by is None or by == "session":
+        yield _session_table(bill, show_all=by is not None)
+    else:
+        yield _group_table(bill, by)
 
 
 def caveats(bill: Bill) -> Iterator[str]:
-    total, models = bill.total, bill.groups["model"]
+    """Yields the notes on what the figures assume, estimate or leave out."""
+    total = bill.total
+    models = bill.groups["model"]
     if total.input_cost:
         yield "Dollars are today's off-peak list prices, whatever the date, on a subscription too."
-    if unpriced := {name: t.unpriced_calls for name, t in models.items() if t.unpriced_calls}:
-        yield f"No price, so left out of the dollars: {_counts(unpriced)}. Give --prices FILE."
+    unpriced = {name: each.unpriced_calls for name, each in models.items() if each.unpriced_calls}
+    if unpriced:
+        counts = _format_call_counts(unpriced)
+        yield f"No price, so left out of the dollars: {counts}. Give --prices FILE."
     if bill.recorded:
         yield (
-            f"No listed price, so at the log's own cost: {_counts(bill.recorded)}. "
+            f"No listed price, so at the log's own cost: {_format_call_counts(bill.recorded)}. "
             "To split that, give --prices FILE."
         )
     if guessed := total.estimated_output_calls:
         yield f"Output is estimated from the text in {plural(guessed, 'call')} with no true count."
-    for tier, more in (+bill.surcharge).items():
+    for tier, microdollars in bill.surcharge.items():
+        if microdollars <= 0:
+            continue
         yield (
             f"Some sessions asked for the {tier} tier, and their logs do not say what was served. "
-            f"If they got it, add {cents(more / 1e6)}."
+            f"If they got it, add {cents(microdollars / MILLION)}."
         )
     left_out = [
         f"{plural(number, noun)} {why}"
@@ -102,44 +143,46 @@ def caveats(bill: Bill) -> Iterator[str]:
     ]
     if left_out:
         yield f"Not counted: {'; '.join(left_out)}."
-    yield from (f"Skipped {each.path}: {each.reason}" for each in bill.skipped[:_MOST_NAMED])
-    if rest := bill.skipped[_MOST_NAMED:]:
+    for file in bill.skipped[:_MOST_FILES_NAMED]:
+        yield f"Skipped {file.path}: {file.reason}"
+    if rest := bill.skipped[_MOST_FILES_NAMED:]:
         yield f"Skipped {plural(len(rest), 'more file')}, which --format json names."
 
 
-def next_steps(bill: Bill, asked: SpendOptions) -> Iterator[Block]:
+def next_steps(bill: Bill, options: SpendOptions) -> Iterator[Block]:
+    """Yields the commands that are worth running next on the same logs."""
     if not bill.total.cost:
         return
-    command = shlex.join(["outlast", "advise", *asked.paths, *asked.flags])
+    command = shlex.join(["outlast", "advise", *options.paths, *options.flags])
     yield Preformatted(command, "To see which of your agent's settings would cost less:")
-    again = bill.by_charge.rewritten_after_expiry + bill.by_charge.rewritten_otherwise
-    if again >= _WORTH_EXPLAINING * bill.total.cost and len(asked.paths) <= 1:
-        command = shlex.join(["outlast", "explain", *asked.paths])
+    rewritten = bill.by_charge.rewritten_after_expiry + bill.by_charge.rewritten_otherwise
+    if rewritten >= _WORTH_EXPLAINING * bill.total.cost and len(options.paths) <= 1:
+        command = shlex.join(["outlast", "explain", *options.paths])
         yield Preformatted(command, "To see which calls lost the cache, and why:")
 
 
 def label(key: str) -> str:
+    """Returns the words that stand for a kind of charge or content in tables and charts."""
     return LABELS.get(key, key.replace("_", " "))
 
 
-def _split(bill: Bill) -> Table:
-    """The two splits side by side, so that they fit one screen."""
+def _breakdown_table(bill: Bill) -> Table:
+    """Returns the costs by charge and by content side by side, so that they fit one screen."""
     total = bill.total
     charges = [
-        (k, v)
-        for k, v in bill.by_charge._asdict().items()
-        if v or (k != "unsplit" and total.input_cost)
+        (key, cost)
+        for key, cost in bill.by_charge._asdict().items()
+        if cost or (key != "unsplit" and total.input_cost)
     ]
-    contents = sorted(((k, v) for k, v in bill.by_content.items() if v), key=lambda part: -part[1])
+    contents = [(key, cost) for key, cost in bill.by_content.items() if cost]
+    contents.sort(key=lambda part: -part[1])
     sides = [
-        [[label(key), cents(cost), percent(cost / whole_)] for key, cost in parts]
-        for parts, whole_ in ((charges, total.cost), (contents, total.input_cost))
+        [[label(key), cents(cost), percent(cost / side_total)] for key, cost in parts]
+        for parts, side_total in ((charges, total.cost), (contents, total.input_cost))
         if parts
     ]
-    height = max(map(len, sides))
-    padded = [side + [["", "", ""]] * (height - len(side)) for side in sides]
     headers = ["by charge", "cost", "share", "input by content (estimate)", "cost", "share"]
-    rows = [[cell for side in row for cell in side] for row in zip(*padded, strict=True)]
+    rows = [list(chain(*halves)) for halves in zip_longest(*sides, fillvalue=["", "", ""])]
     notes = [
         f"{term}: {meaning}."
         for term, meaning in _MEANINGS.items()
@@ -150,77 +193,78 @@ def _split(bill: Bill) -> Table:
     return Table(headers[: len(rows[0])], rows, notes=notes, more_labels=[3])
 
 
-def _session_table(bill: Bill, *, every: bool) -> Table:
+def _session_table(bill: Bill, *, show_all: bool) -> Table:
     sessions = dearest_sessions(bill)
-    shown = sessions if every else sessions[:_DEAREST_SESSIONS]
+    shown = sessions if show_all else sessions[:_DEAREST_SESSIONS]
     columns: list[Column[Session]] = [
-        ("project", lambda each: each.project[:30]),
-        ("started", lambda each: _minute(each.started)),
+        ("project", lambda each: each.project[:_PROJECT_WIDTH]),
+        ("started", lambda each: _format_minute(each.started)),
         ("agent", lambda each: each.agent),
         ("model", lambda each: each.model),
-        ("session", lambda each: each.session[:13]),
+        ("session", lambda each: each.session[:_SESSION_ID_WIDTH]),
     ]
-    headers, rows = cells(columns, shown)
-    figures, numbers = _figures(bill, [each.tally for each in shown])
-    some = (
-        f"The {len(shown)} dearest sessions (--by session lists all):"
-        if len(shown) < len(sessions)
-        else ""
-    )
-    return Table(
-        headers + figures, [a + b for a, b in zip(rows, numbers, strict=True)], len(headers), some
-    )
+    label_headers, labels = cells(columns, shown)
+    figure_headers, figures = _tally_cells(bill, [session.tally for session in shown])
+    rows = [left + right for left, right in zip(labels, figures, strict=True)]
+    caption = ""
+    if len(shown) < len(sessions):
+        caption = f"The {len(shown)} dearest sessions (--by session lists all):"
+    return Table(label_headers + figure_headers, rows, len(label_headers), caption)
 
 
 def _group_table(bill: Bill, by: str) -> Table:
     names, tallies = zip(*grouped(bill, by), strict=True)
-    headers, rows = _figures(bill, tallies)
+    headers, rows = _tally_cells(bill, tallies)
     return Table([by, *headers], [[name, *row] for name, row in zip(names, rows, strict=True)])
 
 
-def _figures(bill: Bill, tallies: Sequence[UsageTally]) -> tuple[list[str], list[list[str]]]:
+def _tally_cells(bill: Bill, tallies: Sequence[UsageTally]) -> tuple[list[str], list[list[str]]]:
+    """Returns the headers and the rows of the figures that every table of groups has."""
     columns: list[Column[UsageTally]] = [
         ("calls", lambda each: whole(each.calls)),
         ("unpriced", lambda each: whole(each.unpriced_calls) if each.unpriced_calls else BLANK),
-        ("cached", _cached),
-        ("cost", _cost),
+        ("cached", _format_cached_share),
+        ("cost", _format_cost),
         ("share", lambda each: percent(each.cost / bill.total.cost) if each.cost else BLANK),
     ]
     return cells(columns, tallies)
 
 
 def dearest_sessions(bill: Bill) -> list[Session]:
+    """Returns all sessions, the most expensive first."""
     return sorted(
         bill.sessions.values(), key=lambda each: (-each.tally.cost, -each.tally.prompt_tokens)
     )
 
 
 def grouped(bill: Bill, by: str) -> list[Row]:
-    """Days in order, and the rest by cost."""
+    """Returns each group's name and totals. Days are in order, and other groups by falling cost."""
     rows = sorted(bill.groups[by].items(), key=lambda row: row[0])
     return rows if by == "day" else sorted(rows, key=lambda row: -row[1].cost)
 
 
-def _cost(tally: UsageTally) -> str:
+def _format_cost(tally: UsageTally) -> str:
     return UNKNOWN if tally.unpriced_calls == tally.calls else cents(tally.cost)
 
 
-def _cached(tally: UsageTally) -> str:
+def _format_cached_share(tally: UsageTally) -> str:
     return percent(tally.cached_tokens / tally.prompt_tokens if tally.prompt_tokens else None)
 
 
-def _counts(calls: Mapping[str, int]) -> str:
-    return listed([f"{name} ({plural(number, 'call')})" for name, number in calls.items()], 8)
+def _format_call_counts(calls: Mapping[str, int]) -> str:
+    models = [f"{name} ({plural(number, 'call')})" for name, number in calls.items()]
+    return listed(models, _MOST_MODELS_NAMED)
 
 
-def _minute(moment: float | None) -> str:
+def _format_minute(moment: float | None) -> str:
     return BLANK if moment is None else f"{datetime.fromtimestamp(moment):%Y-%m-%d %H:%M}"
 
 
-def as_html(bill: Bill, by: str, asked: SpendOptions) -> str:
+def as_html(bill: Bill, by: str, options: SpendOptions) -> str:
+    """Returns the bill as a page with charts."""
     costs = {
-        by: {name: tally.cost for name, tally in bill.groups[by].items()}
-        for by in ("model", "project", "day")
+        grouping: {name: tally.cost for name, tally in bill.groups[grouping].items()}
+        for grouping in ("model", "project", "day")
     }
     bars = {
         "By charge": {label(key): cost for key, cost in bill.by_charge._asdict().items()},
@@ -239,54 +283,33 @@ def as_html(bill: Bill, by: str, asked: SpendOptions) -> str:
         html_section("caveats", caveats(bill)),
         f'<h2>Where it went</h2><div class="figures">{"".join(figures)}</div><h2>In figures</h2>',
         *html_blocks(tables(bill, by)),
-        *html_blocks(next_steps(bill, asked)),
+        *html_blocks(next_steps(bill, options)),
     ]
     return html_page("spending", body, list(charts.values()))
 
 
-FORMAT = 1
-
-
-def bill_result(bill: Bill, by: str | None, asked: SpendOptions) -> CommandResult:
-    """Without `by`, the rows are the few dearest sessions."""
-
-    def blocks() -> list[Block]:
-        return [
-            Lines(headline(bill)),
-            *tables(bill, by),
-            Lines([*caveats(bill)]),
-            *next_steps(bill, asked),
-        ]
-
-    def html() -> str:
-
-        return as_html(bill, by or "session", asked)
-
-    own = {"csv": lambda: csv_of(_rows(bill, by or "session")), "html": html}
-    return CommandResult(lambda: _data(bill, by), blocks, own, headline(bill)[0])
-
-
-def _rows(bill: Bill, by: str) -> list[dict[str, Any]]:
+def _records(bill: Bill, by: str) -> list[dict[str, Any]]:
+    """Returns one flat record for each session or other group, for JSON and CSV."""
     if by != "session":
         return [{by: name, **asdict(tally)} for name, tally in grouped(bill, by)]
     rows = []
-    for each in dearest_sessions(bill):
-        row = asdict(each)
-        started = each.started and datetime.fromtimestamp(each.started, UTC).isoformat(
-            timespec="seconds"
-        )
-        tally = row.pop("tally")
-        rows.append(row | tally | {"started": started})
+    for session in dearest_sessions(bill):
+        row = asdict(session)
+        row.update(row.pop("tally"))
+        if session.started:
+            started = datetime.fromtimestamp(session.started, UTC)
+            row["started"] = started.isoformat(timespec="seconds")
+        rows.append(row)
     return rows
 
 
-def _data(bill: Bill, by: str | None) -> dict[str, Any]:
+def _json_data(bill: Bill, by: str | None) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "total": asdict(bill.total),
         "by_charge": bill.by_charge._asdict(),
         "by_content": bill.by_content,
-        **{f"{kind}s": _rows(bill, kind) for kind in ("session", "model", by or "session")},
+        **{f"{kind}s": _records(bill, kind) for kind in ("session", "model", by or "session")},
         "skipped": [asdict(each) for each in bill.skipped],
         "notes": [*caveats(bill)],
     }

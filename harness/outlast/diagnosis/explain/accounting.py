@@ -1,6 +1,6 @@
 """One request in the provider's own terms: its size, hit and rates, and what it leaves."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,20 +9,18 @@ from outlast.diagnosis.explain.findings import timestamp
 from outlast.diagnosis.explain.markers import RequestMarkers, read_marks
 from outlast.io.read.fields import as_str, at
 from outlast.llm.prompt.counting import TokenCounter, counter_for
-from outlast.llm.prompt.usage import Usage
-from outlast.llm.providers.profile import Provider
+from outlast.llm.prompt.usage import CacheLifetime, Usage, cache_lifetime
+from outlast.llm.providers.prices import MILLION
+from outlast.llm.providers.profile import HOUR, Provider
 from outlast.llm.traffic.exchange import Exchange
 
 SHORTEST_LIFETIME = 300
 """Seconds. Where a profile states no lifetime, a miss after a longer pause is taken for expiry."""
-_HOUR = 3_600
-_ASKED_LIFETIMES = {"in_memory": SHORTEST_LIFETIME, "1h": _HOUR, "12h": 12 * _HOUR}
+_ASKED_LIFETIMES = {"in_memory": SHORTEST_LIFETIME, "1h": HOUR, "12h": 12 * HOUR}
 
 
 class RequestProvider(NamedTuple):
     provider: Provider
-    hourly: Provider
-    """The same, at the prices of the one-hour cache."""
     inferred: bool = False
     """Whether the profile comes from the model's name, and so may not be that of its host."""
 
@@ -44,6 +42,8 @@ class CacheState(NamedTuple):
     """The size of the last prompt, even if no usage shows that it was read."""
     messages: int = 0
     """How many the last prompt had."""
+    last_write: CacheLifetime | None = None
+    """The lifetime of the last call that wrote to the cache."""
 
 
 @dataclass
@@ -101,11 +101,7 @@ class PricedRequest:
 
     @property
     def bill(self) -> float | None:
-        usage = self.usage
-        cost = self.provider.cost(usage)
-        if cost is None or usage.billed_cost is not None:
-            return cost
-        return cost + self._hourly_share * ((self.terms.hourly.cost(usage) or cost) - cost)
+        return self.provider.cost(self._usage_by_lifetime)
 
     def cacheable(self, tokens: int) -> int:
         return tokens if self.rule.rule != "none" and tokens >= self.rule.minimum else 0
@@ -123,9 +119,18 @@ class PricedRequest:
         written = usage.cache_write_tokens if counted else None
         stored = None if written is None else (self.cached or 0) + written
         tokens = self.size if counted else kept
-        time, lifetime = self.exchange.time, self._lifetime
-        sent = self.size, len(self.exchange.request.messages)
-        return CacheState(tokens, time, lifetime, stored, self.marks, self.settings, line, *sent)
+        return CacheState(
+            tokens=tokens,
+            time=self.exchange.time,
+            lifetime=self._lifetime,
+            stored=stored,
+            marks=self.marks,
+            settings=self.settings,
+            billing_line=line,
+            sent=self.size,
+            messages=len(self.exchange.request.messages),
+            last_write=cache_lifetime(self._usage_by_lifetime, warm.last_write),
+        )
 
     def finding(self, cause: Cause, reread: int, paid: int, *, written: bool) -> dict[str, Any]:
         """What all findings have. `paid` is the part of `reread` that could have been a hit.
@@ -153,20 +158,33 @@ class PricedRequest:
         if self.provider.prices is None:
             return None
         rates = self.provider.prices.at(self.size)
-        hourly = (self.terms.hourly.prices or self.provider.prices).at(self.size)
-        write = rates.cache_write + self._hourly_share * (hourly.cache_write - rates.cache_write)
-        share = float(written and self.rule.rule == "breakpoint")
+        usage = self._usage_by_lifetime
+        written_share = float(written and self.rule.rule == "breakpoint")
         if self.cached is not None:
-            share = min(1, (self.usage.cache_write_tokens or 0) / max(1, self.size - self.cached))
-        return tokens * (rates.input + share * (write - rates.input) - rates.cached) / 1e6
+            uncached = max(1, self.size - self.cached)
+            written_share = min(1, (usage.cache_write_tokens or 0) / uncached)
+        if usage.cache_write_tokens:
+            one_hour_share = (usage.cache_write_1h_tokens or 0) / usage.cache_write_tokens
+        else:
+            one_hour_share = float(self._marked_lifetime == "1h")
+        mean_rate = rates.microdollars(
+            fresh=1 - written_share,
+            written=written_share,
+            written_1h=written_share * one_hour_share,
+        )
+        return tokens * (mean_rate - rates.cached) / MILLION
 
     @property
-    def _hourly_share(self) -> float:
-        """Of what it writes."""
-        hourly, written = self.exchange.response.served.hourly_tokens, self.usage.cache_write_tokens
-        if hourly is not None and written:
-            return min(1, hourly / written)
-        return float(bool(self.marks and self.marks.hourly))
+    def _marked_lifetime(self) -> CacheLifetime | None:
+        return self.marks.lifetime if self.marks else None
+
+    @cached_property
+    def _usage_by_lifetime(self) -> Usage:
+        """The usage, in which the markers decide the lifetime of writes that it does not split."""
+        usage = self.usage
+        if usage.cache_write_1h_tokens is None and self._marked_lifetime == "1h":
+            return replace(usage, cache_write_1h_tokens=usage.cache_write_tokens)
+        return usage
 
     @property
     def _lifetime(self) -> float | None:
@@ -174,8 +192,11 @@ class PricedRequest:
         asked = at(params.get("prompt_cache_options"), "ttl") or params.get(
             "prompt_cache_retention"
         )
-        if self._hourly_share > 0.5:
-            return _HOUR
+        usage = self._usage_by_lifetime
+        # Only a call that reports its writes is known to have written nothing.
+        previous = None if usage.cache_write_tokens is None else self.warm.last_write
+        if cache_lifetime(usage, previous or self._marked_lifetime) == "1h":
+            return HOUR
         if self.terms.inferred and "ttl" in self.rule.assumed:
             ttl = ttl and min(ttl, SHORTEST_LIFETIME)
         return _ASKED_LIFETIMES.get(as_str(asked), ttl)

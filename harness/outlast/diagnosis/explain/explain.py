@@ -71,9 +71,7 @@ def _of_exchanges(
 
 
 def _as_run(folder: Path) -> Callable[[Exchange], RequestProvider]:
-    terms = {
-        name: RequestProvider(each, each) for name, each in read_manifest(folder).providers.items()
-    }
+    terms = {name: RequestProvider(each) for name, each in read_manifest(folder).providers.items()}
     return lambda exchange: terms[exchange.provider]
 
 

@@ -21,6 +21,7 @@ from outlast.diagnosis.explain.profiles import ProfileChooser
 from outlast.io.write.figures import plural
 from outlast.io.write.terminal import note, warn
 from outlast.llm.providers.families import family
+from outlast.llm.providers.prices import MILLION
 from outlast.logs.requests.read import is_trace_folder
 from outlast.logs.sessions.charges import Biller, Charge
 from outlast.logs.sessions.detect import format_of
@@ -59,7 +60,7 @@ def explain_logs(
 class _Losses:
     def __init__(self, root: Path, profiles: ProfileChooser) -> None:
         self.root, self.profiles = root, profiles
-        self.biller = Biller(profiles.as_book())
+        self.biller = Biller(profiles)
         self.logs = self.conversations = 0
         self.rewritten_cost = 0.0
         self.spent = UsageTotals()
@@ -124,7 +125,7 @@ class _Losses:
         if usage.prompt_tokens and usage.cached_tokens is not None:
             self.spent.count(usage.prompt_tokens, usage.cached_tokens)
         self.spent.pay(None if dollars is None else sum(dollars))
-        if charge.tariff is None:
+        if charge.prices is None:
             self.spent.unpriced[model] += 1
         self.rewritten_cost += _paid_again(charge)
 
@@ -139,8 +140,10 @@ class _Losses:
         if charge.expired if lifetime is None else (charge.idle or 0) > lifetime:
             also = f"It would have missed without the pause too. {why.detail}"
             why = LoggedCause(Cause.EXPIRY, also if why.section else "")
-        hit_rate = charge.tariff.prices.at(prompt).cached if charge.tariff else None
-        cost = None if hit_rate is None else _paid_again(charge) - charge.rewritten * hit_rate / 1e6
+        cost = None
+        if charge.prices:
+            as_hit = charge.prices.at(prompt).microdollars(cached=charge.rewritten) / MILLION
+            cost = _paid_again(charge) - as_hit
         common: dict[str, Any] = {
             "request": numbers[call],
             "previous": numbers[before],

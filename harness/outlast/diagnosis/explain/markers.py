@@ -10,6 +10,7 @@ from outlast.io.read.fields import as_str, at, objects
 from outlast.io.write.figures import plural
 from outlast.llm.prompt.counting import TokenCounter
 from outlast.llm.prompt.messages import MARKERS, Message, Request
+from outlast.llm.prompt.usage import CacheLifetime
 from outlast.llm.prompt.validity import MOST_MARKERS, marker_fault, marker_holders
 from outlast.llm.providers.profile import Provider
 from outlast.llm.traffic.similarity import remembered
@@ -40,8 +41,8 @@ class RequestMarkers:
     opening: int
     """The blocks of the tools and the system prompt."""
     end: Marker
-    hourly: bool
-    """Whether the last one asks for the one-hour cache."""
+    lifetime: CacheLifetime
+    """The lifetime that the last marker asks for."""
     lookback: int
     by_block: bool | None
     """Whether the look back counts each tool call and result. None: a gateway may hide Bedrock."""
@@ -68,13 +69,13 @@ def read_marks(request: Request, provider: Provider, counter: TokenCounter) -> R
     automatic = request.params.get("cache_control")
     if (automatic or (implicit and not explicit)) and end not in marks:
         marks.append(end)
-    hourly = at(automatic or last_marker, "ttl") == "1h"
+    lifetime: CacheLifetime = "1h" if at(automatic or last_marker, "ttl") == "1h" else "5m"
     named = (
         f"{as_str(request.params.get('model'))} {as_str(request.params.get('anthropic_version'))}"
     )
     lookback = 1 if explicit else provider.cache.lookback
     by_block = (bool(_ON_BEDROCK.search(named)) or None) if quirks.cache_control else False
-    return RequestMarkers(tuple(marks), opening, end, hourly, lookback, by_block)
+    return RequestMarkers(tuple(marks), opening, end, lifetime, lookback, by_block)
 
 
 def refusal(request: Request) -> MarkerFault | None:

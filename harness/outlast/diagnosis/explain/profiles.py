@@ -5,10 +5,13 @@ from pathlib import Path
 
 from outlast.diagnosis.explain.accounting import RequestProvider
 from outlast.io.read.fields import as_str
+from outlast.llm.providers.call_prices import with_prices
 from outlast.llm.providers.families import family, provider_for, same_maker
 from outlast.llm.providers.load import load_provider
-from outlast.llm.providers.price_book import ModelPrices, PriceBook
+from outlast.llm.providers.price_book import PriceBook
+from outlast.llm.providers.prices import Prices, PriceTier, RatesByLifetime
 from outlast.llm.providers.profile import Provider
+from outlast.llm.providers.public_prices import is_listed
 from outlast.llm.traffic.exchange import Exchange
 
 
@@ -28,40 +31,41 @@ class ProfileChooser:
     def terms(self, exchange: Exchange) -> RequestProvider:
         served = exchange.response.served
         model = self._name(as_str(exchange.request.params.get("model")), served.model)
-        usual, hourly = (self.of(model, hourly=each, tier=served.tier) for each in (False, True))
-        return RequestProvider(usual, hourly, inferred=self.given is None)
+        return RequestProvider(self.of(model, tier=served.tier), inferred=self.given is None)
 
-    def of(self, model: str, *, hourly: bool = False, tier: str = "") -> Provider:
-        return self._of(self.model or model, hourly, tier)
+    def of(self, model: str, *, tier: str = "") -> Provider:
+        return self._of(self.model or model, tier)
 
-    def as_book(self) -> PriceBook:
-        return _Overruled(self) if self.given or self.model else self.book
+    def prices(self, model: str, tier: str = "") -> Prices | None:
+        """Returns the prices that the user asked for, or else the model's own."""
+        if self.given or self.model:
+            return self.of(model, tier=tier).prices
+        return self.book.prices(model, tier)
 
     def _name(self, asked: str, served: str) -> str:
         """A request may ask for an alias or a deployment, which its response then explains."""
-        if not served or served == asked or self.book.tariff(asked):
+        if not served or served == asked or self.book.lookup(asked):
             return asked
-        return served if self.book.tariff(served) or not (asked and family(asked)) else asked
+        return served if self.book.lookup(served) or not (asked and family(asked)) else asked
 
-    def _resolve(self, model: str, hourly: bool, tier: str) -> Provider:
-        if given := self.given:
+    def _resolve(self, model: str, tier: str) -> Provider:
+        given = self.given
+        if given and not (self.model or self.book.user_prices):
             # A profile that takes its maker's list prices stands for all of that maker's models.
-            listed = (given.price_source or "").startswith("genai-prices")
-            other = given.model != model or hourly or tier
-            own = listed and other and same_maker(given.model or "", model)
-            if not (own or self.model or self.book.own):
+            if not (is_listed(given) and same_maker(given.model or "", model)):
                 return given
-        return provider_for(model, hourly=hourly, tier=tier, book=self.book, profile=given)
+            if given.model == model and not tier:
+                return _with_one_hour_rate(given, self.book.prices(model))
+        return provider_for(model, tier=tier, book=self.book, profile=given)
 
 
-class _Overruled(PriceBook):
-    """The prices that the user asked for, in place of each model's own."""
+def _with_one_hour_rate(profile: Provider, listed: Prices | None) -> Provider:
+    """Returns the profile with the maker's one-hour rate, for calls that write to that cache."""
+    if profile.prices is None or listed is None or listed.cache_write_1h is None:
+        return profile
 
-    def __init__(self, profiles: ProfileChooser) -> None:
-        super().__init__()
-        self._profiles = profiles
+    def rate_of(rates: RatesByLifetime) -> float:
+        shortest_prompt = rates.above + 1 if isinstance(rates, PriceTier) else 0
+        return listed.at(shortest_prompt).one_hour_write
 
-    def _tariff(self, model: str, tier: str = "") -> ModelPrices | None:
-        usual = self._profiles.of(model, tier=tier).prices
-        hourly = self._profiles.of(model, hourly=True, tier=tier).prices
-        return None if usual is None else ModelPrices(usual, hourly or usual)
+    return with_prices(profile, profile.prices.with_one_hour_rate(rate_of))

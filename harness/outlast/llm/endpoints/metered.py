@@ -10,6 +10,7 @@ from outlast.llm.endpoints.budget import OverBudget, Reservation
 from outlast.llm.endpoints.trial_budget import TrialBudget
 from outlast.llm.prompt.usage import Usage
 from outlast.llm.providers.call_prices import Billing
+from outlast.llm.providers.prices import MILLION
 from outlast.llm.providers.profile import Provider
 
 # How far above our count a real prompt may turn out: before the endpoint has reported one
@@ -158,8 +159,8 @@ class MeteredEndpoint:
         if cost is None:
             return _uncached(priced, prompt, output, self._habits.markup)
         if asked.prices and (usage.billed_cost or priced is not asked):
-            cached, written = usage.cached_tokens or 0, usage.cache_write_tokens or 0
-            if expected := asked.prices.cost(prompt, cached, written, output):
+            expected = asked.prices.cost(replace(usage, output_tokens=output))
+            if expected:
                 self._habits.markup = max(self._habits.markup, cost / expected)
         return Spend(cost, prompt + output)
 
@@ -179,9 +180,16 @@ class MeteredEndpoint:
 
 
 def _uncached(provider: Provider, prompt: int, output: int, markup: float = 1) -> Spend:
-    prices = provider.prices
-    costs = [prices.cost(prompt, 0, written, output) for written in (0, prompt)] if prices else []
-    return Spend(max(costs, default=0) * markup, prompt + output)
+    """Returns the most that a call can cost: all of its prompt is fresh, or all is written."""
+    if provider.prices is None:
+        return Spend(0, prompt + output)
+    rates = provider.prices.at(prompt)
+    most = max(
+        rates.microdollars(fresh=prompt, output=output),
+        rates.microdollars(written=prompt, output=output),
+        rates.microdollars(written=prompt, written_1h=prompt, output=output),
+    )
+    return Spend(most / MILLION * markup, prompt + output)
 
 
 def _limit(call: Call) -> int:

@@ -1,6 +1,10 @@
-"""What a call used."""
+"""Holds the token counts of a call, and says which cache lifetime they show."""
 
 from dataclasses import dataclass
+from typing import Literal
+
+CacheLifetime = Literal["5m", "1h"]
+"""The two lifetimes that Claude's cache offers."""
 
 
 @dataclass(unsafe_hash=True)  # never changed; a frozen one takes four times as long to make
@@ -24,8 +28,20 @@ class Usage:
     """As a live endpoint named it, such as `default` or `priority`."""
     speed: str | None = None
     """As Anthropic named it, such as `standard` or `fast`."""
+    cache_write_1h_tokens: int | None = None
+    """The part of `cache_write_tokens` that went to the one-hour cache."""
 
     @property
     def context_tokens(self) -> int | None:
         """How full the window was."""
         return self.last_pass_tokens or self.prompt_tokens
+
+
+def cache_lifetime(usage: Usage, previous: CacheLifetime | None = None) -> CacheLifetime | None:
+    """Returns the lifetime that a call had: that of the majority of the tokens that it wrote.
+
+    A call that writes nothing keeps `previous`, the lifetime of the last call that did write.
+    """
+    if not usage.cache_write_tokens:
+        return previous
+    return "1h" if 2 * (usage.cache_write_1h_tokens or 0) > usage.cache_write_tokens else "5m"

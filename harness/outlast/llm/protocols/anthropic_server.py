@@ -183,6 +183,7 @@ def whole(completion: Completion) -> Record:
         for call_id, name, arguments in reply.calls
     ]
     cached, written = usage.cached_tokens or 0, usage.cache_write_tokens or 0
+    written_1h = min(written, usage.cache_write_1h_tokens or 0)
     finished = "tool_use" if reply.calls else "end_turn"
     return {
         "id": f"msg_{completion.id}",
@@ -197,8 +198,8 @@ def whole(completion: Completion) -> Record:
             "cache_read_input_tokens": cached,
             "cache_creation_input_tokens": written,
             "cache_creation": {
-                "ephemeral_5m_input_tokens": 0 if completion.hourly else written,
-                "ephemeral_1h_input_tokens": written if completion.hourly else 0,
+                "ephemeral_5m_input_tokens": written - written_1h,
+                "ephemeral_1h_input_tokens": written_1h,
             },
             "output_tokens": usage.output_tokens,
         },

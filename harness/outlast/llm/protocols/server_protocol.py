@@ -31,8 +31,6 @@ class Completion:
     reply: Message
     usage: Usage = field(default_factory=Usage)
     cut_by: Literal["limit", "window"] | None = None
-    hourly: bool = False
-    """Whether its writes went to the one-hour cache."""
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     created: int = field(default_factory=lambda: int(time.time()))
 

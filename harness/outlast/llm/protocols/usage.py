@@ -33,6 +33,7 @@ _WRITTEN = (
     "input_tokens_details.cache_write_tokens",
     "cache_creation_input_tokens",
 )
+_WRITTEN_1H = "cache_creation.ephemeral_1h_input_tokens"
 _REASONING = (
     "completion_tokens_details.reasoning_tokens",
     "output_tokens_details.reasoning_tokens",
@@ -61,8 +62,6 @@ class ServiceDetails(NamedTuple):
     model: str = ""
     tier: str = ""
     """Such as `fast` or `batch`, if it was not the usual one."""
-    hourly_tokens: int | None = None
-    """Those of the written tokens that went to the one-hour cache."""
     edit: Literal["", "compaction", "clearing"] = ""
     """What the server did to the history, as the request allowed it to."""
     service_tier: str | None = None
@@ -87,7 +86,6 @@ def read_served(events: list[Any]) -> ServiceDetails:
     return ServiceDetails(
         as_str(said("model", "message.model", "response.model", "modelVersion")),
         next((tier for tier in (speed, service_tier) if tier in _PRICED_TIERS), ""),
-        _count(reported, "cache_creation.ephemeral_1h_input_tokens"),
         "compaction" if compacted else "clearing" if cleared else "",
         service_tier or None,
         speed or None,
@@ -138,7 +136,16 @@ def _usage(reported: dict[str, Any], named: dict[str, str]) -> Usage:
         cost = _amount(named, *_COST_HEADERS) or None
     reasoning = _count(reported, *_REASONING)
     output = _output(reported, prompt, reasoning or 0)
-    usage = Usage(prompt or None, cached, written, output, reasoning, cost, _joules(reported))
+    usage = Usage(
+        prompt_tokens=prompt or None,
+        cached_tokens=cached,
+        cache_write_tokens=written,
+        cache_write_1h_tokens=_count(reported, _WRITTEN_1H),
+        output_tokens=output,
+        reasoning_tokens=reasoning,
+        billed_cost=cost,
+        energy_joules=_joules(reported),
+    )
     if not prompt or (excess := max(cached or 0, written or 0) - prompt) <= 0:
         return usage
     cached, written = cached and min(cached, prompt), written and min(written, prompt)

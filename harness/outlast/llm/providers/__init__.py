@@ -1,1 +1,1 @@
-"""Provider profiles: address, window, prices, cache rule and quirks."""
+"""Describes model providers: their addresses, context windows, prices, cache rules and quirks."""

@@ -1,4 +1,4 @@
-"""Base URLs."""
+"""Checks, normalises and compares the base URLs of providers."""
 
 import re
 from contextlib import suppress
@@ -12,7 +12,10 @@ _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 def clean_base_url(text: str) -> str:
-    """The address in its usual form. A refusal never quotes it, as it may hold a key."""
+    """Checks an address, and returns it without a trailing slash or a route such as /messages.
+
+    The error never quotes the address, as that may hold a key.
+    """
     text = text.strip()
     try:
         parts = urlsplit(text)
@@ -32,23 +35,25 @@ def clean_base_url(text: str) -> str:
 
 
 def versioned(base_url: str) -> str:
-    """Anthropic's clients are given an address without its /v1, and add it."""
+    """Returns the address with /v1 added if it names no version, as Anthropic's clients do."""
     has_version = re.search(r"/v\d\w*(/|$)", urlsplit(base_url).path)
     return base_url if has_version else url_for(base_url, "/v1")
 
 
 def url_for(base_url: str, route: str) -> str:
+    """Returns the URL of a route under `base_url`, keeping any query string at the end."""
     parts = urlsplit(base_url)
     return urlunsplit(parts._replace(path=parts.path.rstrip("/") + route))
 
 
 def origin(url: str) -> str:
-    """Scheme, host and port: what a key is entrusted to."""
+    """Returns the URL's scheme, host and port. A key is sent only to its own origin."""
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.hostname}:{parts.port or _DEFAULT_PORTS[parts.scheme]}"
 
 
 def is_loopback(url: str) -> bool:
+    """Returns whether the URL leads to this machine."""
     host = urlsplit(url).hostname or ""
     with suppress(ValueError):
         return ip_address(host).is_loopback or ip_address(host).is_unspecified

@@ -1,4 +1,10 @@
-"""A conversation put into the words that one provider expects."""
+"""Adapts a conversation's requests to what one provider expects.
+
+Arms write Chat Completions messages, with cache markers in Anthropic's `cache_control` form. This
+module adds the profile's parameters, places markers where the provider needs them, writes them in
+its form, and adds or renames the message fields that its quirks name. It runs on every call, so
+each message is rewritten once, and only the part of a prompt that changed is looked at again.
+"""
 
 import threading
 from collections.abc import Callable
@@ -27,7 +33,10 @@ _MARKER = {"cache_control": {"type": "ephemeral"}}
 
 
 class Dialect:
-    """One per trial. Simulated trials use it too, so the simulator sees what would be sent."""
+    """Builds one trial's requests for a provider.
+
+    Simulated trials use it too, so that the simulator sees what would be sent.
+    """
 
     def __init__(self, provider: Provider, salt: str) -> None:
         self._quirks = quirks = provider.quirks
@@ -40,118 +49,148 @@ class Dialect:
         self._params |= hide_secrets(provider.body)
         self._marker = _marker_of(provider)
         self._marks_replies = provider.api != "responses"
-        claude = quirks.cache_control and provider.cache.rule == "breakpoint"
-        self._limits_markers = claude or provider.api == "anthropic"
-        self._adds_fields = fields = bool(quirks.assistant_fields or quirks.tool_call_fields)
-        self._rewrites = self._marker != _MARKER or fields or quirks.reasoning_field != _REASONING
-        self._spelling = compact_json([self._marker, self._marks_replies, quirks.model_dump()])
-        self._given: tuple[Message, ...] = ()
-        self._said: list[Message] = []
-        self._last: tuple[tuple[Message, ...], list[int]] = ((), [])
-        self._sound: Request | None = None
-        """The last request, if its only markers are those that we added."""
-        self._markers_given, self._markers_said = _Markers(), _Markers()
-        self._lock = threading.Lock()  # a live fan-out's conversations share it
+        is_claude = quirks.cache_control and provider.cache.rule == "breakpoint"
+        self._limits_markers = is_claude or provider.api == "anthropic"
+        self._adds_fields = bool(quirks.assistant_fields or quirks.tool_call_fields)
+        self._rewrites = (
+            self._marker != _MARKER or self._adds_fields or quirks.reasoning_field != _REASONING
+        )
+        self._memo_key = compact_json([self._marker, self._marks_replies, quirks.model_dump()])
+        """Dialects that rewrite alike have the same key, and so share rewritten messages."""
+        self._last_input: tuple[Message, ...] = ()
+        self._converted: list[Message] = []
+        """The last input's messages, rewritten but without the markers that are added here."""
+        self._last_output: tuple[Message, ...] = ()
+        self._last_marked: list[int] = []
+        self._known_valid: Request | None = None
+        """The last request, if its only markers were added here, so that it needs no check."""
+        self._input_markers = _MarkerFinder()
+        self._output_markers = _MarkerFinder()
+        self._lock = threading.Lock()  # The conversations of a live fan-out share one dialect.
 
     def request(self, messages: tuple[Message, ...], tools: Tools | None, limit: int) -> Request:
+        """Returns the request to send, in which `limit` is the most output tokens."""
         quirks = self._quirks
         params = {**self._params, quirks.output_limit: limit}
         with self._lock:
             added = self._markers_to_add(messages, tools)
             if added or self._rewrites:
-                messages = self._spelt(messages, added)
+                messages = self._convert_all(messages, added)
             if tools and self._rewrites:
-                tools = _once(tools, self._spelling, self._rewrite_tools)
+                tools = _memoized(tools, self._memo_key, self._rewrite_tools)
             if quirks.markers == "prompt_cache_breakpoint" and (
-                self._markers_said(messages) or (tools and tools.marked)
+                self._output_markers.positions(messages) or (tools and tools.marked)
             ):
-                # Or OpenAI would add a breakpoint of its own, and bill for writing it.
+                # Otherwise OpenAI would add a breakpoint of its own, and bill for writing it.
                 params.setdefault("prompt_cache_options", {"mode": "explicit"})
             request = Request(messages, tools, params)
-            is_ours = added and self._marks_replies and "cache_control" not in params
-            self._sound = request if is_ours else None
+            only_added_markers = added and self._marks_replies and "cache_control" not in params
+            self._known_valid = request if only_added_markers else None
         return request
 
     def fault(self, request: Request) -> str | None:
-        """What the provider would refuse in the request's markers."""
-        if not self._limits_markers or request is self._sound:
+        """Returns why the provider would refuse the request's markers, or None if it would not."""
+        if not self._limits_markers or request is self._known_valid:
             return None
         messages = request.messages
         with self._lock:
-            marked = [messages[at] for at in self._markers_said(messages) if at < len(messages) - 1]
+            positions = self._output_markers.positions(messages)
+        marked = [messages[index] for index in positions if index < len(messages) - 1]
         holders = marker_holders(Request((*marked, *messages[-1:]), request.tools))
         return marker_fault(holders, request.params.get("cache_control"))
 
     def _markers_to_add(self, messages: tuple[Message, ...], tools: Tools | None) -> list[int]:
-        """The positions of the messages that get one."""
+        """Returns the positions of the messages that need a cache marker added."""
         if self._marks_replies and not self._quirks.cache_control:
             return []
-        marked, added = self._markers_given(messages), []
+        marked = self._input_markers.positions(messages)
+        added: list[int] = []
         if self._quirks.cache_control and not (marked or (tools and tools.marked)):
             ends = {system_length(messages) - 1, len(messages) - 1}
-            marked = added = [at for at in ends if at >= 0]
+            marked = added = [index for index in ends if index >= 0]
         if self._marks_replies:
             return added
-        # Responses takes no marker on a reply, so the nearest message before it gets that one.
-        hosts = []
-        for at in marked:
-            while at >= 0 and messages[at].role == "assistant":
-                at -= 1
-            hosts.append(at)
-        return [*added, *(at for at in hosts if at >= 0 and at not in marked)]
+        # The Responses API takes no marker on a reply, so the nearest message before it gets one.
+        carriers = []
+        for index in marked:
+            while index >= 0 and messages[index].role == "assistant":
+                index -= 1
+            carriers.append(index)
+        return [*added, *(index for index in carriers if index >= 0 and index not in marked)]
 
-    def _spelt(self, messages: tuple[Message, ...], marked: list[int]) -> tuple[Message, ...]:
-        same = shared_length(self._given, messages)
-        self._given, self._said[same:] = messages, map(self._message, messages[same:])
-        plain = {at: self._said[at] for at in marked}
-        for at in marked:  # in place, as each copy of a long prompt takes time
-            self._said[at] = _once(messages[at], (self._spelling, "marked"), self._marked)
-        (before, was_marked), said = self._last, tuple(self._said)
-        self._last = said, marked
-        for at, message in plain.items():
-            self._said[at] = message
-        # Others will ask where the two part, and only the markers' places need a look.
-        moved = [at for at in (*was_marked, *marked) if at < same and before[at] is not said[at]]
-        shared_length(before, said, at_least=min([same, *moved]))
-        return said
+    def _convert_all(self, messages: tuple[Message, ...], marked: list[int]) -> tuple[Message, ...]:
+        """Returns the messages in the provider's form, with markers added at `marked`."""
+        unchanged = shared_length(self._last_input, messages)
+        self._converted[unchanged:] = map(self._convert, messages[unchanged:])
+        self._last_input = messages
 
-    def _message(self, message: Message) -> Message:
-        return _once(message, self._spelling, self._rewrite_message) if self._rewrites else message
+        # The markers are put in place and taken out again, as copying a long prompt takes time.
+        unmarked = {index: self._converted[index] for index in marked}
+        marked_key = (self._memo_key, "marked")
+        for index in marked:
+            self._converted[index] = _memoized(messages[index], marked_key, self._convert_and_mark)
+        output = tuple(self._converted)
+        for index, message in unmarked.items():
+            self._converted[index] = message
 
-    def _marked(self, message: Message) -> Message:
-        """In one step, as each copy of a long message is serialised and hashed."""
+        # Other code will ask where this prompt and the last one first differ. Within the unchanged
+        # part that can only be at a marker, so the answer is cheap here, and it is remembered.
+        previous = self._last_output
+        moved = [
+            index
+            for index in (*self._last_marked, *marked)
+            if index < unchanged and previous[index] is not output[index]
+        ]
+        shared_length(previous, output, at_least=min([unchanged, *moved]))
+        self._last_output = output
+        self._last_marked = marked
+        return output
+
+    def _convert(self, message: Message) -> Message:
+        if not self._rewrites:
+            return message
+        return _memoized(message, self._memo_key, self._rewrite_message)
+
+    def _convert_and_mark(self, message: Message) -> Message:
+        """Rewrites and marks a message in one step, as each copy is serialised and hashed."""
         if not self._rewrites:
             return with_marker(message)
-        marked = Message.of(self._rewritten(_marked_body(message.body), message))
-        marked.key = self._message(message).key
+        marked = Message.of(self._rewrite_body(_body_with_marker(message.body), message))
+        marked.key = self._convert(message).key
         return marked
 
     def _rewrite_message(self, message: Message) -> Message:
         may_change = self._adds_fields or message.has_marker or _REASONING in message.body
-        return Message.of(self._rewritten(message.body, message)) if may_change else message
+        return Message.of(self._rewrite_body(message.body, message)) if may_change else message
 
-    def _rewritten(self, given: dict[str, Any], message: Message) -> dict[str, Any]:
-        body = dict(self._respelt(given))
+    def _rewrite_body(self, original: dict[str, Any], message: Message) -> dict[str, Any]:
+        body = dict(self._convert_marker(original))
         if isinstance(body.get("content"), list):
-            takes = self._marks_replies or message.role != "assistant"
-            body["content"] = [self._respelt(part, is_part=takes) for part in body["content"]]
+            takes_marker = self._marks_replies or message.role != "assistant"
+            body["content"] = [
+                self._convert_marker(part, is_part=takes_marker) for part in body["content"]
+            ]
         if _REASONING in body and self._quirks.reasoning_field != _REASONING:
-            thought, name = body.pop(_REASONING), self._quirks.reasoning_field
-            body |= {} if name == "none" else {name: thought}
+            reasoning = body.pop(_REASONING)
+            if self._quirks.reasoning_field != "none":
+                body[self._quirks.reasoning_field] = reasoning
         if message.role == "assistant":
             body = _with_defaults(body, self._quirks.assistant_fields)
         if message.calls:
             fields = self._quirks.tool_call_fields
             body["tool_calls"] = [
-                _with_defaults(self._respelt(c), fields) for c in body["tool_calls"]
+                _with_defaults(self._convert_marker(call), fields) for call in body["tool_calls"]
             ]
         return body
 
     def _rewrite_tools(self, tools: Tools) -> Tools:
-        return Tools.of([self._respelt(tool) for tool in tools.body])
+        return Tools.of([self._convert_marker(tool) for tool in tools.body])
 
-    def _respelt(self, holder: Any, *, is_part: bool = False) -> Any:
-        """With its marker as this provider writes them. OpenAI takes them on content parts only."""
+    def _convert_marker(self, holder: Any, *, is_part: bool = False) -> Any:
+        """Returns a message body, content part or tool with its marker in the provider's form.
+
+        OpenAI takes markers on content parts only, so one that stands elsewhere is dropped.
+        """
         if not isinstance(holder, dict) or not any(holder.get(name) for name in MARKERS):
             return holder
         bare = {name: value for name, value in holder.items() if name not in MARKERS}
@@ -159,13 +198,13 @@ class Dialect:
 
 
 def with_marker(message: Message) -> Message:
-    """The message with a cache marker on its last content part."""
-    marked = Message.of(_marked_body(message.body))
-    marked.key = message.key  # a cache sees no marker
+    """Returns the message with a cache marker on its last content part."""
+    marked = Message.of(_body_with_marker(message.body))
+    marked.key = message.key  # A marker is no part of the text that a cache matches.
     return marked
 
 
-def _marked_body(body: dict[str, Any]) -> dict[str, Any]:
+def _body_with_marker(body: dict[str, Any]) -> dict[str, Any]:
     if not (content := body.get("content")):
         return {**body, **_MARKER}
     *earlier, last = content if isinstance(content, list) else [content]
@@ -174,37 +213,41 @@ def _marked_body(body: dict[str, Any]) -> dict[str, Any]:
 
 
 def _marker_of(provider: Provider) -> dict[str, dict[str, str]]:
+    """Returns the field that marks a cache breakpoint for this provider, if it takes one."""
     if provider.quirks.markers == "none":
         return {}
     if provider.quirks.markers == "prompt_cache_breakpoint":
         return {"prompt_cache_breakpoint": {"mode": "explicit"}}
-    return (
-        {"cache_control": {"type": "ephemeral", "ttl": "1h"}} if provider.cache.hourly else _MARKER
-    )
+    if provider.cache.is_one_hour:
+        return {"cache_control": {"type": "ephemeral", "ttl": "1h"}}
+    return _MARKER
 
 
 def _with_defaults(body: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
     return body | {name: value for name, value in defaults.items() if body.get(name) is None}
 
 
-class _Markers:
-    """Where a prompt's markers stand. It looks only at what differs from the last prompt."""
+class _MarkerFinder:
+    """Finds a prompt's marked messages, looking only at what differs from the last prompt."""
 
     def __init__(self) -> None:
         self._messages: tuple[Message, ...] = ()
-        self._found: list[int] = []
+        self._positions: list[int] = []
 
-    def __call__(self, messages: tuple[Message, ...]) -> list[int]:
+    def positions(self, messages: tuple[Message, ...]) -> list[int]:
         if messages is not self._messages:
-            same = shared_length(self._messages, messages)
-            new = [at for at, each in enumerate(messages[same:], same) if each.has_marker]
-            self._messages, self._found = messages, [at for at in self._found if at < same] + new
-        return self._found
+            unchanged = shared_length(self._messages, messages)
+            kept = [index for index in self._positions if index < unchanged]
+            changed = enumerate(messages[unchanged:], unchanged)
+            self._positions = kept + [index for index, message in changed if message.has_marker]
+            self._messages = messages
+        return self._positions
 
 
-def _once(value: T, key: object, change: Callable[[T], T]) -> T:
-    """`change(value)`, remembered for as long as the value lives."""
+def _memoized(value: T, key: object, change: Callable[[T], T]) -> T:
+    """Returns `change(value)`, which is remembered under `key` for as long as the value lives."""
     if key not in value.memo:
         result = change(value)
-        value.memo[key] = None if result is value else result  # or it would hold itself
+        # None stands for an unchanged value, which would otherwise hold a reference to itself.
+        value.memo[key] = None if result is value else result
     return value.memo[key] or value

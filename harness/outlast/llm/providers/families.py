@@ -1,13 +1,18 @@
-"""From a model's name, in any spelling, to the cache rule that it follows and its own prices."""
+"""Works out a model's cache rule and prices from its name alone, however that is spelt.
+
+A family is a group of models that follow one cache rule. It is named after the bundled profile
+that describes the rule.
+"""
 
 import re
 from functools import cache
 
+from outlast.llm.prompt.usage import CacheLifetime
 from outlast.llm.providers.load import GENERIC, load_provider
 from outlast.llm.providers.price_book import PriceBook, maker_name
 from outlast.llm.providers.profile import Provider, cache_minimum
 
-# The first that matches wins.
+# The first pattern that matches wins.
 _FAMILIES = (
     (r"claude|^(opus|sonnet|haiku|fable)\b", "anthropic"),
     (r"gpt-(3|4|5(?![.-]([6-9]|1\d)\b))|^o[134]\b|^codex", "openai-blocks"),
@@ -19,48 +24,55 @@ _FAMILIES = (
     ("kimi", "moonshot"),
     (r"\bglm", "zai"),
 )
-_OLDER_FLASH, _OLDER_FLASH_MINIMUM = re.compile(r"gemini-(2\.\d|3|3\.[0-4])-flash"), 1_024
+_OLDER_FLASH = re.compile(r"gemini-(2\.\d|3|3\.[0-4])-flash")
+_OLDER_FLASH_MINIMUM = 1_024
+
+_load_bundled = cache(load_provider)
 
 
-def family(model: str, *, hourly: bool = False) -> str | None:
-    """The bundled profile whose cache rule the model follows. `hourly` asks for the long cache."""
+def family(model: str) -> str | None:
+    """Returns the name of the bundled profile whose cache rule the model follows, if any."""
     name = maker_name(model)
-    found = next((profile for pattern, profile in _FAMILIES if re.search(pattern, name)), None)
-    return "anthropic-1h" if hourly and found == "anthropic" else found
+    return next((profile for pattern, profile in _FAMILIES if re.search(pattern, name)), None)
 
 
 def provider_for(
     model: str,
     *,
-    hourly: bool = False,
+    lifetime: CacheLifetime | None = None,
     tier: str = "",
     book: PriceBook | None = None,
     profile: Provider | None = None,
 ) -> Provider:
-    """The model under its family's rule, or under `profile`'s. An unknown price stays unknown."""
-    profile = profile or _bundled(family(model, hourly=hourly) or GENERIC)
-    tariff = (book or PriceBook()).tariff(model, tier)
-    hourly = hourly or profile.cache.hourly
+    """Returns a profile for the model, with its own prices and its family's or `profile`'s rule.
+
+    With a `lifetime`, every write has that lifetime's rate. Without one, the prices hold both
+    rates, for calls whose usage says which applies. A price that is unknown stays unknown.
+    """
+    if profile is None:
+        name = family(model) or GENERIC
+        profile = _load_bundled("anthropic-1h" if (name, lifetime) == ("anthropic", "1h") else name)
+    entry = (book or PriceBook()).lookup(model, tier)
+    prices = entry.prices if entry else None
+    lifetime = "1h" if profile.cache.is_one_hour else lifetime
     minimum = _OLDER_FLASH_MINIMUM if _OLDER_FLASH.search(model) else cache_minimum(model)
-    own = {
+    changes = {
         "cache": profile.cache.model_copy(update={"minimum": minimum} if minimum else {}),
         "model": model,
-        "prices": tariff and (tariff.hourly if hourly else tariff.prices),
-        "price_source": tariff and f"the price of {maker_name(model)}",
-        "context_limit": tariff and tariff.window,
+        "prices": prices.for_lifetime(lifetime) if prices and lifetime else prices,
+        "price_source": f"the price of {maker_name(model)}" if entry else None,
+        "context_limit": entry.window if entry else None,
     }
-    return profile.model_copy(update=own)
+    return profile.model_copy(update=changes)
 
 
 def documented_lifetime(model: str) -> float | None:
-    """Of its usual cache, in seconds."""
-    rule = _bundled(family(model) or GENERIC).cache
+    """Returns how many seconds the model's usual cache lives, if its maker documents that."""
+    rule = _load_bundled(family(model) or GENERIC).cache
     return None if "ttl" in rule.assumed else rule.ttl
 
 
 def same_maker(first: str, second: str) -> bool:
+    """Returns whether two models are known to come from one maker."""
     makers = {(family(model) or "").partition("-")[0] for model in (first, second)}
     return len(makers) == 1 and "" not in makers
-
-
-_bundled = cache(load_provider)

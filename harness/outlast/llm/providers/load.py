@@ -1,4 +1,4 @@
-"""From `--provider` and the flags that amend it to one resolved profile."""
+"""Loads the profile that `--provider` names, and applies the flags that amend it."""
 
 import os
 import re
@@ -24,9 +24,7 @@ T = TypeVar("T")
 
 GENERIC = "generic"
 _ALIASES = {"llama.cpp": "llama-cpp", "llamacpp": "llama-cpp", "z.ai": "zai"}
-# At another address these are taken to be behind a gateway that speaks Chat Completions.
-_CHAT_ELSEWHERE = ("anthropic", "anthropic-1h")
-# These take tools in Chat Completions as they are, and refuse `reasoning_effort: none`.
+# These models take tools in Chat Completions as they are, and refuse `reasoning_effort: none`.
 _BEFORE_EFFORT_NONE = re.compile(r"gpt-([34]|5(?![.\d])|oss)|(^|/)o\d")
 _PRICE_ORDER = ("input", "cached", "output", "cache_write")
 
@@ -42,56 +40,60 @@ def load_provider(
     live: bool = False,
     priced_at: str | None = None,
 ) -> Provider:
-    """A bundled profile or a file, with flags applied and prices settled as of `priced_at`."""
-    path = _locate(str(name or GENERIC))
-    provider = profile = _read(path)
+    """Returns the bundled profile or the file that `name` gives, with the flags applied.
+
+    Where neither the profile nor `price` gives the model's prices, they are the list prices at
+    `priced_at`, an ISO date or time that defaults to the present.
+    """
+    path = _locate_profile(str(name or GENERIC))
+    profile = _read_profile(path)
+    provider = profile
     live = live or base_url is not None
     if base_url is not None:
-        address = _flag("--base-url", clean_base_url, base_url)
-        provider = _moved(provider, address, rekeyed=api_key_env is not None)
-        if str(name).lower() in _CHAT_ELSEWHERE and origin(address) != origin(
-            profile.base_url or ""
-        ):
-            api = api or "chat"
-    provider = _speaking(provider, api or provider.api)
+        address = _parse_flag("--base-url", clean_base_url, base_url)
+        provider = _at_address(provider, address, has_new_key=api_key_env is not None)
+    provider = _for_api(provider, api or provider.api)
     if api_key_env is not None:
-        provider = _with(provider, api_key_env=_flag("--api-key-env", variable_name, api_key_env))
+        provider = _updated(
+            provider, api_key_env=_parse_flag("--api-key-env", variable_name, api_key_env)
+        )
     if live and not provider.base_url:
         raise InputError(
             f"--live: the provider {provider.name!r} has no address. "
             "Give --base-url, or a --provider that has a base_url."
         )
-    provider = _with(provider, model=model or provider.model)
+    provider = _updated(provider, model=model or provider.model)
     other_model = profile.model not in (None, provider.model)
-    if other_model or (live and path.resolve() == bundled.providers()[GENERIC].resolve()):
-        provider = _with(provider, prices=None, price_source=None)
+    # The generic profile's prices are only examples, so they never price a real call.
+    is_generic_and_live = live and path.resolve() == bundled.providers()[GENERIC].resolve()
+    if other_model or is_generic_and_live:
+        provider = _updated(provider, prices=None, price_source=None)
     listing = None
     if other_model or (provider.prices is None and price is None):
         when = datetime.fromisoformat(priced_at) if priced_at else datetime.now(UTC)
         listing = public_listing(provider, when.replace(tzinfo=when.tzinfo or UTC), live=live)
     if other_model:
-        provider = _with(provider, context_limit=listing.window if listing else None)
-        least = cache_minimum(provider.model or "") if provider.cache.rule == "breakpoint" else None
-        if least:
-            provider = _with(provider, cache=provider.cache.model_copy(update={"minimum": least}))
-        if path == bundled_profile("openai") and _BEFORE_EFFORT_NONE.search(provider.model or ""):
-            provider = _with(provider, body={})
-        both_claude = least and cache_minimum(profile.model or "")
-        if (provider.base_url and not both_claude) or provider.context_limit is None:
-            _warn_of_other_model(profile, provider)
+        provider = _updated(provider, context_limit=listing.window if listing else None)
+        provider = _adapted_to_model(provider, profile, path)
     if price is not None:
-        return _with(provider, prices=_flag("--price", _prices, price), price_source="--price")
+        return _updated(
+            provider, prices=_parse_flag("--price", _parse_prices, price), price_source="--price"
+        )
     if listing is not None:
-        return _with(provider, prices=listing.prices, price_source=listing.source)
+        return _updated(provider, prices=listing.prices, price_source=listing.source)
     return provider
 
 
 def bundled_profile(name: str) -> Path | None:
+    """Returns the file of the bundled profile with this name or alias, if there is one."""
     return bundled.providers().get(_ALIASES.get(name.lower(), name.lower()))
 
 
 def as_written(provider: Provider, other_model: bool) -> dict[str, Any]:
-    """What its author decided: not a list price, nor what follows from --model."""
+    """Returns the settings that the profile's author chose, to tell whether the file has changed.
+
+    List prices are left out, and with `other_model` so is whatever follows from --model.
+    """
     data = provider.model_dump(exclude={"price_source"})
     if (provider.price_source or "genai-prices").startswith("genai-prices"):
         del data["prices"]
@@ -100,9 +102,9 @@ def as_written(provider: Provider, other_model: bool) -> dict[str, Any]:
     return data
 
 
-def _locate(name: str) -> Path:
-    if found := bundled_profile(name):
-        return found
+def _locate_profile(name: str) -> Path:
+    if bundled_path := bundled_profile(name):
+        return bundled_path
     path = Path(expand_home(name))
     is_file_name = path.name != name or path.suffix.lower() in (".yaml", ".yml", ".json")
     if not is_file_name and not os.access(path, os.F_OK):
@@ -111,7 +113,7 @@ def _locate(name: str) -> Path:
     return path
 
 
-def _read(path: Path) -> Provider:
+def _read_profile(path: Path) -> Provider:
     document = read_yaml(path)
     if document.data in (None, {}):
         warn(f"{path}: this profile is empty, so all of it is defaults. Is it the file you meant?")
@@ -120,40 +122,58 @@ def _read(path: Path) -> Provider:
         check_format(document.data, FORMAT, document.where(["format"]), required=False)
         document.data.pop("format", None)
         for key in Provider.model_fields:
-            if document.data.get(key) in (None, ""):  # a key left empty is not given
+            if document.data.get(key) in (None, ""):  # An empty key counts as absent.
                 document.data.pop(key, None)
         document.data.setdefault("name", path.stem)
     provider = validate(Provider, document)
     if provider.prices and not provider.price_source:
-        provider = _with(provider, price_source=f"the profile {path.name}")
-    tokenizer = provider.tokens.huggingface
-    if tokenizer and os.access(beside := path.parent / expand_home(tokenizer), os.F_OK):
-        tokens = provider.tokens.model_copy(update={"huggingface": str(beside.resolve())})
-        provider = _with(provider, tokens=tokens)
+        provider = _updated(provider, price_source=f"the profile {path.name}")
+    if tokenizer := provider.tokens.huggingface:
+        # A tokenizer's path starts at the profile's folder.
+        tokenizer_path = path.parent / expand_home(tokenizer)
+        if os.access(tokenizer_path, os.F_OK):
+            resolved = {"huggingface": str(tokenizer_path.resolve())}
+            provider = _updated(provider, tokens=provider.tokens.model_copy(update=resolved))
     return provider
 
 
-def _moved(provider: Provider, address: str, *, rekeyed: bool) -> Provider:
-    """The profile at another address. What was entrusted to its own host stays behind."""
+def _at_address(provider: Provider, address: str, *, has_new_key: bool) -> Provider:
+    """Returns the profile at another address, without the credentials meant for its own host."""
     if provider.base_url is None or origin(provider.base_url) == origin(address):
-        return _with(provider, base_url=address)
-    headers = without_secret_fields(provider.headers) if rekeyed else {}
+        return _updated(provider, base_url=address)
+    headers = without_secret_fields(provider.headers) if has_new_key else {}
     body = without_secret_fields(provider.body)
-    return _with(provider, base_url=address, api_key_env=None, headers=headers, body=body)
+    return _updated(provider, base_url=address, api_key_env=None, headers=headers, body=body)
 
 
-def _speaking(provider: Provider, api: str) -> Provider:
-    """The profile on this API, which decides how markers are written and whether any are needed."""
+def _for_api(provider: Provider, api: str) -> Provider:
+    """Returns the profile for this API, which decides whether and how markers are written."""
     quirks = provider.quirks
     if api != "chat" and quirks.markers != "none":
-        native = api == "anthropic"
-        marks = quirks.cache_control or "cache_control" not in quirks.model_fields_set
-        spelling = "cache_control" if native else "prompt_cache_breakpoint"
-        quirks = quirks.model_copy(update={"markers": spelling, "cache_control": native and marks})
-        provider = _with(provider, quirks=quirks)
+        is_anthropic = api == "anthropic"
+        adds_markers = quirks.cache_control or "cache_control" not in quirks.model_fields_set
+        marker_style = "cache_control" if is_anthropic else "prompt_cache_breakpoint"
+        quirks = quirks.model_copy(
+            update={"markers": marker_style, "cache_control": is_anthropic and adds_markers}
+        )
+        provider = _updated(provider, quirks=quirks)
     if api == "anthropic" and provider.base_url:
-        provider = _with(provider, base_url=versioned(provider.base_url))
-    return provider if api == provider.api else _with(provider, api=api)
+        provider = _updated(provider, base_url=versioned(provider.base_url))
+    return provider if api == provider.api else _updated(provider, api=api)
+
+
+def _adapted_to_model(provider: Provider, profile: Provider, path: Path) -> Provider:
+    """Returns `provider` fitted to a model that `profile` does not describe, or warns of that."""
+    model = provider.model or ""
+    minimum = cache_minimum(model) if provider.cache.rule == "breakpoint" else None
+    if minimum:
+        provider = _updated(provider, cache=provider.cache.model_copy(update={"minimum": minimum}))
+    if path == bundled_profile("openai") and _BEFORE_EFFORT_NONE.search(model):
+        provider = _updated(provider, body={})
+    both_claude = minimum and cache_minimum(profile.model or "")
+    if (provider.base_url and not both_claude) or provider.context_limit is None:
+        _warn_of_other_model(profile, provider)
+    return provider
 
 
 def _warn_of_other_model(profile: Provider, provider: Provider) -> None:
@@ -165,7 +185,8 @@ def _warn_of_other_model(profile: Provider, provider: Provider) -> None:
     )
 
 
-def _prices(text: str) -> Prices:
+def _parse_prices(text: str) -> Prices:
+    """Parses the value of --price, whose rates are given either in order or by name."""
     pieces = [piece.strip() for piece in text.split(",")]
     pairs = [(name.strip(), rate) for name, _, rate in (piece.partition("=") for piece in pieces)]
     if "=" not in text and len(pieces) in (3, 4):
@@ -184,12 +205,13 @@ def _prices(text: str) -> Prices:
     return prices
 
 
-def _flag(flag: str, parse: Callable[[str], T], value: str) -> T:
+def _parse_flag(flag: str, parse: Callable[[str], T], value: str) -> T:
+    """Returns `parse(value)`, and names the flag in any error."""
     try:
         return parse(value)
     except ValueError as error:
         raise InputError(f"{flag}: {error}.") from None
 
 
-def _with(provider: Provider, **changes: Any) -> Provider:
+def _updated(provider: Provider, **changes: Any) -> Provider:
     return provider.model_copy(update=changes)

@@ -1,4 +1,8 @@
-"""What any model that a log names costs today. No model ever gets another's rates."""
+"""Looks up today's prices of any model that a log names.
+
+A log may name a model as Bedrock, Vertex or a router does. Such a name is reduced to the maker's
+own before the lookup. A model that is not listed has no price: it never gets a similar model's.
+"""
 
 import re
 from copy import copy
@@ -7,134 +11,171 @@ from datetime import UTC, datetime
 from functools import cache
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from pydantic import RootModel
 
 from outlast import bundled
-from outlast.io.read.models import Amount, validate
+from outlast.io.read.models import validate
 from outlast.io.read.yaml_files import read_yaml
-from outlast.llm.providers.prices import Prices
-from outlast.llm.providers.public_prices import OUTDATED, as_prices, at_tier, in_force, window_of
+from outlast.llm.providers.prices import Prices, RatesByLifetime
+from outlast.llm.providers.profile import HOUR, WRITE_PREMIUMS
+from outlast.llm.providers.public_prices import (
+    OUTDATED,
+    as_prices,
+    context_window,
+    rates_at_tier,
+    rates_in_force,
+)
 
-HOURLY_WRITE = 2
-"""Times the input price: Anthropic's rule for the one-hour cache, which no one else has."""
-# A router's path, a region and a cloud's vendor; then a cloud's version, a variant and a window.
-_AROUND = re.compile(
+# Before the maker's name may stand a router's path, a region and a cloud's vendor. After it may
+# stand a cloud's version, a variant and a context window.
+_NAME_AFFIXES = re.compile(
     r"^(.*/)?((us|eu|apac|au|jp|ca|us-gov|global)\.)?((anthropic|openai|moonshotai|minimax)\.)?"
     r"|(-v\d+:\d+|(?<=\d{8})-v\d|(?<=-\d)-v1)?(@default|@latest)?(:(thinking|beta|nitro|exacto))?(\[\w+\])?$"
 )
 _DATE = re.compile(r"-(\d{4}-?\d\d-?\d\d|\d\d-\d\d(\d\d)?|\d{4}|00\d)(?=-|$)")
+# These words do not tell one model from another.
 _ALIAS_WORDS = {"0", "latest", "preview", "thinking", "customtools"}
 
 
-class OwnPrices(Prices):
-    cache_write_1h: Amount | None = None
+class PriceSource(Protocol):
+    def prices(self, model: str, tier: str = "") -> Prices | None:
+        """Returns a model's prices at a service tier such as `fast`, or None if they are unknown.
+
+        The usual tier is "".
+        """
 
 
 @dataclass(frozen=True)
 class ModelPrices:
-    """One model's rates at one tier."""
+    """One model's prices at one service tier, with its context window if that is listed."""
 
     prices: Prices
-    hourly: Prices
-    """The same, for a call that writes to the one-hour cache."""
     window: int | None = None
 
 
 class PriceBook:
-    """The rates in `file`, by model, and else the makers' off-peak list prices."""
+    """Finds a model's prices in the user's `file`, or else in the makers' off-peak price lists."""
 
     def __init__(self, file: str | PathLike[str] | None = None) -> None:
-        own = validate(RootModel[dict[str, OwnPrices]], read_yaml(Path(file))).root if file else {}
-        self.own = {name.lower(): _own_tariff(prices) for name, prices in own.items()}
-        self.own = {maker_name(name): each for name, each in self.own.items()} | self.own
-        self._found: dict[tuple[str, str], ModelPrices | None] = {}
+        self.user_prices = _read_price_file(Path(file)) if file else {}
+        self._lookups: dict[tuple[str, str], ModelPrices | None] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_found": {}}  # which may grow while another thread packs this
+        # The lookups are left out, as they may grow while another thread pickles the book.
+        return {**vars(self), "_lookups": {}}
 
-    def tariff(self, model: str, tier: str = "") -> ModelPrices | None:
-        """Of a model, at a tier such as `fast`, or "" for the usual one. None if unknown."""
-        if (model, tier) not in self._found:
-            self._found[model, tier] = self._tariff(model, tier)
-        return self._found[model, tier]
+    def lookup(self, model: str, tier: str = "") -> ModelPrices | None:
+        """Returns a model's prices and window at a service tier, or None if it has no price."""
+        if (model, tier) not in self._lookups:
+            self._lookups[model, tier] = self._search(model, tier)
+        return self._lookups[model, tier]
 
-    def _tariff(self, model: str, tier: str) -> ModelPrices | None:
-        names = (model.lower(), name := maker_name(model), _DATE.sub("", name))
-        keys = (*(f"{each}:{tier}" for each in names), *names)
-        return next((self.own[key] for key in keys if key in self.own), None) or listed(name, tier)
+    def prices(self, model: str, tier: str = "") -> Prices | None:
+        entry = self.lookup(model, tier)
+        return entry.prices if entry else None
+
+    def _search(self, model: str, tier: str) -> ModelPrices | None:
+        name = maker_name(model)
+        spellings = (model.lower(), name, _DATE.sub("", name))
+        with_tier = [f"{spelling}:{tier}" for spelling in spellings]
+        for key in (*with_tier, *spellings):
+            if key in self.user_prices:
+                return ModelPrices(self.user_prices[key])
+        return _list_prices(name, tier)
 
 
 def maker_name(model: str) -> str:
-    """The maker's own name for what Bedrock, Vertex or a router calls `model`."""
-    return _AROUND.sub("", model.strip().lower()).replace("@", "-")
+    """Returns the maker's own name for what Bedrock, Vertex or a router calls `model`."""
+    return _NAME_AFFIXES.sub("", model.strip().lower()).replace("@", "-")
+
+
+def _read_price_file(path: Path) -> dict[str, Prices]:
+    """Returns a file's prices under each model's name as it is written, and under its maker's."""
+    stated = validate(RootModel[dict[str, Prices]], read_yaml(path)).root
+    as_written = {name.lower(): _with_default_1h_rate(prices) for name, prices in stated.items()}
+    return {maker_name(name): prices for name, prices in as_written.items()} | as_written
+
+
+def _with_default_1h_rate(prices: Prices) -> Prices:
+    """Fills in the one-hour rates that a price file leaves out.
+
+    The default is twice the input price, as at Anthropic. Where the file states the rate, a tier
+    that does not keeps the same proportion to its own input price.
+    """
+    premium = WRITE_PREMIUMS[HOUR]
+    if prices.cache_write_1h is not None and prices.input:
+        premium = prices.cache_write_1h / prices.input
+
+    def rate_of(rates: RatesByLifetime) -> float:
+        return premium * rates.input if rates.cache_write_1h is None else rates.cache_write_1h
+
+    return prices.with_one_hour_rate(rate_of)
 
 
 @cache
-def listed(name: str, tier: str = "") -> ModelPrices | None:
-    seller, model = _listing(name)
+def _list_prices(name: str, tier: str = "") -> ModelPrices | None:
+    seller, model = _find_at_maker(name)
     if model is None:
-        return listed(name.removesuffix("-fast"), "fast") if name.endswith("-fast") else None
+        return _list_prices(name.removesuffix("-fast"), "fast") if name.endswith("-fast") else None
     if (seller.id, model.id) in OUTDATED:
-        return None if tier else _last_known(name)
+        return None if tier else _retired_prices(name)
     now = datetime.now(UTC)
-    rates = _at_any_tier(model, in_force(model, now, peaks=False)[0], tier, now)
-    if rates is None or (prices := as_prices(rates, hourly=False)) is None:
-        return None
-    return ModelPrices(prices, as_prices(rates, hourly=True) or prices, window_of(seller, model))
+    usual_rates, _ = rates_in_force(model, now, peaks=False)
+    rates = rates_at_tier(model, usual_rates, tier, now)
+    if rates is None:
+        rates = _rates_at_router(model, tier, now)
+    prices = None if rates is None else as_prices(rates)
+    return ModelPrices(prices, context_window(seller, model)) if prices else None
 
 
-def _listing(name: str) -> tuple[Any, Any]:
+def _find_at_maker(name: str) -> tuple[Any, Any]:
+    """Returns the genai-prices records of the model's maker and of the model, or two Nones."""
     from genai_prices.data_snapshot import get_snapshot
 
     sellers = get_snapshot().providers
     makers = [each for each in sellers if each.model_match and each.model_match.is_match(name)]
-    # GLM's maker has one list for China, and one in dollars.
+    # GLM's maker has one list for China, and one in dollars, which must come first.
     for seller in [each for each in sellers if each.id == "zai"] + makers:
         model = seller.find_model(name)
+        if not model:
+            continue
         # A rule that goes by how a name starts would take a newer model for an older one.
-        if model and (not model.is_match(f"{name}-other") or _words(name) == _words(model.id)):
+        matches_by_prefix = model.is_match(f"{name}-other")
+        if not matches_by_prefix or _name_parts(name) == _name_parts(model.id):
             return seller, model
     return None, None
 
 
-def _words(name: str) -> set[str]:
+def _name_parts(name: str) -> set[str]:
+    """Returns the version and the words that identify a model, however they are spelt."""
     undated = _DATE.sub("", name.lower())
     version = ".".join(number for number in re.findall(r"\d+", undated) if number != "0")
     return {version, *re.findall("[a-z]+", undated)} - _ALIAS_WORDS
 
 
-def _at_any_tier(model: Any, usual: Any, tier: str, now: datetime) -> Any:
-    """None if the model has no price at this tier."""
+def _rates_at_router(model: Any, tier: str, now: datetime) -> Any:
+    """Returns the rates of a tier that the maker has withdrawn, or None if there are none.
+
+    OpenRouter goes on listing such a tier as a model of its own, but without a one-hour rate.
+    """
     from genai_prices.data_snapshot import find_provider_by_id, get_snapshot
 
-    if (found := at_tier(model, usual, tier, now)) is not None:
-        return found
-    # A tier that its maker has withdrawn stays listed as a model of its own at the router.
     router: Any = find_provider_by_id(get_snapshot().providers, "openrouter")
-    wanted = _words(f"{model.id}-{tier}")
-    alike = (each for each in router.models if _words(maker_name(each.id)) == wanted)
-    return next((_with_hourly(each.get_prices(now)) for each in alike), None)
+    wanted = _name_parts(f"{model.id}-{tier}")
+    for candidate in router.models:
+        if _name_parts(maker_name(candidate.id)) == wanted:
+            rates = copy(candidate.get_prices(now))
+            vars(rates).update(cache_write_1h_mtok=int(WRITE_PREMIUMS[HOUR]) * rates.input_mtok)
+            return rates
+    return None
 
 
-def _with_hourly(rates: Any) -> Any:
-    found = copy(rates)
-    vars(found).update(cache_write_1h_mtok=HOURLY_WRITE * rates.input_mtok)
-    return found
-
-
-def _last_known(name: str) -> ModelPrices | None:
-    """A retired model's last list price, if a bundled profile keeps it."""
-    data = read_yaml(path).data if (path := bundled.providers().get(name)) else {}
-    if data.get("model") != name or "prices" not in data:
+def _retired_prices(name: str) -> ModelPrices | None:
+    """Returns a retired model's last list prices, if a bundled profile keeps them."""
+    path = bundled.providers().get(name)
+    profile = read_yaml(path).data if path else {}
+    if profile.get("model") != name or "prices" not in profile:
         return None
-    return ModelPrices(prices := Prices.model_validate(data["prices"]), prices)
-
-
-def _own_tariff(own: OwnPrices) -> ModelPrices:
-    usual = own.model_dump(exclude={"cache_write_1h"})
-    stated = HOURLY_WRITE * own.input if own.cache_write_1h is None else own.cache_write_1h
-    multiple = stated / own.input if own.input else HOURLY_WRITE
-    tiers = [{**tier, "cache_write": multiple * tier["input"]} for tier in usual["tiers"]]
-    return ModelPrices(Prices(**usual), Prices(**{**usual, "cache_write": stated, "tiers": tiers}))
+    return ModelPrices(Prices.model_validate(profile["prices"]))

@@ -1,8 +1,12 @@
-"""The format of a provider profile. Every key is optional."""
+"""Defines and validates a provider profile, in which every key is optional.
+
+A profile says where a model is served, what it costs, how its prompt cache behaves and what its
+requests need. The functions at the end derive a profile's variant for another cache lifetime.
+"""
 
 import re
 from math import inf
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -10,13 +14,30 @@ from outlast.io.read.models import Amount, Count, JsonObject, Positive, Seconds,
 from outlast.llm.prompt.counting import TokenModel
 from outlast.llm.prompt.usage import Usage
 from outlast.llm.providers.address import clean_base_url
-from outlast.llm.providers.prices import Prices, Rates
+from outlast.llm.providers.prices import Prices, RatesByLifetime
 
 DEFAULT_LIMIT = 128_000
+"""The context window of a profile that gives none."""
 FORMAT = 1
+FIVE_MINUTES = 300
+HOUR = 3_600
+WRITE_PREMIUMS = {FIVE_MINUTES: 1.25, HOUR: 2.0}
+"""Anthropic's price of a cache write at each lifetime, as a multiple of the input price."""
+
+# Each minimum holds from its version on. A later model than these is taken to be like the last.
+_CLAUDE_CACHE_MINIMUMS = {
+    "opus": {(3, 0): 1024, (4, 5): 4096, (4, 7): 2048, (4, 8): 1024, (5, 0): 512},
+    "sonnet": {(3, 0): 1024, (5, 5): 512},
+    "haiku": {(3, 0): 2048, (4, 5): 4096, (5, 5): 512},
+    "fable": {(3, 0): 512},
+}
+_VERSION = r"(?P<major>\d)(?:[-.](?P<minor>\d))?(?!\d)"
+_FAMILY = f"(?P<family>{'|'.join(_CLAUDE_CACHE_MINIMUMS)})"
+_SHORTEST_KEY = 24
 _USUAL_TIERS = ("", "auto", "default", "standard", "standard_only", "on_demand")
 
-_OWN_FIELDS = {
+# Outlast writes these body fields itself. Each comes with the advice for a profile that sets it.
+_RESERVED_BODY_FIELDS = {
     "model": "Set `model` at the top of the profile",
     "messages": "The scenario writes it. Remove it",
     "tools": "The scenario writes it. Remove it",
@@ -27,15 +48,18 @@ _OWN_FIELDS = {
 
 
 def variable_name(text: str) -> str:
-    """The name of an environment variable. A refusal never quotes it, as it may be the key."""
+    """Checks that `text` names an environment variable, and returns the name.
+
+    The error never quotes the text, as that may be the key itself.
+    """
     name = text.strip()
-    key_like = len(name) >= 24 and re.search("[a-z]", name) and re.search(r"\d", name)
+    key_like = len(name) >= _SHORTEST_KEY and re.search("[a-z]", name) and re.search(r"\d", name)
     if key_like or not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
         raise ValueError("give the name of a variable, such as OPENAI_API_KEY, not the key itself")
     return name
 
 
-def _header_name(name: str) -> str:
+def _check_header_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9_.-]+", name):
         raise ValueError("a header's name holds only letters, digits and hyphens. Correct it")
     if name.lower() in ("content-length", "transfer-encoding"):
@@ -43,7 +67,7 @@ def _header_name(name: str) -> str:
     return name
 
 
-def _header_value(text: str) -> str:
+def _check_header_value(text: str) -> str:
     if not (text.isascii() and text.strip().isprintable()):
         raise ValueError("a header's value must be one line of ASCII. Correct it")
     if re.search(r"\$(\{\w+\}|[A-Z_]{4,})", text):
@@ -51,15 +75,15 @@ def _header_value(text: str) -> str:
     return text.strip()
 
 
-def _extra_fields(body: dict[str, Any]) -> dict[str, Any]:
-    for name, fix in _OWN_FIELDS.items():
+def _check_body_fields(body: dict[str, Any]) -> dict[str, Any]:
+    for name, fix in _RESERVED_BODY_FIELDS.items():
         if name in body:
             raise ValueError(f"`{name}` cannot be set here. {fix}")
     return body
 
 
-HeaderName = Annotated[str, AfterValidator(_header_name)]
-HeaderValue = Annotated[str, AfterValidator(_header_value)]
+HeaderName = Annotated[str, AfterValidator(_check_header_name)]
+HeaderValue = Annotated[str, AfterValidator(_check_header_value)]
 
 
 class CacheRule(StrictModel):
@@ -97,16 +121,17 @@ class CacheRule(StrictModel):
 
     @property
     def lifetime(self) -> float:
+        """The seconds for which an unused entry can still be read, grace included."""
         return inf if self.ttl is None else self.ttl + self.grace
 
     @property
-    def hourly(self) -> bool:
+    def is_one_hour(self) -> bool:
         """Whether this is the one-hour cache, which markers must ask for and which costs more."""
-        return self.rule == "breakpoint" and self.ttl == 3600
+        return self.rule == "breakpoint" and self.ttl == HOUR
 
     @model_validator(mode="before")
     @classmethod
-    def _breakpoints_are_exact(cls, data: Any) -> Any:
+    def _default_block_for_breakpoints(cls, data: Any) -> Any:
         if isinstance(data, dict) and data.get("rule") == "breakpoint":
             return {"block": 1, **data}
         return data
@@ -163,8 +188,18 @@ class Provider(StrictModel):
     quirks: Quirks = Field(default_factory=Quirks)
     headers: dict[HeaderName, HeaderValue] = Field(default_factory=dict)
     """Extra headers for every request."""
-    body: Annotated[JsonObject, AfterValidator(_extra_fields)] = Field(default_factory=dict)
+    body: Annotated[JsonObject, AfterValidator(_check_body_fields)] = Field(default_factory=dict)
     """Extra body fields for every request."""
+
+    @model_validator(mode="after")
+    def _check_one_hour_rate(self) -> Self:
+        every_tier = (self.prices, *self.prices.tiers) if self.prices else ()
+        if self.cache.is_one_hour and any(rates.cache_write_1h is not None for rates in every_tier):
+            raise ValueError(
+                "with `ttl: 1h` every write is for one hour. Give its rate as "
+                "`prices.cache_write`, and remove `cache_write_1h`"
+            )
+        return self
 
     @property
     def edits_context(self) -> bool:
@@ -177,75 +212,71 @@ class Provider(StrictModel):
         return self.tier_of(Usage())
 
     def tier_of(self, usage: Usage) -> str:
-        """The tier that served a call: the one that its reply names, or else the one asked for."""
+        """Returns the tier that served a call: as its reply names it, or else as was asked for."""
         speed = usage.speed or self.body.get("speed")
-        service = usage.service_tier or self.body.get("service_tier")
-        named = (tier.lower() for tier in (speed, service) if isinstance(tier, str))
-        return next((tier for tier in named if tier not in _USUAL_TIERS), "")
+        service_tier = usage.service_tier or self.body.get("service_tier")
+        for tier in (speed, service_tier):
+            if isinstance(tier, str) and tier.lower() not in _USUAL_TIERS:
+                return tier.lower()
+        return ""
 
     def cost(self, usage: Usage) -> float | None:
-        """The bill in the reply, or else the price. None if a count that matters is unknown."""
-        prompt, cached, output = usage.prompt_tokens, usage.cached_tokens, usage.output_tokens
-        if usage.billed_cost is not None or self.prices is None or prompt is None or output is None:
+        """Returns a call's cost: the bill in its reply, or else its usage at these prices.
+
+        The result is None if there are no prices, or if a count that matters is unknown.
+        """
+        if usage.billed_cost is not None:
             return usage.billed_cost
-        rates = self.prices.at(prompt)
-        if cached is None and self.cache.rule != "none" and rates.cached != rates.input:
+        if self.prices is None or usage.prompt_tokens is None or usage.output_tokens is None:
             return None
-        # A provider that bills for writes reports them.
-        return self.prices.cost(prompt, cached or 0, usage.cache_write_tokens or 0, output)
-
-
-# From each version on. A later model than these is taken to be like the last.
-_MINIMUMS = {
-    "opus": {(3, 0): 1024, (4, 5): 4096, (4, 7): 2048, (4, 8): 1024, (5, 0): 512},
-    "sonnet": {(3, 0): 1024, (5, 5): 512},
-    "haiku": {(3, 0): 2048, (4, 5): 4096, (5, 5): 512},
-    "fable": {(3, 0): 512},
-}
-_VERSION = r"(?P<major>\d)(?:[-.](?P<minor>\d))?(?!\d)"
-_FAMILY = f"(?P<family>{'|'.join(_MINIMUMS)})"
+        if usage.cached_tokens is None and self.cache.rule != "none":
+            rates = self.prices.at(usage.prompt_tokens)
+            if rates.cached != rates.input:
+                return None
+        # A missing count of writes is zero, because a provider that bills for them reports them.
+        return self.prices.cost(usage)
 
 
 def claude_version(model: str) -> tuple[str, tuple[int, int]] | None:
-    """A Claude's family and version. Any seller's spelling will do, dated or not."""
-    for name in (f"claude-{_FAMILY}-{_VERSION}", f"claude-{_VERSION}-{_FAMILY}"):
-        if found := re.search(name, model.lower()):
-            return found["family"], (int(found["major"]), int(found["minor"] or 0))
+    """Returns a Claude model's family and version, such as ("opus", (4, 5)), or None for others.
+
+    Any seller's spelling will do, dated or not.
+    """
+    for pattern in (f"claude-{_FAMILY}-{_VERSION}", f"claude-{_VERSION}-{_FAMILY}"):
+        if match := re.search(pattern, model.lower()):
+            return match["family"], (int(match["major"]), int(match["minor"] or 0))
     return None
 
 
 def cache_minimum(model: str) -> int | None:
-    """None unless it is a Claude."""
+    """Returns the fewest tokens that a Claude model caches, or None for any other model."""
     family, version = claude_version(model) or ("", (0, 0))
-    steps = _MINIMUMS.get(family, {})
-    return next((steps[start] for start in reversed(steps) if start <= version), None)
-
-
-FIVE_MINUTES, HOUR = 300, 3_600
-WRITE_PREMIUMS = {FIVE_MINUTES: 1.25, HOUR: 2.0}
-"""Times the input price."""
-
-AnyRates = TypeVar("AnyRates", bound=Rates)
+    minimums = _CLAUDE_CACHE_MINIMUMS.get(family, {})
+    return next((minimums[start] for start in reversed(minimums) if start <= version), None)
 
 
 def offers_lifetimes(provider: Provider) -> bool:
+    """Returns whether a request can choose between the five-minute and the one-hour cache."""
     cache, quirks = provider.cache, provider.quirks
     return cache.rule == "breakpoint" and quirks.cache_control and cache.ttl in WRITE_PREMIUMS
 
 
 def with_lifetime(provider: Provider, seconds: float | None) -> Provider:
-    """The provider as it is, unless it offers that lifetime."""
-    was = provider.cache.ttl
-    if seconds == was or seconds not in WRITE_PREMIUMS or not offers_lifetimes(provider):
+    """Returns the provider with this cache lifetime, and with its rate in `prices.cache_write`.
+
+    A provider that does not offer the lifetime is returned unchanged. Where the prices do not state
+    the rate, it follows from Anthropic's proportion between the two lifetimes.
+    """
+    current = provider.cache.ttl
+    if seconds == current or seconds not in WRITE_PREMIUMS or not offers_lifetimes(provider):
         return provider
-    factor = WRITE_PREMIUMS[int(seconds or 0)] / WRITE_PREMIUMS[int(was or 0)]
+    factor = WRITE_PREMIUMS[int(seconds or 0)] / WRITE_PREMIUMS[int(current or 0)]
+
+    def write_rate(rates: RatesByLifetime) -> float:
+        if seconds == HOUR and rates.cache_write_1h is not None:
+            return rates.cache_write_1h
+        return rates.cache_write * factor
+
     cache = provider.cache.model_copy(update={"ttl": seconds})
-    prices = provider.prices and _dearer_writes(provider.prices, factor)
+    prices = provider.prices.with_write_rate(write_rate) if provider.prices else None
     return provider.model_copy(update={"cache": cache, "prices": prices})
-
-
-def _dearer_writes(rates: AnyRates, factor: float) -> AnyRates:
-    changes: dict[str, object] = {"cache_write": rates.cache_write * factor}
-    if isinstance(rates, Prices):
-        changes["tiers"] = tuple(_dearer_writes(tier, factor) for tier in rates.tiers)
-    return rates.model_copy(update=changes)

@@ -1,4 +1,8 @@
-"""List prices and windows from genai-prices, offline, with its known faults corrected."""
+"""Reads list prices and context windows from genai-prices, and corrects its known faults.
+
+The library's bundled data is used, so nothing is fetched. A "seller" is what the library calls a
+provider. Its records are typed as `Any` here, because it is slow to import and is loaded late.
+"""
 
 import re
 from copy import copy
@@ -12,10 +16,11 @@ from outlast.llm.providers.prices import Prices
 if TYPE_CHECKING:
     from outlast.llm.providers.profile import Provider
 
-_RATES = {
+_LIBRARY_RATE_NAMES = {
     "input": "input_mtok",
     "cached": "cache_read_mtok",
     "cache_write": "cache_write_mtok",
+    "cache_write_1h": "cache_write_1h_mtok",
     "output": "output_mtok",
 }
 # DeepSeek has repriced these names several times since their entries were written.
@@ -23,56 +28,63 @@ OUTDATED = (("deepseek", "deepseek-chat"), ("deepseek", "deepseek-reasoner"))
 # OpenAI's large windows set room aside for the reply, so they overstate how long a prompt may be.
 _OPENAI_INPUT_CAPS = {400_000: 272_000, 1_050_000: 922_000}
 _SATURDAY = 5
-# How genai-prices names the ways to be served, other than the usual one.
-_TIERS = {"fast": ("speed", "service_tier"), "batch": ("processing",)}
+# genai-prices lists these service tiers under other keys than `service_tier` alone.
+_TIER_CONTEXT_KEYS = {"fast": ("speed", "service_tier"), "batch": ("processing",)}
 _SOURCE = "genai-prices"
 
 
 @dataclass(frozen=True)
 class Listing:
+    """A model's list prices, a description of where they come from, and its context window."""
+
     prices: Prices
     source: str
     window: int | None
 
 
 def is_listed(provider: "Provider") -> bool:
-    """Whether the provider's prices were looked up here, and not given by the user."""
+    """Returns whether the provider's prices were looked up here, and not given by the user."""
     return (provider.price_source or "").startswith(_SOURCE)
 
 
 def public_listing(
     provider: "Provider", when: datetime, *, live: bool, tier: str | None = None
 ) -> Listing | None:
-    """What the profile's model costs at `when`. A simulation is always off-peak.
+    """Returns the list prices of the profile's model at `when`, or None if it is not listed.
 
-    `tier` defaults to the one that the profile asks for.
+    A simulation is always off-peak. `tier` defaults to the one that the profile asks for.
     """
     if not provider.model or provider.price_provider == "none":
         return None
     from genai_prices import __version__
 
-    seller, model = _find(provider, provider.model)
+    seller, model = _find_at_seller(provider, provider.model)
     if model is None or (seller.id, model.id) in OUTDATED:
         return None
     when = when.astimezone(UTC)
-    listed, period = in_force(model, when, peaks=live and when.weekday() < _SATURDAY)
+    usual_rates, period = rates_in_force(model, when, peaks=live and when.weekday() < _SATURDAY)
     tier = provider.tier if tier is None else tier
-    listed = at_tier(model, listed, tier, when)
-    if listed is None or (prices := as_prices(listed, hourly=provider.cache.hourly)) is None:
+    rates = rates_at_tier(model, usual_rates, tier, when)
+    prices = None if rates is None else as_prices(rates)
+    if prices is None:
         return None
-    period += f", at the {tier} tier" * bool(tier)
+    prices = prices.for_lifetime("1h" if provider.cache.is_one_hour else "5m")
+    if tier:
+        period += f", at the {tier} tier"
     source = f"{_SOURCE} {__version__}: {seller.id}/{model.id} on {when:%Y-%m-%d}{period}"
-    return Listing(prices, source, window_of(seller, model))
+    return Listing(prices, source, context_window(seller, model))
 
 
-def window_of(seller: Any, model: Any) -> int | None:
+def context_window(seller: Any, model: Any) -> int | None:
+    """Returns how long the model's prompt may be, or None if that is not known."""
     window: int | None = model.context_window
     if seller.id in ("openai", "azure") and window and window >= min(_OPENAI_INPUT_CAPS):
         return _OPENAI_INPUT_CAPS.get(window)
     return window
 
 
-def _find(provider: "Provider", name: str) -> tuple[Any, Any]:
+def _find_at_seller(provider: "Provider", name: str) -> tuple[Any, Any]:
+    """Returns the records of the profile's seller and of the model. Either may be None."""
     from genai_prices.data_snapshot import find_provider_by_id, get_snapshot
 
     sellers = get_snapshot().providers
@@ -88,14 +100,18 @@ def _find(provider: "Provider", name: str) -> tuple[Any, Any]:
     # With no seller to go by, take the maker's price, but not for a name that is merely similar.
     undated = re.sub(r"-(\d{4}-?\d\d-?\d\d|latest)$", "", name)
     for seller in sellers:
-        model = seller.model_match and seller.model_match.is_match(name) and seller.find_model(name)
+        is_maker = seller.model_match and seller.model_match.is_match(name)
+        model = seller.find_model(name) if is_maker else None
         if model and model.id.lower().removesuffix("-latest") in (name, undated):
             return seller, model
     return None, None
 
 
-def in_force(model: Any, when: datetime, *, peaks: bool) -> tuple[Any, str]:
-    """The rates, and which part of the day they are for. The library has no weekends."""
+def rates_in_force(model: Any, when: datetime, *, peaks: bool) -> tuple[Any, str]:
+    """Returns the model's rates at `when`, and a phrase for the part of the day that they are for.
+
+    The library knows no weekends, so the caller says with `peaks` whether peak hours apply.
+    """
     from genai_prices.types import TimeOfDateConstraint
 
     if not isinstance(model.prices, list):
@@ -112,26 +128,27 @@ def in_force(model: Any, when: datetime, *, peaks: bool) -> tuple[Any, str]:
     return listed, period
 
 
-def at_tier(model: Any, usual: Any, tier: str, when: datetime) -> Any:
-    """The `usual` rates as a service tier changes them. None if the model lists no such tier."""
+def rates_at_tier(model: Any, usual: Any, tier: str, when: datetime) -> Any:
+    """Returns the `usual` rates as a service tier changes them, or None for an unlisted tier."""
     if not tier:
         return usual
-    context = dict.fromkeys(_TIERS.get(tier, ("service_tier",)), tier)
+    context = dict.fromkeys(_TIER_CONTEXT_KEYS.get(tier, ("service_tier",)), tier)
     if not any(variant.when.items() <= context.items() for variant in model.price_variants or ()):
         return None
-    rates, standard = model.get_prices(when, context), vars(model.get_prices(when))
-    found = copy(usual)
-    vars(found).update({k: v for k, v in vars(rates).items() if v is not standard.get(k)})
-    return found
+    tier_rates = vars(model.get_prices(when, context))
+    standard_rates = vars(model.get_prices(when))
+    changed = {key: rate for key, rate in tier_rates.items() if rate is not standard_rates.get(key)}
+    rates = copy(usual)
+    vars(rates).update(changed)
+    return rates
 
 
-def as_prices(listed: Any, *, hourly: bool) -> Prices | None:
-    rates = {name: getattr(listed, theirs) for name, theirs in _RATES.items()}
-    if hourly:
-        rates["cache_write"] = listed.cache_write_1h_mtok or rates["cache_write"]
+def as_prices(listed: Any) -> Prices | None:
+    """Converts the library's rates, or returns None for a model not priced by tokens alone."""
+    rates = {name: getattr(listed, theirs) for name, theirs in _LIBRARY_RATE_NAMES.items()}
     rates = {name: rate for name, rate in rates.items() if rate is not None}
     if "input" not in rates or "output" not in rates or listed.requests_kcount:
-        return None  # not priced by tokens alone
+        return None
     starts = {tier.start for rate in rates.values() for tier in getattr(rate, "tiers", ())}
 
     def above(start: int) -> dict[str, float]:
@@ -142,5 +159,6 @@ def as_prices(listed: Any, *, hourly: bool) -> Prices | None:
 
 
 def _rate_above(start: int, rate: Any) -> float:
+    """Returns a flat or a tiered rate for prompts of more than `start` tokens."""
     passed = [tier.price for tier in getattr(rate, "tiers", ()) if tier.start <= start]
     return float(passed[-1] if passed else getattr(rate, "base", rate))

@@ -5,6 +5,7 @@ import time
 import uuid
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 from outlast.errors import InputError
@@ -84,9 +85,11 @@ class SimulatedModel:
         self._simulator.write(forecast, reply, now + wait)
         await asyncio.sleep(wait)
         holders = (request.params, *marker_holders(request))
-        hourly = any(at(holder, "cache_control.ttl") == "1h" for holder in holders)
+        usage = forecast.usage(output)
+        if any(at(holder, "cache_control.ttl") == "1h" for holder in holders):
+            usage = replace(usage, cache_write_1h_tokens=usage.cache_write_tokens)
         model = request.params.get("model") or self.name
-        return Completion(model, reply, forecast.usage(output), cut_by, hourly)
+        return Completion(model, reply, usage, cut_by)
 
     def _write(
         self, request: Request, front: ServerProtocol, ceiling: float

@@ -97,7 +97,8 @@ class _Converter:
 
     def key(self, how: ModelKey) -> str:
         name = self.words.name("model", how.name)
-        return " ".join(filter(None, (name, how.tier, "1h" * how.hourly)))
+        lifetime = "1h" if how.lifetime == "1h" else ""
+        return " ".join(filter(None, (name, how.tier, lifetime)))
 
     def serving(self, reply: ModelCall, before: ModelCall | None) -> Data:
         """The events that say how a call was served, where that is not as before."""

@@ -122,7 +122,7 @@ def replayable(search: LogFinder, book: PriceBook) -> Iterator[ReplayableSession
     for log in search.logs():
         if not any(log.replies):
             search.skip(log.path, _NO_MESSAGES)
-        elif own := _own_calls(log, biller):
+        elif own := _own_calls(log, biller, book):
             yield own
 
 
@@ -143,14 +143,14 @@ def imported(session: ReplayableSession, words: AsWritten | None = None) -> Impo
 
 def _one(path: Path, words: AsWritten, book: PriceBook) -> ImportedLog:
     biller = Biller(book)
-    session = _own_calls(read_log(path), biller)
+    session = _own_calls(read_log(path), biller, book)
     assert session, "no call of the first log is a copy"
     found = imported(session, words)
     tell(found.path, found.findings, found.doubts)
     return found
 
 
-def _own_calls(log: Log, biller: Biller) -> ReplayableSession | None:
+def _own_calls(log: Log, biller: Biller, book: PriceBook) -> ReplayableSession | None:
     """What a resumed or forked session copied becomes the history that it starts with."""
     bill: dict[ModelCall, CostByCharge] = {}
     for transcript, charges in biller.charges(log):
@@ -161,7 +161,7 @@ def _own_calls(log: Log, biller: Biller) -> ReplayableSession | None:
         ]
         if copies:
             transcript.inherit(copies[-1])
-    return ReplayableSession(_with_replies(log), bill, biller.book) if any(log.replies) else None
+    return ReplayableSession(_with_replies(log), bill, book) if any(log.replies) else None
 
 
 def _with_replies(log: Log) -> Log:

@@ -7,6 +7,7 @@ from math import inf
 from typing import Any, NamedTuple
 
 from outlast.bench.runner.logged_models import window_for
+from outlast.llm.prompt.usage import CacheLifetime, cache_lifetime
 from outlast.llm.providers.families import provider_for
 from outlast.llm.providers.price_book import PriceBook, maker_name
 from outlast.llm.providers.profile import Provider, offers_lifetimes
@@ -36,21 +37,23 @@ class ModelKey(NamedTuple):
 
     name: str
     tier: str
-    hourly: bool
+    lifetime: CacheLifetime
 
 
 def served_by(log: Log) -> dict[ModelCall, ModelKey]:
-    """A call that writes nothing has the lifetime of the last one that did."""
+    """Returns the model, tier and cache lifetime of each reply.
+
+    The calls before a conversation's first write get the lifetime of that write.
+    """
     found = {}
     for transcript in log.transcripts:
-        writers = (call for call in transcript.replies if call.usage.cache_write_tokens)
-        hourly = next((bool(call.hourly_tokens) for call in writers), False)
+        of_writes = filter(None, (cache_lifetime(call.usage) for call in transcript.replies))
+        lifetime = next(of_writes, None)
         name = next((call.model for call in (*transcript.replies, *log.replies) if call.model), "")
         for call in transcript.replies:
-            if written := call.usage.cache_write_tokens:
-                hourly = 2 * call.hourly_tokens > written
+            lifetime = cache_lifetime(call.usage, lifetime)
             name = call.model or name
-            found[call] = ModelKey(name or UNNAMED, call.tier, hourly)
+            found[call] = ModelKey(name or UNNAMED, call.tier, lifetime or "5m")
     return found
 
 
@@ -66,7 +69,7 @@ def profiles(
                 pauses[served[call].name].append((before, call))
     found = {}
     for how in dict.fromkeys(served.values()):
-        listed = provider_for(how.name, hourly=how.hourly, tier=how.tier, book=book)
+        listed = provider_for(how.name, lifetime=how.lifetime, tier=how.tier, book=book)
         cache = listed.cache.model_copy(update=_habits(listed, calls[how.name], pauses[how.name]))
         window = _window(log, listed, calls[how.name])
         found[how] = listed.model_copy(update={"cache": cache, "context_limit": window})

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from outlast.llm.prompt.difference import is_miss
+from outlast.llm.prompt.usage import CacheLifetime, cache_lifetime
 from outlast.llm.providers.families import documented_lifetime
-from outlast.llm.providers.price_book import ModelPrices, PriceBook
+from outlast.llm.providers.price_book import PriceBook, PriceSource
+from outlast.llm.providers.prices import MILLION, Prices
 from outlast.llm.providers.profile import FIVE_MINUTES, HOUR
 from outlast.logs.sessions.transcript import Log, ModelCall, ToolUse, Transcript
 
@@ -45,7 +47,7 @@ class Charge(NamedTuple):
     output_tokens: int
     estimated: bool
     """Whether the output count comes from the text, as the log holds a placeholder."""
-    tariff: ModelPrices | None
+    prices: Prices | None
     dollars: CostByCharge | None
     """None if it has no price."""
 
@@ -54,7 +56,7 @@ class Charge(NamedTuple):
 class Biller:
     """Charges each call once, however many of the logs that it is shown hold a copy."""
 
-    book: PriceBook = field(default_factory=PriceBook)
+    book: PriceSource = field(default_factory=PriceBook)
     copies: int = 0
     _seen: set[int] = field(default_factory=set)
 
@@ -77,10 +79,11 @@ class Biller:
         return found
 
 
-def charges(transcript: Transcript, book: PriceBook) -> Iterator[Charge]:
+def charges(transcript: Transcript, book: PriceSource) -> Iterator[Charge]:
     """For each call that has usage or a cost."""
     previous: ModelCall | None = None
-    opening, hourly = 0, False
+    opening = 0
+    lifetime: CacheLifetime | None = None
     for call in transcript.billed:
         usage = call.usage
         if not (usage.prompt_tokens or usage.billed_cost):
@@ -92,16 +95,15 @@ def charges(transcript: Transcript, book: PriceBook) -> Iterator[Charge]:
         held = min(prompt, opening if call.follows_compaction else held)
         idle = call.time - before.time if before and call.time and before.time else None
         missed = bool(idle) and is_miss(cached, held, 1, forecast=False)
-        expired = missed and _outlasts_the_cache(idle or 0, call.model, hourly)
+        expired = missed and _outlasts_the_cache(idle or 0, call.model, lifetime)
         output, estimated = _output(call)
-        tariff = book.tariff(call.model, call.tier) if prompt else None
+        prices = book.prices(call.model, call.tier) if prompt else None
         rewritten = max(0, held - cached)
-        dollars = _dollars(call, tariff, rewritten, expired, output)
-        yield Charge(call, before, rewritten, idle, expired, output, estimated, tariff, dollars)
+        dollars = _dollars(call, prices, rewritten, expired, output)
+        yield Charge(call, before, rewritten, idle, expired, output, estimated, prices, dollars)
         if call.purpose != "advisor":
             previous, opening = call, opening or prompt
-            if usage.cache_write_tokens:
-                hourly = bool(call.hourly_tokens)
+            lifetime = cache_lifetime(usage, lifetime)
 
 
 def argument_size(calls: Iterable[ToolUse]) -> float:
@@ -109,8 +111,8 @@ def argument_size(calls: Iterable[ToolUse]) -> float:
     return sum([call.argument_length / CHARACTERS_A_TOKEN + _AROUND_A_CALL for call in calls])
 
 
-def _outlasts_the_cache(idle: float, model: str, hourly: bool) -> bool:
-    return idle > (HOUR if hourly else documented_lifetime(model) or FIVE_MINUTES)
+def _outlasts_the_cache(idle: float, model: str, lifetime: CacheLifetime | None) -> bool:
+    return idle > (HOUR if lifetime == "1h" else documented_lifetime(model) or FIVE_MINUTES)
 
 
 def _output(call: ModelCall) -> tuple[int, bool]:
@@ -127,22 +129,26 @@ def _output(call: ModelCall) -> tuple[int, bool]:
 
 
 def _dollars(
-    call: ModelCall, tariff: ModelPrices | None, rewritten: int, expired: bool, output: int
+    call: ModelCall, prices: Prices | None, rewritten: int, expired: bool, output: int
 ) -> CostByCharge | None:
     usage = call.usage
-    if tariff is None:
+    if prices is None:
         return CostByCharge(unsplit=usage.billed_cost) if usage.billed_cost else None
     prompt = usage.prompt_tokens or 0
-    rates, cached = tariff.prices.at(prompt), min(prompt, usage.cached_tokens or 0)
+    rates = prices.at(prompt)
+    cached = min(prompt, usage.cached_tokens or 0)
     written = min(prompt - cached, usage.cache_write_tokens or 0)
-    uncached = (prompt - cached - written) * rates.input + written * rates.cache_write
-    if hourly := min(written, call.hourly_tokens):
-        uncached += hourly * (tariff.hourly.at(prompt).cache_write - rates.cache_write)
-    again = uncached * rewritten / (prompt - cached) if rewritten else 0
+    uncached_cost = rates.microdollars(
+        fresh=prompt - cached - written,
+        written=written,
+        written_1h=usage.cache_write_1h_tokens or 0,
+    )
+    # Rewritten tokens are charged at the mean rate of the call's uncached tokens.
+    rewritten_cost = uncached_cost * rewritten / (prompt - cached) if rewritten else 0
     return CostByCharge(
-        cached * rates.cached / 1e6,
-        (uncached - again) / 1e6,
-        again * expired / 1e6,
-        again * (not expired) / 1e6,
-        output * rates.output / 1e6,
+        cache_reads=rates.microdollars(cached=cached) / MILLION,
+        new_content=(uncached_cost - rewritten_cost) / MILLION,
+        rewritten_after_expiry=rewritten_cost / MILLION if expired else 0.0,
+        rewritten_otherwise=0.0 if expired else rewritten_cost / MILLION,
+        output=rates.microdollars(output=output) / MILLION,
     )

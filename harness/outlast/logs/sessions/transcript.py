@@ -73,8 +73,6 @@ class ModelCall:
     id: str = ""
     """With the usage, what tells a copy of it in another file."""
     purpose: LoggedPurpose = "step"
-    hourly_tokens: int = 0
-    """Those of the written tokens that went to the one-hour cache."""
     tier: str = ""
     """Such as `fast` or `batch`, if it was not served in the usual way."""
     asked_tier: str = ""

@@ -1,6 +1,7 @@
 """ATIF, the Agent Trajectory Interchange Format: one step for each message or model call."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from outlast.errors import InputError
@@ -133,11 +134,10 @@ def _add_reply(log: Log, transcript: Transcript, step: Record, model: str) -> No
         transcript.bill(ModelCall(time, model, usage, name), "side")
         log.warnings.append("some steps sum up several model calls. Each is replayed as one.")
         usage = Usage()
-    reply = transcript.reply(ModelCall(time, model, usage, name))
     lifetimes = as_dict(step, "metrics", "extra", "cache_creation")
-    reply.hourly_tokens = min(
-        count(lifetimes.get("ephemeral_1h_input_tokens")) or 0, usage.cache_write_tokens or 0
-    )
+    if written_1h := count(lifetimes.get("ephemeral_1h_input_tokens")):
+        usage = replace(usage, cache_write_1h_tokens=min(written_1h, usage.cache_write_tokens or 0))
+    reply = transcript.reply(ModelCall(time, model, usage, name))
     reply.write(text(step.get("message")))
     if thought := text(step.get("reasoning_content")):
         reply.think(thought)

@@ -44,8 +44,8 @@ def _counted(call: ModelCall, given: Record) -> ModelCall:
     thinking = as_dict(details).get("thinking_tokens") if details else None
     fresh, read, written = map(given.get, _COUNTS)
     call.usage = usage_apart(fresh, read, written, given.get("output_tokens"), thinking)
-    hourly = count(as_dict(given, "cache_creation").get("ephemeral_1h_input_tokens"))
-    call.hourly_tokens = min(hourly or 0, call.usage.cache_write_tokens or 0)
+    if written_1h := count(as_dict(given, "cache_creation").get("ephemeral_1h_input_tokens")):
+        call.usage.cache_write_1h_tokens = min(written_1h, call.usage.cache_write_tokens or 0)
     return call
 
 

@@ -96,7 +96,9 @@ def _add_reply(log: Log, transcript: Transcript, message: Record) -> None:
     response = as_dict(extra, "response") or message
     time = as_time(response.get("created") or extra.get("timestamp") or message.get("timestamp"))
     usage = read_usage(response)
-    usage = replace(usage, billed_cost=usage.billed_cost or dollars(extra.get("cost")))
+    cost = usage.billed_cost or dollars(extra.get("cost"))
+    # This format's writes all get the usual rate. Stored runs know a log by a digest of its costs.
+    usage = replace(usage, billed_cost=cost, cache_write_1h_tokens=None)
     reply = transcript.reply(
         ModelCall(time, as_str(response.get("model")), usage, as_str(response.get("id")))
     )

@@ -73,8 +73,9 @@ def _model_call(entry: Record, holder: Record, model: str) -> ModelCall:
     given = as_dict(holder, "usage")
     usage = usage_apart(*map(given.get, ("input", "cacheRead", "cacheWrite", "output")))
     usage = replace(usage, billed_cost=dollars(as_dict(given, "cost").get("total")))
+    if written_1h := count(given.get("cacheWrite1h")):
+        usage = replace(usage, cache_write_1h_tokens=min(written_1h, usage.cache_write_tokens or 0))
     call = ModelCall(as_time(holder.get("timestamp") or entry.get("timestamp")), model, usage)
-    call.hourly_tokens = min(count(given.get("cacheWrite1h")) or 0, usage.cache_write_tokens or 0)
     call.finished = holder.get("stopReason") not in ("error", "aborted")
     return call
 

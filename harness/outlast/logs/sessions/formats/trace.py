@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 
@@ -68,10 +69,8 @@ def _transcript(log: Log, exchanges: list[Exchange]) -> Transcript:
         model, response = as_str(request.params.get("model")), exchange.response
         reply = ModelCall(as_time(exchange.time), model, response.usage, response.id or "")
         reply.tier = response.served.tier
-        if response.served.hourly_tokens is not None:
-            reply.hourly_tokens = response.served.hourly_tokens
-        elif any(b'"ttl":"1h"' in message.json for message in before[-2:]):
-            reply.hourly_tokens = response.usage.cache_write_tokens or 0
+        if reply.usage.cache_write_1h_tokens is None and _asks_for_one_hour(before):
+            reply.usage = replace(reply.usage, cache_write_1h_tokens=reply.usage.cache_write_tokens)
         if following and appends and len(after) == len(before):
             transcript.bill(reply, "abandoned")  # asked again
             continue
@@ -133,3 +132,8 @@ def _newest(before: Sequence[Message], after: Sequence[Message]) -> Sequence[Mes
     """What a request that changed its history adds to it: a reply, and what answers that."""
     old, new = (messages[_last_reply(messages) :] for messages in (before, after))
     return () if new == old and len(after) == len(before) else new
+
+
+def _asks_for_one_hour(messages: Sequence[Message]) -> bool:
+    """Returns whether a marker at the end of the prompt asks for the one-hour cache."""
+    return any(b'"ttl":"1h"' in message.json for message in messages[-2:])
