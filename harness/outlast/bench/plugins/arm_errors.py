@@ -1,10 +1,10 @@
-"""Telling an arm's own exceptions from the runner's, and where in its code they arose."""
+"""Separates an arm's own exceptions from the runner's, and describes them for the user."""
 
 import sysconfig
 import traceback
 from pathlib import Path
 
-_NOT_THE_USERS = (
+_LIBRARY_PATHS = (
     "<frozen",
     str(Path(__file__).parents[2]),
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
@@ -12,9 +12,10 @@ _NOT_THE_USERS = (
 
 
 def let_signals_pass(error: BaseException) -> None:
-    """Raise what only came through the arm, even from one of its tasks.
+    """Re-raise `error` if it only passed through the arm, even inside an exception group.
 
-    That is Ctrl-C, and the runner's ways to end a trial or a run, none of which is an Exception.
+    Such errors are Ctrl-C and those by which the runner ends a trial or a run. None of them is an
+    `Exception`.
     """
     from_runner = type(error).__module__.startswith("outlast.") and not isinstance(error, Exception)
     if isinstance(error, BaseExceptionGroup):
@@ -25,18 +26,19 @@ def let_signals_pass(error: BaseException) -> None:
 
 
 def blame(error: BaseException) -> str:
-    """An exception from an arm, in one line, with the place in the arm's own code."""
+    """Describe an arm's exception in one line, with its location in the arm's own code."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, SyntaxError):
         return f"{Path(error.filename or '').name}:{error.lineno}: {error.msg}"
-    lines = [
+    locations = [
         f" at {Path(frame.f_code.co_filename).name}:{line}"
         for frame, line in traceback.walk_tb(error.__traceback__)
         if frame.f_globals.get("__name__", "").rpartition(".")[2].startswith("outlast_arm_")
-        or not frame.f_code.co_filename.startswith(_NOT_THE_USERS)
+        or not frame.f_code.co_filename.startswith(_LIBRARY_PATHS)
     ]
     # This never raises, though the error's own __str__ may.
-    words = str(traceback.TracebackException(type(error), error, None))
-    line = f"{type(error).__name__}{lines[-1] if lines else ''}: {words}".rstrip(".: ")
+    message = str(traceback.TracebackException(type(error), error, None))
+    innermost = locations[-1] if locations else ""
+    line = f"{type(error).__name__}{innermost}: {message}".rstrip(".: ")
     return line.encode(errors="replace").decode()

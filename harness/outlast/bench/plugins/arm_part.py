@@ -1,4 +1,4 @@
-"""One arm of an A+B chain: where its code is, and how a conversation gets an instance of it."""
+"""Loads one arm of an A+B chain, and creates an instance of it for each conversation."""
 
 import atexit
 import gc
@@ -9,7 +9,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from outlast.bench.context.arm import Arm, Env
 from outlast.bench.context.context import Context
@@ -34,13 +34,15 @@ class ArmObject:
 
 @dataclass(frozen=True)
 class ArmPart:
+    """One arm of a chain: where its code is, and which settings it was given."""
+
     origin: ArmSource | ArmObject | str
-    """Its file, itself, or what to import: a module, or the target of an entry point."""
+    """The arm's file, the arm itself, or the name of a module or of an entry point's target."""
     settings: tuple[tuple[str, Any], ...] = ()
     member: str = ""
-    """Its name in that file or module, if one was given."""
+    """The arm's name in that file or module, if one was given."""
     installed: bool = False
-    """Whether it was named as a built-in arm or an entry point."""
+    """Whether the arm was named as a built-in arm or an entry point."""
 
     @property
     def is_built_in(self) -> bool:
@@ -48,7 +50,7 @@ class ArmPart:
 
     @property
     def project(self) -> Hashable:
-        """Where it imports the user's modules from, or None if it is not loaded from them."""
+        """A key shared by arms that import the same user modules, or None if there are none."""
         if self.is_built_in or isinstance(self.origin, ArmObject):
             return None
         if isinstance(self.origin, str):
@@ -57,7 +59,10 @@ class ArmPart:
 
     @contextmanager
     def loading(self, imports: ProjectImports | None = None) -> Iterator[None]:
-        """Surrounds `load` and `create`. The user's modules go into `imports`, or are let go."""
+        """Guard and isolate the user's code while `load` or `create` runs.
+
+        The user's modules are kept in `imports` if that is given, and are discarded otherwise.
+        """
         with (
             nullcontext() if self.is_built_in else ModelGuard().watching(),
             (imports or ProjectImports()).loading() if self.project else nullcontext(),
@@ -65,47 +70,50 @@ class ArmPart:
             yield
 
     def definition(self) -> Any:
-        """The class, function or instance, to be looked at outside any conversation."""
+        """Load the arm's class, function or instance for inspection outside any conversation."""
         with self.loading():
             return self.load()
 
     def load(self) -> Any:
-        """The class, function or instance."""
-        found = self._loaded()
+        """Return the arm's class, function or instance. Call this within `loading`."""
+        target = self._load_origin()
         for name in filter(None, self.member.split(".")):
-            if not hasattr(found, name):
-                own = (key for key, value in vars(found).items() if _is_offered(key, value))
-                raise InputError(f"it defines no {name!r}. {suggest(name, own)}")
-            found = getattr(found, name)
-        found = _arm_in(found) if inspect.ismodule(found) else found
-        if not is_arm(found):
+            if not hasattr(target, name):
+                choices = (key for key, value in vars(target).items() if _is_public_arm(key, value))
+                raise InputError(f"it defines no {name!r}. {suggest(name, choices)}")
+            target = getattr(target, name)
+        target = _default_arm_of(target) if inspect.ismodule(target) else target
+        if not is_arm(target):
             raise InputError(
-                f"a {type(found).__name__} is no arm. Give a function or an Arm. For LangChain, "
+                f"a {type(target).__name__} is no arm. Give a function or an Arm. For LangChain, "
                 "write `arm = as_arm(middleware)`, with as_arm from outlast.adapters.langchain; "
                 "outlast.adapters has pydantic_ai and openai_agents too."
             )
-        return found
+        return target
 
     def create(self) -> Transform | MessagesArm:
+        """Return a new instance of the arm, with its settings, for one conversation."""
         definition = self.load()
         if isinstance(definition, AdaptedArm):
             return definition.start()
-        definition, settings = own_copy(definition), arguments_from(self.settings, definition)
+        definition = own_copy(definition)
+        settings = arguments_from(self.settings, definition)
+        arm: Any
         if inspect.isclass(definition):
-            make: Any = definition
+            arm = definition(**settings)
+        elif settings and isinstance(definition, Arm):
+            arm = replace(cast(Any, definition), **settings)  # Every Arm is a dataclass.
         else:
-            make = partial(
-                replace if settings and isinstance(definition, Arm) else partial, definition
-            )
-        arm = make(**settings)
-        _, *more = inputs_of(arm)
-        transform: Transform = arm
-        return (
-            transform if more and more != ["llm"] else FunctionArm(arm, carry_of(arm), bool(more))
-        )
+            arm = partial(definition, **settings)
+        extra_inputs = inputs_of(arm)[1:]
+        takes_llm = extra_inputs == ["llm"]
+        if extra_inputs and not takes_llm:
+            return cast(Transform, arm)
+        return FunctionArm(arm, carry_of(arm), takes_llm=takes_llm)
 
     @property
     def digest(self) -> str:
+        """A hash of the arm's code."""
         if isinstance(self.origin, ArmSource):
             return self.origin.digest
         if isinstance(self.origin, ArmObject):
@@ -114,10 +122,11 @@ class ArmPart:
             module = inspect.getmodule(self.load())
         return digest(Path(module.__file__).read_bytes()) if module and module.__file__ else ""
 
-    def _loaded(self) -> Any:
+    def _load_origin(self) -> Any:
         if self.is_built_in:
             return _executed_once(self.origin)
-        atexit.unregister(gc.freeze)  # other people's code may count on a collection at exit
+        # Other people's code may rely on a garbage collection at exit.
+        atexit.unregister(gc.freeze)
         if isinstance(self.origin, ArmSource):
             return self.origin.execute()
         if isinstance(self.origin, ArmObject):
@@ -133,11 +142,12 @@ def is_arm(value: object) -> bool:
     return callable(value) or isinstance(value, AdaptedArm)
 
 
-def _is_offered(name: str, value: object) -> bool:
+def _is_public_arm(name: str, value: object) -> bool:
     return is_arm(value) and not name.startswith("_")
 
 
-def _arm_in(module: Any) -> Any:
+def _default_arm_of(module: Any) -> Any:
+    """Return the module's `arm`, or else the only `Arm` class that it defines."""
     if is_arm(getattr(module, "arm", None)):
         return module.arm
     classes = [
@@ -154,16 +164,16 @@ def _arm_in(module: Any) -> Any:
 
 
 def _source_of(arm: Any) -> str:
-    """Its code and its simple settings, as far as Python can tell them."""
+    """Return an arm's source code and scalar settings, as far as Python can recover them."""
     if isinstance(arm, partial):
-        return _source_of(arm.func) + _simple([*arm.args, *arm.keywords.values()])
+        return _source_of(arm.func) + _scalars_as_text([*arm.args, *arm.keywords.values()])
     code = inspect.unwrap(arm)
     if not (inspect.isroutine(code) or inspect.isclass(code)):
-        return _source_of(type(code)) + _simple([*getattr(code, "__dict__", {}).values()])
+        return _source_of(type(code)) + _scalars_as_text([*getattr(code, "__dict__", {}).values()])
     with suppress(OSError, TypeError):  # typed at a prompt, or written in C
         return f"{inspect.getsource(code)}{carry_of(arm)}"
     return ""
 
 
-def _simple(values: list[object]) -> str:
+def _scalars_as_text(values: list[object]) -> str:
     return ascii([value for value in values if isinstance(value, str | int | float)])

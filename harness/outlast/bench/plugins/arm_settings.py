@@ -1,4 +1,7 @@
-"""An arm's parameters: those that the runner fills, and the rest, which are its settings."""
+"""Reads an arm's parameters, and converts the settings that a user gives to their types.
+
+The runner fills an arm's inputs, such as `messages`. Every other parameter is a setting.
+"""
 
 import inspect
 import re
@@ -17,13 +20,15 @@ from outlast.io.read.numbers import parse_count
 from outlast.io.read.yaml_files import Unquoted, as_json
 
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
-_SIMPLE = (str, int, float, bool, type(None))
+_SCALAR_TYPES = (str, int, float, bool, type(None))
+_COUNT = r"\d[\d,_.]*[kKM]?"
+_PERCENTAGE = r"(100|\d?\d(\.\d+)?)%"
 # A comma starts a new setting only before a name, so 100,000 stays whole.
 NEXT_SETTING = re.compile(r",\s*(?=[^\W\d])")
 
 
 @dataclass(frozen=True)
-class _Written:
+class _DeferredSetting:
     """A setting that each conversation converts for itself.
 
     Its value is one that can change, such as a list, or is of a class that each conversation
@@ -34,6 +39,7 @@ class _Written:
 
 
 def settings_of(definition: Any) -> dict[str, inspect.Parameter]:
+    """Return the parameters of an arm that a user may set, by name."""
     if isinstance(definition, AdaptedArm):
         return {}
     if isinstance(definition, Arm):
@@ -48,7 +54,10 @@ def settings_of(definition: Any) -> dict[str, inspect.Parameter]:
 
 
 def inputs_of(arm: Any) -> list[str]:
-    """The parameters that the runner fills: (messages), (messages, llm) or (context, env)."""
+    """Return the names of the parameters that the runner fills.
+
+    They take one of three forms: (messages), (messages, llm) or (context, env).
+    """
     parameters = inspect.signature(arm).parameters
     kinds = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
     positional = [parameter for parameter in parameters.values() if parameter.kind in kinds]
@@ -56,16 +65,20 @@ def inputs_of(arm: Any) -> list[str]:
         raise InputError("the arm takes no argument. Give it (messages) or (context, env).")
     first, *rest = positional
     if rest and rest[0].name != "llm" and carry_of(arm) is None:
-        unnamed = first.name != "messages" and rest[0].default is rest[0].empty
-        if unnamed or rest[0].name == "env":
-            return [first.name, rest[0].name]
+        second = rest[0]
+        needs_two = first.name != "messages" and second.default is second.empty
+        if needs_two or second.name == "env":
+            return [first.name, second.name]
     # With a default of its own, such as a model's name, `llm` is a setting like any other.
     takes_llm = "llm" in parameters and parameters["llm"].default in (None, first.empty)
     return [first.name, "llm"] if takes_llm else [first.name]
 
 
 def carry_of(arm: Any) -> bool | None:
-    """What `messages_arm` says of it, under any other wrappers."""
+    """Return the `carry` that `@messages_arm` gave the arm, or None if it is not decorated.
+
+    The decorator is found under any other wrappers.
+    """
     for layer in (arm, inspect.getattr_static(type(arm), "__call__", None)):
         if isinstance(layer, DecoratedFunction):
             return layer.carry
@@ -73,10 +86,11 @@ def carry_of(arm: Any) -> bool | None:
     return None if inner is None else carry_of(inner)
 
 
-def parse_settings(written: str, definition: Any) -> dict[str, Any]:
+def parse_settings(text: str, definition: Any) -> dict[str, Any]:
     """The settings in text such as `keep=10,every=20`, checked against the arm's parameters."""
-    known, values = settings_of(definition), {}
-    for pair in NEXT_SETTING.split(written) if written else ():
+    known = settings_of(definition)
+    values = {}
+    for pair in NEXT_SETTING.split(text) if text else ():
         key, equals, value = (piece.strip() for piece in pair.partition("="))
         key = _parameter_name(key, known)
         if not equals or key in values:
@@ -91,11 +105,14 @@ def parse_settings(written: str, definition: Any) -> dict[str, Any]:
 
 def checked_settings(values: Mapping[str, object], definition: Any) -> dict[str, Any]:
     """The values, each converted to the type of the arm's parameter of that name."""
-    known, settings = settings_of(definition), {}
+    known = settings_of(definition)
+    settings = {}
     for key, value in values.items():
         name = _parameter_name(key, known)
-        typed = _typed(name, value, definition, known[name])
-        settings[name] = typed if type(typed) in _SIMPLE else _Written(setting_text(value))
+        converted = _convert(name, value, definition, known[name])
+        settings[name] = (
+            converted if type(converted) in _SCALAR_TYPES else _DeferredSetting(setting_text(value))
+        )
     return settings
 
 
@@ -107,8 +124,8 @@ def setting_text(value: object) -> str:
 def arguments_from(settings: Iterable[tuple[str, Any]], definition: Any) -> dict[str, Any]:
     """The keyword arguments of one conversation's arm, from what `parse_settings` gave."""
     return {
-        key: _typed(key, value.text, definition, settings_of(definition)[key])
-        if isinstance(value, _Written)
+        key: _convert(key, value.text, definition, settings_of(definition)[key])
+        if isinstance(value, _DeferredSetting)
         else value
         for key, value in settings
     }
@@ -122,26 +139,26 @@ def _parameter_name(key: str, known: Mapping[str, inspect.Parameter]) -> str:
     return name
 
 
-def _typed(key: str, value: Any, definition: Any, parameter: inspect.Parameter) -> Any:
-    """The value as the parameter's type. Anything but a number, a bool or None is read as text."""
+def _convert(key: str, value: Any, definition: Any, parameter: inspect.Parameter) -> Any:
+    """Convert a value to its parameter's type. All but a number, a bool or None is read as text."""
     annotated = type(definition) if isinstance(definition, Arm) else inspect.unwrap(definition)
     try:
-        kind = get_type_hints(annotated, include_extras=True).get(key)
+        value_type = get_type_hints(annotated, include_extras=True).get(key)
     except (NameError, TypeError):
-        kind = None
-    if kind is None and parameter.default not in (None, parameter.empty):
-        kind = type(parameter.default)
-    if kind is str:
+        value_type = None
+    if value_type is None and parameter.default not in (None, parameter.empty):
+        value_type = type(parameter.default)
+    if value_type is str:
         return setting_text(value)
     if type(value) not in (int, float, bool, type(None)):
         text = str(value)
         value = None if text.lower() in ("none", "null") else as_json(Unquoted(text))
     try:
-        if isinstance(value, str) and re.fullmatch(r"\d[\d,_.]*[kKM]?", value):
+        if isinstance(value, str) and re.fullmatch(_COUNT, value):
             value = parse_count(value)
-        elif isinstance(value, str) and re.fullmatch(r"(100|\d?\d(\.\d+)?)%", value):
+        elif isinstance(value, str) and re.fullmatch(_PERCENTAGE, value):
             value = float(value[:-1]) / 100
-        adapter = TypeAdapter(kind or Any, config=ConfigDict(arbitrary_types_allowed=True))
+        adapter = TypeAdapter(value_type or Any, config=ConfigDict(arbitrary_types_allowed=True))
         return adapter.validate_python(value)
     except ValidationError as error:
         raise InputError(f"{key}: {describe(error.errors()[0])}") from None

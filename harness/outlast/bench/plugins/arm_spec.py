@@ -43,10 +43,10 @@ LOG_ARMS = (
     "cache-aware",
     "hindsight",
 )
-"""Added for a simulated log, whose turns are long and mostly command output."""
+"""The arms added to the defaults for a simulated log, whose long turns are mostly output."""
 ALIASES = {"full-prefix": "prefix"}
 ENTRY_POINTS = "outlast.arms"
-_DOTTED = r"[^\W\d]\w*(?:\.[^\W\d]\w*)*"
+_DOTTED_NAME = r"[^\W\d]\w*(?:\.[^\W\d]\w*)*"
 # A `+` before a digit belongs to a number, such as 1e+5.
 _NEXT_ARM = re.compile(r"\+(?!\d)")
 
@@ -80,22 +80,22 @@ def resolve_arm(
     `objects` are the arms from Python that the text may name, as in `mine+dedupe-reads`.
     """
     with _reporting_faults(place, text):
-        parts = [_resolve_part(link, installed_only, objects or {}) for link in _links(text)]
-        return _spec(text, parts)
+        parts = [_resolve_part(link, installed_only, objects or {}) for link in _split_chain(text)]
+        return _build_spec(text, parts)
 
 
 def installed_arm(name: str) -> ArmSpec:
     """The built-in arm or entry point of this name, with its default settings."""
     with _reporting_faults("--arm", name):
         if (part := _installed_part(name)) is None:
-            raise _unknown(name)
-        return _spec(name, [_configured(part)])
+            raise _unknown_arm_error(name)
+        return _build_spec(name, [_configured(part)])
 
 
 def object_arm(name: str, arm: object) -> ArmSpec:
     """A function, an `Arm` or an adapted object from Python, as the arm of this name."""
     with _reporting_faults("--arm", name):
-        return _spec(name, [_configured(ArmPart(ArmObject(arm)))])
+        return _build_spec(name, [_configured(ArmPart(ArmObject(arm)))])
 
 
 def with_settings(arm: ArmSpec, values: Mapping[str, object], place: str = "--arm") -> ArmSpec:
@@ -119,20 +119,20 @@ def chained(arms: Sequence[ArmSpec]) -> ArmSpec:
     """The chain that applies these arms in turn."""
     name = "+".join(arm.name for arm in arms)
     with _reporting_faults("--arm", name):
-        return _spec(name, [part for arm in arms for part in arm.parts])
+        return _build_spec(name, [part for arm in arms for part in arm.parts])
 
 
 def is_installed(text: str) -> bool:
     """Whether every arm of the chain is built in or an entry point. No code is loaded."""
-    names = (_split(link)[0] for link in _links(text))
+    names = (_name_and_settings(link)[0] for link in _split_chain(text))
     return all(ALIASES.get(name, name) in installed_arms() for name in names)
 
 
 def with_paths(text: str, change: Callable[[str], str]) -> str:
     """The same chain of arms, with `change` applied to the path of each file in it."""
     links = []
-    for link in _links(text):
-        name, _ = _split(link)
+    for link in _split_chain(text):
+        name, _ = _name_and_settings(link)
         links.append(link.replace(name, change(name), 1) if _is_path(name) else link)
     return "+".join(links)
 
@@ -152,7 +152,7 @@ def _reporting_faults(place: str, name: str) -> Iterator[None]:
         raise InputError(f"{place} {name}: cannot load it: {blame(error)}. Mend that.") from None
 
 
-def _spec(name: str, parts: Sequence[ArmPart]) -> ArmSpec:
+def _build_spec(name: str, parts: Sequence[ArmPart]) -> ArmSpec:
     return ArmSpec(name, tuple(parts), digest("+".join(part.digest for part in parts).encode()))
 
 
@@ -165,35 +165,36 @@ def _entry_points() -> dict[str, str]:
     return {point.name: point.value for point in entry_points(group=ENTRY_POINTS)}
 
 
-def _links(text: str) -> list[str]:
-    """The arms of a chain. A `+` inside a file's name, or a number such as 1e+5, joins nothing."""
+def _split_chain(text: str) -> list[str]:
+    """Split a chain into its arms. A `+` in a file's name or in a number, as in 1e+5, stays."""
     pieces = _NEXT_ARM.split(text)
     for end in range(2, len(pieces) + 1):
-        name = _split(link := "+".join(pieces[:end]))[0]
+        name = _name_and_settings(link := "+".join(pieces[:end]))[0]
         if name.count("+") >= end - 1 and os.access(expand_home(name), os.F_OK):
             break
     else:
         link, end = pieces[0], 1
-    return [link, *(_links("+".join(pieces[end:])) if pieces[end:] else [])]
+    return [link, *(_split_chain("+".join(pieces[end:])) if pieces[end:] else [])]
 
 
-def _split(text: str) -> tuple[str, str]:
-    """The name and the settings. The colon of a Windows drive is part of the name."""
+def _name_and_settings(text: str) -> tuple[str, str]:
+    """Split an arm's text at its first colon, other than that of a Windows drive."""
     name, *settings = re.split(r":(?![/\\])", text.strip(), maxsplit=1)
     return name, "".join(settings)
 
 
 def _resolve_part(text: str, installed_only: bool, objects: Mapping[str, object]) -> ArmPart:
-    name, written = _split(text)
+    """Find and configure one arm of a chain: a given object, an installed arm or a user's code."""
+    name, settings_text = _name_and_settings(text)
     if name in objects:
-        return _configured(ArmPart(ArmObject(objects[name])), written)
+        return _configured(ArmPart(ArmObject(objects[name])), settings_text)
     if part := _installed_part(name):
-        return _configured(part, written)
+        return _configured(part, settings_text)
     if installed_only:
-        raise _unknown(name)
-    named = re.fullmatch(rf"\s*({_DOTTED})\s*(?:[:,](.*))?", written, re.S)
-    member, written = (named[1], named[2] or "") if named else ("", written)
-    return _configured(ArmPart(_by_place(name, member), member=member), written)
+        raise _unknown_arm_error(name)
+    named = re.fullmatch(rf"\s*({_DOTTED_NAME})\s*(?:[:,](.*))?", settings_text, re.S)
+    member, settings_text = (named[1], named[2] or "") if named else ("", settings_text)
+    return _configured(ArmPart(_locate(name, member), member=member), settings_text)
 
 
 def _installed_part(name: str) -> ArmPart | None:
@@ -203,35 +204,35 @@ def _installed_part(name: str) -> ArmPart | None:
     return ArmPart(ArmSource.read(origin) if isinstance(origin, Path) else origin, installed=True)
 
 
-def _configured(part: ArmPart, written: str = "") -> ArmPart:
+def _configured(part: ArmPart, settings_text: str = "") -> ArmPart:
     """The part with the settings that were typed. One instance is made, to show any mistake now."""
     with part.loading():
-        part = replace(part, settings=tuple(parse_settings(written, part.load()).items()))
+        part = replace(part, settings=tuple(parse_settings(settings_text, part.load()).items()))
         part.create()
     return part
 
 
-def _unknown(name: str) -> InputError:
+def _unknown_arm_error(name: str) -> InputError:
     return InputError(f"unknown arm {name!r}. {suggest(name, installed_arms())}")
 
 
-def _by_place(name: str, member: str) -> ArmSource | str:
-    """A file, a module under the working directory, or an installed module."""
-    here = Path.cwd()
+def _locate(name: str, member: str) -> ArmSource | str:
+    """Return the source of a file or local module, or the name of an installed module."""
+    cwd = Path.cwd()
     if _is_path(name):
         file = Path(os.path.normpath(Path(name).expanduser().absolute()))
         if not file.is_file():
             raise InputError(f"{name}: no such file. Check the path.")
         root, package = package_of(file)
-        source = ArmSource.read(file, [*dict.fromkeys([file.parent, root, here])], package)
+        source = ArmSource.read(file, [*dict.fromkeys([file.parent, root, cwd])], package)
+        if member:
+            return source
         # Stored runs know a bare FILE.py by that file and the modules beside it.
-        return (
-            source if member else replace(source, digest=ArmSource.read(file, [file.parent]).digest)
-        )
-    if not re.fullmatch(_DOTTED, name) or not (member or "." in name):
-        raise _unknown(name)
-    if module := module_file(name, here):
-        return ArmSource.read(module, [here], ".".join(module.parent.relative_to(here).parts))
+        return replace(source, digest=ArmSource.read(file, [file.parent]).digest)
+    if not re.fullmatch(_DOTTED_NAME, name) or not (member or "." in name):
+        raise _unknown_arm_error(name)
+    if module := module_file(name, cwd):
+        return ArmSource.read(module, [cwd], ".".join(module.parent.relative_to(cwd).parts))
     if (top := name.partition(".")[0]) not in sys.modules and not find_spec(top):
         raise InputError(
             f"{name!r} is no arm, and no module that is installed or under the working "

@@ -1,4 +1,8 @@
-"""Runs an arm, or an A+B chain of them, and holds it to the rules."""
+"""Applies an arm, or an A+B chain of arms, to a conversation and checks what each returns.
+
+An arm yields two contexts: the one to send, and the one to carry forward as the history of the next
+call. A stateless arm over messages changes only the one to send.
+"""
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -18,19 +22,23 @@ from outlast.bench.plugins.model_guard import ModelGuard, OwnModelCall, exempt
 from outlast.llm.prompt.messages import shared_length
 
 _Link = Callable[[Context, Env], tuple[Context, Context]]
-"""Gives what to carry forward, and what to send."""
+"""One arm of a chain. It returns the context to carry forward and the context to send."""
 
 
 class ArmFailed(BaseException):
-    """Not an Exception, so that an arm's own `except` cannot swallow it."""
+    """An arm could not load, raised an error or broke a rule.
 
-    def __init__(self, arm: ArmSpec, what: str, at: tuple[int, int] | None = None) -> None:
-        super().__init__(
-            f"arm {arm.name} {what}" + (f" (turn {at[0]}, step {at[1]})" if at else "")
-        )
+    This is not an `Exception`, so that an arm's own `except` cannot swallow it.
+    """
+
+    def __init__(self, arm: ArmSpec, problem: str, at: tuple[int, int] | None = None) -> None:
+        where = f" (turn {at[0]}, step {at[1]})" if at else ""
+        super().__init__(f"arm {arm.name} {problem}{where}")
 
 
 class Chain:
+    """The instances of a chain's arms that serve one conversation."""
+
     def __init__(self, spec: ArmSpec) -> None:
         self._spec = spec
         # Parts from one project share its modules, as they would in the user's own program.
@@ -40,42 +48,52 @@ class Chain:
             for part in spec.parts:
                 with part.loading(imports.get(part.project)):
                     arms.append(part.create())
-                links.append(_link(part, arms[-1], imports.get(part.project)))
+                links.append(_make_link(part, arms[-1], imports.get(part.project)))
         except OwnModelCall as call:
             raise ArmFailed(spec, f"cannot load: it {call}") from None
         except BaseException as error:
             let_signals_pass(error)
             raise ArmFailed(spec, f"cannot load: {blame(error)}") from None
-        self._over_messages = [arm for arm in arms if isinstance(arm, MessagesArm)]
-        self.rewrites_messages = bool(self._over_messages)
-        parting = (at for at, a in enumerate(arms) if isinstance(a, MessagesArm) and not a.carries)
-        end = next(parting, len(arms)) + 1
+        self._messages_arms = [arm for arm in arms if isinstance(arm, MessagesArm)]
+        self.rewrites_messages = bool(self._messages_arms)
+        # Only the arms up to the first stateless one decide what the conversation carries forward.
+        stateless = (
+            index
+            for index, arm in enumerate(arms)
+            if isinstance(arm, MessagesArm) and not arm.carries
+        )
+        end = next(stateless, len(arms)) + 1
         self._links: Sequence[_Link] = links[:end]
-        self._later = [_Carrying(link) for link in links[end:]]
+        self._stateful_links = [_StatefulLink(link) for link in links[end:]]
 
     @property
     def warnings(self) -> list[str]:
-        return [f"arm {self._spec.name} {arm.advice}" for arm in self._over_messages if arm.advice]
+        """The advice that the arms' behaviour so far has prompted, for their author."""
+        return [f"arm {self._spec.name} {arm.advice}" for arm in self._messages_arms if arm.advice]
 
     def apply(self, context: Context, env: Env) -> tuple[Context, Context]:
-        """What to carry forward, and what to send. They differ from the first plain arm on."""
+        """Run each arm in turn, and return the context to carry forward and the one to send."""
         carried = context
         try:
             for link in self._links:
                 carried, context = link(context, env)
-            for later in self._later:
-                context = later(context, env)
+            for stateful_link in self._stateful_links:
+                context = stateful_link(context, env)
         except OwnModelCall as call:
             raise ArmFailed(self._spec, str(call), (env.turn, env.step)) from None
         except BaseException as error:
             let_signals_pass(error)
-            what = str(error) if isinstance(error, InvalidResult) else f"raised {blame(error)}"
-            raise ArmFailed(self._spec, what, (env.turn, env.step)) from None
+            problem = str(error) if isinstance(error, InvalidResult) else f"raised {blame(error)}"
+            raise ArmFailed(self._spec, problem, (env.turn, env.step)) from None
         return carried, context
 
 
-class _Carrying:
-    """An arm that follows a plain one. It keeps its own work for as long as that only appends."""
+class _StatefulLink:
+    """Keeps the history of an arm that comes after a stateless one.
+
+    The conversation does not carry this arm's result, so it is kept here, and reused for as long as
+    the arm's input only grows at its end.
+    """
 
     def __init__(self, link: _Link) -> None:
         self._link = link
@@ -92,9 +110,11 @@ class _Carrying:
         return sent
 
 
-def _link(part: ArmPart, arm: Transform | MessagesArm, imports: ProjectImports | None) -> _Link:
-    """One step of the chain. A user's arm runs among its own modules, with no model of its own."""
-    link = arm if isinstance(arm, MessagesArm) else partial(_carried, arm)
+def _make_link(
+    part: ArmPart, arm: Transform | MessagesArm, imports: ProjectImports | None
+) -> _Link:
+    """Wrap an arm as a link. A user's arm gets its own modules, and a guard on model calls."""
+    link = arm if isinstance(arm, MessagesArm) else partial(_apply_transform, arm)
     if part.is_built_in:
         return link
     guard = ModelGuard(arm.trials_model if isinstance(arm, MessagesArm) else "env.complete")
@@ -106,13 +126,14 @@ def _link(part: ArmPart, arm: Transform | MessagesArm, imports: ProjectImports |
     return guarded
 
 
-def _carried(arm: Transform, given: Context, env: Env) -> tuple[Context, Context]:
+def _apply_transform(arm: Transform, given: Context, env: Env) -> tuple[Context, Context]:
     returned = arm(given, env)
-    result = given if returned is given else _checked(given, resolved(returned))
+    result = given if returned is given else _validate_result(given, resolved(returned))
     return result, result
 
 
-def _checked(given: Context, returned: object) -> Context:
+def _validate_result(given: Context, returned: object) -> Context:
+    """Return an arm's result if it is a well-formed `Context`, or raise `InvalidResult`."""
     if not isinstance(returned, Context):
         raise InvalidResult(f"returned {type(returned).__name__}, not a Context")
     for values, kind in (

@@ -1,4 +1,4 @@
-"""Giving each conversation its own copy of an object that a user made."""
+"""Copies an object that a user made, so that each conversation has its own."""
 
 import gc
 from collections.abc import Callable
@@ -9,32 +9,33 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 _NEVER_COPIED = (str, bytes, int, float, type, FunctionType, ModuleType, Logger)
+_PICKLE_PROTOCOL = 4  # This is the one that deepcopy uses.
 
 
 def own_copy(original: T, stand_in: Callable[[Any], object] = lambda part: None) -> T:
-    """A deep copy that shares what cannot be copied, such as locks and sockets.
+    """Return a deep copy that shares whatever cannot be copied, such as locks and sockets.
 
-    Where `stand_in` gives something for a part, at any depth, the copy has that instead.
+    `stand_in` is called with each part, at any depth. Any result but None replaces that part.
     """
-    ready: dict[int, object] = {}
+    memo: dict[int, object] = {}
     seen: dict[int, object] = {}
-    waiting: list[object] = [original]
-    while waiting:
-        part = waiting.pop()
+    stack: list[object] = [original]
+    while stack:
+        part = stack.pop()
         if id(part) in seen or isinstance(part, _NEVER_COPIED):
             continue
         seen[id(part)] = part
-        if (other := stand_in(part)) is not None:
-            ready[id(part)] = other
+        if (replacement := stand_in(part)) is not None:
+            memo[id(part)] = replacement
         elif _can_be_copied(part):
-            waiting += gc.get_referents(part)
+            stack += gc.get_referents(part)
         else:
-            ready[id(part)] = part
-    return deepcopy(original, ready)
+            memo[id(part)] = part
+    return deepcopy(original, memo)
 
 
 def _can_be_copied(part: object) -> bool:
     try:
-        return bool(hasattr(part, "__deepcopy__") or part.__reduce_ex__(4))
+        return bool(hasattr(part, "__deepcopy__") or part.__reduce_ex__(_PICKLE_PROTOCOL))
     except Exception:
         return False

@@ -1,4 +1,4 @@
-"""Giving each conversation its own copy of the user's modules that its arm imports.
+"""Gives each conversation its own copy of the user's modules that its arm imports.
 
 Python has one `sys.modules` and one `sys.path`. While an arm runs, they hold its conversation's
 project modules and folders, and afterwards the calling program's again. Installed libraries stay.
@@ -31,26 +31,26 @@ class ProjectImports:
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        """Surrounds a call of the arm. Other conversations may run meanwhile."""
-        _process.enter(self)
+        """Put these modules in place while an arm is called. Other arms may run meanwhile."""
+        _switcher.enter(self)
         try:
             yield
         finally:
-            _process.leave(self)
+            _switcher.leave(self)
 
     @contextmanager
     def loading(self) -> Iterator[None]:
-        """Surrounds the loading of the arm, which has `sys.modules` to itself."""
-        with _process.lock, self.in_use():
+        """Put these modules in place while an arm loads, and lock all others out."""
+        with _switcher.lock, self.in_use():
             yield
 
 
 def pin_sources(sources: Mapping[str, bytes]) -> None:
     """Have the arm that is loading import these files as they were read, even if edited since."""
-    _process.current.sources.update(sources)
+    _switcher.current.sources.update(sources)
 
 
-class _Process:
+class _ModuleSwitcher:
     """Tracks whose modules are in `sys.modules`, and exchanges them."""
 
     def __init__(self) -> None:
@@ -62,7 +62,7 @@ class _Process:
     def enter(self, imports: ProjectImports) -> None:
         with self.lock:
             if not self._running:
-                self._hooks.enter_context(self._hooked())
+                self._hooks.enter_context(self._import_hooks())
             self._running.append(imports)
             self._switch_to(imports)
 
@@ -76,7 +76,7 @@ class _Process:
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        """As an entry of `sys.meta_path`, it finds the modules whose source is pinned."""
+        """Find a module whose source is pinned. Python calls this through `sys.meta_path`."""
         sources = self.current.sources
         spec = PathFinder.find_spec(name, path, target) if sources else None
         if not spec or spec.origin not in sources:
@@ -90,51 +90,54 @@ class _Process:
         leaving, self.current = self.current, imports
         leaving.modules = {name: sys.modules.pop(name) for name in project_modules()}
         # A namespace package may be shared with a library, and holds its children as attributes.
-        for parent, child, _ in _within_libraries(leaving.modules):
+        for parent, child, _ in _children_of_libraries(leaving.modules):
             vars(parent).pop(child, None)
-        for parent, child, module in _within_libraries(imports.modules):
+        for parent, child, module in _children_of_libraries(imports.modules):
             setattr(parent, child, module)
         sys.modules.update(imports.modules)
         leaving.path = sys.path
         path = imports.path or [*self._program.path]
         # A library that adds a folder of its own does so only once, so that folder has to stay.
-        path += [each for each in sys.path if each not in path and is_in_site_packages(each)]
-        sys.path = path  # another thread may be going through the list that this replaces
+        path += [entry for entry in sys.path if entry not in path and is_in_site_packages(entry)]
+        # The list is replaced, not edited, since another thread may be iterating over it.
+        sys.path = path
 
     @contextmanager
-    def _hooked(self) -> Iterator[None]:
-        statement, function = builtins.__import__, importlib.import_module
+    def _import_hooks(self) -> Iterator[None]:
+        """Route `import` statements and `importlib.import_module` through `_importing`."""
+        original_import, original_import_module = builtins.__import__, importlib.import_module
 
-        def by_statement(name: str, globals: Any = None, *more: Any, **keywords: Any) -> ModuleType:
+        def hooked_import(name: str, globals: Any = None, *args: Any, **kwargs: Any) -> ModuleType:
             with self._importing(globals or sys._getframe(1).f_globals):
-                return statement(name, globals, *more, **keywords)
+                return original_import(name, globals, *args, **kwargs)
 
-        def by_function(name: str, package: str | None = None) -> ModuleType:
+        def hooked_import_module(name: str, package: str | None = None) -> ModuleType:
             with self._importing(sys._getframe(1).f_globals):
-                return function(name, package)
+                return original_import_module(name, package)
 
-        builtins.__import__, importlib.import_module = by_statement, by_function
-        if self not in sys.meta_path:  # it stays, or another thread's search could skip a finder
+        builtins.__import__, importlib.import_module = hooked_import, hooked_import_module
+        # The finder is never removed, as that could make another thread's search skip a finder.
+        if self not in sys.meta_path:
             sys.meta_path.insert(sys.meta_path.index(PathFinder), self)
         try:
             yield
         finally:
-            importlib.import_module = function
-            if builtins.__import__ is by_statement:  # a library may have added a hook of its own
-                builtins.__import__ = statement
+            importlib.import_module = original_import_module
+            if builtins.__import__ is hooked_import:  # A library may have added its own hook.
+                builtins.__import__ = original_import
 
     def _importing(self, namespace: dict[str, Any]) -> AbstractContextManager[None]:
-        """Surrounds an import by the code whose globals are `namespace`."""
+        """Put in place the modules that belong with the code whose globals are `namespace`."""
         name = namespace.get("__name__", "")
         if name == "__main__":
-            return self._held_by(self._program)
+            return self._switched_to(self._program)
         for imports in (*self._running, self._program):
             if getattr(imports.modules.get(name), "__dict__", None) is namespace:
-                return self._held_by(imports)
-        return nullcontext()  # it is a library, or a module that is still being imported
+                return self._switched_to(imports)
+        return nullcontext()  # The importer is a library, or is itself still being imported.
 
     @contextmanager
-    def _held_by(self, imports: ProjectImports) -> Iterator[None]:
+    def _switched_to(self, imports: ProjectImports) -> Iterator[None]:
         with self.lock:
             before = self.current
             self._switch_to(imports)
@@ -145,13 +148,13 @@ class _Process:
                 self._switch_to(before)
 
 
-_process = _Process()
+_switcher = _ModuleSwitcher()
 
 
-def _within_libraries(
+def _children_of_libraries(
     modules: Mapping[str, ModuleType],
 ) -> Iterator[tuple[ModuleType, str, ModuleType]]:
-    """The parent, the last name and the module, for each whose parent package is a library's."""
+    """Yield (parent, attribute name, module) for each module inside a library's package."""
     for name, module in modules.items():
         parent, _, child = name.rpartition(".")
         if parent in sys.modules:
@@ -159,6 +162,8 @@ def _within_libraries(
 
 
 class _PinnedLoader(SourceFileLoader):
+    """Loads a module from the bytes that were read earlier, whatever its file now holds."""
+
     def __init__(self, name: str, path: str, source: bytes) -> None:
         super().__init__(name, path)
         self._source = source

@@ -1,4 +1,4 @@
-"""A context as OpenAI messages, and what an arm makes of those as a context again."""
+"""Converts a context to OpenAI messages, and the messages that an arm returns back to a context."""
 
 import json
 from collections import defaultdict
@@ -20,11 +20,12 @@ class InvalidResult(Exception):
 
 
 def copies(messages: Sequence[Message]) -> Messages:
-    """Bodies that an arm is free to change."""
+    """Return the messages as new dicts, which an arm is free to change."""
     return [json.loads(message.json) for message in messages]
 
 
 def interned(returned: Any) -> list[Message]:
+    """Convert an arm's result to `Message` objects, or raise `InvalidResult` if it is malformed."""
     if not isinstance(returned, list | tuple):
         raise InvalidResult(f"returned {type(returned).__name__}, not a list of messages")
     for index, message in enumerate(returned):
@@ -35,14 +36,16 @@ def interned(returned: Any) -> list[Message]:
 
 
 class MessageView:
-    """Of one context, at one call."""
+    """A context rendered as messages for one call, which remembers the items behind each."""
 
     def __init__(self, context: Context, env: Env) -> None:
-        self.context, self._now = context, (env.turn, env.step)
+        self.context = context
+        self._now = (env.turn, env.step)
         self._groups = [
-            (g, render_group(g, context.inline)) for g in groups(context.items, context.inline)
+            (group, render_group(group, context.inline))
+            for group in groups(context.items, context.inline)
         ]
-        self.system = [system_message(context.system)] * bool(context.system)
+        self.system = [system_message(context.system)] if context.system else []
         self.history = [message for _, messages in self._groups for message in messages]
 
     @property
@@ -50,35 +53,46 @@ class MessageView:
         return [*self.system, *self.history]
 
     def rewritten(self, messages: Sequence[Message], earlier: Context | None = None) -> Context:
-        """The context that sends `messages`. `earlier` is what this gave at the last call."""
-        context, opening = self.context, list(messages[:1])
-        if self.system and opening == self.system:
+        """Return the context that sends `messages`. `earlier` is the last call's result."""
+        context = self.context
+        if self.system and list(messages[:1]) == self.system:
             messages = messages[1:]
         else:
             context = context.with_system("")
-        return context.with_items(reversed([*self._backwards(messages, earlier or Context())]))
+        return context.with_items(
+            reversed([*self._items_newest_first(messages, earlier or Context())])
+        )
 
-    def _backwards(self, messages: Sequence[Message], earlier: Context) -> Iterator[Item]:
-        """Messages that came back unchanged become their items again, the newest first."""
-        by_last, written = defaultdict(list), defaultdict(list)
+    def _items_newest_first(self, messages: Sequence[Message], earlier: Context) -> Iterator[Item]:
+        """Yield items for `messages`. An unchanged message gets its original items back."""
+        groups_ending_in, earlier_items = defaultdict(list), defaultdict(list)
         for group, rendered in self._groups:
             if rendered:
-                by_last[rendered[-1]].append((group, rendered))
+                groups_ending_in[rendered[-1]].append((group, rendered))
         # Reusing an item tells the audit that it has seen this text before.
         for item in earlier.of(Verbatim):
-            written[item.message].append(item)
-        dates = {id: (i.turn, i.step) for i in self.context.items for id in _call_ids(i)}
-        end, (turn, step) = len(messages), self._now
+            earlier_items[item.message].append(item)
+        step_of_call = {
+            call_id: (item.turn, item.step)
+            for item in self.context.items
+            for call_id in _call_ids(item)
+        }
+        end = len(messages)
+        turn, step = self._now
         while end:
             last = messages[end - 1]
-            group, rendered = by_last[last].pop() if by_last[last] else ((), ())
+            group, rendered = groups_ending_in[last].pop() if groups_ending_in[last] else ((), ())
             if not rendered or tuple(messages[max(0, end - len(rendered)) : end]) != rendered:
                 # A scripted compaction keeps items by their step, and a call with its results.
-                turn, step = dates.get(next(_ids_in(last), ""), (turn, step))
+                turn, step = step_of_call.get(next(_ids_in(last), ""), (turn, step))
                 fresh = Verbatim(last.text, message=last, turn=turn, step=step)
-                group, rendered = [written[last].pop() if written[last] else fresh], (last,)
+                group, rendered = (
+                    [earlier_items[last].pop() if earlier_items[last] else fresh],
+                    (last,),
+                )
             yield from reversed(group)
-            end, turn, step = end - len(rendered), group[0].turn, group[0].step
+            end -= len(rendered)
+            turn, step = group[0].turn, group[0].step
 
 
 def system_message(text: str) -> Message:
@@ -93,6 +107,6 @@ def _call_ids(item: Item) -> Iterator[str]:
 
 
 def _ids_in(message: Message) -> Iterator[str]:
-    yield from (id for id, _, _ in message.calls)
+    yield from (call_id for call_id, _, _ in message.calls)
     if message.role == "tool":
         yield str(message.body.get("tool_call_id"))

@@ -21,6 +21,11 @@ from outlast.llm.prompt.messages import SYSTEM_ROLES, Message, shared_length
 
 P = ParamSpec("P")
 R = TypeVar("R")
+T = TypeVar("T")
+_WARNING_STREAK = 3
+"""How many calls in a row must show a wasteful pattern before the arm's author is told."""
+_WELL_UNDER = 0.75
+"""A history below this share of its last uncut size was cut to leave room for growth."""
 _UNUSED_REPLIES = (
     "keeps paying for model calls that change nothing. A simulated reply is filler: if the arm "
     "needs one in a format of its own, such as JSON, run it live."
@@ -28,7 +33,7 @@ _UNUSED_REPLIES = (
 
 
 class DecoratedFunction(Generic[P, R]):
-    """What `messages_arm` makes of a function. It can still be called as before."""
+    """A function that `messages_arm` has marked. It can still be called as before."""
 
     def __init__(self, function: Callable[P, R], carry: bool) -> None:
         update_wrapper(self, function, updated=())
@@ -40,11 +45,9 @@ class DecoratedFunction(Generic[P, R]):
     def __get__(
         self, instance: object, owner: type | None = None
     ) -> "Self | DecoratedFunction[..., R]":
-        return (
-            self
-            if instance is None
-            else DecoratedFunction(self.function.__get__(instance), self.carry)
-        )
+        if instance is None:
+            return self
+        return DecoratedFunction(self.function.__get__(instance), self.carry)
 
 
 @overload
@@ -69,7 +72,7 @@ def messages_arm(function: Any = None, /, *, carry: bool = False) -> Any:
 
 
 def resolved(result: Any) -> Any:
-    """What an arm returned, or if it is async, will return."""
+    """Return an arm's result, after waiting for it if the arm is async."""
     if not inspect.isawaitable(result):
         return result
 
@@ -80,9 +83,9 @@ class MessagesArm(ABC):
     """An arm of one conversation that works on messages, not on items."""
 
     carries = False
-    """Whether what it sends is always what it carries forward."""
+    """Whether the messages that the arm sends are also its history at the next call."""
     advice: str | None = None
-    """For the arm's author. It follows the arm's name."""
+    """A warning for the arm's author, worded to follow the arm's name."""
     trials_model = LLM_CLIENT
     """How the arm's code reaches the trial's model, for the message that refuses any other."""
 
@@ -92,24 +95,24 @@ class MessagesArm(ABC):
         self.last_usage: tuple[int, int] | None = None
         """The prompt and output tokens of the last call, which frameworks go by."""
         self._sent: Context | None = None
-        self._calls_in_vain = 0
+        self._wasted_calls = 0
         self._scripted_system = self._carried_system = ""
 
     def __call__(self, context: Context, env: Env) -> tuple[Context, Context]:
-        """What to carry forward, and what to send."""
+        """Run the arm, and return the context to carry forward and the one to send."""
         view = MessageView(self._with_system_edits(context), env)
-        calls = self.account.calls
+        calls_before = self.account.calls
         with self.account.opened(env):
             kept, sent = self.rewrite(view, env)
-        in_vain = self.account.calls > calls and [*sent] == view.messages
-        self._calls_in_vain = self._calls_in_vain + 1 if in_vain else 0
-        if self._calls_in_vain >= IN_A_ROW:
+        wasted_call = self.account.calls > calls_before and [*sent] == view.messages
+        self._wasted_calls = self._wasted_calls + 1 if wasted_call else 0
+        if self._wasted_calls >= _WARNING_STREAK:
             self.advice = _UNUSED_REPLIES
         self._sent = view.rewritten(sent, self._sent)
         if kept is None:
             return context, self._sent
         self.last_usage = env.tokens(self._sent), env.reply_tokens
-        carried = _system_apart(self._sent if kept is sent else view.rewritten(kept))
+        carried = _with_system_extracted(self._sent if kept is sent else view.rewritten(kept))
         self._carried_system = carried.system
         return carried, self._sent
 
@@ -117,7 +120,7 @@ class MessagesArm(ABC):
     def rewrite(
         self, view: MessageView, env: Env
     ) -> tuple[Sequence[Message] | None, Sequence[Message]]:
-        """The messages to carry forward, or None for those given; and the messages to send."""
+        """Return the messages to carry forward (None keeps the history) and those to send."""
 
     def _with_system_edits(self, context: Context) -> Context:
         """When the script renews its system prompt, what the arm had added to the old one stays."""
@@ -130,8 +133,8 @@ class MessagesArm(ABC):
         return context
 
 
-def _system_apart(context: Context) -> Context:
-    """Among the items, a system prompt would be lost to a scripted compaction."""
+def _with_system_extracted(context: Context) -> Context:
+    """Move a leading system message out of the items, where a scripted compaction would lose it."""
     first = context.items[0] if context.items and not context.sections else None
     if isinstance(first, Verbatim) and first.message.role == "system":
         return context.with_items(context.items[1:]).with_system(first.text)
@@ -139,18 +142,24 @@ def _system_apart(context: Context) -> Context:
 
 
 class FunctionArm(MessagesArm):
+    """Runs a user's function from messages to messages as the arm of one conversation."""
+
     def __init__(self, function: Callable[..., Any], carry: bool | None, takes_llm: bool) -> None:
         """`carry` is None if the function's author has not said."""
         super().__init__()
         self._function = partial(function, llm=self.llm) if takes_llm else function
         self.carries = bool(carry)
-        self._redoing = RecompactionDetector() if carry is None else None
+        self._detector = RecompactionDetector() if carry is None else None
 
     def rewrite(self, view: MessageView, env: Env) -> tuple[list[Message] | None, list[Message]]:
-        given, calls = view.messages, self.account.calls
+        given = view.messages
+        calls_before = self.account.calls
         sent = interned(resolved(self._function(copies(given))))
-        if self._redoing and self._redoing.shows(given, sent, self.account.calls > calls):
-            self._redoing, self.advice = None, RecompactionDetector.ADVICE
+        if self._detector and self._detector.observe(
+            given, sent, self.account.calls > calls_before
+        ):
+            self._detector = None
+            self.advice = RecompactionDetector.ADVICE
         return sent if self.carries else None, sent
 
 
@@ -161,14 +170,12 @@ class AdaptedArm:
         self.__name__, self.start = name, start
 
 
-IN_A_ROW = 3
-_WELL_UNDER = 0.75
-
-
 class RecompactionDetector:
-    """Such a function cuts once and expects room to grow. Given everything, it cuts every time.
+    """Detects a function that compacts at every call because its result is not carried forward.
 
-    A sliding window also cuts every time, but it stays full, and writes nothing.
+    A function written for an agent that keeps state cuts once, and expects room to grow. Given the
+    whole history, it cuts every time. A sliding window also cuts every time, but it stays full and
+    writes no summary.
     """
 
     ADVICE = (
@@ -178,30 +185,37 @@ class RecompactionDetector:
 
     def __init__(self) -> None:
         self._last: list[Message] = []
-        self._most_uncut = (0, 0)
+        self._last_uncut_size = (0, 0)
         self._streak = 0
 
-    def shows(self, given: Sequence[Message], sent: Sequence[Message], called_model: bool) -> bool:
+    def observe(
+        self, given: Sequence[Message], sent: Sequence[Message], called_model: bool
+    ) -> bool:
+        """Record one call, and return whether enough calls in a row have recompacted."""
         history = [message for message in sent if message.role not in SYSTEM_ROLES]
         last, self._last = self._last, history
         size = (len(history), sum(len(message.json) for message in history))
         if len(sent) >= len(given) and not called_model:
-            self._most_uncut, self._streak = size, 0
+            self._last_uncut_size = size
+            self._streak = 0
             return False
         has_room = all(
-            now < _WELL_UNDER * most for now, most in zip(size, self._most_uncut, strict=True)
+            now < _WELL_UNDER * uncut
+            for now, uncut in zip(size, self._last_uncut_size, strict=True)
         )
-        wrote = any(m.role != "tool" and not m.calls for m in {*history[:2]} - {*given, *last})
-        broke = shared_length(last, history) < len(last)
-        self._streak = self._streak + 1 if broke and (called_model or has_room or wrote) else 0
-        return self._streak >= IN_A_ROW
-
-
-T = TypeVar("T")
+        wrote_summary = any(
+            m.role != "tool" and not m.calls for m in {*history[:2]} - {*given, *last}
+        )
+        broke_prefix = shared_length(last, history) < len(last)
+        self._streak = (
+            self._streak + 1 if broke_prefix and (called_model or has_room or wrote_summary) else 0
+        )
+        return self._streak >= _WARNING_STREAK
 
 
 def wait_for(pending: Awaitable[T]) -> T:
-    loop = _loop_of(os.getpid(), threading.get_ident())
+    """Run an awaitable to completion from synchronous code, and return its result."""
+    loop = _event_loop(os.getpid(), threading.get_ident())
     task = asyncio.ensure_future(pending, loop=loop)
     # On another thread, since this one may have a loop running, as a notebook's has.
     with ThreadPoolExecutor(1) as thread:
@@ -213,8 +227,8 @@ def wait_for(pending: Awaitable[T]) -> T:
 
 
 @cache
-def _loop_of(process: int, thread: int) -> asyncio.AbstractEventLoop:
-    """The same loop each time, because an arm's locks and clients belong to the one they met."""
+def _event_loop(process: int, thread: int) -> asyncio.AbstractEventLoop:
+    """Return a thread's one event loop, since an arm's locks and clients are bound to a loop."""
     loop = asyncio.new_event_loop()
     atexit.register(loop.close)
     return loop

@@ -1,4 +1,4 @@
-"""Stopping an arm from calling a model through a client of its own.
+"""Stops an arm from calling a model through a client of its own.
 
 Such a call would spend real money, outside any cap, and be missing from the arm's cost. The
 `openai` and `anthropic` SDKs, and the libraries built on them, send through httpx2 or httpx, so
@@ -34,12 +34,16 @@ _ROUTE_WITH_MODEL = re.compile(
 
 _guard: ContextVar["ModelGuard | None"] = ContextVar("model guard")
 _guard_of_thread: WeakKeyDictionary[threading.Thread, "ModelGuard"] = WeakKeyDictionary()
-"""For the threads that arms start, which do not inherit context variables."""
-_watching: list["ModelGuard"] = []
+"""The guard of each thread that an arm started, since threads do not inherit context variables."""
+_active_guards: list["ModelGuard"] = []
 
 
 class OwnModelCall(BaseException):
-    """Not an Exception, so that no client retries it, and no arm falls back on something else."""
+    """An arm tried to call a model through a client of its own.
+
+    This is not an `Exception`, so that no client retries it and no arm falls back on something
+    else.
+    """
 
 
 class ModelGuard:
@@ -52,22 +56,23 @@ class ModelGuard:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        """Raises OwnModelCall if a call was refused within, whatever the arm did about that."""
-        _install()
+        """Refuse model calls in the block, and raise `OwnModelCall` even if the arm caught it."""
+        _install_hooks()
         token = _guard.set(self)
-        _watching.append(self)
+        _active_guards.append(self)
         try:
             yield
         except Exception:
             if not self._refused:
                 raise
         finally:
-            _watching.remove(self)
+            _active_guards.remove(self)
             _guard.reset(token)
         if self._refused:
             raise self._refused
 
     def refuse(self, host: str) -> None:
+        """Record and raise the refusal of a call to `host`."""
         self._refused = OwnModelCall(
             f"calls a model at {host} through a client of its own, which would be neither charged "
             f"nor simulated. Nothing was sent. Use {self._instead} in its place"
@@ -76,7 +81,7 @@ class ModelGuard:
 
 
 def exempt(env: Env) -> Env:
-    """The same `env`, whose own calls to the trial's model pass the guard."""
+    """Wrap `env` so that its own calls to the trial's model pass the guard."""
     return cast(Env, _ExemptEnv(env))
 
 
@@ -97,15 +102,15 @@ class _ExemptEnv:
 
 def _current_guard() -> ModelGuard | None:
     # A thread may outlive the run, as a pool's does, and then work for the calling program.
-    return _guard.get(_guard_of_thread.get(threading.current_thread()) if _watching else None)
+    return _guard.get(_guard_of_thread.get(threading.current_thread()) if _active_guards else None)
 
 
 @cache
-def _install() -> None:
+def _install_hooks() -> None:
     """Wrap the methods that send requests and start threads. Outside an arm, they act as before."""
     for library in map(import_module, filter(find_spec, ("httpx2", "httpx"))):
-        library.Client.send = _checked(library.Client.send)
-        library.AsyncClient.send = _checked_async(library.AsyncClient.send)
+        library.Client.send = _guard_send(library.Client.send)
+        library.AsyncClient.send = _guard_async_send(library.AsyncClient.send)
     start = threading.Thread.start
 
     @wraps(start)
@@ -117,25 +122,25 @@ def _install() -> None:
     threading.Thread.start = start_guarded  # type: ignore[method-assign]
 
 
-def _checked(send: Callable[..., Any]) -> Callable[..., Any]:
+def _guard_send(send: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(send)
     def checked(client: Any, request: Any, **options: Any) -> Any:
-        _check(request)
+        _refuse_if_model_call(request)
         return send(client, request, **options)
 
     return checked
 
 
-def _checked_async(send: Callable[..., Any]) -> Callable[..., Any]:
+def _guard_async_send(send: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(send)
     async def checked(client: Any, request: Any, **options: Any) -> Any:
-        _check(request)
+        _refuse_if_model_call(request)
         return await send(client, request, **options)
 
     return checked
 
 
-def _check(request: Any) -> None:
+def _refuse_if_model_call(request: Any) -> None:
     if (guard := _current_guard()) and _asks_a_model(request):
         guard.refuse(request.url.host)
 
@@ -147,5 +152,5 @@ def _asks_a_model(request: Any) -> bool:
         return True
     try:
         return bool(_COMMON_ROUTE.search(request.url.path)) and b'"model"' in request.content
-    except RuntimeError:  # the body is a stream, and reading it would use it up
+    except RuntimeError:  # The body is a stream, and reading it would use it up.
         return False

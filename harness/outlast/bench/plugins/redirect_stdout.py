@@ -1,4 +1,4 @@
-"""Keeping what arms print out of our results."""
+"""Redirects what arms print to standard error, so that it cannot mix with Outlast's results."""
 
 import ctypes
 import os
@@ -10,17 +10,20 @@ from contextlib import ExitStack, contextmanager, redirect_stdout
 _STDOUT, _STDERR = 1, 2
 
 
-class _Diversion:
-    """A process has one standard output, so the last thread to leave puts it back."""
+class _SharedRedirect:
+    """Counts the users of the process's one redirect, so that the last to leave undoes it."""
 
     def __init__(self) -> None:
-        self._lock, self._undo, self._users = threading.Lock(), ExitStack(), 0
+        self._lock = threading.Lock()
+        self._undo = ExitStack()
+        self._users = 0
 
     def enter(self) -> None:
         with self._lock:
             if not self._users:
-                if sys.__stdout__:  # if the shell closed it, its number may be another file's
-                    self._undo.enter_context(_descriptor_diverted())
+                # If the shell closed standard output, its descriptor may be another file's.
+                if sys.__stdout__:
+                    self._undo.enter_context(_descriptor_redirected())
                 self._undo.enter_context(redirect_stdout(sys.stderr))
             self._users += 1
 
@@ -31,21 +34,22 @@ class _Diversion:
                 self._undo.close()
 
 
-_DIVERSION = _Diversion()
+_REDIRECT = _SharedRedirect()
 
 
 @contextmanager
 def arms_print_to_stderr() -> Iterator[None]:
-    _DIVERSION.enter()
+    """Send standard output to standard error within the block. Threads may overlap."""
+    _REDIRECT.enter()
     try:
         yield
     finally:
-        _DIVERSION.leave()
+        _REDIRECT.leave()
 
 
 @contextmanager
-def _descriptor_diverted() -> Iterator[None]:
-    """Subprocesses and C libraries write to the descriptor, and know nothing of sys.stdout."""
+def _descriptor_redirected() -> Iterator[None]:
+    """Redirect the file descriptor, since subprocesses and C libraries bypass `sys.stdout`."""
     _flush()
     original = os.dup(_STDOUT)
     os.dup2(_STDERR, _STDOUT)

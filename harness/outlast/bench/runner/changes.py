@@ -1,4 +1,8 @@
-"""What Outlast itself has changed since it made a run, as opposed to what the user has."""
+"""Identifies what Outlast itself has changed since a run was stored.
+
+A resume refuses a scenario or an arm that the user has edited. If a newer Outlast changed it, the
+run goes on with a warning.
+"""
 
 import re
 from collections.abc import Iterator
@@ -10,14 +14,19 @@ from outlast.bench.plugins.arm_spec import ALIASES
 
 
 def is_built_in(arm: str) -> bool:
+    """Return whether every arm of the chain `arm` is built in."""
     names = (link.partition(":")[0].strip() for link in re.split(r"\+(?!\d)", arm))
     return all(ALIASES.get(name, name) in bundled.arms() for name in names)
 
 
-def scenario_change(then: Manifest, now: Manifest, name: str, was: str = "") -> str | None:
-    """What of ours explains that a scenario is no longer the same. None if it is, or if nothing."""
-    before, after = then.scenarios.get(was or name), now.scenarios[name]
-    if before is None or before.digest == after.digest or then.revision >= REVISION:
+def scenario_change(stored: Manifest, current: Manifest, name: str) -> str | None:
+    """Name the part of Outlast whose change explains why a scenario differs from the stored one.
+
+    Return None if the scenario is the same, or if no change in Outlast explains the difference.
+    """
+    before = stored.scenarios.get(name)
+    after = current.scenarios[name]
+    if before is None or before.digest == after.digest or stored.revision >= REVISION:
         return None
     if _is_log(after):
         return "the importer of logs"
@@ -25,16 +34,17 @@ def scenario_change(then: Manifest, now: Manifest, name: str, was: str = "") -> 
 
 
 def our_changes(
-    then: Manifest, now: Manifest, before: TrialStart, after: TrialStart
+    stored: Manifest, current: Manifest, before: TrialStart, after: TrialStart
 ) -> Iterator[str]:
-    """Those that may alter what a trial sends."""
-    if scenario := scenario_change(then, now, after.scenario, before.scenario):
+    """Name each change in Outlast that may alter what a stored trial sends."""
+    if scenario := scenario_change(stored, current, after.scenario):
         yield scenario
     if before.arm_digest != after.arm_digest and is_built_in(after.arm):
         yield arm_change(after)
 
 
 def arm_change(start: TrialStart) -> str:
+    """Name a trial's built-in arm, for a message that says it has changed."""
     return f"the built-in arm {start.arm}"
 
 

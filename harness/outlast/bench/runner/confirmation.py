@@ -38,7 +38,7 @@ def require_confirmation(flag: Flag, run: Run, given: Mapping[str, Any]) -> None
     unconfirmed = [f"runs the code of {arm}" for arm in own_arms(run.manifest) if arm not in named]
     if flag == "--resume" and has_live_calls_left(run) and not _names_endpoint(run, given):
         destinations = dict.fromkeys(map(destination, run.manifest.providers.values()))
-        unconfirmed += [f"sends calls to {each}" for each in destinations]
+        unconfirmed += [f"sends calls to {target}" for target in destinations]
     if unconfirmed:
         reason = f"it {listed(unconfirmed)}, which a folder may not do by itself."
         raise refusal(flag, run, given, reason)
@@ -67,7 +67,10 @@ def destination(provider: Provider) -> str:
 
 
 def _names_endpoint(run: Run, given: Mapping[str, Any]) -> bool:
-    """Whether each flag is there. Its value is checked when the profiles are loaded."""
+    """Return whether `given` has each flag that names the run's endpoint.
+
+    The flags' values are checked later, when the profiles are loaded.
+    """
     stored = run.manifest.settings
     files = [source for source in given.get("providers", ()) if not bundled_profile(source)]
     if len(files) < len(profile_files(run.manifest)):
@@ -79,22 +82,24 @@ def _names_endpoint(run: Run, given: Mapping[str, Any]) -> bool:
 
 
 def _arms_named_again(flag: Flag, run: Run, given: Mapping[str, Any]) -> dict[str, str]:
-    """Each own arm that --arm names again: its stored name, and the text that was typed."""
-    waiting, named = own_arms(run.manifest), {}
+    """Map the stored name of each user's arm that --arm names again to the text typed."""
+    unmatched = own_arms(run.manifest)
+    named = {}
     played = {start.arm for start in run.manifest.trials}
     for typed in dict.fromkeys(given.get("arms", ())):
-        if typed in played and typed not in waiting:
+        if typed in played and typed not in unmatched:
             continue
         # A file may lie elsewhere on this machine, so the last resort is its name alone.
-        matches = [arm for arm in waiting if typed in (arm, arm_from_here(arm, run))]
-        matches = matches or [arm for arm in waiting if _file_names(arm) == _file_names(typed)]
+        matches = [arm for arm in unmatched if typed in (arm, arm_from_here(arm, run))]
+        matches = matches or [arm for arm in unmatched if _file_names(arm) == _file_names(typed)]
         if not matches:
             reason = f"--arm {typed} is not one of this run's arms: {listed(sorted(played))}."
             raise refusal(flag, run, given, reason)
-        waiting.remove(matches[0])
+        unmatched.remove(matches[0])
         named[matches[0]] = typed
     return named
 
 
 def _file_names(arm: str) -> str:
+    """Return an arm's text with each path reduced to its file name."""
     return with_paths(arm, lambda path: PurePath(path.replace("\\", "/")).name)

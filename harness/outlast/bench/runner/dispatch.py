@@ -1,4 +1,4 @@
-"""Playing many trials: one after another, on threads if they are live, or on workers."""
+"""Plays a list of trials: in turn, on threads if they are live, or on worker processes."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -16,18 +16,20 @@ from outlast.io.write.terminal import progress
 from outlast.parallel import stopping_at_once, stopping_gently, together
 
 Sources = Mapping[TrialKey, Callable[[], ReplaySource]]
-"""For the trials that were begun before. Each holds much, so it is opened when its turn comes."""
+"""Opens the recording of each trial that has one. Recordings are large, so each is opened late."""
 
 
 def dispatch(
     trials: Sequence[TrialPlan],
     resources: RunResources,
-    ended: Callable[[TrialEnd], None],
+    on_end: Callable[[TrialEnd], None],
     sources: Sources,
 ) -> None:
+    """Play the trials under a progress bar, and pass each trial's end to `on_end`."""
     if not trials:
         return
-    settings, live = trials[0].settings, trials[0].live
+    settings = trials[0].settings
+    live = trials[0].live
     jobs = min(settings.jobs, len(trials))
     turns_left = {trial.start.key: trial.turns for trial in trials}
 
@@ -37,25 +39,32 @@ def dispatch(
         advance(entry.record.ends_turn)
 
     def finish(end: TrialEnd) -> None:
-        ended(end)
+        on_end(end)
         advance(turns_left[end.key])
 
     def play_here(trial: TrialPlan) -> None:
         source = sources[trial.start.key]() if trial.start.key in sources else None
         finish(play(trial, replace(resources, emit=emit, replay_source=source)))
 
-    gently = stopping_gently(resources.stopping) if live else stopping_at_once()
-    with progress(sum(turns_left.values()), "turn") as advance, gently, arms_print_to_stderr():
+    signal_handling = stopping_gently(resources.stopping) if live else stopping_at_once()
+    with (
+        progress(sum(turns_left.values()), "turn") as advance,
+        signal_handling,
+        arms_print_to_stderr(),
+    ):
         if live and jobs > 1:
             together([partial(play_here, trial) for trial in trials], jobs, resources.stopping.set)
             return
-        apart = (jobs > 1 or settings.scheduler) and not resources.budget.limited
-        apart = apart and not any(map(_has_object_arm, trials))
+        use_workers = (
+            (jobs > 1 or settings.scheduler)
+            and not resources.budget.limited
+            and not any(map(_has_object_arm, trials))
+        )
         # Workers have no recording, so trials that had begun are finished here.
         for trial in trials:
-            if not apart or trial.start.key in sources:
+            if not use_workers or trial.start.key in sources:
                 play_here(trial)
-        if apart:
+        if use_workers:
             from outlast.bench.runner.workers import play_apart
 
             fresh = [trial for trial in trials if trial.start.key not in sources]
@@ -66,5 +75,8 @@ def dispatch(
 
 
 def _has_object_arm(trial: TrialPlan) -> bool:
-    """Such an arm cannot go to a worker, though the forecast of a live run asks for many jobs."""
+    """Return whether the trial has an arm given as a Python object, which cannot go to a worker.
+
+    Such a trial can still come with many jobs, as in the forecast of a live run.
+    """
     return any(isinstance(part.origin, ArmObject) for part in trial.arm.parts)

@@ -1,4 +1,4 @@
-"""From settings to a list of trials. All input is checked here, before any call."""
+"""Turns a run's settings into a list of trials, and checks all input before any call is made."""
 
 import platform
 import random
@@ -46,10 +46,11 @@ class TrialPlan:
     settings: Settings
     live: bool
     models: Models = field(default_factory=dict)
-    """A log's own, if they answer in place of `provider`."""
+    """The models that a log recorded, if they answer in place of `provider`."""
 
     @property
     def limit(self) -> int:
+        """The trial's context limit, in tokens."""
         return self.start.context_limit
 
     @property
@@ -58,7 +59,7 @@ class TrialPlan:
 
     @property
     def script_seed(self) -> str:
-        """The same for every arm and provider, so that repeats pair up."""
+        """The script's seed. All arms and providers share it, so that repeats pair up."""
         return f"{self.settings.seed}/{self.start.repeat}"
 
     @property
@@ -68,19 +69,23 @@ class TrialPlan:
         return from_log or self.settings.replies == "live"
 
     def provider_at(self, step: ScriptStep) -> Provider:
+        """Return the provider that answers this step."""
         return self.models.get(step.model, self.provider)
 
     def limit_at(self, step: ScriptStep) -> int:
-        own = step.model in self.models and self.models[step.model].context_limit
-        return self.limit if self.settings.context_limit else min(self.limit, own or self.limit)
+        """Return the context limit at this step, which a log's model may lower."""
+        if self.settings.context_limit or step.model not in self.models:
+            return self.limit
+        return min(self.limit, self.models[step.model].context_limit or self.limit)
 
     def simulated(self) -> "TrialPlan":
-        fitted = self.workload.scenario.tokens
-        counting = {"tokens": fitted} if fitted else {}
+        """Return this trial as a simulation, using the scenario's token counting if it has any."""
+        fitted_tokens = self.workload.scenario.tokens
+        update = {"tokens": fitted_tokens} if fitted_tokens else {}
         return replace(
             self,
-            provider=self.provider.model_copy(update=counting),
-            models={key: own.model_copy(update=counting) for key, own in self.models.items()},
+            provider=self.provider.model_copy(update=update),
+            models={key: model.model_copy(update=update) for key, model in self.models.items()},
             settings=replace(self.settings, probe=False),
             live=False,
         )
@@ -88,6 +93,8 @@ class TrialPlan:
 
 @dataclass(frozen=True)
 class Plan:
+    """The trials of a run, with the manifest that describes them."""
+
     manifest: Manifest
     trials: list[TrialPlan]
     settings: Settings
@@ -111,14 +118,14 @@ def make_plan(
     if not workloads:
         raise InputError("no scenario given. Try `outlast run review`, or see `outlast list`.")
     created = created or datetime.now(UTC).isoformat(timespec="seconds")
-    named: dict[str, Workload] = {}
+    workloads_by_name: dict[str, Workload] = {}
     for workload in workloads:
-        named[_unused(workload.name, named)] = workload
+        workloads_by_name[_unique_name(workload.name, workloads_by_name)] = workload
     if stored:
-        providers, places = _as_stored(stored, named, settings)
+        providers, by_scenario = _stored_providers(stored, workloads_by_name, settings)
     else:
-        providers, places = _places(settings, named, created)
-    trials = list(_trials(settings, named, providers, places, arms))
+        providers, by_scenario = _assign_providers(settings, workloads_by_name, created)
+    trials = list(_plan_trials(settings, workloads_by_name, providers, by_scenario, arms))
     names = {trial.arm.name for trial in trials}
     if (baseline := settings.baseline) and _canonical(baseline) not in map(_canonical, names):
         raise InputError(
@@ -129,7 +136,10 @@ def make_plan(
         versions={"python": platform.python_version(), **_versions()},
         live=settings.is_live,
         settings=asdict(settings),
-        scenarios={name: _described(named[name], settings, places[name]) for name in named},
+        scenarios={
+            name: _scenario_info(workloads_by_name[name], settings, by_scenario[name])
+            for name in workloads_by_name
+        },
         providers={name: without_secrets(provider) for name, provider in providers.items()},
         trials=[trial.start for trial in trials],
     )
@@ -137,49 +147,65 @@ def make_plan(
 
 
 def check_may_spend(plan: Plan, budget: Budget) -> None:
+    """Raise `InputError` if a trial lacks prices, a key or permission to send its files."""
     for trial in plan.trials:
-        for each in (trial.provider, *trial.models.values()):
-            budget.require_prices(each.model or trial.start.provider, each.prices)
+        for provider in (trial.provider, *trial.models.values()):
+            budget.require_prices(provider.model or trial.start.provider, provider.prices)
         if trial.live:
             key_for(trial.provider, trial.start.arm)
         if trial.live and trial.workload.outside and not plan.settings.allow_outside_files:
-            file, why = trial.workload.outside[0], "is hidden, and may hold secrets"
-            if file not in trial.workload.hidden:
+            file = trial.workload.outside[0]
+            if file in trial.workload.hidden:
+                why = "is hidden, and may hold secrets"
+            else:
                 why = "is outside the scenario's folder and the working directory"
             raise InputError(f"{file} {why}. To send it to an endpoint, add --allow-outside-files.")
 
 
-def _places(
+def _assign_providers(
     settings: Settings, workloads: dict[str, Workload], created: str
 ) -> tuple[dict[str, Provider], ProvidersByScenario]:
+    """Return the run's providers by name, and the ones that each scenario plays on.
+
+    Unless the user names providers, a log plays on the models that it recorded.
+    """
     providers = _load_providers(settings, created)
-    places = {
-        scenario: {name: models_on(workload, each, settings) for name, each in providers.items()}
+    by_scenario = {
+        scenario: {
+            name: models_on(workload, provider, settings) for name, provider in providers.items()
+        }
         for scenario, workload in workloads.items()
     }
     if settings.providers:
-        return providers, places
+        return providers, by_scenario
     [default] = providers
-    logs = {scenario: on[default] for scenario, on in places.items() if on[default]}
+    logs = {
+        scenario: by_provider[default]
+        for scenario, by_provider in by_scenario.items()
+        if by_provider[default]
+    }
     groups: dict[str, list[Provider]] = {}
     for scenario, group in group_names(logs).items():
-        places[scenario] = {group: logs[scenario]}
+        by_scenario[scenario] = {group: logs[scenario]}
         groups.setdefault(group, []).extend(logs[scenario].values())
     scripted = providers if len(logs) < len(workloads) else {}
-    return scripted | {name: stand_in(name, models) for name, models in groups.items()}, places
+    return scripted | {name: stand_in(name, models) for name, models in groups.items()}, by_scenario
 
 
-def _as_stored(
+def _stored_providers(
     stored: Manifest, workloads: Iterable[str], settings: Settings
 ) -> tuple[dict[str, Provider], ProvidersByScenario]:
-    places: ProvidersByScenario = {name: {} for name in workloads}
+    """Return a stored run's providers by name, and the ones that each scenario played on."""
+    by_scenario: ProvidersByScenario = {name: {} for name in workloads}
     for start in stored.trials:
         # Only a simulation keeps a log's models. A live call goes to the provider's address.
         logged = {} if settings.is_live else stored.scenarios[start.scenario].models
         models = logged.get(start.provider, {})
-        places.get(start.scenario, {})[start.provider] = models
-    everywhere: dict[str, Models] = {name: {} for name in stored.providers}
-    return stored.providers, {name: on or everywhere for name, on in places.items()}
+        by_scenario.get(start.scenario, {})[start.provider] = models
+    all_providers: dict[str, Models] = {name: {} for name in stored.providers}
+    return stored.providers, {
+        name: by_provider or all_providers for name, by_provider in by_scenario.items()
+    }
 
 
 def _load_providers(settings: Settings, created: str) -> dict[str, Provider]:
@@ -195,18 +221,19 @@ def _load_providers(settings: Settings, created: str) -> dict[str, Provider]:
             live=settings.is_live,
             priced_at=created,
         )
-        counter_for(provider.tokens)  # a tokenizer that cannot load must fail now
-        providers[_unused(provider.name, providers)] = provider
+        counter_for(provider.tokens)  # A tokenizer that cannot load must fail before any call.
+        providers[_unique_name(provider.name, providers)] = provider
     return providers
 
 
-def _trials(
+def _plan_trials(
     settings: Settings,
     workloads: dict[str, Workload],
     providers: dict[str, Provider],
-    places: ProvidersByScenario,
+    by_scenario: ProvidersByScenario,
     given_arms: Sequence[ArmSpec],
 ) -> Iterator[TrialPlan]:
+    """Yield a trial for each scenario, provider, repeat and arm, in the order of play."""
     known = {arm.name: arm for arm in given_arms}
 
     def resolve(name: str, place: str) -> ArmSpec:
@@ -217,21 +244,25 @@ def _trials(
     count = 0
     for scenario, workload in workloads.items():
         is_replay = workload.scenario.imported_from and not settings.is_live
-        usual = DEFAULT_ARMS + LOG_ARMS if is_replay else DEFAULT_ARMS
-        names = dict.fromkeys(settings.arms or workload.scenario.arms or usual)
+        defaults = DEFAULT_ARMS + LOG_ARMS if is_replay else DEFAULT_ARMS
+        names = dict.fromkeys(settings.arms or workload.scenario.arms or defaults)
         place = "--arm" if settings.arms else f"{workload.arms_place}:"
         arms = [resolve(name, place) for name in names]
-        count += len(arms) * len(places[scenario]) * settings.repeats
+        count += len(arms) * len(by_scenario[scenario]) * settings.repeats
         if count > limits.TRIALS:
             raise InputError(f"over the limit of {limits.TRIALS:,} trials. Lower --repeats.")
-        for name, models in places[scenario].items():
+        for name, models in by_scenario[scenario].items():
             provider = next(iter(models.values()), providers[name])
-            limit = settings.context_limit or _limit(workload, [*models.values()] or [provider])
-            played = replace(workload, ignored=workload.ignored | _ignored(settings, models))
+            limit = settings.context_limit or _context_limit(
+                workload, [*models.values()] or [provider]
+            )
+            played = replace(
+                workload, ignored=workload.ignored | _ignored_step_keys(settings, models)
+            )
             for repeat in range(1, settings.repeats + 1):
                 # The order rotates, so that no arm always meets the endpoint first.
-                turned = (repeat - 1) % len(arms)
-                for arm in arms[turned:] + arms[:turned]:
+                offset = (repeat - 1) % len(arms)
+                for arm in arms[offset:] + arms[:offset]:
                     start = TrialStart(
                         scenario=scenario,
                         arm=arm.name,
@@ -241,33 +272,46 @@ def _trials(
                         context_limit=limit,
                         arm_digest=arm.digest,
                     )
-                    trial = TrialPlan(start, played, arm, provider, settings, True, models)
+                    trial = TrialPlan(
+                        start, played, arm, provider, settings, live=True, models=models
+                    )
                     yield trial if settings.is_live else trial.simulated()
 
 
-def _limit(workload: Workload, providers: Sequence[Provider]) -> int:
+def _context_limit(workload: Workload, providers: Sequence[Provider]) -> int:
+    """Return the lower of the scenario's limit and the widest window, or else a default window."""
     widest = max(provider.context_limit or 0 for provider in providers)
-    stated = filter(None, (workload.scenario.context_limit, widest))
+    known_limits = filter(None, (workload.scenario.context_limit, widest))
     needed = workload.longest_recorded if workload.scenario.models else 0
-    return min(stated, default=window_for(needed))
+    return min(known_limits, default=window_for(needed))
 
 
-def _ignored(settings: Settings, models: Models) -> frozenset[str]:
-    """A live endpoint has a cache and a tokenizer of its own."""
-    keys = ["scale", "found_cached"] * settings.is_live
-    keys += ["cache_miss"] * (settings.is_live or settings.ideal_cache)
-    is_one_model = all(each == next(iter(models.values())) for each in models.values())
-    return frozenset(keys + ["model"] * is_one_model)
+def _ignored_step_keys(settings: Settings, models: Models) -> frozenset[str]:
+    """Return the keys of a script's steps that do not apply to this run.
+
+    A live endpoint has a cache and a tokenizer of its own, so what a log says of those is ignored.
+    """
+    keys = set()
+    if settings.is_live:
+        keys |= {"scale", "found_cached"}
+    if settings.is_live or settings.ideal_cache:
+        keys.add("cache_miss")
+    providers = list(models.values())
+    if all(provider == providers[0] for provider in providers):
+        keys.add("model")
+    return frozenset(keys)
 
 
 def _salt(settings: Settings, trial: object) -> str:
-    chance = (
-        random.SystemRandom() if settings.is_live else random.Random(ascii((settings.seed, trial)))
-    )
-    return new_salt(chance)
+    """Return the salt that keeps a trial's cache apart: random if live, and otherwise seeded."""
+    if settings.is_live:
+        return new_salt(random.SystemRandom())
+    return new_salt(random.Random(ascii((settings.seed, trial))))
 
 
-def _described(workload: Workload, settings: Settings, on: dict[str, Models]) -> ScenarioInfo:
+def _scenario_info(
+    workload: Workload, settings: Settings, by_provider: dict[str, Models]
+) -> ScenarioInfo:
     scenario = workload.scenario
     return ScenarioInfo(
         source=workload.source,
@@ -277,8 +321,10 @@ def _described(workload: Workload, settings: Settings, on: dict[str, Models]) ->
         turns=settings.turns_of(workload.turns),
         imported=scenario.imported_from is not None,
         includes_hidden_files=bool(workload.hidden),
-        models={provider: models for provider, models in on.items() if models},
-        as_logged=[provider for provider, models in on.items() if is_as_logged(workload, models)],
+        models={provider: models for provider, models in by_provider.items() if models},
+        as_logged=[
+            provider for provider, models in by_provider.items() if is_as_logged(workload, models)
+        ],
     )
 
 
@@ -286,7 +332,8 @@ def _canonical(arm: str) -> str:
     return ALIASES.get(arm, arm)
 
 
-def _unused(name: str, taken: Container[str]) -> str:
+def _unique_name(name: str, taken: Container[str]) -> str:
+    """Return `name`, with a number appended if it is already taken."""
     name = name.encode(errors="replace").decode()
     numbered = (f"{name}-{number}" for number in range(2, limits.TRIALS))
     return next(n for n in numbered if n not in taken) if name in taken else name

@@ -26,7 +26,8 @@ def whole_command(flag: Flag, run: Run, given: Mapping[str, Any]) -> str:
     """
     settings = run.manifest.settings
     if settings.get("from_python"):
-        return f"the same call of outlast.run, and {flag[2:]}={str(run.path)!r}"
+        keyword = flag.removeprefix("--")
+        return f"the same call of outlast.run, and {keyword}={str(run.path)!r}"
     words = ["outlast", "run", flag, str(run.path)]
     for arm in own_arms(run.manifest):
         words += ["--arm", arm_from_here(arm, run)]
@@ -53,11 +54,13 @@ def own_arms(manifest: Manifest) -> list[str]:
 
 
 def profile_files(manifest: Manifest) -> list[str]:
+    """Return the paths of the run's provider profiles that are not bundled."""
     sources = dict.fromkeys(manifest.settings.get("providers", ()))
     return [source for source in sources if not bundled_profile(source)]
 
 
 def has_live_calls_left(run: Run) -> bool:
+    """Return whether the run is live and has an unfinished trial."""
     settings = run.manifest.settings
     is_live = settings.get("live") or settings.get("base_url") is not None
     return bool(is_live) and not all(trial.is_finished for trial in run.trials)
@@ -82,4 +85,5 @@ def path_from_here(stored: str, run: Run) -> str:
 
 
 def arm_from_here(arm: str, run: Run) -> str:
+    """Return an arm's text with its paths rewritten to work from the current directory."""
     return with_paths(arm, lambda path: path_from_here(path, run))

@@ -1,9 +1,10 @@
-"""A whole run: new, resumed or replayed."""
+"""Carries out a whole run, whether it is new, resumed or replayed."""
 
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -35,8 +36,8 @@ def execute(plan: Plan, out: Path | None = None, budget: Budget | None = None) -
         refuse_if_taken(out)
     _warn_of_flat_prices(plan)
     if plan.settings.is_live:
-        announce(plan, _start(sample_of(plan), None, Budget(), {}), budget)
-    return _start(plan, out, budget, {})
+        announce(plan, _start_new_run(sample_of(plan), None, Budget(), {}), budget)
+    return _start_new_run(plan, out, budget, {})
 
 
 def resume(folder: Path, given: Mapping[str, Any], load: Loader) -> Run:
@@ -50,50 +51,63 @@ def resume(folder: Path, given: Mapping[str, Any], load: Loader) -> Run:
         if caps := {name: given[name] for name in CAPS if name in given}:
             run.manifest.settings |= caps
             writer.amend(run.manifest)
-        budget.add(_counted(run))
+        budget.add(_spend_so_far(run))
         plan = replace(plan, trials=_left_to_play(plan, run))
         if budget.default and plan.trials:
             caps_left = budget.default.describe([trial.provider for trial in plan.trials])
             note(f"Resuming. {caps_left}")
-        return _play(plan, run, writer, budget, _sources(run, plan, folder, resuming=True))
+        return _play(plan, run, writer, budget, _replay_sources(run, plan, folder, resuming=True))
 
 
 def replay(folder: Path, given: Mapping[str, Any], load: Loader, out: Path | None = None) -> Run:
     """Run today's scenario, arms and code against the responses in `folder`."""
     recorded = read_run(folder)
     plan = plan_replay(recorded, given, load)
-    return _start(plan, out, Budget(), _sources(recorded, plan, folder, resuming=False))
+    return _start_new_run(
+        plan, out, Budget(), _replay_sources(recorded, plan, folder, resuming=False)
+    )
 
 
 def overspent(run: Run) -> str | None:
-    """What to say if the run passed its cap."""
+    """Return a message if the run spent more than its cap, and otherwise None."""
     budget = Budget(*map(run.manifest.settings.get, CAPS))
-    budget.add(_counted(run) if budget.limited else Spend())
+    budget.add(_spend_so_far(run) if budget.limited else Spend())
     return budget.overrun
 
 
 def _left_to_play(plan: Plan, run: Run) -> list[TrialPlan]:
-    """Where Outlast has changed a scenario, its finished trials too: to check them, for nothing."""
-    left = {trial.start.key for trial in run.trials if not trial.is_finished}
-    names = {key.scenario for key in left}
+    """Return the trials that a resume must play.
+
+    These are the unfinished trials. If Outlast has changed their scenario, its finished trials are
+    included too, to be checked against their recordings at no cost.
+    """
+    unfinished = {trial.start.key for trial in run.trials if not trial.is_finished}
+    names = {key.scenario for key in unfinished}
     changed = {name for name in names if scenario_change(run.manifest, plan.manifest, name)}
-    return [t for t in plan.trials if t.start.key in left or t.start.scenario in changed]
+    return [
+        trial
+        for trial in plan.trials
+        if trial.start.key in unfinished or trial.start.scenario in changed
+    ]
 
 
-def _counted(run: Run) -> Spend:
+def _spend_so_far(run: Run) -> Spend:
     calls = (call for trial in run.trials for call in trial.calls)
-    return sum((Spend(c.budget_cost or 0, c.budget_tokens or 0) for c in calls), Spend())
+    return sum((Spend(call.budget_cost or 0, call.budget_tokens or 0) for call in calls), Spend())
 
 
-def _sources(run: Run, plan: Plan, folder: Path, *, resuming: bool) -> Sources:
+def _replay_sources(run: Run, plan: Plan, folder: Path, *, resuming: bool) -> Sources:
+    """Return an opener for each trial's recording, and warn of what Outlast has changed since."""
     traced = read_trace_by_trial(folder)
-    then, now = run.manifest, plan.manifest
     starts = {trial.start.key: trial.start for trial in plan.trials}
     changes = {
-        s.key: [*our_changes(then, now, s, starts[s.key])] for s in then.trials if s.key in starts
+        stored.key: list(our_changes(run.manifest, plan.manifest, stored, starts[stored.key]))
+        for stored in run.manifest.trials
+        if stored.key in starts
     }
-    if every := list(dict.fromkeys(change for each in changes.values() for change in each)):
-        warn(f"Since this run was made, Outlast has changed {listed(every)}. Today's is played.")
+    distinct = list(dict.fromkeys(chain.from_iterable(changes.values())))
+    if distinct:
+        warn(f"Since this run was made, Outlast has changed {listed(distinct)}. Today's is played.")
     return {
         key: partial(
             ReplaySource, folder, trial, traced.get(key, ()), resuming, changes.get(key, [])
@@ -103,7 +117,7 @@ def _sources(run: Run, plan: Plan, folder: Path, *, resuming: bool) -> Sources:
     }
 
 
-def _start(plan: Plan, out: Path | None, budget: Budget, sources: Sources) -> Run:
+def _start_new_run(plan: Plan, out: Path | None, budget: Budget, sources: Sources) -> Run:
     manifest = with_working_directory(plan, out) if out else plan.manifest
     manifest = manifest.model_copy(update={"revision": REVISION})
     run = Run(manifest, [StoredTrial(start) for start in manifest.trials], out)

@@ -1,4 +1,4 @@
-"""The options of a run, by their Python names."""
+"""Defines the options of a run, and rejects combinations that cannot work."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -8,11 +8,13 @@ from outlast.errors import InputError
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """The options of a run, by their Python names. A run's manifest stores them."""
+
     scenarios: tuple[str, ...] = ()
     arms: tuple[str, ...] = ()
     providers: tuple[str, ...] = ()
     from_python: tuple[str, ...] = ()
-    """Those of the scenarios and arms that were objects, and so are stored by name alone."""
+    """The scenarios and arms that were given as objects, and so are stored by name alone."""
     baseline: str | None = None
     min_kept: float | None = None
     max_missing: float | None = None
@@ -55,6 +57,7 @@ class Settings:
             raise InputError("--scheduler cannot share a budget between workers. Remove one.")
 
     def turns_of(self, scripted: int) -> int:
+        """Return how many turns to play of a scenario that has `scripted` turns."""
         return min(scripted, self.turns or scripted)
 
     @property

@@ -1,4 +1,4 @@
-"""Simulated trials on other processes or machines, through the standard executor interface."""
+"""Runs simulated trials and other tasks on worker processes or on a Dask cluster."""
 
 import ctypes
 import gc
@@ -27,24 +27,28 @@ from outlast.parallel import stopping_at_once
 
 Played = tuple[list[LedgerEntry], TrialEnd]
 Workers = tuple[Executor, int]
+"""An executor, and how many tasks it runs at once."""
 Task = TypeVar("Task")
-Done = TypeVar("Done")
+Result = TypeVar("Result")
 
 _QUEUED_PER_WORKER = 4
 _CONNECT_SECONDS = 10
-_MOST_ON_WINDOWS = 61  # ProcessPoolExecutor refuses more there
+_MAX_WINDOWS_WORKERS = 61  # ProcessPoolExecutor refuses more there.
 _PR_SET_PDEATHSIG = 1
 _WORKER_DIED = "a worker process died. If that happens again, try --jobs 1."
-_starter: ContextVar[Callable[[int], AbstractContextManager[Workers]]] = ContextVar("starter")
+_pool_factory: ContextVar[Callable[[int], AbstractContextManager[Workers]]] = ContextVar("starter")
 
 
 def play_apart(
     trials: Iterable[TrialPlan], jobs: int, scheduler: str | None, traces: bool
 ) -> Iterator[Played]:
-    """Each trial's calls and end, in the order given, so the folder is that of a serial run."""
+    """Play trials on workers, and yield each one's ledger entries and end.
+
+    Results come in the order given, so the run folder is the same as that of a serial run.
+    """
     with _cluster(scheduler) if scheduler else _pool(jobs) as (executor, workers):
         try:
-            yield from _in_order(
+            yield from _map_in_order(
                 executor, workers, partial(_play_collecting, traces=traces), trials
             )
         except BrokenExecutor:
@@ -52,16 +56,16 @@ def play_apart(
 
 
 def on_cores(
-    work: Callable[[Task], Done], tasks: Iterable[Task], jobs: int, scheduler: str | None = None
-) -> Iterator[Done]:
-    """As `map`, on so many processes, or on a cluster."""
+    work: Callable[[Task], Result], tasks: Iterable[Task], jobs: int, scheduler: str | None = None
+) -> Iterator[Result]:
+    """Yield `work(task)` for each task in order, using `jobs` processes or a cluster."""
     if jobs == 1 and not scheduler:
         yield from map(work, tasks)
         return
-    place = _cluster(scheduler) if scheduler else _pool(jobs)
-    with stopping_at_once(), place as (executor, workers):
+    pool = _cluster(scheduler) if scheduler else _pool(jobs)
+    with stopping_at_once(), pool as (executor, workers):
         try:
-            yield from _in_order(executor, workers, work, tasks)
+            yield from _map_in_order(executor, workers, work, tasks)
         except BrokenExecutor:
             raise CutShort(_WORKER_DIED) from None
         except RecursionError:
@@ -69,29 +73,32 @@ def on_cores(
 
 
 def after_the_first(
-    work: Callable[[Task], Done], tasks: Iterator[Task], jobs: int, scheduler: str | None = None
-) -> Iterator[Done]:
-    """The same, but the first is done here. Workers are then forked with all that it loaded."""
+    work: Callable[[Task], Result], tasks: Iterator[Task], jobs: int, scheduler: str | None = None
+) -> Iterator[Result]:
+    """Map like `on_cores`, but do the first task here, so workers inherit what it loads."""
     yield from map(work, islice(tasks, 1))
     yield from on_cores(work, tasks, jobs, scheduler)
 
 
 def every_core() -> int:
-    """Just one where workers cannot start, or would run the program that calls us again."""
+    """Return the default number of jobs, which is one for each core.
+
+    It is 1 where workers cannot start, or where starting them would run the calling program again.
+    """
     is_safe = "outlast.cli" in sys.modules or multiprocessing.get_all_start_methods()[0] == "fork"
     can_start = is_safe and not multiprocessing.current_process().daemon
     return _within_limit(os.cpu_count() or 1) if can_start else 1
 
 
 def _within_limit(jobs: int) -> int:
-    return min(jobs, _MOST_ON_WINDOWS) if sys.platform == "win32" else jobs
+    return min(jobs, _MAX_WINDOWS_WORKERS) if sys.platform == "win32" else jobs
 
 
-def _in_order(
-    executor: Executor, workers: int, work: Callable[[Task], Done], tasks: Iterable[Task]
-) -> Iterator[Done]:
-    """Tasks are taken only as fast as they are done, as they may be large."""
-    queued: deque[Future[Done]] = deque()
+def _map_in_order(
+    executor: Executor, workers: int, work: Callable[[Task], Result], tasks: Iterable[Task]
+) -> Iterator[Result]:
+    """Yield the results in order. Tasks may be large, so only a few are queued at a time."""
+    queued: deque[Future[Result]] = deque()
     for task in tasks:
         queued.append(executor.submit(work, task))
         if len(queued) > _QUEUED_PER_WORKER * workers:
@@ -107,9 +114,9 @@ def _play_collecting(trial: TrialPlan, traces: bool) -> Played:
 
 
 def _start_worker() -> None:
-    gc.freeze()  # looking through what it inherits would copy all of that
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_DFL)  # it ends without a traceback
+    gc.freeze()  # Scanning the inherited objects would copy all of their memory.
+    for signal_number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(signal_number, signal.SIG_DFL)  # The worker then ends without a traceback.
     threading.Thread(target=_end_with_parent, daemon=True).start()
     if sys.platform == "linux":
         # That thread cannot run while an arm is stuck in C code, such as a regular expression.
@@ -125,20 +132,22 @@ def _end_with_parent() -> None:
 
 @contextmanager
 def one_pool() -> Iterator[None]:
-    """The first workers that are started within also do the rest, as new ones start cold."""
+    """Reuse the first pool that starts within the block, since new workers have cold caches."""
     started: list[Workers] = []
 
     def start(jobs: int) -> AbstractContextManager[Workers]:
-        started[:] = started or [stack.enter_context(_new_pool(jobs))]
+        if not started:
+            started.append(stack.enter_context(_new_pool(jobs)))
         return nullcontext(started[0])
 
     with stopping_at_once(), ExitStack() as stack:
-        stack.callback(_starter.reset, _starter.set(start))
+        token = _pool_factory.set(start)
+        stack.callback(_pool_factory.reset, token)
         yield
 
 
 def _pool(jobs: int) -> AbstractContextManager[Workers]:
-    return _starter.get(_new_pool)(jobs)
+    return _pool_factory.get(_new_pool)(jobs)
 
 
 @contextmanager
