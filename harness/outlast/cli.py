@@ -13,14 +13,14 @@ from contextlib import contextmanager
 import click
 
 from outlast.commands import (
-    catalogue,
-    diagnosing,
-    files,
-    gating,
-    reporting,
-    running,
-    serving,
-    spending,
+    check_nightly,
+    explain_compare_prompts,
+    import_calibrate_init,
+    list_command,
+    report_show,
+    run_tune,
+    serve_record,
+    spend_advise,
 )
 from outlast.commands.click_command import as_command
 from outlast.errors import CutShort, OutlastError
@@ -36,35 +36,35 @@ from outlast.io.write.terminal import (
 
 INTERRUPTED = 130
 # The headings of `outlast --help`, and the commands under each.
-JOBS = {
+_HELP_SECTIONS = {
     "Choose a strategy": "run report show tune list init",
     "Cut your agent's bill, from its logs": "spend advise import",
     "Find out why a cache broke": "explain record compare prompts",
     "Guard against regressions in CI": "check nightly",
     "Stand in for an endpoint, or measure one": "serve calibrate",
 }
-_USUAL = ("table", "markdown", "json")
+_COMMON_FORMATS = ("table", "markdown", "json")
 _COMMANDS = [
-    as_command("run", running.run, *_USUAL, "csv", "html"),
-    as_command("report", reporting.report, *_USUAL, "csv", "html"),
-    as_command("show", reporting.show, *_USUAL),
-    as_command("check", gating.check, *_USUAL, "junit"),
-    as_command("tune", running.tune, *_USUAL),
-    as_command("spend", spending.spend, *_USUAL, "csv", "html"),
-    as_command("advise", spending.advise, *_USUAL, "csv", "html"),
-    as_command("import", files.import_log),
-    as_command("explain", diagnosing.explain, *_USUAL),
-    as_command("record", serving.record_command),
-    as_command("compare", diagnosing.compare, "markdown", "json", "table"),
-    as_command("prompts", diagnosing.prompts, *_USUAL),
-    as_command("serve", serving.serve_command),
-    as_command("calibrate", files.calibrate),
-    as_command("nightly", gating.nightly, *_USUAL),
-    as_command("list", catalogue.catalogue, *_USUAL),
-    as_command("init", files.init),
+    as_command("run", run_tune.run, *_COMMON_FORMATS, "csv", "html"),
+    as_command("report", report_show.report, *_COMMON_FORMATS, "csv", "html"),
+    as_command("show", report_show.show, *_COMMON_FORMATS),
+    as_command("check", check_nightly.check, *_COMMON_FORMATS, "junit"),
+    as_command("tune", run_tune.tune, *_COMMON_FORMATS),
+    as_command("spend", spend_advise.spend, *_COMMON_FORMATS, "csv", "html"),
+    as_command("advise", spend_advise.advise, *_COMMON_FORMATS, "csv", "html"),
+    as_command("import", import_calibrate_init.import_log),
+    as_command("explain", explain_compare_prompts.explain, *_COMMON_FORMATS),
+    as_command("record", serve_record.record_command),
+    as_command("compare", explain_compare_prompts.compare, "markdown", "json", "table"),
+    as_command("prompts", explain_compare_prompts.prompts, *_COMMON_FORMATS),
+    as_command("serve", serve_record.serve_command),
+    as_command("calibrate", import_calibrate_init.calibrate),
+    as_command("nightly", check_nightly.nightly, *_COMMON_FORMATS),
+    as_command("list", list_command.catalogue, *_COMMON_FORMATS),
+    as_command("init", import_calibrate_init.init),
 ]
 _LONGEST_SUMMARY = 80
-# Python's 700 spends a tenth of a short run looking for cycles that are not there.
+# With Python's default of 700, garbage collection takes a tenth of a short run and frees nothing.
 _ALLOCATIONS_PER_COLLECTION = 100_000
 _LARGE_BLOCK = 8_000_000
 
@@ -89,19 +89,20 @@ def main(arguments: list[str] | None = None) -> int:
     except (click.Abort, KeyboardInterrupt):
         note("Interrupted.")
         return INTERRUPTED
-    except OSError as error:  # as when help is printed, or a temporary file is written
+    except OSError as error:  # The disk may fill while help or a temporary file is written.
         if error.errno not in DISK_FAULTS:
             raise
         discard(sys.stdout)
         complain(f"cannot write: {error.strerror}. Make room, and try again.")
         return CutShort.exit_code
     finally:
-        if arguments is None:  # an arm may print from an exit hook, and this one runs before those
+        if arguments is None:
+            # An arm may print from an exit hook. This hook runs first, and sends that to stderr.
             atexit.register(os.dup2, 2, 1)
 
 
 @contextmanager
-def _reader_may_leave() -> Iterator[None]:
+def _handling_closed_pipe() -> Iterator[None]:
     """Exit with 0 on a closed pipe. Click would give 1, the exit code of a failed check."""
     try:
         yield
@@ -111,16 +112,16 @@ def _reader_may_leave() -> Iterator[None]:
         raise click.exceptions.Exit from None
 
 
-class _Commands(click.Group):
+class _CommandGroup(click.Group):
     """The group of all commands, whose --help lists them by the job that they do."""
 
-    make_context = _reader_may_leave()(click.Group.make_context)
-    invoke = _reader_may_leave()(click.Group.invoke)
+    make_context = _handling_closed_pipe()(click.Group.make_context)
+    invoke = _handling_closed_pipe()(click.Group.invoke)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, self.commands))
-        for job, names in JOBS.items():
-            with formatter.section(job):
+        for heading, names in _HELP_SECTIONS.items():
+            with formatter.section(heading):
                 formatter.write_dl(
                     (name.ljust(width), self.commands[name].get_short_help_str(_LONGEST_SUMMARY))
                     for name in names.split()
@@ -128,7 +129,7 @@ class _Commands(click.Group):
 
 
 @click.group(
-    cls=_Commands,
+    cls=_CommandGroup,
     commands=_COMMANDS,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

@@ -7,9 +7,9 @@ import pytest
 import outlast
 from outlast.bench.analysis.eligibility import LossLimits
 from outlast.bench.runner.settings import Settings
+from outlast.commands.check_nightly import nightly
 from outlast.commands.flags import flag_for
-from outlast.commands.gating import nightly
-from outlast.commands.reporting import show
+from outlast.commands.report_show import show
 from outlast.gate.figures import Tolerances
 from support import logs
 

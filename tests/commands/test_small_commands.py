@@ -12,7 +12,7 @@ from outlast.cli import outlast as commands
 def test_help_imports_nothing_heavy():
     code = "import sys; from outlast.cli import main; main(['--help']); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
-    assert "outlast.commands.running" in loaded.split()
+    assert "outlast.commands.run_tune" in loaded.split()
     assert not {"openai", "pydantic", "tiktoken", "aiohttp", "numpy", "vl_convert"} & set(
         loaded.split()
     )

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from outlast.commands.calling import CommandFunction, one_value
+from outlast.commands.decorators import CommandFunction, one_value
 from outlast.commands.flags import Section, flag_for
 from outlast.commands.output_format import format_for
 from outlast.commands.overwriting import refuse_to_replace
@@ -30,19 +30,26 @@ def as_command(
     """
     parameters = dict(inspect.signature(function).parameters)
     printer = {"say": emit} if parameters.pop("say", None) else {}
-    variadic = next((key for key, p in parameters.items() if p.kind == p.VAR_POSITIONAL), "")
+    variadic = next(
+        (
+            key
+            for key, parameter in parameters.items()
+            if parameter.kind == parameter.VAR_POSITIONAL
+        ),
+        "",
+    )
 
     def invoke(**typed: Any) -> int | None:
-        given = {key: None if value == () else value for key, value in typed.items()}
+        arguments = {key: None if value == () else value for key, value in typed.items()}
         if isinstance(function, CommandFunction):
-            return _print_report(function, given, variadic, formats)
-        return function(**given, **printer)
+            return _print_report(function, arguments, variadic, formats)
+        return function(**arguments, **printer)
 
     params = [_parameter(function.__name__, parameter) for parameter in parameters.values()]
     if formats:
         params += _report_options(function.__name__, formats)
-    about = re.split("\n\n(From Python|Keywords)", inspect.getdoc(function) or "")[0]
-    return _SectionedCommand(name, callback=invoke, params=params, help=about)
+    description = re.split("\n\n(From Python|Keywords)", inspect.getdoc(function) or "")[0]
+    return _SectionedCommand(name, callback=invoke, params=params, help=description)
 
 
 class _Option(click.Option):
@@ -72,20 +79,20 @@ class _SectionedCommand(click.Command):
 
 
 def _print_report(
-    function: CommandFunction[...], given: dict[str, Any], variadic: str, formats: Sequence[str]
+    function: CommandFunction[...], arguments: dict[str, Any], variadic: str, formats: Sequence[str]
 ) -> int:
     """Call the function, write its report where --output says, and return the exit code."""
-    files = [Path(expand_home(file)) for file in given.pop("output") or ()]
+    files = [Path(expand_home(file)) for file in arguments.pop("output") or ()]
     output = one_value("output", files) if files else None
-    if chosen := given.pop("format"):
+    if chosen := arguments.pop("format"):
         format = one_value("format", chosen)
     else:
-        format = format_for(output, formats, chart=bool(given.get("chart")))
+        format = format_for(output, formats, chart=bool(arguments.get("chart")))
     if output is not None:
         check_writable(output)
-        values = (value if isinstance(value, tuple) else [value] for value in given.values())
+        values = (value if isinstance(value, tuple) else [value] for value in arguments.values())
         refuse_to_replace(output, chain.from_iterable(values))
-    result = function.result(*given.pop(variadic, None) or (), **given)
+    result = function.result(*arguments.pop(variadic, None) or (), **arguments)
     emit(result.render(format), output, private=result.private)
     if output and result.conclusion:
         note(result.conclusion)

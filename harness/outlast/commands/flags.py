@@ -26,6 +26,8 @@ class Section(Enum):
 
 @dataclass(frozen=True)
 class Flag:
+    """How one flag is parsed, and what --help says about it."""
+
     parse: Callable[[Any], Any]
     metavar: str
     """What --help calls the value, such as N. A switch has none."""
@@ -48,16 +50,17 @@ def flag_for(function: str, name: str) -> Flag:
 
 
 def text(value: object) -> str:
+    """Convert a path or any other value to a string."""
     return str(fspath(value) if isinstance(value, PathLike) else value)
 
 
 def if_path(value: Any) -> Any:
-    """A path with `~` expanded. Any other value is left whole, for its function to read."""
+    """Expand `~` if the value is a path. Return any other value unchanged."""
     return expand_home(value) if isinstance(value, str | PathLike) else value
 
 
-def _arm(value: object) -> object:
-    """An arm's text or path as text. An arm that is a Python object is left whole."""
+def _parse_arm(value: object) -> object:
+    """Convert an arm's name or path to a string. Return a Python object unchanged."""
     return text(value) if isinstance(value, str | PathLike) else value
 
 
@@ -66,6 +69,8 @@ def _switch(summary: str) -> Flag:
 
 
 def _choice(choices: str, summary: str, default: str | None = None) -> Flag:
+    """Make a flag that accepts one of the `choices`, which are separated by `|`."""
+
     def chosen(value: object) -> str:
         if str(value) not in choices.split("|"):
             raise ValueError(f"{value!r} is not one of {choices.replace('|', ', ')}")
@@ -74,29 +79,29 @@ def _choice(choices: str, summary: str, default: str | None = None) -> Flag:
     return Flag(chosen, f"[{choices}]", summary, default)
 
 
-def _positive(value: object) -> int:
+def _parse_positive(value: object) -> int:
     if (number := parse_count(value)) < 1:
         raise ValueError(f"{value} is too small. Use 1 or more")
     return number
 
 
-def _port(value: object) -> int:
+def _parse_port(value: object) -> int:
     if (number := parse_count(value)) > 65_535:
         raise ValueError(f"{value} is no port. Use 0 to 65535")
     return number
 
 
-def _integer(value: object) -> int:
+def _parse_integer(value: object) -> int:
     with suppress(ValueError):
         return int(str(value))
     return parse_count(value)
 
 
-def _under(section: Section, flags: dict[str, Flag]) -> dict[str, Flag]:
+def _in_section(section: Section, flags: dict[str, Flag]) -> dict[str, Flag]:
     return {name: replace(flag, section=section) for name, flag in flags.items()}
 
 
-_part = partial(parse_share, of_whole=True)
+_share_of_whole = partial(parse_share, of_whole=True)
 _ARM_OF_A_FOLDER = Flag(text, "ARM", "Which arm of a run folder.", if_absent="the first")
 _PROVIDER_OF_A_TRACE = Flag(
     expand_home, "PROVIDER", "Whose rule and prices apply.", if_absent="the model's"
@@ -105,7 +110,7 @@ _PROVIDER_OF_A_TRACE = Flag(
 # In these tables, a key `function.name` is for a flag that means something of its own there.
 _OPTIONS = {
     "arm": Flag(
-        _arm,
+        _parse_arm,
         "ARM",
         "A strategy; repeatable. NAME, FILE.py[:NAME] or MODULE:NAME, then [:key=value,...]; "
         "or A+B. `outlast list` has the names.",
@@ -113,14 +118,17 @@ _OPTIONS = {
     "provider": Flag(
         expand_home, "PROVIDER", "Whose prices and cache rule: a bundled name or a file."
     ),
-    "turns": Flag(_positive, "N", "Play only the first N turns."),
-    "context_limit": Flag(_positive, "N", "Replace the scenario's and provider's limits."),
-    "repeats": Flag(_positive, "N", "Play each trial N times, on paired seeds.", default="1"),
-    "seed": Flag(_integer, "N", "For generated text and choices.", default="0"),
+    "turns": Flag(_parse_positive, "N", "Play only the first N turns."),
+    "context_limit": Flag(_parse_positive, "N", "Replace the scenario's and provider's limits."),
+    "repeats": Flag(_parse_positive, "N", "Play each trial N times, on paired seeds.", default="1"),
+    "seed": Flag(_parse_integer, "N", "For generated text and choices.", default="0"),
     "price": Flag(text, "IN,CACHED,OUT[,WRITE]", "US dollars per million tokens."),
     "ideal_cache": _switch("Leave out the misses that were taken from a log."),
     "jobs": Flag(
-        _positive, "N", "Play N trials at once.", if_absent="every core, for tune or many logs"
+        _parse_positive,
+        "N",
+        "Play N trials at once.",
+        if_absent="every core, for tune or many logs",
     ),
     "scheduler": Flag(text, "ADDRESS", "Send simulated trials to a Dask cluster."),
     "out": Flag(
@@ -136,17 +144,19 @@ _OPTIONS = {
     ),
     "chart": _choice("growth|cost|ratio|loss", "Make the command draw this one chart, as SVG."),
     "show.arm": Flag(text, "ARM", "The arm, as it was typed for the run."),
-    "call": Flag(_positive, "N", "From 1, as in usage.jsonl."),
+    "call": Flag(_parse_positive, "N", "From 1, as in usage.jsonl."),
     "scenario": Flag(text, "NAME", "Needed if the run has several."),
     "show.provider": Flag(text, "NAME", "Needed if the run has several."),
-    "repeat": Flag(_positive, "N", "Which repeat of the trial.", if_absent="the first"),
+    "repeat": Flag(_parse_positive, "N", "Which repeat of the trial.", if_absent="the first"),
     "full": _switch("Print every message whole."),
     "check.baseline": Flag(expand_home, "RUN", "The run to be no worse than."),
     "nightly.out": Flag(
         expand_home, "DIR", "Where the nights are stored.", default="results/nightly"
     ),
-    "tune.arm": Flag(_arm, "ARM", "An installed arm narrows the search. A FILE.py joins it."),
-    "tune.jobs": Flag(_positive, "N", "Play N trials at once.", if_absent="one for each core"),
+    "tune.arm": Flag(_parse_arm, "ARM", "An installed arm narrows the search. A FILE.py joins it."),
+    "tune.jobs": Flag(
+        _parse_positive, "N", "Play N trials at once.", if_absent="one for each core"
+    ),
     "import_log.output": Flag(
         expand_home, "FILE", "Write here. It may replace an unedited import."
     ),
@@ -173,15 +183,18 @@ _OPTIONS = {
     ),
     "advise.until": Flag(text, "DATE", "Replay those that were active up to then."),
     "advise.max_missing": Flag(
-        _part, "SHARE", "How often a value may lack text that the agent quotes.", default="5%"
+        _share_of_whole,
+        "SHARE",
+        "How often a value may lack text that the agent quotes.",
+        default="5%",
     ),
     "advise.jobs": Flag(
-        _positive, "N", "Replay N sessions at once.", if_absent="one for each core"
+        _parse_positive, "N", "Replay N sessions at once.", if_absent="one for each core"
     ),
     "upstream": Flag(
         text, "URL", "The base URL that the agent uses now: http://localhost:8080/v1."
     ),
-    "record.port": Flag(_port, "N", "0 takes any free port.", default="8001"),
+    "record.port": Flag(_parse_port, "N", "0 takes any free port.", default="8001"),
     "record.out": Flag(expand_home, "DIR", "A new folder.", if_absent="results/<time>-recording"),
     "record.provider": _PROVIDER_OF_A_TRACE,
     "cold_run": Flag(expand_home, "PATH", "The run that fills the cache."),
@@ -194,9 +207,9 @@ _OPTIONS = {
         default="heading",
     ),
     "prompts.out": Flag(expand_home, "DIR", "Also write the prompts to this new folder."),
-    "port": Flag(_port, "N", "0 takes any free port.", default="8000"),
+    "port": Flag(_parse_port, "N", "0 takes any free port.", default="8000"),
     "host": Flag(text, "HOST", "The address to listen on.", default="127.0.0.1"),
-    "serve.context_limit": Flag(_positive, "N", "The window, in place of the profile's."),
+    "serve.context_limit": Flag(_parse_positive, "N", "The window, in place of the profile's."),
     "serve.seed": Flag(
         parse_count, "N", "Seeds the replies, cache misses and faults.", default="0"
     ),
@@ -263,10 +276,15 @@ _BASELINE = Flag(text, "ARM", "The arm that the others are compared with.", if_a
 _REPORT = {
     "per_turn": _switch("Add the arms side by side, turn by turn."),
     "baseline": _BASELINE,
-    "run.baseline": replace(_BASELINE, parse=_arm),
-    "min_kept": Flag(_part, "SHARE", "A winner must keep this much of the text, such as 80%."),
+    "run.baseline": replace(_BASELINE, parse=_parse_arm),
+    "min_kept": Flag(
+        _share_of_whole, "SHARE", "A winner must keep this much of the text, such as 80%."
+    ),
     "max_missing": Flag(
-        _part, "SHARE", "How often a winner may lack text that the agent quotes.", default="5%"
+        _share_of_whole,
+        "SHARE",
+        "How often a winner may lack text that the agent quotes.",
+        default="5%",
     ),
     "format": Flag(text, "", "", if_absent="as the suffix of --output says, or else {first}"),
     "output": Flag(
@@ -275,7 +293,7 @@ _REPORT = {
 }
 _FLAGS = {
     **_OPTIONS,
-    **_under(Section.ENDPOINT, _ENDPOINT),
-    **_under(Section.TOLERANCES, _TOLERANCES),
-    **_under(Section.REPORT, _REPORT),
+    **_in_section(Section.ENDPOINT, _ENDPOINT),
+    **_in_section(Section.TOLERANCES, _TOLERANCES),
+    **_in_section(Section.REPORT, _REPORT),
 }

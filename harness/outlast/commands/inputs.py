@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import partial
-from itertools import count
+from itertools import chain, count
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -34,7 +34,7 @@ class Inputs:
     def name_of(self, value: object) -> str:
         """The name that one of the objects was given. Text or a path is its own name."""
         named = (*self.scenario_data.items(), *self.arm_objects.items())
-        return next((name for name, held in named if held is value), None) or text(value)
+        return next((name for name, candidate in named if candidate is value), None) or text(value)
 
     def load_workloads(self, sources: Iterable[str], prices: str | None) -> list["Workload"]:
         from outlast.logs.importer.workloads import load_workloads
@@ -54,54 +54,62 @@ class Inputs:
 
 
 def _arms_by_name(arms: Sequence[object]) -> dict[str, Any]:
-    if not (objects := _objects(arms)):
+    """Give a unique name to each arm that is a Python object."""
+    if not (objects := _distinct_objects(arms)):
         return {}
     from outlast.bench.plugins.arm_spec import ALIASES, installed_arms
 
     taken = {*installed_arms(), *ALIASES, *(arm for arm in arms if isinstance(arm, str))}
-    alike = Counter(map(_name_of, objects))
+    name_counts = Counter(map(_base_name, objects))
     named: dict[str, Any] = {}
     for arm in objects:
-        name = _name_of(arm)
-        named[_unused(name + _settings_of(arm) * (alike[name] > 1), {*taken, *named})] = arm
+        name = _base_name(arm)
+        if name_counts[name] > 1:
+            name += _settings_suffix(arm)
+        named[_unused_name(name, {*taken, *named})] = arm
     return named
 
 
 def _scenarios_by_name(scenarios: Sequence[object]) -> dict[str, Any]:
-    taken = {str(each) for each in scenarios if isinstance(each, str | PathLike)}
+    """Give a unique name to each scenario or trace that was passed as data."""
+    taken = {str(value) for value in scenarios if isinstance(value, str | PathLike)}
     named: dict[str, Any] = {}
-    for data in _objects(scenarios):
+    for data in _distinct_objects(scenarios):
         name = (data.get("name") or "scenario") if isinstance(data, Mapping) else "trace"
         # A name that starts with `~` would be taken for a path in a home folder.
-        named[_unused(str(name).lstrip("~") or "scenario", {*taken, *named})] = data
+        named[_unused_name(str(name).lstrip("~") or "scenario", {*taken, *named})] = data
     return named
 
 
-def _objects(values: Sequence[object]) -> list[object]:
-    return [*{id(each): each for each in values if not isinstance(each, str | PathLike)}.values()]
+def _distinct_objects(values: Sequence[object]) -> list[object]:
+    return [
+        *{id(value): value for value in values if not isinstance(value, str | PathLike)}.values()
+    ]
 
 
-def _name_of(arm: object) -> str:
+def _base_name(arm: object) -> str:
     inner = arm.func if isinstance(arm, partial) and not hasattr(arm, "__name__") else arm
-    return _plain(getattr(inner, "__name__", type(inner).__name__)) or "arm"
+    return _without_arm_syntax(getattr(inner, "__name__", type(inner).__name__)) or "arm"
 
 
-def _settings_of(arm: object) -> str:
-    """What tells two instances of one class apart."""
-    held = {} if inspect.isclass(arm) else getattr(arm, "__dict__", {})
-    values = arm.keywords if isinstance(arm, partial) else held
+def _settings_suffix(arm: object) -> str:
+    """Return a suffix such as `(keep=3)`, which tells two instances of one class apart."""
+    attributes = {} if inspect.isclass(arm) else getattr(arm, "__dict__", {})
+    values = arm.keywords if isinstance(arm, partial) else attributes
     shown = [
-        f"{key}={_plain(value)[:20]}"
+        f"{key}={_without_arm_syntax(value)[:20]}"
         for key, value in values.items()
         if isinstance(value, str | int | float) and not key.startswith("_")
     ]
     return f"({','.join(shown)})" if shown else ""
 
 
-def _plain(value: object) -> str:
-    """Without the signs that mean something after `--arm`."""
+def _without_arm_syntax(value: object) -> str:
+    """Return the value as text, without the characters that are special in `--arm`."""
     return re.sub(r"[^\w.-]+", " ", str(value)).strip()
 
 
-def _unused(name: str, taken: Container[str]) -> str:
-    return next(n for at in count(1) if (n := f"{name}-{at}" if at > 1 else name) not in taken)
+def _unused_name(name: str, taken: Container[str]) -> str:
+    """Return the name, or if it is taken, the first free one of `name-2`, `name-3` and so on."""
+    numbered = (f"{name}-{number}" for number in count(2))
+    return next(candidate for candidate in chain([name], numbered) if candidate not in taken)

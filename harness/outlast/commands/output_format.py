@@ -30,7 +30,9 @@ def format_for(output: Path | None, formats: Sequence[str], *, chart: bool) -> s
     if chart:
         raise InputError(f"--output {output}: --chart draws SVG. Name a .svg file.")
     if _BY_SUFFIX[suffix] not in formats:
-        usable = ", ".join(each for each, format in _BY_SUFFIX.items() if format in formats)
+        usable = ", ".join(
+            extension for extension, format in _BY_SUFFIX.items() if format in formats
+        )
         raise InputError(
             f"--output {output}: this report cannot be written as {suffix}. End the name with "
             f"{usable} or .txt, or choose with --format {'|'.join(formats)}."

@@ -1,4 +1,4 @@
-"""Whether a report that quotes prompts is for its owner alone."""
+"""Decides whether a report may quote real prompts, so that only its owner may read the file."""
 
 from os import PathLike
 from pathlib import Path

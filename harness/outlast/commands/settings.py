@@ -1,4 +1,4 @@
-"""From a function's keywords to the settings of a run."""
+"""Picks the settings of a run out of a command function's keywords."""
 
 from collections.abc import Mapping
 from dataclasses import fields
@@ -10,8 +10,8 @@ from outlast.errors import InputError
 from outlast.io.write.terminal import warn
 
 
-def stated(keywords: Mapping[str, Any], inputs: Inputs) -> dict[str, Any]:
-    """Those of a function's parameters that are settings of a run, and were given."""
+def run_settings_from(keywords: Mapping[str, Any], inputs: Inputs) -> dict[str, Any]:
+    """Return the keywords that were given and are fields of `Settings`, by the field's name."""
     values = {
         **keywords,
         "scenarios": inputs.scenario_names,
@@ -25,16 +25,18 @@ def stated(keywords: Mapping[str, Any], inputs: Inputs) -> dict[str, Any]:
     if inputs.arm_objects and not (values.get("live") or values.get("base_url")):
         arm = next(iter(inputs.arm_objects))
         values["jobs"] = _without_workers(arm, values.get("jobs"), values.get("scheduler"))
-    # A switch that is off was not given.
-    return {
-        field.name: value
-        for field in fields(Settings)
-        if (value := values.get(field.name)) not in (None, ())
-        and not (value is field.default is False)
-    }
+    settings = {}
+    for field in fields(Settings):
+        value = values.get(field.name)
+        # A switch that is off by default, and still off, counts as not given.
+        is_unused_switch = value is False and field.default is False
+        if value not in (None, ()) and not is_unused_switch:
+            settings[field.name] = value
+    return settings
 
 
 def _without_workers(arm: str, jobs: int | None, scheduler: str | None) -> int:
+    """Return 1 job, as an arm object cannot go to a worker. Warn or raise if more were asked."""
     why = f"the arm {arm} is an object, which cannot go to a worker"
     fix = "Name it as 'FILE.py:NAME' or 'package.module:NAME'"
     if scheduler:

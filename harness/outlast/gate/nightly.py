@@ -1,4 +1,7 @@
-"""One night: each provider in turn, live, under one cap, and checked against its last night."""
+"""Runs each provider live under one spending cap, and checks it against its previous run.
+
+A night is one invocation of `outlast nightly`. It stores a run folder for each provider.
+"""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -27,18 +30,33 @@ from outlast.llm.endpoints.default_cap import DefaultCap, sends_key
 from outlast.llm.providers.address import is_loopback
 from outlast.llm.providers.profile import Provider
 
+# These are the bundled providers that take a key, except `anthropic-1h`. The cheapest go first, to
+# suit a low cap.
+HOSTED = (
+    "deepseek", "openai", "openai-responses", "openrouter", "groq", "gemini", "zai", "moonshot",
+    "anthropic", "claude-openrouter", "xai",
+)  # fmt: skip
+# These turns have native tool calls, a cache break, and prompts above the largest minimum that a
+# provider sets for caching, which is 4,096 tokens.
+SCENARIO = "bugfix"
+TURNS = 2
+MAX_COST = 1.0
+NIGHTS_IN_TREND = 14
+
 
 class StoredNights:
+    """The runs that earlier nights stored in a folder."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         if is_run(folder):
             raise InputError(f"--out {folder}: this is one run. Name a folder to hold many.")
         try:
-            inside = sorted(filter(is_run, folder.iterdir())) if folder.exists() else []
+            run_folders = sorted(filter(is_run, folder.iterdir())) if folder.exists() else []
         except OSError as error:
             raise InputError(f"--out {folder}: {error.strerror}. Name another.") from None
         self._manifests: dict[Path, Manifest] = {}
-        for path in inside:
+        for path in run_folders:
             try:
                 self._manifests[path] = read_manifest(path)
             except InputError as error:
@@ -56,27 +74,19 @@ class StoredNights:
                     warn(f"leaving out a stored night: {error}")
                     del self._manifests[path]
                     continue
-                yield replace(run, trials=[t for t in run.trials if t.start.key in keys])
+                shared_trials = [trial for trial in run.trials if trial.start.key in keys]
+                yield replace(run, trials=shared_trials)
 
     def baseline_for(self, tonight: Manifest) -> Run | None:
-        """The last such night that ran to its end."""
-        return next((r for r in self.like(tonight) if not any(map(unfinished, r.trials))), None)
-
-
-HOSTED = (
-    "deepseek", "openai", "openai-responses", "openrouter", "groq", "gemini", "zai", "moonshot",
-    "anthropic", "claude-openrouter", "xai",
-)  # fmt: skip
-"""Those that take a key, but for `anthropic-1h`. The cheapest go first, to suit a low cap."""
-# Native tool calls, a break, and prompts above the largest cacheable minimum, which is 4,096.
-SCENARIO, TURNS = "bugfix", 2
-MAX_COST = 1.0
-NIGHTS_IN_TREND = 14
+        """Return the latest night that shares trials with tonight and finished them, if any."""
+        return next(
+            (run for run in self.like(tonight) if not any(map(unfinished, run.trials))), None
+        )
 
 
 @dataclass(frozen=True)
 class ProviderNight:
-    """What became of one provider."""
+    """The outcome of one provider's run and check."""
 
     provider: str
     result: Literal["passed", "failed", "error", "skipped"]
@@ -86,6 +96,8 @@ class ProviderNight:
 
 @dataclass(frozen=True)
 class Night:
+    """The outcome of one night, for all of its providers."""
+
     providers: list[ProviderNight]
     trend: list[Run]
     """The latest stored nights of the providers that ran, tonight's included."""
@@ -93,7 +105,7 @@ class Night:
 
     @property
     def exit_code(self) -> int:
-        results = {each.result for each in self.providers}
+        results = {outcome.result for outcome in self.providers}
         if "error" in results or self.budget.overrun:
             return CutShort.exit_code
         return CheckFailed.exit_code if "failed" in results or "passed" not in results else 0
@@ -104,18 +116,23 @@ def run_night(
     workloads: Sequence[Workload],
     arms: Sequence[ArmSpec],
     folder: Path,
-    allowed: Tolerances,
+    tolerances: Tolerances,
 ) -> Night:
     """Run and check each provider, under settings that `with_night_defaults` has completed.
 
     Bad input is refused before any call. After that, no provider's failure stops the next.
     """
-    plans, nights = _plans(settings, workloads, arms), StoredNights(folder)
-    in_tokens = DefaultCap(inf, _is_unpriced_local) if settings.token_budget is None else None
-    budget = Budget(settings.max_cost, settings.token_budget, in_tokens)
-    providers = [_run_provider(name, plan, nights, budget, allowed) for name, plan in plans.items()]
+    plans = _plans(settings, workloads, arms)
+    nights = StoredNights(folder)
+    default_token_cap = (
+        DefaultCap(inf, _is_unpriced_local) if settings.token_budget is None else None
+    )
+    budget = Budget(settings.max_cost, settings.token_budget, default_token_cap)
+    providers = [
+        _run_provider(name, plan, nights, budget, tolerances) for name, plan in plans.items()
+    ]
     trend: list[Run] = []
-    for run in (each.check.run for each in providers if each.check):
+    for run in (outcome.check.run for outcome in providers if outcome.check):
         earlier = list(islice(nights.like(run.manifest), NIGHTS_IN_TREND - 1))
         trend += [*reversed(earlier), run]
     return Night(providers, trend, budget)
@@ -142,33 +159,36 @@ def with_night_defaults(settings: Settings) -> Settings:
 def _plans(
     settings: Settings, workloads: Sequence[Workload], arms: Sequence[ArmSpec]
 ) -> dict[str, Plan]:
+    """Plan a run for each provider, and return the plans by name, in the order to run them."""
     plans: dict[str, Plan] = {}
     for source in dict.fromkeys(settings.providers):
-        own = replace(settings, providers=(source,))
-        plan = make_plan(own, workloads, arms)
+        provider_settings = replace(settings, providers=(source,))
+        plan = make_plan(provider_settings, workloads, arms)
         if _is_unpriced_local(plan.trials[0].provider):
             # A stored cap on cost would keep a run without prices from being resumed.
-            plan = make_plan(replace(own, max_cost=None), workloads, arms)
+            plan = make_plan(replace(provider_settings, max_cost=None), workloads, arms)
         if (name := plan.trials[0].start.provider) in plans:
             raise InputError(f"--provider {source}: another is called {name!r} too. Rename one.")
         plans[name] = plan
-    # A cap that has been reached refuses every call, so those that are capped apart go first.
+    # A cap that has been reached refuses every call, so providers with their own cap go first.
     local = {name for name, plan in plans.items() if _is_unpriced_local(plan.trials[0].provider)}
     return dict(sorted(plans.items(), key=lambda named: named[0] not in local))
 
 
 def _is_unpriced_local(provider: Provider) -> bool:
-    """Whether it is on this machine, with no key and no price.
+    """Whether the provider is on this machine, with no key and no price.
 
-    It may be a gateway to a paid model, so it is capped in tokens. Whatever it bills counts too.
+    Such a provider may be a gateway to a paid model, so it is capped in tokens. Any cost that it
+    reports counts too.
     """
     local = provider.base_url is not None and is_loopback(provider.base_url)
     return local and not sends_key(provider) and provider.prices is None
 
 
 def _run_provider(
-    name: str, plan: Plan, nights: StoredNights, budget: Budget, allowed: Tolerances
+    name: str, plan: Plan, nights: StoredNights, budget: Budget, tolerances: Tolerances
 ) -> ProviderNight:
+    """Run one provider's plan, and check the run against that provider's earlier nights."""
     if (variable := plan.trials[0].provider.api_key_env) and not _has_key(variable):
         return ProviderNight(name, "skipped", f"{variable} is not set")
     if budget.refusal:
@@ -181,18 +201,18 @@ def _run_provider(
     except OutlastError as error:
         return ProviderNight(name, "error", str(error))
     baseline = nights.baseline_for(plan.manifest)
-    before = list(islice(nights.like(plan.manifest), NIGHTS_IN_TREND - 1))
-    found = check_night(run, before, baseline, allowed)
-    if cut := [trial for trial in run.trials if unfinished(trial)]:
-        message = f"{len(cut)} of {len(run.trials)} trials were cut short"
-        return ProviderNight(name, "error", message, found)
+    earlier_nights = list(islice(nights.like(plan.manifest), NIGHTS_IN_TREND - 1))
+    check = check_night(run, earlier_nights, baseline, tolerances)
+    if cut_short := [trial for trial in run.trials if unfinished(trial)]:
+        message = f"{len(cut_short)} of {len(run.trials)} trials were cut short"
+        return ProviderNight(name, "error", message, check)
     earlier = baseline.path if baseline else None
     against = f"against {earlier.name}" if earlier else "with no earlier night to compare"
-    return ProviderNight(name, "passed" if found.passed else "failed", against, found)
+    return ProviderNight(name, "passed" if check.passed else "failed", against, check)
 
 
 def _has_key(variable: str) -> bool:
-    """The provider's own, or one for an arm."""
+    """Whether the environment holds the provider's key, or one for an arm in `VARIABLE_*`."""
     return any(
         value.strip() and (name == variable or name.startswith(f"{variable}_"))
         for name, value in os.environ.items()

@@ -1,1 +1,1 @@
-"""Searching arms and their settings on the simulator."""
+"""Searches the arms and their settings on the simulator, for `outlast tune`."""

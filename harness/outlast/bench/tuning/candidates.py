@@ -20,14 +20,15 @@ from outlast.errors import InputError
 from outlast.io.write.terminal import warn
 
 BASELINE = "prefix"
-MOST_SETTINGS = 2_000
-"""In one arm's grid."""
+MAX_GRID_POINTS = 2_000
+"""The most combinations of settings that one arm's `search` grid may have."""
 
 
 def families(named: Sequence[ArmSpec]) -> dict[str, list[ArmSpec]]:
-    """The variants of each arm, by the arm's name, with the plainest variant first.
+    """Return the variants of each arm to try, by the arm's name, with the simplest first.
 
-    Naming an installed arm narrows the search to the arms named. Files alone join the installed.
+    Naming an installed arm narrows the search to the named arms. If only the user's own arms are
+    named, they are tried along with the installed ones.
     """
     for arm in named:
         if is_yardstick(arm.name):
@@ -51,6 +52,7 @@ def complexity(arm: ArmSpec) -> tuple[int, int]:
 
 
 def _is_installed(arm: ArmSpec) -> bool:
+    """Whether every part of the arm is installed, even if it was named by its file's path."""
     shipped = {path.resolve() for path in installed_arms().values() if isinstance(path, Path)}
     return all(
         part.installed
@@ -63,7 +65,10 @@ def _is_installed(arm: ArmSpec) -> bool:
 
 
 def _variants(arm: ArmSpec) -> list[ArmSpec]:
-    """The arm at every point of its `search` grid. Its own settings stay, and so does a chain."""
+    """Return the arm at every point of its `search` grid, simplest first.
+
+    Settings that the user gave stay fixed. A chain of arms is not varied.
+    """
     if len(arm.parts) > 1:
         return [arm]
     [part] = arm.parts
@@ -71,10 +76,10 @@ def _variants(arm: ArmSpec) -> list[ArmSpec]:
     grid = _grid(arm.name, getattr(definition, "search", {}))
     defaults = {name: setting.default for name, setting in settings_of(definition).items()}
     searched = {name: values for name, values in grid.items() if name not in fixed}
-    if (size := math.prod(map(len, searched.values()))) > MOST_SETTINGS:
+    if (size := math.prod(map(len, searched.values()))) > MAX_GRID_POINTS:
         raise InputError(
             f"--arm {arm.name}: its `search` has {size:,} points, over the limit of "
-            f"{MOST_SETTINGS:,}. List fewer values, or fix a setting."
+            f"{MAX_GRID_POINTS:,}. List fewer values, or fix a setting."
         )
     variants = {arm.name: arm}
     for point in product(*searched.values()):
@@ -89,6 +94,7 @@ def _variants(arm: ArmSpec) -> list[ArmSpec]:
 
 
 def _grid(arm: str, search: object) -> Mapping[str, Sequence[object]]:
+    """Validate an arm's `search` attribute, and return the values to try for each setting."""
     if isinstance(search, Mapping) and all(
         isinstance(values, list | tuple | range) for values in search.values()
     ):

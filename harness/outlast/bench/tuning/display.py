@@ -1,4 +1,4 @@
-"""A tuning as a table, Markdown or JSON."""
+"""Renders the result of `outlast tune` as a table, Markdown or JSON."""
 
 import shlex
 from collections.abc import Iterator, Sequence
@@ -25,106 +25,114 @@ from outlast.io.write.document import (
 from outlast.io.write.figures import count, dollars, listed, percent, plural
 from outlast.io.write.result import CommandResult
 
-_FLAGS = (
+_RUN_FLAGS = (
     "price", "prices", "turns", "context_limit", "min_kept", "max_missing", "seed", "repeats",
 )  # fmt: skip
 
 
-def tuning_result(found: Tuning) -> CommandResult:
-    code = CutShort.exit_code if found.failures else 0
+def tuning_result(tuning: Tuning) -> CommandResult:
+    """Make the report of a search. Its exit code says whether any arm had an error."""
+    exit_code = CutShort.exit_code if tuning.failures else 0
     return CommandResult(
-        lambda: _data(found), lambda: noted_once(_blocks(found)), finish=lambda: code
+        lambda: _as_json(tuning), lambda: noted_once(_blocks(tuning)), finish=lambda: exit_code
     )
 
 
 def run_command(settings: Settings) -> str:
-    """The `outlast run` that has these settings, ready for a shell."""
+    """Return the `outlast run` command that has these settings, quoted for a shell."""
     words = ["outlast", "run", *settings.scenarios]
     words += [word for arm in settings.arms for word in ("--arm", arm)]
     words += [word for name in settings.providers for word in ("--provider", name)]
-    for name in _FLAGS:
+    for name in _RUN_FLAGS:
         if (value := getattr(settings, name)) is not None:
             words += [f"--{name.replace('_', '-')}", str(value)]
-    return shlex.join(words + ["--ideal-cache"] * settings.ideal_cache)
+    if settings.ideal_cache:
+        words.append("--ideal-cache")
+    return shlex.join(words)
 
 
-def _data(found: Tuning) -> dict[str, Any]:
-    confirmed = found.confirmation
+def _as_json(tuning: Tuning) -> dict[str, Any]:
+    confirmation = tuning.confirmation
     return {
         "format": FORMAT,
-        "arm": found.arm,
-        "pick": found.pick,
-        "lossless": found.lossless,
-        "lossy": found.verdict.lossy,
-        "measure": found.verdict.measure,
-        "candidates": found.candidates,
-        "trials": found.trials,
-        "never_acted": found.never_acted,
-        "failures": found.failures,
-        "trade_offs": [asdict(each) for each in found.trade_offs],
-        "confirmation": confirmed
+        "arm": tuning.arm,
+        "pick": tuning.pick,
+        "lossless": tuning.lossless,
+        "lossy": tuning.verdict.lossy,
+        "measure": tuning.verdict.measure,
+        "candidates": tuning.candidates,
+        "trials": tuning.trials,
+        "never_acted": tuning.never_acted,
+        "failures": tuning.failures,
+        "trade_offs": [asdict(score) for score in tuning.trade_offs],
+        "confirmation": confirmation
         and {
-            "holds": confirmed.holds,
-            "seeds_matter": confirmed.seeds_matter,
-            "command": run_command(confirmed.settings),
-            "arms": [asdict(each) for each in confirmed.scores],
+            "holds": confirmation.holds,
+            "seeds_matter": confirmation.seeds_matter,
+            "command": run_command(confirmation.settings),
+            "arms": [asdict(score) for score in confirmation.scores],
         },
     }
 
 
-def _blocks(found: Tuning) -> Iterator[Block]:
-    scenarios, provider = listed(list(found.manifest.scenarios)), found.manifest.trials[0].provider
+def _blocks(tuning: Tuning) -> Iterator[Block]:
+    scenarios, provider = (
+        listed(list(tuning.manifest.scenarios)),
+        tuning.manifest.trials[0].provider,
+    )
     yield Heading(f"Tuning {scenarios} on {provider} (simulated)")
-    searched = f"{plural(found.candidates, 'candidate')}, {plural(found.trials, 'trial')}."
-    if found.never_acted:
-        searched += f" {len(found.never_acted):,} would never act here, and needed no trial."
-    failures = [f"Left out, after an error: {message}." for message in found.failures.values()]
+    searched = f"{plural(tuning.candidates, 'candidate')}, {plural(tuning.trials, 'trial')}."
+    if tuning.never_acted:
+        searched += f" {len(tuning.never_acted):,} would never act here, and needed no trial."
+    failures = [f"Left out, after an error: {message}." for message in tuning.failures.values()]
     yield Lines([searched, *failures])
-    note = f"* is the pick. vs: {_measure(found)} for the same work, the steps that both completed."
-    yield _table(found, found.trade_offs, "The best trade-offs:", [note])
-    if not (confirmed := found.confirmation):
-        yield Lines([_why_no_pick(found)])
+    measure = _measure_name(tuning)
+    note = f"* is the pick. vs: {measure} for the same work, the steps that both completed."
+    yield _table(tuning, tuning.trade_offs, "The best trade-offs:", [note])
+    if not (confirmation := tuning.confirmation):
+        yield Lines([_why_no_pick(tuning)])
         return
-    caption = f"On {confirmed.settings.repeats} seeds that the search did not see:"
-    yield _table(found, confirmed.scores, caption, [])
-    yield Lines(list(_verdict(found, confirmed)))
-    yield Preformatted(run_command(confirmed.settings), "To see these figures in full:")
-    if found.arm:
-        yield Preformatted(shlex.join(["--arm", found.arm]), "Use:")
+    caption = f"On {confirmation.settings.repeats} seeds that the search did not see:"
+    yield _table(tuning, confirmation.scores, caption, [])
+    yield Lines(list(_verdict_lines(tuning, confirmation)))
+    yield Preformatted(run_command(confirmation.settings), "To see these figures in full:")
+    if tuning.arm:
+        yield Preformatted(shlex.join(["--arm", tuning.arm]), "Use:")
 
 
-def _table(found: Tuning, scores: Sequence[Score], caption: str, notes: Sequence[str]) -> Table:
+def _table(tuning: Tuning, scores: Sequence[Score], caption: str, notes: Sequence[str]) -> Table:
     columns: list[Column[Score]] = [
-        ("arm", lambda each: "* " * (each.arm == found.pick) + each.arm),
-        ("turns", lambda each: count(each.turns_completed)),
-        ("steps", lambda each: count(each.steps_completed)),
-        ("finishes", lambda each: "yes" if each.finished else "no"),
-        ("lost", lambda each: count(each.lost)),
-        ("forgot", lambda each: count(each.forgotten)),
-        ("kept", lambda each: percent(each.kept)),
-        ("missing", lambda each: BLANK if each.missing is None else percent(each.missing)),
-        ("cost", lambda each: dollars(each.cost)),
-        (f"vs\n{BASELINE}", lambda each: times(each.to_baseline)),
-        ("paired 95%\ninterval", lambda each: bounds(each.to_baseline) or BLANK),
-        ("vs\npick", lambda each: times(each.to_pick) if found.pick else BLANK),
-        ("paired 95%\ninterval", lambda each: bounds(each.to_pick) or BLANK),
+        ("arm", lambda score: f"* {score.arm}" if score.arm == tuning.pick else score.arm),
+        ("turns", lambda score: count(score.turns_completed)),
+        ("steps", lambda score: count(score.steps_completed)),
+        ("finishes", lambda score: "yes" if score.finished else "no"),
+        ("lost", lambda score: count(score.lost)),
+        ("forgot", lambda score: count(score.forgotten)),
+        ("kept", lambda score: percent(score.kept)),
+        ("missing", lambda score: BLANK if score.missing is None else percent(score.missing)),
+        ("cost", lambda score: dollars(score.cost)),
+        (f"vs\n{BASELINE}", lambda score: times(score.to_baseline)),
+        ("paired 95%\ninterval", lambda score: bounds(score.to_baseline) or BLANK),
+        ("vs\npick", lambda score: times(score.to_pick) if tuning.pick else BLANK),
+        ("paired 95%\ninterval", lambda score: bounds(score.to_pick) or BLANK),
     ]
     headers, rows = cells(columns, scores)
     splits = [headers.index("cost") + 1]
     return readable(Table(headers, rows, caption=caption, notes=notes, splits=splits))
 
 
-def _why_no_pick(found: Tuning) -> str:
-    if not any(each.steps_completed for each in found.trade_offs):
+def _why_no_pick(tuning: Tuning) -> str:
+    if not any(score.steps_completed for score in tuning.trade_offs):
         return "No pick, as the very first step does not fit. Try a larger --context-limit."
     return "No pick, as every arm that completes a step loses, forgets or keeps too little."
 
 
-def _verdict(found: Tuning, confirmed: Confirmation) -> Iterator[str]:
-    scores = {each.arm: each for each in confirmed.scores}
-    pick, best = scores.get(found.pick or ""), scores.get(confirmed.best or "")
-    if pick is None or not confirmed.holds:
-        yield f"Verdict: {found.pick} does not hold up. On unseen seeds {_why(found, pick, best)}."
+def _verdict_lines(tuning: Tuning, confirmation: Confirmation) -> Iterator[str]:
+    scores = {score.arm: score for score in confirmation.scores}
+    pick, best = scores.get(tuning.pick or ""), scores.get(confirmation.best or "")
+    if pick is None or not confirmation.holds:
+        reason = _why_pick_failed(tuning, pick, best)
+        yield f"Verdict: {tuning.pick} does not hold up. On unseen seeds {reason}."
         if best:
             yield f"{best.arm} does best there, of these few. Search again with more --repeats."
         return
@@ -132,41 +140,47 @@ def _verdict(found: Tuning, confirmed: Confirmation) -> Iterator[str]:
         yield f"Verdict: {BASELINE} holds up. No arm beats it without giving something up."
     else:
         yield (
-            f"Verdict: {pick.arm} holds up, at {times(pick.to_baseline)} the {_measure(found)} "
-            f"of {BASELINE} for the same work, with nothing lost or forgotten."
+            f"Verdict: {pick.arm} holds up, at {times(pick.to_baseline)} "
+            f"the {_measure_name(tuning)} of {BASELINE} for the same work, "
+            "with nothing lost or forgotten."
         )
-        steps, base = pick.steps_completed, scores[BASELINE].steps_completed
-        if steps != base:
-            yield f"It completes {plural(steps, 'step')}, and {BASELINE} {count(base)}."
+        steps = pick.steps_completed
+        baseline_steps = scores[BASELINE].steps_completed
+        if steps != baseline_steps:
+            yield f"It completes {plural(steps, 'step')}, and {BASELINE} {count(baseline_steps)}."
     if not pick.finished:
         yield "It is exhausted before the end."
-    yield from _dropping(found, pick)
-    if better := [each.arm for each in found.trade_offs if each.arm in found.verdict.forgetful]:
-        price = "forgetting, or by keeping less" if found.bar.min_kept else "forgetting"
+    yield from _dropped_text_lines(tuning, pick)
+    if better := [
+        score.arm for score in tuning.trade_offs if score.arm in tuning.verdict.forgetful
+    ]:
+        price = "forgetting, or by keeping less" if tuning.bar.min_kept else "forgetting"
         yield f"{listed(better, 3)} did better in the search, but only by {price}."
-    if not confirmed.seeds_matter:
+    if not confirmation.seeds_matter:
         yield "Seeds change only the wording here, so new ones test little. Add other scenarios."
 
 
-def _dropping(found: Tuning, pick: Score) -> Iterator[str]:
-    shown = {each.arm: each for each in found.trade_offs}
+def _dropped_text_lines(tuning: Tuning, pick: Score) -> Iterator[str]:
+    """Say what the pick drops, and name the best alternatives that drop nothing or drop more."""
+    shown = {score.arm: score for score in tuning.trade_offs}
     if pick.dropped:
-        yield f"It {_drops(pick)}. To ask for more, give --min-kept."
-        if whole := shown.get(found.lossless or ""):
-            at = f", at {times(whole.to_baseline)}" * (whole.arm != BASELINE)
-            end = "" if whole.finished else ", which is exhausted before the end"
-            yield f"The best arm that drops nothing is {whole.arm}{at}{end}."
-    if lossy := shown.get(next(iter(found.verdict.lossy), "")):
+        yield f"It {_describe_drops(pick)}. To ask for more, give --min-kept."
+        if lossless := shown.get(tuning.lossless or ""):
+            at = "" if lossless.arm == BASELINE else f", at {times(lossless.to_baseline)}"
+            end = "" if lossless.finished else ", which is exhausted before the end"
+            yield f"The best arm that drops nothing is {lossless.arm}{at}{end}."
+    best_lossy_arm = next(iter(tuning.verdict.lossy), "")
+    if lossy := shown.get(best_lossy_arm):
         flag = "--max-missing"
         if lossy.missing is None:
             flag = f"--min-kept {int(100 * (lossy.least_kept or 0))}%"
         yield (
-            f"{lossy.arm} reaches {times(lossy.to_baseline)}, but {_drops(lossy)}. "
+            f"{lossy.arm} reaches {times(lossy.to_baseline)}, but {_describe_drops(lossy)}. "
             f"To accept that, give {flag}."
         )
 
 
-def _drops(arm: Score) -> str:
+def _describe_drops(arm: Score) -> str:
     need = (
         "nothing here shows whether the agent needs the rest"
         if arm.missing is None
@@ -175,10 +189,11 @@ def _drops(arm: Score) -> str:
     return f"drops {listed(arm.dropped)}, keeping {percent(arm.kept)} of the text; {need}"
 
 
-def _why(found: Tuning, pick: Score | None, best: Score | None) -> str:
+def _why_pick_failed(tuning: Tuning, pick: Score | None, best: Score | None) -> str:
+    """Return a clause that says why the pick did not hold up on the unseen seeds."""
     if pick is None:
         return "it has an error"
-    if pick.least_kept is not None and pick.least_kept < (found.bar.min_kept or 0):
+    if pick.least_kept is not None and pick.least_kept < (tuning.bar.min_kept or 0):
         return f"it keeps as little as {percent(pick.least_kept)} of the text"
     if pick.barred:
         return "it loses or forgets something"
@@ -189,5 +204,5 @@ def _why(found: Tuning, pick: Score | None, best: Score | None) -> str:
     return "it does not last"
 
 
-def _measure(found: Tuning) -> str:
-    return "cost" if found.verdict.measure == "work_cost" else "uncached tokens"
+def _measure_name(tuning: Tuning) -> str:
+    return "cost" if tuning.verdict.measure == "work_cost" else "uncached tokens"

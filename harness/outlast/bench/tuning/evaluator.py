@@ -21,6 +21,8 @@ from outlast.parallel import stopping_at_once
 
 @dataclass
 class Evaluator:
+    """Plays arms on the seeds of its settings, and ranks the arms that it has played."""
+
     settings: Settings
     workloads: list[Workload]
     specs: dict[str, ArmSpec] = field(default_factory=dict)
@@ -40,41 +42,48 @@ class Evaluator:
 
     def play(self, arms: Iterable[ArmSpec]) -> None:
         """Play those of the arms that have not been played yet."""
-        new = [arm for arm in arms if arm.name not in self.specs]
-        if not new:
+        unplayed = [arm for arm in arms if arm.name not in self.specs]
+        if not unplayed:
             return
-        self.specs |= {arm.name: arm for arm in new}
-        for arm, trials in by_arm(_results(self.plan(new))).items():
+        self.specs |= {arm.name: arm for arm in unplayed}
+        for arm, trials in by_arm(_play_trials(self.plan(unplayed))).items():
             self.trials += len(trials)
-            if cut := next((t.summary for t in trials.values() if t.summary.cut_short), None):
-                self.failures[arm] = cut.message or cut.status
+            cut_short = [trial.summary for trial in trials.values() if trial.summary.cut_short]
+            if cut_short:
+                self.failures[arm] = cut_short[0].message or cut_short[0].status
             else:
                 self.arms[arm] = trials
 
     def verdict(self, arms: Iterable[str]) -> Verdict:
+        """Compare the named arms by the rule that `outlast run` uses."""
         results = (trial for arm in arms for trial in self.arms.get(arm, {}).values())
         return decide(results, BASELINE, self.bar)
 
     def best(self, arms: Iterable[str]) -> str | None:
-        """The verdict's winner. A tie goes to endurance, the baseline, `kept`, then plainness."""
+        """Return the cheapest eligible arm of those named, or None if none is eligible.
+
+        A tie goes to the arm that lasts longest, then to the baseline, then to the arm that keeps
+        the most text, and then to the simplest.
+        """
         verdict = self.verdict(arms)
         tied = [arm for arm in verdict.cheapest if arm in verdict.longest] or verdict.cheapest
         if BASELINE in tied:
             return BASELINE
         kept = {arm: self.kept(arm) or 0 for arm in tied}
-        most = max(kept.values(), default=0)
-        keeping_most = (arm for arm in tied if kept[arm] >= most - TIE)
+        most_kept = max(kept.values(), default=0)
+        keeping_most = (arm for arm in tied if kept[arm] >= most_kept - TIE)
         return min(keeping_most, key=self.complexity, default=None)
 
     def complexity(self, arm: str) -> tuple[int, int]:
         return complexity(self.specs[arm])
 
     def kept(self, arm: str) -> float | None:
+        """Return the share of the text that the arm kept, averaged over its trials."""
         shares = (trial.summary.kept for trial in self.arms[arm].values())
         return mean(share for share in shares if share is not None)
 
 
-def _results(plan: Plan) -> list[TrialResult]:
+def _play_trials(plan: Plan) -> list[TrialResult]:
     """Play the plan's trials, on workers if its settings allow, and return their figures."""
     trials, results = plan.trials, []
     jobs = min(plan.settings.jobs, len(trials))

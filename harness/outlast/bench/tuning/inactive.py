@@ -1,4 +1,4 @@
-"""Which arms would ever act. One trial of `prefix` answers that for all of them.
+"""Finds the arms that would never change the context, by playing only the baseline, `prefix`.
 
 Until an arm first changes something, it sees just what `prefix` sees. So each is shown those
 contexts, and one that never changes any is `prefix` by another name and needs no trial.
@@ -27,15 +27,17 @@ def never_acting(arms: Sequence[ArmSpec], baseline: Plan) -> set[str]:
 
 @dataclass(frozen=True)
 class _Watcher(ArmPart):
+    """An arm that changes nothing, and removes from `idle` each arm that would make a change."""
+
     idle: dict[str, ArmSpec] = field(default_factory=dict)
 
     @property
     def is_built_in(self) -> bool:
-        """It runs no user's code itself. The chains that it holds guard theirs."""
+        """True, as the watcher runs users' code only through chains, which guard it themselves."""
         return True
 
     def create(self) -> Transform:
-        """Each conversation has its own instance of each arm, as in a trial."""
+        """Return the transform for one conversation, with its own instance of each arm."""
         chains: dict[str, Chain] = {}
 
         def acts(name: str, context: Context, env: Env) -> bool:
@@ -44,7 +46,7 @@ class _Watcher(ArmPart):
                     chains[name] = Chain(self.idle[name])
                 return any(result != context for result in chains[name].apply(context, env))
             except (ArmFailed, TrialEnded):
-                return True  # its own trial will say what went wrong
+                return True  # The arm's own trial will report the error.
 
         def watch(context: Context, env: Env) -> Context:
             for name in [name for name in self.idle if acts(name, context, env)]:

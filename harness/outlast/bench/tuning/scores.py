@@ -1,4 +1,4 @@
-"""An arm's figures over one set of seeds, and which arms are worth a look."""
+"""Sums up each arm's figures over one set of seeds, and selects the best trade-offs to show."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ MOST_TRADE_OFFS = 10
 
 @dataclass(frozen=True)
 class Score:
-    """Summed over scenarios and averaged over repeats, as in `outlast run`."""
+    """One arm's figures, summed over scenarios and averaged over repeats as in `outlast run`."""
 
     arm: str
     finished: bool
@@ -25,54 +25,62 @@ class Score:
     lost: float
     forgotten: float
     barred: bool
-    """Whether it cannot win at any price."""
+    """Whether the arm loses too much to win, however cheap it is."""
     missing: float | None
     dropped: list[str]
     kept: float | None
     least_kept: float | None
-    """In any one trial, which is what --min-kept asks about."""
+    """The lowest share kept in any one trial, which is what --min-kept limits."""
     to_baseline: Ratio | None
     to_pick: Ratio | None
-    """Both are ratios of cost, over the steps that both arms completed."""
+    """`to_baseline` and `to_pick` are ratios of cost, over the steps that both arms completed."""
 
 
 def score(evaluator: Evaluator, arm: str, pick: str | None) -> Score:
+    """Return the arm's figures, with its cost relative to the baseline and to the pick."""
     trials = [trial.summary for trial in evaluator.arms[arm].values()]
     repeats = evaluator.settings.repeats
 
-    def each_repeat(figure: str) -> float:
+    def per_repeat(figure: str) -> float:
         return float(sum(getattr(trial, figure) for trial in trials)) / repeats
 
     return Score(
         arm,
         finished=all(trial.status == "completed" for trial in trials),
-        turns_completed=each_repeat("turns_completed"),
-        steps_completed=each_repeat("steps_completed"),
+        turns_completed=per_repeat("turns_completed"),
+        steps_completed=per_repeat("steps_completed"),
         cost=share(total(trial.cost for trial in trials), repeats),
-        breaks=each_repeat("breaks"),
-        lost=each_repeat("lost"),
-        forgotten=each_repeat("forgotten"),
+        breaks=per_repeat("breaks"),
+        lost=per_repeat("lost"),
+        forgotten=per_repeat("forgotten"),
         barred=evaluator.bar.disqualifies(evaluator.arms[arm]),
         missing=share(
-            sum(t.missing * t.steps_completed for t in trials if t.missing is not None),
-            sum(t.steps_completed for t in trials if t.missing is not None),
+            sum(
+                trial.missing * trial.steps_completed
+                for trial in trials
+                if trial.missing is not None
+            ),
+            sum(trial.steps_completed for trial in trials if trial.missing is not None),
         ),
         dropped=dropped(evaluator.arms[arm]),
         kept=evaluator.kept(arm),
-        least_kept=min((t.kept for t in trials if t.kept is not None), default=None),
-        to_baseline=versus(evaluator, arm, BASELINE),
-        to_pick=versus(evaluator, arm, pick) if pick in evaluator.arms else None,
+        least_kept=min((trial.kept for trial in trials if trial.kept is not None), default=None),
+        to_baseline=_cost_versus(evaluator, arm, BASELINE),
+        to_pick=_cost_versus(evaluator, arm, pick) if pick in evaluator.arms else None,
     )
 
 
-def versus(evaluator: Evaluator, arm: str, other: str) -> Ratio | None:
+def _cost_versus(evaluator: Evaluator, arm: str, other: str) -> Ratio | None:
     pair = evaluator.arms[arm], evaluator.arms[other]
     measure = measure_for(pair)
     return cost_ratio(*pair, measure) if measure else None
 
 
 def trade_offs(evaluator: Evaluator, pick: str | None, named: Sequence[str | None]) -> list[Score]:
-    """The pick, the baseline, the `named`, and those that none matches on cost, length and loss."""
+    """Return the scores to show: the pick, the baseline, the `named` arms and the Pareto front.
+
+    An arm is on the front if no other arm is as good in cost, steps completed and text kept.
+    """
     scores = [score(evaluator, arm, pick) for arm in evaluator.arms]
 
     def matches(one: Score, other: Score) -> bool:
@@ -81,27 +89,44 @@ def trade_offs(evaluator: Evaluator, pick: str | None, named: Sequence[str | Non
             return False
         if (one.kept or 0) < (other.kept or 0) - TIE or (one.barred and not other.barred):
             return False
-        ratio = versus(evaluator, one.arm, other.arm)
+        ratio = _cost_versus(evaluator, one.arm, other.arm)
         return ratio is None or ratio.value < 1 or ratio.close
 
-    always = [each for each in scores if each.arm in (pick, BASELINE, *named)]
+    always_shown = [candidate for candidate in scores if candidate.arm in (pick, BASELINE, *named)]
     front: list[Score] = []
     # The plainest come first, so that one of them stands for each group of near equals.
-    scores.sort(key=lambda each: (evaluator.complexity(each.arm), _price(each), each.arm))
-    for each in scores:
-        if each.steps_completed and not any(matches(one, each) for one in (*always, *front)):
-            front = [*(other for other in front if not matches(each, other)), each]
-    shown = [*always, *_spread(sorted(front, key=_price), MOST_TRADE_OFFS - len(always))]
-    return sorted(shown, key=lambda each: (each.arm != pick, each.arm == BASELINE, _price(each)))
+    scores.sort(
+        key=lambda candidate: (
+            evaluator.complexity(candidate.arm),
+            _relative_cost(candidate),
+            candidate.arm,
+        )
+    )
+    for candidate in scores:
+        if candidate.steps_completed and not any(
+            matches(one, candidate) for one in (*always_shown, *front)
+        ):
+            front = [*(other for other in front if not matches(candidate, other)), candidate]
+    front.sort(key=_relative_cost)
+    shown = [*always_shown, *_evenly_spaced(front, MOST_TRADE_OFFS - len(always_shown))]
+    # The pick is listed first, the baseline last, and the others by cost.
+    return sorted(
+        shown,
+        key=lambda candidate: (
+            candidate.arm != pick,
+            candidate.arm == BASELINE,
+            _relative_cost(candidate),
+        ),
+    )
 
 
-def _price(each: Score) -> float:
-    ratio = each.to_pick or each.to_baseline
+def _relative_cost(candidate: Score) -> float:
+    ratio = candidate.to_pick or candidate.to_baseline
     return ratio.value if ratio else 0
 
 
-def _spread(scores: Sequence[Score], most: int) -> Sequence[Score]:
-    """Evenly from the first to the last."""
+def _evenly_spaced(scores: Sequence[Score], most: int) -> Sequence[Score]:
+    """Return up to `most` scores, evenly spaced from the first to the last."""
     if len(scores) <= most:
         return scores
-    return [scores[round(at * (len(scores) - 1) / (most - 1))] for at in range(most)]
+    return [scores[round(index * (len(scores) - 1) / (most - 1))] for index in range(most)]

@@ -1,4 +1,9 @@
-"""Search on some seeds, pick by the verdict's rule, and confirm on others."""
+"""Finds the best arm for some workloads, and confirms it on new seeds.
+
+The search plays every variant of every arm, and then chains of the best variants. Its winner is
+called the pick. The best of many arms may have been lucky, so the pick is played again, against the
+baseline and the runner-up, on seeds that the search did not use.
+"""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -22,28 +27,32 @@ CONFIRMING_SEEDS = 5
 # How many of the best arms are each tried together with every other arm that helps.
 _ANCHORS = 2
 _LONGEST_CHAIN = 3
-_SAME_SIZE = 0.001
+_SIZE_TOLERANCE = 0.001
 
 
 @dataclass(frozen=True)
 class Confirmation:
+    """How the pick did on seeds that the search did not use."""
+
     settings: Settings
-    """Those with which `outlast run` gives the same figures."""
+    """The settings with which `outlast run` gives the same figures."""
     scores: list[Score]
     holds: bool
     best: str | None
-    """The search's pick if that holds, else the best here."""
+    """The search's pick if that holds, or else the best arm on the new seeds."""
     seeds_matter: bool
     """False if every seed gave the same sizes, so that the new ones tested little."""
 
 
 @dataclass(frozen=True)
 class Tuning:
+    """The result of a search and of its confirmation."""
+
     manifest: Manifest
-    """Of the baseline's trials in the search."""
+    """The manifest of the baseline's trials in the search."""
     bar: LossLimits
     verdict: Verdict
-    """Of the search."""
+    """The verdict on the search's seeds, before the confirmation."""
     candidates: int
     never_acted: list[str]
     trials: int
@@ -56,13 +65,14 @@ class Tuning:
 
     @property
     def arm(self) -> str | None:
-        """The one to use."""
+        """The arm to recommend, or None if the search had no pick."""
         return self.confirmation.best if self.confirmation else None
 
 
 def tune(settings: Settings, workloads: list[Workload], arms: Sequence[ArmSpec]) -> Tuning:
     """Find the best arm for the workloads. The `arms` narrow or extend the search."""
-    evaluator, prefix = Evaluator(settings, workloads), installed_arm(BASELINE)
+    evaluator = Evaluator(settings, workloads)
+    prefix = installed_arm(BASELINE)
     baseline = evaluator.plan([prefix])
     variants = families(arms)
     singles = list({arm.name: arm for family in variants.values() for arm in family}.values())
@@ -72,12 +82,13 @@ def tune(settings: Settings, workloads: list[Workload], arms: Sequence[ArmSpec])
     if BASELINE in evaluator.failures:
         raise InputError(f"{BASELINE} cannot play this: {evaluator.failures[BASELINE]}")
     leaders = _leaders(evaluator, variants)
-    _combine(evaluator, leaders)
-    verdict, pick = evaluator.verdict(evaluator.arms), evaluator.best(evaluator.arms)
-    lossless = evaluator.best(_whole(evaluator))
+    _play_chains(evaluator, leaders)
+    verdict = evaluator.verdict(evaluator.arms)
+    pick = evaluator.best(evaluator.arms)
+    lossless = evaluator.best(_lossless_arms(evaluator))
     confirmation, failures, trials = None, evaluator.failures, evaluator.trials
     if pick:
-        unseen = _unseen(evaluator, pick)
+        unseen = _play_unseen_seeds(evaluator, pick)
         confirmation = _confirmation(unseen, pick)
         failures, trials = failures | unseen.failures, trials + unseen.trials
     return Tuning(
@@ -95,24 +106,27 @@ def tune(settings: Settings, workloads: list[Workload], arms: Sequence[ArmSpec])
     )
 
 
-def _whole(evaluator: Evaluator) -> list[str]:
+def _lossless_arms(evaluator: Evaluator) -> list[str]:
     return [arm for arm, trials in evaluator.arms.items() if not dropped(trials)]
 
 
 def _leaders(evaluator: Evaluator, variants: Mapping[str, Sequence[ArmSpec]]) -> list[str]:
     """The best variant of each arm that does better than the baseline, the best of them first."""
-    # Where an arm that drops nothing finishes, one that drops text needs leave in any company.
-    unfit = set(evaluator.verdict(evaluator.arms).lossy)
-    fit = ([arm.name for arm in family if arm.name not in unfit] for family in variants.values())
-    left = {evaluator.best([BASELINE, *family]) or BASELINE for family in fit}
+    # If an arm finishes without dropping text, an arm that drops text needs the user's consent.
+    # That is judged over all arms, because one family may hold no arm that finishes.
+    too_lossy = set(evaluator.verdict(evaluator.arms).lossy)
+    eligible_families = (
+        [arm.name for arm in family if arm.name not in too_lossy] for family in variants.values()
+    )
+    unranked = {evaluator.best([BASELINE, *family]) or BASELINE for family in eligible_families}
     ranked = []
-    while best := evaluator.best(left - {BASELINE}):
+    while best := evaluator.best(unranked - {BASELINE}):
         ranked.append(best)
-        left.remove(best)
+        unranked.remove(best)
     return ranked
 
 
-def _combine(evaluator: Evaluator, leaders: Sequence[str]) -> None:
+def _play_chains(evaluator: Evaluator, leaders: Sequence[str]) -> None:
     """Pair the best arms with the other leaders, and add to a chain for as long as it wins."""
     # Arms that cut what arrives go before arms that edit history, which then have less to edit.
     order = sorted(leaders, key=lambda arm: (score(evaluator, arm, None).breaks, arm))
@@ -130,8 +144,8 @@ def _combine(evaluator: Evaluator, leaders: Sequence[str]) -> None:
         growing = [parts for chain, parts in chains.items() if chain.name == best]
 
 
-def _unseen(searched: Evaluator, pick: str) -> Evaluator:
-    """The pick, the baseline and the runner-up, played on new seeds."""
+def _play_unseen_seeds(searched: Evaluator, pick: str) -> Evaluator:
+    """Play the pick, the baseline and the runner-up on new seeds, and return their evaluator."""
     picked_parts = set(searched.specs[pick].parts)
     rivals = (arm for arm in searched.arms if not picked_parts <= set(searched.specs[arm].parts))
     runner_up = searched.best(rivals) or BASELINE
@@ -160,7 +174,11 @@ def _confirmation(unseen: Evaluator, pick: str) -> Confirmation:
 
 
 def _seeds_matter(trials: Trials) -> bool:
+    """Whether the seed changed the number of prompt tokens in any scenario."""
     sizes = defaultdict(list)
     for case, trial in trials.items():
         sizes[case.scenario].append(trial.summary.prompt_tokens or 0)
-    return any(max(own) > min(own) * (1 + _SAME_SIZE) for own in sizes.values())
+    return any(
+        max(token_counts) > min(token_counts) * (1 + _SIZE_TOLERANCE)
+        for token_counts in sizes.values()
+    )

@@ -1,1 +1,1 @@
-"""Which of an agent's own settings to change, from replays of its logs."""
+"""Replays an agent's logs to find which of its settings to change, for `outlast advise`."""

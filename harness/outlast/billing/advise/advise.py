@@ -1,7 +1,11 @@
-"""Try each setting on each session, and keep those that pay."""
+"""Replays each session under other values of its agent's settings, and picks those that save.
+
+Each value is first tried alone. The best values of all settings are then tried together, because
+their savings do not add up.
+"""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,14 +20,15 @@ from outlast.logs.importer.importing import replayable
 from outlast.logs.sessions.discovery import LogFinder, SkippedFile
 from outlast.logs.sessions.period import Period
 
-WORTH = TIE
+# A change is advised only if it saves at least this share of the cost.
+MIN_SAVING = TIE
 NO_USAGE = "no usage"
-_NOTICEABLE = 0.005  # of a session's cost
+_NOTICEABLE_SHARE = 0.005  # A session is helped or hurt if its cost moves by more than this.
 
 
 @dataclass(frozen=True)
 class SettingsEffect:
-    """Of some settings, against the sessions as they were."""
+    """What changing some settings saves and loses, compared with the sessions as they were."""
 
     saving: float
     share: float
@@ -39,6 +44,8 @@ class SettingsEffect:
 
 @dataclass(frozen=True)
 class Advice:
+    """A recommended value for one setting, with its present value and its effect."""
+
     setting: str
     now: Value
     value: Value
@@ -48,6 +55,8 @@ class Advice:
 
 @dataclass(frozen=True)
 class AgentAdvice:
+    """The advice for one agent, with the effect of all of it and of its lossless part."""
+
     agent: str
     sessions: int
     recorded_cost: float
@@ -60,6 +69,8 @@ class AgentAdvice:
 
 @dataclass(frozen=True)
 class AdviceReport:
+    """The advice for every agent, and the sessions and files that were left out."""
+
     agents: list[AgentAdvice]
     unpriced: Counter[str]
     """The sessions that were left out, by the model that has no price."""
@@ -75,110 +86,156 @@ def advise(
     jobs: int,
     scheduler: str | None,
 ) -> AdviceReport:
-    found = (
-        each
-        for each in replayable(search, PriceBook(prices))
-        if any(period.holds(call.time) for call in each.log.replies)
+    """Replay the sessions that were active in the period, and return advice for each agent.
+
+    `most_missing` is the largest share of steps that may lack text which the agent quotes.
+    """
+    active_sessions = (
+        session
+        for session in replayable(search, PriceBook(prices))
+        if any(period.holds(call.time) for call in session.log.replies)
     )
     with one_pool():
-        sessions = list(stored(found, jobs, scheduler))
+        sessions = list(stored(active_sessions, jobs, scheduler))
         if not sessions:
             narrowed = InputError("no session was active in this period. Widen --since or --until.")
             raise search.nothing_found() if period == Period() else narrowed
         by_agent = defaultdict(list)
-        for each in sessions:
-            if each.recorded_cost and not each.unpriced:
-                by_agent[each.agent].append(each)
-        every = [each for own in by_agent.values() for each in own]
-        singly = (pair for each in every for pair in _runs([each], *_trials(each.agent)))
-        replay(singly, jobs, scheduler)
-        chosen = {agent: _best(agent, own, most_missing) for agent, own in by_agent.items()}
-        sets = {agent: _together(advice) for agent, advice in chosen.items()}
-        jointly = (pair for agent, own in by_agent.items() for pair in _runs(own, *sets[agent]))
-        replay(jointly, jobs, scheduler)
-    agents = [_summed(own, chosen[agent], *sets[agent]) for agent, own in by_agent.items()]
+        for session in sessions:
+            if session.is_priced:
+                by_agent[session.agent].append(session)
+        agents = _advise_agents(by_agent, most_missing, jobs, scheduler)
+    left_out = (session for session in sessions if not session.is_priced)
     return AdviceReport(
-        sorted(agents, key=lambda each: -each.recorded_cost),
-        Counter((each.unpriced or [NO_USAGE])[0] for each in sessions if each not in every),
+        sorted(agents, key=lambda agent: -agent.recorded_cost),
+        Counter((session.unpriced or [NO_USAGE])[0] for session in left_out),
         search.skipped,
         prices,
     )
 
 
-def _trials(agent: str) -> Iterator[Values]:
+def _advise_agents(
+    by_agent: Mapping[str, Sequence[StoredSession]],
+    most_missing: float,
+    jobs: int,
+    scheduler: str | None,
+) -> list[AgentAdvice]:
+    """Replay each change alone and then the best ones together, and return each agent's advice."""
+    singly = []
+    for agent, sessions in by_agent.items():
+        singly += _replays_for(sessions, *_single_changes(agent))
+    replay(singly, jobs, scheduler)
+
+    advice, change_sets, jointly = {}, {}, []
+    for agent, sessions in by_agent.items():
+        advice[agent] = _best_values(agent, sessions, most_missing)
+        change_sets[agent] = _combined_changes(advice[agent])
+        jointly += _replays_for(sessions, *change_sets[agent])
+    replay(jointly, jobs, scheduler)
+
+    return [
+        _agent_advice(sessions, advice[agent], *change_sets[agent])
+        for agent, sessions in by_agent.items()
+    ]
+
+
+def _single_changes(agent: str) -> Iterator[Values]:
+    """Yield the changes to try: none at all, and then each value of each setting alone."""
     yield {}
     for knob in AGENTS[agent].knobs if agent in AGENTS else ():
         yield from ({knob.setting: value} for value in knob.values)
 
 
-def _runs(sessions: Sequence[StoredSession], *sets: Values) -> list[tuple[StoredSession, ArmSpec]]:
-    return [(each, each.arm_with(one)) for each in sessions for one in sets]
+def _replays_for(
+    sessions: Sequence[StoredSession], *change_sets: Values
+) -> list[tuple[StoredSession, ArmSpec]]:
+    return [(session, session.arm_with(changes)) for session in sessions for changes in change_sets]
 
 
-def _best(agent: str, sessions: Sequence[StoredSession], most_missing: float) -> list[Advice]:
-    found = []
+def _best_values(
+    agent: str, sessions: Sequence[StoredSession], most_missing: float
+) -> list[Advice]:
+    """Return the best value of each setting that saves enough, largest saving first."""
+    advice = []
     for knob in AGENTS[agent].knobs if agent in AGENTS else ():
         effects = ((value, _effect(sessions, {knob.setting: value})) for value in knob.values)
-        paying = [pair for pair in effects if pair[1].finishes and pair[1].share >= WORTH]
-        # Where no value is mild enough, the mildest is shown with what it loses.
-        mild = [pair for pair in paying if (pair[1].missing or 0) <= most_missing] or paying[:1]
-        if mild:
-            most = max(effect.share for _, effect in mild)
-            value, effect = next(pair for pair in mild if pair[1].share > most - WORTH / 2)
-            now = _now(knob, value, sessions)
-            found.append(Advice(knob.setting, now, value, effect, knob.loses))
-    return sorted(found, key=lambda each: -each.effect.saving)
+        paying = [
+            (value, effect)
+            for value, effect in effects
+            if effect.finishes and effect.share >= MIN_SAVING
+        ]
+        acceptable = [
+            (value, effect) for value, effect in paying if (effect.missing or 0) <= most_missing
+        ]
+        # Where every value loses too much, the mildest is shown with what it loses.
+        candidates = acceptable or paying[:1]
+        if candidates:
+            # Values are listed mildest first, so this takes the mildest that saves nearly the most.
+            threshold = max(effect.share for _, effect in candidates) - MIN_SAVING / 2
+            value, effect = next(
+                (value, effect) for value, effect in candidates if effect.share > threshold
+            )
+            now = _current_value(knob, value, sessions)
+            advice.append(Advice(knob.setting, now, value, effect, knob.loses))
+    return sorted(advice, key=lambda change: -change.effect.saving)
 
 
-def _now(knob: Setting, value: Value, sessions: Sequence[StoredSession]) -> Value:
-    """Of the sessions that the advice would change, the value under which most was spent."""
+def _current_value(knob: Setting, value: Value, sessions: Sequence[StoredSession]) -> Value:
+    """Return the present value under which most was spent, in the sessions that would change."""
     spent: defaultdict[Value, float] = defaultdict(float)
-    for each in sessions:
-        if knob.acts(each.seen, value):
-            spent[knob.now(each.seen)] += each.recorded_cost
+    for session in sessions:
+        if knob.acts(session.seen, value):
+            spent[knob.now(session.seen)] += session.recorded_cost
     return max(spent, key=spent.__getitem__)
 
 
-def _together(advice: Sequence[Advice]) -> tuple[Values, Values]:
-    lossless = (each for each in advice if each.effect.lossless)
-    return {each.setting: each.value for each in advice}, {a.setting: a.value for a in lossless}
+def _combined_changes(advice: Sequence[Advice]) -> tuple[Values, Values]:
+    """Return all of the advised changes, and those of them that lose nothing."""
+    all_changes = {change.setting: change.value for change in advice}
+    lossless = {change.setting: change.value for change in advice if change.effect.lossless}
+    return all_changes, lossless
 
 
 def _effect(sessions: Sequence[StoredSession], changes: Values) -> SettingsEffect:
+    """Compare the sessions' replays under the changes with their replays under no change."""
     pairs = [
-        (each.outcomes[each.arm_with({})], each.outcomes[arm])
-        for each, arm in _runs(sessions, changes)
+        (session.outcomes[session.arm_with({})], session.outcomes[arm])
+        for session, arm in _replays_for(sessions, changes)
     ]
-    savings = [(was.cost - new.cost, _NOTICEABLE * was.cost) for was, new in pairs]
-    saving = sum(each for each, _ in savings)
-    quoting = [new for _, new in pairs if new.missing_steps is not None]
-    steps = sum(new.steps for new in quoting)
-    lossless = not any(new.drops_text > was.drops_text or new.forgotten for was, new in pairs)
-    missing = sum(new.missing_steps or 0 for new in quoting) / steps if steps else None
+    savings = [
+        (before.cost - after.cost, _NOTICEABLE_SHARE * before.cost) for before, after in pairs
+    ]
+    saving = sum(saved for saved, _ in savings)
+    quoting = [after for _, after in pairs if after.missing_steps is not None]
+    steps = sum(after.steps for after in quoting)
+    lossless = not any(
+        after.drops_text > before.drops_text or after.forgotten for before, after in pairs
+    )
+    missing = sum(after.missing_steps or 0 for after in quoting) / steps if steps else None
     return SettingsEffect(
         saving,
-        saving / (sum(was.cost for was, _ in pairs) or 1),
-        helps=sum(each > least for each, least in savings),
-        hurts=sum(each < -least for each, least in savings),
+        saving / (sum(before.cost for before, _ in pairs) or 1),
+        helps=sum(saved > least for saved, least in savings),
+        hurts=sum(saved < -least for saved, least in savings),
         lossless=lossless,
-        added_compactions=sum(new.compactions - was.compactions for was, new in pairs),
-        forgotten=sum(new.forgotten for _, new in pairs),
-        lost=sum(new.lost for _, new in pairs),
+        added_compactions=sum(after.compactions - before.compactions for before, after in pairs),
+        forgotten=sum(after.forgotten for _, after in pairs),
+        lost=sum(after.lost for _, after in pairs),
         missing=0 if lossless else missing,
-        finishes=all(new.finished or not was.finished for was, new in pairs),
+        finishes=all(after.finished or not before.finished for before, after in pairs),
     )
 
 
-def _summed(
-    sessions: Sequence[StoredSession], advice: list[Advice], every: Values, lossless: Values
+def _agent_advice(
+    sessions: Sequence[StoredSession], advice: list[Advice], all_changes: Values, lossless: Values
 ) -> AgentAdvice:
     return AgentAdvice(
         sessions[0].agent,
         len(sessions),
-        sum(each.recorded_cost for each in sessions),
-        sum(each.outcomes[arm].steps_cost for each, arm in _runs(sessions, {})),
-        max(sessions, key=lambda each: each.recorded_cost).workload.source,
+        sum(session.recorded_cost for session in sessions),
+        sum(session.outcomes[arm].steps_cost for session, arm in _replays_for(sessions, {})),
+        max(sessions, key=lambda session: session.recorded_cost).workload.source,
         advice,
-        _effect(sessions, every),
+        _effect(sessions, all_changes),
         _effect(sessions, lossless),
     )

@@ -1,4 +1,4 @@
-"""Each agent's settings: the values to try, and what a log shows the present one to be."""
+"""Lists each agent's settings, the values to try, and how to infer the present one from a log."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -10,18 +10,26 @@ from outlast.llm.prompt.usage import Usage, cache_lifetime
 from outlast.llm.providers.families import family
 from outlast.logs.sessions.transcript import Log, LoggedCompaction, ModelCall
 
+Value = Any
+Values = Mapping[str, Value]
+NO_LIMIT = 10**9
+# Claude Code compacts this many tokens short of its window, or a step or two sooner.
+_CLAUDE_CODE_RESERVE = 33_000
+
 
 @dataclass(frozen=True)
 class ObservedSettings:
+    """What one session's log shows about the settings that the agent ran with."""
+
     lifetime: str | None
-    """Of Claude's cache in the main context: 5m, 1h, or None if it wrote to neither."""
+    """The lifetime of Claude's cache in the main context: 5m, 1h, or None if it wrote nothing."""
     sub_agent_lifetime: str | None
     window: int
     compacts_at: int | None
     """The largest prompt before an automatic compaction."""
     longest_prompt: int
     longest_output: int
-    """In characters, of any tool but those that read or edit a file."""
+    """The longest tool result in characters, apart from tools that read or edit a file."""
     longest_shell_output: int
     pings: bool
 
@@ -32,14 +40,16 @@ class ObservedSettings:
             call for call in log.calls if not (call.access.read or call.access.edits)
         ]
         return cls(
-            _lifetime(log.main.replies),
-            _lifetime([reply for agent in log.agents for reply in agent.replies]),
-            next(iter(workload.scenario.models.values())).context_limit or 0,
-            _compacts_at(log),
-            workload.longest_recorded,
-            max((len(call.result) for call in outputs), default=0),
-            max((len(call.result) for call in shell), default=0),
-            any(call.purpose == "ping" for call in log.billed),
+            lifetime=_lifetime(log.main.replies),
+            sub_agent_lifetime=_lifetime(
+                [reply for agent in log.agents for reply in agent.replies]
+            ),
+            window=next(iter(workload.scenario.models.values())).context_limit or 0,
+            compacts_at=_compacts_at(log),
+            longest_prompt=workload.longest_recorded,
+            longest_output=max((len(call.result) for call in outputs), default=0),
+            longest_shell_output=max((len(call.result) for call in shell), default=0),
+            pings=any(call.purpose == "ping" for call in log.billed),
         )
 
 
@@ -54,6 +64,7 @@ def _lifetime(calls: list[ModelCall]) -> str | None:
 
 
 def _compacts_at(log: Log) -> int | None:
+    """Return the size of the largest prompt that preceded an automatic compaction, if any."""
     sizes, last = [], 0
     for event in log.main.events:
         if isinstance(event, ModelCall):
@@ -63,13 +74,10 @@ def _compacts_at(log: Log) -> int | None:
     return max(sizes, default=None)
 
 
-Value = Any
-Values = Mapping[str, Value]
-NO_LIMIT = 10**9
-
-
 @dataclass(frozen=True)
 class Setting:
+    """One of an agent's settings, with the values to try and a way to infer the present one."""
+
     setting: str
     values: tuple[Value, ...]
     now: Callable[[ObservedSettings], Value]
@@ -77,68 +85,87 @@ class Setting:
     """Whether a replay of this session could show a difference."""
     loses: str = ""
     needs: Values = field(default_factory=dict)
-    """The arm's settings that switch its part on."""
+    """The arm's settings that must be set too for this setting to take effect."""
 
 
 @dataclass(frozen=True)
 class AgentSettings:
+    """An agent's settings file, and the settings in it that `advise` can try."""
+
     file: str
     idle: Values
     """The arm's settings that leave a log as it is, since the agent has acted on it already."""
     knobs: tuple[Setting, ...]
 
 
-def _choice(
+def _choice_setting(
     setting: str, names: Mapping[str, Value], seen: Callable[[ObservedSettings], str | None]
 ) -> Setting:
-    def now(each: ObservedSettings) -> Value:
-        return names.get(seen(each) or "")
+    """Describe a setting with fixed choices. `names` maps what a log shows to the agent's value."""
+
+    def now(observed: ObservedSettings) -> Value:
+        return names.get(seen(observed) or "")
 
     return Setting(
-        setting, (*names.values(),), now, lambda each, value: now(each) not in (None, value)
+        setting, (*names.values(),), now, lambda observed, value: now(observed) not in (None, value)
     )
 
 
-def _cap(
-    setting: str, usual: int, longest: Callable[[ObservedSettings], int], unit: int = 1
+def _output_limit_setting(
+    setting: str, default: int, longest: Callable[[ObservedSettings], int], unit: int = 1
 ) -> Setting:
-    """Only a lower one can be tried, as a log lacks what was cut off."""
+    """Describe a limit on tool output, which the agent counts in units of `unit` characters.
 
-    def now(each: ObservedSettings) -> int:
-        is_raised = longest(each) > 1.5 * usual * unit
-        return round(longest(each) // unit, -3) if is_raised else usual
+    Only lower limits can be tried, because a log lacks the output that was cut off.
+    """
 
-    def acts(each: ObservedSettings, value: int) -> bool:
-        return longest(each) > value * unit * CUT_ALREADY
+    def now(observed: ObservedSettings) -> int:
+        # Output far longer than the default allows shows that the user has raised the limit.
+        is_raised = longest(observed) > 1.5 * default * unit
+        return round(longest(observed) // unit, -3) if is_raised else default
 
-    lower = sorted({max(4_000 // unit, round(usual // part, -2)) for part in (2, 4, 8)})
+    def acts(observed: ObservedSettings, value: int) -> bool:
+        return longest(observed) > value * unit * CUT_ALREADY
+
+    # Try a half, a quarter and an eighth of the default, but never under 4,000 characters.
+    lower = sorted({max(4_000 // unit, round(default // divisor, -2)) for divisor in (2, 4, 8)})
     return Setting(
         setting, (*reversed(lower),), now, acts, "cuts long output before the model sees it"
     )
 
 
-def _trigger(
+def _compaction_setting(
     setting: str,
     values: tuple[Value, ...],
     now: Callable[[ObservedSettings], Value],
-    at: Callable[[ObservedSettings, Value], float],
+    threshold: Callable[[ObservedSettings, Value], float],
     needs: Values | None = None,
 ) -> Setting:
-    """Only an earlier compaction can be tried, as a log lacks what its own took."""
+    """Describe a setting that decides when the agent compacts its history.
 
-    def acts(each: ObservedSettings, value: Value) -> bool:
-        return 0 < at(each, value) < min(each.longest_prompt, at(each, now(each)))
+    `threshold` gives the prompt size at which a value compacts. Only earlier compaction can be
+    tried, because a log does not show how the session would have gone without its own compactions.
+    """
+
+    def acts(observed: ObservedSettings, value: Value) -> bool:
+        return (
+            0
+            < threshold(observed, value)
+            < min(observed.longest_prompt, threshold(observed, now(observed)))
+        )
 
     return Setting(setting, values, now, acts, "has the history summarised sooner", needs or {})
 
 
-def _claudes_window(seen: ObservedSettings) -> int:
-    """It compacts 33,000 tokens short of that, or a step or two sooner."""
-    inferred = seen.compacts_at and round(seen.compacts_at + 33_000, -4)
+def _claude_code_window(seen: ObservedSettings) -> int:
+    """Infer Claude Code's autoCompactWindow from where it compacted, or else use the model's."""
+    inferred = seen.compacts_at and round(seen.compacts_at + _CLAUDE_CODE_RESERVE, -4)
+    # A figure close to the model's window is taken to mean that the setting was left alone.
     return inferred if inferred and inferred < 0.9 * seen.window else seen.window
 
 
-_TTLS, _WARMING = ({name: name for name in names} for names in (("5m", "1h"), ("idle", "off")))
+_TTLS = {"5m": "5m", "1h": "1h"}
+_WARMING = {"idle": "idle", "off": "off"}
 _MASKING = "contextManagement.tools.outputMasking.protectionThresholdTokens"
 AGENTS = {
     "claude-code": AgentSettings(
@@ -149,29 +176,33 @@ AGENTS = {
             "bashOutputMaxChars": 128_000,
         },
         (
-            _choice("promptCacheTtl", _TTLS, lambda seen: seen.lifetime),
-            _choice("subagentPromptCacheTtl", _TTLS, lambda seen: seen.sub_agent_lifetime),
-            _trigger(
+            _choice_setting("promptCacheTtl", _TTLS, lambda seen: seen.lifetime),
+            _choice_setting("subagentPromptCacheTtl", _TTLS, lambda seen: seen.sub_agent_lifetime),
+            _compaction_setting(
                 "autoCompactWindow",
                 (600_000, 400_000, 300_000, 200_000, 150_000, 100_000),
-                _claudes_window,
-                lambda seen, window: window - 33_000,
+                _claude_code_window,
+                lambda seen, window: window - _CLAUDE_CODE_RESERVE,
                 {"autoCompactEnabled": True},
             ),
-            _cap("bashOutputMaxChars", 30_000, lambda seen: seen.longest_shell_output),
+            _output_limit_setting(
+                "bashOutputMaxChars", 30_000, lambda seen: seen.longest_shell_output
+            ),
         ),
     ),
     "codex": AgentSettings(
         "~/.codex/config.toml",
         {"model_auto_compact_token_limit": NO_LIMIT, "tool_output_token_limit": NO_LIMIT},
         (
-            _trigger(
+            _compaction_setting(
                 "model_auto_compact_token_limit",
                 (500_000, 300_000, 200_000, 150_000, 100_000, 70_000),
                 lambda seen: round(0.9 * seen.window),
                 lambda seen, limit: limit,
             ),
-            _cap("tool_output_token_limit", 10_000, lambda s: s.longest_output, BYTES_A_TOKEN),
+            _output_limit_setting(
+                "tool_output_token_limit", 10_000, lambda seen: seen.longest_output, BYTES_A_TOKEN
+            ),
         ),
     ),
     "opencode": AgentSettings(
@@ -189,16 +220,20 @@ AGENTS = {
                 lambda seen, _: seen.longest_prompt > 60_000,
                 "clears old tool results",
             ),
-            _cap("tool_output.max_bytes", 51_200, lambda seen: seen.longest_output),
+            _output_limit_setting(
+                "tool_output.max_bytes", 51_200, lambda seen: seen.longest_output
+            ),
         ),
     ),
     "pi": AgentSettings(
         "~/.pi/agent/settings.json",
         {"compaction.enabled": False, "cacheWarming": "off"},
         (
-            _choice("PI_CACHE_RETENTION", {"5m": "short", "1h": "long"}, lambda s: s.lifetime),
-            _choice("cacheWarming", _WARMING, lambda seen: "idle" if seen.pings else "off"),
-            _trigger(
+            _choice_setting(
+                "PI_CACHE_RETENTION", {"5m": "short", "1h": "long"}, lambda seen: seen.lifetime
+            ),
+            _choice_setting("cacheWarming", _WARMING, lambda seen: "idle" if seen.pings else "off"),
+            _compaction_setting(
                 "compaction.reserveTokens",
                 (50_000, 100_000),
                 lambda _: 16_384,
@@ -215,30 +250,15 @@ AGENTS = {
             _MASKING: NO_LIMIT,
         },
         (
-            _trigger(
+            _compaction_setting(
                 "model.compressionThreshold",
                 (0.3, 0.2, 0.1),
                 lambda _: 0.5,
                 lambda seen, share: share * seen.window,
             ),
-            _cap("tools.truncateToolOutputThreshold", 40_000, lambda s: s.longest_shell_output),
+            _output_limit_setting(
+                "tools.truncateToolOutputThreshold", 40_000, lambda seen: seen.longest_shell_output
+            ),
         ),
     ),
 }
-
-
-def arm_for(agent: str, seen: ObservedSettings, changes: Values) -> str:
-    """The arm that replays a session with these settings changed, and all else as it was."""
-    known = AGENTS.get(agent)
-    acting = {
-        key: value
-        for knob in (known.knobs if known else ())
-        if knob.setting in changes and knob.acts(seen, changes[knob.setting])
-        for key, value in {**knob.needs, knob.setting: changes[knob.setting]}.items()
-    }
-    if seen.pings and agent == "pi":
-        acting.setdefault("cacheWarming", "idle")
-    if not (known and acting):
-        return "prefix"
-    settings = {**known.idle, **acting}
-    return f"{agent}:{','.join(f'{key}={str(value).lower()}' for key, value in settings.items())}"

@@ -1,4 +1,4 @@
-"""Sessions imported once, and replayed under many arms, on every core."""
+"""Imports each session once, and replays it under many arms on every core."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -20,13 +20,13 @@ from outlast.logs.importer.importing import ReplayableSession, imported
 
 
 class ReplayOutcome(NamedTuple):
-    """Of one session under one arm."""
+    """The figures of one session, replayed under one arm."""
 
     finished: bool
     cost: float
-    """With the calls that write summaries, the log's own too."""
+    """The cost of all calls, including those that write summaries, whether logged or added."""
     steps_cost: float
-    """Of the calls that the log has."""
+    """The cost of only those calls that the log has too."""
     steps: int
     compactions: int
     forgotten: int
@@ -37,12 +37,19 @@ class ReplayOutcome(NamedTuple):
 
 @dataclass(eq=False)
 class StoredSession:
+    """An imported session, with the outcome of each arm that it has been replayed under."""
+
     agent: str
     workload: SpooledWorkload
     seen: ObservedSettings
     recorded_cost: float
     unpriced: list[str]
     outcomes: dict[ArmSpec, ReplayOutcome] = field(default_factory=dict)
+
+    @property
+    def is_priced(self) -> bool:
+        """Whether the session has a cost, and a price for each of its models."""
+        return bool(self.recorded_cost) and not self.unpriced
 
     def arm_with(self, changes: Values) -> ArmSpec:
         """The arm that replays this session with these settings changed, and all else as it was."""
@@ -61,23 +68,24 @@ class StoredSession:
 def stored(
     sessions: Iterator[ReplayableSession], jobs: int, scheduler: str | None
 ) -> Iterator[StoredSession]:
-    shelf = Spool()
-    for each in after_the_first(_import, sessions, jobs, scheduler):
-        each.workload = shelf.put(each.workload)
-        yield each
+    """Import the sessions in parallel, and yield each with its workload spooled to disk."""
+    spool = Spool()
+    for session in after_the_first(_import, sessions, jobs, scheduler):
+        session.workload = spool.put(session.workload)
+        yield session
 
 
 def replay(
     wanted: Iterable[tuple[StoredSession, ArmSpec]], jobs: int, scheduler: str | None
 ) -> None:
-    """Fill in the outcomes that are not yet known."""
-    todo: defaultdict[StoredSession, list[ArmSpec]] = defaultdict(list)
+    """Replay each session under the arm paired with it, unless `outcomes` holds that already."""
+    pending: defaultdict[StoredSession, list[ArmSpec]] = defaultdict(list)
     for session, arm in dict.fromkeys(wanted):
         if arm not in session.outcomes:
-            todo[session].append(arm)
-    batches = _batches(todo, jobs)
+            pending[session].append(arm)
+    batches = _batches(pending, jobs)
     tasks = ((session.workload, arms) for session, arms in batches)
-    with progress(sum(map(len, todo.values())), "replay") as advance:
+    with progress(sum(map(len, pending.values())), "replay") as advance:
         played = on_cores(_outcomes, tasks, min(jobs, len(batches)), scheduler) if batches else []
         for (session, arms), outcomes in zip(batches, played, strict=True):
             session.outcomes.update(zip(arms, outcomes, strict=True))
@@ -90,15 +98,19 @@ def _arm(name: str, /, **settings: Value) -> ArmSpec:
 
 
 def _batches(
-    todo: Mapping[StoredSession, list[ArmSpec]], jobs: int
+    pending: Mapping[StoredSession, list[ArmSpec]], jobs: int
 ) -> list[tuple[StoredSession, list[ArmSpec]]]:
-    """A session's arms share much of their work, so they are split only to keep every core busy."""
-    work = {session: session.workload.size * len(arms) for session, arms in todo.items()}
-    share, batches = sum(work.values()) / jobs, []
+    """Divide the replays into tasks for the workers.
+
+    The replays of one session share much of their work, so they are split only as far as it takes
+    to keep every core busy.
+    """
+    work = {session: session.workload.size * len(arms) for session, arms in pending.items()}
+    work_per_job, batches = sum(work.values()) / jobs, []
     # The longest go first, so that no core is left with one of them at the end.
     for session in sorted(work, key=work.__getitem__, reverse=True):
-        parts = min(len(todo[session]), ceil(work[session] / share))
-        batches += [(session, todo[session][part::parts]) for part in range(parts)]
+        parts = min(len(pending[session]), ceil(work[session] / work_per_job))
+        batches += [(session, pending[session][part::parts]) for part in range(parts)]
     return batches
 
 
@@ -112,7 +124,7 @@ def _import(session: ReplayableSession) -> StoredSession:
 def _outcomes(task: tuple[SpooledWorkload, list[ArmSpec]]) -> list[ReplayOutcome]:
     workload, arms = task
     plans = make_plan(Settings(arms=tuple(arm.name for arm in arms)), [workload], arms).trials
-    # They share no cache in any case. With one salt, their opening is tokenised once.
+    # The trials never share a cache, and one salt lets their first messages be tokenised once.
     salt = {"salt": plans[0].start.salt}
     return [_outcome(replace(plan, start=plan.start.model_copy(update=salt))) for plan in plans]
 
@@ -122,13 +134,15 @@ def _outcome(plan: TrialPlan) -> ReplayOutcome:
     calls, summary = trial.calls, summarise(trial)
     logged = (call for call in calls if call.recorded_cost is not None)
     return ReplayOutcome(
-        summary.status == "completed" and not summary.summariser_failed,
-        sum(call.cost or 0 for call in calls),
-        sum(call.cost or 0 for call in logged),
-        summary.steps_completed,
-        sum(call.purpose in ("summary", "compact") for call in calls),
-        summary.forgotten,
-        summary.lost,
-        None if summary.missing is None else sum(bool(call.missing) for call in calls),
-        bool(summary.dropped or summary.rereads),
+        finished=summary.status == "completed" and not summary.summariser_failed,
+        cost=sum(call.cost or 0 for call in calls),
+        steps_cost=sum(call.cost or 0 for call in logged),
+        steps=summary.steps_completed,
+        compactions=sum(call.purpose in ("summary", "compact") for call in calls),
+        forgotten=summary.forgotten,
+        lost=summary.lost,
+        missing_steps=None
+        if summary.missing is None
+        else sum(bool(call.missing) for call in calls),
+        drops_text=bool(summary.dropped or summary.rereads),
     )

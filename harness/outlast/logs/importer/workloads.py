@@ -1,4 +1,4 @@
-"""What `outlast run` accepts as work: scenarios, agent logs, and folders of logs."""
+"""Loads the workloads that a command names: scenarios, agent logs and folders of logs."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from outlast.logs.importer.importing import ReplayableSession
 
 _SCENARIO_SUFFIXES = (".yaml", ".yml")
-_MOST_NAMED = 3
+_MAX_FILES_NAMED = 3
 
 
 def load_workloads(
@@ -43,19 +43,21 @@ def load_workloads(
     """
     data = data or {}
     scripted = {
-        source: _from_data(source, data[source], prices) if source in data else _scripted(source)
+        source: _from_data(source, data[source], prices)
+        if source in data
+        else _load_if_scenario(source)
         for source in sources
     }
     logs = [source for source, workload in scripted.items() if workload is None]
     traces = [value for value in data.values() if not isinstance(value, Mapping)]
     if prices and scripted and not (logs or traces):
         raise InputError("--prices is for the models of a log. For a scenario, give --price.")
-    imported = _imported(logs, prices, jobs) if logs else {}
-    found = ([each] if each else imported[source] for source, each in scripted.items())
-    return [*chain.from_iterable(found)]
+    imported = _import_logs(logs, prices, jobs) if logs else {}
+    groups = ([workload] if workload else imported[source] for source, workload in scripted.items())
+    return [*chain.from_iterable(groups)]
 
 
-def _scripted(source: str) -> Workload | None:
+def _load_if_scenario(source: str) -> Workload | None:
     """The scenario of this name or path, or None if the source is a log or a folder of logs."""
     path = find_scenario(source)
     if path in bundled.scenarios().values() or path.suffix.lower() in _SCENARIO_SUFFIXES:
@@ -65,71 +67,91 @@ def _scripted(source: str) -> Workload | None:
     return None if path.is_dir() or (path.exists() and is_log(path)) else load_scenario(source)
 
 
-def _imported(sources: list[str], prices: str | None, jobs: int) -> dict[str, list[Workload]]:
-    """One log is described in full, and several in a line or two."""
+def _import_logs(sources: list[str], prices: str | None, jobs: int) -> dict[str, list[Workload]]:
+    """Import the logs, and return their workloads by source.
+
+    A single session is described in full on stderr. Several get a summary of a line or two.
+    """
     from outlast.bench.runner.workers import after_the_first
     from outlast.logs.importer.importing import tell
 
-    shelf, made = Spool(), after_the_first(_import, _sessions(sources, prices), jobs)
-    found = [each._replace(workload=shelf.put(each.workload)) for each in made]
-    if len(found) == 1:
-        tell(found[0].workload.source, found[0].findings, found[0].doubts)
+    spool = Spool()
+    results = after_the_first(_import_session, _find_sessions(sources, prices), jobs)
+    sessions = [session._replace(workload=spool.put(session.workload)) for session in results]
+    if len(sessions) == 1:
+        tell(sessions[0].workload.source, sessions[0].findings, sessions[0].doubts)
     else:
-        doubted = sum(bool(each.doubts) for each in found)
-        doubts = f" {doubted:,} come with warnings, which a run of that log alone prints."
-        where = f"{sources[0]}: " * (len(sources) == 1)
-        note(f"{where}{len(found):,} sessions.{doubts * bool(doubted)}")
+        with_warnings = sum(bool(session.doubts) for session in sessions)
+        summary = f"{len(sessions):,} sessions."
+        if with_warnings:
+            summary += (
+                f" {with_warnings:,} come with warnings, which a run of that log alone prints."
+            )
+        note(f"{sources[0]}: {summary}" if len(sources) == 1 else summary)
     by_source: dict[str, list[Workload]] = {source: [] for source in sources}
-    for each in sorted(found, key=lambda each: Path(each.workload.source)):
-        as_typed = each.given if Path(each.workload.source) == Path(each.given) else None
-        by_source[each.given].append(
-            replace(each.workload, source=as_typed or each.workload.source)
-        )
+    for session in sorted(sessions, key=lambda session: Path(session.workload.source)):
+        workload = session.workload
+        if session.given and Path(workload.source) == Path(session.given):
+            # A log that was named directly keeps its path as the user typed it.
+            workload = replace(workload, source=session.given)
+        by_source[session.given].append(workload)
     return by_source
 
 
-def _sessions(sources: list[str], prices: str | None) -> Iterator[tuple[str, "ReplayableSession"]]:
-    """Each with the source that names it. One search covers all, so that a call plays once."""
+def _find_sessions(
+    sources: list[str], prices: str | None
+) -> Iterator[tuple[str, "ReplayableSession"]]:
+    """Yield each session with the source that names it, and warn of files that were skipped.
+
+    One search covers all the sources, so that a call that is in several logs is played once.
+    """
     from outlast.llm.providers.price_book import PriceBook
     from outlast.logs.importer.importing import replayable
     from outlast.logs.sessions.discovery import LogFinder
 
-    named: dict[Path, str] = {}
+    sources_by_path: dict[Path, str] = {}
     for source in sources:
-        named.setdefault(Path(source), source)
-    search, unused = LogFinder([*named], repeatable=True), named.copy()
+        sources_by_path.setdefault(Path(source), source)
+    search = LogFinder([*sources_by_path], repeatable=True)
+    unused = sources_by_path.copy()
     for session in replayable(search, PriceBook(prices)):
-        holders = [path for path in (session.log.path, *session.log.path.parents) if path in named]
-        for path in holders:
+        enclosing_paths = [
+            path
+            for path in (session.log.path, *session.log.path.parents)
+            if path in sources_by_path
+        ]
+        for path in enclosing_paths:
             unused.pop(path, None)
-        yield named[holders[0]], session
+        yield sources_by_path[enclosing_paths[0]], session
     for path in unused:
-        faults = [each for each in search.skipped if Path(each.path).is_relative_to(path)]
-        if faults or len(unused) == len(named):
+        faults = [file for file in search.skipped if Path(file.path).is_relative_to(path)]
+        if faults or len(unused) == len(sources_by_path):
             raise LogFinder([path], faults).nothing_found()
     if unused:
         note(f"Left out {listed([*map(str, unused)], 2)}, whose calls the other logs hold too.")
-    for each in search.skipped[-_MOST_NAMED:]:  # the largest
-        warn(f"{each.path}: {each.reason} It is skipped.")
-    if more := search.skipped[:-_MOST_NAMED]:
+    for file in search.skipped[-_MAX_FILES_NAMED:]:  # The largest files come last.
+        warn(f"{file.path}: {file.reason} It is skipped.")
+    if more := search.skipped[:-_MAX_FILES_NAMED]:
         warn(f"skipped {plural(len(more), 'more file')}, which `outlast spend` names.")
 
 
-class _Found(NamedTuple):
+class _ImportedSession(NamedTuple):
     given: str
     workload: SpooledWorkload
     findings: list[str]
     doubts: list[str]
 
 
-def _import(task: tuple[str, "ReplayableSession"]) -> _Found:
+def _import_session(task: tuple[str, "ReplayableSession"]) -> _ImportedSession:
     from outlast.logs.importer.importing import imported
 
-    made = imported(task[1])
-    return _Found(task[0], made.shelved(), made.findings, made.doubts)
+    source, session = task
+    result = imported(session)
+    return _ImportedSession(source, result.shelved(), result.findings, result.doubts)
 
 
 def _from_data(name: str, data: object, prices: str | None) -> Workload:
+    """Make a workload from Python data: a scenario as a dict, or a trace as a list of dicts."""
     if isinstance(data, Mapping):
         return scenario_from_data(name, data)
     records = as_json_data(name, data)

@@ -1,9 +1,9 @@
-"""What agents' own logs cost, and what would cost less."""
+"""Defines the `spend` and `advise` commands, which bill agents' logs and look for savings."""
 
 from pathlib import Path
 from typing import Literal, cast
 
-from outlast.commands.calling import Amount, Count, Name, command
+from outlast.commands.decorators import Amount, Count, Name, command
 from outlast.commands.flags import text
 from outlast.io.write.result import CommandResult
 
@@ -27,8 +27,9 @@ def spend(
     from outlast.logs.sessions.discovery import LogFinder
     from outlast.logs.sessions.period import Period
 
-    period, book = Period.of(since, until), PriceBook(prices)
-    bill = add_up(LogFinder([Path(path) for path in paths]), book, period)
+    period = Period.of(since, until)
+    price_book = PriceBook(prices)
+    bill = add_up(LogFinder([Path(path) for path in paths]), price_book, period)
     shared = {"--since": since, "--until": until, "--prices": prices}
     flags = [word for flag, value in shared.items() if value for word in (flag, text(value))]
     return bill_result(bill, by, SpendOptions([*map(text, paths)], flags))
@@ -56,7 +57,7 @@ def advise(
     from outlast.logs.sessions.discovery import LogFinder
     from outlast.logs.sessions.period import Period
 
-    found = advising.advise(
+    advice = advising.advise(
         LogFinder([Path(path) for path in paths]),
         Period.of(since, until),
         None if prices is None else Path(prices),
@@ -64,4 +65,4 @@ def advise(
         cast(int, jobs or every_core()),
         scheduler,
     )
-    return advice_result(found)
+    return advice_result(advice)

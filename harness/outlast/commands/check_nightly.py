@@ -1,13 +1,13 @@
-"""Failing a build on a run that got worse."""
+"""Defines the `check` and `nightly` commands, which fail a build if a run got worse."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from outlast.bench.runner.settings import Settings
-from outlast.commands.calling import Amount, Count, Name, Names, command
+from outlast.commands.decorators import Amount, Count, Name, Names, command
 from outlast.commands.inputs import Inputs
-from outlast.commands.settings import stated
+from outlast.commands.settings import run_settings_from
 from outlast.errors import InputError
 from outlast.io.write.result import CommandResult
 
@@ -36,15 +36,16 @@ def check(
 
     From Python, a failed check does not raise: read `passed`.
     """
-    allowed = _allowed(locals())
+    tolerances = _tolerances(locals())
     from outlast.bench.ledger.folder import read_run
     from outlast.gate import check as gate
     from outlast.gate.display import check_result
 
-    if baseline is None and allowed.drift is None:
+    if baseline is None and tolerances.drift is None:
         raise InputError("there is nothing to check against. Add --baseline RUN or --max-drift 5%.")
-    now, then = read_run(Path(run)), None if baseline is None else read_run(Path(baseline))
-    return check_result(gate.check(now, then, allowed))
+    checked_run = read_run(Path(run))
+    baseline_run = None if baseline is None else read_run(Path(baseline))
+    return check_result(gate.check(checked_run, baseline_run, tolerances))
 
 
 @command
@@ -83,19 +84,23 @@ def nightly(
     most $1 in all.
     """
     inputs = Inputs(scenarios, arm)
-    settings, allowed = Settings(**stated(locals(), inputs)), _allowed(locals())
+    settings = Settings(**run_settings_from(locals(), inputs))
+    tolerances = _tolerances(locals())
     from outlast.gate.display import night_result
     from outlast.gate.nightly import run_night, with_night_defaults
 
     settings = with_night_defaults(settings)
     workloads = inputs.load_workloads(settings.scenarios, settings.prices)
-    return night_result(run_night(settings, workloads, inputs.load_arms(), Path(out), allowed))
+    return night_result(run_night(settings, workloads, inputs.load_arms(), Path(out), tolerances))
 
 
-def _allowed(given: Mapping[str, Any]) -> "Tolerances":
+def _tolerances(keywords: Mapping[str, Any]) -> "Tolerances":
+    """Build the tolerances from a command's keywords, with defaults for those left out."""
     from outlast.gate.figures import Tolerances
 
     shares = ("cost", "endurance", "cached", "kept", "missing")
     names = {name: f"{name}_tolerance" for name in shares}
     names |= {"breaks": "break_tolerance", "losses": "loss_tolerance", "drift": "max_drift"}
-    return Tolerances(**{name: given[key] for name, key in names.items() if given[key] is not None})
+    return Tolerances(
+        **{name: keywords[key] for name, key in names.items() if keywords[key] is not None}
+    )

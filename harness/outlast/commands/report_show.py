@@ -1,10 +1,10 @@
-"""Looking at stored runs."""
+"""Defines the `report` and `show` commands, which read stored runs."""
 
 from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
-from outlast.commands.calling import Amount, Name, command
+from outlast.commands.decorators import Amount, Name, command
 from outlast.commands.privacy import is_private
 from outlast.errors import InputError
 from outlast.io.write.result import CommandResult
@@ -27,11 +27,11 @@ def report(
     if not runs:
         raise InputError("no run given. Name a folder that `outlast run` wrote.")
     folders = {Path(run).resolve(): Path(run) for run in runs}.values()
-    stored = [*map(read_run, folders)]
+    stored_runs = [*map(read_run, folders)]
     if chart:
-        return chart_of(stored, chart, per_turn=per_turn, baseline=baseline)
-    bar = LossLimits(cast(float | None, min_kept), cast(float | None, max_missing))
-    return report_of(stored, per_turn=per_turn, baseline=baseline, bar=bar)
+        return chart_of(stored_runs, chart, per_turn=per_turn, baseline=baseline)
+    loss_limits = LossLimits(cast(float | None, min_kept), cast(float | None, max_missing))
+    return report_of(stored_runs, per_turn=per_turn, baseline=baseline, bar=loss_limits)
 
 
 @command
@@ -48,5 +48,7 @@ def show(
     """What one call sent, and what changed since the one before."""
     from outlast.bench.report.call import call_result, find_call
 
-    found = find_call(Path(run), call, arm=arm, scenario=scenario, provider=provider, repeat=repeat)
-    return replace(call_result(found, full=full), private=is_private(run))
+    stored_call = find_call(
+        Path(run), call, arm=arm, scenario=scenario, provider=provider, repeat=repeat
+    )
+    return replace(call_result(stored_call, full=full), private=is_private(run))

@@ -1,4 +1,4 @@
-"""The commands that write a file: a scenario, a profile, or something to start from."""
+"""Defines the `import`, `calibrate` and `init` commands, which each write a file for `run`."""
 
 import errno
 import os
@@ -9,10 +9,10 @@ from typing import Literal
 
 from outlast import bundled
 from outlast.bench.runner.settings import Settings
-from outlast.commands.calling import Amount, Count, Name, parsing
+from outlast.commands.decorators import Amount, Count, Name, parsing
 from outlast.commands.inputs import Inputs
 from outlast.commands.overwriting import refuse_to_replace
-from outlast.commands.settings import stated
+from outlast.commands.settings import run_settings_from
 from outlast.errors import CutShort, InputError
 from outlast.io.write.saving import DISK_FAULTS, check_writable, save, write_failure
 from outlast.io.write.terminal import emit, note, warn
@@ -29,7 +29,8 @@ def import_log(
     """
     from outlast.logs.importer.importing import import_as_yaml, is_unedited_import
 
-    check_writable(path := None if output is None else Path(output))
+    path = None if output is None else Path(output)
+    check_writable(path)
     scenario = import_as_yaml(Path(log), redact=redact, prices=Path(prices) if prices else None)
     if path and not is_unedited_import(path, scenario):
         refuse_to_replace(path, [str(log), prices])
@@ -63,32 +64,36 @@ def calibrate(
     It makes a few dozen small calls, then checks the profile on new ones. Use the file with
     `outlast run --provider FILE`.
     """
-    given = locals()
-    settings = Settings(**stated(given, Inputs()))
+    keywords = locals()
+    settings = Settings(**run_settings_from(keywords, Inputs()))
     from outlast.calibration import calibrate as calibration
-    from outlast.calibration import describe as words
+    from outlast.calibration import describe
     from outlast.calibration.profile import as_yaml
     from outlast.llm.providers.load import load_provider
 
-    check_writable(path := Path(output))
+    path = Path(output)
+    check_writable(path)
     if not (base_url or live):
         raise InputError("give --base-url, or --live to call the --provider's own address.")
     if os.path.lexists(path):
         raise InputError(f"--output {path}: this file exists. Remove it, or name another.")
-    flags = {name: given[name] for name in ("base_url", "model", "api", "api_key_env", "price")}
-    start = load_provider(given["provider"], live=True, **flags)
-    result = calibration.calibrate(start, settings, given["tokenizer"], given["lifetime"])
+    flags = {name: keywords[name] for name in ("base_url", "model", "api", "api_key_env", "price")}
+    starting_profile = load_provider(keywords["provider"], live=True, **flags)
+    result = calibration.calibrate(
+        starting_profile, settings, keywords["tokenizer"], keywords["lifetime"]
+    )
     profile = as_yaml(result.profile, result.found)
     try:
         if os.path.lexists(path):
             raise FileExistsError(errno.EEXIST, "it exists by now")
         save(path, [profile.encode()])
-    except OSError as error:  # minutes have passed since the check, and the calls are paid for
+    except OSError as error:
+        # The calls are paid for, so the profile is printed if it cannot be saved.
         emit(profile)
-        kind = CutShort if error.errno in DISK_FAULTS else InputError
-        raise kind(f"--output {path}: {error.strerror}. Save the text above.") from None
-    say(words.describe(result))
-    for doubt in words.doubts(result):
+        error_class = CutShort if error.errno in DISK_FAULTS else InputError
+        raise error_class(f"--output {path}: {error.strerror}. Save the text above.") from None
+    say(describe.describe(result))
+    for doubt in describe.doubts(result):
         warn(doubt)
     note(f"Saved in {path}")
     if result.stopped:

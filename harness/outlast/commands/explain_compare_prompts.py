@@ -1,10 +1,10 @@
-"""Finding out why a cache broke."""
+"""Defines the `explain`, `compare` and `prompts` commands, which show why a cache broke."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from outlast.commands.calling import Name, command
+from outlast.commands.decorators import Name, command
 from outlast.commands.flags import text
 from outlast.commands.privacy import is_private
 from outlast.diagnosis.explain.causes.catalogue import Cause
@@ -41,28 +41,32 @@ def explain(
     from outlast.diagnosis.explain import explain as diagnosis
     from outlast.diagnosis.explain.display import explanation_blocks
 
-    failing = _names("--fail-on", fail_on, _CAUSES | _KINDS)
-    allowed = _names("--allow", allow, _CAUSES)
-    if allowed and not failing:
+    fail_on_names = _parse_causes("--fail-on", fail_on, _CAUSES | _KINDS)
+    allowed = _parse_causes("--allow", allow, _CAUSES)
+    if allowed and not fail_on_names:
         raise InputError("--allow needs --fail-on, such as --fail-on break.")
-    profile, rates = text(provider) if provider else None, Path(prices) if prices else None
-    found = diagnosis.explain(trace, profile, model=model, prices=rates, keys=keys)
-    failed = found.failing(failing, allowed)
+    profile = text(provider) if provider else None
+    rates = Path(prices) if prices else None
+    explanation = diagnosis.explain(trace, profile, model=model, prices=rates, keys=keys)
+    failures = explanation.failing(fail_on_names, allowed)
 
     def data() -> dict[str, Any]:
-        return found.as_json() | ({"passed": not failed} if failing else {})
+        return explanation.as_json() | ({"passed": not failures} if fail_on_names else {})
 
     def finish() -> int:
-        if failed:
-            causes = ", ".join(dict.fromkeys(finding.cause for finding in failed))
+        if failures:
+            causes = ", ".join(dict.fromkeys(finding.cause for finding in failures))
             complain(
-                f"--fail-on: {causes}, first at request {failed[0].request} "
-                f"({len(failed)} in all). If a cause is intended, name it with --allow."
+                f"--fail-on: {causes}, first at request {failures[0].request} "
+                f"({len(failures)} in all). If a cause is intended, name it with --allow."
             )
-        return CheckFailed.exit_code if failed else 0
+        return CheckFailed.exit_code if failures else 0
 
     return CommandResult(
-        data, lambda: explanation_blocks(found, every=all), finish=finish, private=is_private(trace)
+        data,
+        lambda: explanation_blocks(explanation, every=all),
+        finish=finish,
+        private=is_private(trace),
     )
 
 
@@ -76,9 +80,11 @@ def compare(*, cold_run: Name, warm_run: Name, arm: str | None = None) -> Comman
     from outlast.diagnosis import compare as diagnosis
     from outlast.diagnosis.compare import comparison_blocks
 
-    found = diagnosis.compare(Path(cold_run), Path(warm_run), arm)
+    comparison = diagnosis.compare(Path(cold_run), Path(warm_run), arm)
     return CommandResult(
-        found.as_json, lambda: comparison_blocks(found), private=is_private(cold_run, warm_run)
+        comparison.as_json,
+        lambda: comparison_blocks(comparison),
+        private=is_private(cold_run, warm_run),
     )
 
 
@@ -103,13 +109,17 @@ def prompts(
     if out is not None:
         save_prompts(texts, Path(out))
         note(f"Saved the prompts in {out}.")
-    found = survey(texts, by)
-    return CommandResult(found.as_json, lambda: survey_blocks(found), private=is_private(folder))
+    prefix_survey = survey(texts, by)
+    return CommandResult(
+        prefix_survey.as_json, lambda: survey_blocks(prefix_survey), private=is_private(folder)
+    )
 
 
-def _names(flag: str, given: Sequence[str], known: dict[str, list[str]]) -> list[str]:
+def _parse_causes(flag: str, given: Sequence[str], known: dict[str, list[str]]) -> list[str]:
+    """Expand a flag's comma-separated words into the causes and kinds of finding that they name."""
+    words = [word.strip().lower() for value in given for word in value.split(",")]
     names = []
-    for word in (word.strip().lower() for each in given for word in each.split(",")):
+    for word in words:
         if (name := _PLURALS.get(word, word)) not in known:
             raise InputError(f"{flag}: unknown cause {word!r}. {suggest(word, known)}")
         names += known[name]

@@ -1,4 +1,4 @@
-"""Playing scenarios."""
+"""Defines the `run` and `tune` commands, which play scenarios through arms."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from outlast.bench.runner.settings import Settings
-from outlast.commands.calling import Amount, AnyArm, Count, Name, Names, ScenarioData, command
+from outlast.commands.decorators import Amount, AnyArm, Count, Name, Names, ScenarioData, command
 from outlast.commands.inputs import Inputs
-from outlast.commands.settings import stated
+from outlast.commands.settings import run_settings_from
 from outlast.errors import CutShort, InputError
 from outlast.io.write.result import CommandResult
 from outlast.io.write.terminal import complain, note, warn
@@ -63,15 +63,17 @@ def run(
     data. A trial that was cut short does not raise: read each trial's `status`.
     """
     inputs = Inputs(scenarios, arm)
-    given = stated(locals(), inputs)
+    given_settings = run_settings_from(locals(), inputs)
     from outlast.bench.analysis.eligibility import LossLimits
     from outlast.bench.report.render import report_of
 
     folders = (None if name is None else Path(name) for name in (out, resume, replay))
-    played = _play(given, inputs, *folders)
-    bar = LossLimits(given.get("min_kept"), given.get("max_missing"))
-    result = report_of([played], per_turn=per_turn, baseline=given.get("baseline"), bar=bar)
-    return replace(result, finish=lambda: _close(played, given))
+    finished_run = _play(given_settings, inputs, *folders)
+    loss_limits = LossLimits(given_settings.get("min_kept"), given_settings.get("max_missing"))
+    result = report_of(
+        [finished_run], per_turn=per_turn, baseline=given_settings.get("baseline"), bar=loss_limits
+    )
+    return replace(result, finish=lambda: _report_outcome(finished_run, given_settings))
 
 
 @command
@@ -93,12 +95,12 @@ def tune(
 ) -> CommandResult:
     """Search the arms and their settings for the best."""
     inputs = Inputs(scenarios, arm)
-    given = stated(locals(), inputs)
+    given_settings = run_settings_from(locals(), inputs)
     from outlast.bench.runner.workers import every_core
     from outlast.bench.tuning import tune as tuning
     from outlast.bench.tuning.display import tuning_result
 
-    settings = Settings(**{"jobs": every_core(), **given})
+    settings = Settings(**{"jobs": every_core(), **given_settings})
     if len(set(settings.providers)) > 1:
         raise InputError(
             "--provider: the best arm depends on the provider. Tune for one at a time."
@@ -108,11 +110,12 @@ def tune(
     return tuning_result(tuning.tune(settings, workloads, inputs.load_arms()))
 
 
-def _require_objects(flag: str, folder: Path, given: Mapping[str, Any]) -> None:
+def _require_objects(flag: str, folder: Path, given_settings: Mapping[str, Any]) -> None:
+    """Raise InputError unless the Python objects that a stored run used are given again."""
     from outlast.bench.ledger.folder import read_manifest
 
     needed = read_manifest(folder).settings.get("from_python", ())
-    if absent := [name for name in needed if name not in given.get("from_python", ())]:
+    if absent := [name for name in needed if name not in given_settings.get("from_python", ())]:
         raise InputError(
             f"--{flag} {folder}: a run cannot store what it was given from Python as an object: "
             f"{', '.join(absent)}. Call outlast.run with the same scenarios and arms again, and "
@@ -121,12 +124,13 @@ def _require_objects(flag: str, folder: Path, given: Mapping[str, Any]) -> None:
 
 
 def _play(
-    given: dict[str, Any],
+    given_settings: dict[str, Any],
     inputs: Inputs,
     out: Path | None,
     resume: Path | None,
     replay: Path | None,
 ) -> "Run":
+    """Start, resume or replay a run, and return it. If it stops early, say how to resume it."""
     from outlast.bench.ledger.writer import default_folder
     from outlast.bench.runner import run as runner
     from outlast.bench.runner.plan import make_plan
@@ -135,37 +139,36 @@ def _play(
 
     if resume and (replay or out not in (None, resume)):
         raise InputError("--resume goes on in its own folder. Leave out --replay and --out.")
-    out, jobs = resume or out, given.get("jobs", every_core())
+    out = resume or out
+    jobs = given_settings.get("jobs", every_core())
     inputs.import_jobs = jobs
     try:
         if resume:
-            _require_objects("resume", resume, given)
-            return runner.resume(resume, given, inputs)
+            _require_objects("resume", resume, given_settings)
+            return runner.resume(resume, given_settings, inputs)
         if replay:
-            _require_objects("replay", replay, given)
-            return runner.replay(replay, given, inputs, out or default_folder("replay"))
-        settings = Settings(**given)
+            _require_objects("replay", replay, given_settings)
+            return runner.replay(replay, given_settings, inputs, out or default_folder("replay"))
+        settings = Settings(**given_settings)
         with nullcontext() if settings.is_live else one_pool():
             workloads = inputs.load_workloads(settings.scenarios, settings.prices)
-            if (
-                not settings.is_live
-                and sum(isinstance(each, SpooledWorkload) for each in workloads) > 1
-            ):
+            imported_logs = sum(isinstance(workload, SpooledWorkload) for workload in workloads)
+            if imported_logs > 1 and not settings.is_live:
                 settings = replace(settings, jobs=jobs)
             plan = make_plan(settings, workloads, inputs.load_arms())
             out = out or default_folder(next(iter(plan.manifest.scenarios)))
             return runner.execute(plan, out)
     except KeyboardInterrupt:
-        if not replay and (command := _resume_command(out, given)):
+        if not replay and (command := _resume_command(out, given_settings)):
             note(f"\nGo on with: {command}")
         raise
     except CutShort as error:
-        if not replay and (command := _resume_command(out, given)):
+        if not replay and (command := _resume_command(out, given_settings)):
             raise CutShort(f"{error}\nGo on with: {command}") from None
         raise
 
 
-def _resume_command(folder: Path | None, given: Mapping[str, Any]) -> str | None:
+def _resume_command(folder: Path | None, given_settings: Mapping[str, Any]) -> str | None:
     """The whole command that goes on with the run in `folder`, or None if none has begun there."""
     from outlast.bench.ledger.folder import Run, StoredTrial, read_manifest
     from outlast.bench.runner.resume_command import whole_command
@@ -175,11 +178,11 @@ def _resume_command(folder: Path | None, given: Mapping[str, Any]) -> str | None
         return None
     manifest = read_manifest(folder)
     unfinished = Run(manifest, [StoredTrial(start) for start in manifest.trials], folder)
-    return whole_command("--resume", unfinished, given)
+    return whole_command("--resume", unfinished, given_settings)
 
 
-def _close(run: "Run", given: Mapping[str, Any]) -> int:
-    """Say what went wrong and where the run is, and give the exit code."""
+def _report_outcome(run: "Run", given_settings: Mapping[str, Any]) -> int:
+    """Print the run's warnings, errors and folder, and return the exit code."""
     from outlast.bench.runner.caps import CAPS
     from outlast.bench.runner.resume_command import whole_command
     from outlast.bench.runner.run import overspent
@@ -188,14 +191,17 @@ def _close(run: "Run", given: Mapping[str, Any]) -> int:
     for warning in dict.fromkeys(warning for end in ends for warning in end.warnings):
         warn(warning)
     failed = [end for end in ends if end.status in ("error", "budget")]
+    # Each distinct message is printed once, under the first trial that had it.
     for message, end in {end.message: end for end in reversed(failed)}.items():
         complain(f"{end.key}: {message}")
     if overrun := overspent(run):
         complain(f"the run {overrun}.")
     note(f"Saved in {run.path}")
     if any(end.status == "budget" for end in failed):
-        uncapped = {name: value for name, value in given.items() if name not in CAPS}
+        uncapped = {name: value for name, value in given_settings.items() if name not in CAPS}
         note(f"To go on, give a higher cap with: {whole_command('--resume', run, uncapped)}")
     elif failed and run.manifest.live:
-        note(f"Once that is put right, go on with: {whole_command('--resume', run, given)}")
+        note(
+            f"Once that is put right, go on with: {whole_command('--resume', run, given_settings)}"
+        )
     return CutShort.exit_code if failed or overrun else 0

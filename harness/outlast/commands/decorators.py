@@ -1,4 +1,8 @@
-"""What the functions share: how their values are read, and how their results are returned."""
+"""Provides the decorators and parameter types that the command functions share.
+
+`parsing` reads a function's keywords as the command line reads its flags. `command` does that too,
+and returns the function's report to a Python caller as plain data.
+"""
 
 import inspect
 import json
@@ -22,38 +26,40 @@ ScenarioData = Mapping[str, Any] | Sequence[Mapping[str, Any]]
 """What a scenario's file holds, or the records of a trace or a log."""
 AnyArm = Union[Name, Callable[..., Any], "AdaptedArm"]
 Count = int | str
-"""Such as 128000 or "128k"."""
+"""A whole number, such as 128000 or "128k"."""
 Amount = float | str
 """Dollars, seconds or a share: a number, or text such as "$2", "5m" or "5%"."""
 
 
 @runtime_checkable
 class CommandFunction(Protocol[P]):
+    """A function decorated with `command`. Calling it returns its report as a dict."""
+
     __name__: str
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> dict[str, Any]: ...
 
     def result(self, *args: P.args, **kwargs: P.kwargs) -> CommandResult:
-        """The same work, in any format. The command line calls this."""
+        """Run the command, and return a report that the command line can render in any format."""
 
 
 def command(function: Callable[P, CommandResult]) -> CommandFunction[P]:
-    """Make it return what `--format json` prints."""
-    result = parsing(function)
+    """Wrap a command's function so that it parses its keywords and returns its JSON report."""
+    parsed_function = parsing(function)
 
-    @wraps(result)
+    @wraps(parsed_function)
     def as_data(*args: P.args, **kwargs: P.kwargs) -> Any:
         if {"format", "output"} & set(kwargs):
             name = function.__name__
             raise InputError(f"outlast.{name} returns its result. Leave out `format` and `output`.")
-        found = result(*args, **kwargs)
-        data = json.loads(found.render("json"))
-        found.finish()
+        result = parsed_function(*args, **kwargs)
+        data = json.loads(result.render("json"))
+        result.finish()
         return data
 
     signature = inspect.signature(function).replace(return_annotation=dict[str, Any])
     as_data.__annotations__ = {**function.__annotations__, "return": dict[str, Any]}
-    vars(as_data).update(result=result, __signature__=signature)
+    vars(as_data).update(result=parsed_function, __signature__=signature)
     return cast(CommandFunction[P], as_data)
 
 
@@ -71,29 +77,38 @@ def one_value(name: str, values: Sequence[R]) -> R:
 
 
 def parsing(function: Callable[P, R]) -> Callable[P, R]:
-    """Read each keyword as its flag is read, and document it. None is a keyword left out."""
+    """Wrap a function so that each keyword is parsed as its flag is. None counts as left out.
+
+    The help of each flag is also added to the function's docstring.
+    """
     parameters = inspect.signature(function).parameters
-    names = (name for name, each in parameters.items() if each.kind != each.VAR_POSITIONAL)
-    known = {name: flag_for(function.__name__, name) for name in names}
+    names = (
+        name for name, parameter in parameters.items() if parameter.kind != parameter.VAR_POSITIONAL
+    )
+    flags = {name: flag_for(function.__name__, name) for name in names}
 
     @wraps(function)
     def parsed(*args: Any, **kwargs: Any) -> R:
-        given: dict[str, Any] = {}
+        keywords: dict[str, Any] = {}
         for name, value in kwargs.items():
             if value is None:
                 continue
-            if name not in known:
-                raise InputError(f"unknown keyword {name!r}. {suggest(name, known)}")
-            flag, parse = name.replace("_", "-"), known[name].parse
-            many = isinstance(value, list | tuple) and parse is not if_path
+            if name not in flags:
+                raise InputError(f"unknown keyword {name!r}. {suggest(name, flags)}")
+            flag = name.replace("_", "-")
+            parse = flags[name].parse
+            is_list = isinstance(value, list | tuple) and parse is not if_path
             try:
-                values = tuple(map(parse, value if many else [value]))
+                values = tuple(map(parse, value if is_list else [value]))
             except ValueError as error:
                 raise InputError(f"Invalid value for '--{flag}': {error}.") from None
             if values:
-                given[name] = values if parameters[name].default == () else one_value(name, values)
-        return function(*map(if_path, args), **given)
+                # A parameter whose default is () stands for a flag that may be repeated.
+                keywords[name] = (
+                    values if parameters[name].default == () else one_value(name, values)
+                )
+        return function(*map(if_path, args), **keywords)
 
-    helps = [f"    {name}: {flag.help}" for name, flag in known.items() if flag.help]
+    helps = [f"    {name}: {flag.help}" for name, flag in flags.items() if flag.help]
     parsed.__doc__ = "\n".join([inspect.getdoc(function) or "", "", "Keywords:", *helps])
     return parsed

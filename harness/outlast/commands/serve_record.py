@@ -1,4 +1,7 @@
-"""What listens on a port: for the length of a block, or as a command, until it is interrupted."""
+"""Defines the `serve` and `record` commands, which each start an HTTP server.
+
+From Python, each is a context manager. On the command line, each runs until it is interrupted.
+"""
 
 import signal
 import time
@@ -8,12 +11,12 @@ from functools import wraps
 from pathlib import Path
 from typing import Any
 
-from outlast.commands.calling import Name, parsing
+from outlast.commands.decorators import Name, parsing
 from outlast.commands.flags import flag_for
 from outlast.errors import InputError
 from outlast.io.write.terminal import note
 
-_NAP_SECONDS = 3_600
+_SLEEP_SECONDS = 3_600
 
 
 @parsing
@@ -44,7 +47,8 @@ def serve(
 
     if fault and not fail_rate:
         raise InputError("--fault needs a --fail-rate, such as 0.2.")
-    profile, faults = load_provider(provider), Faults(fail_rate, fault or KINDS, seed)
+    profile = load_provider(provider)
+    faults = Faults(fail_rate, fault or KINDS, seed)
     app = make_app(profile, context_limit=context_limit, seed=seed, delay=delay, faults=faults)
     with in_background(app, host, port) as address:
         say(f"{address}/v1")
@@ -79,11 +83,11 @@ def record(
     from outlast.llm.server.listening import in_background
 
     folder = default_folder("recording") if out is None else Path(out)
-    advised = set()
+    advised_causes = set()
 
-    def show(found: Break) -> None:
-        say("\n".join(finding_lines(found, advise=found.cause not in advised)))
-        advised.add(found.cause)
+    def show(cache_break: Break) -> None:
+        say("\n".join(finding_lines(cache_break, advise=cache_break.cause not in advised_causes)))
+        advised_causes.add(cache_break.cause)
 
     refuse_loop(upstream, port)
     app = make_proxy(upstream, folder, provider, show)
@@ -95,20 +99,20 @@ def record(
 
 
 def _until_interrupted(function: Callable[..., AbstractContextManager[str]]) -> Callable[..., None]:
-    """The command that keeps the function's server running, by default on the flag's own port."""
-    usual_port = flag_for(function.__name__, "port").default
+    """Make a command that keeps a server running, by default on the port that --help names."""
+    default_port = flag_for(function.__name__, "port").default
 
     @wraps(function)
     def command(*, port: str | None = None, **flags: Any) -> None:
         # A script stops it with `kill`, and what is still queued must reach the disk then too.
-        earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
         try:
-            with function(port=usual_port if port is None else port, **flags):
+            with function(port=default_port if port is None else port, **flags):
                 note("Ctrl-C stops.")
                 while True:
-                    time.sleep(_NAP_SECONDS)
+                    time.sleep(_SLEEP_SECONDS)
         finally:
-            signal.signal(signal.SIGTERM, earlier)
+            signal.signal(signal.SIGTERM, previous_handler)
 
     return command
 
