@@ -1,4 +1,4 @@
-"""Which caps hold for a new run, a calibration and a resumed run."""
+"""Chooses the cost and token caps for a new run, a calibration or a resumed run."""
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -18,7 +18,7 @@ CAPS = ("max_cost", "token_budget")
 
 
 def budget_for(settings: Settings, *, live: bool = False) -> Budget:
-    """The user's caps, or for live calls without any, the default cap."""
+    """Return a budget with the user's caps, or for live calls without any, the default cap."""
     budget = Budget(settings.max_cost, settings.token_budget)
     if (live or settings.is_live) and not budget.limited:
         budget.default = DefaultCap()
@@ -26,21 +26,24 @@ def budget_for(settings: Settings, *, live: bool = False) -> Budget:
 
 
 def budget_for_resume(plan: Plan, given: Mapping[str, Any]) -> Budget:
-    """The stored or newly given caps, and unless one is given, the default cap on what is added.
+    """Return the budget of a resumed run. `given` holds the options passed when resuming.
 
-    Anyone may have written the folder. Unless the user states its prices again, a call counts for
-    no less than its list price, and in tokens if it has none.
+    The stored or newly given caps apply. Unless a cap is newly given, the default cap also limits
+    what the resumed run adds.
+
+    Anyone may have written the run folder, so its prices are not trusted. Unless the user gives
+    them again, a call counts for no less than its list price, and in tokens if it has none.
     """
     settings = plan.settings
     budget = Budget(settings.max_cost, settings.token_budget)
     if not settings.is_live or any(given.get(name) is not None for name in CAPS):
         return budget
-    doubted = {
+    unconfirmed = {
         trial.provider.name: trial.provider
         for trial in plan.trials
-        if not _is_stated_again(trial.provider, settings, given)
+        if not _user_confirmed_prices(trial.provider, settings, given)
     }
-    listed = {name: _at_list_price(provider) for name, provider in doubted.items()}
+    listed = {name: _at_list_price(provider) for name, provider in unconfirmed.items()}
 
     def in_tokens(provider: Provider) -> bool:
         is_unknown = provider.prices is None or listed.get(provider.name, provider) is None
@@ -51,16 +54,21 @@ def budget_for_resume(plan: Plan, given: Mapping[str, Any]) -> Budget:
 
 
 def describe_caps(budget: Budget, providers: list[Provider]) -> str:
-    """The caps that hold for calls to these providers, as a sentence."""
+    """Describe in a sentence the caps that hold for calls to these providers."""
     default = budget.default
     if default and (not budget.limited or any(map(default.in_tokens, providers))):
         return default.describe(providers)
-    caps = [] if budget.max_cost is None else [f"--max-cost {budget.max_cost:g}"]
-    caps += [] if budget.max_tokens is None else [f"--max-total-tokens {budget.max_tokens:,}"]
+    caps = []
+    if budget.max_cost is not None:
+        caps.append(f"--max-cost {budget.max_cost:g}")
+    if budget.max_tokens is not None:
+        caps.append(f"--max-total-tokens {budget.max_tokens:,}")
     return f"The cap is {' and '.join(caps)}." if caps else "No cap applies."
 
 
-def _is_stated_again(provider: Provider, settings: Settings, given: Mapping[str, Any]) -> bool:
+def _user_confirmed_prices(
+    provider: Provider, settings: Settings, given: Mapping[str, Any]
+) -> bool:
     """Whether the prices come from --price, or from a profile file that was compared with them."""
     if settings.price is not None:
         return "price" in given
@@ -70,7 +78,7 @@ def _is_stated_again(provider: Provider, settings: Settings, given: Mapping[str,
 
 
 def _at_list_price(provider: Provider) -> Provider | None:
-    """The provider with the list price of its model, if that is known and above zero."""
+    """Return the provider with the list price of its model, if that is known and above zero."""
     listing = public_listing(provider, datetime.now(UTC), live=False)
-    found = listing or PriceBook().lookup(provider.model or "", provider.tier)
-    return with_prices(provider, found.prices) if found and found.prices.input else None
+    entry = listing or PriceBook().lookup(provider.model or "", provider.tier)
+    return with_prices(provider, entry.prices) if entry and entry.prices.input else None

@@ -1,4 +1,4 @@
-"""Which models answer a log's calls: its own, or those that the run asks about."""
+"""Chooses the models that replay a log's calls: its own, or those that the run names."""
 
 from functools import cache
 
@@ -12,41 +12,49 @@ from outlast.llm.providers.price_book import PriceBook
 from outlast.llm.providers.profile import DEFAULT_LIMIT, Provider, offers_lifetimes, with_lifetime
 
 Models = dict[str, Provider]
-"""By the scenario's key for each."""
+"""Provider profiles, by each model's key in the scenario."""
 
 _USUAL_WINDOWS = (DEFAULT_LIMIT, 200_000, 400_000, 1_000_000, 2_000_000)
 
 
 def models_on(workload: Workload, provider: Provider, settings: Settings) -> Models:
-    """None, if `provider` answers every call."""
-    models = {key: _profile(model) for key, model in workload.scenario.models.items()}
+    """Return the profile that replays each logged model.
+
+    The result is empty if `provider` answers every call itself.
+    """
+    models = {key: _logged_profile(model) for key, model in workload.scenario.models.items()}
     if not models or settings.is_live or (settings.model and settings.providers):
         return {}
     if settings.model:
         is_one_hour = next(iter(models.values())).cache.is_one_hour
         book = PriceBook(settings.prices)
-        asked = provider_for(settings.model, lifetime="1h" if is_one_hour else "5m", book=book)
-        models = dict.fromkeys(models, asked)
+        requested = provider_for(settings.model, lifetime="1h" if is_one_hour else "5m", book=book)
+        models = dict.fromkeys(models, requested)
     elif settings.providers:
-        if not any(_serves(provider, own) for own in models.values()):
+        if not any(_is_same_maker_api(provider, model) for model in models.values()):
             return {}
         lifetime = provider.cache.ttl if offers_lifetimes(provider) else None
         models = {
-            key: with_lifetime(own, lifetime) if _serves(provider, own) else provider
-            for key, own in models.items()
+            key: with_lifetime(model, lifetime) if _is_same_maker_api(provider, model) else provider
+            for key, model in models.items()
         }
     priced = {"prices": provider.prices, "price_source": "--price"} if settings.price else {}
-    return {key: own.model_copy(update=priced) for key, own in models.items()}
+    return {key: model.model_copy(update=priced) for key, model in models.items()}
 
 
 def is_as_logged(workload: Workload, models: Models) -> bool:
-    logged = {key: (own.name, own.prices) for key, own in workload.scenario.models.items()}
-    return bool(models) and logged == {key: (own.model, own.prices) for key, own in models.items()}
+    """Return whether these are the models and prices that the log itself had."""
+    logged = {key: (model.name, model.prices) for key, model in workload.scenario.models.items()}
+    return bool(models) and logged == {
+        key: (model.model, model.prices) for key, model in models.items()
+    }
 
 
 def group_names(replayed: dict[str, Models]) -> dict[str, str]:
-    """The provider that each scenario is listed under. Those under one are totalled."""
-    priced = {name for name, own in replayed.items() if all(m.prices for m in own.values())}
+    """Return the provider name to list each scenario under. Those under one name are totalled."""
+    priced = {
+        name for name, models in replayed.items() if all(model.prices for model in models.values())
+    }
     listed = priced or set(replayed)
     profiles = {next(iter(replayed[name].values())).name for name in listed}
     shared = profiles.pop() if len(profiles) == 1 and GENERIC not in profiles else OWN
@@ -54,34 +62,42 @@ def group_names(replayed: dict[str, Models]) -> dict[str, str]:
 
 
 def stand_in(name: str, models: list[Provider]) -> Provider:
-    """What the manifest says of a group: the model, if there is only one."""
+    """Return the profile that represents a group in the manifest: its model, if it has only one."""
     if all(model == models[0] for model in models):
         return models[0].model_copy(update={"name": name})
     return Provider(name=name, description="Each log's own models.")
 
 
 def window_for(tokens: int) -> int:
-    """The least of the usual windows that holds so much."""
+    """Return the smallest usual context window that holds `tokens`, or `tokens` if none does."""
     return next((size for size in _USUAL_WINDOWS if size >= tokens), tokens)
 
 
-def _serves(provider: Provider, own: Provider) -> bool:
-    """A user's profile with prices of its own is another place, whatever its model."""
-    is_users = (provider.price_source or "").startswith("the profile")
+def _is_same_maker_api(provider: Provider, model: Provider) -> bool:
+    """Return whether `provider` is the API of the logged model's maker.
+
+    A user's profile with prices of its own counts as another host, whatever its model.
+    """
+    has_user_prices = (provider.price_source or "").startswith("the profile")
     # A redacted model has no name, but its profile's model is of the same maker.
-    return same_maker(provider.model or "", _offline(own.name).model or "") and not is_users
+    return (
+        same_maker(provider.model or "", _offline_profile(model.name).model or "")
+        and not has_user_prices
+    )
 
 
-def _profile(model: Model) -> Provider:
-    own = {key: getattr(model, key) for key in ("context_limit", "prices", "cache")}
+def _logged_profile(model: Model) -> Provider:
+    """Build a profile from a scenario's model, with its logged window, prices and cache rule."""
+    fields = {key: getattr(model, key) for key in ("context_limit", "prices", "cache")}
     if model.prices and model.cache.is_one_hour:
-        own["prices"] = model.prices.for_lifetime("1h")
-    source = model.prices and "the scenario"
-    return _offline(model.provider).model_copy(
-        update={**own, "model": model.name, "price_source": source}
+        fields["prices"] = model.prices.for_lifetime("1h")
+    source = "the scenario" if model.prices else None
+    return _offline_profile(model.provider).model_copy(
+        update={**fields, "model": model.name, "price_source": source}
     )
 
 
 @cache
-def _offline(name: str) -> Provider:
+def _offline_profile(name: str) -> Provider:
+    """Load a profile without its address and key, so that it can only be simulated."""
     return load_provider(name).model_copy(update={"base_url": None, "api_key_env": None})

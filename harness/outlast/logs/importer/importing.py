@@ -1,4 +1,4 @@
-"""Importing logs, from start to end."""
+"""Imports session logs: reads each, fits its token counts, and converts it into a scenario."""
 
 import re
 import textwrap
@@ -30,19 +30,20 @@ from outlast.logs.sessions.file_access import recognise
 from outlast.logs.sessions.period import local_day
 from outlast.logs.sessions.transcript import Log, ModelCall
 
-_ENDINGS = re.compile(r"(\.(jsonl?|ndjson|traj|gz|zst))+$", re.IGNORECASE)
+_LOG_SUFFIXES = re.compile(r"(\.(jsonl?|ndjson|traj|gz|zst))+$", re.IGNORECASE)
 _LIKE_AN_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-|^ses_|^session-\d{4}|\.db$", re.IGNORECASE)
 _HEADING = """\
 # Made by `outlast import`. `recorded` is what the provider reported for a call. `tokens`, `scale`
 # and each {tokens: N} were fitted to that. No command here is ever run.
 """
 _CHECKSUM = "# Once you edit this file, `outlast import` will not replace it. Checksum: "
+_DESCRIPTION_WIDTH = 96
 _NO_MESSAGES = "it holds usage, but no messages. `outlast spend` reads it."
 
 
 @dataclass(frozen=True)
 class ReplayableSession:
-    """A session, without the calls that an earlier log holds too."""
+    """A session and the cost of each call, without the calls that an earlier log also holds."""
 
     log: Log
     bill: dict[ModelCall, CostByCharge]
@@ -51,40 +52,46 @@ class ReplayableSession:
 
 @dataclass(frozen=True)
 class ImportedLog:
+    """A log converted to scenario data, with the notes and warnings to show the user."""
+
     path: Path
     data: dict[str, Any]
     findings: list[str]
     doubts: list[str]
     tokens: dict[str, bytes]
+    """The tokens of each text that the import counted, so that a run need not count it again."""
 
     def scenario(self) -> Scenario:
+        """Validate the data, and return it as a scenario."""
         return validate(Scenario, YamlDocument(self.path, self.data))
 
     def shelved(self) -> SpooledWorkload:
-        # Its name may hold a local date, and a run may give it another.
-        played = {key: self.data[key] for key in self.data if key not in ("name", "description")}
-        whole = Workload(self.scenario(), str(self.path))
-        return SpooledWorkload.of(whole, digest(json_bytes(played)), self.tokens)
+        """Return the scenario as a workload that can be kept on disk until it is run."""
+        # The digest leaves out the name, which may hold a local date and which a run may change.
+        content = {key: self.data[key] for key in self.data if key not in ("name", "description")}
+        workload = Workload(self.scenario(), str(self.path))
+        return SpooledWorkload.of(workload, digest(json_bytes(content)), self.tokens)
 
 
 def tell(path: Path | str, findings: list[str], doubts: list[str]) -> None:
+    """Print an import's findings and warnings to stderr."""
     note("\n  ".join([f"{path}: {findings[0]}", *findings[1:]]))
     for doubt in doubts:
         warn(f"{path}: {doubt}")
 
 
 def import_log(path: Path, prices: str | None = None) -> Scenario:
-    """A log as a scenario. What was found and fitted goes to stderr."""
-    return _one(path, AsWritten(), PriceBook(prices)).scenario()
+    """Import a log as a scenario. What was found and fitted goes to stderr."""
+    return _import_file(path, AsWritten(), PriceBook(prices)).scenario()
 
 
 def import_as_yaml(path: Path, *, redact: bool = False, prices: Path | None = None) -> str:
-    """The same, as the text of a scenario file."""
-    found = _one(path, Redacted() if redact else AsWritten(), PriceBook(prices))
-    found.scenario()
+    """Import a log, and return the text of a scenario file with a heading and a checksum."""
+    result = _import_file(path, Redacted() if redact else AsWritten(), PriceBook(prices))
+    result.scenario()  # This validates the data before any of it is written.
     if redact:
-        del found.data["name"]
-    body = to_yaml(found.data)
+        del result.data["name"]
+    body = to_yaml(result.data)
     return _HEADING + _checksum_line(body) + body
 
 
@@ -108,69 +115,80 @@ def _checksum_line(body: str) -> str:
 
 
 def read_log(path: Path) -> Log:
-    """The file's session, or its last if it holds several, with what can be replayed of it."""
+    """Read a file's session, or its last if it holds several, keeping what can be replayed."""
     logs = [log for log in read_logs(path) if any(log.replies)]
     if not logs:
         raise InputError(f"{path}: {_NO_MESSAGES}")
     if len(logs) > 1:
         warn(f"{path}: it holds {len(logs):,} sessions. This is the last, {logs[-1].session}.")
-    return _with_replies(logs[-1])
+    return _drop_empty_transcripts(logs[-1])
 
 
-def replayable(search: LogFinder, book: PriceBook) -> Iterator[ReplayableSession]:
+def replayable(finder: LogFinder, book: PriceBook) -> Iterator[ReplayableSession]:
+    """Yield each session that has calls of its own. Logs without messages are marked skipped."""
     biller = Biller(book)
-    for log in search.logs():
+    for log in finder.logs():
         if not any(log.replies):
-            search.skip(log.path, _NO_MESSAGES)
-        elif own := _own_calls(log, biller, book):
-            yield own
+            finder.skip(log.path, _NO_MESSAGES)
+        elif session := _without_copied_calls(log, biller, book):
+            yield session
 
 
-def imported(session: ReplayableSession, words: AsWritten | None = None) -> ImportedLog:
+def imported(session: ReplayableSession, text_mode: AsWritten | None = None) -> ImportedLog:
+    """Convert a session into scenario data, without printing anything."""
     log = session.log
     recognise(log)
-    found = fit(log)
-    findings = [import_notes.contents(log), import_notes.fitted(log, found)]
+    token_fit = fit(log)
+    findings = [import_notes.describe_contents(log), import_notes.describe_fit(log, token_fit)]
     head = {
         "format": FORMAT,
-        "name": _name(log),
-        "description": textwrap.fill(" ".join(findings), 96),
+        "name": _scenario_name(log),
+        "description": textwrap.fill(" ".join(findings), _DESCRIPTION_WIDTH),
     }
-    scenario = scenario_data(log, found, session.bill, session.book, words or AsSent())
-    doubts = [*import_notes.doubts(log, found), *import_notes.unpriced(scenario["models"])]
+    scenario = scenario_data(log, token_fit, session.bill, session.book, text_mode or AsSent())
+    doubts = [
+        *import_notes.log_warnings(log, token_fit),
+        *import_notes.price_warnings(scenario["models"]),
+    ]
     return ImportedLog(log.path, head | scenario, findings, doubts, take_counted())
 
 
-def _one(path: Path, words: AsWritten, book: PriceBook) -> ImportedLog:
+def _import_file(path: Path, text_mode: AsWritten, book: PriceBook) -> ImportedLog:
     biller = Biller(book)
-    session = _own_calls(read_log(path), biller, book)
+    session = _without_copied_calls(read_log(path), biller, book)
     assert session, "no call of the first log is a copy"
-    found = imported(session, words)
-    tell(found.path, found.findings, found.doubts)
-    return found
+    result = imported(session, text_mode)
+    tell(result.path, result.findings, result.doubts)
+    return result
 
 
-def _own_calls(log: Log, biller: Biller, book: PriceBook) -> ReplayableSession | None:
-    """What a resumed or forked session copied becomes the history that it starts with."""
+def _without_copied_calls(log: Log, biller: Biller, book: PriceBook) -> ReplayableSession | None:
+    """Price a log's calls, and return the session, or None if all of its calls are copies.
+
+    What a resumed or forked session copied from an earlier log becomes its opening history.
+    """
     bill: dict[ModelCall, CostByCharge] = {}
     for transcript, charges in biller.charges(log):
-        own = {charge.call for charge in charges}
+        billed_here = {charge.call for charge in charges}
         bill |= {charge.call: charge.dollars for charge in charges if charge.dollars}
         copies = [
-            call for call in transcript.replies if call.usage.prompt_tokens and call not in own
+            call
+            for call in transcript.replies
+            if call.usage.prompt_tokens and call not in billed_here
         ]
         if copies:
             transcript.inherit(copies[-1])
-    return ReplayableSession(_with_replies(log), bill, book) if any(log.replies) else None
+    return ReplayableSession(_drop_empty_transcripts(log), bill, book) if any(log.replies) else None
 
 
-def _with_replies(log: Log) -> Log:
-    log.main, *log.agents = [each for each in log.transcripts if each.replies]
+def _drop_empty_transcripts(log: Log) -> Log:
+    log.main, *log.agents = [transcript for transcript in log.transcripts if transcript.replies]
     return log
 
 
-def _name(log: Log) -> str:
-    stem = _ENDINGS.sub("", log.path.resolve().name)
+def _scenario_name(log: Log) -> str:
+    """Name a scenario after its file, or after its project and date if the file name is an id."""
+    stem = _LOG_SUFFIXES.sub("", log.path.resolve().name)
     if not _LIKE_AN_ID.search(stem):
         return stem
     started = log.main.replies[0].time

@@ -1,4 +1,9 @@
-"""For each call of a log, the earlier results that it quotes."""
+"""Finds the earlier tool results that each call of a log quotes.
+
+The evidence is a clue (see `quote_matching`) that first appeared in a tool result and that the
+model later wrote. The model could have read it in that result or in any later text that repeats
+it, so each quote has several possible sources. They become the step's `uses` in the scenario.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -17,10 +22,12 @@ from outlast.logs.sessions.transcript import (
     TranscriptEvent,
 )
 
-_MOST_CARRIERS = 8
+_MAX_RECENT_SOURCES = 8
 
 
 class LoggedQuoteSource(NamedTuple):
+    """One text in a log that can be quoted: a part of a model call or of a tool call."""
+
     holder: ModelCall | ToolUse
     part: QuotedPart
 
@@ -30,81 +37,93 @@ QuoteSources = tuple[LoggedQuoteSource, ...]
 
 
 class _Places(NamedTuple):
+    """Where a clue appears: the newest result that holds it, and the newest texts of any kind."""
+
     result: LoggedQuoteSource
     newest: QuoteSources
 
-    def carriers(self) -> QuoteSources:
+    def sources(self) -> QuoteSources:
         return tuple(dict.fromkeys((self.result, *self.newest)))
 
 
-def quotes(transcript: Transcript, *, sends_reasoning: bool) -> dict[ModelCall, list[QuoteSources]]:
-    written, holds = _clues(transcript)
-    known = _Known(holds, sends_reasoning)
-    found: dict[ModelCall, list[QuoteSources]] = {}
-    held: list[TranscriptEvent] = []
+def find_quotes(
+    transcript: Transcript, *, sends_reasoning: bool
+) -> dict[ModelCall, list[QuoteSources]]:
+    """Return each call's quotes. For each quote, any one of its sources is enough."""
+    written, clues_in = _clues(transcript)
+    tracker = _ClueTracker(clues_in, sends_reasoning)
+    quotes: dict[ModelCall, list[QuoteSources]] = {}
+    history: list[TranscriptEvent] = []
     for event in transcript.events:
-        arrived: list[TranscriptEvent] = [event]
+        added: list[TranscriptEvent] = [event]
         if isinstance(event, LoggedCompaction):
-            arrived, held = [event, *kept_by(event, held)], []
-            known.places.clear()
+            added += kept_by(event, history)
+            history = []
+            tracker.places.clear()
         elif isinstance(event, ModelCall):
-            used = {*filter(None, map(known.places.get, written[event]))}
-            found[event] = _fewest({each.carriers() for each in used}, known.order)
-        for each in arrived:
-            known.learn(each)
-        held += arrived
-    return found
+            used = {tracker.places[clue] for clue in written[event] if clue in tracker.places}
+            quotes[event] = _without_supersets({places.sources() for places in used}, tracker.order)
+        for entry in added:
+            tracker.add(entry)
+        history += added
+    return quotes
 
 
 def _clues(transcript: Transcript) -> tuple[dict[ModelCall, set[Clue]], dict[object, set[Clue]]]:
-    """Of those that a result was the first to hold: what each call writes, and each text holds."""
+    """Return the clues that each call writes, and those that each text holds.
+
+    Only clues that first appeared in a tool result are included.
+    """
     opening = "\n".join([*transcript.system, compact_json(transcript.tools)])
     texts: dict[object, str] = {transcript: opening}
     for event in transcript.events:
         texts.update(_parts(event) if isinstance(event, ModelCall) else [(event, event.text)])
-    writings = [
+    outputs = [
         (reply, text)
         for reply in transcript.replies
         for text in (reply.text, *(call.argument_text for call in reply.calls))
     ]
-    results = [isinstance(each, LoggedQuoteSource) and each.part == "result" for each in texts]
-    copied = QuoteIndex([text for _, text in writings], [*texts.values()], results).without_twins()
-    holds = copied.by_holder()
+    results = [isinstance(key, LoggedQuoteSource) and key.part == "result" for key in texts]
+    matches = QuoteIndex([text for _, text in outputs], [*texts.values()], results).without_twins()
+    by_index = matches.by_holder()
     written: dict[ModelCall, set[Clue]] = defaultdict(set)
-    for at, clues in copied.by_writer().items():
-        written[writings[at][0]] |= clues
-    return written, {each: holds[at] for at, each in enumerate(texts)}
+    for index, clues in matches.by_writer().items():
+        written[outputs[index][0]] |= clues
+    return written, {key: by_index[index] for index, key in enumerate(texts)}
 
 
 @dataclass
-class _Known:
-    """Where each clue stands in the history."""
+class _ClueTracker:
+    """Tracks which texts in the history hold each clue."""
 
-    holds: dict[object, set[Clue]]
+    clues_in: dict[object, set[Clue]]
     sends_reasoning: bool
-    stated: set[Clue] = field(default_factory=set)
-    """Those that someone has stated, or that the agent wrote with no result to take them from."""
+    exempt: set[Clue] = field(default_factory=set)
+    """Clues that need no result: a message or summary gave them, or the model wrote them first."""
     places: dict[Clue, _Places] = field(default_factory=dict)
     order: dict[LoggedQuoteSource, int] = field(default_factory=dict)
 
-    def learn(self, event: TranscriptEvent) -> None:
+    def add(self, event: TranscriptEvent) -> None:
+        """Record the clues of an event that enters the history."""
         if not isinstance(event, ModelCall):
-            self.stated |= self.holds[event]
-            for clue in self.holds[event] & self.places.keys():
+            self.exempt |= self.clues_in[event]
+            for clue in self.clues_in[event] & self.places.keys():
                 del self.places[clue]
             return
-        for quoted, _ in _parts(event):
-            self.order.setdefault(quoted, len(self.order))
-            is_sent = quoted.part != "reasoning" or (
+        for source, _ in _parts(event):
+            self.order.setdefault(source, len(self.order))
+            is_sent = source.part != "reasoning" or (
                 self.sends_reasoning and event.reasoning_tokens is None
             )
-            for clue in self.holds[quoted] - self.stated:
+            for clue in self.clues_in[source] - self.exempt:
                 before = self.places.get(clue)
-                newest = (quoted, *before.newest[: _MOST_CARRIERS - 1]) if before else (quoted,)
-                if quoted.part == "result":
-                    self.places[clue] = _Places(quoted, newest)
+                newest = (
+                    (source, *before.newest[: _MAX_RECENT_SOURCES - 1]) if before else (source,)
+                )
+                if source.part == "result":
+                    self.places[clue] = _Places(source, newest)
                 elif before is None:
-                    self.stated.add(clue)
+                    self.exempt.add(clue)
                 elif is_sent:
                     self.places[clue] = _Places(before.result, newest)
 
@@ -116,10 +135,13 @@ def _parts(reply: ModelCall) -> Iterator[tuple[LoggedQuoteSource, str]]:
     yield from ((LoggedQuoteSource(call, "result"), call.result) for call in reply.calls)
 
 
-def _fewest(used: set[QuoteSources], order: dict[LoggedQuoteSource, int]) -> list[QuoteSources]:
-    """A set that holds all of another is met whenever that one is."""
+def _without_supersets(
+    used: set[QuoteSources], order: dict[LoggedQuoteSource, int]
+) -> list[QuoteSources]:
+    """Drop each set of sources that contains another, as it is met whenever that one is."""
     kept: list[QuoteSources] = []
-    for carriers in sorted(used, key=lambda each: (len(each), [*map(order.__getitem__, each)])):
-        if not any(set(smaller) <= set(carriers) for smaller in kept):
-            kept.append(carriers)
+    by_size = sorted(used, key=lambda group: (len(group), [order[source] for source in group]))
+    for sources in by_size:
+        if not any(set(smaller) <= set(sources) for smaller in kept):
+            kept.append(sources)
     return kept
