@@ -56,7 +56,7 @@ def test_it_sees_what_a_running_opencode_has_committed():
 
 
 def test_a_locked_or_damaged_database_says_so(monkeypatch):
-    monkeypatch.setattr(opencode_db, "_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(opencode_db, "_LOCK_TIMEOUT_SECONDS", 0)
     with database() as running:
         running.execute("update part set data = '{oops' where id = 0 and message_id = 's0'")
         assert [log.faults for log in read_logs(PATH)] == [["left out the damaged part 0."]]

@@ -1,1 +1,1 @@
-"""Real agent logs: a path becomes transcripts, whatever its format."""
+"""Finds agents' session logs, reads them into transcripts, and prices them."""

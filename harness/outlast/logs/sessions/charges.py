@@ -1,4 +1,8 @@
-"""What each logged call cost, and how much of that went on sending again what had been cached."""
+"""Works out what each logged call cost, and how much of that went on cache misses.
+
+A call's prompt normally starts with the prompt of the call before it. The tokens of that shared
+prefix that were not read from the cache are called rewritten.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -13,14 +17,17 @@ from outlast.llm.providers.profile import FIVE_MINUTES, HOUR
 from outlast.logs.sessions.transcript import Log, ModelCall, ToolUse, Transcript
 
 CHARACTERS_A_TOKEN = 3.4
-"""In what Claude writes, measured where its count was logged in full."""
-_AROUND_A_CALL = 70  # tokens, measured the same way
+"""The mean length of a token that Claude writes, measured on replies with a full logged count."""
+_TOOL_CALL_OVERHEAD_TOKENS = 70  # This was measured on the same replies.
 _LARGEST_PLACEHOLDER = 10
-# Below this share of the estimate a count is a placeholder: if the reply had ended, and if not.
-_SURELY_SHORT, _SHORT = 0.1, 0.5
+# A logged output count below this share of the estimate is taken for a placeholder.
+_MIN_SHARE_IF_FINISHED = 0.1
+_MIN_SHARE_IF_UNFINISHED = 0.5
 
 
 class CostByCharge(NamedTuple):
+    """A cost in dollars, split by what it paid for."""
+
     cache_reads: float = 0
     new_content: float = 0
     rewritten_after_expiry: float = 0
@@ -31,10 +38,13 @@ class CostByCharge(NamedTuple):
 
     @property
     def input(self) -> float:
+        """The cost of the prompt: the four charges before `output`."""
         return sum(self[:4])
 
 
 class Charge(NamedTuple):
+    """One logged call, with its cost and its use of the cache."""
+
     call: ModelCall
     previous: ModelCall | None
     """The call before it in the same context."""
@@ -43,13 +53,13 @@ class Charge(NamedTuple):
     idle: float | None
     """Seconds since `previous`."""
     expired: bool
-    """Whether it missed the cache after a pause longer than the cache lives."""
+    """Whether the call missed the cache after a pause longer than the cache lives."""
     output_tokens: int
     estimated: bool
     """Whether the output count comes from the text, as the log holds a placeholder."""
     prices: Prices | None
     dollars: CostByCharge | None
-    """None if it has no price."""
+    """The cost of the call, or None if it has no price."""
 
 
 @dataclass
@@ -58,31 +68,34 @@ class Biller:
 
     book: PriceSource = field(default_factory=PriceBook)
     copies: int = 0
-    _seen: set[int] = field(default_factory=set)
+    """How many calls were skipped because an earlier log held them."""
+    _charged_keys: set[int] = field(default_factory=set)
 
     def charges(self, log: Log) -> list[tuple[Transcript, list[Charge]]]:
-        found, keys = [], set()
+        """Returns each transcript with the charges for its calls that no earlier log held."""
+        by_transcript = []
+        keys = set()
         for transcript in log.transcripts:
-            own = []
+            new_charges = []
             for charge in charges(transcript, self.book):
                 call, usage = charge.call, charge.call.usage
-                name = call.id or (call.time, call.model, log.format)
-                key = hash((name, usage.prompt_tokens, usage.cached_tokens))
-                if key in self._seen:
+                identity = call.id or (call.time, call.model, log.format)
+                key = hash((identity, usage.prompt_tokens, usage.cached_tokens))
+                if key in self._charged_keys:
                     self.copies += 1
                 else:
-                    own.append(charge)
+                    new_charges.append(charge)
                     if call.id or call.time:
                         keys.add(key)
-            found.append((transcript, own))
-        self._seen |= keys
-        return found
+            by_transcript.append((transcript, new_charges))
+        self._charged_keys |= keys
+        return by_transcript
 
 
 def charges(transcript: Transcript, book: PriceSource) -> Iterator[Charge]:
-    """For each call that has usage or a cost."""
+    """Yields a charge for each call of the transcript that has usage or a cost."""
     previous: ModelCall | None = None
-    opening = 0
+    first_prompt = 0
     lifetime: CacheLifetime | None = None
     for call in transcript.billed:
         usage = call.usage
@@ -91,46 +104,55 @@ def charges(transcript: Transcript, book: PriceSource) -> Iterator[Charge]:
         prompt, cached = usage.prompt_tokens or 0, usage.cached_tokens or 0
         # An advisor or a side request has a prompt of its own.
         before = None if call.purpose in ("advisor", "side") else previous
-        held = before.usage.prompt_tokens or 0 if before else 0
-        held = min(prompt, opening if call.follows_compaction else held)
+        previous_prompt = (before.usage.prompt_tokens or 0) if before else 0
+        # After a compaction, at most the session's first prompt is still a shared prefix.
+        shared_prefix = min(prompt, first_prompt if call.follows_compaction else previous_prompt)
         idle = call.time - before.time if before and call.time and before.time else None
-        missed = bool(idle) and is_miss(cached, held, 1, forecast=False)
+        missed = bool(idle) and is_miss(cached, shared_prefix, 1, forecast=False)
         expired = missed and _outlasts_the_cache(idle or 0, call.model, lifetime)
-        output, estimated = _output(call)
+        output, estimated = _output_tokens(call)
         prices = book.prices(call.model, call.tier) if prompt else None
-        rewritten = max(0, held - cached)
-        dollars = _dollars(call, prices, rewritten, expired, output)
+        rewritten = max(0, shared_prefix - cached)
+        dollars = _split_cost(call, prices, rewritten, expired, output)
         yield Charge(call, before, rewritten, idle, expired, output, estimated, prices, dollars)
         if call.purpose != "advisor":
-            previous, opening = call, opening or prompt
+            previous = call
+            first_prompt = first_prompt or prompt
             lifetime = cache_lifetime(usage, lifetime)
 
 
 def argument_size(calls: Iterable[ToolUse]) -> float:
-    """In tokens, roughly."""
-    return sum([call.argument_length / CHARACTERS_A_TOKEN + _AROUND_A_CALL for call in calls])
+    """Estimates the tokens that the model wrote to make these tool calls."""
+    return sum(
+        [call.argument_length / CHARACTERS_A_TOKEN + _TOOL_CALL_OVERHEAD_TOKENS for call in calls]
+    )
 
 
 def _outlasts_the_cache(idle: float, model: str, lifetime: CacheLifetime | None) -> bool:
     return idle > (HOUR if lifetime == "1h" else documented_lifetime(model) or FIVE_MINUTES)
 
 
-def _output(call: ModelCall) -> tuple[int, bool]:
-    """Claude Code often logs the count from the first moment of the stream."""
+def _output_tokens(call: ModelCall) -> tuple[int, bool]:
+    """Returns a call's output tokens, and whether they are estimated from its text.
+
+    Claude Code often logs a placeholder: the count from the first moment of the stream.
+    """
     logged = call.usage.output_tokens
     if logged is not None and call.finished and logged > _LARGEST_PLACEHOLDER:
         return logged, False
-    written = round(
+    estimate = round(
         (len(call.text) + len(call.reasoning)) / CHARACTERS_A_TOKEN + argument_size(call.calls)
     )
-    if logged is None or logged < written * (_SURELY_SHORT if call.finished else _SHORT):
-        return written, True
+    min_share = _MIN_SHARE_IF_FINISHED if call.finished else _MIN_SHARE_IF_UNFINISHED
+    if logged is None or logged < estimate * min_share:
+        return estimate, True
     return logged, False
 
 
-def _dollars(
+def _split_cost(
     call: ModelCall, prices: Prices | None, rewritten: int, expired: bool, output: int
 ) -> CostByCharge | None:
+    """Splits a call's cost by charge. Without prices, only a logged cost is known."""
     usage = call.usage
     if prices is None:
         return CostByCharge(unsplit=usage.billed_cost) if usage.billed_cost else None

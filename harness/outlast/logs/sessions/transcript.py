@@ -1,4 +1,9 @@
-"""The one shape that every reader yields: what a model was sent, and what it answered."""
+"""Defines the transcript that a log is read into: what a model was sent, and what it answered.
+
+A `Log` is one session. It has a `Transcript` for each context, which lists user messages, model
+calls and compactions in order. Readers build a transcript through its methods. A few sizes are
+filled in later by the importer, when it fits the text to the logged token counts.
+"""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -20,14 +25,17 @@ class FileAccess:
     edits: tuple[str, ...] = ()
 
 
-_NO_ACCESS, _NO_USAGE = FileAccess(), Usage()
+_NO_ACCESS = FileAccess()
+_NO_USAGE = Usage()
 
 
 @dataclass(eq=False, slots=True)
 class ToolUse:
+    """One tool call, with its result."""
+
     name: str
     arguments: Any
-    """An object, or the text that the model wrote."""
+    """The arguments as an object, or as the text that the model wrote."""
     output: str = ""
     failed: bool = False
     appended: str = ""
@@ -54,11 +62,13 @@ class ToolUse:
 
 @dataclass(eq=False)
 class UserMessage:
+    """A message that starts a turn."""
+
     text: str
 
 
 LoggedPurpose = Literal["step", "abandoned", "summary", "advisor", "ping", "side"]
-"""Only a `step` is part of the conversation as it went on. All are billed."""
+"""Why a call was made. Every call is billed, but only a `step` is part of the conversation."""
 
 
 @dataclass(eq=False, slots=True)
@@ -69,18 +79,18 @@ class ModelCall:
     """When the request was made, in seconds."""
     model: str = ""
     usage: Usage = _NO_USAGE
-    """Its `billed_cost` is any cost that the log records."""
+    """The logged token counts. `billed_cost` is any cost that the log records."""
     id: str = ""
-    """With the usage, what tells a copy of it in another file."""
+    """The id that, together with the usage, identifies a copy of this call in another file."""
     purpose: LoggedPurpose = "step"
     tier: str = ""
-    """Such as `fast` or `batch`, if it was not served in the usual way."""
+    """The service tier, such as `fast` or `batch`. It is empty for the standard tier."""
     asked_tier: str = ""
-    """What a setting asked for, where the log does not say what was served."""
+    """The tier that a setting asked for, where the log does not say what was served."""
     finished: bool = True
     """False if the usage was logged before the reply ended."""
     miss_reason: str = ""
-    """The API's own word on a cache miss."""
+    """The reason that the API gave for a cache miss."""
     changed: tuple[str, ...] = ()
     """What the log shows to differ from the call before: system, tools, parameters, history,
     or process, if the agent was started again."""
@@ -91,25 +101,28 @@ class ModelCall:
     thought: bool = False
     """Whether the model reasoned. The log may hold none of that text, or only a digest."""
     reasoning_tokens: int | None = None
-    """Set by the fit where `reasoning` is not all of it."""
+    """The importer's size for the reasoning, where `reasoning` holds only part of it."""
 
     def write(self, text: str) -> None:
+        """Appends a paragraph to the reply's text."""
         self.text = paragraphs(self.text, text) if self.text else text
 
     def think(self, text: str) -> None:
-        self.reasoning, self.thought = paragraphs(self.reasoning, text), True
+        """Appends a paragraph to the reply's reasoning."""
+        self.reasoning = paragraphs(self.reasoning, text)
+        self.thought = True
 
 
 @dataclass(eq=False)
 class LoggedCompaction:
-    """The agent replaced its history by this, and the newest `kept` replies."""
+    """A compaction: the agent replaced its history by `text` and the newest `kept` replies."""
 
     text: str
     kept: int = 0
     automatic: bool = False
     """Whether the log says that the agent, not the user, asked for it."""
     unseen_tokens: int = 0
-    """Set by the fit: what came with the summary and is not in the log."""
+    """The importer's size for what came with the summary and is not in the log."""
 
 
 TranscriptEvent = UserMessage | ModelCall | LoggedCompaction
@@ -117,20 +130,21 @@ TranscriptEvent = UserMessage | ModelCall | LoggedCompaction
 
 @dataclass(eq=False)
 class Transcript:
-    """One context. A sub-agent has its own."""
+    """The conversation in one context window. Each sub-agent has a transcript of its own."""
 
     system: list[str] = field(default_factory=list)
     definitions: list[dict[str, Any]] = field(default_factory=list)
-    """Of tools, if the log has them, in a scenario's form."""
+    """The tool definitions, if the log has them, in a scenario's form."""
     events: list[TranscriptEvent] = field(default_factory=list)
     billed: list[ModelCall] = field(default_factory=list)
-    """Every call that was made with this context, in order, be it among `events` or not."""
+    """Every call that was made with this context, in order, including those not in `events`."""
     directory: str = ""
     unseen_tokens: int = 0
-    """Set by the fit: the system prompt and tools, as far as the log lacks them."""
+    """The importer's size for the system prompt and tools, as far as the log lacks them."""
     unseen_history: int = 0
-    """Set by the fit: what was said before the log starts."""
+    """The importer's size for what was said before the log starts."""
     inherited: bool = False
+    """Whether the transcript opens with history that was copied from another session."""
     _calls: dict[str, ToolUse] = field(default_factory=dict)
     _changes: dict[str, None] = field(default_factory=dict)
     _compacted: bool = False
@@ -142,17 +156,18 @@ class Transcript:
 
     @property
     def tools(self) -> list[dict[str, Any]]:
-        """The definitions, then the bare name of each other tool that is called."""
+        """The tool definitions, followed by the bare name of each other tool that is called."""
         defined = {tool["name"] for tool in self.definitions}
         called = dict.fromkeys(call.name for reply in self.replies for call in reply.calls)
         return [*self.definitions, *({"name": name} for name in called if name not in defined)]
 
     def user(self, text: str) -> None:
+        """Adds a user message, unless it is empty."""
         if text:
             self.events.append(UserMessage(text))
 
     def inject(self, text: str) -> None:
-        """Add text from the agent's own code. In the middle of a turn, it starts no new one."""
+        """Adds text from the agent's own code. After a tool call, the text joins its result."""
         last = self.events[-1] if self.events else None
         if text and isinstance(last, ModelCall) and last.calls:
             last.calls[-1].appended += f"\n\n{text}"
@@ -160,71 +175,83 @@ class Transcript:
             self.user(text)
 
     def instruct(self, text: str) -> None:
-        """Add a system or developer message."""
+        """Adds a system or developer message, to the system prompt if nothing precedes it."""
         if self.events:
             self.inject(text)
         elif text:
             self.system.append(text)
 
     def reply(self, reply: ModelCall) -> ModelCall:
+        """Adds a call to the conversation, marks it with pending changes, and returns it."""
         self.events.append(reply)
         if not self.billed or self.billed[-1] is not reply:
             self.billed.append(reply)
-        reply.changed, reply.follows_compaction = tuple(self._changes), self._compacted
-        self._changes, self._compacted = {}, False
+        reply.changed = tuple(self._changes)
+        reply.follows_compaction = self._compacted
+        self._changes = {}
+        self._compacted = False
         return reply
 
     def bill(self, call: ModelCall, purpose: LoggedPurpose) -> ModelCall:
-        """Add a call that the conversation does not go on from."""
+        """Adds a call that is billed but is no part of the conversation, and returns it."""
         call.purpose = purpose
         self.billed.append(call)
         return call
 
     def compact(self, compacted: LoggedCompaction) -> None:
+        """Adds a compaction, which the next reply is marked as following."""
         self.events.append(compacted)
         self._compacted = True
 
     def change(self, what: str) -> None:
-        """The next call differs from the one before in this."""
+        """Notes a way in which the next call differs from the last. See `ModelCall.changed`."""
         if self.billed:
             self._changes[what] = None
 
     def describe(self, system: list[str], definitions: list[dict[str, Any]]) -> None:
-        """Take the system prompt and tools of the next call. A replay keeps the first ones."""
-        for what, given in (("system", system), ("tools", definitions)):
-            if given and self._described.setdefault(what, given) != given:
-                self._described[what] = given
-                self.change(what)
+        """Notes the system prompt and tools of the next call. A replay keeps the first ones."""
+        for part, current in (("system", system), ("tools", definitions)):
+            if current and self._described.setdefault(part, current) != current:
+                self._described[part] = current
+                self.change(part)
         if not self.billed:
-            self.system, self.definitions = system or self.system, definitions or self.definitions
+            self.system = system or self.system
+            self.definitions = definitions or self.definitions
 
     def call(self, reply: ModelCall, call_id: str, name: str, arguments: Any) -> ToolUse:
+        """Adds a tool call to `reply` and returns it. `answer` supplies its result by `call_id`."""
         written = arguments if isinstance(arguments, str | dict) else compact_json(arguments or {})
         call = self._calls[call_id] = ToolUse(name or "tool", written)
         reply.calls.append(call)
         return call
 
     def answer(self, call_id: str, output: str, failed: bool = False) -> bool:
-        """Give a call its result, and say whether that call was waiting for one."""
+        """Gives a tool call its result, and returns whether that call was waiting for one."""
         call = self._calls.pop(call_id, None)
         if call is not None:
             call.output, call.failed = output, failed
         return call is not None
 
     def inherit(self, through: ModelCall | None = None) -> None:
-        """Everything so far was copied from elsewhere: it is in the prompt, but made no calls."""
+        """Collapses history that was copied from another session into one user message.
+
+        Copied history is in the prompt, but its calls are not billed here. It ends with the call
+        `through`, or by default takes in every event so far.
+        """
         texts: list[str] = []
-        own = self.events[self.events.index(through) + 1 :] if through else []
-        billed = self.billed[self.billed.index(through) + 1 :] if through else []
-        for event in self.events[: len(self.events) - len(own)]:
+        later_events = self.events[self.events.index(through) + 1 :] if through else []
+        later_calls = self.billed[self.billed.index(through) + 1 :] if through else []
+        for event in self.events[: len(self.events) - len(later_events)]:
             if isinstance(event, LoggedCompaction):
                 texts.clear()
             texts.append(event.text)
             for call in event.calls if isinstance(event, ModelCall) else ():
                 texts += [call.name, call.argument_text, call.result]
-        self.events, self.billed, self.inherited = [], billed, any(texts)
+        self.events = []
+        self.billed = later_calls
+        self.inherited = any(texts)
         self.user(paragraphs(*texts))
-        self.events += own
+        self.events += later_events
 
 
 @dataclass
@@ -237,15 +264,15 @@ class Log:
     format: str = ""
     path: Path = Path()
     session: str = ""
-    """The agent's id for it. A sub-agent with a log of its own has its parent's."""
+    """The agent's id for the session. A sub-agent with a log of its own has its parent's id."""
     title: str = ""
     project_name: str = ""
-    """For a format that does not give the working directory."""
+    """The project's name, for a format that does not give the working directory."""
     context_limit: int | None = None
     other_files: list[Path] = field(default_factory=list)
     """The files that belong to this log, beside the one that was named."""
     repeated: int = 0
-    """Entries that only repeat the text and usage of the response before."""
+    """The number of entries that only repeat the text and usage of the response before."""
     unlogged_tokens: int = 0
     """Prompt tokens in the agent's own total that no logged call accounts for."""
     unknown: Counter[str] = field(default_factory=Counter)
@@ -273,18 +300,19 @@ class Log:
 
     @property
     def abandoned(self) -> int:
-        """Model calls on branches that the user went back on."""
+        """The number of model calls on branches that the user went back on."""
         return sum(call.purpose == "abandoned" for call in self.billed)
 
     @property
     def project(self) -> str:
-        """The last part of its working directory, or else of the folder that holds it."""
+        """The last part of the working directory, or else of the folder that holds the log."""
         folders = (self.project_name, *(transcript.directory for transcript in self.transcripts))
-        named = next(filter(None, folders), str(self.path.absolute().parent))
-        path = PureWindowsPath(named)
+        directory = next(filter(None, folders), str(self.path.absolute().parent))
+        path = PureWindowsPath(directory)
         is_numbered_worktree = path.name.isdigit() and path.parent.name.startswith(".")
-        return (path.parent.parent if is_numbered_worktree else path).name or named
+        return (path.parent.parent if is_numbered_worktree else path).name or directory
 
 
 def paragraphs(*texts: str) -> str:
+    """Joins the texts that are not empty, with a blank line between them."""
     return "\n\n".join(filter(None, texts))

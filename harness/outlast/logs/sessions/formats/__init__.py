@@ -1,1 +1,5 @@
-"""One reader for each format of log. `sniff` tells it by its first records; `read` gives logs."""
+"""Reads each format of session log, with one module for each format.
+
+A reader has two functions. `sniff` says whether a file's first records are in its format, and
+`read` yields a `Log` for each session in the file. The other modules hold what readers share.
+"""

@@ -1,4 +1,8 @@
-"""ATIF, the Agent Trajectory Interchange Format: one step for each message or model call."""
+"""Reads logs in ATIF, the Agent Trajectory Interchange Format.
+
+A trajectory has one step for each message or model call. It may embed its sub-agents' trajectories,
+and refer to other files for them or for its own continuation.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -19,7 +23,11 @@ from outlast.logs.sessions.transcript import (
     paragraphs,
 )
 
-_WRITTEN = ("cache_creation_input_tokens", "cache_write_tokens", "cache_write_input_tokens")
+_CACHE_WRITE_KEYS = (
+    "cache_creation_input_tokens",
+    "cache_write_tokens",
+    "cache_write_input_tokens",
+)
 
 
 def sniff(records: list[Record]) -> bool:
@@ -30,14 +38,15 @@ def sniff(records: list[Record]) -> bool:
 
 def read(source: LogFile) -> Iterator[Log]:
     for document in source.records():
-        yield _log(document, source.path)
+        yield _build_log(document, source.path)
 
 
-def _log(trajectory: Record, path: Path) -> Log:
+def _build_log(trajectory: Record, path: Path) -> Log:
+    """Builds the log of a trajectory, with its sub-agents and continuations."""
     log = Log(session=as_str(trajectory.get("session_id")))
-    waiting = [(trajectory, log.main)]
-    while waiting:
-        document, transcript = waiting.pop()
+    pending = [(trajectory, log.main)]
+    while pending:
+        document, transcript = pending.pop()
         tools = tool_definitions(as_dict(document, "agent").get("tool_definitions"))
         transcript.definitions = transcript.definitions or tools
         _add_steps(log, transcript, document)
@@ -45,17 +54,17 @@ def _log(trajectory: Record, path: Path) -> Log:
         for step in objects(document.get("steps")):
             for result in _results(step):
                 for reference in objects(result.get("subagent_trajectory_ref")):
-                    agents += _linked(log, path, reference.get("trajectory_path"))
+                    agents += _read_linked(log, path, reference.get("trajectory_path"))
         for agent in agents:
             log.agents.append(Transcript())
-            waiting.append((agent, log.agents[-1]))
-        for sequel in _linked(log, path, document.get("continued_trajectory_ref")):
-            waiting.append((sequel, transcript))
+            pending.append((agent, log.agents[-1]))
+        for continuation in _read_linked(log, path, document.get("continued_trajectory_ref")):
+            pending.append((continuation, transcript))
     return log
 
 
-def _linked(log: Log, path: Path, name: object) -> list[Record]:
-    """A file that the log refers to. A log cannot pull in one from outside its own folder."""
+def _read_linked(log: Log, path: Path, name: object) -> list[Record]:
+    """Reads a file that the log refers to, provided that it is inside the log's own folder."""
     if not as_str(name):
         return []
     try:
@@ -72,54 +81,60 @@ def _linked(log: Log, path: Path, name: object) -> list[Record]:
 
 
 def _add_steps(log: Log, transcript: Transcript, document: Record) -> None:
+    """Adds a trajectory's steps, setting apart copied context and sub-agents' steps."""
     steps = objects(document.get("steps"))
     model = as_str(as_dict(document, "agent").get("model_name"))
-    copied = max((at + 1 for at, s in enumerate(steps) if s.get("is_copied_context")), default=0)
+    copied = max(
+        (index + 1 for index, step in enumerate(steps) if step.get("is_copied_context")), default=0
+    )
     if copied:
         context = Transcript()
         _add_new_steps(log, context, steps[:copied], model)
         context.inherit()
-        held = paragraphs(*(event.text for event in context.events))
+        copied_text = paragraphs(*(event.text for event in context.events))
         transcript.system = transcript.system or context.system
         while transcript.events and not isinstance(transcript.events[-1], ModelCall):
-            transcript.events.pop()  # the hand-over, which the copy repeats
+            transcript.events.pop()  # The copied context repeats this hand-over.
         if transcript.events:
-            transcript.compact(LoggedCompaction(held))
+            transcript.compact(LoggedCompaction(copied_text))
         else:
-            transcript.user(held)
-    aside = [step for step in steps[copied:] if _is_aside(step)]
-    if aside and len(aside) < len(steps[copied:]):
+            transcript.user(copied_text)
+    sidechain = [step for step in steps[copied:] if _is_sidechain(step)]
+    if sidechain and len(sidechain) < len(steps[copied:]):
         log.agents.append(Transcript())
-        _add_new_steps(log, log.agents[-1], aside, model)
-        steps = [step for step in steps if not _is_aside(step)]
+        _add_new_steps(log, log.agents[-1], sidechain, model)
+        steps = [step for step in steps if not _is_sidechain(step)]
     _add_new_steps(log, transcript, steps[copied:], model)
 
 
-def _is_aside(step: Record) -> bool:
+def _is_sidechain(step: Record) -> bool:
     return as_dict(step, "extra").get("is_sidechain") is True
 
 
 def _add_new_steps(log: Log, transcript: Transcript, steps: list[Record], model: str) -> None:
-    task, restated = None, False
+    """Adds each step to the transcript according to its source."""
+    task = None
+    restated = False
     for step in steps:
-        source, said = as_str(step.get("source")), text(step.get("message"))
+        source, message = as_str(step.get("source")), text(step.get("message"))
         outputs = [text(result.get("content")) for result in _results(step)]
         if as_dict(step, "extra", "context_management").get("boundary") == "replace":
             transcript.compact(LoggedCompaction(paragraphs(*outputs)))
         elif source == "agent" and count(step.get("llm_call_count")) == 0:
-            transcript.inject(paragraphs(said, *outputs))
+            transcript.inject(paragraphs(message, *outputs))
         elif source == "agent":
             _add_reply(log, transcript, step, model)
         elif source == "user":
             # Some exporters state the system prompt and the task again for a later request.
-            if not (restated and said == task):
-                transcript.user(said)
-            task = task or said
+            if not (restated and message == task):
+                transcript.user(message)
+            task = task or message
         elif source != "system":
             log.unknown[f"{source} step"] += 1
-        elif said not in transcript.system and not said.startswith('{"'):  # JSON is a hook's event
-            transcript.instruct(paragraphs(said, *outputs))
-        restated = source == "system" and said in transcript.system
+        elif message not in transcript.system and not message.startswith('{"'):
+            # A step that holds JSON is a hook's event, which is why it is excluded above.
+            transcript.instruct(paragraphs(message, *outputs))
+        restated = source == "system" and message in transcript.system
 
 
 def _results(step: Record) -> list[Record]:
@@ -127,6 +142,7 @@ def _results(step: Record) -> list[Record]:
 
 
 def _add_reply(log: Log, transcript: Transcript, step: Record, model: str) -> None:
+    """Adds an agent's step as a model call, with its tool calls and their results."""
     usage = _usage(as_dict(step, "metrics"))
     time, model = as_time(step.get("timestamp")), as_str(step.get("model_name")) or model
     name = f"{log.session} {step.get('step_id')} {time}" if log.session else ""
@@ -144,7 +160,10 @@ def _add_reply(log: Log, transcript: Transcript, step: Record, model: str) -> No
     for call in objects(step.get("tool_calls")):
         name = as_str(call.get("function_name"))
         transcript.call(reply, as_str(call.get("tool_call_id")) or "-", name, call.get("arguments"))
-    results = [(as_str(x.get("source_call_id")), text(x.get("content"))) for x in _results(step)]
+    results = [
+        (as_str(result.get("source_call_id")), text(result.get("content")))
+        for result in _results(step)
+    ]
     unpaired = [output for call_id, output in results if not transcript.answer(call_id, output)]
     for output in filter(None, unpaired):
         observe(transcript, output)
@@ -152,10 +171,11 @@ def _add_reply(log: Log, transcript: Transcript, step: Record, model: str) -> No
 
 def _usage(metrics: Record) -> Usage:
     extra = as_dict(metrics, "extra")
+    written = next(filter(None, map({**extra, **metrics}.get, _CACHE_WRITE_KEYS)), None)
     return Usage(
         prompt_tokens=count(metrics.get("prompt_tokens")) or None,
         cached_tokens=count(metrics.get("cached_tokens")),
-        cache_write_tokens=count(next(filter(None, map({**extra, **metrics}.get, _WRITTEN)), None)),
+        cache_write_tokens=count(written),
         billed_cost=dollars(metrics.get("cost_usd")),
         output_tokens=count(metrics.get("completion_tokens")),
         reasoning_tokens=count(extra.get("reasoning_tokens", extra.get("reasoning_output_tokens"))),

@@ -1,4 +1,7 @@
-"""Adding the blocks and items of the wire APIs, which several formats hold, to a transcript."""
+"""Adds Anthropic's content blocks and the Responses API's items to a transcript.
+
+Several log formats store these as the API sent them, so their readers share this module.
+"""
 
 from typing import Any
 
@@ -9,22 +12,21 @@ from outlast.llm.protocols.responses import read_item
 from outlast.logs.sessions.fields import text
 from outlast.logs.sessions.transcript import Log, LoggedCompaction, ModelCall, Transcript
 
-_WRITTEN = (CallPart, ReasoningPart)
+_CALL_OR_REASONING = (CallPart, ReasoningPart)
 
 
 def add_reply_blocks(transcript: Transcript, reply: ModelCall, content: Any, log: Log) -> None:
-    """Add an assistant's content: a string, or blocks of text, thinking and tool calls."""
+    """Adds an assistant's content to `reply`: a string, or text, thinking and tool blocks."""
     for entry in content if isinstance(content, list) else [content]:
         block = entry if type(entry) is dict else {}
-        if isinstance(part := read_block(block) or _framework_block(block), _WRITTEN):
+        part = read_block(block) or _framework_block(block)
+        if isinstance(part, _CALL_OR_REASONING):
             _add_part(transcript, reply, part)
-        elif (
-            (kind := as_str(block.get("type"))) == "text"
-            or not block
-            or "text" in block
-            or kind == "server_tool_use"
-            or kind.endswith("_tool_result")
-        ):
+            continue
+        kind = as_str(block.get("type"))
+        is_text = kind == "text" or not block or "text" in block
+        # The server ran its own tools, so their calls and results count as part of the reply.
+        if is_text or kind == "server_tool_use" or kind.endswith("_tool_result"):
             reply.write(text(entry))
         elif kind == "compaction":
             transcript.events.insert(
@@ -36,7 +38,7 @@ def add_reply_blocks(transcript: Transcript, reply: ModelCall, content: Any, log
 
 
 def answer_blocks(transcript: Transcript, content: Any) -> str:
-    """Hand a user message's tool results to their calls, and return the rest of it."""
+    """Gives a user message's tool results to their calls, and returns its remaining text."""
     rest = []
     for block in content if isinstance(content, list) else [content]:
         if isinstance(part := read_block(block), ResultPart):
@@ -47,13 +49,15 @@ def answer_blocks(transcript: Transcript, content: Any) -> str:
 
 
 def add_model_item(transcript: Transcript, reply: ModelCall, item: Record) -> None:
-    if isinstance(part := read_item(item), _WRITTEN):
+    """Adds one output item of the Responses API to `reply`."""
+    if isinstance(part := read_item(item), _CALL_OR_REASONING):
         _add_part(transcript, reply, part)
     else:
         reply.write(text(item.get("content")))
 
 
 def _framework_block(block: Record) -> Part | None:
+    """Reads a tool call or reasoning block in an agent framework's own form, such as Pi's."""
     if block.get("type") == "toolCall":
         return CallPart(block.get("id"), block.get("name"), block.get("arguments"))
     return ReasoningPart(block.get("text"), None) if block.get("type") == "reasoning" else None
@@ -67,14 +71,14 @@ def _add_part(transcript: Transcript, reply: ModelCall, part: CallPart | Reasoni
 
 
 def tool_definitions(listed: Any) -> list[Record]:
-    """Tools in a scenario's form."""
+    """Converts an API's list of tools to a scenario's form: name, description and parameters."""
     tools: dict[str, Record] = {}
     for entry in objects(listed):
         tool = as_dict(entry, "function") or entry
         if tool.get("type") == "namespace":
             tools |= {inner["name"]: inner for inner in tool_definitions(tool.get("tools"))}
         elif tool.get("defer_loading"):
-            continue  # it stays out of the prompt until a search finds it
+            continue  # A deferred tool stays out of the prompt until a search finds it.
         elif name := as_str(tool.get("name")):
             parameters = as_dict(tool, "parameters") or as_dict(tool, "input_schema")
             fields = {"description": text(tool.get("description")), "parameters": parameters}

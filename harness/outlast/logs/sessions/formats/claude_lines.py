@@ -1,4 +1,8 @@
-"""Which of Claude Code's lines belong to which context, and which of them it went on from."""
+"""Sorts Claude Code's log lines into contexts, and finds the live branch of each.
+
+A context is the main conversation or a sub-agent's. Its lines form a tree, because a user can go
+back and continue from an earlier message.
+"""
 
 import re
 from collections import defaultdict
@@ -13,16 +17,17 @@ from outlast.errors import InputError
 from outlast.io.read.fields import Record, as_dict, as_str
 from outlast.logs.sessions.records import LogFile, live_branch
 
-SPOKEN = ("user", "assistant")
-REPORTED = "progress of "
-"""Opens the name of a context that is known from `progress` records alone."""
-RESUMED = "SessionStart:resume"
-"""A hook, and the only trace that resuming a session leaves."""
+MESSAGE_TYPES = ("user", "assistant")
+PROGRESS_PREFIX = "progress of "
+"""The start of the name of a context that is known from `progress` records alone."""
+RESUME_HOOK = "SessionStart:resume"
+"""The name of a hook, which is the only trace that resuming a session leaves."""
 # These requests fork the main context, which their files do not hold.
-FORK = re.compile(r"agent-a(compact|prompt_suggestion|side_question)")
+FORK_FILE = re.compile(r"agent-a(compact|prompt_suggestion|side_question)")
 
 
 def _keys(names: str, **typed: Any) -> Any:
+    """Builds a TypedDict of optional keys, so that the JSON decoder can skip all other keys."""
     return cast(Any, TypedDict)("Keys", dict.fromkeys(names.split(), Any) | typed, total=False)
 
 
@@ -32,7 +37,7 @@ _USAGE = _keys(
 )
 _MESSAGE = _keys("id model content stop_reason diagnostics", usage=_USAGE)
 # Most of a file is second copies, in `toolUseResult` and in `progress` records.
-NEEDED = _keys(
+NEEDED_KEYS = _keys(
     """type subtype uuid parentUuid logicalParentUuid timestamp cwd sessionId session_id
     isSidechain agentId parent_tool_use_id parentToolUseID isMeta isCompactSummary compactMetadata
     attachment rendered requestId requestRef id shapeHash shape params customTitle aiTitle
@@ -45,25 +50,30 @@ NEEDED = _keys(
 
 
 def agent_files(path: Path, session: str) -> list[Path]:
+    """Returns the files of the sub-agents of the session that is logged at `path`."""
     nested = path.parent / path.name.partition(".jsonl")[0] / "subagents"
     beside = _agents_by_session(path.parent.absolute(), path.parent.stat().st_mtime_ns)
-    found = {file.absolute() for file in nested.rglob("agent-*.jsonl*")}
-    return sorted({*found, *beside.get(session, ())} - {path.absolute()})
+    files = {file.absolute() for file in nested.rglob("agent-*.jsonl*")}
+    return sorted({*files, *beside.get(session, ())} - {path.absolute()})
 
 
 @lru_cache(maxsize=64)
-def _agents_by_session(folder: Path, changed: int) -> dict[str, list[Path]]:
-    """Older versions put a sub-agent's file beside those of all the sessions."""
-    found = defaultdict(list)
+def _agents_by_session(folder: Path, modified_ns: int) -> dict[str, list[Path]]:
+    """Lists a folder's sub-agent files by session. Older versions put them beside the sessions.
+
+    `modified_ns` is only part of the cache key, so that a changed folder is listed again.
+    """
+    files = defaultdict(list)
     for file in folder.glob("agent-*.jsonl*"):
         with suppress(InputError):
             for line in LogFile(file).head(1):
                 if line.get("isSidechain") and line.get("sessionId"):
-                    found[as_str(line["sessionId"])].append(file)
-    return found
+                    files[as_str(line["sessionId"])].append(file)
+    return files
 
 
-def preserved(boundary: Record) -> Record:
+def preserved_segment(boundary: Record) -> Record:
+    """Returns the record of which lines a compaction kept."""
     return as_dict(boundary, "compactMetadata", "preservedSegment")
 
 
@@ -82,48 +92,51 @@ class LineTree:
     _kept_tail: str = ""
 
     def link(self, line: Record, uuid: str, data: Any) -> None:
-        """A `progress` line is the most common kind, and only a link in the chain."""
-        linked = line.get("parentUuid") or line.get("logicalParentUuid")
-        parent = self._positions.get(linked) if type(linked) is str else None
+        """Links a `progress` line into the tree without storing it, since these are so common."""
+        parent_uuid = line.get("parentUuid") or line.get("logicalParentUuid")
+        parent = self._positions.get(parent_uuid) if type(parent_uuid) is str else None
         self._positions[uuid] = self._previous = self._previous if parent is None else parent
-        if type(data) is dict and data.get("hookName") == RESUMED:
+        if type(data) is dict and data.get("hookName") == RESUME_HOOK:
             self.resumed.append(len(self.lines))
 
     def add(self, line: Record, uuid: str, kind: object) -> None:
-        linked = line.get("parentUuid") or line.get("logicalParentUuid")
-        parent = self._positions.get(linked) if type(linked) is str else None
+        """Stores a line under its parent, or under the line before if the parent is unknown."""
+        parent_uuid = line.get("parentUuid") or line.get("logicalParentUuid")
+        parent = self._positions.get(parent_uuid) if type(parent_uuid) is str else None
         is_summary = kind == "user" and line.get("isCompactSummary")
         restarts = kind == "user" and not is_summary and line.get("parentUuid", "") is None
         if parent is None and not restarts:
             parent = self._previous
-        at = len(self.lines)
+        position = len(self.lines)
         self.lines.append(line)
         self._parents.append(parent)
-        self._positions[uuid] = at
-        if uuid or kind in SPOKEN:
-            self._previous = at
+        self._positions[uuid] = position
+        if uuid or kind in MESSAGE_TYPES:
+            self._previous = position
         if kind == "assistant" and type(message := line.get("message")) is dict:
             if message.get("model") != "<synthetic>":
-                self.responses[at] = str(message.get("id") or line.get("requestId") or id(line))
+                self.responses[position] = str(
+                    message.get("id") or line.get("requestId") or id(line)
+                )
         elif line.get("subtype") == "compact_boundary":
-            self._kept_tail = as_str(preserved(line).get("tailUuid"))
+            self._kept_tail = as_str(preserved_segment(line).get("tailUuid"))
         elif is_summary and self._kept_tail:
-            self._positions[self._kept_tail] = at  # what follows the kept lines follows it too
+            self._positions[self._kept_tail] = position  # Later lines follow the summary too.
 
     def live(self) -> set[int]:
-        """The positions of the lines that lead to the last response."""
+        """Returns the positions of the lines that lead to the last response."""
         return live_branch(self._parents, next(reversed(self.responses), None))
 
 
-def contexts_in(lines: Iterable[Record]) -> dict[str, LineTree]:
-    """The main context, under "", and each sub-agent's, by its id."""
+def split_into_contexts(lines: Iterable[Record]) -> dict[str, LineTree]:
+    """Returns the main context under the key "", and each sub-agent's context under its id."""
     contexts: defaultdict[str, LineTree] = defaultdict(LineTree, {"": LineTree()})
     owners: dict[str, str] = {}
     for line in lines:
         if type(uuid := line.get("uuid")) is not str:
             uuid = ""
         elif uuid in owners and uuid:
-            continue  # resuming a session can write its lines again
+            continue  # Resuming a session can write its lines again.
         if line.get("isSidechain"):
             parent = line.get("parentUuid") or line.get("logicalParentUuid")
             owner = str(line.get("agentId") or owners.get(as_str(parent)) or uuid or "side")
@@ -134,8 +147,10 @@ def contexts_in(lines: Iterable[Record]) -> dict[str, LineTree]:
             contexts[owner].add(line, uuid, kind)
             continue
         data = line.get("data")
-        if type(data) is dict and "message" in data and (told := as_dict(data, "message")):
+        if type(data) is dict and "message" in data and (agent_line := as_dict(data, "message")):
             agent = data.get("agentId") or line.get("parentToolUseID")
-            contexts[f"{REPORTED}{agent}"].add(told, as_str(told.get("uuid")), told.get("type"))
+            contexts[f"{PROGRESS_PREFIX}{agent}"].add(
+                agent_line, as_str(agent_line.get("uuid")), agent_line.get("type")
+            )
         contexts[owner].link(line, uuid, data)
     return contexts

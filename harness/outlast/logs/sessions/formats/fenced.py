@@ -1,4 +1,7 @@
-"""Agents without tool calls: the command is in the reply's text, and its result comes as text."""
+"""Reads the commands of agents that use no tool calls.
+
+Such an agent writes its command in a fenced block of its reply, and gets the result as text.
+"""
 
 import re
 
@@ -12,12 +15,12 @@ _OPENING = re.compile(r"```(?:bash|mswea_bash_command)\b|<mswea_bash_command>")
 
 
 def observe(transcript: Transcript, output: str, failed: bool = False) -> None:
-    """Take `output` as the result of whatever the last reply asked for."""
+    """Records `output` as the result of whatever the last reply asked for."""
     last = transcript.events[-1] if transcript.events else None
     if not isinstance(last, ModelCall):
         transcript.user(output)
-    elif waiting := next((call for call in last.calls if not call.output), None):
-        waiting.output, waiting.failed = output, failed
+    elif unanswered := next((call for call in last.calls if not call.output), None):
+        unanswered.output, unanswered.failed = output, failed
     elif last.calls:
         transcript.inject(output)
     else:
@@ -25,10 +28,10 @@ def observe(transcript: Transcript, output: str, failed: bool = False) -> None:
 
 
 def _take_command(reply: ModelCall) -> str:
-    """Move the fenced command out of a reply, so that it counts once and can be recognised."""
+    """Cuts the fenced command out of a reply and returns it, so that it counts only once."""
     opening = _OPENING.search(reply.text)
-    found = _COMMAND.match(reply.text, opening.start() if opening else reply.text.find("```"))
-    if not found:
+    match = _COMMAND.match(reply.text, opening.start() if opening else reply.text.find("```"))
+    if not match:
         return ""
-    reply.text = (reply.text[: found.start()] + reply.text[found.end() :]).strip()
-    return (found[1] or found[2] or "").strip()
+    reply.text = (reply.text[: match.start()] + reply.text[match.end() :]).strip()
+    return (match[1] or match[2] or "").strip()

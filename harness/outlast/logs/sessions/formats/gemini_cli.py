@@ -1,4 +1,8 @@
-"""Gemini CLI: one JSON document, or JSON Lines in which a message is written again as it grows."""
+"""Reads Gemini CLI's session logs.
+
+A log is one JSON document, or JSON Lines in which a message is written again as it grows. In the
+second form, `$set` updates the session's fields and `$rewindTo` undoes messages.
+"""
 
 from collections.abc import Iterator
 from typing import Any
@@ -23,66 +27,77 @@ def read(source: LogFile) -> Iterator[Log]:
     undone: set[str] = set()
     for line in source.records():
         log.session = log.session or as_str(line.get("sessionId"))
-        log.title = as_str((as_dict(line, "$set") or line).get("summary")) or log.title
+        session_fields = as_dict(line, "$set") or line
+        log.title = as_str(session_fields.get("summary")) or log.title
         if line.get("kind") == "subagent" and source.path.parent.parent.name == "chats":
             log.session = source.path.parent.name
-        if (first := as_str(line.get("$rewindTo"))) in messages:
-            undone.update([*messages][[*messages].index(first) :])
-        listed = objects((as_dict(line, "$set") or line).get("messages"))
+        if (first_undone := as_str(line.get("$rewindTo"))) in messages:
+            ids = list(messages)
+            undone.update(ids[ids.index(first_undone) :])
+        listed = objects(session_fields.get("messages"))
         for message in [line] if "type" in line else listed:
-            name = as_str(message.get("id")) or str(len(messages))
-            messages[name] = messages.get(name, {}) | {k: v for k, v in message.items() if v}
+            message_id = as_str(message.get("id")) or str(len(messages))
+            messages[message_id] = messages.get(message_id, {}) | {
+                k: v for k, v in message.items() if v
+            }
     # The folder is named after the project: tmp/PROJECT/chats.
     chats = next(
         (folder for folder in source.path.absolute().parents if folder.name == "chats"), None
     )
     log.project_name = chats.parent.name if chats else ""
-    asked = None
-    for name, message in messages.items():
+    request_time = None
+    for message_id, message in messages.items():
         kind = as_str(message.get("type"))
         if kind == "gemini":
-            _add_reply(log.main, message, asked, is_live=name not in undone)
+            _add_reply(log.main, message, request_time, is_live=message_id not in undone)
             ended = [call.get("timestamp") for call in objects(message.get("toolCalls"))]
-            asked = as_time(ended[-1]) if ended else None
-        elif kind == "user" and name not in undone:
-            said, asked = said_in(message.get("content")), as_time(message.get("timestamp"))
-            (log.main.inject if said.startswith("<session_context>") else log.main.user)(said)
+            request_time = as_time(ended[-1]) if ended else None
+        elif kind == "user" and message_id not in undone:
+            user_text = text_of_parts(message.get("content"))
+            request_time = as_time(message.get("timestamp"))
+            add = log.main.inject if user_text.startswith("<session_context>") else log.main.user
+            add(user_text)
         elif kind not in ("user", *_NOT_SENT):
             log.unknown[kind] += 1
     yield log
 
 
-def said_in(parts: Any) -> str:
-    """The text among the parts of a message of Gemini's API."""
+def text_of_parts(parts: Any) -> str:
+    """Returns the text among the parts of a Gemini message, without the model's thoughts."""
     if not isinstance(parts, list):
         return text(parts)
     return text([part.get("text") for part in objects(parts) if not part.get("thought")])
 
 
-def result_in(part: Record) -> str:
+def tool_result_text(part: Record) -> str:
+    """Returns the output or error in a `functionResponse` part."""
     response = as_dict(part, "functionResponse", "response")
     return text(response.get("output", response.get("error", response or None)))
 
 
-def usage_of(prompt: Any, cached: Any, output: Any, thoughts: Any, total: Any) -> Usage:
-    """Behind some APIs the output holds the thoughts, and behind others not. The total tells."""
-    if not (sent := count(prompt)):
+def usage_from_counts(prompt: Any, cached: Any, output: Any, thoughts: Any, total: Any) -> Usage:
+    """Builds usage from Gemini's token counts.
+
+    Behind some APIs the output count includes the thoughts, and behind others it does not. The
+    total shows which.
+    """
+    if not (prompt_tokens := count(prompt)):
         return Usage()
-    written = (count(output) or 0) + (count(thoughts) or 0)
-    if (count(total) or 0) > sent:
-        written = min(written, (count(total) or 0) - sent)
-    return Usage(sent, count(cached) or 0, None, written, count(thoughts))
+    output_tokens = (count(output) or 0) + (count(thoughts) or 0)
+    if (count(total) or 0) > prompt_tokens:
+        output_tokens = min(output_tokens, (count(total) or 0) - prompt_tokens)
+    return Usage(prompt_tokens, count(cached) or 0, None, output_tokens, count(thoughts))
 
 
 def _add_reply(
-    transcript: Transcript, message: Record, asked: float | None, *, is_live: bool
+    transcript: Transcript, message: Record, request_time: float | None, *, is_live: bool
 ) -> None:
-    usage = usage_of(
+    usage = usage_from_counts(
         *map(as_dict(message, "tokens").get, ("input", "cached", "output", "thoughts", "total"))
     )
-    time, model = asked or as_time(message.get("timestamp")), as_str(message.get("model"))
+    time, model = request_time or as_time(message.get("timestamp")), as_str(message.get("model"))
     call = ModelCall(
-        time, model, usage, as_str(message.get("id")), text=said_in(message.get("content"))
+        time, model, usage, as_str(message.get("id")), text=text_of_parts(message.get("content"))
     )
     if not is_live:
         transcript.bill(call, "abandoned")
@@ -90,7 +105,7 @@ def _add_reply(
     transcript.reply(call)
     for thought in objects(message.get("thoughts")):
         call.think(paragraphs(text(thought.get("subject")), text(thought.get("description"))))
-    for made in objects(message.get("toolCalls")):
-        use = transcript.call(call, "", as_str(made.get("name")), made.get("args"))
-        use.output = text([result_in(part) for part in objects(made.get("result"))])
-        use.failed = made.get("status") != "success"
+    for tool_call in objects(message.get("toolCalls")):
+        use = transcript.call(call, "", as_str(tool_call.get("name")), tool_call.get("args"))
+        use.output = text([tool_result_text(part) for part in objects(tool_call.get("result"))])
+        use.failed = tool_call.get("status") != "success"

@@ -1,6 +1,7 @@
-"""Plain OpenAI messages: an array, JSON Lines, or a list under `messages` or `history`.
+"""Reads logs of plain OpenAI messages.
 
-mini-swe-agent saves these, with each response beside its message.
+The messages are an array, JSON Lines, or a list under `messages` or `history`. mini-swe-agent saves
+this format, with each response beside its message.
 """
 
 from collections.abc import Iterator
@@ -53,9 +54,12 @@ def read(source: LogFile) -> Iterator[Log]:
             add_message(log, log.main, message, text_mode)
     for reply in log.replies:
         reply.model = reply.model or as_str(document.get("model"))
-    made = count(as_dict(document, "info", "model_stats").get("api_calls")) or 0
-    if made > (held := len(log.main.replies)):
-        log.faults.append(f"the agent counted {made} model calls, but saved only {held} replies.")
+    calls_made = count(as_dict(document, "info", "model_stats").get("api_calls")) or 0
+    replies_saved = len(log.main.replies)
+    if calls_made > replies_saved:
+        log.faults.append(
+            f"the agent counted {calls_made} model calls, but saved only {replies_saved} replies."
+        )
     yield log
 
 
@@ -66,6 +70,7 @@ def _messages(records: list[Record]) -> list[Record]:
 
 
 def add_message(log: Log, transcript: Transcript, message: Record, text_mode: bool = False) -> None:
+    """Adds a message of any role. In `text_mode`, a user message is a command's result."""
     role, content = as_str(message.get("role")), message.get("content")
     failed = as_dict(message, "extra").get("returncode") not in (None, 0, "0")
     if role == "assistant" or message.get("object") == "response":
@@ -79,14 +84,16 @@ def add_message(log: Log, transcript: Transcript, message: Record, text_mode: bo
         if not transcript.answer(call_id or as_str(message.get("call_id")), output, failed):
             observe(transcript, output, failed)
     elif role == "user":
-        said = answer_blocks(transcript, content)
-        marked = message.get("message_type") == "observation" or said.startswith(_OBSERVATIONS)
-        if (text_mode or marked) and not as_dict(message, "extra").get("interrupt_type"):
-            observe(transcript, said, failed)
+        user_text = answer_blocks(transcript, content)
+        is_observation = message.get("message_type") == "observation" or user_text.startswith(
+            _OBSERVATIONS
+        )
+        if (text_mode or is_observation) and not as_dict(message, "extra").get("interrupt_type"):
+            observe(transcript, user_text, failed)
         elif as_dict(message, "extra").get("interrupt_type") == "FormatError":
-            transcript.inject(said)
+            transcript.inject(user_text)
         else:
-            transcript.user(said)
+            transcript.user(user_text)
     elif role != "exit":
         log.unknown[role or as_str(message.get("type"))] += 1
 
@@ -106,6 +113,7 @@ def _add_reply(log: Log, transcript: Transcript, message: Record) -> None:
 
 
 def add_to_reply(log: Log, transcript: Transcript, reply: ModelCall, message: Record) -> None:
+    """Adds an assistant message's text, reasoning and tool calls to `reply`."""
     add_reply_blocks(transcript, reply, message.get("content"), log)
     for item in filter(is_model_item, objects(message.get("output"))):
         add_model_item(transcript, reply, item)

@@ -1,4 +1,8 @@
-"""OpenCode's sessions: messages made of parts, where a tool part holds both call and result."""
+"""Reads OpenCode's exported sessions.
+
+A message is made of parts, and a tool part holds both the call and its result. Version 1 nests a
+message as `info` and `parts`. Version 2 is flat, and is converted to version 1 first.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -15,17 +19,22 @@ from outlast.logs.sessions.transcript import (
     paragraphs,
 )
 
-_WORK = ("text", "reasoning", "tool", "step-finish")
-_NOTES = ("synthetic", "system", "shell", "skill")
-_PARTS = (
-    *_WORK, "agent", "compaction", "file", "patch", "retry", "snapshot", "step-start", "subtask",
+_STEP_PARTS = ("text", "reasoning", "tool", "step-finish")
+_INJECTED_ROLES = ("synthetic", "system", "shell", "skill")
+_KNOWN_PARTS = (
+    *_STEP_PARTS, "agent", "compaction", "file", "patch", "retry", "snapshot", "step-start",
+    "subtask",
 )  # fmt: skip
 
 
 def sniff(records: list[Record]) -> bool:
-    messages, is_export = objects(records[0].get("messages")), as_dict(records[0], "info")
-    flat = (is_export and "role" not in each and each.get("type") == "user" for each in messages)
-    return any(as_dict(message, "info") and "parts" in message for message in messages) or any(flat)
+    messages = objects(records[0].get("messages"))
+    if any(as_dict(message, "info") and "parts" in message for message in messages):
+        return True
+    is_export = bool(as_dict(records[0], "info"))
+    return is_export and any(
+        "role" not in message and message.get("type") == "user" for message in messages
+    )
 
 
 def read(source: LogFile) -> Iterator[Log]:
@@ -34,6 +43,7 @@ def read(source: LogFile) -> Iterator[Log]:
 
 
 def log_of(session: Record, messages: Iterable[Record]) -> Log:
+    """Builds the log of one session from its record and its messages."""
     log = Log(
         session=as_str(session.get("parentID") or session.get("id")),
         title=as_str(session.get("title")),
@@ -44,60 +54,73 @@ def log_of(session: Record, messages: Iterable[Record]) -> Log:
     )
     undone_from = as_str(as_dict(session, "revert").get("messageID"))
     replies_before: dict[str, int] = {}
-    replies, undone = 0, False
-    asking: Record = {}
+    replies = 0
+    undone = False
+    compaction_request: Record = {}
     for message in messages:
-        info, parts = (
-            (as_dict(message, "info"), objects(message.get("parts")))
-            if "info" in message
-            else _unflattened(message)
-        )
-        name, role = as_str(info.get("id")) or "-", as_str(info.get("role"))
-        replies_before[name] = replies
-        undone |= name == undone_from
+        if "info" in message:
+            info, parts = as_dict(message, "info"), objects(message.get("parts"))
+        else:
+            info, parts = _to_version_1(message)
+        message_id, role = as_str(info.get("id")) or "-", as_str(info.get("role"))
+        replies_before[message_id] = replies
+        undone |= message_id == undone_from
         log.unknown.update(
-            f"{as_str(x.get('type'))} part" for x in parts if x.get("type") not in _PARTS
+            f"{as_str(part.get('type'))} part"
+            for part in parts
+            if part.get("type") not in _KNOWN_PARTS
         )
         if role == "assistant":
             purpose: LoggedPurpose = "summary" if info.get("summary") is True else "step"
             replies += _add_replies(log, info, parts, "abandoned" if undone else purpose)
             if purpose == "summary" and not (undone or info.get("error")):
-                kept = replies - replies_before.get(as_str(asking.get("tail_start_id")), replies)
-                automatic = asking.get("auto") is True or info.get("reason") == "auto"
+                kept = replies - replies_before.get(
+                    as_str(compaction_request.get("tail_start_id")), replies
+                )
+                automatic = compaction_request.get("auto") is True or info.get("reason") == "auto"
                 transcript.compact(
-                    LoggedCompaction(paragraphs(*map(_said, parts)), kept, automatic)
+                    LoggedCompaction(paragraphs(*map(_part_text, parts)), kept, automatic)
                 )
         elif role == "user" and not undone:
-            transcript.user(paragraphs(*map(_said, parts)))
-            asking = next((part for part in parts if part.get("type") == "compaction"), {})
-        elif role in _NOTES and not undone:
-            transcript.inject(paragraphs(*map(_said, parts)))
-        elif role not in ("user", *_NOTES) and not role.endswith("-switched"):
+            transcript.user(paragraphs(*map(_part_text, parts)))
+            compaction_request = next(
+                (part for part in parts if part.get("type") == "compaction"), {}
+            )
+        elif role in _INJECTED_ROLES and not undone:
+            transcript.inject(paragraphs(*map(_part_text, parts)))
+        elif role not in ("user", *_INJECTED_ROLES) and not role.endswith("-switched"):
             log.unknown[f"{role} message"] += 1
     return log
 
 
-def _unflattened(message: Record) -> tuple[Record, list[Record]]:
-    """A message of version 2, in the form of version 1."""
+def _to_version_1(message: Record) -> tuple[Record, list[Record]]:
+    """Converts a message of version 2 to the `info` and `parts` of version 1."""
     kind = as_str(message.get("type"))
-    said = [message.get(key) for key in ("text", "summary", "recent", "command", "output")]
-    parts = objects(message.get("content")) or [{"type": "text", "text": text(said)}]
+    texts = [message.get(key) for key in ("text", "summary", "recent", "command", "output")]
+    parts = objects(message.get("content")) or [{"type": "text", "text": text(texts)}]
     info = {**message, "role": kind, "modelID": as_dict(message, "model").get("id")}
-    return info | ({"role": "assistant", "summary": True} if kind == "compaction" else {}), parts
+    if kind == "compaction":
+        info |= {"role": "assistant", "summary": True}
+    return info, parts
 
 
 def _add_replies(log: Log, info: Record, parts: list[Record], purpose: LoggedPurpose) -> int:
-    """Add a call for each step of a message, and return how many it goes on from."""
-    steps: list[list[Record]] = [[]]  # old versions had several
+    """Adds a call for each step of a message, and returns how many join the conversation."""
+    steps: list[list[Record]] = [[]]  # Old versions had several steps in a message.
     for part in parts:
         steps[-1].append(part)
         if part.get("type") == "step-finish":
             steps.append([])
-    steps = [step for step in steps if any(part.get("type") in _WORK for part in step)]
+    steps = [step for step in steps if any(part.get("type") in _STEP_PARTS for part in step)]
     time = as_time(as_dict(info, "time").get("created"))
     for step in steps:
-        holder = step[-1] if as_dict(step[-1], "tokens") else info if len(steps) == 1 else {}
-        usage = replace(_usage(as_dict(holder, "tokens")), billed_cost=dollars(holder.get("cost")))
+        usage_record = step[-1]
+        if not as_dict(usage_record, "tokens"):
+            # The message's usage belongs to a step only if that step is the only one.
+            usage_record = info if len(steps) == 1 else {}
+        usage = replace(
+            _usage(as_dict(usage_record, "tokens")), billed_cost=dollars(usage_record.get("cost"))
+        )
         call = ModelCall(time, as_str(info.get("modelID")), usage)
         if purpose == "step":
             log.main.reply(call)
@@ -106,10 +129,11 @@ def _add_replies(log: Log, info: Record, parts: list[Record], purpose: LoggedPur
         for part in step:
             _add_part(log, call, part)
             time = as_time(as_dict(part, "state", "time").get("end")) or time
-    return len(steps) * (purpose == "step")
+    return len(steps) if purpose == "step" else 0
 
 
-def _said(part: Record) -> str:
+def _part_text(part: Record) -> str:
+    """Returns the text that the model was sent for a text or image part."""
     is_text = part.get("type") == "text" and not part.get("ignored")
     return text(part) if is_text or as_str(part.get("mime")).startswith("image/") else ""
 
@@ -136,7 +160,7 @@ def _add_part(log: Log, reply: ModelCall, part: Record) -> None:
 
 
 def _images(state: Record) -> list[str]:
-    return [_said(attachment) for attachment in objects(state.get("attachments"))]
+    return [_part_text(attachment) for attachment in objects(state.get("attachments"))]
 
 
 def _usage(tokens: Record) -> Usage:

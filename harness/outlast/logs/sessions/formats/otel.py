@@ -1,4 +1,7 @@
-"""OpenTelemetry's GenAI spans, as OTLP, Tempo, Jaeger or an SDK's console exporter writes them."""
+"""Reads OpenTelemetry's GenAI spans, as OTLP, Tempo, Jaeger or a console exporter writes them.
+
+Spans that hold their messages are read as a trace of requests. The others give usage alone.
+"""
 
 import re
 from collections import defaultdict
@@ -40,12 +43,13 @@ _SESSION = ("gen_ai.conversation.id", "session.id")
 @dataclass(frozen=True)
 class _Span:
     id: tuple[str, str]
-    """Its trace's, and its own."""
+    """The trace id and the span id."""
     parent: str
     time: float | None
     attributes: Record
 
-    def counted(self, names: tuple[str, ...]) -> int | None:
+    def token_count(self, names: tuple[str, ...]) -> int | None:
+        """Returns the token count under the first of these names that the span has."""
         counts = (count(self.attributes.get(f"gen_ai.usage.{name}")) for name in names)
         return next((number for number in counts if number is not None), None)
 
@@ -59,43 +63,49 @@ def sniff(records: list[Record]) -> bool:
 
 
 def read(source: LogFile) -> Iterator[Log]:
+    """Yields a log for each session, or for each trace whose spans name no session."""
     spans = {span.id: span for line in source.records() for span in _spans(line)}
-    calls = {name: span for name, span in spans.items() if span.counted(_PROMPT)}
+    calls = {name: span for name, span in spans.items() if span.token_count(_PROMPT)}
     # A framework's span repeats or adds up the usage of the calls inside it.
     for (trace, _), span in [*calls.items()]:
-        for _ in spans:  # not for ever, should the parents make a circle
+        for _ in spans:  # The loop is bounded in case the parents form a cycle.
             if (trace, span.parent) not in spans:
                 break
-            calls.pop((span := spans[trace, span.parent]).id, None)
+            span = spans[trace, span.parent]
+            calls.pop(span.id, None)
     sessions = defaultdict(list)
     for span in sorted(calls.values(), key=lambda span: span.time or 0):
         if span.attributes.get("gen_ai.operation.name") != "embeddings":
             named = (as_str(span.attributes.get(name)) for name in _SESSION)
             sessions[next(filter(None, named), span.id[0])].append(span)
-    uncounted = sum(not s.counted(_PROMPT) for s in spans.values() if s.counted(_OUTPUT))
+    uncounted = sum(not s.token_count(_PROMPT) for s in spans.values() if s.token_count(_OUTPUT))
     faults = [f"{plural(uncounted, 'span')} with output but no count of input, left out."]
-    for number, (session, own) in enumerate(sessions.items()):
-        log = _log(session, own, source)
-        log.faults += faults if uncounted and not number else []
+    for number, (session, session_spans) in enumerate(sessions.items()):
+        log = _build_log(session, session_spans, source)
+        if uncounted and number == 0:
+            log.faults += faults
         yield log
 
 
-def _log(session: str, spans: list[_Span], source: LogFile) -> Log:
+def _build_log(session: str, spans: list[_Span], source: LogFile) -> Log:
+    """Builds the log of one session from the spans of its model calls."""
     exchanges: list[Exchange] = []
     textless: defaultdict[str, Transcript] = defaultdict(Transcript)
     for span in spans:
-        given, usage, name = span.attributes, _usage(span), "/".join(span.id)
-        model = as_str(given.get("gen_ai.response.model") or given.get("gen_ai.request.model"))
-        if messages := _messages(given, "input", "prompt"):
-            system = text(_parts(given.get("gen_ai.system_instructions"))[0])
+        attributes, usage, name = span.attributes, _usage(span), "/".join(span.id)
+        model = as_str(
+            attributes.get("gen_ai.response.model") or attributes.get("gen_ai.request.model")
+        )
+        if messages := _messages(attributes, "input", "prompt"):
+            system = text(_split_parts(attributes.get("gen_ai.system_instructions"))[0])
             opening = (Message.of({"role": "system", "content": system}),) if system else ()
-            request = Request(opening + messages, _tools(given), {"model": model})
-            response = Response(usage, _messages(given, "output", "completion")[:1], name)
+            request = Request(opening + messages, _tools(attributes), {"model": model})
+            response = Response(usage, _messages(attributes, "output", "completion")[:1], name)
             exchanges.append(
                 Exchange(len(exchanges), request, range(len(request.messages)), span.time, response)
             )
         else:
-            agent = f"{model} {given.get('gen_ai.agent.name')}"
+            agent = f"{model} {attributes.get('gen_ai.agent.name')}"
             textless[agent].bill(ModelCall(span.time, model, usage, name), "step")
     log = log_of(sort_into_conversations(exchanges), source.path)
     log.session = session
@@ -104,117 +114,136 @@ def _log(session: str, spans: list[_Span], source: LogFile) -> Log:
 
 
 def _usage(span: _Span) -> Usage:
-    prompt, cached, written = map(span.counted, (_PROMPT, _CACHED, _WRITTEN))
-    if prompt is not None and (apart := (cached or 0) + (written or 0)) > prompt:
-        prompt += apart  # Anthropic's own count, passed on as it came
+    prompt, cached, written = map(span.token_count, (_PROMPT, _CACHED, _WRITTEN))
+    if prompt is not None and (cache_tokens := (cached or 0) + (written or 0)) > prompt:
+        prompt += cache_tokens  # Anthropic's count leaves these out, and was passed on unchanged.
     cost = dollars(
         span.attributes.get("gen_ai.usage.cost") or span.attributes.get("operation.cost")
     )
-    return Usage(prompt, cached, written, span.counted(_OUTPUT), span.counted(_REASONING), cost)
+    return Usage(
+        prompt_tokens=prompt,
+        cached_tokens=cached,
+        cache_write_tokens=written,
+        output_tokens=span.token_count(_OUTPUT),
+        reasoning_tokens=span.token_count(_REASONING),
+        billed_cost=cost,
+    )
 
 
 def _spans(line: Record) -> Iterator[_Span]:
+    """Yields the spans in a record of OTLP or Tempo, of Jaeger, or of a console exporter."""
     for batch in objects(line.get("resourceSpans") or line.get("batches")):
         for scope in objects(batch.get("scopeSpans") or batch.get("instrumentationLibrarySpans")):
             for span in objects(scope.get("spans")):
-                name = as_str(span.get("traceId")), as_str(span.get("spanId"))
+                span_id = as_str(span.get("traceId")), as_str(span.get("spanId"))
                 time = as_time(span.get("startTimeUnixNano"))
                 yield _Span(
-                    name, as_str(span.get("parentSpanId")), time, _pairs(span.get("attributes"))
+                    span_id,
+                    as_str(span.get("parentSpanId")),
+                    time,
+                    _attribute_dict(span.get("attributes")),
                 )
     for trace in objects(line.get("data")) or [line]:
         for span in objects(trace.get("spans")):
-            parent = next((as_str(x.get("spanID")) for x in objects(span.get("references"))), "")
-            name = as_str(span.get("traceID")), as_str(span.get("spanID"))
-            yield _Span(name, parent, as_time(span.get("startTime")), _pairs(span.get("tags")))
+            parent = next(
+                (as_str(reference.get("spanID")) for reference in objects(span.get("references"))),
+                "",
+            )
+            span_id = as_str(span.get("traceID")), as_str(span.get("spanID"))
+            yield _Span(
+                span_id, parent, as_time(span.get("startTime")), _attribute_dict(span.get("tags"))
+            )
     if context := as_dict(line, "context"):
-        name = as_str(context.get("trace_id")), as_str(context.get("span_id"))
+        span_id = as_str(context.get("trace_id")), as_str(context.get("span_id"))
         yield _Span(
-            name,
+            span_id,
             as_str(line.get("parent_id")),
             as_time(line.get("start_time")),
             as_dict(line, "attributes"),
         )
 
 
-def _pairs(listed: Any) -> Record:
-    return {as_str(pair.get("key")): _value(pair.get("value")) for pair in objects(listed)}
+def _attribute_dict(listed: Any) -> Record:
+    """Converts a list of key and value objects to a dictionary."""
+    return {as_str(pair.get("key")): _unwrap(pair.get("value")) for pair in objects(listed)}
 
 
-def _value(value: Any) -> Any:
-    """OTLP wraps each value in the name of its type."""
+def _unwrap(value: Any) -> Any:
+    """Unwraps a value, which OTLP wraps in the name of its type."""
     if not isinstance(value, dict):
         return value
     if "kvlistValue" in value:
-        return _pairs(as_dict(value, "kvlistValue").get("values"))
+        return _attribute_dict(as_dict(value, "kvlistValue").get("values"))
     if "arrayValue" in value:
-        return [*map(_value, objects(as_dict(value, "arrayValue").get("values")))]
+        return [*map(_unwrap, objects(as_dict(value, "arrayValue").get("values")))]
     return next(iter(value.values()), None)
 
 
-def _messages(given: Record, name: str, older_name: str) -> tuple[Message, ...]:
+def _messages(attributes: Record, name: str, older_name: str) -> tuple[Message, ...]:
+    """Returns a span's input or output messages, from the current or the older attributes."""
     bodies = []
-    for message in objects(_loaded(given.get(f"gen_ai.{name}.messages"))):
-        said, calls, results = _parts(message.get("parts", message.get("content")))
+    for message in objects(_parse_if_text(attributes.get(f"gen_ai.{name}.messages"))):
+        texts, calls, results = _split_parts(message.get("parts", message.get("content")))
         bodies += results
-        if said or calls:
-            bodies.append(_body(as_str(message.get("role")) or "user", text(said), calls))
-    for message in [] if bodies else _numbered(given, f"gen_ai.{older_name}"):
+        if texts or calls:
+            bodies.append(_chat_message(as_str(message.get("role")) or "user", text(texts), calls))
+    for message in [] if bodies else _unflatten(attributes, f"gen_ai.{older_name}"):
         role = as_str(message.get("role")) or ("user" if name == "input" else "assistant")
-        body = _body(role, text(message.get("content")), _numbered(message, "tool_calls"))
-        bodies.append(
-            body | ({"tool_call_id": as_str(message.get("tool_call_id"))} if role == "tool" else {})
-        )
+        body = _chat_message(role, text(message.get("content")), _unflatten(message, "tool_calls"))
+        if role == "tool":
+            body["tool_call_id"] = as_str(message.get("tool_call_id"))
+        bodies.append(body)
     return tuple(map(Message.of, bodies))
 
 
-def _parts(parts: Any) -> tuple[list[Any], list[Record], list[Record]]:
-    """What is said, the tool calls, and the tool results as messages."""
-    if not (listed := objects(_loaded(parts))):
+def _split_parts(parts: Any) -> tuple[list[Any], list[Record], list[Record]]:
+    """Splits a message's parts into texts, tool calls, and tool results as messages."""
+    if not (listed := objects(_parse_if_text(parts))):
         return [parts] if parts else [], [], []
     results = [
         {
             "role": "tool",
-            "tool_call_id": as_str(x.get("id")),
-            "content": text(x.get("response", x.get("result"))),
+            "tool_call_id": as_str(part.get("id")),
+            "content": text(part.get("response", part.get("result"))),
         }
-        for x in listed
-        if x.get("type") == "tool_call_response"
+        for part in listed
+        if part.get("type") == "tool_call_response"
     ]
-    said = [part.get("content", part.get("text")) for part in listed if part.get("type") == "text"]
-    return said, [part for part in listed if part.get("type") == "tool_call"], results
+    texts = [part.get("content", part.get("text")) for part in listed if part.get("type") == "text"]
+    return texts, [part for part in listed if part.get("type") == "tool_call"], results
 
 
-def _body(role: str, content: str, calls: list[Record]) -> Record:
-    made = []
+def _chat_message(role: str, content: str, calls: list[Record]) -> Record:
+    """Builds a message in the form of Chat Completions."""
+    tool_calls = []
     for call in calls:
-        given = call.get("arguments")
+        arguments = call.get("arguments")
         function = {
             "name": as_str(call.get("name")),
-            "arguments": given if isinstance(given, str) else compact_json(given),
+            "arguments": arguments if isinstance(arguments, str) else compact_json(arguments),
         }
-        made.append({"id": as_str(call.get("id")), "type": "function", "function": function})
-    return {"role": role, "content": content} | ({"tool_calls": made} if made else {})
+        tool_calls.append({"id": as_str(call.get("id")), "type": "function", "function": function})
+    return {"role": role, "content": content} | ({"tool_calls": tool_calls} if tool_calls else {})
 
 
-def _tools(given: Record) -> Tools | None:
-    older = _numbered(given, "llm.request.functions")
-    listed = objects(_loaded(given.get("gen_ai.tool.definitions"))) or [
-        {**tool, "parameters": _loaded(tool.get("parameters"))} for tool in older
+def _tools(attributes: Record) -> Tools | None:
+    older = _unflatten(attributes, "llm.request.functions")
+    listed = objects(_parse_if_text(attributes.get("gen_ai.tool.definitions"))) or [
+        {**tool, "parameters": _parse_if_text(tool.get("parameters"))} for tool in older
     ]
     return Tools.of(listed) if listed else None
 
 
-def _numbered(attributes: Record, prefix: str) -> list[Record]:
-    """The list that was flattened into `prefix.0.key`, `prefix.1.key` and so on."""
+def _unflatten(attributes: Record, prefix: str) -> list[Record]:
+    """Rebuilds the list that was flattened into `prefix.0.key`, `prefix.1.key` and so on."""
     entries: defaultdict[int, Record] = defaultdict(dict)
     for key, value in attributes.items():
         if key.startswith(prefix) and (
-            found := re.fullmatch(r"\.(\d{1,6})\.(.+)", key[len(prefix) :])
+            match := re.fullmatch(r"\.(\d{1,6})\.(.+)", key[len(prefix) :])
         ):
-            entries[int(found[1])][found[2]] = value
+            entries[int(match[1])][match[2]] = value
     return [entries[number] for number in sorted(entries)]
 
 
-def _loaded(value: Any) -> Any:
+def _parse_if_text(value: Any) -> Any:
     return parsed(value) if isinstance(value, str) else value

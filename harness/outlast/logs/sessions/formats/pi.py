@@ -1,4 +1,8 @@
-"""Pi, and OpenClaw, which shares its format: JSON Lines in a tree, under a `session` header."""
+"""Reads the session logs of Pi, and of OpenClaw, which shares its format.
+
+A log is JSON Lines under a `session` header. Each entry names its parent, so the entries form a
+tree. Replies off the live branch are billed as abandoned.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -32,9 +36,9 @@ def read(source: LogFile) -> Iterator[Log]:
     replies_before: dict[str, int] = {}
     replies: list[ModelCall] = []
     level = level_sent = records[0].get("thinkingLevel")
-    for at, entry in enumerate(records):
+    for position, entry in enumerate(records):
         kind, message = as_str(entry.get("type")), as_dict(entry, "message")
-        replies_before[as_str(entry.get("id")) or str(at)] = len(replies)
+        replies_before[as_str(entry.get("id")) or str(position)] = len(replies)
         if as_dict(entry, "usage") and kind != "message":
             model = as_str(entry.get("model")) or (replies[-1].model if replies else "")
             is_ping = entry.get("kind") == "cache_warm"
@@ -45,17 +49,20 @@ def read(source: LogFile) -> Iterator[Log]:
         elif kind == "session_info":
             log.title = as_str(entry.get("name"))
         elif message.get("role") == "assistant":
-            if level != level_sent:  # the user steps through the levels, often back to the first
+            # Users cycle through thinking levels, so only the level at a reply counts.
+            if level != level_sent:
                 transcript.change("parameters")
             level_sent = level
-            _add_reply(log, entry, replies, is_live=at in live)
-        elif at not in live:
+            _add_reply(log, entry, replies, is_live=position in live)
+        elif position not in live:
             continue
         elif kind == "message":
             _add_input(log, message)
         elif kind == "compaction":
-            first = as_str(entry.get("firstKeptEntryId", count(entry.get("firstKeptEntryIndex"))))
-            kept = len(replies) - replies_before.get(first, len(replies))
+            first_kept_id = as_str(
+                entry.get("firstKeptEntryId", count(entry.get("firstKeptEntryIndex")))
+            )
+            kept = len(replies) - replies_before.get(first_kept_id, len(replies))
             transcript.compact(LoggedCompaction(text(entry.get("summary")), kept))
         elif kind in ("custom_message", "branch_summary"):
             transcript.inject(text(entry.get("content") or entry.get("summary")))
@@ -70,10 +77,11 @@ def read(source: LogFile) -> Iterator[Log]:
 
 
 def _model_call(entry: Record, holder: Record, model: str) -> ModelCall:
-    given = as_dict(holder, "usage")
-    usage = usage_apart(*map(given.get, ("input", "cacheRead", "cacheWrite", "output")))
-    usage = replace(usage, billed_cost=dollars(as_dict(given, "cost").get("total")))
-    if written_1h := count(given.get("cacheWrite1h")):
+    """Builds a call from the usage in `holder`, which is the entry or its message."""
+    raw_usage = as_dict(holder, "usage")
+    usage = usage_apart(*map(raw_usage.get, ("input", "cacheRead", "cacheWrite", "output")))
+    usage = replace(usage, billed_cost=dollars(as_dict(raw_usage, "cost").get("total")))
+    if written_1h := count(raw_usage.get("cacheWrite1h")):
         usage = replace(usage, cache_write_1h_tokens=min(written_1h, usage.cache_write_tokens or 0))
     call = ModelCall(as_time(holder.get("timestamp") or entry.get("timestamp")), model, usage)
     call.finished = holder.get("stopReason") not in ("error", "aborted")
@@ -81,20 +89,22 @@ def _model_call(entry: Record, holder: Record, model: str) -> ModelCall:
 
 
 def _add_reply(log: Log, entry: Record, replies: list[ModelCall], *, is_live: bool) -> None:
+    """Adds an assistant message, unless it is a duplicate or a request that got no answer."""
     message = as_dict(entry, "message")
     call = _model_call(entry, message, as_str(message.get("model")))
     # OpenClaw logs a reply's text and usage a second time when it delivers it.
-    like_last = call.usage.prompt_tokens and replies and replies[-1].usage == call.usage
+    repeats_usage = call.usage.prompt_tokens and replies and replies[-1].usage == call.usage
     if call.model in _NOT_MODELS:
         log.main.inject(text(message.get("content")) if is_live else "")
     elif (
-        like_last
+        repeats_usage
         and not message.get("responseId")
         and call.model == replies[-1].model
         and text(message.get("content")) == replies[-1].text
     ):
         log.repeated += 1
-    elif call.finished or call.usage.prompt_tokens:  # else no answer came, and none is sent back
+    elif call.finished or call.usage.prompt_tokens:
+        # A call that failed without usage is skipped, as it has no answer to send back.
         if is_live:
             replies.append(log.main.reply(call))
         else:
@@ -103,6 +113,7 @@ def _add_reply(log: Log, entry: Record, replies: list[ModelCall], *, is_live: bo
 
 
 def _add_input(log: Log, message: Record) -> None:
+    """Adds a message that the model did not write, according to its role."""
     role, content = as_str(message.get("role")), text(message.get("content"))
     if role == "toolResult":
         log.main.answer(as_str(message.get("toolCallId")), content, bool(message.get("isError")))
@@ -114,7 +125,8 @@ def _add_input(log: Log, message: Record) -> None:
     elif role in ("custom", "hookMessage", "developer", "system"):
         tools = tool_definitions(message.get("toolsAdded"))
         log.main.instruct(paragraphs(content, *map(text, as_dict(message, "sections").values())))
-        log.main.definitions += [] if log.main.billed else tools
+        if not log.main.billed:
+            log.main.definitions += tools
         if tools or message.get("toolsRemoved"):
             log.main.change("tools")
     else:

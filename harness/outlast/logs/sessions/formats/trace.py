@@ -1,4 +1,8 @@
-"""The traces that `explain` reads: whole requests, each holding all the history so far."""
+"""Reads a trace of whole requests, of the kind that `explain` takes, as a session log.
+
+Each request holds all the history so far, so the transcript is built from what each request adds to
+the one before it.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -35,61 +39,76 @@ def read(source: LogFile) -> Iterator[Log]:
 
 
 def log_of(numbered: list[tuple[int, Exchange]], path: Path) -> Log:
+    """Builds a log from exchanges, each paired with the number of its conversation.
+
+    The longest conversation is the main one, and the others become sub-agents.
+    """
     log, conversations = Log(), defaultdict(list)
-    endings = [e.request.messages[-1:] for _, e in numbered]
+    endings = [exchange.request.messages[-1:] for _, exchange in numbered]
     if len(endings) > 1 and all(last and _is_reply(last[0]) for last in endings):
         raise InputError(
             f"{path}: each record here is a whole conversation. Save each to a file of its own, "
             "and run their folder."
         )
-    trials = list(dict.fromkeys(e.call[0] if e.call else None for _, e in numbered))
+    trials = list(
+        dict.fromkeys(exchange.call[0] if exchange.call else None for _, exchange in numbered)
+    )
     if len(trials) > 1:
         log.faults.append(f"this run holds {len(trials)} trials. Only the first is read.")
     for number, exchange in numbered:
         if not exchange.response.failed and (not exchange.call or exchange.call[0] == trials[0]):
             conversations[number].append(exchange)
-    longest_first = sorted(conversations.values(), key=_weight, reverse=True)
-    log.main, *log.agents = [_transcript(log, own) for own in longest_first] or [log.main]
+    longest_first = sorted(conversations.values(), key=_rank, reverse=True)
+    log.main, *log.agents = [_build_transcript(log, exchanges) for exchanges in longest_first] or [
+        log.main
+    ]
     return log
 
 
-def _weight(exchanges: list[Exchange]) -> tuple[int, bool]:
+def _rank(exchanges: list[Exchange]) -> tuple[int, bool]:
+    """Ranks a conversation by its length, and then by whether it has tools."""
     return len(exchanges), exchanges[0].request.tools is not None
 
 
-def _transcript(log: Log, exchanges: list[Exchange]) -> Transcript:
+def _build_transcript(log: Log, exchanges: list[Exchange]) -> Transcript:
+    """Builds the transcript of one conversation."""
     first = exchanges[0].request
     transcript = Transcript(definitions=tool_definitions(first.tools and first.tools.unmarked))
     _add_history(log, transcript, first.messages)
-    followers = [*(exchange.request for exchange in exchanges[1:]), None]
-    for exchange, following in zip(exchanges, followers, strict=True):
+    next_requests = [*(exchange.request for exchange in exchanges[1:]), None]
+    for exchange, next_request in zip(exchanges, next_requests, strict=True):
         request = exchange.request
-        appends = following is None or first_difference(request, following) is None
-        before, after = request.messages, (following or request).messages
+        appends = next_request is None or first_difference(request, next_request) is None
+        before, after = request.messages, (next_request or request).messages
         model, response = as_str(request.params.get("model")), exchange.response
         reply = ModelCall(as_time(exchange.time), model, response.usage, response.id or "")
         reply.tier = response.served.tier
         if reply.usage.cache_write_1h_tokens is None and _asks_for_one_hour(before):
             reply.usage = replace(reply.usage, cache_write_1h_tokens=reply.usage.cache_write_tokens)
-        if following and appends and len(after) == len(before):
-            transcript.bill(reply, "abandoned")  # asked again
+        if next_request and appends and len(after) == len(before):
+            transcript.bill(reply, "abandoned")  # The same request was sent again.
             continue
         transcript.reply(reply)
         compacted = not appends and _is_compacted(before, after)
-        added = after[len(before) :] if appends else () if compacted else _newest(before, after)
+        if appends:
+            added: Sequence[Message] = after[len(before) :]
+        else:
+            added = () if compacted else _newest_messages(before, after)
         # What the next request holds is what was sent back. The response only fills a gap.
         sent_back = list(takewhile(_is_reply, added))
         for message in sent_back or exchange.response.reply:
             add_to_reply(log, transcript, reply, message.body)
         for message in added[len(sent_back) :]:
             if _is_reply(message):
-                transcript.inject(message.text)  # from a call that the trace lacks
+                transcript.inject(message.text)  # The trace lacks the call that wrote this.
             else:
                 add_message(log, transcript, message.body)
         if compacted:
-            held = Transcript()
-            _add_history(log, held, after)
-            transcript.compact(LoggedCompaction(paragraphs(*(event.text for event in held.events))))
+            new_history = Transcript()
+            _add_history(log, new_history, after)
+            transcript.compact(
+                LoggedCompaction(paragraphs(*(event.text for event in new_history.events)))
+            )
         elif not appends:
             log.warnings.append(
                 "the agent changed what it had sent, as `outlast explain` shows. The scenario has "
@@ -103,14 +122,15 @@ def _is_reply(message: Message) -> bool:
 
 
 def _add_history(log: Log, transcript: Transcript, messages: Sequence[Message]) -> None:
+    """Adds the messages that a request opens with. Replies among them are not billed."""
     for message in messages:
         add_message(log, transcript, message.body)
     if transcript.replies:
         transcript.inherit()
 
 
-def _last_reply(messages: Sequence[Message]) -> int:
-    """Where the last run of assistant messages starts, or the length if there is none."""
+def _last_reply_start(messages: Sequence[Message]) -> int:
+    """Returns where the last run of assistant messages starts, or the length if there is none."""
     starts = (
         n
         for n in reversed(range(len(messages)))
@@ -120,17 +140,17 @@ def _last_reply(messages: Sequence[Message]) -> int:
 
 
 def _is_compacted(before: Sequence[Message], after: Sequence[Message]) -> bool:
-    """Whether the history got shorter and gained a message, where a window only loses them."""
+    """Returns whether the history shrank and gained a message. A window only loses messages."""
     known = {message.key for message in before}
-    earlier = after[: _last_reply(after)]
+    earlier = after[: _last_reply_start(after)]
     return len(after) < len(before) and any(
         m.role == "user" and m.key not in known for m in earlier
     )
 
 
-def _newest(before: Sequence[Message], after: Sequence[Message]) -> Sequence[Message]:
-    """What a request that changed its history adds to it: a reply, and what answers that."""
-    old, new = (messages[_last_reply(messages) :] for messages in (before, after))
+def _newest_messages(before: Sequence[Message], after: Sequence[Message]) -> Sequence[Message]:
+    """Returns what a request that changed its history adds: a reply, and what answers it."""
+    old, new = (messages[_last_reply_start(messages) :] for messages in (before, after))
     return () if new == old and len(after) == len(before) else new
 
 
