@@ -30,7 +30,9 @@ class Hidden:
 
     def answer(self, request, output):
         try:
-            chat.room(self.simulator.counter.size(request), output, self.truth.context_limit)
+            chat.allowed_output(
+                self.simulator.counter.size(request), output, self.truth.context_limit
+            )
         except RequestRefused as refusal:
             too_long = refusal.code == "context_length_exceeded"
             return Answer("exhausted" if too_long else "error", error=str(refusal))

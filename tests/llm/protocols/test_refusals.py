@@ -93,7 +93,7 @@ def refusing(httpx2_mock):
         def respond(request):
             body, used = json.loads(request.content), Usage(len(request.content), 0, 0, 1)
             try:
-                front.read(body, request.headers, {})
+                front.read_request(body, request.headers, {})
                 if any(rule(body) for rule in rules):
                     raise RequestRefused("The provider's own rule.")
             except RequestRefused as refusal:

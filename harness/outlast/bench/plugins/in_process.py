@@ -38,7 +38,7 @@ def _respond(answer: Answerer, http: httpx2.Request) -> httpx2.Response:
             routes = " and ".join(_FRONTS)
             raise RequestRefused(f"llm's clients have {routes}, not {http.url.path}.", status=404)
         body = json.loads(http.content)
-        whole = front.whole(answer(front.read(body, http.headers, {})))
+        whole = front.whole(answer(front.read_request(body, http.headers, {})))
     except RequestRefused as refusal:
         return httpx2.Response(refusal.status, json=chat.error(refusal))
     if body.get("stream"):

@@ -56,7 +56,7 @@ class ArmCalls:
             payer.calls += 1
             prompt, text = env.tokens(context), env.complete(context, allowance)
         if text is None:
-            chat.room(prompt, allowance, env.limit)
+            chat.allowed_output(prompt, allowance, env.limit)
             raise RequestRefused("The model refused the call as too long, or wrote no text.")
         reply = Message.of({"role": "assistant", "content": text})
         usage = Usage(prompt, 0, 0, env.tokens(text))
@@ -75,7 +75,7 @@ class LLM:
         """The reply's text. It raises if the call does not fit the window, or gets no text."""
         body = json.loads(json.dumps({"messages": messages, "max_tokens": max_tokens}))
         return self._account.charge(
-            chat.read(body, {}, {}), max_tokens or SUMMARY_TOKENS
+            chat.read_request(body, {}, {}), max_tokens or SUMMARY_TOKENS
         ).reply.text
 
     @cached_property

@@ -1,4 +1,8 @@
-"""One request in the provider's own terms: its size, hit and rates, and what it leaves."""
+"""Works out one request's size, cache hit and cost, and what it leaves in the cache.
+
+Our tokenizer and the provider's disagree, so our counts are scaled to the prompt size that the
+provider reported.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -6,7 +10,7 @@ from typing import Any, NamedTuple
 
 from outlast.diagnosis.explain.causes.catalogue import ADVICE, Cause
 from outlast.diagnosis.explain.findings import timestamp
-from outlast.diagnosis.explain.markers import RequestMarkers, read_marks
+from outlast.diagnosis.explain.markers import RequestMarkers, read_markers
 from outlast.io.read.fields import as_str, at
 from outlast.llm.prompt.counting import TokenCounter, counter_for
 from outlast.llm.prompt.usage import CacheLifetime, Usage, cache_lifetime
@@ -16,10 +20,12 @@ from outlast.llm.traffic.exchange import Exchange
 
 SHORTEST_LIFETIME = 300
 """Seconds. Where a profile states no lifetime, a miss after a longer pause is taken for expiry."""
-_ASKED_LIFETIMES = {"in_memory": SHORTEST_LIFETIME, "1h": HOUR, "12h": 12 * HOUR}
+_REQUESTED_LIFETIMES = {"in_memory": SHORTEST_LIFETIME, "1h": HOUR, "12h": 12 * HOUR}
 
 
 class RequestProvider(NamedTuple):
+    """The provider profile that applies to a request."""
+
     provider: Provider
     inferred: bool = False
     """Whether the profile comes from the model's name, and so may not be that of its host."""
@@ -29,113 +35,124 @@ class CacheState(NamedTuple):
     """What a conversation is known to have left in the provider's cache, and when."""
 
     tokens: int = 0
-    """The prompt that was last read."""
+    """The size of the last prompt that the provider is known to have read."""
     time: float | None = None
     lifetime: float | None = None
     stored: int | None = None
-    """How much of it was cached or written, if the provider said."""
-    marks: RequestMarkers | None = None
+    """How much of that prompt was cached or written, if the provider said."""
+    markers: RequestMarkers | None = None
     settings: tuple[tuple[str, Any], ...] = ()
-    """What is no part of the prompt, and still breaks some providers' caches."""
+    """The parameters outside the prompt whose change breaks some providers' caches."""
     billing_line: str = ""
     sent: int = 0
     """The size of the last prompt, even if no usage shows that it was read."""
     messages: int = 0
-    """How many the last prompt had."""
+    """How many messages the last prompt had."""
     last_write: CacheLifetime | None = None
     """The lifetime of the last call that wrote to the cache."""
 
 
 @dataclass
 class PricedRequest:
+    """A request with its usage, its provider's rules and the cache state that it met."""
+
     exchange: Exchange
     usage: Usage
-    terms: RequestProvider
-    local: int
-    """Its size by our count."""
-    local_hit: int
+    profile: RequestProvider
+    own_size: int
+    """The prompt's size by our count."""
+    own_hit: int
     """What a cache that never fails would have read, by our count."""
     warm: CacheState
 
     def __post_init__(self) -> None:
-        self.provider, self.rule = self.terms.provider, self.terms.provider.cache
+        self.provider = self.profile.provider
+        self.rule = self.provider.cache
         self.counter: TokenCounter = counter_for(self.provider.tokens)
-        self.size = self.usage.context_tokens or self.local
-        hit = self.usage.cached_tokens if self.usage.prompt_tokens else None
-        self.cached = hit and min(hit, self.size)
-        self.scale = self.size / max(1, self.local)
-        self.simulated = self.cacheable(round(self.local_hit * self.scale))
-        now, then = self.exchange.time, self.warm.time
-        self.idle = None if now is None or then is None else max(0, now - then)
+        self.size = self.usage.context_tokens or self.own_size
+        reported_hit = self.usage.cached_tokens if self.usage.prompt_tokens else None
+        self.cached = None if reported_hit is None else min(reported_hit, self.size)
+        # This factor turns our token counts into the provider's.
+        self.scale = self.size / max(1, self.own_size)
+        self.simulated = self.cacheable(round(self.own_hit * self.scale))
+        now, last_used = self.exchange.time, self.warm.time
+        self.idle = None if now is None or last_used is None else max(0, now - last_used)
 
     @cached_property
-    def marks(self) -> RequestMarkers | None:
-        marked = self.rule.rule == "breakpoint"
-        return read_marks(self.exchange.request, self.provider, self.counter) if marked else None
+    def markers(self) -> RequestMarkers | None:
+        """The request's cache markers, or None if the provider's cache does not use markers."""
+        if self.rule.rule != "breakpoint":
+            return None
+        return read_markers(self.exchange.request, self.provider, self.counter)
 
     @cached_property
     def settings(self) -> tuple[tuple[str, Any], ...]:
+        """The parameters outside the prompt whose change breaks some providers' caches."""
         params = self.exchange.request.params
         choice = params.get("tool_choice")
-        usual = choice in (None, "auto", {"type": "auto"}, {"mode": "AUTO"})
+        is_default = choice in (None, "auto", {"type": "auto"}, {"mode": "AUTO"})
         speed = "fast" if params.get("speed") == "fast" else None
-        return ("tool_choice", "auto" if usual else choice), ("speed", speed)
+        return ("tool_choice", "auto" if is_default else choice), ("speed", speed)
 
     @cached_property
-    def held(self) -> int:
-        """What it could read if it only appended, going by the provider's own earlier count."""
-        held = self.cacheable(min(self.warm.tokens, self.size))
-        return held - held % self.rule.block
+    def expected_hit(self) -> int:
+        """The hit to expect if the request only appended, by the provider's earlier count."""
+        tokens = self.cacheable(min(self.warm.tokens, self.size))
+        return tokens - tokens % self.rule.block
 
     @cached_property
     def opening(self) -> int:
-        """The tools and the system prompt."""
+        """The tokens of the tools and the system prompt."""
         request = self.exchange.request
         history = request.messages[request.system_length :]
-        sizes = sum(self.counter.message(message).size for message in history)
-        return round((self.local - sizes - self.counter.priming) * self.scale)
+        history_tokens = sum(self.counter.message(message).size for message in history)
+        return round((self.own_size - history_tokens - self.counter.priming) * self.scale)
 
     @property
     def expired(self) -> bool:
+        """Whether the pause before this request was longer than the cache's lifetime."""
         return (self.idle or 0) > (self.warm.lifetime or SHORTEST_LIFETIME)
 
     @property
-    def bill(self) -> float | None:
+    def cost(self) -> float | None:
         return self.provider.cost(self._usage_by_lifetime)
 
     def cacheable(self, tokens: int) -> int:
+        """Returns `tokens`, or 0 if the provider would not cache a prefix of that size."""
         return tokens if self.rule.rule != "none" and tokens >= self.rule.minimum else 0
 
-    def left(self) -> CacheState:
-        """What the next request of its conversation will find."""
-        warm, usage, line = self.warm, self.usage, self.exchange.billing_line
-        counted = bool(usage.prompt_tokens)
+    def cache_after(self) -> CacheState:
+        """Returns the cache state that the next request of this conversation will meet."""
+        before, usage, billing_line = self.warm, self.usage, self.exchange.billing_line
+        has_usage = bool(usage.prompt_tokens)
         # A call with no usage may never have been answered.
-        kept = min(self.held, self.simulated) if self.exchange.breaks else self.held
+        kept = min(self.expected_hit, self.simulated) if self.exchange.breaks else self.expected_hit
         if self.exchange.response.failed:
-            return warm._replace(
-                tokens=kept, stored=None, settings=self.settings, billing_line=line
+            return before._replace(
+                tokens=kept, stored=None, settings=self.settings, billing_line=billing_line
             )
-        written = usage.cache_write_tokens if counted else None
+        written = usage.cache_write_tokens if has_usage else None
         stored = None if written is None else (self.cached or 0) + written
-        tokens = self.size if counted else kept
+        tokens = self.size if has_usage else kept
         return CacheState(
             tokens=tokens,
             time=self.exchange.time,
             lifetime=self._lifetime,
             stored=stored,
-            marks=self.marks,
+            markers=self.markers,
             settings=self.settings,
-            billing_line=line,
+            billing_line=billing_line,
             sent=self.size,
             messages=len(self.exchange.request.messages),
-            last_write=cache_lifetime(self._usage_by_lifetime, warm.last_write),
+            last_write=cache_lifetime(self._usage_by_lifetime, before.last_write),
         )
 
     def finding(self, cause: Cause, reread: int, paid: int, *, written: bool) -> dict[str, Any]:
-        """What all findings have. `paid` is the part of `reread` that could have been a hit.
+        """Returns the fields that all kinds of finding share.
 
-        `written` says whether those tokens go into the cache, should the usage not tell.
+        `reread` is the tokens that were processed again, and `paid` is the part of them that could
+        have been a hit. `written` says whether those tokens go into the cache, in case the usage
+        does not tell.
         """
         exchange = self.exchange
         trial, call = exchange.call or (None, None)
@@ -145,7 +162,7 @@ class PricedRequest:
             "cause": cause,
             "prompt_tokens": self.size,
             "reread_tokens": reread,
-            "cost": self._extra(paid, written),
+            "cost": self._extra_cost(paid, written),
             "advice": ADVICE[cause],
             "trial": trial and str(trial),
             "call": call,
@@ -153,8 +170,11 @@ class PricedRequest:
             "time": timestamp(exchange.time),
         }
 
-    def _extra(self, tokens: int, written: bool) -> float | None:
-        """What they cost above cached ones, at the mean rate of this call's uncached tokens."""
+    def _extra_cost(self, tokens: int, written: bool) -> float | None:
+        """Returns how many dollars more these tokens cost than a cache hit would have.
+
+        They are priced at the mean rate of this call's uncached tokens.
+        """
         if self.provider.prices is None:
             return None
         rates = self.provider.prices.at(self.size)
@@ -176,7 +196,7 @@ class PricedRequest:
 
     @property
     def _marked_lifetime(self) -> CacheLifetime | None:
-        return self.marks.lifetime if self.marks else None
+        return self.markers.lifetime if self.markers else None
 
     @cached_property
     def _usage_by_lifetime(self) -> Usage:
@@ -188,15 +208,16 @@ class PricedRequest:
 
     @property
     def _lifetime(self) -> float | None:
-        params, ttl = self.exchange.request.params, self.rule.ttl
-        asked = at(params.get("prompt_cache_options"), "ttl") or params.get(
-            "prompt_cache_retention"
-        )
+        """The seconds for which this prompt stays cached, or None if no limit is known."""
+        params = self.exchange.request.params
+        ttl = self.rule.ttl
+        requested_ttl = at(params.get("prompt_cache_options"), "ttl")
+        requested = requested_ttl or params.get("prompt_cache_retention")
         usage = self._usage_by_lifetime
         # Only a call that reports its writes is known to have written nothing.
         previous = None if usage.cache_write_tokens is None else self.warm.last_write
         if cache_lifetime(usage, previous or self._marked_lifetime) == "1h":
             return HOUR
-        if self.terms.inferred and "ttl" in self.rule.assumed:
+        if self.profile.inferred and "ttl" in self.rule.assumed:
             ttl = ttl and min(ttl, SHORTEST_LIFETIME)
-        return _ASKED_LIFETIMES.get(as_str(asked), ttl)
+        return _REQUESTED_LIFETIMES.get(as_str(requested), ttl)

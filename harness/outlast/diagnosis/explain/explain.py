@@ -1,4 +1,4 @@
-"""Name and price each break and miss in a trace."""
+"""Finds, names and prices each cache break and miss in a trace."""
 
 from collections.abc import Callable, Hashable, Iterable
 from itertools import accumulate
@@ -24,7 +24,7 @@ from outlast.logs.requests.read import exchanges_in, read_exchanges
 
 USUAL_MINIMUM = 1_024
 """Most providers cache no shorter prompt."""
-_CACHES_AT_ONCE = 64
+_MAX_CHECKERS = 64
 _KEY_LENGTH = 8
 
 
@@ -36,120 +36,139 @@ def explain(
     prices: Path | None = None,
     keys: bool = False,
 ) -> Explanation:
-    """`trace` is a run folder, a recording, requests or a file of them, or agents' logs.
+    """Returns the cache breaks and misses in a trace, with the cause and the cost of each.
 
-    None is the logs that the usual agents keep. By default a run is priced as it was run, and any
-    other request as its own model.
+    `trace` is a run folder, a recording, requests or a file of them, or agents' logs. None stands
+    for the logs that the usual agents keep. By default a run is priced as it was run, and any other
+    request by its own model. `keys` adds the hashes of each request's prefixes.
     """
     profiles = ProfileChooser(provider, model, prices)
     if not isinstance(trace, str | PathLike | None):
-        return _of_exchanges(exchanges_in(trace), profiles.terms, keys)
+        return _explain_exchanges(exchanges_in(trace), profiles.terms, keys)
     path = None if trace is None else Path(trace)
     if path is None or holds_logs(path):
         if keys:
             raise InputError(f"--keys: {path or 'a log'} holds no requests to hash. Leave it out.")
         return explain_logs(
-            path, profiles, lambda found: _of_exchanges(read_exchanges(found), profiles.terms)
+            path,
+            profiles,
+            lambda trace_path: _explain_exchanges(read_exchanges(trace_path), profiles.terms),
         )
-    as_run = is_run(path) and not (provider or model or prices)
-    return _of_exchanges(read_exchanges(path), _as_run(path) if as_run else profiles.terms, keys)
+    use_run_profiles = is_run(path) and not (provider or model or prices)
+    return _explain_exchanges(
+        read_exchanges(path), _profiles_of_run(path) if use_run_profiles else profiles.terms, keys
+    )
 
 
-def _of_exchanges(
+def _explain_exchanges(
     exchanges: Iterable[Exchange],
-    terms_of: Callable[[Exchange], RequestProvider],
+    profile_for: Callable[[Exchange], RequestProvider],
     keys: bool = False,
 ) -> Explanation:
-    analysis, chains = TraceAnalyser(terms_of), []
+    analyser = TraceAnalyser(profile_for)
+    key_chains = []
     with progress(0, " requests") as advance:
         for exchange in exchanges:
-            analysis.add(exchange)
+            analyser.add(exchange)
             if keys:
-                chains.append(prefix_keys(exchange.request))
+                key_chains.append(prefix_keys(exchange.request))
             advance(1)
-    return analysis.finish(chains if keys else None)
+    return analyser.finish(key_chains if keys else None)
 
 
-def _as_run(folder: Path) -> Callable[[Exchange], RequestProvider]:
-    terms = {name: RequestProvider(each) for name, each in read_manifest(folder).providers.items()}
-    return lambda exchange: terms[exchange.provider]
+def _profiles_of_run(folder: Path) -> Callable[[Exchange], RequestProvider]:
+    """Returns a function that gives each exchange the profile that the run used for it."""
+    profiles = {
+        name: RequestProvider(provider)
+        for name, provider in read_manifest(folder).providers.items()
+    }
+    return lambda exchange: profiles[exchange.provider]
 
 
 class TraceAnalyser:
-    """Takes exchanges one at a time, and keeps only what later ones need."""
+    """Analyses exchanges one at a time, and keeps only what later ones need."""
 
-    def __init__(self, terms_of: Callable[[Exchange], RequestProvider]) -> None:
-        self._terms_of = terms_of
-        self._judges: dict[Hashable, RequestChecker] = {}
-        """One for each trial and model, the last used last."""
+    def __init__(self, profile_for: Callable[[Exchange], RequestProvider]) -> None:
+        self._profile_for = profile_for
+        self._checkers: dict[Hashable, RequestChecker] = {}
+        """One checker for each trial and model, with the least recently used first."""
         self._conversations = ConversationSorter()
-        self._judgements: list[RequestCheck] = []
+        self._checks: list[RequestCheck] = []
         self._overlooked: set[Hashable] = set()
         self._spent = UsageTotals()
         self._profiles: dict[str, None] = {}
         self._models: dict[str, None] = {}
-        self._guessed: set[int] = set()
+        self._with_unknown_rule: set[int] = set()
         """The requests whose model follows no rule that we know."""
-        self._small_hits = False
+        self._saw_small_hit = False
 
     def add(self, exchange: Exchange) -> Break | None:
-        """Its break, as far as the requests so far can tell."""
+        """Adds an exchange and returns its break, as far as the requests so far can tell."""
         self._conversations.add(exchange)
-        terms = self._terms_of(exchange)
-        provider = terms.provider
-        warm = self._judgements[exchange.link.index].warm if exchange.link else None
-        scope = exchange.call and exchange.call[0], provider.model
-        judge = self._judges.pop(scope) if scope in self._judges else RequestChecker(provider)
-        self._judges[scope] = judge
-        if len(self._judges) > _CACHES_AT_ONCE:
-            del self._judges[next(iter(self._judges))]
-        judgement = judge.weigh(exchange, terms, warm)
-        self._judgements.append(judgement)
-        self._overlooked |= judgement.overlooked
-        self._count(exchange, terms, judgement)
-        found = judgement.findings(self._overlooked)
-        return next((finding for finding in found if isinstance(finding, Break)), None)
+        profile = self._profile_for(exchange)
+        provider = profile.provider
+        cache_before = self._checks[exchange.link.index].cache_after if exchange.link else None
+        trial = exchange.call[0] if exchange.call else None
+        scope = trial, provider.model
+        checker = self._checkers.pop(scope) if scope in self._checkers else RequestChecker(provider)
+        self._checkers[scope] = checker
+        if len(self._checkers) > _MAX_CHECKERS:
+            del self._checkers[next(iter(self._checkers))]
+        check = checker.check(exchange, profile, cache_before)
+        self._checks.append(check)
+        self._overlooked |= check.overlooked
+        self._add_to_totals(exchange, profile, check)
+        findings = check.findings(self._overlooked)
+        return next((finding for finding in findings if isinstance(finding, Break)), None)
 
     def finish(self, keys: list[list[str]] | None) -> Explanation:
+        """Returns the explanation of all the exchanges that were added."""
         findings = [
             finding
-            for index, judgement in enumerate(self._judgements)
+            for index, check in enumerate(self._checks)
             if not self._conversations.is_side_request(index)
-            for finding in judgement.findings(self._overlooked)
+            for finding in check.findings(self._overlooked)
             if not self._may_be_below_minimum(finding)
         ]
         return Explanation(
             provider=", ".join(self._profiles),
             conversations=len(set(self._conversations.numbers())),
-            sizes=[judgement.size for judgement in self._judgements],
+            sizes=[check.size for check in self._checks],
             findings=findings,
             spent=self._spent,
             models=list(filter(None, self._models)),
             keys=keys,
         )
 
-    def _count(self, exchange: Exchange, terms: RequestProvider, judgement: RequestCheck) -> None:
-        provider = terms.provider
+    def _add_to_totals(
+        self, exchange: Exchange, profile: RequestProvider, check: RequestCheck
+    ) -> None:
+        provider = profile.provider
         model = provider.model or as_str(exchange.request.params.get("model"))
         self._profiles[provider.name] = self._models[model] = None
-        if terms.inferred and provider.name == GENERIC:
-            self._guessed.add(exchange.index)
-        if judgement.cached is not None:
-            self._spent.count(judgement.size, judgement.cached)
-            self._small_hits |= 0 < judgement.cached < USUAL_MINIMUM
-        self._spent.pay(judgement.cost)
+        if profile.inferred and provider.name == GENERIC:
+            self._with_unknown_rule.add(exchange.index)
+        if check.cached is not None:
+            self._spent.count(check.size, check.cached)
+            self._saw_small_hit |= 0 < check.cached < USUAL_MINIMUM
+        self._spent.pay(check.cost)
         if provider.prices is None:
             self._spent.unpriced[model] += 1
 
     def _may_be_below_minimum(self, finding: Finding) -> bool:
-        if not isinstance(finding, Miss) or finding.request not in self._guessed:
+        """Returns whether a miss may only be a prompt too short for an unknown model's cache."""
+        if not isinstance(finding, Miss) or finding.request not in self._with_unknown_rule:
             return False
         small = finding.cached_tokens + finding.reread_tokens < USUAL_MINIMUM
-        return small and not self._small_hits
+        return small and not self._saw_small_hit
 
 
 def prefix_keys(request: Request) -> list[str]:
-    """A hash of the cache parameters, then of those and the tools, then with each message."""
+    """Returns a short hash of each prefix of a request.
+
+    The first hash covers the cache parameters, the second adds the tools, and each later one adds a
+    message.
+    """
     links = [request.tools.key if request.tools else "", *(m.key for m in request.messages)]
     first = digest(json_bytes(request.cache_params))
     chain = accumulate(links, lambda so_far, key: digest(f"{so_far}{key}".encode()), initial=first)

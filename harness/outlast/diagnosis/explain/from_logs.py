@@ -1,4 +1,8 @@
-"""The calls of agents' own logs that lost the cache. The charges are those of `spend`."""
+"""Finds the calls that lost the cache in agents' own session logs.
+
+A log holds token usage but no requests, so a loss is seen in the usage, and its cause is inferred
+from the events around it. Calls are priced as `outlast spend` prices them.
+"""
 
 from collections import Counter
 from collections.abc import Callable
@@ -28,13 +32,16 @@ from outlast.logs.sessions.detect import format_of
 from outlast.logs.sessions.discovery import LogFinder
 from outlast.logs.sessions.transcript import Log, ModelCall
 
-LEAST_LOSS = 1_024
-"""Tokens. A log's usual shortfall, which nobody can mend, stays below this."""
-_MOST_WARNINGS = 10
+MIN_LOST_TOKENS = 1_024
+"""The ordinary gap between a prompt and its hit, which nobody can fix, stays below this."""
+_MAX_WARNINGS = 10
 
 
 def holds_logs(path: Path) -> bool:
-    """As against requests, which show more. A bare list of messages is one request."""
+    """Returns whether a path holds session logs rather than requests, which show more.
+
+    A bare list of messages counts as one request.
+    """
     if path.is_dir():
         return not is_trace_folder(path)
     return format_of(path) not in (None, "trace", "openai-messages")
@@ -43,21 +50,29 @@ def holds_logs(path: Path) -> bool:
 def explain_logs(
     path: Path | None, profiles: ProfileChooser, explain_trace: Callable[[Path], Explanation]
 ) -> Explanation:
-    search, losses = LogFinder([path] if path else []), _Losses(path or Path.home(), profiles)
-    for log in search.logs():
+    """Returns the cache losses in the logs at `path`, or in the usual agents' log folders.
+
+    `explain_trace` handles any file of requests that is found among the logs.
+    """
+    finder = LogFinder([path] if path else [])
+    losses = _LossCollector(path or Path.home(), profiles)
+    for log in finder.logs():
         if not losses.add(log, explain_trace):
-            search.skip(log.path, "this log records no token usage, so no loss can be seen in it.")
+            finder.skip(log.path, "this log records no token usage, so no loss can be seen in it.")
     if not losses.logs:
-        raise search.nothing_found()
-    for fault in losses.faults[:_MOST_WARNINGS]:
+        raise finder.nothing_found()
+    for fault in losses.faults[:_MAX_WARNINGS]:
         warn(fault)
-    if skipped := search.skipped:
+    if skipped := finder.skipped:
         first = f"{skipped[0].path}: {skipped[0].reason}"
-        note(f"Skipped {plural(len(skipped), 'file')}{', such as' if skipped[1:] else ':'} {first}")
+        lead_in = ", such as" if len(skipped) > 1 else ":"
+        note(f"Skipped {plural(len(skipped), 'file')}{lead_in} {first}")
     return losses.explanation()
 
 
-class _Losses:
+class _LossCollector:
+    """Collects the findings and the totals of one log after another."""
+
     def __init__(self, root: Path, profiles: ProfileChooser) -> None:
         self.root, self.profiles = root, profiles
         self.biller = Biller(profiles)
@@ -71,41 +86,41 @@ class _Losses:
         self.unexplained: Counter[tuple[str, str]] = Counter()
 
     def add(self, log: Log, explain_trace: Callable[[Path], Explanation]) -> bool:
-        """False if it has no usage to go by."""
-        copies = self.biller.copies
+        """Adds a log's calls and findings. Returns False if the log has no usage to go by."""
+        copies_before = self.biller.copies
         charged = self.biller.charges(log)
-        copied = self.biller.copies > copies
-        if not (copied or log.format == "trace" or any(charges for _, charges in charged)):
+        has_copies = self.biller.copies > copies_before
+        if not (has_copies or log.format == "trace" or any(charges for _, charges in charged)):
             return False
         self.logs += 1
         self.faults += [f"{log.path}: {fault}" for fault in log.faults]
         for _, charges in charged:
             self.conversations += bool(charges)
             for charge in charges:
-                self._count(charge)
+                self._add_to_totals(charge)
         folder = self.root if self.root.is_dir() else self.root.parent
         name = str(log.path.relative_to(folder) if log.path.is_relative_to(folder) else log.path)
-        if log.format == "trace" and not copied:
-            whole = explain_trace(log.path)
-            self.findings += [replace(finding, log=name) for finding in whole.findings]
+        if log.format == "trace" and not has_copies:
+            explanation = explain_trace(log.path)
+            self.findings += [replace(finding, log=name) for finding in explanation.findings]
             if not any(charges for _, charges in charged):
-                self.sizes += whole.sizes
-                self.conversations += whole.conversations
+                self.sizes += explanation.sizes
+                self.conversations += explanation.conversations
             return True
-        numbers = {call: number for number, call in enumerate(_in_order(log))}
-        found = []
+        call_numbers = {call: number for number, call in enumerate(_calls_in_order(log))}
+        findings = []
         for transcript, charges in charged:
             evidence = LogEvidence(transcript)
-            for charge in filter(_lost, charges):
-                found.append(self._finding(charge, evidence, numbers, name))
-        self.findings += sorted(found, key=lambda finding: finding.request)
-        for finding in found:
+            for charge in filter(_lost_cache, charges):
+                findings.append(self._finding(charge, evidence, call_numbers, name))
+        self.findings += sorted(findings, key=lambda finding: finding.request)
+        for finding in findings:
             if finding.cause == Cause.UNKNOWN:
                 self.unexplained[log.format, family(finding.model) or ""] += finding.reread_tokens
         return True
 
     def explanation(self) -> Explanation:
-        rules = dict.fromkeys(self.profiles.of(model).name for model in self.models)
+        rules = dict.fromkeys(self.profiles.for_model(model).name for model in self.models)
         return Explanation(
             provider=", ".join(rules),
             conversations=self.conversations,
@@ -118,69 +133,80 @@ class _Losses:
             unexplained=[agent for agent, _ in self.unexplained.most_common()],
         )
 
-    def _count(self, charge: Charge) -> None:
+    def _add_to_totals(self, charge: Charge) -> None:
         usage, dollars = charge.call.usage, charge.dollars
         self.sizes.append(usage.prompt_tokens or 0)
-        self.models[model := self.profiles.model or charge.call.model] = None
+        model = self.profiles.model or charge.call.model
+        self.models[model] = None
         if usage.prompt_tokens and usage.cached_tokens is not None:
             self.spent.count(usage.prompt_tokens, usage.cached_tokens)
         self.spent.pay(None if dollars is None else sum(dollars))
         if charge.prices is None:
             self.spent.unpriced[model] += 1
-        self.rewritten_cost += _paid_again(charge)
+        self.rewritten_cost += _rewrite_cost(charge)
 
     def _finding(
-        self, charge: Charge, evidence: LogEvidence, numbers: dict[ModelCall, int], log: str
+        self, charge: Charge, evidence: LogEvidence, call_numbers: dict[ModelCall, int], log: str
     ) -> Finding:
-        call, before, given = charge.call, charge.previous, self.profiles.given
-        assert before is not None
+        """Returns the break, miss or marker warning for a call that lost the cache."""
+        call, previous = charge.call, charge.previous
+        user_profile = self.profiles.given
+        assert previous is not None
         prompt, cached = call.usage.prompt_tokens or 0, call.usage.cached_tokens or 0
-        why = evidence.reason(call, before, self.profiles.of(call.model))
-        lifetime = given.cache.ttl if given else None
-        if charge.expired if lifetime is None else (charge.idle or 0) > lifetime:
-            also = f"It would have missed without the pause too. {why.detail}"
-            why = LoggedCause(Cause.EXPIRY, also if why.section else "")
+        reason = evidence.reason(call, previous, self.profiles.for_model(call.model))
+        lifetime = user_profile.cache.ttl if user_profile else None
+        expired = charge.expired if lifetime is None else (charge.idle or 0) > lifetime
+        if expired:
+            other_cause = f"It would have missed without the pause too. {reason.detail}"
+            reason = LoggedCause(Cause.EXPIRY, other_cause if reason.section else "")
         cost = None
         if charge.prices:
-            as_hit = charge.prices.at(prompt).microdollars(cached=charge.rewritten) / MILLION
-            cost = _paid_again(charge) - as_hit
+            cost_if_cached = (
+                charge.prices.at(prompt).microdollars(cached=charge.rewritten) / MILLION
+            )
+            cost = _rewrite_cost(charge) - cost_if_cached
         common: dict[str, Any] = {
-            "request": numbers[call],
-            "previous": numbers[before],
-            "cause": why.cause,
+            "request": call_numbers[call],
+            "previous": call_numbers[previous],
+            "cause": reason.cause,
             "prompt_tokens": prompt,
             "reread_tokens": charge.rewritten,
             "cost": cost,
-            "advice": ADVICE[why.cause],
+            "advice": ADVICE[reason.cause],
             "model": call.model,
             "log": log,
             "time": timestamp(call.time),
-            "detail": why.detail,
+            "detail": reason.detail,
         }
-        if why.section:
-            place: dict[str, Any] = {"section": why.section, "position": min(1, cached / prompt)}
+        if reason.section:
+            place: dict[str, Any] = {"section": reason.section, "position": min(1, cached / prompt)}
             return Break(**common, **place, message=None, before="", after="", predicted=False)
-        if why.cause in (Cause.EXPIRY, Cause.UNKNOWN):
+        if reason.cause in (Cause.EXPIRY, Cause.UNKNOWN):
             idle = charge.idle and max(0, charge.idle)
             return Miss(**common, cached_tokens=cached, idle_seconds=idle)
         return MarkerWarning(**common, predicted=False)
 
 
-def _in_order(log: Log) -> list[ModelCall]:
+def _calls_in_order(log: Log) -> list[ModelCall]:
     calls = list(log.billed)
     timed = all(call.time for call in calls)
     return sorted(calls, key=lambda call: call.time or 0) if timed else calls
 
 
-def _lost(charge: Charge) -> bool:
-    """A compaction counts although only its opening is sent again, for it ends the old prefix."""
-    usage, before = charge.call.usage, charge.previous
-    if before is None or usage.cached_tokens is None:
+def _lost_cache(charge: Charge) -> bool:
+    """Returns whether a call read much less from the cache than the call before it had sent.
+
+    A compaction counts, because it ends the old prefix, although only the tools and the system
+    prompt are sent again.
+    """
+    usage, previous = charge.call.usage, charge.previous
+    if previous is None or usage.cached_tokens is None:
         return False
-    sent = min(usage.prompt_tokens or 0, before.usage.prompt_tokens or 0)
-    return sent - usage.cached_tokens > LEAST_LOSS
+    resent = min(usage.prompt_tokens or 0, previous.usage.prompt_tokens or 0)
+    return resent - usage.cached_tokens > MIN_LOST_TOKENS
 
 
-def _paid_again(charge: Charge) -> float:
+def _rewrite_cost(charge: Charge) -> float:
+    """Returns the dollars that a call paid for tokens that had been sent before."""
     dollars = charge.dollars
     return dollars.rewritten_after_expiry + dollars.rewritten_otherwise if dollars else 0

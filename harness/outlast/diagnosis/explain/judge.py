@@ -1,4 +1,8 @@
-"""Weighing each request against the one before it, with a cache that never fails to ask."""
+"""Checks each request against the one that it continues, for breaks and misses.
+
+The requests also go through a simulated cache that never expires or fails. Its hit is the most that
+the real cache could have given.
+"""
 
 import json
 from collections.abc import Collection, Hashable
@@ -14,107 +18,136 @@ from outlast.llm.simulator.cache import Simulator
 from outlast.llm.traffic.continuation import RequestOutline
 from outlast.llm.traffic.exchange import Exchange
 
-_WINDOW = 2_000_000
+_SIMULATED_WINDOW = 2_000_000
 
 
 @dataclass(frozen=True)
 class RequestCheck:
+    """The figures and the possible findings of one request.
+
+    Which findings hold is decided last, because a later request may show that the provider
+    overlooks a kind of difference.
+    """
+
     size: int
     cached: int | None
-    """As reported."""
+    """The cache hit that the provider reported."""
     cost: float | None
-    warm: CacheState
-    suspects: list[BreakCandidate]
-    """Its differences, the first of which that the provider does not overlook is its break."""
+    cache_after: CacheState
+    candidates: list[BreakCandidate]
+    """The request's differences. The first that the provider does not overlook is the break."""
     overlooked: set[Hashable]
-    """The kinds of difference that its usage shows to be harmless."""
+    """The kinds of difference that the request's usage shows to be harmless."""
     beside_a_break: list[Finding]
     without_a_break: list[Finding]
 
     def findings(self, overlooked: Collection[Hashable]) -> list[Finding]:
-        broke = next((each.broke for each in self.suspects if each.kind not in overlooked), None)
-        return [broke, *self.beside_a_break] if broke else self.without_a_break
+        """Returns the findings that hold if the provider overlooks these kinds of difference."""
+        for candidate in self.candidates:
+            if candidate.kind not in overlooked:
+                return [candidate.broke, *self.beside_a_break]
+        return self.without_a_break
 
 
 class RequestChecker:
-    """For the requests that share one cache, in order."""
+    """Checks the requests that share one cache, in the order in which they were sent."""
 
     def __init__(self, provider: Provider) -> None:
         perfect = {"ttl": None, "miss_rate": 0, "minimum": 0, "capacity": None}
         rule = provider.cache.model_copy(update={**perfect, "last_prompt_only": False})
-        self._simulator = Simulator(provider.model_copy(update={"cache": rule}), _WINDOW)
+        self._simulator = Simulator(provider.model_copy(update={"cache": rule}), _SIMULATED_WINDOW)
         self.counter = self._simulator.counter
         self._reports_hits = False
-        self._put_off: dict[int, tuple[Exchange, int]] = {}
+        self._deferred: dict[int, tuple[Exchange, int]] = {}
         self._openings: set[str] = set()
 
-    def weigh(
-        self, exchange: Exchange, terms: RequestProvider, warm: CacheState | None
+    def check(
+        self, exchange: Exchange, profile: RequestProvider, cache_before: CacheState | None
     ) -> RequestCheck:
-        """`warm` is from the judgement of the request that this one continues."""
-        provider = terms.provider
+        """Returns a request's figures and possible findings.
+
+        `cache_before` is what the request that it continues left in the cache, or None if it
+        continues no request.
+        """
+        provider = profile.provider
         if provider.cache.rule == "block" and not exchange.breaks:
-            local = self._size_for_now(exchange)
-            simulated = local
+            own_size = self._defer_simulation(exchange)
+            simulated = own_size
         else:
-            for earlier, _ in self._put_off.values():
+            for earlier, _ in self._deferred.values():
                 self._simulate(earlier)
-            self._put_off.clear()
-            local, simulated = self._simulate(exchange)
+            self._deferred.clear()
+            own_size, simulated = self._simulate(exchange)
         usage = exchange.response.usage
-        self._reports_hits |= bool(usage.cached_tokens) or not terms.inferred
+        self._reports_hits |= bool(usage.cached_tokens) or not profile.inferred
         if provider.quirks.silent_on_miss and self._reports_hits and usage.cached_tokens is None:
             usage = replace(usage, cached_tokens=0)
-        call = PricedRequest(exchange, usage, terms, local, simulated, warm or CacheState())
-        figures = call.size, call.cached, call.bill, call.left()
-        if warm is None:
+        call = PricedRequest(
+            exchange, usage, profile, own_size, simulated, cache_before or CacheState()
+        )
+        figures = call.size, call.cached, call.cost, call.cache_after()
+        if cache_before is None:
             opening = hashes_of(exchange.request).prefix_hash
-            found = shortfalls.of_first(call, opening_seen=opening in self._openings)
+            findings = shortfalls.findings_for_first(call, opening_seen=opening in self._openings)
             self._openings.add(opening)
-            return RequestCheck(*figures, [], set(), [], found)
-        listed, overlooked = suspects(call)
+            return RequestCheck(*figures, [], set(), [], findings)
+        candidates, overlooked = suspects(call)
         if exchange.follows_gap:
-            listed = [each for each in listed if not _paid_earlier(call, each)]
-            if exchange.breaks or _skips_a_turn(exchange, warm):
-                # The lost request may have been this conversation's, and what it left is unknown.
-                return RequestCheck(*figures, listed, overlooked, [], [])
-        beside = shortfalls.of_break(call) if listed else []
-        return RequestCheck(*figures, listed, overlooked, beside, shortfalls.of_append(call))
+            candidates = [
+                candidate
+                for candidate in candidates
+                if not _broke_in_missing_request(call, candidate)
+            ]
+            if exchange.breaks or _skips_a_turn(exchange, cache_before):
+                # The missing request may belong to this conversation, and left an unknown cache.
+                return RequestCheck(*figures, candidates, overlooked, [], [])
+        beside = shortfalls.findings_beside_break(call) if candidates else []
+        return RequestCheck(
+            *figures, candidates, overlooked, beside, shortfalls.findings_for_append(call)
+        )
 
-    def _size_for_now(self, exchange: Exchange) -> int:
-        """Under the block rule an append covers what it extends, and only a break asks the cache.
+    def _defer_simulation(self, exchange: Exchange) -> int:
+        """Returns a request's size, and puts off simulating it until a break comes.
 
-        So only the newest of a line of appends is simulated, once a break comes.
+        Under the block rule an append caches all that it extends, and only a break needs the
+        simulated cache. So only the newest in a series of appends is ever simulated.
         """
-        request, extended = exchange.request, exchange.link.index if exchange.link else -1
-        if extended in self._put_off:
-            earlier, size = self._put_off[extended]
+        request = exchange.request
+        previous_index = exchange.link.index if exchange.link else -1
+        if previous_index in self._deferred:
+            earlier, size = self._deferred[previous_index]
             added = request.messages[len(earlier.request.messages) :]
             size += sum(self.counter.message(message).size for message in added)
         else:
             size = self.counter.size(request)
         if not exchange.response.failed:
-            self._put_off.pop(extended, None)
-            self._put_off[exchange.index] = exchange, size
+            self._deferred.pop(previous_index, None)
+            self._deferred[exchange.index] = exchange, size
         return size
 
     def _simulate(self, exchange: Exchange) -> tuple[int, int]:
-        """Its size and what it would find cached. Each set of cache parameters is a model apart."""
+        """Returns a request's size and its simulated hit, and adds the request to the cache.
+
+        Each set of cache parameters has its own cache, so it is simulated as a separate model.
+        """
         request, response = exchange.request, exchange.response
-        scope = {**request.params, "model": json.dumps(request.cache_params, sort_keys=True)}
-        forecast = self._simulator.read(replace(request, params=scope), 0)
+        params = {**request.params, "model": json.dumps(request.cache_params, sort_keys=True)}
+        forecast = self._simulator.read(replace(request, params=params), 0)
         if not response.failed:
             self._simulator.write(forecast, response.message, 0)
         return forecast.prompt_tokens, forecast.cached_tokens
 
 
-def _paid_earlier(call: PricedRequest, suspect: BreakCandidate) -> bool:
-    """Whether the hit reaches past the difference, so that a lost request must have made it."""
+def _broke_in_missing_request(call: PricedRequest, candidate: BreakCandidate) -> bool:
+    """Returns whether the hit reaches past the difference.
+
+    If so, a request that is missing from the trace must have made the change and paid for it.
+    """
     beyond = (call.cached or 0) - call.simulated
-    return beyond > max(suspect.broke.reread_tokens, call.rule.block)
+    return beyond > max(candidate.broke.reread_tokens, call.rule.block)
 
 
-def _skips_a_turn(exchange: Exchange, warm: CacheState) -> bool:
+def _skips_a_turn(exchange: Exchange, cache_before: CacheState) -> bool:
     """Whether the model has answered more than once since the request that this one extends."""
     outline = RequestOutline(exchange.request)
-    return sum(turn >= warm.messages - len(outline.opening) for turn in outline.turns) > 1
+    return sum(turn >= cache_before.messages - len(outline.opening) for turn in outline.turns) > 1

@@ -1,7 +1,13 @@
-"""Where a request's cache markers stand, and what they keep from being cached."""
+"""Locates a request's cache markers, and finds the placements that lose cache hits.
+
+A prompt is a row of blocks: the tool list, and then each message's reasoning, content parts, tool
+calls and results. A marker caches the prompt up to the end of its block. A later request finds that
+entry only if it has a marker there, or within the provider's lookback: a limited number of blocks
+further on.
+"""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -19,67 +25,91 @@ _ON_BEDROCK = re.compile(r"(^|[./])anthropic\.|bedrock")
 
 
 class Marker(NamedTuple):
+    """The place of a cache marker in a prompt."""
+
     block: int
-    """How many blocks it closes."""
+    """The number of blocks up to and including the marked one."""
     position: int
-    """The same, counting a run of tool calls or of results as one."""
+    """The number of those blocks, counting a run of tool calls or of results as one."""
     tokens: int
 
 
 class MarkerFault(NamedTuple):
+    """A problem with a request's cache markers."""
+
     cause: Cause
     detail: str
-    reach: float = 0
-    """The share of the earlier prompt that can be read in spite of it."""
+    readable_share: float = 0
+    """The share of the earlier prompt that can be read in spite of the problem."""
 
 
 @dataclass(frozen=True)
 class RequestMarkers:
-    """Of one request. A marker that the provider adds by itself is among them."""
+    """The cache markers of one request, including any that the provider adds by itself."""
 
-    marks: tuple[Marker, ...]
-    opening: int
-    """The blocks of the tools and the system prompt."""
+    markers: tuple[Marker, ...]
+    opening_blocks: int
+    """The number of blocks in the tools and the system prompt."""
     end: Marker
+    """The end of the prompt, whether or not it is marked."""
     lifetime: CacheLifetime
     """The lifetime that the last marker asks for."""
     lookback: int
-    by_block: bool | None
-    """Whether the look back counts each tool call and result. None: a gateway may hide Bedrock."""
+    counts_each_block: bool | None
+    """Whether the lookback counts each tool call and result, as Bedrock's does.
+
+    None means unknown, because a gateway may hide that Bedrock is behind it.
+    """
 
     @property
     def last(self) -> Marker:
-        return self.marks[-1] if self.marks else Marker(0, 0, 0)
+        return self.markers[-1] if self.markers else Marker(0, 0, 0)
 
 
-def read_marks(request: Request, provider: Provider, counter: TokenCounter) -> RequestMarkers:
-    marks, last_marker = [], None
-    block = position = tokens = opening = 0
-    previous = ""
+def read_markers(request: Request, provider: Provider, counter: TokenCounter) -> RequestMarkers:
+    """Returns where a request's markers stand, and how the provider looks back from them."""
+    markers = []
+    last_marker = None
+    block = position = tokens = opening_blocks = 0
+    previous_kind = ""
     for kind, marker, size in _blocks(request, counter):
-        block, tokens = block + 1, tokens + size
-        position += kind != previous or kind not in ("call", "result")
-        opening, previous = block if kind == "opening" else opening, kind
+        block += 1
+        tokens += size
+        continues_run = kind == previous_kind and kind in ("call", "result")
+        if not continues_run:
+            position += 1
+        if kind == "opening":
+            opening_blocks = block
+        previous_kind = kind
         if marker:
-            marks.append(Marker(block, position, tokens))
+            markers.append(Marker(block, position, tokens))
             last_marker = marker
-    end, quirks = Marker(block, position, tokens), provider.quirks
+    end = Marker(block, position, tokens)
+    quirks = provider.quirks
     explicit = at(request.params.get("prompt_cache_options"), "mode") == "explicit"
-    implicit = quirks.markers == "prompt_cache_breakpoint" or not (marks or quirks.cache_control)
+    implicit = quirks.markers == "prompt_cache_breakpoint" or not (markers or quirks.cache_control)
     automatic = request.params.get("cache_control")
-    if (automatic or (implicit and not explicit)) and end not in marks:
-        marks.append(end)
-    lifetime: CacheLifetime = "1h" if at(automatic or last_marker, "ttl") == "1h" else "5m"
-    named = (
-        f"{as_str(request.params.get('model'))} {as_str(request.params.get('anthropic_version'))}"
+    if (automatic or (implicit and not explicit)) and end not in markers:
+        markers.append(end)
+    return RequestMarkers(
+        markers=tuple(markers),
+        opening_blocks=opening_blocks,
+        end=end,
+        lifetime="1h" if at(automatic or last_marker, "ttl") == "1h" else "5m",
+        lookback=1 if explicit else provider.cache.lookback,
+        counts_each_block=_counts_each_block(request, provider),
     )
-    lookback = 1 if explicit else provider.cache.lookback
-    by_block = (bool(_ON_BEDROCK.search(named)) or None) if quirks.cache_control else False
-    return RequestMarkers(tuple(marks), opening, end, lifetime, lookback, by_block)
 
 
-def refusal(request: Request) -> MarkerFault | None:
-    """What Claude would answer with an error."""
+def _counts_each_block(request: Request, provider: Provider) -> bool | None:
+    if not provider.quirks.cache_control:
+        return False
+    names = (as_str(request.params.get(name)) for name in ("model", "anthropic_version"))
+    return True if any(_ON_BEDROCK.search(name) for name in names) else None
+
+
+def rejected_markers(request: Request) -> MarkerFault | None:
+    """Returns the fault in the markers for which Claude would refuse the request, if any."""
     holders = objects(list(marker_holders(request)))
     if not (why := marker_fault(holders, request.params.get("cache_control"))):
         return None
@@ -87,45 +117,53 @@ def refusal(request: Request) -> MarkerFault | None:
     return MarkerFault(cause, f"The request has {why}.")
 
 
-def unreachable(before: RequestMarkers, after: RequestMarkers, *, lost: bool) -> MarkerFault | None:
-    """Why `after` cannot read all that `before` sent, although it only adds to it.
+def placement_fault(
+    before: RequestMarkers, after: RequestMarkers, *, lost: bool
+) -> MarkerFault | None:
+    """Returns the fault that keeps a request from reading all of the prompt that it extends.
 
-    `lost` says that the usage shows a loss.
+    `before` and `after` are the markers of the earlier and the later request. `lost` says whether
+    the usage shows a loss. The result is None if the markers are well placed.
     """
-    written, whole = before.last, max(1, before.end.tokens)
-    later = next((mark for mark in after.marks if mark.block >= written.block), None)
-    if before.marks and later:
-        by_block = lost if after.by_block is None else after.by_block
-        gap = later.block - written.block if by_block else later.position - written.position
+    written = before.last
+    earlier_tokens = max(1, before.end.tokens)
+    nearest = next((marker for marker in after.markers if marker.block >= written.block), None)
+    if before.markers and nearest:
+        counts_each_block = lost if after.counts_each_block is None else after.counts_each_block
+        gap = (
+            nearest.block - written.block
+            if counts_each_block
+            else nearest.position - written.position
+        )
         if gap >= after.lookback:
-            kept = max((m.tokens for m in after.marks if m in before.marks), default=0)
-            looks = f"the lookback is {after.lookback} blocks"
+            kept = max((m.tokens for m in after.markers if m in before.markers), default=0)
+            limit = f"the lookback is {after.lookback} blocks"
             detail = (
                 f"The nearest marker is {gap} blocks past the last one of the request before, and "
-                f"{looks if after.lookback > 1 else 'explicit mode does not look back'}."
+                f"{limit if after.lookback > 1 else 'explicit mode does not look back'}."
             )
-            return MarkerFault(Cause.LOOKBACK, detail, kept / whole)
+            return MarkerFault(Cause.LOOKBACK, detail, kept / earlier_tokens)
     last = min(written, after.last)
     if last.block >= before.end.block:
         return None
     if not last.block:
         return MarkerFault(Cause.NO_MARKERS, "There is no cache marker, so nothing is cached.")
-    if last.block <= before.opening:
+    if last.block <= before.opening_blocks:
         detail = "No cache marker stands on the history, so it is paid for in full on every call."
-        return MarkerFault(Cause.UNMARKED, detail, last.tokens / whole)
-    moves = "trails" if after.last.block > written.block else "has not moved, and trails"
+        return MarkerFault(Cause.UNMARKED, detail, last.tokens / earlier_tokens)
+    verb = "trails" if after.last.block > written.block else "has not moved, and trails"
     behind = after.end.block - after.last.block or before.end.block - written.block
-    detail = f"The last cache marker {moves} the prompt's end by {plural(behind, 'block')}."
-    return MarkerFault(Cause.STUCK, detail, last.tokens / whole)
+    detail = f"The last cache marker {verb} the prompt's end by {plural(behind, 'block')}."
+    return MarkerFault(Cause.STUCK, detail, last.tokens / earlier_tokens)
 
 
 def _blocks(request: Request, counter: TokenCounter) -> Iterator[tuple[str, Any, int]]:
-    """The kind, marker and tokens of each, in Claude's order."""
+    """Yields the kind, the marker and the tokens of each block, in Claude's order."""
     if tools := request.tools:
-        markers = map(_marker, tools.body if tools.marked else ())
-        yield "opening", next(filter(None, markers), None), counter.tool_list(tools).size
+        markers = map(_marker_on, tools.body if tools.marked else ())
+        yield "opening", _first_marker(markers), counter.tool_list(tools).size
     for index, message in enumerate(request.messages):
-        segment, blocks = counter.message(message), _blocks_of(message)
+        segment, blocks = counter.message(message), _message_blocks(message)
         ends = [end for end, _ in segment.inner_ends]
         start = 0
         for number, (kind, marker) in enumerate(blocks, 1):
@@ -136,18 +174,25 @@ def _blocks(request: Request, counter: TokenCounter) -> Iterator[tuple[str, Any,
 
 
 @remembered
-def _blocks_of(message: Message) -> list[tuple[str, Any]]:
+def _message_blocks(message: Message) -> list[tuple[str, Any]]:
+    """Returns each block's kind and marker. A marker on the message counts for its last block."""
     body = message.body
     content = body.get("content") or []
-    parts = [_marker(part) for part in (content if isinstance(content, list) else [content])]
+    part_markers = [
+        _marker_on(part) for part in (content if isinstance(content, list) else [content])
+    ]
     if message.role == "tool":
-        return [("result", _marker(body) or next(filter(None, parts), None))]
+        return [("result", _marker_on(body) or _first_marker(part_markers))]
     blocks = [("thought", None)] if message.reasoning or body.get("reasoning_details") else []
-    blocks += [("content", marker) for marker in parts]
-    blocks += [("call", _marker(call)) for call in body.get("tool_calls") or ()]
+    blocks += [("content", marker) for marker in part_markers]
+    blocks += [("call", _marker_on(call)) for call in body.get("tool_calls") or ()]
     kind, marker = blocks.pop() if blocks else ("content", None)
-    return [*blocks, (kind, marker or _marker(body))]
+    return [*blocks, (kind, marker or _marker_on(body))]
 
 
-def _marker(holder: Any) -> Any:
-    return next(filter(None, (at(holder, name) for name in MARKERS)), None)
+def _marker_on(holder: Any) -> Any:
+    return _first_marker(at(holder, name) for name in MARKERS)
+
+
+def _first_marker(candidates: Iterable[Any]) -> Any:
+    return next((marker for marker in candidates if marker), None)

@@ -1,4 +1,4 @@
-"""Whose cache rule and prices apply to a request."""
+"""Chooses the provider profile, and so the cache rule and prices, for each request."""
 
 from functools import cache
 from pathlib import Path
@@ -16,7 +16,7 @@ from outlast.llm.traffic.exchange import Exchange
 
 
 class ProfileChooser:
-    """Each model's own, unless the user names a `provider` or a `model` for all requests."""
+    """Gives each model its own profile, unless the user names one `provider` or `model` for all."""
 
     def __init__(
         self,
@@ -25,28 +25,37 @@ class ProfileChooser:
         prices: Path | None = None,
     ) -> None:
         self.given = None if provider is None else load_provider(provider)
-        self.model, self.book = model, PriceBook(prices)
-        self._of = cache(self._resolve)
+        self.model = model
+        self.book = PriceBook(prices)
+        self._cached_resolve = cache(self._resolve)
 
     def terms(self, exchange: Exchange) -> RequestProvider:
+        """Returns the profile for the model and service tier that answered an exchange."""
         served = exchange.response.served
-        model = self._name(as_str(exchange.request.params.get("model")), served.model)
-        return RequestProvider(self.of(model, tier=served.tier), inferred=self.given is None)
+        model = self._model_name(as_str(exchange.request.params.get("model")), served.model)
+        return RequestProvider(self.for_model(model, tier=served.tier), inferred=self.given is None)
 
-    def of(self, model: str, *, tier: str = "") -> Provider:
-        return self._of(self.model or model, tier)
+    def for_model(self, model: str, *, tier: str = "") -> Provider:
+        """Returns a model's profile. A model that the user named takes the place of `model`."""
+        return self._cached_resolve(self.model or model, tier)
 
     def prices(self, model: str, tier: str = "") -> Prices | None:
         """Returns the prices that the user asked for, or else the model's own."""
         if self.given or self.model:
-            return self.of(model, tier=tier).prices
+            return self.for_model(model, tier=tier).prices
         return self.book.prices(model, tier)
 
-    def _name(self, asked: str, served: str) -> str:
-        """A request may ask for an alias or a deployment, which its response then explains."""
-        if not served or served == asked or self.book.lookup(asked):
-            return asked
-        return served if self.book.lookup(served) or not (asked and family(asked)) else asked
+    def _model_name(self, requested: str, served: str) -> str:
+        """Returns the model name to look up: the request's or the response's.
+
+        A request may name an alias or a deployment, and then only the response names the real
+        model.
+        """
+        if not served or served == requested or self.book.lookup(requested):
+            return requested
+        if self.book.lookup(served):
+            return served
+        return requested if requested and family(requested) else served
 
     def _resolve(self, model: str, tier: str) -> Provider:
         given = self.given

@@ -7,33 +7,34 @@ CacheLifetime = Literal["5m", "1h"]
 """The two lifetimes that Claude's cache offers."""
 
 
-@dataclass(unsafe_hash=True)  # never changed; a frozen one takes four times as long to make
+# A usage is never changed, but a frozen dataclass would take four times as long to make.
+@dataclass(unsafe_hash=True)
 class Usage:
-    """What an endpoint reported. None is unknown, not zero."""
+    """The tokens, cost and energy that an endpoint reported. None means unknown, not zero."""
 
     prompt_tokens: int | None = None
-    """Cached and written ones included."""
+    """The whole prompt, including the tokens read from and written to the cache."""
     cached_tokens: int | None = None
     cache_write_tokens: int | None = None
     output_tokens: int | None = None
-    """Reasoning included."""
+    """The whole output, including reasoning."""
     reasoning_tokens: int | None = None
     billed_cost: float | None = None
     energy_joules: float | None = None
     last_pass_tokens: int | None = None
     """The prompt of the last pass, if the server made several and the other counts add them up."""
     excess_cached_tokens: int | None = None
-    """Reported as cached or written beyond the whole prompt, and left out of those counts."""
+    """Tokens reported as cached or written beyond the whole prompt. Those counts omit them."""
     service_tier: str | None = None
-    """As a live endpoint named it, such as `default` or `priority`."""
+    """The tier as a live endpoint named it, such as `default` or `priority`."""
     speed: str | None = None
-    """As Anthropic named it, such as `standard` or `fast`."""
+    """The speed as Anthropic named it, such as `standard` or `fast`."""
     cache_write_1h_tokens: int | None = None
     """The part of `cache_write_tokens` that went to the one-hour cache."""
 
     @property
     def context_tokens(self) -> int | None:
-        """How full the window was."""
+        """The number of prompt tokens that were in the context window."""
         return self.last_pass_tokens or self.prompt_tokens
 
 

@@ -1,4 +1,4 @@
-"""Anthropic's Messages, as a server speaks it."""
+"""Speaks the server's side of Anthropic's Messages API. The module is a `ServerProtocol`."""
 
 import json
 import re
@@ -16,11 +16,11 @@ from outlast.llm.protocols.server_protocol import (
     Completion,
     RequestRefused,
     StoredResponseMessages,
-    check_kinds,
     check_limit,
     check_reply_length,
+    check_types,
     named_event,
-    pieces,
+    stream_chunks,
 )
 from outlast.llm.providers.profile import claude_version
 
@@ -29,23 +29,27 @@ COUNT_ROUTE = f"{ROUTE}/count_tokens"
 
 _VERSION_WITHOUT_SAMPLING = "2026-10-21"
 _SAMPLING = ("temperature", "top_p", "top_k")
-# The real one refuses any field that it does not know. Its betas add fields, so we name OpenAI's.
-_FOREIGN = (
+# The real API refuses any field that it does not know. Its betas keep adding fields, so this server
+# refuses only those that belong to OpenAI's APIs.
+_OPENAI_FIELDS = (
     "stream_options", "max_completion_tokens", "max_output_tokens", "n", "stop", "user", "store",
     "reasoning", "reasoning_effort", "response_format", "parallel_tool_calls", "prompt_cache_key",
     "prompt_cache_options", "prompt_cache_breakpoint", "input", "instructions",
 )  # fmt: skip
 _NOT_WITH_THINKING = {"thinking.type": ("disabled",), "tool_choice.type": ("any", "tool")}
 _TOOL_ID = re.compile(r"[a-zA-Z0-9_-]+")
-_STOPS = {"limit": "max_tokens", "window": "model_context_window_exceeded"}
-_ERRORS = {404: "not_found_error", 413: "request_too_large", 429: "rate_limit_error"}
+_STOP_REASONS = {"limit": "max_tokens", "window": "model_context_window_exceeded"}
+_ERROR_TYPES = {404: "not_found_error", 413: "request_too_large", 429: "rate_limit_error"}
 
 
-def read(body: Record, headers: Mapping[str, str], earlier: StoredResponseMessages) -> Request:
+def read_request(
+    body: Record, headers: Mapping[str, str], stored: StoredResponseMessages
+) -> Request:
+    """Returns the request in a body. Raises `RequestRefused` if Anthropic would refuse it."""
     if body.get("max_tokens") is None:
         raise RequestRefused("max_tokens: Field required")
     check_limit(body, "max_tokens", 1 if body.get("stream") else 0)
-    request = read_prompt(body, headers, earlier)
+    request = read_prompt(body, headers, stored)
     family, version = claude_version(body["model"]) or ("", (0, 0))
     if version >= (4, 6) and body["messages"][-1]["role"] == "assistant":
         raise RequestRefused(
@@ -59,46 +63,51 @@ def read(body: Record, headers: Mapping[str, str], earlier: StoredResponseMessag
 
 
 def read_prompt(
-    body: Record, headers: Mapping[str, str], earlier: StoredResponseMessages
+    body: Record, headers: Mapping[str, str], stored: StoredResponseMessages
 ) -> Request:
-    """All that counting tokens asks of a request."""
+    """Returns the request in a body, after only the checks that counting tokens requires."""
     _check_fields(body, headers)
-    turns = [_turn(f"messages.{i}", message) for i, message in enumerate(body["messages"])]
+    turns = [_read_turn(f"messages.{i}", message) for i, message in enumerate(body["messages"])]
     _check_pairs(turns)
-    system = _blocks("system", body["system"]) if body.get("system") else []
-    held = [*objects(body.get("tools")), *system]
+    system = _read_blocks("system", body["system"]) if body.get("system") else []
+    marker_holders = [*objects(body.get("tools")), *system]
     for block in (block for _, blocks in turns for block in blocks):
-        held += [*objects(block.get("content")), block]
-    if fault := marker_fault(held, body.get("cache_control")):
+        marker_holders += [*objects(block.get("content")), block]
+    if fault := marker_fault(marker_holders, body.get("cache_control")):
         raise RequestRefused(f"The request has {fault}.")
     try:
         request = convert(body).request
     except ValueError as malformed:
         raise RequestRefused(f"{malformed}.") from None
-    if body.get("cache_control") or any("cache_control" in block for block in held):
+    if body.get("cache_control") or any("cache_control" in block for block in marker_holders):
         return request
-    # No marker, no cache: to the simulator that is explicit mode with nothing marked.
+    # Claude caches nothing without a marker, which the simulator knows as explicit mode.
     return replace(request, params={**request.params, "prompt_cache_options": {"mode": "explicit"}})
 
 
 def _check_fields(body: Record, headers: Mapping[str, str]) -> None:
     if not (version := headers.get("anthropic-version")):
         raise RequestRefused("anthropic-version: header is required")
-    check_kinds(body, model=str, messages=list, tools=list, stream=bool, cache_control=dict)
+    check_types(body, model=str, messages=list, tools=list, stream=bool, cache_control=dict)
     for name in ("model", "messages"):
         if not body.get(name):
             raise RequestRefused(f"{name}: Field required")
-    refused = (*_FOREIGN, *(_SAMPLING if version >= _VERSION_WITHOUT_SAMPLING else ()))
-    for name in refused if headers.get("anthropic-beta") else (*refused, "context_management"):
+    refused = list(_OPENAI_FIELDS)
+    if version >= _VERSION_WITHOUT_SAMPLING:
+        refused += _SAMPLING
+    if not headers.get("anthropic-beta"):
+        refused.append("context_management")
+    for name in refused:
         if name in body:
             raise RequestRefused(f"{name}: Extra inputs are not permitted")
     for index, tool in enumerate(body.get("tools") or ()):
-        own = tool.get("type") in (None, "custom", "function")
-        if own and not (tool.get("name") and isinstance(tool.get("input_schema"), dict)):
+        is_client_tool = tool.get("type") in (None, "custom", "function")
+        if is_client_tool and not (tool.get("name") and isinstance(tool.get("input_schema"), dict)):
             raise RequestRefused(f"tools.{index}: a tool needs a `name` and an `input_schema`")
 
 
-def _turn(place: str, message: Any) -> tuple[str, list[Record]]:
+def _read_turn(place: str, message: Any) -> tuple[str, list[Record]]:
+    """Checks a message, and returns its role and its content blocks."""
     role = at(message, "role")
     if role not in ("user", "assistant", "system") or (role, place) == ("system", "messages.0"):
         raise RequestRefused(
@@ -110,10 +119,10 @@ def _turn(place: str, message: Any) -> tuple[str, list[Record]]:
             raise RequestRefused(f"{place}.{name}: Extra inputs are not permitted")
     if role != "system" and not message.get("content"):
         raise RequestRefused(f"{place}: all messages must have non-empty content")
-    return role, _blocks(f"{place}.content", message.get("content") or [])
+    return role, _read_blocks(f"{place}.content", message.get("content") or [])
 
 
-def _blocks(place: str, content: Any) -> list[Record]:
+def _read_blocks(place: str, content: Any) -> list[Record]:
     blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
     if not isinstance(blocks, list):
         raise RequestRefused(f"{place}: Input should be a string or a list of blocks")
@@ -141,41 +150,52 @@ def _block_fault(block: Any) -> str | None:
 
 
 def _check_pairs(turns: list[tuple[str, list[Record]]]) -> None:
-    """Each tool_use needs a tool_result among the blocks that open the next user turn."""
-    waiting: list[str] = []
-    used: set[str] = set()
-    for _, merged in groupby([*turns, ("end", [])], key=lambda turn: turn[0]):
-        blocks = [block for _, own in merged for block in own]
-        opening = takewhile(lambda block: block["type"] == "tool_result", blocks)
-        answered = [str(block.get("tool_use_id")) for block in opening]
-        if unanswered := [name for name in waiting if name not in answered]:
+    """Refuses a `tool_use` unless its `tool_result` is at the start of the next user turn.
+
+    A result without a call, and a repeated id, are refused too.
+    """
+    pending_ids: list[str] = []
+    used_ids: set[str] = set()
+    for _, same_role_turns in groupby([*turns, ("end", [])], key=lambda turn: turn[0]):
+        blocks = [block for _, turn_blocks in same_role_turns for block in turn_blocks]
+        leading_results = takewhile(lambda block: block["type"] == "tool_result", blocks)
+        answered = [str(block.get("tool_use_id")) for block in leading_results]
+        if unanswered := [call_id for call_id in pending_ids if call_id not in answered]:
             raise RequestRefused(
                 "`tool_use` ids were found without `tool_result` blocks immediately after: "
                 f"{', '.join(unanswered)}"
             )
-        for name in (str(b.get("tool_use_id")) for b in blocks if b["type"] == "tool_result"):
-            if name not in waiting:
+        for call_id in (str(b.get("tool_use_id")) for b in blocks if b["type"] == "tool_result"):
+            if call_id not in pending_ids:
                 raise RequestRefused(
-                    f"unexpected `tool_use_id` found in `tool_result` blocks: {name}"
+                    f"unexpected `tool_use_id` found in `tool_result` blocks: {call_id}"
                 )
-            waiting.remove(name)
-        waiting = [str(block["id"]) for block in blocks if block["type"] == "tool_use"]
-        if len(used) + len(waiting) > len(used := used.union(waiting)):
+            pending_ids.remove(call_id)
+        pending_ids = [str(block["id"]) for block in blocks if block["type"] == "tool_use"]
+        expected_count = len(used_ids) + len(pending_ids)
+        used_ids.update(pending_ids)
+        if len(used_ids) < expected_count:
             raise RequestRefused("`tool_use` ids must be unique")
 
 
-def room(prompt: int, output: int, window: int) -> int:
+def allowed_output(prompt: int, output: int, window: int) -> int:
+    """Returns how much of `output` fits the window. Raises `RequestRefused` if a limit is passed.
+
+    This API cuts a reply short at the end of the window, where OpenAI refuses the request.
+    """
     if prompt > window:
         raise RequestRefused(f"prompt is too long: {prompt} tokens > {window} maximum")
     check_reply_length(output, "max_tokens")
     return min(output, window - prompt)
 
 
-def counted(tokens: int) -> Record:
+def token_count_body(tokens: int) -> Record:
+    """Returns the response body for a count of tokens."""
     return {"input_tokens": tokens}
 
 
 def whole(completion: Completion) -> Record:
+    """Returns the response body for a completion."""
     reply, usage = completion.reply, completion.usage
     content: list[Record] = [{"type": "text", "text": reply.text}] if reply.text else []
     content += [
@@ -191,7 +211,7 @@ def whole(completion: Completion) -> Record:
         "role": "assistant",
         "model": completion.model,
         "content": content,
-        "stop_reason": _STOPS[completion.cut_by] if completion.cut_by else finished,
+        "stop_reason": _STOP_REASONS[completion.cut_by] if completion.cut_by else finished,
         "stop_sequence": None,
         "usage": {
             "input_tokens": (usage.prompt_tokens or 0) - cached - written,
@@ -206,31 +226,36 @@ def whole(completion: Completion) -> Record:
     }
 
 
-def events(whole: Record, asked: Record) -> Iterator[bytes]:
-    usage = whole["usage"]
-    start: Record = whole | {
+def events(response: Record, request_body: Record) -> Iterator[bytes]:
+    """Yields a response body as server-sent events."""
+    usage = response["usage"]
+    start: Record = response | {
         "content": [],
         "stop_reason": None,
         "usage": usage | {"output_tokens": 0},
     }
     yield named_event("message_start", message=start)
-    for index, block in enumerate(whole["content"]):
+    for index, block in enumerate(response["content"]):
         if block["type"] == "text":
             opened = block | {"text": ""}
-            deltas = [{"type": "text_delta", "text": piece} for piece in pieces(block["text"])]
+            deltas = [
+                {"type": "text_delta", "text": piece} for piece in stream_chunks(block["text"])
+            ]
         else:
-            opened, arguments = block | {"input": {}}, pieces(compact_json(block["input"]))
+            opened = block | {"input": {}}
+            arguments = stream_chunks(compact_json(block["input"]))
             deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in arguments]
         yield named_event("content_block_start", index=index, content_block=opened)
         for delta in deltas:
             yield named_event("content_block_delta", index=index, delta=delta)
         yield named_event("content_block_stop", index=index)
-    stop = {name: whole[name] for name in ("stop_reason", "stop_sequence")}
+    stop = {name: response[name] for name in ("stop_reason", "stop_sequence")}
     yield named_event("message_delta", delta=stop, usage={"output_tokens": usage["output_tokens"]})
     yield named_event("message_stop")
 
 
 def error(refusal: RequestRefused) -> Record:
-    usual = "api_error" if refusal.status >= 500 else "invalid_request_error"
-    said = {"type": _ERRORS.get(refusal.status, usual), "message": str(refusal)}
-    return {"type": "error", "error": said}
+    """Returns the error body for a refusal."""
+    default_type = "api_error" if refusal.status >= 500 else "invalid_request_error"
+    fields = {"type": _ERROR_TYPES.get(refusal.status, default_type), "message": str(refusal)}
+    return {"type": "error", "error": fields}

@@ -11,23 +11,25 @@ from outlast.llm.protocols.server_protocol import (
     Completion,
     RequestRefused,
     StoredResponseMessages,
-    check_kinds,
     check_limit,
     check_reply_length,
-    pieces,
+    check_types,
+    stream_chunks,
 )
 
 ROUTE = f"/v1{PATH}"
 
 
-def read(body: Record, headers: Mapping[str, str], earlier: StoredResponseMessages) -> Request:
+def read_request(
+    body: Record, headers: Mapping[str, str], stored: StoredResponseMessages
+) -> Request:
     """Returns the request in a body. Raises `RequestRefused` if OpenAI would refuse it."""
     if not isinstance(body.get("messages"), list) or not body["messages"]:
         raise RequestRefused("`messages` must be a list of at least one message.", "messages")
     for index, message in enumerate(body["messages"]):
         if fault := shape_fault(message):
             raise RequestRefused(f"Message {index} {fault}.", f"messages[{index}]")
-    check_kinds(body, model=str, tools=list, stream=bool, stream_options=dict)
+    check_types(body, model=str, tools=list, stream=bool, stream_options=dict)
     for name in ("max_tokens", "max_completion_tokens"):
         check_limit(body, name, 1)
     if body.get("n") not in (None, 1):
@@ -38,7 +40,7 @@ def read(body: Record, headers: Mapping[str, str], earlier: StoredResponseMessag
     return request
 
 
-def room(prompt: int, output: int, window: int) -> int:
+def allowed_output(prompt: int, output: int, window: int) -> int:
     """Returns `output`, or raises `RequestRefused` if a reply that long does not fit."""
     if prompt + output > window:
         raise RequestRefused(
@@ -78,10 +80,10 @@ def whole(completion: Completion) -> Record:
     }
 
 
-def events(whole: Record, asked: Record) -> Iterator[bytes]:
-    """Yields a response body as server-sent events. `asked` is the request's body."""
-    common_fields = {name: whole[name] for name in ("id", "created", "model")}
-    (choice,) = whole["choices"]
+def events(response: Record, request_body: Record) -> Iterator[bytes]:
+    """Yields a response body as server-sent events."""
+    common_fields = {name: response[name] for name in ("id", "created", "model")}
+    (choice,) = response["choices"]
 
     def chunk(**fields: Any) -> bytes:
         return b"data: %s\n\n" % json_bytes(
@@ -92,13 +94,13 @@ def events(whole: Record, asked: Record) -> Iterator[bytes]:
         return chunk(choices=[{"index": 0, "delta": fields, "finish_reason": finish_reason}])
 
     yield delta(role="assistant", content="")
-    for piece in pieces(choice["message"]["content"] or ""):
+    for piece in stream_chunks(choice["message"]["content"] or ""):
         yield delta(content=piece)
     for index, call in enumerate(choice["message"].get("tool_calls", ())):
         yield delta(tool_calls=[{"index": index, **call}])
     yield delta(choice["finish_reason"])
-    if at(asked, "stream_options.include_usage"):
-        yield chunk(choices=[], usage=whole["usage"])
+    if at(request_body, "stream_options.include_usage"):
+        yield chunk(choices=[], usage=response["usage"])
     yield b"data: [DONE]\n\n"
 
 

@@ -14,11 +14,11 @@ from outlast.llm.protocols.server_protocol import (
     Completion,
     RequestRefused,
     StoredResponseMessages,
-    check_kinds,
     check_limit,
     check_reply_length,
+    check_types,
     named_event,
-    pieces,
+    stream_chunks,
 )
 
 ROUTE = f"/v1{PATH}"
@@ -33,7 +33,9 @@ _ROLES = ("user", "assistant", "system", "developer")
 error = chat.error
 
 
-def read(body: Record, headers: Mapping[str, str], earlier: StoredResponseMessages) -> Request:
+def read_request(
+    body: Record, headers: Mapping[str, str], stored: StoredResponseMessages
+) -> Request:
     """Returns the request in a body, with any stored history that it continues.
 
     Raises `RequestRefused` if OpenAI would refuse the request.
@@ -53,19 +55,19 @@ def read(body: Record, headers: Mapping[str, str], earlier: StoredResponseMessag
         raise RequestRefused(f"{malformed}.", "input") from None
     history_start = 1 if body.get("instructions") else 0
     instructions = request.messages[:history_start]
-    history = (*_stored_history(body, earlier), *request.messages[history_start:])
+    history = (*_stored_history(body, stored), *request.messages[history_start:])
     _check_pairs(history)
     params = {**request.params, "max_tokens": body.get("max_output_tokens")}
     return replace(request, messages=instructions + joined(history), params=params)
 
 
 # A request to count tokens has the same form as a request for a reply.
-read_prompt = read
+read_prompt = read_request
 
 
 def _check_fields(body: Record) -> None:
-    check_kinds(body, model=str, instructions=str, tools=list, stream=bool)
-    check_kinds(body, previous_response_id=str)
+    check_types(body, model=str, instructions=str, tools=list, stream=bool)
+    check_types(body, previous_response_id=str)
     for name in _OTHER_APIS_FIELDS:
         if name in body:
             raise _unknown_parameter(name)
@@ -116,15 +118,15 @@ def _check_item(place: str, item: Any) -> None:
             raise _unknown_parameter(f"{where}.prompt_cache_breakpoint")
 
 
-def _stored_history(body: Record, earlier: StoredResponseMessages) -> tuple[Message, ...]:
+def _stored_history(body: Record, stored: StoredResponseMessages) -> tuple[Message, ...]:
     if not (response_id := body.get("previous_response_id")):
         return ()
     if body.get("conversation"):
         raise RequestRefused("`previous_response_id` excludes `conversation`.", "conversation")
-    if response_id not in earlier:
+    if response_id not in stored:
         message = f"Previous response with id '{response_id}' not found."
         raise RequestRefused(message, "previous_response_id", "previous_response_not_found")
-    return earlier[response_id]
+    return stored[response_id]
 
 
 def _check_pairs(messages: tuple[Message, ...]) -> None:
@@ -152,7 +154,7 @@ def _missing_parameter(name: str) -> RequestRefused:
     )
 
 
-def room(prompt: int, output: int, window: int) -> int:
+def allowed_output(prompt: int, output: int, window: int) -> int:
     """Returns `output`, or raises `RequestRefused` if a reply that long does not fit."""
     if prompt + output > window:
         too_long = "Your input exceeds the context window of this model."
@@ -161,7 +163,7 @@ def room(prompt: int, output: int, window: int) -> int:
     return output
 
 
-def counted(tokens: int) -> Record:
+def token_count_body(tokens: int) -> Record:
     """Returns the response body for a count of tokens."""
     return {"object": "response.input_tokens", "input_tokens": tokens}
 
@@ -203,7 +205,7 @@ def whole(completion: Completion) -> Record:
     }
 
 
-def events(whole: Record, asked: Record) -> Iterator[bytes]:
+def events(response: Record, request_body: Record) -> Iterator[bytes]:
     """Yields a response body as server-sent events."""
     sequence_numbers = count()
 
@@ -211,27 +213,27 @@ def events(whole: Record, asked: Record) -> Iterator[bytes]:
         return named_event(f"response.{kind}", sequence_number=next(sequence_numbers), **fields)
 
     in_progress = {"status": "in_progress", "usage": None, "incomplete_details": None}
-    yield event("created", response={**whole, **in_progress, "output": []})
-    for index, item in enumerate(whole["output"]):
+    yield event("created", response={**response, **in_progress, "output": []})
+    for index, item in enumerate(response["output"]):
         empty: Record = {"content": []} if item["type"] == "message" else {"arguments": ""}
         opened = {**item, **empty, "status": "in_progress"}
         yield event("output_item.added", output_index=index, item=opened)
         for kind, fields in _item_events(item):
             yield event(kind, item_id=item["id"], output_index=index, **fields)
         yield event("output_item.done", output_index=index, item=item)
-    yield event(whole["status"], response=whole)
+    yield event(response["status"], response=response)
 
 
 def _item_events(item: Record) -> Iterator[tuple[str, Record]]:
     """Yields the type and the fields of each event between an item's start and its end."""
     if item["type"] == "function_call":
-        for piece in pieces(item["arguments"]):
+        for piece in stream_chunks(item["arguments"]):
             yield "function_call_arguments.delta", {"delta": piece}
         yield "function_call_arguments.done", {"arguments": item["arguments"]}
         return
     (part,) = item["content"]
     yield "content_part.added", {"content_index": 0, "part": part | {"text": ""}}
-    for piece in pieces(part["text"]):
+    for piece in stream_chunks(part["text"]):
         yield "output_text.delta", {"content_index": 0, "delta": piece, "logprobs": []}
     yield "output_text.done", {"content_index": 0, "text": part["text"], "logprobs": []}
     yield "content_part.done", {"content_index": 0, "part": part}

@@ -1,4 +1,4 @@
-"""What the three APIs have in common on the server: a refusal, a reply, and plain checks."""
+"""Defines the interface, types and request checks that the three server-side APIs share."""
 
 import time
 import uuid
@@ -10,12 +10,14 @@ from outlast.io.read.fields import Record
 from outlast.llm.prompt.messages import Message, Request, json_bytes
 from outlast.llm.prompt.usage import Usage
 
-LONGEST_REPLY = 128_000
-_PIECE_CHARACTERS = 200
-_KINDS = {str: "text", list: "a list", bool: "true or false", dict: "an object"}
+MAX_REPLY_TOKENS = 128_000
+_CHUNK_CHARACTERS = 200
+_TYPE_NAMES = {str: "text", list: "a list", bool: "true or false", dict: "an object"}
 
 
 class RequestRefused(Exception):
+    """An error that the server answers a request with. `param` names the field at fault."""
+
     def __init__(
         self, message: str, param: str | None = None, code: str | None = None, status: int = 400
     ) -> None:
@@ -25,63 +27,72 @@ class RequestRefused(Exception):
 
 @dataclass(frozen=True)
 class Completion:
-    """A reply to write."""
+    """A model's reply and its usage, before they are put into one API's format."""
 
     model: str
     reply: Message
     usage: Usage = field(default_factory=Usage)
     cut_by: Literal["limit", "window"] | None = None
+    """Whether the output limit or the context window cut the reply short."""
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     created: int = field(default_factory=lambda: int(time.time()))
 
 
 class ServerProtocol(Protocol):
-    """One API as a server speaks it. Each is a module."""
+    """The server's side of one API. Each implementation is a module."""
 
     ROUTE: str
 
-    def read(
-        self, body: Record, headers: Mapping[str, str], earlier: "StoredResponseMessages"
+    def read_request(
+        self, body: Record, headers: Mapping[str, str], stored: "StoredResponseMessages"
     ) -> Request:
-        """The request, or else a Refusal."""
+        """Returns the request in a body, or raises `RequestRefused`."""
 
-    def room(self, prompt: int, output: int, window: int) -> int:
-        """How much of this output may be written, or else a Refusal."""
+    def allowed_output(self, prompt: int, output: int, window: int) -> int:
+        """Returns how many of `output` tokens may be written, or raises `RequestRefused`."""
 
-    def whole(self, completion: Completion) -> Record: ...
+    def whole(self, completion: Completion) -> Record:
+        """Returns the response body for a completion."""
 
-    def events(self, whole: Record, asked: Record) -> Iterator[bytes]:
-        """The same reply as a stream."""
+    def events(self, response: Record, request_body: Record) -> Iterator[bytes]:
+        """Yields a response body as server-sent events."""
 
-    def error(self, refusal: RequestRefused) -> Record: ...
+    def error(self, refusal: RequestRefused) -> Record:
+        """Returns the error body for a refusal."""
 
 
 StoredResponseMessages = Mapping[str, tuple[Message, ...]]
 """The conversations that a request may continue, by the id of their last reply."""
 
 
-def check_kinds(body: Record, **kinds: type) -> None:
-    for name, kind in kinds.items():
-        if body.get(name) is not None and not isinstance(body[name], kind):
-            raise RequestRefused(f"`{name}` must be {_KINDS[kind]}.", name)
+def check_types(body: Record, **types: type) -> None:
+    """Refuses a body if a named field has the wrong type, or a tool is not an object."""
+    for name, expected in types.items():
+        if body.get(name) is not None and not isinstance(body[name], expected):
+            raise RequestRefused(f"`{name}` must be {_TYPE_NAMES[expected]}.", name)
     if not all(isinstance(tool, dict) for tool in body.get("tools") or ()):
         raise RequestRefused("Each of `tools` must be an object.", "tools")
 
 
-def check_limit(body: Record, name: str, least: int) -> None:
-    if (limit := body.get(name)) is not None and (type(limit) is not int or limit < least):
-        raise RequestRefused(f"`{name}` must be a whole number from {least} up.", name)
+def check_limit(body: Record, name: str, minimum: int) -> None:
+    """Refuses an output limit that is not a whole number of at least `minimum`."""
+    if (limit := body.get(name)) is not None and (type(limit) is not int or limit < minimum):
+        raise RequestRefused(f"`{name}` must be a whole number from {minimum} up.", name)
 
 
 def check_reply_length(output: int, name: str) -> None:
-    if output > LONGEST_REPLY:
-        raise RequestRefused(f"{name} is too large: the most is {LONGEST_REPLY}.", name)
+    """Refuses an output limit above the longest reply. `name` is the field that set it."""
+    if output > MAX_REPLY_TOKENS:
+        raise RequestRefused(f"{name} is too large: the most is {MAX_REPLY_TOKENS}.", name)
 
 
-def pieces(text: str) -> Iterator[str]:
-    """A text as a stream delivers it."""
-    return (text[at : at + _PIECE_CHARACTERS] for at in range(0, len(text), _PIECE_CHARACTERS))
+def stream_chunks(text: str) -> Iterator[str]:
+    """Splits a text into the chunks in which a stream delivers it."""
+    return (
+        text[start : start + _CHUNK_CHARACTERS] for start in range(0, len(text), _CHUNK_CHARACTERS)
+    )
 
 
 def named_event(kind: str, **fields: Any) -> bytes:
+    """Returns a server-sent event whose name is also the `type` in its data."""
     return b"event: %s\ndata: %s\n\n" % (kind.encode(), json_bytes({"type": kind, **fields}))

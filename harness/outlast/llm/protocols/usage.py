@@ -1,4 +1,8 @@
-"""The one place that reads what a call used, in any provider's shape."""
+"""Reads a call's token usage and billed cost from any provider's response.
+
+Providers put the same figure under different names, so each figure has a list of dotted paths to
+try. No other module reads usage from a response.
+"""
 
 import math
 from collections.abc import Mapping
@@ -14,9 +18,9 @@ _CACHED_HEADER = "fireworks-cached-prompt-tokens"
 USAGE_HEADERS = (*_COST_HEADERS, _CACHED_HEADER)
 
 # Where a body or a stream event may hold its usage. A later place overrides an earlier one.
-_PLACES = ("choices.0.usage", "x_groq.usage", "message.usage", "response.usage", "usage")
+_USAGE_PATHS = ("choices.0.usage", "x_groq.usage", "message.usage", "response.usage", "usage")
 _BESIDE_USAGE = ("timings", "energy", "cost")
-_CACHED = (
+_CACHED_PATHS = (
     "prompt_cache_hit_tokens",
     "cache_read_input_tokens",
     "prompt_tokens_details.cached_tokens",
@@ -25,7 +29,7 @@ _CACHED = (
     "cached_input_tokens",
     "timings.cache_n",
 )
-_WRITTEN = (
+_WRITTEN_PATHS = (
     "prompt_tokens_details.cache_write_tokens",
     "prompt_tokens_details.created_cache_tokens",
     "prompt_tokens_details.cache_creation_tokens",
@@ -33,26 +37,26 @@ _WRITTEN = (
     "input_tokens_details.cache_write_tokens",
     "cache_creation_input_tokens",
 )
-_WRITTEN_1H = "cache_creation.ephemeral_1h_input_tokens"
-_REASONING = (
+_WRITTEN_1H_PATH = "cache_creation.ephemeral_1h_input_tokens"
+_REASONING_PATHS = (
     "completion_tokens_details.reasoning_tokens",
     "output_tokens_details.reasoning_tokens",
     "output_tokens_details.thinking_tokens",
     "reasoning_tokens",
     "reasoning_output_tokens",
 )
-_ANSWERING = ("message", "fallback_message")
+_ANSWERING_KINDS = ("message", "fallback_message")
 _PRICED_TIERS = ("fast", "ultrafast", "batch", "flex", "priority")
 _TICKS_PER_DOLLAR = 1e10
 _JOULES_PER_KWH = 3.6e6
-_BEYOND_BELIEF = 1e15
+_IMPLAUSIBLY_LARGE = 1e15
 
 
 class Iteration(NamedTuple):
     """One pass of a model within a call to Anthropic."""
 
     kind: str
-    """message, fallback_message, compaction or advisor_message."""
+    """One of `message`, `fallback_message`, `compaction` and `advisor_message`."""
     usage: Usage
 
 
@@ -61,86 +65,92 @@ class ServiceDetails(NamedTuple):
 
     model: str = ""
     tier: str = ""
-    """Such as `fast` or `batch`, if it was not the usual one."""
+    """The price tier, such as `fast` or `batch`. It is empty for the usual tier."""
     edit: Literal["", "compaction", "clearing"] = ""
     """What the server did to the history, as the request allowed it to."""
     service_tier: str | None = None
-    """In the endpoint's own word, even for the usual tier."""
+    """The tier as the endpoint named it, even for the usual tier."""
     speed: str | None = None
 
 
 def read_served(events: list[Any]) -> ServiceDetails:
+    """Returns the model, tier and server-side edits that a response's events report."""
     # The first event and the last two say it all, and a stream may have thousands.
-    ends = [*events[:1], *events[-2:]]
+    outer_events = [*events[:1], *events[-2:]]
 
-    def said(*paths: str) -> Any:
-        return next(filter(None, (at(event, path) for event in ends[::-1] for path in paths)), None)
+    def latest_value(*paths: str) -> Any:
+        values = (at(event, path) for event in reversed(outer_events) for path in paths)
+        return next((value for value in values if value), None)
 
-    reported = _last_word(ends)
+    reported = _merged_usage_fields(outer_events)
     speed = as_str(reported.get("speed"))
     service_tier = as_str(
-        reported.get("service_tier") or said("service_tier", "response.service_tier")
+        reported.get("service_tier") or latest_value("service_tier", "response.service_tier")
     )
-    compacted = any(each.kind == "compaction" for each in _iterations(reported))
-    cleared = said("context_management.applied_edits")
+    compacted = any(iteration.kind == "compaction" for iteration in _iterations(reported))
+    cleared = latest_value("context_management.applied_edits")
     return ServiceDetails(
-        as_str(said("model", "message.model", "response.model", "modelVersion")),
-        next((tier for tier in (speed, service_tier) if tier in _PRICED_TIERS), ""),
-        "compaction" if compacted else "clearing" if cleared else "",
-        service_tier or None,
-        speed or None,
+        model=as_str(latest_value("model", "message.model", "response.model", "modelVersion")),
+        tier=next((tier for tier in (speed, service_tier) if tier in _PRICED_TIERS), ""),
+        edit="compaction" if compacted else "clearing" if cleared else "",
+        service_tier=service_tier or None,
+        speed=speed or None,
     )
 
 
 def read_usage(body: Any, headers: Mapping[str, str] | None = None) -> Usage:
-    """The usage in a parsed response, or in a list of stream events, where the last word wins.
+    """Returns the usage in a parsed response, or in a list of stream events.
 
-    It includes the server's compactions, but not an advisor, whose model has another price.
+    A later event overrides an earlier one. The usage includes the server's compactions, but not an
+    advisor, whose model has another price.
     """
-    reported = _last_word(body)
-    usage = _usage(reported, {name.lower(): value for name, value in (headers or {}).items()})
+    reported = _merged_usage_fields(body)
+    usage = _parse_usage(reported, {name.lower(): value for name, value in (headers or {}).items()})
     if len(passes := _iterations(reported)) < 2:
         return usage
-    billed = [usage, *(each.usage for each in passes if each.kind == "compaction")]
+    billed = [usage, *(iteration.usage for iteration in passes if iteration.kind == "compaction")]
     sums: dict[str, Any] = {
-        name: sum(getattr(each, name) or 0 for each in billed)
+        name: sum(getattr(iteration, name) or 0 for iteration in billed)
         for name in ("prompt_tokens", "cached_tokens", "cache_write_tokens", "output_tokens")
-        if any(getattr(each, name) is not None for each in billed)
+        if any(getattr(iteration, name) is not None for iteration in billed)
     }
-    sizes = [each.usage.prompt_tokens for each in passes if each.kind in _ANSWERING]
+    sizes = [
+        iteration.usage.prompt_tokens for iteration in passes if iteration.kind in _ANSWERING_KINDS
+    ]
     return replace(usage, **sums, last_pass_tokens=sizes[-1] if sizes else None)
 
 
 def _iterations(reported: dict[str, Any]) -> list[Iteration]:
     return [
-        Iteration(as_str(each.get("type")), _usage(each, {}))
-        for each in objects(reported.get("iterations"))
+        Iteration(as_str(iteration.get("type")), _parse_usage(iteration, {}))
+        for iteration in objects(reported.get("iterations"))
     ]
 
 
-def _last_word(body: Any) -> dict[str, Any]:
+def _merged_usage_fields(body: Any) -> dict[str, Any]:
     reported: dict[str, Any] = {}
     for event in body if isinstance(body, list) else [body]:
-        reported |= _reported(event)
+        reported |= _usage_fields(event)
     return reported
 
 
-def _usage(reported: dict[str, Any], named: dict[str, str]) -> Usage:
-    cached = _count(reported, *_CACHED)
-    cached = _count(named, _CACHED_HEADER) if cached is None else cached
-    written = _count(reported, *_WRITTEN)
-    prompt = _prompt(reported, cached, written)
-    cost = _cost(reported)
+def _parse_usage(reported: dict[str, Any], headers: dict[str, str]) -> Usage:
+    """Returns the usage in these fields and headers, with cache counts capped at the prompt."""
+    cached = _read_count(reported, *_CACHED_PATHS)
+    cached = _read_count(headers, _CACHED_HEADER) if cached is None else cached
+    written = _read_count(reported, *_WRITTEN_PATHS)
+    prompt = _prompt_tokens(reported, cached, written)
+    cost = _billed_cost(reported)
     if cost is None:
         # A header leaves before a stream's cost is known, and a proxy with no price sends zero.
-        cost = _amount(named, *_COST_HEADERS) or None
-    reasoning = _count(reported, *_REASONING)
-    output = _output(reported, prompt, reasoning or 0)
+        cost = _read_amount(headers, *_COST_HEADERS) or None
+    reasoning = _read_count(reported, *_REASONING_PATHS)
+    output = _output_tokens(reported, prompt, reasoning or 0)
     usage = Usage(
         prompt_tokens=prompt or None,
         cached_tokens=cached,
         cache_write_tokens=written,
-        cache_write_1h_tokens=_count(reported, _WRITTEN_1H),
+        cache_write_1h_tokens=_read_count(reported, _WRITTEN_1H_PATH),
         output_tokens=output,
         reasoning_tokens=reasoning,
         billed_cost=cost,
@@ -154,85 +164,106 @@ def _usage(reported: dict[str, Any], named: dict[str, str]) -> Usage:
     )
 
 
-def _reported(event: Any) -> dict[str, Any]:
+def _usage_fields(event: Any) -> dict[str, Any]:
+    """Returns the usage fields of one response body or stream event."""
     fields: dict[str, Any] = {}
-    for place in _PLACES:
+    for place in _USAGE_PATHS:
         if isinstance(usage := at(event, place), dict):
             fields |= usage
     fields |= gemini.usage(event) | converse.usage(event)
-    if fields and _prompt(fields, _count(fields, *_CACHED), _count(fields, *_WRITTEN)) == 0:
+    if (
+        fields
+        and _prompt_tokens(
+            fields, _read_count(fields, *_CACHED_PATHS), _read_count(fields, *_WRITTEN_PATHS)
+        )
+        == 0
+    ):
         # No prompt is empty. These zeros are padding, and must not wipe out an earlier event's.
-        fields = {name: value for name, value in fields.items() if _number(value)}
+        fields = {name: value for name, value in fields.items() if _as_number(value)}
     beside = {name: at(event, name) for name in _BESIDE_USAGE}
     return {name: value for name, value in (*beside.items(), *fields.items()) if value is not None}
 
 
-def _prompt(reported: dict[str, Any], cached: int | None, written: int | None) -> int | None:
+def _prompt_tokens(reported: dict[str, Any], cached: int | None, written: int | None) -> int | None:
+    """Returns the size of the whole prompt, including cached and written tokens."""
     cached, written = cached or 0, written or 0
-    prompt = _count(reported, "prompt_tokens")
-    if prompt is None and (prompt := _count(reported, "input_tokens")) is not None:
-        anthropic = _count(reported, "cache_read_input_tokens", "cache_creation_input_tokens")
-        if anthropic is not None and "input_tokens_details" not in reported:
+    prompt = _read_count(reported, "prompt_tokens")
+    if prompt is None and (prompt := _read_count(reported, "input_tokens")) is not None:
+        anthropic_count = _read_count(
+            reported, "cache_read_input_tokens", "cache_creation_input_tokens"
+        )
+        if anthropic_count is not None and "input_tokens_details" not in reported:
+            # Anthropic's `input_tokens` leaves out what was read from or written to the cache.
             return prompt + cached + written
     if prompt is None:
-        computed, held = _count(reported, "timings.prompt_n"), _count(reported, "timings.cache_n")
-        return None if computed is None or held is None else computed + held
-    if (most := max(cached, written)) <= prompt:
+        computed, cached_by_server = (
+            _read_count(reported, "timings.prompt_n"),
+            _read_count(reported, "timings.cache_n"),
+        )
+        return None if computed is None or cached_by_server is None else computed + cached_by_server
+    if (largest_part := max(cached, written)) <= prompt:
         return prompt
     # Either a server rounded its hit up, or a gateway passes on Anthropic's count under OpenAI's
     # name. The total tells which, unless it is only the gateway's own sum, far below the hit.
-    total, summed = _count(reported, "total_tokens"), prompt + cached + written
-    return prompt if total and total < summed and most < 2 * prompt else summed
+    total, summed = _read_count(reported, "total_tokens"), prompt + cached + written
+    return prompt if total and total < summed and largest_part < 2 * prompt else summed
 
 
-def _output(reported: dict[str, Any], prompt: int | None, reasoning: int) -> int | None:
-    output = _count(reported, "completion_tokens", "output_tokens", "timings.predicted_n")
+def _output_tokens(reported: dict[str, Any], prompt: int | None, reasoning: int) -> int | None:
+    """Returns the output tokens, including reasoning."""
+    output = _read_count(reported, "completion_tokens", "output_tokens", "timings.predicted_n")
     if output is not None and reasoning > output:
         output += reasoning
-    total = _count(reported, "total_tokens")
+    total = _read_count(reported, "total_tokens")
     if prompt is not None and total is not None and total > prompt:
         # Gemini and xAI bill reasoning that only the total shows.
         return max(output or 0, total - prompt)
     return output
 
 
-def _cost(reported: dict[str, Any]) -> float | None:
-    if (ticks := _amount(reported, "cost_in_usd_ticks")) is not None:
+def _billed_cost(reported: dict[str, Any]) -> float | None:
+    if (ticks := _read_amount(reported, "cost_in_usd_ticks")) is not None:
         return ticks / _TICKS_PER_DOLLAR
-    cost = _amount(reported, "cost", "cost.request_cost_usd", "cost.total_cost")
+    cost = _read_amount(reported, "cost", "cost.request_cost_usd", "cost.total_cost")
     if cost is not None and reported.get("is_byok") is True:
         # With your own upstream key, OpenRouter's `cost` is only its fee.
-        upstream = _amount(reported, "cost_details.upstream_inference_cost")
+        upstream = _read_amount(reported, "cost_details.upstream_inference_cost")
         return None if upstream is None else cost + upstream
     return cost
 
 
 def _joules(reported: dict[str, Any]) -> float | None:
-    joules, kwh = _amount(reported, "energy.energy_joules"), _amount(reported, "energy.energy_kwh")
+    joules, kwh = (
+        _read_amount(reported, "energy.energy_joules"),
+        _read_amount(reported, "energy.energy_kwh"),
+    )
     return kwh * _JOULES_PER_KWH if joules is None and kwh is not None else joules
 
 
-def _count(fields: dict[str, Any], *paths: str) -> int | None:
-    number = _amount(fields, *paths)
+def _read_count(fields: dict[str, Any], *paths: str) -> int | None:
+    number = _read_amount(fields, *paths)
     return int(number) if number is not None and number.is_integer() else None
 
 
-def _amount(fields: dict[str, Any], *paths: str) -> float | None:
-    """The first of these that is above zero, as gateways leave unused names at zero."""
-    found = None
+def _read_amount(fields: dict[str, Any], *paths: str) -> float | None:
+    """Returns the first number above zero at these paths, or else zero, or None if there is none.
+
+    A zero does not end the search, because gateways leave the names that they do not use at zero.
+    """
+    zero = None
     for path in paths:
-        if (number := _number(at(fields, path))) is not None:
+        if (number := _as_number(at(fields, path))) is not None:
             if number:
                 return number
-            found = number
-    return found
+            zero = number
+    return zero
 
 
-def _number(value: Any) -> float | None:
+def _as_number(value: Any) -> float | None:
     if value is None or isinstance(value, bool):
         return None
     try:
         number = float(value)
     except (TypeError, ValueError, OverflowError):
         number = math.nan
-    return number if 0 <= number < _BEYOND_BELIEF else None
+    return number if 0 <= number < _IMPLAUSIBLY_LARGE else None

@@ -29,7 +29,7 @@ from outlast.llm.server.model import ReplyScript, SimulatedModel
 _PROTOCOLS: tuple[ServerProtocol, ...] = (chat, anthropic, responses)
 _MAX_STORED_RESPONSES = 1_000
 # Agents send an output limit this high with every call, and want a short reply.
-_AGENTS_CEILING = 16_000
+_SHORT_REPLY_CEILING = 16_000
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def make_app(
     app = web.Application(client_max_size=limits.REQUEST_BYTES, middlewares=[_errors_as_json])
     for protocol in _PROTOCOLS:
         # Clients of Chat Completions rely on a reply of exactly their limit.
-        ceiling = math.inf if protocol is chat and script is None else _AGENTS_CEILING
+        ceiling = math.inf if protocol is chat and script is None else _SHORT_REPLY_CEILING
         app.router.add_post(protocol.ROUTE, partial(routes.answer, protocol, ceiling))
     for counting_protocol in (anthropic, responses):
         app.router.add_post(counting_protocol.COUNT_ROUTE, partial(routes.count, counting_protocol))
@@ -88,37 +88,41 @@ class _Routes:
         self._model, self._faults, self._on_call = model, faults, on_call
         self._stored: dict[str, tuple[Message, ...]] = {}
 
-    async def list_models(self, http: web.Request) -> web.Response:
+    async def list_models(self, http_request: web.Request) -> web.Response:
         name, window = self._model.name, self._model.window
         model: Record = {"id": name, "object": "model", "created": 0, "owned_by": "outlast"}
         model |= {"type": "model", "display_name": name, "created_at": "1970-01-01T00:00:00Z"}
         listed = [{**model, "max_model_len": window, "max_input_tokens": window}]
         return _json_response({"object": "list", "data": listed, "has_more": False})
 
-    async def count(self, protocol: Any, http: web.Request) -> web.Response:
+    async def count(self, protocol: Any, http_request: web.Request) -> web.Response:
         """Answers a request to count a prompt's tokens."""
-        request = protocol.read_prompt(await _read_body(http), http.headers, self._stored)
-        return _json_response(protocol.counted(self._model.count(request)))
+        request = protocol.read_prompt(
+            await _read_body(http_request), http_request.headers, self._stored
+        )
+        return _json_response(protocol.token_count_body(self._model.count(request)))
 
     async def answer(
-        self, protocol: ServerProtocol, ceiling: float, http: web.Request
+        self, protocol: ServerProtocol, ceiling: float, http_request: web.Request
     ) -> web.StreamResponse:
         """Answers a model call, whole or as a stream.
 
         An output limit of `ceiling` or more gets a short reply. A lower limit is filled.
         """
-        body = await _read_body(http)
+        body = await _read_body(http_request)
         arrived = time.time()
         stream = bool(body.get("stream"))
         try:
-            request = protocol.read(body, http.headers, self._stored)
-            failure = await self._faults.inject(http, protocol, stream)
+            request = protocol.read_request(body, http_request.headers, self._stored)
+            failure = await self._faults.inject(http_request, protocol, stream)
             if failure is not None:
                 return failure
             completion = await self._model.answer(request, protocol, ceiling)
         except RequestRefused as refusal:
             self._on_call(
-                ServedCall(http.path, body, protocol.error(refusal), refusal.status, arrived)
+                ServedCall(
+                    http_request.path, body, protocol.error(refusal), refusal.status, arrived
+                )
             )
             raise
         response_body = protocol.whole(completion)
@@ -126,7 +130,7 @@ class _Routes:
             # A request that continues this one does not inherit its instructions.
             history = request.messages[1:] if body.get("instructions") else request.messages
             self._store(response_body["id"], (*history, completion.reply))
-        self._on_call(ServedCall(http.path, body, response_body, 200, arrived))
+        self._on_call(ServedCall(http_request.path, body, response_body, 200, arrived))
         if not stream:
             return _json_response(response_body)
         events = b"".join(protocol.events(response_body, body))

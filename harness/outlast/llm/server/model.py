@@ -1,4 +1,4 @@
-"""The simulated model: from a request to what it writes and what it used."""
+"""Simulates the model behind the server: makes a reply and its usage for each request."""
 
 import asyncio
 import time
@@ -18,67 +18,78 @@ from outlast.llm.providers.dialect import DEFAULT_MODEL, Dialect
 from outlast.llm.providers.profile import Provider
 from outlast.llm.simulator.cache import Simulator
 
+DEFAULT_REPLY_TOKENS = 16
+_RECENT_REQUESTS = 4
+
 ReplyPart = str | Mapping[str, Any]
 """Text, or a tool call such as {"name": "read", "arguments": {"path": "a.py"}}."""
 ScriptedReply = ReplyPart | Sequence[ReplyPart]
 
 
 class ReplyScript:
-    """Its replies are given in order, one to a call. Any thread may add more."""
+    """A queue of replies that are given in order, one to a call. Any thread may add more."""
 
     def __init__(self, replies: Iterable[ScriptedReply] = ()) -> None:
-        self.left: deque[Message] = deque()
+        self.remaining: deque[Message] = deque()
         self.add(*replies)
 
     def add(self, *replies: ScriptedReply) -> None:
-        self.left.extend([_message(reply) for reply in replies])
+        self.remaining.extend([_reply_message(reply) for reply in replies])
 
 
-def _message(reply: ScriptedReply) -> Message:
-    pieces = reply if isinstance(reply, list | tuple) else [reply]
-    text = "".join(piece for piece in pieces if isinstance(piece, str))
-    calls = [_call(piece) for piece in pieces if not isinstance(piece, str)]
+def _reply_message(reply: ScriptedReply) -> Message:
+    parts = reply if isinstance(reply, list | tuple) else [reply]
+    text = "".join(part for part in parts if isinstance(part, str))
+    calls = [_tool_call(part) for part in parts if not isinstance(part, str)]
     if not calls:
         return Message.of({"role": "assistant", "content": text})
     return Message.of({"role": "assistant", "content": text or None, "tool_calls": calls})
 
 
-def _call(piece: Any) -> dict[str, Any]:
-    match piece:
+def _tool_call(part: Any) -> dict[str, Any]:
+    match part:
         case {"name": str(name), **rest} if set(rest) <= {"arguments"}:
             if isinstance(arguments := rest.get("arguments", {}), dict):
                 function = {"name": name, "arguments": compact_json(arguments)}
                 call_id = f"call_{uuid.uuid4().hex[:24]}"
                 return {"id": call_id, "type": "function", "function": function}
     raise InputError(
-        f"cannot use {piece!r:.80} as a reply. Give text, a tool call such as "
+        f"cannot use {part!r:.80} as a reply. Give text, a tool call such as "
         '{"name": "read", "arguments": {"path": "a.py"}}, or a list of those.'
     )
 
 
-DEFAULT_REPLY = 16
-_REQUESTS_HELD = 4
-
-
 class SimulatedModel:
+    """A model that answers with scripted or filler text, and caches as its provider would."""
+
     def __init__(
         self, provider: Provider, window: int, seed: object, delay: float, script: ReplyScript
     ) -> None:
-        self.name, self.window = provider.model or DEFAULT_MODEL, window
+        self.name = provider.model or DEFAULT_MODEL
+        self.window = window
         self._seed, self._delay, self._script = seed, delay, script
-        self._simulator, self._dialect = Simulator(provider, window, seed), Dialect(provider, "")
-        # While a message lives it stays laid out in tokens, and the next request repeats most.
-        self._recent: deque[Request] = deque(maxlen=_REQUESTS_HELD)
+        self._simulator = Simulator(provider, window, seed)
+        self._dialect = Dialect(provider, "")
+        # A message's tokens stay cached while it is referenced. Keeping the last few requests saves
+        # tokenizing the messages that the next request repeats.
+        self._recent: deque[Request] = deque(maxlen=_RECENT_REQUESTS)
 
     def count(self, request: Request) -> int:
+        """Returns the tokens in a request's prompt."""
         self._recent.append(request)
         return self._simulator.counter.size(request)
 
-    async def answer(self, request: Request, front: ServerProtocol, ceiling: float) -> Completion:
-        """An output limit from `ceiling` up is taken for no wish to have that much."""
+    async def answer(
+        self, request: Request, protocol: ServerProtocol, ceiling: float
+    ) -> Completion:
+        """Returns the completion for a request, after the simulated delay.
+
+        An output limit below `ceiling` is filled. A higher one is taken for a mere upper bound, and
+        gets a short reply.
+        """
         if fault := self._dialect.fault(request):
             raise RequestRefused(f"The request has {fault}.", "messages")
-        reply, output, cut_by = self._write(request, front, ceiling)
+        reply, output, cut_by = self._make_reply(request, protocol, ceiling)
         now = time.monotonic()
         forecast = self._simulator.read(request, now)
         wait = self._delay + (forecast.ttft_ms or 0) / 1000
@@ -91,19 +102,27 @@ class SimulatedModel:
         model = request.params.get("model") or self.name
         return Completion(model, reply, usage, cut_by)
 
-    def _write(
-        self, request: Request, front: ServerProtocol, ceiling: float
+    def _make_reply(
+        self, request: Request, protocol: ServerProtocol, ceiling: float
     ) -> tuple[Message, int, Literal["limit", "window"] | None]:
-        """A scripted reply is given whole. A generated one fills the output limit."""
-        prompt, limit = self.count(request), request.output_limit
-        usual = max(1, min(DEFAULT_REPLY, self.window - prompt))
-        room = front.room(prompt, usual if limit is None else limit, self.window)
-        if self._script.left:
-            reply = self._script.left.popleft()
+        """Returns the reply, its tokens, and what cut it short, if anything did.
+
+        A scripted reply is given whole. A generated one fills an output limit below `ceiling`.
+        """
+        prompt = self.count(request)
+        limit = request.output_limit
+        default_length = max(1, min(DEFAULT_REPLY_TOKENS, self.window - prompt))
+        allowed = protocol.allowed_output(
+            prompt, default_length if limit is None else limit, self.window
+        )
+        if self._script.remaining:
+            reply = self._script.remaining.popleft()
             return reply, self._simulator.counter.output(reply), None
-        fills = limit is not None and limit < ceiling
-        wanted = (limit or 0) if fills else usual
-        output = min(wanted, room)
+        fills_limit = limit is not None and limit < ceiling
+        wanted = (limit or 0) if fills_limit else default_length
+        output = min(wanted, allowed)
         text = generate(f"{self._seed} {prompt} {request.messages[-1].key}", output)
         reply = Message.of({"role": "assistant", "content": text})
-        return reply, output, "window" if output < wanted else "limit" if fills else None
+        if output < wanted:
+            return reply, output, "window"
+        return reply, output, "limit" if fills_limit else None
