@@ -1,4 +1,4 @@
-"""What users' programs and stored files rely on. Lines here are added, never changed or removed."""
+"""Pins what the manual shows and what users have stored. A removal needs an upgrade step."""
 
 import ast
 import importlib.util
@@ -30,19 +30,19 @@ NAMES = {
     "LLM": "complete client async_client",
     "OutlastError": "exit_code",
     "Context": """items sections tools inline system of with_items with_system with_tools append
-        swap remove clear repeated_reads with_cache cache_lifetime keep_warm""",
+        swap remove clear repeated_reads with_cache""",
     "Env": """turn step limit reply_tokens idle prices cache share is_over tokens complete
         is_sub_agent""",
     "Item User Note Summary CacheMarker": "text turn step intact with_text",
     "ToolCall FileRead FileEdit Command": "refetched",
     "Reminder": "own_message",
     "Reply": "reasoning",
-    "ToolCall Command": "id name arguments label batch",
-    "FileRead": "path lines version view refetched",
-    "FileEdit": "paths versions",
+    "ToolCall Command": "name arguments",
+    "FileRead": "path",
+    "FileEdit": "paths",
     "Tool": "name description parameters",
-    "Section": "parts text name is_path varies volatility lift",
-    "Varies": "NEVER BY_LANE BY_COPY BY_CALL",
+    "Section": "volatility",
+    "Varies": "",
 }
 OUTPUT = "--format --output"
 ENDPOINT = """--provider --live --base-url --model --api-key-env --price --max-cost

@@ -95,7 +95,7 @@ def test_a_failure_against_an_older_method_says_so_and_its_command_mends_it(cli,
     assert checked.code == 0 and "earlier release" not in checked.out
 
 
-def test_the_command_that_records_again_holds_every_setting(cli, write, monkeypatch):
+def test_the_command_that_records_again_holds_every_setting_but_the_caps(cli, write, monkeypatch):
     write("my arm.py", ARM)
     write("-plain.yaml", "turns: [{repeat: 3, user: {tokens: 300}, reply: Yes.}]")
     write("mine.yaml", "model: mine")
@@ -108,7 +108,8 @@ def test_the_command_that_records_again_holds_every_setting(cli, write, monkeypa
         assert cli("run", *shlex.split(flags), "--out", "then").code == 0
         original = read_run(Path("then"))
         assert cli(*shlex.split(record_again_command(original))[1:]).code == 0
-    assert read_run(Path("then-2")).manifest.settings == original.manifest.settings
+    uncapped = {**original.manifest.settings, "max_cost": None, "token_budget": None}
+    assert read_run(Path("then-2")).manifest.settings == uncapped
 
     home = Path.cwd()
     monkeypatch.chdir("then-2")

@@ -14,7 +14,7 @@ from outlast.bench.analysis.confidence import beta_binomial_tail
 from outlast.bench.analysis.summary import summarise
 from outlast.bench.ledger.folder import Run, StoredTrial
 from outlast.bench.ledger.records import CallRecord
-from outlast.bench.runner.caller import as_billed
+from outlast.bench.runner.ledger_line import as_billed
 from outlast.gate.check import (
     OLDER_METHOD,
     Check,

@@ -10,7 +10,8 @@ from outlast.bench.runner.resume_command import arm_from_here, path_from_here
 from outlast.bench.runner.settings import Settings
 
 # These settings say where the work ran, or have no flag, so they are not part of the command.
-_LEFT_OUT = ("scenarios", "from_python", "jobs", "scheduler")
+# Nor are the caps, since a pasted command must not spend what someone else's folder allows.
+_LEFT_OUT = ("scenarios", "from_python", "jobs", "scheduler", "max_cost", "token_budget")
 # Every other setting's flag is its own name, with hyphens.
 _FLAGS = {
     "arms": "--arm",

@@ -21,7 +21,6 @@ from outlast.bench.ledger.records import TrialStatus
 from outlast.bench.ledger.request_log import RequestEncoder, TracedCall
 from outlast.bench.ledger.writer import LedgerEntry
 from outlast.bench.runner.call_spec import CallOutcome, CallSpec
-from outlast.bench.runner.ledger_line import as_billed as as_billed
 from outlast.bench.runner.ledger_line import ledger_line
 from outlast.bench.runner.plan import TrialPlan
 from outlast.bench.runner.replay_source import ReplaySource
