@@ -1,3 +1,5 @@
+"""Runs the command line for `python -m outlast`."""
+
 import sys
 
 from outlast.cli import main

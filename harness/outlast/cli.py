@@ -27,8 +27,8 @@ from outlast.errors import CutShort, OutlastError
 from outlast.io.write.saving import DISK_FAULTS
 from outlast.io.write.terminal import (
     PIPE_CLOSED,
-    complain,
     discard,
+    log_error,
     note,
     printing,
     use_utf8_when_redirected,
@@ -78,7 +78,7 @@ def main(arguments: list[str] | None = None) -> int:
         use_utf8_when_redirected()
         return int(outlast.main(arguments, "outlast", standalone_mode=False) or 0)
     except OutlastError as error:
-        complain(str(error))
+        log_error(str(error))
         return error.exit_code
     except click.ClickException as error:
         try:
@@ -93,7 +93,7 @@ def main(arguments: list[str] | None = None) -> int:
         if error.errno not in DISK_FAULTS:
             raise
         discard(sys.stdout)
-        complain(f"cannot write: {error.strerror}. Make room, and try again.")
+        log_error(f"cannot write: {error.strerror}. Make room, and try again.")
         return CutShort.exit_code
     finally:
         if arguments is None:

@@ -46,7 +46,7 @@ def stopping_gently(stopping: threading.Event) -> Iterator[None]:
             interrupt_timer.cancel()
 
 
-def together(
+def run_on_threads(
     tasks: Sequence[Callable[[], None]], threads: int, on_failure: Callable[[], None] = lambda: None
 ) -> None:
     """Run all the tasks on `threads` threads, and then raise the first failure, if any.

@@ -64,7 +64,7 @@ class ScriptedEndpoint:
     def assert_no_breaks(self, allow: str | Sequence[str] = ()) -> None:
         """Fail if a call changed what an earlier one sent, unless for a cause in `allow`."""
         from outlast.commands import explain
-        from outlast.io.write.figures import plural
+        from outlast.io.write.formatting import plural
 
         __tracebackhide__ = True
         if not self._trace():
@@ -117,7 +117,7 @@ def _failure_lines(breaks: list[dict[str, Any]], requests: int) -> Iterator[str]
     """Yield the lines of the assertion's message, which shows the first break of each cause."""
     from outlast.diagnosis.explain.causes.catalogue import Cause
     from outlast.diagnosis.explain.display import both_sides, where
-    from outlast.io.write.figures import plural, whole
+    from outlast.io.write.formatting import plural, whole
 
     causes = [*dict.fromkeys(entry["cause"] for entry in breaks)]
     yield f"{whole(len(breaks))} of {plural(requests, 'request')} broke the prompt cache."

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from outlast.calibration.describe import doubts
+from outlast.calibration.describe import profile_warnings
 from outlast.calibration.search import last_hit
 from outlast.errors import CutShort
 from outlast.llm.endpoints.base import Answer
@@ -168,7 +168,7 @@ def test_the_check_exposes_a_cache_that_changes_its_ways():
             lost = len(self.billed) > 20 and call.request.tools
             return replace(answer, usage=replace(answer.usage, cached_tokens=0)) if lost else answer
 
-    (doubt,) = doubts(survey(Fickle()))
+    (doubt,) = profile_warnings(survey(Fickle()))
     assert "mispredicted the cached tokens" in doubt
 
 

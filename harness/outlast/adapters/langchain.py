@@ -12,7 +12,7 @@ from typing import Any
 from outlast.adapters import TOOLS_CHANGED_ADVICE, requires_extra
 from outlast.adapters.round_trip import restore_unedited
 from outlast.bench.context.arm import Env
-from outlast.bench.plugins.copying import own_copy
+from outlast.bench.plugins.copying import deep_copy_or_share
 from outlast.bench.plugins.llm import SUMMARY_TOKENS
 from outlast.bench.plugins.message_view import InvalidResult, MessageView
 from outlast.bench.plugins.messages_arm import AdaptedArm, MessagesArm, resolved
@@ -67,7 +67,7 @@ class _MiddlewareArm(MessagesArm):
         super().__init__()
         self._model = TrialModel(max_tokens=summary_tokens)
         self._models = [self._model]
-        self._middleware, context = own_copy((middleware, context), self._replace_model)
+        self._middleware, context = deep_copy_or_share((middleware, context), self._replace_model)
         self._runtime = Runtime(context=context)
         channels = create_agent(self._model, middleware=self._middleware).builder.channels
         self._reducers = {

@@ -7,7 +7,7 @@ from typing import Any
 from outlast.adapters import requires_extra
 from outlast.adapters.round_trip import restore_unedited
 from outlast.bench.context.arm import Env
-from outlast.bench.plugins.copying import own_copy
+from outlast.bench.plugins.copying import deep_copy_or_share
 from outlast.bench.plugins.message_view import InvalidResult, MessageView
 from outlast.bench.plugins.messages_arm import AdaptedArm, MessagesArm, resolved
 from outlast.llm.prompt.messages import Message
@@ -47,7 +47,7 @@ class _InputFilterArm(MessagesArm):
     def __init__(self, input_filter: Callable[..., Any], context: Any) -> None:
         super().__init__()
         self._model = OpenAIChatCompletionsModel("outlast", self.llm.async_client)
-        self._filter, self._context = own_copy(
+        self._filter, self._context = deep_copy_or_share(
             (input_filter, context), lambda part: self._model if isinstance(part, Model) else None
         )
 

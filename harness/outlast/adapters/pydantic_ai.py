@@ -18,7 +18,7 @@ from typing import Any
 from outlast.adapters import TOOLS_CHANGED_ADVICE, requires_extra
 from outlast.adapters.round_trip import restore_unedited
 from outlast.bench.context.arm import Env
-from outlast.bench.plugins.copying import own_copy
+from outlast.bench.plugins.copying import deep_copy_or_share
 from outlast.bench.plugins.in_process import async_client
 from outlast.bench.plugins.llm import SUMMARY_TOKENS
 from outlast.bench.plugins.message_view import InvalidResult, MessageView
@@ -119,7 +119,7 @@ class _CapabilitiesArm(MessagesArm):
 
     def _build_agent(self, window: int) -> Agent[Any, Any]:
         self._strategy_model = _InterceptedModel(self._charge, window)
-        capabilities, self._deps = own_copy(self._originals, self._replace_model)
+        capabilities, self._deps = deep_copy_or_share(self._originals, self._replace_model)
         model = _InterceptedModel(self._answer, window)
         agent = Agent[Any, Any](
             model,
@@ -144,7 +144,7 @@ class _CapabilitiesArm(MessagesArm):
         elif _names_a_model(part):
             part = copy(part)
             part.model = self._strategy_model
-            return own_copy(part, self._replace_model)
+            return deep_copy_or_share(part, self._replace_model)
         return self._strategy_model if isinstance(part, Model) else None
 
     async def _run(

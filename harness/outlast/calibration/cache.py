@@ -18,7 +18,7 @@ from outlast.calibration.prober import (
     ProbeRefused,
     ProbeResult,
     Undetermined,
-    say,
+    text_message,
     tool_list,
 )
 from outlast.calibration.search import last_hit, roundest
@@ -104,7 +104,10 @@ class CacheProbes:
         self.rule = "breakpoint"
         for _ in _TWICE:
             system, user = self.prober.opening(self._safe_size)
-            forks = ([system, say("user", f"{user.text}\n{self.prober.text(8)}")] for _ in range(3))
+            forks = (
+                [system, text_message("user", f"{user.text}\n{self.prober.text(8)}")]
+                for _ in range(3)
+            )
             self.prober.send(next(forks))
             if self._is_hit(self.prober.follow(next(forks))):
                 self.rule = "block"
@@ -160,7 +163,9 @@ class CacheProbes:
             text = first.answer.reply.text if first.answer.reply else None
             if not text:
                 continue
-            second = prober.follow([*messages, say("assistant", text), say("user", "Go on.")])
+            second = prober.follow(
+                [*messages, text_message("assistant", text), text_message("user", "Go on.")]
+            )
             if second.cached > first.prompt + 1:
                 return True, "the model's own reply is read from the cache"
             # A miss on the reply proves something only if the reply filled a block.
@@ -192,7 +197,7 @@ class CacheProbes:
         needs_markers = self.rule == "breakpoint"
 
         def same_system(text: str) -> tuple[Message, Tools]:
-            system = say("system", text)
+            system = text_message("system", text)
             return with_marker(system) if needs_markers else system, tool_list(1, prober.salt())
 
         def same_tools(text: str) -> tuple[Message, Tools]:
@@ -212,7 +217,7 @@ class CacheProbes:
 
         def hits(added: int) -> bool:
             size = prober.size(messages)
-            messages.extend([REPLY, *[say("user", "Next.")] * (added - 1)])
+            messages.extend([REPLY, *[text_message("user", "Next.")] * (added - 1)])
             return self._is_hit(prober.follow(messages), size)
 
         lookback = last_hit(hits, good=2, bad=_LONGEST_LOOKBACK, first=_LIKELY_LOOKBACKS) + 1
@@ -279,5 +284,5 @@ class CacheProbes:
         for _ in range(3 if self.rule == "unit" else 2):
             system, tools = variant(text)
             prober.clock.sleep(prober.clock.settle)
-            call = prober.send([system, say("user", "Go on.")], tools, may_fail=True)
+            call = prober.send([system, text_message("user", "Go on.")], tools, may_fail=True)
         return self._is_hit(call)

@@ -18,7 +18,7 @@ from outlast.calibration.prober import (
     ProbeRefused,
     ProbeResult,
     Undetermined,
-    say,
+    text_message,
     tool_list,
     tool_round,
 )
@@ -54,7 +54,7 @@ def measure_counts(prober: Prober, findings: CalibrationFindings) -> None:
     plain = list(prober.results)
     # Only two user messages in a row tell a reply's overhead from theirs. Some templates refuse.
     with suppress(ProbeRefused):
-        users = (say("user", _passage([line])) for line in lines[:9])
+        users = (text_message("user", _passage([line])) for line in lines[:9])
         plain.append(prober.send([prober.system(), *users], may_fail=True))
     model = _fit(prober.counter.model, plain).model
     try:
@@ -96,7 +96,7 @@ def _plain_messages(prober: Prober, lines: list[str], exchanges: int) -> list[Me
     parts = np.array_split(lines, 2 * exchanges + 1)
     messages = [prober.system()]
     for role, part in zip(cycle(("user", "assistant")), parts):
-        messages.append(say(role, _passage(list(part))))
+        messages.append(text_message(role, _passage(list(part))))
     return messages
 
 

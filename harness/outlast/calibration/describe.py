@@ -25,7 +25,7 @@ def describe(result: Calibration) -> str:
     return "\n\n".join(parts)
 
 
-def doubts(result: Calibration) -> list[str]:
+def profile_warnings(result: Calibration) -> list[str]:
     """Warnings about the profile. Each gives what was seen, its likely cause and the next step."""
     check = result.check
     cache = result.profile.get("cache", {})

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from outlast.bench.scenario.workspace import READ
-from outlast.calibration.prober import Prober, ProbeResult, say, tool_list, tool_round
+from outlast.calibration.prober import Prober, ProbeResult, text_message, tool_list, tool_round
 from outlast.llm.prompt.messages import Message, Tools
 from outlast.llm.providers.profile import Provider
 from outlast.llm.simulator.cache import Simulator
@@ -78,15 +78,15 @@ def _conversation(
     def read(number: int, path: str, text: str) -> list[Message]:
         if tools:
             return tool_round(number, [(READ, {"path": path}, text)])
-        return [say("assistant", f"Show me {path}."), say("user", text)]
+        return [text_message("assistant", f"Show me {path}."), text_message("user", text)]
 
-    opening = [prober.system(least_hit + size), say("user", prober.text(30))]
+    opening = [prober.system(least_hit + size), text_message("user", prober.text(30))]
     first = read(1, "queue.py", prober.text(2 * size))
     stub = read(1, "queue.py", "[dropped]")
-    reply = say("assistant", prober.text(40))
+    reply = text_message("assistant", prober.text(40))
     question_text = prober.text(size)
-    question = say("user", question_text)
-    reminded = say("user", f"{question_text}\n\n{prober.text(20)}")
+    question = text_message("user", question_text)
+    reminded = text_message("user", f"{question_text}\n\n{prober.text(20)}")
     second = read(2, "worker.py", prober.text(size))
     for history in (
         [],

@@ -153,17 +153,20 @@ class Prober:
 
     def system(self, tokens: int = 4) -> Message:
         """A system prompt that no other conversation has."""
-        return say("system", f"{self.salt()}\n{self.text(tokens)}")
+        return text_message("system", f"{self.salt()}\n{self.text(tokens)}")
 
     def opening(self, size: int) -> list[Message]:
         """A new conversation whose prompt has about `size` tokens."""
         system = self.system()
-        return [system, say("user", self.text(size - self.size([system, say("user", "")])))]
+        return [
+            system,
+            text_message("user", self.text(size - self.size([system, text_message("user", "")]))),
+        ]
 
     def grown(self, messages: Sequence[Message], size: int = 0) -> list[Message]:
         """The conversation with one more exchange, which brings it to about `size` tokens."""
-        rest = size - self.size([*messages, REPLY, say("user", "")])
-        return [*messages, REPLY, say("user", self.text(rest))]
+        rest = size - self.size([*messages, REPLY, text_message("user", "")])
+        return [*messages, REPLY, text_message("user", self.text(rest))]
 
     def size(self, messages: Sequence[Message]) -> int:
         """The prompt tokens that the endpoint is expected to count for these messages."""
@@ -183,7 +186,7 @@ def tool_list(count: int, preface: str) -> Tools:
     return rendered
 
 
-def say(role: str, text: str) -> Message:
+def text_message(role: str, text: str) -> Message:
     return Message.of({"role": role, "content": text})
 
 

@@ -14,7 +14,7 @@ from outlast.calibration.prober import (
     Prober,
     ProbeRefused,
     Undetermined,
-    say,
+    text_message,
 )
 from outlast.calibration.profile import merged_profile
 from outlast.calibration.reporting import cached_fields, prefill_speed
@@ -100,7 +100,7 @@ class Survey:
         for text, output in attempts:
             if prober.window is None:
                 with suppress(ProbeRefused):
-                    prober.send([say("user", text)], output=output, may_fail=True)
+                    prober.send([text_message("user", text)], output=output, may_fail=True)
         if prober.window is None:
             raise Undetermined("neither /models nor an error names it. Add it by hand")
         return prober.window, "named in an overflow error"

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from outlast.commands.decorators import CommandFunction, one_value
-from outlast.commands.flags import Section, flag_for
+from outlast.commands.flags import HelpSection, flag_for
 from outlast.commands.output_format import format_for
 from outlast.commands.overwriting import refuse_to_replace
 from outlast.io.read.paths import expand_home
@@ -55,7 +55,7 @@ def as_command(
 class _Option(click.Option):
     """An option that knows its section of --help."""
 
-    def __init__(self, declaration: str, section: Section, **attributes: Any) -> None:
+    def __init__(self, declaration: str, section: HelpSection, **attributes: Any) -> None:
         super().__init__([declaration], **attributes)
         self.section = section
 
@@ -65,14 +65,14 @@ class _SectionedCommand(click.Command):
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         has_sections = len(self.params) > _FEW_FLAGS
-        rows: dict[Section, list[tuple[str, str]]] = {section: [] for section in Section}
+        rows: dict[HelpSection, list[tuple[str, str]]] = {section: [] for section in HelpSection}
         for parameter in self.get_params(ctx):
             if isinstance(parameter, click.Option) and (row := parameter.get_help_record(ctx)):
                 if has_sections and isinstance(parameter, _Option):
                     rows[parameter.section].append(row)
                 else:
-                    rows[Section.OPTIONS].append(row)
-        for section in Section:
+                    rows[HelpSection.OPTIONS].append(row)
+        for section in HelpSection:
             if rows[section]:
                 with formatter.section(section.value):
                     formatter.write_dl(rows[section], col_max=24)

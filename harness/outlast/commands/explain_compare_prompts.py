@@ -10,7 +10,7 @@ from outlast.commands.privacy import is_private
 from outlast.diagnosis.explain.causes.catalogue import Cause
 from outlast.errors import CheckFailed, InputError, suggest
 from outlast.io.write.result import CommandResult
-from outlast.io.write.terminal import complain, note
+from outlast.io.write.terminal import log_error, note
 
 _CAUSES = {cause.value: [cause.value] for cause in Cause}
 _KINDS = {"break": ["break"], "miss": ["miss"], "warning": ["warning"], "any": ["break", "miss"]}
@@ -56,7 +56,7 @@ def explain(
     def finish() -> int:
         if failures:
             causes = ", ".join(dict.fromkeys(finding.cause for finding in failures))
-            complain(
+            log_error(
                 f"--fail-on: {causes}, first at request {failures[0].request} "
                 f"({len(failures)} in all). If a cause is intended, name it with --allow."
             )

@@ -15,7 +15,7 @@ from outlast.io.read.numbers import parse_amount, parse_count, parse_seconds, pa
 from outlast.io.read.paths import expand_home
 
 
-class Section(Enum):
+class HelpSection(Enum):
     """The headings in the --help of a command that has many flags, in order."""
 
     OPTIONS = "Options"
@@ -36,7 +36,7 @@ class Flag:
     """The value that holds if the flag is left out, as it would be typed."""
     if_absent: str | None = None
     """What happens if the flag is left out, in words, where that is no single value."""
-    section: Section = Section.OPTIONS
+    section: HelpSection = HelpSection.OPTIONS
 
     @property
     def help(self) -> str:
@@ -97,7 +97,7 @@ def _parse_integer(value: object) -> int:
     return parse_count(value)
 
 
-def _in_section(section: Section, flags: dict[str, Flag]) -> dict[str, Flag]:
+def _in_section(section: HelpSection, flags: dict[str, Flag]) -> dict[str, Flag]:
     return {name: replace(flag, section=section) for name, flag in flags.items()}
 
 
@@ -293,7 +293,7 @@ _REPORT = {
 }
 _FLAGS = {
     **_OPTIONS,
-    **_in_section(Section.ENDPOINT, _ENDPOINT),
-    **_in_section(Section.TOLERANCES, _TOLERANCES),
-    **_in_section(Section.REPORT, _REPORT),
+    **_in_section(HelpSection.ENDPOINT, _ENDPOINT),
+    **_in_section(HelpSection.TOLERANCES, _TOLERANCES),
+    **_in_section(HelpSection.REPORT, _REPORT),
 }

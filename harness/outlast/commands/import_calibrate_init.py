@@ -93,7 +93,7 @@ def calibrate(
         error_class = CutShort if error.errno in DISK_FAULTS else InputError
         raise error_class(f"--output {path}: {error.strerror}. Save the text above.") from None
     say(describe.describe(result))
-    for doubt in describe.doubts(result):
+    for doubt in describe.profile_warnings(result):
         warn(doubt)
     note(f"Saved in {path}")
     if result.stopped:

@@ -31,7 +31,7 @@ def report(
     if chart:
         return chart_of(stored_runs, chart, per_turn=per_turn, baseline=baseline)
     loss_limits = LossLimits(cast(float | None, min_kept), cast(float | None, max_missing))
-    return report_of(stored_runs, per_turn=per_turn, baseline=baseline, bar=loss_limits)
+    return report_of(stored_runs, per_turn=per_turn, baseline=baseline, loss_limits=loss_limits)
 
 
 @command

@@ -12,7 +12,7 @@ from outlast.commands.inputs import Inputs
 from outlast.commands.settings import run_settings_from
 from outlast.errors import CutShort, InputError
 from outlast.io.write.result import CommandResult
-from outlast.io.write.terminal import complain, note, warn
+from outlast.io.write.terminal import log_error, note, warn
 
 if TYPE_CHECKING:
     from outlast.bench.ledger.folder import Run
@@ -71,7 +71,10 @@ def run(
     finished_run = _play(given_settings, inputs, *folders)
     loss_limits = LossLimits(given_settings.get("min_kept"), given_settings.get("max_missing"))
     result = report_of(
-        [finished_run], per_turn=per_turn, baseline=given_settings.get("baseline"), bar=loss_limits
+        [finished_run],
+        per_turn=per_turn,
+        baseline=given_settings.get("baseline"),
+        loss_limits=loss_limits,
     )
     return replace(result, finish=lambda: _report_outcome(finished_run, given_settings))
 
@@ -96,11 +99,11 @@ def tune(
     """Search the arms and their settings for the best."""
     inputs = Inputs(scenarios, arm)
     given_settings = run_settings_from(locals(), inputs)
-    from outlast.bench.runner.workers import every_core
+    from outlast.bench.runner.workers import default_jobs
     from outlast.bench.tuning import tune as tuning
     from outlast.bench.tuning.display import tuning_result
 
-    settings = Settings(**{"jobs": every_core(), **given_settings})
+    settings = Settings(**{"jobs": default_jobs(), **given_settings})
     if len(set(settings.providers)) > 1:
         raise InputError(
             "--provider: the best arm depends on the provider. Tune for one at a time."
@@ -134,13 +137,13 @@ def _play(
     from outlast.bench.ledger.writer import default_folder
     from outlast.bench.runner import run as runner
     from outlast.bench.runner.plan import make_plan
-    from outlast.bench.runner.workers import every_core, one_pool
+    from outlast.bench.runner.workers import default_jobs, shared_pool
     from outlast.bench.scenario.spool import SpooledWorkload
 
     if resume and (replay or out not in (None, resume)):
         raise InputError("--resume goes on in its own folder. Leave out --replay and --out.")
     out = resume or out
-    jobs = given_settings.get("jobs", every_core())
+    jobs = given_settings.get("jobs", default_jobs())
     inputs.import_jobs = jobs
     try:
         if resume:
@@ -150,7 +153,7 @@ def _play(
             _require_objects("replay", replay, given_settings)
             return runner.replay(replay, given_settings, inputs, out or default_folder("replay"))
         settings = Settings(**given_settings)
-        with nullcontext() if settings.is_live else one_pool():
+        with nullcontext() if settings.is_live else shared_pool():
             workloads = inputs.load_workloads(settings.scenarios, settings.prices)
             imported_logs = sum(isinstance(workload, SpooledWorkload) for workload in workloads)
             if imported_logs > 1 and not settings.is_live:
@@ -193,9 +196,9 @@ def _report_outcome(run: "Run", given_settings: Mapping[str, Any]) -> int:
     failed = [end for end in ends if end.status in ("error", "budget")]
     # Each distinct message is printed once, under the first trial that had it.
     for message, end in {end.message: end for end in reversed(failed)}.items():
-        complain(f"{end.key}: {message}")
+        log_error(f"{end.key}: {message}")
     if overrun := overspent(run):
-        complain(f"the run {overrun}.")
+        log_error(f"the run {overrun}.")
     note(f"Saved in {run.path}")
     if any(end.status == "budget" for end in failed):
         uncapped = {name: value for name, value in given_settings.items() if name not in CAPS}

@@ -79,7 +79,7 @@ def record(
     from outlast.diagnosis.explain.display import finding_lines
     from outlast.diagnosis.explain.findings import Break
     from outlast.diagnosis.proxy.app import BASE, make_proxy, refuse_loop
-    from outlast.diagnosis.proxy_instructions import how_to_point
+    from outlast.diagnosis.proxy_instructions import agent_launch_commands
     from outlast.llm.server.listening import in_background
 
     folder = default_folder("recording") if out is None else Path(out)
@@ -93,7 +93,7 @@ def record(
     app = make_proxy(upstream, folder, provider, show)
     with in_background(app, port=port) as address:
         say(f"{address}{BASE}")
-        note(how_to_point(f"{address}{BASE}", upstream))
+        note(agent_launch_commands(f"{address}{BASE}", upstream))
         note(f"Afterwards: outlast explain {folder}")
         yield f"{address}{BASE}"
 

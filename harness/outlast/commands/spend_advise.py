@@ -51,7 +51,7 @@ def advise(
     simulated, and writes to no file of the agent's.
     """
     from outlast.bench.analysis.eligibility import LossLimits
-    from outlast.bench.runner.workers import every_core
+    from outlast.bench.runner.workers import default_jobs
     from outlast.billing.advise import advise as advising
     from outlast.billing.advise.display import advice_result
     from outlast.logs.sessions.discovery import LogFinder
@@ -62,7 +62,7 @@ def advise(
         Period.of(since, until),
         None if prices is None else Path(prices),
         LossLimits(max_missing=cast(float | None, max_missing)).most_missing,
-        cast(int, jobs or every_core()),
+        cast(int, jobs or default_jobs()),
         scheduler,
     )
     return advice_result(advice)

@@ -22,7 +22,7 @@ from outlast.io.read.folders import is_run
 from outlast.io.read.json_files import read_json
 from outlast.io.read.numbers import parse_amount, parse_count, parse_seconds
 from outlast.io.write.document import Block, Heading, Lines, Table
-from outlast.io.write.figures import UNKNOWN
+from outlast.io.write.formatting import UNKNOWN
 from outlast.io.write.terminal import warn
 from outlast.llm.prompt.difference import first_difference
 from outlast.llm.prompt.hashes import Hashes, hashes_of

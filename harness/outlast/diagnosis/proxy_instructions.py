@@ -30,7 +30,7 @@ _TITLES = {
 _DEFAULT_PROXY_URL = "http://127.0.0.1:8001/v1"
 
 
-def how_to_point(base_url: str, upstream: str) -> str:
+def agent_launch_commands(base_url: str, upstream: str) -> str:
     """Return the command that starts each agent on `base_url`, if it can speak to `upstream`."""
     vendors_by_host = {urlsplit(vendor.upstream).hostname: vendor for vendor in _VENDORS.values()}
     vendor = vendors_by_host.get(urlsplit(upstream.strip()).hostname)

@@ -20,7 +20,7 @@ from outlast.gate.figures import (
     newly_unknown_figures,
 )
 from outlast.gate.record_again import record_again_command
-from outlast.io.write.figures import listed, plural
+from outlast.io.write.formatting import listed, plural
 from outlast.llm.providers.profile import Provider
 
 OLDER_METHOD = (

@@ -13,7 +13,7 @@ from outlast.bench.analysis.arithmetic import error, total
 from outlast.bench.ledger.folder import Run
 from outlast.bench.ledger.records import FORMAT, TrialKey
 from outlast.bench.report.columns import noted_once, readable
-from outlast.bench.report.live import namer
+from outlast.bench.report.misses_and_stalls import trial_namer
 from outlast.bench.report.render import report_of
 from outlast.errors import CheckFailed
 from outlast.gate.check import Check, TrialCheck
@@ -29,7 +29,7 @@ from outlast.io.write.document import (
     Table,
     cells,
 )
-from outlast.io.write.figures import change, dollars, listed, plural, whole
+from outlast.io.write.formatting import change, dollars, listed, plural, whole
 from outlast.io.write.result import CommandResult
 from outlast.io.write.terminal import printable
 from outlast.io.write.text import as_terminal
@@ -79,7 +79,7 @@ def check_blocks(check: Check) -> Iterator[Block]:
     yield Heading(f"Check of {_run_label(check.run)}{against}")
     reasons = []
     if check.trials:
-        name_of = namer([trial.key for trial in check.trials])
+        name_of = trial_namer([trial.key for trial in check.trials])
         yield _table(check, name_of)
         for trial in check.trials:
             reasons += [f"{name_of(trial.key)}: {reason}" for reason in _reasons(trial)]

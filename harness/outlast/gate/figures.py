@@ -8,7 +8,7 @@ from outlast.bench.analysis.arithmetic import error
 from outlast.bench.analysis.steps import RunningTotals
 from outlast.bench.analysis.summary import TrialResult, summarise
 from outlast.bench.ledger.folder import StoredTrial
-from outlast.io.write.figures import UNKNOWN, change, dollars, whole
+from outlast.io.write.formatting import UNKNOWN, change, dollars, whole
 from outlast.llm.endpoints.anomalies import TEMPLATE_TOKENS
 
 # Sums of the same floats in another order must not fail a tolerance of zero.

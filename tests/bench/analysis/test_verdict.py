@@ -153,12 +153,15 @@ def dropping(arm, missed, cost=1, status="completed", **place):
 
 
 @pytest.mark.parametrize(
-    ("missed", "bar", "wins"),
+    ("missed", "loss_limits", "wins"),
     [(5, {}, True), (6, {}, False), (None, {}, False), (6, {"max_missing": 0.06}, True)],
 )
-def test_dropping_text_wins_only_if_it_is_seldom_quoted(missed, bar, wins):
+def test_dropping_text_wins_only_if_it_is_seldom_quoted(missed, loss_limits, wins):
     found = verdict(
-        trial("prefix", [3] * 100), trial("dedupe", [2] * 100), dropping("mask", missed), **bar
+        trial("prefix", [3] * 100),
+        trial("dedupe", [2] * 100),
+        dropping("mask", missed),
+        **loss_limits,
     )
     assert (found.winner, found.lossy) == (("mask", ()) if wins else ("dedupe", ("mask",)))
     assert found.lossless == "dedupe"

@@ -70,7 +70,7 @@ def test_sigterm_acts_as_ctrl_c_and_leaves_no_worker(sweep, tmp_path):
 
 ORPHANS = """
     import multiprocessing, os, re, sys, time
-    from outlast.bench.runner.workers import on_cores
+    from outlast.bench.runner.workers import map_on_workers
 
     def hang(how):
         os.write(1, f"{os.getpid()}\\n".encode())
@@ -78,7 +78,7 @@ ORPHANS = """
 
     if __name__ == "__main__":
         multiprocessing.set_start_method(sys.argv[1])
-        [*on_cores(hang, [sys.argv[2]] * 2, 2)]
+        [*map_on_workers(hang, [sys.argv[2]] * 2, 2)]
 """
 only_on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux can do this")
 
@@ -130,8 +130,8 @@ def test_windows_gets_no_more_workers_than_it_allows(monkeypatch, platform, most
     monkeypatch.setattr(workers, "ProcessPoolExecutor", pool)
     monkeypatch.setattr(os, "cpu_count", lambda: 128)
     monkeypatch.setattr(sys, "platform", platform)
-    assert [*workers.on_cores(abs, [-1, -2], 128)] == [1, 2]
-    assert (sizes, workers.every_core()) == ([most], most)
+    assert [*workers.map_on_workers(abs, [-1, -2], 128)] == [1, 2]
+    assert (sizes, workers.default_jobs()) == ([most], most)
 
 
 @pytest.mark.slow

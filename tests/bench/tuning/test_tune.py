@@ -7,7 +7,7 @@ from outlast.bench.plugins.arm_spec import chained, resolve_arm
 from outlast.bench.runner.run import execute
 from outlast.bench.runner.settings import Settings
 from outlast.bench.tuning.candidates import families
-from outlast.bench.tuning.inactive import never_acting
+from outlast.bench.tuning.inactive import inactive_arms
 from support.playing import plan_for
 
 REREADS = """
@@ -89,7 +89,7 @@ def test_the_scout_passes_over_exactly_the_arms_that_change_nothing():
     played = execute(plan_for(Settings(arms=arms, **settings))).trials
     unchanged = {t.start.arm for t in played if not any(call.changed for call in t.calls)}
     baseline = plan_for(Settings(arms=("prefix",), **settings))
-    assert never_acting([*map(resolve_arm, arms)], baseline) == unchanged
+    assert inactive_arms([*map(resolve_arm, arms)], baseline) == unchanged
     assert 3 < len(unchanged) < len(arms) - 3
 
 

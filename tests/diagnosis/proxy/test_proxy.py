@@ -16,7 +16,7 @@ import pytest
 from aiohttp import web
 
 from outlast.diagnosis.explain.explain import TraceAnalyser, explain
-from outlast.diagnosis.proxy_instructions import how_to_point
+from outlast.diagnosis.proxy_instructions import agent_launch_commands
 from outlast.logs.requests import recording
 from outlast.logs.requests.read import read_exchanges
 from support.proxying import FIRST, ROUTE, post, proxied
@@ -216,7 +216,7 @@ def test_the_line_for_each_agent_leads_to_the_upstreams_route(variable, given, a
     app = web.Application()
     app.router.add_route("*", "/{path:.*}", echo)
     with hosting(app) as address, proxied(address + given) as connection:
-        lines = how_to_point("http://proxy/v1", address + given)
+        lines = agent_launch_commands("http://proxy/v1", address + given)
         path = re.search(rf'{variable}\W+http://proxy([^" ]*)', lines)[1]
         assert post(connection, {}, path + added).read().decode() == reached
 

@@ -3,7 +3,7 @@ import pytest
 from outlast.llm.prompt.counting import TokenCounter, TokenModel
 from outlast.llm.prompt.messages import Request
 from outlast.llm.prompt.prompt import Prompt
-from outlast.llm.prompt.tokenizers import WIDTH, count_tokens
+from outlast.llm.prompt.tokenizers import TOKEN_BYTES, count_tokens
 
 TOOL = {"type": "function", "function": {"name": "read"}}
 CALL = {"id": "1", "type": "function", "function": {"name": "read", "arguments": '{"a":"é"}'}}
@@ -70,4 +70,4 @@ def test_scaled_texts_share_the_whole_tokens_before_the_first_word_that_differs(
         message = {"role": "user", "content": " word" * shared + word + " word" * 20}
         return Prompt(counter).show(Request.from_body({"messages": [message]})).tokens
 
-    assert tokens(" cat").shared_with(tokens(" dog")) == int(shared * scale) * WIDTH
+    assert tokens(" cat").shared_with(tokens(" dog")) == int(shared * scale) * TOKEN_BYTES

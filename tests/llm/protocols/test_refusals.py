@@ -88,18 +88,18 @@ ADDRESSED = [name for name in bundled.providers() if load_provider(name, price="
 @pytest.fixture
 def refusing(httpx2_mock):
     def start(api, rules):
-        front = FRONTS[api]
+        protocol = FRONTS[api]
 
         def respond(request):
             body, used = json.loads(request.content), Usage(len(request.content), 0, 0, 1)
             try:
-                front.read_request(body, request.headers, {})
+                protocol.read_request(body, request.headers, {})
                 if any(rule(body) for rule in rules):
                     raise RequestRefused("The provider's own rule.")
             except RequestRefused as refusal:
-                return respx.MockResponse(400, json=front.error(refusal))
+                return respx.MockResponse(400, json=protocol.error(refusal))
             return respx.MockResponse(
-                200, json=front.whole(Completion("m", say("assistant", "OK"), used))
+                200, json=protocol.response_body(Completion("m", say("assistant", "OK"), used))
             )
 
         return httpx2_mock.post(f"{BASE_URL}{APIS[api].PATH}").mock(side_effect=respond)

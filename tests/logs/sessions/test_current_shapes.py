@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from outlast.logs.importer.importing import import_log, read_log
-from outlast.logs.sessions.file_access import recognise
+from outlast.logs.sessions.file_access import detect_file_access
 from outlast.logs.sessions.transcript import Log, ModelCall, ToolUse
 from support.logs import unzipped
 
@@ -58,7 +58,7 @@ def test_claude_codes_attachments_are_as_they_were_sent():
 def test_reads_and_edits_inside_javascript(script, read, edits):
     log, call = Log(), ToolUse("exec", script, "Script completed\nOutput:\nx")
     log.main.reply(ModelCall(calls=[call]))
-    recognise(log)
+    detect_file_access(log)
     assert (call.access.read, call.access.edits) == (read, edits)
 
 
@@ -66,7 +66,7 @@ def test_a_real_codex_log_shows_its_reads_its_edit_and_its_tools(corpus):
     paths = sorted(unzipped(corpus / "captures/codex/log").rglob("*.jsonl"))
     found = [read_log(path) for path in paths]
     for log in found:
-        recognise(log)
+        detect_file_access(log)
     touched = [call.access for log in found for call in log.calls]
     assert (sum(bool(a.read) for a in touched), sum(bool(a.edits) for a in touched)) == (7, 1)
     assert "exec" in {tool["name"] for tool in found[0].main.definitions}

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from outlast.logs.sessions.file_access import recognise
+from outlast.logs.sessions.file_access import detect_file_access
 from outlast.logs.sessions.shell import shell_access
 from outlast.logs.sessions.transcript import FileAccess, Log, ModelCall, ToolUse
 
@@ -110,7 +110,7 @@ def recognised(*calls, directory=""):
     log = Log()
     log.main.directory = directory
     log.main.reply(ModelCall(calls=list(calls)))
-    recognise(log)
+    detect_file_access(log)
     return [call.access for call in calls]
 
 

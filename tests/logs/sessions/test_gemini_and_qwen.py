@@ -1,6 +1,6 @@
 from outlast.llm.prompt.usage import Usage
 from outlast.logs.sessions.detect import read_logs
-from outlast.logs.sessions.file_access import recognise
+from outlast.logs.sessions.file_access import detect_file_access
 from support.logs import chained, save
 from support.stories import read, story
 
@@ -23,7 +23,7 @@ def test_gemini_cli_counts_a_rewritten_message_once_and_bills_what_was_rewound()
         {"$rewindTo": "u3"},
     ]
     log = read(lines)
-    recognise(log)
+    detect_file_access(log)
     assert [(call.purpose, call.usage) for call in log.billed] == [
         (purpose, Usage(900, 100, None, 50, 30)) for purpose in ("step", "abandoned")
     ]

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from outlast.logs.sessions.detect import read_logs
-from outlast.logs.sessions.file_access import recognise
+from outlast.logs.sessions.file_access import detect_file_access
 from support.logs import save
 
 ASKED = [{"role": "user", "parts": [{"type": "text", "content": "Look."}]}]
@@ -68,7 +68,7 @@ def console(listed):
 @pytest.mark.parametrize("with_text", [True, False])
 def test_only_the_innermost_spans_are_calls(export, with_text):
     [log] = read_logs(save("spans.json", export(spans(with_text))))
-    recognise(log)
+    detect_file_access(log)
     assert [(c.usage.prompt_tokens, c.usage.cached_tokens) for c in log.billed] == [
         (100, 40),
         (200, 40),

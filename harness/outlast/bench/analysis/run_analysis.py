@@ -65,7 +65,7 @@ class ArmComparison:
     by_step: bool
     """Whether reports go by step, because the turns are too few or too long."""
     sample: Sample
-    bar: LossLimits
+    loss_limits: LossLimits
 
     @property
     def yardstick(self) -> str | None:
@@ -106,14 +106,14 @@ class RunAnalysis:
 
 
 def analyse(
-    run: Run, baseline: str | None = None, name: str = "", bar: LossLimits | None = None
+    run: Run, baseline: str | None = None, name: str = "", loss_limits: LossLimits | None = None
 ) -> RunAnalysis:
-    """Analyse a run. The baseline, and each limit in `bar`, default to those stored with it."""
+    """Analyse a run. The baseline and each loss limit default to those stored with it."""
     results = {trial.start.key: TrialResult.of(trial) for trial in run.trials}
     analysis = RunAnalysis(name, run, results, comparisons=[], totals=[])
     stored = run.manifest.settings
     baseline = baseline or stored.get("baseline")
-    given = bar or LossLimits()
+    given = loss_limits or LossLimits()
     limits = LossLimits(
         min_kept=stored.get("min_kept") if given.min_kept is None else given.min_kept,
         max_missing=stored.get("max_missing") if given.max_missing is None else given.max_missing,
@@ -190,7 +190,7 @@ def _compare_arms(
         recorded=recorded(replays, common_prices, as_logged=as_logged),
         by_step=_reports_by_step(arms, baseline, infos),
         sample=sample,
-        bar=limits,
+        loss_limits=limits,
     )
 
 

@@ -78,14 +78,14 @@ class Verdict:
 def decide(
     results: Iterable[TrialResult],
     baseline: str | None = None,
-    bar: LossLimits | None = None,
+    loss_limits: LossLimits | None = None,
     sample: Sample = "repeat",
 ) -> Verdict:
     """Return the verdict on the trials of one scenario, or of several taken together.
 
-    `baseline` is the arm that wins ties, and `bar` holds the user's limits on lost text.
+    `baseline` is the arm that wins ties, and `loss_limits` holds the user's limits on lost text.
     """
-    limits = bar or LossLimits()
+    limits = loss_limits or LossLimits()
     played = dict(sorted(by_arm(results).items()))
     shippable = {arm: trials for arm, trials in played.items() if not is_yardstick(arm)}
     # Cost and endurance are judged on the shared trials, but a loss counts in any trial.

@@ -24,7 +24,7 @@ _MAX_BATCHED_CALLS = 48
 _MAX_PIECES_WEIGHED = 128
 
 
-class _Option(NamedTuple):
+class _CutChoice(NamedTuple):
     """A cut that a call could make."""
 
     gain: float
@@ -139,7 +139,7 @@ def _cut_options(
     live: PromptPieces,
     later_cuts: Iterator[tuple[int, int]],
     must_reach: int,
-) -> Iterator[_Option]:
+) -> Iterator[_CutChoice]:
     """Yield the cuts that the call could make, from the shallowest to at least `must_reach`."""
     price = problem.costs.prices[call]
     position = problem.free_cuts[call]
@@ -148,7 +148,7 @@ def _cut_options(
     later_call, later_position = next(later_cuts)
     for count, piece in enumerate(reversed(dead)):
         if piece.position < position:
-            yield _Option(gain, position, freed_tokens)
+            yield _CutChoice(gain, position, freed_tokens)
             if count >= _MAX_PIECES_WEIGHED and piece.position < must_reach:
                 return
             gain -= live.tokens_between(piece.break_position, position) * (price.write - price.read)
@@ -158,7 +158,7 @@ def _cut_options(
             later_call, later_position = next(later_cuts)
         gain += _saving(problem, piece, call, later_call)
         freed_tokens += piece.size
-    yield _Option(gain, position, freed_tokens)
+    yield _CutChoice(gain, position, freed_tokens)
 
 
 def _saving(problem: EvictionProblem, piece: Piece, call: int, later_call: int) -> float:

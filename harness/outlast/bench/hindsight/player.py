@@ -14,7 +14,7 @@ from outlast.bench.hindsight.timeline import key_of
 from outlast.llm.prompt.messages import shared_length
 
 
-class _Span(NamedTuple):
+class _HeldCalls(NamedTuple):
     """The calls over which the schedule holds an item."""
 
     arrival: int
@@ -33,12 +33,14 @@ class SchedulePlayer:
         self._fetching_calls = {demand.call for demand in problem.lifetimes.fetches}
         removal_calls = problem.removal_calls(schedule.cuts)
         mandatory = set(problem.timeline.mandatory)
-        self._planned_spans: defaultdict[Hashable, list[_Span]] = defaultdict(list)
+        self._planned_spans: defaultdict[Hashable, list[_HeldCalls]] = defaultdict(list)
         for piece in sorted(removal_calls.keys() - mandatory, key=lambda piece: piece.position):
             self._planned_spans[piece.key].append(
-                _Span(piece.arrival, problem.lifetimes.last_needed[piece], removal_calls[piece])
+                _HeldCalls(
+                    piece.arrival, problem.lifetimes.last_needed[piece], removal_calls[piece]
+                )
             )
-        self._held_spans: dict[Item, _Span] = {}
+        self._held_spans: dict[Item, _HeldCalls] = {}
         self._last_items: tuple[Item, ...] = ()
         self._last_step = 0
         self._cached_items = 0
@@ -98,16 +100,16 @@ class SchedulePlayer:
             items.insert(count, CacheMarker() if count else self._first_marker)
         return context.with_items(items)
 
-    def _span_of(self, item: Item, call: int) -> _Span:
+    def _span_of(self, item: Item, call: int) -> _HeldCalls:
         """Return the planned span of an item that has just arrived."""
         if not (isinstance(item, ToolCall) and item.refetched):
             if spans := self._planned_spans.get(key_of(item)):
                 return spans[0]
-            return _Span(arrival=call, last_needed=-1, removal_call=call)  # It is never sent.
+            return _HeldCalls(arrival=call, last_needed=-1, removal_call=call)  # It is never sent.
         # A copy that comes later than planned takes over from the planned one.
         planned = self._planned_spans.get(item.view, ()) if isinstance(item, FileRead) else ()
         current = (span for span in reversed(planned) if span.arrival <= call <= span.last_needed)
-        return next(current, _Span(arrival=call, last_needed=call, removal_call=call + 1))
+        return next(current, _HeldCalls(arrival=call, last_needed=call, removal_call=call + 1))
 
     def _next_hit(self, context: Context, call: int) -> int:
         """Return how many leading items `call` will find unchanged in the cache."""

@@ -25,7 +25,7 @@ def let_signals_pass(error: BaseException) -> None:
         raise error
 
 
-def blame(error: BaseException) -> str:
+def describe_exception(error: BaseException) -> str:
     """Describe an arm's exception in one line, with its location in the arm's own code."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]

@@ -15,7 +15,7 @@ from outlast.bench.context.arm import Arm, Env
 from outlast.bench.context.context import Context
 from outlast.bench.plugins.arm_settings import arguments_from, carry_of, inputs_of
 from outlast.bench.plugins.arm_source import ArmSource
-from outlast.bench.plugins.copying import own_copy
+from outlast.bench.plugins.copying import deep_copy_or_share
 from outlast.bench.plugins.imports import ProjectImports
 from outlast.bench.plugins.messages_arm import AdaptedArm, FunctionArm, MessagesArm
 from outlast.bench.plugins.model_guard import ModelGuard
@@ -96,7 +96,7 @@ class ArmPart:
         definition = self.load()
         if isinstance(definition, AdaptedArm):
             return definition.start()
-        definition = own_copy(definition)
+        definition = deep_copy_or_share(definition)
         settings = arguments_from(self.settings, definition)
         arm: Any
         if inspect.isclass(definition):

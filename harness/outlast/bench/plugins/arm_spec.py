@@ -16,7 +16,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from outlast import bundled
-from outlast.bench.plugins.arm_errors import blame, let_signals_pass
+from outlast.bench.plugins.arm_errors import describe_exception, let_signals_pass
 from outlast.bench.plugins.arm_part import ArmObject
 from outlast.bench.plugins.arm_part import ArmPart as ArmPart
 from outlast.bench.plugins.arm_part import Transform as Transform
@@ -149,7 +149,9 @@ def _reporting_faults(place: str, name: str) -> Iterator[None]:
         raise InputError(f"{place} {name}: {error}") from None
     except BaseException as error:
         let_signals_pass(error)
-        raise InputError(f"{place} {name}: cannot load it: {blame(error)}. Mend that.") from None
+        raise InputError(
+            f"{place} {name}: cannot load it: {describe_exception(error)}. Mend that."
+        ) from None
 
 
 def _build_spec(name: str, parts: Sequence[ArmPart]) -> ArmSpec:

@@ -12,7 +12,7 @@ from outlast.bench.context.arm import Env
 from outlast.bench.context.context import Context, Tool
 from outlast.bench.context.items import Item
 from outlast.bench.context.system import Section
-from outlast.bench.plugins.arm_errors import blame, let_signals_pass
+from outlast.bench.plugins.arm_errors import describe_exception, let_signals_pass
 from outlast.bench.plugins.arm_part import ArmPart, Transform
 from outlast.bench.plugins.arm_spec import ArmSpec
 from outlast.bench.plugins.imports import ProjectImports
@@ -53,7 +53,7 @@ class Chain:
             raise ArmFailed(spec, f"cannot load: it {call}") from None
         except BaseException as error:
             let_signals_pass(error)
-            raise ArmFailed(spec, f"cannot load: {blame(error)}") from None
+            raise ArmFailed(spec, f"cannot load: {describe_exception(error)}") from None
         self._messages_arms = [arm for arm in arms if isinstance(arm, MessagesArm)]
         self.rewrites_messages = bool(self._messages_arms)
         # Only the arms up to the first stateless one decide what the conversation carries forward.
@@ -83,7 +83,11 @@ class Chain:
             raise ArmFailed(self._spec, str(call), (env.turn, env.step)) from None
         except BaseException as error:
             let_signals_pass(error)
-            problem = str(error) if isinstance(error, InvalidResult) else f"raised {blame(error)}"
+            problem = (
+                str(error)
+                if isinstance(error, InvalidResult)
+                else f"raised {describe_exception(error)}"
+            )
             raise ArmFailed(self._spec, problem, (env.turn, env.step)) from None
         return carried, context
 

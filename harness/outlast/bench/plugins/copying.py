@@ -12,7 +12,7 @@ _NEVER_COPIED = (str, bytes, int, float, type, FunctionType, ModuleType, Logger)
 _PICKLE_PROTOCOL = 4  # This is the one that deepcopy uses.
 
 
-def own_copy(original: T, stand_in: Callable[[Any], object] = lambda part: None) -> T:
+def deep_copy_or_share(original: T, stand_in: Callable[[Any], object] = lambda part: None) -> T:
     """Return a deep copy that shares whatever cannot be copied, such as locks and sockets.
 
     `stand_in` is called with each part, at any depth. Any result but None replaces that part.

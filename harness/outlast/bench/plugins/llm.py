@@ -1,4 +1,4 @@
-"""The `llm` of an arm over messages: the trial's own model, as a method or as `openai` clients."""
+"""Implements the `llm` parameter, through which an arm over messages calls the trial's model."""
 
 import json
 import threading
@@ -22,14 +22,15 @@ if TYPE_CHECKING:
     import openai
 
 SUMMARY_TOKENS = 1_000
-"""The allowance of a call that names none. It is that of the `summarise` arm."""
-_CEILING = 16_000  # a limit this high is the most that a library allows, not a length that it wants
-_running: ContextVar["ArmCalls"] = ContextVar("account")
+"""The output limit of a call that sets none. The `summarise` arm uses the same."""
+_LIBRARY_MAXIMUM = 16_000
+"""An output limit this high is a library's maximum, and not a length that the arm wants."""
+_open_account: ContextVar["ArmCalls"] = ContextVar("account")
 
 
 @dataclass
 class ArmCalls:
-    """Where one conversation's arm is charged. It is open while that arm is being called."""
+    """The account to which an arm's model calls are charged. It is open while the arm runs."""
 
     env: Env | None = None
     calls: int = 0
@@ -37,16 +38,19 @@ class ArmCalls:
 
     @contextmanager
     def opened(self, env: Env) -> Iterator[None]:
-        self.env, token = env, _running.set(self)
+        """Let the arm call the model through `env` within the block."""
+        self.env = env
+        token = _open_account.set(self)
         try:
             yield
         finally:
             self.env = None
-            _running.reset(token)
+            _open_account.reset(token)
 
     def charge(self, request: Request, allowance: int) -> Completion:
+        """Send a request to the trial's model, and return a reply of up to `allowance` tokens."""
         # A library may keep the first client that it was given. The running trial pays.
-        payer = _running.get(self)
+        payer = _open_account.get(self)
         if (env := payer.env) is None:
             raise RequestRefused(
                 "The trial's model can be called only while its arm is being called."
@@ -54,17 +58,19 @@ class ArmCalls:
         context = _as_context(request)
         with payer._one_at_a_time:
             payer.calls += 1
-            prompt, text = env.tokens(context), env.complete(context, allowance)
+            prompt_tokens = env.tokens(context)
+            text = env.complete(context, allowance)
         if text is None:
-            chat.allowed_output(prompt, allowance, env.limit)
+            # This raises the API's own error if the call does not fit the window.
+            chat.allowed_output(prompt_tokens, allowance, env.limit)
             raise RequestRefused("The model refused the call as too long, or wrote no text.")
         reply = Message.of({"role": "assistant", "content": text})
-        usage = Usage(prompt, 0, 0, env.tokens(text))
+        usage = Usage(prompt_tokens, 0, 0, env.tokens(text))
         return Completion(request.params.get("model") or DEFAULT_MODEL, reply, usage)
 
 
 class LLM:
-    """Calls to the trial's model. Each is charged, recorded, budgeted and replayed as a summary."""
+    """Calls the trial's model. Each call is charged, recorded and replayed as a summary is."""
 
     def __init__(self, account: ArmCalls) -> None:
         self._account = account
@@ -72,29 +78,29 @@ class LLM:
     def complete(
         self, messages: Sequence[Mapping[str, Any]], max_tokens: int = SUMMARY_TOKENS
     ) -> str:
-        """The reply's text. It raises if the call does not fit the window, or gets no text."""
+        """Return the reply's text. Raise if the call does not fit the window, or gets no text."""
         body = json.loads(json.dumps({"messages": messages, "max_tokens": max_tokens}))
-        return self._account.charge(
-            chat.read_request(body, {}, {}), max_tokens or SUMMARY_TOKENS
-        ).reply.text
+        request = chat.read_request(body, {}, {})
+        return self._account.charge(request, max_tokens or SUMMARY_TOKENS).reply.text
 
     @cached_property
     def client(self) -> "openai.OpenAI":
+        """An `openai` client whose calls go to the trial's model."""
         from outlast.bench.plugins.in_process import client
 
         return client(self._answer)
 
     @cached_property
     def async_client(self) -> "openai.AsyncOpenAI":
+        """An async `openai` client whose calls go to the trial's model."""
         from outlast.bench.plugins.in_process import async_client
 
         return async_client(self._answer)
 
     def _answer(self, request: Request) -> Completion:
         limit = request.output_limit
-        return self._account.charge(
-            request, limit if limit and limit < _CEILING else SUMMARY_TOKENS
-        )
+        allowance = limit if limit and limit < _LIBRARY_MAXIMUM else SUMMARY_TOKENS
+        return self._account.charge(request, allowance)
 
 
 def _as_context(request: Request) -> Context:
@@ -102,7 +108,7 @@ def _as_context(request: Request) -> Context:
     return Context(
         items=tuple(Verbatim(message.text, message=message) for message in request.messages),
         tools=tuple(
-            Tool(each.get("name", ""), each.get("description") or "", each.get("parameters") or {})
-            for each in functions
+            Tool(spec.get("name", ""), spec.get("description") or "", spec.get("parameters") or {})
+            for spec in functions
         ),
     )

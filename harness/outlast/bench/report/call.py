@@ -11,10 +11,10 @@ from outlast.bench.ledger.records import FORMAT, CallRecord
 from outlast.bench.ledger.request_log import TracedCall
 from outlast.errors import InputError, suggest
 from outlast.io.write.document import Block, Heading, Lines, Preformatted, Table
-from outlast.io.write.figures import dollars, plural, whole
+from outlast.io.write.formatting import dollars, plural, whole
 from outlast.io.write.result import CommandResult
 from outlast.io.write.terminal import printable
-from outlast.io.write.text import WIDTH
+from outlast.io.write.text import TOKEN_BYTES
 from outlast.llm.prompt.difference import Difference, first_difference
 from outlast.llm.prompt.difference_text import DifferenceText, message_content
 from outlast.llm.prompt.messages import Message, Request, compact_json
@@ -180,7 +180,7 @@ def _change_blocks(stored: StoredCall) -> Iterator[Block]:
         yield Lines([f"{since}: {added} appended, and nothing changed. No break."])
         return
     place = "" if difference.message is None else f", at message {difference.message}"
-    diff = DifferenceText.of_requests(old, new, difference).line_diff(WIDTH)
+    diff = DifferenceText.of_requests(old, new, difference).line_diff(TOKEN_BYTES)
     yield Preformatted(diff, f"{since}: a break in the {difference.section}{place}.")
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from outlast.bench.analysis.arm_totals import arm_totals
 from outlast.bench.analysis.run_analysis import PREFIX, ArmComparison
 from outlast.bench.analysis.summary import TrialSummary
-from outlast.io.write.figures import listed
+from outlast.io.write.formatting import listed
 
 _MAX_WARNINGS = 8
 _MAX_ARMS_NAMED = 3

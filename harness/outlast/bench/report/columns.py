@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from outlast.bench.analysis.comparison import Ratio
 from outlast.io.write.document import BLANK, Block, Table
-from outlast.io.write.figures import UNKNOWN, listed
+from outlast.io.write.formatting import UNKNOWN, listed
 from outlast.io.write.text import unfolded
 
 PROJECTED = "≈"

@@ -10,19 +10,19 @@ from dataclasses import dataclass
 from outlast.bench.analysis.arm_totals import ArmTotals
 from outlast.bench.analysis.run_analysis import PREFIX, ArmComparison, RunAnalysis
 from outlast.bench.ledger.records import OWN, UNPRICED
-from outlast.bench.report.caveats import caveats
-from outlast.bench.report.columns import noted_once, times
-from outlast.bench.report.live import prediction_tables, stall_tables
-from outlast.bench.report.summary import (
+from outlast.bench.report.arm_tables import (
     detail_table,
     has_notable_details,
     provider_table,
     summary_table,
 )
+from outlast.bench.report.caveats import caveats
+from outlast.bench.report.columns import noted_once, times
+from outlast.bench.report.misses_and_stalls import prediction_tables, stall_tables
 from outlast.bench.report.turns import turn_table
 from outlast.bench.report.verdict import overall_lines, verdict_lines
 from outlast.io.write.document import Block, Heading, Lines, Table
-from outlast.io.write.figures import listed, whole
+from outlast.io.write.formatting import listed, whole
 
 _REPLAY_CAVEAT = (
     "A replay holds the agent's actions fixed: it says nothing of whether the task would succeed."

@@ -6,7 +6,7 @@ from math import ceil
 
 from outlast.bench.analysis.arm_totals import ArmTotals
 from outlast.bench.analysis.eligibility import missing_at_most
-from outlast.io.write.figures import listed, percent, plural
+from outlast.io.write.formatting import listed, percent, plural
 
 _LOWER_BOUND_NOTE = "That is a floor on its need: it also relies on text that it does not quote."
 _MAX_LOSSES_NAMED = 3
@@ -30,7 +30,7 @@ def disqualification_clause(arm: ArmTotals) -> str:
     if flaws:
         return f", but {', '.join(flaws)} and keeps {percent(arm.kept)} of the text"
     least_kept = min((trial.kept for trial in arm.trials if trial.kept is not None), default=1)
-    if least_kept < (arm.compared.bar.min_kept or 0):
+    if least_kept < (arm.compared.loss_limits.min_kept or 0):
         return f", but keeps as little as {percent(least_kept)} of the text, under --min-kept"
     return ""
 
@@ -54,7 +54,7 @@ def what_the_winner_gives_up(arm: ArmTotals) -> Iterator[str]:
 
 def dropped_text_clause(arm: ArmTotals) -> str:
     """Return ", but drops ..." with why that bars the arm, and the flag that would let it win."""
-    if arm.missing is not None and arm.missing > arm.compared.bar.most_missing:
+    if arm.missing is not None and arm.missing > arm.compared.loss_limits.most_missing:
         trials = arm.compared.arms[arm.arm]
         reason = f"which the agent quotes at {percent(arm.missing)} of its steps or more"
         flag = f"--max-missing {ceil(100 * missing_at_most(trials))}%"

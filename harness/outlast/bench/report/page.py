@@ -13,7 +13,7 @@ from outlast.bench.report.layout import ReportLayout
 from outlast.bench.report.trend import trend_blocks
 from outlast.errors import InputError
 from outlast.io.write.charts import Spec
-from outlast.io.write.figures import listed, plural
+from outlast.io.write.formatting import listed, plural
 from outlast.io.write.page import html_blocks, html_figure, html_lines, html_page, html_section
 from outlast.io.write.terminal import printable
 

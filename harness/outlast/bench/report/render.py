@@ -22,14 +22,14 @@ def report_of(
     *,
     per_turn: bool = False,
     baseline: str | None = None,
-    bar: LossLimits | None = None,
+    loss_limits: LossLimits | None = None,
 ) -> CommandResult:
     """Return the full report of one run, or the trend over several.
 
-    The baseline defaults to the run's own, else `prefix`, else the first arm. `bar` limits how much
-    text an arm may give up and still win.
+    The baseline defaults to the run's own, else `prefix`, else the first arm. `loss_limits` says
+    how much text an arm may give up and still win.
     """
-    analyses = _analyse_runs(runs, baseline, bar)
+    analyses = _analyse_runs(runs, baseline, loss_limits)
 
     def blocks(brief: bool = False) -> Iterable[Block]:
         if len(analyses) == 1:
@@ -65,13 +65,13 @@ def chart_of(
 
 
 def _analyse_runs(
-    runs: Sequence[Run], baseline: str | None, bar: LossLimits | None = None
+    runs: Sequence[Run], baseline: str | None, loss_limits: LossLimits | None = None
 ) -> list[RunAnalysis]:
     arms = {trial.start.arm for run in runs for trial in run.trials}
     if baseline is not None and find_arm(baseline, arms) is None:
         raise InputError(f"--baseline {baseline}: no such arm ran. {suggest(baseline, arms)}")
     named = zip(runs, _run_names(runs), strict=True)
-    return [analyse(run, baseline, name, bar) for run, name in named]
+    return [analyse(run, baseline, name, loss_limits) for run, name in named]
 
 
 def _run_names(runs: Sequence[Run]) -> list[str]:

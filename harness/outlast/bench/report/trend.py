@@ -6,13 +6,13 @@ from operator import attrgetter
 
 from outlast.bench.analysis.run_analysis import RunAnalysis
 from outlast.bench.analysis.trend import Trend, TrendPoint, trends
+from outlast.bench.report.arm_tables import exhaustion_cell
 from outlast.bench.report.caveats import caveats
 from outlast.bench.report.columns import readable
-from outlast.bench.report.summary import exhaustion_cell
 from outlast.bench.report.turns import turn_table
 from outlast.bench.report.verdict import verdict_lines
 from outlast.io.write.document import BLANK, Block, Heading, Lines, Table
-from outlast.io.write.figures import change, count, dollars, listed, percent, plural
+from outlast.io.write.formatting import change, count, dollars, listed, percent, plural
 
 
 def trend_blocks(analyses: Sequence[RunAnalysis], per_turn: bool) -> Iterator[Block]:

@@ -9,7 +9,7 @@ from outlast.bench.analysis.summary import exhausting_call
 from outlast.bench.analysis.timeline import TimelinePoint, timeline
 from outlast.bench.report.columns import times
 from outlast.io.write.document import Table
-from outlast.io.write.figures import whole
+from outlast.io.write.formatting import whole
 from outlast.io.write.text import folded
 
 _ARM_HEADER_WIDTH = 16

@@ -17,7 +17,7 @@ from outlast.bench.report.losses import (
     dropped_text_clause,
     what_the_winner_gives_up,
 )
-from outlast.io.write.figures import count, dollars, listed, percent, plural
+from outlast.io.write.formatting import count, dollars, listed, percent, plural
 
 _MAX_ARMS_NAMED = 3
 _MAX_OVERALL_NOTES = 6

@@ -33,7 +33,7 @@ def scenario_change(stored: Manifest, current: Manifest, name: str) -> str | Non
     return f"the bundled scenario {name}" if after.source in bundled.scenarios() else None
 
 
-def our_changes(
+def changes_in_outlast(
     stored: Manifest, current: Manifest, before: TrialStart, after: TrialStart
 ) -> Iterator[str]:
     """Name each change in Outlast that may alter what a stored trial sends."""

@@ -12,7 +12,7 @@ from typing import Any
 from outlast.bench.ledger.folder import Run
 from outlast.bench.plugins.arm_spec import ArmSpec, with_paths
 from outlast.bench.runner.resume_command import (
-    Flag,
+    StoredRunFlag,
     arm_from_here,
     has_live_calls_left,
     own_arms,
@@ -21,18 +21,18 @@ from outlast.bench.runner.resume_command import (
     whole_command,
 )
 from outlast.errors import InputError
-from outlast.io.write.figures import listed
+from outlast.io.write.formatting import listed
 from outlast.llm.providers.load import bundled_profile
 from outlast.llm.providers.profile import Provider
 
 
-def refusal(flag: Flag, run: Run, given: Mapping[str, Any], reason: str) -> InputError:
+def refusal(flag: StoredRunFlag, run: Run, given: Mapping[str, Any], reason: str) -> InputError:
     """An error that gives the reason, and the whole command that would be accepted."""
     command = whole_command(flag, run, given)
     return InputError(f"{flag} {run.path}: {reason} If you trust it, go on with:\n  {command}")
 
 
-def require_confirmation(flag: Flag, run: Run, given: Mapping[str, Any]) -> None:
+def require_confirmation(flag: StoredRunFlag, run: Run, given: Mapping[str, Any]) -> None:
     """Refuse, before anything is loaded, unless the flags name the run's code and its endpoint."""
     named = _arms_named_again(flag, run, given)
     unconfirmed = [f"runs the code of {arm}" for arm in own_arms(run.manifest) if arm not in named]
@@ -45,7 +45,7 @@ def require_confirmation(flag: Flag, run: Run, given: Mapping[str, Any]) -> None
 
 
 def confirmed_arms(
-    flag: Flag, run: Run, given: Mapping[str, Any], load_arm: Callable[[str], ArmSpec]
+    flag: StoredRunFlag, run: Run, given: Mapping[str, Any], load_arm: Callable[[str], ArmSpec]
 ) -> list[ArmSpec]:
     """The run's own arms under their stored names, loaded from where the user says they are."""
     arms = []
@@ -81,7 +81,7 @@ def _names_endpoint(run: Run, given: Mapping[str, Any]) -> bool:
     return not has_bundled or "live" in given or "base_url" in given
 
 
-def _arms_named_again(flag: Flag, run: Run, given: Mapping[str, Any]) -> dict[str, str]:
+def _arms_named_again(flag: StoredRunFlag, run: Run, given: Mapping[str, Any]) -> dict[str, str]:
     """Map the stored name of each user's arm that --arm names again to the text typed."""
     unmatched = own_arms(run.manifest)
     named = {}

@@ -13,7 +13,7 @@ from outlast.bench.runner.plan import TrialPlan
 from outlast.bench.runner.replay_source import ReplaySource
 from outlast.bench.runner.trial import play
 from outlast.io.write.terminal import progress
-from outlast.parallel import stopping_at_once, stopping_gently, together
+from outlast.parallel import run_on_threads, stopping_at_once, stopping_gently
 
 Sources = Mapping[TrialKey, Callable[[], ReplaySource]]
 """Opens the recording of each trial that has one. Recordings are large, so each is opened late."""
@@ -53,7 +53,9 @@ def dispatch(
         arms_print_to_stderr(),
     ):
         if live and jobs > 1:
-            together([partial(play_here, trial) for trial in trials], jobs, resources.stopping.set)
+            run_on_threads(
+                [partial(play_here, trial) for trial in trials], jobs, resources.stopping.set
+            )
             return
         use_workers = (
             (jobs > 1 or settings.scheduler)
@@ -65,10 +67,10 @@ def dispatch(
             if not use_workers or trial.start.key in sources:
                 play_here(trial)
         if use_workers:
-            from outlast.bench.runner.workers import play_apart
+            from outlast.bench.runner.workers import play_on_workers
 
             fresh = [trial for trial in trials if trial.start.key not in sources]
-            for entries, end in play_apart(fresh, jobs, settings.scheduler, resources.traces):
+            for entries, end in play_on_workers(fresh, jobs, settings.scheduler, resources.traces):
                 for entry in entries:
                     emit(entry)
                 finish(end)

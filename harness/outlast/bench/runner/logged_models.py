@@ -61,7 +61,7 @@ def group_names(replayed: dict[str, Models]) -> dict[str, str]:
     return {name: shared if name in listed else UNPRICED for name in replayed}
 
 
-def stand_in(name: str, models: list[Provider]) -> Provider:
+def group_profile(name: str, models: list[Provider]) -> Provider:
     """Return the profile that represents a group in the manifest: its model, if it has only one."""
     if all(model == models[0] for model in models):
         return models[0].model_copy(update={"name": name})

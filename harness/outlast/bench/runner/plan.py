@@ -13,9 +13,9 @@ from outlast.bench.plugins.arm_spec import ALIASES, DEFAULT_ARMS, LOG_ARMS, ArmS
 from outlast.bench.runner.logged_models import (
     Models,
     group_names,
+    group_profile,
     is_as_logged,
     models_on,
-    stand_in,
     window_for,
 )
 from outlast.bench.runner.settings import Settings
@@ -189,7 +189,9 @@ def _assign_providers(
         by_scenario[scenario] = {group: logs[scenario]}
         groups.setdefault(group, []).extend(logs[scenario].values())
     scripted = providers if len(logs) < len(workloads) else {}
-    return scripted | {name: stand_in(name, models) for name, models in groups.items()}, by_scenario
+    return scripted | {
+        name: group_profile(name, models) for name, models in groups.items()
+    }, by_scenario
 
 
 def _stored_providers(

@@ -22,7 +22,7 @@ from outlast.bench.runner.confirmation import (
 from outlast.bench.runner.plan import Plan, make_plan
 from outlast.bench.runner.resume_command import (
     WORKING_DIRECTORY,
-    Flag,
+    StoredRunFlag,
     has_live_calls_left,
     path_from_here,
     profile_files,
@@ -134,7 +134,7 @@ def _users_changes(stored: Manifest, current: Manifest) -> Iterator[str]:
         yield "the list of trials"
 
 
-def _merged_settings(flag: Flag, manifest: Manifest, given: Mapping[str, Any]) -> Settings:
+def _merged_settings(flag: StoredRunFlag, manifest: Manifest, given: Mapping[str, Any]) -> Settings:
     """Return the stored settings with the adjustable ones from `given`. Refuse other changes."""
     stored: dict[str, Any] = {}
     for field in fields(Settings):
@@ -155,7 +155,7 @@ def _merged_settings(flag: Flag, manifest: Manifest, given: Mapping[str, Any]) -
 
 
 def _plan_again(
-    flag: Flag,
+    flag: StoredRunFlag,
     run: Run,
     settings: Settings,
     providers: dict[str, Provider],

@@ -15,7 +15,7 @@ from outlast.bench.ledger.records import CallRecord
 from outlast.bench.ledger.request_log import TracedCall
 from outlast.bench.runner.changes import arm_change
 from outlast.errors import CheckFailed, InputError, OutlastError
-from outlast.io.write.figures import listed
+from outlast.io.write.formatting import listed
 from outlast.llm.prompt.difference_text import DifferenceText
 from outlast.llm.prompt.messages import Request, shared_length
 
@@ -36,7 +36,7 @@ class ReplaySource:
     traced: Iterable[TracedCall]
     resuming: bool
     """A resume goes on where the recording ends. A replay fails there."""
-    our_changes: list[str] = field(default_factory=list)
+    changes_in_outlast: list[str] = field(default_factory=list)
     """What Outlast has changed since the recording was made, which would explain a difference."""
     last_number: int = 0
     """The highest call number that has been read so far."""
@@ -84,18 +84,18 @@ class ReplaySource:
     def mismatch(self, problem: str) -> OutlastError:
         """Return the error for a trial that departs from its recording, with the likely fix."""
         where = f"{self.folder}: {self.trial.start.key}: {problem}"
-        if not self.our_changes:
+        if not self.changes_in_outlast:
             if self.resuming:
                 advice = "Something changed since the run began. Start a new one."
                 return InputError(f"{where}\n{advice}")
             return CheckFailed(f"{where}\nIf the change is meant, record the run again.")
         message = (
-            f"{where}\nOutlast has changed {listed(self.our_changes)} since this run was made. "
-            "`outlast report` still reads it; to compare with today's, start a new run."
+            f"{where}\nOutlast has changed {listed(self.changes_in_outlast)} since this run was "
+            "made. `outlast report` still reads it; to compare with today's, start a new run."
         )
         if not self.resuming:
             return CheckFailed(message)
-        only_the_arm_changed = self.our_changes == [arm_change(self.trial.start)]
+        only_the_arm_changed = self.changes_in_outlast == [arm_change(self.trial.start)]
         return Outdated(message) if only_the_arm_changed else InputError(message)
 
     def _trace_with_gaps_filled(self, lines: deque[CallRecord]) -> Iterator[RecordedCall]:

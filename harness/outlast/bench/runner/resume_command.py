@@ -11,7 +11,7 @@ from outlast.bench.ledger.records import Manifest
 from outlast.bench.plugins.arm_spec import is_installed, with_paths
 from outlast.llm.providers.load import bundled_profile
 
-Flag = Literal["--resume", "--replay"]
+StoredRunFlag = Literal["--resume", "--replay"]
 
 WORKING_DIRECTORY = "working_directory"
 """The stored setting that says where the run's relative paths start, as seen from its folder."""
@@ -19,7 +19,7 @@ WORKING_DIRECTORY = "working_directory"
 _MONEY_FLAGS = {"price": "--price", "max_cost": "--max-cost", "token_budget": "--max-total-tokens"}
 
 
-def whole_command(flag: Flag, run: Run, given: Mapping[str, Any]) -> str:
+def whole_command(flag: StoredRunFlag, run: Run, given: Mapping[str, Any]) -> str:
     """The command, with every flag that the folder needs.
 
     Caps and prices come only from `given`, since a pasted command must not trust the folder's.

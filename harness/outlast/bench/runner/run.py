@@ -13,13 +13,13 @@ from outlast.bench.ledger.records import REVISION, TrialEnd
 from outlast.bench.ledger.writer import LedgerEntry, RunWriter, open_folder, refuse_if_taken
 from outlast.bench.runner.caller import RunResources
 from outlast.bench.runner.caps import CAPS, budget_for, budget_for_resume
-from outlast.bench.runner.changes import our_changes, scenario_change
+from outlast.bench.runner.changes import changes_in_outlast, scenario_change
+from outlast.bench.runner.cost_forecast import announce_forecast, sample_of
 from outlast.bench.runner.dispatch import Sources, dispatch
-from outlast.bench.runner.forecast import announce, sample_of
 from outlast.bench.runner.plan import Plan, TrialPlan, check_may_spend
 from outlast.bench.runner.replan import Loader, plan_replay, plan_resume, with_working_directory
 from outlast.bench.runner.replay_source import ReplaySource
-from outlast.io.write.figures import listed
+from outlast.io.write.formatting import listed
 from outlast.io.write.terminal import note, warn
 from outlast.llm.endpoints.base import Spend
 from outlast.llm.endpoints.budget import Budget
@@ -36,7 +36,7 @@ def execute(plan: Plan, out: Path | None = None, budget: Budget | None = None) -
         refuse_if_taken(out)
     _warn_of_flat_prices(plan)
     if plan.settings.is_live:
-        announce(plan, _start_new_run(sample_of(plan), None, Budget(), {}), budget)
+        announce_forecast(plan, _start_new_run(sample_of(plan), None, Budget(), {}), budget)
     return _start_new_run(plan, out, budget, {})
 
 
@@ -101,7 +101,9 @@ def _replay_sources(run: Run, plan: Plan, folder: Path, *, resuming: bool) -> So
     traced = read_trace_by_trial(folder)
     starts = {trial.start.key: trial.start for trial in plan.trials}
     changes = {
-        stored.key: list(our_changes(run.manifest, plan.manifest, stored, starts[stored.key]))
+        stored.key: list(
+            changes_in_outlast(run.manifest, plan.manifest, stored, starts[stored.key])
+        )
         for stored in run.manifest.trials
         if stored.key in starts
     }

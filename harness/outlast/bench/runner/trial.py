@@ -20,7 +20,7 @@ from outlast.bench.scenario.script import Round
 from outlast.bench.scenario.spool import script_of
 from outlast.bench.scenario.steps import ScriptStep
 from outlast.llm.prompt.counting import counter_for
-from outlast.parallel import together
+from outlast.parallel import run_on_threads
 
 if TYPE_CHECKING:
     from outlast.bench.hindsight.foresight import Foresight
@@ -95,7 +95,7 @@ class _Trial:
         try:
             if self._plan.live and len(work) > 1:
                 self._caller.budget.start_round(step.conversation for step in steps)
-                together([partial(self._play_on_thread, *pair) for pair in work], len(work))
+                run_on_threads([partial(self._play_on_thread, *pair) for pair in work], len(work))
             else:
                 is_capped_round = len(work) > 1 and self._caller.resources.budget.limited
                 with self._caller.all_or_none() if is_capped_round else nullcontext():

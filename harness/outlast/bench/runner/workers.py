@@ -25,7 +25,7 @@ from outlast.bench.runner.trial import play
 from outlast.errors import CutShort, InputError
 from outlast.parallel import stopping_at_once
 
-Played = tuple[list[LedgerEntry], TrialEnd]
+PlayedTrial = tuple[list[LedgerEntry], TrialEnd]
 Workers = tuple[Executor, int]
 """An executor, and how many tasks it runs at once."""
 Task = TypeVar("Task")
@@ -39,9 +39,9 @@ _WORKER_DIED = "a worker process died. If that happens again, try --jobs 1."
 _pool_factory: ContextVar[Callable[[int], AbstractContextManager[Workers]]] = ContextVar("starter")
 
 
-def play_apart(
+def play_on_workers(
     trials: Iterable[TrialPlan], jobs: int, scheduler: str | None, traces: bool
-) -> Iterator[Played]:
+) -> Iterator[PlayedTrial]:
     """Play trials on workers, and yield each one's ledger entries and end.
 
     Results come in the order given, so the run folder is the same as that of a serial run.
@@ -55,7 +55,7 @@ def play_apart(
             raise CutShort(_WORKER_DIED) from None
 
 
-def on_cores(
+def map_on_workers(
     work: Callable[[Task], Result], tasks: Iterable[Task], jobs: int, scheduler: str | None = None
 ) -> Iterator[Result]:
     """Yield `work(task)` for each task in order, using `jobs` processes or a cluster."""
@@ -72,15 +72,15 @@ def on_cores(
             raise InputError("a log nests too deeply to go to a worker. Use --jobs 1.") from None
 
 
-def after_the_first(
+def map_after_warming_up(
     work: Callable[[Task], Result], tasks: Iterator[Task], jobs: int, scheduler: str | None = None
 ) -> Iterator[Result]:
-    """Map like `on_cores`, but do the first task here, so workers inherit what it loads."""
+    """Map like `map_on_workers`, but do the first task here, so workers inherit what it loads."""
     yield from map(work, islice(tasks, 1))
-    yield from on_cores(work, tasks, jobs, scheduler)
+    yield from map_on_workers(work, tasks, jobs, scheduler)
 
 
-def every_core() -> int:
+def default_jobs() -> int:
     """Return the default number of jobs, which is one for each core.
 
     It is 1 where workers cannot start, or where starting them would run the calling program again.
@@ -107,7 +107,7 @@ def _map_in_order(
         yield queued.popleft().result()
 
 
-def _play_collecting(trial: TrialPlan, traces: bool) -> Played:
+def _play_collecting(trial: TrialPlan, traces: bool) -> PlayedTrial:
     entries: list[LedgerEntry] = []
     with arms_print_to_stderr():
         return entries, play(trial, RunResources(entries.append, traces=traces))
@@ -131,7 +131,7 @@ def _end_with_parent() -> None:
 
 
 @contextmanager
-def one_pool() -> Iterator[None]:
+def shared_pool() -> Iterator[None]:
     """Reuse the first pool that starts within the block, since new workers have cold caches."""
     started: list[Workers] = []
 

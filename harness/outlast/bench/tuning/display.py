@@ -22,7 +22,7 @@ from outlast.io.write.document import (
     Table,
     cells,
 )
-from outlast.io.write.figures import count, dollars, listed, percent, plural
+from outlast.io.write.formatting import count, dollars, listed, percent, plural
 from outlast.io.write.result import CommandResult
 
 _RUN_FLAGS = (
@@ -154,7 +154,7 @@ def _verdict_lines(tuning: Tuning, confirmation: Confirmation) -> Iterator[str]:
     if better := [
         score.arm for score in tuning.trade_offs if score.arm in tuning.verdict.forgetful
     ]:
-        price = "forgetting, or by keeping less" if tuning.bar.min_kept else "forgetting"
+        price = "forgetting, or by keeping less" if tuning.loss_limits.min_kept else "forgetting"
         yield f"{listed(better, 3)} did better in the search, but only by {price}."
     if not confirmation.seeds_matter:
         yield "Seeds change only the wording here, so new ones test little. Add other scenarios."
@@ -193,7 +193,7 @@ def _why_pick_failed(tuning: Tuning, pick: Score | None, best: Score | None) -> 
     """Return a clause that says why the pick did not hold up on the unseen seeds."""
     if pick is None:
         return "it has an error"
-    if pick.least_kept is not None and pick.least_kept < (tuning.bar.min_kept or 0):
+    if pick.least_kept is not None and pick.least_kept < (tuning.loss_limits.min_kept or 0):
         return f"it keeps as little as {percent(pick.least_kept)} of the text"
     if pick.barred:
         return "it loses or forgets something"

@@ -12,7 +12,7 @@ from outlast.bench.plugins.arm_spec import ArmSpec
 from outlast.bench.runner.in_memory import trial_result
 from outlast.bench.runner.plan import Plan, make_plan
 from outlast.bench.runner.settings import Settings
-from outlast.bench.runner.workers import on_cores
+from outlast.bench.runner.workers import map_on_workers
 from outlast.bench.scenario.load import Workload
 from outlast.bench.tuning.candidates import BASELINE, complexity
 from outlast.io.write.terminal import progress
@@ -33,7 +33,7 @@ class Evaluator:
     trials: int = 0
 
     @property
-    def bar(self) -> LossLimits:
+    def loss_limits(self) -> LossLimits:
         return LossLimits(self.settings.min_kept, self.settings.max_missing)
 
     def plan(self, arms: Sequence[ArmSpec]) -> Plan:
@@ -57,7 +57,7 @@ class Evaluator:
     def verdict(self, arms: Iterable[str]) -> Verdict:
         """Compare the named arms by the rule that `outlast run` uses."""
         results = (trial for arm in arms for trial in self.arms.get(arm, {}).values())
-        return decide(results, BASELINE, self.bar)
+        return decide(results, BASELINE, self.loss_limits)
 
     def best(self, arms: Iterable[str]) -> str | None:
         """Return the cheapest eligible arm of those named, or None if none is eligible.
@@ -88,7 +88,7 @@ def _play_trials(plan: Plan) -> list[TrialResult]:
     trials, results = plan.trials, []
     jobs = min(plan.settings.jobs, len(trials))
     with progress(sum(trial.turns for trial in trials), "turn") as advance, stopping_at_once():
-        played = on_cores(trial_result, trials, jobs, plan.settings.scheduler)
+        played = map_on_workers(trial_result, trials, jobs, plan.settings.scheduler)
         for trial, result in zip(trials, played, strict=True):
             results.append(result)
             advance(trial.turns)

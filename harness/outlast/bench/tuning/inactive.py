@@ -16,7 +16,7 @@ from outlast.bench.runner.in_memory import play_in_memory
 from outlast.bench.runner.plan import Plan
 
 
-def never_acting(arms: Sequence[ArmSpec], baseline: Plan) -> set[str]:
+def inactive_arms(arms: Sequence[ArmSpec], baseline: Plan) -> set[str]:
     """The names of the arms that would change nothing in any trial of the baseline's plan."""
     watcher = _Watcher("", idle={arm.name: arm for arm in arms})
     for trial in baseline.trials:

@@ -53,7 +53,7 @@ def score(evaluator: Evaluator, arm: str, pick: str | None) -> Score:
         breaks=per_repeat("breaks"),
         lost=per_repeat("lost"),
         forgotten=per_repeat("forgotten"),
-        barred=evaluator.bar.disqualifies(evaluator.arms[arm]),
+        barred=evaluator.loss_limits.disqualifies(evaluator.arms[arm]),
         missing=share(
             sum(
                 trial.missing * trial.steps_completed

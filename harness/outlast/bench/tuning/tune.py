@@ -18,7 +18,7 @@ from outlast.bench.runner.settings import Settings
 from outlast.bench.scenario.load import Workload
 from outlast.bench.tuning.candidates import BASELINE, families
 from outlast.bench.tuning.evaluator import Evaluator
-from outlast.bench.tuning.inactive import never_acting
+from outlast.bench.tuning.inactive import inactive_arms
 from outlast.bench.tuning.scores import Score, score, trade_offs
 from outlast.errors import InputError
 from outlast.io.write.terminal import note
@@ -50,7 +50,7 @@ class Tuning:
 
     manifest: Manifest
     """The manifest of the baseline's trials in the search."""
-    bar: LossLimits
+    loss_limits: LossLimits
     verdict: Verdict
     """The verdict on the search's seeds, before the confirmation."""
     candidates: int
@@ -76,7 +76,7 @@ def tune(settings: Settings, workloads: list[Workload], arms: Sequence[ArmSpec])
     baseline = evaluator.plan([prefix])
     variants = families(arms)
     singles = list({arm.name: arm for family in variants.values() for arm in family}.values())
-    idle = never_acting(singles, baseline)
+    idle = inactive_arms(singles, baseline)
     note(f"Trying {len(singles) - len(idle):,} arms and settings.")
     evaluator.play([prefix, *(arm for arm in singles if arm.name not in idle)])
     if BASELINE in evaluator.failures:
@@ -93,7 +93,7 @@ def tune(settings: Settings, workloads: list[Workload], arms: Sequence[ArmSpec])
         failures, trials = failures | unseen.failures, trials + unseen.trials
     return Tuning(
         baseline.manifest,
-        evaluator.bar,
+        evaluator.loss_limits,
         verdict,
         candidates=len(evaluator.arms) + len(evaluator.failures) + len(idle),
         never_acted=sorted(idle),

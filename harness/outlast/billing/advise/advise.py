@@ -11,7 +11,7 @@ from pathlib import Path
 
 from outlast.bench.analysis.comparison import TIE
 from outlast.bench.plugins.arm_spec import ArmSpec
-from outlast.bench.runner.workers import one_pool
+from outlast.bench.runner.workers import shared_pool
 from outlast.billing.advise.agent_settings import AGENTS, Setting, Value, Values
 from outlast.billing.advise.replays import StoredSession, replay, stored
 from outlast.errors import InputError
@@ -95,7 +95,7 @@ def advise(
         for session in replayable(search, PriceBook(prices))
         if any(period.holds(call.time) for call in session.log.replies)
     )
-    with one_pool():
+    with shared_pool():
         sessions = list(stored(active_sessions, jobs, scheduler))
         if not sessions:
             narrowed = InputError("no session was active in this period. Widen --since or --until.")
@@ -142,8 +142,8 @@ def _advise_agents(
 def _single_changes(agent: str) -> Iterator[Values]:
     """Yield the changes to try: none at all, and then each value of each setting alone."""
     yield {}
-    for knob in AGENTS[agent].knobs if agent in AGENTS else ():
-        yield from ({knob.setting: value} for value in knob.values)
+    for setting in AGENTS[agent].settings if agent in AGENTS else ():
+        yield from ({setting.name: value} for value in setting.values)
 
 
 def _replays_for(
@@ -157,8 +157,8 @@ def _best_values(
 ) -> list[Advice]:
     """Return the best value of each setting that saves enough, largest saving first."""
     advice = []
-    for knob in AGENTS[agent].knobs if agent in AGENTS else ():
-        effects = ((value, _effect(sessions, {knob.setting: value})) for value in knob.values)
+    for setting in AGENTS[agent].settings if agent in AGENTS else ():
+        effects = ((value, _effect(sessions, {setting.name: value})) for value in setting.values)
         paying = [
             (value, effect)
             for value, effect in effects
@@ -175,17 +175,17 @@ def _best_values(
             value, effect = next(
                 (value, effect) for value, effect in candidates if effect.share > threshold
             )
-            now = _current_value(knob, value, sessions)
-            advice.append(Advice(knob.setting, now, value, effect, knob.loses))
+            now = _current_value(setting, value, sessions)
+            advice.append(Advice(setting.name, now, value, effect, setting.loses))
     return sorted(advice, key=lambda change: -change.effect.saving)
 
 
-def _current_value(knob: Setting, value: Value, sessions: Sequence[StoredSession]) -> Value:
+def _current_value(setting: Setting, value: Value, sessions: Sequence[StoredSession]) -> Value:
     """Return the present value under which most was spent, in the sessions that would change."""
     spent: defaultdict[Value, float] = defaultdict(float)
     for session in sessions:
-        if knob.acts(session.seen, value):
-            spent[knob.now(session.seen)] += session.recorded_cost
+        if setting.acts(session.seen, value):
+            spent[setting.now(session.seen)] += session.recorded_cost
     return max(spent, key=spent.__getitem__)
 
 

@@ -78,7 +78,7 @@ def _compacts_at(log: Log) -> int | None:
 class Setting:
     """One of an agent's settings, with the values to try and a way to infer the present one."""
 
-    setting: str
+    name: str
     values: tuple[Value, ...]
     now: Callable[[ObservedSettings], Value]
     acts: Callable[[ObservedSettings, Value], bool]
@@ -95,24 +95,24 @@ class AgentSettings:
     file: str
     idle: Values
     """The arm's settings that leave a log as it is, since the agent has acted on it already."""
-    knobs: tuple[Setting, ...]
+    settings: tuple[Setting, ...]
 
 
 def _choice_setting(
-    setting: str, names: Mapping[str, Value], seen: Callable[[ObservedSettings], str | None]
+    name: str, values: Mapping[str, Value], seen: Callable[[ObservedSettings], str | None]
 ) -> Setting:
-    """Describe a setting with fixed choices. `names` maps what a log shows to the agent's value."""
+    """Describe a setting of fixed choices. `values` maps what a log shows to the agent's value."""
 
     def now(observed: ObservedSettings) -> Value:
-        return names.get(seen(observed) or "")
+        return values.get(seen(observed) or "")
 
     return Setting(
-        setting, (*names.values(),), now, lambda observed, value: now(observed) not in (None, value)
+        name, (*values.values(),), now, lambda observed, value: now(observed) not in (None, value)
     )
 
 
 def _output_limit_setting(
-    setting: str, default: int, longest: Callable[[ObservedSettings], int], unit: int = 1
+    name: str, default: int, longest: Callable[[ObservedSettings], int], unit: int = 1
 ) -> Setting:
     """Describe a limit on tool output, which the agent counts in units of `unit` characters.
 
@@ -130,12 +130,12 @@ def _output_limit_setting(
     # Try a half, a quarter and an eighth of the default, but never under 4,000 characters.
     lower = sorted({max(4_000 // unit, round(default // divisor, -2)) for divisor in (2, 4, 8)})
     return Setting(
-        setting, (*reversed(lower),), now, acts, "cuts long output before the model sees it"
+        name, (*reversed(lower),), now, acts, "cuts long output before the model sees it"
     )
 
 
 def _compaction_setting(
-    setting: str,
+    name: str,
     values: tuple[Value, ...],
     now: Callable[[ObservedSettings], Value],
     threshold: Callable[[ObservedSettings, Value], float],
@@ -154,7 +154,7 @@ def _compaction_setting(
             < min(observed.longest_prompt, threshold(observed, now(observed)))
         )
 
-    return Setting(setting, values, now, acts, "has the history summarised sooner", needs or {})
+    return Setting(name, values, now, acts, "has the history summarised sooner", needs or {})
 
 
 def _claude_code_window(seen: ObservedSettings) -> int:

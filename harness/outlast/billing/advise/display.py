@@ -17,7 +17,7 @@ from outlast.billing.advise.advise import (
 )
 from outlast.billing.advise.agent_settings import AGENTS, Value
 from outlast.io.write.document import Block, Column, Heading, Lines, Preformatted, Table, cells
-from outlast.io.write.figures import cents, change, listed, percent, plural, whole
+from outlast.io.write.formatting import cents, change, listed, percent, plural, whole
 from outlast.io.write.result import CommandResult
 from outlast.io.write.text import csv_of
 from outlast.logs.importer.logged_provider import UNNAMED
@@ -153,7 +153,9 @@ def _verdict(agent: AgentAdvice) -> Iterator[str]:
         saved = _format_saving(combined)
         yield f"Setting {_format_changes(lossy)} {saves} {saved}, with {listed(losses)}."
     advised = _settings(agent.advice)
-    if rest := [knob.setting for knob in AGENTS[agent.agent].knobs if knob.setting not in advised]:
+    if rest := [
+        setting.name for setting in AGENTS[agent.agent].settings if setting.name not in advised
+    ]:
         yield f"No better value was found for {listed(rest)}."
 
 

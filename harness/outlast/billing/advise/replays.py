@@ -12,7 +12,7 @@ from outlast.bench.plugins.arm_spec import ArmSpec, installed_arm, with_settings
 from outlast.bench.runner.in_memory import play_in_memory
 from outlast.bench.runner.plan import TrialPlan, make_plan
 from outlast.bench.runner.settings import Settings
-from outlast.bench.runner.workers import after_the_first, on_cores
+from outlast.bench.runner.workers import map_after_warming_up, map_on_workers
 from outlast.bench.scenario.spool import Spool, SpooledWorkload
 from outlast.billing.advise.agent_settings import AGENTS, ObservedSettings, Value, Values
 from outlast.io.write.terminal import progress
@@ -55,9 +55,9 @@ class StoredSession:
         """The arm that replays this session with these settings changed, and all else as it was."""
         agent = AGENTS.get(self.agent)
         acting: dict[str, Value] = {}
-        for knob in agent.knobs if agent else ():
-            if knob.setting in changes and knob.acts(self.seen, changes[knob.setting]):
-                acting |= {**knob.needs, knob.setting: changes[knob.setting]}
+        for setting in agent.settings if agent else ():
+            if setting.name in changes and setting.acts(self.seen, changes[setting.name]):
+                acting |= {**setting.needs, setting.name: changes[setting.name]}
         if self.seen.pings and self.agent == "pi":
             acting.setdefault("cacheWarming", "idle")
         if not (agent and acting):
@@ -70,7 +70,7 @@ def stored(
 ) -> Iterator[StoredSession]:
     """Import the sessions in parallel, and yield each with its workload spooled to disk."""
     spool = Spool()
-    for session in after_the_first(_import, sessions, jobs, scheduler):
+    for session in map_after_warming_up(_import, sessions, jobs, scheduler):
         session.workload = spool.put(session.workload)
         yield session
 
@@ -86,7 +86,9 @@ def replay(
     batches = _batches(pending, jobs)
     tasks = ((session.workload, arms) for session, arms in batches)
     with progress(sum(map(len, pending.values())), "replay") as advance:
-        played = on_cores(_outcomes, tasks, min(jobs, len(batches)), scheduler) if batches else []
+        played = (
+            map_on_workers(_outcomes, tasks, min(jobs, len(batches)), scheduler) if batches else []
+        )
         for (session, arms), outcomes in zip(batches, played, strict=True):
             session.outcomes.update(zip(arms, outcomes, strict=True))
             advance(len(arms))

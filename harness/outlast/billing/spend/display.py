@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from outlast.billing.spend.bill import Bill, Session, UsageTally
 from outlast.io.write.charts import bar_chart, daily_chart
 from outlast.io.write.document import BLANK, Block, Column, Lines, Preformatted, Table, cells
-from outlast.io.write.figures import UNKNOWN, cents, listed, percent, plural, whole
+from outlast.io.write.formatting import UNKNOWN, cents, listed, percent, plural, whole
 from outlast.io.write.page import html_blocks, html_figure, html_page, html_section
 from outlast.io.write.result import CommandResult
 from outlast.io.write.text import csv_of
@@ -194,7 +194,7 @@ def _breakdown_table(bill: Bill) -> Table:
 
 
 def _session_table(bill: Bill, *, show_all: bool) -> Table:
-    sessions = dearest_sessions(bill)
+    sessions = sessions_by_cost(bill)
     shown = sessions if show_all else sessions[:_DEAREST_SESSIONS]
     columns: list[Column[Session]] = [
         ("project", lambda each: each.project[:_PROJECT_WIDTH]),
@@ -230,7 +230,7 @@ def _tally_cells(bill: Bill, tallies: Sequence[UsageTally]) -> tuple[list[str], 
     return cells(columns, tallies)
 
 
-def dearest_sessions(bill: Bill) -> list[Session]:
+def sessions_by_cost(bill: Bill) -> list[Session]:
     """Returns all sessions, the most expensive first."""
     return sorted(
         bill.sessions.values(), key=lambda each: (-each.tally.cost, -each.tally.prompt_tokens)
@@ -293,7 +293,7 @@ def _records(bill: Bill, by: str) -> list[dict[str, Any]]:
     if by != "session":
         return [{by: name, **asdict(tally)} for name, tally in grouped(bill, by)]
     rows = []
-    for session in dearest_sessions(bill):
+    for session in sessions_by_cost(bill):
         row = asdict(session)
         row.update(row.pop("tally"))
         if session.started:

@@ -15,7 +15,7 @@ from outlast.diagnosis.explain.findings import Break
 from outlast.diagnosis.explain.shortfalls import expiry_beside_break, falls_short, marker_limit
 from outlast.llm.prompt.difference import NOTHING, RequestSection, excerpts, is_miss
 from outlast.llm.prompt.prompt import Prompt
-from outlast.llm.prompt.tokenizers import WIDTH
+from outlast.llm.prompt.tokenizers import TOKEN_BYTES
 from outlast.llm.traffic.continuation import RequestOutline, new_turn
 from outlast.llm.traffic.exchange import sent_index
 
@@ -30,7 +30,7 @@ class BreakCandidate(NamedTuple):
     broke: Break
 
 
-def suspects(call: PricedRequest) -> tuple[list[BreakCandidate], set[Hashable]]:
+def break_candidates(call: PricedRequest) -> tuple[list[BreakCandidate], set[Hashable]]:
     """Return the possible breaks, the likeliest first, and the kinds that the usage rules out."""
     candidates, ignored_kinds = _ordered_candidates(call)
     old, new = call.warm.billing_line, call.exchange.billing_line
@@ -49,7 +49,7 @@ def suspects(call: PricedRequest) -> tuple[list[BreakCandidate], set[Hashable]]:
 
 
 def _ordered_candidates(call: PricedRequest) -> tuple[list[BreakCandidate], set[Hashable]]:
-    """Return what `suspects` does, without considering Claude Code's billing line."""
+    """Return what `break_candidates` does, without considering Claude Code's billing line."""
     candidates: list[BreakCandidate] = []
     ignored_kinds: set[Hashable] = set()
     exchange = call.exchange
@@ -125,7 +125,7 @@ def _break_in_prompt(call: PricedRequest, layer: LayeredDifference) -> tuple[Bre
     old, new = (
         Prompt(counter, tools_first=tools_first).show(side) for side in (layer.before, request)
     )
-    shared = 0 if section == "params" else new.tokens.shared_with(old.tokens) // WIDTH
+    shared = 0 if section == "params" else new.tokens.shared_with(old.tokens) // TOKEN_BYTES
     later = RequestOutline(request)
     turn = later.history[new_turn(RequestOutline(layer.before), later) :]
     new_turn_tokens = sum(counter.message(message).size for message in turn)

@@ -14,7 +14,7 @@ from outlast.diagnosis.explain.causes.catalogue import Cause
 from outlast.diagnosis.explain.causes.change import Change, describe_change
 from outlast.llm.prompt.difference import Difference, common_prefix, first_difference
 from outlast.llm.prompt.messages import Message, Request
-from outlast.llm.traffic.similarity import gist, is_only_reasoning
+from outlast.llm.traffic.similarity import content_hash, is_only_reasoning
 
 _FORMATTING_CAUSES = (Cause.ARGUMENTS, Cause.CALL_IDS, Cause.REASONING, Cause.WHITESPACE)
 _MAX_DIFFERENCES = 8
@@ -86,7 +86,7 @@ def _match_formatting(before: Request, after: Request) -> tuple[Message, ...]:
         if message.key in later_keys or not is_only_reasoning(message)
     ]
     pairs = zip(remaining, after.messages, strict=False)
-    matched = [new if gist(old) == gist(new) else old for old, new in pairs]
+    matched = [new if content_hash(old) == content_hash(new) else old for old, new in pairs]
     return (*matched, *remaining[len(matched) :])
 
 

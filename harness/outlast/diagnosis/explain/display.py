@@ -20,7 +20,7 @@ from outlast.diagnosis.explain.findings import (
 )
 from outlast.diagnosis.proxy_instructions import how_to_record
 from outlast.io.write.document import Block, Heading, Lines, Preformatted, Table
-from outlast.io.write.figures import UNKNOWN, dollars, listed, percent, plural, whole
+from outlast.io.write.formatting import UNKNOWN, dollars, listed, percent, plural, whole
 from outlast.llm.providers.dialect import DEFAULT_MODEL
 
 _WHITESPACE_SYMBOLS = {"\n": "↵", "\r": "␍", "\t": "→"}

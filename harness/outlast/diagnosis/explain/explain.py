@@ -10,8 +10,8 @@ from outlast.bench.ledger.folder import read_manifest
 from outlast.diagnosis.explain.accounting import RequestProvider
 from outlast.diagnosis.explain.findings import Break, Explanation, Finding, Miss, UsageTotals
 from outlast.diagnosis.explain.from_logs import explain_logs, holds_logs
-from outlast.diagnosis.explain.judge import RequestCheck, RequestChecker
 from outlast.diagnosis.explain.profiles import ProfileChooser
+from outlast.diagnosis.explain.request_checker import RequestCheck, RequestChecker
 from outlast.errors import InputError
 from outlast.io.read.fields import as_str
 from outlast.io.read.folders import is_run

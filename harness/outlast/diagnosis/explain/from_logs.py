@@ -22,7 +22,7 @@ from outlast.diagnosis.explain.findings import (
     timestamp,
 )
 from outlast.diagnosis.explain.profiles import ProfileChooser
-from outlast.io.write.figures import plural
+from outlast.io.write.formatting import plural
 from outlast.io.write.terminal import note, warn
 from outlast.llm.providers.families import family
 from outlast.llm.providers.prices import MILLION

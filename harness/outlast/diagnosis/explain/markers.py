@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 
 from outlast.diagnosis.explain.causes.catalogue import Cause
 from outlast.io.read.fields import as_str, at, objects
-from outlast.io.write.figures import plural
+from outlast.io.write.formatting import plural
 from outlast.llm.prompt.counting import TokenCounter
 from outlast.llm.prompt.messages import MARKERS, Message, Request
 from outlast.llm.prompt.usage import CacheLifetime
 from outlast.llm.prompt.validity import MOST_MARKERS, marker_fault, marker_holders
 from outlast.llm.providers.profile import Provider
-from outlast.llm.traffic.similarity import remembered
+from outlast.llm.traffic.similarity import cached_per_message
 
 _ON_BEDROCK = re.compile(r"(^|[./])anthropic\.|bedrock")
 
@@ -173,7 +173,7 @@ def _blocks(request: Request, counter: TokenCounter) -> Iterator[tuple[str, Any,
             start = end
 
 
-@remembered
+@cached_per_message
 def _message_blocks(message: Message) -> list[tuple[str, Any]]:
     """Returns each block's kind and marker. A marker on the message counts for its last block."""
     body = message.body

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from outlast.diagnosis.explain.display import share, visible
 from outlast.diagnosis.prompts.survey import LONG_PATH, Fix, PromptSurvey
 from outlast.io.write.document import BLANK, Block, Lines, Table
-from outlast.io.write.figures import plural, whole
+from outlast.io.write.formatting import plural, whole
 
 _LONGEST_NAME = 60
 

@@ -37,7 +37,7 @@ def warn(message: str) -> None:
     _LOGGER.warning(printable(message))
 
 
-def complain(message: str) -> None:
+def log_error(message: str) -> None:
     """Log an error message, without raising."""
     _LOGGER.error(printable(message))
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from decimal import ROUND_CEILING, Context, Decimal
 
 from outlast.errors import CutShort, InputError
-from outlast.io.write.figures import dollars
+from outlast.io.write.formatting import dollars
 from outlast.llm.endpoints.base import Spend
 from outlast.llm.endpoints.default_cap import DefaultCap
 from outlast.llm.providers.prices import Prices

@@ -9,7 +9,7 @@ from functools import cache
 from math import inf
 
 from outlast import bundled
-from outlast.io.write.figures import dollars
+from outlast.io.write.formatting import dollars
 from outlast.llm.endpoints.base import Spend
 from outlast.llm.prompt.usage import Usage
 from outlast.llm.protocols.response import SIMULATOR_NAME

@@ -18,7 +18,7 @@ from outlast.io.read.models import StrictModel
 from outlast.llm.prompt.messages import Message, Request, Tools, compact_json
 from outlast.llm.prompt.tokenizers import (
     DEFAULT_ENCODING,
-    WIDTH,
+    TOKEN_BYTES,
     huggingface_tokenizer,
     tiktoken_tokenizer,
 )
@@ -130,7 +130,9 @@ class TokenCounter:
             text = self.tokenizer.tokens(self.definitions(tools))
             overhead = model.per_tool_list + model.per_tool * len(tools.body)
             tokens = self._framed("tools", text, overhead, tools.key)[0]
-            segment = tools.memo[self] = Segment(tokens, len(tokens) // WIDTH, marked=tools.marked)
+            segment = tools.memo[self] = Segment(
+                tokens, len(tokens) // TOKEN_BYTES, marked=tools.marked
+            )
         return segment
 
     def texts(self, message: Message) -> list[str]:
@@ -154,13 +156,13 @@ class TokenCounter:
             overhead += model.per_tool_batch + model.per_tool_call * len(message.calls)
         pieces = [self.tokenizer.tokens(text) if text else b"" for text in self.texts(message)]
         tokens, head_size = self._framed(message.role, b"".join(pieces), overhead, message.key)
-        size = len(tokens) // WIDTH
+        size = len(tokens) // TOKEN_BYTES
         part_ends = []
         text_bytes = len(pieces[0])  # The reasoning comes before the content parts.
         for piece, (_, marked) in zip(pieces[1:], message.parts[:-1], strict=False):
             text_bytes += len(piece)
             part_ends.append(
-                (min(size, head_size + round(text_bytes // WIDTH * model.scale)), marked)
+                (min(size, head_size + round(text_bytes // TOKEN_BYTES * model.scale)), marked)
             )
         return Segment(tokens, size, tuple(part_ends), message.marked, message.role)
 
@@ -170,11 +172,13 @@ class TokenCounter:
         The tail is made from `key`, so that a change outside the text, such as a new call id, still
         ends a cache match.
         """
-        size = max(0, round(len(text) // WIDTH * self.model.scale + overhead + HALF_UP))
+        size = max(0, round(len(text) // TOKEN_BYTES * self.model.scale + overhead + HALF_UP))
         head_size = max(0, min(self.priming, round(overhead) - 1))
         scaled = text if self.model.scale == 1 else _rescaled(text, self.model.scale)
-        head_and_text = (_framing_tokens(role, head_size) + scaled)[: size * WIDTH]
-        return head_and_text + _framing_tokens(key, size - len(head_and_text) // WIDTH), head_size
+        head_and_text = (_framing_tokens(role, head_size) + scaled)[: size * TOKEN_BYTES]
+        return head_and_text + _framing_tokens(
+            key, size - len(head_and_text) // TOKEN_BYTES
+        ), head_size
 
 
 @cache
@@ -192,7 +196,7 @@ def _spaced_call(name: str, arguments: str) -> str:
 def _framing_tokens(label: str, size: int) -> bytes:
     """Returns `size` tokens made from a label. Their high bit keeps them out of any vocabulary."""
     token = zlib.crc32(label.encode(errors="replace")) | _FRAMING_BIT
-    return token.to_bytes(WIDTH, sys.byteorder) * size
+    return token.to_bytes(TOKEN_BYTES, sys.byteorder) * size
 
 
 def _rescaled(tokens: bytes, scale: float) -> bytes:

@@ -9,7 +9,7 @@ import json
 from dataclasses import dataclass
 from typing import Self
 
-from outlast.io.write.figures import plural
+from outlast.io.write.formatting import plural
 from outlast.llm.prompt.difference import Difference, common_prefix, excerpts
 from outlast.llm.prompt.messages import Message, Request, compact_json
 

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 from outlast.llm.prompt.counting import Segment, TokenCounter
 from outlast.llm.prompt.difference import common_prefix
 from outlast.llm.prompt.messages import Message, Request, shared_length
-from outlast.llm.prompt.tokenizers import WIDTH
+from outlast.llm.prompt.tokenizers import TOKEN_BYTES
 
 
 class TokenSequence(NamedTuple):
@@ -29,11 +29,11 @@ class TokenSequence(NamedTuple):
     @property
     def size(self) -> int:
         """The length of the sequence in tokens."""
-        return self.end // WIDTH
+        return self.end // TOKEN_BYTES
 
     def first(self, size: int) -> "TokenSequence":
         """Returns the first `size` tokens."""
-        return TokenSequence(self.buffer, min(self.end, size * WIDTH))
+        return TokenSequence(self.buffer, min(self.end, size * TOKEN_BYTES))
 
     def then(self, more: bytes) -> "TokenSequence":
         """Returns this sequence followed by `more`."""
@@ -58,7 +58,11 @@ class TokenSequence(NamedTuple):
 
     def matching(self, data: bytes | memoryview, start: int) -> int:
         """Returns how many bytes of whole tokens `data` shares with this sequence from `start`."""
-        return min(common_prefix(data, self.buffer, start), self.end - start) // WIDTH * WIDTH
+        return (
+            min(common_prefix(data, self.buffer, start), self.end - start)
+            // TOKEN_BYTES
+            * TOKEN_BYTES
+        )
 
 
 class Prompt:

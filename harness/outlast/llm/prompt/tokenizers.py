@@ -1,6 +1,6 @@
 """Turns text into tokens, and caches them so that each distinct text is tokenised once.
 
-Tokens are kept as bytes, `WIDTH` to a token, so that joining and comparing prompts runs in C.
+Tokens are kept as bytes, `TOKEN_BYTES` to a token, so that joining and comparing prompts runs in C.
 """
 
 import re
@@ -16,7 +16,7 @@ from pathlib import Path
 from outlast.errors import InputError
 from outlast.io.read.paths import expand_home
 
-WIDTH = 4
+TOKEN_BYTES = 4
 """The bytes in one token."""
 DEFAULT_ENCODING = "cl100k_base"
 
@@ -50,7 +50,7 @@ class Tokenizer:
         self._lock = threading.Lock()
 
     def tokens(self, text: str) -> bytes:
-        """Returns the token ids of a text, `WIDTH` bytes to each."""
+        """Returns the token ids of a text, `TOKEN_BYTES` bytes to each."""
         if (known := self.known.get(text)) is not None:
             return known
         if self._splittable and (salt := _SALT_LINE.match(text)):
@@ -62,7 +62,7 @@ class Tokenizer:
         return b"".join(map(self._cached_tokens, pieces))
 
     def count(self, text: str) -> int:
-        return len(self.tokens(text)) // WIDTH
+        return len(self.tokens(text)) // TOKEN_BYTES
 
     def remember(self, text: str, tokens: bytes) -> None:
         """Caches the tokens of a text, and evicts the oldest texts if the cache is full."""

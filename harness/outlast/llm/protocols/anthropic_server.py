@@ -194,7 +194,7 @@ def token_count_body(tokens: int) -> Record:
     return {"input_tokens": tokens}
 
 
-def whole(completion: Completion) -> Record:
+def response_body(completion: Completion) -> Record:
     """Returns the response body for a completion."""
     reply, usage = completion.reply, completion.usage
     content: list[Record] = [{"type": "text", "text": reply.text}] if reply.text else []

@@ -53,7 +53,7 @@ def allowed_output(prompt: int, output: int, window: int) -> int:
     return output
 
 
-def whole(completion: Completion) -> Record:
+def response_body(completion: Completion) -> Record:
     """Returns the response body for a completion."""
     reply, usage = completion.reply, completion.usage
     if completion.cut_by:

@@ -168,7 +168,7 @@ def token_count_body(tokens: int) -> Record:
     return {"object": "response.input_tokens", "input_tokens": tokens}
 
 
-def whole(completion: Completion) -> Record:
+def response_body(completion: Completion) -> Record:
     """Returns the response body for a completion."""
     reply, usage = completion.reply, completion.usage
     status = "incomplete" if completion.cut_by else "completed"

@@ -51,7 +51,7 @@ class ServerProtocol(Protocol):
     def allowed_output(self, prompt: int, output: int, window: int) -> int:
         """Returns how many of `output` tokens may be written, or raises `RequestRefused`."""
 
-    def whole(self, completion: Completion) -> Record:
+    def response_body(self, completion: Completion) -> Record:
         """Returns the response body for a completion."""
 
     def events(self, response: Record, request_body: Record) -> Iterator[bytes]:

@@ -125,7 +125,7 @@ class _Routes:
                 )
             )
             raise
-        response_body = protocol.whole(completion)
+        response_body = protocol.response_body(completion)
         if protocol is responses and body.get("store") is not False:
             # A request that continues this one does not inherit its instructions.
             history = request.messages[1:] if body.get("instructions") else request.messages

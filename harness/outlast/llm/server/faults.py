@@ -67,7 +67,7 @@ class Faults:
 
 def _start_of_reply(protocol: ServerProtocol, stream: bool) -> bytes:
     reply = Message.of({"role": "assistant", "content": "This reply breaks off"})
-    body = protocol.whole(Completion("cut", reply))
+    body = protocol.response_body(Completion("cut", reply))
     if stream:
         return b"".join(islice(protocol.events(body, {}), _EVENTS_BEFORE_CUT))
     return json_bytes(body)[:-_BYTES_CUT_OFF]

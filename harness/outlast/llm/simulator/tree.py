@@ -4,7 +4,7 @@ Nearly every prompt extends the one before it, so the tree remembers the path of
 that it stored. The next one skips the part of that path which it shares, and costs only as much as
 it adds.
 
-Public lengths are in tokens. Offsets inside the tree are in bytes, `WIDTH` to a token.
+Public lengths are in tokens. Offsets inside the tree are in bytes, `TOKEN_BYTES` to a token.
 """
 
 from bisect import bisect_right
@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from outlast.llm.prompt.prompt import TokenSequence
-from outlast.llm.prompt.tokenizers import WIDTH
+from outlast.llm.prompt.tokenizers import TOKEN_BYTES
 
 # An edge is copied whenever it grows, so a long one gets a child instead.
 _MAX_GROWING_EDGE_BYTES = 32_768
@@ -102,9 +102,11 @@ class PrefixTree:
         """Returns how much of `tokens` the tree holds. A match does not count as a use."""
         path = self._last_path
         node, offset = self._node_at(scope, path.shared_nodes(scope, tokens, tokens.end))
-        path_shared = offset // WIDTH
+        path_shared = offset // TOKEN_BYTES
         other_entries: list[int] = []
-        while node.children and (child := node.children.get(tokens.part(offset, offset + WIDTH))):
+        while node.children and (
+            child := node.children.get(tokens.part(offset, offset + TOKEN_BYTES))
+        ):
             matched = tokens.matching(child.edge, offset)
             node = child
             offset += matched
@@ -112,18 +114,20 @@ class PrefixTree:
                 diverges = offset < tokens.end
                 break
             if node.is_entry:
-                other_entries.append(offset // WIDTH)
+                other_entries.append(offset // TOKEN_BYTES)
         else:
             diverges = offset < tokens.end and bool(node.children)
-        return Match(offset // WIDTH, path.entries, path_shared, other_entries, diverges)
+        return Match(offset // TOKEN_BYTES, path.entries, path_shared, other_entries, diverges)
 
     def store(
         self, scope: Hashable, tokens: TokenSequence, now: float, entries: Iterable[int] = ()
     ) -> None:
         """Stores `tokens` as used at `now`, and makes entries of the prefixes of these lengths."""
         path = self._last_path
-        entry_ends = {length * WIDTH for length in entries if length}
-        new_ends = [end for end in entry_ends if not _sorted_contains(path.entries, end // WIDTH)]
+        entry_ends = {length * TOKEN_BYTES for length in entries if length}
+        new_ends = [
+            end for end in entry_ends if not _sorted_contains(path.entries, end // TOKEN_BYTES)
+        ]
         # The walk must start before the first new entry, as a node has to end there.
         may_skip = min(new_ends) - 1 if new_ends else tokens.end
         shared_nodes = path.shared_nodes(scope, tokens, may_skip)
@@ -131,18 +135,18 @@ class PrefixTree:
         node, offset = self._node_at(scope, shared_nodes)
         for stop in sorted({*entry_ends, tokens.end}):
             while offset < stop:
-                first_token = tokens.part(offset, offset + WIDTH)
+                first_token = tokens.part(offset, offset + TOKEN_BYTES)
                 child = node.children.get(first_token)
                 if child is None and node.may_grow:
                     # Lengthening the leaf keeps a growing conversation to a few nodes.
                     child = path.nodes.pop()
                     path.ends.pop()
                     child.edge += tokens.part(offset, stop)
-                    self.size += (stop - offset) // WIDTH
+                    self.size += (stop - offset) // TOKEN_BYTES
                     offset = stop - len(child.edge)
                 elif child is None:
                     child = node.children[first_token] = _Node(tokens.part(offset, stop), node)
-                    self.size += (stop - offset) // WIDTH
+                    self.size += (stop - offset) // TOKEN_BYTES
                 else:
                     matched = min(tokens.matching(child.edge, offset), stop - offset)
                     if matched < len(child.edge):
@@ -154,7 +158,7 @@ class PrefixTree:
                 path.nodes.append(node)
                 path.ends.append(offset)
                 if node.is_entry:
-                    path.entries.append(offset // WIDTH)
+                    path.entries.append(offset // TOKEN_BYTES)
         path.scope, path.tokens, path.used = scope, tokens, now
 
     def expire(self, before: float) -> None:
@@ -170,10 +174,10 @@ class PrefixTree:
             if not self._last_used:
                 self._cut_last_path(0)
             leaf = next(iter(self._last_used))
-            if excess * WIDTH >= len(leaf.edge):
+            if excess * TOKEN_BYTES >= len(leaf.edge):
                 self._remove(leaf)
             else:
-                leaf.edge = leaf.edge[: -excess * WIDTH]
+                leaf.edge = leaf.edge[: -excess * TOKEN_BYTES]
                 leaf.is_entry = False
                 self.size = capacity
 
@@ -190,13 +194,13 @@ class PrefixTree:
             return
         self._last_used.update(dict.fromkeys(reversed(path.nodes[keep:]), path.used))
         del path.nodes[keep:], path.ends[keep:]
-        length = path.ends[-1] // WIDTH if keep else 0
+        length = path.ends[-1] // TOKEN_BYTES if keep else 0
         del path.entries[bisect_right(path.entries, length) :]
 
     def _remove(self, leaf: _Node) -> None:
         assert leaf.parent is not None
-        del self._last_used[leaf], leaf.parent.children[leaf.edge[:WIDTH]]
-        self.size -= len(leaf.edge) // WIDTH
+        del self._last_used[leaf], leaf.parent.children[leaf.edge[:TOKEN_BYTES]]
+        self.size -= len(leaf.edge) // TOKEN_BYTES
 
 
 def _sorted_contains(ordered: list[int], value: int) -> bool:
@@ -206,7 +210,7 @@ def _sorted_contains(ordered: list[int], value: int) -> bool:
 
 def _split(parent: _Node, child: _Node, offset: int) -> _Node:
     """Cuts the edge to `child` at a byte offset, and returns the new node at the cut."""
-    upper = parent.children[child.edge[:WIDTH]] = _Node(child.edge[:offset], parent)
+    upper = parent.children[child.edge[:TOKEN_BYTES]] = _Node(child.edge[:offset], parent)
     child.edge, child.parent = child.edge[offset:], upper
-    upper.children[child.edge[:WIDTH]] = child
+    upper.children[child.edge[:TOKEN_BYTES]] = child
     return upper

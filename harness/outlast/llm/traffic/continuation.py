@@ -16,13 +16,13 @@ from itertools import islice, pairwise, takewhile
 from outlast.llm.prompt.messages import Message, Request
 from outlast.llm.traffic.similarity import (
     SIMILAR,
+    cached_per_message,
     call_ids,
-    gist,
+    content_hash,
     is_summary,
-    remembered,
     similarity,
-    squeezed,
     without_notes,
+    without_whitespace,
 )
 
 _GENERATED_ROLES = ("assistant", "tool")
@@ -82,9 +82,9 @@ class RequestOutline:
         )
 
     @cached_property
-    def gists(self) -> Counter[int]:
-        """How often each `gist` occurs in the history."""
-        return Counter(map(gist, self.history))
+    def content_hashes(self) -> Counter[int]:
+        """How often each `content_hash` occurs in the history."""
+        return Counter(map(content_hash, self.history))
 
     @cached_property
     def turns(self) -> list[int]:
@@ -105,7 +105,10 @@ def new_turn(earlier: RequestOutline, later: RequestOutline) -> int:
     history = later.history
     start = later.turns[-1] if later.turns else len(history)
     replies = [message for message in history[start:] if message.role == "assistant"]
-    if any(later.gists[gist(message)] > earlier.gists[gist(message)] for message in replies):
+    if any(
+        later.content_hashes[content_hash(message)] > earlier.content_hashes[content_hash(message)]
+        for message in replies
+    ):
         return start
     # The same call again is new if it has a new id.
     ids = frozenset().union(*map(call_ids, replies))
@@ -125,9 +128,9 @@ def answers_question_of(earlier: RequestOutline, later: RequestOutline) -> bool:
     )
 
 
-@remembered
+@cached_per_message
 def _hash_without_notes(message: Message) -> int:
-    return hash((message.role, squeezed(without_notes(message.text))))
+    return hash((message.role, without_whitespace(without_notes(message.text))))
 
 
 def rewords_opening(earlier: RequestOutline, later: RequestOutline) -> bool:
@@ -197,9 +200,9 @@ class _Comparison:
         self.kept = _kept_messages(self.lost, self.rewritten)
         self.shares_generated = any(map(_is_generated, later.history[: self.shared_length]))
         """Whether the shared start holds anything that a model or a tool wrote."""
-        reply = {(gist(message), call_ids(message)) for message in earlier.reply}
+        reply = {(content_hash(message), call_ids(message)) for message in earlier.reply}
         self.has_reply = any(
-            (gist(message), call_ids(message)) in reply for message in later.history[turn:]
+            (content_hash(message), call_ids(message)) in reply for message in later.history[turn:]
         )
         """Whether the new turn is the recorded reply to the earlier request."""
 
@@ -214,8 +217,8 @@ class _Comparison:
     @cached_property
     def summarised(self) -> bool:
         """Whether something that calls itself a summary stands where messages were lost."""
-        known = set(map(gist, self.earlier.request.messages))
-        new = (message for message in self.rest if gist(message) not in known)
+        known = set(map(content_hash, self.earlier.request.messages))
+        new = (message for message in self.rest if content_hash(message) not in known)
         return len(self.lost) >= _SHORTEST_COMPACTED and any(map(is_summary, islice(new, _NEAREST)))
 
     def is_fork(self) -> bool:
@@ -321,15 +324,15 @@ def _kept_messages(old: Sequence[Message], new: Sequence[Message]) -> list[_Kept
     """Returns the messages of `new` that are also in `old`, whether identical or changed."""
     old_keys = {message.key for message in old}
     old_ids = frozenset().union(*map(call_ids, old))
-    unmatched_gists = Counter(map(gist, old))
+    unmatched_gists = Counter(map(content_hash, old))
     maybe_edited = _edit_candidates(old, new)
     comparisons_left = 2 * _NEAREST
     kept = []
     for index, message in enumerate(new):
         ids = call_ids(message)
         closeness: float = 0
-        if unmatched_gists[gist(message)] > 0:
-            unmatched_gists[gist(message)] -= 1
+        if unmatched_gists[content_hash(message)] > 0:
+            unmatched_gists[content_hash(message)] -= 1
             if message.key in old_keys:
                 closeness = _IDENTICAL
             elif ids and not ids & old_ids:
@@ -350,11 +353,11 @@ def _kept_messages(old: Sequence[Message], new: Sequence[Message]) -> list[_Kept
 
 def _edit_candidates(old: Sequence[Message], new: Sequence[Message]) -> list[Message]:
     """Returns the first and last few texts of `old` that `new` lacks, and may hold edited."""
-    new_gists = set(map(gist, new))
+    new_gists = set(map(content_hash, new))
     missing = [
         message
         for message in old
-        if gist(message) not in new_gists and message.role != "tool" and message.text
+        if content_hash(message) not in new_gists and message.role != "tool" and message.text
     ]
     return missing if len(missing) <= 2 * _NEAREST else missing[:_NEAREST] + missing[-_NEAREST:]
 

@@ -25,7 +25,7 @@ from outlast.llm.traffic.continuation import (
     rewords_opening,
 )
 from outlast.llm.traffic.exchange import Exchange, Link
-from outlast.llm.traffic.similarity import call_ids, gist, remembered, without_notes
+from outlast.llm.traffic.similarity import cached_per_message, call_ids, content_hash, without_notes
 
 # These bound the search, so that a request takes the same time however many came before it.
 _HEADS_PER_KEY = 4
@@ -257,7 +257,7 @@ def _best_head(later: RequestOutline, heads: set[_Head]) -> _Head | None:
         earlier = head.outline
         if score := continuation_score(earlier, later):
             # A request for a summary holds the most, but the conversation does not go on from it.
-            end_is_dropped = gist(earlier.history[-1]) not in later.gists
+            end_is_dropped = content_hash(earlier.history[-1]) not in later.content_hashes
             is_aside = head.broke in heads and earlier.tools != later.tools and end_is_dropped
             appends = first_difference(earlier.request, later.request) is None
             # A sibling that is a step ahead can resemble `later` more than its own past does.
@@ -280,11 +280,11 @@ def _search_keys(outline: RequestOutline) -> set[Hashable]:
     """Returns the keys to look a request up by: its messages, call ids and first inputs' edges."""
     messages = (*outline.request.messages, *outline.reply)
     first_inputs = outline.history[: outline.turns[0] if outline.turns else None]
-    search_keys: set[Hashable] = set(map(gist, messages))
+    search_keys: set[Hashable] = set(map(content_hash, messages))
     return search_keys.union(*map(call_ids, messages), *map(_edge_hashes, first_inputs))
 
 
-@remembered
+@cached_per_message
 def _edge_hashes(message: Message) -> tuple[int, ...]:
     """Hashes the start and the end of a message separately, as an edit seldom reaches both."""
     text = without_notes(message.text).strip()

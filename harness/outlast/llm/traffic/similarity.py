@@ -39,7 +39,7 @@ def common_ends(first: str, second: str) -> tuple[int, int]:
     return start, common_prefix(first[start:][::-1], second[start:][::-1])
 
 
-def squeezed(text: str) -> str:
+def without_whitespace(text: str) -> str:
     """Returns the text without any white space."""
     return "".join(text.split())
 
@@ -67,7 +67,7 @@ def similarity(first: str, second: str) -> float:
     """
     if first == second:
         return 1.0
-    short, long = sorted((squeezed(first), squeezed(second)), key=len)
+    short, long = sorted((without_whitespace(first), without_whitespace(second)), key=len)
     if not short:
         return 0.0
     if short == long:
@@ -84,11 +84,11 @@ def similarity(first: str, second: str) -> float:
     if bare_short == bare_long or (len(bare_short) >= _SHORTEST_QUOTE and bare_short in bare_long):
         return 0.9 + 0.05 * common_end_length / len(long)
     shared_lines = set(first.split("\n")) & set(second.split("\n"))
-    shared_line_length = sum(len(squeezed(line)) for line in shared_lines)
+    shared_line_length = sum(len(without_whitespace(line)) for line in shared_lines)
     return 0.9 * min(1.0, 2 * max(common_end_length, shared_line_length) / (len(short) + len(long)))
 
 
-def remembered(function: Callable[[Message], T]) -> Callable[[Message], T]:
+def cached_per_message(function: Callable[[Message], T]) -> Callable[[Message], T]:
     """Caches a function's result on each message, so that it is freed with the message."""
 
     @wraps(function)
@@ -101,22 +101,22 @@ def remembered(function: Callable[[Message], T]) -> Callable[[Message], T]:
     return once
 
 
-@remembered
-def gist(message: Message) -> int:
+@cached_per_message
+def content_hash(message: Message) -> int:
     """Returns a hash of a message that ignores its ids, reasoning, spacing and order of keys."""
     calls = tuple((name, canonical(arguments)) for _, name, arguments in message.calls)
-    text = squeezed(message.text)
+    text = without_whitespace(message.text)
     return hash((message.role, text, calls)) if text or calls else hash(message.key)
 
 
-@remembered
+@cached_per_message
 def call_ids(message: Message) -> frozenset[tuple[str, str]]:
     """Returns the ids of the tool calls that a message makes or answers, each with its role."""
     ids = [call[0] for call in message.calls] or [message.body.get("tool_call_id", "")]
     return frozenset((message.role, str(call_id)) for call_id in ids if call_id)
 
 
-@remembered
+@cached_per_message
 def is_summary(message: Message) -> bool:
     """Whether a message is a provider's compaction, or a text that calls itself a summary."""
     is_compaction = any(

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from outlast.io.write.figures import listed, plural
+from outlast.io.write.formatting import listed, plural
 from outlast.logs.importer.fit import TokenFit
 from outlast.logs.importer.logged_provider import UNNAMED
 from outlast.logs.sessions.transcript import Log, LoggedCompaction

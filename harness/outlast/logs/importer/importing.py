@@ -26,7 +26,7 @@ from outlast.logs.importer.writer import to_yaml
 from outlast.logs.sessions.charges import Biller, CostByCharge
 from outlast.logs.sessions.detect import read_logs
 from outlast.logs.sessions.discovery import LogFinder
-from outlast.logs.sessions.file_access import recognise
+from outlast.logs.sessions.file_access import detect_file_access
 from outlast.logs.sessions.period import local_day
 from outlast.logs.sessions.transcript import Log, ModelCall
 
@@ -73,7 +73,7 @@ class ImportedLog:
         return SpooledWorkload.of(workload, digest(json_bytes(content)), self.tokens)
 
 
-def tell(path: Path | str, findings: list[str], doubts: list[str]) -> None:
+def print_findings(path: Path | str, findings: list[str], doubts: list[str]) -> None:
     """Print an import's findings and warnings to stderr."""
     note("\n  ".join([f"{path}: {findings[0]}", *findings[1:]]))
     for doubt in doubts:
@@ -137,7 +137,7 @@ def replayable(finder: LogFinder, book: PriceBook) -> Iterator[ReplayableSession
 def imported(session: ReplayableSession, text_mode: AsWritten | None = None) -> ImportedLog:
     """Convert a session into scenario data, without printing anything."""
     log = session.log
-    recognise(log)
+    detect_file_access(log)
     token_fit = fit(log)
     findings = [import_notes.describe_contents(log), import_notes.describe_fit(log, token_fit)]
     head = {
@@ -158,7 +158,7 @@ def _import_file(path: Path, text_mode: AsWritten, book: PriceBook) -> ImportedL
     session = _without_copied_calls(read_log(path), biller, book)
     assert session, "no call of the first log is a copy"
     result = imported(session, text_mode)
-    tell(result.path, result.findings, result.doubts)
+    print_findings(result.path, result.findings, result.doubts)
     return result
 
 

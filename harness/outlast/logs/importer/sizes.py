@@ -12,7 +12,7 @@ from outlast.bench.context.render import Renderer
 from outlast.llm.prompt.counting import TokenModel, counter_for
 from outlast.llm.prompt.messages import Request
 from outlast.llm.prompt.salt import SALT_DIGITS
-from outlast.llm.prompt.tokenizers import DEFAULT_ENCODING, WIDTH, tiktoken_tokenizer
+from outlast.llm.prompt.tokenizers import DEFAULT_ENCODING, TOKEN_BYTES, tiktoken_tokenizer
 from outlast.logs.sessions.transcript import (
     LoggedCompaction,
     ModelCall,
@@ -36,7 +36,7 @@ def tokens_in(text: str) -> int:
     """Count the tokens of a text, caching them until the log is done."""
     if (tokens := _token_cache.get(text)) is None:
         tokens = _token_cache[text] = tiktoken_tokenizer(DEFAULT_ENCODING).tokens(text)
-    return len(tokens) // WIDTH
+    return len(tokens) // TOKEN_BYTES
 
 
 def take_counted() -> dict[str, bytes]:

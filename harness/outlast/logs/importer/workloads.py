@@ -18,7 +18,7 @@ from outlast.bench.scenario.load import (
 )
 from outlast.bench.scenario.spool import Spool, SpooledWorkload
 from outlast.errors import InputError
-from outlast.io.write.figures import listed, plural
+from outlast.io.write.formatting import listed, plural
 from outlast.io.write.saving import save
 from outlast.io.write.terminal import note, warn
 
@@ -72,14 +72,14 @@ def _import_logs(sources: list[str], prices: str | None, jobs: int) -> dict[str,
 
     A single session is described in full on stderr. Several get a summary of a line or two.
     """
-    from outlast.bench.runner.workers import after_the_first
-    from outlast.logs.importer.importing import tell
+    from outlast.bench.runner.workers import map_after_warming_up
+    from outlast.logs.importer.importing import print_findings
 
     spool = Spool()
-    results = after_the_first(_import_session, _find_sessions(sources, prices), jobs)
+    results = map_after_warming_up(_import_session, _find_sessions(sources, prices), jobs)
     sessions = [session._replace(workload=spool.put(session.workload)) for session in results]
     if len(sessions) == 1:
-        tell(sessions[0].workload.source, sessions[0].findings, sessions[0].doubts)
+        print_findings(sessions[0].workload.source, sessions[0].findings, sessions[0].doubts)
     else:
         with_warnings = sum(bool(session.doubts) for session in sessions)
         summary = f"{len(sessions):,} sessions."

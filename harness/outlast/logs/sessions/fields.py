@@ -80,7 +80,7 @@ def _part_text(part: Any) -> str:
     return compact_json(part)
 
 
-def usage_apart(
+def usage_excluding_cache(
     uncached: Any, read: Any, written: Any, output: Any, reasoning: Any = None
 ) -> Usage:
     """Return the usage of a format whose input count leaves out what the cache read and wrote."""

@@ -50,7 +50,7 @@ _MAY_ONLY_READ = re.compile(
 _SCRIPT_HEADER = re.compile(r"\AScript .*\n(Wall time.*\n)?Output:\s*")
 
 
-def recognise(log: Log) -> None:
+def detect_file_access(log: Log) -> None:
     """Set `access` on every tool call in the log, giving each file one consistent path."""
     calls = []
     for transcript in log.transcripts:
@@ -71,8 +71,8 @@ def recognise(log: Log) -> None:
 def is_read(call: ToolUse) -> bool:
     """Return whether a tool call reads a file.
 
-    This is many times faster than `recognise`, because a call to a read tool is judged by its
-    name alone, without finding its path or checking whether it failed.
+    This is many times faster than `detect_file_access`, because a call to a read tool is judged
+    by its name alone, without finding its path or checking whether it failed.
     """
     name = _normalise_name(call.name)
     if name in _READERS or name in _EDITORS:

@@ -2,8 +2,8 @@
 
 Throughout, `old` and `new` are the messages of the earlier and the later request from that
 difference on, and `prefix` is the messages in front of it. A message's `key` identifies it exactly,
-while its `gist` ignores how it is formatted. A note is text that the client adds itself, such as a
-reminder or a recalled memory.
+while its `content_hash` ignores how it is formatted. A note is text that the client adds
+itself, such as a reminder or a recalled memory.
 """
 
 import re
@@ -18,7 +18,7 @@ from outlast.llm.prompt.messages import SYSTEM_ROLES, Message
 from outlast.llm.traffic.similarity import (
     SIMILAR,
     call_ids,
-    gist,
+    content_hash,
     is_only_reasoning,
     is_summary,
     similarity,
@@ -46,17 +46,17 @@ def message_cause(before: Sequence[Message], after: Sequence[Message], index: in
     old_keys = [message.key for message in old]
     if new[0].key in old_keys:
         return _skipped_cause(old, old_keys.index(new[0].key), before[:index], new)
-    if gist(old[0]) == gist(new[0]):
+    if content_hash(old[0]) == content_hash(new[0]):
         return _reformatted_cause(old[0], new[0])
     if call_ids(old[0]) & call_ids(new[0]) and old[0].role == "tool":
         return _tool_result_cause(old[0], new[0], after, index)
     if old[0].role == new[0].role and (cause := _rewritten_cause(old[0], new)) in _NOTE_CAUSES:
         return cause
-    old_gists = [gist(message) for message in old]
-    if gist(new[0]) in old_gists:
-        return _dropped_cause(old[: old_gists.index(gist(new[0]))], before[:index], new)
-    new_gists = set(map(gist, new))
-    lost = list(takewhile(lambda message: gist(message) not in new_gists, old))
+    old_gists = [content_hash(message) for message in old]
+    if content_hash(new[0]) in old_gists:
+        return _dropped_cause(old[: old_gists.index(content_hash(new[0]))], before[:index], new)
+    new_gists = set(map(content_hash, new))
+    lost = list(takewhile(lambda message: content_hash(message) not in new_gists, old))
     if not lost:
         return _inserted_cause(new[0])
     if _is_compaction(old, new, lost):

@@ -8,7 +8,7 @@ import re
 
 from outlast.diagnosis.explain.causes.catalogue import Cause
 from outlast.llm.prompt.difference import canonical, common_prefix
-from outlast.llm.traffic.similarity import common_ends, squeezed
+from outlast.llm.traffic.similarity import common_ends, without_whitespace
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?"
@@ -61,7 +61,7 @@ _SAME_AFTER_VALUE = 12
 
 def text_cause(old: str, new: str) -> Cause:
     """Return why `old` became `new`, or `edited` if no pattern explains it."""
-    if squeezed(old) == squeezed(new):
+    if without_whitespace(old) == without_whitespace(new):
         return Cause.EDITED if old == new else Cause.WHITESPACE
     if old.lstrip().startswith(("{", "[")) and canonical(old) == canonical(new):
         return Cause.KEY_ORDER

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from outlast.io.read.fields import Record, as_dict, as_str, objects
-from outlast.logs.sessions.fields import as_time, count, dollars, usage_apart
+from outlast.logs.sessions.fields import as_time, count, dollars, usage_excluding_cache
 from outlast.logs.sessions.transcript import Log, LoggedPurpose, ModelCall
 
 _PURPOSES: dict[str, LoggedPurpose] = {"advisor_message": "advisor", "compaction": "summary"}
@@ -52,7 +52,9 @@ def _set_usage(call: ModelCall, raw_usage: Record) -> ModelCall:
     details = raw_usage.get("output_tokens_details")
     thinking = as_dict(details).get("thinking_tokens") if details else None
     fresh, read, written = map(raw_usage.get, _PROMPT_KEYS)
-    call.usage = usage_apart(fresh, read, written, raw_usage.get("output_tokens"), thinking)
+    call.usage = usage_excluding_cache(
+        fresh, read, written, raw_usage.get("output_tokens"), thinking
+    )
     if written_1h := count(as_dict(raw_usage, "cache_creation").get("ephemeral_1h_input_tokens")):
         call.usage.cache_write_1h_tokens = min(written_1h, call.usage.cache_write_tokens or 0)
     return call

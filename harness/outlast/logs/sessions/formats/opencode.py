@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from outlast.io.read.fields import Record, as_dict, as_str, objects
 from outlast.llm.prompt.usage import Usage
-from outlast.logs.sessions.fields import as_time, count, dollars, text, usage_apart
+from outlast.logs.sessions.fields import as_time, count, dollars, text, usage_excluding_cache
 from outlast.logs.sessions.records import LogFile
 from outlast.logs.sessions.transcript import (
     Log,
@@ -166,7 +166,7 @@ def _images(state: Record) -> list[str]:
 def _usage(tokens: Record) -> Usage:
     cache = as_dict(tokens, "cache")
     counts = (tokens.get("input"), cache.get("read"), cache.get("write"), tokens.get("output"))
-    usage = usage_apart(*counts, tokens.get("reasoning") or None)
+    usage = usage_excluding_cache(*counts, tokens.get("reasoning") or None)
     prompt, output, reasoning = usage.prompt_tokens, usage.output_tokens, usage.reasoning_tokens
     if prompt is None or output is None or reasoning is None:
         return usage

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from outlast.io.read.fields import Record, as_dict, as_str, objects, parsed
-from outlast.io.write.figures import plural
+from outlast.io.write.formatting import plural
 from outlast.llm.prompt.messages import Message, Request, Tools, compact_json
 from outlast.llm.prompt.usage import Usage
 from outlast.llm.protocols.response import Response

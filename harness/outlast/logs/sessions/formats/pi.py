@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from outlast.io.read.fields import Record, as_dict, as_str
-from outlast.logs.sessions.fields import as_time, count, dollars, text, usage_apart
+from outlast.logs.sessions.fields import as_time, count, dollars, text, usage_excluding_cache
 from outlast.logs.sessions.formats.blocks import add_reply_blocks, tool_definitions
 from outlast.logs.sessions.records import LogFile, live_entries
 from outlast.logs.sessions.transcript import (
@@ -79,7 +79,9 @@ def read(source: LogFile) -> Iterator[Log]:
 def _model_call(entry: Record, holder: Record, model: str) -> ModelCall:
     """Builds a call from the usage in `holder`, which is the entry or its message."""
     raw_usage = as_dict(holder, "usage")
-    usage = usage_apart(*map(raw_usage.get, ("input", "cacheRead", "cacheWrite", "output")))
+    usage = usage_excluding_cache(
+        *map(raw_usage.get, ("input", "cacheRead", "cacheWrite", "output"))
+    )
     usage = replace(usage, billed_cost=dollars(as_dict(raw_usage, "cost").get("total")))
     if written_1h := count(raw_usage.get("cacheWrite1h")):
         usage = replace(usage, cache_write_1h_tokens=min(written_1h, usage.cache_write_tokens or 0))

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from outlast.diagnosis.explain import shortfalls
 from outlast.diagnosis.explain.accounting import CacheState, PricedRequest, RequestProvider
-from outlast.diagnosis.explain.breaks import BreakCandidate, suspects
+from outlast.diagnosis.explain.breaks import BreakCandidate, break_candidates
 from outlast.diagnosis.explain.findings import Finding
 from outlast.llm.prompt.hashes import hashes_of
 from outlast.llm.providers.profile import Provider
@@ -91,7 +91,7 @@ class RequestChecker:
             findings = shortfalls.findings_for_first(call, opening_seen=opening in self._openings)
             self._openings.add(opening)
             return RequestCheck(*figures, [], set(), [], findings)
-        candidates, overlooked = suspects(call)
+        candidates, overlooked = break_candidates(call)
         if exchange.follows_gap:
             candidates = [
                 candidate

@@ -10,14 +10,14 @@ from outlast.bench.analysis.accuracy import longest_stalls, prediction
 from outlast.bench.analysis.run_analysis import RunAnalysis
 from outlast.bench.ledger.records import TrialKey
 from outlast.io.write.document import Table
-from outlast.io.write.figures import change, seconds, whole
+from outlast.io.write.formatting import change, seconds, whole
 
 _STALLS_ALWAYS_SHOWN = 3
 
 
 def prediction_tables(analysis: RunAnalysis, max_misses: int) -> Iterator[Table]:
     """Yield a table of predicted and measured tokens, and then one of the largest cache misses."""
-    name = namer(analysis.results)
+    name = trial_namer(analysis.results)
     rows = []
     misses = []
     for trial in analysis.run.trials:
@@ -66,7 +66,7 @@ def prediction_tables(analysis: RunAnalysis, max_misses: int) -> Iterator[Table]
 
 def stall_tables(analysis: RunAnalysis) -> Iterator[Table]:
     """Yield a table of the run's few longest stalls and each arm's longest, if there are any."""
-    name = namer(analysis.results)
+    name = trial_namer(analysis.results)
     stalls = [
         (trial.start.key, stall) for trial in analysis.run.trials for stall in longest_stalls(trial)
     ]
@@ -95,7 +95,7 @@ def stall_tables(analysis: RunAnalysis) -> Iterator[Table]:
         )
 
 
-def namer(keys: Collection[TrialKey]) -> Callable[[TrialKey], str]:
+def trial_namer(keys: Collection[TrialKey]) -> Callable[[TrialKey], str]:
     """Return a function that names a trial by its arm, and by whatever else varies among `keys`."""
     several_scenarios = len({key.scenario for key in keys}) > 1
     several_providers = len({key.provider for key in keys}) > 1

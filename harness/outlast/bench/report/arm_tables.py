@@ -10,7 +10,16 @@ from outlast.bench.analysis.run_analysis import PREFIX, ArmComparison
 from outlast.bench.report.caveats import arms_that_changed_nothing
 from outlast.bench.report.columns import PROJECTED, bounds, readable, times
 from outlast.io.write.document import BLANK, Column, Table, cells
-from outlast.io.write.figures import UNKNOWN, change, count, dollars, listed, percent, plural, whole
+from outlast.io.write.formatting import (
+    UNKNOWN,
+    change,
+    count,
+    dollars,
+    listed,
+    percent,
+    plural,
+    whole,
+)
 
 _RECORDED = "(recorded)"
 _MAX_UNCHANGED_NAMED = 20

@@ -9,7 +9,7 @@ from outlast.bench.ledger.records import CallRecord
 from outlast.bench.runner.caps import describe_caps
 from outlast.bench.runner.plan import Plan
 from outlast.errors import InputError
-from outlast.io.write.figures import dollars, plural
+from outlast.io.write.formatting import dollars, plural
 from outlast.io.write.terminal import note
 from outlast.llm.endpoints.base import Spend
 from outlast.llm.endpoints.budget import Budget, cost_flag, tokens_flag
@@ -27,7 +27,7 @@ def sample_of(plan: Plan) -> Plan:
     return replace(plan, trials=[trial.simulated() for trial in trials])
 
 
-def announce(plan: Plan, sample: Run, budget: Budget) -> None:
+def announce_forecast(plan: Plan, sample: Run, budget: Budget) -> None:
     """Print the forecast and the cap. Refuse the run if the forecast is above the default cap.
 
     `sample` is the simulated run of `sample_of(plan)`. This also sets `budget.enough`.
