@@ -16,15 +16,18 @@ from outlast.logs.sessions.transcript import Log
 
 Reader = Callable[[LogFile], Iterator[Log]]
 # Each format has a module, and a function in it that recognises the format's records. The first
-# match wins, so the more specific formats come first.
-FORMATS = {
-    "atif": ("atif", "sniff"),
+# match wins, so the more specific formats come first. An agent's module states its usual folders.
+_AGENT_FORMATS = {
     "opencode": ("opencode", "sniff"),
     "codex": ("codex", "sniff"),
     "gemini-cli": ("gemini_cli", "sniff"),
     "qwen-code": ("qwen_code", "sniff"),
     "pi": ("pi", "sniff"),
     "claude-code": ("claude_code", "sniff"),
+}
+FORMATS = {
+    "atif": ("atif", "sniff"),
+    **_AGENT_FORMATS,
     "otel": ("otel", "sniff"),
     "trace": ("trace", "sniff"),
     "mini-swe-agent": ("messages", "is_mini_swe_agent"),
@@ -36,6 +39,14 @@ _RECORDS_SNIFFED = (5, 15, 50, 1_000)
 
 class NotALog(InputError):
     """The path holds no log of a known format, as opposed to a damaged one."""
+
+
+def usual_folders() -> dict[Path, str]:
+    """Return each folder in which an agent keeps its logs, with the glob pattern of those logs."""
+    folders: dict[Path, str] = {}
+    for module, _ in sorted(_AGENT_FORMATS.values()):
+        folders |= _import_format(module).usual_folders()
+    return folders
 
 
 def is_log(path: Path) -> bool:

@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 from outlast.errors import InputError
 from outlast.io.read.folders import COMPRESSED, is_recording, is_run
-from outlast.io.read.paths import expand_home
 from outlast.io.write.terminal import note, progress
-from outlast.logs.sessions.detect import NotALog, read_logs
+from outlast.logs.sessions.detect import NotALog, read_logs, usual_folders
 from outlast.logs.sessions.transcript import Log
 
 _LOG_SUFFIXES = ("", ".json", ".jsonl", ".ndjson", ".traj", ".log", ".db", *COMPRESSED)
@@ -103,39 +102,11 @@ class LogFinder:
                 yield from (here / file for file in files)
 
 
-def homes() -> dict[Path, str]:
-    """Return each folder in which an agent keeps its logs, with the glob pattern of those logs."""
-    home = Path.home()
-    config = _env_path("XDG_CONFIG_HOME") or home / ".config"
-    data = _env_path("XDG_DATA_HOME") or home / ".local/share"
-    claude_override = _env_path("CLAUDE_CONFIG_DIR")
-    claude = [claude_override] if claude_override else [home / ".claude", config / "claude"]
-    codex = _env_path("CODEX_HOME") or home / ".codex"
-    opencode = data / "opencode" / (_env_path("OPENCODE_DB") or "opencode*.db")
-    pi = _env_path("PI_CODING_AGENT_DIR") or home / ".pi/agent"
-    pi_sessions = _env_path("PI_CODING_AGENT_SESSION_DIR") or pi / "sessions"
-    gemini = (_env_path("GEMINI_CLI_HOME") or home) / ".gemini"
-    qwen = _env_path("QWEN_RUNTIME_DIR") or _env_path("QWEN_HOME") or home / ".qwen"
-    return {
-        **{folder / "projects": "**/*.jsonl*" for folder in claude},
-        **{codex / name: "**/*.jsonl*" for name in ("sessions", "archived_sessions")},
-        opencode.parent: opencode.name,
-        pi_sessions: "**/*.jsonl",
-        gemini / "tmp": "*/chats/**/*.json*",
-        **{qwen / name: "*/chats/*.json*" for name in ("projects", "tmp")},
-    }
-
-
-def _env_path(variable: str) -> Path | None:
-    value = os.environ.get(variable)
-    return Path(expand_home(value)) if value else None
-
-
 def _files_in_default_folders() -> Iterable[Path]:
     """Return the logs in the agents' own folders, and tell the user which folders those are."""
     files: list[Path] = []
     places = []
-    for folder, pattern in homes().items():
+    for folder, pattern in usual_folders().items():
         matches = sorted(folder.glob(pattern))
         files += matches
         places.append(_with_tilde(folder) + (f" ({len(matches):,})" if matches else ""))

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from outlast.errors import InputError
 from outlast.io.read.fields import Record, as_dict, as_str, objects
+from outlast.io.read.paths import env_path
 from outlast.logs.sessions.fields import as_time, text
 from outlast.logs.sessions.formats.blocks import add_reply_blocks, answer_blocks, tool_definitions
 from outlast.logs.sessions.formats.claude_lines import (
@@ -40,6 +41,14 @@ _BOOKKEEPING = (
 )  # fmt: skip
 _ATTACHED_TEXT = ("content", "snippet", "planContent", "addedLines", "addedBlocks")
 _CACHE_KEY_PARAMETERS = ("thinking", "output_config", "tool_choice", "speed")
+
+
+def usual_folders() -> dict[Path, str]:
+    """Return each folder in which Claude Code keeps its logs, with their glob pattern."""
+    override = env_path("CLAUDE_CONFIG_DIR")
+    config = env_path("XDG_CONFIG_HOME") or Path.home() / ".config"
+    homes = [override] if override else [Path.home() / ".claude", config / "claude"]
+    return {home / "projects": "**/*.jsonl*" for home in homes}
 
 
 def sniff(records: list[Record]) -> bool:

@@ -7,8 +7,10 @@ a response ends, so the reader infers that from the order of items and usage.
 import re
 from collections.abc import Iterator
 from math import inf
+from pathlib import Path
 
 from outlast.io.read.fields import Record, as_dict, as_str, objects
+from outlast.io.read.paths import env_path
 from outlast.llm.prompt.usage import Usage
 from outlast.llm.protocols.responses import is_model_item
 from outlast.logs.sessions.fields import as_time, count, text
@@ -27,6 +29,12 @@ _HEADER_NOISE = re.compile(r'^(Chunk ID|Wall time):? .*\n|"duration_seconds":[\d
 _BYTES_PER_UNIT = {"tokens": 4, "bytes": 1}
 _TRUNCATION_SLACK = 1.2
 _COPYING_SECONDS = 1
+
+
+def usual_folders() -> dict[Path, str]:
+    """Return each folder in which Codex keeps its logs, with their glob pattern."""
+    home = env_path("CODEX_HOME") or Path.home() / ".codex"
+    return {home / name: "**/*.jsonl*" for name in ("sessions", "archived_sessions")}
 
 
 def sniff(records: list[Record]) -> bool:

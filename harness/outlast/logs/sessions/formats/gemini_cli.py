@@ -5,15 +5,24 @@ second form, `$set` updates the session's fields and `$rewindTo` undoes messages
 """
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from outlast.io.read.fields import Record, as_dict, as_str, objects
+from outlast.io.read.paths import env_path
 from outlast.llm.prompt.usage import Usage
 from outlast.logs.sessions.fields import as_time, count, text
 from outlast.logs.sessions.records import LogFile
 from outlast.logs.sessions.transcript import Log, ModelCall, Transcript, paragraphs
 
 _NOT_SENT = ("info", "warning", "error")
+
+
+def usual_folders() -> dict[Path, str]:
+    """Return each folder in which Gemini CLI keeps its logs, with their glob pattern."""
+    home = env_path("GEMINI_CLI_HOME") or Path.home()
+    # Under macOS's sandbox, Gemini CLI may write only to the second folder.
+    return {home / name: "*/chats/**/*.json*" for name in (".gemini/tmp", ".cache/.gemini/tmp")}
 
 
 def sniff(records: list[Record]) -> bool:

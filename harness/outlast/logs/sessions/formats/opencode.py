@@ -6,8 +6,10 @@ message as `info` and `parts`. Version 2 is flat, and is converted to version 1 
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from pathlib import Path
 
 from outlast.io.read.fields import Record, as_dict, as_str, objects
+from outlast.io.read.paths import env_path
 from outlast.llm.prompt.usage import Usage
 from outlast.logs.sessions.fields import as_time, count, dollars, text, usage_excluding_cache
 from outlast.logs.sessions.records import LogFile
@@ -25,6 +27,13 @@ _KNOWN_PARTS = (
     *_STEP_PARTS, "agent", "compaction", "file", "patch", "retry", "snapshot", "step-start",
     "subtask",
 )  # fmt: skip
+
+
+def usual_folders() -> dict[Path, str]:
+    """Return each folder in which OpenCode keeps its logs, with their glob pattern."""
+    data = env_path("XDG_DATA_HOME") or Path.home() / ".local/share"
+    database = data / "opencode" / (env_path("OPENCODE_DB") or "opencode*.db")
+    return {database.parent: database.name}
 
 
 def sniff(records: list[Record]) -> bool:

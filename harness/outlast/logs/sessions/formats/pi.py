@@ -6,8 +6,10 @@ tree. Replies off the live branch are billed as abandoned.
 
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 from outlast.io.read.fields import Record, as_dict, as_str
+from outlast.io.read.paths import env_path
 from outlast.logs.sessions.fields import as_time, count, dollars, text, usage_excluding_cache
 from outlast.logs.sessions.formats.blocks import add_reply_blocks, tool_definitions
 from outlast.logs.sessions.records import LogFile, live_entries
@@ -21,6 +23,12 @@ from outlast.logs.sessions.transcript import (
 
 _BOOKKEEPING = ("custom", "label", "mode_change", "model_change", "session_init", "title", "usage")
 _NOT_MODELS = ("gateway-injected", "delivery-mirror")
+
+
+def usual_folders() -> dict[Path, str]:
+    """Return each folder in which Pi keeps its logs, with their glob pattern."""
+    home = env_path("PI_CODING_AGENT_DIR") or Path.home() / ".pi/agent"
+    return {env_path("PI_CODING_AGENT_SESSION_DIR") or home / "sessions": "**/*.jsonl"}
 
 
 def sniff(records: list[Record]) -> bool:

@@ -5,8 +5,10 @@ every call, so a reply appears twice and is matched to its event by its prompt t
 """
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from outlast.io.read.fields import Record, as_dict, as_str, objects
+from outlast.io.read.paths import env_path
 from outlast.logs.sessions.fields import as_time, text
 from outlast.logs.sessions.formats.gemini_cli import (
     text_of_parts,
@@ -25,6 +27,13 @@ from outlast.logs.sessions.transcript import (
 _TELEMETRY_COUNTS = ("input", "cached_content", "output", "thoughts", "total")
 _LOOKBACK_CALLS = 8  # A reply's telemetry is looked for among this many calls.
 _REPLY_COUNTS = ("prompt", "cachedContent", "candidates", "thoughts", "total")
+
+
+def usual_folders() -> dict[Path, str]:
+    """Return each folder in which Qwen Code keeps its logs, with their glob pattern."""
+    home = env_path("QWEN_RUNTIME_DIR") or env_path("QWEN_HOME") or Path.home() / ".qwen"
+    # Archived sessions are a level down, in `chats/archive`.
+    return {home / name: "*/chats/**/*.json*" for name in ("projects", "tmp")}
 
 
 def sniff(records: list[Record]) -> bool:
