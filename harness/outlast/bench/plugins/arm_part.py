@@ -13,6 +13,7 @@ from typing import Any, cast
 
 from outlast.bench.context.arm import Arm, Env
 from outlast.bench.context.context import Context
+from outlast.bench.external.program_file import Program
 from outlast.bench.plugins.arm_settings import arguments_from, carry_of, inputs_of
 from outlast.bench.plugins.arm_source import ArmSource
 from outlast.bench.plugins.copying import deep_copy_or_share
@@ -36,8 +37,9 @@ class ArmObject:
 class ArmPart:
     """One arm of a chain: where its code is, and which settings it was given."""
 
-    origin: ArmSource | ArmObject | str
-    """The arm's file, the arm itself, or the name of a module or of an entry point's target."""
+    origin: ArmSource | ArmObject | Program | str
+    """The arm's Python file, the arm itself, its program file, or the name of a module or of an
+    entry point's target."""
     settings: tuple[tuple[str, Any], ...] = ()
     member: str = ""
     """The arm's name in that file or module, if one was given."""
@@ -49,9 +51,19 @@ class ArmPart:
         return self.installed and isinstance(self.origin, ArmSource)
 
     @property
+    def program(self) -> Program | None:
+        """The program file, if this arm is a filter, a proxy or an agent."""
+        return self.origin if isinstance(self.origin, Program) else None
+
+    @property
+    def runs_foreign_python(self) -> bool:
+        """Whether the arm runs a user's Python code in this process, which must be guarded."""
+        return not (self.is_built_in or self.program)
+
+    @property
     def project(self) -> Hashable:
         """A key shared by arms that import the same user modules, or None if there are none."""
-        if self.is_built_in or isinstance(self.origin, ArmObject):
+        if self.is_built_in or isinstance(self.origin, ArmObject | Program):
             return None
         if isinstance(self.origin, str):
             return self.origin.partition(":")[0].partition(".")[0]
@@ -64,7 +76,7 @@ class ArmPart:
         The user's modules are kept in `imports` if that is given, and are discarded otherwise.
         """
         with (
-            nullcontext() if self.is_built_in else ModelGuard().watching(),
+            ModelGuard().watching() if self.runs_foreign_python else nullcontext(),
             (imports or ProjectImports()).loading() if self.project else nullcontext(),
         ):
             yield
@@ -75,8 +87,10 @@ class ArmPart:
             return self.load()
 
     def load(self) -> Any:
-        """Return the arm's class, function or instance. Call this within `loading`."""
+        """Return the arm's class, function, instance or program. Call this within `loading`."""
         target = self._load_origin()
+        if self.program:
+            return target
         for name in filter(None, self.member.split(".")):
             if not hasattr(target, name):
                 choices = (key for key, value in vars(target).items() if _is_public_arm(key, value))
@@ -114,7 +128,7 @@ class ArmPart:
     @property
     def digest(self) -> str:
         """A hash of the arm's code."""
-        if isinstance(self.origin, ArmSource):
+        if isinstance(self.origin, ArmSource | Program):
             return self.origin.digest
         if isinstance(self.origin, ArmObject):
             return digest(_source_of(self.origin.value).encode())
@@ -123,6 +137,8 @@ class ArmPart:
         return digest(Path(module.__file__).read_bytes()) if module and module.__file__ else ""
 
     def _load_origin(self) -> Any:
+        if isinstance(self.origin, Program):
+            return self.origin
         if self.is_built_in:
             return _executed_once(self.origin)
         # Other people's code may rely on a garbage collection at exit.

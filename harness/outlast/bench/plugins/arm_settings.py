@@ -13,6 +13,7 @@ from typing import Any, get_type_hints
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from outlast.bench.context.arm import Arm
+from outlast.bench.external.program_file import Program
 from outlast.bench.plugins.messages_arm import AdaptedArm, DecoratedFunction
 from outlast.errors import InputError, suggest
 from outlast.io.read.models import describe
@@ -42,6 +43,11 @@ def settings_of(definition: Any) -> dict[str, inspect.Parameter]:
     """Return the parameters of an arm that a user may set, by name."""
     if isinstance(definition, AdaptedArm):
         return {}
+    if isinstance(definition, Program):
+        return {
+            name: inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default)
+            for name, default in definition.file.settings.items()
+        }
     if isinstance(definition, Arm):
         settings = settings_of(type(definition)).items()
         return {name: p.replace(default=getattr(definition, name, None)) for name, p in settings}
@@ -143,7 +149,8 @@ def _convert(key: str, value: Any, definition: Any, parameter: inspect.Parameter
     """Convert a value to its parameter's type. All but a number, a bool or None is read as text."""
     annotated = type(definition) if isinstance(definition, Arm) else inspect.unwrap(definition)
     try:
-        value_type = get_type_hints(annotated, include_extras=True).get(key)
+        hints = get_type_hints(annotated, include_extras=True)
+        value_type = None if isinstance(definition, Program) else hints.get(key)
     except (NameError, TypeError):
         value_type = None
     if value_type is None and parameter.default not in (None, parameter.empty):

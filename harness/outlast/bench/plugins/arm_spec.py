@@ -16,6 +16,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from outlast import bundled
+from outlast.bench.external.program_file import SUFFIXES, Program
 from outlast.bench.plugins.arm_errors import describe_exception, let_signals_pass
 from outlast.bench.plugins.arm_part import ArmObject
 from outlast.bench.plugins.arm_part import ArmPart as ArmPart
@@ -111,7 +112,7 @@ def with_settings(arm: ArmSpec, values: Mapping[str, object], place: str = "--ar
                 raise InputError(f"--arm could not read {pair} as one setting. Use another value.")
         added = checked_settings(values, part.load())
         part = replace(part, settings=(*part.settings, *added.items()))
-        part.create()
+        _try_settings(part)
     return replace(arm, name=name, parts=(part,))
 
 
@@ -159,7 +160,7 @@ def _build_spec(name: str, parts: Sequence[ArmPart]) -> ArmSpec:
 
 
 def _is_path(name: str) -> bool:
-    return name.endswith(".py") or bool(re.search(r"[/\\]", name))
+    return name.endswith((".py", *SUFFIXES)) or bool(re.search(r"[/\\]", name))
 
 
 @cache
@@ -194,6 +195,8 @@ def _resolve_part(text: str, installed_only: bool, objects: Mapping[str, object]
         return _configured(part, settings_text)
     if installed_only:
         raise _unknown_arm_error(name)
+    if name.endswith(SUFFIXES):
+        return _configured(ArmPart(Program.read(_existing_file(name))), settings_text)
     named = re.fullmatch(rf"\s*({_DOTTED_NAME})\s*(?:[:,](.*))?", settings_text, re.S)
     member, settings_text = (named[1], named[2] or "") if named else ("", settings_text)
     return _configured(ArmPart(_locate(name, member), member=member), settings_text)
@@ -207,24 +210,37 @@ def _installed_part(name: str) -> ArmPart | None:
 
 
 def _configured(part: ArmPart, settings_text: str = "") -> ArmPart:
-    """The part with the settings that were typed. One instance is made, to show any mistake now."""
+    """The part with the settings that were typed, which are checked."""
     with part.loading():
         part = replace(part, settings=tuple(parse_settings(settings_text, part.load()).items()))
-        part.create()
+        _try_settings(part)
     return part
+
+
+def _try_settings(part: ArmPart) -> None:
+    """Show any mistake in the settings now, by making one instance. No program is started."""
+    if part.program:
+        part.program.values(dict(part.settings))
+    else:
+        part.create()
 
 
 def _unknown_arm_error(name: str) -> InputError:
     return InputError(f"unknown arm {name!r}. {suggest(name, installed_arms())}")
 
 
+def _existing_file(name: str) -> Path:
+    file = Path(os.path.normpath(Path(name).expanduser().absolute()))
+    if not file.is_file():
+        raise InputError(f"{name}: no such file. Check the path.")
+    return file
+
+
 def _locate(name: str, member: str) -> ArmSource | str:
     """Return the source of a file or local module, or the name of an installed module."""
     cwd = Path.cwd()
     if _is_path(name):
-        file = Path(os.path.normpath(Path(name).expanduser().absolute()))
-        if not file.is_file():
-            raise InputError(f"{name}: no such file. Check the path.")
+        file = _existing_file(name)
         root, package = package_of(file)
         source = ArmSource.read(file, [*dict.fromkeys([file.parent, root, cwd])], package)
         if member:

@@ -1,0 +1,210 @@
+"""Reads a program file, which says how to start a filter, a proxy or an agent as an arm."""
+
+import keyword
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from outlast.errors import InputError, suggest
+from outlast.io.read import limits
+from outlast.io.read.models import Json, Seconds, StrictModel, String, validate
+from outlast.io.read.numbers import parse_count
+from outlast.io.read.yaml_files import Unquoted, YamlDocument, as_json, read_yaml
+from outlast.llm.prompt.messages import digest
+
+Kind = Literal["filter", "proxy", "agent"]
+SUFFIXES = (".yaml", ".yml")
+_PLACEHOLDER = re.compile(r"\{\{\s*([^\W\d][\w-]*)\s*\}\}")
+_COMMON_PLACEHOLDERS = ("upstream", "upstream_host", "model", "window", "home", "folder")
+PLACEHOLDERS: dict[Kind, tuple[str, ...]] = {
+    "filter": _COMMON_PLACEHOLDERS,
+    "proxy": (*_COMMON_PLACEHOLDERS, "port"),
+    "agent": _COMMON_PLACEHOLDERS,
+}
+"""The names that Outlast fills in for each kind of program, besides the file's own settings."""
+_KEYS_OF_ONE_KIND: dict[str, Kind] = {
+    "carry": "filter",
+    "api": "proxy",
+    "path": "proxy",
+    "headers": "proxy",
+    "ready": "proxy",
+}
+_KEYS_WITH_PLACEHOLDERS = ("command", "env", "files", "path", "headers")
+
+
+def _command_list(value: object) -> object:
+    if isinstance(value, str):
+        raise ValueError("no shell reads the command, so write it as a list: [node, filter.mjs]")
+    return value
+
+
+def _setting_default(value: object) -> object:
+    """Return a setting's default with its type, which is a number for 100k or 100,000 too."""
+    if isinstance(value, dict | list):
+        raise ValueError("a setting is a number, a text, true or false")
+    typed = as_json(value)
+    if isinstance(value, Unquoted) and isinstance(typed, str):
+        with suppress(ValueError):
+            return parse_count(typed)
+    return typed
+
+
+def _path_in_home(name: str) -> str:
+    path = PurePosixPath(name)
+    if path.is_absolute() or not path.parts or path.parts[0] == "~" or ".." in path.parts:
+        raise ValueError("give a path within the scratch HOME, such as .config/app.json")
+    return name
+
+
+class ProgramFile(StrictModel):
+    """The keys of a program file. docs/programs.md describes them for users."""
+
+    kind: Kind
+    command: Annotated[list[String], Field(min_length=1), BeforeValidator(_command_list)]
+    env: dict[str, String] = Field(default_factory=dict)
+    settings: dict[str, Annotated[Any, BeforeValidator(_setting_default)]] = Field(
+        default_factory=dict
+    )
+    """The default of each setting that --arm may change."""
+    files: dict[Annotated[str, AfterValidator(_path_in_home)], Json] = Field(default_factory=dict)
+    """Configuration files, by their path in the scratch HOME. All but text is saved as JSON."""
+    timeout: Annotated[Seconds, Field(gt=0)] = 60
+    """How long the program may take to start, or to answer."""
+    quiet: bool = False
+    """Whether what the program prints is shown only if it fails."""
+
+    carry: bool | None = None
+    """Whether a filter's answer is its history at the next call."""
+
+    api: Literal["chat", "anthropic", "responses"] = "chat"
+    """The API in which a proxy is called."""
+    path: String | None = None
+    """Where a proxy is called, if not at its API's usual path."""
+    headers: dict[str, String] = Field(default_factory=dict)
+    """Headers that each call to a proxy carries."""
+    ready: String | None = None
+    """A path that answers 200 once a proxy has started. Without it, an open port is enough."""
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """A program file that has been read and checked."""
+
+    path: Path
+    file: ProgramFile
+    digest: str
+    """A hash of the program file and of the scripts that its command names."""
+
+    @classmethod
+    def read(cls, path: Path, model: type[ProgramFile] = ProgramFile) -> Self:
+        """Read the program file at `path`. Nothing is started."""
+        document = read_yaml(path)
+        if isinstance(document.data, dict) and not {"kind", "command"} & set(document.data):
+            raise InputError(
+                f"{path}: this is no program file, which has a `kind` and a `command`. Name a "
+                "scenario before the flags, and a profile with --provider."
+            )
+        file = validate(model, document)
+        _check_keys(file, document)
+        _check_placeholders(file, document)
+        contents = [source.read_bytes() for source in (path, *_scripts(file, path.parent))]
+        return cls(path.absolute(), file, digest(b"\0".join(contents).replace(b"\r\n", b"\n")))
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent
+
+    def values(self, settings: Mapping[str, object]) -> dict[str, object]:
+        """Return the placeholders that are known before a start, with `settings` over defaults."""
+        values = {**self.file.settings, **settings, "folder": str(self.folder)}
+        for name in _PLACEHOLDER.findall(" ".join(self.file.command)):
+            if name in values and values[name] is None:
+                raise InputError(f"the setting {name!r} has no default. Add :{name}=VALUE.")
+        return values
+
+
+def fill(template: str, values: Mapping[str, object]) -> str:
+    """Return the text with each {{name}} replaced by its value. An unset value is empty."""
+
+    def text_of(match: re.Match[str]) -> str:
+        value = values[match[1]]
+        if isinstance(value, bool):
+            return str(value).lower()
+        return "" if value is None else str(value)
+
+    return _PLACEHOLDER.sub(text_of, template)
+
+
+def fill_data(data: Any, values: Mapping[str, object]) -> Any:
+    """Return JSON data with its placeholders filled in.
+
+    A text that is one placeholder takes that value's type. If the value is unset, its key is left
+    out, so that the program uses its own default.
+    """
+    if isinstance(data, list):
+        return [fill_data(inner, values) for inner in data]
+    if isinstance(data, dict):
+        filled = ((key, inner, fill_data(inner, values)) for key, inner in data.items())
+        return {
+            fill(key, values): value
+            for key, template, value in filled
+            if value is not None or template is None
+        }
+    if not isinstance(data, str):
+        return data
+    whole = _PLACEHOLDER.fullmatch(data)
+    return values[whole[1]] if whole else fill(data, values)
+
+
+def _check_keys(file: ProgramFile, document: YamlDocument) -> None:
+    """Refuse a key that does nothing for this kind, and a name that cannot be used."""
+    for key, kind in _KEYS_OF_ONE_KIND.items():
+        if key in file.model_fields_set and kind != file.kind:
+            raise document.error((key,), f"only `kind: {kind}` has `{key}`. Remove it.")
+    for name in file.settings:
+        if name in PLACEHOLDERS[file.kind]:
+            problem = f"Outlast fills in {{{{{name}}}}} itself. Give the setting another name."
+            raise document.error(("settings", name), problem)
+        if not name.isidentifier() or keyword.iskeyword(name):
+            problem = "this cannot name a setting. Use a name such as keep_last."
+            raise document.error(("settings", name), problem)
+    for name in file.env:
+        if not name or "=" in name:
+            raise document.error(("env", name), "write each variable as `NAME: value`.")
+
+
+def _check_placeholders(file: ProgramFile, document: YamlDocument) -> None:
+    known = [*PLACEHOLDERS[file.kind], *file.settings]
+    for key in _KEYS_WITH_PLACEHOLDERS:
+        for place, text in _texts(getattr(file, key), (key,)):
+            for name in _PLACEHOLDER.findall(text):
+                if name not in known:
+                    problem = f"{{{{{name}}}}} is not in `settings`. {suggest(name, known)}"
+                    raise document.error(place, problem)
+
+
+def _texts(data: Any, place: tuple[str | int, ...]) -> Iterator[tuple[tuple[str | int, ...], str]]:
+    """Yield each text in JSON data, keys included, with its place."""
+    if isinstance(data, str):
+        yield place, data
+    elif isinstance(data, dict | list):
+        for key, inner in data.items() if isinstance(data, dict) else enumerate(data):
+            yield from _texts(key, (*place, key))
+            yield from _texts(inner, (*place, key))
+
+
+def _scripts(file: ProgramFile, folder: Path) -> Iterator[Path]:
+    """Yield the files that the command names, other than an installed interpreter."""
+    for index, word in enumerate(file.command):
+        if index == 0 and word.startswith("/"):
+            continue
+        path = folder / word.removeprefix("{{folder}}/")
+        is_readable = "\0" not in word and os.access(path, os.R_OK) and path.is_file()
+        if is_readable and path.stat().st_size <= limits.DOCUMENT_BYTES:
+            yield path
