@@ -1,5 +1,6 @@
-# A real llama.cpp server with a 135M model, kept in .engine/. The first use downloads 500 MB.
-#   make test-engine        check counts, cold starts, overflow and the forecast against it
+# A real llama.cpp server with a 135M model, kept in .engine/. The first use downloads 500 MB, and
+# test-engine 700 MB more, for a 350M model that can call tools.
+#   make test-engine        check counts, cold starts, overflow, the forecast and a spot check
 #   make engine [PORT=N]    just serve
 #   make baseline           record results/baseline again, as needed when request bytes change
 # For the last two, ENGINE_MODEL=smollm2-one-layer is many times faster, and writes nonsense.
@@ -12,7 +13,7 @@ ENGINE := $(BIN)/python tests/engine/llama.py --model $(ENGINE_MODEL)
 
 .PHONY: test-engine engine engine-files baseline
 
-test-engine: engine-files
+test-engine: engine-files .engine/models/granite-4.0-350m-q8_0.gguf
 	$(BIN)/pytest -q -s tests/engine $(ARGS)
 
 engine: engine-files
@@ -33,6 +34,6 @@ engine-files: .venv/installed $(ENGINE_SERVER) $(ENGINE_MODELS)
 	micromamba create --yes --quiet --prefix '$(CURDIR)/.engine/llama' --channel conda-forge \
 		'llama.cpp=9222=cpu*'
 
-.engine/models/smollm2-%-q8_0.gguf: | .venv/installed
+.engine/models/%-q8_0.gguf: | .venv/installed
 	$(BIN)/pip install --quiet --disable-pip-version-check gguf huggingface_hub
-	$(BIN)/python tests/engine/to_gguf.py $@ $(if $(filter one-layer,$*),1)
+	$(BIN)/python tests/engine/to_gguf.py $@ $(if $(filter %-one-layer,$*),1)

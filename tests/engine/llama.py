@@ -24,6 +24,8 @@ WHOLE = "smollm2-135m"
 # The same tokenizer and template over the model's last layer alone. It writes nonsense, some
 # twenty times faster, and the server counts and caches as it does for the whole model.
 ONE_LAYER = "smollm2-one-layer"
+# A larger model that makes sound tool calls, with its own template.
+TOOL_CALLER = "granite-4.0-350m"
 WINDOW = 4096
 PATIENCE = 120
 
@@ -41,11 +43,12 @@ def serving(model=WHOLE, window=WINDOW, port=None):
         "--ctx-size": window,
         "--parallel": 1,
         "--cache-ram": 0,
-        # The model's own template silently drops tool definitions and calls.
-        "--chat-template-file": HERE / "chatml-tools.jinja",
         # Threads wait for each other by spinning, which crawls on a busy machine.
         "--threads": max(1, (os.cpu_count() or 1) // 2),
     }
+    if model != TOOL_CALLER:
+        # SmolLM2's own template silently drops tool definitions and calls.
+        settings["--chat-template-file"] = HERE / "chatml-tools.jinja"
     program = shutil.which("llama-server") or FILES / "llama/bin/llama-server"
     command = [str(word) for pair in settings.items() for word in pair]
     with tempfile.TemporaryFile("w+", errors="replace") as log:
@@ -81,7 +84,7 @@ def comes_up(server, port):
 
 def main():
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("--model", choices=[WHOLE, ONE_LAYER], default=WHOLE)
+    parser.add_argument("--model", choices=[WHOLE, ONE_LAYER, TOOL_CALLER], default=WHOLE)
     parser.add_argument("--port", type=int)
     parser.add_argument("command", nargs="*")
     arguments = parser.parse_args()
