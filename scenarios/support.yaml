@@ -3,6 +3,7 @@
 # ten turns are short enough for a very small model.
 description: A customer chat with look-ups, retrieval and pauses, whose actions use earlier results.
 context_limit: 16k
+arms: [prefix, clear-tool-results, summarise, cache-aware]
 system: >-
   You are the support agent of an office supplies shop. Use a tool to do what the customer asks.
   An order's record has its payment, parcel and product codes.

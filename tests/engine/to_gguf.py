@@ -2,7 +2,7 @@
 
 Usage: python to_gguf.py FILE [LAYERS]
 
-The file's name begins with a key of MODELS. With LAYERS, only that many of the last layers are kept.
+FILE's name begins with a key of MODELS. With LAYERS, only that many of the last layers are kept.
 """
 
 import json
