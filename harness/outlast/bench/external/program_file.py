@@ -3,7 +3,7 @@
 import keyword
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -11,9 +11,18 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from outlast.bench.external.agent_keys import TOOL_PLACEHOLDERS, Pattern, ToolTable
 from outlast.errors import InputError, suggest
 from outlast.io.read import limits
-from outlast.io.read.models import Json, Seconds, StrictModel, String, validate
+from outlast.io.read.models import (
+    Json,
+    JsonObject,
+    Positive,
+    Seconds,
+    StrictModel,
+    String,
+    validate,
+)
 from outlast.io.read.numbers import parse_count
 from outlast.io.read.yaml_files import Unquoted, YamlDocument, as_json, read_yaml
 from outlast.llm.prompt.messages import digest
@@ -28,14 +37,19 @@ PLACEHOLDERS: dict[Kind, tuple[str, ...]] = {
     "agent": _COMMON_PLACEHOLDERS,
 }
 """The names that Outlast fills in for each kind of program, besides the file's own settings."""
+_AGENT_KEYS = (
+    "version", "install", "model", "window_setting", "driver", "prompt", "done", "resume", "tools",
+    "summary_tokens", "summary_format", "summary_calls", "side_calls",
+)  # fmt: skip
 _KEYS_OF_ONE_KIND: dict[str, Kind] = {
+    **dict.fromkeys(_AGENT_KEYS, "agent"),
     "carry": "filter",
     "api": "proxy",
     "path": "proxy",
     "headers": "proxy",
     "ready": "proxy",
 }
-_KEYS_WITH_PLACEHOLDERS = ("command", "env", "files", "path", "headers")
+_KEYS_WITH_PLACEHOLDERS = ("command", "env", "files", "path", "headers", "version", "resume")
 
 
 def _command_list(value: object) -> object:
@@ -62,18 +76,22 @@ def _path_in_home(name: str) -> str:
     return name
 
 
+Command = Annotated[list[String], Field(min_length=1), BeforeValidator(_command_list)]
+
+
 class ProgramFile(StrictModel):
     """The keys of a program file. docs/programs.md describes them for users."""
 
     kind: Kind
-    command: Annotated[list[String], Field(min_length=1), BeforeValidator(_command_list)]
+    description: String = ""
+    command: Command
     env: dict[str, String] = Field(default_factory=dict)
     settings: dict[str, Annotated[Any, BeforeValidator(_setting_default)]] = Field(
         default_factory=dict
     )
     """The default of each setting that --arm may change."""
     files: dict[Annotated[str, AfterValidator(_path_in_home)], Json] = Field(default_factory=dict)
-    """Configuration files, by their path in the scratch HOME. All but text is saved as JSON."""
+    """Configuration files, by their path in the scratch HOME. Data is saved as JSON, or as TOML."""
     timeout: Annotated[Seconds, Field(gt=0)] = 60
     """How long the program may take to start, or to answer."""
     quiet: bool = False
@@ -90,6 +108,32 @@ class ProgramFile(StrictModel):
     """Headers that each call to a proxy carries."""
     ready: String | None = None
     """A path that answers 200 once a proxy has started. Without it, an open port is enough."""
+
+    version: Command | None = None
+    """The command that prints an agent's version."""
+    install: String | None = None
+    """The command that installs an agent, which is shown if the agent is missing."""
+    model: String | None = None
+    """The model that an agent is told it has, if not the provider's."""
+    window_setting: String | None = None
+    """A setting that, if it is given, takes the place of the trial's window in {{window}}."""
+    driver: Literal["lines", "command", "acp"] = "lines"
+    """How an agent gets a turn: as a line of JSON, on a new process's stdin, or over ACP."""
+    prompt: JsonObject | None = None
+    """The line that starts a turn, with {{user}} in it, if not Outlast's own."""
+    done: JsonObject = Field(default={"done": True})
+    """The keys and values of the line that ends a turn."""
+    resume: Command | None = None
+    """The command that goes on with an agent's last session."""
+    tools: ToolTable | None = None
+    """The tools of a coding agent. An agent without them runs the scenario's through Outlast."""
+    summary_tokens: Positive | None = None
+    """The size of the summaries that the model writes for an agent."""
+    summary_format: String = "{{summary}}"
+    summary_calls: Pattern | None = None
+    """A pattern in the last message of each call by which an agent asks for a summary."""
+    side_calls: Pattern | None = None
+    """A pattern in the last message of an agent's other calls that are not steps."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +156,7 @@ class Program:
             )
         file = validate(model, document)
         _check_keys(file, document)
+        _check_agent_keys(file, document)
         _check_placeholders(file, document)
         contents = [source.read_bytes() for source in (path, *_scripts(file, path.parent))]
         return cls(path.absolute(), file, digest(b"\0".join(contents).replace(b"\r\n", b"\n")))
@@ -179,14 +224,41 @@ def _check_keys(file: ProgramFile, document: YamlDocument) -> None:
             raise document.error(("env", name), "write each variable as `NAME: value`.")
 
 
+def _check_agent_keys(file: ProgramFile, document: YamlDocument) -> None:
+    """Refuse keys of an agent that cannot work together."""
+    if file.driver != "lines":
+        if not file.tools:
+            problem = "only a coding agent has this driver. Add `tools`, or remove `driver`."
+            raise document.error(("driver",), problem)
+        for key in sorted({"prompt", "done"} & file.model_fields_set):
+            raise document.error((key,), f"only `driver: lines` has `{key}`. Remove it.")
+    if file.driver == "command" and not file.resume:
+        problem = "each later turn needs a command that goes on with the session. Add `resume`."
+        raise document.error(("driver",), problem)
+    if file.window_setting and file.window_setting not in file.settings:
+        problem = f"this is not in `settings`. {suggest(file.window_setting, file.settings)}"
+        raise document.error(("window_setting",), problem)
+    if "summary" not in _PLACEHOLDER.findall(file.summary_format):
+        raise document.error(("summary_format",), "say where the text goes. Add {{summary}}.")
+
+
 def _check_placeholders(file: ProgramFile, document: YamlDocument) -> None:
-    known = [*PLACEHOLDERS[file.kind], *file.settings]
-    for key in _KEYS_WITH_PLACEHOLDERS:
-        for place, text in _texts(getattr(file, key), (key,)):
+    def check(data: Any, start: tuple[str, ...], known: Sequence[str], problem: str) -> None:
+        for place, text in _texts(data, start):
             for name in _PLACEHOLDER.findall(text):
                 if name not in known:
-                    problem = f"{{{{{name}}}}} is not in `settings`. {suggest(name, known)}"
-                    raise document.error(place, problem)
+                    raise document.error(place, f"{{{{{name}}}}} {problem}. {suggest(name, known)}")
+
+    common = [*PLACEHOLDERS[file.kind], *file.settings]
+    for key in _KEYS_WITH_PLACEHOLDERS:
+        check(getattr(file, key), (key,), common, "is not in `settings`")
+    unknown = "is not filled in here"
+    check(file.prompt, ("prompt",), [*common, "user", "system", "tools"], unknown)
+    check(file.summary_format, ("summary_format",), ["summary"], unknown)
+    for action, tool in file.tools or ():
+        if tool:
+            known = ["workspace", *TOOL_PLACEHOLDERS[action], *tool.captures]
+            check(tool.model_dump(), ("tools", action), known, unknown)
 
 
 def _texts(data: Any, place: tuple[str | int, ...]) -> Iterator[tuple[tuple[str | int, ...], str]]:

@@ -72,6 +72,8 @@ class Scratch:
             path.parent.mkdir(parents=True, exist_ok=True)
             if isinstance(contents, str):
                 text = fill(contents, values)
+            elif path.suffix == ".toml" and isinstance(contents, dict):
+                text = "\n".join(_toml_pairs(fill_data(contents, values)))
             else:
                 text = json.dumps(fill_data(contents, values), indent=2)
             path.write_text(text, encoding="utf-8")
@@ -130,3 +132,16 @@ def _base_urls(upstream: str) -> dict[str, str]:
     with_version = ("OUTLAST_BASE_URL", "OPENAI_BASE_URL", "OPENAI_API_BASE")
     without_version = ("ANTHROPIC_BASE_URL", "ANTHROPIC_API_BASE", "GOOGLE_GEMINI_BASE_URL")
     return dict.fromkeys(with_version, f"{upstream}/v1") | dict.fromkeys(without_version, upstream)
+
+
+def _toml_pairs(table: Mapping[str, object]) -> list[str]:
+    """Return a table as TOML's `key = value` pairs, which write all else as JSON does."""
+
+    def written(value: object) -> str:
+        if isinstance(value, dict):
+            return f"{{{', '.join(_toml_pairs(value))}}}"
+        if isinstance(value, list):
+            return f"[{', '.join(map(written, value))}]"
+        return json.dumps(value, ensure_ascii=False)
+
+    return [f"{written(key)} = {written(value)}" for key, value in table.items()]

@@ -7,7 +7,6 @@ either the body itself, or an object that holds the body beside its time and its
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -29,7 +28,7 @@ from outlast.io.read.json_files import (
 )
 from outlast.io.read.numbers import parse_time
 from outlast.io.write.terminal import warn
-from outlast.llm.prompt.messages import Message
+from outlast.llm.prompt.billing_line import split_billing_line
 from outlast.llm.protocols.request import ParsedRequest, convert, is_request
 from outlast.llm.protocols.response import Response, read_response
 from outlast.llm.traffic.conversations import sort_into_conversations
@@ -45,7 +44,6 @@ _URL_KEYS = ("path", "url", "request.url")
 _MODEL_IN_PATH = re.compile(
     r"/models?/(\S+?)(?::\w*(?:generateContent|rawPredict)|/(?:converse|invoke))", re.I
 )
-_BILLING_LINE = re.compile(r"x-anthropic-billing-header:( *[\w-]+=[^;\n]*;?)*\s*")
 
 _PlacedRecord = tuple[str, Any, Response | None]
 """A record's place for messages, the record, and its response if another file holds that."""
@@ -130,34 +128,11 @@ class ExchangeDecoder:
     def decode(self, converted: ParsedRequest, time: float | None) -> Exchange:
         """Return the next exchange, with any history that the provider had stored put back."""
         exchange = Exchange(self.count, converted.request, converted.places, time)
-        set_aside_billing_line(exchange)
+        exchange.request, exchange.billing_line = split_billing_line(exchange.request)
         if converted.may_be_stored:
             self.stored.restore(exchange)
         self.count += 1
         return exchange
-
-
-def set_aside_billing_line(exchange: Exchange) -> None:
-    """Move a billing header that opens the system prompt to `exchange.billing_line`.
-
-    Claude Code changes that line with every request, which would look like a cache break.
-    """
-    request = exchange.request
-    if not request.system_length:
-        return
-    system = request.messages[0]
-    first_text, _ = system.parts[0]
-    line = _BILLING_LINE.match(first_text)
-    if not line:
-        return
-    content = system.body["content"]
-    first_part, *parts = content if isinstance(content, list) else [None]
-    if remaining_text := first_text[line.end() :]:
-        fields = first_part if isinstance(first_part, dict) else {"type": "text"}
-        parts.insert(0, fields | {"text": remaining_text})
-    messages = (Message.of(system.body | {"content": parts}), *request.messages[1:])
-    exchange.request = replace(request, messages=messages)
-    exchange.billing_line = line[0].strip()
 
 
 def _decode_records(
