@@ -29,5 +29,6 @@ from .commands import report as report
 from .commands import run as run
 from .commands import serve as serve
 from .commands import spend as spend
+from .commands import sweep as sweep
 from .commands import tune as tune
 from .errors import OutlastError as OutlastError

@@ -21,6 +21,7 @@ from outlast.commands import (
     run_tune,
     serve_record,
     spend_advise,
+    sweep_command,
 )
 from outlast.commands.click_command import as_command
 from outlast.errors import CutShort, OutlastError
@@ -37,7 +38,7 @@ from outlast.io.write.terminal import (
 INTERRUPTED = 130
 # The headings of `outlast --help`, and the commands under each.
 _HELP_SECTIONS = {
-    "Choose a strategy": "run report show tune list init",
+    "Choose a strategy": "run report show sweep tune list init",
     "Cut your agent's bill, from its logs": "spend advise import",
     "Find out why a cache broke": "explain record compare prompts",
     "Guard against regressions in CI": "check nightly",
@@ -49,6 +50,7 @@ _COMMANDS = [
     as_command("report", report_show.report, *_COMMON_FORMATS, "csv", "html"),
     as_command("show", report_show.show, *_COMMON_FORMATS),
     as_command("check", check_nightly.check, *_COMMON_FORMATS, "junit"),
+    as_command("sweep", sweep_command.sweep, *_COMMON_FORMATS, "csv", "html"),
     as_command("tune", run_tune.tune, *_COMMON_FORMATS),
     as_command("spend", spend_advise.spend, *_COMMON_FORMATS, "csv", "html"),
     as_command("advise", spend_advise.advise, *_COMMON_FORMATS, "csv", "html"),

@@ -16,3 +16,4 @@ from outlast.commands.serve_record import record as record
 from outlast.commands.serve_record import serve as serve
 from outlast.commands.spend_advise import advise as advise
 from outlast.commands.spend_advise import spend as spend
+from outlast.commands.sweep_command import sweep as sweep

@@ -25,6 +25,8 @@ Names = Name | Sequence[Name]
 ScenarioData = Mapping[str, Any] | Sequence[Mapping[str, Any]]
 """What a scenario's file holds, or the records of a trace or a log."""
 AnyArm = Union[Name, Callable[..., Any], "AdaptedArm"]
+Assignments = str | Sequence[str] | Mapping[str, object]
+"""One NAME=VALUE, a list of them, or a dict of values by name."""
 Count = int | str
 """A whole number, such as 128000 or "128k"."""
 Amount = float | str

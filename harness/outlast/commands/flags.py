@@ -3,7 +3,7 @@
 Each flag of a command is also a keyword of the command's Python function, so both use one record.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import Enum
@@ -64,6 +64,11 @@ def _parse_arm(value: object) -> object:
     return text(value) if isinstance(value, str | PathLike) else value
 
 
+def _parse_assignment(value: object) -> object:
+    """Return a dict of values by name unchanged, and anything else as text."""
+    return value if isinstance(value, Mapping) else text(value)
+
+
 def _switch(summary: str) -> Flag:
     return Flag(bool, "", summary)
 
@@ -117,6 +122,21 @@ _OPTIONS = {
     ),
     "provider": Flag(
         expand_home, "PROVIDER", "Whose prices and cache rule: a bundled name or a file."
+    ),
+    "set": Flag(
+        _parse_assignment,
+        "NAME=VALUE",
+        "A scenario's parameter, such as pause=6m, or any name that sweep varies; repeatable.",
+    ),
+    "sweep.set": Flag(_parse_assignment, "NAME=VALUE", "Hold another name at one value."),
+    "vary": Flag(
+        _parse_assignment,
+        "NAME=VALUES",
+        "Give it once or twice. NAME is a scenario's parameter, turns, context_limit, provider, "
+        "model, price.input, price.cached, price.cache_write, price.output or ARM.SETTING.",
+    ),
+    "sweep.jobs": Flag(
+        _parse_positive, "N", "Play N trials at once.", if_absent="one for each core"
     ),
     "turns": Flag(_parse_positive, "N", "Play only the first N turns."),
     "context_limit": Flag(_parse_positive, "N", "Replace the scenario's and provider's limits."),

@@ -7,7 +7,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from outlast.bench.runner.settings import Settings
-from outlast.commands.decorators import Amount, AnyArm, Count, Name, Names, ScenarioData, command
+from outlast.commands.decorators import (
+    Amount,
+    AnyArm,
+    Assignments,
+    Count,
+    Name,
+    Names,
+    ScenarioData,
+    command,
+)
 from outlast.commands.inputs import Inputs
 from outlast.commands.settings import run_settings_from
 from outlast.errors import CutShort, InputError
@@ -23,6 +32,7 @@ def run(
     *scenarios: Name | ScenarioData,
     arm: AnyArm | Sequence[AnyArm] = (),
     provider: Names = (),
+    set: Assignments = (),
     turns: Count | None = None,
     context_limit: Count | None = None,
     repeats: Count | None = None,
@@ -73,7 +83,8 @@ def run(
     result = report_of(
         [finished_run],
         per_turn=per_turn,
-        baseline=given_settings.get("baseline"),
+        # --set may rename the baseline, so a new run goes by the name that it has stored.
+        baseline=given_settings.get("baseline") if resume or replay else None,
         loss_limits=loss_limits,
     )
     return replace(result, finish=lambda: _report_outcome(finished_run, given_settings))
@@ -86,6 +97,7 @@ def tune(
     min_kept: Amount | None = None,
     max_missing: Amount | None = None,
     provider: Names = (),
+    set: Assignments = (),
     price: str | None = None,
     prices: Name | None = None,
     ideal_cache: bool = False,
@@ -99,18 +111,24 @@ def tune(
     """Search the arms and their settings for the best."""
     inputs = Inputs(scenarios, arm)
     given_settings = run_settings_from(locals(), inputs)
+    from outlast.bench.runner.overrides import RunInputs
     from outlast.bench.runner.workers import default_jobs
     from outlast.bench.tuning import tune as tuning
     from outlast.bench.tuning.display import tuning_result
 
     settings = Settings(**{"jobs": default_jobs(), **given_settings})
-    if len(set(settings.providers)) > 1:
+    if len({*settings.providers}) > 1:
         raise InputError(
             "--provider: the best arm depends on the provider. Tune for one at a time."
         )
     inputs.import_jobs = settings.jobs
     workloads = inputs.load_workloads(settings.scenarios, settings.prices)
-    return tuning_result(tuning.tune(settings, workloads, inputs.load_arms()))
+    given = RunInputs(settings, workloads, inputs.load_arms())
+    tuned = given.with_set_applied()
+    # Setting an arm's value names the scenario's arms, which must not narrow the search.
+    if tuned.arms and not given.arms:
+        raise InputError("--set: to fix an arm's setting in a search, write --arm NAME:KEY=VALUE.")
+    return tuning_result(tuning.tune(tuned.settings, tuned.filled_workloads(), tuned.arms))
 
 
 def _require_objects(flag: str, folder: Path, given_settings: Mapping[str, Any]) -> None:
@@ -136,7 +154,7 @@ def _play(
     """Start, resume or replay a run, and return it. If it stops early, say how to resume it."""
     from outlast.bench.ledger.writer import default_folder
     from outlast.bench.runner import run as runner
-    from outlast.bench.runner.plan import make_plan
+    from outlast.bench.runner.overrides import RunInputs
     from outlast.bench.runner.workers import default_jobs, shared_pool
     from outlast.bench.scenario.spool import SpooledWorkload
 
@@ -158,7 +176,7 @@ def _play(
             imported_logs = sum(isinstance(workload, SpooledWorkload) for workload in workloads)
             if imported_logs > 1 and not settings.is_live:
                 settings = replace(settings, jobs=jobs)
-            plan = make_plan(settings, workloads, inputs.load_arms())
+            plan = RunInputs(settings, workloads, inputs.load_arms()).with_set_applied().plan()
             out = out or default_folder(next(iter(plan.manifest.scenarios)))
             return runner.execute(plan, out)
     except KeyboardInterrupt:

@@ -7,13 +7,16 @@ from typing import Any
 from outlast.bench.runner.settings import Settings
 from outlast.commands.inputs import Inputs
 from outlast.errors import InputError
+from outlast.io.read.assignments import parse_assignments
 from outlast.io.write.terminal import warn
 
 
 def run_settings_from(keywords: Mapping[str, Any], inputs: Inputs) -> dict[str, Any]:
     """Return the keywords that were given and are fields of `Settings`, by the field's name."""
+    assigned = parse_assignments(keywords.get("set", ()))
     values = {
         **keywords,
+        "set": tuple(sorted(f"{name}={value}" for name, value in assigned.items())),
         "scenarios": inputs.scenario_names,
         "arms": inputs.arm_names,
         "providers": keywords.get("provider"),

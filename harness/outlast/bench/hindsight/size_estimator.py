@@ -9,6 +9,7 @@ from outlast.bench.context.context import Context
 from outlast.bench.context.items import Item, Reply, ToolCall, User
 from outlast.bench.context.render import Renderer, assistant_message, render_group
 from outlast.bench.hindsight.timeline import CallInfo
+from outlast.bench.scenario.shared_prompt import SharedOpenings
 from outlast.bench.scenario.steps import ScriptStep
 from outlast.llm.prompt.counting import TokenCounter
 from outlast.llm.prompt.messages import Request
@@ -58,6 +59,7 @@ class SizeEstimator:
         self._last_call: dict[str, float] = {}
         """When each model was last called, by any conversation."""
         self._always_cached: defaultdict[str, int] = defaultdict(int)
+        self._shared = SharedOpenings(conditions.salt, self.counter)
 
     def next_round(self, idle: float) -> None:
         """Advance the clock by one call and the pause before it."""
@@ -119,7 +121,9 @@ class SizeEstimator:
         else:
             cached = 0 if expired else seen
         cached = min(cache_limit, cached)
-        always_cached = min(cache_limit, self.always_cached(step), opening.size)
+        shared = self._shared.at(step, provider.cache)
+        kept_by_others = max(self.always_cached(step), shared.tokens.size if shared else 0)
+        always_cached = min(cache_limit, kept_by_others, opening.size)
         surely_cold = cached < opening.size or cache_limit <= opening.size
         cold = surely_cold or changed or bool(step.compactions) or opening.sent_at < oldest_warm
         self._last_call[step.model] = opening.sent_at = self._clock

@@ -15,6 +15,7 @@ from outlast.bench.plugins.chain import ArmFailed
 from outlast.bench.runner.call_spec import CALL_SECONDS, CallSpec, ModelRoute
 from outlast.bench.runner.caller import Caller, TrialEnded
 from outlast.bench.scenario.schema import Fact
+from outlast.bench.scenario.shared_prompt import SharedOpenings
 from outlast.bench.scenario.steps import ScriptStep
 from outlast.llm.endpoints.base import Answer
 from outlast.llm.prompt.difference import first_difference
@@ -49,6 +50,7 @@ class Channel:
         self.has_summarised = False
         self.summariser_failed = False
         self._checks_pairs = checks_pairs
+        self._shared = SharedOpenings(self.plan.start.salt, self.counter)
         self._last_request: Request | None = None
         self._last_route: ModelRoute | None = None
         self._side_calls = 0
@@ -87,7 +89,7 @@ class Channel:
             made_by=self.name,
             step=self.step,
             clock=self.clock,
-            cache_hints=self._cache_hints(context),
+            cache_hints=self._cache_hints(context, route),
             break_section=difference.section if difference else None,
             audit=audit,
         )
@@ -122,7 +124,7 @@ class Channel:
             made_by=self.name,
             step=self.step,
             clock=self.clock,
-            cache_hints=CacheHints(self.step.scale),
+            cache_hints=self._standing_hints(route),
             probed_fact=probed_fact,
         )
         answer = self._send(spec)
@@ -155,15 +157,19 @@ class Channel:
             raise ArmFailed(self.plan.arm, f"produced {fault}", (self.step.turn, self.step.number))
         return request
 
-    def _cache_hints(self, context: Context) -> CacheHints:
-        """Return what an imported log says of the cache, which holds for a step's first call.
+    def _standing_hints(self, route: ModelRoute) -> CacheHints:
+        """Return what the script says of the cache for every call of this step."""
+        return CacheHints(self.step.scale, shared=self._shared.at(self.step, route.provider.cache))
+
+    def _cache_hints(self, context: Context, route: ModelRoute) -> CacheHints:
+        """Return the hints of a main call. What a log says holds for a step's first call.
 
         A miss that the log recorded takes the same share of any arm's history.
         """
         step = self.step
         most_cached = step.cache_holds
         if most_cached is None or self._last_hinted_step == step.number:
-            return CacheHints(step.scale)
+            return self._standing_hints(route)
         self._last_hinted_step = step.number
         logged_prompt = (step.recorded.prompt_tokens or 0) if step.recorded else 0
         opening = self.size(context.with_items(())) * step.scale
@@ -171,7 +177,7 @@ class Channel:
             history = min(logged_prompt, self.size(context) * step.scale) - opening
             cached_history = history * (most_cached - opening) / (logged_prompt - opening)
             most_cached = round(opening + cached_history)
-        return CacheHints(step.scale, step.found_cached, most_cached)
+        return self._standing_hints(route)._replace(found=step.found_cached, holds=most_cached)
 
     def _send(self, spec: CallSpec) -> Answer:
         """Make the call and advance the clock. An error of the endpoint ends the trial."""

@@ -18,6 +18,7 @@ from outlast.bench.runner.logged_models import (
     models_on,
     window_for,
 )
+from outlast.bench.runner.rates import with_set_prices
 from outlast.bench.runner.settings import Settings
 from outlast.bench.scenario.load import Workload
 from outlast.bench.scenario.steps import ScriptStep
@@ -172,10 +173,15 @@ def _assign_providers(
     providers = _load_providers(settings, created)
     by_scenario = {
         scenario: {
-            name: models_on(workload, provider, settings) for name, provider in providers.items()
+            name: {
+                key: with_set_prices(model, settings)
+                for key, model in models_on(workload, provider, settings).items()
+            }
+            for name, provider in providers.items()
         }
         for scenario, workload in workloads.items()
     }
+    providers = {name: with_set_prices(provider, settings) for name, provider in providers.items()}
     if settings.providers:
         return providers, by_scenario
     [default] = providers
@@ -292,10 +298,11 @@ def _ignored_step_keys(settings: Settings, models: Models) -> frozenset[str]:
     """Return the keys of a script's steps that do not apply to this run.
 
     A live endpoint has a cache and a tokenizer of its own, so what a log says of those is ignored.
+    No other user warms that cache.
     """
     keys = set()
     if settings.is_live:
-        keys |= {"scale", "found_cached"}
+        keys |= {"scale", "found_cached", "shared_prompt"}
     if settings.is_live or settings.ideal_cache:
         keys.add("cache_miss")
     providers = list(models.values())

@@ -20,6 +20,7 @@ from outlast.bench.runner.confirmation import (
     require_confirmation,
 )
 from outlast.bench.runner.plan import Plan, make_plan
+from outlast.bench.runner.rates import with_set_prices
 from outlast.bench.runner.resume_command import (
     WORKING_DIRECTORY,
     StoredRunFlag,
@@ -29,7 +30,7 @@ from outlast.bench.runner.resume_command import (
     started_in,
 )
 from outlast.bench.runner.settings import ADJUSTABLE, Settings
-from outlast.bench.scenario.load import Workload
+from outlast.bench.scenario.load import Workload, with_params
 from outlast.errors import CheckFailed, InputError
 from outlast.llm.endpoints.keys import without_secrets
 from outlast.llm.providers.load import GENERIC, as_written, bundled_profile, load_provider
@@ -163,9 +164,8 @@ def _plan_again(
     load: Loader,
 ) -> Plan:
     manifest = run.manifest
-    workloads = list(
-        _with_stored_names_and_arms(_find_workloads(run, settings, load.load_workloads), manifest)
-    )
+    found = with_params(_find_workloads(run, settings, load.load_workloads), settings.params)
+    workloads = list(_with_stored_names_and_arms(found, manifest))
     stored = manifest.model_copy(update={"providers": providers})
     arms = confirmed_arms(flag, run, given, load.load_arm)
     return make_plan(settings, workloads, arms, created=manifest.created, stored=stored)
@@ -256,6 +256,7 @@ def _stored_profile(
         live=settings.is_live,
         priced_at=run.manifest.created,
     )
+    current = with_set_prices(current, settings)
     same_name = {name: other for name, other in stored.items() if other.name == current.name}
     same_destination = {
         name: other

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from outlast.errors import InputError
+from outlast.io.read.assignments import parse_assignments
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +19,8 @@ class Settings:
     baseline: str | None = None
     min_kept: float | None = None
     max_missing: float | None = None
+    set: tuple[str, ...] = ()
+    """NAME=VALUE for each of the scenarios' parameters, and each single price, that --set gave."""
     turns: int | None = None
     context_limit: int | None = None
     repeats: int = 1
@@ -59,6 +62,11 @@ class Settings:
     def turns_of(self, scripted: int) -> int:
         """Return how many turns to play of a scenario that has `scripted` turns."""
         return min(scripted, self.turns or scripted)
+
+    @property
+    def params(self) -> dict[str, str]:
+        """The values of `set`, by name."""
+        return parse_assignments(self.set)
 
     @property
     def is_live(self) -> bool:

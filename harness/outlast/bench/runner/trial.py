@@ -29,6 +29,10 @@ _SKIPPED_PAUSE = (
     "A pause in which the cache would have expired was skipped, so these are the figures without "
     "it. Add --real-time to wait it out."
 )
+_NOT_SHARED = (
+    "`shared_prompt` is left out of a live run, where no other user keeps the prompt cached. These "
+    "are the figures without it."
+)
 
 
 def play(plan: TrialPlan, resources: RunResources) -> TrialEnd:
@@ -65,6 +69,8 @@ class _Trial:
         self.summariser_failed = False
         self.warnings: dict[str, None] = {}
         """The keys are the warnings, each once and in order."""
+        if self._plan.settings.is_live and self._plan.workload.scenario.shared_prompt:
+            self.warnings[_NOT_SHARED] = None
         self._clock = 0.0
         self._conversations: dict[str, Conversation] = {}
         self._forgotten: dict[str, int] = {}

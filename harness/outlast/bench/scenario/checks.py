@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from outlast import bundled
+from outlast.bench.scenario.ranges import most
 from outlast.bench.scenario.schema import Action, Events, Scenario, Step, TextSource, Turn
 from outlast.bench.scenario.texts import BUILT_IN_VARIABLES, generated_arguments, line_range
 from outlast.errors import suggest
@@ -33,8 +34,8 @@ _REPLY_SUFFIXES = (".reply", ".reasoning")
 
 
 def count_turns(turns: Iterable[Turn]) -> int:
-    """Return the number of turns that these make, with groups and repeats unfolded."""
-    return sum(turn.repeat * (count_turns(turn.turns) or 1) for turn in turns)
+    """Return the most turns that these can make, with groups and repeats unfolded."""
+    return sum(most(turn.repeat) * (count_turns(turn.turns) or 1) for turn in turns)
 
 
 class ScenarioChecker:
@@ -75,7 +76,7 @@ class ScenarioChecker:
     def _check_turns(self, turns: Sequence[Turn], place: Place, picks: Picks) -> int:
         """Check the turns, and count their steps."""
         return sum(
-            turn.repeat * self._check_turn(turn, (*place, index), {**picks, **turn.pick})
+            most(turn.repeat) * self._check_turn(turn, (*place, index), {**picks, **turn.pick})
             for index, turn in enumerate(turns)
         )
 
@@ -235,6 +236,8 @@ class ScenarioChecker:
             if name in BUILT_IN_VARIABLES or not re.fullmatch(r"\w+", name):
                 fix = f"Use one word other than {', '.join(BUILT_IN_VARIABLES)}."
                 raise self.error((*place, name), f"{name!r} cannot name a variable. {fix}")
+            if name in self.scenario.params:
+                raise self.error((*place, name), f"{name!r} is also in `params`. Rename one.")
             if not value:
                 raise self.error((*place, name), "this is empty. Give it a value.")
 

@@ -2,8 +2,9 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from pydantic import BaseModel
 from outlast import bundled
 from outlast.bench.scenario.allowed_files import is_hidden, is_outside
 from outlast.bench.scenario.checks import ScenarioChecker, count_turns
+from outlast.bench.scenario.params import PLACEHOLDER, fill_params
 from outlast.bench.scenario.schema import FORMAT, Scenario, TextSource
 from outlast.bench.scenario.workspace import every_entry
 from outlast.errors import InputError, suggest
@@ -20,6 +22,7 @@ from outlast.io.read.models import check_format, validate
 from outlast.io.read.paths import expand_home
 from outlast.io.read.text import read_text
 from outlast.io.read.yaml_files import Place, YamlDocument, read_yaml
+from outlast.io.write.formatting import listed
 from outlast.llm.prompt.messages import digest, json_bytes
 
 
@@ -43,6 +46,9 @@ class Workload:
     """The scenario keys that this run leaves out."""
     hidden: tuple[str, ...] = ()
     """The entries of `outside` that are there because the file is hidden."""
+    template: YamlDocument | None = field(default=None, compare=False, repr=False)
+    """The scenario before its parameters were filled in, if it has any."""
+    used_params: frozenset[str] = frozenset()
 
     @property
     def name(self) -> str:
@@ -50,7 +56,7 @@ class Workload:
 
     @cached_property
     def turns(self) -> int:
-        """The number of turns, over all the conversations of a fan-out."""
+        """The most turns that are played, over all the conversations of a fan-out."""
         fan_out = self.scenario.fan_out
         return count_turns(self.scenario.turns) * (fan_out.lanes * fan_out.copies if fan_out else 1)
 
@@ -63,6 +69,22 @@ class Workload:
     def names_uses(self) -> bool:
         """Whether any turn or step has a `uses` key, even if this run ignores it."""
         return any(entry.uses for entry in every_entry(self.scenario.turns))
+
+    @property
+    def shares_prompt(self) -> bool:
+        """Whether, in this run, other users keep the scenario's opening cached."""
+        return self.scenario.shared_prompt and "shared_prompt" not in self.ignored
+
+    @cached_property
+    def is_population(self) -> bool:
+        """Whether each repeat draws its own pauses or its own length."""
+        entries = [*every_entry(self.scenario.turns)]
+        entries_events = (getattr(entry, "before_reply", None) for entry in entries)
+        return any(
+            isinstance(getattr(events, key, None), tuple)
+            for events in (*entries, *entries_events)
+            for key in ("idle", "reply_idle", "repeat")
+        )
 
     @property
     def refetch_tokens(self) -> int:
@@ -78,8 +100,9 @@ class Workload:
 
     @cached_property
     def digest(self) -> str:
-        """A hash of the scenario and its included files, without its description and arms."""
-        content = self.scenario.model_dump(exclude_defaults=True, exclude={"description", "arms"})
+        """A hash of what the scenario plays, with its parameters filled in, and of its files."""
+        unplayed = {"description", "arms", "params"}
+        content = self.scenario.model_dump(exclude_defaults=True, exclude=unplayed)
         return digest(json_bytes([content, self.included]))
 
 
@@ -102,6 +125,23 @@ def load_scenario(source: str | Path) -> Workload:
 def scenario_from_data(name: str, data: Mapping[str, Any]) -> Workload:
     """Check a scenario given as Python data. Its files are relative to the working directory."""
     return _to_workload(_PythonDocument(Path(), as_json_data(name, data), name=name), name, name)
+
+
+def with_params(workloads: Sequence[Workload], values: Mapping[str, str]) -> list[Workload]:
+    """Return the workloads, each with the given values for those parameters that it declares."""
+    return [_with_params(workload, values) for workload in workloads]
+
+
+def _with_params(workload: Workload, values: Mapping[str, str]) -> Workload:
+    own = {name: value for name, value in values.items() if name in workload.scenario.params}
+    if not (own and workload.template):
+        return workload
+    default_name = workload.template.path.stem or workload.source
+    try:
+        return _to_workload(workload.template, workload.source, default_name, own)
+    except InputError as error:
+        settings = listed([f"{name}={value}" for name, value in own.items()])
+        raise InputError(f"with {settings}: {error}") from None
 
 
 def as_json_data(name: str, data: object) -> Any:
@@ -139,17 +179,34 @@ class _PythonDocument(YamlDocument):
         return self.name + trail
 
 
-def _to_workload(document: YamlDocument, source: str, default_name: str) -> Workload:
-    if not isinstance(document.data, dict):
-        raise document.error((), "this is no scenario: it needs `turns:`. See `outlast init`.")
-    check_format(document.data, FORMAT, document.where(["format"]), required=False)
-    scenario = validate(Scenario, document)
+def _to_workload(
+    template: YamlDocument, source: str, default_name: str, params: Mapping[str, str] | None = None
+) -> Workload:
+    if not isinstance(template.data, dict):
+        raise template.error((), "this is no scenario: it needs `turns:`. See `outlast init`.")
+    check_format(template.data, FORMAT, template.where(["format"]), required=False)
+    document, used_params = fill_params(template, params or {})
+    scenario = _validated(document)
     ScenarioChecker(scenario, document).check()
     included, outside, hidden = _include_files(scenario, document)
     if not scenario.name:
         scenario = scenario.model_copy(update={"name": default_name})
     arms_place = document.where(["arms"])
-    return Workload(scenario, source, included, outside, arms_place, hidden=hidden)
+    workload = Workload(scenario, source, included, outside, arms_place, hidden=hidden)
+    if scenario.params:
+        return replace(workload, template=template, used_params=frozenset(used_params))
+    return workload
+
+
+def _validated(document: YamlDocument) -> Scenario:
+    """Return the document as a scenario. An error about a value in braces says how to define it."""
+    try:
+        return validate(Scenario, document)
+    except InputError as error:
+        if unknown := re.search(f"'{PLACEHOLDER.pattern}'", str(error)):
+            fix = f"To make it a parameter, add `params: {{{unknown[1]}: DEFAULT}}`."
+            raise InputError(f"{error} {fix}") from None
+        raise
 
 
 def _include_files(

@@ -1,10 +1,10 @@
 """Defines the scenario format. The docstrings here are the descriptions in the JSON Schema."""
 
-import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, PlainValidator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
+from outlast.bench.scenario.ranges import Pause, Repeat, Size
 from outlast.io.read import limits
 from outlast.io.read.models import (
     Amount,
@@ -12,11 +12,9 @@ from outlast.io.read.models import (
     Json,
     JsonObject,
     Positive,
-    Seconds,
     StrictModel,
     String,
 )
-from outlast.io.read.numbers import parse_count
 from outlast.llm.prompt.counting import TokenModel
 from outlast.llm.providers.prices import Prices
 from outlast.llm.providers.profile import CacheRule
@@ -24,27 +22,11 @@ from outlast.llm.providers.profile import CacheRule
 FORMAT = 1
 
 
-def _parse_range(value: Any) -> tuple[int, int]:
-    """Return the two ends of a size written as 300, "200-400" or [200, 400]."""
-    ends = value if isinstance(value, list | tuple) else re.split(r"(?<=\w) ?[-–] ?", str(value))
-    if len(ends) not in (1, 2):
-        raise ValueError(f"{value!r} is not a number or a range. Write 300 or 200-400")
-    low, high = parse_count(ends[0]), parse_count(ends[-1])
-    if low > high:
-        raise ValueError(f"{value!r} runs backwards. Write {high}-{low}")
-    if high > limits.TEXT_TOKENS:
-        raise ValueError(f"{high:,} is over the limit of {limits.TEXT_TOKENS:,}. Use less")
-    return low, high
-
-
 def _as_list(value: Any) -> Any:
     """Let a single value stand for a list of one."""
     return value if isinstance(value, list | tuple) else [value]
 
 
-Range = Annotated[
-    tuple[int, int], PlainValidator(_parse_range, json_schema_input_type=int | str | list[int])
-]
 Names = Annotated[
     tuple[String, ...], BeforeValidator(_as_list, json_schema_input_type=String | list[String])
 ]
@@ -62,7 +44,7 @@ class TextSource(StrictModel):
     text: String | None = None
     file: String | None = None
     """A path, relative to the scenario."""
-    tokens: Range | None = None
+    tokens: Size | None = None
     """Seeded text of exactly this many tokens; or a range, such as 200-400."""
     seed: Count | None = None
     """Generated texts with the same seed and size are the same text."""
@@ -179,8 +161,11 @@ def _parse_compaction(value: Any) -> Any:
 class Events(StrictModel):
     """What may happen before a turn or a step."""
 
-    idle: Seconds = 0
-    """The pause before the turn or step. Live runs wait only with --real-time."""
+    idle: Pause = 0
+    """The pause before the turn or step, or a range such as 30s-5m, which is drawn at each use.
+
+    Live runs wait only with --real-time.
+    """
     restart: bool = False
     """The agent restarts from its saved context, so the arm loses its own state."""
     compact: Annotated[
@@ -284,7 +269,8 @@ class Agent(StrictModel):
 class Turn(Events):
     """A user message and all that follows, or a group of `turns`."""
 
-    repeat: Positive = 1
+    repeat: Repeat = 1
+    """How often the turn or group is played, or a range such as 3-8."""
     turns: tuple["Turn", ...] = ()
     pick: dict[str, Names] = Field(default_factory=dict)
     """Seeded choices, made anew for each repeat. {file: [a.py, b.py]} defines {{file}}."""
@@ -305,7 +291,7 @@ class Turn(Events):
     reply: Text | None = None
     reasoning: Text | None = None
     """The reasoning that comes before the reply."""
-    reply_idle: Seconds = 0
+    reply_idle: Pause = 0
     """The pause before the call that replies."""
     before_reply: Events | None = None
     """Any other events before the call that replies."""
@@ -333,12 +319,16 @@ class Scenario(StrictModel):
     name: String = ""
     """The name in reports. Default: the file's stem."""
     description: String = ""
+    params: dict[str, String] = Field(default_factory=dict)
+    """Defaults that --set and --vary replace. {pause: 2m} defines "{{pause}}", for any value."""
     context_limit: Positive | None = None
     arms: Names = ()
     """What runs when no --arm is given. Installed arms only, never files."""
     tool_style: Literal["native", "inline"] = "native"
     system: Texts = ()
     """A text, or a list of sections, which are joined by blank lines."""
+    shared_prompt: bool = False
+    """Other users keep the tools and the system prompt's unchanging start cached, in simulation."""
     paths: dict[str, String] = Field(default_factory=dict)
     """Long paths by name. {out: /srv/lane-{{lane}}} defines {{out}}."""
     tools: tuple[ToolDefinition, ...] = ()

@@ -9,7 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
-from itertools import count
+from itertools import count, takewhile
+from random import Random
 from typing import Any, Self
 
 from outlast.bench.context.context import Tool
@@ -19,7 +20,13 @@ from outlast.bench.context.system import Section, Varies
 from outlast.bench.scenario import schema
 from outlast.bench.scenario.history import UneditedHistory
 from outlast.bench.scenario.load import Workload
-from outlast.bench.scenario.steps import NeededFile, Quote, ScriptedCompaction, ScriptStep
+from outlast.bench.scenario.steps import (
+    NeededFile,
+    Quote,
+    ScriptedCompaction,
+    ScriptStep,
+    SharedTools,
+)
 from outlast.bench.scenario.texts import TextGenerator
 from outlast.bench.scenario.workspace import BUILT_IN_TOOLS, DELEGATE, Workspace, tools_used
 from outlast.llm.prompt.messages import compact_json
@@ -47,6 +54,21 @@ class ScriptState:
     seconds: float = 0
     closed: list[str] = field(default_factory=list)
     """The conversations that have ended since the last round."""
+    varying_tools: set[str] = field(default_factory=set)
+    """The names of the tools whose descriptions hold a variable that varies."""
+
+    def __post_init__(self) -> None:
+        # Each kind of range has its own stream, so that changing one moves no other draw.
+        self._repeats = Random(ascii((self.seed, "repeat")))
+        self._pauses = Random(ascii((self.seed, "idle")))
+
+    def draw_repeat(self, repeat: int | tuple[int, int]) -> int:
+        """Return how often to play a turn this time."""
+        return self._repeats.randint(*repeat) if isinstance(repeat, tuple) else repeat
+
+    def draw_pause(self, pause: float | tuple[float, float]) -> float:
+        """Return the seconds that a pause lasts this time."""
+        return self._pauses.uniform(*pause) if isinstance(pause, tuple) else pause
 
     def now(self) -> str:
         """Return the value of {{now}}."""
@@ -130,7 +152,7 @@ class ScriptBuilder:
 
     def _build_turns(self, turns: Sequence[schema.Turn]) -> Iterator[ScriptStep]:
         for turn in turns:
-            for _ in range(turn.repeat):
+            for _ in range(self.state.draw_repeat(turn.repeat)):
                 if self.is_main_agent and self.state.turn >= self.state.last_turn:
                     return
                 for name, choices in turn.pick.items():
@@ -279,6 +301,10 @@ class ScriptBuilder:
         step.turn = self.turn
         step.number = self.state.step + 1
         step.system = self._system_sections()
+        if self.state.workload.shares_prompt:
+            varying = self.state.varying_tools
+            unchanging = takewhile(lambda tool: tool.name not in varying, self.tools)
+            step.shared_tools = SharedTools(tuple(self.tools), tuple(unchanging))
         step.needs = needs
         step.versions = versions
         step.model = self.model
@@ -357,6 +383,9 @@ class ScriptBuilder:
 
     def _make_tool(self, tool: schema.ToolDefinition) -> Tool:
         description = self.texts.text(tool.description, ("tool", tool.name))
+        template = tool.description.text if tool.description else None
+        if template and Section(self.texts.parts(template)).volatility > Varies.NEVER:
+            self.state.varying_tools.add(tool.name)
         return Tool(tool.name, description, tool.parameters or {})
 
     def _system_sections(self) -> tuple[Section, ...]:
@@ -370,7 +399,8 @@ class ScriptBuilder:
         self.sections = tuple(map(section, range(len(self.system))))
         return self.sections
 
-    def _pause(self, seconds: float) -> None:
+    def _pause(self, pause: float | tuple[float, float]) -> None:
+        seconds = self.state.draw_pause(pause)
         self.pending.idle += seconds
         self.state.seconds += seconds
 

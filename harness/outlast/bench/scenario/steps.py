@@ -55,6 +55,14 @@ class ScriptedCompaction:
     inherited: bool = False
 
 
+class SharedTools(NamedTuple):
+    """A call's tool definitions, in a scenario whose opening other users keep cached."""
+
+    defined: tuple[Tool, ...]
+    unchanging: tuple[Tool, ...]
+    """Those before the first definition that holds a variable such as {{now}}."""
+
+
 @dataclass
 class ScriptStep:
     """One call to the model: what happens before it, what it needs, and what it produces."""
@@ -99,6 +107,8 @@ class ScriptStep:
     """The most tokens that this call can find cached, whatever the arm."""
     misses: bool = False
     """Whether `cache_holds` is a miss taken from a log, and not the state that the log began in."""
+    shared_tools: SharedTools | None = None
+    """The tools as scripted, if the scenario has `shared_prompt`."""
 
     # These come out of the call.
     output: Message = field(init=False)

@@ -26,7 +26,8 @@ from outlast.io.write.formatting import count, dollars, listed, percent, plural
 from outlast.io.write.result import CommandResult
 
 _RUN_FLAGS = (
-    "price", "prices", "turns", "context_limit", "min_kept", "max_missing", "seed", "repeats",
+    "model", "price", "prices", "turns", "context_limit", "baseline", "min_kept", "max_missing",
+    "seed", "repeats",
 )  # fmt: skip
 
 
@@ -43,8 +44,9 @@ def run_command(settings: Settings) -> str:
     words = ["outlast", "run", *settings.scenarios]
     words += [word for arm in settings.arms for word in ("--arm", arm)]
     words += [word for name in settings.providers for word in ("--provider", name)]
+    words += [word for pair in settings.set for word in ("--set", pair)]
     for name in _RUN_FLAGS:
-        if (value := getattr(settings, name)) is not None:
+        if (value := getattr(settings, name)) != getattr(Settings, name):
             words += [f"--{name.replace('_', '-')}", str(value)]
     if settings.ideal_cache:
         words.append("--ideal-cache")

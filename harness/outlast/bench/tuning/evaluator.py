@@ -12,11 +12,9 @@ from outlast.bench.plugins.arm_spec import ArmSpec
 from outlast.bench.runner.in_memory import trial_result
 from outlast.bench.runner.plan import Plan, make_plan
 from outlast.bench.runner.settings import Settings
-from outlast.bench.runner.workers import map_on_workers
 from outlast.bench.scenario.load import Workload
 from outlast.bench.tuning.candidates import BASELINE, complexity
-from outlast.io.write.terminal import progress
-from outlast.parallel import stopping_at_once
+from outlast.bench.tuning.playing import play_trials
 
 
 @dataclass
@@ -46,7 +44,7 @@ class Evaluator:
         if not unplayed:
             return
         self.specs |= {arm.name: arm for arm in unplayed}
-        for arm, trials in by_arm(_play_trials(self.plan(unplayed))).items():
+        for arm, trials in by_arm(play_trials(trial_result, self.plan(unplayed).trials)).items():
             self.trials += len(trials)
             cut_short = [trial.summary for trial in trials.values() if trial.summary.cut_short]
             if cut_short:
@@ -81,15 +79,3 @@ class Evaluator:
         """Return the share of the text that the arm kept, averaged over its trials."""
         shares = (trial.summary.kept for trial in self.arms[arm].values())
         return mean(share for share in shares if share is not None)
-
-
-def _play_trials(plan: Plan) -> list[TrialResult]:
-    """Play the plan's trials, on workers if its settings allow, and return their figures."""
-    trials, results = plan.trials, []
-    jobs = min(plan.settings.jobs, len(trials))
-    with progress(sum(trial.turns for trial in trials), "turn") as advance, stopping_at_once():
-        played = map_on_workers(trial_result, trials, jobs, plan.settings.scheduler)
-        for trial, result in zip(trials, played, strict=True):
-            results.append(result)
-            advance(trial.turns)
-    return results

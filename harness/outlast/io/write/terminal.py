@@ -37,6 +37,23 @@ def warn(message: str) -> None:
     _LOGGER.warning(printable(message))
 
 
+@contextmanager
+def warning_once() -> Iterator[None]:
+    """Log each distinct message only once, until the block ends."""
+    seen: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        was_seen = record.getMessage() in seen
+        seen.add(record.getMessage())
+        return not was_seen
+
+    _LOGGER.addFilter(is_new)
+    try:
+        yield
+    finally:
+        _LOGGER.removeFilter(is_new)
+
+
 def log_error(message: str) -> None:
     """Log an error message, without raising."""
     _LOGGER.error(printable(message))

@@ -17,6 +17,7 @@ from outlast.llm.prompt.prompt import Prompt, TokenSequence
 from outlast.llm.prompt.usage import Usage
 from outlast.llm.providers.profile import DEFAULT_LIMIT, Provider
 from outlast.llm.simulator.rules import RULES, CacheDecision
+from outlast.llm.simulator.shared import SharedPrefix
 from outlast.llm.simulator.tree import PrefixTree
 
 WINDOWS_HELD = 4
@@ -44,7 +45,7 @@ class Forecast(NamedTuple):
 
 
 class CacheHints(NamedTuple):
-    """What a log shows about the cache in one call, which no rule could predict."""
+    """What a log or a scenario says about the cache in one call, which no rule could predict."""
 
     scale: float = 1
     """The provider's count of this prompt, for each token of ours."""
@@ -52,6 +53,7 @@ class CacheHints(NamedTuple):
     """Tokens that traffic outside the log had cached. The tools and system prompt stay cached."""
     holds: int | None = None
     """The most tokens that the call may read from the cache."""
+    shared: SharedPrefix | None = None
 
 
 NO_HINTS = CacheHints()
@@ -91,7 +93,8 @@ class Simulator:
 
         scale = logged.scale
         size = round(prompt.size * scale)
-        rule_hit = decision.hit * scale - settings.shortfall
+        shared_hit = logged.shared.hit(settings, request, prompt) if logged.shared else 0
+        rule_hit = max(decision.hit, shared_hit) * scale - settings.shortfall
         hit = max(rule_hit, self._warm_tokens(scope, prompt, logged))
         cached = min(size, max(self._cacheable(round(hit)), logged.found))
         cached = int(min(cached, inf if logged.holds is None else logged.holds))
@@ -100,7 +103,9 @@ class Simulator:
         stored = self._cacheable(round(decision.stored * scale))
         written = max(0, stored - cached) if decision.bills_writes else 0
 
-        reusable = round(self._every_prompt.match(scope, prompt.tokens).length * scale)
+        reusable = round(
+            max(self._every_prompt.match(scope, prompt.tokens).length, shared_hit) * scale
+        )
         self._every_prompt.store(scope, prompt.tokens, now)
         self._every_prompt.shrink(max(self._default_capacity, settings.capacity or 0, prompt.size))
 

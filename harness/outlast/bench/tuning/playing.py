@@ -1,0 +1,24 @@
+"""Plays many simulated trials in memory, on workers and under a progress bar."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+from outlast.bench.runner.plan import TrialPlan
+from outlast.bench.runner.workers import map_on_workers
+from outlast.io.write.terminal import progress
+from outlast.parallel import stopping_at_once
+
+Result = TypeVar("Result")
+
+
+def play_trials(
+    play: Callable[[TrialPlan], Result], trials: Sequence[TrialPlan]
+) -> Iterator[Result]:
+    """Yield `play(trial)` for each trial in order, using the workers that its settings allow."""
+    settings = trials[0].settings
+    jobs = min(settings.jobs, len(trials))
+    with progress(sum(trial.turns for trial in trials), "turn") as advance, stopping_at_once():
+        played = map_on_workers(play, trials, jobs, settings.scheduler)
+        for trial, result in zip(trials, played, strict=True):
+            advance(trial.turns)
+            yield result

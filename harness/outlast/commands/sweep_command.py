@@ -1,0 +1,65 @@
+"""Defines the `sweep` command, which plays a scenario at every point of a grid of settings."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import cast
+
+from outlast.bench.runner.settings import Settings
+from outlast.commands.decorators import (
+    Amount,
+    AnyArm,
+    Assignments,
+    Count,
+    Name,
+    Names,
+    ScenarioData,
+    command,
+)
+from outlast.commands.inputs import Inputs
+from outlast.commands.settings import run_settings_from
+from outlast.io.read.assignments import parse_value_lists
+from outlast.io.write.result import CommandResult
+
+
+@command
+def sweep(
+    *scenarios: Name | ScenarioData,
+    vary: str | Sequence[str] | Mapping[str, Iterable[object]] = (),
+    set: Assignments = (),
+    arm: AnyArm | Sequence[AnyArm] = (),
+    provider: Names = (),
+    model: str | None = None,
+    price: str | None = None,
+    prices: Name | None = None,
+    ideal_cache: bool = False,
+    turns: Count | None = None,
+    context_limit: Count | None = None,
+    repeats: Count = 1,
+    seed: int = 0,
+    scheduler: str | None = None,
+    jobs: Count | None = None,
+    baseline: str | None = None,
+    min_kept: Amount | None = None,
+    max_missing: Amount | None = None,
+) -> CommandResult:
+    """Find where the winner changes, as a pause, length or price varies.
+
+    Each point is the simulated run that `outlast run --set NAME=VALUE` gives. For example:
+    outlast sweep support --provider anthropic --vary pause=1m,6m,20m,45m
+
+    From Python, `vary` and `set` may also be dicts, such as {"pause": ["1m", "6m"]}.
+    """
+    inputs = Inputs(scenarios, arm)
+    given_settings = run_settings_from(locals(), inputs)
+    from outlast.bench.tuning.grid import axes_of
+
+    axes = axes_of(parse_value_lists(cast(Sequence[object], vary)))
+    from outlast.bench.runner.overrides import RunInputs
+    from outlast.bench.runner.workers import default_jobs
+    from outlast.bench.tuning import sweep as sweeping
+    from outlast.bench.tuning.sweep_display import sweep_result
+
+    settings = Settings(**{"jobs": default_jobs(), **given_settings})
+    inputs.import_jobs = settings.jobs
+    workloads = inputs.load_workloads(settings.scenarios, settings.prices)
+    run_inputs = RunInputs(settings, workloads, inputs.load_arms())
+    return sweep_result(sweeping.sweep(run_inputs, axes))
