@@ -163,7 +163,8 @@ def _price_notes(run: Run, baseline: Run) -> Iterator[str]:
     old_prices, new_prices = baseline.manifest.providers[name].prices, provider.prices
     if old_prices and new_prices and old_prices != new_prices:
         rates = [(r, getattr(old_prices, r), getattr(new_prices, r)) for r in Rates.model_fields]
-        moved = [f"{rate} ${old:g} → ${new:g}" for rate, old, new in rates if old != new]
+        known = [(rate, old, new) for rate, old, new in rates if None not in (old, new)]
+        moved = [f"{rate} ${old:g} → ${new:g}" for rate, old, new in known if old != new]
         yield f"News: prices per million tokens moved: {', '.join(moved) or 'in the tiers'}."
     old, new = _markup(baseline, name), _markup(run, name)
     if old and new and abs(new / old - 1) > _NOTABLE_MARKUP_CHANGE:

@@ -1,3 +1,5 @@
+from importlib.metadata import version
+
 import pytest
 
 from outlast.errors import InputError
@@ -82,7 +84,8 @@ def test_public_prices_have_write_premiums_and_tiers():
     expected = Prices(input=0.1, cached=0.01, cache_write=0.125, output=0.5, tiers=[tier])
     provider = load_provider("openai", priced_at="2026-12-25T12:00:00Z")
     assert provider.prices == expected
-    assert provider.price_source == "genai-prices 0.4.0: openai/gpt-6-luna on 2026-12-25"
+    library = f"genai-prices {version('genai-prices')}"
+    assert provider.price_source == f"{library}: openai/gpt-6-luna on 2026-12-25"
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import pytest
 
 import outlast
 from outlast.billing.advise.agent_settings import _lifetime
+from outlast.llm.providers.price_book import PriceBook
 from outlast.logs.importer.logged_provider import served_by
 from outlast.logs.sessions.discovery import LogFinder
 from support import bills
@@ -22,7 +23,7 @@ def logged(one_hour_share):
 @pytest.mark.parametrize(("share", "lifetime"), [(0.1, "5m"), (0.9, "1h")])
 def test_the_import_and_advice_go_by_the_majority(share, lifetime):
     [log] = LogFinder([logged(share)]).logs()
-    assert [key.lifetime for key in served_by(log).values()] == [lifetime] * 3
+    assert [key.lifetime for key in served_by(log, PriceBook()).values()] == [lifetime] * 3
     assert _lifetime(log.main.replies) == lifetime
 
 

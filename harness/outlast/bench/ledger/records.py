@@ -10,7 +10,7 @@ from outlast.io.read.numbers import parse_count
 from outlast.llm.providers.profile import Provider
 
 FORMAT = 1
-REVISION = 2
+REVISION = 3
 """The method's revision, raised when a correction changes the figures for the same input."""
 
 OWN = "own"

@@ -12,6 +12,8 @@ from outlast import bundled
 from outlast.bench.ledger.records import REVISION, Manifest, ScenarioInfo, TrialStart
 from outlast.bench.plugins.arm_spec import ALIASES
 
+_PRICE_LIBRARY = "genai-prices"
+
 
 def is_built_in(arm: str) -> bool:
     """Return whether every arm of the chain `arm` is built in."""
@@ -26,8 +28,12 @@ def scenario_change(stored: Manifest, current: Manifest, name: str) -> str | Non
     """
     before = stored.scenarios.get(name)
     after = current.scenarios[name]
-    if before is None or before.digest == after.digest or stored.revision >= REVISION:
+    if before is None or before.digest == after.digest:
         return None
+    if stored.revision >= REVISION:
+        # An imported log holds its calls' list prices, which come from this library.
+        is_repriced = stored.versions.get(_PRICE_LIBRARY) != current.versions.get(_PRICE_LIBRARY)
+        return f"the price list of {_PRICE_LIBRARY}" if is_repriced and _is_log(after) else None
     if _is_log(after):
         return "the importer of logs"
     return f"the bundled scenario {name}" if after.source in bundled.scenarios() else None

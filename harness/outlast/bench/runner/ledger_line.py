@@ -120,7 +120,7 @@ def as_billed(line: CallRecord, provider: Provider) -> Provider:
     """Return the provider with the prices that a recorded call had."""
     if line.prices is None:
         return provider
-    whole = line.prices.keys() == Rates.model_fields.keys()
+    whole = line.prices.keys() | {"cache_write_1h"} == Rates.model_fields.keys()
     return with_prices(provider, Prices.model_validate(line.prices) if whole else None)
 
 

@@ -10,6 +10,7 @@ from outlast.llm.providers.families import provider_for, same_maker
 from outlast.llm.providers.load import GENERIC, load_provider
 from outlast.llm.providers.price_book import PriceBook
 from outlast.llm.providers.profile import DEFAULT_LIMIT, Provider, offers_lifetimes, with_lifetime
+from outlast.llm.providers.user_prices import parse_price_flag
 
 Models = dict[str, Provider]
 """Provider profiles, by each model's key in the scenario."""
@@ -28,6 +29,8 @@ def models_on(workload: Workload, provider: Provider, settings: Settings) -> Mod
     if settings.model:
         is_one_hour = next(iter(models.values())).cache.is_one_hour
         book = PriceBook(settings.prices)
+        if any(model.cache.rule != "none" for model in models.values()) and not settings.price:
+            book.require_cached_rate(settings.model)
         requested = provider_for(settings.model, lifetime="1h" if is_one_hour else "5m", book=book)
         models = dict.fromkeys(models, requested)
     elif settings.providers:
@@ -38,8 +41,15 @@ def models_on(workload: Workload, provider: Provider, settings: Settings) -> Mod
             key: with_lifetime(model, lifetime) if _is_same_maker_api(provider, model) else provider
             for key, model in models.items()
         }
-    priced = {"prices": provider.prices, "price_source": "--price"} if settings.price else {}
-    return {key: model.model_copy(update=priced) for key, model in models.items()}
+    if settings.price:
+        return {key: _at_price(model, settings.price) for key, model in models.items()}
+    return models
+
+
+def _at_price(model: Provider, price: str) -> Provider:
+    """Return a model's profile with the prices of --price."""
+    prices = parse_price_flag(price, model.prices)
+    return model.model_copy(update={"prices": prices, "price_source": "--price"})
 
 
 def is_as_logged(workload: Workload, models: Models) -> bool:

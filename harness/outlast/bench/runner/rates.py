@@ -6,10 +6,10 @@ from typing import TypeVar
 from outlast.bench.runner.settings import Settings
 from outlast.errors import InputError
 from outlast.io.read.numbers import parse_amount
-from outlast.llm.providers.prices import RatesByLifetime
+from outlast.llm.providers.prices import Rates
 from outlast.llm.providers.profile import Provider
 
-R = TypeVar("R", bound=RatesByLifetime)
+R = TypeVar("R", bound=Rates)
 
 PRICES = ("price.input", "price.cached", "price.cache_write", "price.output")
 
@@ -47,7 +47,7 @@ def _rates_in(values: Mapping[str, str]) -> dict[str, float]:
     return rates
 
 
-def _changed(rates: R, base: RatesByLifetime, changes: Mapping[str, float]) -> R:
+def _changed(rates: R, base: Rates, changes: Mapping[str, float]) -> R:
     """Return `rates`, changed in the proportion in which `changes` alter the `base` rates."""
 
     def in_proportion(rate: float, name: str) -> float:

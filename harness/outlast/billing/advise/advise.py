@@ -90,9 +90,10 @@ def advise(
 
     `most_missing` is the largest share of steps that may lack text which the agent quotes.
     """
+    book = PriceBook(prices)
     active_sessions = (
         session
-        for session in replayable(search, PriceBook(prices))
+        for session in replayable(search, book)
         if any(period.holds(call.time) for call in session.log.replies)
     )
     with shared_pool():
@@ -100,6 +101,7 @@ def advise(
         if not sessions:
             narrowed = InputError("no session was active in this period. Widen --since or --until.")
             raise search.nothing_found() if period == Period() else narrowed
+        book.warn_of_unused_entries()
         by_agent = defaultdict(list)
         for session in sessions:
             if session.is_priced:

@@ -20,7 +20,8 @@ from outlast.io.write.document import Block, Column, Heading, Lines, Preformatte
 from outlast.io.write.formatting import cents, change, listed, percent, plural, whole
 from outlast.io.write.result import CommandResult
 from outlast.io.write.text import csv_of
-from outlast.logs.importer.logged_provider import UNNAMED
+from outlast.llm.providers.price_book import UNNAMED
+from outlast.llm.providers.public_prices import UPGRADE
 
 FORMAT = 1
 _MOST_NAMED = 3
@@ -172,7 +173,8 @@ def _caveats(report: AdviceReport) -> Iterator[str]:
     if report.agents:
         yield "Abandoned branches and side calls are not replayed, so `spend` may show more."
     for model, sessions in report.unpriced.items():
-        why = _UNUSABLE.get(model, f"as {model} has no price. Give --prices FILE")
+        fix = f"Give --prices FILE, or for a new model try `{UPGRADE}`"
+        why = _UNUSABLE.get(model, f"as {model} has no price. {fix}")
         yield f"Left out {plural(sessions, 'session')} {why}."
     yield from (f"Skipped {file.path}: {file.reason}" for file in report.skipped[:_MOST_NAMED])
     if rest := report.skipped[_MOST_NAMED:]:

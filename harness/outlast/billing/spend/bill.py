@@ -8,13 +8,13 @@ from dataclasses import dataclass, field, replace
 
 from outlast.billing.spend.contents import KINDS, content_costs
 from outlast.io.write.terminal import warn
-from outlast.llm.providers.price_book import PriceBook, PriceSource, maker_name
-from outlast.llm.providers.prices import MILLION
+from outlast.llm.providers.price_book import UNNAMED, PriceBook, maker_name
 from outlast.logs.sessions.charges import Biller, Charge, CostByCharge
 from outlast.logs.sessions.discovery import LogFinder, SkippedFile
 from outlast.logs.sessions.period import Period, local_day
 from outlast.logs.sessions.transcript import Log, ModelCall
 
+REGIONAL = "regional"
 _MOST_WARNINGS = 10
 
 
@@ -85,8 +85,10 @@ class Bill:
     """The totals by "project", "model", "day" and "agent", as in `groups["model"][name]`."""
     recorded: Counter[str] = field(default_factory=Counter)
     """For each model without a price, the number of calls counted at the log's own cost."""
-    surcharge: Counter[str] = field(default_factory=Counter)
-    """What each tier that a setting asked for would add, in millionths of a dollar."""
+    premiums: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    """The dollars that were paid above standard prices, by service tier or `REGIONAL`."""
+    assumed_tiers: set[str] = field(default_factory=set)
+    """The tiers that are priced as they were asked for, since a log does not say what it got."""
     copies: int = 0
     """The number of calls left out because another log holds them too."""
     undated: int = 0
@@ -120,7 +122,7 @@ def add_up(search: LogFinder, book: PriceBook, period: Period) -> Bill:
             search.skip(log.path, "this log records no token usage, so its cost is not known.")
             continue
         log_count += 1
-        _add_log(bill, log, biller, period)
+        _add_log(bill, log, biller, book, period)
         for fault in log.faults:
             fault_count += 1
             if fault_count <= _MOST_WARNINGS:
@@ -130,10 +132,11 @@ def add_up(search: LogFinder, book: PriceBook, period: Period) -> Bill:
     if not log_count:
         raise search.nothing_found()
     bill.copies = biller.copies
+    book.warn_of_unused_entries()
     return bill
 
 
-def _add_log(bill: Bill, log: Log, biller: Biller, period: Period) -> None:
+def _add_log(bill: Bill, log: Log, biller: Biller, book: PriceBook, period: Period) -> None:
     counted: list[Charge] = []
     is_unbounded = period.holds(None)
     for transcript, charges in biller.charges(log):
@@ -148,7 +151,7 @@ def _add_log(bill: Bill, log: Log, biller: Biller, period: Period) -> None:
     _add_to_groups(bill, log, counted)
     splits = (charge.dollars for charge in counted if charge.dollars)
     bill.by_charge = CostByCharge(*map(sum, zip(bill.by_charge, *splits, strict=True)))
-    _add_caveats(bill, log, counted, biller.book)
+    _add_caveats(bill, log, counted, book)
     bill.without_usage += sum(
         period.holds(call.time) for call in log.billed if not _has_usage(call)
     )
@@ -179,7 +182,7 @@ def _add_to_groups(bill: Bill, log: Log, charges: list[Charge]) -> None:
         session.model = _model_name(model, tier)
 
 
-def _add_caveats(bill: Bill, log: Log, charges: list[Charge], book: PriceSource) -> None:
+def _add_caveats(bill: Bill, log: Log, charges: list[Charge], book: PriceBook) -> None:
     """Counts what makes a log's dollars uncertain, for the notes under the tables."""
     uses_logged_cost = False
     for charge in charges:
@@ -187,8 +190,8 @@ def _add_caveats(bill: Bill, log: Log, charges: list[Charge], book: PriceSource)
         if charge.dollars and charge.dollars.unsplit:
             uses_logged_cost = True
             bill.recorded[_model_name(call.model, call.tier)] += 1
-        if call.asked_tier and not call.tier:
-            bill.surcharge[call.asked_tier] += round(MILLION * _surcharge(charge, book))
+        if call.priced_tier or book.premium(call.model, "", call.region) > 1:
+            _add_premiums(bill, charge, book)
     # The agent's own cost already covers the calls that it does not log.
     if not uses_logged_cost:
         bill.unlogged_tokens += log.unlogged_tokens
@@ -200,14 +203,22 @@ def _has_usage(call: ModelCall) -> bool:
 
 def _model_name(model: str, tier: str) -> str:
     """Returns the name under which a --prices file gives this model and tier."""
-    return (maker_name(model) or "unnamed") + (f":{tier}" if tier else "")
+    return (maker_name(model) or UNNAMED) + (f":{tier}" if tier else "")
 
 
-def _surcharge(charge: Charge, book: PriceSource) -> float:
-    """Returns how many dollars more the call would cost at the tier that a setting asked for."""
-    call = charge.call
-    prices = book.prices(call.model, call.asked_tier)
-    if charge.dollars is None or prices is None:
-        return 0
-    usage = replace(call.usage, output_tokens=charge.output_tokens)
-    return prices.cost(usage) - sum(charge.dollars)
+def _add_premiums(bill: Bill, charge: Charge, book: PriceBook) -> None:
+    """Counts what a call paid above standard prices, for its region and for its service tier."""
+    call, tier = charge.call, charge.call.priced_tier
+    if charge.dollars is None or charge.prices is None:
+        return
+    cost = sum(charge.dollars)
+    factor = book.premium(call.model, tier, call.region)
+    if factor > 1:
+        bill.premiums[REGIONAL] += cost - cost / factor
+    standard = book.prices(call.model, time=call.time, region=call.region) if tier else None
+    if standard is None or standard.input >= charge.prices.input:
+        return
+    standard_cost = standard.cost(replace(call.usage, output_tokens=charge.output_tokens))
+    bill.premiums[tier] += (cost - standard_cost) / factor
+    if not call.tier:
+        bill.assumed_tiers.add(tier)

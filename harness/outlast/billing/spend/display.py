@@ -7,14 +7,14 @@ from datetime import UTC, datetime
 from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
-from outlast.billing.spend.bill import Bill, Session, UsageTally
+from outlast.billing.spend.bill import REGIONAL, Bill, Session, UsageTally
 from outlast.io.write.charts import bar_chart, daily_chart
 from outlast.io.write.document import BLANK, Block, Column, Lines, Preformatted, Table, cells
 from outlast.io.write.formatting import UNKNOWN, cents, listed, percent, plural, whole
 from outlast.io.write.page import html_blocks, html_figure, html_page, html_section
 from outlast.io.write.result import CommandResult
 from outlast.io.write.text import csv_of
-from outlast.llm.providers.prices import MILLION
+from outlast.llm.providers.public_prices import UPGRADE
 from outlast.logs.sessions.period import local_day
 
 FORMAT = 1
@@ -108,24 +108,27 @@ def caveats(bill: Bill) -> Iterator[str]:
     total = bill.total
     models = bill.groups["model"]
     if total.input_cost:
-        yield "Dollars are today's off-peak list prices, whatever the date, on a subscription too."
+        yield "Dollars are the list prices at the time of each call, on a subscription too."
     unpriced = {name: each.unpriced_calls for name, each in models.items() if each.unpriced_calls}
     if unpriced:
         counts = _format_call_counts(unpriced)
-        yield f"No price, so left out of the dollars: {counts}. Give --prices FILE."
+        yield (
+            f"No price, so left out of the dollars: {counts}. Give --prices FILE, "
+            f"or for a new model try `{UPGRADE}`."
+        )
     if bill.recorded:
         yield (
             f"No listed price, so at the log's own cost: {_format_call_counts(bill.recorded)}. "
-            "To split that, give --prices FILE."
+            f"To split that, give --prices FILE, or for a new model try `{UPGRADE}`."
         )
     if guessed := total.estimated_output_calls:
         yield f"Output is estimated from the text in {plural(guessed, 'call')} with no true count."
-    for tier, microdollars in bill.surcharge.items():
-        if microdollars <= 0:
-            continue
+    for name, dollars in bill.premiums.items():
+        what = "regional endpoints" if name == REGIONAL else f"the {name} tier"
+        doubt = ", which was asked for. The logs do not say whether it was served"
         yield (
-            f"Some sessions asked for the {tier} tier, and their logs do not say what was served. "
-            f"If they got it, add {cents(microdollars / MILLION)}."
+            f"Of the total, {cents(dollars)} is the premium for {what}"
+            f"{doubt if name in bill.assumed_tiers else ''}."
         )
     left_out = [
         f"{plural(number, noun)} {why}"
@@ -309,6 +312,7 @@ def _json_data(bill: Bill, by: str | None) -> dict[str, Any]:
         "total": asdict(bill.total),
         "by_charge": bill.by_charge._asdict(),
         "by_content": bill.by_content,
+        "premiums": dict(bill.premiums),
         **{f"{kind}s": _records(bill, kind) for kind in ("session", "model", by or "session")},
         "skipped": [asdict(each) for each in bill.skipped],
         "notes": [*caveats(bill)],

@@ -22,6 +22,7 @@ from outlast.diagnosis.proxy_instructions import how_to_record
 from outlast.io.write.document import Block, Heading, Lines, Preformatted, Table
 from outlast.io.write.formatting import UNKNOWN, dollars, listed, percent, plural, whole
 from outlast.llm.providers.dialect import DEFAULT_MODEL
+from outlast.llm.providers.public_prices import UPGRADE
 
 _WHITESPACE_SYMBOLS = {"\n": "↵", "\r": "␍", "\t": "→"}
 _ODD_SPACES = re.compile(r" {2,}| (?=$|[\r\n\t])|^ ")
@@ -157,7 +158,7 @@ def _cost_lines(explanation: Explanation) -> Iterator[str]:
     if unpriced := [model or "a request with no model" for model in explanation.spent.unpriced]:
         yield (
             f"No rates are known for {listed(unpriced)}. Give them with --prices, "
-            "or borrow those of a --model or a --provider."
+            f"or borrow those of a --model or a --provider. For a new model, try `{UPGRADE}`."
         )
 
 

@@ -43,6 +43,19 @@ def explain(
     request by its own model. `keys` adds the hashes of each request's prefixes.
     """
     profiles = ProfileChooser(provider, model, prices)
+    explanation = _explain(trace, profiles, keys, as_run=not (provider or model or prices))
+    profiles.book.warn_of_unused_entries()
+    return explanation
+
+
+def _explain(
+    trace: PathLike[str] | str | Iterable[Any] | None,
+    profiles: ProfileChooser,
+    keys: bool,
+    *,
+    as_run: bool,
+) -> Explanation:
+    """Explains any kind of trace. With `as_run`, a run folder keeps its own profiles."""
     if not isinstance(trace, str | PathLike | None):
         return _explain_exchanges(exchanges_in(trace), profiles.terms, keys)
     path = None if trace is None else Path(trace)
@@ -54,7 +67,7 @@ def explain(
             profiles,
             lambda trace_path: _explain_exchanges(read_exchanges(trace_path), profiles.terms),
         )
-    use_run_profiles = is_run(path) and not (provider or model or prices)
+    use_run_profiles = is_run(path) and as_run
     return _explain_exchanges(
         read_exchanges(path), _profiles_of_run(path) if use_run_profiles else profiles.terms, keys
     )

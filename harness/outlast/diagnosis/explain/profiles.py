@@ -1,6 +1,6 @@
 """Chooses the provider profile, and so the cache rule and prices, for each request."""
 
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 
 from outlast.diagnosis.explain.accounting import RequestProvider
@@ -8,8 +8,8 @@ from outlast.io.read.fields import as_str
 from outlast.llm.providers.call_prices import with_prices
 from outlast.llm.providers.families import family, provider_for, same_maker
 from outlast.llm.providers.load import load_provider
-from outlast.llm.providers.price_book import PriceBook
-from outlast.llm.providers.prices import Prices, PriceTier, RatesByLifetime
+from outlast.llm.providers.price_book import PriceBook, price_period
+from outlast.llm.providers.prices import Prices, PriceTier, Rates
 from outlast.llm.providers.profile import Provider
 from outlast.llm.providers.public_prices import is_listed
 from outlast.llm.traffic.exchange import Exchange
@@ -27,23 +27,39 @@ class ProfileChooser:
         self.given = None if provider is None else load_provider(provider)
         self.model = model
         self.book = PriceBook(prices)
-        self._cached_resolve = cache(self._resolve)
+        self._cached_resolve = lru_cache(maxsize=256)(self._resolve)
 
     def terms(self, exchange: Exchange) -> RequestProvider:
         """Returns the profile for the model and service tier that answered an exchange."""
         served = exchange.response.served
         model = self._model_name(as_str(exchange.request.params.get("model")), served.model)
-        return RequestProvider(self.for_model(model, tier=served.tier), inferred=self.given is None)
+        if exchange.response.usage.cached_tokens:
+            self.require_cached_rate(model, served.tier)
+        profile = self.for_model(model, tier=served.tier, time=exchange.time, region=served.region)
+        return RequestProvider(profile, inferred=self.given is None)
 
-    def for_model(self, model: str, *, tier: str = "") -> Provider:
-        """Returns a model's profile. A model that the user named takes the place of `model`."""
-        return self._cached_resolve(self.model or model, tier)
+    def for_model(
+        self, model: str, *, tier: str = "", time: float | None = None, region: str = ""
+    ) -> Provider:
+        """Returns a model's profile. A model that the user named takes the place of `model`.
 
-    def prices(self, model: str, tier: str = "") -> Prices | None:
+        Such a model has today's prices, since it may not have existed at the `time` of the call.
+        """
+        if self.model:
+            return self._cached_resolve(self.model, tier, None, "")
+        return self._cached_resolve(model, tier, price_period(time), region)
+
+    def prices(
+        self, model: str, tier: str = "", *, time: float | None = None, region: str = ""
+    ) -> Prices | None:
         """Returns the prices that the user asked for, or else the model's own."""
         if self.given or self.model:
-            return self.for_model(model, tier=tier).prices
-        return self.book.prices(model, tier)
+            return self.for_model(model, tier=tier, time=time, region=region).prices
+        return self.book.prices(model, tier, time=time, region=region)
+
+    def require_cached_rate(self, model: str, tier: str = "") -> None:
+        """Raises an error if the user's prices for the model lack a cached rate that is needed."""
+        self.book.require_cached_rate(self.model or model, tier)
 
     def _model_name(self, requested: str, served: str) -> str:
         """Returns the model name to look up: the request's or the response's.
@@ -57,15 +73,18 @@ class ProfileChooser:
             return served
         return requested if requested and family(requested) else served
 
-    def _resolve(self, model: str, tier: str) -> Provider:
+    def _resolve(self, model: str, tier: str, time: float | None, region: str) -> Provider:
         given = self.given
         if given and not (self.model or self.book.user_prices):
             # A profile that takes its maker's list prices stands for all of that maker's models.
             if not (is_listed(given) and same_maker(given.model or "", model)):
                 return given
-            if given.model == model and not tier:
-                return _with_one_hour_rate(given, self.book.prices(model))
-        return provider_for(model, tier=tier, book=self.book, profile=given)
+            listed = self.book.prices(model, tier, time=time, region=region)
+            if given.model == model and listed == self.book.prices(model):
+                return _with_one_hour_rate(given, listed)
+        return provider_for(
+            model, tier=tier, time=time, region=region, book=self.book, profile=given
+        )
 
 
 def _with_one_hour_rate(profile: Provider, listed: Prices | None) -> Provider:
@@ -73,7 +92,7 @@ def _with_one_hour_rate(profile: Provider, listed: Prices | None) -> Provider:
     if profile.prices is None or listed is None or listed.cache_write_1h is None:
         return profile
 
-    def rate_of(rates: RatesByLifetime) -> float:
+    def rate_of(rates: Rates) -> float:
         shortest_prompt = rates.above + 1 if isinstance(rates, PriceTier) else 0
         return listed.at(shortest_prompt).one_hour_write
 

@@ -47,6 +47,14 @@ _REASONING_PATHS = (
 )
 _ANSWERING_KINDS = ("message", "fallback_message")
 _PRICED_TIERS = ("fast", "ultrafast", "batch", "flex", "priority")
+_PREMIUM_REGIONS = ("us", "eu")
+_SUMMED_COUNTS = (
+    "prompt_tokens",
+    "cached_tokens",
+    "cache_write_tokens",
+    "cache_write_1h_tokens",
+    "output_tokens",
+)
 _TICKS_PER_DOLLAR = 1e10
 _JOULES_PER_KWH = 3.6e6
 _IMPLAUSIBLY_LARGE = 1e15
@@ -71,6 +79,8 @@ class ServiceDetails(NamedTuple):
     service_tier: str | None = None
     """The tier as the endpoint named it, even for the usual tier."""
     speed: str | None = None
+    region: str = ""
+    """The region that the call had to stay in, at a premium. It is usually empty."""
 
 
 def read_served(events: list[Any]) -> ServiceDetails:
@@ -95,7 +105,14 @@ def read_served(events: list[Any]) -> ServiceDetails:
         edit="compaction" if compacted else "clearing" if cleared else "",
         service_tier=service_tier or None,
         speed=speed or None,
+        region=required_region(reported),
     )
+
+
+def required_region(raw_usage: Mapping[str, Any]) -> str:
+    """Returns the region that Anthropic's usage says a call had to stay in, or else ""."""
+    region = raw_usage.get("inference_geo")
+    return region if region in _PREMIUM_REGIONS else ""
 
 
 def read_usage(body: Any, headers: Mapping[str, str] | None = None) -> Usage:
@@ -106,12 +123,14 @@ def read_usage(body: Any, headers: Mapping[str, str] | None = None) -> Usage:
     """
     reported = _merged_usage_fields(body)
     usage = _parse_usage(reported, {name.lower(): value for name, value in (headers or {}).items()})
-    if len(passes := _iterations(reported)) < 2:
+    passes = _iterations(reported)
+    compactions = [iteration.usage for iteration in passes if iteration.kind == "compaction"]
+    if len(passes) < 2 and (usage.prompt_tokens or not compactions):
         return usage
-    billed = [usage, *(iteration.usage for iteration in passes if iteration.kind == "compaction")]
+    billed = [usage, *compactions]
     sums: dict[str, Any] = {
         name: sum(getattr(iteration, name) or 0 for iteration in billed)
-        for name in ("prompt_tokens", "cached_tokens", "cache_write_tokens", "output_tokens")
+        for name in _SUMMED_COUNTS
         if any(getattr(iteration, name) is not None for iteration in billed)
     }
     sizes = [

@@ -41,6 +41,8 @@ def provider_for(
     *,
     lifetime: CacheLifetime | None = None,
     tier: str = "",
+    time: float | None = None,
+    region: str = "",
     book: PriceBook | None = None,
     profile: Provider | None = None,
 ) -> Provider:
@@ -48,11 +50,12 @@ def provider_for(
 
     With a `lifetime`, every write has that lifetime's rate. Without one, the prices hold both
     rates, for calls whose usage says which applies. A price that is unknown stays unknown.
+    `tier`, `time` and `region` choose the prices, as in `PriceBook.lookup`.
     """
     if profile is None:
         name = family(model) or GENERIC
         profile = _load_bundled("anthropic-1h" if (name, lifetime) == ("anthropic", "1h") else name)
-    entry = (book or PriceBook()).lookup(model, tier)
+    entry = (book or PriceBook()).lookup(model, tier, time=time, region=region)
     prices = entry.prices if entry else None
     lifetime = "1h" if profile.cache.is_one_hour else lifetime
     minimum = _OLDER_FLASH_MINIMUM if _OLDER_FLASH.search(model) else cache_minimum(model)

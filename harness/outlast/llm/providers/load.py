@@ -10,15 +10,14 @@ from typing import Any, TypeVar
 from outlast import bundled
 from outlast.errors import InputError, suggest
 from outlast.io.read.models import check_format, validate
-from outlast.io.read.numbers import parse_amount
 from outlast.io.read.paths import expand_home
 from outlast.io.read.yaml_files import read_yaml
 from outlast.io.write.terminal import warn
 from outlast.llm.providers.address import clean_base_url, origin, versioned
-from outlast.llm.providers.prices import Prices
 from outlast.llm.providers.profile import FORMAT, Provider, cache_minimum, variable_name
 from outlast.llm.providers.public_prices import public_listing
 from outlast.llm.providers.secrets import without_secret_fields
+from outlast.llm.providers.user_prices import parse_price_flag
 
 T = TypeVar("T")
 
@@ -26,7 +25,6 @@ GENERIC = "generic"
 _ALIASES = {"llama.cpp": "llama-cpp", "llamacpp": "llama-cpp", "z.ai": "zai"}
 # These models take tools in Chat Completions as they are, and refuse `reasoning_effort: none`.
 _BEFORE_EFFORT_NONE = re.compile(r"gpt-([34]|5(?![.\d])|oss)|(^|/)o\d")
-_PRICE_ORDER = ("input", "cached", "output", "cache_write")
 
 
 def load_provider(
@@ -65,20 +63,20 @@ def load_provider(
     provider = _updated(provider, model=model or provider.model)
     other_model = profile.model not in (None, provider.model)
     # The generic profile's prices are only examples, so they never price a real call.
-    is_generic_and_live = live and path.resolve() == bundled.providers()[GENERIC].resolve()
-    if other_model or is_generic_and_live:
+    is_generic = path.resolve() == bundled.providers()[GENERIC].resolve()
+    if other_model or (is_generic and (live or price is not None)):
         provider = _updated(provider, prices=None, price_source=None)
     listing = None
-    if other_model or (provider.prices is None and price is None):
+    if provider.prices is None and (other_model or price is None or "=" in price):
         when = datetime.fromisoformat(priced_at) if priced_at else datetime.now(UTC)
         listing = public_listing(provider, when.replace(tzinfo=when.tzinfo or UTC), live=live)
     if other_model:
         provider = _updated(provider, context_limit=listing.window if listing else None)
         provider = _adapted_to_model(provider, profile, path)
     if price is not None:
-        return _updated(
-            provider, prices=_parse_flag("--price", _parse_prices, price), price_source="--price"
-        )
+        own_prices = listing.prices if listing else provider.prices
+        prices = _parse_flag("--price", lambda text: parse_price_flag(text, own_prices), price)
+        return _updated(provider, prices=prices, price_source="--price")
     if listing is not None:
         return _updated(provider, prices=listing.prices, price_source=listing.source)
     return provider
@@ -183,26 +181,6 @@ def _warn_of_other_model(profile: Provider, provider: Provider) -> None:
         f"the profile {profile.name!r} describes {profile.model}. Its cache rule and request "
         f"fields may not suit {provider.model}. {window}; --context-limit sets another."
     )
-
-
-def _parse_prices(text: str) -> Prices:
-    """Parses the value of --price, whose rates are given either in order or by name."""
-    pieces = [piece.strip() for piece in text.split(",")]
-    pairs = [(name.strip(), rate) for name, _, rate in (piece.partition("=") for piece in pieces)]
-    if "=" not in text and len(pieces) in (3, 4):
-        pairs = list(zip(_PRICE_ORDER, pieces, strict=False))
-    rates = dict(pairs)
-    if len(rates) < len(pairs) or not {"input", "output"} <= set(rates) <= set(_PRICE_ORDER):
-        raise ValueError(
-            f"cannot read {text!r}. Write INPUT,CACHED,OUTPUT[,WRITE] in dollars per million "
-            "tokens, as in 0.14,0.028,0.28, or by name: input=0.14,output=0.28"
-        )
-    prices = Prices.model_validate({name: parse_amount(rate) for name, rate in rates.items()})
-    if "=" not in text and prices.cached > prices.input:
-        raise ValueError(
-            f"{text!r} makes cached tokens dearer than others. The order is INPUT,CACHED,OUTPUT"
-        )
-    return prices
 
 
 def _parse_flag(flag: str, parse: Callable[[str], T], value: str) -> T:

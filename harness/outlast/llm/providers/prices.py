@@ -9,6 +9,7 @@ from outlast.io.read.models import Amount, Positive, StrictModel
 from outlast.llm.prompt.usage import CacheLifetime, Usage
 
 MILLION = 1e6
+_RATE_DIGITS = 10  # Rounding keeps 3 × 1.1 from being stored as 3.3000000000000003.
 
 
 class Rates(StrictModel):
@@ -20,6 +21,8 @@ class Rates(StrictModel):
     cache_write: Amount
     """A token written to the cache, in place of `input`. Default: `input`."""
     output: Amount
+    cache_write_1h: Amount | None = None
+    """A token written to the one-hour cache, where `cache_write` is the five-minute rate."""
 
     @model_validator(mode="before")
     @classmethod
@@ -27,13 +30,6 @@ class Rates(StrictModel):
         if isinstance(data, dict) and "input" in data:
             return {"cached": data["input"], "cache_write": data["input"], **data}
         return data
-
-
-class RatesByLifetime(Rates):
-    """Rates that can price each written token by the lifetime of the cache that it went to."""
-
-    cache_write_1h: Amount | None = None
-    """A token written to the one-hour cache, where `cache_write` is the five-minute rate."""
 
     @property
     def one_hour_write(self) -> float:
@@ -68,15 +64,15 @@ class RatesByLifetime(Rates):
         return data
 
 
-class PriceTier(RatesByLifetime):
+class PriceTier(Rates):
     above: Positive
     """The whole request is billed at these rates once its prompt is larger than this."""
 
 
-class Prices(RatesByLifetime):
+class Prices(Rates):
     tiers: tuple[PriceTier, ...] = ()
 
-    def at(self, prompt: int) -> RatesByLifetime:
+    def at(self, prompt: int) -> Rates:
         """Returns the rates for a prompt of this many tokens."""
         if not self.tiers:
             return self
@@ -103,17 +99,26 @@ class Prices(RatesByLifetime):
             return self.with_write_rate(lambda rates: rates.one_hour_write)
         return self.with_write_rate(lambda rates: rates.cache_write)
 
-    def with_write_rate(self, rate_of: Callable[[RatesByLifetime], float]) -> Self:
+    def with_write_rate(self, rate_of: Callable[[Rates], float]) -> Self:
         """Returns these prices with one rate for all writes, which `rate_of` gives for each tier.
 
         A run's provider has such prices, so that arms find their own rate in `cache_write`.
         """
         return self._updated(lambda rates: {"cache_write": rate_of(rates), "cache_write_1h": None})
 
-    def with_one_hour_rate(self, rate_of: Callable[[RatesByLifetime], float]) -> Self:
+    def with_one_hour_rate(self, rate_of: Callable[[Rates], float]) -> Self:
         """Returns these prices with the `cache_write_1h` that `rate_of` gives for each tier."""
         return self._updated(lambda rates: {"cache_write_1h": rate_of(rates)})
 
-    def _updated(self, changes_to: Callable[[RatesByLifetime], dict[str, Any]]) -> Self:
+    def times(self, factor: float) -> Self:
+        """Returns these prices with every rate multiplied by `factor`."""
+
+        def multiplied(rates: Rates) -> dict[str, float]:
+            known = rates.model_dump(include=set(Rates.model_fields))
+            return {name: round(rate * factor, _RATE_DIGITS) for name, rate in known.items()}
+
+        return self if factor == 1 else self._updated(multiplied)
+
+    def _updated(self, changes_to: Callable[[Rates], dict[str, Any]]) -> Self:
         tiers = tuple(tier.model_copy(update=changes_to(tier)) for tier in self.tiers)
         return self.model_copy(update={**changes_to(self), "tiers": tiers})

@@ -14,7 +14,7 @@ from outlast.io.read.models import Amount, Count, JsonObject, Positive, Seconds,
 from outlast.llm.prompt.counting import TokenModel
 from outlast.llm.prompt.usage import Usage
 from outlast.llm.providers.address import clean_base_url
-from outlast.llm.providers.prices import Prices, RatesByLifetime
+from outlast.llm.providers.prices import Prices, Rates
 
 DEFAULT_LIMIT = 128_000
 """The context window of a profile that gives none."""
@@ -272,7 +272,7 @@ def with_lifetime(provider: Provider, seconds: float | None) -> Provider:
         return provider
     factor = WRITE_PREMIUMS[int(seconds or 0)] / WRITE_PREMIUMS[int(current or 0)]
 
-    def write_rate(rates: RatesByLifetime) -> float:
+    def write_rate(rates: Rates) -> float:
         if seconds == HOUR and rates.cache_write_1h is not None:
             return rates.cache_write_1h
         return rates.cache_write * factor

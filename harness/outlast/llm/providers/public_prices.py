@@ -7,7 +7,7 @@ provider. Its records are typed as `Any` here, because it is slow to import and 
 import re
 from copy import copy
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from typing import TYPE_CHECKING, Any
 
 from outlast.errors import InputError, suggest
@@ -27,10 +27,15 @@ _LIBRARY_RATE_NAMES = {
 OUTDATED = (("deepseek", "deepseek-chat"), ("deepseek", "deepseek-reasoner"))
 # OpenAI's large windows set room aside for the reply, so they overstate how long a prompt may be.
 _OPENAI_INPUT_CAPS = {400_000: 272_000, 1_050_000: 922_000}
+# The library cannot put a date or a weekday on peak hours, which only DeepSeek has.
+_PEAKS_SINCE = date(2026, 8, 17)
+_WEEKENDS_OFF_PEAK_SINCE = date(2026, 8, 23)
 _SATURDAY = 5
 # genai-prices lists these service tiers under other keys than `service_tier` alone.
 _TIER_CONTEXT_KEYS = {"fast": ("speed", "service_tier"), "batch": ("processing",)}
 _SOURCE = "genai-prices"
+UPGRADE = "pip install -U genai-prices"
+"""The command that fetches the prices of newer models."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,7 @@ def public_listing(
     if model is None or (seller.id, model.id) in OUTDATED:
         return None
     when = when.astimezone(UTC)
-    usual_rates, period = rates_in_force(model, when, peaks=live and when.weekday() < _SATURDAY)
+    usual_rates, period = rates_in_force(model, when, peaks=live)
     tier = provider.tier if tier is None else tier
     rates = rates_at_tier(model, usual_rates, tier, when)
     prices = None if rates is None else as_prices(rates)
@@ -110,31 +115,71 @@ def _find_at_seller(provider: "Provider", name: str) -> tuple[Any, Any]:
 def rates_in_force(model: Any, when: datetime, *, peaks: bool) -> tuple[Any, str]:
     """Returns the model's rates at `when`, and a phrase for the part of the day that they are for.
 
-    The library knows no weekends, so the caller says with `peaks` whether peak hours apply.
+    Without `peaks`, the rates are off-peak whatever the hour.
     """
     from genai_prices.types import TimeOfDateConstraint
 
     if not isinstance(model.prices, list):
         return model.prices, ""
-    listed, period = model.prices[0].prices, ""
-    for entry in model.prices:
-        active = entry.constraint is None or entry.constraint.active(when)
-        if not isinstance(entry.constraint, TimeOfDateConstraint):
-            listed = entry.prices if active else listed
-        elif active and peaks:
-            return entry.prices, ", at peak hours"
-        else:
-            period = ", off-peak"
-    return listed, period
+    by_hour = [each for each in model.prices if isinstance(each.constraint, TimeOfDateConstraint)]
+    by_date = [each for each in model.prices if each not in by_hour] or model.prices[:1]
+    in_force = [each for each in by_date if _is_active(each, when)]
+    off_peak = (in_force or by_date[:1])[-1].prices
+    peak = next((each.prices for each in by_hour if _is_active(each, when)), None)
+    if peak is None or not (peaks and _has_peak_hours(when.date())):
+        return off_peak, ", off-peak" if by_hour else ""
+    # The listed peak rates go with the latest off-peak ones.
+    return _in_proportion(off_peak, peak, by_date[-1].prices), ", at peak hours"
+
+
+def _is_active(entry: Any, when: datetime) -> bool:
+    return entry.constraint is None or bool(entry.constraint.active(when))
+
+
+def _has_peak_hours(day: date) -> bool:
+    is_free_weekend = day >= _WEEKENDS_OFF_PEAK_SINCE and day.weekday() >= _SATURDAY
+    return day >= _PEAKS_SINCE and not is_free_weekend
+
+
+def _in_proportion(rates: Any, special: Any, usual: Any) -> Any:
+    """Returns what is to `rates` as the `special` rates are to the `usual` ones."""
+    from genai_prices.types import Tier, TieredPrices
+
+    if rates == usual:
+        return special
+    changed = copy(rates)
+    for name in _LIBRARY_RATE_NAMES.values():
+        rate, special_rate, usual_rate = (getattr(each, name) for each in (rates, special, usual))
+        if not (rate and special_rate and usual_rate):
+            continue
+        factor = _base_rate(special_rate) / _base_rate(usual_rate)
+        tiers = [Tier(tier.start, tier.price * factor) for tier in getattr(rate, "tiers", ())]
+        base = _base_rate(rate) * factor
+        vars(changed)[name] = TieredPrices(base, tiers) if tiers else base
+    return changed
+
+
+def _base_rate(rate: Any) -> Any:
+    """Returns a flat rate, or a tiered one's rate for the shortest prompts."""
+    return getattr(rate, "base", rate)
 
 
 def rates_at_tier(model: Any, usual: Any, tier: str, when: datetime) -> Any:
-    """Returns the `usual` rates as a service tier changes them, or None for an unlisted tier."""
+    """Returns the `usual` rates as a service tier changes them, or None for an unlisted tier.
+
+    The library dates a tier from when it first listed it. An earlier call was served at that tier
+    all the same, so it gets the premium of that first day.
+    """
     if not tier:
         return usual
     context = dict.fromkeys(_TIER_CONTEXT_KEYS.get(tier, ("service_tier",)), tier)
-    if not any(variant.when.items() <= context.items() for variant in model.price_variants or ()):
+    variants = [each for each in model.price_variants or () if each.when.items() <= context.items()]
+    if not variants:
         return None
+    if not any(_is_active(variant, when) for variant in variants):
+        starts = (getattr(variant.constraint, "start_date", when.date()) for variant in variants)
+        when = datetime.combine(min(starts), when.timetz())
+        return _in_proportion(usual, model.get_prices(when, context), model.get_prices(when))
     tier_rates = vars(model.get_prices(when, context))
     standard_rates = vars(model.get_prices(when))
     changed = {key: rate for key, rate in tier_rates.items() if rate is not standard_rates.get(key)}
@@ -161,4 +206,4 @@ def as_prices(listed: Any) -> Prices | None:
 def _rate_above(start: int, rate: Any) -> float:
     """Returns a flat or a tiered rate for prompts of more than `start` tokens."""
     passed = [tier.price for tier in getattr(rate, "tiers", ()) if tier.start <= start]
-    return float(passed[-1] if passed else getattr(rate, "base", rate))
+    return float(passed[-1] if passed else _base_rate(rate))

@@ -78,7 +78,7 @@ class _Converter:
         self.text_mode = text_mode
         self.bill = bill
         self.scales = fit.scales if fit else {}
-        self.model_keys = served_by(log)
+        self.model_keys = served_by(log, book)
         self.profiles = infer_profiles(log, self.model_keys, book)
         self.models = {call: self.profiles[key] for call, key in self.model_keys.items()}
         self.cache_fields: dict[ModelCall, Data] = {}
@@ -111,10 +111,15 @@ class _Converter:
         return models
 
     def model_label(self, key: ModelKey) -> str:
-        """Return the model's key in the scenario: its name, then any unusual tier or lifetime."""
+        """Return the model's key in the scenario: its name, then any unusual tier or lifetime.
+
+        If the model's prices changed within the log, each later set of prices has a number.
+        """
         name = self.text_mode.name("model", key.name)
         lifetime = "1h" if key.lifetime == "1h" else ""
-        return " ".join(part for part in (name, key.tier, lifetime) if part)
+        alike = [other for other in self.profiles if other.without_prices == key.without_prices]
+        prices = f"at price {alike.index(key) + 1}" if key != alike[0] else ""
+        return " ".join(part for part in (name, key.tier, lifetime, prices) if part)
 
     def serving_fields(self, reply: ModelCall, previous: ModelCall | None) -> Data:
         """Return the fields for a call's change of model, its token scale and its cache events."""

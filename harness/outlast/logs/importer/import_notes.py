@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from outlast.io.write.formatting import listed, plural
+from outlast.llm.providers.price_book import UNNAMED
+from outlast.llm.providers.public_prices import UPGRADE
 from outlast.logs.importer.fit import TokenFit
-from outlast.logs.importer.logged_provider import UNNAMED
 from outlast.logs.sessions.transcript import Log, LoggedCompaction
 
 # A fit is poor if its relative error exceeds these, at the median or at the 95th percentile.
@@ -69,10 +70,11 @@ def describe_fit(log: Log, fit: TokenFit | None) -> str:
 def price_warnings(models: Mapping[str, Mapping[str, object]]) -> Iterator[str]:
     """Yield a warning if any of the scenario's models has no prices."""
     if names := [str(model["name"]) for model in models.values() if "prices" not in model]:
-        why, fix = f"no price is known for {listed(names)}", "--prices FILE"
+        why = f"no price is known for {listed([*dict.fromkeys(names)])}"
+        fix = f"Give --prices FILE, or a --model to price it as. For a new model, try `{UPGRADE}`."
         if names == [UNNAMED]:
-            why, fix = "it names no model", "--price"
-        yield f"{why}, so costs are unknown. Give {fix}, or a --model to price it as."
+            why, fix = "it names no model", "Give --price, or a --model to price it as."
+        yield f"{why}, so costs are unknown. {fix}"
 
 
 def log_warnings(log: Log, fit: TokenFit | None) -> Iterator[str]:

@@ -159,6 +159,7 @@ def _import_file(path: Path, text_mode: AsWritten, book: PriceBook) -> ImportedL
     assert session, "no call of the first log is a copy"
     result = imported(session, text_mode)
     print_findings(result.path, result.findings, result.doubts)
+    book.warn_of_unused_entries()
     return result
 
 

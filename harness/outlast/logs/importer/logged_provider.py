@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from math import inf
 from typing import Any, NamedTuple
@@ -9,9 +10,11 @@ from typing import Any, NamedTuple
 from outlast.bench.runner.logged_models import window_for
 from outlast.llm.prompt.usage import CacheLifetime, cache_lifetime
 from outlast.llm.providers.families import provider_for
-from outlast.llm.providers.price_book import PriceBook, maker_name
+from outlast.llm.providers.price_book import UNNAMED, PriceBook, maker_name
+from outlast.llm.providers.prices import Prices
 from outlast.llm.providers.profile import Provider, offers_lifetimes
 from outlast.logs.importer.fit import TokenFit
+from outlast.logs.sessions.charges import prices_of
 from outlast.logs.sessions.transcript import (
     Log,
     LoggedCompaction,
@@ -20,8 +23,6 @@ from outlast.logs.sessions.transcript import (
     UserMessage,
 )
 
-UNNAMED = "unnamed"
-"""The model name given to calls in a log that names no model."""
 # A cache miss is large if it exceeds both this many tokens and this share of the expected hit.
 _LARGE_MISS, _LARGE_SHARE = 2_000, 0.1
 # These are the cache lifetimes that providers have, in seconds.
@@ -38,15 +39,20 @@ _SHORTFALLS = (("gpt-5.5", 600), ("gpt-5.6", 600), ("gpt-6", 600), ("gpt-", 170)
 
 
 class ModelKey(NamedTuple):
-    """One model of a log, at one tier and lifetime."""
+    """One model of a log, at one tier, lifetime and set of prices."""
 
     name: str
     tier: str
     lifetime: CacheLifetime
+    prices: Prices | None
+
+    @property
+    def without_prices(self) -> "ModelKey":
+        return self._replace(prices=None)
 
 
-def served_by(log: Log) -> dict[ModelCall, ModelKey]:
-    """Return the model, tier and cache lifetime of each reply.
+def served_by(log: Log, book: PriceBook) -> dict[ModelCall, ModelKey]:
+    """Return the model, tier, cache lifetime and prices of each reply.
 
     The calls before a conversation's first write get the lifetime of that write.
     """
@@ -55,10 +61,14 @@ def served_by(log: Log) -> dict[ModelCall, ModelKey]:
         write_lifetimes = filter(None, (cache_lifetime(call.usage) for call in transcript.replies))
         lifetime = next(write_lifetimes, None)
         name = next((call.model for call in (*transcript.replies, *log.replies) if call.model), "")
+        time = transcript.started
         for call in transcript.replies:
+            time = call.time or time
             lifetime = cache_lifetime(call.usage, lifetime)
             name = call.model or name
-            keys[call] = ModelKey(name or UNNAMED, call.tier, lifetime or "5m")
+            named = call if call.model else replace(call, model=name or UNNAMED)
+            prices = prices_of(named, book, time)
+            keys[call] = ModelKey(named.model, call.tier, lifetime or "5m", prices)
     return keys
 
 
@@ -71,7 +81,8 @@ def infer_profiles(
         calls[key.name].append(call)
     for transcript in log.transcripts:
         for before, call in pairwise(transcript.replies):
-            if served[before] == served[call] and not call.follows_compaction:
+            shares_cache = served[before].without_prices == served[call].without_prices
+            if shares_cache and not call.follows_compaction:
                 consecutive[served[call].name].append((before, call))
     profiles = {}
     for key in dict.fromkeys(served.values()):
@@ -80,7 +91,10 @@ def infer_profiles(
             update=_observed_cache_settings(listed, calls[key.name], consecutive[key.name])
         )
         window = _context_window(log, listed, calls[key.name])
-        profiles[key] = listed.model_copy(update={"cache": cache, "context_limit": window})
+        prices = key.prices and key.prices.for_lifetime(key.lifetime)
+        profiles[key] = listed.model_copy(
+            update={"cache": cache, "context_limit": window, "prices": prices}
+        )
     return profiles
 
 

@@ -96,6 +96,7 @@ def charges(transcript: Transcript, book: PriceSource) -> Iterator[Charge]:
     """Yields a charge for each call of the transcript that has usage or a cost."""
     previous: ModelCall | None = None
     first_prompt = 0
+    time = transcript.started
     lifetime: CacheLifetime | None = None
     for call in transcript.billed:
         usage = call.usage
@@ -111,7 +112,8 @@ def charges(transcript: Transcript, book: PriceSource) -> Iterator[Charge]:
         missed = bool(idle) and is_miss(cached, shared_prefix, 1, forecast=False)
         expired = missed and _outlasts_the_cache(idle or 0, call.model, lifetime)
         output, estimated = _output_tokens(call)
-        prices = book.prices(call.model, call.tier) if prompt else None
+        time = call.time or time
+        prices = prices_of(call, book, time) if prompt else None
         rewritten = max(0, shared_prefix - cached)
         dollars = _split_cost(call, prices, rewritten, expired, output)
         yield Charge(call, before, rewritten, idle, expired, output, estimated, prices, dollars)
@@ -119,6 +121,17 @@ def charges(transcript: Transcript, book: PriceSource) -> Iterator[Charge]:
             previous = call
             first_prompt = first_prompt or prompt
             lifetime = cache_lifetime(usage, lifetime)
+
+
+def prices_of(call: ModelCall, book: PriceSource, time: float | None) -> Prices | None:
+    """Returns the prices that a call had at `time`, in its service tier and region."""
+    if call.usage.cached_tokens:
+        book.require_cached_rate(call.model, call.priced_tier)
+    prices = book.prices(call.model, call.priced_tier, time=time, region=call.region)
+    if prices is None and call.asked_tier and not call.tier:
+        # A model that does not offer the tier that was asked for is served at the usual one.
+        return book.prices(call.model, time=time, region=call.region)
+    return prices
 
 
 def argument_size(calls: Iterable[ToolUse]) -> float:

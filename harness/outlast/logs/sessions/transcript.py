@@ -87,6 +87,8 @@ class ModelCall:
     """The service tier, such as `fast` or `batch`. It is empty for the standard tier."""
     asked_tier: str = ""
     """The tier that a setting asked for, where the log does not say what was served."""
+    region: str = ""
+    """The region that the call had to stay in, which has a premium. It is usually empty."""
     finished: bool = True
     """False if the usage was logged before the reply ended."""
     miss_reason: str = ""
@@ -102,6 +104,11 @@ class ModelCall:
     """Whether the model reasoned. The log may hold none of that text, or only a digest."""
     reasoning_tokens: int | None = None
     """The importer's size for the reasoning, where `reasoning` holds only part of it."""
+
+    @property
+    def priced_tier(self) -> str:
+        """The tier that served the call, or else the one that was asked for."""
+        return self.tier or self.asked_tier
 
     def write(self, text: str) -> None:
         """Appends a paragraph to the reply's text."""
@@ -153,6 +160,11 @@ class Transcript:
     @property
     def replies(self) -> list[ModelCall]:
         return [event for event in self.events if isinstance(event, ModelCall)]
+
+    @property
+    def started(self) -> float | None:
+        """The time of the first call that has one."""
+        return next((call.time for call in self.billed if call.time), None)
 
     @property
     def tools(self) -> list[dict[str, Any]]:

@@ -33,7 +33,7 @@ def _keys(names: str, **typed: Any) -> Any:
 
 _USAGE = _keys(
     """input_tokens cache_read_input_tokens cache_creation_input_tokens cache_creation output_tokens
-    output_tokens_details service_tier speed iterations"""
+    output_tokens_details service_tier speed inference_geo iterations"""
 )
 _MESSAGE = _keys("id model content stop_reason diagnostics", usage=_USAGE)
 # Most of a file is second copies, in `toolUseResult` and in `progress` records.

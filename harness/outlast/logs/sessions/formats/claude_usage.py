@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from outlast.io.read.fields import Record, as_dict, as_str, objects
+from outlast.llm.protocols.usage import required_region
 from outlast.logs.sessions.fields import as_time, count, dollars, usage_excluding_cache
 from outlast.logs.sessions.transcript import Log, LoggedPurpose, ModelCall
 
@@ -27,8 +28,12 @@ def apply_usage(call: ModelCall, messages: list[Record]) -> list[ModelCall]:
         call.tier = "fast"
     else:
         call.tier = "batch" if raw_usage.get("service_tier") == "batch" else ""
-    if "iterations" not in raw_usage or len(iterations := objects(raw_usage["iterations"])) < 2:
-        return [_set_usage(call, raw_usage)]
+    call.region = required_region(raw_usage)
+    iterations = objects(raw_usage["iterations"]) if "iterations" in raw_usage else []
+    if len(iterations) < 2:
+        # A compaction on demand has its usage in its one iteration, and none at the top level.
+        is_empty = iterations and not any(map(raw_usage.get, _PROMPT_KEYS))
+        return [_set_usage(call, iterations[0] if is_empty else raw_usage)]
     main_iteration = next(
         (iteration for iteration in iterations if iteration.get("type") == "message"),
         iterations[-1],
@@ -39,6 +44,7 @@ def apply_usage(call: ModelCall, messages: list[Record]) -> list[ModelCall]:
         purpose = _PURPOSES.get(as_str(iteration.get("type")), "side")
         other = ModelCall(call.time, model or call.model, id=f"{call.id}/{number}", purpose=purpose)
         other.tier = "" if purpose == "advisor" else call.tier
+        other.region = call.region
         calls.append(_set_usage(call if iteration is main_iteration else other, iteration))
     return calls
 

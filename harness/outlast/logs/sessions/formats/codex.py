@@ -217,6 +217,8 @@ class _CodexReader:
         call.usage = usage
         call.id = call_id
         call.tier = _tier(record)
+        if record.get("service_tier") not in (None, "", "auto"):
+            call.asked_tier = ""  # The log says what was served.
 
     def as_sent(self, output: str) -> str:
         """Returns a tool's output as the model saw it. The log holds it before truncation."""

@@ -82,7 +82,7 @@ def _build_transcript(log: Log, exchanges: list[Exchange]) -> Transcript:
         before, after = request.messages, (next_request or request).messages
         model, response = as_str(request.params.get("model")), exchange.response
         reply = ModelCall(as_time(exchange.time), model, response.usage, response.id or "")
-        reply.tier = response.served.tier
+        reply.tier, reply.region = response.served.tier, response.served.region
         if reply.usage.cache_write_1h_tokens is None and _asks_for_one_hour(before):
             reply.usage = replace(reply.usage, cache_write_1h_tokens=reply.usage.cache_write_tokens)
         if next_request and appends and len(after) == len(before):
