@@ -69,6 +69,11 @@ class Segment(NamedTuple):
     """Whether a cache marker stands at the segment's end."""
     role: str = "tools"
 
+    def opened_by(self, label: str) -> "Segment":
+        """Returns the segment with a first token that is made from `label`."""
+        first = _framing_tokens(label, min(1, self.size))
+        return self._replace(tokens=first + self.tokens[TOKEN_BYTES:])
+
 
 class TokenCounter:
     """Counts tokens as one `TokenModel` says. Use `counter_for`, which shares its results."""

@@ -299,6 +299,8 @@ def _part_text(part: Any) -> str:
         return part
     if isinstance(part, dict) and isinstance(part.get("text"), str):
         return str(part["text"])
+    if isinstance(part, dict) and part.get("type") == "compaction" and "content" in part:
+        return str(part["content"] or "")
     # An image's bytes are not text tokens, but a different image is a different prompt.
     return f"[attachment {digest(json_bytes(_without_markers(part)))}]"
 

@@ -80,9 +80,14 @@ class Prompt:
         self._counter, self._tools_first = counter, tools_first
         self._opening: list[Segment] = []
         self._messages: tuple[Message, ...] = ()
+        self._settings = ""
 
-    def show(self, request: Request) -> Self:
-        """Updates this prompt in place to hold `request`, and returns it."""
+    def show(self, request: Request, settings: str = "") -> Self:
+        """Updates this prompt in place to hold `request`, and returns it.
+
+        `settings` are parameters that the provider writes in front of the history. They take no
+        room here, but prompts with other settings part at that place.
+        """
         counter, messages = self._counter, request.messages
         system_length = request.system_length
         opening = [*map(counter.message, messages[:system_length])]
@@ -90,13 +95,17 @@ class Prompt:
             tools_index = 0 if self._tools_first else system_length
             opening.insert(tools_index, counter.tool_list(request.tools))
         opening.insert(0, counter.preamble)
-        if opening == self._opening:
-            unchanged = max(system_length, shared_length(self._messages, messages))
-            kept = len(opening) + unchanged - system_length
-            self._replace_segments(kept, [*map(counter.message, messages[unchanged:])])
+        same_opening = opening == self._opening and settings == self._settings
+        shared = shared_length(self._messages, messages) if same_opening else 0
+        unchanged = max(system_length, shared)
+        added = [*map(counter.message, messages[unchanged:])]
+        if settings and added and unchanged == system_length:
+            added[0] = added[0].opened_by(settings)
+        if same_opening:
+            self._replace_segments(len(opening) + unchanged - system_length, added)
         else:
-            self._replace_segments(0, [*opening, *map(counter.message, messages[system_length:])])
-        self._opening, self._messages = opening, messages
+            self._replace_segments(0, [*opening, *added])
+        self._opening, self._messages, self._settings = opening, messages, settings
         return self
 
     @property

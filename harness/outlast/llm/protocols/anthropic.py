@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from outlast.io.read.fields import Record, at, parsed
+from outlast.io.read.fields import Record, as_dict, at, parsed
+from outlast.llm.prompt.compaction import is_compaction
 from outlast.llm.prompt.messages import Message, Request, compact_json, json_bytes
 from outlast.llm.protocols.parts import (
     CHAT_LIMITS,
@@ -46,7 +47,10 @@ def write(request: Request) -> bytes:
     turns: list[Record] = []
     previous_role = ""
     for message in request.messages[request.system_length :]:
-        if message.role == previous_role == "tool":
+        # A compaction goes back in one turn with the reply that it opened.
+        follows_compaction = bool(turns) and is_compaction(turns[-1]["content"][-1])
+        joins_last_turn = message.role == "tool" or follows_compaction
+        if joins_last_turn and message.role == previous_role:
             turns[-1]["content"] += _blocks(message)
         else:  # Most models refuse a later system message, so it goes as the user's.
             role = "assistant" if message.role == "assistant" else "user"
@@ -168,6 +172,8 @@ def whole_body(events: Iterable[Record]) -> Record | None:
             message_id = at(event, "message.id")
         elif kind == "content_block_start" and isinstance(event.get("content_block"), dict):
             blocks[index] = dict(event["content_block"])
+        elif at(event, "delta.type") == "compaction_delta" and index in blocks:
+            blocks[index] |= without(as_dict(event, "delta"), "type")
         elif kind == "content_block_delta" and index in blocks:
             for name in _DELTA_FIELDS:
                 if isinstance(piece := at(event, f"delta.{name}"), str):

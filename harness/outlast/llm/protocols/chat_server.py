@@ -14,6 +14,7 @@ from outlast.llm.protocols.server_protocol import (
     check_limit,
     check_reply_length,
     check_types,
+    checked_edits,
     stream_chunks,
 )
 
@@ -34,6 +35,7 @@ def read_request(
         check_limit(body, name, 1)
     if body.get("n") not in (None, 1):
         raise RequestRefused("This server gives one choice. Leave `n` out.", "n")
+    checked_edits(body, None)
     request = Request.from_body(body)
     if fault := pairing_fault(request.messages):
         raise RequestRefused(f"The messages hold {fault}.", "messages")

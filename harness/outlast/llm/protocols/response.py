@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from outlast.io.read.fields import Record, at, objects, parsed
+from outlast.llm.prompt.compaction import has_summary, is_compaction
 from outlast.llm.prompt.messages import Message, compact_json
 from outlast.llm.prompt.usage import Usage
 from outlast.llm.protocols import anthropic, converse, gemini, responses, streams
@@ -48,6 +49,10 @@ class Response:
     """Whether the model got to its end, though the stream may have lost an event or its usage."""
     counts_lost: bool = False
     """Whether it is a stream that was cut or damaged before it gave its final usage."""
+    compaction: Record | None = None
+    """The block or item, as it came, in which the server summarised the history."""
+    paused: bool = False
+    """Whether the server stopped after its compaction, as it was asked to."""
 
     @property
     def message(self) -> Message | None:
@@ -93,7 +98,7 @@ class ResponseReader:
         self._first_characters = ""
         self._stream: EventReader | None = None
         self._failure: Failure | None = None
-        self._finished = self._cut = self._corrupt = False
+        self._finished = self._cut = self._paused = self._corrupt = False
         self._reply = ChatReply()
 
     @property
@@ -121,7 +126,9 @@ class ResponseReader:
             self._finish_stream(self._stream)
         streamed = self._stream is not None
         usage = read_usage(self.events, self._headers)
-        reply, response_id = self._reply_and_id()
+        chat_reply = self._reply.message()
+        body = {} if chat_reply else _assembled_body(objects(self.events))
+        reply = (chat_reply,) if chat_reply else reply_messages(body)
         has_usage = usage.prompt_tokens is not None
         reached_end = self.ended or (not streamed and has_usage)
         has_content = has_usage or self._reply.begun or bool(reply)
@@ -129,13 +136,15 @@ class ResponseReader:
         response = Response(
             usage=usage,
             reply=reply,
-            id=response_id,
+            id=body["id"] if isinstance(body.get("id"), str) else None,
             failure=self._failure,
             complete=finished,
             foreign=not finished and not streamed and _is_foreign(self.events[0]),
             cut=self._cut,
             served=read_served(self.events),
             finished=finished,
+            compaction=_last_compaction(body),
+            paused=self._paused,
         )
         return self._with_stream_checks(response) if streamed else response
 
@@ -170,14 +179,6 @@ class ResponseReader:
         )
         return replace(response, usage=usage, complete=complete, counts_lost=lost)
 
-    def _reply_and_id(self) -> tuple[tuple[Message, ...], str | None]:
-        if message := self._reply.message():
-            return (message,), None
-        events = objects(self.events)
-        body = _assembled_body(events)
-        response_id = body.get("id")
-        return reply_messages(body), response_id if isinstance(response_id, str) else None
-
     def _read_event(self, event: ServerSentEvent) -> None:
         if event.name == COMMENT:
             name, _, value = event.data.partition(" ")
@@ -202,7 +203,9 @@ class ResponseReader:
         choice = at(body, "choices.0")
         self._reply.add(at(choice, reply_field))
         self._finished |= bool(at(choice, "finish_reason"))
-        self._cut |= stop_reason(body) in _OUTPUT_LIMIT_REASONS
+        reason = stop_reason(body)
+        self._cut |= reason in _OUTPUT_LIMIT_REASONS
+        self._paused |= reason == "compaction"
         if self._stream is not None:
             kind = str(at(body, "type"))
             self.answering |= self._reply.has_output or kind.endswith(("block_delta", ".delta"))
@@ -216,6 +219,11 @@ def _assembled_body(events: list[Record]) -> Record:
         if body:
             return body
     return next((event for event in events if event.get("type") in (None, "message")), {})
+
+
+def _last_compaction(body: Record) -> Record | None:
+    blocks = objects(body.get("output") or body.get("content"))
+    return next((b for b in reversed(blocks) if is_compaction(b) and has_summary(b)), None)
 
 
 def _is_foreign(body: Any) -> bool:

@@ -7,6 +7,7 @@ reasoning, one for the text, and one for each tool call.
 from collections.abc import Iterable, Iterator, Sequence
 
 from outlast.io.read.fields import Record, as_dict, as_str, at
+from outlast.llm.prompt.compaction import is_compaction
 from outlast.llm.prompt.messages import Message, Request, compact_json, json_bytes
 from outlast.llm.protocols import chat
 from outlast.llm.protocols.parts import (
@@ -59,6 +60,8 @@ def _items(message: Message) -> Iterator[Record]:
         content = message.body.get("content") or ""
         result = {"type": "function_call_output", "call_id": message.body["tool_call_id"]}
         yield result | {"output": content if isinstance(content, str) else parts}
+    elif parts and all(map(is_compaction, parts)):
+        yield from parts
     elif parts or not message.calls:
         parts = parts or [{"type": text_type, "text": ""}]
         yield {"type": "message", "role": message.role, "content": parts}

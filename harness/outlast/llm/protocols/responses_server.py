@@ -8,6 +8,7 @@ from typing import Any
 from outlast.io.read.fields import Record, at, objects
 from outlast.llm.prompt.messages import Message, Request
 from outlast.llm.protocols import chat_server as chat
+from outlast.llm.protocols.deferred_tools import before_search
 from outlast.llm.protocols.request import convert
 from outlast.llm.protocols.responses import LEAST_OUTPUT, PATH, joined
 from outlast.llm.protocols.server_protocol import (
@@ -17,9 +18,11 @@ from outlast.llm.protocols.server_protocol import (
     check_limit,
     check_reply_length,
     check_types,
+    checked_edits,
     named_event,
     stream_chunks,
 )
+from outlast.llm.providers.edit_settings import COMPACT_NOW
 
 ROUTE = f"/v1{PATH}"
 COUNT_ROUTE = f"{ROUTE}/input_tokens"
@@ -41,13 +44,16 @@ def read_request(
     Raises `RequestRefused` if OpenAI would refuse the request.
     """
     _check_fields(body)
+    checked_edits(body, "responses")
     if isinstance(body["input"], list):
+        if at(body["input"][-1], "type") == COMPACT_NOW:
+            body = {**body, "input": body["input"][:-1], COMPACT_NOW: True}
         for index, item in enumerate(body["input"]):
             _check_item(f"input[{index}]", item)
     # `strict: false` only undoes this API's default, and adds nothing to the prompt.
     tools = [
         {name: value for name, value in tool.items() if (name, value) != ("strict", False)}
-        for tool in body.get("tools") or ()
+        for tool in map(before_search, body.get("tools") or ())
     ]
     try:
         request = convert({**body, "tools": tools}).request
@@ -56,6 +62,8 @@ def read_request(
     history_start = 1 if body.get("instructions") else 0
     instructions = request.messages[:history_start]
     history = (*_stored_history(body, stored), *request.messages[history_start:])
+    if not history and body.get(COMPACT_NOW):
+        raise RequestRefused("There is nothing to compact.", "input")
     _check_pairs(history)
     params = {**request.params, "max_tokens": body.get("max_output_tokens")}
     return replace(request, messages=instructions + joined(history), params=params)
@@ -94,6 +102,10 @@ def _check_item(place: str, item: Any) -> None:
     kind, role = item.get("type") or "message", item.get("role")
     if kind == "function_call" and not isinstance(item.get("arguments"), str):
         raise RequestRefused(f"`{place}.arguments` must be text.", f"{place}.arguments")
+    if kind == COMPACT_NOW:
+        raise RequestRefused(f"A `{COMPACT_NOW}` must be the final input item.", place)
+    if kind == "compaction" and not item.get("encrypted_content"):
+        raise _missing_parameter(f"{place}.encrypted_content")
     if kind == "message" and role not in _ROLES:
         raise RequestRefused(
             f"Invalid value: {role!r}. Supported: {', '.join(_ROLES)}.", f"{place}.role"
@@ -163,7 +175,7 @@ def allowed_output(prompt: int, output: int, window: int) -> int:
     return output
 
 
-def token_count_body(tokens: int) -> Record:
+def token_count_body(tokens: int, before_edits: int | None) -> Record:
     """Returns the response body for a count of tokens."""
     return {"object": "response.input_tokens", "input_tokens": tokens}
 
@@ -173,6 +185,9 @@ def response_body(completion: Completion) -> Record:
     reply, usage = completion.reply, completion.usage
     status = "incomplete" if completion.cut_by else "completed"
     output: list[Record] = []
+    if completion.compaction:
+        output.append(completion.compaction.block)
+        usage = completion.compaction.added_to(usage)
     if reply.text:
         part = {"type": "output_text", "text": reply.text, "annotations": []}
         message = {"type": "message", "role": "assistant", "content": [part]}
@@ -216,7 +231,7 @@ def events(response: Record, request_body: Record) -> Iterator[bytes]:
     yield event("created", response={**response, **in_progress, "output": []})
     for index, item in enumerate(response["output"]):
         empty: Record = {"content": []} if item["type"] == "message" else {"arguments": ""}
-        opened = {**item, **empty, "status": "in_progress"}
+        opened = {**item, **empty, "status": "in_progress"} if "status" in item else item
         yield event("output_item.added", output_index=index, item=opened)
         for kind, fields in _item_events(item):
             yield event(kind, item_id=item["id"], output_index=index, **fields)
@@ -226,6 +241,9 @@ def events(response: Record, request_body: Record) -> Iterator[bytes]:
 
 def _item_events(item: Record) -> Iterator[tuple[str, Record]]:
     """Yields the type and the fields of each event between an item's start and its end."""
+    if item["type"] == "compaction":
+        yield "compaction.compacting", {}
+        return
     if item["type"] == "function_call":
         for piece in stream_chunks(item["arguments"]):
             yield "function_call_arguments.delta", {"delta": piece}

@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from outlast.io.read.fields import Record
+from outlast.llm.prompt.compaction import SummaryPass
 from outlast.llm.prompt.messages import Message, Request, json_bytes
 from outlast.llm.prompt.usage import Usage
+from outlast.llm.providers.edit_settings import Edit, InvalidEdit, read_edits
 
 MAX_REPLY_TOKENS = 128_000
 _CHUNK_CHARACTERS = 200
@@ -36,6 +38,15 @@ class Completion:
     """Whether the output limit or the context window cut the reply short."""
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     created: int = field(default_factory=lambda: int(time.time()))
+    compaction: SummaryPass | None = None
+    """A compaction that came before the reply. `usage` leaves it out."""
+    cleared: tuple[Record, ...] | None = None
+    """What the server cleared, or None if the request has no `context_management`."""
+
+    @property
+    def only_compacts(self) -> bool:
+        """Whether the call ended with its compaction, before any reply."""
+        return self.compaction is not None and not self.usage.prompt_tokens
 
 
 class ServerProtocol(Protocol):
@@ -78,6 +89,21 @@ def check_limit(body: Record, name: str, minimum: int) -> None:
     """Refuses an output limit that is not a whole number of at least `minimum`."""
     if (limit := body.get(name)) is not None and (type(limit) is not int or limit < minimum):
         raise RequestRefused(f"`{name}` must be a whole number from {minimum} up.", name)
+
+
+def checked_edits(body: Record, api: str | None) -> tuple[Edit, ...]:
+    """Returns the edits that a body asks for. Refuses one that is invalid, or is another API's.
+
+    Chat Completions, for which `api` is None, takes clearing, as gateways pass that on.
+    """
+    try:
+        edits = read_edits(body)
+    except InvalidEdit as invalid:
+        raise RequestRefused(str(invalid), "context_management") from None
+    for edit in edits:
+        if edit.api != api and (api or edit.compacts):
+            raise RequestRefused(f"This API has no edit {edit.type!r}.", "context_management")
+    return edits
 
 
 def check_reply_length(output: int, name: str) -> None:

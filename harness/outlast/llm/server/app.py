@@ -1,6 +1,6 @@
 """Builds the web application that answers three APIs from the simulator.
 
-It also serves the routes that count tokens, and the list of models.
+It also serves the routes that compact and that count tokens, and the list of models.
 """
 
 import json
@@ -16,9 +16,11 @@ from aiohttp.typedefs import Handler
 
 from outlast.io.read import limits
 from outlast.io.read.fields import Record
+from outlast.llm.prompt.compaction import compaction_message
 from outlast.llm.prompt.messages import Message, json_bytes
 from outlast.llm.protocols import anthropic_server as anthropic
 from outlast.llm.protocols import chat_server as chat
+from outlast.llm.protocols import compact_server as compact
 from outlast.llm.protocols import responses_server as responses
 from outlast.llm.protocols.response import SIMULATOR_NAME
 from outlast.llm.protocols.server_protocol import RequestRefused, ServerProtocol
@@ -26,7 +28,7 @@ from outlast.llm.providers.profile import DEFAULT_LIMIT, Provider
 from outlast.llm.server.faults import Faults
 from outlast.llm.server.model import ReplyScript, SimulatedModel
 
-_PROTOCOLS: tuple[ServerProtocol, ...] = (chat, anthropic, responses)
+_PROTOCOLS: tuple[ServerProtocol, ...] = (chat, anthropic, responses, compact)
 _MAX_STORED_RESPONSES = 1_000
 # Agents send an output limit this high with every call, and want a short reply.
 _SHORT_REPLY_CEILING = 16_000
@@ -100,7 +102,7 @@ class _Routes:
         request = protocol.read_prompt(
             await _read_body(http_request), http_request.headers, self._stored
         )
-        return _json_response(protocol.token_count_body(self._model.count(request)))
+        return _json_response(protocol.token_count_body(*self._model.count(request)))
 
     async def answer(
         self, protocol: ServerProtocol, ceiling: float, http_request: web.Request
@@ -129,7 +131,10 @@ class _Routes:
         if protocol is responses and body.get("store") is not False:
             # A request that continues this one does not inherit its instructions.
             history = request.messages[1:] if body.get("instructions") else request.messages
-            self._store(response_body["id"], (*history, completion.reply))
+            if completion.compaction:
+                history = (compaction_message(completion.compaction.block),)
+            reply = () if completion.only_compacts else (completion.reply,)
+            self._store(response_body["id"], (*history, *reply))
         self._on_call(ServedCall(http_request.path, body, response_body, 200, arrived))
         if not stream:
             return _json_response(response_body)

@@ -9,17 +9,23 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from outlast.errors import InputError
-from outlast.io.read.fields import at
+from outlast.llm.prompt.compaction import SummaryPass
 from outlast.llm.prompt.filler import generate
 from outlast.llm.prompt.messages import Message, Request, compact_json
-from outlast.llm.prompt.validity import marker_holders
+from outlast.llm.prompt.usage import Usage
 from outlast.llm.protocols.server_protocol import Completion, RequestRefused, ServerProtocol
+from outlast.llm.providers.assumptions import EditAssumptions
 from outlast.llm.providers.dialect import DEFAULT_MODEL, Dialect
+from outlast.llm.providers.edit_settings import Edit, read_edits
 from outlast.llm.providers.profile import Provider
-from outlast.llm.simulator.cache import Simulator
+from outlast.llm.simulator.attachments import with_attachments_as_text
+from outlast.llm.simulator.edits.editor import Compaction, ContextEditor, EditedRequest
+from outlast.llm.simulator.edits.passes import summary_pass
+from outlast.llm.simulator.lifetimes import TwoLifetimeSimulator
 
 DEFAULT_REPLY_TOKENS = 16
 _RECENT_REQUESTS = 4
+_NO_REPLY = Message.of({"role": "assistant", "content": ""})
 
 ReplyPart = str | Mapping[str, Any]
 """Text, or a tool call such as {"name": "read", "arguments": {"path": "a.py"}}."""
@@ -60,7 +66,7 @@ def _tool_call(part: Any) -> dict[str, Any]:
 
 
 class SimulatedModel:
-    """A model that answers with scripted or filler text, and caches as its provider would."""
+    """A model that answers with scripted or filler text, and edits and caches like its provider."""
 
     def __init__(
         self, provider: Provider, window: int, seed: object, delay: float, script: ReplyScript
@@ -68,39 +74,65 @@ class SimulatedModel:
         self.name = provider.model or DEFAULT_MODEL
         self.window = window
         self._seed, self._delay, self._script = seed, delay, script
-        self._simulator = Simulator(provider, window, seed)
+        self._simulator = TwoLifetimeSimulator(provider, window, seed)
+        self._editor = ContextEditor(EditAssumptions(), self._simulator.counter, window)
         self._dialect = Dialect(provider, "")
         # A message's tokens stay cached while it is referenced. Keeping the last few requests saves
         # tokenizing the messages that the next request repeats.
         self._recent: deque[Request] = deque(maxlen=_RECENT_REQUESTS)
 
-    def count(self, request: Request) -> int:
-        """Returns the tokens in a request's prompt."""
-        self._recent.append(request)
-        return self._simulator.counter.size(request)
+    def count(self, request: Request) -> tuple[int, int | None]:
+        """Returns a prompt's tokens after any clearing, and before it if the request has edits."""
+        edits = read_edits(request.params)
+        clearing = [edit for edit in edits if not edit.compacts]
+        before = self._size(self._edit(request, ()).request) if edits else None
+        return self._size(self._edit(request, clearing).request), before
 
     async def answer(
         self, request: Request, protocol: ServerProtocol, ceiling: float
     ) -> Completion:
-        """Returns the completion for a request, after the simulated delay.
+        """Returns the completion for a request, after its edits and the simulated delay.
 
         An output limit below `ceiling` is filled. A higher one is taken for a mere upper bound, and
         gets a short reply.
         """
         if fault := self._dialect.fault(request):
             raise RequestRefused(f"The request has {fault}.", "messages")
-        reply, output, cut_by = self._make_reply(request, protocol, ceiling)
+        seen, cleared, compaction = self._edit(request, read_edits(request.params))
         now = time.monotonic()
-        forecast = self._simulator.read(request, now)
-        wait = self._delay + (forecast.ttft_ms or 0) / 1000
-        self._simulator.write(forecast, reply, now + wait)
+        completion = Completion(
+            request.params.get("model") or self.name,
+            _NO_REPLY,
+            Usage(0, 0, 0, 0),
+            compaction=self._summarise(compaction, protocol, now) if compaction else None,
+            cleared=cleared if request.params.get("context_management") else None,
+        )
+        wait = self._delay
+        if not (compaction and compaction.ends_call):
+            reply, output, cut_by = self._make_reply(seen, protocol, ceiling)
+            forecast = self._simulator.read(seen, now)
+            wait += (forecast.ttft_ms or 0) / 1000
+            self._simulator.write(forecast, reply, now + wait)
+            usage = self._simulator.split_by_lifetime(forecast.usage(output))
+            completion = replace(completion, reply=reply, usage=usage, cut_by=cut_by)
         await asyncio.sleep(wait)
-        holders = (request.params, *marker_holders(request))
-        usage = forecast.usage(output)
-        if any(at(holder, "cache_control.ttl") == "1h" for holder in holders):
-            usage = replace(usage, cache_write_1h_tokens=usage.cache_write_tokens)
-        model = request.params.get("model") or self.name
-        return Completion(model, reply, usage, cut_by)
+        return completion
+
+    def _edit(self, request: Request, edits: Sequence[Edit]) -> EditedRequest:
+        self._recent.append(request)
+        scale = self._simulator.counter.model.scale
+        return self._editor.edit(with_attachments_as_text(request, scale), edits)
+
+    def _size(self, request: Request) -> int:
+        return self._simulator.counter.size(request)
+
+    def _summarise(
+        self, compaction: Compaction, protocol: ServerProtocol, now: float
+    ) -> SummaryPass:
+        """Returns the pass that summarises. Its prompt must fit the window, like any other."""
+        protocol.allowed_output(self._size(compaction.source), 0, self.window)
+        summary = summary_pass(self._simulator, compaction, now)
+        return summary._replace(usage=self._simulator.split_by_lifetime(summary.usage))
 
     def _make_reply(
         self, request: Request, protocol: ServerProtocol, ceiling: float
@@ -109,7 +141,7 @@ class SimulatedModel:
 
         A scripted reply is given whole. A generated one fills an output limit below `ceiling`.
         """
-        prompt = self.count(request)
+        prompt = self._size(request)
         limit = request.output_limit
         default_length = max(1, min(DEFAULT_REPLY_TOKENS, self.window - prompt))
         allowed = protocol.allowed_output(

@@ -7,12 +7,13 @@ shortfall, whole blocks, the minimum size, random misses, expiry and capacity.
 
 import heapq
 import itertools
+import json
 import random
 from math import inf
 from typing import NamedTuple
 
 from outlast.llm.prompt.counting import counter_for
-from outlast.llm.prompt.messages import Message, Request, json_bytes
+from outlast.llm.prompt.messages import Message, Request
 from outlast.llm.prompt.prompt import Prompt, TokenSequence
 from outlast.llm.prompt.usage import Usage
 from outlast.llm.providers.profile import DEFAULT_LIMIT, Provider
@@ -22,6 +23,8 @@ from outlast.llm.simulator.tree import PrefixTree
 
 WINDOWS_HELD = 4
 """How many context windows a cache holds, if its profile gives no capacity."""
+_THINKING_PARAMS = ("thinking", "output_config", "reasoning", "reasoning_effort")
+_sorted_json = json.JSONEncoder(sort_keys=True).encode
 
 
 class Forecast(NamedTuple):
@@ -86,8 +89,8 @@ class Simulator:
         settings = self.provider.cache
         self._apply_pending_writes(now)
         self._expire(now)
-        prompt = self._prompt.show(request)
-        scope = self._scope(request)
+        scope, history_settings = self._cache_keys(request)
+        prompt = self._prompt.show(request, history_settings)
         match = self._cache.match(scope, prompt.tokens)
         decision = RULES[settings.rule](settings, request, prompt, match)
 
@@ -160,6 +163,18 @@ class Simulator:
         whole_blocks = tokens - tokens % settings.block
         return whole_blocks if whole_blocks >= settings.minimum else 0
 
-    def _scope(self, request: Request) -> bytes:
-        fields = ("model", self.provider.cache.isolation_field or "")
-        return json_bytes([request.params.get(name) for name in fields])
+    def _cache_keys(self, request: Request) -> tuple[bytes, str]:
+        """Returns the parameters whose change loses all of the cache, and those for its history.
+
+        Claude keeps the tools and the system prompt when its thinking or `tool_choice` changes.
+        """
+        params = request.params
+        whole = dict(request.cache_params)
+        history = {}
+        if self.provider.api == "anthropic" or "claude" in str(params.get("model")):
+            history = {name: whole.pop(name) for name in _THINKING_PARAMS if name in whole}
+            if params.get("tool_choice") not in (None, "auto", {"type": "auto"}):
+                history["tool_choice"] = params["tool_choice"]
+            whole["fast"] = params.get("speed") == "fast"
+        whole["isolation"] = params.get(self.provider.cache.isolation_field or "")
+        return _sorted_json(whole).encode(), _sorted_json(history) if history else ""
