@@ -1,4 +1,7 @@
 description: A working day, with planning, sub-agents, a lunch break, a restart, MCP and compaction.
+params:
+  pause: 40s  # before each piece of work
+  lunch: 50m
 arms: [prefix, reminder-inline, dedupe-reads, supersede-reads, mask-observations, cache-aware]
 system:
   - You are a coding agent.
@@ -51,7 +54,7 @@ turns:
   - &work
     repeat: 6
     user: Do the next part ({{turn}}).
-    idle: 40s
+    idle: "{{pause}}"
     pick: {file: [api.py, models.py, views.py]}
     steps:
       - read: "{{file}}"
@@ -60,7 +63,7 @@ turns:
       - run: pytest -q
         output: {tokens: 200-900}
     reply: {tokens: 80-200}
-  - idle: 50m
+  - idle: "{{lunch}}"
     user: Back from lunch. Where were we?
     ask: [branch, flaky]
     reply: {tokens: 200}

@@ -1,11 +1,14 @@
 description: A survey of forty files, few of which are read twice.
+params:
+  pause: 20s  # between pairs of files
+  file_tokens: 1500-5500
 context_limit: 128k
 arms: [prefix, drop-clean-reads, dedupe-reads, mask-observations, clear-tool-results, summarise, cache-aware]
 system:
   - You audit a web shop's code.
   - {tokens: 800}
 files:
-  accounts.py: &module {tokens: 1500-5500}
+  accounts.py: &module {tokens: "{{file_tokens}}"}
   audit.py: *module
   auth.py: *module
   backup.py: *module
@@ -65,7 +68,7 @@ turns:
     reply: {tokens: 350}
   - <<: &survey
       user: Go on to the next two ({{turn}}).
-      idle: 20s
+      idle: "{{pause}}"
       reply: {tokens: 250-450}
     steps:
       - read: [auth.py, backup.py]

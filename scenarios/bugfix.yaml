@@ -1,4 +1,8 @@
 description: A debug loop of reads, edits and test runs over a small service.
+params:
+  pause: 30s
+  rounds: 20  # of two turns each
+  output_tokens: 400  # of each later test run
 context_limit: 128k
 arms: [prefix, drop-clean-reads, dedupe-reads]
 system:
@@ -16,24 +20,24 @@ turns:
       - run: pytest -q
         output: {tokens: 600}
     reply: {tokens: 300}
-  - repeat: 20
+  - repeat: "{{rounds}}"
     turns:
       - user: Fix the next failure ({{turn}}).
-        idle: 30s
+        idle: "{{pause}}"
         needs: config.py
         steps:
           - read: [cache.py, test_cache.py]
           - edit: cache.py
             change: {tokens: 80}
           - run: pytest -q
-            output: {tokens: 400}
+            output: {tokens: "{{output_tokens}}"}
         reply: {tokens: 120}
       - user: Now the caller ({{turn}}).
-        idle: 30s
+        idle: "{{pause}}"
         steps:
           - edit: server.py
             change: {tokens: 60}
           - run: pytest -q
-            output: {tokens: 400}
+            output: {tokens: "{{output_tokens}}"}
           - read: server.py
         reply: {tokens: 120}

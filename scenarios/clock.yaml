@@ -1,14 +1,17 @@
 description: The time stands at the top of the system prompt.
+params:
+  pause: 45s
+  system_tokens: 3000
 arms: [prefix, volatile-last]
 system:
   - The time is {{now}}.
-  - {tokens: 3000}
+  - {tokens: "{{system_tokens}}"}
 files:
   service.py: {tokens: 1200}
 turns:
   - repeat: 20
     user: Check the service ({{turn}}).
-    idle: 45s
+    idle: "{{pause}}"
     steps:
       - read: service.py
       - run: tail service.log

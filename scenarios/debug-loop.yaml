@@ -1,5 +1,8 @@
 # ToolRecall's ten-turn debug loop with five writes, over the four files of `review`.
 description: Ten turns over four pasted files; every second turn writes one of them.
+params:
+  pause: 0s
+  rounds: 5  # of two turns each
 tool_style: inline
 arms: [prefix, drop-clean-reads, dedupe-reads, supersede-reads, cache-aware]
 files:
@@ -8,13 +11,15 @@ files:
   config.py: {tokens: 1250}
   daemon.py: {tokens: 2000}
 turns:
-  - repeat: 5
+  - repeat: "{{rounds}}"
     turns:
       - user: {tokens: 45}
+        idle: "{{pause}}"
         steps:
           - read: [cache.py, client.py, config.py, daemon.py]
         reply: {tokens: 512}
       - user: {tokens: 45}
+        idle: "{{pause}}"
         steps:
           - read: [cache.py, client.py, config.py, daemon.py]
           - edit: cache.py

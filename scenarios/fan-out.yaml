@@ -2,8 +2,12 @@
 # all lanes (27%) scattered through; and copies that differ only in a loop digit inside long
 # paths, the first of which comes 16% of the way in.
 description: 19 lanes × 3 copies of a long prompt, launched four at a time on one cache.
+params:
+  lanes: 19
+  copies: 3
+  concurrency: 4
 arms: [prefix, stable-paths, volatile-last]
-fan_out: {lanes: 19, copies: 3, concurrency: 4, warm_up: true}
+fan_out: {lanes: "{{lanes}}", copies: "{{copies}}", concurrency: "{{concurrency}}", warm_up: true}
 paths:
   inputs: /srv/campaigns/2026-01-05-protocol-audit/runs/lane-{{lane}}/loop-{{copy}}/inputs
   workspace: /srv/campaigns/2026-01-05-protocol-audit/runs/lane-{{lane}}/loop-{{copy}}/workspace

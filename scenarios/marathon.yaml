@@ -1,4 +1,8 @@
 description: A thousand short turns of editing and testing, many times the size of the window.
+params:
+  pause: 20s
+  items: 998
+  output_tokens: 100-700  # of each test run
 context_limit: 128k
 arms: [prefix, dedupe-reads, mask-observations, clear-tool-results, sliding-window, summarise, cache-aware]
 system:
@@ -20,16 +24,16 @@ turns:
   - user: We have a long list to get through.
     plant: port
     reply: {tokens: 40}
-  - repeat: 998
+  - repeat: "{{items}}"
     pick: {file: [api.py, auth.py, cache.py, db.py, jobs.py, models.py]}
     user: Fix item {{turn}} in {{file}}.
-    idle: 20s
+    idle: "{{pause}}"
     steps:
       - read: "{{file}}"
       - edit: "{{file}}"
         change: {tokens: 30-120}
       - run: pytest -q
-        output: {tokens: 100-700}
+        output: {tokens: "{{output_tokens}}"}
     reply: {tokens: 30-90}
   - user: Deploy it.
     ask: port

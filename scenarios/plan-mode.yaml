@@ -1,4 +1,6 @@
 description: A reminder starts, changes, ends and starts again, as when plan mode is switched.
+params:
+  reminder_tokens: 330
 arms: [prefix, reminder-inline, reminder-in-own-message]
 system:
   - You are a coding agent with a plan mode.
@@ -14,7 +16,7 @@ turns:
     reply: {tokens: 150}
   - repeat: 8
     user: Plan the next part of the migration ({{turn}}).
-    reminder: &plan {tokens: 330, seed: 1}
+    reminder: &plan {tokens: "{{reminder_tokens}}", seed: 1}
     pick: {file: [api.py, models.py, views.py]}
     steps:
       - read: "{{file}}"

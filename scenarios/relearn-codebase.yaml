@@ -1,5 +1,7 @@
 # Run it beside relearn-skill: the tasks are the same, and only the way of relearning differs.
 description: After each compaction the agent reads the code base again to find its bearings.
+params:
+  compactions: 4
 arms: [prefix]
 system: {tokens: 1500}
 files:
@@ -27,6 +29,6 @@ turns:
           - run: go test ./...
             output: {tokens: 1500}
         reply: {tokens: 150}
-  - repeat: 4
+  - repeat: "{{compactions}}"
     compact: true
     turns: *session

@@ -1,5 +1,7 @@
 # Run it beside relearn-codebase: the tasks are the same, and only the way of relearning differs.
 description: After each compaction the agent reads a short guide, and one of its pages on demand.
+params:
+  compactions: 4
 arms: [prefix]
 system: {tokens: 1500}
 files:
@@ -25,6 +27,6 @@ turns:
           - run: go test ./...
             output: {tokens: 1500}
         reply: {tokens: 150}
-  - repeat: 4
+  - repeat: "{{compactions}}"
     compact: true
     turns: *session

@@ -2,6 +2,9 @@
 # agent acts on codes that only an earlier result holds, and never repeats one in a reply. The first
 # ten turns are short enough for a very small model.
 description: A customer chat with look-ups, retrieval and pauses, whose actions use earlier results.
+params:
+  pause: 8m  # while the customer goes to the next room
+  rooms: 8
 context_limit: 16k
 arms: [prefix, clear-tool-results, summarise, cache-aware]
 system: >-
@@ -86,7 +89,7 @@ turns:
     reply: Someone at your office has signed for it.
 
   # Each room of the office has four orders. Their codes are made of the pairs of digits a to h.
-  - repeat: 8
+  - repeat: "{{rooms}}"
     pick:
       seat: [swivel chair, drafting stool, bench, armchair]
       machine: [label printer, shredder, laminator, scanner]
@@ -102,7 +105,7 @@ turns:
       h: *digits
     turns:
       - user: I am in the next room now, and it has four orders. The first is 71{{a}}{{b}}.
-        idle: 8m
+        idle: "{{pause}}"
         steps:
           - tool: get_order
             arguments: {order: "71{{a}}{{b}}"}

@@ -12,7 +12,7 @@ from outlast.io.write.result import CommandResult
 Catalogue = dict[str, list[dict[str, Any]]]
 
 _COLUMN_WIDTHS = {
-    "scenarios": [None, None, 90],
+    "scenarios": [None, None, 22, 66],
     "arms": [None, 34, 58],
     "providers": [None, 30, 66],
 }
@@ -32,6 +32,7 @@ def catalogue() -> CommandResult:
             {
                 "name": workload.name,
                 "turns": workload.turns,
+                "params": workload.scenario.params,
                 "description": workload.scenario.description,
             }
             for workload in workloads
@@ -74,7 +75,7 @@ def _arm_entry(name: str) -> dict[str, Any]:
 
 
 def _cell(value: Any) -> Any:
-    """Format a value for a table. An arm's settings become `key=default` pairs."""
+    """Format a value for a table. Settings and parameters become `key=default` pairs."""
     if isinstance(value, dict):
         return " ".join(f"{key}={str(default).lower()}" for key, default in value.items())
     return "" if value is None else value

@@ -1,6 +1,7 @@
 # A script of what the user says and what the agent does.
 # Every key is described in docs/scenarios.md.
 description: A debug loop over two files.
+params: {pause: 30s} # try: outlast sweep my-scenario.yaml --vary pause=30s,10m
 context_limit: 128k
 tool_style: native # or inline, which pastes results into the user's message
 arms: [prefix, dedupe-reads, cache-aware] # what runs when you give no --arm
@@ -20,7 +21,7 @@ turns:
 
   - repeat: 40
     user: Fix the next one ({{turn}}).
-    idle: 30s # the pause before the turn, which may let the cache expire
+    idle: "{{pause}}" # the pause before the turn, which may let the cache expire
     needs: [config.py] # an arm that dropped it pays to read it again
     steps:
       - read: cache.py
