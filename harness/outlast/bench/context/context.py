@@ -22,6 +22,14 @@ class Tool:
 
 
 @dataclass(frozen=True)
+class VerbatimTool(Tool):
+    """A tool as a filter or a proxy wrote it, with further fields such as a cache marker."""
+
+    json: bytes = b"{}"
+    """The whole definition. As bytes, it tells apart two orders of keys, as a cache does."""
+
+
+@dataclass(frozen=True)
 class Context:
     """All that the next call would send. Its methods return changed copies."""
 

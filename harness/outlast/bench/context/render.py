@@ -1,10 +1,11 @@
 """Renders a context as OpenAI messages and tools, and measures the prompt that they make."""
 
+import json
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from outlast.bench.context.context import Context, Tool
+from outlast.bench.context.context import Context, Tool, VerbatimTool
 from outlast.bench.context.items import CacheMarker, Item, Reminder, Reply, ToolCall, Verbatim
 from outlast.llm.prompt.counting import TokenCounter
 from outlast.llm.prompt.messages import SYSTEM_ROLES, Message, Request, Tools, shared_length
@@ -180,6 +181,11 @@ def _messages(group: Group, inline: bool) -> list[Message]:
 def _tool_definition(tool: Tool, salt: str) -> dict[str, Any]:
     parameters = dict(tool.parameters) or {"type": "object", "properties": {}}
     function = {"name": tool.name, "description": salt + tool.description, "parameters": parameters}
+    if isinstance(tool, VerbatimTool):
+        written: dict[str, Any] = json.loads(tool.json)
+        if isinstance(written.get("function"), dict):  # A provider's own tool has no function.
+            written["function"] |= function
+        return written
     return {"type": "function", "function": function}
 
 

@@ -58,15 +58,17 @@ class ProgramProcess:
         timeout: float,
         quiet: bool = False,
         reads_stdout: bool = True,
+        inbox: SimpleQueue[object] | None = None,
     ) -> None:
         """Start `command` in `folder`.
 
         Its stderr is passed on to ours, unless it is `quiet`. Without `reads_stdout`, its stdout
-        is treated as its stderr is.
+        is treated as its stderr is. `inbox` is the queue behind `receive`, for a server that may
+        have something to post before this returns.
         """
         self.timeout = timeout
         self._quiet = quiet
-        self._inbox: SimpleQueue[object] = SimpleQueue()
+        self._inbox = inbox or SimpleQueue()
         self._last_lines: deque[bytes] = deque(maxlen=_LAST_LINES)
         self._shown_bytes = 0
         self._printed_bytes = 0

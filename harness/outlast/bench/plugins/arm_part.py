@@ -34,6 +34,17 @@ class ArmObject:
 
 
 @dataclass(frozen=True)
+class ProgramHost:
+    """What a filter or a proxy is told of its trial, and what is kept from it."""
+
+    model: str
+    key_variable: str | None
+    """The variable that holds the provider's key. An arm's own key is in one that starts so."""
+    timeout: float
+    """The run's --timeout, which shortens the default of a program file."""
+
+
+@dataclass(frozen=True)
 class ArmPart:
     """One arm of a chain: where its code is, and which settings it was given."""
 

@@ -7,19 +7,24 @@ call. A stateless arm over messages changes only the one to send.
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import partial
+from typing import TYPE_CHECKING
 
 from outlast.bench.context.arm import Env
 from outlast.bench.context.context import Context, Tool
 from outlast.bench.context.items import Item
 from outlast.bench.context.system import Section
 from outlast.bench.plugins.arm_errors import describe_exception, let_signals_pass
-from outlast.bench.plugins.arm_part import ArmPart, Transform
+from outlast.bench.plugins.arm_part import ArmPart, ProgramHost, Transform
 from outlast.bench.plugins.arm_spec import ArmSpec
 from outlast.bench.plugins.imports import ProjectImports
 from outlast.bench.plugins.message_view import InvalidResult
 from outlast.bench.plugins.messages_arm import MessagesArm, resolved
 from outlast.bench.plugins.model_guard import ModelGuard, OwnModelCall, exempt
-from outlast.llm.prompt.messages import shared_length
+from outlast.llm.prompt.messages import Message, shared_length
+from outlast.llm.prompt.usage import Usage
+
+if TYPE_CHECKING:
+    from outlast.bench.plugins.program_arm import ProgramArm
 
 _Link = Callable[[Context, Env], tuple[Context, Context]]
 """One arm of a chain. It returns the context to carry forward and the context to send."""
@@ -37,17 +42,26 @@ class ArmFailed(BaseException):
 
 
 class Chain:
-    """The instances of a chain's arms that serve one conversation."""
+    """The instances of a chain's arms that serve one conversation.
 
-    def __init__(self, spec: ArmSpec) -> None:
+    A chain with a filter or a proxy needs a `host`, and must be closed.
+    """
+
+    def __init__(self, spec: ArmSpec, host: ProgramHost | None = None) -> None:
         self._spec = spec
+        self.programs: list[ProgramArm] = []
         # Parts from one project share its modules, as they would in the user's own program.
         imports = {part.project: ProjectImports() for part in spec.parts if part.project}
-        arms, links = [], []
+        arms: list[Transform | MessagesArm] = []
+        links = []
         try:
             for part in spec.parts:
-                with part.loading(imports.get(part.project)):
-                    arms.append(part.create())
+                if part.program:
+                    self.programs.append(_program_arm(part, host, is_last=part is spec.parts[-1]))
+                    arms.append(self.programs[-1])
+                else:
+                    with part.loading(imports.get(part.project)):
+                        arms.append(part.create())
                 links.append(_make_link(part, arms[-1], imports.get(part.project)))
         except OwnModelCall as call:
             raise ArmFailed(spec, f"cannot load: it {call}") from None
@@ -82,14 +96,28 @@ class Chain:
         except OwnModelCall as call:
             raise ArmFailed(self._spec, str(call), (env.turn, env.step)) from None
         except BaseException as error:
-            let_signals_pass(error)
-            problem = (
-                str(error)
-                if isinstance(error, InvalidResult)
-                else f"raised {describe_exception(error)}"
-            )
-            raise ArmFailed(self._spec, problem, (env.turn, env.step)) from None
+            raise self._failure(error, env) from None
         return carried, context
+
+    def note_answer(self, reply: Message, usage: Usage, env: Env) -> None:
+        """Pass the model's answer back through the chain's programs, from the last to the first."""
+        try:
+            for program in reversed(self.programs):
+                program.note_answer(reply, usage, env)
+        except Exception as error:
+            raise self._failure(error, env) from None
+
+    def close(self) -> None:
+        """End the chain's programs."""
+        for program in self.programs:
+            program.close()
+
+    def _failure(self, error: BaseException, env: Env) -> ArmFailed:
+        """Return the error that ends the trial, for what an arm raised."""
+        let_signals_pass(error)
+        is_worded = isinstance(error, InvalidResult)
+        problem = str(error) if is_worded else f"raised {describe_exception(error)}"
+        return ArmFailed(self._spec, problem, (env.turn, env.step))
 
 
 class _StatefulLink:
@@ -114,12 +142,26 @@ class _StatefulLink:
         return sent
 
 
+def _program_arm(part: ArmPart, host: ProgramHost | None, is_last: bool) -> "ProgramArm":
+    """Return the arm that runs a filter or a proxy. Its module is slow to import."""
+    assert part.program and host, "Only a trial may start a program."
+    if part.program.file.kind == "filter":
+        from outlast.bench.plugins.filter_arm import FilterArm
+
+        return FilterArm(part.program, dict(part.settings), host)
+    if part.program.file.kind == "proxy":
+        from outlast.bench.plugins.proxy_arm import ProxyArm
+
+        return ProxyArm(part.program, dict(part.settings), host, is_last=is_last)
+    raise TypeError("an agent makes its own calls, so it cannot be part of a chain")
+
+
 def _make_link(
     part: ArmPart, arm: Transform | MessagesArm, imports: ProjectImports | None
 ) -> _Link:
     """Wrap an arm as a link. A user's arm gets its own modules, and a guard on model calls."""
     link = arm if isinstance(arm, MessagesArm) else partial(_apply_transform, arm)
-    if part.is_built_in:
+    if not part.runs_foreign_python:
         return link
     guard = ModelGuard(arm.trials_model if isinstance(arm, MessagesArm) else "env.complete")
 

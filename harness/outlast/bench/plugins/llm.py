@@ -88,16 +88,17 @@ class LLM:
         """An `openai` client whose calls go to the trial's model."""
         from outlast.bench.plugins.in_process import client
 
-        return client(self._answer)
+        return client(self.answer)
 
     @cached_property
     def async_client(self) -> "openai.AsyncOpenAI":
         """An async `openai` client whose calls go to the trial's model."""
         from outlast.bench.plugins.in_process import async_client
 
-        return async_client(self._answer)
+        return async_client(self.answer)
 
-    def _answer(self, request: Request) -> Completion:
+    def answer(self, request: Request) -> Completion:
+        """Return the model's completion for a request that came from a client or a program."""
         limit = request.output_limit
         allowance = limit if limit and limit < _LIBRARY_MAXIMUM else SUMMARY_TOKENS
         return self._account.charge(request, allowance)

@@ -15,6 +15,8 @@ from outlast.bench.audit.refetch import (
 )
 from outlast.bench.context.context import Context
 from outlast.bench.context.items import Item, Reply, ToolCall, scripted
+from outlast.bench.ledger.records import Purpose
+from outlast.bench.plugins.arm_part import ProgramHost
 from outlast.bench.plugins.chain import Chain
 from outlast.bench.runner.arm_env import ArmEnv
 from outlast.bench.runner.caller import Caller
@@ -24,6 +26,8 @@ from outlast.bench.runner.pings import Pinger
 from outlast.bench.runner.probes import send_probes
 from outlast.bench.scenario.steps import ScriptStep
 from outlast.llm.endpoints.base import Answer
+from outlast.llm.prompt.messages import Message
+from outlast.llm.providers.dialect import DEFAULT_MODEL
 
 
 class Conversation:
@@ -34,7 +38,7 @@ class Conversation:
 
     def __init__(self, name: str, caller: Caller, forgotten: dict[str, int]) -> None:
         self.plan = caller.plan
-        self.chain = Chain(self.plan.arm)
+        self.chain = self._new_chain()
         self.channel = Channel(name, caller, checks_pairs=self.chain.rewrites_messages)
         self.env = ArmEnv(self.channel)
         self.pinger = Pinger(self.channel)
@@ -60,7 +64,7 @@ class Conversation:
 
         quotes_missing = bool(quotes) if self.plan.workload.has_uses else None
         audit = self._auditor.result(step, self.prompt, edit, quotes_missing=quotes_missing)
-        answer = self.channel.call("step", self.prompt, step.output, audit)
+        answer = self._call("step", step.output, audit)
 
         self.pinger.note_call(self.prompt)
         self._compactor.note_call(self.prompt, arm_changed_it=edit.changed)
@@ -68,12 +72,34 @@ class Conversation:
             send_probes(self.channel, self.prompt)
         self._append(*self._results_of(step, answer))
 
+    def close(self) -> None:
+        """End the programs that serve as this conversation's arm, if there are any."""
+        self.chain.close()
+
+    def _new_chain(self) -> Chain:
+        provider = self.plan.provider
+        model = provider.model or DEFAULT_MODEL
+        return Chain(
+            self.plan.arm, ProgramHost(model, provider.api_key_env, self.plan.settings.timeout)
+        )
+
+    def _call(self, purpose: Purpose, reply: Message, audit: AuditResult) -> Answer:
+        """Send the prompt. A proxy that forwarded it is then given the answer that it waits for."""
+        answer = self.channel.call(purpose, self.prompt, reply, audit)
+        if self.chain.programs:
+            is_own_reply = self.plan.settings.replies == "live" and not reply.calls
+            if is_own_reply and answer.reply and answer.reply.text:
+                reply = Message.of({"role": "assistant", "content": answer.reply.text})
+            self.chain.note_answer(reply, answer.usage, self.env)
+        return answer
+
     def _begin(self, step: ScriptStep) -> None:
         """Apply all that the script has happen before the step's call."""
         previous_system = self.channel.step.system
         self.channel.step = step
         if step.restart:
-            self.chain = Chain(self.plan.arm)
+            self.chain.close()
+            self.chain = self._new_chain()
         compacted = self._compactor.compact_if_due(self.context, self.prompt)
         if compacted is not None:
             self.context = self.prompt = compacted
@@ -115,7 +141,7 @@ class Conversation:
         else:
             reply = refetch_reply(reads, self.plan.workload.refetch_tokens)
             audit = AuditResult(dropped_tokens=edit.dropped_tokens, rereads=len(reads))
-            self.channel.call("reread", self.prompt, reply, audit)
+            self._call("reread", reply, audit)
             unreported_tokens = pasted_reads = 0
         self._append(*reads)
         second_edit = self._ask_arm()

@@ -39,7 +39,7 @@ def play(plan: TrialPlan, resources: RunResources) -> TrialEnd:
     """Play a trial, pass each of its calls to `resources.emit`, and return how it ended."""
     caller = Caller(plan, resources)
     trial = _Trial(caller)
-    with closing(caller):
+    with closing(caller), closing(trial):
         status, message = trial.play_script()
     if resources.replay_source and status != "error":
         resources.replay_source.check_used_up()
@@ -91,9 +91,14 @@ class _Trial:
             return "error", str(aborted.error)
         return "completed", None
 
+    def close(self) -> None:
+        for conversation in self._conversations.values():
+            conversation.close()
+
     def _play_round(self, script_round: Round) -> None:
         for name in script_round.closed:
-            self._conversations.pop(name, None)
+            if conversation := self._conversations.pop(name, None):
+                conversation.close()
             self._caller.end_conversation(name)
         steps = script_round.steps
         self._pause(max(step.idle for step in steps))

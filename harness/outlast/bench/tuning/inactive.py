@@ -18,7 +18,9 @@ from outlast.bench.runner.plan import Plan
 
 def inactive_arms(arms: Sequence[ArmSpec], baseline: Plan) -> set[str]:
     """The names of the arms that would change nothing in any trial of the baseline's plan."""
-    watcher = _Watcher("", idle={arm.name: arm for arm in arms})
+    # A program must be given the model's answers, so it always gets a trial of its own.
+    watched = [arm for arm in arms if not any(part.program for part in arm.parts)]
+    watcher = _Watcher("", idle={arm.name: arm for arm in watched})
     for trial in baseline.trials:
         if watcher.idle:
             play_in_memory(replace(trial, arm=replace(trial.arm, parts=(watcher,))))
