@@ -85,16 +85,19 @@ class TrialEndpoint(ABC):
             dialect=Dialect(provider, plan.start.salt),
             simulator=Simulator(provider, limit, (plan.script_seed, plan.start.arm)),
             metered=metered,
-            endpoint=WindowedEndpoint(metered, limit, self._least_prompt),
+            endpoint=WindowedEndpoint(metered, limit, self._size_for_window()),
         )
 
     @abstractmethod
     def _metered(self, billing: Billing) -> MeteredEndpoint:
         """Return a model's endpoint behind the trial's budget."""
 
-    def _least_prompt(self, local_tokens: int) -> int:
-        """Return the size by which a prompt is judged to fit the context window."""
-        return local_tokens
+    def _size_for_window(self) -> Callable[[int], int]:
+        """Return a function from our count of a prompt to the size that must fit the window.
+
+        It is never a method of `self`, since that cycle would keep each trial's cache in memory.
+        """
+        return lambda local_tokens: local_tokens
 
 
 class SimulatedTrialEndpoint(TrialEndpoint):
@@ -171,8 +174,8 @@ class LiveTrialEndpoint(TrialEndpoint):
         detector = self._detector
         return MeteredEndpoint(detector, self._budget, billing, detector.most_prompt, exact=False)
 
-    def _least_prompt(self, local_tokens: int) -> int:
-        return self._detector.least_prompt(local_tokens)
+    def _size_for_window(self) -> Callable[[int], int]:
+        return self._detector.least_prompt
 
     def _extra_output(self, call: Call, purpose: Purpose) -> int:
         """Return how many tokens the model may write beyond the request's output limit.
