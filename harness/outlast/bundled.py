@@ -1,4 +1,4 @@
-"""Finds the arms, scenarios, provider profiles and templates that ship with Outlast."""
+"""Finds the arms, agents, scenarios, provider profiles and templates that ship with Outlast."""
 
 from pathlib import Path
 
@@ -16,6 +16,11 @@ def arms() -> dict[str, Path]:
     return {
         path.stem.replace("_", "-"): path for path in sorted(_bundled_folder("arms").glob("*.py"))
     }
+
+
+def agents() -> dict[str, Path]:
+    """Return the program file of each bundled real agent, by the name that --arm takes."""
+    return {path.stem: path for path in sorted(_bundled_folder("agents").glob("*.yaml"))}
 
 
 def scenarios() -> dict[str, Path]:

@@ -14,13 +14,14 @@ Catalogue = dict[str, list[dict[str, Any]]]
 _COLUMN_WIDTHS = {
     "scenarios": [None, None, 22, 66],
     "arms": [None, 34, 58],
+    "agents": [None, 34, 58],
     "providers": [None, 30, 66],
 }
 
 
 @command
 def catalogue() -> CommandResult:
-    """List the scenarios, arms and providers."""
+    """List the scenarios, arms, real agents and providers."""
     from outlast.bench.plugins.arm_spec import installed_arms
     from outlast.bench.scenario.load import load_scenario
     from outlast.io.read.yaml_files import read_yaml
@@ -38,6 +39,7 @@ def catalogue() -> CommandResult:
             for workload in workloads
         ],
         "arms": [_arm_entry(name) for name in sorted(installed_arms())],
+        "agents": [_agent_entry(name) for name in bundled.agents()],
         "providers": [
             {"name": name, "model": data.get("model"), "description": data.get("description", "")}
             for name, data in profiles.items()
@@ -72,6 +74,13 @@ def _arm_entry(name: str) -> dict[str, Any]:
     settings = {key: parameter.default for key, parameter in settings_of(definition).items()}
     summary = (inspect.getdoc(definition) or "").partition("\n")[0]
     return {"name": name, "settings": settings, "description": summary}
+
+
+def _agent_entry(name: str) -> dict[str, Any]:
+    from outlast.bench.external.program_file import Program
+
+    file = Program.read(bundled.agents()[name]).file
+    return {"name": name, "settings": file.settings, "description": file.description}
 
 
 def _cell(value: Any) -> Any:

@@ -9,7 +9,7 @@ from outlast.io.read.models import JsonObject, StrictModel, String
 
 TOOL_PLACEHOLDERS = {
     "read": ("path",),
-    "edit": ("path", "old", "new", "line", "patch", "patch_json"),
+    "edit": ("path", "old", "new", "line", "added", "patch_json"),
     "run": ("command",),
     "sub_agent": ("task",),
 }

@@ -63,7 +63,8 @@ def _setting_default(value: object) -> object:
     if isinstance(value, dict | list):
         raise ValueError("a setting is a number, a text, true or false")
     typed = as_json(value)
-    if isinstance(value, Unquoted) and isinstance(typed, str):
+    # 5m is five minutes, though a count may be written 5M.
+    if isinstance(value, Unquoted) and isinstance(typed, str) and not typed.endswith("m"):
         with suppress(ValueError):
             return parse_count(typed)
     return typed

@@ -62,6 +62,12 @@ class ArmSpec:
     digest: str
     """A hash of its code, by which a resumed run notices an edit."""
 
+    @property
+    def agent(self) -> Program | None:
+        """The program file, if this arm is an agent, which is never part of a chain."""
+        program = self.parts[0].program
+        return program if program and program.file.kind == "agent" else None
+
 
 def installed_arms() -> dict[str, Path | str]:
     """Built-in arms and other packages' entry points, by name."""
@@ -156,6 +162,11 @@ def _reporting_faults(place: str, name: str) -> Iterator[None]:
 
 
 def _build_spec(name: str, parts: Sequence[ArmPart]) -> ArmSpec:
+    is_agent = (part.program and part.program.file.kind == "agent" for part in parts)
+    if len(parts) > 1 and any(is_agent):
+        raise InputError(
+            "an agent makes its own calls, so it cannot be chained. Give it an --arm of its own."
+        )
     return ArmSpec(name, tuple(parts), digest("+".join(part.digest for part in parts).encode()))
 
 
@@ -193,6 +204,10 @@ def _resolve_part(text: str, installed_only: bool, objects: Mapping[str, object]
         return _configured(ArmPart(ArmObject(objects[name])), settings_text)
     if part := _installed_part(name):
         return _configured(part, settings_text)
+    if name in bundled.agents():
+        if installed_only:
+            raise InputError("a real agent runs only if the user names it. Give it with --arm.")
+        return _configured(ArmPart(Program.read(bundled.agents()[name])), settings_text)
     if installed_only:
         raise _unknown_arm_error(name)
     if name.endswith(SUFFIXES):
@@ -221,12 +236,25 @@ def _try_settings(part: ArmPart) -> None:
     """Show any mistake in the settings now, by making one instance. No program is started."""
     if part.program:
         part.program.values(dict(part.settings))
+        _check_as_modelled(part.program, dict(part.settings))
     else:
         part.create()
 
 
+def _check_as_modelled(program: Program, settings: Mapping[str, object]) -> None:
+    """Check a bundled agent's settings by the types of its model, since it may ignore a bad one."""
+    name = program.path.stem
+    if bundled.agents().get(name) != program.path:
+        return
+    if model := _installed_part(name.removeprefix("real-")):
+        definition = model.load()
+        shared = settings.keys() & settings_of(definition)
+        checked_settings({key: settings[key] for key in shared}, definition)
+
+
 def _unknown_arm_error(name: str) -> InputError:
-    return InputError(f"unknown arm {name!r}. {suggest(name, installed_arms())}")
+    choices = bundled.agents() if name.startswith("real") else installed_arms()
+    return InputError(f"unknown arm {name!r}. {suggest(name, choices)}")
 
 
 def _existing_file(name: str) -> Path:

@@ -11,7 +11,7 @@ from outlast.bench.context.items import Note
 from outlast.bench.runner.channel import Channel
 from outlast.bench.scenario.steps import ScriptedCompaction
 
-_INSTRUCTION = "Summarise this conversation, so that work can go on from the summary."
+INSTRUCTION = "Summarise this conversation, so that work can go on from the summary."
 # An arm postpones a compaction while its prompt is below a share of the size at which the log
 # compacted. The first share is for an arm that compacts, and the second for one that only trims.
 _POSTPONE_BELOW = 0.95
@@ -73,7 +73,7 @@ class ScriptedCompactor:
         """Pay for the summary, and return the context with it in place of the older items."""
         channel, summary = self._channel, compaction.summary
         if not compaction.inherited:
-            channel.side_call("compact", prompt.append(Note(_INSTRUCTION)), summary.text)
+            channel.side_call("compact", prompt.append(Note(INSTRUCTION)), summary.text)
         recent = [item for item in context.items if item.step >= compaction.keep_from_step]
         self._auditor.restart_from(recent)
         last_step = channel.step.number - 1

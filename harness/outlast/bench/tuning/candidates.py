@@ -35,6 +35,11 @@ def families(named: Sequence[ArmSpec]) -> dict[str, list[ArmSpec]]:
             raise InputError(
                 f"--arm {arm.name}: it sees the script, so nobody can ship it. Leave it out."
             )
+        if arm.agent:
+            raise InputError(
+                f"--arm {arm.name}: tune chains arms and plays them many times, which an agent "
+                "cannot do. Compare its settings with `outlast run`, one --arm for each."
+            )
     rivals = [arm for arm in named if ALIASES.get(arm.name, arm.name) != BASELINE]
     variants = {arm.name: _variants(arm) for arm in rivals}
     if not any(map(_is_installed, named)):

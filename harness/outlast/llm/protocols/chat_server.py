@@ -96,6 +96,8 @@ def events(response: Record, request_body: Record) -> Iterator[bytes]:
         return chunk(choices=[{"index": 0, "delta": fields, "finish_reason": finish_reason}])
 
     yield delta(role="assistant", content="")
+    for piece in stream_chunks(choice["message"].get("reasoning_content", "")):
+        yield delta(reasoning_content=piece)
     for piece in stream_chunks(choice["message"]["content"] or ""):
         yield delta(content=piece)
     for index, call in enumerate(choice["message"].get("tool_calls", ())):

@@ -46,7 +46,7 @@ def allowed_output(prompt: int, output: int, window: int) -> int:
     return min(output, window - prompt)
 
 
-def token_count_body(tokens: int) -> Record:
+def token_count_body(tokens: int, before_edits: int | None) -> Record:
     """Returns the response body for a count of tokens."""
     return {"totalTokens": tokens}
 

@@ -32,6 +32,7 @@ _OTHER_APIS_FIELDS = (
     "response_format", "cache_control",
 )  # fmt: skip
 _ROLES = ("user", "assistant", "system", "developer")
+_CALL_TEXT_FIELDS = {"function_call": "arguments", "custom_tool_call": "input"}
 
 error = chat.error
 
@@ -192,8 +193,10 @@ def response_body(completion: Completion) -> Record:
         part = {"type": "output_text", "text": reply.text, "annotations": []}
         message = {"type": "message", "role": "assistant", "content": [part]}
         output.append({"id": f"msg_{completion.id}", "status": status, **message})
-    for call_id, name, arguments in reply.calls:
-        call = {"type": "function_call", "call_id": call_id, "name": name, "arguments": arguments}
+    custom_ids = {call["id"] for call in reply.body.get("tool_calls", ()) if "custom" in call}
+    for call_id, name, text in reply.calls:
+        kind = "custom_tool_call" if call_id in custom_ids else "function_call"
+        call = {"type": kind, "call_id": call_id, "name": name, _CALL_TEXT_FIELDS[kind]: text}
         output.append({"id": f"fc_{call_id}", "status": status, **call})
     return {
         "id": f"resp_{completion.id}",
@@ -230,7 +233,8 @@ def events(response: Record, request_body: Record) -> Iterator[bytes]:
     in_progress = {"status": "in_progress", "usage": None, "incomplete_details": None}
     yield event("created", response={**response, **in_progress, "output": []})
     for index, item in enumerate(response["output"]):
-        empty: Record = {"content": []} if item["type"] == "message" else {"arguments": ""}
+        text_field = _CALL_TEXT_FIELDS.get(item["type"])
+        empty: Record = {text_field: ""} if text_field else {"content": []}
         opened = {**item, **empty, "status": "in_progress"} if "status" in item else item
         yield event("output_item.added", output_index=index, item=opened)
         for kind, fields in _item_events(item):
@@ -248,6 +252,10 @@ def _item_events(item: Record) -> Iterator[tuple[str, Record]]:
         for piece in stream_chunks(item["arguments"]):
             yield "function_call_arguments.delta", {"delta": piece}
         yield "function_call_arguments.done", {"arguments": item["arguments"]}
+        return
+    if item["type"] == "custom_tool_call":
+        yield "custom_tool_call_input.delta", {"delta": item["input"]}
+        yield "custom_tool_call_input.done", {"input": item["input"]}
         return
     (part,) = item["content"]
     yield "content_part.added", {"content_index": 0, "part": part | {"text": ""}}
