@@ -14,6 +14,7 @@ from outlast.io.read.models import Amount, Count, JsonObject, Positive, Seconds,
 from outlast.llm.prompt.counting import TokenModel
 from outlast.llm.prompt.usage import Usage
 from outlast.llm.providers.address import clean_base_url
+from outlast.llm.providers.assumptions import EditAssumptions
 from outlast.llm.providers.prices import Prices, Rates
 
 DEFAULT_LIMIT = 128_000
@@ -190,6 +191,8 @@ class Provider(StrictModel):
     """Extra headers for every request."""
     body: Annotated[JsonObject, AfterValidator(_check_body_fields)] = Field(default_factory=dict)
     """Extra body fields for every request."""
+    assumptions: EditAssumptions = Field(default_factory=EditAssumptions)
+    """What is assumed of the server's clearing and compaction, where its maker does not say."""
 
     @model_validator(mode="after")
     def _check_one_hour_rate(self) -> Self:
@@ -203,8 +206,9 @@ class Provider(StrictModel):
 
     @property
     def edits_context(self) -> bool:
-        """Whether the server is asked to clear or compact what it is sent."""
-        return bool(self.body.get("context_management") or self.body.get("compaction"))
+        """Whether the server is asked to clear, compact or truncate what it is sent."""
+        asked = self.body.get("context_management") or self.body.get("compaction")
+        return bool(asked) or self.body.get("truncation") == "auto"
 
     @property
     def tier(self) -> str:

@@ -14,7 +14,6 @@ from outlast.llm.prompt.filler import generate
 from outlast.llm.prompt.messages import Message, Request, compact_json
 from outlast.llm.prompt.usage import Usage
 from outlast.llm.protocols.server_protocol import Completion, RequestRefused, ServerProtocol
-from outlast.llm.providers.assumptions import EditAssumptions
 from outlast.llm.providers.dialect import DEFAULT_MODEL, Dialect
 from outlast.llm.providers.edit_settings import Edit, read_edits
 from outlast.llm.providers.profile import Provider
@@ -75,7 +74,7 @@ class SimulatedModel:
         self.window = window
         self._seed, self._delay, self._script = seed, delay, script
         self._simulator = TwoLifetimeSimulator(provider, window, seed)
-        self._editor = ContextEditor(EditAssumptions(), self._simulator.counter, window)
+        self._editor = ContextEditor(provider.assumptions, self._simulator.counter, window)
         self._dialect = Dialect(provider, "")
         # A message's tokens stay cached while it is referenced. Keeping the last few requests saves
         # tokenizing the messages that the next request repeats.
