@@ -44,7 +44,7 @@ def sweep(
     """Find where the winner changes, as a pause, length or price varies.
 
     Each point is the simulated run that `outlast run --set NAME=VALUE` gives. For example:
-    outlast sweep support --provider anthropic --vary pause=1m,6m,20m,45m
+    outlast sweep clock --provider anthropic --vary pause=1m,6m,20m,45m
 
     From Python, `vary` and `set` may also be dicts, such as {"pause": ["1m", "6m"]}.
     """

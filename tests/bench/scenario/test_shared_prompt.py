@@ -72,7 +72,7 @@ def test_an_arm_loses_what_it_alters():
     assert cached(chat(tools=TOOLS), arm=no_tools) == [0] * 3
 
 
-@pytest.mark.parametrize("provider", ["anthropic", "openai", "deepseek", "vllm"])
+@pytest.mark.parametrize("provider", ["anthropic", "openai", "deepseek", "groq"])
 def test_the_bound_of_hindsight_still_holds(provider):
     arms = ["prefix", "hindsight"]
     prefix, hindsight = outlast.run(chat(tools=TOOLS), provider=provider, arm=arms)["trials"]

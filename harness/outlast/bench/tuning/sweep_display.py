@@ -189,9 +189,9 @@ def _caveats(sweep: Sweep) -> list[str]:
 
 def _command(sweep: Sweep) -> Preformatted:
     """Return the command that plays one point in full: the one after the first crossover."""
-    values = sweep.points[0].values
-    for crossover in crossovers(sweep)[:1]:
-        values = {**crossover.where, crossover.name: crossover.between[1]}
-    words = [word for name, value in values.items() for word in ("--set", f"{name}={value}")]
+    name = main_axis(sweep).name
+    first = next((crossover for crossover in crossovers(sweep) if crossover.name == name), None)
+    values = {name: first.between[1], **first.where} if first else sweep.points[0].values
+    words = [word for key, value in values.items() for word in ("--set", f"{key}={value}")]
     command = f"{run_command(sweep.settings)} {shlex.join(words)}"
     return Preformatted(command, "To see one point in full:")
