@@ -96,7 +96,7 @@ def test_forgetting_is_named_only_where_it_pays():
     found = verdict(
         trial("prefix", [2] * 10, "exhausted"),
         forgets("cheaper", 1, 10),
-        forgets("longer", 5, 20, "completed"),
+        forgets("longer", 5, 20),
         forgets("dearer", 3, 10),
         forgets("brief", 1, 5),
         trial("loses", [call(1, lost=["a.py"])] * 10, "exhausted"),
@@ -194,7 +194,9 @@ def test_a_log_does_not_vouch_for_a_scenario_without_uses():
     ],
 )
 def test_what_never_wins_even_against_an_exhausted_arm(other):
-    assert verdict(trial("prefix", [9], "exhausted"), other, min_kept=0).winner == "prefix"
+    found = verdict(trial("prefix", [9], "exhausted"), other, min_kept=0)
+    assert (found.winner or found.outlasted) == "prefix"
+    assert (found.winner == "prefix") == ("hindsight" in other.start.arm)
 
 
 def test_over_scenarios_the_cheapest_in_total_wins_however_wide_the_interval():

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from outlast.bench.analysis.arithmetic import mean, share, total
-from outlast.bench.analysis.comparison import Ratio, cost_ratio
-from outlast.bench.analysis.eligibility import dropped
+from outlast.bench.analysis.break_even import BreakEven, break_even_against
+from outlast.bench.analysis.comparison import Ratio, Trials, cost_ratio
+from outlast.bench.analysis.eligibility import Objection, dropped, is_summariser, kept_share
 from outlast.bench.analysis.run_analysis import ArmComparison, BaselineComparison
 from outlast.bench.analysis.summary import TrialSummary
 
@@ -21,10 +22,15 @@ class ArmTotals:
     compared: ArmComparison
     arm: str
 
+    @property
+    def by_case(self) -> Trials:
+        """All of the arm's trials, by the work that each played."""
+        return self.compared.arms[self.arm]
+
     @cached_property
     def played(self) -> list[TrialSummary]:
         """All of the arm's trials, including those that were cut short."""
-        return [trial.summary for trial in self.compared.arms[self.arm].values()]
+        return [trial.summary for trial in self.by_case.values()]
 
     @cached_property
     def trials(self) -> list[TrialSummary]:
@@ -40,9 +46,14 @@ class ArmTotals:
 
     def versus(self, rival: "ArmTotals") -> Ratio | None:
         """This arm's cost divided by the rival's, over the steps that both completed."""
-        pair = self.compared.arms[self.arm], self.compared.arms[rival.arm]
+        pair = self.by_case, rival.by_case
         measure = self.compared.verdict.measure
         return cost_ratio(*pair, measure, self.compared.sample) if measure else None
+
+    def break_even(self, rival: "ArmTotals | None" = None) -> BreakEven | None:
+        """The further steps that would cancel a lossy saving on the rival, or on the baseline."""
+        rival = rival or ArmTotals(self.compared, self.compared.baseline)
+        return break_even_against(self.by_case, rival.by_case, self.versus(rival))
 
     def mean(self, figure: str) -> float | None:
         """The figure's mean over the trials that have it."""
@@ -64,7 +75,7 @@ class ArmTotals:
 
     @property
     def kept(self) -> float | None:
-        return self.weighted("kept", "steps_completed")
+        return kept_share(self.by_case)
 
     @property
     def missing(self) -> float | None:
@@ -73,7 +84,16 @@ class ArmTotals:
     @property
     def dropped(self) -> list[str]:
         """The kinds of text that the arm dropped or shortened."""
-        return dropped(self.compared.arms[self.arm])
+        return dropped(self.by_case)
+
+    @property
+    def is_summariser(self) -> bool:
+        return is_summariser(self.by_case)
+
+    @property
+    def objections(self) -> list[Objection]:
+        """What keeps the arm from winning at any price."""
+        return self.compared.loss_limits.objections(self.by_case)
 
     @property
     def cached_share(self) -> float | None:

@@ -2,16 +2,17 @@
 
 Any arm can save money by sending less, so cost alone cannot pick a winner. There are two tests:
 
-- An arm is disqualified if it harms the agent outright, as by losing something that a call needs.
-- An arm that only drops or shortens text may win if there is a reason to accept that.
+- An arm is disqualified by any `Objection`, such as losing something that a call needs.
+- An arm that drops, shortens or summarises text may win only for some `ReasonMayDrop`.
 
-docs/method.md defines the figures `lost`, `forgotten`, `kept` and `missing`.
+docs/method.md defines the figures `lost`, `forgotten`, `summarised`, `kept` and `missing`.
 """
 
 import re
 from dataclasses import dataclass
 from typing import Literal
 
+from outlast.bench.analysis.arithmetic import mean, share
 from outlast.bench.analysis.comparison import Trials
 from outlast.bench.analysis.summary import TrialSummary
 
@@ -21,13 +22,27 @@ MAX_MISSING = 0.05
 """The default for `--max-missing`."""
 # A share that equals its limit must not exceed it through rounding.
 _ROUNDING = 1e-9
+STEPS_PER_SUMMARY = 10
+"""An arm summarises over and over if it does so more than once in this many steps."""
+_SUMMARIES_ALWAYS_ALLOWED = 2
+
+Objection = Literal[
+    "drops_user_messages",
+    "loses",
+    "drops_replies_early",
+    "wastes_summary",
+    "summariser_failed",
+    "summarises_over_and_over",
+    "keeps_too_little",
+]
+"""What keeps an arm from winning, however little it costs. See `LossLimits.objections`."""
 
 ReasonMayDrop = Literal["seldom_quoted", "min_kept", "nothing_else_finishes"]
 """Why an arm that drops text may win.
 
-- `seldom_quoted`: few enough steps quote the text that it dropped.
+- `seldom_quoted`: few enough steps quote the text that it dropped. This is no reason to summarise.
 - `min_kept`: the user said how much text must be kept, and it keeps that much.
-- `nothing_else_finishes`: no arm that keeps all text finishes as many trials as the best arm.
+- `nothing_else_finishes`: no arm that gives up less lasts as long. verdict.py decides that.
 """
 
 
@@ -36,7 +51,7 @@ class LossLimits:
     """How much text the user is willing to lose. A limit that was not given is None."""
 
     min_kept: float | None = None
-    """The least share of the text that a winner must keep, in every trial."""
+    """The least share of the text that a winner must keep, by `kept_share`."""
     max_missing: float | None = None
     """The largest share of steps that may quote text which a winner has dropped."""
 
@@ -45,30 +60,34 @@ class LossLimits:
         """The limit on `missing` that applies: the user's, or else the default."""
         return MAX_MISSING if self.max_missing is None else self.max_missing
 
-    def disqualifies(self, trials: Trials) -> bool:
-        """Whether any of an arm's trials rules the arm out, however little it costs."""
-        return any(self._rules_out(trial.summary) for trial in trials.values())
+    def objections(self, trials: Trials) -> list[Objection]:
+        """All that rules an arm out, however little it costs. One trial is enough to show it."""
+        summaries = [trial.summary for trial in trials.values()]
+        kept = kept_share(trials)
+        applies: dict[Objection, bool] = {
+            "drops_user_messages": any(map(dropped_user_messages, summaries)),
+            "loses": any(trial.lost for trial in summaries),
+            "drops_replies_early": any(trial.dropped_replies_early for trial in summaries),
+            "wastes_summary": any(trial.wasted_summary for trial in summaries),
+            "summariser_failed": any(trial.summariser_failed for trial in summaries),
+            "summarises_over_and_over": any(map(summarises_over_and_over, summaries)),
+            "keeps_too_little": kept is not None and kept < (self.min_kept or 0) - _ROUNDING,
+        }
+        return [objection for objection in applies if applies[objection]]
 
     def reason_may_drop(self, trials: Trials) -> ReasonMayDrop | None:
         """Why an arm may win although it drops text, or None if these limits give no reason.
 
-        The arm must have passed `disqualifies`, which is where `min_kept` is checked.
+        The arm must have no `objections`, which is where `min_kept` is checked.
         """
-        if _measures_missing(trials) and missing_at_most(trials) <= self.most_missing + _ROUNDING:
+        is_seldom_quoted = (
+            _measures_missing(trials) and missing_at_most(trials) <= self.most_missing + _ROUNDING
+        )
+        if is_seldom_quoted and not is_summariser(trials):
             return "seldom_quoted"
         if self.min_kept is not None:
             return "min_kept"
         return None
-
-    def _rules_out(self, trial: TrialSummary) -> bool:
-        keeps_too_little = trial.kept is not None and trial.kept < (self.min_kept or 0)
-        return (
-            trial.lost > 0
-            or trial.forgotten > 0
-            or trial.summariser_failed
-            or trial.dropped_replies_early
-            or keeps_too_little
-        )
 
 
 def is_yardstick(arm: str) -> bool:
@@ -77,9 +96,43 @@ def is_yardstick(arm: str) -> bool:
 
 
 def dropped(trials: Trials) -> list[str]:
-    """The kinds of text that an arm dropped or shortened. Empty if it kept all text."""
-    kinds = (kind for trial in trials.values() for kind in trial.summary.dropped)
+    """The kinds of text that an arm dropped, shortened or summarised. Empty if it kept all."""
+    kinds = [kind for trial in trials.values() for kind in trial.summary.dropped]
+    if any(trial.summary.forgotten for trial in trials.values()):
+        kinds.append("user messages")
     return list(dict.fromkeys(kinds))
+
+
+def dropped_user_messages(trial: TrialSummary) -> int:
+    """How many of the user's messages are neither in the last prompt nor known to be summarised."""
+    return trial.forgotten - (trial.summarised or 0)
+
+
+def summary_size(trials: Trials) -> float:
+    """The mean tokens of summary in an arm's prompts, of those that have any, or else 0."""
+    return mean(filter(None, (trial.summary.summary_tokens for trial in trials.values()))) or 0
+
+
+def is_summariser(trials: Trials) -> bool:
+    """Whether an arm has put a summary that counts in the place of some text."""
+    return bool(summary_size(trials) and dropped(trials))
+
+
+def summarises_over_and_over(trial: TrialSummary) -> bool:
+    """Whether the arm made over two summary calls, and more than one in `STEPS_PER_SUMMARY`."""
+    allowed = max(_SUMMARIES_ALWAYS_ALLOWED, trial.steps_completed / STEPS_PER_SUMMARY)
+    return trial.summaries > allowed
+
+
+def kept_share(trials: Trials) -> float | None:
+    """An arm's `kept`: the mean over all of its steps, so that a long trial counts for more.
+
+    A trial that was cut short counts only if there is no other.
+    """
+    played = [trial.summary for trial in trials.values()]
+    counted = [trial for trial in played if not trial.cut_short] or played
+    known = [(trial.kept, trial.steps_completed) for trial in counted if trial.kept is not None]
+    return share(sum(kept * steps for kept, steps in known), sum(steps for _, steps in known))
 
 
 def missing_at_most(trials: Trials) -> float:

@@ -62,11 +62,14 @@ class TrialSummary(TrialFields):
     lost: int
     lost_what: dict[str, int]
     forgotten: int
+    summarised: int | None
     missing: float | None
     kept: float | None
     dropped: list[str]
     dropped_replies_early: bool
     summaries: int
+    summary_tokens: float | None
+    wasted_summary: bool
     pings: int
     stale_copies: int
     facts_asked: int
@@ -125,6 +128,7 @@ def _summary(trial: StoredTrial, steps: Sequence[CompletedStep]) -> TrialSummary
     cost = total(call.cost for call in calls)
     breaks = sum(bool(call.break_section) for call in calls)
     forgotten = scripted[-1].forgotten if scripted else 0
+    summaries = sum(call.purpose == "summary" for call in calls)
     reads = sum(call.reads for call in scripted)
     asked = sum(call.facts_asked for call in scripted)
     held = sum(call.facts_held for call in scripted)
@@ -163,10 +167,13 @@ def _summary(trial: StoredTrial, steps: Sequence[CompletedStep]) -> TrialSummary
         lost=sum(bool(call.lost) for call in calls),
         lost_what=_count_losses(calls),
         forgotten=forgotten,
+        summarised=_summarised(scripted, summaries),
         missing=mean(call.missing for call in scripted) if scripted else None,
         dropped=list(dict.fromkeys(kind for call in scripted for kind in _dropped_kinds(call))),
         dropped_replies_early=any(call.dropped_replies_early for call in scripted),
-        summaries=sum(call.purpose == "summary" for call in calls),
+        summaries=summaries,
+        summary_tokens=mean(call.summary_tokens for call in scripted if call.summary_tokens),
+        wasted_summary=any(call.wasted_summary for call in scripted),
         pings=sum(call.purpose == "ping" for call in calls),
         kept=mean(call.kept for call in scripted if call.kept is not None),
         stale_copies=max((call.stale_copies for call in scripted), default=0),
@@ -182,6 +189,13 @@ def _summary(trial: StoredTrial, steps: Sequence[CompletedStep]) -> TrialSummary
         warnings=list(end.warnings) if end else [],
         apart=_side_calls(trial),
     )
+
+
+def _summarised(scripted: Sequence[CallRecord], summaries: int) -> int | None:
+    """How many of the forgotten messages were summarised. An older ledger may not show that."""
+    if not (summaries and scripted and scripted[-1].forgotten):
+        return 0
+    return scripted[-1].summarised
 
 
 def _cost_per_turn(steps: Sequence[CompletedStep]) -> float | None:

@@ -6,7 +6,10 @@ The arms are narrowed down in this order:
 2. Those that give up too much are set aside (see eligibility.py).
 3. The contenders are those that finish the most trials, and complete at least 90% as many steps
    as the one of them that goes furthest.
-4. The cheapest contender wins, each pair being compared over the steps that both completed.
+4. Summarisers that have no other reason to win contend only if no other arm lasts long enough,
+   and then not the most aggressive of them (`_Ranker.moderate`).
+5. The cheapest contender wins, each pair being compared over the steps that both completed. But
+   there is no winner if it dies while an arm that was set aside finishes.
 
 Costs tie if they are within 2%, or within the noise between repeats. A tie goes to an arm that
 lasts longest and drops no text, and then to the baseline.
@@ -33,7 +36,10 @@ from outlast.bench.analysis.eligibility import (
     ReasonMayDrop,
     count_finished,
     dropped,
+    is_summariser,
     is_yardstick,
+    kept_share,
+    summary_size,
 )
 from outlast.bench.analysis.summary import TrialResult
 
@@ -42,6 +48,10 @@ Arms = Mapping[str, Trials]
 
 # A contender completes at least this percentage of the steps of the arm that goes furthest.
 _MIN_PERCENT_OF_LONGEST = 90
+# A summariser contends if it keeps at least this share of what the one that keeps most does.
+_SHARE_OF_MOST_KEPT = 2 / 3
+# A larger summary is worth this much more than the cheapest summariser costs.
+_PREMIUM_FOR_LARGER_SUMMARY = 0.1
 # Equal costs must not seem to differ through rounding.
 _ROUNDING = 1e-9
 
@@ -73,6 +83,10 @@ class Verdict:
     """Arms that would do better than the winner, but drop text that may be needed."""
     may_drop_because: ReasonMayDrop | None
     """Why the winner may win although it drops text. None if it drops none."""
+    passed_over: tuple[str, ...]
+    """Summarisers that cost less than the winner, but keep much less or write a smaller summary."""
+    outlasted: str | None
+    """The arm that would win, if it did not die while one of `forgetful` finishes."""
 
 
 def decide(
@@ -93,23 +107,34 @@ def decide(
     ranker = _Ranker(shared, baseline, measure_for((shared or played).values()), sample)
 
     started = [arm for arm in shared if _count_steps(shared[arm])]
-    disqualified = [arm for arm in started if limits.disqualifies(shippable[arm])]
+    disqualified = [arm for arm in started if limits.objections(shippable[arm])]
     qualified = [arm for arm in started if arm not in disqualified]
     lossless = [arm for arm in qualified if not dropped(shippable[arm])]
-    dropping = [arm for arm in qualified if arm not in lossless]
+    reasons = _reasons_to_drop({arm: shippable[arm] for arm in qualified}, limits, shared)
+    eligible = [arm for arm in qualified if arm in lossless or arm in reasons]
+    too_lossy = [arm for arm in qualified if arm not in eligible]
 
-    fallback_reason: ReasonMayDrop | None = None
-    if not _any_finishes_most(lossless, among=qualified, arms=shared):
-        fallback_reason = "nothing_else_finishes"
-    reasons = {arm: limits.reason_may_drop(shippable[arm]) or fallback_reason for arm in dropping}
-    too_lossy = [arm for arm in dropping if reasons[arm] is None]
+    summarisers = [arm for arm in too_lossy if is_summariser(shippable[arm])]
+    lasting = ranker.lasting_enough([*eligible, *summarisers])
+    passed_over = []
+    if lasting and set(lasting).isdisjoint(eligible):
+        eligible = ranker.moderate(lasting)
+        reasons = dict.fromkeys(eligible, "nothing_else_finishes")
+        passed_over = [arm for arm in lasting if arm not in eligible]
+        too_lossy = [arm for arm in too_lossy if arm not in summarisers]
+    ranking = ranker.rank(eligible)
 
-    ranking = ranker.rank([arm for arm in qualified if arm not in too_lossy])
     if ranking.contenders:
         forgetful = ranker.better_than(ranking, disqualified)
     else:
         best_disqualified = ranker.rank(disqualified)
         forgetful = tuple(dict.fromkeys(best_disqualified.cheapest + best_disqualified.longest))
+    outlasted = None
+    if ranking.contenders and not _any_finishes_as_many(ranking.contenders, started, shared):
+        outlasted = ranking.winner or ranking.contenders[0]
+        most_finished = count_finished(shared[outlasted])
+        forgetful = tuple(arm for arm in forgetful if count_finished(shared[arm]) > most_finished)
+        ranking = _Ranking()
     return Verdict(
         winner=ranking.winner,
         cheapest=ranking.cheapest,
@@ -121,7 +146,28 @@ def decide(
         lossless=ranker.rank(lossless).winner,
         lossy=ranker.better_than(ranking, too_lossy),
         may_drop_because=reasons.get(ranking.winner) if ranking.winner else None,
+        passed_over=ranker.cheaper_than(ranking.winner, passed_over),
+        outlasted=outlasted,
     )
+
+
+def _reasons_to_drop(qualified: Arms, limits: LossLimits, shared: Arms) -> dict[str, ReasonMayDrop]:
+    """The arms that may win although they drop text, each with its reason.
+
+    If no arm finishes without dropping text, that is reason enough, except for a summariser.
+    """
+    lossless = [arm for arm, trials in qualified.items() if not dropped(trials)]
+    finishers = [arm for arm in lossless if count_finished(shared[arm])]
+    must_drop = not _any_finishes_as_many(finishers, list(qualified), shared)
+    reasons: dict[str, ReasonMayDrop] = {}
+    for arm, trials in qualified.items():
+        if arm in lossless:
+            continue
+        if reason := limits.reason_may_drop(trials):
+            reasons[arm] = reason
+        elif must_drop and not is_summariser(trials):
+            reasons[arm] = "nothing_else_finishes"
+    return reasons
 
 
 def comparable(arms: Arms) -> dict[str, Trials]:
@@ -165,7 +211,7 @@ class _Ranker:
         """Rank the named arms among themselves."""
         if not names:
             return _Ranking()
-        lasting = self._lasting_enough(names)
+        lasting = self.lasting_enough(names)
         longest = tuple(arm for arm in lasting if not self._outlasts(lasting[0], arm))
         if self.measure is None:
             # With no cost to compare, only an arm that has no rival can win.
@@ -201,8 +247,36 @@ class _Ranker:
                 relative_costs[arm] = ratio.value if ratio else 0
         return tuple(sorted(relative_costs, key=lambda arm: relative_costs[arm]))
 
-    def _lasting_enough(self, names: Sequence[str]) -> list[str]:
+    def cheaper_than(self, winner: str | None, others: Sequence[str]) -> tuple[str, ...]:
+        """Those of `others` that cost less than the winner, however little, the cheapest first."""
+        ratios = {arm: self._cost_ratio(arm, winner) for arm in others} if winner else {}
+        costs = {arm: ratio.value for arm, ratio in ratios.items() if ratio and ratio.value < 1}
+        return tuple(sorted(costs, key=lambda arm: costs[arm]))
+
+    def moderate(self, summarisers: Sequence[str]) -> list[str]:
+        """The summarisers that may win when nothing shows how good a summary is.
+
+        Cost alone would pick the most aggressive. So they must keep two thirds as much as the one
+        that keeps most, and have the largest summary of those within 10% of the lowest cost.
+        """
+        kept = {arm: kept_share(self.arms[arm]) or 0 for arm in summarisers}
+        least_kept = _SHARE_OF_MOST_KEPT * max(kept.values()) - _ROUNDING
+        keeping_enough = [arm for arm in summarisers if kept[arm] >= least_kept]
+        if self.measure is None:
+            return keeping_enough
+        cheapest = self._by_cost(keeping_enough, self.measure)[0]
+        sizes = {
+            arm: round(summary_size(self.arms[arm]))
+            for arm in keeping_enough
+            if (ratio := self._cost_ratio(arm, cheapest)) is None
+            or ratio.value <= 1 + _PREMIUM_FOR_LARGER_SUMMARY + _ROUNDING
+        }
+        return [arm for arm in sizes if sizes[arm] == max(sizes.values())]
+
+    def lasting_enough(self, names: Sequence[str]) -> list[str]:
         """The arms that finish the most trials and go nearly furthest, the furthest first."""
+        if not names:
+            return []
         most_finished = max(count_finished(self.arms[arm]) for arm in names)
         finishers = [arm for arm in names if count_finished(self.arms[arm]) == most_finished]
         finishers.sort(key=lambda arm: _count_steps(self.arms[arm]), reverse=True)
@@ -241,10 +315,10 @@ class _Ranker:
         return ratio is not None and not ratio.tie and ratio.value > 1
 
 
-def _any_finishes_most(names: Sequence[str], among: Sequence[str], arms: Arms) -> bool:
-    """Whether one of `names` finishes a trial, and as many trials as any arm in `among`."""
-    most_finished = max((count_finished(arms[arm]) for arm in among), default=0)
-    return most_finished > 0 and any(count_finished(arms[arm]) == most_finished for arm in names)
+def _any_finishes_as_many(names: Sequence[str], rivals: Sequence[str], arms: Arms) -> bool:
+    """Whether one of `names` finishes as many trials as any of `rivals`."""
+    most_finished = max((count_finished(arms[arm]) for arm in rivals), default=0)
+    return any(count_finished(arms[arm]) == most_finished for arm in names)
 
 
 def _cost_up_to(trials: Trials, step_counts: Mapping[PairingKey, int], measure: Measure) -> float:

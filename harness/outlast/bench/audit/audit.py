@@ -38,6 +38,8 @@ class Audit:
 
     def __init__(self) -> None:
         self.files = KnownFiles()
+        self.added: list[Item] = []
+        """The items that the last update found new in the prompt."""
         self._items: tuple[Item, ...] = ()
         self._rewritten_system = Note("")
         """The system prompt as an item if the arm has rewritten it, and otherwise empty."""
@@ -46,13 +48,14 @@ class Audit:
         self._held: Counter[Item] = Counter()
         """For each item of the script that is held, how many items of the prompt carry it."""
         self._script_tokens = self._held_tokens = 0
-        self._script_user_messages = self._held_user_messages = 0
+        self._script_user_messages = 0
+        self.held_user_messages: set[Item] = set()
         self._altered: dict[Item, None] = {}
 
     @property
     def forgotten(self) -> int:
         """The number of user messages that the prompt does not hold."""
-        return self._script_user_messages - self._held_user_messages
+        return self._script_user_messages - len(self.held_user_messages)
 
     @property
     def kept(self) -> float:
@@ -85,6 +88,7 @@ class Audit:
             at_risk += self._remove([item for item in old_tail if item not in present])
         self._items = prompt.items
         added = [item for item in dict.fromkeys(new_tail) if item not in self._originals_in]
+        self.added = added
         for item in added:
             self._originals_in[item] = [item] if item.intact else []
             if item.intact:
@@ -111,13 +115,17 @@ class Audit:
         """Return whether the prompt has this very item."""
         return item in self._originals_in
 
+    def carries(self, item: Item) -> bool:
+        """Return whether the prompt has this item of the script, or a text that quotes it."""
+        return item in self._held
+
     def holds(self, item: Item) -> bool:
         """Return whether the prompt has this item, or else the same words."""
         return item in self._held or self.has_text(item.text)
 
     def has_text(self, text: str) -> bool:
         """Return whether the text is in a message or a result of the prompt."""
-        return any(_occurrences(text, _main_text(item)) for item in self.newest_first())
+        return any(occurrences(text, _main_text(item)) for item in self.newest_first())
 
     def has_text_anywhere(self, text: str) -> bool:
         """Return whether the text is in the prompt, tool arguments and reasoning included."""
@@ -157,7 +165,7 @@ class Audit:
         credited: Counter[str] = Counter()
         for original in reversed(missing):
             for spelling in _spellings(original):
-                if original not in self._held and _occurrences(spelling, text) > credited[spelling]:
+                if original not in self._held and occurrences(spelling, text) > credited[spelling]:
                     credited.update(_spellings(original))
                     self._originals_in[carrier].append(original)
                     self._count_carrier(original, +1)
@@ -172,7 +180,7 @@ class Audit:
             return
         self._held_tokens += change * _counted_tokens(original)
         if isinstance(original, User):
-            self._held_user_messages += change
+            self.held_user_messages ^= {original}
         if was_held:
             self.files.remove(original)
         else:
@@ -223,7 +231,8 @@ def _counted_tokens(item: Item) -> int:
     return int(item._memo["counted_tokens"])
 
 
-def _occurrences(words: str, text: str) -> int:
+def occurrences(words: str, text: str) -> int:
+    """Return how often the words are in the text. A few characters must be whole words there."""
     if len(words) >= _SHORT_TEXT or not words or words not in text:
         return text.count(words)
     return len(re.findall(rf"(?<!\w){re.escape(words)}(?!\w)", text))

@@ -1,7 +1,8 @@
 """Tracks what an arm has taken out of a conversation.
 
 There are two degrees. Text is *dropped* if the prompt lacks it but the agent can work on, as with
-old command output. Something is *lost* if a call cannot do without it, as with the user's request.
+old tool output. Something is *lost* if a call cannot do without it, as with the user's request.
+What a summary stands for is not lost.
 """
 
 from collections import defaultdict
@@ -9,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from outlast.bench.audit.audit import Audit
 from outlast.bench.audit.refetch import missing_files
+from outlast.bench.audit.summaries import SummaryTracker
 from outlast.bench.context.context import Context, Tool
 from outlast.bench.context.items import (
     Command,
@@ -19,6 +21,8 @@ from outlast.bench.context.items import (
     Reply,
     Summary,
     ToolCall,
+    User,
+    Verbatim,
 )
 from outlast.bench.scenario.steps import ScriptStep
 from outlast.llm.prompt.difference import canonical
@@ -36,11 +40,15 @@ _PARTS_OF_A_TEXTLESS_REPLY = {"reasoning", "arguments"}
 class LossTracker:
     """Finds what the prompts of one conversation have dropped, and what they have lost."""
 
-    def __init__(self, count_tokens: Callable[[str], int]) -> None:
+    def __init__(self, count_tokens: Callable[[str], int], summaries: SummaryTracker) -> None:
         self.dropped: tuple[str, ...] = ()
         """The kinds of text that have been dropped or shortened so far."""
         self.dropped_replies_early = False
-        """Whether replies have been dropped while the window still had room."""
+        """Whether replies have been dropped, and not summarised, while the window had room."""
+        self.wasted_summary = False
+        """Whether the arm has paid for a summary that does not stand for what it removed."""
+        self._summaries = summaries
+        self._summaries_judged = 0
         self._count_tokens = count_tokens
         self._scripted_tools: tuple[Tool, ...] = ()
         self._unseen: set[Item] = set()
@@ -61,11 +69,16 @@ class LossTracker:
 
         `fullness` is the share of the window that the call would take if the arm did nothing.
         """
-        for item in audit.take_altered():
+        uncovered = self._summaries.update(audit)
+        altered = audit.take_altered()
+        for item in altered:
             kinds = self._kinds_dropped_from(item, audit)
             self._add_dropped(kinds)
-            if _REPLIES in kinds and fullness < _NEARLY_FULL:
+            is_early = _REPLIES in kinds and fullness < _NEARLY_FULL
+            if is_early and not self._summaries.stands_for(item):
                 self.dropped_replies_early = True
+        if uncovered or (altered and self._summaries.written > self._summaries_judged):
+            self._judge_summaries({*altered, *uncovered}, audit, prompt)
         tools = self._scripted_tools
         if prompt.tools != tools and not all(_defines(prompt, tool) for tool in tools):
             self._add_dropped(["tool definitions"])
@@ -76,6 +89,8 @@ class LossTracker:
         if not audit.holds_system(prompt, step.system):
             lost.append("system prompt")
         for item in step.essentials:
+            if item in self._summaries.covered:
+                continue
             if isinstance(item, Command):
                 if not self._shows_enough(item, audit):
                     lost.append("command output")
@@ -87,6 +102,25 @@ class LossTracker:
                 lost.append("tool definition")
         self._unseen = set(step.results)
         return tuple(dict.fromkeys(lost))
+
+    def _judge_summaries(self, altered: set[Item], audit: Audit, prompt: Context) -> None:
+        """Note a summary as wasted if it stands for under half of what has left the prompt.
+
+        A call whose result was only cleared has not left, as an arm may ask a model what to clear.
+        """
+        call_ids = {call.id for call in prompt.of(ToolCall)}
+        call_ids.update(call[0] for item in prompt.of(Verbatim) for call in item.message.calls)
+        gone = {
+            item
+            for item in altered
+            if isinstance(item, User | Reply | Command | FileEdit)
+            and item.text
+            and not audit.carries(item)
+            and getattr(item, "id", None) not in call_ids
+        }
+        if gone:
+            self._summaries_judged = self._summaries.written
+            self.wasted_summary |= 2 * sum(map(self._summaries.stands_for, gone)) < len(gone)
 
     def _add_dropped(self, kinds: list[str]) -> None:
         if new := [kind for kind in dict.fromkeys(kinds) if kind not in self.dropped]:

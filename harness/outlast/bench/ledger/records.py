@@ -155,9 +155,15 @@ class CallRecord(TrialFields):
     dropped: tuple[str, ...] | None = None
     """The kinds of text that the arm has dropped or shortened so far in this conversation."""
     dropped_replies_early: bool = False
-    """Whether the arm has dropped replies while the window had room."""
+    """Whether the arm has dropped replies, and not summarised them, while the window had room."""
+    wasted_summary: bool = False
+    """Whether the arm has paid for a summary that does not stand for what it then removed."""
     forgotten: int = 0
     """How many user messages have been dropped so far, over all of the trial's conversations."""
+    summarised: int | None = None
+    """How many of those a summary in the prompt stands for. None before revision 3."""
+    summary_tokens: Tokens = 0
+    """The size of the arm's summaries in the prompt, of those that count."""
     kept: NonNegative | None = None
     stale_copies: int = 0
     """How many file reads in the prompt show a file that has been edited since."""

@@ -8,7 +8,7 @@ from outlast.bench.analysis.arm_totals import ArmTotals, arm_totals
 from outlast.bench.analysis.recorded import RecordedTotals
 from outlast.bench.analysis.run_analysis import PREFIX, ArmComparison
 from outlast.bench.report.caveats import arms_that_changed_nothing
-from outlast.bench.report.columns import PROJECTED, bounds, readable, times
+from outlast.bench.report.columns import PROJECTED, bounds, more_steps, readable, times
 from outlast.io.write.document import BLANK, Column, Table, cells
 from outlast.io.write.formatting import (
     UNKNOWN,
@@ -176,6 +176,8 @@ def _summary_columns(compared: ArmComparison, arms: Sequence[ArmTotals]) -> list
         ("re-\nreads", lambda arm: count(arm.total("rereads"))),
         *_LOSS_COLUMNS,
     ]
+    if any(arm.total("summarised") for arm in arms):
+        columns.insert(-1, ("in\nsummary", lambda arm: count(arm.total("summarised"))))
     if shows_missing:
         columns.append(("missing", lambda arm: percent(arm.missing)))
     columns.append(("cost", lambda arm: dollars(arm.total("cost"))))
@@ -185,6 +187,8 @@ def _summary_columns(compared: ArmComparison, arms: Sequence[ArmTotals]) -> list
         columns.append((_ratio_header(compared), lambda arm: times(arm.to_baseline.ratio)))
     if _has_intervals(compared):
         columns.append(("95%\ninterval", lambda arm: bounds(arm.to_baseline.ratio)))
+    if any(arm.break_even() for arm in arms):
+        columns.append(("break-\neven", lambda arm: more_steps(arm.break_even())))
     if compared.yardstick:
         hindsight = ArmTotals(compared, compared.yardstick)
         columns.append(("vs\nhindsight", lambda arm: times(arm.versus(hindsight))))

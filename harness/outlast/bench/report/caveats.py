@@ -4,15 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from outlast.bench.analysis.arm_totals import arm_totals
+from outlast.bench.analysis.eligibility import STEPS_PER_SUMMARY, summarises_over_and_over
 from outlast.bench.analysis.run_analysis import PREFIX, ArmComparison
 from outlast.bench.analysis.summary import TrialSummary
 from outlast.io.write.formatting import listed
 
 _MAX_WARNINGS = 8
 _MAX_ARMS_NAMED = 3
-# An arm summarises too often if it does so more than twice, and more than once in ten steps.
-_SUMMARIES_ALWAYS_ALLOWED = 2
-_MIN_STEPS_PER_SUMMARY = 10
 
 
 def caveats(comparisons: Sequence[ArmComparison], *, name_unchanged: bool = True) -> list[str]:
@@ -64,10 +62,14 @@ def _trial_warnings(trial: TrialSummary) -> Iterator[str]:
         yield trial.message or f"Cut short ({trial.status})."
     if trial.summariser_failed:
         yield "The summariser failed, so these are not the arm's true figures."
-    allowed = max(_SUMMARIES_ALWAYS_ALLOWED, trial.steps_completed / _MIN_STEPS_PER_SUMMARY)
-    if trial.summaries > allowed:
+    if trial.summarised is None:
         yield (
-            f"It summarises over and over, more than once in {_MIN_STEPS_PER_SUMMARY} steps. "
+            "This run is too old to tell summarised messages from dropped ones, so all count as "
+            "dropped. Run it again for a fair verdict."
+        )
+    if summarises_over_and_over(trial):
+        yield (
+            f"It summarises over and over, more than once in {STEPS_PER_SUMMARY} steps. "
             "A summary frees too little: raise its threshold, or keep less."
         )
     yield from trial.warnings

@@ -6,6 +6,7 @@ It also formats the ratios that those tables hold.
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
+from outlast.bench.analysis.break_even import BreakEven
 from outlast.bench.analysis.comparison import Ratio
 from outlast.io.write.document import BLANK, Block, Table
 from outlast.io.write.formatting import UNKNOWN, listed
@@ -23,6 +24,12 @@ _TERMS: dict[str, tuple[Collection[str], str]] = {
     "re-reads": (("0",), "files and results fetched again because the arm had dropped them"),
     "lost": (("0",), "calls that went out without something that they needed"),
     "forgot": (("0",), "user messages that the last call no longer holds word for word"),
+    "in summary": (("0",), "how many of those a summary stands for"),
+    "break-even": (
+        (),
+        "how many more steps would cancel a saving that gives up text; in a published study, "
+        "summaries changed the number of steps by -14% to +35%",
+    ),
     "kept": (
         ("100%", "100.0%"),
         "the share of messages, replies and command output still sent in full",
@@ -87,6 +94,11 @@ def noted_once(blocks: Iterable[Block]) -> Iterator[Block]:
 def times(ratio: Ratio | None) -> str:
     """Return a ratio as text, such as `0.48×`."""
     return UNKNOWN if ratio is None else f"{_round_ratio(ratio.value)}×"
+
+
+def more_steps(break_even: BreakEven | None) -> str:
+    """Return a break-even as a cell, such as `+25%`."""
+    return f"+{break_even.share:,.0%}" if break_even else BLANK
 
 
 def bounds(ratio: Ratio | None) -> str:

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from outlast.bench.analysis.accuracy import longest_stalls, prediction
+from outlast.bench.analysis.arm_totals import ArmTotals
 from outlast.bench.analysis.comparison import Ratio
 from outlast.bench.analysis.run_analysis import PREFIX, ArmComparison, RunAnalysis
 from outlast.bench.analysis.timeline import timeline
@@ -76,6 +77,7 @@ def _trial_rows(analysis: RunAnalysis) -> Iterator[Row]:
 
 def _comparison_rows(compared: ArmComparison) -> Iterator[Row]:
     for arm, to_baseline in compared.to_baseline.items():
+        break_even = ArmTotals(compared, arm).break_even()
         yield {
             "scenario": compared.scenario,
             "arm": arm,
@@ -87,6 +89,8 @@ def _comparison_rows(compared: ArmComparison) -> Iterator[Row]:
             "prompt_ratio": to_baseline.prompt_ratio.value if to_baseline.prompt_ratio else None,
             "cheaper_from_turn": to_baseline.cheaper_from_turn,
             "cheaper_from_step": to_baseline.cheaper_from_step,
+            "break_even": break_even.share if break_even else None,
+            "break_even_steps": break_even.steps if break_even else None,
         }
 
 

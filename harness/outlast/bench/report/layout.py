@@ -76,7 +76,9 @@ class ReportLayout:
             return verdict_lines(deciding[0])
         if not deciding:
             return ["Verdict: none, as this run has no trials."]
-        return overall_lines(deciding)
+        providers = {total.provider for total in self._complete_totals()}
+        totalled = [each for each in self.analysis.comparisons if each.provider in providers]
+        return overall_lines(deciding, totalled)
 
     def title(self, comparisons: Sequence[ArmComparison]) -> str:
         """Return the heading for one scenario, or for the totals, on one provider or several."""

@@ -2,37 +2,58 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from math import ceil
+from math import ceil, floor
 
 from outlast.bench.analysis.arm_totals import ArmTotals
-from outlast.bench.analysis.eligibility import missing_at_most
-from outlast.io.write.formatting import listed, percent, plural
+from outlast.bench.analysis.break_even import BreakEven
+from outlast.bench.analysis.eligibility import missing_at_most, summary_size
+from outlast.bench.audit.summaries import LEAST_SIMULATED_TOKENS
+from outlast.io.write.formatting import listed, percent, plural, whole
 
 _LOWER_BOUND_NOTE = "That is a floor on its need: it also relies on text that it does not quote."
 _MAX_LOSSES_NAMED = 3
+_WASTED_SUMMARY = (
+    "pays for a summary that does not count (it must be shown what it replaces, stay in the "
+    f"prompt, and offline have {LEAST_SIMULATED_TOKENS} tokens)"
+)
 
 
 def disqualification_clause(arm: ArmTotals) -> str:
     """Return ", but ..." with what keeps the arm from winning at any price, or "" if nothing."""
+    objections = arm.objections
     flaws = []
-    if forgotten := arm.total("forgotten"):
-        flaws.append(f"forgets {plural(forgotten, 'user message')}")
-    if lost := arm.total("lost"):
+    if "drops_user_messages" in objections:
+        unsummarised = (arm.total("forgotten") or 0) - (arm.total("summarised") or 0)
+        flaws.append(f"forgets {plural(unsummarised, 'user message')}")
+    if "loses" in objections:
         lost_items: Counter[str] = sum(
-            (Counter(trial.lost_what) for trial in arm.trials), Counter()
+            (Counter(trial.lost_what) for trial in arm.played), Counter()
         )
         commonest = listed([name for name, _ in lost_items.most_common()], _MAX_LOSSES_NAMED)
-        flaws.append(f"makes {plural(lost, 'call')} without {commonest}")
-    if not flaws and any(trial.dropped_replies_early for trial in arm.trials):
+        flaws.append(f"makes {plural(arm.total('lost') or 0, 'call')} without {commonest}")
+    if "wastes_summary" in objections:
+        flaws.append(_WASTED_SUMMARY)
+    if not flaws and "drops_replies_early" in objections:
         flaws.append("drops the model's own replies while the window has room")
-    if any(trial.summariser_failed for trial in arm.trials):
+    if "summariser_failed" in objections:
         flaws.append("fails to summarise")
+    if "summarises_over_and_over" in objections:
+        flaws.append("summarises over and over")
     if flaws:
         return f", but {', '.join(flaws)} and keeps {percent(arm.kept)} of the text"
-    least_kept = min((trial.kept for trial in arm.trials if trial.kept is not None), default=1)
-    if least_kept < (arm.compared.loss_limits.min_kept or 0):
-        return f", but keeps as little as {percent(least_kept)} of the text, under --min-kept"
+    if "keeps_too_little" in objections:
+        return f", but keeps only {percent(arm.kept)} of the text, under --min-kept"
     return ""
+
+
+def break_even_phrase(break_even: BreakEven) -> str:
+    """Return the further steps that would cancel a saving, such as "25% more steps (12)"."""
+    return f"{break_even.share:,.0%} more steps ({whole(max(1, break_even.steps))})"
+
+
+def min_kept_flag(kept: float | None) -> str:
+    """Return the strictest --min-kept, in whole percent, that lets an arm with this share win."""
+    return f"--min-kept {floor(100 * (kept or 0))}%"
 
 
 def what_the_winner_gives_up(arm: ArmTotals) -> Iterator[str]:
@@ -40,6 +61,13 @@ def what_the_winner_gives_up(arm: ArmTotals) -> Iterator[str]:
     if not arm.dropped:
         if any(trial.changed for trial in arm.trials):
             yield f"It gives up no text{_rereads_clause(arm)}."
+    elif arm.is_summariser:
+        yield f"It {_summarises_phrase(arm)}. Nothing here shows how good a summary is."
+        if arm.missing:
+            yield (
+                f"The agent quotes something that has gone at {percent(arm.missing)} of its "
+                "steps, and fetching that again is in the cost."
+            )
     elif arm.missing is None:
         yield f"It {_drops_phrase(arm)}. Nothing here shows whether the agent would need that."
     else:
@@ -54,16 +82,36 @@ def what_the_winner_gives_up(arm: ArmTotals) -> Iterator[str]:
 
 def dropped_text_clause(arm: ArmTotals) -> str:
     """Return ", but drops ..." with why that bars the arm, and the flag that would let it win."""
+    if arm.is_summariser:
+        return f", but {_summarises_phrase(arm)}. To accept that, give {min_kept_flag(arm.kept)}"
     if arm.missing is not None and arm.missing > arm.compared.loss_limits.most_missing:
-        trials = arm.compared.arms[arm.arm]
         reason = f"which the agent quotes at {percent(arm.missing)} of its steps or more"
-        flag = f"--max-missing {ceil(100 * missing_at_most(trials))}%"
+        flag = f"--max-missing {ceil(100 * missing_at_most(arm.by_case))}%"
     else:
         evidence = "nothing here shows" if arm.missing is None else "only some scenarios show"
         reason = f"and {evidence} whether the agent needs that"
-        least_kept = min(trial.kept or 0 for trial in arm.trials)
-        flag = f"--min-kept {int(100 * least_kept)}%"
+        flag = min_kept_flag(arm.kept)
     return f", but drops {listed(arm.dropped)}, {reason}. To accept that, give {flag}"
+
+
+def passed_over_clause(arm: ArmTotals) -> str:
+    """Return ", but ..." with what a cheaper summariser gives up beside the winner."""
+    winner = ArmTotals(arm.compared, str(arm.compared.verdict.winner))
+    kept = f"keeps {percent(arm.kept)} of the text against {percent(winner.kept)}"
+    size, winner_size = (whole(summary_size(each.by_case)) for each in (arm, winner))
+    if size == winner_size:
+        return f", but {kept}"
+    return f", but {kept}, with a summary of {size} tokens against {winner_size}"
+
+
+def _summarises_phrase(arm: ArmTotals) -> str:
+    what = "older history"
+    if messages := arm.total("summarised"):
+        what += f", including {plural(messages, 'user message')},"
+    return (
+        f"summarises {what} into {whole(summary_size(arm.by_case))} tokens, and keeps "
+        f"{percent(arm.kept)} of the text word for word"
+    )
 
 
 def _drops_phrase(arm: ArmTotals) -> str:

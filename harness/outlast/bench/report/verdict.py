@@ -1,11 +1,11 @@
 """Puts the verdict into sentences: which arm to ship, what it saves and what it gives up.
 
-`analysis` has already chosen the winner. Two kinds of arm may do better and still not win. A lossy
-arm drops text that the agent may need. A forgetful arm loses something that a call needed, forgets
-a user message, or keeps too little.
+`analysis` has already chosen the winner. Three kinds of arm may do better and still not win. A
+lossy arm drops text that the agent may need. A forgetful arm loses something that a call needed,
+forgets a user message, or keeps too little. A summariser is passed over if it is too aggressive.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from outlast.bench.analysis.arm_totals import ArmTotals, arm_totals
 from outlast.bench.analysis.comparison import Ratio
@@ -13,8 +13,10 @@ from outlast.bench.analysis.eligibility import is_yardstick
 from outlast.bench.analysis.run_analysis import PREFIX, ArmComparison
 from outlast.bench.report.columns import bounds
 from outlast.bench.report.losses import (
+    break_even_phrase,
     disqualification_clause,
     dropped_text_clause,
+    passed_over_clause,
     what_the_winner_gives_up,
 )
 from outlast.io.write.formatting import count, dollars, listed, percent, plural
@@ -30,8 +32,13 @@ def verdict_lines(compared: ArmComparison) -> list[str]:
     return [f"Verdict: {first}", *rest]
 
 
-def overall_lines(comparisons: Sequence[ArmComparison]) -> list[str]:
-    """Return the verdict over several providers, or over scenarios that cannot be totalled."""
+def overall_lines(
+    comparisons: Sequence[ArmComparison], scenarios: Sequence[ArmComparison] = ()
+) -> list[str]:
+    """Return the verdict over several providers, or over scenarios that cannot be totalled.
+
+    If `comparisons` are totals, `scenarios` are the comparisons that they add up.
+    """
     parts = ("scenario", "provider")
     varying_parts = [
         part for part in parts if len({getattr(compared, part) for compared in comparisons}) > 1
@@ -45,7 +52,8 @@ def overall_lines(comparisons: Sequence[ArmComparison]) -> list[str]:
         places_by_winner.setdefault(_winner_label(compared), []).append(place(compared))
     winners = [set(compared.verdict.cheapest) for compared in comparisons]
     if overall := sorted(set.intersection(*winners)):
-        lines = [f"Verdict: {listed(overall)} {'wins' if len(overall) == 1 else 'tie'} throughout."]
+        verb = "wins" if len(overall) == 1 else "tie"
+        lines = [f"Verdict: {listed(overall)} {verb} {_extent_phrase(overall, scenarios)}."]
     elif len({frozenset(compared.arms) for compared in comparisons}) > 1:
         lines = ["Verdict: each scenario has its own, as they ran different arms."]
     elif any(winners) and not set.intersection(*filter(None, winners)):
@@ -65,21 +73,45 @@ def overall_lines(comparisons: Sequence[ArmComparison]) -> list[str]:
     return lines + _cut_short_notes(comparisons)
 
 
+def _extent_phrase(winners: Sequence[str], scenarios: Sequence[ArmComparison]) -> str:
+    """Return "throughout" if the arms win every scenario, and otherwise say where they do not."""
+    exceptions = [
+        f"{compared.scenario}/{compared.provider}"
+        for compared in scenarios
+        if not set(winners) <= set(compared.verdict.cheapest)
+    ]
+    if not exceptions:
+        return "throughout"
+    return f"in total on every provider, but not on {listed(exceptions, _MAX_ARMS_NAMED)}"
+
+
 def _loss_notes(compared: ArmComparison) -> Iterator[tuple[str, str]]:
     """Yield an arm's name and a sentence, for each arm that does well by giving something up."""
     verdict = compared.verdict
     if verdict.winner and verdict.may_drop_because:
-        sentence = f"{verdict.winner} drops {listed(ArmTotals(compared, verdict.winner).dropped)}"
+        winner = ArmTotals(compared, verdict.winner)
+        verb = "summarises" if winner.is_summariser else "drops"
+        sentence = f"{winner.arm} {verb} {listed(winner.dropped)}"
+        if break_even := winner.break_even():
+            sentence += f", and {break_even_phrase(break_even)} would cancel its saving"
         if verdict.lossless:
             sentence += f"; the best arm that drops nothing is {verdict.lossless}"
         yield verdict.winner, f"{sentence}."
-    for names, objection in (
-        (verdict.lossy, dropped_text_clause),
-        (verdict.forgetful, disqualification_clause),
-    ):
+    for names, objection, _ in _set_aside(compared):
         for name in names:
-            arm = ArmTotals(compared, name)
-            yield name, f"{_advantage_phrase(arm)}{objection(arm)}."
+            yield name, _set_aside_line(ArmTotals(compared, name), objection)
+
+
+def _set_aside(
+    compared: ArmComparison,
+) -> list[tuple[Sequence[str], Callable[[ArmTotals], str], str]]:
+    """Return each kind of arm that does better and may not win: the names, why not, and how."""
+    verdict = compared.verdict
+    return [
+        (verdict.passed_over, passed_over_clause, "summarising more aggressively"),
+        (verdict.lossy, dropped_text_clause, "dropping text"),
+        (verdict.forgetful, disqualification_clause, "forgetting"),
+    ]
 
 
 def _winner_label(compared: ArmComparison) -> str:
@@ -109,6 +141,8 @@ def _sentences(compared: ArmComparison) -> Iterator[str]:
     else:
         if verdict.winner:
             yield from _recommendation(ArmTotals(compared, verdict.winner))
+        elif verdict.outlasted:
+            yield from _choice(ArmTotals(compared, verdict.outlasted))
         elif verdict.contenders:
             yield "the cheapest is unknown, as some replies did not report their cached tokens."
         else:
@@ -120,6 +154,16 @@ def _sentences(compared: ArmComparison) -> Iterator[str]:
         price = f"{'above' if switch.above else 'below'} {dollars(switch.cached_price)} a million"
         yield f"{switch.arm} would be cheaper with cached tokens {price}."
     yield from _cut_short_notes([compared])
+
+
+def _choice(outlasted: ArmTotals) -> Iterator[str]:
+    """Yield the choice that is left when only arms that may not win finish."""
+    yield "no winner, as only arms that give up too much finish."
+    yield (
+        f"The choice is between stopping early with {outlasted.arm}, which "
+        f"{_endurance_phrase([outlasted])}, and accepting the losses below. A larger window or "
+        "another arm may avoid both."
+    )
 
 
 def _competitors(compared: ArmComparison) -> list[ArmTotals]:
@@ -143,10 +187,12 @@ def _recommendation(winner: ArmTotals) -> Iterator[str]:
         unless = " without giving something up" if verdict.lossy or verdict.forgetful else ""
         yield f"keep {winner.arm}. No other arm does clearly better{unless}."
     elif ratio is None:
-        yield f"ship {winner.arm}. It is the only arm that lasts and forgets nothing."
+        yield f"ship {winner.arm}. It is the only arm that lasts and may win."
     else:
         saving = f"{_cost_phrase(ratio, base)} {_scope_phrase(winner, base)}"
         yield f"ship {winner.arm}. It {saving}{_totals_clause(winner)}."
+    if break_even := winner.break_even():
+        yield f"Break-even: {break_even_phrase(break_even)} would cancel that saving."
     start = getattr(winner.to_baseline, f"cheaper_from_{compared.unit}")
     if start and start > 2:
         yield f"It is cheaper than {base.arm} from {compared.unit} {start:,} on."
@@ -172,13 +218,9 @@ def _alternatives(compared: ArmComparison) -> Iterator[str]:
             phrases.append(_endurance_phrase([lossless]))
         which = f", which {' and '.join(phrases)}" if phrases else ""
         yield f"The best arm that drops nothing is {lossless.arm}{which}."
-    for names, objection, means in (
-        (verdict.lossy, dropped_text_clause, "dropping text"),
-        (verdict.forgetful, disqualification_clause, "forgetting"),
-    ):
+    for names, objection, means in _set_aside(compared):
         for name in names[:_MAX_ARMS_NAMED]:
-            arm = ArmTotals(compared, name)
-            yield f"{_advantage_phrase(arm)}{objection(arm)}."
+            yield _set_aside_line(ArmTotals(compared, name), objection)
         if rest := names[_MAX_ARMS_NAMED:]:
             yield f"{listed(rest)} also did better by {means}."
 
@@ -198,14 +240,19 @@ def _longest_sentence(compared: ArmComparison) -> str:
     return f"{sentence}."
 
 
-def _advantage_phrase(arm: ArmTotals) -> str:
-    """Return how the arm beats the winner, such as "window costs 20% less than prefix"."""
-    rival = ArmTotals(arm.compared, arm.compared.verdict.winner or arm.compared.baseline)
+def _set_aside_line(arm: ArmTotals, objection: Callable[[ArmTotals], str]) -> str:
+    """Return how an arm beats the winner, why it may not win, and its saving's break-even."""
+    verdict = arm.compared.verdict
+    rival = ArmTotals(arm.compared, verdict.winner or verdict.outlasted or arm.compared.baseline)
     ratio = arm.versus(rival)
-    phrases = [_cost_phrase(ratio, rival)] if ratio and ratio.value < 1 and not ratio.tie else []
+    phrases = []
+    if ratio and ratio.value < 1 and (not ratio.tie or arm.arm in verdict.passed_over):
+        phrases.append(_cost_phrase(ratio, rival))
     if not phrases or arm.length > rival.length:
         phrases.insert(0, _endurance_phrase([arm]))
-    return f"{arm.arm} {' and '.join(phrases)}"
+    line = f"{arm.arm} {' and '.join(phrases)}{objection(arm)}."
+    break_even = arm.break_even(rival)
+    return f"{line} Break-even: {break_even_phrase(break_even)}." if break_even else line
 
 
 def _cut_short_notes(comparisons: Sequence[ArmComparison]) -> list[str]:

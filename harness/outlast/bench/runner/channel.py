@@ -7,8 +7,9 @@ scripted compaction.
 
 from outlast.bench.audit.auditor import AuditResult
 from outlast.bench.audit.recall import FactTracker, is_cut_short
+from outlast.bench.audit.summaries import LEAST_REAL_LIMIT, SummaryTracker
 from outlast.bench.context.context import Context
-from outlast.bench.context.items import Reply
+from outlast.bench.context.items import Note, Reply
 from outlast.bench.context.render import Renderer, Sizer, assistant_message
 from outlast.bench.ledger.records import Purpose
 from outlast.bench.plugins.chain import ArmFailed
@@ -40,6 +41,7 @@ class Channel:
         self.size = Sizer(self._renderer, self.counter)
         """Gives the tokens of a context, by our count."""
         self.facts = FactTracker()
+        self.summaries = SummaryTracker()
         self.step = ScriptStep(name)
         """The step that is being played."""
         self.clock = 0.0
@@ -146,6 +148,8 @@ class Channel:
         self.has_summarised = True
         cut_short = is_cut_short(answer, max_tokens, self.counter)
         self.facts.add_summary(text, self.step.number, real=self.plan.live, cut_short=cut_short)
+        is_real = self.plan.live and max_tokens >= LEAST_REAL_LIMIT
+        self.summaries.add([Note(context.system), *context.items], text, real=is_real)
         return text
 
     def _render(self, context: Context, route: ModelRoute, output_limit: int) -> Request:

@@ -6,7 +6,7 @@ what the tools return, so the only thing that differs between arms is the prompt
 
 from dataclasses import replace
 
-from outlast.bench.audit.auditor import ArmEdit, Auditor, AuditResult
+from outlast.bench.audit.auditor import ArmEdit, Auditor, AuditResult, Forgotten
 from outlast.bench.audit.refetch import (
     missing_files,
     missing_quotes,
@@ -36,13 +36,15 @@ class Conversation:
     All conversations of a trial share `forgotten`, their counts of forgotten user messages.
     """
 
-    def __init__(self, name: str, caller: Caller, forgotten: dict[str, int]) -> None:
+    def __init__(self, name: str, caller: Caller, forgotten: dict[str, Forgotten]) -> None:
         self.plan = caller.plan
         self.chain = self._new_chain()
         self.channel = Channel(name, caller, checks_pairs=self.chain.rewrites_messages)
         self.env = ArmEnv(self.channel)
         self.pinger = Pinger(self.channel)
-        self._auditor = Auditor(name, caller.counter.text, self.channel.facts, forgotten)
+        self._auditor = Auditor(
+            name, caller.counter.text, self.channel.facts, self.channel.summaries, forgotten
+        )
         self._compactor = ScriptedCompactor(self.channel, self._auditor)
         self.context = Context(inline=self.plan.workload.scenario.tool_style == "inline")
         """What the arm is offered next. For an arm over messages, this is the whole history."""
@@ -153,7 +155,7 @@ class Conversation:
 
     def _append(self, *items: Item) -> None:
         """Add items of the script to the context and to the prompt."""
-        self._auditor.audit.expect(items)
+        self._auditor.expect(items)
         context = self.context.append(*items)
         self.prompt = context if self.prompt is self.context else self.prompt.append(*items)
         self.context = context

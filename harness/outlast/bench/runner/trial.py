@@ -8,6 +8,7 @@ from contextlib import closing, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING
 
+from outlast.bench.audit.auditor import Forgotten
 from outlast.bench.ledger.records import TrialEnd, TrialStatus
 from outlast.bench.plugins.chain import ArmFailed
 from outlast.bench.runner.arm_env import OracleEnv
@@ -73,7 +74,7 @@ class _Trial:
             self.warnings[_NOT_SHARED] = None
         self._clock = 0.0
         self._conversations: dict[str, Conversation] = {}
-        self._forgotten: dict[str, int] = {}
+        self._forgotten: dict[str, Forgotten] = {}
 
     def play_script(self) -> tuple[TrialStatus, str | None]:
         """Play every round, and return the trial's status with the reason for an early end."""

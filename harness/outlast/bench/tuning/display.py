@@ -5,8 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from outlast.bench.analysis.break_even import BreakEven
 from outlast.bench.ledger.records import FORMAT
-from outlast.bench.report.columns import bounds, noted_once, readable, times
+from outlast.bench.report.columns import bounds, more_steps, noted_once, readable, times
+from outlast.bench.report.losses import break_even_phrase, min_kept_flag
 from outlast.bench.runner.settings import Settings
 from outlast.bench.tuning.candidates import BASELINE
 from outlast.bench.tuning.scores import Score
@@ -22,7 +24,7 @@ from outlast.io.write.document import (
     Table,
     cells,
 )
-from outlast.io.write.formatting import count, dollars, listed, percent, plural
+from outlast.io.write.formatting import count, dollars, listed, percent, plural, whole
 from outlast.io.write.result import CommandResult
 
 _RUN_FLAGS = (
@@ -61,6 +63,7 @@ def _as_json(tuning: Tuning) -> dict[str, Any]:
         "pick": tuning.pick,
         "lossless": tuning.lossless,
         "lossy": tuning.verdict.lossy,
+        "passed_over": tuning.verdict.passed_over,
         "measure": tuning.verdict.measure,
         "candidates": tuning.candidates,
         "trials": tuning.trials,
@@ -110,11 +113,13 @@ def _table(tuning: Tuning, scores: Sequence[Score], caption: str, notes: Sequenc
         ("finishes", lambda score: "yes" if score.finished else "no"),
         ("lost", lambda score: count(score.lost)),
         ("forgot", lambda score: count(score.forgotten)),
+        ("in\nsummary", lambda score: count(score.summarised)),
         ("kept", lambda score: percent(score.kept)),
         ("missing", lambda score: BLANK if score.missing is None else percent(score.missing)),
         ("cost", lambda score: dollars(score.cost)),
         (f"vs\n{BASELINE}", lambda score: times(score.to_baseline)),
         ("paired 95%\ninterval", lambda score: bounds(score.to_baseline) or BLANK),
+        ("break-\neven", lambda score: more_steps(_break_even(score))),
         ("vs\npick", lambda score: times(score.to_pick) if tuning.pick else BLANK),
         ("paired 95%\ninterval", lambda score: bounds(score.to_pick) or BLANK),
     ]
@@ -126,6 +131,12 @@ def _table(tuning: Tuning, scores: Sequence[Score], caption: str, notes: Sequenc
 def _why_no_pick(tuning: Tuning) -> str:
     if not any(score.steps_completed for score in tuning.trade_offs):
         return "No pick, as the very first step does not fit. Try a larger --context-limit."
+    if outlasted := tuning.verdict.outlasted:
+        return (
+            "No pick, as only arms that lose, forget or keep too little finish. The choice is "
+            f"between stopping early with {outlasted} and accepting the losses of "
+            f"{tuning.verdict.forgetful[0]}."
+        )
     return "No pick, as every arm that completes a step loses, forgets or keeps too little."
 
 
@@ -144,8 +155,10 @@ def _verdict_lines(tuning: Tuning, confirmation: Confirmation) -> Iterator[str]:
         yield (
             f"Verdict: {pick.arm} holds up, at {times(pick.to_baseline)} "
             f"the {_measure_name(tuning)} of {BASELINE} for the same work, "
-            "with nothing lost or forgotten."
+            f"with nothing lost{'' if pick.forgotten else ' or forgotten'}."
         )
+        if break_even := _break_even(pick):
+            yield f"Break-even: {break_even_phrase(break_even)} would cancel that saving."
         steps = pick.steps_completed
         baseline_steps = scores[BASELINE].steps_completed
         if steps != baseline_steps:
@@ -171,18 +184,26 @@ def _dropped_text_lines(tuning: Tuning, pick: Score) -> Iterator[str]:
             at = "" if lossless.arm == BASELINE else f", at {times(lossless.to_baseline)}"
             end = "" if lossless.finished else ", which is exhausted before the end"
             yield f"The best arm that drops nothing is {lossless.arm}{at}{end}."
-    best_lossy_arm = next(iter(tuning.verdict.lossy), "")
-    if lossy := shown.get(best_lossy_arm):
-        flag = "--max-missing"
-        if lossy.missing is None:
-            flag = f"--min-kept {int(100 * (lossy.least_kept or 0))}%"
-        yield (
-            f"{lossy.arm} reaches {times(lossy.to_baseline)}, but {_describe_drops(lossy)}. "
-            f"To accept that, give {flag}."
-        )
+    for name in (*tuning.verdict.lossy[:1], *tuning.verdict.passed_over[:1]):
+        lossy = shown[name]
+        goes_by_kept = lossy.missing is None or lossy.summary_tokens
+        flag = min_kept_flag(lossy.kept) if goes_by_kept else "--max-missing"
+        saving = f"reaches {times(lossy.to_baseline)}"
+        if break_even := _break_even(lossy):
+            saving += f", which {break_even_phrase(break_even)} would cancel"
+        yield f"{name} {saving}, but {_describe_drops(lossy)}. To accept that, give {flag}."
+
+
+def _break_even(arm: Score) -> BreakEven | None:
+    return BreakEven(arm.break_even, arm.break_even_steps or 0) if arm.break_even else None
 
 
 def _describe_drops(arm: Score) -> str:
+    if arm.summary_tokens:
+        return (
+            f"summarises older history into {whole(arm.summary_tokens)} tokens, keeping "
+            f"{percent(arm.kept)} of the text; nothing here shows how good a summary is"
+        )
     need = (
         "nothing here shows whether the agent needs the rest"
         if arm.missing is None
@@ -195,8 +216,8 @@ def _why_pick_failed(tuning: Tuning, pick: Score | None, best: Score | None) -> 
     """Return a clause that says why the pick did not hold up on the unseen seeds."""
     if pick is None:
         return "it has an error"
-    if pick.least_kept is not None and pick.least_kept < (tuning.loss_limits.min_kept or 0):
-        return f"it keeps as little as {percent(pick.least_kept)} of the text"
+    if pick.kept is not None and pick.kept < (tuning.loss_limits.min_kept or 0):
+        return f"it keeps only {percent(pick.kept)} of the text"
     if pick.barred:
         return "it loses or forgets something"
     if pick.dropped and best and not best.dropped and best.finished:

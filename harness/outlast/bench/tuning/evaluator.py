@@ -3,9 +3,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from outlast.bench.analysis.arithmetic import mean
 from outlast.bench.analysis.comparison import TIE, PairingKey, by_arm
-from outlast.bench.analysis.eligibility import LossLimits
+from outlast.bench.analysis.eligibility import LossLimits, kept_share
 from outlast.bench.analysis.summary import TrialResult
 from outlast.bench.analysis.verdict import Verdict, decide
 from outlast.bench.plugins.arm_spec import ArmSpec
@@ -76,6 +75,5 @@ class Evaluator:
         return complexity(self.specs[arm])
 
     def kept(self, arm: str) -> float | None:
-        """Return the share of the text that the arm kept, averaged over its trials."""
-        shares = (trial.summary.kept for trial in self.arms[arm].values())
-        return mean(share for share in shares if share is not None)
+        """Return the share of the text that the arm kept, as `outlast run` gives it."""
+        return kept_share(self.arms[arm])

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from outlast.bench.analysis.arithmetic import share, total
+from outlast.bench.analysis.break_even import break_even_against
 from outlast.bench.analysis.comparison import TIE, Ratio, cost_ratio, measure_for
-from outlast.bench.analysis.eligibility import dropped
+from outlast.bench.analysis.eligibility import dropped, summary_size
 from outlast.bench.tuning.candidates import BASELINE
 from outlast.bench.tuning.evaluator import Evaluator
 
@@ -24,16 +25,22 @@ class Score:
     breaks: float
     lost: float
     forgotten: float
+    summarised: float
+    summary_tokens: float
+    """The size of its summaries, or 0 if it is no summariser."""
     barred: bool
     """Whether the arm loses too much to win, however cheap it is."""
     missing: float | None
     dropped: list[str]
     kept: float | None
     least_kept: float | None
-    """The lowest share kept in any one trial, which is what --min-kept limits."""
+    """The lowest share kept in any one trial."""
     to_baseline: Ratio | None
     to_pick: Ratio | None
     """`to_baseline` and `to_pick` are ratios of cost, over the steps that both arms completed."""
+    break_even: float | None
+    """The share of further steps that would cancel a lossy saving on the baseline."""
+    break_even_steps: float | None
 
 
 def score(evaluator: Evaluator, arm: str, pick: str | None) -> Score:
@@ -44,6 +51,8 @@ def score(evaluator: Evaluator, arm: str, pick: str | None) -> Score:
     def per_repeat(figure: str) -> float:
         return float(sum(getattr(trial, figure) for trial in trials)) / repeats
 
+    to_baseline = _cost_versus(evaluator, arm, BASELINE)
+    break_even = break_even_against(evaluator.arms[arm], evaluator.arms[BASELINE], to_baseline)
     return Score(
         arm,
         finished=all(trial.status == "completed" for trial in trials),
@@ -53,7 +62,9 @@ def score(evaluator: Evaluator, arm: str, pick: str | None) -> Score:
         breaks=per_repeat("breaks"),
         lost=per_repeat("lost"),
         forgotten=per_repeat("forgotten"),
-        barred=evaluator.loss_limits.disqualifies(evaluator.arms[arm]),
+        summarised=per_repeat("summarised"),
+        summary_tokens=summary_size(evaluator.arms[arm]),
+        barred=bool(evaluator.loss_limits.objections(evaluator.arms[arm])),
         missing=share(
             sum(
                 trial.missing * trial.steps_completed
@@ -65,8 +76,10 @@ def score(evaluator: Evaluator, arm: str, pick: str | None) -> Score:
         dropped=dropped(evaluator.arms[arm]),
         kept=evaluator.kept(arm),
         least_kept=min((trial.kept for trial in trials if trial.kept is not None), default=None),
-        to_baseline=_cost_versus(evaluator, arm, BASELINE),
+        to_baseline=to_baseline,
         to_pick=_cost_versus(evaluator, arm, pick) if pick in evaluator.arms else None,
+        break_even=break_even.share if break_even else None,
+        break_even_steps=break_even.steps if break_even else None,
     )
 
 

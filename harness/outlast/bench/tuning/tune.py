@@ -101,13 +101,24 @@ def tune(settings: Settings, workloads: list[Workload], arms: Sequence[ArmSpec])
         failures=failures,
         pick=pick,
         lossless=lossless,
-        trade_offs=trade_offs(evaluator, pick, [lossless, *verdict.lossy[:1]]),
+        trade_offs=trade_offs(evaluator, pick, [lossless, *_best_set_aside(verdict)]),
         confirmation=confirmation,
     )
 
 
+def _best_set_aside(verdict: Verdict) -> list[str]:
+    """The arms that the report names because they would have won under other rules."""
+    choice = [verdict.outlasted, verdict.forgetful[0]] if verdict.outlasted else []
+    return [*verdict.lossy[:1], *verdict.passed_over[:1], *choice]
+
+
 def _lossless_arms(evaluator: Evaluator) -> list[str]:
     return [arm for arm, trials in evaluator.arms.items() if not dropped(trials)]
+
+
+def _qualified_arms(evaluator: Evaluator) -> list[str]:
+    limits = evaluator.loss_limits
+    return [arm for arm, trials in evaluator.arms.items() if not limits.objections(trials)]
 
 
 def _leaders(evaluator: Evaluator, variants: Mapping[str, Sequence[ArmSpec]]) -> list[str]:
@@ -118,7 +129,12 @@ def _leaders(evaluator: Evaluator, variants: Mapping[str, Sequence[ArmSpec]]) ->
     eligible_families = (
         [arm.name for arm in family if arm.name not in too_lossy] for family in variants.values()
     )
-    unranked = {evaluator.best([BASELINE, *family]) or BASELINE for family in eligible_families}
+    # An arm that dies alone may finish in a chain, so those that may not win do not hide it.
+    qualified = set(_qualified_arms(evaluator))
+    unranked = {
+        evaluator.best([BASELINE, *filter(qualified.__contains__, family)]) or BASELINE
+        for family in eligible_families
+    }
     ranked = []
     while best := evaluator.best(unranked - {BASELINE}):
         ranked.append(best)
@@ -140,7 +156,7 @@ def _play_chains(evaluator: Evaluator, leaders: Sequence[str]) -> None:
             if not any(link.name[0].isdigit() for link in links[1:]):
                 chains[chained(links)] = parts
         evaluator.play(chains)
-        best = evaluator.best(evaluator.arms)
+        best = evaluator.best(_qualified_arms(evaluator))
         growing = [parts for chain, parts in chains.items() if chain.name == best]
 
 
@@ -148,7 +164,9 @@ def _play_unseen_seeds(searched: Evaluator, pick: str) -> Evaluator:
     """Play the pick, the baseline and the runner-up on new seeds, and return their evaluator."""
     picked_parts = set(searched.specs[pick].parts)
     rivals = (arm for arm in searched.arms if not picked_parts <= set(searched.specs[arm].parts))
-    runner_up = searched.best(rivals) or BASELINE
+    # Among only three arms, a summariser that the search found too aggressive might not seem so.
+    passed_over = searched.verdict(searched.arms).passed_over
+    runner_up = searched.best(arm for arm in rivals if arm not in passed_over) or BASELINE
     repeats = max(CONFIRMING_SEEDS, searched.settings.repeats)
     arms = tuple(dict.fromkeys((BASELINE, pick, runner_up)))
     settings = replace(
