@@ -140,7 +140,7 @@ def test_min_kept_moves_the_pick_and_the_trade_offs_stay(tune, write):
 def test_an_arm_that_forgets_is_named_and_never_picked(tune):
     printed = tune(REREADS, "--context-limit", 1800, arms=["sliding-window"], format="markdown")
     assert "stopping early with prefix and accepting the losses of sliding-window" in printed.out
-    assert "It is exhausted before the end." in printed.out
+    assert "No pick" in printed.out and "Use:" not in printed.out
 
 
 def test_a_pick_that_only_suited_the_seed_is_reported(cli, tune, write):
