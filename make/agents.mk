@@ -2,6 +2,7 @@
 # that has nothing but loopback, which needs Linux.
 #   make test-agents [ARGS="-k cliff"]   install them all, and check them as arms
 #   make test-agents-quick               only the small ones, whose tests are marked `quick`
+#   make proxies                         print the proxies' rows of the league table
 
 AGENTS_QUICK := .agents/cliff.installed .agents/ai-sdk.installed
 AGENTS_PROXIES := .agents/cliff.installed .agents/headroom.installed .agents/toolrecall.installed
@@ -15,7 +16,7 @@ NPM_ai-sdk := ai@6.0.347
 
 ISOLATED := $(BIN)/python tests/real_programs/isolated.py
 
-.PHONY: test-agents test-agents-quick
+.PHONY: test-agents test-agents-quick proxies
 
 test-agents: .venv/installed $(AGENTS_ALL)
 	$(ISOLATED) $(BIN)/pytest -q tests/real_programs $(ARGS)
@@ -23,9 +24,14 @@ test-agents: .venv/installed $(AGENTS_ALL)
 test-agents-quick: .venv/installed $(AGENTS_QUICK)
 	$(ISOLATED) $(BIN)/pytest -q tests/real_programs -m quick $(ARGS)
 
+proxies: .venv/runnable $(AGENTS_PROXIES)
+	@$(ISOLATED) env PYTHONPATH=tests OUTLAST_CORPUS='$(OUTLAST_CORPUS)' \
+		$(BIN)/python -m benchmarks.league_proxies $(ARGS)
+
 $(AGENTS_PROXIES): .agents/%.installed:
-	$(PYTHON) -m venv .agents/$*
-	.agents/$*/bin/pip install --quiet --disable-pip-version-check $(PIP_$*)
+	@echo "Installing $* into .agents." >&2
+	@$(PYTHON) -m venv .agents/$*
+	@.agents/$*/bin/pip install --quiet --disable-pip-version-check $(PIP_$*) >&2
 	@touch $@
 
 .agents/ai-sdk.installed: .agents/%.installed:

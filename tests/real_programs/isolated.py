@@ -56,6 +56,8 @@ def run_isolated(command):
         for name in SYSTEM_TOOLS.split():
             if found := shutil.which(name, path=os.defpath):
                 (tools / name).symlink_to(found)
+        if node := shutil.which("node"):  # One that is installed in .agents/ comes first.
+            (tools / "node").symlink_to(node)
         # Each install under .agents/ keeps its commands in one of these two places.
         installed = [*sorted(AGENTS.glob("*/bin")), *sorted(AGENTS.glob("*/node_modules/.bin"))]
         environment = {
