@@ -21,6 +21,11 @@ class MaskObservations(Arm):
     search: ClassVar = {"keep": [3, 5, 10, 20], "every": [1, 5, 20]}
 
     def __call__(self, context: Context, env: Env) -> Context:
-        shown = [call for call in context.of(ToolCall) if call.text != STUB]
+        # What the agent has fetched again for this very call must reach it.
+        shown = [
+            call
+            for call in context.of(ToolCall)
+            if call.text != STUB and not (call.refetched and call.step == env.step)
+        ]
         surplus = len(shown) - self.keep
         return context.clear(shown[:surplus], STUB) if surplus >= self.every else context

@@ -9,7 +9,9 @@ GAP = "\n[…]\n"
 
 
 class TruncateOutputs(Arm):
-    """Caps each command's output as it arrives, keeping its head and its tail.
+    """Caps each tool output as it arrives, keeping its head and its tail.
+
+    An output that the agent fetches again comes whole, as it would be read in pieces.
 
     Cache: only appends, since an output is cut before it is ever sent.
     """
@@ -21,7 +23,8 @@ class TruncateOutputs(Arm):
 
     def __call__(self, context: Context, env: Env) -> Context:
         cap = env.share(self.max_tokens)
-        long = [out for out in context.of(Command) if out.intact and env.tokens(out) > cap]
+        new = [out for out in context.of(Command) if out.intact and not out.refetched]
+        long = [out for out in new if env.tokens(out) > cap]
         return context.swap({out: out.with_text(_cut(out.text, cap, env)) for out in long})
 
 

@@ -114,7 +114,7 @@ class Auditor:
             dropped_tokens=edit.dropped_tokens,
             rereads=edit.pasted_reads,
             changed=edit.changed,
-            lost=losses.lost(step, audit, prompt),
+            lost=losses.lost(step, audit, prompt, fetched_quotes=bool(quotes_missing)),
             missing=quotes_missing,
             dropped=losses.dropped,
             dropped_replies_early=losses.dropped_replies_early,

@@ -6,12 +6,13 @@ What a summary stands for is not lost.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 from outlast.bench.audit.audit import Audit
-from outlast.bench.audit.refetch import missing_files
+from outlast.bench.audit.refetch import missing_files, undelivered_quotes
 from outlast.bench.audit.summaries import SummaryTracker
-from outlast.bench.context.context import Context, Tool
+from outlast.bench.audit.tools import ScriptedTools
+from outlast.bench.context.context import Context
 from outlast.bench.context.items import (
     Command,
     FileEdit,
@@ -50,7 +51,7 @@ class LossTracker:
         self._summaries = summaries
         self._summaries_judged = 0
         self._count_tokens = count_tokens
-        self._scripted_tools: tuple[Tool, ...] = ()
+        self.tools = ScriptedTools()
         self._unseen: set[Item] = set()
         """The items that have arrived since the model was last called."""
         self._reasoning_kept_from = 0
@@ -59,7 +60,7 @@ class LossTracker:
 
     def expect(self, step: ScriptStep) -> None:
         """Take in what the script adds or removes before a step's call."""
-        self._scripted_tools += tuple(step.new_tools)
+        self.tools.expect(step.new_tools)
         self._unseen.update(step.arrives)
         if step.drops_reasoning:
             self._reasoning_kept_from = step.number
@@ -79,13 +80,19 @@ class LossTracker:
                 self.dropped_replies_early = True
         if uncovered or (altered and self._summaries.written > self._summaries_judged):
             self._judge_summaries({*altered, *uncovered}, audit, prompt)
-        tools = self._scripted_tools
-        if prompt.tools != tools and not all(_defines(prompt, tool) for tool in tools):
+        if self.tools.any_dropped(prompt):
             self._add_dropped(["tool definitions"])
 
-    def lost(self, step: ScriptStep, audit: Audit, prompt: Context) -> tuple[str, ...]:
-        """Return the names of what a step's call needs and its prompt lacks. Ask once a step."""
+    def lost(
+        self, step: ScriptStep, audit: Audit, prompt: Context, *, fetched_quotes: bool
+    ) -> tuple[str, ...]:
+        """Return the names of what a step's call needs and its prompt lacks. Ask once a step.
+
+        `fetched_quotes` says that a result which the step quotes had to be fetched again.
+        """
         lost = [f"file {needed.fresh.label}" for needed in missing_files(step, audit)]
+        if fetched_quotes and undelivered_quotes(step, audit):
+            lost.append("quoted result")
         if not audit.holds_system(prompt, step.system):
             lost.append("system prompt")
         for item in step.essentials:
@@ -96,10 +103,8 @@ class LossTracker:
                     lost.append("command output")
             elif not audit.holds(item):
                 lost.append("reminder" if isinstance(item, Reminder) else "user message")
-        if prompt.tools != self._scripted_tools:
-            removed = _names(self._scripted_tools) - _names(prompt.tools)
-            if any(name in removed for _, name, _ in step.output.calls):
-                lost.append("tool definition")
+        if self.tools.any_lost(step, prompt, audit):
+            lost.append("tool definition")
         self._unseen = set(step.results)
         return tuple(dict.fromkeys(lost))
 
@@ -174,16 +179,3 @@ def _survives(text: str, kind: str, audit: Audit) -> bool:
     if audit.has_text_anywhere(text.strip()):
         return True
     return kind == "arguments" and audit.has_text_anywhere(canonical(text))
-
-
-def _defines(prompt: Context, tool: Tool) -> bool:
-    """Return whether the prompt has the whole tool. An arm may add to its description."""
-    return any(
-        (sent.name, sent.parameters) == (tool.name, tool.parameters)
-        and tool.description in sent.description
-        for sent in prompt.tools
-    )
-
-
-def _names(tools: Iterable[Tool]) -> set[str]:
-    return {tool.name for tool in tools}

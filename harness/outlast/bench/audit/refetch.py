@@ -41,15 +41,32 @@ def missing_quotes(step: ScriptStep, audit: Audit) -> list[Quote]:
     return [quote for quote in step.uses if not is_held(quote)]
 
 
+def undelivered_quotes(step: ScriptStep, audit: Audit) -> list[Quote]:
+    """Return the quotes that the prompt still lacks after a re-fetch, which the arm cut again."""
+    return [
+        quote
+        for quote in missing_quotes(step, audit)
+        if not audit.has_text_anywhere(quote.source.text.strip())
+    ]
+
+
 def refetch_calls(
-    files: Sequence[NeededFile], quotes: Sequence[Quote], step: ScriptStep
+    files: Sequence[NeededFile],
+    quotes: Sequence[Quote],
+    step: ScriptStep,
+    tool_searches: Sequence[ToolCall] = (),
+    attempt: int = 1,
 ) -> list[ToolCall]:
-    """Return one batch of tool calls, with their results, that brings all of these back."""
+    """Return one batch of tool calls, with their results, that brings all of these back.
+
+    `attempt` numbers the step's batches from 1, so that their ids differ.
+    """
     calls: list[ToolCall] = [needed.fresh for needed in files]
     for quote in quotes:
         if not any(call.text == _text_of(source) for call in calls for source in quote.carriers):
             calls.append(_call_to_see_again(quote.source))
-    batch = f"{step.number}r"
+    calls += tool_searches
+    batch = f"{step.number}{'r' * attempt}"
     return [
         scripted(
             replace(

@@ -24,7 +24,7 @@ from outlast.bench.runner.channel import Channel
 from outlast.bench.runner.compactions import ScriptedCompactor
 from outlast.bench.runner.pings import Pinger
 from outlast.bench.runner.probes import send_probes
-from outlast.bench.scenario.steps import ScriptStep
+from outlast.bench.scenario.steps import Quote, ScriptStep
 from outlast.llm.endpoints.base import Answer
 from outlast.llm.prompt.messages import Message
 from outlast.llm.providers.dialect import DEFAULT_MODEL
@@ -58,11 +58,7 @@ class Conversation:
         self.channel.clock = now
         self._begin(step)
         edit = self._ask_arm()
-
-        quotes = missing_quotes(step, self._auditor.audit)
-        files = missing_files(step, self._auditor.audit)
-        if reads := refetch_calls(files, quotes, step):
-            edit = self._refetch(reads, edit)
+        edit, quotes = self._fetch_needs(step, edit)
 
         quotes_missing = bool(quotes) if self.plan.workload.has_uses else None
         audit = self._auditor.result(step, self.prompt, edit, quotes_missing=quotes_missing)
@@ -132,6 +128,27 @@ class Conversation:
         self._auditor.observe(self.channel.step, offered, self.prompt, fullness)
         return ArmEdit(dropped_tokens, changed=not is_untouched and self.prompt != offered)
 
+    def _fetch_needs(self, step: ScriptStep, edit: ArmEdit) -> tuple[ArmEdit, list[Quote]]:
+        """Fetch what the step lacks, and return the arm's edit with the quotes that were missing.
+
+        To make room, the arm may drop another result that the step quotes, which is then fetched
+        too. None is asked for twice: if it does not arrive, it is lost.
+        """
+        audit, tools = self._auditor.audit, self._auditor.losses.tools
+        fetched: list[Quote] = []
+        quotes = missing_quotes(step, audit)
+        attempt = 1
+        while quotes or attempt == 1:
+            searches = tools.searches(step, self.prompt, audit)
+            reads = refetch_calls(missing_files(step, audit), quotes, step, searches, attempt)
+            if not reads:
+                break
+            edit = self._refetch(reads, edit)
+            fetched += quotes
+            quotes = [quote for quote in missing_quotes(step, audit) if quote not in fetched]
+            attempt += 1
+        return edit, fetched
+
     def _refetch(self, reads: list[ToolCall], edit: ArmEdit) -> ArmEdit:
         """Fetch again what the step lacks, and ask the arm once more.
 
@@ -139,7 +156,7 @@ class Conversation:
         """
         if self.context.inline:
             # Without tool calls the results are pasted in, which takes no call of its own.
-            unreported_tokens, pasted_reads = edit.dropped_tokens, len(reads)
+            unreported_tokens, pasted_reads = edit.dropped_tokens, edit.pasted_reads + len(reads)
         else:
             reply = refetch_reply(reads, self.plan.workload.refetch_tokens)
             audit = AuditResult(dropped_tokens=edit.dropped_tokens, rereads=len(reads))
