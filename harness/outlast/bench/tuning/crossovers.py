@@ -120,13 +120,15 @@ def model_lines(sweep: Sweep) -> list[str]:
     if not compares_models(sweep):
         return []
     lines = []
+    alike: dict[tuple[str, str, str], list[CheapestPair]] = {}
     for pair in cheapest_pairs(sweep):
-        opening = f"With {assignments(pair.where)}, the" if pair.where else "The"
-        host = "" if pair.model == pair.provider else f" on {pair.provider}"
-        lines.append(
-            f"{opening} cheapest pair is {pair.model}{host} with {pair.arm}, "
-            f"at {dollars(pair.cost)}."
-        )
+        alike.setdefault((pair.model, pair.provider, pair.arm), []).append(pair)
+    for (model, provider, arm), pairs in alike.items():
+        where = {name: ",".join(pair.where[name] for pair in pairs) for name in pairs[0].where}
+        opening = f"With {assignments(where)}, the" if where else "The"
+        host = "" if model == provider else f" on {provider}"
+        cost = f", at {dollars(pairs[0].cost)}" if len(pairs) == 1 else ""
+        lines.append(f"{opening} cheapest pair is {model}{host} with {arm}{cost}.")
     lines = lines or ["No pair of model and arm finishes at a known price."]
     unpriced = [
         model_name(point)
@@ -150,7 +152,7 @@ def assignments(values: dict[str, str]) -> str:
 
 def _outcome(point: Point) -> tuple[str | None, bool]:
     """Return the point's winner, and whether even that arm runs out of context."""
-    return point.winner, point.winner is not None and point.arms[point.winner].exhausted
+    return point.winner, point.winner_runs_out
 
 
 def _stretches(line: Slice) -> Iterator[str]:

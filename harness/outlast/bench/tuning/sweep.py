@@ -63,6 +63,11 @@ class Point:
             (key for key, arm in self.arms.items() if arm.name == self.verdict.winner), None
         )
 
+    @property
+    def winner_runs_out(self) -> bool:
+        """Whether even the winner runs out of context."""
+        return self.winner is not None and self.arms[self.winner].exhausted
+
 
 @dataclass(frozen=True)
 class Sweep:

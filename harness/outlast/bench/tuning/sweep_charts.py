@@ -20,14 +20,18 @@ _RUNS_OUT = "runs out of context"
 _DASHES = ([1, 0], [9, 4], [6, 5], [4, 5], [2, 4], [1, 3])
 # Values that are closer than this share of the axis would run together, so all are spaced evenly.
 _LEAST_GAP = 0.04
+_GROUP_WIDTH = 0.5
 _ROW_HEIGHT = 32
-_CHART_HEIGHT = 300
+_CHART_HEIGHT = 380
 
 
 def sweep_chart(sweep: Sweep) -> tuple[str, Spec | None]:
     """Return the chart's caption and specification. There is none if no cost is known."""
     if len(sweep.axes) > 1:
-        return "The winner at each point", styled(_winner_map(sweep))
+        caption = "The winner at each point"
+        if any(point.winner_runs_out for point in sweep.points):
+            caption += ". At †, it too runs out of context"
+        return caption, styled(_winner_map(sweep))
     if not any(arm.cost is not None for point in sweep.points for arm in point.arms.values()):
         return "", None
     caption = f"Cost by {sweep.axes[0].name}, with the winner ringed"
@@ -39,12 +43,19 @@ def sweep_chart(sweep: Sweep) -> tuple[str, Spec | None]:
 def _cost_lines(sweep: Sweep) -> Spec:
     [axis] = sweep.axes
     positions = _positions(axis)
+    # Without lines, arms that cost the same would hide each other, so they stand side by side.
+    step = 0 if axis.numbers else _GROUP_WIDTH / len(sweep.arms)
+    middle = (len(sweep.arms) - 1) / 2
+    offsets = {key: (index - middle) * step for index, key in enumerate(sweep.arms)}
     rows = [
         {
-            "position": positions[point.values[axis.name]],
+            "position": positions[point.values[axis.name]] + offsets[key],
             "value": printable(point.values[axis.name]),
             "arm": printable(key),
+            "dashes": printable(key),
             "cost": arm.cost,
+            # A cost for only part of the work is no point of the arm's line.
+            "whole_cost": None if arm.exhausted else arm.cost,
             "ending": _RUNS_OUT if arm.exhausted else _FINISHES,
             "wins": key == point.winner,
         }
@@ -74,15 +85,20 @@ def _cost_lines(sweep: Sweep) -> Spec:
     }
     rings = {
         "transform": [{"filter": "datum.wins"}],
-        "mark": {"type": "point", "size": 260, "strokeWidth": 1.5, "color": "#1b1f24"},
-        "encoding": place,
+        "mark": {"type": "point", "size": 260, "strokeWidth": 2, "opacity": 1},
+        "encoding": {**place, "color": colour},
     }
     layers: list[Spec] = [rings, dots]
     # Values without an order, such as providers, have nothing between them to draw.
     if axis.numbers:
-        dashes = {"field": "arm", "legend": None, "scale": _scale(arms, _DASHES)}
-        lines = {"mark": "line", "encoding": {**place, "color": colour, "strokeDash": dashes}}
+        dashes = {"field": "dashes", "legend": None, "scale": _scale(arms, _DASHES)}
+        y = place["y"] | {"field": "whole_cost"}
+        lines = {
+            "mark": "line",
+            "encoding": {"x": x, "y": y, "color": colour, "strokeDash": dashes},
+        }
         layers = [_crossover_bands(sweep, positions, x), lines, *layers]
+    rows.sort(key=lambda row: bool(row["wins"]))  # The winner is drawn last, and so on top.
     return {"data": {"values": rows}, "layer": layers, "height": _CHART_HEIGHT}
 
 
@@ -125,6 +141,7 @@ def _position_encoding(axis: Axis, positions: dict[str, float]) -> Spec:
         "labelOverlap": "greedy" if axis.numbers else False,
         "labelAngle": 0 if axis.numbers else -30,
         "labelFlush": False,
+        "labelSeparation": 6,
     }
     scale = {"zero": False, "nice": False, "padding": 24}
     return number("position", title, axis=options, scale=scale)
@@ -139,7 +156,7 @@ def _winner_map(sweep: Sweep) -> Spec:
             "down": printable(point.values[down.name]),
             "winner": printable(point.winner or _NO_WINNER),
             "cost": _winning_cost(point),
-            "runs_out": bool(point.winner and point.arms[point.winner].exhausted),
+            "runs_out": point.winner_runs_out,
         }
         for point in sweep.points
     ]
