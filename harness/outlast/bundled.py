@@ -35,6 +35,7 @@ def providers() -> dict[str, Path]:
     }
 
 
-def templates() -> tuple[Path, Path]:
-    """Return the scenario and the arm that `outlast init` copies."""
-    return _PACKAGE / "templates/my-scenario.yaml", _PACKAGE / "templates/my_arm.py"
+def templates(kind: str = "python") -> list[Path]:
+    """Return the files that `outlast init` copies: a scenario, an arm, and any script of that."""
+    arm_files = ["my_arm.py"] if kind == "python" else [f"my-{kind}.yaml", f"my_{kind}.py"]
+    return [_PACKAGE / "templates" / name for name in ("my-scenario.yaml", *arm_files)]

@@ -34,6 +34,9 @@ INPUTS = {
     "json profile": b'{"model": "m", "context_limit": 8000}',
     "prices": b"my-model: {input: 1, output: 2}\n",
     "broken prices": b"my-model: {input: 1, output: 2\n",
+    "program file": b"kind: filter\ncommand: [node, filter.mjs]\n",
+    "broken program file": b'kind: proxy\ncommand: [squeeze, {{port}}\nenv: {A: "1"}\n',
+    "script": b"#!/bin/sh\ncat\n",
     "summary": b'{"prompt_tokens": 9, "prefix_hash": "a"}',
 }
 

@@ -117,8 +117,13 @@ _OPTIONS = {
     "arm": Flag(
         _parse_arm,
         "ARM",
-        "A strategy; repeatable. NAME, FILE.py[:NAME] or MODULE:NAME, then [:key=value,...]; "
-        "or A+B. `outlast list` has the names.",
+        "A strategy; repeatable. NAME, FILE.py[:NAME], MODULE:NAME or a program's FILE.yaml, "
+        "then [:key=value,...]; or A+B. `outlast list` has the names.",
+    ),
+    "init.kind": _choice(
+        "python|filter|proxy|agent",
+        "The arm to write: Python code, or a program in any language.",
+        default="python",
     ),
     "provider": Flag(
         expand_home, "PROVIDER", "Whose prices and cache rule: a bundled name or a file."
@@ -274,7 +279,12 @@ _ENDPOINT = {
         if_absent="2M when live, if a key is sent and no price is known",
     ),
     "retries": Flag(parse_count, "N", "Further attempts at a failed call.", default="6"),
-    "timeout": Flag(parse_seconds, "TIME", "For each attempt.", default="10m"),
+    "timeout": Flag(
+        parse_seconds,
+        "TIME",
+        "For each attempt, and at most for a filter or a proxy.",
+        default="10m",
+    ),
 }
 _TOLERANCES = {
     "cost_tolerance": Flag(

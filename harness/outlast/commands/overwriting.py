@@ -24,6 +24,7 @@ _STORED_FILES = (
     *("run.json", "usage.jsonl", "trials.jsonl", "trace.jsonl"),
     *("recording.json", "requests.jsonl", "responses.jsonl"),
 )
+_PROGRAM_SUFFIXES = (".js", ".mjs", ".cjs", ".ts", ".mts", ".sh", ".rb", ".go", ".rs", ".jq")
 # A report escapes control characters, while gzip and SQLite files start with them. The second
 # alternative is the start of a Zstandard file, decoded as text.
 _BINARY = re.compile("[\x00-\x06\x1f]|^\\(\ufffd/\ufffd")
@@ -60,6 +61,8 @@ def _kind_by_name(output: Path, input_paths: set[Path]) -> str | None:
             return "an input of other commands, as part of a run or a recording"
         if path.suffix.lower() == ".py" and _size(path):
             return "Python code, such as an arm"
+        if path.suffix.lower() in _PROGRAM_SUFFIXES and _size(path):
+            return "code, such as a filter"
     return None
 
 
@@ -84,6 +87,8 @@ def _kind_by_content(path: Path) -> str | None:
     text = content.decode(json.detect_encoding(content), "replace")
     if _BINARY.search(text):
         return "a compressed or binary file, such as a log"
+    if text.startswith("#!"):
+        return "code, such as a filter"
     lines = [line for line in text.split("\n") if line.strip()]
     data = parsed(text)
     if isinstance(data, dict) and "previous_call" in data:
@@ -118,11 +123,14 @@ def _kind_of_yaml(path: Path, text: str, lines: list[str]) -> str | None:
 
 def _kind_by_entries(data: Any) -> str | None:
     """Return the kind of file that has these top-level entries, if it is one to protect."""
+    from outlast.bench.external.program_file import ProgramFile
     from outlast.bench.scenario.schema import Scenario
     from outlast.llm.providers.profile import Provider
 
     if not (isinstance(data, dict) and data):
         return None
+    if {"kind", "command"} & set(data) and _has_mostly_keys_of(data, ProgramFile.model_fields):
+        return "a program file"
     if _has_mostly_keys_of(data, Provider.model_fields):
         return "a profile" if "turns" not in data else "a scenario"
     if isinstance(data.get("turns"), list) or _has_mostly_keys_of(data, Scenario.model_fields):
