@@ -1,4 +1,4 @@
-"""Serves the address that a filter or a proxy takes for its model.
+"""Serves the address that a filter, a proxy or an agent takes for its model.
 
 The server answers no model call itself. It hands each to the thread that plays the trial, where
 calls are charged and recorded, and sends back what that thread decides.
@@ -6,17 +6,19 @@ calls are charged and recorded, and sends back what that thread decides.
 
 import asyncio
 import json
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, InvalidStateError
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from outlast.io.read import limits
 from outlast.io.read.fields import Record
 from outlast.llm.prompt.messages import json_bytes
-from outlast.llm.protocols import anthropic_server, chat_server, responses_server
+from outlast.llm.protocols import anthropic_server, chat_server, gemini_server, responses_server
 from outlast.llm.protocols.request import APIS
 from outlast.llm.protocols.server_protocol import Completion, RequestRefused, ServerProtocol
 from outlast.llm.server.listening import in_background
@@ -25,7 +27,9 @@ PROTOCOLS: dict[str, ServerProtocol] = {
     "chat": chat_server,
     "anthropic": anthropic_server,
     "responses": responses_server,
+    "gemini": gemini_server,
 }
+_GEMINI_PATH = re.compile(r"/models/(?P<model>[^/]+):(?:(?P<stream>streamG)|g)enerateContent$")
 
 
 @dataclass
@@ -53,45 +57,58 @@ class ModelCall:
             events = b"".join(self.protocol.events(body, self.body))
             self._send(web.Response(body=events, content_type="text/event-stream"))
         else:
-            self._send(_json_response(body))
+            self._send(json_response(body))
 
     def refuse(self, refusal: RequestRefused) -> None:
-        self._send(_json_response(self.protocol.error(refusal), refusal.status))
+        self._send(json_response(self.protocol.error(refusal), refusal.status))
 
     def _send(self, response: web.Response) -> None:
         with suppress(InvalidStateError):  # The program has stopped waiting.
             self.response.set_result(response)
 
 
-def serving(model: str, hand_over: Callable[[ModelCall], None]) -> AbstractContextManager[str]:
-    """Serve the three APIs on loopback for the length of a block, which gets the address."""
+def serving(
+    model: str, hand_over: Callable[[ModelCall], None], routes: Iterable[web.RouteDef] = ()
+) -> AbstractContextManager[str]:
+    """Serve the APIs and any other `routes` on loopback, for a block that gets the address."""
 
     async def handle(request: web.Request) -> web.Response:
         if request.method != "POST":
             # Proxies probe their upstream in many ways, and any of them may pass.
-            return _json_response({"object": "list", "data": [{"id": model, "object": "model"}]})
-        try:
-            call = ModelCall(_api_at(request.path), await _read_body(request), request.headers)
-        except RequestRefused as refusal:
-            return _json_response(chat_server.error(refusal), refusal.status)
+            return json_response({"object": "list", "data": [{"id": model, "object": "model"}]})
+        api, path_fields = _api_at(request.path)
+        call = ModelCall(api, await read_body(request) | path_fields, request.headers)
         hand_over(call)
         return await asyncio.wrap_future(call.response)
 
-    app = web.Application(client_max_size=limits.REQUEST_BYTES)
-    app.router.add_route("*", "/{path:.*}", handle)
+    app = web.Application(client_max_size=limits.REQUEST_BYTES, middlewares=[_refusals_as_json])
+    app.add_routes([*routes, web.route("*", "/{path:.*}", handle)])
     return in_background(app)
 
 
-def _api_at(path: str) -> str:
-    """Return the API of a path. Only its end counts, since proxies differ in where /v1 goes."""
-    for name in PROTOCOLS:
-        if path.rstrip("/").endswith(APIS[name].PATH):
-            return name
-    routes = ", ".join(protocol.ROUTE for protocol in PROTOCOLS.values())
+@web.middleware
+async def _refusals_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except RequestRefused as refusal:
+        return json_response(chat_server.error(refusal), refusal.status)
+
+
+def _api_at(path: str) -> tuple[str, Record]:
+    """Return the API of a path, and the fields that Gemini has there and not in the body.
+
+    Only the path's end counts, since proxies differ in where /v1 goes.
+    """
+    if gemini := _GEMINI_PATH.search(path):
+        return "gemini", {"model": gemini["model"], "stream": bool(gemini["stream"])}
+    for name, api in APIS.items():
+        if path.rstrip("/").endswith(api.PATH):
+            return name, {}
+    routes = ", ".join(PROTOCOLS[name].ROUTE for name in APIS)
     raise RequestRefused(f"Outlast answers POST {routes}, and not {path}.", status=404)
 
 
-async def _read_body(request: web.Request) -> Record:
+async def read_body(request: web.Request) -> Record:
     try:
         body = json.loads(await request.read())
     except (ValueError, RecursionError, ConnectionError, web.RequestPayloadError) as error:
@@ -101,5 +118,5 @@ async def _read_body(request: web.Request) -> Record:
     return body
 
 
-def _json_response(body: Record, status: int = 200) -> web.Response:
+def json_response(body: Record, status: int = 200) -> web.Response:
     return web.Response(body=json_bytes(body), status=status, content_type="application/json")

@@ -99,9 +99,12 @@ class LLM:
 
     def answer(self, request: Request) -> Completion:
         """Return the model's completion for a request that came from a client or a program."""
-        limit = request.output_limit
-        allowance = limit if limit and limit < _LIBRARY_MAXIMUM else SUMMARY_TOKENS
-        return self._account.charge(request, allowance)
+        return self._account.charge(request, summary_allowance(request.output_limit))
+
+
+def summary_allowance(output_limit: int | None) -> int:
+    """Return how many tokens the model may write for an arm's call with this output limit."""
+    return output_limit if output_limit and output_limit < _LIBRARY_MAXIMUM else SUMMARY_TOKENS
 
 
 def _as_context(request: Request) -> Context:
