@@ -84,6 +84,10 @@ class TrialSummary(TrialFields):
     warnings: list[str]
     apart: dict[str, SideCalls]
 
+    agent_version: str | None = None
+    opening_tokens: int | None = None
+    scenario_opening_tokens: int | None = None
+
     @property
     def cut_short(self) -> bool:
         """Whether the trial stopped for a reason that says nothing of how long the arm lasts."""
@@ -118,6 +122,7 @@ def exhausting_call(trial: StoredTrial) -> CallRecord | None:
 
 def _summary(trial: StoredTrial, steps: Sequence[CompletedStep]) -> TrialSummary:
     start, end = trial.start, trial.end
+    agent = end.agent if end else None
     calls = charged(trial)
     scripted = [call for call in calls if call.purpose == "step"]
     status = end.status if end else "error"
@@ -188,6 +193,9 @@ def _summary(trial: StoredTrial, steps: Sequence[CompletedStep]) -> TrialSummary
         summariser_failed=bool(end and end.summariser_failed),
         warnings=list(end.warnings) if end else [],
         apart=_side_calls(trial),
+        agent_version=agent.version if agent else None,
+        opening_tokens=agent.opening_tokens if agent else None,
+        scenario_opening_tokens=agent.scenario_opening_tokens if agent else None,
     )
 
 

@@ -18,12 +18,13 @@ OWN = "own"
 UNPRICED = "own-unpriced"
 """The name that replaces `OWN` for logs whose models have no known prices."""
 
-Purpose = Literal["step", "reread", "summary", "ping", "compact", "probe"]
+Purpose = Literal["step", "reread", "summary", "ping", "compact", "probe", "side"]
 """Why a call was made.
 
 A `step` is a call of the script, and a `reread` fetches a dropped result again. A `summary` is any
 call that an arm makes, and a `ping` keeps the cache warm. A `compact` is a compaction that the
-script holds, and a `probe` tests what the model recalls.
+script holds, and a `probe` tests what the model recalls. A `side` call is any other that an
+agent makes, such as for a title.
 """
 APART: tuple[Purpose, ...] = ("compact", "probe")
 """The purposes of calls that are listed beside a trial's totals, not in them."""
@@ -202,6 +203,16 @@ class TrialStart(TrialRecord):
     """A hash of the arm's source, so that a resume notices a change."""
 
 
+class AgentInfo(StoredRecord):
+    """What a trial found out about the agent that was its arm."""
+
+    version: str | None = None
+    opening_tokens: int
+    """The agent's first prompt without the user's message: its system prompt, tools and notes."""
+    scenario_opening_tokens: int
+    """The scenario's system prompt and tools, with which other arms open."""
+
+
 class TrialEnd(TrialRecord):
     """A line of trials.jsonl. A trial without one was interrupted."""
 
@@ -215,6 +226,7 @@ class TrialEnd(TrialRecord):
     """The proven floor on cost in dollars, output included, for a completed `hindsight` trial."""
     read_prices: bool = False
     """Whether the arm looked at `env.prices`, and so might act otherwise at other prices."""
+    agent: AgentInfo | None = None
 
 
 class ScenarioInfo(StoredRecord):

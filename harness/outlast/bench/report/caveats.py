@@ -11,6 +11,8 @@ from outlast.io.write.formatting import listed
 
 _MAX_WARNINGS = 8
 _MAX_ARMS_NAMED = 3
+# An agent that uses the scenario's opening may word it differently by this many tokens.
+_SAME_OPENING = 50
 
 
 def caveats(comparisons: Sequence[ArmComparison], *, name_unchanged: bool = True) -> list[str]:
@@ -33,6 +35,7 @@ def caveats(comparisons: Sequence[ArmComparison], *, name_unchanged: bool = True
     if len(lines) > _MAX_WARNINGS:
         shown = _MAX_WARNINGS - 1
         lines[shown:] = [f"{len(lines) - shown} more warnings are in --format json."]
+    lines[:0] = _agent_lines(comparisons)
     if name_unchanged and (unchanged := arms_that_changed_nothing(comparisons)):
         lines.append(f"{listed(unchanged)} never changed anything here.")
     return lines
@@ -51,6 +54,24 @@ def arms_that_changed_nothing(comparisons: Sequence[ArmComparison]) -> list[str]
             for trial in filter(_had_a_chance, arm.played):
                 changed[arm.arm] = changed.get(arm.arm, False) or trial.changed
     return [arm for arm in changed if not changed[arm]]
+
+
+def _agent_lines(comparisons: Sequence[ArmComparison]) -> list[str]:
+    """Return a line for each agent, with its version and the size of its own opening prompt."""
+    lines: dict[tuple[str, str], str] = {}
+    for compared in comparisons:
+        where = f" ({compared.scenario})" if len(comparisons) > 1 else ""
+        for trial in (trial for arm in arm_totals(compared) for trial in arm.played):
+            own, scripted = trial.opening_tokens, trial.scenario_opening_tokens
+            facts = [f"Version {trial.agent_version}."] if trial.agent_version else []
+            if own is not None and scripted is not None and abs(own - scripted) > _SAME_OPENING:
+                facts.append(
+                    f"Its own system prompt and tools take {own:,} tokens of every call, and the "
+                    f"scenario's {scripted:,}. That difference is in its cost, and is no strategy."
+                )
+            if facts:
+                lines.setdefault((trial.arm, where), f"{trial.arm}{where}: {' '.join(facts)}")
+    return [*lines.values()]
 
 
 def _had_a_chance(trial: TrialSummary) -> bool:

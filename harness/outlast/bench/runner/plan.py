@@ -10,6 +10,7 @@ from importlib.metadata import version
 
 from outlast.bench.ledger.records import Manifest, ScenarioInfo, TrialStart
 from outlast.bench.plugins.arm_spec import ALIASES, DEFAULT_ARMS, LOG_ARMS, ArmSpec, resolve_arm
+from outlast.bench.runner.agent_refusals import check_playable
 from outlast.bench.runner.logged_models import (
     Models,
     group_names,
@@ -256,6 +257,8 @@ def _plan_trials(
         names = dict.fromkeys(settings.arms or workload.scenario.arms or defaults)
         place = "--arm" if settings.arms else f"{workload.arms_place}:"
         arms = [resolve(name, place) for name in names]
+        for arm in arms:
+            check_playable(arm, workload, settings)
         count += len(arms) * len(by_scenario[scenario]) * settings.repeats
         if count > limits.TRIALS:
             raise InputError(f"over the limit of {limits.TRIALS:,} trials. Lower --repeats.")

@@ -25,6 +25,7 @@ from outlast.parallel import run_on_threads
 
 if TYPE_CHECKING:
     from outlast.bench.hindsight.foresight import Foresight
+    from outlast.bench.runner.agents.player import AgentPlayer
 
 _SKIPPED_PAUSE = (
     "A pause in which the cache would have expired was skipped, so these are the figures without "
@@ -57,6 +58,7 @@ def play(plan: TrialPlan, resources: RunResources) -> TrialEnd:
         summariser_failed=trial.summariser_failed,
         bound=trial.foresight.bound() if trial.foresight and status == "completed" else None,
         read_prices=caller.prices_read,
+        agent=trial.agent.info if trial.agent else None,
     )
 
 
@@ -75,13 +77,16 @@ class _Trial:
         self._clock = 0.0
         self._conversations: dict[str, Conversation] = {}
         self._forgotten: dict[str, Forgotten] = {}
+        self.agent = _agent_player_for(caller, self.warnings)
+        """Plays the rounds in place of the conversations here, if the arm is an agent."""
 
     def play_script(self) -> tuple[TrialStatus, str | None]:
         """Play every round, and return the trial's status with the reason for an early end."""
         plan = self._plan
+        play_round = self.agent.play_round if self.agent else self._play_round
         try:
             for script_round in script_of(plan.workload, plan.script_seed, plan.settings.turns):
-                self._play_round(script_round)
+                play_round(script_round)
         except TrialEnded as ended:
             return ended.status, ended.message
         except ArmFailed as failure:
@@ -93,6 +98,8 @@ class _Trial:
         return "completed", None
 
     def close(self) -> None:
+        if self.agent:
+            self.agent.close()
         for conversation in self._conversations.values():
             conversation.close()
 
@@ -160,6 +167,15 @@ class _Trial:
         source = resources.replay_source
         if self._plan.live and not (source and source.has_more()):
             resources.stopping.wait(seconds)
+
+
+def _agent_player_for(caller: Caller, warnings: dict[str, None]) -> "AgentPlayer | None":
+    """Return the player of a trial whose arm is an agent. Its modules are slow to import."""
+    if not (program := caller.plan.arm.agent):
+        return None
+    from outlast.bench.runner.agents.player import AgentPlayer
+
+    return AgentPlayer(program, caller, warnings)
 
 
 def _foresight_for(plan: TrialPlan) -> "Foresight | None":

@@ -1,0 +1,154 @@
+"""Waits for the call that is a conversation's next step, and answers every other call meanwhile."""
+
+from collections.abc import Callable
+from itertools import count
+
+from outlast.bench.audit.auditor import NOT_AUDITED
+from outlast.bench.context.context import Context
+from outlast.bench.external.process import ProgramFailed
+from outlast.bench.external.program_file import fill
+from outlast.bench.ledger.records import Purpose
+from outlast.bench.runner.agents import events, side_replies
+from outlast.bench.runner.agents.channel import AgentChannel
+from outlast.bench.runner.agents.history import AuditedHistory
+from outlast.bench.runner.agents.recognition import AwaitedStep, CallRecogniser
+from outlast.bench.runner.agents.server import AgentCall
+from outlast.bench.runner.agents.session import AgentSession
+from outlast.io.read.fields import Record, as_dict, as_str, at, objects
+from outlast.io.write.terminal import printable
+from outlast.llm.prompt.messages import Message, Request
+
+# An agent that makes this many calls without a step is in a loop.
+_MOST_SIDE_CALLS = 50
+# An agent may answer a refusal by compacting, and gets this many tries at a prompt that fits.
+_MOST_REFUSALS = 4
+_SHOWN_CHARACTERS = 160
+_MARK_SIDE_CALLS = (
+    "If a call was taken for the wrong kind, set `summary_calls` or `side_calls` in its file"
+)
+
+
+class CallHandler:
+    """Takes the calls of an agent for one conversation. `note` is given each event to report."""
+
+    def __init__(
+        self,
+        session: AgentSession,
+        channel: AgentChannel,
+        history: AuditedHistory,
+        recogniser: CallRecogniser,
+        note: Callable[[str], None],
+    ) -> None:
+        self._session = session
+        self._channel = channel
+        self._history = history
+        self._recogniser = recogniser
+        self._note = note
+        self._side_numbers = count(1)
+        self._last_side_call: Request | None = None
+
+    def await_step(self, awaited: AwaitedStep) -> tuple[AgentCall, int]:
+        """Return the step's call and its size, once the agent sends one that fits the window."""
+        channel = self._channel
+        reply = channel.step.output
+        too_long: list[AgentCall] = []
+        self._last_side_call = None
+        try:
+            while len(too_long) < _MOST_REFUSALS and (call := self._next_step_call(awaited)):
+                tokens = channel.take(call)
+                if not self._refuse_if_too_long(call, tokens + channel.output_tokens(reply)):
+                    self._recogniser.note_step(call.request)
+                    self._note_unplayed_parameters(call.request)
+                    return call, tokens
+                too_long.append(call)
+        except ProgramFailed:
+            if not too_long:
+                raise
+        if too_long:
+            # The agent has not recovered. This call is recorded as not fitting, and ends the trial.
+            channel.take(too_long[-1])
+            channel.call("step", self._history.whole, reply, NOT_AUDITED)
+        raise self._unplaced("ended its turn without making the call for this step")
+
+    def await_end_of_turn(self, answered: AwaitedStep | None = None) -> None:
+        """Answer calls until the turn is over. `answered` is the step that gave its last reply."""
+        self._last_side_call = None
+        if call := self._next_step_call(answered):
+            self._last_side_call = call.request
+            raise self._unplaced("asked for this step again, so its last call was something else")
+
+    def _next_step_call(self, awaited: AwaitedStep | None) -> AgentCall | None:
+        """Answer side calls, and return the first call that is the step, or None if turn ends."""
+        for _ in range(_MOST_SIDE_CALLS):
+            waiting = self._session.next_call()
+            if waiting is None:
+                return None
+            if call := self._session.server.read(waiting):
+                kind = self._recogniser.kind_of(call.request, awaited)
+                if kind == "step":
+                    return call
+                self._answer_side_call(call, kind)
+        raise self._unplaced(f"made {_MOST_SIDE_CALLS} calls in a row, and none was this step")
+
+    def _answer_side_call(self, call: AgentCall, purpose: Purpose) -> None:
+        channel, file, request = self._channel, self._session.file, call.request
+        self._last_side_call = request
+        self._note_unplayed_parameters(request)
+        seed = (channel.plan.script_seed, channel.name, "side", next(self._side_numbers))
+        if purpose == "summary":
+            text = side_replies.summary_text(file, request, seed, channel.plan.limit)
+            written = fill(file.summary_format, {"summary": text})
+        else:
+            text = written = side_replies.short_text(request, seed)
+        tool = side_replies.forced_tool(request)
+        schema = as_dict(tool, "parameters") if tool else side_replies.wanted_json(request)
+        if schema is not None:
+            written = side_replies.json_for(schema, text)
+
+        tokens = channel.take(call) + max(1, channel.counter.text(written))
+        answer = channel.side_call(purpose, Context(), written)
+        if self._refuse_if_too_long(call, tokens):
+            return
+        if purpose == "summary":
+            self._recogniser.note_summary(request, text)
+            self._history.note_summary(request, text)
+        reply: Record = {"role": "assistant", "content": written}
+        if tool:
+            function = {"name": tool["name"], "arguments": written}
+            tool_call = {"id": f"side_{seed[-1]}", "type": "function", "function": function}
+            reply |= {"content": None, "tool_calls": [tool_call]}
+        self._session.server.answer(call, Message.of(reply), answer.usage)
+
+    def _refuse_if_too_long(self, call: AgentCall, tokens: int) -> bool:
+        window = self._channel.plan.limit_at(self._channel.step)
+        if tokens > window:
+            self._session.server.refuse_as_too_long(call, tokens, window)
+        return tokens > window
+
+    def _note_unplayed_parameters(self, request: Request) -> None:
+        if request.params.get("model", self._session.model) != self._session.model:
+            self._note(events.OTHER_MODEL)
+        asked = request.params.get("context_management")
+        edits = objects(at(asked, "edits") or asked)
+        if any("thinking" not in as_str(edit.get("type")) for edit in edits):
+            self._note(events.SERVER_EDITS)
+
+    def _unplaced(self, problem: str) -> ProgramFailed:
+        """Return the error for an agent whose calls do not follow the script, with its last one."""
+        if refusal := self._session.server.last_refusal:
+            return self._session.failure(
+                f'{problem}. A request of its own was refused: "{printable(refusal)}"',
+                "Correct that request",
+            )
+        if (request := self._last_side_call) is None:
+            return self._session.failure(
+                problem, "After a reply with tool calls, it must run them and call the model again"
+            )
+        last = request.messages[-1]
+        ending = printable(" ".join(last.text.split())[-_SHOWN_CHARACTERS:])
+        tools = len(request.tools.body) if request.tools else 0
+        shown = (
+            f"Its last call could not be placed: it had {len(request.messages)} messages and "
+            f'{tools} tools, and ended with the {last.role} message "{ending}"'
+        )
+        return self._session.failure(f"{problem}. {shown}", _MARK_SIDE_CALLS)

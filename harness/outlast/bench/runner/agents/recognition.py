@@ -1,0 +1,214 @@
+"""Tells the script's next step from an agent's other calls, such as summaries and titles.
+
+A call is the step only if two things hold. It goes on with the conversation: it brings the user's
+new message, the results of the model's last calls, or a summary that the model has just written.
+And nothing in it asks the model for something else.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from outlast.bench.context.context import Context
+from outlast.bench.external.program_file import ProgramFile
+from outlast.bench.runner.agents.sent_prompt import PromptReader
+from outlast.bench.runner.agents.side_replies import wanted_json
+from outlast.io.read.fields import at
+from outlast.llm.prompt.messages import SYSTEM_ROLES, Message, Request
+
+CallKind = Literal["step", "summary", "ping", "side"]
+
+_ASKS_FOR_SUMMARY = r"summar|compact|compress|condens|recap|hand-?off|checkpoint|snapshot"
+_ASKS = re.compile(rf"\b(?:(?P<summary>{_ASKS_FOR_SUMMARY})|title\b)", re.IGNORECASE)
+_TAGGED_REMINDER = re.compile(r"<(system-[\w-]+)>.*?</\1>", re.DOTALL)
+# This many characters from the start or the end of a text are enough to know it by.
+_EXCERPT = 40
+# A system prompt says what it is for within this many characters.
+_OPENING = 200
+# A call of unknown purpose that sends this many characters is taken to ask for a summary.
+_LONG_TRANSCRIPT = 8_000
+
+
+@dataclass(frozen=True)
+class AwaitedStep:
+    """What the next step's call will bring: a new message, or else the results of these calls."""
+
+    message: str | None = None
+    call_ids: frozenset[str] = frozenset()
+    results: tuple[str, ...] = ()
+
+
+class CallRecogniser:
+    """Sorts the calls of one conversation."""
+
+    def __init__(self, file: ProgramFile, reader: PromptReader) -> None:
+        self._file = file
+        self._reader = reader
+        self._steps_have_tools = False
+        self._last_step: Request | None = None
+        self._told_system = ""
+        """The scenario's system prompt, if the agent has been given it."""
+        self._summaries: list[str] = []
+        """An excerpt of each summary that the model has written."""
+        self._unused_summaries: list[str] = []
+        self._summary_instructions: set[str] = set()
+
+    def kind_of(self, request: Request, awaited: AwaitedStep | None) -> CallKind:
+        """Return what a call is for. With no step `awaited`, it cannot be a step."""
+        last_text = request.messages[-1].text
+        if request.output_limit == 1:
+            return "ping"
+        if self._file.summary_calls and re.search(self._file.summary_calls, last_text):
+            return "summary"
+        if self._file.side_calls and re.search(self._file.side_calls, last_text):
+            return "side"
+        added = self._added_text(request, awaited)
+        if asked := self._asked_for(request, awaited, added):
+            return asked
+        if awaited and self._goes_on(request, awaited) and self._is_like_a_step(request, added):
+            return "step"
+        is_long = sum(len(message.text) for message in request.messages) > _LONG_TRANSCRIPT
+        is_about_history = not request.tools or bool(added and self._forbids_tools(request))
+        return "summary" if is_long and is_about_history and not wanted_json(request) else "side"
+
+    def had_added_text(self, request: Request, awaited: AwaitedStep) -> bool:
+        """Return whether a step's call ended in words of the agent, and so may have been none."""
+        return bool(self._added_text(request, awaited))
+
+    def note_turn(self, told: Context, *, is_coding_agent: bool) -> None:
+        """Take in the system prompt and the tools that the scenario has for a new turn."""
+        self._told_system = "" if is_coding_agent else told.system
+        if self._last_step is None:
+            self._steps_have_tools = is_coding_agent or bool(told.tools)
+
+    def note_step(self, request: Request) -> None:
+        self._last_step = request
+        self._steps_have_tools = bool(request.tools)
+        self._unused_summaries = [
+            summary for summary in self._unused_summaries if not _has(request.messages, summary)
+        ]
+
+    def note_summary(self, request: Request, summary: str) -> None:
+        """Remember a summary and the words that asked for it, to know both again."""
+        self._summaries.append(_first_words(summary))
+        self._unused_summaries.append(self._summaries[-1])
+        self._summary_instructions.add(request.messages[-1].parts[-1][0])
+
+    def _asked_for(
+        self, request: Request, awaited: AwaitedStep | None, added: str
+    ) -> Literal["summary", "side"] | None:
+        """Return what the call's own words ask for, if that is a summary or a title."""
+        last_message = request.messages[-1]
+        if added and last_message.parts[-1][0] in self._summary_instructions:
+            return "summary"
+        if request.tools:
+            # The notes that follow a compaction speak of the summary without asking for one.
+            follows_summary = self._has_unused_summary(request)
+            texts = [] if follows_summary else [added]
+            if self._last_step and not follows_summary:
+                texts.append(self._other_system(request)[:_OPENING])
+        else:
+            is_quoted = last_message.role != "tool" and not self._holds_summary(last_message.text)
+            message = awaited.message if awaited and awaited.message else ""
+            around_message = last_message.text.replace(message.strip(), "") if is_quoted else ""
+            texts = [self._other_system(request), added, around_message]
+        for text in texts:
+            match = _ASKS.search(text)
+            # There is nothing to summarise before the first step.
+            if match and (self._last_step or not match["summary"]):
+                return "summary" if match["summary"] else "side"
+        return None
+
+    def _added_text(self, request: Request, awaited: AwaitedStep | None) -> str:
+        """Return what the agent has put after the last text of the script or of the model."""
+        message = awaited.message.strip() if awaited and awaited.message else ""
+        added: list[str] = []
+        for sent in _since_last_reply(request):
+            for text, _ in sent.parts:
+                if sent.role == "tool":
+                    added = []
+                elif message and _quotes(text, message):
+                    _, ending, rest = text.rpartition(_last_words(message))
+                    added = [rest] if ending else []
+                elif self._holds_summary(text) and request.tools:
+                    added = []
+                else:
+                    # A long system message lists skills and such, which may well mention summaries.
+                    added.append(text[:_OPENING] if sent.role in SYSTEM_ROLES else text)
+        return _TAGGED_REMINDER.sub("", "\n".join(added)).strip()
+
+    def _goes_on(self, request: Request, awaited: AwaitedStep) -> bool:
+        """Return whether the call brings what the step awaits, or a summary in its place."""
+        if self._has_unused_summary(request):
+            return True
+        recent = _since_last_reply(request)
+        if awaited.message is not None:
+            return any(_quotes(sent.text, awaited.message) for sent in recent)
+        calls = (call for sent in request.messages for call in sent.calls)
+        if any(self._reader.scripted_id(*call) in awaited.call_ids for call in calls):
+            return True
+        # Some agents write their whole history into one message.
+        return any(_quotes(sent.text, result) for sent in recent for result in awaited.results)
+
+    def _is_like_a_step(self, request: Request, added: str) -> bool:
+        """Return whether the call is made in the way that this agent's steps are."""
+        if wanted_json(request):
+            return False
+        if self._steps_have_tools and not request.tools:
+            has_usual_system = not self._other_system(request)
+            return has_usual_system and not added
+        if not (added and self._last_step):
+            return True
+        changed = ("model", "stream", "max_tokens", "max_completion_tokens")
+        before, now = self._last_step.params, request.params
+        # After a compaction, an agent that fits its output limit to the window has another limit.
+        is_made_alike = all(before.get(name) == now.get(name) for name in changed)
+        is_usual = is_made_alike or self._has_unused_summary(request)
+        return is_usual and not self._forbids_tools(request)
+
+    def _other_system(self, request: Request) -> str:
+        """Return the call's system prompt, unless it is the one that steps have."""
+        system = _system_of(request)
+        usual = [self._told_system, _system_of(self._last_step) if self._last_step else ""]
+        is_usual = any(text and _first_words(text) in system for text in usual)
+        return "" if is_usual or self._holds_summary(system) else system
+
+    def _holds_summary(self, text: str) -> bool:
+        return any(summary in text for summary in self._summaries)
+
+    def _has_unused_summary(self, request: Request) -> bool:
+        return any(_has(request.messages, summary) for summary in self._unused_summaries)
+
+    @staticmethod
+    def _forbids_tools(request: Request) -> bool:
+        choice = request.params.get("tool_choice")
+        return "none" in (choice, at(choice, "type")) or at(choice, "mode") == "NONE"
+
+
+def _since_last_reply(request: Request) -> Sequence[Message]:
+    """Return the messages after the model's last one, or else all but the system prompt."""
+    messages = request.messages
+    replies = [index for index, message in enumerate(messages) if message.role == "assistant"]
+    return messages[replies[-1] + 1 if replies else request.system_length :]
+
+
+def _system_of(request: Request) -> str:
+    return "\n".join(message.text for message in request.messages[: request.system_length])
+
+
+def _has(messages: Sequence[Message], excerpt: str) -> bool:
+    return any(excerpt in message.text for message in messages)
+
+
+def _quotes(sent: str, text: str) -> bool:
+    """Return whether `sent` has the start or the end of a text, which the agent may have cut."""
+    return bool(text.strip()) and (_first_words(text) in sent or _last_words(text) in sent)
+
+
+def _first_words(text: str) -> str:
+    return text.strip().partition("\n")[0][:_EXCERPT].strip()
+
+
+def _last_words(text: str) -> str:
+    return text.strip().rpartition("\n")[2][-_EXCERPT:].strip()
