@@ -318,6 +318,85 @@ def otel(session=SESSION):
     ]
 
 
+def flattened(value, prefix):
+    """Attributes with dotted names, as OpenInference writes them."""
+    if not isinstance(value, dict | list):
+        return {prefix: value}
+    entries = value.items() if isinstance(value, dict) else enumerate(value)
+    return {k: v for key, inner in entries for k, v in flattened(inner, f"{prefix}.{key}").items()}
+
+
+def openinference_calls(session=SESSION):
+    """The nested `llm` attributes of each call."""
+
+    def wrapped(message):
+        calls = [{"tool_call": made} for made in message.get("tool_calls", ())]
+        return {"message": message | {"tool_calls": calls}}
+
+    for call, (history, reply, _) in zip(session, _exchanges(session), strict=True):
+        counts = {"prompt": call.prompt, "completion": call.output}
+        yield {
+            "model_name": "m",
+            "token_count": counts | {"prompt_details": {"cache_read": call.cached}},
+            "input_messages": [*map(wrapped, history)],
+            "output_messages": [wrapped(reply)],
+        }
+
+
+def openinference(session=SESSION):
+    return [
+        {
+            "context": {"trace_id": "t", "span_id": f"s{call.at}"},
+            "start_time": iso(call.at),
+            "attributes": {"openinference.span.kind": "LLM", **flattened(llm, "llm")},
+        }
+        for call, llm in zip(session, openinference_calls(session), strict=True)
+    ]
+
+
+def langfuse(session=SESSION):
+    observations = [
+        {
+            "id": f"g{call.at}",
+            "traceId": "t",
+            "type": "GENERATION",
+            "startTime": iso(call.at),
+            "model": "m",
+            "usageDetails": {
+                "input": call.prompt - call.cached,
+                "input_cache_read": call.cached,
+                "output": call.output,
+            },
+            "input": json.dumps(history),
+            "output": json.dumps(reply),
+        }
+        for call, (history, reply, _) in zip(session, _exchanges(session), strict=True)
+    ]
+    return {"trace": {"id": "t", "sessionId": None}, "observations": observations}
+
+
+def cline(session=SESSION):
+    messages = []
+    for n, call in enumerate(session):
+        said = {"type": "text", "text": call.user}
+        result = {"type": "tool_result", "tool_use_id": f"t{n - 1}"}
+        given = said if call.user else result | {"content": session[n - 1].result}
+        messages.append({"role": "user", "content": [given], "ts": (START + call.at) * 1000})
+        made = [tool_use(f"t{n}", "bash", command=call.command)] * bool(call.command)
+        names = ("inputTokens", "cacheReadTokens", "outputTokens")
+        messages.append(
+            {
+                "id": f"m{n}",
+                "role": "assistant",
+                "content": [{"type": "text", "text": call.text}, *made],
+                "ts": (START + call.at + 2) * 1000,
+                "modelInfo": {"id": "m"},
+                "metrics": dict(zip(names, (call.prompt, call.cached, call.output), strict=True)),
+            }
+        )
+    return {"version": 1, "sessionId": "s", "messages": messages}
+
+
 WRITERS = {
     "claude-code": claude_code,
     "codex": codex,
@@ -330,6 +409,9 @@ WRITERS = {
     "gemini-cli": gemini_cli,
     "qwen-code": qwen_code,
     "otel": otel,
+    "openinference": openinference,
+    "langfuse": langfuse,
+    "cline": cline,
 }
 
 

@@ -57,7 +57,7 @@ def explain(
         if failures:
             causes = ", ".join(dict.fromkeys(finding.cause for finding in failures))
             log_error(
-                f"--fail-on: {causes}, first at request {failures[0].request} "
+                f"--fail-on: {causes}, first at request {failures[0].request + 1} "
                 f"({len(failures)} in all). If a cause is intended, name it with --allow."
             )
         return CheckFailed.exit_code if failures else 0

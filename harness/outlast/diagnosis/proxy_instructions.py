@@ -63,7 +63,8 @@ def _start_commands(base_url: str, upstream: str, vendor: _Vendor | None) -> dic
     opencode_config = compact_json({"provider": {name: {"options": {"baseURL": opencode_url}}}})
     codex_config = f'model_providers.o={{name="o",base_url="{base_url}",env_key="OPENAI_API_KEY"}}'
     return {
-        "claude-code": f"ANTHROPIC_BASE_URL={claude_url} claude",
+        # Behind a base URL of another host, Claude Code would send every deferred tool in full.
+        "claude-code": f"ANTHROPIC_BASE_URL={claude_url} ENABLE_TOOL_SEARCH=true claude",
         "codex": f"codex -c model_provider=o -c {shlex.quote(codex_config)}",
         "gemini-cli": f"GOOGLE_GEMINI_BASE_URL={root} gemini",
         "opencode": f"OPENCODE_CONFIG_CONTENT={shlex.quote(opencode_config)} opencode",

@@ -106,3 +106,21 @@ def test_what_the_server_cleared_at_the_clients_wish_is_no_miss():
         answered(request(4), 2900, 900, context_management=edits),
     ]
     assert found(trace) == [(1, "result-pruned")]
+
+
+SCHEMAS = {
+    "chat": lambda s: {"response_format": {"type": "json_schema", "json_schema": {"schema": s}}},
+    "responses": lambda s: {"text": {"format": {"type": "json_schema", "schema": s}}},
+    "anthropic": lambda s: {"output_config": {"format": {"type": "json_schema", "schema": s}}},
+    "gemini": lambda s: {"generationConfig": {"responseJsonSchema": s}},
+}
+
+
+@pytest.mark.parametrize("api", SCHEMAS)
+def test_a_changed_output_schema_is_a_break_unless_the_cache_held(api):
+    history = [system(RULES), user("Judge this."), said("Fine."), user("And this.")]
+    first = chat(*history[:2], **SCHEMAS[api]({"required": ["answer"]}))
+    second = chat(*history, **SCHEMAS[api]({"required": ["verdict"]}))
+    assert found([first, second]) == [(1, "output-schema-changed")]
+    assert found([used(first, 3_000, 0), used(second, 3_020, 0)]) == [(1, "output-schema-changed")]
+    assert found([used(first, 3_000, 0), used(second, 3_020, 2_992)]) == []

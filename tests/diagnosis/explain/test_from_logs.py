@@ -31,7 +31,7 @@ STORIES = [
     ("model-changed", lambda log: log.user().miss(model="claude-sonnet-4-5")),
     ("tools-changed", lambda log: log.user().miss(**reason("tools_changed"))),
     ("history-changed", lambda log: log.user().miss(**reason("messages_changed"))),
-    ("history-changed", lambda log: log.add("system", subtype="microcompact_boundary").miss()),
+    ("result-pruned", lambda log: log.add("system", subtype="microcompact_boundary").miss()),
     ("system-changed", lambda log: after_a_change(log, system="Be kind.")),
     ("tools-changed", lambda log: after_a_change(log, tools=("Read", "Bash"))),
     ("parameters-changed", lambda log: after_a_change(log, effort="high")),
@@ -165,3 +165,31 @@ def test_on_public_logs_half_of_the_dollars_lost_have_a_cause(corpus):
     index = json.loads((corpus / "corpus" / "index.json").read_text())
     assert found.logs == len(index)
     assert found.explained_share >= 0.5
+
+
+def test_an_end_that_the_next_call_caches_is_no_stuck_marker():
+    log = ClaudeCode().user().reply(30_000, 500, fresh=3_000)
+    assert explain(log.user().reply(30_500, 4_000).saved()).findings == []
+
+
+def test_a_marker_that_stays_behind_is_stuck():
+    log = ClaudeCode().user().reply(30_000, 500, fresh=3_000)
+    [found] = explain(log.user().reply(30_500, 100, fresh=4_000).saved()).findings
+    assert (found.cause, found.reread_tokens) == ("marker-stuck", 3_000)
+
+
+@pytest.mark.parametrize("pause", [10, 400])
+@pytest.mark.parametrize("name", ["unavailable", "system_changed", "a_new_reason"])
+def test_the_apis_own_reason_is_given(name, pause):
+    [found] = explain(ClaudeCode().user(pause=pause).miss(**reason(name)).saved()).findings
+    assert found.detail.count(f"cache_miss_reason is {name}") == 1
+
+
+def test_people_read_requests_counted_from_one_and_one_figure_for_the_loss(cli):
+    path = ClaudeCode().user(pause=400).miss().saved()
+    printed = cli("explain", path, "--fail-on", "miss")
+    assert "Request 3: miss, expiry, 7 min after request 2" in printed.out
+    assert "first at request 3" in printed.err
+    assert "$0.086" in printed.out and "$0.093" not in printed.out
+    [miss] = outlast.explain(path)["misses"]
+    assert (miss["request"], miss["previous"]) == (2, 1)

@@ -106,7 +106,7 @@ def test_a_folder_gives_each_log_once(write, logged):
         write("all/s.yaml", "turns:\n  - {user: a, reply: b}"),
         save("all/s.json", {"turns": []}),
     ]
-    assert [Path(each.source) for each in load_workloads(["all"])] == wanted
+    assert [Path(each.source) for each in load_workloads(["all"])] == [Path("all/s.yaml"), *wanted]
     assert not any(map(is_log, scenarios))
     printed = logged()
     assert "empty.jsonl: this claude-code log holds no model call" in printed

@@ -15,7 +15,7 @@ from support.logs import SESSION, WRITERS, save
 from support.spoiling import spoiled
 
 BILLED = [name for name in WRITERS if name != "openai-messages"]
-BY_LINE = ["claude-code", "codex", "pi", "gemini-cli", "qwen-code", "otel"]
+BY_LINE = ["claude-code", "codex", "pi", "gemini-cli", "qwen-code", "otel", "openinference"]
 INPUT, CACHED, OUTPUT = 2, 0.5, 8
 few = settings(max_examples=10)
 

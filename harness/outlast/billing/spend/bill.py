@@ -94,6 +94,8 @@ class Bill:
     undated: int = 0
     """The number of calls left out because a period was asked for and they have no time."""
     without_usage: int = 0
+    from_totals: int = 0
+    """The number of calls whose usage is a share of a session's total."""
     unlogged_tokens: int = 0
     """Prompt tokens in the agents' own totals that no logged call accounts for."""
     skipped: list[SkippedFile] = field(default_factory=list)
@@ -192,6 +194,8 @@ def _add_caveats(bill: Bill, log: Log, charges: list[Charge], book: PriceBook) -
             bill.recorded[_model_name(call.model, call.tier)] += 1
         if call.priced_tier or book.premium(call.model, "", call.region) > 1:
             _add_premiums(bill, charge, book)
+    if log.has_only_totals:
+        bill.from_totals += len(charges)
     # The agent's own cost already covers the calls that it does not log.
     if not uses_logged_cost:
         bill.unlogged_tokens += log.unlogged_tokens

@@ -123,6 +123,12 @@ def caveats(bill: Bill) -> Iterator[str]:
         )
     if guessed := total.estimated_output_calls:
         yield f"Output is estimated from the text in {plural(guessed, 'call')} with no true count."
+    if bill.from_totals:
+        yield (
+            f"For {plural(bill.from_totals, 'call')}, the log has only a session's totals. It "
+            "cannot show cache misses or what the input held, so all that was not cached counts as "
+            "new content."
+        )
     for name, dollars in bill.premiums.items():
         what = "regional endpoints" if name == REGIONAL else f"the {name} tier"
         doubt = ", which was asked for. The logs do not say whether it was served"

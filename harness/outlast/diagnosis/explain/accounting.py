@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from outlast.diagnosis.explain.causes.catalogue import ADVICE, Cause
+from outlast.diagnosis.explain.causes.change import OUTPUT_SCHEMA
 from outlast.diagnosis.explain.findings import timestamp
 from outlast.diagnosis.explain.markers import RequestMarkers, read_markers
 from outlast.io.read.fields import as_str, at
@@ -21,6 +22,19 @@ from outlast.llm.traffic.exchange import Exchange
 SHORTEST_LIFETIME = 300
 """Seconds. Where a profile states no lifetime, a miss after a longer pause is taken for expiry."""
 _REQUESTED_LIFETIMES = {"in_memory": SHORTEST_LIFETIME, "1h": HOUR, "12h": 12 * HOUR}
+_GEMINI_SCHEMAS = (
+    "responseSchema",
+    "responseJsonSchema",
+    "response_schema",
+    "response_json_schema",
+)
+_SCHEMA_PATHS = (
+    "response_format.json_schema",
+    "text.format.schema",
+    "output_format",
+    "outputConfig.textFormat",
+    *(f"{holder}{name}" for holder in ("generationConfig.", "") for name in _GEMINI_SCHEMAS),
+)
 
 
 class RequestProvider(NamedTuple):
@@ -92,7 +106,11 @@ class PricedRequest:
         choice = params.get("tool_choice")
         is_default = choice in (None, "auto", {"type": "auto"}, {"mode": "AUTO"})
         speed = "fast" if params.get("speed") == "fast" else None
-        return ("tool_choice", "auto" if is_default else choice), ("speed", speed)
+        return (
+            (OUTPUT_SCHEMA, _output_schema(dict(params))),
+            ("tool_choice", "auto" if is_default else choice),
+            ("speed", speed),
+        )
 
     @cached_property
     def expected_hit(self) -> int:
@@ -221,3 +239,8 @@ class PricedRequest:
         if self.profile.inferred and "ttl" in self.rule.assumed:
             ttl = ttl and min(ttl, SHORTEST_LIFETIME)
         return _REQUESTED_LIFETIMES.get(as_str(requested), ttl)
+
+
+def _output_schema(params: dict[str, Any]) -> Any:
+    """Returns the schema that a request of any API gives for its reply, or None."""
+    return next(filter(None, (at(params, path) for path in _SCHEMA_PATHS)), None)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from outlast.diagnosis.explain.accounting import PricedRequest
 from outlast.diagnosis.explain.causes.catalogue import Cause
-from outlast.diagnosis.explain.causes.change import Change, of_params
+from outlast.diagnosis.explain.causes.change import OUTPUT_SCHEMA, Change, of_params
 from outlast.diagnosis.explain.differences import LayeredDifference, differences
 from outlast.diagnosis.explain.findings import Break
 from outlast.diagnosis.explain.shortfalls import expiry_beside_break, falls_short, marker_limit
@@ -92,12 +92,14 @@ def _lost_tools_and_system(call: PricedRequest) -> bool:
 def _settings_breaks(call: PricedRequest) -> Iterator[Break]:
     """Yield the break caused by a changed setting, or by the server's own edit of the history.
 
-    Anthropic documents that these settings break its cache. Elsewhere only the usage can show it.
+    Anthropic documents that these settings break its cache. Elsewhere only the usage can show it,
+    except for an output schema, which providers write into the prompt.
     """
     old, new = dict(call.warm.settings), dict(call.settings)
     documented = call.provider.quirks.cache_control
     lost = falls_short(call, marker_limit(call)) and (documented or not call.expired)
-    if old != new and (documented if call.cached is None else lost):
+    predicted = documented or old.get(OUTPUT_SCHEMA) != new.get(OUTPUT_SCHEMA)
+    if old != new and (predicted if call.cached is None else lost):
         yield _break_outside_messages(call, of_params(old, new), "params")
     elif lost and not call.expired and (edit := call.exchange.response.served.edit):
         change = Change(_SERVER_EDITS[edit], NOTHING, f"the server's own {edit}")

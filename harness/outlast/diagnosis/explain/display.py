@@ -1,4 +1,7 @@
-"""Formats the results of `explain` as the paragraphs and tables of its report."""
+"""Formats the results of `explain` as the paragraphs and tables of its report.
+
+The report counts requests from 1, as an editor counts lines. The findings count them from 0.
+"""
 
 import re
 import unicodedata
@@ -90,9 +93,8 @@ def finding_lines(finding: Finding, *, advise: bool) -> list[str]:
         ]
     elif isinstance(finding, Miss):
         idle = finding.idle_seconds
-        pause = (
-            "" if idle is None else f", {_format_duration(idle)} after request {finding.previous}"
-        )
+        previous = (finding.previous or 0) + 1
+        pause = "" if idle is None else f", {_format_duration(idle)} after request {previous}"
         lines = [f"{head}{pause}", f"  {whole(finding.cached_tokens)} of {size} cached; {loss}"]
     else:
         lines = [head]
@@ -121,7 +123,9 @@ def explanation_blocks(explanation: Explanation, *, every: bool = False) -> Iter
         yield Preformatted(how_to_record(agent, family), caption)
     if explanation.keys is not None:
         yield Heading("Prefix hashes: the parameters, then with the tools, then with each message")
-        yield Lines([f"{index}: {' '.join(keys)}" for index, keys in enumerate(explanation.keys)])
+        yield Lines(
+            [f"{index}: {' '.join(keys)}" for index, keys in enumerate(explanation.keys, 1)]
+        )
 
 
 def _is_predicted(finding: Finding) -> bool:
@@ -130,7 +134,7 @@ def _is_predicted(finding: Finding) -> bool:
 
 def _request_label(finding: Finding) -> str:
     call = f" ({finding.trial}, call {finding.call})" if finding.trial else ""
-    return f"Request {finding.request}{call}"
+    return f"Request {finding.request + 1}{call}"
 
 
 def _cost_lines(explanation: Explanation) -> Iterator[str]:
@@ -194,8 +198,9 @@ def _cache_lines(explanation: Explanation) -> Iterator[str]:
     )
     if explanation.logs and explanation.explained_share is not None:
         yield f"A cause is known for {percent(explanation.explained_share)} of the dollars lost."
+    has_expired = any(miss.cause == Cause.EXPIRY for miss in explanation.misses)
     unexplained = explanation.requests > explanation.conversations and not (
-        explanation.breaks or explanation.warnings
+        explanation.breaks or explanation.warnings or has_expired
     )
     if explanation.uncached_share == 1 and unexplained:
         yield (
@@ -216,10 +221,7 @@ def _causes_table(explanation: Explanation) -> Table:
         for total in explanation.causes
     ]
     notes = ["Cost is what the re-read tokens cost above cached ones."]
-    if explanation.rewritten_cost:
-        full = dollars(explanation.rewritten_cost)
-        notes.append(f"At full price, and with each small shortfall, `spend` makes that {full}.")
-    elif not explanation.logs:
+    if not explanation.logs:
         notes[0] += f" The cache rule is that of {explanation.provider}."
     if any(map(_is_predicted, explanation.findings)):
         notes.append("Where usage is missing, tokens and cost are predicted by the simulator.")
@@ -255,7 +257,7 @@ def _costliest_findings(explanation: Explanation) -> Iterator[Block]:
 
 
 def _repeats_line(rest: list[Finding], logs: int) -> str:
-    numbers = listed([str(finding.request) for finding in rest], _NUMBERS_SHOWN)
+    numbers = listed([str(finding.request + 1) for finding in rest], _NUMBERS_SHOWN)
     places = f"requests {numbers}" if len(rest) > 1 else f"request {numbers}"
     if logs > 1:
         log_count = len({finding.log for finding in rest})

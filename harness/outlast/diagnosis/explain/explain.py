@@ -1,6 +1,7 @@
 """Finds, names and prices each cache break and miss in a trace."""
 
 from collections.abc import Callable, Hashable, Iterable
+from functools import partial
 from itertools import accumulate
 from os import PathLike
 from pathlib import Path
@@ -62,11 +63,7 @@ def _explain(
     if path is None or holds_logs(path):
         if keys:
             raise InputError(f"--keys: {path or 'a log'} holds no requests to hash. Leave it out.")
-        return explain_logs(
-            path,
-            profiles,
-            lambda trace_path: _explain_exchanges(read_exchanges(trace_path), profiles.terms),
-        )
+        return explain_logs(path, profiles, partial(_explain_exchanges, profile_for=profiles.terms))
     use_run_profiles = is_run(path) and as_run
     return _explain_exchanges(
         read_exchanges(path), _profiles_of_run(path) if use_run_profiles else profiles.terms, keys

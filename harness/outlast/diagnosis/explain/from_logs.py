@@ -5,13 +5,13 @@ from the events around it. Calls are priced as `outlast spend` prices them.
 """
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from outlast.diagnosis.explain.causes.catalogue import ADVICE, Cause
-from outlast.diagnosis.explain.causes.logged import LogEvidence, LoggedCause
+from outlast.diagnosis.explain.causes.logged import LogEvidence, LoggedCause, with_api_reason
 from outlast.diagnosis.explain.findings import (
     Break,
     Explanation,
@@ -22,42 +22,69 @@ from outlast.diagnosis.explain.findings import (
     timestamp,
 )
 from outlast.diagnosis.explain.profiles import ProfileChooser
+from outlast.errors import InputError
 from outlast.io.write.formatting import plural
 from outlast.io.write.terminal import note, warn
 from outlast.llm.providers.families import family
 from outlast.llm.providers.prices import MILLION
-from outlast.logs.requests.read import is_trace_folder
+from outlast.llm.traffic.exchange import Exchange
+from outlast.logs.requests.read import is_trace_folder, read_exchanges
 from outlast.logs.sessions.charges import Biller, Charge
-from outlast.logs.sessions.detect import format_of
+from outlast.logs.sessions.detect import NotALog, list_of_formats, require_format
 from outlast.logs.sessions.discovery import LogFinder
+from outlast.logs.sessions.other_files import EMPTY, PLAIN_TEXT, why_not_a_log
 from outlast.logs.sessions.transcript import Log, ModelCall
 
 MIN_LOST_TOKENS = 1_024
 """The ordinary gap between a prompt and its hit, which nobody can fix, stays below this."""
 _MAX_WARNINGS = 10
+_ONLY_TOTALS = (
+    "this log has only a session's totals, so it does not show which calls lost the cache. "
+    "`outlast spend` bills it."
+)
+
+_ExplainTrace = Callable[[Iterable[Exchange]], Explanation]
 
 
 def holds_logs(path: Path) -> bool:
     """Returns whether a path holds session logs rather than requests, which show more.
 
-    A bare list of messages counts as one request.
+    A bare list of messages counts as one request. A file that holds neither is an error.
     """
     if path.is_dir():
         return not is_trace_folder(path)
-    return format_of(path) not in (None, "trace", "openai-messages")
+    try:
+        return require_format(path) not in ("trace", "openai-messages")
+    except NotALog:
+        if why_not_a_log(path) not in (None, PLAIN_TEXT, EMPTY):
+            raise
+        _require_request(path)
+        return False
+    except InputError:
+        return False
+
+
+def _require_request(path: Path) -> None:
+    """Raises the error of a file that is no trace either, with the list of the formats of logs."""
+    try:
+        next(read_exchanges(path))
+    except InputError as error:
+        raise InputError(f"{error} {list_of_formats()}") from None
 
 
 def explain_logs(
-    path: Path | None, profiles: ProfileChooser, explain_trace: Callable[[Path], Explanation]
+    path: Path | None, profiles: ProfileChooser, explain_trace: _ExplainTrace
 ) -> Explanation:
     """Returns the cache losses in the logs at `path`, or in the usual agents' log folders.
 
-    `explain_trace` handles any file of requests that is found among the logs.
+    `explain_trace` handles the requests of any trace that is found among the logs.
     """
     finder = LogFinder([path] if path else [])
     losses = _LossCollector(path or Path.home(), profiles)
     for log in finder.logs():
-        if not losses.add(log, explain_trace):
+        if log.has_only_totals:
+            finder.skip(log.path, _ONLY_TOTALS)
+        elif not losses.add(log, explain_trace):
             finder.skip(log.path, "this log records no token usage, so no loss can be seen in it.")
     if not losses.logs:
         raise finder.nothing_found()
@@ -85,12 +112,13 @@ class _LossCollector:
         self.models: dict[str, None] = {}
         self.unexplained: Counter[tuple[str, str]] = Counter()
 
-    def add(self, log: Log, explain_trace: Callable[[Path], Explanation]) -> bool:
+    def add(self, log: Log, explain_trace: _ExplainTrace) -> bool:
         """Adds a log's calls and findings. Returns False if the log has no usage to go by."""
         copies_before = self.biller.copies
         charged = self.biller.charges(log)
         has_copies = self.biller.copies > copies_before
-        if not (has_copies or log.format == "trace" or any(charges for _, charges in charged)):
+        has_requests = log.format == "trace" or log.exchanges
+        if not (has_copies or has_requests or any(charges for _, charges in charged)):
             return False
         self.logs += 1
         self.faults += [f"{log.path}: {fault}" for fault in log.faults]
@@ -100,19 +128,26 @@ class _LossCollector:
                 self._add_to_totals(charge)
         folder = self.root if self.root.is_dir() else self.root.parent
         name = str(log.path.relative_to(folder) if log.path.is_relative_to(folder) else log.path)
-        if log.format == "trace" and not has_copies:
-            explanation = explain_trace(log.path)
-            self.findings += [replace(finding, log=name) for finding in explanation.findings]
-            if not any(charges for _, charges in charged):
+        has_usage = any(charges for _, charges in charged)
+        if (log.format == "trace" or not has_usage) and not has_copies:
+            explanation = explain_trace(log.exchanges or read_exchanges(log.path))
+            # A tracing tool may have left out the cache markers, so only its breaks are sure.
+            found = explanation.breaks if log.exchanges else explanation.findings
+            self.findings += [replace(finding, log=name) for finding in found]
+            if not has_usage:
                 self.sizes += explanation.sizes
                 self.conversations += explanation.conversations
             return True
         call_numbers = {call: number for number, call in enumerate(_calls_in_order(log))}
-        findings = []
+        findings = [] if has_copies else _traced_breaks(log, explain_trace, call_numbers, name)
+        broken = {finding.request for finding in findings}
         for transcript, charges in charged:
             evidence = LogEvidence(transcript)
             for charge in filter(_lost_cache, charges):
-                findings.append(self._finding(charge, evidence, call_numbers, name))
+                assert charge.previous
+                is_known = call_numbers[charge.call] in broken
+                if not (is_known or evidence.is_first_write(charge.call, charge.previous)):
+                    findings.append(self._finding(charge, evidence, call_numbers, name))
         self.findings += sorted(findings, key=lambda finding: finding.request)
         for finding in findings:
             if finding.cause == Cause.UNKNOWN:
@@ -176,7 +211,7 @@ class _LossCollector:
             "model": call.model,
             "log": log,
             "time": timestamp(call.time),
-            "detail": reason.detail,
+            "detail": with_api_reason(reason.detail.strip(), call),
         }
         if reason.section:
             place: dict[str, Any] = {"section": reason.section, "position": min(1, cached / prompt)}
@@ -185,6 +220,26 @@ class _LossCollector:
             idle = charge.idle and max(0, charge.idle)
             return Miss(**common, cached_tokens=cached, idle_seconds=idle)
         return MarkerWarning(**common, predicted=False)
+
+
+def _traced_breaks(
+    log: Log, explain_trace: _ExplainTrace, call_numbers: dict[ModelCall, int], name: str
+) -> list[Finding]:
+    """Returns the breaks that the messages of traced calls show, with any expiry beside one.
+
+    Other losses are judged by usage alone, as a tracing tool keeps only part of each request.
+    """
+    if not log.exchanges:
+        return []
+    explanation = explain_trace(log.exchanges)
+    broken = {finding.request for finding in explanation.breaks}
+    numbers_by_id = {call.id: number for call, number in call_numbers.items()}
+    numbers = [numbers_by_id[exchange.response.id or ""] for exchange in log.exchanges]
+    return [
+        replace(f, request=numbers[f.request], previous=numbers[f.previous or 0], log=name)
+        for f in (*explanation.breaks, *explanation.misses)
+        if f.request in broken
+    ]
 
 
 def _calls_in_order(log: Log) -> list[ModelCall]:

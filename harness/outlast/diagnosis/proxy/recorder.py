@@ -197,7 +197,7 @@ class Recorder:
             return
         try:
             exchange.response = read_response(call.saved_text, _usage_headers(call), call.status)
-            self._decoder.stored.answer(exchange.index, exchange.response)
+            self._decoder.answer(exchange.index, exchange.response)
         finally:
             call.ended = True
             self._find_breaks()

@@ -16,6 +16,7 @@ from itertools import islice, pairwise, takewhile
 from outlast.llm.prompt.messages import Message, Request
 from outlast.llm.traffic.similarity import (
     SIMILAR,
+    asks_for_summary,
     cached_per_message,
     call_ids,
     content_hash,
@@ -40,6 +41,8 @@ _SAME_AGENT_SIMILARITY = 0.6
 _REWORDED_SIMILARITY = 0.5
 # A summary replaces at least this many messages.
 _SHORTEST_COMPACTED = 2
+_TAGGED_SUMMARY = re.compile(r"<summary>(.+)</summary>\s*\Z", re.S)
+_QUOTED_CHARACTERS = 80
 _TITLE = re.compile(r"\b(title|headline)s?\b", re.I)
 _TITLE_WITHIN_CHARACTERS = 400
 # An unknown message is compared with this many of the lost messages, at each end of them.
@@ -80,6 +83,17 @@ class RequestOutline:
         return self.tools is None and any(
             _TITLE.search(text[:_TITLE_WITHIN_CHARACTERS]) for text in texts
         )
+
+    @cached_property
+    def wants_summary(self) -> bool:
+        """Whether this looks like an agent's request for a summary of the conversation in it."""
+        has_tags = any(_TAGGED_SUMMARY.search(message.text) for message in self.reply)
+        return bool(self.turns) and (has_tags or asks_for_summary(self.history[-1]))
+
+    @cached_property
+    def first_inputs(self) -> tuple[Message, ...]:
+        """The messages of the history that come before the model's first turn."""
+        return self.history[: self.turns[0] if self.turns else None]
 
     @cached_property
     def content_hashes(self) -> Counter[int]:
@@ -147,15 +161,34 @@ def rewords_opening(earlier: RequestOutline, later: RequestOutline) -> bool:
     )
 
 
+def goes_on_from_summary(earlier: RequestOutline, later: RequestOutline) -> bool:
+    """Whether `later` has the summary that `earlier` asked for in place of that one's history.
+
+    The two may have no message in common. If the reply was not recorded, any summary will do.
+    """
+    if not earlier.wants_summary or len(later.history) >= len(earlier.history):
+        return False
+    if content_hash(earlier.history[-1]) in later.content_hashes or earlier.tools != later.tools:
+        return False
+    written = "\n".join(message.text for message in earlier.reply)
+    tagged = _TAGGED_SUMMARY.search(written)
+    ending = without_whitespace(tagged[1] if tagged else written)[-_QUOTED_CHARACTERS:]
+    summaries = filter(is_summary, later.first_inputs)
+    is_quoted = any(ending in without_whitespace(message.text) for message in summaries)
+    return is_quoted and similarity(earlier.system, later.system) >= _SAME_AGENT_SIMILARITY
+
+
 def continuation_score(earlier: RequestOutline, later: RequestOutline) -> float:
     """Scores how much of `earlier` is kept in `later`. The score is 0 if it is not continued."""
     pair = _Comparison(earlier, later)
     other_agent = earlier.tools != later.tools or not pair.same_agent
     if earlier.wants_title != later.wants_title and other_agent:
         return 0
-    if pair.is_fork():
-        return 0
-    if not pair.lost:
+    if goes_on_from_summary(earlier, later):
+        continues = True
+    elif pair.is_fork():
+        continues = False
+    elif not pair.lost:
         continues = pair.extends_history()
     elif pair.kept:
         continues = pair.keeps_enough()

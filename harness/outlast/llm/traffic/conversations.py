@@ -10,7 +10,7 @@ that may yet be continued.
 """
 
 import json
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, islice
@@ -22,6 +22,7 @@ from outlast.llm.traffic.continuation import (
     RequestOutline,
     answers_question_of,
     continuation_score,
+    goes_on_from_summary,
     rewords_opening,
 )
 from outlast.llm.traffic.exchange import Exchange, Link
@@ -88,6 +89,8 @@ class ConversationSorter:
     """The inner dicts here and above are ordered sets, with the newest head last."""
     _appended_to: set[int] = field(default_factory=set)
     """The requests that content shows to have been extended."""
+    _summary_requests: deque[_Head] = field(default_factory=lambda: deque(maxlen=_MAX_CANDIDATES))
+    """The newest requests for a summary. What follows one may share no search key with it."""
 
     def add(self, exchange: Exchange) -> None:
         """Takes the next request, and sets its `link`."""
@@ -143,6 +146,8 @@ class ConversationSorter:
         self._heads_by_fingerprint.setdefault(head.fingerprint, {})[head] = None
         for key in head.search_keys:
             self._heads_by_key.setdefault(key, {})[head] = None
+        if outline.wants_summary:
+            self._summary_requests.append(head)
         return link
 
     def _link_to_earlier(self, head: _Head, fingerprints: list[int]) -> Link | None:
@@ -162,7 +167,7 @@ class ConversationSorter:
                 return Link(prefix_index)
         # Nearly every request adds at most one turn to an open head, and needs no scoring.
         if earlier is None or earlier.continued or (new_turns and not adds_one_turn):
-            candidates = set(self._candidates(head))
+            candidates = {*self._candidates(head), *self._summarised_by(later)}
             if earlier is not None:
                 candidates.add(earlier)
             earlier = _best_head(later, candidates)
@@ -171,6 +176,13 @@ class ConversationSorter:
         if earlier is None:
             return None if prefix_index is None else Link(prefix_index)
         return self._attach(head, earlier, has_new_turn=bool(new_turns))
+
+    def _summarised_by(self, later: RequestOutline) -> Iterator[_Head]:
+        """Yields the open requests for a summary from whose answer `later` goes on."""
+        for head in self._summary_requests:
+            is_open = head in self._heads_by_fingerprint.get(head.fingerprint, {})
+            if is_open and not head.continued and goes_on_from_summary(head.outline, later):
+                yield head
 
     def _reworded_opening(self, head: _Head) -> _Head | None:
         """Returns the head that opened this conversation in other words, if exactly one did."""
@@ -262,7 +274,9 @@ def _best_head(later: RequestOutline, heads: set[_Head]) -> _Head | None:
             appends = first_difference(earlier.request, later.request) is None
             # A sibling that is a step ahead can resemble `later` more than its own past does.
             answered = answers_question_of(earlier, later)
-            ranks[head] = (not is_aside, answered, score, appends, not head.continued, head.index)
+            summarised = not head.continued and goes_on_from_summary(earlier, later)
+            evidence = (not is_aside, summarised, answered, score, appends)
+            ranks[head] = (*evidence, not head.continued, head.index)
     return max(ranks, key=ranks.__getitem__, default=None)
 
 
@@ -279,9 +293,8 @@ def _fingerprints(outline: RequestOutline) -> list[int]:
 def _search_keys(outline: RequestOutline) -> set[Hashable]:
     """Returns the keys to look a request up by: its messages, call ids and first inputs' edges."""
     messages = (*outline.request.messages, *outline.reply)
-    first_inputs = outline.history[: outline.turns[0] if outline.turns else None]
     search_keys: set[Hashable] = set(map(content_hash, messages))
-    return search_keys.union(*map(call_ids, messages), *map(_edge_hashes, first_inputs))
+    return search_keys.union(*map(call_ids, messages), *map(_edge_hashes, outline.first_inputs))
 
 
 @cached_per_message

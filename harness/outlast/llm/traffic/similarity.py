@@ -29,6 +29,9 @@ _ASKS_TO_WRITE = re.compile(
     re.I,
 )
 _SUMMARY_SHOWS_WITHIN = 400
+_LEADING_REMINDERS = re.compile(r"\A(\s*<system-reminder>.*?</system-reminder>)+", re.S)
+_NAMES_SUMMARY = re.compile(r"summar(y|i[sz]e)|compaction", re.I)
+_REQUEST_SHOWS_WITHIN = 1_000
 _COMPACTION_TYPES = ("compaction", "compaction_summary")
 """The types of content that hold a provider's own summary, which may be encrypted."""
 
@@ -122,7 +125,16 @@ def is_summary(message: Message) -> bool:
     is_compaction = any(
         part.get("type") in _COMPACTION_TYPES for part in objects(message.body.get("content"))
     )
-    return is_compaction or (not call_ids(message) and speaks_of_summary(message.text))
+    # Claude Code may put its reminders in front of the summary.
+    texts = {message.text, _LEADING_REMINDERS.sub("", message.text)}
+    return is_compaction or (not call_ids(message) and any(map(speaks_of_summary, texts)))
+
+
+def asks_for_summary(message: Message) -> bool:
+    """Whether a message, if it ends a request, may be an agent's request for a summary."""
+    is_instruction = message.role not in ("assistant", "tool")
+    texts = (text[:_REQUEST_SHOWS_WITHIN] for text, _ in message.parts[-1:])
+    return is_instruction and any(map(_NAMES_SUMMARY.search, texts))
 
 
 def speaks_of_summary(text: str) -> bool:

@@ -31,7 +31,9 @@ from outlast.logs.sessions.period import local_day
 from outlast.logs.sessions.transcript import Log, ModelCall
 
 _LOG_SUFFIXES = re.compile(r"(\.(jsonl?|ndjson|traj|gz|zst))+$", re.IGNORECASE)
-_LIKE_AN_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-|^ses_|^session-\d{4}|\.db$", re.IGNORECASE)
+_LIKE_AN_ID = re.compile(
+    r"[0-9a-f]{8}-[0-9a-f]{4}-|^ses_|^session-\d{4}|\.db$|^events$|^ui_messages$", re.IGNORECASE
+)
 _HEADING = """\
 # Made by `outlast import`. `recorded` is what the provider reported for a call. `tokens`, `scale`
 # and each {tokens: N} were fitted to that. No command here is ever run.
@@ -88,6 +90,11 @@ def import_log(path: Path, prices: str | None = None) -> Scenario:
 def import_as_yaml(path: Path, *, redact: bool = False, prices: Path | None = None) -> str:
     """Import a log, and return the text of a scenario file with a heading and a checksum."""
     result = _import_file(path, Redacted() if redact else AsWritten(), PriceBook(prices))
+    return as_yaml(result, redact=redact)
+
+
+def as_yaml(result: ImportedLog, *, redact: bool) -> str:
+    """Return the text of an import's scenario file."""
     result.scenario()  # This validates the data before any of it is written.
     if redact:
         del result.data["name"]
@@ -120,7 +127,10 @@ def read_log(path: Path) -> Log:
     if not logs:
         raise InputError(f"{path}: {_NO_MESSAGES}")
     if len(logs) > 1:
-        warn(f"{path}: it holds {len(logs):,} sessions. This is the last, {logs[-1].session}.")
+        warn(
+            f"{path}: it holds {len(logs):,} sessions. This is the last, {logs[-1].session}. "
+            "To import them all, give --output FOLDER/."
+        )
     return _drop_empty_transcripts(logs[-1])
 
 

@@ -1,9 +1,8 @@
-"""Loads the workloads that a command names: scenarios, agent logs and folders of logs."""
+"""Loads the workloads that a command names: scenarios, agent logs and folders of either."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, NamedTuple
@@ -42,32 +41,62 @@ def load_workloads(
     `jobs` processes.
     """
     data = data or {}
-    scripted = {
-        source: _from_data(source, data[source], prices)
+    found = {
+        source: _Source([_from_data(source, data[source], prices)])
         if source in data
-        else _load_if_scenario(source)
+        else _load_source(source)
         for source in sources
     }
-    logs = [source for source, workload in scripted.items() if workload is None]
+    logs = [source for source, contents in found.items() if contents.has_logs]
     traces = [value for value in data.values() if not isinstance(value, Mapping)]
-    if prices and scripted and not (logs or traces):
+    if prices and found and not (logs or traces):
         raise InputError("--prices is for the models of a log. For a scenario, give --price.")
-    imported = _import_logs(logs, prices, jobs) if logs else {}
-    groups = ([workload] if workload else imported[source] for source, workload in scripted.items())
-    return [*chain.from_iterable(groups)]
+    if not logs:
+        return [workload for contents in found.values() for workload in contents.scenarios]
+    from outlast.logs.importer.scenario_folder import without_imports_of
+
+    used_files = {path for contents in found.values() for path in contents.used_files}
+    imported = _import_logs(logs, prices, jobs, used_files)
+    workloads = []
+    for source, contents in found.items():
+        sessions = imported.get(source, [])
+        workloads += without_imports_of(sessions, contents.scenarios) + sessions
+    return workloads
 
 
-def _load_if_scenario(source: str) -> Workload | None:
-    """The scenario of this name or path, or None if the source is a log or a folder of logs."""
+class _Source(NamedTuple):
+    """The scenarios that a name or a path stands for, and whether there are logs to import."""
+
+    scenarios: list[Workload]
+    has_logs: bool = False
+    used_files: frozenset[Path] = frozenset()
+    """The files of a folder that are its scenarios, or are included by them."""
+
+
+def _load_source(source: str) -> _Source:
     path = find_scenario(source)
+    if path.is_dir():
+        from outlast.logs.importer.scenario_folder import load_folder
+
+        return _Source(*load_folder(path))
     if path in bundled.scenarios().values() or path.suffix.lower() in _SCENARIO_SUFFIXES:
-        return load_scenario(source)
+        return _Source([load_scenario(source)])
     from outlast.logs.sessions.detect import is_log
+    from outlast.logs.sessions.other_files import may_be_scenario
 
-    return None if path.is_dir() or (path.exists() and is_log(path)) else load_scenario(source)
+    if path.exists() and is_log(path):
+        return _Source([], has_logs=True)
+    try:
+        return _Source([load_scenario(source)])
+    except InputError:
+        if not path.exists() or may_be_scenario(path):
+            raise
+        return _Source([], has_logs=True)  # The search for logs says what else the file is.
 
 
-def _import_logs(sources: list[str], prices: str | None, jobs: int) -> dict[str, list[Workload]]:
+def _import_logs(
+    sources: list[str], prices: str | None, jobs: int, used_files: set[Path]
+) -> dict[str, list[Workload]]:
     """Import the logs, and return their workloads by source.
 
     A single session is described in full on stderr. Several get a summary of a line or two.
@@ -76,7 +105,9 @@ def _import_logs(sources: list[str], prices: str | None, jobs: int) -> dict[str,
     from outlast.logs.importer.importing import print_findings
 
     spool = Spool()
-    results = map_after_warming_up(_import_session, _find_sessions(sources, prices), jobs)
+    results = map_after_warming_up(
+        _import_session, _find_sessions(sources, prices, used_files), jobs
+    )
     sessions = [session._replace(workload=spool.put(session.workload)) for session in results]
     if len(sessions) == 1:
         print_findings(sessions[0].workload.source, sessions[0].findings, sessions[0].doubts)
@@ -99,7 +130,7 @@ def _import_logs(sources: list[str], prices: str | None, jobs: int) -> dict[str,
 
 
 def _find_sessions(
-    sources: list[str], prices: str | None
+    sources: list[str], prices: str | None, used_files: set[Path]
 ) -> Iterator[tuple[str, "ReplayableSession"]]:
     """Yield each session with the source that names it, and warn of files that were skipped.
 
@@ -112,7 +143,7 @@ def _find_sessions(
     sources_by_path: dict[Path, str] = {}
     for source in sources:
         sources_by_path.setdefault(Path(source), source)
-    search = LogFinder([*sources_by_path], repeatable=True)
+    search = LogFinder([*sources_by_path], repeatable=True, ignored=used_files)
     unused = sources_by_path.copy()
     for session in replayable(search, PriceBook(prices)):
         enclosing_paths = [

@@ -34,6 +34,7 @@ from outlast.llm.protocols.response import Response, read_response
 from outlast.llm.traffic.conversations import sort_into_conversations
 from outlast.llm.traffic.exchange import Exchange
 from outlast.llm.traffic.previous_response import StoredResponses
+from outlast.llm.traffic.threads import StoredThreads
 from outlast.logs.requests.damage import DamageWarnings
 from outlast.logs.requests.recording import read_recording
 from outlast.logs.requests.runs import read_run_exchanges
@@ -66,7 +67,7 @@ def read_exchanges(path: Path, on_damaged: _OnDamagedLine = None) -> Iterator[Ex
         )
     document = _read_document(path)
     if document is not None:
-        entries = enumerate(document if isinstance(document, list) else [document])
+        entries = enumerate(document if isinstance(document, list) else [document], 1)
         return _decode_records(path, ((f"{path}: entry {n}", entry, None) for n, entry in entries))
     lines = read_json_lines(path, yield_damage)
     records = ((f"{path}:{number}", record, None) for number, record in lines)
@@ -123,16 +124,24 @@ class ExchangeDecoder:
 
     def __init__(self) -> None:
         self.count = 0
-        self.stored = StoredResponses()
+        self._responses = StoredResponses()
+        self._threads = StoredThreads()
 
     def decode(self, converted: ParsedRequest, time: float | None) -> Exchange:
         """Return the next exchange, with any history that the provider had stored put back."""
         exchange = Exchange(self.count, converted.request, converted.places, time)
         exchange.request, exchange.billing_line = split_billing_line(exchange.request)
-        if converted.may_be_stored:
-            self.stored.restore(exchange)
+        if exchange.request.params.get("thread"):
+            self._threads.restore(exchange)
+        elif converted.may_be_stored:
+            self._responses.restore(exchange)
         self.count += 1
         return exchange
+
+    def answer(self, index: int, response: Response) -> None:
+        """Note the response to the request with this index, which a later one may continue."""
+        self._responses.answer(index, response)
+        self._threads.answer(index, response)
 
 
 def _decode_records(
@@ -221,7 +230,7 @@ def _decode_record(
     except RecursionError:
         raise InputError(f"{place}: the JSON nests too deeply. Flatten it.") from None
     exchange.response = response
-    decoder.stored.answer(exchange.index, response)
+    decoder.answer(exchange.index, response)
     return exchange
 
 

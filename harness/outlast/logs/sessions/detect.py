@@ -11,6 +11,7 @@ from outlast.errors import InputError
 from outlast.io.read.fields import Record
 from outlast.io.read.folders import is_recording, is_run
 from outlast.logs.sessions.formats import opencode_db
+from outlast.logs.sessions.other_files import is_other_log, why_not_a_log
 from outlast.logs.sessions.records import LogFile
 from outlast.logs.sessions.transcript import Log
 
@@ -24,10 +25,14 @@ _AGENT_FORMATS = {
     "qwen-code": ("qwen_code", "sniff"),
     "pi": ("pi", "sniff"),
     "claude-code": ("claude_code", "sniff"),
+    "cline": ("cline", "sniff"),
+    "copilot-cli": ("copilot_cli", "sniff"),
 }
 FORMATS = {
     "atif": ("atif", "sniff"),
     **_AGENT_FORMATS,
+    "langfuse": ("langfuse", "sniff"),
+    "openinference": ("otel", "is_openinference"),
     "otel": ("otel", "sniff"),
     "trace": ("trace", "sniff"),
     "mini-swe-agent": ("messages", "is_mini_swe_agent"),
@@ -39,6 +44,11 @@ _RECORDS_SNIFFED = (5, 15, 50, 1_000)
 
 class NotALog(InputError):
     """The path holds no log of a known format, as opposed to a damaged one."""
+
+
+def list_of_formats() -> str:
+    """Return the sentence that names every format, to follow a refusal."""
+    return f"The formats that we read are {', '.join(sorted(FORMATS))}."
 
 
 def usual_folders() -> dict[Path, str]:
@@ -57,9 +67,14 @@ def is_log(path: Path) -> bool:
 def format_of(path: Path) -> str | None:
     """Return the name of the log's format, or None if `path` cannot be read as a log."""
     try:
-        return _detect(LogFile(path))[0]
+        return require_format(path)
     except InputError:
         return None
+
+
+def require_format(path: Path) -> str:
+    """Return the name of the log's format, or raise the error that says why it has none."""
+    return _detect(LogFile(path))[0]
 
 
 def read_logs(path: Path) -> Iterator[Log]:
@@ -92,9 +107,22 @@ def _detect(source: LogFile) -> tuple[str, Reader]:
     if path.is_dir():
         if is_run(path) or is_recording(path):
             return "trace", _import_format("trace").read
-        raise NotALog(f"{path}: this is a folder. Name one log, or use `outlast run {path}`.")
+        raise InputError(f"{path}: this is a folder. Name one log, or use `outlast run {path}`.")
     if opencode_db.is_database(path):
         return "opencode", opencode_db.read
+    try:
+        detected = _sniff(source)
+        # A few records of another tool's log may look like requests.
+        if detected and not (detected[0] == "trace" and is_other_log(path)):
+            return detected
+    except InputError:
+        if not why_not_a_log(path):
+            raise
+    reason = why_not_a_log(path) or "it is JSON of another kind."
+    raise NotALog(f"{path}: this is not a log that we know: {reason} {list_of_formats()}")
+
+
+def _sniff(source: LogFile) -> tuple[str, Reader] | None:
     records: list[Record] = []
     unread = source.records()
     for most in _RECORDS_SNIFFED:
@@ -102,7 +130,7 @@ def _detect(source: LogFile) -> tuple[str, Reader]:
         for name, (module, sniff) in FORMATS.items():
             if records and getattr(_import_format(module), sniff)(records):
                 return name, _import_format(module).read
-    raise NotALog(f"{path}: this is not a log that we know. Give one of: {', '.join(FORMATS)}.")
+    return None
 
 
 @cache

@@ -10,10 +10,11 @@ from typing import NamedTuple
 from outlast.errors import InputError
 from outlast.io.read.folders import COMPRESSED, is_recording, is_run
 from outlast.io.write.terminal import note, progress
-from outlast.logs.sessions.detect import NotALog, read_logs, usual_folders
+from outlast.logs.sessions.detect import NotALog, list_of_formats, read_logs, usual_folders
 from outlast.logs.sessions.transcript import Log
 
 _LOG_SUFFIXES = ("", ".json", ".jsonl", ".ndjson", ".traj", ".log", ".db", *COMPRESSED)
+_BESIDE_CLINE_TASK = ("api_conversation_history.json", "task_metadata.json")
 _MOST_NAMED = 10
 
 
@@ -33,6 +34,8 @@ class LogFinder:
     skipped: list[SkippedFile] = field(default_factory=list)
     repeatable: bool = False
     """Whether to order files by size alone, since a checkout or a copy changes their times."""
+    ignored: Iterable[Path] = ()
+    """The real paths of files that are known to be something else."""
 
     def logs(self) -> Iterator[Log]:
         """Yield the logs, the oldest file first, so that a copy comes after its original."""
@@ -42,11 +45,12 @@ class LogFinder:
             stats = {path: stat._replace(modified=0) for path, stat in stats.items()}
         # A sub-agent's file comes last, as its session may have read it by then.
         ordered = sorted(stats, key=lambda path: (_may_be_part_of_session(path), stats[path], path))
-        already_read: set[Path] = set()
+        already_read = set(self.ignored)
         with progress(sum(stat.size for stat in stats.values()), "B") as advance:
             for path in ordered:
                 real_path = path.resolve()
-                if real_path not in already_read and not _is_sidecar(path):
+                is_named_alone = [path] == [*self.paths]
+                if real_path not in already_read and (is_named_alone or not _is_sidecar(path)):
                     already_read.add(real_path)
                     for log in self._read(path):
                         already_read.update(part.resolve() for part in log.other_files)
@@ -64,8 +68,9 @@ class LogFinder:
             return InputError(f"{self.skipped[0].path}: {self.skipped[0].reason}")
         where = ", ".join(map(str, self.paths)) or "the agents' own folders"
         why = "".join(f"\n  {file.path}: {file.reason}" for file in self.skipped[:_MOST_NAMED])
+        formats = "" if list_of_formats() in why else f"\n{list_of_formats()}"
         return InputError(
-            f"there is no log in {where}. Name a log, or a folder that holds some.{why}"
+            f"there is no log in {where}. Name a log, or a folder that holds some.{why}{formats}"
         )
 
     def _read(self, path: Path) -> Iterator[Log]:
@@ -74,8 +79,12 @@ class LogFinder:
         except InputError as error:
             # Nobody should be told to repair a picture that lies beside the logs.
             may_be_log = path.is_dir() or path.suffix.lower() in _LOG_SUFFIXES
-            explained = path in self.paths or (may_be_log and not isinstance(error, NotALog))
-            self.skip(path, str(error) if explained else "this is not a log that we know.")
+            if path in self.paths:
+                self.skip(path, str(error))
+            elif may_be_log or isinstance(error, NotALog):
+                self.skip(path, str(error).removesuffix(f" {list_of_formats()}"))
+            else:
+                self.skip(path, "this is not a log that we know.")
 
     def _files(self) -> Iterator[Path]:
         for path in self.paths:
@@ -140,6 +149,8 @@ def _may_be_part_of_session(path: Path) -> bool:
 
 def _is_sidecar(path: Path) -> bool:
     """Whether this is a file that agents keep beside a log, and that is not a log itself."""
+    if path.name in _BESIDE_CLINE_TASK:
+        return path.with_name("ui_messages.json").exists()
     return (
         path.name.endswith((".meta.json", ".db-wal", ".db-shm"))
         or path.parent.name == "tool-results"

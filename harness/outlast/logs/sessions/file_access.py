@@ -10,18 +10,20 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 
-from outlast.io.read.fields import Record, as_dict, as_str, parsed
+from outlast.io.read.fields import Record, as_dict, as_str, objects, parsed
 from outlast.logs.sessions.fields import count
 from outlast.logs.sessions.javascript import tool_calls
 from outlast.logs.sessions.shell import patched_files, resolve, shell_access
 from outlast.logs.sessions.transcript import FileAccess, Log, ToolUse
 
 # Tool names are listed in lower case and without underscores.
-_READERS = ("read", "readfile", "view", "viewfile", "openfile", "readtextfile", "notebookread")
+_READERS = (
+    "read", "readfile", "readfiles", "view", "viewfile", "openfile", "readtextfile", "notebookread",
+)  # fmt: skip
 _EDITORS = (
-    "applydiff", "applypatch", "create", "createfile", "edit", "editfile", "insert", "multiedit",
-    "notebookedit", "patch", "replace", "replaceinfile", "searchreplace", "strreplace", "undoedit",
-    "write", "writefile", "writetofile",
+    "applydiff", "applypatch", "create", "createfile", "edit", "editfile", "editor", "insert",
+    "multiedit", "notebookedit", "patch", "replace", "replaceinfile", "searchreplace", "strreplace",
+    "undoedit", "write", "writefile", "writetofile",
 )  # fmt: skip
 _SHELLS = (
     "bash", "bashcommand", "exec", "execcommand", "executebash", "executecommand", "localshell",
@@ -123,6 +125,8 @@ def _call_access(call: ToolUse, directory: str) -> FileAccess:
         access = shell_access(script, resolve(directory, workdir) if workdir else directory)
         # A script can change a file and then fail, but a failed read shows no file.
         return FileAccess() if access.read and _failed(call) else access
+    if name == "readfiles" and len(files := objects(arguments.get("files"))) == 1:
+        arguments = files[0]  # Cline's tool takes a list, and a read is of one file.
     candidates = [as_str(arguments[key]) for key in _PATH_KEYS if key in arguments]
     paths = [path for path in candidates if path][:1]
     if name in _READERS and paths and not _failed(call):

@@ -9,10 +9,13 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from outlast.llm.prompt.messages import compact_json, json_bytes
 from outlast.llm.prompt.usage import Usage
+
+if TYPE_CHECKING:
+    from outlast.llm.traffic.exchange import Exchange
 
 
 @dataclass(frozen=True)
@@ -94,8 +97,8 @@ class ModelCall:
     miss_reason: str = ""
     """The reason that the API gave for a cache miss."""
     changed: tuple[str, ...] = ()
-    """What the log shows to differ from the call before: system, tools, parameters, history,
-    or process, if the agent was started again."""
+    """What the log shows to differ from the call before: system, tools, parameters, results,
+    history, or process, if the agent was started again."""
     follows_compaction: bool = False
     text: str = ""
     calls: list[ToolUse] = field(default_factory=list)
@@ -287,6 +290,10 @@ class Log:
     """The number of entries that only repeat the text and usage of the response before."""
     unlogged_tokens: int = 0
     """Prompt tokens in the agent's own total that no logged call accounts for."""
+    has_only_totals: bool = False
+    """Whether the usage of each call is only an equal share of a total that the log gives."""
+    exchanges: list["Exchange"] = field(default_factory=list)
+    """The calls as requests, where a tracing tool has kept the messages of each."""
     unknown: Counter[str] = field(default_factory=Counter)
     """Records that were skipped, by type."""
     faults: list[str] = field(default_factory=list)

@@ -31,6 +31,7 @@ class Cause(StrEnum):
     CACHE_KEY = "cache-key-changed"
     EFFORT = "effort-changed"
     TOOL_CHOICE = "tool-choice-changed"
+    SCHEMA = "output-schema-changed"
     BILLING_LINE = "billing-line"
     EDITED = "edited"
     # These breaks come from an agent's log, which shows less than the requests would.
@@ -81,6 +82,7 @@ ADVICE = {
     Cause.CACHE_KEY: "Send the same cache key on every call of the conversation.",
     Cause.EFFORT: "Keep the effort fixed: several providers write it into the prompt's opening.",
     Cause.TOOL_CHOICE: "Keep tool_choice fixed, and ask for the tool in the newest message.",
+    Cause.SCHEMA: "Keep one output schema that covers every step. It stands before the messages.",
     Cause.BILLING_LINE: (
         "This endpoint does not strip Claude Code's billing line. "
         "Set CLAUDE_CODE_ATTRIBUTION_HEADER=0."

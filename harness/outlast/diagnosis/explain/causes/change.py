@@ -12,6 +12,9 @@ from outlast.llm.prompt.difference import Difference
 from outlast.llm.prompt.difference_text import DifferenceText
 from outlast.llm.prompt.messages import Request, compact_json
 
+OUTPUT_SCHEMA = "output schema"
+"""The name under which requests' schemas are compared, since each API has its own field."""
+
 
 @dataclass(frozen=True)
 class Change:
@@ -42,6 +45,8 @@ def of_params(before: dict[str, Any], after: dict[str, Any]) -> Change:
         cause = Cause.MODEL
     elif name == "tool_choice":
         cause = Cause.TOOL_CHOICE
+    elif name == OUTPUT_SCHEMA or (name == "output_config" and _changes_format(before, after)):
+        cause = Cause.SCHEMA
     elif name == "speed":
         cause = Cause.PARAMETERS
     elif "cache" in name.lower():
@@ -52,6 +57,10 @@ def of_params(before: dict[str, Any], after: dict[str, Any]) -> Change:
         cause = Cause.EFFORT
     sides = (f"{name}: {compact_json(params.get(name))}" for params in (before, after))
     return Change(cause, *DifferenceText(*sides).excerpts())
+
+
+def _changes_format(before: dict[str, Any], after: dict[str, Any]) -> bool:
+    return bool(at(before, "output_config.format") != at(after, "output_config.format"))
 
 
 def _tools_change(before: list[Any], after: list[Any]) -> Change:

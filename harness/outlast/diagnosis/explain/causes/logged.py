@@ -46,10 +46,15 @@ _CHANGES: dict[str, tuple[Cause, RequestSection, str]] = {
     "tools": (Cause.TOOLS, "tools", "the tools"),
     "system": (Cause.SYSTEM, "system", "the system prompt"),
     "parameters": (Cause.PARAMETERS, "params", "effort, thinking or another parameter"),
+    "results": (Cause.PRUNED, "history", "old tool results, which were cleared"),
     "history": (Cause.HISTORY, "history", "earlier messages"),
 }
 _CHANGE_BY_MISS_REASON = {f"{name}_changed": name for name in _CHANGES} | {
     "messages_changed": "history"
+}
+_MISS_REASON_MEANINGS = {
+    "unavailable": ": it could not tell what had changed",
+    "previous_message_not_found": ": it no longer knew the request before",
 }
 
 
@@ -74,6 +79,19 @@ class LogEvidence:
             or self._storage_cause(call, before, provider)
             or LoggedCause(Cause.UNKNOWN, when)
         )
+
+    def is_first_write(self, call: ModelCall, before: ModelCall) -> bool:
+        """Whether `call` read all that was ever cached, and then cached the rest of `before`.
+
+        Claude Code at times leaves the end of a prompt after its last marker, to be written by the
+        next call. No cache is lost then, and the marker is not stuck.
+        """
+        stored_before, stored_now = _stored_tokens(before), _stored_tokens(call)
+        if not (stored_before and stored_now and self._reports_writes):
+            return False
+        resent = min(before.usage.prompt_tokens or 0, call.usage.prompt_tokens or 0)
+        read_it_all = (call.usage.cached_tokens or 0) >= stored_before
+        return read_it_all and stored_now >= resent - _FRAMING_TOKENS
 
     def _shrinkage_cause(
         self, call: ModelCall, before: ModelCall, provider: Provider
@@ -117,18 +135,31 @@ class LogEvidence:
         minimum = provider.cache.minimum
         cached = call.usage.cached_tokens or 0
         sent = before.usage.prompt_tokens or 0
-        written = before.usage.cache_write_tokens
+        stored = _stored_tokens(before)
         if sent < minimum and not cached:
             detail = f"{sent:,} tokens are under the model's minimum of {minimum:,}."
             return LoggedCause(Cause.MINIMUM, detail)
-        if written is None or not (provider.quirks.cache_control and self._reports_writes):
+        if stored is None or not (provider.quirks.cache_control and self._reports_writes):
             return None
-        stored = (before.usage.cached_tokens or 0) + written
         if sent - stored <= _FRAMING_TOKENS or cached < stored:
             return None
         detail = f"The request before had only {stored:,} of its {sent:,} tokens cached or written."
         partial_cause = Cause.STUCK if call.usage.cache_write_tokens else Cause.UNMARKED
         return LoggedCause(partial_cause if stored else Cause.NO_MARKERS, detail)
+
+
+def with_api_reason(detail: str, call: ModelCall) -> str:
+    """Return a finding's detail, followed by the API's own reason for the miss if it gave one."""
+    if not call.miss_reason:
+        return detail
+    meaning = _MISS_REASON_MEANINGS.get(call.miss_reason, "")
+    return f"{detail} The API's cache_miss_reason is {call.miss_reason}{meaning}.".strip()
+
+
+def _stored_tokens(call: ModelCall) -> int | None:
+    """Return how much of a call's prompt was in the cache after it, if the usage says."""
+    written = call.usage.cache_write_tokens
+    return None if written is None else (call.usage.cached_tokens or 0) + written
 
 
 def _recorded_cause(call: ModelCall, before: ModelCall) -> LoggedCause | None:
@@ -141,7 +172,7 @@ def _recorded_cause(call: ModelCall, before: ModelCall) -> LoggedCause | None:
         return LoggedCause(Cause.COMPACTION, detail, "history")
     if change := _CHANGE_BY_MISS_REASON.get(call.miss_reason):
         cause, section, _ = _CHANGES[change]
-        return LoggedCause(cause, f"The API's cache_miss_reason is {call.miss_reason}.", section)
+        return LoggedCause(cause, section=section)
     for name, (cause, section, description) in _CHANGES.items():
         if name in call.changed:
             return LoggedCause(cause, f"The log shows a change to {description}.", section)

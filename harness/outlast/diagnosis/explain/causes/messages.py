@@ -17,6 +17,7 @@ from outlast.llm.prompt.difference import canonical, common_prefix
 from outlast.llm.prompt.messages import SYSTEM_ROLES, Message
 from outlast.llm.traffic.similarity import (
     SIMILAR,
+    asks_for_summary,
     call_ids,
     content_hash,
     is_only_reasoning,
@@ -43,6 +44,8 @@ def message_cause(before: Sequence[Message], after: Sequence[Message], index: in
     old, new = before[index:], after[index:]
     if not new:
         return _dropped_cause(old, before[:index], new)
+    if _follows_summary(old, new, after):
+        return Cause.COMPACTION
     old_keys = [message.key for message in old]
     if new[0].key in old_keys:
         return _skipped_cause(old, old_keys.index(new[0].key), before[:index], new)
@@ -68,6 +71,25 @@ def message_cause(before: Sequence[Message], after: Sequence[Message], index: in
     if new[0].role == "assistant" and len(lost) > 1 and not call_ids(old[0]) & call_ids(new[0]):
         return _dropped_cause(lost, before[:index], new)
     return _rewritten_cause(old[0], new) if old[0].role == new[0].role else Cause.EDITED
+
+
+def _follows_summary(
+    old: Sequence[Message], new: Sequence[Message], after: Sequence[Message]
+) -> bool:
+    """Return whether replies are gone, and a summary stands in their place.
+
+    An agent may keep any of the messages around them, so this does not go by the first difference.
+    """
+    if old[0].role == "system":
+        return False
+    kept = set(map(content_hash, new))
+    if all(content_hash(message) in kept for message in old if message.role == "assistant"):
+        return False
+    if asks_for_summary(old[-1]) and content_hash(old[-1]) not in kept:
+        return any(map(is_summary, after))
+    known = set(map(content_hash, old))
+    inputs = takewhile(lambda message: message.role != "assistant", new)
+    return any(is_summary(message) and content_hash(message) not in known for message in inputs)
 
 
 def _skipped_cause(

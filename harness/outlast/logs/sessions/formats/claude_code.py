@@ -228,7 +228,7 @@ class _ContextReader:
         elif kind in ("api-request", "api-request-shape"):
             self.logged[as_str(line.get("id") or line.get("shapeHash"))] = line
         elif is_live and line.get("subtype") == "microcompact_boundary":
-            self.transcript.change("history")
+            self.transcript.change("results")
             self.log.warnings.append(
                 "Claude Code cleared old tool results. The scenario keeps them."
             )

@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import takewhile
-from pathlib import Path
 
 from outlast.errors import InputError
 from outlast.io.read.fields import Record, as_str
@@ -35,21 +34,22 @@ def sniff(records: list[Record]) -> bool:
 
 
 def read(source: LogFile) -> Iterator[Log]:
-    yield log_of(read_conversations(source.path, source.leave_out), source.path)
+    numbered = read_conversations(source.path, source.leave_out)
+    endings = [exchange.request.messages[-1:] for _, exchange in numbered]
+    if len(endings) > 1 and all(last and _is_reply(last[0]) for last in endings):
+        raise InputError(
+            f"{source.path}: each record here is a whole conversation. Save each to a file of its "
+            "own, and run their folder."
+        )
+    yield log_of(numbered)
 
 
-def log_of(numbered: list[tuple[int, Exchange]], path: Path) -> Log:
+def log_of(numbered: list[tuple[int, Exchange]]) -> Log:
     """Builds a log from exchanges, each paired with the number of its conversation.
 
     The longest conversation is the main one, and the others become sub-agents.
     """
     log, conversations = Log(), defaultdict(list)
-    endings = [exchange.request.messages[-1:] for _, exchange in numbered]
-    if len(endings) > 1 and all(last and _is_reply(last[0]) for last in endings):
-        raise InputError(
-            f"{path}: each record here is a whole conversation. Save each to a file of its own, "
-            "and run their folder."
-        )
     trials = list(
         dict.fromkeys(exchange.call[0] if exchange.call else None for _, exchange in numbered)
     )
