@@ -46,7 +46,9 @@ def serving(model=WHOLE, window=WINDOW, port=None):
         # Threads wait for each other by spinning, which crawls on a busy machine.
         "--threads": max(1, (os.cpu_count() or 1) // 2),
     }
-    if model != TOOL_CALLER:
+    if model == TOOL_CALLER:
+        settings["--temp"] = 0
+    else:
         # SmolLM2's own template silently drops tool definitions and calls.
         settings["--chat-template-file"] = HERE / "chatml-tools.jinja"
     program = shutil.which("llama-server") or FILES / "llama/bin/llama-server"

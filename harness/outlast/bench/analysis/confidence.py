@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 CONFIDENCE = 0.95
 _NORMAL_CRITICAL_VALUE = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
+_PRECISION = 1e-9
 
 
 class Slope(NamedTuple):
@@ -55,6 +56,31 @@ def t_critical_value(degrees_of_freedom: int) -> float:
     # The answer is above the normal distribution's, and the search climbs steadily from there.
     start = (_NORMAL_CRITICAL_VALUE - 0.01, _NORMAL_CRITICAL_VALUE)
     return float(mpmath.findroot(excess_coverage, start))
+
+
+def paired_score_interval(gains: float, losses: float, pairs: float) -> tuple[float, float]:
+    """The 95% score interval of the difference between two paired shares (Tango, 1998).
+
+    Of the `pairs`, only the first member succeeded in `gains`, and only the second in `losses`.
+    """
+    observed = (gains - losses) / pairs
+
+    def is_plausible(difference: float) -> bool:
+        # This is the likeliest share of losses, if the true difference is the given one.
+        linear = (2 * pairs - gains + losses) * difference - gains - losses
+        root = math.sqrt(max(0, linear**2 + 8 * pairs * losses * difference * (1 - difference)))
+        loss_share = (root - linear) / (4 * pairs)
+        variance = (2 * loss_share + difference * (1 - difference)) / pairs
+        return (observed - difference) ** 2 <= _NORMAL_CRITICAL_VALUE**2 * variance
+
+    def end_towards(outside: float) -> float:
+        inside = observed
+        while abs(outside - inside) > _PRECISION:
+            middle = (inside + outside) / 2
+            inside, outside = (middle, outside) if is_plausible(middle) else (inside, middle)
+        return inside
+
+    return end_towards(-1), end_towards(1)
 
 
 def beta_binomial_tail(least: int, trials: int, alpha: float, beta: float) -> float:

@@ -118,8 +118,8 @@ def _occurrences_of(sorted_clues: Hashes, occurrences: Hashes) -> Hashes:
 def _clues_among(words: Words) -> Hashes:
     """Return the occurrences of distinctive words, and of all runs."""
     _, first, word_numbers = np.unique(words.singles[0], return_index=True, return_inverse=True)
-    is_distinctive = np.fromiter(map(_is_distinctive, words.spellings(first)), bool, len(first))
-    return np.hstack([words.singles.compress(is_distinctive[word_numbers], axis=1), words.runs])
+    distinctive = np.fromiter(map(is_distinctive, words.spellings(first)), bool, len(first))
+    return np.hstack([words.singles.compress(distinctive[word_numbers], axis=1), words.runs])
 
 
 def _by_text(occurrences: Hashes) -> CluesByText:
@@ -130,7 +130,7 @@ def _by_text(occurrences: Hashes) -> CluesByText:
 
 
 @lru_cache(maxsize=50_000)
-def _is_distinctive(spelling: bytes) -> bool:
+def is_distinctive(spelling: bytes) -> bool:
     """Return whether a single word is rare enough to be a clue."""
     word = spelling.decode()
     if word.isdigit():

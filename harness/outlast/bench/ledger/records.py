@@ -1,11 +1,12 @@
 """Defines the records of a run folder, format 1. docs/reports.md describes the files."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from operator import attrgetter
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
+from outlast.bench.ledger.spot_check import SpotCall, SpotCoverage
 from outlast.io.read.numbers import parse_count
 from outlast.llm.providers.profile import Provider
 
@@ -18,15 +19,16 @@ OWN = "own"
 UNPRICED = "own-unpriced"
 """The name that replaces `OWN` for logs whose models have no known prices."""
 
-Purpose = Literal["step", "reread", "summary", "ping", "compact", "probe", "side"]
+Purpose = Literal["step", "reread", "summary", "ping", "compact", "probe", "side", "spot_check"]
 """Why a call was made.
 
 A `step` is a call of the script, and a `reread` fetches a dropped result again. A `summary` is any
 call that an arm makes, and a `ping` keeps the cache warm. A `compact` is a compaction that the
 script holds, and a `probe` tests what the model recalls. A `side` call is any other that an
 agent makes, such as for a title.
+A `spot_check` is any call that a simulated trial makes to a real model.
 """
-APART: tuple[Purpose, ...] = ("compact", "probe")
+APART: tuple[Purpose, ...] = ("compact", "probe", "spot_check")
 """The purposes of calls that are listed beside a trial's totals, not in them."""
 TrialStatus = Literal["completed", "exhausted", "error", "budget"]
 
@@ -178,9 +180,13 @@ class CallRecord(TrialFields):
 
     recalled: bool | None = None
     """Whether the model's answer matched, on a `probe` call."""
+    spot_check: SpotCall | None = None
 
     def as_dict(self) -> dict[str, Any]:
-        return dict(zip(_CALL_FIELDS, _call_values(self), strict=True))
+        fields = dict(zip(_CALL_FIELDS, _call_values(self), strict=True))
+        if self.spot_check:
+            fields["spot_check"] = asdict(self.spot_check)
+        return fields
 
     def __getstate__(self) -> tuple[Any, ...]:
         # Workers send many records, and pickle's default would repeat every field's name.
@@ -226,6 +232,8 @@ class TrialEnd(TrialRecord):
     """The proven floor on cost in dollars, output included, for a completed `hindsight` trial."""
     read_prices: bool = False
     """Whether the arm looked at `env.prices`, and so might act otherwise at other prices."""
+    spot_coverage: SpotCoverage | None = None
+    """What the trial's spot check drew from, if it had one that came to its end."""
     agent: AgentInfo | None = None
 
 
@@ -262,11 +270,29 @@ class Manifest(StoredRecord):
     scenarios: dict[str, ScenarioInfo]
     providers: dict[str, Provider]
     """The resolved profiles, with prices. The values of extra headers are left out."""
+    spot_check_models: dict[str, Provider] = Field(default_factory=dict)
+    """The real models that a spot check asks. `providers` are then only simulated."""
     trials: list[TrialStart]
+
+    @property
+    def endpoints(self) -> dict[str, Provider]:
+        """The profiles to which the run sends its calls, if it sends any."""
+        return self.spot_check_models if self.settings.get("spot_check") else self.providers
+
+    def spot_check_model_for(self, provider: str) -> Provider:
+        """Return the real model of a provider's trials. Logs on their own models share the one."""
+        models = self.spot_check_models
+        return models.get(provider) or next(iter(models.values()))
+
+    def with_endpoints(self, endpoints: dict[str, Provider]) -> Self:
+        field = "spot_check_models" if self.settings.get("spot_check") else "providers"
+        return self.model_copy(update={field: endpoints})
 
     @model_validator(mode="after")
     def _describes_its_trials(self) -> Self:
         for trial in self.trials:
             if trial.scenario not in self.scenarios or trial.provider not in self.providers:
                 raise ValueError(f"the trial {trial.key} is not described. Restore the file")
+        if self.settings.get("spot_check") and not self.spot_check_models:
+            raise ValueError("the model of its spot check is not described. Restore the file")
         return self

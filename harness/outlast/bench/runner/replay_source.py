@@ -68,6 +68,13 @@ class ReplaySource:
                 raise self.mismatch(f"call {recorded.call} differs from the recording {difference}")
         return recorded
 
+    def has_call(self, conversation: str) -> bool:
+        """Return whether the conversation has a recorded call that has yet to be taken."""
+        with self._lock:
+            while not self._queues[conversation] and self._read_next():
+                pass
+            return bool(self._queues[conversation])
+
     def has_more(self) -> bool:
         """Return whether any recorded call has yet to be taken."""
         while not any(self._queues.values()) and self._read_next():

@@ -1,7 +1,7 @@
 """Gives a reasoning model extra output tokens in the calls whose answer is used.
 
-Those calls are probes and summaries. A model that spent their whole output limit on thinking
-would give no answer. In other calls that does not matter, since the script supplies the reply.
+Those calls are probes, spot checks and summaries. A model that spent their whole output limit on
+thinking would give no answer. In other calls that does not matter, as the script has the reply.
 """
 
 from outlast.bench.ledger.records import Purpose
@@ -20,7 +20,7 @@ class ReasoningAllowance:
 
     def tokens_for(self, purpose: Purpose) -> int:
         """Return how many tokens to add to the output limit of such a call."""
-        if purpose == "probe":
+        if purpose in ("probe", "spot_check"):
             return max(self._tokens, _LEAST_FOR_A_PROBE)
         # A summary gets none until the model is seen to think, or it would only run longer.
         return self._tokens if purpose == "summary" else 0
