@@ -185,6 +185,9 @@ _OPTIONS = {
     "import_log.output": Flag(
         expand_home, "FILE", "Write here. It may replace an unedited import."
     ),
+    "import.output": Flag(
+        expand_home, "PATH", "Write here, not to stdout. A folder gets a file for each session."
+    ),
     "redact": _switch("Keep sizes and structure; no text, names or paths."),
     "explain.trace": Flag(if_path, "", ""),
     "explain.provider": _PROVIDER_OF_A_TRACE,

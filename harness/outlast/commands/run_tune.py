@@ -66,7 +66,7 @@ def run(
 ) -> CommandResult:
     """Compare strategies (arms) on a scenario or on your logs.
 
-    A scenario is a bundled name, a YAML file, an agent's log or a folder of logs. The run is
+    A scenario is a bundled name, a YAML file, an agent's log or a folder of either. The run is
     simulated unless you add --live or --base-url.
 
     From Python, an arm may also be a function, an Arm or an adapted object, and a scenario may be

@@ -19,7 +19,8 @@ def spend(
     """Where the money in your agents' logs went.
 
     A path is a log or a folder of them. With none, it looks where Claude Code, Codex, OpenCode,
-    Pi, Gemini CLI and Qwen Code keep theirs. It only reads, and nothing leaves this machine.
+    Pi, Gemini CLI, Qwen Code, Cline and Copilot CLI keep theirs. It reads traces from Langfuse,
+    Phoenix and OpenTelemetry too. It only reads, and nothing leaves this machine.
     """
     from outlast.billing.spend.bill import add_up
     from outlast.billing.spend.display import SpendOptions, bill_result

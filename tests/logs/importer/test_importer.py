@@ -110,7 +110,7 @@ def test_a_folder_gives_each_log_once(write, logged):
     assert not any(map(is_log, scenarios))
     printed = logged()
     assert "empty.jsonl: this claude-code log holds no model call" in printed
-    assert "s.yaml: this is not a log that we know" in printed
+    assert "picture.png: this is not a log that we know" in printed and "s.yaml" not in printed
     assert "all: 2 sessions." in printed and "Fitted" not in printed
 
 
