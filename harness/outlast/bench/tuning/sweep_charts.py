@@ -52,7 +52,6 @@ def _cost_lines(sweep: Sweep) -> Spec:
             "position": positions[point.values[axis.name]] + offsets[key],
             "value": printable(point.values[axis.name]),
             "arm": printable(key),
-            "dashes": printable(key),
             "cost": arm.cost,
             # A cost for only part of the work is no point of the arm's line.
             "whole_cost": None if arm.exhausted else arm.cost,
@@ -91,7 +90,7 @@ def _cost_lines(sweep: Sweep) -> Spec:
     layers: list[Spec] = [rings, dots]
     # Values without an order, such as providers, have nothing between them to draw.
     if axis.numbers:
-        dashes = {"field": "dashes", "legend": None, "scale": _scale(arms, _DASHES)}
+        dashes = {"field": "arm", "title": None, "scale": _scale(arms, _DASHES)}
         y = place["y"] | {"field": "whole_cost"}
         lines = {
             "mark": "line",
