@@ -246,7 +246,9 @@ class ScenarioInfo(StoredRecord):
     description: str = ""
     tool_style: str = "native"
     turns: int
-    """The number of turns in this run, after --turns."""
+    """The most turns that a trial plays in this run, after --turns."""
+    population: Literal["conversation", "fan-out"] | None = None
+    """What each repeat is one of, if it draws its own pauses or its own length."""
     imported: bool = False
     includes_hidden_files: bool = False
     models: dict[str, dict[str, Provider]] = Field(default_factory=dict)

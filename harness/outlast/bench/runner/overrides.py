@@ -82,9 +82,9 @@ class RunInputs:
                 warn(f'the parameter {name} changes nothing, as no value holds "{{{{{name}}}}}".')
 
     def with_arms_named(self) -> "RunInputs":
-        """Return the inputs with the arms that the scenarios would choose named in the settings."""
+        """Return the inputs with each arm named once in the settings, whoever chose it."""
         if self.arms:
-            return self
+            return self.with_arms(self.arms)
         by_scenario: dict[str, dict[str, ArmSpec]] = {}
         for trial in self.plan().trials:
             by_scenario.setdefault(trial.start.scenario, {})[trial.arm.name] = trial.arm

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -76,15 +76,18 @@ class Workload:
         return self.scenario.shared_prompt and "shared_prompt" not in self.ignored
 
     @cached_property
-    def is_population(self) -> bool:
-        """Whether each repeat draws its own pauses or its own length."""
+    def population(self) -> Literal["conversation", "fan-out"] | None:
+        """What each repeat is one of, if it draws its own pauses or its own length."""
         entries = [*every_entry(self.scenario.turns)]
-        entries_events = (getattr(entry, "before_reply", None) for entry in entries)
-        return any(
+        before_replies = (getattr(entry, "before_reply", None) for entry in entries)
+        has_ranges = any(
             isinstance(getattr(events, key, None), tuple)
-            for events in (*entries, *entries_events)
+            for events in (*entries, *before_replies)
             for key in ("idle", "reply_idle", "repeat")
         )
+        if not has_ranges:
+            return None
+        return "fan-out" if self.scenario.fan_out else "conversation"
 
     @property
     def refetch_tokens(self) -> int:

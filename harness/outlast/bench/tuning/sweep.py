@@ -27,8 +27,6 @@ from outlast.io.read import limits
 from outlast.io.write.formatting import listed, plural
 from outlast.io.write.terminal import note, warning_once
 
-_REAL_AGENT = "real-"
-
 
 class ArmAtPoint(NamedTuple):
     """How one arm did at one point."""
@@ -96,7 +94,7 @@ def sweep(inputs: RunInputs, axes: Sequence[Axis]) -> Sweep:
     inputs.warn_of_unused(grid[0])
     # Every point is planned before any is played, so that a bad value costs no waiting.
     with warning_once():
-        inputs = _with_chosen_arms(inputs.with_set_applied())
+        inputs = inputs.with_set_applied().with_arms_named()
         at_points = [inputs.with_values(values, "--vary") for values in grid]
         plans = _plans(at_points)
     trials = [trial for plan in plans for trial in plan.trials]
@@ -113,18 +111,6 @@ def sweep(inputs: RunInputs, axes: Sequence[Axis]) -> Sweep:
             pending = []
     scenarios = [*plans[0].manifest.scenarios]
     return Sweep(inputs.settings, scenarios, axes, points, _notes(plans, grid))
-
-
-def _with_chosen_arms(inputs: RunInputs) -> RunInputs:
-    """Return the inputs with their arms named. A real agent is slow, so it must be asked for."""
-    if inputs.arms:
-        return inputs.with_arms(inputs.arms)
-    listed_arms = inputs.with_arms_named().arms
-    if agents := [arm.name for arm in listed_arms if _REAL_AGENT in arm.name]:
-        note(f"Leaving out {listed(agents)}: a real agent plays only if --arm names it.")
-    if len(agents) == len(listed_arms):
-        raise InputError("no arm is left to play. Name some with --arm.")
-    return inputs.with_arms([arm for arm in listed_arms if arm.name not in agents])
 
 
 def _plans(at_points: Sequence[RunInputs]) -> list[Plan]:
