@@ -6,8 +6,8 @@ from dataclasses import fields
 
 import pytest
 
-from outlast import bundled
 from outlast.bench.plugins.chain import Chain
+from support.arm_names import CLIENT_ARMS
 from support.playing import play
 
 ONLY_APPEND = ["prefix", "dedupe-reads", "reminder-in-own-message", "truncate-outputs"]
@@ -75,7 +75,7 @@ def snapshot(context):
     return [[getattr(part, field.name) for field in fields(part)] for part in parts]
 
 
-@pytest.mark.parametrize("arm", bundled.arms())
+@pytest.mark.parametrize("arm", CLIENT_ARMS)
 def test_requests_are_valid_and_the_input_is_left_alone(arm, monkeypatch):
     apply = Chain.apply
 

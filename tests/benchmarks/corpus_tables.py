@@ -13,7 +13,7 @@ import numpy as np
 
 import outlast
 from benchmarks.tabulating import fenced, markdown, printed, run, whole_cost
-from outlast import bundled
+from support.arm_names import CLIENT_ARMS
 
 YARDSTICK = "hindsight"
 # These act on reminders and on variables in the system prompt, which no imported log has.
@@ -82,7 +82,7 @@ def explained():
 
 
 def arms():
-    names = [name for name in bundled.arms() if name not in AS_PREFIX]
+    names = [name for name in CLIENT_ARMS if name not in AS_PREFIX]
     results = replays(arm=names).values()
     sessions = priced_sessions(results)
     best = [session[YARDSTICK] for session in sessions]

@@ -6,13 +6,13 @@ import pytest
 from tabulate import tabulate
 
 from engine.llama import TOKENIZER
-from outlast import bundled
 from outlast.cli import main
 from outlast.llm.providers.load import load_provider
+from support.arm_names import CLIENT_ARMS
 
 HERE = Path(__file__).parent
 # With its default size of summary, `summarise` would never act in so small a window.
-ARMS = [*sorted(bundled.arms()), "summarise:summary_tokens=40"]
+ARMS = [*sorted(CLIENT_ARMS), "summarise:summary_tokens=40"]
 
 
 def calibrated(folder, url, *flags):

@@ -196,10 +196,10 @@ def test_claude_refuses_a_fifth_marker_and_the_arm_is_named():
 
 
 @pytest.mark.parametrize(
-    "body", ["{}", "{context_management: {edits: [{type: compact_20260112}]}}"]
+    "body", ["{}", "{context_management: {edits: [{type: compact_20990101}]}}"]
 )
 def test_editing_that_the_profile_asks_for_is_no_truncation(httpx2_mock, body):
-    """The third and later prompts are compacted to 300 tokens, so they fit any window."""
+    """The third and later prompts are compacted to 300 tokens, by an edit that is unknown here."""
     sizes = iter([1200, 1260, 1320, 1380, 1440])
 
     def respond(request):

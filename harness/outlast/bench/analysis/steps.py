@@ -80,7 +80,7 @@ def completed_steps(trial: StoredTrial) -> list[CompletedStep]:
                 turn=scripted.turn,
                 ends_turn=scripted.ends_turn,
                 main=scripted.conversation == main,
-                context=scripted.prompt_tokens,
+                context=scripted.context_tokens or scripted.prompt_tokens,
                 allowance=scripted.scripted_output_tokens,
                 spent=spent,
             )

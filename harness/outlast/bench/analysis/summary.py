@@ -133,7 +133,7 @@ def _summary(trial: StoredTrial, steps: Sequence[CompletedStep]) -> TrialSummary
     cost = total(call.cost for call in calls)
     breaks = sum(bool(call.break_section) for call in calls)
     forgotten = scripted[-1].forgotten if scripted else 0
-    summaries = sum(call.purpose == "summary" for call in calls)
+    summaries = sum(call.purpose == "summary" or call.server_compacted for call in calls)
     reads = sum(call.reads for call in scripted)
     asked = sum(call.facts_asked for call in scripted)
     held = sum(call.facts_held for call in scripted)

@@ -104,6 +104,10 @@ class CallRecord(TrialFields):
     cache_write_tokens: Tokens | None = None
     output_tokens: Tokens | None = None
     reasoning_tokens: Tokens | None = None
+    server_compacted: bool = False
+    """Whether the server summarised the history in this call. The counts include that pass."""
+    context_tokens: Tokens | None = None
+    """The prompt from which the model answered, if the server compacted first."""
     cost: NonNegative | None = None
     input_cost: NonNegative | None = None
     model: str | None = None

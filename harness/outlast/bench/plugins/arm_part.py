@@ -56,6 +56,8 @@ class ArmPart:
     """The arm's name in that file or module, if one was given."""
     installed: bool = False
     """Whether the arm was named as a built-in arm or an entry point."""
+    edits_at_server: bool = False
+    """Whether the arm is a `ServerArm`, whose edits the trial's requests must ask for."""
 
     @property
     def is_built_in(self) -> bool:

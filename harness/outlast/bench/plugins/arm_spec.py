@@ -31,6 +31,7 @@ from outlast.bench.plugins.arm_settings import settings_of as settings_of
 from outlast.bench.plugins.arm_source import ArmSource, module_file, package_of
 from outlast.bench.plugins.model_guard import OwnModelCall
 from outlast.bench.plugins.redirect_stdout import arms_print_to_stderr
+from outlast.bench.plugins.server_arm import ServerArm
 from outlast.errors import InputError, suggest
 from outlast.io.read.paths import expand_home
 from outlast.llm.prompt.messages import digest
@@ -227,7 +228,10 @@ def _installed_part(name: str) -> ArmPart | None:
 def _configured(part: ArmPart, settings_text: str = "") -> ArmPart:
     """The part with the settings that were typed, which are checked."""
     with part.loading():
-        part = replace(part, settings=tuple(parse_settings(settings_text, part.load()).items()))
+        definition = part.load()
+        kind = definition if isinstance(definition, type) else type(definition)
+        settings = tuple(parse_settings(settings_text, definition).items())
+        part = replace(part, settings=settings, edits_at_server=issubclass(kind, ServerArm))
         _try_settings(part)
     return part
 

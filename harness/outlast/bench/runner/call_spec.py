@@ -11,8 +11,10 @@ from outlast.llm.endpoints.base import Answer, Call, Endpoint
 from outlast.llm.endpoints.metered import MeteredEndpoint
 from outlast.llm.prompt.messages import Message, Request
 from outlast.llm.providers.dialect import Dialect
+from outlast.llm.providers.edit_settings import Edit
 from outlast.llm.providers.profile import Provider
 from outlast.llm.simulator.cache import NO_HINTS, CacheHints, Simulator
+from outlast.llm.simulator.edits.editor import ContextEditor, EditedRequest
 
 CALL_SECONDS = 1.0
 """How long every call takes on a trial's virtual clock."""
@@ -29,6 +31,9 @@ class ModelRoute:
     metered: MeteredEndpoint
     endpoint: Endpoint
     """Where calls go. It checks the context window, and then passes them to `metered`."""
+    editor: ContextEditor
+    edits: tuple[Edit, ...]
+    """The edits that the provider's server is predicted to make. Usually there are none."""
 
 
 class CallSpec(NamedTuple):
@@ -51,6 +56,8 @@ class CallSpec(NamedTuple):
     audit: AuditResult = NOT_AUDITED
     probed_fact: Fact | None = None
     """For a probe, the fact that the answer should recall."""
+    edited: EditedRequest | None = None
+    """What the server is predicted to make of the request, if it is asked to edit it."""
 
 
 class Replayed(NamedTuple):

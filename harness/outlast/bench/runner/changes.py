@@ -47,6 +47,8 @@ def changes_in_outlast(
         yield scenario
     if before.arm_digest != after.arm_digest and is_built_in(after.arm):
         yield arm_change(after)
+    if stored.revision < REVISION and stored.providers[before.provider].edits_context:
+        yield "its handling of the server's context edits"
 
 
 def arm_change(start: TrialStart) -> str:

@@ -24,6 +24,7 @@ from outlast.llm.prompt.filler import generate
 from outlast.llm.prompt.messages import Message, Request
 from outlast.llm.prompt.validity import pairing_fault
 from outlast.llm.simulator.cache import CacheHints
+from outlast.llm.simulator.edits.editor import EditedRequest
 
 
 class Channel:
@@ -54,6 +55,7 @@ class Channel:
         self._checks_pairs = checks_pairs
         self._shared = SharedOpenings(self.plan.start.salt, self.counter)
         self._last_request: Request | None = None
+        """The last main call's request, as the model saw it after any edits of the server."""
         self._last_route: ModelRoute | None = None
         self._side_calls = 0
         self._last_hinted_step = 0
@@ -81,7 +83,9 @@ class Channel:
         """Make a main call, whose scripted reply is `reply`. The trial ends if it cannot fit."""
         route = self.route
         request = self._render(context, route, self.output_tokens(reply))
-        difference = first_difference(self._last_request, request) if self._last_request else None
+        edited = self._edit(request, route) if route.edits else None
+        seen = edited.request if edited else request
+        difference = first_difference(self._last_request, seen) if self._last_request else None
         spec = CallSpec(
             route=route,
             request=request,
@@ -94,9 +98,12 @@ class Channel:
             cache_hints=self._cache_hints(context, route),
             break_section=difference.section if difference else None,
             audit=audit,
+            edited=edited,
         )
         answer = self._send(spec)
-        self._last_request = request
+        if answer.compaction:
+            seen = route.editor.after_compaction(request, answer.compaction)
+        self._last_request = seen
         self._last_route = route
         self.last_call_ended = self.clock
         if answer.status == "exhausted":
@@ -117,9 +124,10 @@ class Channel:
         name = f"{self.name}/{purpose}-{self._side_calls}"
         reply = assistant_message([Reply(reply_text)])
         route = self.route
+        request = self._render(context, route, output_limit or self.output_tokens(reply))
         spec = CallSpec(
             route=route,
-            request=self._render(context, route, output_limit or self.output_tokens(reply)),
+            request=request,
             scripted_reply=reply,
             purpose=purpose,
             conversation=name,
@@ -128,6 +136,7 @@ class Channel:
             clock=self.clock,
             cache_hints=self._standing_hints(route),
             probed_fact=probed_fact,
+            edited=self._edit(request, route) if route.edits else None,
         )
         answer = self._send(spec)
         self.caller.end_conversation(name)
@@ -151,6 +160,18 @@ class Channel:
         is_real = self.plan.live and max_tokens >= LEAST_REAL_LIMIT
         self.summaries.add([Note(context.system), *context.items], text, real=is_real)
         return text
+
+    def predict_edits(self, context: Context) -> tuple[Request, EditedRequest]:
+        """Return the request for this step's call, and what the server would make of it."""
+        route = self.route
+        request = self._render(context, route, self.output_tokens(self.step.output))
+        return request, self._edit(request, route)
+
+    def _edit(self, request: Request, route: ModelRoute) -> EditedRequest:
+        """Predict the server's edits. Its triggers go by its own count of tokens, not by ours."""
+        size = max(1, self.counter.size(self._last_request or request))
+        scale = self.step.scale * (self.caller.endpoint.expected_prompt(size) / size)
+        return route.editor.edit(request, route.edits, scale)
 
     def _render(self, context: Context, route: ModelRoute, output_limit: int) -> Request:
         """Return the context as a request. It is the arm's fault if a provider would refuse it."""

@@ -19,11 +19,12 @@ from outlast.bench.ledger.records import Purpose
 from outlast.bench.plugins.arm_part import ProgramHost
 from outlast.bench.plugins.chain import Chain
 from outlast.bench.runner.arm_env import ArmEnv
-from outlast.bench.runner.caller import Caller
+from outlast.bench.runner.caller import Caller, TrialEnded
 from outlast.bench.runner.channel import Channel
 from outlast.bench.runner.compactions import ScriptedCompactor
 from outlast.bench.runner.pings import Pinger
 from outlast.bench.runner.probes import send_probes
+from outlast.bench.runner.server_view import ServerView, replaced_by
 from outlast.bench.scenario.steps import Quote, ScriptStep
 from outlast.llm.endpoints.base import Answer
 from outlast.llm.prompt.messages import Message
@@ -50,8 +51,11 @@ class Conversation:
         """What the arm is offered next. For an arm over messages, this is the whole history."""
         self.prompt = self.context
         """What the arm made of the context, and so what the model is sent."""
+        self._server = ServerView(self.channel)
+        self._seen = self.prompt
+        """What the model sees of the prompt. That is all of it, unless the server edits it."""
         self._withheld_tokens = 0
-        """How many tokens the context has beyond the prompt."""
+        """How many tokens the context has beyond what the model sees."""
 
     def play(self, step: ScriptStep, now: float) -> None:
         """Play one step: ask the arm, fetch again what it dropped, audit the prompt, and call."""
@@ -61,11 +65,11 @@ class Conversation:
         edit, quotes = self._fetch_needs(step, edit)
 
         quotes_missing = bool(quotes) if self.plan.workload.has_uses else None
-        audit = self._auditor.result(step, self.prompt, edit, quotes_missing=quotes_missing)
+        audit = self._auditor.result(step, self._seen, edit, quotes_missing=quotes_missing)
         answer = self._call("step", step.output, audit)
 
         self.pinger.note_call(self.prompt)
-        self._compactor.note_call(self.prompt, arm_changed_it=edit.changed)
+        self._compactor.note_call(self._seen, arm_changed_it=edit.changed)
         if self.plan.settings.probe:
             send_probes(self.channel, self.prompt)
         self._append(*self._results_of(step, answer))
@@ -83,12 +87,26 @@ class Conversation:
 
     def _call(self, purpose: Purpose, reply: Message, audit: AuditResult) -> Answer:
         """Send the prompt. A proxy that forwarded it is then given the answer that it waits for."""
-        answer = self.channel.call(purpose, self.prompt, reply, audit)
+        answer = self._send(purpose, reply, audit)
+        if answer.paused:
+            answer = self._send(purpose, reply, audit)
+        if answer.paused:
+            raise TrialEnded("exhausted", "the summary alone passes the trigger for compaction")
         if self.chain.programs:
             is_own_reply = self.plan.settings.replies == "live" and not reply.calls
             if is_own_reply and answer.reply and answer.reply.text:
                 reply = Message.of({"role": "assistant", "content": answer.reply.text})
             self.chain.note_answer(reply, answer.usage, self.env)
+        return answer
+
+    def _send(self, purpose: Purpose, reply: Message, audit: AuditResult) -> Answer:
+        """Make one call. If the server compacts, its summary replaces the history from then on."""
+        answer = self.channel.call(purpose, self.prompt, reply, audit)
+        if answer.compaction:
+            summary = self._server.summary_item(answer.compaction)
+            self.context = replaced_by(summary, self.context)
+            self.prompt = replaced_by(summary, self.prompt)
+            self._withheld_tokens = 0
         return answer
 
     def _begin(self, step: ScriptStep) -> None:
@@ -112,40 +130,45 @@ class Conversation:
         self._append(*step.arrives)
 
     def _ask_arm(self) -> ArmEdit:
-        """Let the arm turn the context into a prompt, and return what it did."""
+        """Let the arm turn the context into a prompt, and return what it and the server did."""
         offered, size = self.context, self.channel.size
         offered_tokens = size(offered)
         fullness = (self.env.tokens(offered) + self.env.reply_tokens) / self.env.limit
         self.context, self.prompt = self.chain.apply(offered, self.env)
         self.channel.cache_lifetime = self.prompt.cache_lifetime
 
-        is_untouched = self.prompt is offered
-        prompt_tokens = offered_tokens if is_untouched else size(self.prompt)
+        seen = self._seen = self._server.seen(self.prompt)
+        is_untouched = seen is offered
+        prompt_tokens = offered_tokens if is_untouched else size(seen)
         # What was withheld last time has been offered again, but is not newly dropped.
         dropped_tokens = max(0, offered_tokens - prompt_tokens - self._withheld_tokens)
-        withholds = self.context is not self.prompt
+        withholds = self.context is not seen
         self._withheld_tokens = size(self.context) - prompt_tokens if withholds else 0
-        self._auditor.observe(self.channel.step, offered, self.prompt, fullness)
-        return ArmEdit(dropped_tokens, changed=not is_untouched and self.prompt != offered)
+        self._auditor.observe(self.channel.step, offered, seen, fullness)
+        return ArmEdit(dropped_tokens, changed=not is_untouched and seen != offered)
 
     def _fetch_needs(self, step: ScriptStep, edit: ArmEdit) -> tuple[ArmEdit, list[Quote]]:
         """Fetch what the step lacks, and return the arm's edit with the quotes that were missing.
 
         To make room, the arm may drop another result that the step quotes, which is then fetched
-        too. None is asked for twice: if it does not arrive, it is lost.
+        too. None is asked for twice: if it does not arrive, it is lost. Only if the fetching sets
+        off the server's compaction, which summarises what was fetched too, is all fetched anew.
         """
         audit, tools = self._auditor.audit, self._auditor.losses.tools
         fetched: list[Quote] = []
         quotes = missing_quotes(step, audit)
         attempt = 1
-        while quotes or attempt == 1:
-            searches = tools.searches(step, self.prompt, audit)
+        fetches_all, may_start_anew = True, not self.context.inline
+        while quotes or fetches_all:
+            searches = tools.searches(step, self._seen, audit)
             reads = refetch_calls(missing_files(step, audit), quotes, step, searches, attempt)
             if not reads:
                 break
             edit = self._refetch(reads, edit)
             fetched += quotes
-            quotes = [quote for quote in missing_quotes(step, audit) if quote not in fetched]
+            fetches_all = may_start_anew and self._server.compacts
+            may_start_anew &= not fetches_all
+            quotes = [q for q in missing_quotes(step, audit) if fetches_all or q not in fetched]
             attempt += 1
         return edit, fetched
 

@@ -3,10 +3,12 @@
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
+from outlast.bench.audit.auditor import NOT_AUDITED
 from outlast.bench.audit.recall import is_recalled
 from outlast.bench.ledger.records import CallRecord, TrialKey
 from outlast.bench.runner.call_spec import CallOutcome, CallSpec
 from outlast.bench.scenario.steps import ScriptStep
+from outlast.llm.endpoints.base import Answer, Call
 from outlast.llm.prompt.hashes import Hashes
 from outlast.llm.prompt.usage import Usage
 from outlast.llm.providers.call_prices import with_prices
@@ -36,11 +38,15 @@ def ledger_line(
     resumed: bool,
 ) -> CallRecord:
     """Return the whole ledger line of a call. No other code of the runner sets any of it."""
-    answer, forecast = outcome.answer, outcome.call.forecast
+    answer, call = outcome.answer, outcome.call
+    forecast = call.forecast
+    if answer.paused and spec.purpose in ("step", "reread"):
+        # The server only summarised, and the call is made again for its reply.
+        spec = spec._replace(purpose="summary", audit=NOT_AUDITED)
     provider = spec.route.provider
     sent = answer.sent
     usage = answer.usage if sent else Usage()
-    scripted_output = spec.request.output_limit or 0
+    scripted_output = _scripted_output(spec, answer)
     costs = call_costs(usage, provider, answer.priced or provider, scripted_output)
     # What the script says of a step goes on the step's own call, so that it is counted once.
     step = spec.step if spec.purpose == "step" else _BLANK_STEP
@@ -61,9 +67,9 @@ def ledger_line(
         **hashes._asdict(),
         **spec.audit._asdict(),
         # The forecast.
-        local_tokens=forecast.prompt_tokens,
+        local_tokens=call.predicted_prompt,
         reusable_tokens=forecast.reusable_tokens,
-        predicted_cached_tokens=forecast.cached_tokens if sent else None,
+        predicted_cached_tokens=call.predicted_cached if sent else None,
         modelled_ttft_ms=forecast.ttft_ms if sent else None,
         # The answer.
         status=answer.status,
@@ -74,6 +80,8 @@ def ledger_line(
         cache_write_tokens=usage.cache_write_tokens,
         output_tokens=usage.output_tokens,
         reasoning_tokens=usage.reasoning_tokens,
+        server_compacted=answer.compaction is not None,
+        context_tokens=_context_tokens(call, answer),
         energy_joules=usage.energy_joules,
         latency_ms=answer.latency_ms,
         ttft_ms=answer.ttft_ms,
@@ -96,6 +104,22 @@ def ledger_line(
         recorded_input_cost=logged.input_cost if logged else None,
         recorded_cost=logged.cost if logged else None,
     )
+
+
+def _scripted_output(spec: CallSpec, answer: Answer) -> int:
+    """Return the output that a call had to pay for: the script's reply, and a server's summary."""
+    limit, written = spec.request.output_limit or 0, answer.usage.output_tokens or 0
+    if not answer.compaction:
+        return limit
+    return written if answer.paused else max(limit, written - answer.room)
+
+
+def _context_tokens(call: Call, answer: Answer) -> int | None:
+    """Return the prompt from which the model answered, if the call's counts add up two passes."""
+    if not answer.compaction or answer.paused:
+        return None
+    # OpenAI reports only the sum.
+    return answer.usage.last_pass_tokens or (call.forecast.prompt_tokens if call.summary else None)
 
 
 def call_costs(

@@ -20,6 +20,7 @@ from outlast.bench.runner.logged_models import (
     window_for,
 )
 from outlast.bench.runner.rates import with_set_prices
+from outlast.bench.runner.server_side import with_server_edits
 from outlast.bench.runner.settings import Settings
 from outlast.bench.scenario.load import Workload
 from outlast.bench.scenario.steps import ScriptStep
@@ -79,6 +80,19 @@ class TrialPlan:
         if self.settings.context_limit or step.model not in self.models:
             return self.limit
         return min(self.limit, self.models[step.model].context_limit or self.limit)
+
+    def with_server_edits(self) -> "TrialPlan":
+        """Return this trial with profiles that ask the server for any edits of the arm."""
+        live = self.settings.is_live
+        is_logs_own = bool(self.models) and not self.settings.providers
+
+        def edited(provider: Provider) -> Provider:
+            return with_server_edits(
+                provider, self.arm, self.limit, live=live, is_logs_own=is_logs_own
+            )
+
+        models = {key: edited(model) for key, model in self.models.items()}
+        return replace(self, provider=edited(self.provider), models=models)
 
     def simulated(self) -> "TrialPlan":
         """Return this trial as a simulation, using the scenario's token counting if it has any."""
@@ -285,7 +299,7 @@ def _plan_trials(
                     )
                     trial = TrialPlan(
                         start, played, arm, provider, settings, live=True, models=models
-                    )
+                    ).with_server_edits()
                     yield trial if settings.is_live else trial.simulated()
 
 

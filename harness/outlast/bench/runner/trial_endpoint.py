@@ -15,6 +15,7 @@ from outlast.bench.audit.recall import is_cut_short, is_recalled
 from outlast.bench.ledger.records import Purpose
 from outlast.bench.runner.call_spec import CALL_SECONDS, CallOutcome, CallSpec, ModelRoute
 from outlast.bench.runner.plan import TrialPlan
+from outlast.bench.runner.server_side import modelled_edits, notes_on_edits
 from outlast.bench.runner.thinking import ReasoningAllowance
 from outlast.bench.scenario.steps import ScriptStep
 from outlast.llm.endpoints.anomalies import AnomalyDetector
@@ -27,6 +28,8 @@ from outlast.llm.providers.call_prices import Billing
 from outlast.llm.providers.dialect import Dialect
 from outlast.llm.providers.profile import Provider, offers_lifetimes
 from outlast.llm.simulator.cache import Simulator
+from outlast.llm.simulator.edits.editor import ContextEditor
+from outlast.llm.simulator.edits.passes import forecast_passes
 
 if TYPE_CHECKING:
     from outlast.llm.endpoints.live import LiveEndpoint
@@ -74,8 +77,11 @@ class TrialEndpoint(ABC):
             return self._routes.setdefault(requested, self._routes[granted])
 
     def warnings(self) -> list[str]:
-        routes = dict.fromkeys(self._routes.values())
-        return [warning for route in routes for warning in route.metered.warnings()]
+        plan, routes = self._plan, dict.fromkeys(self._routes.values())
+        return [
+            *notes_on_edits(plan.provider, plan.limit, live=plan.live),
+            *(warning for route in routes for warning in route.metered.warnings()),
+        ]
 
     def _open_route(self, billing: Billing, limit: int) -> ModelRoute:
         plan, provider = self._plan, billing.provider
@@ -86,6 +92,8 @@ class TrialEndpoint(ABC):
             simulator=Simulator(provider, limit, (plan.script_seed, plan.start.arm)),
             metered=metered,
             endpoint=WindowedEndpoint(metered, limit, self._size_for_window()),
+            editor=ContextEditor(provider.assumptions, counter_for(provider.tokens), limit),
+            edits=modelled_edits(provider, live=plan.live),
         )
 
     @abstractmethod
@@ -106,14 +114,12 @@ class SimulatedTrialEndpoint(TrialEndpoint):
     def send(self, spec: CallSpec, recorded: RecordedAnswer | None = None) -> CallOutcome:
         route = spec.route
         now = recorded.time if recorded else spec.clock
-        forecast = route.simulator.read(spec.request, now, spec.cache_hints)
-        recorded_answer = recorded.answer if recorded else None
-        call = Call(spec.request, spec.scripted_reply, forecast, spec.conversation, recorded_answer)
+        call = _forecast_call(spec, recorded, now)
         answer = route.endpoint.send(call)
         if answer.sent:
             reply = answer.reply if self._plan.replies_are_own else None
             # The prompt is cached once the answer begins, which is half way through the call.
-            route.simulator.write(forecast, reply, now + CALL_SECONDS / 2)
+            route.simulator.write(call.forecast, reply, now + CALL_SECONDS / 2)
         return CallOutcome(call, answer, now)
 
     def expected_prompt(self, local_tokens: int) -> int:
@@ -143,13 +149,9 @@ class LiveTrialEndpoint(TrialEndpoint):
         route = spec.route
         now = recorded.time if recorded else time.time()
         with self._lock:
-            forecast = route.simulator.read(spec.request, now, spec.cache_hints)
-        call = Call(
-            spec.request,
-            spec.scripted_reply,
-            forecast,
-            spec.conversation,
-            recorded=recorded.answer if recorded else None,
+            call = _forecast_call(spec, recorded, now)
+        call = replace(
+            call,
             priced=recorded.priced if recorded else None,
             stopping=self._is_stopping,
             time=now,
@@ -161,6 +163,11 @@ class LiveTrialEndpoint(TrialEndpoint):
         if answer.sent:
             seconds_to_answer = (answer.ttft_ms or answer.latency_ms or 0) / 1000
             with self._lock:
+                forecast = call.forecast
+                if answer.compaction and not answer.paused:
+                    # The cache now holds the real summary, and not the one that was predicted.
+                    seen = route.editor.after_compaction(spec.request, answer.compaction)
+                    forecast = route.simulator.read(seen, now)
                 route.simulator.write(forecast, answer.reply, now + seconds_to_answer)
         return CallOutcome(call, answer, now)
 
@@ -175,7 +182,10 @@ class LiveTrialEndpoint(TrialEndpoint):
         return MeteredEndpoint(detector, self._budget, billing, detector.most_prompt, exact=False)
 
     def _size_for_window(self) -> Callable[[int], int]:
-        return self._detector.least_prompt
+        provider = self._plan.provider
+        if provider.edits_context and not modelled_edits(provider, live=False):
+            return lambda local_tokens: 0  # With an edit that is unknown here, anything may fit.
+        return self._detector.expected_prompt
 
     def _extra_output(self, call: Call, purpose: Purpose) -> int:
         """Return how many tokens the model may write beyond the request's output limit.
@@ -196,5 +206,23 @@ class LiveTrialEndpoint(TrialEndpoint):
         return spec.purpose == "summary" and is_cut_short(answer, output_limit, self._counter)
 
 
+def _forecast_call(spec: CallSpec, recorded: RecordedAnswer | None, now: float) -> Call:
+    """Return the call with its forecast, which is for the prompt that the server's edits leave."""
+    simulator = spec.route.simulator
+    if spec.edited:
+        summary, forecast = forecast_passes(simulator, spec.edited, now, spec.cache_hints)
+    else:
+        summary, forecast = None, simulator.read(spec.request, now, spec.cache_hints)
+    return Call(
+        spec.request,
+        spec.scripted_reply,
+        forecast,
+        spec.conversation,
+        recorded.answer if recorded else None,
+        edited=spec.edited,
+        summary=summary,
+    )
+
+
 def _local_count(call: Call) -> int:
-    return call.forecast.prompt_tokens
+    return call.predicted_prompt

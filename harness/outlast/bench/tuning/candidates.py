@@ -45,7 +45,9 @@ def families(named: Sequence[ArmSpec]) -> dict[str, list[ArmSpec]]:
     if not any(map(_is_installed, named)):
         for name in sorted(installed_arms().keys() - {BASELINE, YARDSTICK, *AGENTS}):
             try:
-                variants[name] = _variants(installed_arm(name))
+                # A provider's own edits are tried only if named, as most providers have none.
+                if not (arm := installed_arm(name)).parts[0].edits_at_server:
+                    variants[name] = _variants(arm)
             except InputError as error:
                 warn(f"leaving out an installed arm: {error}")
     return variants

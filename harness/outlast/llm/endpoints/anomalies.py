@@ -76,9 +76,11 @@ class AnomalyDetector:
         self._first_with_tools: _CountedRequest | None = None
         self._reports_cached = False
         self._cached_at_start = 0
+        self._shrunk = ""
+        """In words, the first sign that the endpoint read less than it was sent."""
         # These count answers, for the warnings.
         self._answers = self._uncounted = self._expired_in_retries = 0
-        self._edited = self._compacted = self._overcounted = 0
+        self._unpredicted = self._overcounted = 0
         self._lock = threading.Lock()
 
     def expected_prompt(self, local_tokens: int) -> int:
@@ -101,20 +103,16 @@ class AnomalyDetector:
             slope = 1 + (slope - 1) * min(1, _TRUSTED_SPANS * span / distance)
         return max(1, round(nearest.reported + slope * distance))
 
-    def least_prompt(self, local_tokens: int) -> int:
-        """Return the count to check against the window. A server that edits may fit any prompt."""
-        return 0 if self._provider.edits_context else self.expected_prompt(local_tokens)
-
     def most_prompt(self, call: Call) -> int:
         """Return the count to reserve in a budget, which must err high."""
-        local = call.forecast.prompt_tokens
+        local = call.predicted_prompt
         return max(self.expected_prompt(local), round(local * max(1, self._latest_ratio)))
 
     def send(self, call: Call) -> Answer:
         """Make the call. A silent miss becomes zero, and a silent truncation `exhausted`."""
         answer = self._inner.send(call)
         if answer.sent:
-            local = call.forecast.prompt_tokens
+            local = call.predicted_prompt
             reported = answer.usage.prompt_tokens or self.expected_prompt(local)
             self._latest_ratio = reported / max(1, local)
         if answer.status != "ok":
@@ -127,6 +125,13 @@ class AnomalyDetector:
         cache = self._provider.cache
         largest = self._known.largest.reported if self._known else 0
         warnings = []
+        if self._shrunk:
+            warnings.append(
+                f"The endpoint {self._shrunk}, so it read less than it was sent, which counts as "
+                "exhaustion. If its window is too small, raise it. If it is a proxy that shrinks "
+                "prompts on purpose, run it as an arm, so that what it removes is audited: "
+                "--arm FILE.yaml with `kind: proxy` (see docs/programs.md)."
+            )
         if self._uncounted:
             warnings.append(
                 f"{self._uncounted} of {self._answers} replies had no token counts, so their cost "
@@ -161,16 +166,11 @@ class AnomalyDetector:
                 f"{self._overcounted} of {self._answers} replies counted more cached tokens than "
                 "their prompt had. Those prompts are taken as wholly cached."
             )
-        if self._edited:
+        if self._unpredicted:
             warnings.append(
-                f"The server edited the context of {self._edited} of {self._answers} calls, as "
-                "the profile asks. `lost`, `forgotten` and `kept` judge what was sent, so they "
-                "leave out what it removed."
-            )
-        if self._compacted:
-            warnings.append(
-                f"The server compacted in {self._compacted} calls, and their tokens include that. "
-                "History is scripted, so no summary is sent back: an agent would pay less often."
+                f"The server edited the context of {self._unpredicted} of {self._answers} calls "
+                "otherwise than predicted. Their costs are measured, but `lost`, `kept` and the "
+                "re-reads follow the prediction. Calibrate the profile, or try other `assumptions`."
             )
         if self._expired_in_retries:
             warnings.append(
@@ -190,17 +190,21 @@ class AnomalyDetector:
         if (reported := answer.usage.context_tokens) is None:
             self._uncounted += 1
             return answer
-        counted = _CountedRequest(call.request, _Count(call.forecast.prompt_tokens, reported))
+        seen = call.edited.request if call.edited else call.request
+        counted = _CountedRequest(seen, _Count(call.forecast.prompt_tokens, reported))
         self._overcounted += bool(answer.usage.excess_cached_tokens)
         answer = self._with_cached_count(call, answer, counted.count)
         evidence = self._evidence_of_truncation(self._previous.get(conversation), counted)
-        compacted = reported < (answer.usage.prompt_tokens or 0)
-        if self._provider.edits_context and (evidence or compacted):
-            self._edited += 1
-            self._compacted += compacted
-            return answer  # The count of an edited prompt says nothing of how the endpoint counts.
         self._previous.pop(conversation, None)
+        if self._provider.edits_context:
+            compacted = bool(answer.compaction) or reported < (answer.usage.prompt_tokens or 0)
+            predicted = (bool(call.summary), call.edited.cleared_tool_uses if call.edited else 0)
+            differs = (compacted, answer.cleared_tool_uses) != predicted
+            if differs or compacted or evidence:
+                self._unpredicted += differs or not compacted
+                return answer  # We do not know this prompt, so its count teaches nothing.
         if evidence:
+            self._shrunk = self._shrunk or evidence
             error = f"silent truncation: the endpoint {evidence}"
             return replace(answer, status="exhausted", error=error)
         self._remember(conversation, counted)

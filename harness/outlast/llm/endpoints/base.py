@@ -4,10 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Protocol
 
+from outlast.io.read.fields import Record
+from outlast.llm.prompt.compaction import SummaryPass
 from outlast.llm.prompt.messages import Message, Request
 from outlast.llm.prompt.usage import Usage
 from outlast.llm.providers.profile import Provider
 from outlast.llm.simulator.cache import Forecast
+from outlast.llm.simulator.edits.editor import EditedRequest
 
 Status = Literal["ok", "exhausted", "error"]
 
@@ -34,7 +37,7 @@ class Call:
     scripted: Message
     """The reply that the script has for this call."""
     forecast: Forecast
-    """The simulator's count of the prompt, and of how much of it is cached."""
+    """The simulator's count of the prompt that the model answers, and of how much is cached."""
     conversation: str = ""
     recorded: "Answer | None" = None
     """The answer that an earlier run got. A call that has one is not sent again."""
@@ -53,6 +56,22 @@ class Call:
     """For a recorded call: the provider with the prices that it had then."""
     caller: str = ""
     """The conversation that makes the call, even if it is a side call with a name of its own."""
+    edited: EditedRequest | None = None
+    """What the server is predicted to make of the request, if it is asked to edit it."""
+    summary: SummaryPass | None = None
+    """The forecast for a compaction that the server is predicted to make before it answers."""
+
+    @property
+    def predicted_prompt(self) -> int:
+        """The prompt tokens that the call should be billed for, in all of its passes."""
+        summarised = self.summary.usage.prompt_tokens if self.summary else 0
+        return self.forecast.prompt_tokens + (summarised or 0)
+
+    @property
+    def predicted_cached(self) -> int:
+        """How many of those should be read from the cache."""
+        summarised = self.summary.usage.cached_tokens if self.summary else 0
+        return self.forecast.cached_tokens + (summarised or 0)
 
 
 @dataclass(frozen=True)
@@ -79,6 +98,12 @@ class Answer:
     """What counts against the budget: the most that the call and its failed attempts could cost."""
     priced: Provider | None = None
     """The provider with the prices of this call's own time and tier."""
+    compaction: Record | None = None
+    """The block in which the server summarised the history, which later calls must send back."""
+    paused: bool = False
+    """Whether the server stopped after that block, so that the reply takes another call."""
+    cleared_tool_uses: int = 0
+    """How many tool uses a live server says that it cleared."""
 
     @property
     def sent(self) -> bool:
@@ -95,7 +120,12 @@ class SimulatedEndpoint:
     """Answers with the scripted reply, and reports the forecast as its usage."""
 
     def send(self, call: Call) -> Answer:
-        return Answer(usage=call.forecast.usage(call.request.output_limit), reply=call.scripted)
+        usage = call.forecast.usage(call.request.output_limit)
+        if (summary := call.summary) is None:
+            return Answer(usage=usage, reply=call.scripted)
+        if not usage.prompt_tokens:
+            return Answer(usage=summary.usage, compaction=summary.block, paused=True)
+        return Answer(usage=summary.added_to(usage), reply=call.scripted, compaction=summary.block)
 
 
 @dataclass(frozen=True)
@@ -111,9 +141,15 @@ class WindowedEndpoint:
     def send(self, call: Call) -> Answer:
         if error := self._overflow(call, self.expected_prompt(call.forecast.prompt_tokens)):
             return Answer("exhausted", error=error)
+        if call.summary:
+            size = self.expected_prompt(call.summary.usage.prompt_tokens or 0)
+            if size > self.limit:
+                error = f"the {size:,} tokens that the server would compact exceed {self.limit:,}"
+                return Answer("exhausted", error=error)
         answer = self.inner.send(call)
         error = self._overflow(call, answer.usage.context_tokens or 0)
-        if error and answer.status == "ok":
+        # The count of a call that compacted may be the sum of two prompts.
+        if error and answer.status == "ok" and not answer.compaction:
             return replace(answer, status="exhausted", error=error)
         return answer
 

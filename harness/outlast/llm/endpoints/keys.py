@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from outlast.errors import InputError
 from outlast.llm.protocols.request import APIS
+from outlast.llm.providers.edit_settings import betas_for
 from outlast.llm.providers.profile import Provider
 from outlast.llm.providers.secrets import HIDDEN, hide_secrets, secrets_in
 
@@ -15,6 +16,7 @@ from outlast.llm.providers.secrets import HIDDEN, hide_secrets, secrets_in
 _SHORTEST_SECRET = 6
 # A secret of this length is not in a reply by chance, so it is blanked even inside a word.
 _DISTINCTIVE_LENGTH = 16
+_BETA_HEADER = "anthropic-beta"
 
 
 def key_for(provider: Provider, arm: str) -> str | None:
@@ -34,11 +36,21 @@ def key_for(provider: Provider, arm: str) -> str | None:
 
 
 def headers_for(provider: Provider, key: str | None) -> dict[str, str]:
-    """Return a request's headers: the API's usual ones, the profile's, and the key's."""
+    """Return a request's headers: the API's usual ones, the profile's, the betas and the key."""
     api = APIS[provider.api]
     overridden = {name.lower() for name in provider.headers}
     usual = {name: value for name, value in api.HEADERS.items() if name not in overridden}
-    return usual | provider.headers | api.auth(key)
+    return usual | provider.headers | _beta_header(provider) | api.auth(key)
+
+
+def _beta_header(provider: Provider) -> dict[str, str]:
+    """Return `anthropic-beta` with the profile's betas and those that its edits need, if any."""
+    if not (needed := betas_for(provider.body)):
+        return {}
+    spellings = (name for name in provider.headers if name.lower() == _BETA_HEADER)
+    name = next(spellings, _BETA_HEADER)
+    given = re.findall(r"[^,\s]+", provider.headers.get(name, ""))
+    return {name: ",".join(dict.fromkeys([*given, *needed]))}
 
 
 def without_secrets(provider: Provider) -> Provider:

@@ -17,6 +17,7 @@ from outlast.io.write.terminal import note
 from outlast.llm.endpoints.base import Answer, Call
 from outlast.llm.endpoints.client import HttpClient, HttpExchange
 from outlast.llm.endpoints.keys import SecretScrubber, headers_for
+from outlast.llm.prompt.compaction import without_compaction
 from outlast.llm.prompt.messages import Request
 from outlast.llm.prompt.salt import session_id
 from outlast.llm.prompt.usage import Usage
@@ -204,13 +205,16 @@ class LiveEndpoint:
             usage=replace(
                 attempt.response.usage, service_tier=served.service_tier, speed=served.speed
             ),
-            reply=attempt.response.message,
+            reply=without_compaction(attempt.response.message),
             cut=attempt.response.cut,
             room=exchange.room,
             latency_ms=exchange.latency_ms,
             ttft_ms=exchange.ttft_ms,
             attempts=exchange.attempts,
             exchange=vars(exchange),
+            compaction=attempt.response.compaction,
+            paused=attempt.response.paused,
+            cleared_tool_uses=served.cleared_tool_uses,
         )
         if failure is None:
             return answer

@@ -222,4 +222,5 @@ def _uncached_spend(provider: Provider, prompt: int, output: int, markup: float 
 
 
 def _output_allowance(call: Call) -> int:
-    return (call.request.output_limit or 0) + (call.recorded or call).room
+    summary = call.summary.usage.output_tokens if call.summary else 0
+    return (call.request.output_limit or 0) + (call.recorded or call).room + (summary or 0)

@@ -50,6 +50,14 @@ def compaction_message(block: Record) -> Message:
     return Message.of({"role": "assistant", "content": [block]})
 
 
+def without_compaction(reply: Message | None) -> Message | None:
+    """Returns a reply without the compaction that may open it, which is no part of the answer."""
+    content = reply.body.get("content") if reply else None
+    if reply is None or not isinstance(content, list) or not any(map(is_compaction, content)):
+        return reply
+    return Message.of({**reply.body, "content": [p for p in content if not is_compaction(p)]})
+
+
 def is_altered(block: Record) -> bool:
     """Whether a block has a signature of the simulated server that does not fit its summary."""
     signature = str(block.get("signature"))

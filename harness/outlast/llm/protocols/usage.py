@@ -81,6 +81,7 @@ class ServiceDetails(NamedTuple):
     speed: str | None = None
     region: str = ""
     """The region that the call had to stay in, at a premium. It is usually empty."""
+    cleared_tool_uses: int = 0
 
 
 def read_served(events: list[Any]) -> ServiceDetails:
@@ -106,6 +107,7 @@ def read_served(events: list[Any]) -> ServiceDetails:
         service_tier=service_tier or None,
         speed=speed or None,
         region=required_region(reported),
+        cleared_tool_uses=sum(_read_count(e, "cleared_tool_uses") or 0 for e in objects(cleared)),
     )
 
 

@@ -119,7 +119,7 @@ class Truncate(Edit):
     api = "responses"
 
 
-_ANTHROPIC_EDITS: dict[str, type[Edit]] = {
+ANTHROPIC_EDITS: dict[str, type[Edit]] = {
     "clear_thinking_20251015": ClearThinking,
     "clear_tool_uses_20250919": ClearToolUses,
     "compact_20260112": CompactAtTrigger,
@@ -154,7 +154,7 @@ def read_edits(params: Mapping[str, Any]) -> tuple[Edit, ...]:
 def betas_for(params: Mapping[str, Any]) -> list[str]:
     """Returns the `anthropic-beta` values that the known edits among these parameters need."""
     asked = [*objects(at(params, "context_management.edits")), *objects([params.get("compaction")])]
-    known = _ANTHROPIC_EDITS | _ON_DEMAND_EDITS
+    known = ANTHROPIC_EDITS | _ON_DEMAND_EDITS
     kinds = (str(edit.get("type")) for edit in asked)
     return [*dict.fromkeys(known[kind].beta for kind in kinds if kind in known)]
 
@@ -166,7 +166,7 @@ def _context_management(value: Any) -> Iterator[Edit]:
     if isinstance(value, list):
         place, entries, known = "context_management", value, _OPENAI_EDITS
     else:
-        place, entries, known = "context_management.edits", at(value, "edits"), _ANTHROPIC_EDITS
+        place, entries, known = "context_management.edits", at(value, "edits"), ANTHROPIC_EDITS
         if not isinstance(entries, list) or len(value) > 1:
             raise UnknownEdit("context_management: it must hold only `edits`, which is a list.")
     for index, entry in enumerate(entries):

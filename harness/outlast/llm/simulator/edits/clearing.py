@@ -60,7 +60,7 @@ class ToolUseClearer:
         is_batched = self._assumed.clearing == "batched"
         open_calls: dict[str, tuple[str, int]] = {}
         for position, message in enumerate(history):
-            if is_batched and message.role == "assistant":
+            if is_batched and position and message.role == "assistant":
                 self._clear_if_due()
             self._messages.append(message)
             self._size += self._counter.message(message).size

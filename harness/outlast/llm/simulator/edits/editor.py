@@ -55,6 +55,10 @@ class EditedRequest(NamedTuple):
     """What was cleared, as Anthropic reports it in `applied_edits`."""
     compaction: Compaction | None = None
 
+    @property
+    def cleared_tool_uses(self) -> int:
+        return sum(report.get("cleared_tool_uses", 0) for report in self.cleared)
+
 
 class ContextEditor:
     """Edits requests as a provider's server would. `window` is its model's context window."""
@@ -74,18 +78,20 @@ class ContextEditor:
         `scale` is the provider's tokens for each of ours, where a log or an endpoint has shown it.
         """
         request = self._from_last_compaction(request)
-        if scale is not None:
-            self._scales.setdefault(request.messages[-1].key, scale)
         cleared = []
         for edit in edits:
             if isinstance(edit, ClearThinking | ClearToolUses):
-                request, report = self._clear(request, edit)
+                request, report = self._clear(request, edit, scale)
                 cleared += [report] if report else []
             elif isinstance(edit, Truncate):
                 request = self._truncate(request, scale or 1)
             elif self._compaction_is_due(request, edit, scale or 1):
                 return self._compact(request, edit, scale or 1)._replace(cleared=tuple(cleared))
         return EditedRequest(request, tuple(cleared))
+
+    def after_compaction(self, request: Request, block: Record) -> Request:
+        """Returns the prompt from which the model answered, in a call that made this compaction."""
+        return _with_history(request, (self._summary_message(block),))
 
     def _from_last_compaction(self, request: Request) -> Request:
         """Returns the request with the summary of its last compaction in place of all before it."""
@@ -100,26 +106,30 @@ class ContextEditor:
                 return _with_history(request, (*retained, self._summary_message(block), *later))
         return request
 
-    def _summary_message(self, block: Record) -> Message:
-        """Returns the message that the model sees for a compaction block."""
+    def summary_text(self, block: Record) -> str:
+        """Returns what the model sees for a compaction: filler, if the summary is encrypted."""
         text = block.get("content")
         if not isinstance(text, str):
             sealed = str(block.get("encrypted_content"))
             ours = _SEALED_SUMMARY.fullmatch(sealed)
             tokens = int(ours["tokens"]) if ours else self._assumed.summary_tokens
             text = self._filler(sealed, tokens)
+        return text
+
+    def _summary_message(self, block: Record) -> Message:
         marker = {name: block[name] for name in MARKERS if block.get(name)}
-        return Message.of({"role": "user", "content": [{"type": "text", "text": text, **marker}]})
+        part = {"type": "text", "text": self.summary_text(block), **marker}
+        return Message.of({"role": "user", "content": [part]})
 
     def _clear(
-        self, request: Request, edit: ClearThinking | ClearToolUses
+        self, request: Request, edit: ClearThinking | ClearToolUses, scale: float | None
     ) -> tuple[Request, Record | None]:
         """Returns the request after one clearing edit, and the API's report if it did anything."""
         history = request.messages
 
         def scale_at(length: int) -> float:
             # An earlier call keeps the scale that it had, or its clearing would be undone now.
-            return self._scales.get(history[length - 1].key, 1)
+            return self._scales.setdefault(history[length - 1].key, scale) if scale else 1
 
         if isinstance(edit, ClearThinking):
             counted = "cleared_thinking_turns"
@@ -177,9 +187,7 @@ class ContextEditor:
         compaction = Compaction(
             request, block, tokens, ends_call, self._assumed.summary_reads_cache
         )
-        return EditedRequest(
-            _with_history(request, (self._summary_message(block),)), (), compaction
-        )
+        return EditedRequest(self.after_compaction(request, block), (), compaction)
 
     def _filler(self, seed: str, tokens: int) -> str:
         """Returns text that the provider counts as this many tokens."""

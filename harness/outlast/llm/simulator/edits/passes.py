@@ -2,8 +2,24 @@
 
 from outlast.llm.prompt.compaction import SummaryPass
 from outlast.llm.prompt.usage import Usage
-from outlast.llm.simulator.cache import NO_HINTS, CacheHints, Simulator
-from outlast.llm.simulator.edits.editor import Compaction
+from outlast.llm.simulator.cache import NO_HINTS, CacheHints, Forecast, Simulator
+from outlast.llm.simulator.edits.editor import Compaction, EditedRequest
+from outlast.llm.simulator.rules import CacheDecision
+
+
+def forecast_passes(
+    simulator: Simulator, edited: EditedRequest, now: float, logged: CacheHints
+) -> tuple[SummaryPass | None, Forecast]:
+    """Returns the forecasts for a call's compaction, if it has one, and for the pass that answers.
+
+    In a call that ends with its compaction, the second has no tokens, and caches nothing.
+    """
+    compaction = edited.compaction
+    summary = summary_pass(simulator, compaction, now, logged) if compaction else None
+    forecast = simulator.read(edited.request, now, logged)
+    if compaction and compaction.ends_call:
+        forecast = Forecast(0, 0, 0, 0, None, forecast.scope, forecast.tokens, CacheDecision())
+    return summary, forecast
 
 
 def summary_pass(
