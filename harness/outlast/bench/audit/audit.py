@@ -21,6 +21,7 @@ from outlast.bench.context.items import (
     ToolCall,
     User,
     Verbatim,
+    is_from_user,
 )
 from outlast.bench.context.system import Section
 from outlast.llm.prompt.difference import canonical
@@ -66,7 +67,7 @@ class Audit:
         """Add items to the script's history, against which prompts are judged."""
         for item in items:
             self._script_tokens += _counted_tokens(item)
-            self._script_user_messages += isinstance(item, User)
+            self._script_user_messages += is_from_user(item)
 
     def update(
         self, offered: Context, prompt: Context, scripted_system: tuple[Section, ...]
@@ -179,7 +180,7 @@ class Audit:
         if was_held == (original in self._held):
             return
         self._held_tokens += change * _counted_tokens(original)
-        if isinstance(original, User):
+        if is_from_user(original):
             self.held_user_messages ^= {original}
         if was_held:
             self.files.remove(original)

@@ -8,7 +8,7 @@ from outlast.bench.audit.losses import LossTracker
 from outlast.bench.audit.recall import FactTracker
 from outlast.bench.audit.summaries import SummaryTracker
 from outlast.bench.context.context import Context
-from outlast.bench.context.items import Item, User
+from outlast.bench.context.items import Item, is_from_user
 from outlast.bench.scenario.steps import ScriptStep
 
 
@@ -144,7 +144,7 @@ class Auditor:
             return before
         if self._covered is not self._summaries.covered:
             self._covered = self._summaries.covered
-            self._covered_messages = {item for item in self._covered if isinstance(item, User)}
+            self._covered_messages = set(filter(is_from_user, self._covered))
         still_held = self._covered_messages & self.audit.held_user_messages
         summarised = len(self._covered_messages) - len(still_held)
         return Forgotten(before.messages + self.audit.forgotten, before.summarised + summarised)

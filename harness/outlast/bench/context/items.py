@@ -32,6 +32,14 @@ class Item:
 class User(Item):
     """A message from the user."""
 
+    injected: bool = field(default=False, kw_only=True)
+    """Whether the agent's own code sent it in the user's role, as it does a system reminder."""
+
+
+def is_from_user(item: Item) -> bool:
+    """Return whether the item is a message that the user really wrote."""
+    return isinstance(item, User) and not item.injected
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Reminder(Item):

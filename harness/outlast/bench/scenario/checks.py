@@ -106,7 +106,7 @@ class ScenarioChecker:
         self._plant_facts(turn.plant, (*place, "plant"))
         self._check_files(turn.needs, (*place, "needs"), picks)
         steps = self._check_steps(turn.steps, (*place, "steps"), picks)
-        user_texts: list[TextSource | None] = [*turn.user]
+        user_texts: list[TextSource | None] = [*turn.injected, *turn.user]
         if self.inline:
             # Inline results are pasted into the user's message.
             actions = (action for step in turn.steps for action in step.actions)

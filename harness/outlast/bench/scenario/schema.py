@@ -276,6 +276,8 @@ class Turn(Events):
     """Seeded choices, made anew for each repeat. {file: [a.py, b.py]} defines {{file}}."""
     user: Texts = ()
     """One message, or a list of several in a row."""
+    injected: Texts = ()
+    """Messages that the agent's own code sends before the user's. None counts as `forgotten`."""
     reminder: Text | None = None
     plant: Names = ()
     """Facts to add to the user's message."""

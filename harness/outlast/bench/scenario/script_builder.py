@@ -169,12 +169,14 @@ class ScriptBuilder:
             self.conversation_turns += 1
             self.texts.define("turn", self.conversation_turns, Varies.BY_CALL)
         facts = self.scenario.facts
+        injected = [self.texts.text(source) for source in turn.injected]
         if messages := [self.texts.text(source) for source in turn.user]:
             statements = [facts[name].statement for name in turn.plant]
             questions = [facts[name].question for name in turn.ask]
             messages[-1] = "\n\n".join([messages[-1], *statements, *questions])
             self._plant(turn.plant)
-            self._open_turn(messages)
+        if injected or messages:
+            self._open_turn(messages, injected)
         # A reminder ends the user's message, so it comes after any results that are pasted there.
         reminder = self.texts.text(turn.reminder)
         if reminder and not self.inline:
@@ -331,8 +333,10 @@ class ScriptBuilder:
         self.pending.reads += reads
         self.pending.repeat_reads += repeats
 
-    def _open_turn(self, user_texts: list[str]) -> None:
-        messages = [scripted(User(text, **self._turn_and_step())) for text in user_texts]
+    def _open_turn(self, user_texts: list[str], injected: Sequence[str] = ()) -> None:
+        place = self._turn_and_step()
+        messages = [scripted(User(text, injected=True, **place)) for text in injected]
+        messages += [scripted(User(text, injected=False, **place)) for text in user_texts]
         self.history.open_turn(messages)
         self.pending.arrives += messages
         self.pending.drops_reasoning = self.scenario.send_reasoning == "turn"

@@ -12,7 +12,7 @@ from outlast.llm.providers.price_book import UNNAMED, PriceBook, maker_name
 from outlast.logs.sessions.charges import Biller, Charge, CostByCharge
 from outlast.logs.sessions.discovery import LogFinder, SkippedFile
 from outlast.logs.sessions.period import Period, local_day
-from outlast.logs.sessions.transcript import Log, ModelCall
+from outlast.logs.sessions.transcript import EstimatedCompaction, Log, ModelCall
 
 REGIONAL = "regional"
 _MOST_WARNINGS = 10
@@ -76,6 +76,8 @@ class Bill:
 
     total: UsageTally = field(default_factory=UsageTally)
     by_charge: CostByCharge = field(default_factory=CostByCharge)
+    estimated_compactions: UsageTally = field(default_factory=UsageTally)
+    """The number and cost of the compactions that no log records. `total.cost` includes it."""
     by_content: dict[str, float] = field(default_factory=lambda: dict.fromkeys(KINDS, 0.0))
     sessions: dict[tuple[str, str], Session] = field(default_factory=dict)
     """The key is the log's format and the session's id."""
@@ -100,6 +102,11 @@ class Bill:
     """Prompt tokens in the agents' own totals that no logged call accounts for."""
     skipped: list[SkippedFile] = field(default_factory=list)
 
+    def charges(self) -> dict[str, float]:
+        """Returns the total cost by charge. The estimate is listed only if there is one."""
+        estimate = self.estimated_compactions.cost
+        return self.by_charge._asdict() | ({"estimated_compactions": estimate} if estimate else {})
+
 
 @contextmanager
 def _gc_paused() -> Iterator[None]:
@@ -119,12 +126,15 @@ def add_up(search: LogFinder, book: PriceBook, period: Period) -> Bill:
     bill = Bill(skipped=search.skipped)
     biller = Biller(book)
     log_count = fault_count = 0
+    estimates: dict[EstimatedCompaction, Session] = {}
     for log in search.logs():
         if not any(map(_has_usage, log.billed)):
             search.skip(log.path, "this log records no token usage, so its cost is not known.")
             continue
         log_count += 1
         _add_log(bill, log, biller, book, period)
+        for estimate in log.estimates:
+            estimates.setdefault(estimate, _new_session(log))
         for fault in log.faults:
             fault_count += 1
             if fault_count <= _MOST_WARNINGS:
@@ -133,6 +143,10 @@ def add_up(search: LogFinder, book: PriceBook, period: Period) -> Bill:
         warn(f"and {fault_count - _MOST_WARNINGS:,} more like these.")
     if not log_count:
         raise search.nothing_found()
+    # Estimates come last, since any later log may hold the real call.
+    for estimate, session in estimates.items():
+        if period.holds(estimate.latest) and not biller.seen.holds_real_call(estimate):
+            _add_estimate(bill, estimate, session, book)
     bill.copies = biller.copies
     book.warn_of_unused_entries()
     return bill
@@ -161,9 +175,7 @@ def _add_log(bill: Bill, log: Log, biller: Biller, book: PriceBook, period: Peri
 
 def _add_to_groups(bill: Bill, log: Log, charges: list[Charge]) -> None:
     """Adds a log's charges to the total, to its session and to each group that they belong to."""
-    session_id = log.session or str(log.path)
-    new_session = Session(session_id, log.format, log.project, log.title, str(log.path))
-    session = bill.sessions.setdefault((log.format, session_id), new_session)
+    session = _listed_session(bill, _new_session(log))
     times = [session.started, *(charge.call.time for charge in charges)]
     session.started = min(filter(None, times), default=None)
 
@@ -173,15 +185,40 @@ def _add_to_groups(bill: Bill, log: Log, charges: list[Charge]) -> None:
         call = charge.call
         tallies[call.model, call.tier, local_day(call.time)].count(charge)
     for (model, tier, day), tally in tallies.items():
-        bill.total.add(tally)
-        session.tally.add(tally)
-        bill.groups["model"][_model_name(model, tier)].add(tally)
-        bill.groups["day"][day].add(tally)
-        bill.groups["project"][session.project].add(tally)
-        bill.groups["agent"][log.format].add(tally)
+        _add_tally(bill, session, _model_name(model, tier), day, tally)
     if not session.model:
         model, tier, _ = max(tallies, key=lambda key: tallies[key].cost)
         session.model = _model_name(model, tier)
+
+
+def _new_session(log: Log) -> Session:
+    return Session(log.session or str(log.path), log.format, log.project, log.title, str(log.path))
+
+
+def _listed_session(bill: Bill, session: Session) -> Session:
+    """Returns the bill's entry for a session, which is added if it is new."""
+    return bill.sessions.setdefault((session.agent, session.session), session)
+
+
+def _add_tally(bill: Bill, session: Session, model: str, day: str, tally: UsageTally) -> None:
+    bill.total.add(tally)
+    session.tally.add(tally)
+    bill.groups["model"][model].add(tally)
+    bill.groups["day"][day].add(tally)
+    bill.groups["project"][session.project].add(tally)
+    bill.groups["agent"][session.agent].add(tally)
+
+
+def _add_estimate(
+    bill: Bill, estimate: EstimatedCompaction, session: Session, book: PriceBook
+) -> None:
+    """Adds a compaction's estimated cost. The calls and the tokens stay as they were logged."""
+    model, tier, time = estimate.model, estimate.tier, estimate.latest
+    if prices := book.prices(model, tier, time=time, region=estimate.region):
+        tally = UsageTally(cost=prices.cost(estimate.usage))
+        bill.estimated_compactions.add(replace(tally, calls=1))
+        session = _listed_session(bill, session)
+        _add_tally(bill, session, _model_name(model, tier), local_day(time), tally)
 
 
 def _add_caveats(bill: Bill, log: Log, charges: list[Charge], book: PriceBook) -> None:

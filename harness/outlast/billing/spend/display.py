@@ -23,6 +23,7 @@ LABELS = {
     "rewritten_after_expiry": "written again after expiry",
     "rewritten_otherwise": "written again otherwise",
     "unsplit": "as the log records it",
+    "estimated_compactions": "compactions (estimate)",
     "arguments": "tool arguments",
     "not_logged": "text not in the log",
 }
@@ -129,6 +130,12 @@ def caveats(bill: Bill) -> Iterator[str]:
             "cannot show cache misses or what the input held, so all that was not cached counts as "
             "new content."
         )
+    if (estimated := bill.estimated_compactions).calls:
+        yield (
+            f"The cost includes an estimate of {cents(estimated.cost)} for "
+            f"{plural(estimated.calls, 'compaction')} that the logs have no usage for. "
+            "The counts of calls and tokens do not."
+        )
     for name, dollars in bill.premiums.items():
         what = "regional endpoints" if name == REGIONAL else f"the {name} tier"
         doubt = ", which was asked for. The logs do not say whether it was served"
@@ -180,7 +187,7 @@ def _breakdown_table(bill: Bill) -> Table:
     total = bill.total
     charges = [
         (key, cost)
-        for key, cost in bill.by_charge._asdict().items()
+        for key, cost in bill.charges().items()
         if cost or (key != "unsplit" and total.input_cost)
     ]
     contents = [(key, cost) for key, cost in bill.by_content.items() if cost]
@@ -253,7 +260,7 @@ def grouped(bill: Bill, by: str) -> list[Row]:
 
 
 def _format_cost(tally: UsageTally) -> str:
-    return UNKNOWN if tally.unpriced_calls == tally.calls else cents(tally.cost)
+    return UNKNOWN if tally.unpriced_calls == tally.calls and not tally.cost else cents(tally.cost)
 
 
 def _format_cached_share(tally: UsageTally) -> str:
@@ -276,7 +283,7 @@ def as_html(bill: Bill, by: str, options: SpendOptions) -> str:
         for grouping in ("model", "project", "day")
     }
     bars = {
-        "By charge": {label(key): cost for key, cost in bill.by_charge._asdict().items()},
+        "By charge": {label(key): cost for key, cost in bill.charges().items()},
         "Input by content (estimate)": {label(key): cost for key, cost in bill.by_content.items()},
         "By model": costs["model"],
         "By project": costs["project"],
@@ -316,7 +323,7 @@ def _json_data(bill: Bill, by: str | None) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "total": asdict(bill.total),
-        "by_charge": bill.by_charge._asdict(),
+        "by_charge": bill.charges(),
         "by_content": bill.by_content,
         "premiums": dict(bill.premiums),
         **{f"{kind}s": _records(bill, kind) for kind in ("session", "model", by or "session")},

@@ -146,37 +146,45 @@ class _Converter:
     def turns(self, transcript: Transcript, deadline: float) -> list[Data]:
         """Group a transcript's events into turns. A turn without a reply is marked interrupted."""
         turns: list[Data] = []
-        user_texts: list[Any] = []
+        messages: list[UserMessage] = []
         step_numbers: list[int] = []
         last_reply = transcript.replies[-1]
         previous = None
         compaction = self.inherited_history(transcript)
         for event in transcript.events[transcript.inherited :]:
             if isinstance(event, UserMessage):
-                user_texts.append(self.text_mode.text(event.text))
+                messages.append(event)
             elif isinstance(event, LoggedCompaction):
                 compaction = self.compaction(event, step_numbers, previous)
             else:
                 agents = self.agents_before(event, is_last=event is last_reply)
                 events = _without_empty(idle=self.idle_before(event, deadline), compact=compaction)
                 events |= self.serving_fields(event, previous)
-                if user_texts or not turns or "reply" in turns[-1]:
+                if messages or not turns or "reply" in turns[-1]:
                     turn: Data = {}
                     # The events open the turn, unless a sub-agent runs first: then they follow it.
                     if not agents:
                         turn |= events
                         events = {}
-                    turns.append(turn | _without_empty(user=_one_or_list(user_texts)))
+                    turns.append(turn | self.opening(messages))
                     turns[-1]["steps"] = []
                 turns[-1]["steps"] += agents
                 self.add_call(turns[-1], event, events)
                 step_numbers.append(self.step_count)
-                user_texts = []
+                messages = []
                 compaction = None
                 previous = event
         return [
             _without_empty(**turn, interrupted=None if "reply" in turn else True) for turn in turns
         ]
+
+    def opening(self, messages: list[UserMessage]) -> Data:
+        """Return the fields for the messages that open a turn: the agent's own, and the user's."""
+        texts: dict[str, list[Any]] = {"injected": [], "user": []}
+        for message in messages:
+            key = "injected" if message.injected else "user"
+            texts[key].append(self.text_mode.text(message.text))
+        return _without_empty(**{key: _one_or_list(each) for key, each in texts.items()})
 
     def agents_before(self, reply: ModelCall, *, is_last: bool) -> list[Data]:
         """Return, as steps, the sub-agents that started before a call of the main agent."""

@@ -14,6 +14,7 @@ from outlast.llm.providers.families import documented_lifetime
 from outlast.llm.providers.price_book import PriceBook, PriceSource
 from outlast.llm.providers.prices import MILLION, Prices
 from outlast.llm.providers.profile import FIVE_MINUTES, HOUR
+from outlast.logs.sessions.copies import SeenCalls
 from outlast.logs.sessions.transcript import Log, ModelCall, ToolUse, Transcript
 
 CHARACTERS_A_TOKEN = 3.4
@@ -69,27 +70,16 @@ class Biller:
     book: PriceSource = field(default_factory=PriceBook)
     copies: int = 0
     """How many calls were skipped because an earlier log held them."""
-    _charged_keys: set[int] = field(default_factory=set)
+    seen: SeenCalls = field(default_factory=SeenCalls)
 
     def charges(self, log: Log) -> list[tuple[Transcript, list[Charge]]]:
         """Returns each transcript with the charges for its calls that no earlier log held."""
-        by_transcript = []
-        keys = set()
-        for transcript in log.transcripts:
-            new_charges = []
-            for charge in charges(transcript, self.book):
-                call, usage = charge.call, charge.call.usage
-                identity = call.id or (call.time, call.model, log.format)
-                key = hash((identity, usage.prompt_tokens, usage.cached_tokens))
-                if key in self._charged_keys:
-                    self.copies += 1
-                else:
-                    new_charges.append(charge)
-                    if call.id or call.time:
-                        keys.add(key)
-            by_transcript.append((transcript, new_charges))
-        self._charged_keys |= keys
-        return by_transcript
+        copies = self.seen.copies_in(log)
+        self.copies += len(copies)
+        return [
+            (transcript, [new for new in charges(transcript, self.book) if new.call not in copies])
+            for transcript in log.transcripts
+        ]
 
 
 def charges(transcript: Transcript, book: PriceSource) -> Iterator[Charge]:
@@ -104,8 +94,9 @@ def charges(transcript: Transcript, book: PriceSource) -> Iterator[Charge]:
             continue
         prompt, cached = usage.prompt_tokens or 0, usage.cached_tokens or 0
         # An advisor or a side request has a prompt of its own.
-        before = None if call.purpose in ("advisor", "side") else previous
-        previous_prompt = (before.usage.prompt_tokens or 0) if before else 0
+        has_own_prompt = call.purpose in ("advisor", "side")
+        before = None if has_own_prompt else previous
+        previous_prompt = (before.usage.context_tokens or 0) if before else 0
         # After a compaction, at most the session's first prompt is still a shared prefix.
         shared_prefix = min(prompt, first_prompt if call.follows_compaction else previous_prompt)
         idle = call.time - before.time if before and call.time and before.time else None
@@ -117,7 +108,7 @@ def charges(transcript: Transcript, book: PriceSource) -> Iterator[Charge]:
         rewritten = max(0, shared_prefix - cached)
         dollars = _split_cost(call, prices, rewritten, expired, output)
         yield Charge(call, before, rewritten, idle, expired, output, estimated, prices, dollars)
-        if call.purpose != "advisor":
+        if not has_own_prompt:
             previous = call
             first_prompt = first_prompt or prompt
             lifetime = cache_lifetime(usage, lifetime)

@@ -5,6 +5,7 @@ calls and compactions in order. Readers build a transcript through its methods. 
 filled in later by the importer, when it fits the text to the logged token counts.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -30,6 +31,7 @@ class FileAccess:
 
 _NO_ACCESS = FileAccess()
 _NO_USAGE = Usage()
+_REMINDERS_ALONE = re.compile(r"(?s)(?>\s*<system-reminder>.*?</system-reminder>)+\s*")
 
 
 @dataclass(eq=False, slots=True)
@@ -68,6 +70,8 @@ class UserMessage:
     """A message that starts a turn."""
 
     text: str
+    injected: bool = False
+    """Whether the agent's own code wrote it, as it does a system reminder."""
 
 
 LoggedPurpose = Literal["step", "abandoned", "summary", "advisor", "ping", "side"]
@@ -133,6 +137,25 @@ class LoggedCompaction:
     """Whether the log says that the agent, not the user, asked for it."""
     unseen_tokens: int = 0
     """The importer's size for what came with the summary and is not in the log."""
+    time: float | None = None
+    """When it ended, if the log says."""
+    tokens_before: int = 0
+    """The size of the history that it replaced, if the log says."""
+
+
+@dataclass(frozen=True)
+class EstimatedCompaction:
+    """An estimate of the call that wrote a summary, for a log that does not record that call."""
+
+    model: str
+    tier: str
+    region: str
+    usage: Usage
+    earliest: float
+    latest: float
+    """The call was made between these times."""
+    previous_prompt: int
+    """The prompt tokens of the call before it."""
 
 
 TranscriptEvent = UserMessage | ModelCall | LoggedCompaction
@@ -176,10 +199,10 @@ class Transcript:
         called = dict.fromkeys(call.name for reply in self.replies for call in reply.calls)
         return [*self.definitions, *({"name": name} for name in called if name not in defined)]
 
-    def user(self, text: str) -> None:
-        """Adds a user message, unless it is empty."""
+    def user(self, text: str, *, injected: bool = False) -> None:
+        """Adds a message in the user's role, unless it is empty."""
         if text:
-            self.events.append(UserMessage(text))
+            self.events.append(UserMessage(text, injected or is_reminder(text)))
 
     def inject(self, text: str) -> None:
         """Adds text from the agent's own code. After a tool call, the text joins its result."""
@@ -187,7 +210,7 @@ class Transcript:
         if text and isinstance(last, ModelCall) and last.calls:
             last.calls[-1].appended += f"\n\n{text}"
         else:
-            self.user(text)
+            self.user(text, injected=True)
 
     def instruct(self, text: str) -> None:
         """Adds a system or developer message, to the system prompt if nothing precedes it."""
@@ -294,6 +317,8 @@ class Log:
     """Whether the usage of each call is only an equal share of a total that the log gives."""
     exchanges: list["Exchange"] = field(default_factory=list)
     """The calls as requests, where a tracing tool has kept the messages of each."""
+    estimates: list[EstimatedCompaction] = field(default_factory=list)
+    """The calls that must have written summaries, but are not in the log."""
     unknown: Counter[str] = field(default_factory=Counter)
     """Records that were skipped, by type."""
     faults: list[str] = field(default_factory=list)
@@ -330,6 +355,11 @@ class Log:
         path = PureWindowsPath(directory)
         is_numbered_worktree = path.name.isdigit() and path.parent.name.startswith(".")
         return (path.parent.parent if is_numbered_worktree else path).name or directory
+
+
+def is_reminder(text: str) -> bool:
+    """Returns whether a message holds nothing but system reminders."""
+    return _REMINDERS_ALONE.fullmatch(text) is not None
 
 
 def paragraphs(*texts: str) -> str:

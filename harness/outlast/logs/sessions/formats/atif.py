@@ -5,7 +5,6 @@ and refer to other files for them or for its own continuation.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from outlast.errors import InputError
@@ -150,9 +149,6 @@ def _add_reply(log: Log, transcript: Transcript, step: Record, model: str) -> No
         transcript.bill(ModelCall(time, model, usage, name), "side")
         log.warnings.append("some steps sum up several model calls. Each is replayed as one.")
         usage = Usage()
-    lifetimes = as_dict(step, "metrics", "extra", "cache_creation")
-    if written_1h := count(lifetimes.get("ephemeral_1h_input_tokens")):
-        usage = replace(usage, cache_write_1h_tokens=min(written_1h, usage.cache_write_tokens or 0))
     reply = transcript.reply(ModelCall(time, model, usage, name))
     reply.write(text(step.get("message")))
     if thought := text(step.get("reasoning_content")):
@@ -172,10 +168,12 @@ def _add_reply(log: Log, transcript: Transcript, step: Record, model: str) -> No
 def _usage(metrics: Record) -> Usage:
     extra = as_dict(metrics, "extra")
     written = next(filter(None, map({**extra, **metrics}.get, _CACHE_WRITE_KEYS)), None)
+    written_1h = count(as_dict(extra, "cache_creation").get("ephemeral_1h_input_tokens"))
     return Usage(
         prompt_tokens=count(metrics.get("prompt_tokens")) or None,
         cached_tokens=count(metrics.get("cached_tokens")),
         cache_write_tokens=count(written),
+        cache_write_1h_tokens=min(written_1h, count(written) or 0) if written_1h else None,
         billed_cost=dollars(metrics.get("cost_usd")),
         output_tokens=count(metrics.get("completion_tokens")),
         reasoning_tokens=count(extra.get("reasoning_tokens", extra.get("reasoning_output_tokens"))),

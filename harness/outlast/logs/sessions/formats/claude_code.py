@@ -5,7 +5,6 @@ to the last response is the live one. One response is spread over several lines.
 logged in the same file or in files of their own.
 """
 
-import re
 from bisect import insort
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -14,7 +13,7 @@ from pathlib import Path
 from outlast.errors import InputError
 from outlast.io.read.fields import Record, as_dict, as_str, objects
 from outlast.io.read.paths import env_path
-from outlast.logs.sessions.fields import as_time, text
+from outlast.logs.sessions.fields import as_time, count, text
 from outlast.logs.sessions.formats.blocks import add_reply_blocks, answer_blocks, tool_definitions
 from outlast.logs.sessions.formats.claude_lines import (
     FORK_FILE,
@@ -27,9 +26,21 @@ from outlast.logs.sessions.formats.claude_lines import (
     preserved_segment,
     split_into_contexts,
 )
+from outlast.logs.sessions.formats.claude_responses import ResponseNames
+from outlast.logs.sessions.formats.claude_side_calls import (
+    add_side_file,
+    estimate_compactions,
+    side_files,
+)
 from outlast.logs.sessions.formats.claude_usage import apply_usage, share_out_bill
 from outlast.logs.sessions.records import LogFile
-from outlast.logs.sessions.transcript import Log, LoggedCompaction, ModelCall, Transcript
+from outlast.logs.sessions.transcript import (
+    Log,
+    LoggedCompaction,
+    ModelCall,
+    Transcript,
+    is_reminder,
+)
 
 _BOOKKEEPING = (
     "agent-color", "agent-name", "agent-setting", "ai-title", "api-request", "api-request-blob",
@@ -40,6 +51,14 @@ _BOOKKEEPING = (
     "worktree-state", *MESSAGE_TYPES,
 )  # fmt: skip
 _ATTACHED_TEXT = ("content", "snippet", "planContent", "addedLines", "addedBlocks")
+# Claude Code writes messages that start like this itself, without marking them as its own.
+_NOT_THE_USERS_WORDS = (
+    "<local-command-",
+    "<bash-stdout>",
+    "<bash-stderr>",
+    "<task-notification>",
+    "[Request interrupted by user",
+)
 _CACHE_KEY_PARAMETERS = ("thinking", "output_config", "tool_choice", "speed")
 
 
@@ -60,7 +79,8 @@ def sniff(records: list[Record]) -> bool:
 
 def read(source: LogFile) -> Iterator[Log]:
     """Yields the file's session, with its sub-agents."""
-    contexts = split_into_contexts(source.records(NEEDED_KEYS))
+    names = ResponseNames()
+    contexts = split_into_contexts(source.records(NEEDED_KEYS), names)
     log = Log()
     main = contexts.pop("")
     is_subagent_log = contexts and not main.responses
@@ -84,20 +104,24 @@ def read(source: LogFile) -> Iterator[Log]:
         _ContextReader(tree, log, seen).read(shared_lines) for tree, shared_lines in trees
     ]
     for file in log.other_files:
-        _add_agent_file(log, file, seen)
+        _add_agent_file(log, file, seen, names)
     # A `progress` record may hold a sub-agent's only copy of a call, so those come last.
     for name, tree in contexts.items():
         if name.startswith(PROGRESS_PREFIX) and not seen.issuperset(tree.responses.values()):
             log.agents.append(_ContextReader(tree, log, seen).read([]))
+    for file in side_files(source.path):
+        log.other_files.append(file)
+        add_side_file(log, file)
     share_out_bill(log, main.lines)
+    estimate_compactions(log)
     yield log
 
 
-def _add_agent_file(log: Log, file: Path, seen: set[str]) -> None:
+def _add_agent_file(log: Log, file: Path, seen: set[str], names: ResponseNames) -> None:
     """Adds the calls in a sub-agent's file to the log, or notes why they are left out."""
     try:
         source = LogFile(file)
-        contexts = split_into_contexts(source.records(NEEDED_KEYS))
+        contexts = split_into_contexts(source.records(NEEDED_KEYS), names)
     except InputError as error:
         log.faults.append(f"left out a sub-agent: {error}")
         return
@@ -183,8 +207,11 @@ class _ContextReader:
             (n for n in range(position) if lines[n].get("uuid") == first_kept_uuid), position
         )
         kept = live_ids.intersection(map(self.tree.responses.get, range(start, position)))
-        automatic = as_dict(lines[position], "compactMetadata").get("trigger") == "auto"
-        self.transcript.compact(LoggedCompaction("", len(kept), automatic))
+        metadata = as_dict(lines[position], "compactMetadata")
+        compaction = LoggedCompaction("", len(kept), metadata.get("trigger") == "auto")
+        compaction.time = as_time(lines[position].get("timestamp"))
+        compaction.tokens_before = count(metadata.get("preTokens")) or 0
+        self.transcript.compact(compaction)
 
     def _note_restart(self, position: int, version: object) -> None:
         """Notes a new process if the session was resumed, or the version changed, by this line."""
@@ -268,9 +295,7 @@ def _add_user_line(transcript: Transcript, line: Record, user_text: str) -> None
             last.text = user_text
         else:
             transcript.compact(LoggedCompaction(user_text))
-    elif line.get("isMeta") or re.fullmatch(
-        r"(?s)<system-reminder>.*</system-reminder>\s*", user_text
-    ):
+    elif line.get("isMeta") or is_reminder(user_text):
         transcript.inject(user_text)
     else:
-        transcript.user(user_text)
+        transcript.user(user_text, injected=user_text.startswith(_NOT_THE_USERS_WORDS))

@@ -15,6 +15,7 @@ from typing import Any, TypedDict, cast
 
 from outlast.errors import InputError
 from outlast.io.read.fields import Record, as_dict, as_str
+from outlast.logs.sessions.formats.claude_responses import ResponseNames, prompt_of
 from outlast.logs.sessions.records import LogFile, live_branch
 
 MESSAGE_TYPES = ("user", "assistant")
@@ -81,15 +82,18 @@ def preserved_segment(boundary: Record) -> Record:
 class LineTree:
     """The lines of one context, each with its place in the tree."""
 
+    names: ResponseNames
     lines: list[Record] = field(default_factory=list)
     responses: dict[int, str] = field(default_factory=dict)
-    """The id of the response that a line is part of, by the line's position."""
+    """The name of the response that a line is part of, by the line's position."""
     resumed: list[int] = field(default_factory=list)
     """The positions before which the session was resumed."""
     _parents: list[int | None] = field(default_factory=list)
     _positions: dict[str, int | None] = field(default_factory=dict)
     _previous: int | None = None
     _kept_tail: str = ""
+    _run_of_replies: list[int] = field(default_factory=list)
+    """The positions of the assistant's lines since the last user line."""
 
     def link(self, line: Record, uuid: str, data: Any) -> None:
         """Links a `progress` line into the tree without storing it, since these are so common."""
@@ -113,24 +117,37 @@ class LineTree:
         self._positions[uuid] = position
         if uuid or kind in MESSAGE_TYPES:
             self._previous = position
+        if kind == "user":
+            self._run_of_replies = []
         if kind == "assistant" and type(message := line.get("message")) is dict:
             if message.get("model") != "<synthetic>":
-                self.responses[position] = str(
-                    message.get("id") or line.get("requestId") or id(line)
-                )
+                self._add_to_response(line, position)
         elif line.get("subtype") == "compact_boundary":
             self._kept_tail = as_str(preserved_segment(line).get("tailUuid"))
         elif is_summary and self._kept_tail:
             self._positions[self._kept_tail] = position  # Later lines follow the summary too.
+
+    def _add_to_response(self, line: Record, position: int) -> None:
+        run = self._run_of_replies
+        previous = self.responses[run[-1]] if run else None
+        has_begun = bool(run) and any(prompt_of(self.lines[earlier]) for earlier in run)
+        name = self.responses[position] = self.names.name(line, previous if has_begun else None)
+        if run and not has_begun:
+            # A gateway may send its usage last, so the lines before it had only their id to go by.
+            for earlier in run:
+                if self.lines[earlier]["message"].get("id", earlier) == line["message"].get("id"):
+                    self.responses[earlier] = name
+        run.append(position)
 
     def live(self) -> set[int]:
         """Returns the positions of the lines that lead to the last response."""
         return live_branch(self._parents, next(reversed(self.responses), None))
 
 
-def split_into_contexts(lines: Iterable[Record]) -> dict[str, LineTree]:
+def split_into_contexts(lines: Iterable[Record], names: ResponseNames) -> dict[str, LineTree]:
     """Returns the main context under the key "", and each sub-agent's context under its id."""
-    contexts: defaultdict[str, LineTree] = defaultdict(LineTree, {"": LineTree()})
+    contexts: defaultdict[str, LineTree] = defaultdict(lambda: LineTree(names))
+    contexts[""] = LineTree(names)
     owners: dict[str, str] = {}
     for line in lines:
         if type(uuid := line.get("uuid")) is not str:

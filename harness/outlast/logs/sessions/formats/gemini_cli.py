@@ -1,10 +1,12 @@
 """Reads Gemini CLI's session logs.
 
 A log is one JSON document, or JSON Lines in which a message is written again as it grows. In the
-second form, `$set` updates the session's fields and `$rewindTo` undoes messages.
+second form, `$set` updates the session's fields, `$rewindTo` undoes messages, and `$patch`
+changes or removes them.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +14,16 @@ from outlast.io.read.fields import Record, as_dict, as_str, objects
 from outlast.io.read.paths import env_path
 from outlast.llm.prompt.usage import Usage
 from outlast.logs.sessions.fields import as_time, count, text
+from outlast.logs.sessions.formats.gemini_history import (
+    SESSION_CONTEXT,
+    MessageHistory,
+    text_of_parts,
+    tool_output,
+)
 from outlast.logs.sessions.records import LogFile
 from outlast.logs.sessions.transcript import Log, ModelCall, Transcript, paragraphs
 
+_COUNTS = ("input", "cached", "output", "thoughts", "total", "tool")
 _NOT_SENT = ("info", "warning", "error")
 
 
@@ -32,78 +41,77 @@ def sniff(records: list[Record]) -> bool:
 
 def read(source: LogFile) -> Iterator[Log]:
     log = Log()
-    messages: dict[str, Record] = {}
-    undone: set[str] = set()
+    history = MessageHistory()
     for line in source.records():
         log.session = log.session or as_str(line.get("sessionId"))
         session_fields = as_dict(line, "$set") or line
         log.title = as_str(session_fields.get("summary")) or log.title
         if line.get("kind") == "subagent" and source.path.parent.parent.name == "chats":
             log.session = source.path.parent.name
-        if (first_undone := as_str(line.get("$rewindTo"))) in messages:
-            ids = list(messages)
-            undone.update(ids[ids.index(first_undone) :])
-        listed = objects(session_fields.get("messages"))
-        for message in [line] if "type" in line else listed:
-            message_id = as_str(message.get("id")) or str(len(messages))
-            messages[message_id] = messages.get(message_id, {}) | {
-                k: v for k, v in message.items() if v
-            }
+        if "type" in line:
+            history.add(line)
+        elif "$rewindTo" in line:
+            history.rewind(as_str(line["$rewindTo"]))
+        elif "$patch" in line:
+            history.patch(as_dict(line, "$patch"))
+        else:
+            history.set_all(objects(session_fields.get("messages")))
     # The folder is named after the project: tmp/PROJECT/chats.
     chats = next(
         (folder for folder in source.path.absolute().parents if folder.name == "chats"), None
     )
     log.project_name = chats.parent.name if chats else ""
-    request_time = None
-    for message_id, message in messages.items():
-        kind = as_str(message.get("type"))
-        if kind == "gemini":
-            _add_reply(log.main, message, request_time, is_live=message_id not in undone)
-            ended = [call.get("timestamp") for call in objects(message.get("toolCalls"))]
-            request_time = as_time(ended[-1]) if ended else None
-        elif kind == "user" and message_id not in undone:
-            user_text = text_of_parts(message.get("content"))
-            request_time = as_time(message.get("timestamp"))
-            add = log.main.inject if user_text.startswith("<session_context>") else log.main.user
-            add(user_text)
-        elif kind not in ("user", *_NOT_SENT):
-            log.unknown[kind] += 1
+    _add_messages(log, history)
     yield log
 
 
-def text_of_parts(parts: Any) -> str:
-    """Returns the text among the parts of a Gemini message, without the model's thoughts."""
-    if not isinstance(parts, list):
-        return text(parts)
-    return text([part.get("text") for part in objects(parts) if not part.get("thought")])
+def _add_messages(log: Log, history: MessageHistory) -> None:
+    request_time = None
+    for message_id, message in history.messages.items():
+        kind, is_live = as_str(message.get("type")), message_id not in history.undone
+        if kind == "gemini":
+            _add_reply(log.main, message, request_time, is_live=is_live)
+            ended = [call.get("timestamp") for call in objects(message.get("toolCalls"))]
+            request_time = as_time(ended[-1]) if ended else None
+        elif message_id in history.compactions and is_live:
+            log.main.compact(history.compactions[message_id])
+        elif kind == "user" and is_live:
+            user_text = text_of_parts(message.get("content"))
+            request_time = as_time(message.get("timestamp"))
+            add = log.main.inject if user_text.startswith(SESSION_CONTEXT) else log.main.user
+            add(user_text)
+        elif kind not in ("user", *_NOT_SENT):
+            log.unknown[kind] += 1
+        if message_id in history.edited_after:
+            log.main.change("history")
+            log.warnings.append("Gemini CLI shortened what it had sent. The scenario keeps it all.")
 
 
-def tool_result_text(part: Record) -> str:
-    """Returns the output or error in a `functionResponse` part."""
-    response = as_dict(part, "functionResponse", "response")
-    return text(response.get("output", response.get("error", response or None)))
-
-
-def usage_from_counts(prompt: Any, cached: Any, output: Any, thoughts: Any, total: Any) -> Usage:
+def usage_from_counts(
+    prompt: Any, cached: Any, output: Any, thoughts: Any, total: Any, tool: Any
+) -> Usage:
     """Builds usage from Gemini's token counts.
 
     Behind some APIs the output count includes the thoughts, and behind others it does not. The
-    total shows which.
+    total shows which. `tool` counts what the server's own tools fed to the model. That is billed
+    beside the prompt, and is not sent again.
     """
-    if not (prompt_tokens := count(prompt)):
+    if not (sent := count(prompt)):
         return Usage()
+    total_tokens, prompt_tokens = count(total) or 0, sent + (count(tool) or 0)
+    if 0 < total_tokens < prompt_tokens + (count(output) or 0):
+        prompt_tokens = sent  # The total shows that the prompt's count has the tool tokens already.
     output_tokens = (count(output) or 0) + (count(thoughts) or 0)
-    if (count(total) or 0) > prompt_tokens:
-        output_tokens = min(output_tokens, (count(total) or 0) - prompt_tokens)
-    return Usage(prompt_tokens, count(cached) or 0, None, output_tokens, count(thoughts))
+    if total_tokens > prompt_tokens:
+        output_tokens = min(output_tokens, total_tokens - prompt_tokens)
+    usage = Usage(prompt_tokens, count(cached) or 0, None, output_tokens, count(thoughts))
+    return usage if prompt_tokens == sent else replace(usage, last_pass_tokens=sent)
 
 
 def _add_reply(
     transcript: Transcript, message: Record, request_time: float | None, *, is_live: bool
 ) -> None:
-    usage = usage_from_counts(
-        *map(as_dict(message, "tokens").get, ("input", "cached", "output", "thoughts", "total"))
-    )
+    usage = usage_from_counts(*map(as_dict(message, "tokens").get, _COUNTS))
     time, model = request_time or as_time(message.get("timestamp")), as_str(message.get("model"))
     call = ModelCall(
         time, model, usage, as_str(message.get("id")), text=text_of_parts(message.get("content"))
@@ -116,5 +124,5 @@ def _add_reply(
         call.think(paragraphs(text(thought.get("subject")), text(thought.get("description"))))
     for tool_call in objects(message.get("toolCalls")):
         use = transcript.call(call, "", as_str(tool_call.get("name")), tool_call.get("args"))
-        use.output = text([tool_result_text(part) for part in objects(tool_call.get("result"))])
+        use.output = tool_output(tool_call)
         use.failed = tool_call.get("status") != "success"

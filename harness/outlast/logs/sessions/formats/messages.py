@@ -104,8 +104,7 @@ def _add_reply(log: Log, transcript: Transcript, message: Record) -> None:
     time = as_time(response.get("created") or extra.get("timestamp") or message.get("timestamp"))
     usage = read_usage(response)
     cost = usage.billed_cost or dollars(extra.get("cost"))
-    # This format's writes all get the usual rate. Stored runs know a log by a digest of its costs.
-    usage = replace(usage, billed_cost=cost, cache_write_1h_tokens=None)
+    usage = replace(usage, billed_cost=cost)
     reply = transcript.reply(
         ModelCall(time, as_str(response.get("model")), usage, as_str(response.get("id")))
     )

@@ -22,6 +22,7 @@ from outlast.logs.sessions.transcript import (
 )
 
 _STEP_PARTS = ("text", "reasoning", "tool", "step-finish")
+_SUB_AGENT_TOOLS = ("task", "subagent")
 _INJECTED_ROLES = ("synthetic", "system", "shell", "skill")
 _KNOWN_PARTS = (
     *_STEP_PARTS, "agent", "compaction", "file", "patch", "retry", "snapshot", "step-start",
@@ -47,8 +48,20 @@ def sniff(records: list[Record]) -> bool:
 
 
 def read(source: LogFile) -> Iterator[Log]:
-    for export in source.records():
-        yield log_of(as_dict(export, "info"), objects(export.get("messages")))
+    logs = [
+        log_of(as_dict(export, "info"), objects(export.get("messages")))
+        for export in source.records()
+    ]
+    for log in logs:
+        started = sum(call.name in _SUB_AGENT_TOOLS for call in log.calls)
+        # A sub-agent's own export has its parent's session id.
+        exported = sum(other.session == log.session for other in logs) - 1
+        if started > exported:
+            log.faults.append(
+                f"an export lacks its sub-agents, and this session started {started:,}. Their "
+                "calls are left out unless you give their exports too, or else opencode.db."
+            )
+    yield from logs
 
 
 def log_of(session: Record, messages: Iterable[Record]) -> Log:
@@ -82,24 +95,29 @@ def log_of(session: Record, messages: Iterable[Record]) -> Log:
         if role == "assistant":
             purpose: LoggedPurpose = "summary" if info.get("summary") is True else "step"
             replies += _add_replies(log, info, parts, "abandoned" if undone else purpose)
-            if purpose == "summary" and not (undone or info.get("error")):
-                kept = replies - replies_before.get(
-                    as_str(compaction_request.get("tail_start_id")), replies
-                )
+            if purpose == "summary" and not (undone or info.get("error") or _is_running(info)):
+                first_kept = as_dict(info, "metadata").get("keepID")
+                first_kept = first_kept or compaction_request.get("tail_start_id")
+                kept = replies - replies_before.get(as_str(first_kept), replies)
                 automatic = compaction_request.get("auto") is True or info.get("reason") == "auto"
                 transcript.compact(
                     LoggedCompaction(paragraphs(*map(_part_text, parts)), kept, automatic)
                 )
         elif role == "user" and not undone:
-            transcript.user(paragraphs(*map(_part_text, parts)))
+            is_injected = all(part.get("synthetic") for part in parts if _part_text(part))
+            transcript.user(paragraphs(*map(_part_text, parts)), injected=is_injected)
             compaction_request = next(
                 (part for part in parts if part.get("type") == "compaction"), {}
             )
         elif role in _INJECTED_ROLES and not undone:
             transcript.inject(paragraphs(*map(_part_text, parts)))
-        elif role not in ("user", *_INJECTED_ROLES) and not role.endswith("-switched"):
+        elif role not in ("user", "idle", *_INJECTED_ROLES) and not role.endswith("-switched"):
             log.unknown[f"{role} message"] += 1
     return log
+
+
+def _is_running(info: Record) -> bool:
+    return info.get("status") == "running"
 
 
 def _to_version_1(message: Record) -> tuple[Record, list[Record]]:
@@ -108,6 +126,11 @@ def _to_version_1(message: Record) -> tuple[Record, list[Record]]:
     texts = [message.get(key) for key in ("text", "summary", "recent", "command", "output")]
     parts = objects(message.get("content")) or [{"type": "text", "text": text(texts)}]
     info = {**message, "role": kind, "modelID": as_dict(message, "model").get("id")}
+    tokens = as_dict(message, "tokens")
+    if reasoning := count(tokens.get("reasoning")):
+        # Version 2 always counts reasoning beside the output.
+        output = (count(tokens.get("output")) or 0) + reasoning
+        info["tokens"] = tokens | {"output": output, "total": None}
     if kind == "compaction":
         info |= {"role": "assistant", "summary": True}
     return info, parts
@@ -130,7 +153,9 @@ def _add_replies(log: Log, info: Record, parts: list[Record], purpose: LoggedPur
         usage = replace(
             _usage(as_dict(usage_record, "tokens")), billed_cost=dollars(usage_record.get("cost"))
         )
-        call = ModelCall(time, as_str(info.get("modelID")), usage)
+        # Version 2 may not name the model that wrote a summary.
+        last_model = log.main.billed[-1].model if log.main.billed and purpose == "summary" else ""
+        call = ModelCall(time, as_str(info.get("modelID")) or last_model, usage)
         if purpose == "step":
             log.main.reply(call)
         else:

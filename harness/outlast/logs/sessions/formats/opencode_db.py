@@ -7,7 +7,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from outlast.errors import InputError
-from outlast.io.read.fields import Record, as_dict, parsed
+from outlast.io.read.fields import Record, as_dict, as_str, parsed
+from outlast.logs.sessions.fields import as_time, count
 from outlast.logs.sessions.formats.opencode import log_of
 from outlast.logs.sessions.records import LogFile
 from outlast.logs.sessions.transcript import Log
@@ -17,6 +18,7 @@ _WRITE_AHEAD = b"\x02"
 _WRITE_VERSION = slice(18, 19)  # This byte of the header gives the journal mode.
 _HEADER_BYTES = 20
 _LOCK_TIMEOUT_SECONDS = 2
+_SESSION_TABLES = ("session", "session_v2")
 
 
 def is_database(path: Path) -> bool:
@@ -44,12 +46,16 @@ def read(source: LogFile) -> Iterator[Log]:
 def _read_sessions(database: sqlite3.Connection, path: Path) -> Iterator[Log]:
     """Yields each top-level session, with all its descendants as sub-agents."""
     tables = {row["name"] for row in database.execute("select name from sqlite_master")}
-    if "session" not in tables or not tables & {"part", "session_message"}:
+    if not tables.intersection(_SESSION_TABLES) or not tables & {"part", "session_message"}:
         raise InputError(f"{path}: this database is not OpenCode's. Name opencode.db.")
-    sessions = {
-        row["id"]: dict(row)
-        for row in database.execute("select * from session order by time_created")
-    }
+    # An upgraded database has both tables, and may have one session in both.
+    rows = [
+        dict(row)
+        for table in _SESSION_TABLES
+        if table in tables
+        for row in database.execute(f"select * from {table} order by time_created")
+    ]
+    sessions = {row["id"]: row for row in rows}
     children = defaultdict(list)
     for session_id, session in sessions.items():
         parent = session.get("parent_id")
@@ -86,13 +92,41 @@ def _read_session(database: sqlite3.Connection, session: Record, tables: set[str
         {"info": info, "parts": parts[info["id"]]} for info in rows("message", "time_created, id")
     ]
     flat = list(rows("session_message", "seq"))
-    # While both forms are written, the longer is the whole one.
-    log = log_of(
-        {**session, "revert": parsed(str(session.get("revert")))},
-        flat if len(flat) > len(nested) else nested,
-    )
+    log = log_of({**session, "revert": parsed(str(session.get("revert")))}, _merged(nested, flat))
     log.faults += damaged
     return log
+
+
+def _merged(nested: list[Record], flat: list[Record]) -> list[Record]:
+    """Returns each message of a session once, from the tables of versions 1 and 2.
+
+    Where both hold the same period, the longer is the whole one. A session that was continued
+    after an upgrade has its later messages in version 2's table alone.
+    """
+    if not nested:
+        return flat
+    old = [message["info"] for message in nested]
+    old_ids = {as_str(message.get("id")) for message in old}
+    old_prompts = set(filter(None, map(_prompt_counts, old)))
+    end = max(map(_created, old))
+
+    def is_later(message: Record) -> bool:
+        is_known = as_str(message.get("id")) in old_ids or _prompt_counts(message) in old_prompts
+        return _created(message) > end and not is_known
+
+    shared = [message for message in flat if not is_later(message)]
+    return [*(shared if len(shared) > len(nested) else nested), *filter(is_later, flat)]
+
+
+def _created(message: Record) -> float:
+    return as_time(as_dict(message, "time").get("created") or message.get("time_created")) or 0
+
+
+def _prompt_counts(message: Record) -> tuple[int | None, ...]:
+    """Returns a reply's fresh, read and written tokens, or nothing if it has none."""
+    tokens = as_dict(message, "tokens")
+    counts = (tokens.get("input"), *map(as_dict(tokens, "cache").get, ("read", "write")))
+    return tuple(map(count, counts)) if any(counts) else ()
 
 
 def _header(path: Path) -> bytes:

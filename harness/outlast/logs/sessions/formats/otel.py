@@ -25,12 +25,26 @@ _CACHED = (
     "cache_read_input_tokens",
     "input_tokens.cached",
     "details.cache_read_tokens",
+    "details.cache_read_input_tokens",
+    "cache_read_tokens",
+    "cached_tokens",
+    "cached_input_tokens",
+    "input_cached_tokens",
+    "details.cached_tokens",
+    "details.cached_content_tokens",
+    "prompt_tokens_details.cached_tokens",
+    "input_tokens_details.cached_tokens",
 )
 _WRITTEN = (
     "cache_creation.input_tokens",
     "cache_write.input_tokens",
     "cache_creation_input_tokens",
     "details.cache_write_tokens",
+    "details.cache_creation_input_tokens",
+    "cache_write_tokens",
+    "cache_creation_tokens",
+    "cache_write_input_tokens",
+    "input_tokens.cache_write",
 )
 _OUTPUT = ("output_tokens", "completion_tokens")
 _REASONING = ("reasoning.output_tokens", "reasoning_tokens")

@@ -6,6 +6,7 @@ tree. Replies off the live branch are billed as abandoned.
 
 from collections.abc import Iterator
 from dataclasses import replace
+from math import isclose
 from pathlib import Path
 
 from outlast.io.read.fields import Record, as_dict, as_str
@@ -43,6 +44,7 @@ def read(source: LogFile) -> Iterator[Log]:
     live = live_entries(records, "id", "parentId")
     replies_before: dict[str, int] = {}
     replies: list[ModelCall] = []
+    last_reply: Record = {}
     level = level_sent = records[0].get("thinkingLevel")
     for position, entry in enumerate(records):
         kind, message = as_str(entry.get("type")), as_dict(entry, "message")
@@ -52,6 +54,9 @@ def read(source: LogFile) -> Iterator[Log]:
             is_ping = entry.get("kind") == "cache_warm"
             purpose: LoggedPurpose = "ping" if is_ping else "side" if kind == "usage" else "summary"
             transcript.bill(_model_call(entry, entry, model), purpose)
+        if message.get("role") == "toolResult" and as_dict(message, "usage"):
+            model = _model_of_tool(message, last_reply)
+            transcript.bill(_model_call(entry, message, model), "side")
         if kind == "session":
             log.session, transcript.directory = as_str(entry.get("id")), as_str(entry.get("cwd"))
         elif kind == "session_info":
@@ -61,6 +66,7 @@ def read(source: LogFile) -> Iterator[Log]:
             if level != level_sent:
                 transcript.change("parameters")
             level_sent = level
+            last_reply = message
             _add_reply(log, entry, replies, is_live=position in live)
         elif position not in live:
             continue
@@ -98,10 +104,34 @@ def _model_call(entry: Record, holder: Record, model: str) -> ModelCall:
     return call
 
 
+def _model_name(message: Record) -> str:
+    """Returns the model that answered, which a router may have chosen, or else the one asked."""
+    return as_str(message.get("responseModel") or message.get("model"))
+
+
+def _model_of_tool(result: Record, reply: Record) -> str:
+    """Returns the model of the calls that a tool made itself, or "" if it is not known.
+
+    The log does not name it. It is taken for the reply's, unless the recorded costs show another
+    price. Then the recorded cost is the only true one.
+    """
+    own_rate, reply_rate = _recorded_output_rate(result), _recorded_output_rate(reply)
+    is_same_model = own_rate is None or isclose(own_rate, reply_rate or 0, rel_tol=0.01)
+    return _model_name(result) or (_model_name(reply) if is_same_model else "")
+
+
+def _recorded_output_rate(message: Record) -> float | None:
+    """Returns the dollars that Pi recorded for each output token, or None if it recorded none."""
+    cost, tokens = as_dict(message, "usage", "cost"), count(as_dict(message, "usage").get("output"))
+    if not dollars(cost.get("total")):
+        return None
+    return (dollars(cost.get("output") or cost["total"]) or 0) / (tokens or 1)
+
+
 def _add_reply(log: Log, entry: Record, replies: list[ModelCall], *, is_live: bool) -> None:
     """Adds an assistant message, unless it is a duplicate or a request that got no answer."""
     message = as_dict(entry, "message")
-    call = _model_call(entry, message, as_str(message.get("model")))
+    call = _model_call(entry, message, _model_name(message))
     # OpenClaw logs a reply's text and usage a second time when it delivers it.
     repeats_usage = call.usage.prompt_tokens and replies and replies[-1].usage == call.usage
     if call.model in _NOT_MODELS:

@@ -10,11 +10,8 @@ from pathlib import Path
 from outlast.io.read.fields import Record, as_dict, as_str, objects
 from outlast.io.read.paths import env_path
 from outlast.logs.sessions.fields import as_time, text
-from outlast.logs.sessions.formats.gemini_cli import (
-    text_of_parts,
-    tool_result_text,
-    usage_from_counts,
-)
+from outlast.logs.sessions.formats.gemini_cli import usage_from_counts
+from outlast.logs.sessions.formats.gemini_history import text_of_parts, tool_result_text
 from outlast.logs.sessions.records import LogFile, live_entries
 from outlast.logs.sessions.transcript import (
     Log,
@@ -24,9 +21,9 @@ from outlast.logs.sessions.transcript import (
     paragraphs,
 )
 
-_TELEMETRY_COUNTS = ("input", "cached_content", "output", "thoughts", "total")
+_TELEMETRY_COUNTS = ("input", "cached_content", "output", "thoughts", "total", "tool")
 _LOOKBACK_CALLS = 8  # A reply's telemetry is looked for among this many calls.
-_REPLY_COUNTS = ("prompt", "cachedContent", "candidates", "thoughts", "total")
+_REPLY_COUNTS = ("prompt", "cachedContent", "candidates", "thoughts", "total", "toolUsePrompt")
 
 
 def usual_folders() -> dict[Path, str]:
