@@ -70,7 +70,7 @@ def _contents(part: Record, model: str) -> tuple[str, int]:
     if isinstance(part.get("text"), str):
         return part["text"], 0
     if kind in _IMAGES:
-        import imagesize  # type: ignore[import-untyped]
+        import imagesize
 
         width, height = imagesize.get(BytesIO(_inline_bytes(part)))
         if min(width, height) <= 0:
