@@ -73,19 +73,19 @@ def retokenising():
     return per_call(play)
 
 
-def outlast(*flags):
+def outlast(*flags, arm="prefix", repeats=REPEATS):
     """The whole command, with its report. Each repeat has new texts, too many to remember."""
     scenario = Path("conversation.yaml")
     scenario.write_text(f"turns: [{{repeat: {TURNS}, user: {{tokens: {NEW_TOKENS}}}, reply: ok}}]")
 
     def play(turns):
-        more = [f"--turns={turns}", f"--seed={next(_seeds)}", f"--repeats={REPEATS}", *flags]
+        more = [f"--turns={turns}", f"--seed={next(_seeds)}", f"--repeats={repeats}", *flags]
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-            code = main(["run", str(scenario), "--arm=prefix", "--out=calls", *more])
+            code = main(["run", str(scenario), f"--arm={arm}", "--out=calls", *more])
         shutil.rmtree("calls")
         assert code == 0
 
-    return per_call(play, REPEATS)
+    return per_call(play, repeats)
 
 
 def in_windows(provider, *sizes):

@@ -54,6 +54,19 @@ def calls():
     yield row("simulated, CPU per call", cpu["simulated"], again, cpu["retokenising"], "ms", 0.1)
 
 
+def filters():
+    """Only Outlast's own CPU counts, so the trials stay in this process."""
+    Path("same.py").write_text("def arm(messages):\n    return messages\n")
+    Path("same.yaml").write_text("{kind: filter, command: [cat]}")
+    cpu = medians(
+        FEW_ROUNDS,
+        program=lambda: per_call.outlast("--jobs=1", arm="same.yaml", repeats=5),
+        function=lambda: per_call.outlast("--jobs=1", arm="same.py", repeats=5),
+    )
+    work = "a filter that changes nothing, CPU per call"
+    yield row(work, cpu["program"], "the same in Python", cpu["function"], "ms", 1.5)
+
+
 def window():
     for provider in ("generic", "anthropic", "deepseek"):
         samples = [per_call.in_windows(provider, 3_000, 100) for _ in range(ROUNDS)]
@@ -190,7 +203,7 @@ def sweep():
 
 GROUPS = {
     group.__name__: group
-    for group in (start, turns, memory, reading, logs, record, sweep, calls, window)
+    for group in (start, turns, memory, reading, logs, record, sweep, calls, filters, window)
 }
 
 

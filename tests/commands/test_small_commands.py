@@ -51,6 +51,21 @@ def test_init_overwrites_nothing(cli, write):
     assert [path.read_text() for path in Path().iterdir()] == ["mine"]
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["filter", "proxy", "agent"])
+def test_init_writes_a_program_that_runs(cli, kind):
+    cli("init")
+    offered = cli("init", "--kind", kind).out.splitlines()[-1].split()[1:]
+    assert offered[-1] == f"my-{kind}.yaml"
+    offered[-1] += {"filter": ":batch=2k", "proxy": ":longest=2k", "agent": ""}[kind]
+    prefix, mine = cli(*offered, "--turns", 4, "--format", "json").json["trials"]
+    assert mine["status"] == "completed"
+    if kind == "agent":
+        assert mine["cost"] == pytest.approx(prefix["cost"], rel=0.01)
+    else:
+        assert mine["final_prompt"] < 0.8 * prefix["final_prompt"]
+
+
 def test_output_never_overwrites_an_input(cli):
     cli("init")
     cli("run", "smoke", "--turns", 1, "--out", "out")

@@ -14,7 +14,7 @@ from outlast.commands.inputs import Inputs
 from outlast.commands.overwriting import refuse_to_replace
 from outlast.commands.settings import run_settings_from
 from outlast.errors import CutShort, InputError
-from outlast.io.write.formatting import plural
+from outlast.io.write.formatting import listed, plural
 from outlast.io.write.saving import DISK_FAULTS, check_writable, save, write_failure
 from outlast.io.write.terminal import emit, note, warn
 
@@ -136,10 +136,18 @@ def calibrate(
 
 
 @parsing
-def init(folder: Name = ".", *, say: Callable[[str], None] = note) -> None:
+def init(
+    folder: Name = ".",
+    *,
+    kind: Literal["python", "filter", "proxy", "agent"] = "python",
+    say: Callable[[str], None] = note,
+) -> None:
     """Write a commented scenario and arm to start from."""
-    copies = {Path(folder, template.name): template for template in bundled.templates()}
+    copies = {Path(folder, template.name): template for template in bundled.templates(kind)}
+    scenario, arm, *_ = copies
     try:
+        if scenario.exists() and kind != "python":
+            del copies[scenario]  # A program joins the scenario of an earlier `init`.
         for path in copies:
             if path.exists():
                 raise InputError(f"{path}: it is there already. Move it, or name another folder.")
@@ -147,5 +155,6 @@ def init(folder: Name = ".", *, say: Callable[[str], None] = note) -> None:
             save(path, [template.read_bytes()])
     except OSError as error:
         raise write_failure(folder, error, "Name another folder.") from None
-    scenario, arm = (shlex.quote(str(path)) for path in copies)
-    say(f"Wrote {scenario} and {arm}. Try them:\n  outlast run {scenario} --arm prefix --arm {arm}")
+    written = listed([shlex.quote(str(path)) for path in copies])
+    command = shlex.join(["outlast", "run", str(scenario), "--arm", "prefix", "--arm", str(arm)])
+    say(f"Wrote {written}. Try them:\n  {command}")

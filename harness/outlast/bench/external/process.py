@@ -1,6 +1,7 @@
 """Runs a program as a child process, with limits on how long it takes and how much it prints."""
 
 import os
+import re
 import select
 import shutil
 import signal
@@ -22,7 +23,9 @@ from outlast.io.write.terminal import printable
 
 _MOST_UNREAD_BYTES = limits.REQUEST_BYTES
 _MOST_SHOWN_BYTES = 20_000
-_LAST_LINES = 8
+_LAST_LINES = 4
+# A stack's frames, and lines of mere punctuation, would crowd out the error itself.
+_SAYS_NOTHING = re.compile(rb'\s+(at |File ")|\W*$|Traceback \(most')
 _LAST_LINE_CHARACTERS = 200
 _PIPE_BYTES = 1 << 16
 _EXIT_SECONDS = 2
@@ -150,7 +153,7 @@ class ProgramProcess:
 
     def pass_on(self, line: bytes) -> None:
         """Show a line that is outside the protocol on our stderr, and keep it as a last word."""
-        if line.strip():
+        if not _SAYS_NOTHING.match(line):
             self._last_lines.append(line[: 4 * _LAST_LINE_CHARACTERS])
         if self._quiet or self._shown_bytes > _MOST_SHOWN_BYTES:
             return
