@@ -63,7 +63,7 @@ def test_init_writes_a_program_that_runs(cli, kind):
     if kind == "agent":
         assert mine["cost"] == pytest.approx(prefix["cost"], rel=0.01)
     else:
-        assert mine["final_prompt"] < 0.8 * prefix["final_prompt"]
+        assert mine["prompt_tokens"] < 0.8 * prefix["prompt_tokens"]
 
 
 def test_output_never_overwrites_an_input(cli):
