@@ -17,6 +17,7 @@ settings:
 env:
   GEMINI_MODEL: "{{model}}"
   GEMINI_CLI_NO_RELAUNCH: "true"
+  NODE_COMPILE_CACHE: "{{home}}/.cache/node"
 files:
   .gemini/settings.json:
     general: {enableAutoUpdate: false, enableAutoUpdateNotification: false}

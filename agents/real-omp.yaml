@@ -21,6 +21,7 @@ files:
       outlast:
         baseUrl: "{{upstream}}"
         api: anthropic-messages
+        auth: apiKey
         apiKey: OUTLAST_API_KEY
         models:
           # Given a model that sees images, omp compacts into pictures, which Outlast cannot count.
@@ -29,6 +30,8 @@ files:
     startup: {checkUpdate: false}
     marketplace: {autoUpdate: "off"}
     dev: {autoqa: false}
+    # A read stops at 300 lines unless the model asks for more, and the script reads whole files.
+    read: {defaultLimit: 2000}
     # It would look for these servers on this machine, past the proxy variables.
     disabledProviders: [ollama, lm-studio, llama.cpp, vllm, litellm, anthropic, openai, google]
     compaction:

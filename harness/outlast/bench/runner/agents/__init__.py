@@ -7,6 +7,7 @@ Outlast is both the user and the model, and the agent stands between them. Start
 - `recognition` tells a step from the agent's other calls, which `side_replies` answers.
 - `tools` and `workspace` turn the script's tool calls into ones that the agent can run.
 - `sent_prompt` finds the script's items in a request, which `history` then audits.
+- `texts` finds a text through an agent's line numbers and wrappers.
 - `channel` prices each request, and writes it to the ledger.
 - `events` names what an agent could not play.
 """

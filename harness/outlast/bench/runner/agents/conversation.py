@@ -15,7 +15,8 @@ from outlast.bench.runner.agents.recognition import AwaitedStep, CallRecogniser
 from outlast.bench.runner.agents.sent_prompt import PromptReader
 from outlast.bench.runner.agents.server import AgentCall
 from outlast.bench.runner.agents.session import AgentSession
-from outlast.bench.runner.agents.tools import CodingTools, as_plain_message
+from outlast.bench.runner.agents.texts import as_plain_message
+from outlast.bench.runner.agents.tools import CodingTools
 from outlast.bench.runner.caller import Caller
 from outlast.bench.runner.compactions import INSTRUCTION
 from outlast.bench.scenario.steps import ScriptedCompaction, ScriptStep
@@ -164,6 +165,10 @@ class AgentConversation:
             message = self.channel.size(self._history.whole) - scripted
             self.opening_tokens = (max(0, tokens - message), scripted)
         self._last_call = call
+        if self._tools:
+            self._tools.check_results(call.request)
+            if self._tools.has_failed_edit():
+                self._note(events.FAILED_EDIT)
         return call, self._history.observe(call.request, tokens)
 
     def _answer(

@@ -40,3 +40,8 @@ SERVER_EDITS = (
     "It asked the server to clear or compact its history. That is not applied to an agent's calls, "
     "so these are its figures without it."
 )
+FAILED_EDIT = (
+    "Its edit tool refused an edit, as some do for a file that was never read. "
+    "Its error stands in the history in place of the result."
+)
+OWN_WINDOW = "It cannot be told the trial's window, so it compacts by its own model's."

@@ -51,6 +51,9 @@ class AgentPlayer:
             conversation.play(step, now)
         finally:
             if self.info is None and conversation.opening_tokens:
+                file = self._program.file
+                if file.tools and "{{window}}" not in repr(file):
+                    self._note(events.OWN_WINDOW)
                 own, scripted = conversation.opening_tokens
                 self.info = AgentInfo(
                     version=self._version, opening_tokens=own, scenario_opening_tokens=scripted

@@ -14,6 +14,7 @@ from outlast.bench.context.context import Context
 from outlast.bench.external.program_file import ProgramFile
 from outlast.bench.runner.agents.sent_prompt import PromptReader
 from outlast.bench.runner.agents.side_replies import wanted_json
+from outlast.bench.runner.agents.texts import first_words, last_words, quotes
 from outlast.io.read.fields import at
 from outlast.llm.prompt.messages import SYSTEM_ROLES, Message, Request
 
@@ -22,8 +23,6 @@ CallKind = Literal["step", "summary", "ping", "side"]
 _ASKS_FOR_SUMMARY = r"summar|compact|compress|condens|recap|hand-?off|checkpoint|snapshot"
 _ASKS = re.compile(rf"\b(?:(?P<summary>{_ASKS_FOR_SUMMARY})|title\b)", re.IGNORECASE)
 _TAGGED_REMINDER = re.compile(r"<(system-[\w-]+)>.*?</\1>", re.DOTALL)
-# This many characters from the start or the end of a text are enough to know it by.
-_EXCERPT = 40
 # A system prompt says what it is for within this many characters.
 _OPENING = 200
 # A call of unknown purpose that sends this many characters is taken to ask for a summary.
@@ -91,7 +90,7 @@ class CallRecogniser:
 
     def note_summary(self, request: Request, summary: str) -> None:
         """Remember a summary and the words that asked for it, to know both again."""
-        self._summaries.append(_first_words(summary))
+        self._summaries.append(first_words(summary))
         self._unused_summaries.append(self._summaries[-1])
         self._summary_instructions.add(request.messages[-1].parts[-1][0])
 
@@ -128,8 +127,8 @@ class CallRecogniser:
             for text, _ in sent.parts:
                 if sent.role == "tool":
                     added = []
-                elif message and _quotes(text, message):
-                    _, ending, rest = text.rpartition(_last_words(message))
+                elif message and quotes(text, message):
+                    _, ending, rest = text.rpartition(last_words(message))
                     added = [rest] if ending else []
                 elif self._holds_summary(text) and request.tools:
                     added = []
@@ -144,12 +143,12 @@ class CallRecogniser:
             return True
         recent = _since_last_reply(request)
         if awaited.message is not None:
-            return any(_quotes(sent.text, awaited.message) for sent in recent)
+            return any(quotes(sent.text, awaited.message) for sent in recent)
         calls = (call for sent in request.messages for call in sent.calls)
         if any(self._reader.scripted_id(*call) in awaited.call_ids for call in calls):
             return True
         # Some agents write their whole history into one message.
-        return any(_quotes(sent.text, result) for sent in recent for result in awaited.results)
+        return any(quotes(sent.text, result) for sent in recent for result in awaited.results)
 
     def _is_like_a_step(self, request: Request, added: str) -> bool:
         """Return whether the call is made in the way that this agent's steps are."""
@@ -171,7 +170,7 @@ class CallRecogniser:
         """Return the call's system prompt, unless it is the one that steps have."""
         system = _system_of(request)
         usual = [self._told_system, _system_of(self._last_step) if self._last_step else ""]
-        is_usual = any(text and _first_words(text) in system for text in usual)
+        is_usual = any(text and first_words(text) in system for text in usual)
         return "" if is_usual or self._holds_summary(system) else system
 
     def _holds_summary(self, text: str) -> bool:
@@ -199,16 +198,3 @@ def _system_of(request: Request) -> str:
 
 def _has(messages: Sequence[Message], excerpt: str) -> bool:
     return any(excerpt in message.text for message in messages)
-
-
-def _quotes(sent: str, text: str) -> bool:
-    """Return whether `sent` has the start or the end of a text, which the agent may have cut."""
-    return bool(text.strip()) and (_first_words(text) in sent or _last_words(text) in sent)
-
-
-def _first_words(text: str) -> str:
-    return text.strip().partition("\n")[0][:_EXCERPT].strip()
-
-
-def _last_words(text: str) -> str:
-    return text.strip().rpartition("\n")[2][-_EXCERPT:].strip()

@@ -6,43 +6,18 @@ still there, in order, is the script's own item. Anything else is the agent's te
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from outlast.bench.context.context import Context, Tool
 from outlast.bench.context.items import FileEdit, Item, Note, Reply, ToolCall
 from outlast.bench.context.system import Section
-from outlast.bench.runner.agents.tools import without_mentions
-from outlast.io.read.fields import as_dict, as_str, parsed
+from outlast.bench.runner.agents.texts import holds_lines, unwrapped, without_mentions
+from outlast.io.read.fields import as_dict, as_str
 from outlast.llm.prompt.difference import canonical
 from outlast.llm.prompt.messages import Message, Request
 
 _SCRIPTED_ID = re.compile(r"call_\d+r?_\d+")
-
-
-def holds_lines(sent: str, text: str) -> bool:
-    """Return whether `sent` has every line of `text`, in order, whatever stands between them."""
-    position = 0
-    for line in filter(None, map(str.strip, text.splitlines())):
-        position = sent.find(line, position)
-        if position < 0:
-            return False
-        position += len(line)
-    return True
-
-
-def unwrapped(text: str) -> str:
-    """Return a result's text, followed by the texts inside it if it is JSON."""
-    inner = parsed(text) if text[:1] in ("{", "[", '"') else text
-    return text if inner is text else "\n".join([text, *_texts_in(inner)])
-
-
-def _texts_in(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
-            yield from _texts_in(inner)
 
 
 @dataclass

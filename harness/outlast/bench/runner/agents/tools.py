@@ -1,4 +1,4 @@
-"""Turns the script's messages and tool calls into ones that a coding agent can safely be given."""
+"""Turns the script's tool calls into ones that a coding agent can safely be given."""
 
 import json
 import re
@@ -8,25 +8,14 @@ from outlast.bench.context.items import FileEdit, FileRead, ToolCall
 from outlast.bench.external.agent_keys import ToolTable, ToolTemplate
 from outlast.bench.external.process import ProgramFailed
 from outlast.bench.external.program_file import fill, fill_data
+from outlast.bench.runner.agents.texts import as_plain_message, quotes, unwrapped
 from outlast.bench.runner.agents.workspace import AgentWorkspace, TextEdit
 from outlast.bench.scenario.workspace import DELEGATE
-from outlast.io.read.fields import Record, as_dict, parsed
-from outlast.llm.prompt.messages import Message, compact_json
+from outlast.io.read.fields import Record, as_dict, as_str, parsed
+from outlast.io.write.terminal import printable
+from outlast.llm.prompt.messages import Message, Request, compact_json
 
-_FILE_MENTION = re.compile(r"(?<![\w\\])@")
-
-
-def as_plain_message(text: str) -> str:
-    """Return a user's message in a form that a coding agent does not act on by itself.
-
-    Agents run a message that starts with / or ! as a command, and attach the file that @ names.
-    """
-    escaped = without_mentions(text)
-    return escaped if escaped.lstrip()[:1].isalnum() else f"Message: {escaped}"
-
-
-def without_mentions(text: str) -> str:
-    return _FILE_MENTION.sub(r"\\@", text)
+_SHOWN_CHARACTERS = 200
 
 
 def delegated_task(call: ToolCall) -> str | None:
@@ -44,6 +33,11 @@ class CodingTools:
         self._table = table
         self._workspace = workspace
         self._sub_agent = table.sub_agent if can_delegate else None
+        self._unchecked: dict[str, ToolCall] = {}
+        """The script's calls whose results have yet to be checked, by their ids."""
+        self._unchecked_edits: list[TextEdit] = []
+        self._proven_kinds: set[type] = set()
+        """The kinds of call that the agent has been seen to carry out."""
 
     def starts_sub_agent(self, call: ToolCall) -> bool:
         """Return whether the agent will start a sub-agent of its own for this call."""
@@ -52,6 +46,7 @@ class CodingTools:
     def call_for(self, call: ToolCall, history: Sequence[Message]) -> Record:
         """Return the entry of `tool_calls` that has the agent do what the script's call does."""
         tool, values = self._prepare(call)
+        self._unchecked[call.id] = call
         values["workspace"] = str(self._workspace.folder)
         for name, pattern in tool.captures.items():
             values[name] = _captured(pattern, values, history)
@@ -61,6 +56,31 @@ class CodingTools:
         function = {"name": tool.name, "arguments": compact_json(fill_data(tool.arguments, values))}
         return {"id": call.id, "type": "function", "function": function}
 
+    def check_results(self, request: Request) -> None:
+        """Raise `ProgramFailed` if the first read or the first command did not return its text.
+
+        The agent's tools then differ from its file's, which the audit would blame on its strategy.
+        """
+        calls, self._unchecked = self._unchecked, {}
+        for message in request.messages:
+            call = calls.get(as_str(message.body.get("tool_call_id")))
+            if not call or isinstance(call, FileEdit) or type(call) in self._proven_kinds:
+                continue
+            if quotes(unwrapped(message.text), call.text):
+                self._proven_kinds.add(type(call))
+            elif call.text.strip():
+                action = "read a file" if isinstance(call, FileRead) else "run a command"
+                result = printable(" ".join(message.text.split())[:_SHOWN_CHARACTERS])
+                raise ProgramFailed(
+                    f'did not {action} when the model asked it to. The result was "{result}". '
+                    "Check `tools` in its file against this version of the agent"
+                )
+
+    def has_failed_edit(self) -> bool:
+        """Return whether an edit that was asked for since the last check left its file alone."""
+        edits, self._unchecked_edits = self._unchecked_edits, []
+        return any(self._workspace.text_of(edit.path) == edit.text_before for edit in edits)
+
     def _prepare(self, call: ToolCall) -> tuple[ToolTemplate, dict[str, object]]:
         table, workspace = self._table, self._workspace
         if isinstance(call, FileRead):
@@ -68,9 +88,9 @@ class CodingTools:
         if isinstance(call, FileEdit):
             change = as_dict(parsed(call.arguments)).get("change", call.arguments)
             edit = workspace.prepare_edit(call.paths[0], str(change))
-            patch = _patch(edit)
-            added = {"added": _prefixed("+", edit.new)}
-            return table.edit, {**edit._asdict(), **added, "patch_json": json.dumps(patch)}
+            self._unchecked_edits.append(edit)
+            as_patch = {"added": _prefixed("+", edit.new), "patch_json": json.dumps(_patch(edit))}
+            return table.edit, edit._asdict() | as_patch
         if self._sub_agent and (task := delegated_task(call)) is not None:
             return self._sub_agent, {"task": as_plain_message(task)}
         return table.run, {"command": workspace.prepare_command(call.text)}

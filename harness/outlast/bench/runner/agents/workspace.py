@@ -23,6 +23,7 @@ class TextEdit(NamedTuple):
     old: str
     new: str
     line: int
+    text_before: str
 
 
 class AgentWorkspace:
@@ -58,13 +59,16 @@ class AgentWorkspace:
     def prepare_edit(self, path: str, change: str) -> TextEdit:
         """Return an edit that puts `change` in place of a line which the file has only once."""
         name = self._last_read.get(path) or self._name_of(path, None)
-        text = (self.folder / name).read_text(encoding="utf-8", errors="replace")
+        text = self.text_of(name)
         lines = text.split("\n")
         unique = (line for line in lines if line.strip() and text.count(line) == 1)
         old = next(unique, text.rstrip("\n"))
         number = lines.index(old) + 1 if old in lines else 1
         # Edit tools refuse a change that changes nothing.
-        return TextEdit(name, old, f"{change}." if change == old else change, number)
+        return TextEdit(name, old, f"{change}." if change == old else change, number, text)
+
+    def text_of(self, name: str) -> str:
+        return (self.folder / name).read_text(encoding="utf-8", errors="replace")
 
     def prepare_command(self, output: str) -> str:
         """Save a tool's output, and return the command that prints it."""
