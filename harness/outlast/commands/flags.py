@@ -183,10 +183,7 @@ _OPTIONS = {
         _parse_positive, "N", "Play N trials at once.", if_absent="one for each core"
     ),
     "import_log.output": Flag(
-        expand_home, "FILE", "Write here. It may replace an unedited import."
-    ),
-    "import.output": Flag(
-        expand_home, "PATH", "Write here, not to stdout. A folder gets a file for each session."
+        expand_home, "PATH", "Write to this file or folder. It may replace an unedited import."
     ),
     "redact": _switch("Keep sizes and structure; no text, names or paths."),
     "explain.trace": Flag(if_path, "", ""),

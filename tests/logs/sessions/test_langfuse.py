@@ -24,6 +24,10 @@ EXPORTS = {
     "api-trace": lambda seen: {"id": "t", "sessionId": "s", "observations": seen},
     "api-page": lambda seen: {"data": seen, "meta": {"page": 1}},
     "storage": lambda seen: [{to_snake(k): value for k, value in each.items()} for each in seen],
+    "other-types": lambda seen: [
+        seen[0] | {"type": "NEW"},
+        *(s | {"type": "generation"} for s in seen[1:]),
+    ],
     "quoted-twice": lambda seen: [each | {"input": json.dumps(each["input"])} for each in seen],
 }
 

@@ -145,3 +145,11 @@ def test_hidden_messages_are_billed_and_not_replayed(cli):
         each["attributes"]["input.value"] = "__REDACTED__"
     assert outlast.spend(save("log", spans))["total"]["calls"] == len(SESSION)
     assert "usage, but no messages" in cli("import", "log").err
+
+
+def test_a_full_miss_is_seen_where_a_count_of_zero_is_left_out():
+    spans = logs.openinference()
+    for each in spans:
+        each["attributes"] = {name: value for name, value in each["attributes"].items() if value}
+    [miss] = outlast.explain(save("log", spans))["misses"]
+    assert (miss["request"], miss["cause"], miss["reread_tokens"]) == (3, "expiry", 2_110)

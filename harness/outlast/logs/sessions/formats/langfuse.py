@@ -29,7 +29,7 @@ _camel_case = lru_cache(to_camel)
 
 
 def sniff(records: list[Record]) -> bool:
-    return any(any(_observations(record)) for record in records)
+    return any(_type(found) in _KINDS for record in records for found in _observations(record))
 
 
 def read(source: LogFile) -> Iterator[Log]:
@@ -53,9 +53,7 @@ def _observations(record: Record, of_trace: Record | None = None) -> Iterator[Re
     fields = {
         _camel_case(name) if "_" in name else name: value for name, value in record.items() if value
     }
-    if as_str(fields.get("type")) in _KINDS and (
-        of_trace or fields.keys() & {"traceId", "startTime"}
-    ):
+    if as_str(fields.get("type")) and (of_trace or fields.keys() & {"traceId", "startTime"}):
         yield (of_trace or {}) | fields
         return
     if trace := as_dict(fields, "trace"):
@@ -69,14 +67,19 @@ def _observations(record: Record, of_trace: Record | None = None) -> Iterator[Re
             yield from _observations(inner, of_trace)
 
 
+def _type(observation: Record) -> str:
+    return as_str(observation["type"]).strip().upper()
+
+
 def _step(key: tuple[str, str], observation: Record) -> TracedStep:
+    model = as_str(observation.get("model") or observation.get("providedModelName"))
     return TracedStep(
         id=key,
         parent=as_str(observation.get("parentObservationId")),
-        kind=_KINDS[observation["type"]],
+        kind=_KINDS.get(_type(observation), "model" if model else "other"),
         time=as_time(observation.get("startTime")),
         session=as_str(observation.get("sessionId")),
-        model=as_str(observation.get("model") or observation.get("providedModelName")),
+        model=model,
         agent=as_str(observation.get("name")),
         usage=usage_of(observation),
         failed=observation.get("level") == "ERROR",

@@ -16,7 +16,8 @@ from outlast.logs.sessions.formats.spans import Span
 from outlast.logs.sessions.formats.traced_calls import StepKind, StepText, TracedStep
 
 _KINDS: dict[str, StepKind] = {"LLM": "model", "TOOL": "tool", "EMBEDDING": "embedding"}
-_SIGNS = ("openinference.span.kind", "openinference", "llm.token_count.prompt", "phoenix.span_kind")
+_SIGNS = ("openinference.span.kind", "openinference", "llm.token_count.prompt")
+_PHOENIX_KINDS = (*_KINDS, "AGENT", "CHAIN")
 _OWN_JSON = ("value", "content", "arguments", "json_schema", "invocation_parameters", "metadata")
 """The attributes that hold the traced program's JSON, in which a dot means nothing."""
 _HIDDEN = "__REDACTED__"
@@ -25,7 +26,11 @@ _HIDDEN = "__REDACTED__"
 
 def describes(span: Span) -> bool:
     """Whether a span has OpenInference's attributes."""
-    return any(name in span.attributes for name in _SIGNS) or bool(as_dict(span.attributes, "llm"))
+    attributes = span.attributes
+    has_kind = as_str(attributes.get("phoenix.span_kind")).upper() in _PHOENIX_KINDS
+    return (
+        has_kind or any(name in attributes for name in _SIGNS) or bool(as_dict(attributes, "llm"))
+    )
 
 
 def traced_step(span: Span) -> TracedStep:

@@ -6,7 +6,7 @@ hold their messages are then read as a trace of requests, and the others give us
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
@@ -57,6 +57,7 @@ def logs_of(traced: Iterable[TracedStep]) -> Iterator[Log]:
     steps = {step.id: step for step in traced}
     session_of_trace = {step.id[0]: step.session for step in steps.values() if step.session}
     calls = _model_calls(steps)
+    _fill_in_misses(calls)
     sessions = defaultdict(list)
     for call in sorted(calls, key=lambda call: call.time or 0):
         trace = call.id[0]
@@ -85,6 +86,17 @@ def _model_calls(steps: dict[tuple[str, str], TracedStep]) -> dict[TracedStep, l
         and calls.keys().isdisjoint(_enclosing(step, steps))
     ]
     return calls | _innermost(totals, steps) | _innermost(uncounted, steps)
+
+
+def _fill_in_misses(calls: Collection[TracedStep]) -> None:
+    """Give a hit of zero to each call without one, if another call shows that hits are reported.
+
+    Some instrumentations leave out a count that is zero, which would hide every full miss.
+    """
+    caching = {c.model for c in calls if c.usage.cached_tokens or c.usage.cache_write_tokens}
+    for call in calls:
+        if call.model in caching and call.usage.prompt_tokens and call.usage.cached_tokens is None:
+            call.usage = replace(call.usage, cached_tokens=0)
 
 
 def _innermost(
