@@ -4,11 +4,15 @@ import shlex
 import pytest
 
 from outlast.bench.plugins.arm_spec import chained, resolve_arm
+from outlast.bench.runner.in_memory import trial_result
 from outlast.bench.runner.run import execute
 from outlast.bench.runner.settings import Settings
+from outlast.bench.tuning import evaluator
 from outlast.bench.tuning.candidates import families
 from outlast.bench.tuning.inactive import inactive_arms
+from support.logs import save
 from support.playing import plan_for
+from support.sessions import session
 
 REREADS = """
     files: {a.py: {tokens: 600}}
@@ -89,7 +93,7 @@ def test_the_scout_passes_over_exactly_the_arms_that_change_nothing():
     played = execute(plan_for(Settings(arms=arms, **settings))).trials
     unchanged = {t.start.arm for t in played if not any(call.changed for call in t.calls)}
     baseline = plan_for(Settings(arms=("prefix",), **settings))
-    assert inactive_arms([*map(resolve_arm, arms)], baseline) == unchanged
+    assert [*inactive_arms([*map(resolve_arm, arms)], baseline).values()] == [unchanged]
     assert 3 < len(unchanged) < len(arms) - 3
 
 
@@ -197,3 +201,22 @@ def test_bad_input_is_refused(tune, write, search, flags, said):
     write("cutter.py", CUTTER.replace('{"size": [6000, 4000, 100_000]}', json.dumps(search)))
     printed = tune(REREADS, *flags, arms=["./cutter.py"])
     assert (printed.code, printed.out) == (2, "") and said in printed.err
+
+
+def test_a_trial_is_not_played_if_its_result_is_known(cli, write, monkeypatch):
+    played = []
+
+    def play(trial):
+        played.append((trial.start.scenario, trial.start.arm))
+        return trial_result(trial)
+
+    monkeypatch.setattr(evaluator, "trial_result", play)
+    scenarios = write("rereads.yaml", REREADS), save("log.jsonl", session([10, 10]))
+    flags = ("--provider", "anthropic", "--arm", "dedupe-reads", "--format", "json")
+    confirmation = cli("tune", *scenarios, *flags, "--jobs", 1).json["confirmation"]
+    # The arm finds nothing to do in the log, which no seed changes. The scenario has six seeds.
+    assert len(played) == 1 + 2 * 6
+    trials = cli(*shlex.split(confirmation["command"])[1:], "--format", "json").json["trials"]
+    for score in confirmation["arms"]:
+        in_full = sum(trial["cost"] for trial in trials if trial["arm"] == score["arm"]) / 5
+        assert score["cost"] == pytest.approx(in_full, rel=1e-12)

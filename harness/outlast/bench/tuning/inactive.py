@@ -1,30 +1,49 @@
 """Finds the arms that would never change the context, by playing only the baseline, `prefix`.
 
 Until an arm first changes something, it sees just what `prefix` sees. So each is shown those
-contexts, and one that never changes any is `prefix` by another name and needs no trial.
+contexts, and one that never changes any in a trial is `prefix` by another name there, and need not
+play it.
 """
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NoReturn
 
+from outlast.bench.analysis.comparison import PairingKey
 from outlast.bench.context.arm import Env
 from outlast.bench.context.context import Context
 from outlast.bench.plugins.arm_spec import ArmPart, ArmSpec, Transform
 from outlast.bench.plugins.chain import ArmFailed, Chain
 from outlast.bench.runner.caller import TrialEnded
 from outlast.bench.runner.in_memory import play_in_memory
-from outlast.bench.runner.plan import Plan
+from outlast.bench.runner.plan import Plan, TrialPlan
+from outlast.bench.tuning.playing import play_trials
 
 
-def inactive_arms(arms: Sequence[ArmSpec], baseline: Plan) -> set[str]:
-    """The names of the arms that would change nothing in any trial of the baseline's plan."""
+def inactive_arms(arms: Sequence[ArmSpec], baseline: Plan) -> dict[PairingKey, set[str]]:
+    """For each trial of the baseline's plan, the names of the arms that would change nothing."""
     # A program must be given the model's answers, so it always gets a trial of its own.
     watched = [arm for arm in arms if not any(part.program for part in arm.parts)]
-    watcher = _Watcher("", idle={arm.name: arm for arm in watched})
-    for trial in baseline.trials:
-        if watcher.idle:
-            play_in_memory(replace(trial, arm=replace(trial.arm, parts=(watcher,))))
+    found = play_trials(partial(_inactive_in, watched), baseline.trials)
+    return dict(zip(map(pairing_of, baseline.trials), found, strict=True))
+
+
+def pairing_of(trial: TrialPlan) -> PairingKey:
+    """The work that the trial shares with those of other arms."""
+    return PairingKey(trial.start.scenario, trial.start.provider, trial.start.repeat)
+
+
+def _inactive_in(arms: Sequence[ArmSpec], trial: TrialPlan) -> set[str]:
+    watcher = _Watcher("", idle={arm.name: arm for arm in arms})
+    play_in_memory(replace(trial, arm=replace(trial.arm, parts=(watcher,))))
     return set(watcher.idle)
+
+
+def _refuse_call(context: Context, max_tokens: int) -> NoReturn:
+    """Stand in for `env.complete`. An arm that calls the model has acted, whatever it returns."""
+    raise TrialEnded("error", None)
 
 
 @dataclass(frozen=True)
@@ -51,7 +70,11 @@ class _Watcher(ArmPart):
                 return True  # The arm's own trial will report the error.
 
         def watch(context: Context, env: Env) -> Context:
-            for name in [name for name in self.idle if acts(name, context, env)]:
+            if not self.idle:
+                raise TrialEnded("completed", None)  # There is nothing left to find out.
+            without_model = copy(env)
+            vars(without_model)["complete"] = _refuse_call
+            for name in [name for name in self.idle if acts(name, context, without_model)]:
                 del self.idle[name]
             return context
 

@@ -15,6 +15,8 @@ def play_trials(
     play: Callable[[TrialPlan], Result], trials: Sequence[TrialPlan]
 ) -> Iterator[Result]:
     """Yield `play(trial)` for each trial in order, using the workers that its settings allow."""
+    if not trials:
+        return
     settings = trials[0].settings
     jobs = min(settings.jobs, len(trials))
     with progress(sum(trial.turns for trial in trials), "turn") as advance, stopping_at_once():

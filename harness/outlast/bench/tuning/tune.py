@@ -76,11 +76,13 @@ def tune(settings: Settings, workloads: list[Workload], arms: Sequence[ArmSpec])
     baseline = evaluator.plan([prefix])
     variants = families(arms)
     singles = list({arm.name: arm for family in variants.values() for arm in family}.values())
-    idle = inactive_arms(singles, baseline)
-    note(f"Trying {len(singles) - len(idle):,} arms and settings.")
-    evaluator.play([prefix, *(arm for arm in singles if arm.name not in idle)])
+    evaluator.play([prefix])
     if BASELINE in evaluator.failures:
         raise InputError(f"{BASELINE} cannot play this: {evaluator.failures[BASELINE]}")
+    evaluator.inactive = inactive_arms(singles, baseline)
+    idle = set.intersection(*evaluator.inactive.values())
+    note(f"Trying {len(singles) - len(idle):,} arms and settings.")
+    evaluator.play(arm for arm in singles if arm.name not in idle)
     leaders = _leaders(evaluator, variants)
     _play_chains(evaluator, leaders)
     verdict = evaluator.verdict(evaluator.arms)
@@ -173,7 +175,7 @@ def _play_unseen_seeds(searched: Evaluator, pick: str) -> Evaluator:
         searched.settings, arms=arms, seed=searched.settings.seed + 1, repeats=repeats
     )
     note(f"Confirming on {repeats} unseen seeds.")
-    evaluator = Evaluator(settings, searched.workloads)
+    evaluator = Evaluator(settings, searched.workloads, results=searched.results)
     evaluator.play(searched.specs[arm] for arm in arms)
     return evaluator
 
