@@ -44,6 +44,7 @@ OF_CORPUS = {
     "explained": corpus_tables.explained,
     "corpus": corpus_tables.arms,
     "league": partial(printed_by, "libraries"),
+    "proxies": partial(printed_by, "proxies"),
     "speed": partial(printed_by, "perf", "ARGS=--twice"),
 }
 TABLES = QUICK | SLOW | OF_CORPUS

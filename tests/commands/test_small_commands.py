@@ -57,7 +57,7 @@ def test_init_writes_a_program_that_runs(cli, kind):
     cli("init")
     offered = cli("init", "--kind", kind).out.splitlines()[-1].split()[1:]
     assert offered[-1] == f"my-{kind}.yaml"
-    offered[-1] += {"filter": ":batch=2k", "proxy": ":longest=2k", "agent": ""}[kind]
+    offered[-1] += {"filter": ":batch=2k", "proxy": ":longest=1k", "agent": ""}[kind]
     prefix, mine = cli(*offered, "--turns", 4, "--format", "json").json["trials"]
     assert mine["status"] == "completed"
     if kind == "agent":

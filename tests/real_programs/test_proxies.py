@@ -80,10 +80,13 @@ def test_toolrecall_replaces_seven_repeated_reads_without_a_break():
     assert len(play(SCENARIO, f"{arm}:protect_last=2").breaks) == 7
 
 
-@pytest.mark.parametrize("api", ["chat", "anthropic"])
-def test_headroom_replaces_repeated_reads_and_pays_for_its_tool(api):
-    played, plain = play(SCENARIO, example("headroom.yaml", f"api: {api}\n")), play(SCENARIO)
-    assert last_prompt(played) < last_prompt(plain) - 3_000
-    tools = [tool["function"]["name"] for tool in played.requests[-1]["tools"]]
-    assert "headroom_retrieve" in tools
+def test_headroom_replaces_repeated_reads():
+    played = play(SCENARIO, example("headroom.yaml"))
+    assert last_prompt(played) < last_prompt(play(SCENARIO)) - 3_000
     assert {call.purpose for call in played.calls} == {"step"}
+
+
+def test_headroom_pays_for_the_tool_that_it_adds():
+    played = play(SCENARIO, example("headroom.yaml", "api: anthropic\n"), turns=1)
+    assert "headroom_retrieve" in [tool["function"]["name"] for tool in played.requests[0]["tools"]]
+    assert last_prompt(played) > last_prompt(play(SCENARIO, turns=1)) + 50

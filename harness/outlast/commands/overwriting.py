@@ -24,7 +24,6 @@ _STORED_FILES = (
     *("run.json", "usage.jsonl", "trials.jsonl", "trace.jsonl"),
     *("recording.json", "requests.jsonl", "responses.jsonl"),
 )
-_PROGRAM_SUFFIXES = (".js", ".mjs", ".cjs", ".ts", ".mts", ".sh", ".rb", ".go", ".rs", ".jq")
 # A report escapes control characters, while gzip and SQLite files start with them. The second
 # alternative is the start of a Zstandard file, decoded as text.
 _BINARY = re.compile("[\x00-\x06\x1f]|^\\(\ufffd/\ufffd")
@@ -52,6 +51,8 @@ def refuse_to_replace(output: Path, arguments: Iterable[object] = ()) -> None:
 
 
 def _kind_by_name(output: Path, input_paths: set[Path]) -> str | None:
+    from outlast.bench.external.program_file import SCRIPT_SUFFIXES
+
     for path in (output, _real_path(output)):
         name = path.stem if path.suffix in COMPRESSED else path.name
         folder = path.parent
@@ -61,7 +62,7 @@ def _kind_by_name(output: Path, input_paths: set[Path]) -> str | None:
             return "an input of other commands, as part of a run or a recording"
         if path.suffix.lower() == ".py" and _size(path):
             return "Python code, such as an arm"
-        if path.suffix.lower() in _PROGRAM_SUFFIXES and _size(path):
+        if path.suffix.lower() in SCRIPT_SUFFIXES and _size(path):
             return "code, such as a filter"
     return None
 

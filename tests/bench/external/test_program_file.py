@@ -6,7 +6,7 @@ from outlast.errors import InputError
 
 PROXY = """
     kind: proxy
-    command: [python, squeeze.py, --port, "{{port}}", --at, "{{threshold}}"]
+    command: [python, squeeze.py, squeeze.log, --port, "{{port}}", --at, "{{threshold}}"]
     settings: {threshold: 100k, mode: fast, loud: false}
 """
 
@@ -27,6 +27,8 @@ def test_the_digest_follows_the_file_and_its_script(write):
     write("squeeze.yaml", PROXY)
     write("squeeze.py", "one")
     digests = [resolve_arm("squeeze.yaml").digest]
+    write("squeeze.log", "What the program writes is not its code.")
+    assert resolve_arm("squeeze.yaml").digest == digests[0]
     write("squeeze.py", "two")
     digests.append(resolve_arm("squeeze.yaml").digest)
     path = write("squeeze.yaml", PROXY.replace("fast", "slow"))

@@ -23,7 +23,8 @@ def ledger(folder):
 def test_a_scenario_never_starts_a_program(cli, write):
     arm = program("filter", MARKING)
     printed = cli("run", write("chat.yaml", f"arms: [{arm}]\nturns: [{{user: Hi, reply: Hello}}]"))
-    assert printed.code == 2
+    for refused in (printed, cli("run", arm)):
+        assert (refused.code, "Give it with --arm" in refused.err) == (2, True)
     assert not Path("started").exists()
 
 

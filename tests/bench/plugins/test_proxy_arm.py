@@ -47,6 +47,15 @@ def test_neither_a_rate_limit_nor_a_new_body_costs_anything(mode):
 
 
 @slow
+def test_a_proxy_that_asks_for_a_stream_gets_one_with_its_usage():
+    played = play(SCENARIO, proxy_file(stream=True))
+    assert figures(played) == figures(play(SCENARIO))
+    events = [line for line in Path("replies.jsonl").read_text().splitlines() if "usage" in line]
+    usages = [json.loads(event.removeprefix("data: "))["usage"] for event in events]
+    assert [usage["prompt_tokens"] for usage in usages] == [c.prompt_tokens for c in played.calls]
+
+
+@slow
 def test_a_call_that_is_repeated_after_its_answer_is_charged_again():
     played = play(SCENARIO, proxy_file("twice"))
     assert played.total("prompt_tokens") == 2 * play(SCENARIO).total("prompt_tokens")

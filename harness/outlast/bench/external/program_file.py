@@ -29,6 +29,8 @@ from outlast.llm.prompt.messages import digest
 
 Kind = Literal["filter", "proxy", "agent"]
 SUFFIXES = (".yaml", ".yml")
+SCRIPT_SUFFIXES = (".js", ".mjs", ".cjs", ".ts", ".mts", ".sh", ".rb", ".pl", ".go", ".rs", ".jq")
+"""The endings of programs' source files, other than Python's."""
 _PLACEHOLDER = re.compile(r"\{\{\s*([^\W\d][\w-]*)\s*\}\}")
 _COMMON_PLACEHOLDERS = ("upstream", "upstream_host", "model", "window", "home", "folder")
 PLACEHOLDERS: dict[Kind, tuple[str, ...]] = {
@@ -48,6 +50,7 @@ _KEYS_OF_ONE_KIND: dict[str, Kind] = {
     "path": "proxy",
     "headers": "proxy",
     "ready": "proxy",
+    "stream": "proxy",
 }
 _KEYS_WITH_PLACEHOLDERS = ("command", "env", "files", "path", "headers", "version", "resume")
 
@@ -109,6 +112,8 @@ class ProgramFile(StrictModel):
     """Headers that each call to a proxy carries."""
     ready: String | None = None
     """A path that answers 200 once a proxy has started. Without it, an open port is enough."""
+    stream: bool = False
+    """Whether a proxy is asked for a stream, which some treat differently."""
 
     version: Command | None = None
     """The command that prints an agent's version."""
@@ -273,9 +278,10 @@ def _texts(data: Any, place: tuple[str | int, ...]) -> Iterator[tuple[tuple[str 
 
 
 def _scripts(file: ProgramFile, folder: Path) -> Iterator[Path]:
-    """Yield the files that the command names, other than an installed interpreter."""
+    """Yield the scripts that the command names. Any other file may be one that it writes."""
     for index, word in enumerate(file.command):
-        if index == 0 and word.startswith("/"):
+        is_local_command = index == 0 and not word.startswith("/")
+        if not (is_local_command or word.endswith((".py", *SCRIPT_SUFFIXES))):
             continue
         path = folder / word.removeprefix("{{folder}}/")
         is_readable = "\0" not in word and os.access(path, os.R_OK) and path.is_file()

@@ -209,6 +209,8 @@ def _resolve_part(text: str, installed_only: bool, objects: Mapping[str, object]
         if installed_only:
             raise InputError("a real agent runs only if the user names it. Give it with --arm.")
         return _configured(ArmPart(Program.read(bundled.agents()[name])), settings_text)
+    if installed_only and name.endswith(SUFFIXES):
+        raise InputError("a program starts only if the user names it. Give it with --arm.")
     if installed_only:
         raise _unknown_arm_error(name)
     if name.endswith(SUFFIXES):

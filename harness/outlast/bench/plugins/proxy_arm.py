@@ -72,6 +72,8 @@ class ProxyArm(ProgramArm):
             # No call was made of the last prompt, since a file had to be pasted in first.
             self._finish_call(_UNUSED_REPLY, Usage(self._forwarded_tokens, 0, 0, 1))
         params = {"model": self.host.model, "max_tokens": env.reply_tokens}
+        if self.program.file.stream:
+            params |= APIS[self._api].STREAMED
         self._posted = replace(request, params=params)
         self.restart_timer()
         self._post()

@@ -203,6 +203,8 @@ def _to_workload(
 
 def _validated(document: YamlDocument) -> Scenario:
     """Return the document as a scenario. An error about a value in braces says how to define it."""
+    if isinstance(document.data, dict) and {"kind", "command"} <= set(document.data):
+        raise InputError(f"{document.path}: this is a program file. Give it with --arm.")
     try:
         return validate(Scenario, document)
     except InputError as error:
