@@ -77,7 +77,8 @@ def _follows_openinference(span: Span) -> bool:
     """Whether to read a span by OpenInference's attributes. Some spans have both kinds."""
     if not openinference.describes(span):
         return False
-    return "llm.token_count.prompt" in span.attributes or not _token_count(span, _PROMPT)
+    names = ("llm.token_count.prompt", "llm.input_messages.0.message.role")
+    return all(name in span.attributes for name in names) or not _token_count(span, _PROMPT)
 
 
 def _traced_step(span: Span) -> TracedStep:
