@@ -14,6 +14,7 @@ import yaml
 from benchmarks import results
 from outlast import bundled
 from outlast.bench.ledger.records import CallRecord
+from outlast.bench.plugins.arm_spec import resolve_arm
 from outlast.bench.scenario import schema
 from outlast.io.read import limits
 from outlast.llm.providers.profile import Quirks
@@ -85,6 +86,12 @@ def test_the_python_examples_work(cli, write):
 def test_the_scenario_examples_run(cli, write):
     for example in fenced(page("docs/scenarios.md"), "yaml"):
         assert cli("run", write("example.yaml", example), "--turns", 3).code == 0
+
+
+def test_the_example_program_files_are_valid(write):
+    [example] = fenced(page("docs/programs.md"), "yaml")
+    for path in [write("squeeze.yaml", example), *ROOT.glob("docs/examples/*.yaml")]:
+        assert resolve_arm(str(path)).parts[0].program
 
 
 def test_the_example_profile_runs(cli, write):
