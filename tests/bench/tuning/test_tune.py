@@ -214,8 +214,10 @@ def test_a_trial_is_not_played_if_its_result_is_known(cli, write, monkeypatch):
     scenarios = write("rereads.yaml", REREADS), save("log.jsonl", session([10, 10]))
     flags = ("--provider", "anthropic", "--arm", "dedupe-reads", "--format", "json")
     confirmation = cli("tune", *scenarios, *flags, "--jobs", 1).json["confirmation"]
-    # The arm finds nothing to do in the log, which no seed changes. The scenario has six seeds.
-    assert len(played) == 1 + 2 * 6
+    # The search skips the arm in the log, where it has nothing to do.
+    assert played[:3] == [("rereads", "prefix"), ("log", "prefix"), ("rereads", "dedupe-reads")]
+    # Each of the two arms plays the scenario on six seeds, and the log only once.
+    assert len(played) == 2 * 6 + 2
     trials = cli(*shlex.split(confirmation["command"])[1:], "--format", "json").json["trials"]
     for score in confirmation["arms"]:
         in_full = sum(trial["cost"] for trial in trials if trial["arm"] == score["arm"]) / 5

@@ -7,6 +7,7 @@ from typing import Any
 from outlast.bench.analysis.accuracy import longest_stalls, prediction
 from outlast.bench.analysis.arm_totals import ArmTotals
 from outlast.bench.analysis.comparison import Ratio
+from outlast.bench.analysis.population import populations
 from outlast.bench.analysis.run_analysis import PREFIX, ArmComparison, RunAnalysis
 from outlast.bench.analysis.timeline import timeline
 from outlast.bench.analysis.trend import trends
@@ -28,6 +29,9 @@ def as_data(analyses: Sequence[RunAnalysis], per_turn: bool) -> Row:
             run | row for compared in comparisons for row in _comparison_rows(compared)
         ]
         data["verdicts"] += [run | _verdict_row(compared) for compared in comparisons]
+        for compared in analysis.comparisons:
+            for population in populations(analysis, compared):
+                data.setdefault("conversations", []).append(run | asdict(population))
         if per_turn:
             data.setdefault("turns", []).extend(run | point for point in _turn_rows(analysis))
     if len(analyses) > 1:

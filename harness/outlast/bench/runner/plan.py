@@ -345,6 +345,7 @@ def _scenario_info(
         description=scenario.description.encode(errors="replace").decode(),
         tool_style=scenario.tool_style,
         turns=settings.turns_of(workload.turns),
+        population=workload.population,
         imported=scenario.imported_from is not None,
         includes_hidden_files=bool(workload.hidden),
         models={provider: models for provider, models in by_provider.items() if models},
