@@ -17,6 +17,7 @@ from pathlib import Path
 import per_call
 from measuring import OUTLAST, disk, measure, medians, server
 from real_logs import EVERY_LINE, copies_of_logs
+from released import RELEASE, released_command
 from tabulate import tabulate
 
 from outlast.llm.prompt.filler import generate
@@ -25,6 +26,11 @@ INSTANT = (sys.executable, Path(__file__).with_name("instant.py").absolute())
 ROUNDS, FEW_ROUNDS = 7, 3
 BASELINE_SECONDS = 2
 CORPUS = os.environ.get("OUTLAST_CORPUS") and Path(os.environ["OUTLAST_CORPUS"]).absolute()
+TUNED_LOGS = (
+    "agent-swarm_3aef2faf22f50",
+    "claude-code-lo_937c6e6b-27e7-4edd-86f1-",
+    "cli_37995ebed6e42",
+)
 _folders = (f"out-{number}" for number in itertools.count())
 
 
@@ -162,6 +168,26 @@ def logs():
     yield row("advise, 400 MB of logs, largest process", most, "the limit", 400, "MB", 1)
 
 
+def tune():
+    """On three real Claude Code logs. Releases differ in their arms, so this is per candidate."""
+    if not CORPUS:
+        print("OUTLAST_CORPUS is not set, so tune is left out.", file=sys.stderr)
+        return
+    paths = [CORPUS / f"corpus/claude-code/{name}.jsonl.gz" for name in TUNED_LOGS]
+
+    def per_candidate(command):
+        report = Path(f"{next(_folders)}.json")
+        used = measure(*command, "tune", *paths, "--jobs=1", "--format=json", "--output", report)
+        return used.seconds / json.loads(report.read_text())["candidates"]
+
+    released = released_command()
+    cpu = medians(
+        FEW_ROUNDS, ours=lambda: per_candidate(OUTLAST), released=lambda: per_candidate(released)
+    )
+    work = "tune on three logs, CPU per candidate"
+    yield row(work, cpu["ours"], f"release {RELEASE}", cpu["released"], "ms", 0.8)
+
+
 def record():
     *_, messages = per_call.prompts(per_call.TURNS)
     body = json.dumps({"stream": True, "model": "m", "messages": messages}).encode()
@@ -203,7 +229,7 @@ def sweep():
 
 GROUPS = {
     group.__name__: group
-    for group in (start, turns, memory, reading, logs, record, sweep, calls, filters, window)
+    for group in (start, turns, memory, reading, logs, tune, record, sweep, calls, filters, window)
 }
 
 
