@@ -217,9 +217,9 @@ class AgentInfo(StoredRecord):
     """What a trial found out about the agent that was its arm."""
 
     version: str | None = None
-    opening_tokens: int
+    opening_tokens: int | None = None
     """The agent's first prompt without the user's message: its system prompt, tools and notes."""
-    scenario_opening_tokens: int
+    scenario_opening_tokens: int | None = None
     """The scenario's system prompt and tools, with which other arms open."""
 
 

@@ -58,3 +58,12 @@ def test_a_tool_that_does_not_work_is_an_error_and_no_loss():
     idle = TOOLS | {"edit": {"name": "shell", "arguments": {"command": "echo Refused."}}}
     [warning] = play(SCENARIO, coding_agent_file(tools=idle)).end.warnings
     assert "refused an edit" in warning
+
+
+@pytest.mark.slow
+def test_its_run_is_not_replayed(cli):
+    arm = coding_agent_file()
+    assert cli("run", "smoke", "--turns", 1, "--arm", arm, "--out", "run").code == 0
+    replayed = cli("run", "--replay", "run", "--arm", arm)
+    assert replayed.code != 0
+    assert "cannot be replayed or resumed" in replayed.err

@@ -94,7 +94,7 @@ class CommandDriver(Driver):
         return False
 
     def on_exit(self) -> None:
-        if self.process.exit_status(self._file.timeout) != 0:
+        if self.process.exit_status(self.process.timeout) != 0:
             raise self.process.ended()
 
 

@@ -19,12 +19,10 @@ class AgentPlayer:
     """Keeps a trial's running agents, and the virtual clock that their conversations share."""
 
     def __init__(self, program: Program, caller: Caller, warnings: dict[str, None]) -> None:
-        self.info: AgentInfo | None = None
-        """What the report says about the agent, once it has made its first step's call."""
+        self.info = AgentInfo()
         self._program = program
         self._caller = caller
         self._warnings = warnings
-        self._version: str | None = None
         self._clock = 0.0
         self._conversations: dict[str, AgentConversation] = {}
         self._forgotten: dict[str, Forgotten] = {}
@@ -50,20 +48,16 @@ class AgentPlayer:
         try:
             conversation.play(step, now)
         finally:
-            if self.info is None and conversation.opening_tokens:
-                file = self._program.file
-                if file.tools and "{{window}}" not in repr(file):
-                    self._note(events.OWN_WINDOW)
+            if self.info.opening_tokens is None and conversation.opening_tokens:
                 own, scripted = conversation.opening_tokens
-                self.info = AgentInfo(
-                    version=self._version, opening_tokens=own, scenario_opening_tokens=scripted
-                )
+                self.info.opening_tokens, self.info.scenario_opening_tokens = own, scripted
         self._clock = max(self._clock, conversation.channel.clock)
 
     def _open(self, step: ScriptStep) -> AgentConversation:
         """Open the step's conversation, in a new agent unless its parent has started it."""
-        if os.name != "posix":
-            raise ProgramFailed("cannot start: agents need Linux or macOS. On Windows, use WSL")
+        is_first = step.number == 1
+        if is_first:
+            self._check_can_start()
         name = step.conversation
         parents = [other for other in self._conversations if name.startswith(f"{other}/")]
         parent = self._conversations[max(parents, key=len)] if parents else None
@@ -79,8 +73,20 @@ class AgentPlayer:
         conversation = self._conversations[name] = AgentConversation(
             name, self._caller, session, self._forgotten, self._note, is_started_by_agent=is_started
         )
-        self._version = self._version or session.version()
+        if is_first:
+            self.info.version = session.version()
+            if session.workspace and "{{window}}" not in repr(session.file):
+                self._note(events.OWN_WINDOW)
         return conversation
+
+    def _check_can_start(self) -> None:
+        if os.name != "posix":
+            raise ProgramFailed("cannot start: agents need Linux or macOS. On Windows, use WSL")
+        if self._program.file.tools and self._caller.resources.replay_source:
+            raise ProgramFailed(
+                "cannot be replayed or resumed, since a coding agent's prompts hold dates and "
+                "scratch paths. Play it in a new run, and compare the two with `outlast check`"
+            )
 
     def _close(self, name: str) -> None:
         conversation = self._conversations.pop(name, None)

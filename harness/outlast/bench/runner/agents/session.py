@@ -5,7 +5,7 @@ import re
 import shutil
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from queue import SimpleQueue
 
 from outlast.bench.external.process import ProgramFailed, ProgramProcess
@@ -16,6 +16,7 @@ from outlast.bench.runner.agents.drivers import DRIVERS
 from outlast.bench.runner.agents.server import TOOL_ROUTE, AgentServer
 from outlast.bench.runner.agents.workspace import AgentWorkspace
 from outlast.bench.runner.plan import TrialPlan
+from outlast.bench.runner.settings import Settings
 from outlast.llm.prompt.counting import counter_for
 from outlast.llm.providers.dialect import DEFAULT_MODEL
 
@@ -36,6 +37,8 @@ class AgentSession:
         self.model = file.model or plan.provider.model or DEFAULT_MODEL
         """The model that the agent is told it has."""
         self.is_in_turn = False
+        is_timeout_given = plan.settings.timeout != Settings.timeout
+        self._timeout = plan.settings.timeout if is_timeout_given else file.timeout
         self.server = AgentServer(counter_for(plan.provider.tokens))
         self._inbox: SimpleQueue[object] = SimpleQueue()
         """What the newest process has printed, and its calls, in the order of their arrival."""
@@ -46,7 +49,12 @@ class AgentSession:
             self._values = program.values(dict(plan.arm.parts[0].settings))
             self._values |= scratch.values(upstream, self.model, self._window(plan.limit))
             scratch.write_files(program, self._values)
-            self._environment = scratch.environment(program, self._values, inherit=not file.tools)
+            self._environment = scratch.environment(
+                program,
+                self._values,
+                withheld=[plan.provider.api_key_env or ""],
+                inherit=not file.tools,
+            )
             self.workspace = workspace
             if file.tools:
                 self.workspace = workspace or AgentWorkspace(scratch.root, plan.workload.scenario)
@@ -61,18 +69,19 @@ class AgentSession:
             self._resources = stack.pop_all()
 
     def version(self) -> str | None:
-        """Run the file's `version` command, and return the number that it prints."""
+        """Run the file's `version` command, and return the number that it prints, if any."""
         if not self.file.version:
             return None
         process = self._launch(self.file.version)
-        deadline = time.monotonic() + self.file.timeout
+        deadline = time.monotonic() + self._timeout
         try:
-            with suppress(EOFError):
-                while isinstance(line := process.receive(deadline - time.monotonic()), bytes):
-                    if number := _VERSION_NUMBER.search(line):
-                        return number[0].decode()
-                    process.pass_on(line)
-            raise process.failure("printed no version number", "Run its `version` command by hand")
+            while time.monotonic() < deadline:
+                line = process.receive(deadline - time.monotonic())
+                if isinstance(line, bytes) and (number := _VERSION_NUMBER.search(line)):
+                    return number[0].decode()
+            raise process.timed_out("print its version")
+        except EOFError:
+            return None
         finally:
             process.close()
 
@@ -85,7 +94,7 @@ class AgentSession:
         """Wait for the agent's next call to the model. Return None if it ends the turn instead."""
         process = self.driver.process
         process.mark_progress()
-        deadline = time.monotonic() + self.file.timeout
+        deadline = time.monotonic() + self._timeout
         while self.is_in_turn:
             try:
                 event = process.receive(deadline - time.monotonic())
@@ -128,7 +137,7 @@ class AgentSession:
             folder=self._folder,
             environment=environment,
             scratch=self._scratch,
-            timeout=self.file.timeout,
+            timeout=self._timeout,
             quiet=self.file.quiet,
             inbox=self._inbox,
         )
