@@ -47,6 +47,7 @@ _REASONING_PATHS = (
 )
 _ANSWERING_KINDS = ("message", "fallback_message")
 _PRICED_TIERS = ("fast", "ultrafast", "batch", "flex", "priority")
+_NOT_COUNTS = ("iterations", "inference_geo", "speed", "service_tier")
 _PREMIUM_REGIONS = ("us", "eu")
 _SUMMED_COUNTS = (
     "prompt_tokens",
@@ -200,7 +201,11 @@ def _usage_fields(event: Any) -> dict[str, Any]:
         == 0
     ):
         # No prompt is empty. These zeros are padding, and must not wipe out an earlier event's.
-        fields = {name: value for name, value in fields.items() if _as_number(value)}
+        fields = {
+            name: value
+            for name, value in fields.items()
+            if _as_number(value) or name in _NOT_COUNTS
+        }
     beside = {name: at(event, name) for name in _BESIDE_USAGE}
     return {name: value for name, value in (*beside.items(), *fields.items()) if value is not None}
 
