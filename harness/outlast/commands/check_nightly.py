@@ -90,7 +90,7 @@ def nightly(
     from outlast.gate.nightly import run_night, with_night_defaults
 
     settings = with_night_defaults(settings)
-    workloads = inputs.load_workloads(settings.scenarios, settings.prices)
+    workloads = inputs.load_workloads(settings.scenarios, settings.prices, settings.model)
     return night_result(run_night(settings, workloads, inputs.load_arms(), Path(out), tolerances))
 
 

@@ -36,10 +36,12 @@ class Inputs:
         named = (*self.scenario_data.items(), *self.arm_objects.items())
         return next((name for name, candidate in named if candidate is value), None) or text(value)
 
-    def load_workloads(self, sources: Iterable[str], prices: str | None) -> list["Workload"]:
+    def load_workloads(
+        self, sources: Iterable[str], prices: str | None, model: str | None = None
+    ) -> list["Workload"]:
         from outlast.logs.importer.workloads import load_workloads
 
-        return load_workloads(sources, prices, self.import_jobs, self.scenario_data)
+        return load_workloads(sources, prices, self.import_jobs, self.scenario_data, model)
 
     def load_arm(self, name: str) -> "ArmSpec":
         from outlast.bench.plugins.arm_spec import object_arm, resolve_arm

@@ -122,7 +122,7 @@ def tune(
             "--provider: the best arm depends on the provider. Tune for one at a time."
         )
     inputs.import_jobs = settings.jobs
-    workloads = inputs.load_workloads(settings.scenarios, settings.prices)
+    workloads = inputs.load_workloads(settings.scenarios, settings.prices, settings.model)
     given = RunInputs(settings, workloads, inputs.load_arms())
     tuned = given.with_set_applied()
     # Setting an arm's value names the scenario's arms, which must not narrow the search.
@@ -172,7 +172,7 @@ def _play(
             return runner.replay(replay, given_settings, inputs, out or default_folder("replay"))
         settings = Settings(**given_settings)
         with nullcontext() if settings.is_live else shared_pool():
-            workloads = inputs.load_workloads(settings.scenarios, settings.prices)
+            workloads = inputs.load_workloads(settings.scenarios, settings.prices, settings.model)
             imported_logs = sum(isinstance(workload, SpooledWorkload) for workload in workloads)
             if imported_logs > 1 and not settings.is_live:
                 settings = replace(settings, jobs=jobs)

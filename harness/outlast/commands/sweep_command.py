@@ -60,6 +60,6 @@ def sweep(
 
     settings = Settings(**{"jobs": default_jobs(), **given_settings})
     inputs.import_jobs = settings.jobs
-    workloads = inputs.load_workloads(settings.scenarios, settings.prices)
+    workloads = inputs.load_workloads(settings.scenarios, settings.prices, settings.model)
     run_inputs = RunInputs(settings, workloads, inputs.load_arms())
     return sweep_result(sweeping.sweep(run_inputs, axes))

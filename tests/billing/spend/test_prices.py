@@ -114,11 +114,18 @@ def test_an_unlisted_model_that_reads_the_cache_needs_that_rate(write, command):
     assert outlast.spend(codex("mine", [0]), prices=prices)["total"]["cost"] == 0.0102
 
 
-@pytest.mark.parametrize("command", ["spend", "explain", "import"])
+@pytest.mark.parametrize("command", ["spend", "explain", "import", "run"])
 def test_an_entry_that_matches_no_model_is_named(write, cli, command):
     entries = "claude-opus-4-6: {input: 1, output: 2}\nclaude-opus-46: {input: 1, output: 2}"
     printed = cli(command, claude(), "--prices", write("prices.yaml", entries))
     assert "no model in the logs matches claude-opus-46. " in printed.err
+
+
+def test_an_entry_for_the_model_to_replay_on_is_used_and_needs_a_cached_rate(write, cli):
+    prices = write("prices.yaml", "mine: {input: 1, output: 2}")
+    printed = cli("run", claude(), "--model", "mine", "--prices", prices)
+    assert "Add `cached`" in printed.err
+    assert "matches" not in printed.err
 
 
 def test_a_price_flag_without_cache_rates_keeps_the_logged_models_proportions():

@@ -22,6 +22,7 @@ from outlast.io.write.saving import save
 from outlast.io.write.terminal import note, warn
 
 if TYPE_CHECKING:
+    from outlast.llm.providers.price_book import PriceBook
     from outlast.logs.importer.importing import ReplayableSession
 
 _SCENARIO_SUFFIXES = (".yaml", ".yml")
@@ -33,12 +34,13 @@ def load_workloads(
     prices: str | None = None,
     jobs: int = 1,
     data: Mapping[str, object] | None = None,
+    model: str | None = None,
 ) -> list[Workload]:
     """The workloads that the sources name, in order.
 
     A source is a bundled name, a path, or a key of `data`, which holds the scenarios and traces
     that a Python caller gave. Logs are priced by the file `prices` first, and are imported on
-    `jobs` processes.
+    `jobs` processes. `model` is the one that the run will price them as, if any.
     """
     data = data or {}
     found = {
@@ -53,10 +55,15 @@ def load_workloads(
         raise InputError("--prices is for the models of a log. For a scenario, give --price.")
     if not logs:
         return [workload for contents in found.values() for workload in contents.scenarios]
+    from outlast.llm.providers.price_book import PriceBook
     from outlast.logs.importer.scenario_folder import without_imports_of
 
     used_files = {path for contents in found.values() for path in contents.used_files}
-    imported = _import_logs(logs, prices, jobs, used_files)
+    book = PriceBook(prices)
+    imported = _import_logs(logs, book, jobs, used_files)
+    if model:
+        book.lookup(model)  # The run uses this entry, although no log does.
+    book.warn_of_unused_entries()
     workloads = []
     for source, contents in found.items():
         sessions = imported.get(source, [])
@@ -95,7 +102,7 @@ def _load_source(source: str) -> _Source:
 
 
 def _import_logs(
-    sources: list[str], prices: str | None, jobs: int, used_files: set[Path]
+    sources: list[str], book: "PriceBook", jobs: int, used_files: set[Path]
 ) -> dict[str, list[Workload]]:
     """Import the logs, and return their workloads by source.
 
@@ -105,9 +112,7 @@ def _import_logs(
     from outlast.logs.importer.importing import print_findings
 
     spool = Spool()
-    results = map_after_warming_up(
-        _import_session, _find_sessions(sources, prices, used_files), jobs
-    )
+    results = map_after_warming_up(_import_session, _find_sessions(sources, book, used_files), jobs)
     sessions = [session._replace(workload=spool.put(session.workload)) for session in results]
     if len(sessions) == 1:
         print_findings(sessions[0].workload.source, sessions[0].findings, sessions[0].doubts)
@@ -130,13 +135,12 @@ def _import_logs(
 
 
 def _find_sessions(
-    sources: list[str], prices: str | None, used_files: set[Path]
+    sources: list[str], book: "PriceBook", used_files: set[Path]
 ) -> Iterator[tuple[str, "ReplayableSession"]]:
     """Yield each session with the source that names it, and warn of files that were skipped.
 
     One search covers all the sources, so that a call that is in several logs is played once.
     """
-    from outlast.llm.providers.price_book import PriceBook
     from outlast.logs.importer.importing import replayable
     from outlast.logs.sessions.discovery import LogFinder
 
@@ -145,7 +149,7 @@ def _find_sessions(
         sources_by_path.setdefault(Path(source), source)
     search = LogFinder([*sources_by_path], repeatable=True, ignored=used_files)
     unused = sources_by_path.copy()
-    for session in replayable(search, PriceBook(prices)):
+    for session in replayable(search, book):
         enclosing_paths = [
             path
             for path in (session.log.path, *session.log.path.parents)
