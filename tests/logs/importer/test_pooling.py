@@ -54,3 +54,10 @@ def test_a_folder_of_scenarios_may_hold_other_files_but_no_broken_scenario(write
     write("all/d.yaml", SCENARIO.replace("reply", "replie"))
     with pytest.raises(InputError, match=r"d\.yaml:2"):
         names("all")
+
+
+def test_sessions_that_start_alike_get_a_file_each(cli):
+    for cached in (0, 1):
+        save(f"logs/{cached}.jsonl", logs.trace([replace(SESSION[0], cached=cached)]))
+    cli("import", "logs", "--redact", "--output", "pool")
+    assert len([*Path("pool").iterdir()]) == 2

@@ -92,7 +92,7 @@ def test_a_call_counts_once_however_it_is_wrapped():
         span(1, counted("AGENT", 300)),
         span(2, counted("LLM", 100), parent=1),
         span(3, counted("LLM", 100), parent=2),
-        span(4, counted("LLM", 200), parent=1),
+        span(4, counted("UNKNOWN", 200), parent=1),
         span(5, {"openinference.span.kind": "TOOL"}, parent=4),
         span(6, counted("LLM", 50), parent=5),
         span(7, counted("EMBEDDING", 9), parent=1),

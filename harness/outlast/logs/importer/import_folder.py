@@ -29,16 +29,18 @@ def import_sessions(
     """
     finder = LogFinder([path], repeatable=True)
     book = PriceBook(prices)
-    count = 0
+    identities: set[str] = set()
     for session in replayable(finder, book):
         identity = _identity(session.log)
+        while identity in identities:  # Two sessions may start alike.
+            identity = digest(identity.encode())[:_ID_LENGTH]
+        identities.add(identity)
         result = imported(session, Redacted() if redact else AsWritten())
         for doubt in result.doubts:
             warn(f"{result.path}: {doubt}")
         name = "session" if redact else _UNSAFE_IN_NAME.sub("-", result.data["name"])
         yield f"{name[:_LONGEST_NAME].strip('-')}-{identity}.yaml", as_yaml(result, redact=redact)
-        count += 1
-    if not count:
+    if not identities:
         raise finder.nothing_found()
     book.warn_of_unused_entries()
     for file in finder.skipped[-_MOST_FILES_NAMED:]:  # The largest files come last.
@@ -52,4 +54,5 @@ def _identity(log: Log) -> str:
     first = log.main.replies[0]
     # Where a log has neither ids nor times, only its path tells it from another.
     place = "" if first.id or first.time else str(log.path.resolve())
-    return digest(json_bytes([log.session, first.id, first.time, place]))[:_ID_LENGTH]
+    start = [log.session, first.id, first.time, first.usage.prompt_tokens, place]
+    return digest(json_bytes(start))[:_ID_LENGTH]

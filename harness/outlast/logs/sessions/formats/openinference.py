@@ -15,9 +15,13 @@ from outlast.logs.sessions.formats.framework_messages import read_prompt, read_r
 from outlast.logs.sessions.formats.spans import Span
 from outlast.logs.sessions.formats.traced_calls import StepKind, StepText, TracedStep
 
-_KINDS: dict[str, StepKind] = {"LLM": "model", "TOOL": "tool", "EMBEDDING": "embedding"}
+_KINDS: dict[str, StepKind] = {
+    "LLM": "model",
+    "TOOL": "tool",
+    "EMBEDDING": "embedding",
+    **dict.fromkeys(("AGENT", "CHAIN", "RETRIEVER", "RERANKER"), "other"),
+}
 _SIGNS = ("openinference.span.kind", "openinference", "llm.token_count.prompt")
-_PHOENIX_KINDS = (*_KINDS, "AGENT", "CHAIN")
 _OWN_JSON = ("value", "content", "arguments", "json_schema", "invocation_parameters", "metadata")
 """The attributes that hold the traced program's JSON, in which a dot means nothing."""
 _HIDDEN = "__REDACTED__"
@@ -27,7 +31,7 @@ _HIDDEN = "__REDACTED__"
 def describes(span: Span) -> bool:
     """Whether a span has OpenInference's attributes."""
     attributes = span.attributes
-    has_kind = as_str(attributes.get("phoenix.span_kind")).upper() in _PHOENIX_KINDS
+    has_kind = as_str(attributes.get("phoenix.span_kind")).upper() in _KINDS
     return (
         has_kind or any(name in attributes for name in _SIGNS) or bool(as_dict(attributes, "llm"))
     )
@@ -44,7 +48,7 @@ def traced_step(span: Span) -> TracedStep:
     return TracedStep(
         id=span.id,
         parent=span.parent,
-        kind=_KINDS.get(as_str(kind or (model and "LLM")).upper(), "other"),
+        kind=_KINDS.get(as_str(kind).upper(), "model" if model else "other"),
         time=span.time,
         session=as_str(at(attributes, "session.id")),
         model=model,
