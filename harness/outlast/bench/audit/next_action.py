@@ -55,7 +55,7 @@ class NextAction:
 
     step: ScriptStep
     prompt: Context
-    """The arm's prompt, before anything is fetched again for this step."""
+    """The arm's prompt, without any re-fetch that the simulation has assumed."""
     whole: Context
     """The whole history, which is the control's prompt."""
 

@@ -5,20 +5,34 @@ gives a step the same rank, so arms tend to draw the same steps, and can share t
 """
 
 import random
+import re
 from collections.abc import Iterator
+from enum import IntEnum
 from typing import NamedTuple
 
 from outlast.bench.audit.audit import Audit
 from outlast.bench.audit.next_action import NextAction
-from outlast.bench.context.items import FileRead, Item, Reminder
+from outlast.bench.context.items import FileRead, Item, Reminder, ToolCall, Verbatim
 from outlast.bench.ledger.spot_check import SpotCoverage
 from outlast.llm.prompt.difference import canonical
+
+# This matches the ids that `refetch_calls` gives.
+_REFETCH_ID = re.compile(r"call_\d+r+_\d+")
+
+
+class Priority(IntEnum):
+    """The order in which kinds of step are drawn."""
+
+    QUOTES_DROPPED_TEXT = 0
+    QUOTES_SHORTENED_TEXT = 1
+    """What the step quotes is still there, as in a summary, but no longer in its whole result."""
+    OTHER = 2
 
 
 class DrawnStep(NamedTuple):
     """A step that may be asked about."""
 
-    rank: tuple[bool, float]
+    rank: tuple[Priority, float]
     tokens: int
     """How much of the model's window its control takes."""
     question: NextAction
@@ -40,11 +54,11 @@ class SpotDraw:
         too_long = sum(tokens > self.window for tokens in self._control_tokens)
         return SpotCoverage(len(self._control_tokens), too_long)
 
-    def offer(self, question: NextAction, tokens: int, *, quotes_dropped: bool) -> None:
-        """Take in a step whose control has `tokens`. Those that quote dropped text come first."""
+    def offer(self, question: NextAction, tokens: int, priority: Priority) -> None:
+        """Take in a step whose control has `tokens`."""
         self._control_tokens.append(tokens)
         chance = random.Random(ascii((self._seed, question.step.number))).random()
-        rank = (not quotes_dropped, chance)
+        rank = (priority, chance)
         # The window may prove smaller than it seems, so no longer step can beat this one.
         beaten_by = sum(kept.rank < rank and kept.tokens <= tokens for kept in self._kept)
         if tokens <= self.window and beaten_by < self._count:
@@ -55,6 +69,18 @@ class SpotDraw:
         fitting = [kept for kept in self._kept if kept.tokens <= self.window]
         best = sorted(fitting, key=lambda kept: kept.rank)[: self._count]
         return sorted(best, key=lambda s: (s.question.step.conversation, s.question.step.number))
+
+
+def is_assumed_refetch(item: Item) -> bool:
+    """Return whether the item is a call or a result that the simulation assumed of the agent.
+
+    A spot check leaves these out. They would hand the model what it lacks, and teach it to fetch.
+    """
+    if isinstance(item, Verbatim):
+        message = item.message
+        ids = [str(message.body.get("tool_call_id")), *(id_ for id_, _, _ in message.calls)]
+        return any(map(_REFETCH_ID.fullmatch, ids))
+    return isinstance(item, ToolCall) and item.refetched
 
 
 def lacks_anything(question: NextAction, audit: Audit, *, has_dropped_text: bool) -> bool:

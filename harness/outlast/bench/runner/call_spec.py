@@ -1,10 +1,12 @@
 """Describes one call of a trial: what a conversation asks for, and what came of it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from outlast.bench.audit.auditor import NOT_AUDITED, AuditResult
 from outlast.bench.ledger.records import Purpose
+from outlast.bench.ledger.spot_check import SpotCall
 from outlast.bench.scenario.schema import Fact
 from outlast.bench.scenario.steps import ScriptStep
 from outlast.llm.endpoints.base import Answer, Call, Endpoint
@@ -56,6 +58,8 @@ class CallSpec(NamedTuple):
     audit: AuditResult = NOT_AUDITED
     probed_fact: Fact | None = None
     """For a probe, the fact that the answer should recall."""
+    describe_spot_call: Callable[[Answer], SpotCall] | None = None
+    """Set on a call that goes to a spot check's model. It gives what the ledger stores of it."""
     edited: EditedRequest | None = None
     """What the server is predicted to make of the request, if it is asked to edit it."""
 

@@ -13,7 +13,7 @@ A call passes through these parts, from the outside in:
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import inf
 from typing import TYPE_CHECKING
 
@@ -26,12 +26,13 @@ from outlast.bench.runner.plan import TrialPlan
 from outlast.bench.runner.replay_source import ReplaySource
 from outlast.bench.runner.replaying_endpoint import RecordedCapReached, ReplayingEndpoint
 from outlast.bench.runner.settings import Settings
+from outlast.bench.runner.shared_controls import SharedControls
 from outlast.bench.runner.trial_endpoint import (
     LiveTrialEndpoint,
     SimulatedTrialEndpoint,
     TrialEndpoint,
 )
-from outlast.llm.endpoints.base import Answer
+from outlast.llm.endpoints.base import Answer, Spend
 from outlast.llm.endpoints.budget import Budget, OverBudget
 from outlast.llm.endpoints.keys import key_for
 from outlast.llm.endpoints.trial_budget import TrialBudget
@@ -74,6 +75,30 @@ class RunResources:
     """Whether requests are written to the trace."""
     stopping: threading.Event = field(default_factory=threading.Event)
     """Set when the run is interrupted, after which no call begins."""
+    controls: SharedControls = field(default_factory=SharedControls)
+
+
+class Connection:
+    """The way to a plan's models, simulated or live, through a budget and any recording."""
+
+    def __init__(self, plan: TrialPlan, resources: RunResources, budget: Budget) -> None:
+        self.plan = plan
+        self.budget = TrialBudget(budget, _longest_wait(plan))
+        source = resources.replay_source
+        self._live = live = _connect(plan, source)
+        self.endpoint: TrialEndpoint = (
+            LiveTrialEndpoint(plan, self.budget, live, resources.stopping.is_set)
+            if live
+            else SimulatedTrialEndpoint(plan, self.budget)
+        )
+        self.sender: TrialEndpoint | ReplayingEndpoint = self.endpoint
+        if source:
+            self.sender = ReplayingEndpoint(self.endpoint, source, budget, live)
+
+    def close(self) -> None:
+        self.budget.close()
+        if self._live:
+            self._live.close()
 
 
 class Caller:
@@ -83,21 +108,17 @@ class Caller:
         self.plan = plan
         self.resources = resources
         self.counter = counter_for(plan.provider.tokens)
-        self.budget = TrialBudget(resources.budget, _longest_wait(plan))
         self.prices_read = False
         """Whether the arm has looked at `env.prices`."""
 
-        source = resources.replay_source
-        self._live = live = _connect(plan, source)
-        self.endpoint: TrialEndpoint = (
-            LiveTrialEndpoint(plan, self.budget, live, resources.stopping.is_set)
-            if live
-            else SimulatedTrialEndpoint(plan, self.budget)
-        )
-        self._sender: TrialEndpoint | ReplayingEndpoint = self.endpoint
-        if source:
-            self._sender = ReplayingEndpoint(self.endpoint, source, resources.budget, live)
+        # With a spot check, the caps are for the real model's calls alone.
+        spot_plan = plan.on_spot_check_model()
+        self._connection = Connection(plan, resources, Budget() if spot_plan else resources.budget)
+        self.spot_connection = spot_plan and Connection(spot_plan, resources, resources.budget)
+        self.budget = self._connection.budget
+        self.endpoint = self._connection.endpoint
 
+        source = resources.replay_source
         self.line_count = len(source.ledger_lines) if source and source.resuming else 0
         """How many lines the trial has in usage.jsonl."""
         self._trial_key = plan.start.key
@@ -109,16 +130,19 @@ class Caller:
 
     def call(self, spec: CallSpec) -> Answer:
         """Make the call, write its ledger line, and return its answer."""
+        connection = (spec.describe_spot_call and self.spot_connection) or self._connection
         try:
             while True:
                 if self.resources.stopping.is_set():
                     raise KeyboardInterrupt
-                outcome = self._sender.send(spec)
+                outcome = connection.sender.send(spec)
+                if self.spot_connection and connection is self._connection:
+                    outcome = outcome._replace(answer=replace(outcome.answer, counted=Spend()))
                 self._record(spec, outcome)
                 if not (outcome.replayed and outcome.replayed.try_again):
                     return outcome.answer
         except OverBudget:
-            raise TrialEnded("budget", self.budget.refusal) from None
+            raise TrialEnded("budget", connection.budget.refusal) from None
         except RecordedCapReached as stop:
             raise TrialEnded("budget", stop.message) from None
         except Exception as error:
@@ -145,9 +169,9 @@ class Caller:
         self._encoder.forget(name)
 
     def close(self) -> None:
-        self.budget.close()
-        if self._live:
-            self._live.close()
+        self._connection.close()
+        if self.spot_connection:
+            self.spot_connection.close()
 
     def _record(self, spec: CallSpec, outcome: CallOutcome) -> None:
         """Emit the call's lines of the ledger and the trace, unless the run folder has them."""
@@ -210,4 +234,6 @@ def _longest_wait(plan: TrialPlan) -> float:
     """Return how many seconds a call may wait for other trials to leave room in the budget."""
     if plan.settings.real_time:
         return 0  # A scripted pause may already use up all but a moment of the cache's lifetime.
+    if plan.settings.spot_check:
+        return inf  # A cache that expires meanwhile changes no figure.
     return _LONGEST_WAIT_SHARE * (plan.provider.cache.ttl or inf)

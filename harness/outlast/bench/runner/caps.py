@@ -39,9 +39,9 @@ def budget_for_resume(plan: Plan, given: Mapping[str, Any]) -> Budget:
     if not settings.is_live or any(given.get(name) is not None for name in CAPS):
         return budget
     unconfirmed = {
-        trial.provider.name: trial.provider
+        trial.endpoint.name: trial.endpoint
         for trial in plan.trials
-        if not _user_confirmed_prices(trial.provider, settings, given)
+        if not _user_confirmed_prices(trial.endpoint, settings, given)
     }
     listed = {name: _at_list_price(provider) for name, provider in unconfirmed.items()}
 

@@ -37,7 +37,7 @@ def require_confirmation(flag: StoredRunFlag, run: Run, given: Mapping[str, Any]
     named = _arms_named_again(flag, run, given)
     unconfirmed = [f"runs the code of {arm}" for arm in own_arms(run.manifest) if arm not in named]
     if flag == "--resume" and has_live_calls_left(run) and not _names_endpoint(run, given):
-        destinations = dict.fromkeys(map(destination, run.manifest.providers.values()))
+        destinations = dict.fromkeys(map(destination, run.manifest.endpoints.values()))
         unconfirmed += [f"sends calls to {target}" for target in destinations]
     if unconfirmed:
         reason = f"it {listed(unconfirmed)}, which a folder may not do by itself."
@@ -77,7 +77,7 @@ def _names_endpoint(run: Run, given: Mapping[str, Any]) -> bool:
         return False
     if any(stored.get(name) and name not in given for name in ("base_url", "api_key_env")):
         return False
-    has_bundled = len(files) < len(run.manifest.providers)
+    has_bundled = len(files) < len(run.manifest.endpoints)
     return not has_bundled or "live" in given or "base_url" in given
 
 

@@ -4,8 +4,6 @@ A step is one call to the model. The script fixes what the user says, what the m
 what the tools return, so the only thing that differs between arms is the prompt that is sent.
 """
 
-from dataclasses import replace
-
 from outlast.bench.audit.auditor import ArmEdit, Auditor, AuditResult, Forgotten
 from outlast.bench.audit.refetch import (
     missing_files,
@@ -25,6 +23,8 @@ from outlast.bench.runner.compactions import ScriptedCompactor
 from outlast.bench.runner.pings import Pinger
 from outlast.bench.runner.probes import send_probes
 from outlast.bench.runner.server_view import ServerView, replaced_by
+from outlast.bench.runner.spot_check import SpotChecker, StepWatcher
+from outlast.bench.runner.whole_history import without_reasoning
 from outlast.bench.scenario.steps import Quote, ScriptStep
 from outlast.llm.endpoints.base import Answer
 from outlast.llm.prompt.messages import Message
@@ -37,7 +37,13 @@ class Conversation:
     All conversations of a trial share `forgotten`, their counts of forgotten user messages.
     """
 
-    def __init__(self, name: str, caller: Caller, forgotten: dict[str, Forgotten]) -> None:
+    def __init__(
+        self,
+        name: str,
+        caller: Caller,
+        forgotten: dict[str, Forgotten],
+        checker: SpotChecker | None = None,
+    ) -> None:
         self.plan = caller.plan
         self.chain = self._new_chain()
         self.channel = Channel(name, caller, checks_pairs=self.chain.rewrites_messages)
@@ -47,6 +53,7 @@ class Conversation:
             name, caller.counter.text, self.channel.facts, self.channel.summaries, forgotten
         )
         self._compactor = ScriptedCompactor(self.channel, self._auditor)
+        self._watcher = checker and StepWatcher(checker, self.channel, self._auditor)
         self.context = Context(inline=self.plan.workload.scenario.tool_style == "inline")
         """What the arm is offered next. For an arm over messages, this is the whole history."""
         self.prompt = self.context
@@ -62,6 +69,8 @@ class Conversation:
         self.channel.clock = now
         self._begin(step)
         edit = self._ask_arm()
+        if self._watcher:
+            self._watcher.watch(self._seen)
         edit, quotes = self._fetch_needs(step, edit)
 
         quotes_missing = bool(quotes) if self.plan.workload.has_uses else None
@@ -121,7 +130,7 @@ class Conversation:
             self.context = self.prompt = compacted
             self._withheld_tokens = 0
         if step.drops_reasoning:
-            self.context = _without_reasoning(self.context)
+            self.context = without_reasoning(self.context)
         if step.system != previous_system:
             self.context = self.context.with_system(step.system)
         if step.new_tools:
@@ -207,13 +216,3 @@ class Conversation:
         if live_reply and live_reply.text and len(results) == 1 and isinstance(results[0], Reply):
             return [scripted(results[0].with_text(live_reply.text))]
         return results
-
-
-def _without_reasoning(context: Context) -> Context:
-    """Return the context with no reasoning. A reply that no arm has edited still counts as such."""
-
-    def stripped(reply: Reply) -> Reply:
-        bare = replace(reply, reasoning="")
-        return scripted(bare) if reply.intact else bare
-
-    return context.swap({reply: stripped(reply) for reply in context.of(Reply) if reply.reasoning})

@@ -34,8 +34,10 @@ def announce_forecast(plan: Plan, sample: Run, budget: Budget) -> None:
     """
     repeats = plan.settings.repeats
     scale = max(1, repeats / _REPEATS_SIMULATED)
-    providers = {trial.start.provider: trial.provider for trial in plan.trials}
+    providers = {trial.start.provider: trial.endpoint for trial in plan.trials}
     calls = [call for trial in sample.trials for call in trial.calls if call.sent]
+    if plan.settings.spot_check:
+        calls = [call for call in calls if call.spot_check]
     simulated = dict.fromkeys(providers, Spend())
     for call in calls:
         simulated[call.provider] += Spend(call.cost or 0, call.budget_tokens or 0)
@@ -46,7 +48,8 @@ def announce_forecast(plan: Plan, sample: Run, budget: Budget) -> None:
     cost = "? (no price is known)" if is_unpriced else dollars(forecast.cost)
     work = f"{plural(round(scale * len(calls)), 'call')} and {forecast.tokens:,} tokens"
     basis = f", going by {_REPEATS_SIMULATED} of its {repeats:,} repeats" if scale > 1 else ""
-    summary = f"Simulated cost of this live run: {cost} for {work}{basis}."
+    subject = "spot check" if plan.settings.spot_check else "live run"
+    summary = f"Simulated cost of this {subject}: {cost} for {work}{basis}."
 
     budget.enough = budget.used + _scaled(forecast, _HEADROOM) + _largest_round(calls, providers)
     if budget.default and (limit := budget.default.passed_by(planned)):

@@ -29,7 +29,7 @@ def dispatch(
     if not trials:
         return
     settings = trials[0].settings
-    live = trials[0].live
+    live = trials[0].has_real_model
     jobs = min(settings.jobs, len(trials))
     turns_left = {trial.start.key: trial.turns for trial in trials}
 
@@ -59,7 +59,7 @@ def dispatch(
             return
         use_workers = (
             (jobs > 1 or settings.scheduler)
-            and not resources.budget.limited
+            and not (resources.budget.limited or settings.spot_check)
             and not any(map(_has_object_arm, trials))
         )
         # Workers have no recording, so trials that had begun are finished here.

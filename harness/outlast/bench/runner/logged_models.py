@@ -24,9 +24,10 @@ def models_on(workload: Workload, provider: Provider, settings: Settings) -> Mod
     The result is empty if `provider` answers every call itself.
     """
     models = {key: _logged_profile(model) for key, model in workload.scenario.models.items()}
-    if not models or settings.is_live or (settings.model and settings.providers):
+    if not models or settings.plays_live or (settings.model and settings.providers):
         return {}
-    if settings.model:
+    # A spot check's --model names the model to ask, and says nothing of how a log is priced.
+    if settings.model and not settings.spot_check:
         is_one_hour = next(iter(models.values())).cache.is_one_hour
         book = PriceBook(settings.prices)
         if any(model.cache.rule != "none" for model in models.values()) and not settings.price:

@@ -20,7 +20,7 @@ from outlast.bench.runner.logged_models import (
     window_for,
 )
 from outlast.bench.runner.rates import with_set_prices
-from outlast.bench.runner.server_side import with_server_edits
+from outlast.bench.runner.server_side import modelled_edits, with_server_edits
 from outlast.bench.runner.settings import Settings
 from outlast.bench.scenario.load import Workload
 from outlast.bench.scenario.steps import ScriptStep
@@ -30,10 +30,12 @@ from outlast.llm.endpoints.budget import Budget
 from outlast.llm.endpoints.keys import key_for, without_secrets
 from outlast.llm.prompt.counting import counter_for
 from outlast.llm.prompt.salt import new_salt
+from outlast.llm.providers.edit_settings import ClearThinking, ClearToolUses, Truncate
 from outlast.llm.providers.load import load_provider
-from outlast.llm.providers.profile import Provider
+from outlast.llm.providers.profile import DEFAULT_LIMIT, Provider
 
 _RECORDED_VERSIONS = ("outlast", "openai", "tiktoken", "genai-prices")
+_EDITING_FIELDS = ("context_management", "compaction", "truncation")
 ProvidersByScenario = dict[str, dict[str, Models]]
 """For each scenario, the providers that it plays on, and its own models there if any."""
 
@@ -50,6 +52,20 @@ class TrialPlan:
     live: bool
     models: Models = field(default_factory=dict)
     """The models that a log recorded, if they answer in place of `provider`."""
+    spot_check_model: Provider | None = None
+    """The real model that a spot check asks, while the trial itself is simulated."""
+    is_forecast: bool = False
+    """Whether even that model is simulated, to forecast what its calls will cost."""
+
+    @property
+    def has_real_model(self) -> bool:
+        """Whether any of the trial's calls go to a real model, which then writes its summaries."""
+        return self.live or (self.spot_check_model is not None and not self.is_forecast)
+
+    @property
+    def endpoint(self) -> Provider:
+        """The provider whose calls count against the run's caps."""
+        return self.spot_check_model or self.provider
 
     @property
     def limit(self) -> int:
@@ -68,7 +84,7 @@ class TrialPlan:
     @property
     def replies_are_own(self) -> bool:
         """Whether history holds what the model wrote, so that a cache of its output can hit."""
-        from_log = self.workload.scenario.imported_from is not None and not self.settings.is_live
+        from_log = self.workload.scenario.imported_from is not None and not self.settings.plays_live
         return from_log or self.settings.replies == "live"
 
     def provider_at(self, step: ScriptStep) -> Provider:
@@ -83,7 +99,7 @@ class TrialPlan:
 
     def with_server_edits(self) -> "TrialPlan":
         """Return this trial with profiles that ask the server for any edits of the arm."""
-        live = self.settings.is_live
+        live = self.settings.plays_live
         is_logs_own = bool(self.models) and not self.settings.providers
 
         def edited(provider: Provider) -> Provider:
@@ -104,7 +120,22 @@ class TrialPlan:
             models={key: model.model_copy(update=update) for key, model in self.models.items()},
             settings=replace(self.settings, probe=False),
             live=False,
+            is_forecast=self.spot_check_model is not None,
         )
+
+    def on_spot_check_model(self) -> "TrialPlan | None":
+        """Return the plan for a spot check's calls, which have the real model's whole window."""
+        model = self.spot_check_model
+        if model is None:
+            return None
+        # The arm's prompts arrive with the server's edits made, and a control must have none.
+        body = {name: value for name, value in model.body.items() if name not in _EDITING_FIELDS}
+        model = model.model_copy(update={"body": body})
+        window = model.context_limit or max(DEFAULT_LIMIT, self.limit)
+        # All arms get one salt, and so one cache key, since these calls are in no ratio.
+        salt = _salt(self.settings, "spot check")
+        start = self.start.model_copy(update={"context_limit": window, "salt": salt})
+        return replace(self, start=start, provider=model, models={}, live=not self.is_forecast)
 
 
 @dataclass(frozen=True)
@@ -142,6 +173,9 @@ def make_plan(
     else:
         providers, by_scenario = _assign_providers(settings, workloads_by_name, created)
     trials = list(_plan_trials(settings, workloads_by_name, providers, by_scenario, arms))
+    spot_check_models: dict[str, Provider] = {}
+    if settings.spot_check:
+        spot_check_models = stored.spot_check_models if stored else _real_models(settings, created)
     names = {trial.arm.name for trial in trials}
     if (baseline := settings.baseline) and _canonical(baseline) not in map(_canonical, names):
         raise InputError(
@@ -150,21 +184,28 @@ def make_plan(
     manifest = Manifest(
         created=created,
         versions={"python": platform.python_version(), **_versions()},
-        live=settings.is_live,
+        live=settings.plays_live,
         settings=asdict(settings),
         scenarios={
             name: _scenario_info(workloads_by_name[name], settings, by_scenario[name])
             for name in workloads_by_name
         },
         providers={name: without_secrets(provider) for name, provider in providers.items()},
+        spot_check_models={
+            name: without_secrets(model) for name, model in spot_check_models.items()
+        },
         trials=[trial.start for trial in trials],
     )
+    if settings.spot_check:
+        _refuse_server_summaries(trials)
+        model_for = manifest.with_endpoints(spot_check_models).spot_check_model_for
+        trials = [replace(t, spot_check_model=model_for(t.start.provider)) for t in trials]
     return Plan(manifest, trials, settings)
 
 
 def check_may_spend(plan: Plan, budget: Budget) -> None:
     """Raise `InputError` if a trial lacks prices, a key or permission to send its files."""
-    for trial in plan.trials:
+    for trial in (trial.on_spot_check_model() or trial for trial in plan.trials):
         for provider in (trial.provider, *trial.models.values()):
             budget.require_prices(provider.model or trial.start.provider, provider.prices)
         if trial.live:
@@ -185,7 +226,7 @@ def _assign_providers(
 
     Unless the user names providers, a log plays on the models that it recorded.
     """
-    providers = _load_providers(settings, created)
+    providers = _load_providers(settings, created, live=settings.plays_live)
     by_scenario = {
         scenario: {
             name: {
@@ -222,7 +263,7 @@ def _stored_providers(
     by_scenario: ProvidersByScenario = {name: {} for name in workloads}
     for start in stored.trials:
         # Only a simulation keeps a log's models. A live call goes to the provider's address.
-        logged = {} if settings.is_live else stored.scenarios[start.scenario].models
+        logged = {} if settings.plays_live else stored.scenarios[start.scenario].models
         models = logged.get(start.provider, {})
         by_scenario.get(start.scenario, {})[start.provider] = models
     all_providers: dict[str, Models] = {name: {} for name in stored.providers}
@@ -231,17 +272,35 @@ def _stored_providers(
     }
 
 
-def _load_providers(settings: Settings, created: str) -> dict[str, Provider]:
+def _refuse_server_summaries(trials: Iterable[TrialPlan]) -> None:
+    """Raise `InputError` if a spot check would have to judge filler for a server's summary."""
+    for trial in trials:
+        edits = modelled_edits(trial.provider, live=False)
+        if not all(isinstance(edit, ClearToolUses | ClearThinking | Truncate) for edit in edits):
+            raise InputError(
+                f"--spot-check: with {trial.arm.name} on {trial.start.provider}, the server writes "
+                "the summaries, which a simulated run cannot get. Check `summarise` in its place, "
+                "or run it live with --probe."
+            )
+
+
+def _real_models(settings: Settings, created: str) -> dict[str, Provider]:
+    """Return the models that a spot check asks, by the name of the provider that is simulated."""
+    models = _load_providers(settings, created, live=True)
+    return {name: with_set_prices(model, settings) for name, model in models.items()}
+
+
+def _load_providers(settings: Settings, created: str, *, live: bool) -> dict[str, Provider]:
     providers: dict[str, Provider] = {}
     for name in dict.fromkeys(settings.providers) or [None]:
         provider = load_provider(
             name,
-            base_url=settings.base_url,
+            base_url=settings.base_url if live else None,
             model=settings.model,
             api=settings.api,
             api_key_env=settings.api_key_env,
             price=settings.price,
-            live=settings.is_live,
+            live=live,
             priced_at=created,
         )
         counter_for(provider.tokens)  # A tokenizer that cannot load must fail before any call.
@@ -266,7 +325,7 @@ def _plan_trials(
 
     count = 0
     for scenario, workload in workloads.items():
-        is_replay = workload.scenario.imported_from and not settings.is_live
+        is_replay = workload.scenario.imported_from and not settings.plays_live
         defaults = DEFAULT_ARMS + LOG_ARMS if is_replay else DEFAULT_ARMS
         names = dict.fromkeys(settings.arms or workload.scenario.arms or defaults)
         place = "--arm" if settings.arms else f"{workload.arms_place}:"
@@ -300,7 +359,7 @@ def _plan_trials(
                     trial = TrialPlan(
                         start, played, arm, provider, settings, live=True, models=models
                     ).with_server_edits()
-                    yield trial if settings.is_live else trial.simulated()
+                    yield trial if settings.plays_live else trial.simulated()
 
 
 def _context_limit(workload: Workload, providers: Sequence[Provider]) -> int:
@@ -318,9 +377,9 @@ def _ignored_step_keys(settings: Settings, models: Models) -> frozenset[str]:
     No other user warms that cache.
     """
     keys = set()
-    if settings.is_live:
+    if settings.plays_live:
         keys |= {"scale", "found_cached", "shared_prompt"}
-    if settings.is_live or settings.ideal_cache:
+    if settings.plays_live or settings.ideal_cache:
         keys.add("cache_miss")
     providers = list(models.values())
     if all(provider == providers[0] for provider in providers):
@@ -330,7 +389,7 @@ def _ignored_step_keys(settings: Settings, models: Models) -> frozenset[str]:
 
 def _salt(settings: Settings, trial: object) -> str:
     """Return the salt that keeps a trial's cache apart: random if live, and otherwise seeded."""
-    if settings.is_live:
+    if settings.plays_live:
         return new_salt(random.SystemRandom())
     return new_salt(random.Random(ascii((settings.seed, trial))))
 

@@ -84,13 +84,15 @@ def plan_resume(run: Run, given: Mapping[str, Any], load: Loader) -> Plan:
     if has_live_calls_left(run):
         providers = _confirmed_providers(run, settings, given)
     else:
-        providers = manifest.providers if settings.is_live else _unchanged_providers(run, settings)
+        providers = manifest.endpoints if settings.is_live else _unchanged_providers(run, settings)
     plan = _plan_again("--resume", run, settings, providers, given, load)
     if changed := next(_users_changes(manifest, plan.manifest), None):
         raise _changed_error(run, changed)
     if settings.is_live and not has_live_calls_left(run):
         return replace(plan, trials=[])
-    outside = [path for trial in plan.trials if trial.live for path in trial.workload.outside]
+    outside = [
+        path for trial in plan.trials if trial.has_real_model for path in trial.workload.outside
+    ]
     if outside and not settings.allow_outside_files:
         reason = f"it sends a hidden or outside file ({outside[0]})."
         raise refusal("--resume", run, {**given, "allow_outside_files": True}, reason)
@@ -104,7 +106,7 @@ def plan_replay(run: Run, given: Mapping[str, Any], load: Loader) -> Plan:
         _merged_settings("--replay", manifest, given), max_cost=None, token_budget=None
     )
     require_confirmation("--replay", run, given)
-    plan = _plan_again("--replay", run, settings, manifest.providers, given, load)
+    plan = _plan_again("--replay", run, settings, manifest.endpoints, given, load)
     recorded = {start.key for start in manifest.trials}
     planned = {start.key for start in plan.manifest.trials}
     for key in sorted(recorded ^ planned):
@@ -166,7 +168,7 @@ def _plan_again(
     manifest = run.manifest
     found = with_params(_find_workloads(run, settings, load.load_workloads), settings.params)
     workloads = list(_with_stored_names_and_arms(found, manifest))
-    stored = manifest.model_copy(update={"providers": providers})
+    stored = manifest.with_endpoints(providers)
     arms = confirmed_arms(flag, run, given, load.load_arm)
     return make_plan(settings, workloads, arms, created=manifest.created, stored=stored)
 
@@ -228,7 +230,7 @@ def _confirmed_providers(
         settings, live=True, base_url=given.get("base_url"), api_key_env=given.get("api_key_env")
     )
     bundled = [source for source in settings.providers or [GENERIC] if bundled_profile(source)]
-    unmatched = dict(run.manifest.providers)
+    unmatched = dict(run.manifest.endpoints)
     confirmed = {}
     for source in dict.fromkeys([*given.get("providers", ()), *bundled]):
         name, confirmed_profile = _stored_profile(source, unmatched, run, as_given)
@@ -236,7 +238,7 @@ def _confirmed_providers(
         confirmed[name] = confirmed_profile
     if unmatched:
         raise _changed_error(run, "the list of providers")
-    return {name: confirmed[name] for name in run.manifest.providers}
+    return {name: confirmed[name] for name in run.manifest.endpoints}
 
 
 def _stored_profile(

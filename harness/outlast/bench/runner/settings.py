@@ -38,6 +38,7 @@ class Settings:
     replies: Literal["script", "live"] = "script"
     real_time: bool = False
     probe: bool = False
+    spot_check: int | None = None
     allow_outside_files: bool = False
 
     max_cost: float | None = None
@@ -54,6 +55,13 @@ class Settings:
             raise InputError("--price would replace every rate of --prices. Remove one.")
         if self.probe and not self.is_live:
             raise InputError("--probe needs a real model. Add --live or --base-url.")
+        if self.spot_check and not self.is_live:
+            raise InputError("--spot-check needs a real model. Add --live or --base-url.")
+        if self.spot_check and (self.probe or self.real_time or self.replies == "live"):
+            raise InputError(
+                "--spot-check simulates the run, while --probe, --real-time and --replies live "
+                "are for one that is live throughout. Make two runs."
+            )
         if self.scheduler and self.is_live:
             raise InputError("--scheduler is for simulated trials. Remove it, or use --jobs.")
         if self.scheduler and (self.max_cost is not None or self.token_budget is not None):
@@ -70,7 +78,13 @@ class Settings:
 
     @property
     def is_live(self) -> bool:
+        """Whether the run sends any call to a real endpoint."""
         return self.live or self.base_url is not None
+
+    @property
+    def plays_live(self) -> bool:
+        """Whether the script's own calls go to a real endpoint. A spot check simulates them."""
+        return self.is_live and not self.spot_check
 
 
 # These change how a run proceeds and not what it sends, so a resume may set them anew.

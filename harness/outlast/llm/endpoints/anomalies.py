@@ -122,8 +122,10 @@ class AnomalyDetector:
 
     def warnings(self) -> list[str]:
         """Return the warnings. Each gives what was seen, its likely cause, and the next step."""
-        cache = self._provider.cache
-        largest = self._known.largest.reported if self._known else 0
+        return [*self.prompt_warnings(), *self._cost_warnings()]
+
+    def prompt_warnings(self) -> list[str]:
+        """Return the warnings that the model may not have read all that was sent."""
         warnings = []
         if self._shrunk:
             warnings.append(
@@ -144,6 +146,12 @@ class AnomalyDetector:
                 "template probably drops them, and tool calls too. Serve a template with tools "
                 "(llama.cpp: --chat-template-file), or use `tool_style: inline`."
             )
+        return warnings
+
+    def _cost_warnings(self) -> list[str]:
+        cache = self._provider.cache
+        largest = self._known.largest.reported if self._known else 0
+        warnings = []
         if largest and largest < cache.minimum:
             warnings.append(
                 f"The largest prompt had {largest:,} tokens, and this provider caches nothing "
