@@ -119,20 +119,49 @@ def play_turn(history, user, system_text, tools):
             history.append({"role": "tool", "tool_call_id": call["id"], "content": run_tool(call)})
 
 
+def serve_acp(saved):
+    """Speak the Agent Client Protocol, and ask for permission before each turn."""
+
+    def send(**fields):
+        print(json.dumps(fields), flush=True)
+
+    history = []
+    for request in map(json.loads, sys.stdin):
+        if request["method"] == "session/load":
+            assert request["params"]["sessionId"] == "one"
+            history = load(saved)
+        if request["method"] == "session/prompt":
+            options = [{"kind": "reject_once"}, {"kind": "allow_once", "optionId": "yes"}]
+            send(id=request["id"], method="session/request_permission", params={"options": options})
+            assert json.loads(input())["result"]["outcome"]["optionId"] == "yes"
+            play_turn(history, request["params"]["prompt"][0]["text"], "You code.", OWN_TOOLS)
+            save(history, saved)
+        is_new = request["method"] == "session/new"
+        send(id=request["id"], result={"sessionId": "one"} if is_new else {})
+
+
+def load(path):
+    with open(path) as file:
+        return json.load(file)
+
+
+def save(history, path):
+    with open(path, "w") as file:
+        json.dump(history, file)
+
+
 def main():
     saved = os.path.expanduser("~/history.json")
-    history = []
-    if "resume" in MODES:
-        with open(saved) as file:
-            history = json.load(file)
+    if "acp" in MODES:
+        serve_acp(saved)
+    history = load(saved) if "resume" in MODES else []
     for line in [json.dumps({"user": sys.stdin.read()})] if "once" in MODES else sys.stdin:
         turn = json.loads(line)
         if "coding" in MODES:
             play_turn(history, turn["user"], "You are a stand-in.", OWN_TOOLS)
         else:
             play_turn(history, turn["user"], turn["system"], turn["tools"])
-        with open(saved, "w") as file:
-            json.dump(history, file)
+        save(history, saved)
         print(json.dumps({"done": True}), flush=True)
 
 

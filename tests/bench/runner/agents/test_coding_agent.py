@@ -67,3 +67,10 @@ def test_its_run_is_not_replayed(cli):
     replayed = cli("run", "--replay", "run", "--arm", arm)
     assert replayed.code != 0
     assert "cannot be replayed or resumed" in replayed.err
+
+
+@pytest.mark.slow
+def test_an_agent_may_speak_acp_and_loads_its_session_after_a_restart():
+    played = play(DELEGATING, coding_agent_file("coding,acp", TOOLS | SUB_AGENT, driver="acp"))
+    assert (played.end.status, len(played.steps)) == ("completed", 5)
+    assert (played.breaks, played.end.warnings) == ([], [])

@@ -49,6 +49,10 @@ def recogniser(tools=TOOLS, **keys):
         ("step", request(ran(), tools=[])),
         ("step", request([*ran(), said("<system-reminder>Write a summary.</system-reminder>")])),
         ("step", request([SYSTEM, said("You ran the tests.\nAll passed.")])),
+        ("step", request([*ran(), said("[Older results were compacted.]")])),
+        ("step", request([said(f"It is 09:41. {SYSTEM['content']}", "system"), *ran()[1:]])),
+        ("side", request([said("You judge.", "system"), *ran()[1:]])),
+        ("side", request(ran()[1:], tools=[])),
         ("summary", request([*ran(), said("Write a handoff note.")])),
         ("summary", request([*ran()[:2], said("Condense the above.")])),
         ("summary", request([said("You summarise.", "system"), *ran()[1:]], tools=[])),
@@ -77,6 +81,19 @@ def test_a_call_after_tool_calls(kind, sent):
 def test_the_users_own_words_ask_for_nothing_in_a_chat_without_tools(kind, last):
     awaited = AwaitedStep(message="Give the chart a title, and summarise it.")
     assert recogniser(tools=[]).kind_of(request([SYSTEM, said(last)], tools=[]), awaited) == kind
+
+
+@pytest.mark.parametrize(
+    ("kind", "sent"),
+    [
+        ("step", request([SYSTEM, said("[09:41] Now fix it.")])),
+        ("side", request([SYSTEM, said("Write a title for: Now fix it.")])),
+        ("side", request([SYSTEM, said("Is this rude? Now fix it.")], tools=[])),
+        ("side", request([said("Now fix it.")], tools=[])),
+    ],
+)
+def test_a_call_that_quotes_the_new_message(kind, sent):
+    assert recogniser().kind_of(sent, AwaitedStep(message="Now fix it.")) == kind
 
 
 def test_a_summary_stands_for_what_a_step_brings_once():

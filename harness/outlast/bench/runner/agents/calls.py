@@ -24,7 +24,8 @@ _MOST_SIDE_CALLS = 50
 _MOST_REFUSALS = 4
 _SHOWN_CHARACTERS = 160
 _MARK_SIDE_CALLS = (
-    "If a call was taken for the wrong kind, set `summary_calls` or `side_calls` in its file"
+    "If that was the step, put the agent's own words in <system-reminder> tags. If an earlier "
+    "call was no step, set `summary_calls` or `side_calls` in its file"
 )
 
 

@@ -21,7 +21,9 @@ from outlast.llm.prompt.messages import SYSTEM_ROLES, Message, Request
 CallKind = Literal["step", "summary", "ping", "side"]
 
 _ASKS_FOR_SUMMARY = r"summar|compact|compress|condens|recap|hand-?off|checkpoint|snapshot"
-_ASKS = re.compile(rf"\b(?:(?P<summary>{_ASKS_FOR_SUMMARY})|title\b)", re.IGNORECASE)
+# A word such as "compacted" reports what has happened, and asks for nothing.
+_ASKS = re.compile(rf"\b(?:(?P<summary>{_ASKS_FOR_SUMMARY})(?!\w*ed\b)|title\b)", re.IGNORECASE)
+_COMMANDS = re.compile(r"\b(?:(?P<summary>summari[sz]e)|title)\b", re.IGNORECASE)
 _TAGGED_REMINDER = re.compile(r"<(system-[\w-]+)>.*?</\1>", re.DOTALL)
 # A system prompt says what it is for within this many characters.
 _OPENING = 200
@@ -65,7 +67,8 @@ class CallRecogniser:
         added = self._added_text(request, awaited)
         if asked := self._asked_for(request, awaited, added):
             return asked
-        if awaited and self._goes_on(request, awaited) and self._is_like_a_step(request, added):
+        goes_on = awaited is not None and self._goes_on(request, awaited)
+        if awaited and goes_on and self._is_like_a_step(request, awaited, added):
             return "step"
         is_long = sum(len(message.text) for message in request.messages) > _LONG_TRANSCRIPT
         is_about_history = not request.tools or bool(added and self._forbids_tools(request))
@@ -98,26 +101,34 @@ class CallRecogniser:
         self, request: Request, awaited: AwaitedStep | None, added: str
     ) -> Literal["summary", "side"] | None:
         """Return what the call's own words ask for, if that is a summary or a title."""
-        last_message = request.messages[-1]
-        if added and last_message.parts[-1][0] in self._summary_instructions:
+        if added and request.messages[-1].parts[-1][0] in self._summary_instructions:
             return "summary"
-        if request.tools:
-            # The notes that follow a compaction speak of the summary without asking for one.
-            follows_summary = self._has_unused_summary(request)
-            texts = [] if follows_summary else [added]
-            if self._last_step and not follows_summary:
-                texts.append(self._other_system(request)[:_OPENING])
-        else:
-            is_quoted = last_message.role != "tool" and not self._holds_summary(last_message.text)
-            message = awaited.message if awaited and awaited.message else ""
-            around_message = last_message.text.replace(message.strip(), "") if is_quoted else ""
-            texts = [self._other_system(request), added, around_message]
-        for text in texts:
-            match = _ASKS.search(text)
-            # There is nothing to summarise before the first step.
-            if match and (self._last_step or not match["summary"]):
-                return "summary" if match["summary"] else "side"
+        if request.tools and self._has_unused_summary(request):
+            return None  # The notes after a compaction speak of the summary, and ask for none.
+        is_first_with_tools = request.tools and self._last_step is None
+        has_own_system = not (is_first_with_tools or self._has_usual_system(request))
+        system = _system_of(request) if has_own_system else ""
+        matches = (
+            _ASKS.search(system[:_OPENING] if request.tools else system),
+            _ASKS.search(added),
+            _COMMANDS.search(self._lead_in(request, awaited)),
+        )
+        for match in filter(None, matches):
+            if not match["summary"]:
+                return "side"
+            if self._last_step:  # There is nothing to summarise before the first step.
+                return "summary"
         return None
+
+    def _lead_in(self, request: Request, awaited: AwaitedStep | None) -> str:
+        """Return the start of any new words that stand before the user's, in the same text."""
+        text = _TAGGED_REMINDER.sub("", request.messages[-1].parts[-1][0])
+        if not (awaited and awaited.message) or self._holds_summary(text):
+            return ""
+        before, found, _ = text.partition(first_words(awaited.message))
+        lead_in = before[:_OPENING] if found else ""
+        was_in_a_step = self._last_step and _has(self._last_step.messages, first_words(lead_in))
+        return "" if was_in_a_step else lead_in
 
     def _added_text(self, request: Request, awaited: AwaitedStep | None) -> str:
         """Return what the agent has put after the last text of the script or of the model."""
@@ -150,14 +161,20 @@ class CallRecogniser:
         # Some agents write their whole history into one message.
         return any(quotes(sent.text, result) for sent in recent for result in awaited.results)
 
-    def _is_like_a_step(self, request: Request, added: str) -> bool:
+    def _is_like_a_step(self, request: Request, awaited: AwaitedStep, added: str) -> bool:
         """Return whether the call is made in the way that this agent's steps are."""
         if wanted_json(request):
             return False
         if self._steps_have_tools and not request.tools:
-            has_usual_system = not self._other_system(request)
-            return has_usual_system and not added
-        if not (added and self._last_step):
+            # An agent may take the tools away to force a reply, but then it changes nothing else.
+            last_text = request.messages[-1].text.strip()
+            is_unchanged = awaited.message is None or last_text == awaited.message.strip()
+            return self._has_usual_system(request) and is_unchanged and not added
+        if self._last_step is None:
+            return True
+        if not self._has_usual_system(request):
+            return False
+        if not added:
             return True
         changed = ("model", "stream", "max_tokens", "max_completion_tokens")
         before, now = self._last_step.params, request.params
@@ -166,12 +183,15 @@ class CallRecogniser:
         is_usual = is_made_alike or self._has_unused_summary(request)
         return is_usual and not self._forbids_tools(request)
 
-    def _other_system(self, request: Request) -> str:
-        """Return the call's system prompt, unless it is the one that steps have."""
+    def _has_usual_system(self, request: Request) -> bool:
+        """Return whether the system prompt is that of a step, though parts of it may differ."""
         system = _system_of(request)
-        usual = [self._told_system, _system_of(self._last_step) if self._last_step else ""]
-        is_usual = any(text and first_words(text) in system for text in usual)
-        return "" if is_usual or self._holds_summary(system) else system
+        usual = _system_of(self._last_step) if self._last_step else self._told_system
+        if system == usual or self._holds_summary(system) or quotes(system, self._told_system):
+            return True
+        if self._last_step and not usual:
+            return bool(request.tools)
+        return quotes(_without_digits(system), _without_digits(usual))
 
     def _holds_summary(self, text: str) -> bool:
         return any(summary in text for summary in self._summaries)
@@ -194,6 +214,11 @@ def _since_last_reply(request: Request) -> Sequence[Message]:
 
 def _system_of(request: Request) -> str:
     return "\n".join(message.text for message in request.messages[: request.system_length])
+
+
+def _without_digits(text: str) -> str:
+    """Return the text without the dates and counters that change from call to call."""
+    return re.sub(r"\d+", "", text)
 
 
 def _has(messages: Sequence[Message], excerpt: str) -> bool:
