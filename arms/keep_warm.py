@@ -8,6 +8,8 @@ from outlast import Arm, Context, Env
 class KeepWarm(Arm):
     """During a pause, sends the prompt again before its cache expires, and pays for that.
 
+    It cannot know that the user has left for good, so it goes on after the last call too.
+
     Cache: only appends. A ping is a read of the whole prompt, at nine tenths of the lifetime.
     """
 

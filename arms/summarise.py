@@ -26,6 +26,8 @@ class Summarise(Arm):
     """The summary's size when simulated, and its limit when live."""
     reuse_prefix: bool = True
     """Ask at the end of the cached history, as Codex does, not with a transcript, as Pi does."""
+    model: str | None = None
+    """Another of the provider's models to write the summary. It has no share in the cache."""
 
     search: ClassVar = {"threshold": [0.25, 0.5, 0.9], "reuse_prefix": [True, False]}
 
@@ -40,7 +42,8 @@ class Summarise(Arm):
         replaced = context.with_items(old).remove(standing)
         if env.tokens(replaced) - env.tokens(context.with_items(())) <= 2 * self.summary_tokens:
             return context
-        text = env.complete(self._request(context.with_items(old)), self.summary_tokens)
+        request = self._request(context.with_items(old))
+        text = env.complete(request, self.summary_tokens, self.model)
         if text is None:
             return context
         summary = Summary(text, turn=old[-1].turn, step=old[-1].step)

@@ -62,9 +62,9 @@ def test_a_lifetime_is_asked_for_and_paid_for():
 )
 def test_keep_warm_pings_every_270_seconds_for_half_an_hour(pause, pings, warm):
     played = play(PAUSES % pause, "keep-warm", "anthropic")
-    assert purposes(played) == ["step", *["ping"] * pings, "step"]
-    assert all(call.cached_tokens > 20_000 and call.cost for call in played.calls[1:-1])
-    assert (played.calls[-1].cached_tokens > 20_000) == warm
+    assert purposes(played) == ["step", *["ping"] * pings, "step", *["ping"] * 6]
+    assert all(call.cached_tokens > 20_000 and call.cost for call in played.calls[1 : pings + 1])
+    assert (played.steps[-1].cached_tokens > 20_000) == warm
 
 
 COMPACTS = """

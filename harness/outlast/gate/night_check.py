@@ -27,6 +27,7 @@ from outlast.gate.figures import FigureCheck, Tolerances, check_against_predicti
 from outlast.llm.endpoints.anomalies import TEMPLATE_TOKENS
 from outlast.llm.prompt.difference import is_miss
 from outlast.llm.prompt.usage import Usage
+from outlast.llm.providers.families import sibling_model
 from outlast.llm.providers.prices import Rates
 from outlast.llm.providers.profile import Provider
 
@@ -100,8 +101,14 @@ def _as_forecast(run: Run, provider: Provider) -> Run:
 def _call_as_forecast(call: CallRecord, provider: Provider) -> CallRecord:
     if not call.sent or call.prompt_tokens is None:
         return call
+    if call.purpose == "summary" and call.model != provider.model:
+        provider = sibling_model(provider, call.model or "") or provider
     cached = _forecast_hit(call)
-    written = call.prompt_tokens - cached if provider.cache.rule == "breakpoint" else 0
+    # An arm's own call does not usually ask for a write.
+    writes = provider.cache.rule == "breakpoint" and (
+        call.purpose != "summary" or call.cache_write_tokens
+    )
+    written = call.prompt_tokens - cached if writes else 0
     cost = provider.cost(Usage(call.prompt_tokens, cached, written, call.scripted_output_tokens))
     return replace(
         call, cached_tokens=cached, cache_write_tokens=written, cost=cost, work_cost=cost

@@ -1,5 +1,6 @@
 import pytest
 
+import outlast
 from outlast.bench.analysis.summary import SideCalls, summarise
 from support.ledgers import call, extra, refused, trial
 
@@ -88,3 +89,13 @@ def test_facts_behind_a_simulated_summary_are_unknown():
 def test_exhaustion_is_projected_only_from_steady_growth(sizes, turn):
     calls = [call(prompt_tokens=size, scripted_output_tokens=100) for size in sizes]
     assert summarise(trial("arm", calls, limit=2000)).projected_exhausted_turn == turn
+
+
+@pytest.mark.parametrize("unit", ["turn", "step"])
+def test_a_fan_out_is_projected_as_one_of_its_conversations_would_be(unit):
+    step = {"run": "ls", "output": {"tokens": 900}}
+    alone = {"turns": [{"repeat": 6, "user": "Go on.", "steps": [step], "reply": "Done."}]}
+    together = alone | {"fan_out": {"copies": 3, "concurrency": 3}}
+    one, three = (outlast.run(each, arm=["prefix"])["trials"][0] for each in (alone, together))
+    figure = f"projected_exhausted_{unit}"
+    assert three[figure] == pytest.approx(one[figure], rel=0.02)

@@ -276,10 +276,13 @@ def _projected_exhaustion(
     The result is None unless the peak rose steadily to the end: a context that has levelled off,
     or that is cut back now and then, may never fill the window.
     """
+    # A fan-out numbers turns and steps across its conversations, but each has a window of its own.
+    own_turns = dict.fromkeys(step.turn for step in steps if step.main)
+    turn_numbers = {turn: number for number, turn in enumerate(own_turns, 1)}
     needed: dict[int, int] = {}
-    for step in steps:
+    for step_number, step in enumerate((step for step in steps if step.turn in own_turns), 1):
         if step.main and step.context is not None:
-            position = step.step if by_step else step.turn
+            position = step_number if by_step else turn_numbers[step.turn]
             needed[position] = max(needed.get(position, 0), step.context + step.allowance)
     if len(needed) < _QUARTERS:
         return None

@@ -53,9 +53,10 @@ class Env(Protocol):
     def tokens(self, what: str | Item | Context) -> int:
         """The size of a text, of an item's text, or of the whole prompt that a context makes."""
 
-    def complete(self, context: Context, max_tokens: int) -> str | None:
+    def complete(self, context: Context, max_tokens: int, model: str | None = None) -> str | None:
         """Call the model and return its text. The call is charged and recorded.
 
+        `model` names another of the provider's models. One that it does not list means the trial's.
         The result is None if the prompt did not fit the window, or the model wrote nothing.
         """
 

@@ -38,11 +38,11 @@ from outlast.llm.prompt.messages import digest
 
 DEFAULT_ARMS = (
     "prefix", "drop-clean-reads", "dedupe-reads", "reminder-inline", "reminder-in-own-message",
+    "clear-tool-results", "summarise", "cache-aware",
 )  # fmt: skip
 LOG_ARMS = (
     "truncate-outputs:max_tokens=2000",
     "mask-observations:keep=10,every=20",
-    "cache-aware",
     "hindsight",
 )
 """The arms added to the defaults for a simulated log, whose long turns are mostly output."""
@@ -73,6 +73,17 @@ class ArmSpec:
 def installed_arms() -> dict[str, Path | str]:
     """Built-in arms and other packages' entry points, by name."""
     return {**_entry_points(), **bundled.arms()}
+
+
+def names_in_chain(arm: str) -> list[str]:
+    """Return the name of each arm of a chain, without its settings."""
+    names = (link.partition(":")[0].strip() for link in _NEXT_ARM.split(arm))
+    return [ALIASES.get(name, name) for name in names]
+
+
+def is_built_in(arm: str) -> bool:
+    """Return whether every arm of the chain `arm` is built in."""
+    return all(name in bundled.arms() for name in names_in_chain(arm))
 
 
 def resolve_arm(

@@ -25,6 +25,8 @@ SUMMARY_TOKENS = 1_000
 """The output limit of a call that sets none. The `summarise` arm uses the same."""
 _LIBRARY_MAXIMUM = 16_000
 """An output limit this high is a library's maximum, and not a length that the arm wants."""
+_PLACEHOLDER_MODELS = (DEFAULT_MODEL, "outlast")
+"""Outlast itself gives these names to the trial's model, so they ask for no other."""
 _open_account: ContextVar["ArmCalls"] = ContextVar("account")
 
 
@@ -47,8 +49,8 @@ class ArmCalls:
             self.env = None
             _open_account.reset(token)
 
-    def charge(self, request: Request, allowance: int) -> Completion:
-        """Send a request to the trial's model, and return a reply of up to `allowance` tokens."""
+    def charge(self, request: Request, allowance: int, model: str | None = None) -> Completion:
+        """Send a request to `model` or the trial's, for a reply of up to `allowance` tokens."""
         # A library may keep the first client that it was given. The running trial pays.
         payer = _open_account.get(self)
         if (env := payer.env) is None:
@@ -59,7 +61,7 @@ class ArmCalls:
         with payer._one_at_a_time:
             payer.calls += 1
             prompt_tokens = env.tokens(context)
-            text = env.complete(context, allowance)
+            text = env.complete(context, allowance, model)
         if text is None:
             # This raises the API's own error if the call does not fit the window.
             chat.allowed_output(prompt_tokens, allowance, env.limit)
@@ -76,12 +78,18 @@ class LLM:
         self._account = account
 
     def complete(
-        self, messages: Sequence[Mapping[str, Any]], max_tokens: int = SUMMARY_TOKENS
+        self,
+        messages: Sequence[Mapping[str, Any]],
+        max_tokens: int = SUMMARY_TOKENS,
+        model: str | None = None,
     ) -> str:
-        """Return the reply's text. Raise if the call does not fit the window, or gets no text."""
+        """Return the reply's text. Raise if the call does not fit the window, or gets no text.
+
+        `model` names another of the provider's models. One that it does not list means the trial's.
+        """
         body = json.loads(json.dumps({"messages": messages, "max_tokens": max_tokens}))
         request = chat.read_request(body, {}, {})
-        return self._account.charge(request, max_tokens or SUMMARY_TOKENS).reply.text
+        return self._account.charge(request, max_tokens or SUMMARY_TOKENS, model).reply.text
 
     @cached_property
     def client(self) -> "openai.OpenAI":
@@ -99,7 +107,11 @@ class LLM:
 
     def answer(self, request: Request) -> Completion:
         """Return the model's completion for a request that came from a client or a program."""
-        return self._account.charge(request, summary_allowance(request.output_limit))
+        model = request.params.get("model")
+        is_named = isinstance(model, str) and model not in _PLACEHOLDER_MODELS
+        return self._account.charge(
+            request, summary_allowance(request.output_limit), model if is_named else None
+        )
 
 
 def summary_allowance(output_limit: int | None) -> int:

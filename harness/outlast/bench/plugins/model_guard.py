@@ -92,10 +92,10 @@ class _ExemptEnv:
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_env"), name)
 
-    def complete(self, context: Context, max_tokens: int) -> str | None:
+    def complete(self, context: Context, max_tokens: int, model: str | None = None) -> str | None:
         token = _guard.set(None)
         try:
-            return self._env.complete(context, max_tokens)
+            return self._env.complete(context, max_tokens, model)
         finally:
             _guard.reset(token)
 

@@ -7,8 +7,8 @@ from outlast.bench.analysis.arithmetic import mean, share, total
 from outlast.bench.analysis.arm_totals import ArmTotals, arm_totals
 from outlast.bench.analysis.recorded import RecordedTotals
 from outlast.bench.analysis.run_analysis import PREFIX, ArmComparison
-from outlast.bench.report.caveats import arms_that_changed_nothing
 from outlast.bench.report.columns import PROJECTED, bounds, more_steps, readable, times
+from outlast.bench.report.unchanged import arms_that_changed_nothing
 from outlast.io.write.document import BLANK, Column, Table, cells
 from outlast.io.write.formatting import (
     UNKNOWN,

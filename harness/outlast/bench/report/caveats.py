@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from outlast.bench.analysis.arm_totals import arm_totals
 from outlast.bench.analysis.eligibility import STEPS_PER_SUMMARY, summarises_over_and_over
-from outlast.bench.analysis.run_analysis import PREFIX, ArmComparison
+from outlast.bench.analysis.run_analysis import ArmComparison
 from outlast.bench.analysis.summary import TrialSummary
+from outlast.bench.report.unchanged import unchanged_lines
 from outlast.io.write.formatting import listed
 
 _MAX_WARNINGS = 8
@@ -18,7 +19,7 @@ _SAME_OPENING = 50
 def caveats(comparisons: Sequence[ArmComparison], *, name_unchanged: bool = True) -> list[str]:
     """Return one line for each distinct warning, naming all the arms that it applies to.
 
-    With `name_unchanged`, a last line names the arms that never changed the prompt.
+    With `name_unchanged`, the last lines name the arms that never changed the prompt.
     """
     # The inner dicts serve as ordered sets.
     arms_by_warning: dict[str, dict[str, None]] = defaultdict(dict)
@@ -36,24 +37,7 @@ def caveats(comparisons: Sequence[ArmComparison], *, name_unchanged: bool = True
         shown = _MAX_WARNINGS - 1
         lines[shown:] = [f"{len(lines) - shown} more warnings are in --format json."]
     lines[:0] = _agent_lines(comparisons)
-    if name_unchanged and (unchanged := arms_that_changed_nothing(comparisons)):
-        lines.append(f"{listed(unchanged)} never changed anything here.")
-    return lines
-
-
-def arms_that_changed_nothing(comparisons: Sequence[ArmComparison]) -> list[str]:
-    """Return the arms that had a chance to change the prompt, and never did.
-
-    The baseline, `prefix` and the hindsight arm are left out, since they are only references.
-    """
-    changed: dict[str, bool] = {}
-    for compared in comparisons:
-        for arm in arm_totals(compared):
-            if arm.arm in (compared.baseline, compared.yardstick, *PREFIX):
-                continue
-            for trial in filter(_had_a_chance, arm.played):
-                changed[arm.arm] = changed.get(arm.arm, False) or trial.changed
-    return [arm for arm in changed if not changed[arm]]
+    return lines + unchanged_lines(comparisons) if name_unchanged else lines
 
 
 def _agent_lines(comparisons: Sequence[ArmComparison]) -> list[str]:
@@ -72,10 +56,6 @@ def _agent_lines(comparisons: Sequence[ArmComparison]) -> list[str]:
             if facts:
                 lines.setdefault((trial.arm, where), f"{trial.arm}{where}: {' '.join(facts)}")
     return [*lines.values()]
-
-
-def _had_a_chance(trial: TrialSummary) -> bool:
-    return trial.changed or (trial.steps_completed > 0 and not trial.cut_short)
 
 
 def _trial_warnings(trial: TrialSummary) -> Iterator[str]:

@@ -58,7 +58,7 @@ class ReportLayout:
     def caveats(self) -> list[str]:
         """Return the warnings about the run as a whole."""
         comparisons = self.analysis.comparisons
-        lines = caveats(comparisons, name_unchanged=not self._hides_unchanged_arms)
+        lines = caveats(comparisons)
         unpriced = [
             str(compared.scenario) for compared in comparisons if compared.provider == UNPRICED
         ]

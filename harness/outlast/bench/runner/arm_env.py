@@ -71,10 +71,12 @@ class ArmEnv:
             what._memo[key] = channel.counter.text(what.text)
         return int(what._memo[key])
 
-    def complete(self, context: Context, max_tokens: int) -> str | None:
+    def complete(self, context: Context, max_tokens: int, model: str | None = None) -> str | None:
         if not isinstance(context, Context) or not isinstance(max_tokens, int) or max_tokens < 1:
             raise TypeError("env.complete takes a Context and a positive number of tokens")
-        return self._channel.summarise(context, max_tokens)
+        if not isinstance(model, str | None):
+            raise TypeError("env.complete takes a model's name as text")
+        return self._channel.summarise(context, max_tokens, model)
 
 
 class OracleEnv(ArmEnv):

@@ -4,21 +4,14 @@ A resume refuses a scenario or an arm that the user has edited. If a newer Outla
 run goes on with a warning.
 """
 
-import re
 from collections.abc import Iterator
 from pathlib import PurePath
 
 from outlast import bundled
 from outlast.bench.ledger.records import REVISION, Manifest, ScenarioInfo, TrialStart
-from outlast.bench.plugins.arm_spec import ALIASES
+from outlast.bench.plugins.arm_spec import is_built_in
 
 _PRICE_LIBRARY = "genai-prices"
-
-
-def is_built_in(arm: str) -> bool:
-    """Return whether every arm of the chain `arm` is built in."""
-    names = (link.partition(":")[0].strip() for link in re.split(r"\+(?!\d)", arm))
-    return all(ALIASES.get(name, name) in bundled.arms() for name in names)
 
 
 def scenario_change(stored: Manifest, current: Manifest, name: str) -> str | None:

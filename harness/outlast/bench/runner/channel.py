@@ -15,6 +15,7 @@ from outlast.bench.ledger.records import Purpose
 from outlast.bench.plugins.chain import ArmFailed
 from outlast.bench.runner.call_spec import CALL_SECONDS, CallSpec, ModelRoute
 from outlast.bench.runner.caller import Caller, TrialEnded
+from outlast.bench.runner.one_off import CachedPrefixes, may_decline_writes, reading_only
 from outlast.bench.scenario.schema import Fact
 from outlast.bench.scenario.shared_prompt import SharedOpenings
 from outlast.bench.scenario.steps import ScriptStep
@@ -57,6 +58,7 @@ class Channel:
         self._last_request: Request | None = None
         """The last main call's request, as the model saw it after any edits of the server."""
         self._last_route: ModelRoute | None = None
+        self._cached_prefixes = CachedPrefixes()
         self._side_calls = 0
         self._last_hinted_step = 0
 
@@ -100,6 +102,7 @@ class Channel:
             audit=audit,
             edited=edited,
         )
+        self._cached_prefixes.note_call(seen, difference, warm=self._is_warm(route))
         answer = self._send(spec)
         if answer.compaction:
             seen = route.editor.after_compaction(request, answer.compaction)
@@ -118,13 +121,20 @@ class Channel:
         *,
         output_limit: int | None = None,
         probed_fact: Fact | None = None,
+        one_off_to: ModelRoute | None = None,
     ) -> Answer:
-        """Make a side call, for which the script has `reply_text`. It may fail to fit."""
+        """Make a side call, for which the script has `reply_text`. It may fail to fit.
+
+        A call that is `one_off_to` a route asks for no cache write.
+        """
         self._side_calls += 1
         name = f"{self.name}/{purpose}-{self._side_calls}"
         reply = assistant_message([Reply(reply_text)])
-        route = self.route
+        route = one_off_to or self.route
         request = self._render(context, route, output_limit or self.output_tokens(reply))
+        hints = self._standing_hints(route)
+        if one_off_to:
+            request, hints = self._without_write(context, request, route, hints)
         spec = CallSpec(
             route=route,
             request=request,
@@ -134,7 +144,7 @@ class Channel:
             made_by=self.name,
             step=self.step,
             clock=self.clock,
-            cache_hints=self._standing_hints(route),
+            cache_hints=hints,
             probed_fact=probed_fact,
             edited=self._edit(request, route) if route.edits else None,
         )
@@ -142,11 +152,14 @@ class Channel:
         self.caller.end_conversation(name)
         return answer
 
-    def summarise(self, context: Context, max_tokens: int) -> str | None:
+    def summarise(self, context: Context, max_tokens: int, model: str | None = None) -> str | None:
         """Make the call behind `env.complete`, and return its text, or None if it gave none."""
         seed = (self.plan.script_seed, self.name, self._side_calls)
         filler = generate(seed, min(max_tokens, self.plan.limit))
-        answer = self.side_call("summary", context, filler, output_limit=max_tokens)
+        route = self.caller.endpoint.route_to(model, self.route) if model else self.route
+        answer = self.side_call(
+            "summary", context, filler, output_limit=max_tokens, one_off_to=route
+        )
         text = answer.reply.text if answer.status == "ok" and answer.reply else ""
         if not text.strip():
             self.summariser_failed = True
@@ -182,6 +195,23 @@ class Channel:
             raise ArmFailed(self.plan.arm, f"produced {fault}", (self.step.turn, self.step.number))
         return request
 
+    def _without_write(
+        self, context: Context, request: Request, route: ModelRoute, hints: CacheHints
+    ) -> tuple[Request, CacheHints]:
+        """Return a context's request and hints, changed so that no cache write is billed."""
+        if route is not self.route:
+            hints = CacheHints(hints.scale)  # Other users keep only the trial's model warm.
+        messages = self._renderer.messages(context)
+        if not may_decline_writes(route.provider, messages):
+            return request, hints
+        cached = self._cached_prefixes.longest_in(request) if self._is_warm(route) else 0
+        tools, limit = self._renderer.tools(context), request.output_limit or 1
+        request = reading_only(route.dialect, messages, tools, limit, cached)
+        return request, hints if cached else CacheHints(hints.scale, unmarked=True)
+
+    def _is_warm(self, route: ModelRoute) -> bool:
+        return self.idle <= route.provider.cache.lifetime
+
     def _standing_hints(self, route: ModelRoute) -> CacheHints:
         """Return what the script says of the cache for every call of this step."""
         return CacheHints(self.step.scale, shared=self._shared.at(self.step, route.provider.cache))
@@ -206,7 +236,8 @@ class Channel:
 
     def _send(self, spec: CallSpec) -> Answer:
         """Make the call and advance the clock. An error of the endpoint ends the trial."""
-        self._carry_cache_over(spec.route)
+        if spec.route is self.route:
+            self._carry_cache_over(spec.route)
         answer = self.caller.call(spec)
         self.clock += CALL_SECONDS
         if answer.status != "error":

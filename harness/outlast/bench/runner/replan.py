@@ -11,8 +11,8 @@ from typing import Any, Protocol
 
 from outlast.bench.ledger.folder import Run
 from outlast.bench.ledger.records import Manifest
-from outlast.bench.plugins.arm_spec import ArmSpec
-from outlast.bench.runner.changes import is_built_in, scenario_change
+from outlast.bench.plugins.arm_spec import ArmSpec, is_built_in
+from outlast.bench.runner.changes import scenario_change
 from outlast.bench.runner.confirmation import (
     confirmed_arms,
     destination,

@@ -21,6 +21,10 @@ from outlast.llm.prompt.messages import Request, shared_length
 
 RecordedCall = TracedCall | CallRecord
 """A recorded call. If the trace lacks it, its ledger line is enough to avoid paying again."""
+_OLDER_METHOD = (
+    "Outlast has changed how it sends summary calls, re-fetches and the last pings since this run "
+    "was made, which may be the cause. `outlast report` still reads it."
+)
 
 
 class Outdated(InputError):
@@ -38,6 +42,7 @@ class ReplaySource:
     """A resume goes on where the recording ends. A replay fails there."""
     changes_in_outlast: list[str] = field(default_factory=list)
     """What Outlast has changed since the recording was made, which would explain a difference."""
+    has_older_method: bool = False
     last_number: int = 0
     """The highest call number that has been read so far."""
 
@@ -92,6 +97,8 @@ class ReplaySource:
         """Return the error for a trial that departs from its recording, with the likely fix."""
         where = f"{self.folder}: {self.trial.start.key}: {problem}"
         if not self.changes_in_outlast:
+            if self.has_older_method:
+                where += f"\n{_OLDER_METHOD}"
             if self.resuming:
                 advice = "Something changed since the run began. Start a new one."
                 return InputError(f"{where}\n{advice}")

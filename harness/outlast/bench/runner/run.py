@@ -110,9 +110,16 @@ def _replay_sources(run: Run, plan: Plan, folder: Path, *, resuming: bool) -> So
     distinct = list(dict.fromkeys(chain.from_iterable(changes.values())))
     if distinct:
         warn(f"Since this run was made, Outlast has changed {listed(distinct)}. Today's is played.")
+    is_older = run.manifest.revision < REVISION
     return {
         key: partial(
-            ReplaySource, folder, trial, traced.get(key, ()), resuming, changes.get(key, [])
+            ReplaySource,
+            folder,
+            trial,
+            traced.get(key, ()),
+            resuming,
+            changes.get(key, []),
+            is_older,
         )
         for trial in run.trials
         if (key := trial.start.key) in traced or trial.calls or not resuming

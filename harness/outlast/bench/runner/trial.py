@@ -6,6 +6,7 @@ so it has several only where sub-agents or lanes run side by side.
 
 from contextlib import closing, nullcontext
 from functools import partial
+from math import inf
 from typing import TYPE_CHECKING
 
 from outlast.bench.audit.auditor import Forgotten
@@ -15,6 +16,7 @@ from outlast.bench.runner.arm_env import OracleEnv
 from outlast.bench.runner.call_spec import CALL_SECONDS
 from outlast.bench.runner.caller import Caller, RunAborted, RunResources, TrialEnded
 from outlast.bench.runner.conversation import Conversation
+from outlast.bench.runner.pings import LONGEST_LAST_PAUSE, Pinger, due_before
 from outlast.bench.runner.plan import TrialPlan
 from outlast.bench.runner.replay_source import Outdated
 from outlast.bench.scenario.script import Round
@@ -76,6 +78,8 @@ class _Trial:
             self.warnings[_NOT_SHARED] = None
         self._clock = 0.0
         self._conversations: dict[str, Conversation] = {}
+        self._abandoned: list[Pinger] = []
+        """The pingers of closed conversations. They cannot know that their user has left."""
         self._forgotten: dict[str, Forgotten] = {}
         self.agent = _agent_player_for(caller, self.warnings)
         """Plays the rounds in place of the conversations here, if the arm is an agent."""
@@ -87,6 +91,7 @@ class _Trial:
         try:
             for script_round in script_of(plan.workload, plan.script_seed, plan.settings.turns):
                 play_round(script_round)
+            self._ping_after_the_end()
         except TrialEnded as ended:
             return ended.status, ended.message
         except ArmFailed as failure:
@@ -107,6 +112,8 @@ class _Trial:
         for name in script_round.closed:
             if conversation := self._conversations.pop(name, None):
                 conversation.close()
+                if conversation.pinger.waits_for_user:
+                    self._abandoned.append(conversation.pinger)
             self._caller.end_conversation(name)
         steps = script_round.steps
         self._pause(max(step.idle for step in steps))
@@ -150,14 +157,26 @@ class _Trial:
                 self.warnings[_SKIPPED_PAUSE] = None
             return
         end = self._clock + seconds
+        self._abandoned = [pinger for pinger in self._abandoned if pinger.due < inf]
         pingers = [conversation.pinger for conversation in self._conversations.values()]
-        while pingers:
-            earliest = min(pingers, key=lambda pinger: pinger.due)
-            if earliest.due >= end:
-                break
-            self._wait_until(earliest.due)
-            earliest.ping(self._clock)
+        for pinger in due_before(end, [*pingers, *self._abandoned]):
+            self._wait_until(pinger.due)
+            pinger.ping(self._clock)
         self._wait_until(end)
+
+    def _ping_after_the_end(self) -> None:
+        """Send the pings that follow the last call, since an arm cannot know that it was the last.
+
+        A live run does not wait for them, as each reads the cache whether it is early or on time.
+        """
+        settings = self._plan.settings
+        if settings.is_live and not settings.real_time:
+            return  # This run has no pauses, and so no pings.
+        pingers = [conversation.pinger for conversation in self._conversations.values()]
+        waiting = [pinger for pinger in (*pingers, *self._abandoned) if pinger.waits_for_user]
+        for pinger in due_before(self._clock + LONGEST_LAST_PAUSE, waiting):
+            self._clock = max(self._clock, pinger.due)
+            pinger.ping(self._clock)
 
     def _wait_until(self, time: float) -> None:
         """Advance the clock. A live trial really waits, unless its recording still answers."""

@@ -26,6 +26,7 @@ from outlast.llm.prompt.counting import counter_for
 from outlast.llm.protocols.request import least_output
 from outlast.llm.providers.call_prices import Billing
 from outlast.llm.providers.dialect import Dialect
+from outlast.llm.providers.families import sibling_model
 from outlast.llm.providers.profile import Provider, offers_lifetimes
 from outlast.llm.simulator.cache import Simulator
 from outlast.llm.simulator.edits.editor import ContextEditor
@@ -51,6 +52,8 @@ class TrialEndpoint(ABC):
         self._plan = plan
         self._budget = budget
         self._routes: dict[tuple[str, float | None], ModelRoute] = {}
+        self._other_routes: dict[tuple[str, str | None], ModelRoute | None] = {}
+        """By an arm's name for a model, and the model that it left. None if it is not listed."""
         self._lock = threading.Lock()
 
     @abstractmethod
@@ -76,9 +79,29 @@ class TrialEndpoint(ABC):
                 self._routes[granted] = self._open_route(Billing(provider, lifetime), limit)
             return self._routes.setdefault(requested, self._routes[granted])
 
+    def route_to(self, model: str, own: ModelRoute) -> ModelRoute:
+        """Return the route to a model that an arm names, or `own` if the provider lists no such."""
+        if model == own.provider.model:
+            return own
+        key = (model, own.provider.model)
+        with self._lock:
+            if key not in self._other_routes:
+                sibling = sibling_model(own.provider, model)
+                limit = (sibling and sibling.context_limit) or self._plan.limit
+                route = self._open_route(Billing(sibling), limit) if sibling else None
+                self._other_routes[key] = route
+            return self._other_routes[key] or own
+
     def warnings(self) -> list[str]:
-        plan, routes = self._plan, dict.fromkeys(self._routes.values())
+        plan, others = self._plan, self._other_routes
+        routes = dict.fromkeys([*self._routes.values(), *filter(None, others.values())])
+        unlisted = dict.fromkeys(model for (model, _), route in others.items() if route is None)
         return [
+            *(
+                f"It asks for the model {model!r}, which {plan.provider.name} does not list, so "
+                "the trial's model answers, at its own prices."
+                for model in unlisted
+            ),
             *notes_on_edits(plan.provider, plan.limit, live=plan.live),
             *(warning for route in routes for warning in route.metered.warnings()),
         ]

@@ -68,18 +68,23 @@ class Dialect:
         self._output_markers = _MarkerFinder()
         self._lock = threading.Lock()  # The conversations of a live fan-out share one dialect.
 
-    def request(self, messages: tuple[Message, ...], tools: Tools | None, limit: int) -> Request:
-        """Returns the request to send, in which `limit` is the most output tokens."""
+    def request(
+        self, messages: tuple[Message, ...], tools: Tools | None, limit: int, *, cached: bool = True
+    ) -> Request:
+        """Returns the request to send, in which `limit` is the most output tokens.
+
+        Without `cached`, no marker is added, and the provider is asked to add none of its own.
+        """
         quirks = self._quirks
         params = {**self._params, quirks.output_limit: limit}
         with self._lock:
-            added = self._markers_to_add(messages, tools)
+            added = self._markers_to_add(messages, tools) if cached else []
             if added or self._rewrites:
                 messages = self._convert_all(messages, added)
             if tools and self._rewrites:
                 tools = _memoized(tools, self._memo_key, self._rewrite_tools)
             if quirks.markers == "prompt_cache_breakpoint" and (
-                self._output_markers.positions(messages) or (tools and tools.marked)
+                not cached or self._output_markers.positions(messages) or (tools and tools.marked)
             ):
                 # Otherwise OpenAI would add a breakpoint of its own, and bill for writing it.
                 params.setdefault("prompt_cache_options", {"mode": "explicit"})

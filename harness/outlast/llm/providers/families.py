@@ -5,12 +5,14 @@ that describes the rule.
 """
 
 import re
+from datetime import UTC, datetime
 from functools import cache
 
 from outlast.llm.prompt.usage import CacheLifetime
-from outlast.llm.providers.load import GENERIC, load_provider
+from outlast.llm.providers.load import BEFORE_EFFORT_NONE, GENERIC, load_provider
 from outlast.llm.providers.price_book import PriceBook, maker_name
 from outlast.llm.providers.profile import Provider, cache_minimum
+from outlast.llm.providers.public_prices import names_seller, public_listing
 
 # The first pattern that matches wins.
 _FAMILIES = (
@@ -67,6 +69,34 @@ def provider_for(
         "context_limit": entry.window if entry else None,
     }
     return profile.model_copy(update=changes)
+
+
+def sibling_model(provider: Provider, model: str) -> Provider | None:
+    """Returns the profile for another model of the same provider, or None if it lists no such one.
+
+    The result has that model's list prices, its window if that is known, and its cache rule.
+    """
+    sibling = provider.model_copy(update={"model": model})
+    if not names_seller(provider):
+        return None
+    if (listing := public_listing(sibling, datetime.now(UTC), live=False)) is None:
+        return None
+    cache = provider.cache
+    if same_maker(model, provider.model or "") and family(model) != family(provider.model or ""):
+        cache = _load_bundled(family(model)).cache
+    if minimum := cache_minimum(model):
+        cache = cache.model_copy(update={"minimum": minimum})
+    body = dict(provider.body)
+    if BEFORE_EFFORT_NONE.search(model) and body.get("reasoning_effort") == "none":
+        del body["reasoning_effort"]
+    changes = {
+        "prices": listing.prices,
+        "price_source": listing.source,
+        "context_limit": listing.window,
+        "cache": cache,
+        "body": body,
+    }
+    return sibling.model_copy(update=changes)
 
 
 def documented_lifetime(model: str) -> float | None:

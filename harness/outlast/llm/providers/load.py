@@ -24,7 +24,7 @@ T = TypeVar("T")
 GENERIC = "generic"
 _ALIASES = {"llama.cpp": "llama-cpp", "llamacpp": "llama-cpp", "z.ai": "zai"}
 # These models take tools in Chat Completions as they are, and refuse `reasoning_effort: none`.
-_BEFORE_EFFORT_NONE = re.compile(r"gpt-([34]|5(?![.\d])|oss)|(^|/)o\d")
+BEFORE_EFFORT_NONE = re.compile(r"gpt-([34]|5(?![.\d])|oss)|(^|/)o\d")
 
 
 def load_provider(
@@ -166,7 +166,7 @@ def _adapted_to_model(provider: Provider, profile: Provider, path: Path) -> Prov
     minimum = cache_minimum(model) if provider.cache.rule == "breakpoint" else None
     if minimum:
         provider = _updated(provider, cache=provider.cache.model_copy(update={"minimum": minimum}))
-    if path == bundled_profile("openai") and _BEFORE_EFFORT_NONE.search(model):
+    if path == bundled_profile("openai") and BEFORE_EFFORT_NONE.search(model):
         provider = _updated(provider, body={})
     both_claude = minimum and cache_minimum(profile.model or "")
     if (provider.base_url and not both_claude) or provider.context_limit is None:

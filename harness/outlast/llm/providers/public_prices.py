@@ -52,6 +52,15 @@ def is_listed(provider: "Provider") -> bool:
     return (provider.price_source or "").startswith(_SOURCE)
 
 
+def names_seller(provider: "Provider") -> bool:
+    """Returns whether the profile says whose list of models applies, by name or by its address."""
+    from genai_prices.data_snapshot import get_snapshot
+
+    patterns = (seller.api_pattern for seller in get_snapshot().providers)
+    address = provider.base_url or ""
+    return bool(provider.price_provider) or any(re.match(pattern, address) for pattern in patterns)
+
+
 def public_listing(
     provider: "Provider", when: datetime, *, live: bool, tier: str | None = None
 ) -> Listing | None:

@@ -57,6 +57,8 @@ class CacheHints(NamedTuple):
     holds: int | None = None
     """The most tokens that the call may read from the cache."""
     shared: SharedPrefix | None = None
+    unmarked: bool = False
+    """Whether the request has no marker on purpose, so that it neither reads nor writes."""
 
 
 NO_HINTS = CacheHints()
@@ -92,7 +94,9 @@ class Simulator:
         scope, history_settings = self._cache_keys(request)
         prompt = self._prompt.show(request, history_settings)
         match = self._cache.match(scope, prompt.tokens)
-        decision = RULES[settings.rule](settings, request, prompt, match)
+        decision = RULES["none" if logged.unmarked else settings.rule](
+            settings, request, prompt, match
+        )
 
         scale = logged.scale
         size = round(prompt.size * scale)
