@@ -50,3 +50,23 @@ def test_each_seed_draws_a_length_and_each_turn_a_pause():
     assert pauses(workload, "0") == drawn[0]
     same_lengths = [len(pauses(chat(repeat="2-4"), str(seed))) for seed in range(20)]
     assert same_lengths == [len(each) for each in drawn]
+
+
+def test_repeats_report_the_cost_of_a_conversation(cli, write):
+    # A turn adds about 200 tokens, so the fourth does not fit. Only its 100 of output cost money.
+    turn = "{repeat: 1-5, user: {tokens: 100}, reply: {tokens: 100}}"
+    path = write("chat.yaml", f"context_limit: 750\nturns: [{turn}]")
+    flags = ("--arm", "prefix", "--price", "0,0,10000", "--repeats", 21, "--out", "run")
+    printed = cli("run", path, *flags).out
+    lengths = sorted(len(pauses(chat(repeat="1-5"), f"0/{repeat}")) for repeat in range(1, 22))
+    dollars = [min(length, 3) for length in lengths]
+    [conversations] = cli("report", "run", "--format", "json").json["conversations"]
+    expected = {
+        "conversations": 21,
+        "mean_cost": sum(dollars) / 21,
+        "median_cost": dollars[10],
+        "p95_cost": dollars[19],
+        "exhausted_share": sum(length > 3 for length in lengths) / 21,
+    }
+    assert {key: conversations[key] for key in expected} == pytest.approx(expected)
+    assert "The cost of a conversation, over 21 of them:" in printed

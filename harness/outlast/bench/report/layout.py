@@ -19,6 +19,7 @@ from outlast.bench.report.arm_tables import (
 from outlast.bench.report.caveats import caveats
 from outlast.bench.report.columns import noted_once, times
 from outlast.bench.report.misses_and_stalls import prediction_tables, stall_tables
+from outlast.bench.report.population import population_tables
 from outlast.bench.report.turns import turn_table
 from outlast.bench.report.verdict import overall_lines, verdict_lines
 from outlast.io.write.document import Block, Heading, Lines, Table
@@ -175,12 +176,15 @@ class ReportLayout:
                 yield summary_table(compared, hide_unchanged=self._hides_unchanged_arms)
                 if not self.brief or has_notable_details(compared):
                     yield detail_table(compared)
+                yield from population_tables(self.analysis, [compared])
                 deciding = self._deciding_comparisons()
                 if len(deciding) > 1 or deciding[0] is not compared:
                     yield Lines(verdict_lines(compared))
         if len(comparisons) > 1:
             yield Heading(self.title(comparisons))
             yield provider_table(comparisons)
+            if self.brief:
+                yield from population_tables(self.analysis, comparisons)
 
     def _exceptions_table(self, total: ArmComparison) -> Table | None:
         """Return a table of the scenarios that the overall winner loses, if there are any."""
