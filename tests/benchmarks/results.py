@@ -36,6 +36,8 @@ SLOW = {
     "chart": partial(scenario_tables.chart, ROOT),
     "cache-rules": scenario_tables.cache_rules,
     "agents": scenario_tables.agents,
+    "real-agents": partial(printed_by, "real-agents", "ARGS=compared"),
+    "culprits": partial(printed_by, "real-agents", "ARGS=culprits"),
 }
 OF_CORPUS = {
     "spend": corpus_tables.spend,
