@@ -27,18 +27,18 @@ def sweep(cli, write):
 
 
 def test_it_finds_the_crossovers_that_arithmetic_gives(sweep):
-    # The cache lives for 5 minutes. A ping comes every 4.5, and reads the prompt at 0.2, where
-    # writing it again costs 2.5 - 0.2 more than a read. So 10 pings pay, 11 are a tie and 12
-    # lose. The eleventh comes after 49.5 minutes, and the twelfth after 54.
-    flags = f"--provider anthropic --price {PRICE} --arm prefix --arm keep-warm:minutes=99"
-    printed = sweep(f"{flags} --vary pause=6m,4m,46m,55m")
-    assert "prefix wins at 4m.\nkeep-warm:minutes=99 wins from 6m to 46m.\nprefix wins at 55m." in (
+    # Per token of the prompt, prefix pays 2.5 + 0.2, or 2.5 + 2.5 once 5 minutes have passed.
+    # keep-warm pays 2.5 + 0.2, and 0.2 for each ping: one every 4.5 minutes of the pause, and six
+    # after the last turn. That is 4.1 at 6m, 4.7 at 20m and 5.1 at 28m.
+    flags = f"--provider anthropic --price {PRICE} --arm prefix --arm keep-warm"
+    printed = sweep(f"{flags} --vary pause=6m,4m,20m,28m")
+    assert "prefix wins at 4m.\nkeep-warm wins from 6m to 20m.\nprefix wins at 28m." in (
         printed.out
     )
     assert printed.out.rstrip().endswith("--set pause=6m")
-    found = sweep(f"{flags} --vary pause=6m,4m,46m,55m --format json").json["crossovers"]
-    assert [each["between"] for each in found] == [["4m", "6m"], ["46m", "55m"]]
-    assert found[0]["winners"] == ["prefix", "keep-warm:minutes=99"]
+    found = sweep(f"{flags} --vary pause=6m,4m,20m,28m --format json").json["crossovers"]
+    assert [each["between"] for each in found] == [["4m", "6m"], ["20m", "28m"]]
+    assert found[0]["winners"] == ["prefix", "keep-warm"]
 
 
 @pytest.mark.parametrize(
