@@ -80,6 +80,16 @@ def test_a_regional_premium_is_billed_named_and_replayed(model, more_usage):
     assert replayed_input_rates(path) == [5.5] * 3
 
 
+def test_a_change_of_price_leaves_the_simulated_cache_as_it_was():
+    def cached_tokens(name, last_region):
+        # The opening that the first call found cached outlasts the pause before the last call.
+        last = turn("m1", 900, usage(9_000, 12_000) | {"inference_geo": last_region})
+        path = session(f"{name}.jsonl", turn("m0", 0, usage(9_000, 11_000)), last)
+        return outlast.run(path, arm="prefix")["trials"][0]["cached_tokens"]
+
+    assert cached_tokens("a", "us") == cached_tokens("b", "global") >= 2 * 9_000
+
+
 def test_a_trace_has_the_premium_that_its_usage_names():
     request = {"model": "claude-opus-4-6", "messages": [{"role": "user", "content": "Go."}]}
     response = {"usage": usage(0, 20_000) | {"inference_geo": "us"}}
@@ -117,7 +127,8 @@ def test_an_unlisted_model_that_reads_the_cache_needs_that_rate(write, command):
 @pytest.mark.parametrize("command", ["spend", "explain", "import", "run"])
 def test_an_entry_that_matches_no_model_is_named(write, cli, command):
     entries = "claude-opus-4-6: {input: 1, output: 2}\nclaude-opus-46: {input: 1, output: 2}"
-    printed = cli(command, claude(), "--prices", write("prices.yaml", entries))
+    one_arm = ["--arm", "prefix"] if command == "run" else []
+    printed = cli(command, claude(), "--prices", write("prices.yaml", entries), *one_arm)
     assert "no model in the logs matches claude-opus-46. " in printed.err
 
 

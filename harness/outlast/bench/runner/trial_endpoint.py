@@ -106,13 +106,22 @@ class TrialEndpoint(ABC):
             *(warning for route in routes for warning in route.metered.warnings()),
         ]
 
+    def _simulator_for(self, provider: Provider, limit: int) -> Simulator:
+        """Return the model's cache. A log's model keeps one cache when only its prices change."""
+        prices = {"prices": provider.prices, "price_source": provider.price_source}
+        for route in [*self._routes.values()]:
+            is_repriced = route.provider.prices != provider.prices
+            if is_repriced and route.provider.model_copy(update=prices) == provider:
+                return route.simulator
+        return Simulator(provider, limit, (self._plan.script_seed, self._plan.start.arm))
+
     def _open_route(self, billing: Billing, limit: int) -> ModelRoute:
         plan, provider = self._plan, billing.provider
         metered = self._metered(billing)
         return ModelRoute(
             provider=provider,
             dialect=Dialect(provider, plan.start.salt),
-            simulator=Simulator(provider, limit, (plan.script_seed, plan.start.arm)),
+            simulator=self._simulator_for(provider, limit),
             metered=metered,
             endpoint=WindowedEndpoint(metered, limit, self._size_for_window()),
             editor=ContextEditor(provider.assumptions, counter_for(provider.tokens), limit),
