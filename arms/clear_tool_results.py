@@ -25,12 +25,12 @@ class ClearToolResults(Arm):
     def __call__(self, context: Context, env: Env) -> Context:
         if env.tokens(context) <= env.share(self.trigger):
             return context
-        # What the agent has fetched again for this very call must reach it.
-        shown = [
+        shown = [call for call in context.of(ToolCall) if call.text != STUB]
+        # What the agent has fetched again for this very call must reach it, even beyond `keep`.
+        old = [
             call
-            for call in context.of(ToolCall)
-            if call.text != STUB and not (call.refetched and call.step == env.step)
+            for call in shown[: max(0, len(shown) - self.keep)]
+            if not (call.refetched and call.step == env.step)
         ]
-        old = shown[: max(0, len(shown) - self.keep)]
         enough = sum(map(env.tokens, old)) >= env.share(self.at_least)
         return context.clear(old, STUB) if enough else context

@@ -37,6 +37,14 @@ THEIRS = {
     "headroom_compress": "headroom `compress`",
 }
 OURS = ("prefix", "dedupe-reads", "clear-tool-results", "summarise", "cache-aware")
+# The providers' own edits, at about 100,000 tokens, by the provider that has them. Another
+# provider has other prices, so `summarise` plays there too, for comparison.
+AT_THE_SERVER = {
+    "anthropic": ("anthropic-clearing", "anthropic-compaction:trigger=100k"),
+    "openai-responses": ("openai-compaction:compact_threshold=100k",),
+}
+BESIDE_THEM = "summarise"
+MODELLED = "modelled from documentation"
 YARDSTICK = "hindsight"
 MOST_MISSING = 0.05
 _ENDS = {"exhausted": "full at", "error": "fails at"}
@@ -63,11 +71,38 @@ def column(trials):
     return {trial["arm"]: cell(trial, best) for trial in trials}
 
 
-def played(source, arms, out, flags):
+def played(source, arms, out, flags, provider=None):
     """A run that is already in `out` is finished, not begun again."""
     where = {"resume" if out.exists() else "out": out}
-    settings = {"provider": flags.provider, "context_limit": WINDOW, "jobs": flags.jobs}
+    settings = {"provider": provider or flags.provider, "context_limit": WINDOW, "jobs": flags.jobs}
     return outlast.run(source, arm=arms, **settings, **where)["trials"]
+
+
+def modelled(arms):
+    return {arm: f"`{arm.partition(':')[0]}`, {MODELLED}" for arm in arms}
+
+
+def table(workloads, libraries, out, flags):
+    """The rows on the table's provider, and then those that need another. Those are never bold."""
+    arms = libraries | modelled(AT_THE_SERVER.get(flags.provider, ()))
+    arms |= {name: f"`{name}`" for name in (*OURS, YARDSTICK)}
+    sources = {name.strip("`"): source for name, source in workloads.items()}
+    columns = [
+        column(played(source, [*arms], out / name, flags)) for name, source in sources.items()
+    ]
+    rows = [[label, *(cells[arm] for cells in columns)] for arm, label in arms.items()]
+    for provider in (name for name in AT_THE_SERVER if name != flags.provider):
+        arms = modelled(AT_THE_SERVER[provider]) | {BESIDE_THEM: f"`{BESIDE_THEM}`"}
+        runs = [
+            played(source, [*arms], out / f"{name} on {provider}", flags, provider)
+            for name, source in sources.items()
+        ]
+        columns = [{trial["arm"]: cell(trial, None) for trial in trials} for trials in runs]
+        rows += [
+            [f"On `{provider}`: {label}", *(cells[arm] for cells in columns)]
+            for arm, label in arms.items()
+        ]
+    return markdown(["Strategy", *workloads], rows)
 
 
 def main():
@@ -84,16 +119,11 @@ def main():
         workloads |= {name: Path(cases, file) for name, file in LOGS.items()}
     else:
         logging.warning("OUTLAST_CORPUS is not set, so the logs are left out.")
-    arms = {f"{STRATEGIES}:{name}": label for name, label in THEIRS.items()}
-    arms |= {name: f"`{name}`" for name in (*OURS, YARDSTICK)}
+    libraries = {f"{STRATEGIES}:{name}": label for name, label in THEIRS.items()}
     with tempfile.TemporaryDirectory() as scratch:
-        columns = [
-            column(played(source, [*arms], Path(flags.out or scratch, name.strip("`")), flags))
-            for name, source in workloads.items()
-        ]
-    rows = [[label, *(cells[arm] for cells in columns)] for arm, label in arms.items()]
+        league = table(workloads, libraries, Path(flags.out or scratch), flags)
     versions = ", ".join(f"{name} {version(name)}" for name in (*PACKAGES, "headroom-ai"))
-    print(markdown(["Strategy", *workloads], rows), f"Versions: {versions}.", sep="\n\n")
+    print(league, f"Versions: {versions}.", sep="\n\n")
 
 
 if __name__ == "__main__":

@@ -194,6 +194,7 @@ def test_a_summary_on_demand_must_replace_what_it_summarises(ask, stream):
     [block], [billed] = reply.content, reply.usage.iterations
     assert (prompt(reply.usage), reply.usage.output_tokens) == (0, 0)
     assert (prompt(billed), billed.output_tokens) == (5_003, 1_000)
+    assert read_response(reply.to_dict()).usage.prompt_tokens == 5_003
     summary = {"role": "assistant", "content": [block]}
     assert prompt(ask([summary, user("More")]).usage) == 1_000 + 1_004 + 5 + 3
     with pytest.raises(anthropic.BadRequestError, match="compaction_block_misplaced"):

@@ -98,6 +98,18 @@ def test_truncation_drops_the_oldest_items_and_with_them_the_cache(ask):
             ask(items, truncation=truncation)
 
 
+def test_chat_completions_passes_clearing_on_as_a_gateway_would():
+    none = {"type": "tool_uses", "value": 0}
+    edit = {"type": "clear_tool_uses_20250919", "trigger": none, "keep": none}
+    call = {"id": "c", "type": "custom", "custom": {"name": "shell", "input": generate(1, 500)}}
+    result = {"role": "tool", "tool_call_id": "c", "content": generate(2, 500)}
+    body = {"messages": [{"role": "assistant", "tool_calls": [call]}, result]}
+    body["context_management"] = {"edits": [edit | {"clear_tool_inputs": True}]}
+    with serving() as url:
+        reply = httpx2.post(f"{url}/chat/completions", json=body, trust_env=False).json()
+    assert reply["usage"]["prompt_tokens"] < 30
+
+
 def test_a_deferred_function_shows_only_its_name_and_description(ask):
     bare = {"type": "function", "name": "late", "description": "Does it later."}
     tool = bare | {"parameters": {"description": generate("late", 500)}, "defer_loading": True}

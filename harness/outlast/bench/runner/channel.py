@@ -97,7 +97,7 @@ class Channel:
             made_by=self.name,
             step=self.step,
             clock=self.clock,
-            cache_hints=self._cache_hints(context, route),
+            cache_hints=self._cache_hints(context, route, edited),
             break_section=difference.section if difference else None,
             audit=audit,
             edited=edited,
@@ -216,7 +216,9 @@ class Channel:
         """Return what the script says of the cache for every call of this step."""
         return CacheHints(self.step.scale, shared=self._shared.at(self.step, route.provider.cache))
 
-    def _cache_hints(self, context: Context, route: ModelRoute) -> CacheHints:
+    def _cache_hints(
+        self, context: Context, route: ModelRoute, edited: EditedRequest | None
+    ) -> CacheHints:
         """Return the hints of a main call. What a log says holds for a step's first call.
 
         A miss that the log recorded takes the same share of any arm's history.
@@ -229,7 +231,8 @@ class Channel:
         logged_prompt = (step.recorded.prompt_tokens or 0) if step.recorded else 0
         opening = self.size(context.with_items(())) * step.scale
         if step.misses and opening < most_cached < logged_prompt:
-            history = min(logged_prompt, self.size(context) * step.scale) - opening
+            size = self.counter.size(edited.before_compaction) if edited else self.size(context)
+            history = min(logged_prompt, size * step.scale) - opening
             cached_history = history * (most_cached - opening) / (logged_prompt - opening)
             most_cached = round(opening + cached_history)
         return self._standing_hints(route)._replace(found=step.found_cached, holds=most_cached)

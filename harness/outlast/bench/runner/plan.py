@@ -20,7 +20,7 @@ from outlast.bench.runner.logged_models import (
     window_for,
 )
 from outlast.bench.runner.rates import with_set_prices
-from outlast.bench.runner.server_side import modelled_edits, with_server_edits
+from outlast.bench.runner.server_side import modelled_edits, with_edits_of, with_server_edits
 from outlast.bench.runner.settings import Settings
 from outlast.bench.scenario.load import Workload
 from outlast.bench.scenario.steps import ScriptStep
@@ -97,12 +97,17 @@ class TrialPlan:
             return self.limit
         return min(self.limit, self.models[step.model].context_limit or self.limit)
 
-    def with_server_edits(self) -> "TrialPlan":
-        """Return this trial with profiles that ask the server for any edits of the arm."""
+    def with_server_edits(self, chosen: Provider) -> "TrialPlan":
+        """Return this trial with profiles that ask the server for any edits of the arm.
+
+        `chosen` is the run's provider. If the user named it, a log's models get its edits too.
+        """
         live = self.settings.plays_live
         is_logs_own = bool(self.models) and not self.settings.providers
 
         def edited(provider: Provider) -> Provider:
+            if self.models and self.settings.providers:
+                provider = with_edits_of(chosen, provider, self.arm)
             return with_server_edits(
                 provider, self.arm, self.limit, live=live, is_logs_own=is_logs_own
             )
@@ -358,7 +363,7 @@ def _plan_trials(
                     )
                     trial = TrialPlan(
                         start, played, arm, provider, settings, live=True, models=models
-                    ).with_server_edits()
+                    ).with_server_edits(providers[name])
                     yield trial if settings.plays_live else trial.simulated()
 
 

@@ -34,6 +34,10 @@ _WHERE_OFFERED = {
     "anthropic": "Claude on Anthropic's Messages API, as with --provider anthropic",
     "responses": "OpenAI's Responses API, as with --provider openai-responses",
 }
+_NO_TOOL_USES = (
+    "This scenario pastes results into the user's messages (`tool_style: inline`), so the server "
+    "finds no tool uses to clear."
+)
 _THINKING_IS_TEXT = (
     "Scripted reasoning has no signature, so a live run sends it as text, and the server cannot "
     "clear it. Simulate the run to see what clearing thinking would save."
@@ -48,6 +52,11 @@ def with_server_edits(
     `is_logs_own` says that a log is replayed on the model that it recorded, whose API is unknown.
     """
     _check_profile(provider, live=live)
+    if arm.agent and provider.edits_context:
+        raise InputError(
+            f"--arm {arm.name}: an agent writes its own requests, so the provider {provider.name} "
+            "cannot add edits to them. Remove those from its `body`."
+        )
     for part in arm.parts:
         if not part.edits_at_server:
             continue
@@ -70,6 +79,15 @@ def with_server_edits(
     return provider
 
 
+def with_edits_of(chosen: Provider, logged: Provider, arm: ArmSpec) -> Provider:
+    """Return a logged model's profile with all that the chosen provider says of editing."""
+    asks = chosen.edits_context or asks_for_middle_out(chosen.body)
+    if not (asks or any(part.edits_at_server for part in arm.parts)):
+        return logged
+    taken = {"api": chosen.api, "body": chosen.body, "assumptions": chosen.assumptions}
+    return logged.model_copy(update=taken)
+
+
 def modelled_edits(provider: Provider, *, live: bool) -> tuple[Edit, ...]:
     """Return the edits to predict. There are none if a live profile asks for an unknown one."""
     with suppress(InvalidEdit):
@@ -78,7 +96,9 @@ def modelled_edits(provider: Provider, *, live: bool) -> tuple[Edit, ...]:
     return ()
 
 
-def notes_on_edits(provider: Provider, limit: int, *, live: bool) -> Iterator[str]:
+def notes_on_edits(
+    provider: Provider, limit: int, *, live: bool, inline: bool = False
+) -> Iterator[str]:
     """Yield what a reader must know of the model behind the figures of a server's edits."""
     edits = modelled_edits(provider, live=live)
     if edits != modelled_edits(provider, live=False):
@@ -89,6 +109,8 @@ def notes_on_edits(provider: Provider, limit: int, *, live: bool) -> Iterator[st
     subject = "The prediction and the audit are" if live else "The server's edits are"
     maker = _MAKERS[edits[0].api]
     yield f"{subject} modelled from {maker}'s documentation, assuming that {'; '.join(assumed)}."
+    if inline and any(isinstance(edit, ClearToolUses) for edit in edits):
+        yield _NO_TOOL_USES
     if never_fires := [size for size in map(_trigger_of, edits) if size >= limit]:
         yield (
             f"A trigger of {never_fires[0]:,} tokens cannot fire in a window of {limit:,}. "

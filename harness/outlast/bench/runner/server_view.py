@@ -38,11 +38,9 @@ class ServerView:
         if not self._channel.route.edits:
             return prompt
         sent, edited = self._channel.predict_edits(prompt)
-        compaction = edited.compaction
-        left = compaction.source if compaction else edited.request
-        items = self._to_summarise = tuple(_items_left(prompt, sent, left))
-        if compaction:
-            self._predicted = self._record_summary(compaction.block, real=False)
+        items = self._to_summarise = tuple(_items_left(prompt, sent, edited.before_compaction))
+        if edited.compaction:
+            self._predicted = self._record_summary(edited.compaction.block, real=False)
             return replaced_by(self._predicted, prompt)
         return prompt if items == prompt.items else prompt.with_items(items)
 

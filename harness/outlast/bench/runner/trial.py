@@ -51,6 +51,8 @@ def play(plan: TrialPlan, resources: RunResources) -> TrialEnd:
         from outlast.bench.hindsight.foresight import CANNOT_FIT
 
         trial.warnings[CANNOT_FIT] = None
+    # The proof of the floor does not allow for a server that removes text unasked by the arm.
+    has_bound = status == "completed" and not plan.provider.edits_context
     return TrialEnd(
         **plan.start.key._asdict(),
         status=status,
@@ -58,7 +60,7 @@ def play(plan: TrialPlan, resources: RunResources) -> TrialEnd:
         lines=caller.line_count,
         warnings=[*caller.endpoint.warnings(), *trial.warnings],
         summariser_failed=trial.summariser_failed,
-        bound=trial.foresight.bound() if trial.foresight and status == "completed" else None,
+        bound=trial.foresight.bound() if trial.foresight and has_bound else None,
         read_prices=caller.prices_read,
         agent=trial.agent.info if trial.agent else None,
     )

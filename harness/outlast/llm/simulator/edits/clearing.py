@@ -66,7 +66,7 @@ class ToolUseClearer:
             self._size += self._counter.message(message).size
             for call_id, name, _ in message.calls:
                 open_calls[call_id] = (name, position)
-            if (call_id := message.body.get("tool_call_id", "")) in open_calls:
+            if (call_id := str(message.body.get("tool_call_id"))) in open_calls:
                 self._add_use(_ToolUse(call_id, *open_calls.pop(call_id), position))
         self._clear_if_due()
         return self._messages, self._cleared
@@ -164,9 +164,10 @@ def _with_result(result: Message, text: str) -> Message:
 
 def _without_input(message: Message, call_id: str) -> Message:
     def emptied(call: Record) -> Record:
-        if call.get("id") != call_id:
+        if str(call.get("id", "")) != call_id:
             return call
-        return {**call, "function": {**call["function"], "arguments": "{}"}}
+        kind = "function" if call.get("function") else "custom"
+        return {**call, kind: {**call.get(kind, {}), "arguments": "{}"}}
 
     def body() -> Record:
         return {**message.body, "tool_calls": [*map(emptied, message.body["tool_calls"])]}

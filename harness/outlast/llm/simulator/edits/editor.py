@@ -56,6 +56,11 @@ class EditedRequest(NamedTuple):
     compaction: Compaction | None = None
 
     @property
+    def before_compaction(self) -> Request:
+        """The prompt of the call's first pass, whether that summarises or answers."""
+        return self.compaction.source if self.compaction else self.request
+
+    @property
     def cleared_tool_uses(self) -> int:
         return sum(report.get("cleared_tool_uses", 0) for report in self.cleared)
 
