@@ -96,6 +96,9 @@ def test_a_prompt_that_does_not_fit_is_refused_and_the_agent_may_recover():
     plain = play(SCENARIO, context_limit=1_000)
     full = play(SCENARIO, agent_file(quiet=True), context_limit=1_000)
     assert (full.end.status, full.end.message) == ("exhausted", plain.end.message)
+    # Its summary of 1,000 tokens cannot fit, and it gives up.
+    stuck = play(SCENARIO, agent_file("compact", quiet=True), context_limit=1_000)
+    assert (stuck.end.status, stuck.calls[-1].step, len(stuck.steps)) == ("exhausted", 4, 3)
     recovered = play(SCENARIO, agent_file("recover"), context_limit=1_000)
     assert (recovered.end.status, recovered.steps[-1].forgotten) == ("completed", 1)
 

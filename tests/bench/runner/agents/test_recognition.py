@@ -108,6 +108,14 @@ def test_a_summary_stands_for_what_a_step_brings_once():
     assert sorter.kind_of(request(compacted[:2]), RESULTS) == "side"
 
 
+def test_an_output_limit_that_has_shrunk_to_one_is_no_ping():
+    sorter = recogniser()
+    for limit in (9_000, 2_000):
+        sorter.note_step(request(ran()[:2], max_tokens=limit))
+    assert sorter.kind_of(request(ran(), max_tokens=1), RESULTS) == "step"
+    assert sorter.kind_of(request(ran()[:2], max_tokens=1), RESULTS) == "ping"
+
+
 def test_a_file_can_say_which_calls_are_no_steps():
     sent = request([*ran(), said("Fasse zusammen.")])
     assert recogniser(summary_calls="^Fasse").kind_of(sent, RESULTS) == "summary"

@@ -47,27 +47,29 @@ class CallHandler:
         self._note = note
         self._side_numbers = count(1)
         self._last_side_call: Request | None = None
+        self._too_long: tuple[AgentCall, Message] | None = None
+        """The latest call since the last step that did not fit the window, and its reply."""
 
     def await_step(self, awaited: AwaitedStep) -> tuple[AgentCall, int]:
         """Return the step's call and its size, once the agent sends one that fits the window."""
         channel = self._channel
-        reply = channel.step.output
-        too_long: list[AgentCall] = []
-        self._last_side_call = None
+        self._last_side_call = self._too_long = None
         try:
-            while len(too_long) < _MOST_REFUSALS and (call := self._next_step_call(awaited)):
+            for _ in range(_MOST_REFUSALS):
+                if (call := self._next_step_call(awaited)) is None:
+                    break
                 tokens = channel.take(call)
-                if not self._refuse_if_too_long(call, tokens + channel.output_tokens(reply)):
+                if not self._refuse_if_too_long(call, tokens, channel.step.output):
                     self._recogniser.note_step(call.request)
                     self._note_unplayed_parameters(call.request)
                     return call, tokens
-                too_long.append(call)
         except ProgramFailed:
-            if not too_long:
+            if not self._too_long:
                 raise
-        if too_long:
+        if self._too_long:
             # The agent has not recovered. This call is recorded as not fitting, and ends the trial.
-            channel.take(too_long[-1])
+            call, reply = self._too_long
+            channel.take(call)
             channel.call("step", self._history.whole, reply, NOT_AUDITED)
         raise self._unplaced("ended its turn without making the call for this step")
 
@@ -106,23 +108,26 @@ class CallHandler:
         if schema is not None:
             written = side_replies.json_for(schema, text)
 
-        tokens = channel.take(call) + max(1, channel.counter.text(written))
+        tokens = channel.take(call)
         answer = channel.side_call(purpose, Context(), written)
-        if self._refuse_if_too_long(call, tokens):
+        reply: Record = {"role": "assistant", "content": written}
+        if self._refuse_if_too_long(call, tokens, Message.of(reply)):
             return
         if purpose == "summary":
             self._recogniser.note_summary(request, text)
             self._history.note_summary(request, text)
-        reply: Record = {"role": "assistant", "content": written}
         if tool:
             function = {"name": tool["name"], "arguments": written}
             tool_call = {"id": f"side_{seed[-1]}", "type": "function", "function": function}
             reply |= {"content": None, "tool_calls": [tool_call]}
         self._session.server.answer(call, Message.of(reply), answer.usage)
 
-    def _refuse_if_too_long(self, call: AgentCall, tokens: int) -> bool:
-        window = self._channel.plan.limit_at(self._channel.step)
+    def _refuse_if_too_long(self, call: AgentCall, prompt_tokens: int, reply: Message) -> bool:
+        channel = self._channel
+        tokens = prompt_tokens + channel.output_tokens(reply)
+        window = channel.plan.limit_at(channel.step)
         if tokens > window:
+            self._too_long = (call, reply)
             self._session.server.refuse_as_too_long(call, tokens, window)
         return tokens > window
 
@@ -145,7 +150,8 @@ class CallHandler:
             return self._session.failure(
                 problem, "After a reply with tool calls, it must run them and call the model again"
             )
-        last = request.messages[-1]
+        with_text = (message for message in reversed(request.messages) if message.text)
+        last = next(with_text, request.messages[-1])
         ending = printable(" ".join(last.text.split())[-_SHOWN_CHARACTERS:])
         tools = len(request.tools.body) if request.tools else 0
         shown = (

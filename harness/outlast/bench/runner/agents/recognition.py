@@ -48,6 +48,8 @@ class CallRecogniser:
         self._reader = reader
         self._steps_have_tools = False
         self._last_step: Request | None = None
+        self._limit_shrinks = False
+        """Whether the agent lowers its output limit as the window fills, in the end to 1."""
         self._told_system = ""
         """The scenario's system prompt, if the agent has been given it."""
         self._summaries: list[str] = []
@@ -58,7 +60,8 @@ class CallRecogniser:
     def kind_of(self, request: Request, awaited: AwaitedStep | None) -> CallKind:
         """Return what a call is for. With no step `awaited`, it cannot be a step."""
         last_text = request.messages[-1].text
-        if request.output_limit == 1:
+        is_cornered = self._limit_shrinks and awaited and self._goes_on(request, awaited)
+        if request.output_limit == 1 and not is_cornered:
             return "ping"
         if self._file.summary_calls and re.search(self._file.summary_calls, last_text):
             return "summary"
@@ -85,6 +88,8 @@ class CallRecogniser:
             self._steps_have_tools = is_coding_agent or bool(told.tools)
 
     def note_step(self, request: Request) -> None:
+        last_limit = self._last_step.output_limit if self._last_step else None
+        self._limit_shrinks |= 0 < (request.output_limit or 0) < (last_limit or 0)
         self._last_step = request
         self._steps_have_tools = bool(request.tools)
         self._unused_summaries = [
