@@ -39,6 +39,12 @@ def test_half_of_an_emoji_is_text_like_any_other():
     assert played.prompts[0][-1]["content"] == "Read both.\ud83d"
 
 
+def test_a_byte_order_mark_and_crlf_change_nothing():
+    script = """while read -r line; do printf '\\357\\273\\277%s\\r\\n' "$line"; done"""
+    played = play(SCENARIO, program("filter", ["sh", "-c", script]), turns=1)
+    assert figures(played) == figures(play(SCENARIO, turns=1))
+
+
 ECHO = "printf '%s\\n' \"$line\""
 
 

@@ -41,17 +41,20 @@ def read_call(call: ModelCall, api: str, sent: Request) -> Request | None:
     `api` is the one in which the proxy was called. This raises `RequestRefused` for a malformed
     call.
     """
-    if call.headers.get(OWN_CALL_HEADER):
+    if call.headers.get(OWN_CALL_HEADER) or call.api not in APIS:
         return None
     request = _restored(call.api, _parse(call.api, call.body), sent)
     first, last = request.messages[0], request.messages[-1]
     has_our_user = _USER in (call.body.get("user"), at(call.body, "metadata.user_id"))
-    our_limit = max(APIS[api].LEAST_OUTPUT, sent.output_limit or 0)
-    if has_our_user and request.output_limit == our_limit:
+    has_our_limit = request.output_limit == max(APIS[api].LEAST_OUTPUT, sent.output_limit or 0)
+    has_our_roles = [m.role for m in request.messages] == [m.role for m in sent.messages]
+    ends_as_ours = _is_version_of(last, sent.messages[-1])
+    if has_our_limit and has_our_user and ends_as_ours:
+        # A summary that the proxy has put first may well speak of summarising.
         return None if _newly_asks_for_summary(last, sent) else request
-    # The proxy has built a body of its own, which must then end as the conversation does.
-    is_forwarded = _is_version_of(last, sent.messages[-1])
-    return request if is_forwarded and not _newly_asks_for_summary(first, sent) else None
+    if _newly_asks_for_summary(first, sent) or _newly_asks_for_summary(last, sent):
+        return None
+    return request if ends_as_ours or (has_our_limit and (has_our_user or has_our_roles)) else None
 
 
 def as_sent_in(api: str, message: Message) -> Message:

@@ -1,5 +1,6 @@
 """Runs a filter as an arm: a program that reads and writes one line of JSON for each call."""
 
+import codecs
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -78,6 +79,8 @@ class FilterArm(ProgramArm):
                 wait = min(wait, _SECONDS_AFTER_STRAY_LINE)
             if (event := self.process.receive(wait)) is None:
                 break
+            if isinstance(event, bytes):
+                event = event.removeprefix(codecs.BOM_UTF8)  # .NET opens its output with one.
             if self._is_answer(event):
                 assert isinstance(event, bytes)
                 return event
