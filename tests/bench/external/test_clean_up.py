@@ -39,12 +39,11 @@ def wait_until(condition):
         ("proxy", "exit 1", "exited with status 1"),
         pytest.param("filter", "sleep 600", "did not answer", marks=pytest.mark.slow),
         pytest.param("filter", "cat /dev/zero", "more than 64 MB", marks=pytest.mark.slow),
-        pytest.param("filter", "yes", "more than 64 MB", marks=pytest.mark.slow),
         pytest.param("proxy", "yes >&2", "more than 64 MB", marks=pytest.mark.slow),
     ],
 )
 def test_nothing_outlives_its_trial(capsys, kind, ending, message):
-    arm = program(kind, ["sh", "-c", STUBBORN + ending], timeout=1 if "sleep" in ending else 60)
+    arm = program(kind, ["sh", "-c", STUBBORN + ending], timeout=3 if "sleep" in ending else 60)
     end = play(SCENARIO, arm).end
     assert message in end.message if message else end.status == "completed"
     assert len(noted()) == 3

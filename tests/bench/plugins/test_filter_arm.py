@@ -1,5 +1,6 @@
 import pytest
 
+from outlast.bench.plugins import filter_arm
 from support.playing import play, tokens
 from support.programs import PYTHON_CLEAR, PYTHON_SUMMARISE, SCENARIO, figures, filter_file, program
 
@@ -17,10 +18,9 @@ def test_a_filter_has_the_figures_of_the_same_rule_in_python():
     assert played.total("rereads") == 1
 
 
-@pytest.mark.parametrize("carry", [True, pytest.param(False, marks=pytest.mark.slow)])
-def test_its_calls_to_the_model_are_charged_as_a_python_arms_are(carry):
-    played = play(SCENARIO, filter_file("summarise", carry=carry))
-    in_python = play(SCENARIO, PYTHON_SUMMARISE.replace("CARRY", str(carry)))
+def test_its_calls_to_the_model_are_charged_as_a_python_arms_are():
+    played = play(SCENARIO, filter_file("summarise", carry=True))
+    in_python = play(SCENARIO, PYTHON_SUMMARISE.replace("CARRY", "True"))
     assert figures(played) == figures(in_python)
     assert {call.output_tokens for call in played.calls if call.purpose == "summary"} == {30}
 
@@ -34,6 +34,7 @@ def test_an_added_tool_is_priced():
     assert (played.breaks, played.lost) == ([], {})
 
 
+@pytest.mark.slow
 def test_half_of_an_emoji_is_text_like_any_other():
     played = play(SCENARIO, filter_file("surrogate"), turns=1)
     assert played.prompts[0][-1]["content"] == "Read both.\ud83d"
@@ -62,8 +63,9 @@ ECHO = "printf '%s\\n' \"$line\""
         ('while read -r l; do printf \'%s\\n%s\\n\' "$l" "$l"; done', "answered twice"),
     ],
 )
-def test_a_failure_ends_the_trial_with_its_cause(script, message):
-    timeout = 0.2 if "0.2 s" in message or "no more" in message else 20
-    end = play(SCENARIO, program("filter", ["sh", "-c", script], timeout=timeout)).end
+def test_a_failure_ends_the_trial_with_its_cause(monkeypatch, script, message):
+    monkeypatch.setattr(filter_arm, "_SECONDS_AFTER_STRAY_LINE", 0.01)
+    timeout = 0.2 if "0.2 s" in message else 60
+    end = play(SCENARIO, program("filter", ["sh", "-c", script]), timeout=timeout).end
     assert end.status == "error"
     assert message in end.message

@@ -34,6 +34,7 @@ def test_a_proxy_has_the_figures_of_the_same_rule_in_python(api):
     assert played.total("rereads") == 1
 
 
+@slow
 def test_a_summary_through_the_same_upstream_is_charged_and_takes_no_step():
     played = play(SCENARIO, proxy_file("summarise"))
     assert figures(played) == figures(play(SCENARIO, PYTHON_SUMMARISE.replace("CARRY", "False")))
@@ -94,13 +95,14 @@ def test_another_model_is_pointed_out():
     assert "sets `model`, which its figures leave out" in warning
 
 
+@slow
 @pytest.mark.parametrize(
     ("mode", "message"),
     [
         ("cache", "answered without forwarding the call, so its cost cannot be known. If it"),
-        pytest.param("broken", "HTTP 500 and forwarded nothing: out of order", marks=slow),
-        pytest.param("crash", 'status 1. Its last words: "lost my marbles"', marks=slow),
-        pytest.param("second-opinion", "the header `X-Outlast-Own-Call: 1`", marks=slow),
+        ("broken", "HTTP 500 and forwarded nothing: out of order"),
+        ("crash", 'status 1. Its last words: "lost my marbles"'),
+        ("second-opinion", "the header `X-Outlast-Own-Call: 1`"),
     ],
 )
 def test_a_failure_ends_the_trial_with_its_cause(mode, message):
