@@ -265,6 +265,11 @@ _ENDPOINT = {
     "replies": _choice("script|live", "Whose replies history holds.", default="script"),
     "real_time": _switch("Wait out the scenario's pauses when live."),
     "probe": _switch("Ask the live model for each planted fact."),
+    "spot_check": Flag(
+        _parse_positive,
+        "N",
+        "Simulate the run, and ask the model what it would do at N steps of each arm.",
+    ),
     "allow_outside_files": _switch("Let a scenario send hidden files, and files from anywhere."),
     "max_cost": Flag(
         parse_amount,

@@ -38,17 +38,26 @@ def report(
 def show(
     run: Name,
     *,
-    call: int,
+    call: int | None = None,
     arm: str | None = None,
     scenario: str | None = None,
     provider: str | None = None,
     repeat: int | None = None,
     full: bool = False,
 ) -> CommandResult:
-    """What one call sent, and what changed since the one before."""
-    from outlast.bench.report.call import call_result, find_call
+    """What one call sent, and what changed since the one before.
 
-    stored_call = find_call(
-        Path(run), call, arm=arm, scenario=scenario, provider=provider, repeat=repeat
-    )
-    return replace(call_result(stored_call, full=full), private=is_private(run))
+    Without --call, it lists the answers of the run's spot check.
+    """
+    from outlast.bench.ledger.folder import read_run
+    from outlast.bench.report.call import call_result, find_call, matching_trials
+    from outlast.bench.report.spot_check import answers_result
+
+    wanted = {"arm": arm, "scenario": scenario, "provider": provider, "repeat": repeat}
+    if call is not None:
+        result = call_result(find_call(Path(run), call, **wanted), full=full)
+    elif (stored := read_run(Path(run))).manifest.spot_check_models:
+        result = answers_result(matching_trials(stored, **wanted))
+    else:
+        raise InputError("--call is missing. Give a call's number, such as --call 1.")
+    return replace(result, private=is_private(run))

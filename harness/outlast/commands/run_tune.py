@@ -49,6 +49,7 @@ def run(
     replies: Literal["script", "live"] | None = None,
     real_time: bool = False,
     probe: bool = False,
+    spot_check: Count | None = None,
     allow_outside_files: bool = False,
     max_cost: Amount | None = None,
     max_total_tokens: Count | None = None,
@@ -205,7 +206,7 @@ def _resume_command(folder: Path | None, given_settings: Mapping[str, Any]) -> s
 def _report_outcome(run: "Run", given_settings: Mapping[str, Any]) -> int:
     """Print the run's warnings, errors and folder, and return the exit code."""
     from outlast.bench.runner.caps import CAPS
-    from outlast.bench.runner.resume_command import whole_command
+    from outlast.bench.runner.resume_command import has_live_calls_left, whole_command
     from outlast.bench.runner.run import overspent
 
     ends = [trial.end for trial in run.trials if trial.end]
@@ -221,7 +222,7 @@ def _report_outcome(run: "Run", given_settings: Mapping[str, Any]) -> int:
     if any(end.status == "budget" for end in failed):
         uncapped = {name: value for name, value in given_settings.items() if name not in CAPS}
         note(f"To go on, give a higher cap with: {whole_command('--resume', run, uncapped)}")
-    elif failed and run.manifest.live:
+    elif failed and has_live_calls_left(run):
         note(
             f"Once that is put right, go on with: {whole_command('--resume', run, given_settings)}"
         )

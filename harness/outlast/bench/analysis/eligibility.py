@@ -14,6 +14,7 @@ from typing import Literal
 
 from outlast.bench.analysis.arithmetic import mean, share
 from outlast.bench.analysis.comparison import Trials
+from outlast.bench.analysis.spot_check import SpotAnswers, SpotCheck
 from outlast.bench.analysis.summary import TrialSummary
 
 YARDSTICK = "hindsight"
@@ -34,12 +35,14 @@ Objection = Literal[
     "summariser_failed",
     "summarises_over_and_over",
     "keeps_too_little",
+    "fails_spot_check",
 ]
 """What keeps an arm from winning, however little it costs. See `LossLimits.objections`."""
 
-ReasonMayDrop = Literal["seldom_quoted", "min_kept", "nothing_else_finishes"]
+ReasonMayDrop = Literal["spot_check", "seldom_quoted", "min_kept", "nothing_else_finishes"]
 """Why an arm that drops text may win.
 
+- `spot_check`: a real model was shown to act about as well without the text.
 - `seldom_quoted`: few enough steps quote the text that it dropped. This is no reason to summarise.
 - `min_kept`: the user said how much text must be kept, and it keeps that much.
 - `nothing_else_finishes`: no arm that gives up less lasts as long. verdict.py decides that.
@@ -64,14 +67,18 @@ class LossLimits:
         """All that rules an arm out, however little it costs. One trial is enough to show it."""
         summaries = [trial.summary for trial in trials.values()]
         kept = kept_share(trials)
+        check = spot_check_of(trials)
+        spot_result = check.result if check else None
+        drops_replies_early = any(trial.dropped_replies_early for trial in summaries)
         applies: dict[Objection, bool] = {
             "drops_user_messages": any(map(dropped_user_messages, summaries)),
             "loses": any(trial.lost for trial in summaries),
-            "drops_replies_early": any(trial.dropped_replies_early for trial in summaries),
+            "drops_replies_early": drops_replies_early and spot_result != "passed",
             "wastes_summary": any(trial.wasted_summary for trial in summaries),
             "summariser_failed": any(trial.summariser_failed for trial in summaries),
             "summarises_over_and_over": any(map(summarises_over_and_over, summaries)),
             "keeps_too_little": kept is not None and kept < (self.min_kept or 0) - _ROUNDING,
+            "fails_spot_check": spot_result == "worse",
         }
         return [objection for objection in applies if applies[objection]]
 
@@ -80,6 +87,8 @@ class LossLimits:
 
         The arm must have no `objections`, which is where `min_kept` is checked.
         """
+        if (check := spot_check_of(trials)) and check.result == "passed":
+            return "spot_check"
         is_seldom_quoted = (
             _measures_missing(trials) and missing_at_most(trials) <= self.most_missing + _ROUNDING
         )
@@ -101,6 +110,12 @@ def dropped(trials: Trials) -> list[str]:
     if any(trial.summary.forgotten for trial in trials.values()):
         kinds.append("user messages")
     return list(dict.fromkeys(kinds))
+
+
+def spot_check_of(trials: Trials) -> SpotCheck | None:
+    """What the spot checks of an arm's trials show together, or None if it had none."""
+    answers = [trial.spot_answers for trial in trials.values() if trial.spot_answers]
+    return SpotAnswers.pooled(answers).figures() if answers else None
 
 
 def dropped_user_messages(trial: TrialSummary) -> int:

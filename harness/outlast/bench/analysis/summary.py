@@ -7,6 +7,7 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from outlast.bench.analysis.arithmetic import mean, minus, share, total
+from outlast.bench.analysis.spot_check import SpotAnswers, SpotCheck
 from outlast.bench.analysis.steps import CompletedStep, charged, completed_steps
 from outlast.bench.ledger.folder import StoredTrial
 from outlast.bench.ledger.records import APART, CallRecord, TrialFields, TrialStatus
@@ -83,6 +84,7 @@ class TrialSummary(TrialFields):
     summariser_failed: bool
     warnings: list[str]
     apart: dict[str, SideCalls]
+    spot_check: SpotCheck | None = None
 
     agent_version: str | None = None
     opening_tokens: int | None = None
@@ -100,11 +102,14 @@ class TrialResult:
 
     summary: TrialSummary
     steps: list[CompletedStep]
+    spot_answers: SpotAnswers | None = None
 
     @classmethod
     def of(cls, trial: StoredTrial) -> "TrialResult":
         steps = completed_steps(trial)
-        return cls(_summary(trial, steps), steps)
+        summary, spot_answers = _summary(trial, steps), SpotAnswers.of(trial)
+        summary.spot_check = spot_answers.figures() if spot_answers else None
+        return cls(summary, steps, spot_answers)
 
 
 def summarise(trial: StoredTrial) -> TrialSummary:

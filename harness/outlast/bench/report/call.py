@@ -61,12 +61,14 @@ def find_call(folder: Path, call: int, **wanted: str | int | None) -> StoredCall
     if this_call is None:
         raise InputError(f"{folder / TRACE}: call {call} is missing. Restore it from a copy.")
     api = run.manifest.providers[trial.start.provider].api if run.manifest.live else "chat"
+    if record.spot_check:
+        api = run.manifest.spot_check_model_for(trial.start.provider).api
     room = (this_call.exchange or {}).get("room", 0)
     return StoredCall(record, this_call.request, before, api, room)
 
 
-def _find_trial(run: Run, **wanted: str | int | None) -> StoredTrial:
-    """Return the one trial that the options select. The repeat defaults to the first."""
+def matching_trials(run: Run, **wanted: str | int | None) -> list[StoredTrial]:
+    """Return the trials that the options select. An option that is None selects all."""
     trials = run.trials
     for option, value in wanted.items():
         choices = list(dict.fromkeys(str(getattr(trial.start, option)) for trial in trials))
@@ -78,6 +80,12 @@ def _find_trial(run: Run, **wanted: str | int | None) -> StoredTrial:
                 f"--{option} {value}: not in {run.path}. {suggest(str(value), choices)}"
             )
         trials = [trial for trial in trials if str(getattr(trial.start, option)) == chosen]
+    return trials
+
+
+def _find_trial(run: Run, **wanted: str | int | None) -> StoredTrial:
+    """Return the one trial that the options select. The repeat defaults to the first."""
+    trials = matching_trials(run, **wanted)
     for option in ("arm", "scenario", "provider"):
         remaining = {getattr(trial.start, option) for trial in trials}
         if len(remaining) > 1:
@@ -143,6 +151,10 @@ def _summary_lines(stored: StoredCall) -> Iterator[str]:
         yield f"Held back or refused, at {whole(record.local_tokens)} tokens by our count."
     if record.status != "ok":
         yield f"Status: {record.status}. {record.error or ''}".strip()
+    if (asked := record.spot_check) and asked.answer:
+        yield printable(f"The script's next action: {asked.expected}")
+        outcome = asked.answer.outcome.replace("_", " ")
+        yield printable(f"The {asked.role}'s answer ({outcome}): {asked.answer.text}")
     if record.lost:
         yield f"It went out without: {', '.join(record.lost)}."
     tools = len(request.tools.body) if request.tools else 0

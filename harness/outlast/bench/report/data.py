@@ -12,6 +12,7 @@ from outlast.bench.analysis.run_analysis import PREFIX, ArmComparison, RunAnalys
 from outlast.bench.analysis.timeline import timeline
 from outlast.bench.analysis.trend import trends
 from outlast.bench.ledger.records import APART, FORMAT
+from outlast.bench.report.spot_check import spot_check_rows
 from outlast.bench.report.verdict import verdict_lines
 from outlast.io.write.text import csv_of
 
@@ -32,6 +33,10 @@ def as_data(analyses: Sequence[RunAnalysis], per_turn: bool) -> Row:
         for compared in analysis.comparisons:
             for population in populations(analysis, compared):
                 data.setdefault("conversations", []).append(run | asdict(population))
+        if analysis.run.manifest.spot_check_models:
+            data.setdefault("spot_checks", []).extend(
+                run | row for compared in comparisons for row in spot_check_rows(compared)
+            )
         if per_turn:
             data.setdefault("turns", []).extend(run | point for point in _turn_rows(analysis))
     if len(analyses) > 1:
@@ -155,6 +160,7 @@ def _flatten(trial: Row) -> Row:
     for purpose in APART:
         for figure in ("calls", "cost"):
             row[f"{purpose}_{figure}"] = apart[purpose][figure] if purpose in apart else 0
+    row |= {f"spot_check_{name}": value for name, value in (row.pop("spot_check") or {}).items()}
     if predicted:
         row["prompt_error"] = predicted["prompt_error"]
         row["cached_error"] = predicted["cached_error"]

@@ -20,6 +20,7 @@ from outlast.bench.report.caveats import caveats
 from outlast.bench.report.columns import noted_once, times
 from outlast.bench.report.misses_and_stalls import prediction_tables, stall_tables
 from outlast.bench.report.population import population_tables
+from outlast.bench.report.spot_check import spot_check_blocks
 from outlast.bench.report.turns import turn_table
 from outlast.bench.report.verdict import overall_lines, verdict_lines
 from outlast.io.write.document import Block, Heading, Lines, Table
@@ -134,6 +135,7 @@ class ReportLayout:
         if analysis.run.manifest.live:
             yield from prediction_tables(analysis, _MAX_BRIEF_MISSES if self.brief else _MAX_MISSES)
         yield from stall_tables(analysis)
+        yield from spot_check_blocks(analysis, self._deciding_comparisons())
 
     @property
     def _has_logs(self) -> bool:

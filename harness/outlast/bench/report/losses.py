@@ -6,7 +6,7 @@ from math import ceil, floor
 
 from outlast.bench.analysis.arm_totals import ArmTotals
 from outlast.bench.analysis.break_even import BreakEven
-from outlast.bench.analysis.eligibility import missing_at_most, summary_size
+from outlast.bench.analysis.eligibility import missing_at_most, spot_check_of, summary_size
 from outlast.bench.audit.summaries import LEAST_SIMULATED_TOKENS
 from outlast.io.write.formatting import listed, percent, plural, whole
 
@@ -39,6 +39,8 @@ def disqualification_clause(arm: ArmTotals) -> str:
         flaws.append("fails to summarise")
     if "summarises_over_and_over" in objections:
         flaws.append("summarises over and over")
+    if "fails_spot_check" in objections:
+        flaws.append("does clearly worse in the spot check")
     if flaws:
         return f", but {', '.join(flaws)} and keeps {percent(arm.kept)} of the text"
     if "keeps_too_little" in objections:
@@ -61,6 +63,12 @@ def what_the_winner_gives_up(arm: ArmTotals) -> Iterator[str]:
     if not arm.dropped:
         if any(trial.changed for trial in arm.trials):
             yield f"It gives up no text{_rereads_clause(arm)}."
+    elif (check := spot_check_of(arm.by_case)) and check.result == "passed":
+        yield f"It {_summarises_phrase(arm) if arm.is_summariser else _drops_phrase(arm)}."
+        yield (
+            f"It passed the spot check: at {plural(check.steps, 'step')}, the model acted about as "
+            "well as with the whole history."
+        )
     elif arm.is_summariser:
         yield f"It {_summarises_phrase(arm)}. Nothing here shows how good a summary is."
         if arm.missing:

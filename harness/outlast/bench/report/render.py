@@ -7,6 +7,7 @@ from typing import NoReturn
 from outlast.bench.analysis.eligibility import LossLimits
 from outlast.bench.analysis.run_analysis import RunAnalysis, analyse, find_arm
 from outlast.bench.ledger.folder import Run
+from outlast.bench.ledger.writer import holds_private_text
 from outlast.bench.report.columns import noted_once
 from outlast.bench.report.data import as_csv, as_data
 from outlast.bench.report.layout import ReportLayout
@@ -46,7 +47,11 @@ def report_of(
         "csv": lambda: as_csv(analyses, per_turn),
         "html": html,
     }
-    return CommandResult(lambda: as_data(analyses, per_turn), blocks, formats)
+    # A spot check's section quotes the script and the model's answers.
+    quotes_logs = any(
+        run.manifest.spot_check_models and holds_private_text(run.manifest) for run in runs
+    )
+    return CommandResult(lambda: as_data(analyses, per_turn), blocks, formats, private=quotes_logs)
 
 
 def chart_of(

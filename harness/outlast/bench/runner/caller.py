@@ -114,7 +114,10 @@ class Caller:
         # With a spot check, the caps are for the real model's calls alone.
         spot_plan = plan.on_spot_check_model()
         self._connection = Connection(plan, resources, Budget() if spot_plan else resources.budget)
-        self.spot_connection = spot_plan and Connection(spot_plan, resources, resources.budget)
+        self.spot_connection = (
+            Connection(spot_plan, resources, resources.budget) if spot_plan else None
+        )
+        """The way to the real model of a spot check, if the trial has one."""
         self.budget = self._connection.budget
         self.endpoint = self._connection.endpoint
 

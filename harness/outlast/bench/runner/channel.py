@@ -12,10 +12,12 @@ from outlast.bench.context.context import Context
 from outlast.bench.context.items import Note, Reply
 from outlast.bench.context.render import Renderer, Sizer, assistant_message
 from outlast.bench.ledger.records import Purpose
+from outlast.bench.ledger.spot_check import SpotCall
 from outlast.bench.plugins.chain import ArmFailed
 from outlast.bench.runner.call_spec import CALL_SECONDS, CallSpec, ModelRoute
 from outlast.bench.runner.caller import Caller, TrialEnded
 from outlast.bench.runner.one_off import CachedPrefixes, may_decline_writes, reading_only
+from outlast.bench.runner.spot_model import SpotModel
 from outlast.bench.scenario.schema import Fact
 from outlast.bench.scenario.shared_prompt import SharedOpenings
 from outlast.bench.scenario.steps import ScriptStep
@@ -160,6 +162,18 @@ class Channel:
         answer = self.side_call(
             "summary", context, filler, output_limit=max_tokens, one_off_to=route
         )
+        if answer.status == "ok" and self.caller.spot_connection:
+            # The simulated call is what the arm is charged, and the real model supplies its text.
+            answer = SpotModel(self.caller, self.caller.spot_connection).ask(
+                f"{self.name}/written-summary-{self._side_calls}",
+                "summary",
+                self.step,
+                context,
+                scripted_reply=assistant_message([Reply(filler)]),
+                output_limit=max_tokens,
+                describe=lambda _: SpotCall("summary"),
+                model=model,
+            )
         text = answer.reply.text if answer.status == "ok" and answer.reply else ""
         if not text.strip():
             self.summariser_failed = True
@@ -169,8 +183,10 @@ class Channel:
             text = text[: len(text) * max_tokens // tokens]
         self.has_summarised = True
         cut_short = is_cut_short(answer, max_tokens, self.counter)
-        self.facts.add_summary(text, self.step.number, real=self.plan.live, cut_short=cut_short)
-        is_real = self.plan.live and max_tokens >= LEAST_REAL_LIMIT
+        self.facts.add_summary(
+            text, self.step.number, real=self.plan.has_real_model, cut_short=cut_short
+        )
+        is_real = self.plan.has_real_model and max_tokens >= LEAST_REAL_LIMIT
         self.summaries.add([Note(context.system), *context.items], text, real=is_real)
         return text
 

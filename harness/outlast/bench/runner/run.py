@@ -1,6 +1,6 @@
 """Carries out a whole run, whether it is new, resumed or replayed."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -19,6 +19,7 @@ from outlast.bench.runner.dispatch import Sources, dispatch
 from outlast.bench.runner.plan import Plan, TrialPlan, check_may_spend
 from outlast.bench.runner.replan import Loader, plan_replay, plan_resume, with_working_directory
 from outlast.bench.runner.replay_source import ReplaySource
+from outlast.bench.runner.shared_controls import SharedControls
 from outlast.io.write.formatting import listed
 from outlast.io.write.terminal import note, warn
 from outlast.llm.endpoints.base import Spend
@@ -54,18 +55,18 @@ def resume(folder: Path, given: Mapping[str, Any], load: Loader) -> Run:
         budget.add(_spend_so_far(run))
         plan = replace(plan, trials=_left_to_play(plan, run))
         if budget.default and plan.trials:
-            caps_left = budget.default.describe([trial.provider for trial in plan.trials])
+            caps_left = budget.default.describe([trial.endpoint for trial in plan.trials])
             note(f"Resuming. {caps_left}")
-        return _play(plan, run, writer, budget, _replay_sources(run, plan, folder, resuming=True))
+        sources = _replay_sources(run, plan, folder, resuming=True)
+        return _play(plan, run, writer, budget, sources, SharedControls(run.trials))
 
 
 def replay(folder: Path, given: Mapping[str, Any], load: Loader, out: Path | None = None) -> Run:
     """Run today's scenario, arms and code against the responses in `folder`."""
     recorded = read_run(folder)
     plan = plan_replay(recorded, given, load)
-    return _start_new_run(
-        plan, out, Budget(), _replay_sources(recorded, plan, folder, resuming=False)
-    )
+    sources = _replay_sources(recorded, plan, folder, resuming=False)
+    return _start_new_run(plan, out, Budget(), sources, recorded.trials)
 
 
 def overspent(run: Run) -> str | None:
@@ -126,15 +127,28 @@ def _replay_sources(run: Run, plan: Plan, folder: Path, *, resuming: bool) -> So
     }
 
 
-def _start_new_run(plan: Plan, out: Path | None, budget: Budget, sources: Sources) -> Run:
+def _start_new_run(
+    plan: Plan,
+    out: Path | None,
+    budget: Budget,
+    sources: Sources,
+    recorded: Iterable[StoredTrial] = (),
+) -> Run:
     manifest = with_working_directory(plan, out) if out else plan.manifest
     manifest = manifest.model_copy(update={"revision": REVISION})
     run = Run(manifest, [StoredTrial(start) for start in manifest.trials], out)
     with open_folder(out, manifest) if out else nullcontext() as writer:
-        return _play(plan, run, writer, budget, sources)
+        return _play(plan, run, writer, budget, sources, SharedControls(recorded))
 
 
-def _play(plan: Plan, run: Run, writer: RunWriter | None, budget: Budget, sources: Sources) -> Run:
+def _play(
+    plan: Plan,
+    run: Run,
+    writer: RunWriter | None,
+    budget: Budget,
+    sources: Sources,
+    controls: SharedControls,
+) -> Run:
     """Play the plan's trials into `run` and into its folder."""
     trials = {trial.start.key: trial for trial in run.trials}
 
@@ -146,7 +160,8 @@ def _play(plan: Plan, run: Run, writer: RunWriter | None, budget: Budget, source
         else:
             trials[entry.record.key].calls.append(entry.record)
 
-    dispatch(plan.trials, RunResources(add, budget, traces=writer is not None), add, sources)
+    resources = RunResources(add, budget, traces=writer is not None, controls=controls)
+    dispatch(plan.trials, resources, add, sources)
     for trial in run.trials:
         trial.calls.sort(key=lambda call: call.call)
     return run

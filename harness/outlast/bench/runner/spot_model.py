@@ -38,12 +38,16 @@ class SpotModel:
         scripted_reply: Message,
         output_limit: int,
         describe: Callable[[Answer], SpotCall],
+        model: str | None = None,
     ) -> Answer:
         """Make a call, named `name` in the ledger. It may fail to fit, but an error ends the trial.
 
-        `describe` gives what the ledger stores of the answer.
+        `describe` gives what the ledger stores of the answer. An arm may name another `model`.
         """
-        route = self._connection.endpoint.route(step, None)
+        endpoint = self._connection.endpoint
+        route = endpoint.route(step, None)
+        if model:
+            route = endpoint.route_to(model, route)
         messages, tools = self._renderer.messages(context), self._renderer.tools(context)
         spec = CallSpec(
             route=route,

@@ -4,6 +4,7 @@ The script comes in rounds. A round has one step for each conversation that call
 so it has several only where sub-agents or lanes run side by side.
 """
 
+from collections.abc import Callable
 from contextlib import closing, nullcontext
 from functools import partial
 from math import inf
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from outlast.bench.audit.auditor import Forgotten
 from outlast.bench.ledger.records import TrialEnd, TrialStatus
+from outlast.bench.ledger.spot_check import SpotCoverage
 from outlast.bench.plugins.chain import ArmFailed
 from outlast.bench.runner.arm_env import OracleEnv
 from outlast.bench.runner.call_spec import CALL_SECONDS
@@ -19,6 +21,7 @@ from outlast.bench.runner.conversation import Conversation
 from outlast.bench.runner.pings import LONGEST_LAST_PAUSE, Pinger, due_before
 from outlast.bench.runner.plan import TrialPlan
 from outlast.bench.runner.replay_source import Outdated
+from outlast.bench.runner.spot_check import SpotChecker
 from outlast.bench.scenario.script import Round
 from outlast.bench.scenario.spool import script_of
 from outlast.bench.scenario.steps import ScriptStep
@@ -53,15 +56,17 @@ def play(plan: TrialPlan, resources: RunResources) -> TrialEnd:
         trial.warnings[CANNOT_FIT] = None
     # The proof of the floor does not allow for a server that removes text unasked by the arm.
     has_bound = status == "completed" and not plan.provider.edits_context
+    spot_warnings = caller.spot_connection.endpoint.warnings() if caller.spot_connection else []
     return TrialEnd(
         **plan.start.key._asdict(),
         status=status,
         message=message,
         lines=caller.line_count,
-        warnings=[*caller.endpoint.warnings(), *trial.warnings],
+        warnings=[*caller.endpoint.warnings(), *spot_warnings, *trial.warnings],
         summariser_failed=trial.summariser_failed,
         bound=trial.foresight.bound() if trial.foresight and has_bound else None,
         read_prices=caller.prices_read,
+        spot_coverage=trial.spot_coverage,
         agent=trial.agent.info if trial.agent else None,
     )
 
@@ -76,8 +81,11 @@ class _Trial:
         self.summariser_failed = False
         self.warnings: dict[str, None] = {}
         """The keys are the warnings, each once and in order."""
-        if self._plan.settings.is_live and self._plan.workload.scenario.shared_prompt:
+        if self._plan.settings.plays_live and self._plan.workload.scenario.shared_prompt:
             self.warnings[_NOT_SHARED] = None
+        self.spot_coverage: SpotCoverage | None = None
+        connection = caller.spot_connection
+        self._checker = SpotChecker(caller, connection) if connection else None
         self._clock = 0.0
         self._conversations: dict[str, Conversation] = {}
         self._abandoned: list[Pinger] = []
@@ -87,13 +95,29 @@ class _Trial:
         """Plays the rounds in place of the conversations here, if the arm is an agent."""
 
     def play_script(self) -> tuple[TrialStatus, str | None]:
-        """Play every round, and return the trial's status with the reason for an early end."""
+        """Play the trial, and return its status with the reason for an early end."""
+        status, message = self._outcome_of(self._play_rounds)
+        if status in ("completed", "exhausted"):
+            check_status, check_message = self._outcome_of(self._spot_check)
+            if check_status != "completed":
+                return check_status, check_message
+        return status, message
+
+    def _play_rounds(self) -> None:
         plan = self._plan
         play_round = self.agent.play_round if self.agent else self._play_round
+        for script_round in script_of(plan.workload, plan.script_seed, plan.settings.turns):
+            play_round(script_round)
+        self._ping_after_the_end()
+
+    def _spot_check(self) -> None:
+        if self._checker:
+            self.spot_coverage = self._checker.ask_all()
+
+    def _outcome_of(self, work: Callable[[], None]) -> tuple[TrialStatus, str | None]:
+        """Do a part of the trial, and return its status with the reason for an early end."""
         try:
-            for script_round in script_of(plan.workload, plan.script_seed, plan.settings.turns):
-                play_round(script_round)
-            self._ping_after_the_end()
+            work()
         except TrialEnded as ended:
             return ended.status, ended.message
         except ArmFailed as failure:
@@ -125,7 +149,7 @@ class _Trial:
                 self._caller.budget.start_round(step.conversation for step in steps)
                 run_on_threads([partial(self._play_on_thread, *pair) for pair in work], len(work))
             else:
-                is_capped_round = len(work) > 1 and self._caller.resources.budget.limited
+                is_capped_round = len(work) > 1 and self._caller.budget.budget.limited
                 with self._caller.all_or_none() if is_capped_round else nullcontext():
                     for conversation, step in work:
                         conversation.play(step, self._clock)
@@ -144,7 +168,7 @@ class _Trial:
     def _conversation(self, name: str) -> Conversation:
         """Return the conversation of this name, which is opened if it is new."""
         if name not in self._conversations:
-            conversation = Conversation(name, self._caller, self._forgotten)
+            conversation = Conversation(name, self._caller, self._forgotten, self._checker)
             if self.foresight:
                 conversation.env = OracleEnv(conversation.channel, self.foresight.player(name))
             self._conversations[name] = conversation
@@ -154,7 +178,7 @@ class _Trial:
         """Let a scripted pause pass, and send the pings that fall due during it."""
         settings = self._plan.settings
         # A live run that does not wait keeps its cache warm, so its arm must see no pause either.
-        if settings.is_live and not settings.real_time:
+        if settings.plays_live and not settings.real_time:
             if seconds > self._plan.provider.cache.lifetime:
                 self.warnings[_SKIPPED_PAUSE] = None
             return
@@ -172,7 +196,7 @@ class _Trial:
         A live run does not wait for them, as each reads the cache whether it is early or on time.
         """
         settings = self._plan.settings
-        if settings.is_live and not settings.real_time:
+        if settings.plays_live and not settings.real_time:
             return  # This run has no pauses, and so no pings.
         pingers = [conversation.pinger for conversation in self._conversations.values()]
         waiting = [pinger for pinger in (*pingers, *self._abandoned) if pinger.waits_for_user]
@@ -214,7 +238,7 @@ def _foresight_for(plan: TrialPlan) -> "Foresight | None":
         inline=plan.workload.scenario.tool_style == "inline",
         salt=plan.start.salt,
         call_seconds=CALL_SECONDS,
-        pauses=settings.real_time or not settings.is_live,
+        pauses=settings.real_time or not settings.plays_live,
         replies_are_own=plan.replies_are_own,
         refetch_tokens=plan.workload.refetch_tokens,
     )

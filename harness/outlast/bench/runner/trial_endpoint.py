@@ -207,7 +207,10 @@ class LiveTrialEndpoint(TrialEndpoint):
         return self._detector.expected_prompt(local_tokens)
 
     def warnings(self) -> list[str]:
-        return [*self._detector.warnings(), *super().warnings(), *self._reasoning.warnings()]
+        # How the endpoint caches has no bearing on a spot check.
+        detector = self._detector
+        seen = detector.prompt_warnings() if self._plan.settings.spot_check else detector.warnings()
+        return [*seen, *super().warnings(), *self._reasoning.warnings()]
 
     def _metered(self, billing: Billing) -> MeteredEndpoint:
         detector = self._detector
