@@ -23,7 +23,7 @@ def summary_call(arm, provider="anthropic", idle="1s", **settings):
     return played, next(call for call in played.calls if call.purpose == "summary")
 
 
-def test_keep_warm_pings_after_the_last_call_and_so_loses_a_short_chat(write):
+def test_the_pings_after_the_last_call_are_in_keep_warms_ratio(write):
     # One ping falls in the pause, and half an hour holds six more at 270 seconds each.
     result = outlast.run(
         write("s.yaml", TWO_TURNS), arm=["prefix", "keep-warm"], provider="anthropic"
