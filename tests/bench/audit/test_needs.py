@@ -3,7 +3,7 @@
 import pytest
 
 import outlast
-from outlast import Command, Tool
+from outlast import Command, FileRead, Tool
 
 LONG = {"id": "log", "run": "cat log", "output": {"tokens": 3_000}}
 QUOTES_IT = {"turns": [{"user": "Look.", "steps": [LONG], "uses": ["log"], "reply": "Seen."}]}
@@ -58,6 +58,21 @@ def test_a_result_that_a_refetch_pushes_out_is_fetched_too():
     steps = [{"id": name, "run": name, "output": {"tokens": 30}} for name in "abc"]
     turn = {"user": "Look.", "steps": steps, "uses": ["a", "b"], "reply": "Seen."}
     trial, _ = played({"turns": [turn]}, keep_one)
+    assert (trial["calls"], trial["rereads"], trial["lost"]) == (4 + 2, 2, 0)
+
+
+def test_so_is_a_file():
+    def arm(context, env):
+        reads = [read for read in context.of(FileRead) if not read.refetched]
+        crowded = len(reads) < len(context.of(FileRead))
+        return context.remove(reads[: None if crowded else -1]) if env.turn == 2 else context
+
+    turns = [
+        {"user": "Read.", "steps": [{"read": "a.py"}, {"read": "b.py"}], "reply": "Read."},
+        {"user": "Compare.", "needs": ["a.py", "b.py"], "reply": "Alike."},
+    ]
+    files = {name: {"tokens": 50} for name in ("a.py", "b.py")}
+    trial, _ = played({"files": files, "turns": turns}, arm)
     assert (trial["calls"], trial["rereads"], trial["lost"]) == (4 + 2, 2, 0)
 
 
