@@ -200,6 +200,8 @@ def test_what_cannot_be_played_is_refused_before_anything_runs(arm, provider, wo
 
 
 def test_an_edit_that_cannot_fire_is_pointed_out():
+    pasted = play("review", "anthropic-clearing", CLAUDE, turns=1)
+    assert "no tool uses to clear" in pasted.end.warnings[1]
     played = play(CHAT, "anthropic-compaction", CLAUDE, context_limit=50_000)
     assert played.end.status == "exhausted" and "cannot fire" in played.end.warnings[1]
 

@@ -96,9 +96,7 @@ def modelled_edits(provider: Provider, *, live: bool) -> tuple[Edit, ...]:
     return ()
 
 
-def notes_on_edits(
-    provider: Provider, limit: int, *, live: bool, inline: bool = False
-) -> Iterator[str]:
+def notes_on_edits(provider: Provider, limit: int, *, live: bool, inline: bool) -> Iterator[str]:
     """Yield what a reader must know of the model behind the figures of a server's edits."""
     edits = modelled_edits(provider, live=live)
     if edits != modelled_edits(provider, live=False):

@@ -96,13 +96,14 @@ class TrialEndpoint(ABC):
         plan, others = self._plan, self._other_routes
         routes = dict.fromkeys([*self._routes.values(), *filter(None, others.values())])
         unlisted = dict.fromkeys(model for (model, _), route in others.items() if route is None)
+        inline = plan.workload.scenario.tool_style == "inline"
         return [
             *(
                 f"It asks for the model {model!r}, which {plan.provider.name} does not list, so "
                 "the trial's model answers, at its own prices."
                 for model in unlisted
             ),
-            *notes_on_edits(plan.provider, plan.limit, live=plan.live),
+            *notes_on_edits(plan.provider, plan.limit, live=plan.live, inline=inline),
             *(warning for route in routes for warning in route.metered.warnings()),
         ]
 
