@@ -21,6 +21,9 @@ env:
 files:
   .gemini/settings.json:
     general: {enableAutoUpdate: false, enableAutoUpdateNotification: false}
+    # Each process lists its two built-in skills in either order, which would break the cache at
+    # turns where one long session does not.
+    skills: {disabled: [antigravity-support]}
     privacy: {usageStatisticsEnabled: false}
     security:
       auth: {selectedType: gemini-api-key}

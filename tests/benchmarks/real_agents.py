@@ -11,6 +11,7 @@ from pathlib import Path
 import outlast
 from benchmarks.tabulating import markdown, whole_cost
 from outlast import bundled
+from outlast.bench.ledger.folder import read_calls
 from outlast.io.read.yaml_files import as_json, read_yaml
 from real_programs.isolated import AGENTS, is_isolated
 
@@ -56,8 +57,22 @@ def played(scenario, arm, folder):
     [trial] = outlast.report(folder)["trials"]
     if trial["status"] == "error":
         sys.exit(trial["message"])
-    breaks = outlast.explain(folder)["breaks"]
-    return trial, Counter(found["cause"] for found in breaks)
+    compactions = set(breaks_after_summaries(folder))
+    return trial, Counter(
+        "compaction" if found["call"] in compactions else found["cause"]
+        for found in outlast.explain(folder)["breaks"]
+    )
+
+
+def breaks_after_summaries(folder):
+    """Yield the first break after each summary. `explain` cannot always tell filler for one."""
+    is_summary_unused = False
+    for call in read_calls(folder):
+        if call.purpose in ("summary", "compact"):
+            is_summary_unused = True
+        elif call.break_section and is_summary_unused:
+            is_summary_unused = False
+            yield call.call
 
 
 def cache_cells(trial, causes):

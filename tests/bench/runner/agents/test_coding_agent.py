@@ -74,3 +74,10 @@ def test_an_agent_may_speak_acp_and_loads_its_session_after_a_restart():
     played = play(DELEGATING, coding_agent_file("coding,acp", TOOLS | SUB_AGENT, driver="acp"))
     assert (played.end.status, len(played.steps)) == ("completed", 5)
     assert (played.breaks, played.end.warnings) == ([], [])
+
+
+@pytest.mark.slow
+def test_an_opening_that_does_not_fit_is_still_measured():
+    end = play(SCENARIO, coding_agent_file(quiet=True), context_limit=300).end
+    assert end.status == "exhausted"
+    assert end.agent.opening_tokens > 400

@@ -59,6 +59,7 @@ class CallHandler:
                 if (call := self._next_step_call(awaited)) is None:
                     break
                 tokens = channel.take(call)
+                self._history.note_size(tokens)
                 if not self._refuse_if_too_long(call, tokens, channel.step.output):
                     self._recogniser.note_step(call.request)
                     self._note_unplayed_parameters(call.request)

@@ -47,24 +47,22 @@ class AgentConversation:
         self.channel = AgentChannel(name, caller, session.model)
         self.has_started_sub_agent = False
         """Whether the last reply had the agent start a sub-agent with a tool of its own."""
-        self.opening_tokens: tuple[int, int] | None = None
-        """The first prompt without the user's message: the agent's, and the scenario's."""
         self._note = note
         table, workspace = session.file.tools, session.workspace
         self._tools = None
         if table and workspace:
             self._tools = CodingTools(table, workspace, can_delegate=not is_started_by_agent)
         self._reader = PromptReader(is_coding_agent=table is not None)
-        self._history = AuditedHistory(self.channel, self._reader, forgotten)
+        self.history = AuditedHistory(self.channel, self._reader, forgotten)
         self._recogniser = CallRecogniser(session.file, self._reader)
-        self._calls = CallHandler(session, self.channel, self._history, self._recogniser, note)
+        self._calls = CallHandler(session, self.channel, self.history, self._recogniser, note)
         self._awaited = AwaitedStep()
         self._last_call: AgentCall | None = None
         self._last_reply: Message | None = None
 
     def play(self, step: ScriptStep, now: float) -> None:
         """Play one step: wait for its call, fetch again what the agent dropped, and answer."""
-        channel, history = self.channel, self._history
+        channel, history = self.channel, self.history
         channel.clock = now
         self._begin(step)
         call, dropped_tokens = self._await_step()
@@ -87,7 +85,7 @@ class AgentConversation:
 
     def _begin(self, step: ScriptStep) -> None:
         """Apply all that the script has happen before the step's call, and start a turn if due."""
-        session, history = self.session, self._history
+        session, history = self.session, self.history
         is_first = self._last_call is None
         opens_turn = is_first or bool(step.arrives) or not session.is_in_turn
         if opens_turn and not is_first and session.is_in_turn:
@@ -134,14 +132,14 @@ class AgentConversation:
                 (*last.messages, self._last_reply, *instruction), last.tools, last.params
             )
             channel.take(AgentCall(last_call.waiting, asked))
-            channel.side_call("compact", self._history.whole, compaction.summary.text)
+            channel.side_call("compact", self.history.whole, compaction.summary.text)
         if last_call:
             self.session.driver.stop(keep_session=False)
-        self._history.restart_from(compaction, channel.step.number - 1)
+        self.history.restart_from(compaction, channel.step.number - 1)
 
     def _open_turn(self, arrives: Sequence[Item]) -> None:
         """Give the agent the user's message, unless it passes a task to its sub-agent itself."""
-        told = self._history.told
+        told = self.history.told
         messages = (render_group(group, inline=True)[0] for group in groups(arrives, inline=True))
         text = "\n\n".join(message.text for message in messages)
         if not text.strip():
@@ -160,16 +158,12 @@ class AgentConversation:
     def _await_step(self) -> tuple[AgentCall, int]:
         """Return the agent's call for the step, and the tokens that it has newly dropped."""
         call, tokens = self._calls.await_step(self._awaited)
-        if self.opening_tokens is None:
-            scripted = self.channel.size(self._history.told)
-            message = self.channel.size(self._history.whole) - scripted
-            self.opening_tokens = (max(0, tokens - message), scripted)
         self._last_call = call
         if self._tools:
             self._tools.check_results(call.request)
             if self._tools.has_failed_edit():
                 self._note(events.FAILED_EDIT)
-        return call, self._history.observe(call.request, tokens)
+        return call, self.history.observe(call.request, tokens)
 
     def _answer(
         self,
@@ -186,12 +180,12 @@ class AgentConversation:
             entries = [self._tools.call_for(item, call.request.messages) for item in tool_calls]
             reply = Message.of({**reply.body, "tool_calls": entries})
             self.has_started_sub_agent = any(map(self._tools.starts_sub_agent, tool_calls))
-        answer = self.channel.call(purpose, self._history.whole, reply, audit)
+        answer = self.channel.call(purpose, self.history.whole, reply, audit)
 
         for item, (call_id, name, arguments) in zip(tool_calls, reply.calls, strict=True):
             self._reader.expect_call(item, name, arguments)
             self.session.server.results[call_id] = item.text
-        self._history.append(results)
+        self.history.append(results)
         self._awaited = AwaitedStep(
             call_ids=frozenset(item.id for item in tool_calls),
             results=tuple(item.text for item in tool_calls),
@@ -206,5 +200,5 @@ class AgentConversation:
             return reply
         if is_in_history:
             self._note(events.UNSENT_REASONING)
-            self._history.gives_reasoning = False
+            self.history.gives_reasoning = False
         return Message.of(without(reply.body, "reasoning_content"))

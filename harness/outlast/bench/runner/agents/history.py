@@ -26,6 +26,8 @@ class AuditedHistory:
         """The system prompt and the tools as they were at the start of the turn."""
         self.gives_reasoning = True
         """Whether the model's replies carry their reasoning, which the agent could then drop."""
+        self.opening_tokens: tuple[int, int] | None = None
+        """The first prompt without the user's message: the agent's, and the scenario's."""
         self._channel = channel
         self._reader = reader
         self._auditor = Auditor(
@@ -68,6 +70,13 @@ class AuditedHistory:
         self._reader.expect_messages([summary])
         self.whole = self.whole.with_items([summary])
         self._last_request = self._withheld_tokens = None
+
+    def note_size(self, tokens: int) -> None:
+        """Take in the size of a step's request. The first gives the size of the agent's opening."""
+        if self.opening_tokens is None:
+            scripted = self._channel.size(self.told)
+            message = self._channel.size(self.whole) - scripted
+            self.opening_tokens = (max(0, tokens - message), scripted)
 
     def note_summary(self, request: Request, summary: str) -> None:
         """Record that the model summarised what this request showed it."""

@@ -48,9 +48,9 @@ class AgentPlayer:
         try:
             conversation.play(step, now)
         finally:
-            if self.info.opening_tokens is None and conversation.opening_tokens:
-                own, scripted = conversation.opening_tokens
-                self.info.opening_tokens, self.info.scenario_opening_tokens = own, scripted
+            sizes = conversation.history.opening_tokens
+            if sizes and self.info.opening_tokens is None:
+                self.info.opening_tokens, self.info.scenario_opening_tokens = sizes
         self._clock = max(self._clock, conversation.channel.clock)
 
     def _open(self, step: ScriptStep) -> AgentConversation:

@@ -48,8 +48,8 @@ class CallRecogniser:
         self._reader = reader
         self._steps_have_tools = False
         self._last_step: Request | None = None
-        self._limit_shrinks = False
-        """Whether the agent lowers its output limit as the window fills, in the end to 1."""
+        self._limit_shrinks = file.tools is not None
+        """Whether the agent may lower its output limit as the window fills, in the end to 1."""
         self._told_system = ""
         """The scenario's system prompt, if the agent has been given it."""
         self._summaries: list[str] = []
