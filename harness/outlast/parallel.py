@@ -1,15 +1,30 @@
-"""Runs tasks on threads, and stops work on Ctrl-C or SIGTERM, which are treated alike."""
+"""Runs tasks on threads or processes, and stops work on Ctrl-C or SIGTERM alike."""
 
+import ctypes
+import gc
+import multiprocessing
+import os
 import signal
+import sys
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from outlast.io.write.terminal import note
 
+Workers = tuple[Executor, int]
+"""An executor, and how many tasks it runs at once."""
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
 GRACE_SECONDS = 5
+WORKER_DIED = "a worker process died. If that happens again, try --jobs 1."
+_QUEUED_PER_WORKER = 4
+_MAX_WINDOWS_WORKERS = 61  # ProcessPoolExecutor refuses more there.
+_PR_SET_PDEATHSIG = 1
 
 
 def stopping_at_once() -> AbstractContextManager[None]:
@@ -74,6 +89,67 @@ def run_on_threads(
         worker.join()
     if failures:
         raise failures[0]
+
+
+def default_jobs() -> int:
+    """Return the default number of jobs, which is one for each core.
+
+    It is 1 where workers cannot start, or where starting them would run the calling program again.
+    """
+    is_safe = "outlast.cli" in sys.modules or multiprocessing.get_all_start_methods()[0] == "fork"
+    can_start = is_safe and not multiprocessing.current_process().daemon
+    return _within_limit(os.cpu_count() or 1) if can_start else 1
+
+
+def _within_limit(jobs: int) -> int:
+    return min(jobs, _MAX_WINDOWS_WORKERS) if sys.platform == "win32" else jobs
+
+
+def map_in_order(
+    executor: Executor, workers: int, work: Callable[[Task], Result], tasks: Iterable[Task]
+) -> Iterator[Result]:
+    """Yield the results in order. Tasks may be large, so only a few are queued at a time."""
+    queued: deque[Future[Result]] = deque()
+    for task in tasks:
+        queued.append(executor.submit(work, task))
+        if len(queued) > _QUEUED_PER_WORKER * workers:
+            yield queued.popleft().result()
+    while queued:
+        yield queued.popleft().result()
+
+
+def _start_worker() -> None:
+    gc.freeze()  # Scanning the inherited objects would copy all of their memory.
+    for signal_number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(signal_number, signal.SIG_DFL)  # The worker then ends without a traceback.
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    if sys.platform == "linux":
+        # That thread cannot run while an arm is stuck in C code, such as a regular expression.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+
+
+def _end_with_parent() -> None:
+    """End this worker once its parent is gone. A parent that is killed cannot stop it."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+@contextmanager
+def process_pool(jobs: int) -> Iterator[Workers]:
+    """Start `jobs` worker processes, which end with the block or with this process."""
+    others = set(multiprocessing.active_children())
+    jobs = _within_limit(jobs)
+    pool = ProcessPoolExecutor(jobs, initializer=_start_worker)
+    try:
+        yield pool, jobs
+    except BaseException:
+        # A signal may have reached this process alone, and nobody will read their results.
+        for worker in set(multiprocessing.active_children()) - others:
+            worker.kill()
+        raise
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 @contextmanager

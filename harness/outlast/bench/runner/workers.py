@@ -1,15 +1,7 @@
 """Runs simulated trials and other tasks on worker processes or on a Dask cluster."""
 
-import ctypes
-import gc
-import multiprocessing
-import os
-import signal
-import sys
-import threading
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import partial
@@ -23,19 +15,14 @@ from outlast.bench.runner.caller import RunResources
 from outlast.bench.runner.plan import TrialPlan
 from outlast.bench.runner.trial import play
 from outlast.errors import CutShort, InputError
-from outlast.parallel import stopping_at_once
+from outlast.parallel import WORKER_DIED, Workers, map_in_order, process_pool, stopping_at_once
+from outlast.parallel import default_jobs as default_jobs
 
 PlayedTrial = tuple[list[LedgerEntry], TrialEnd]
-Workers = tuple[Executor, int]
-"""An executor, and how many tasks it runs at once."""
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-_QUEUED_PER_WORKER = 4
 _CONNECT_SECONDS = 10
-_MAX_WINDOWS_WORKERS = 61  # ProcessPoolExecutor refuses more there.
-_PR_SET_PDEATHSIG = 1
-_WORKER_DIED = "a worker process died. If that happens again, try --jobs 1."
 _pool_factory: ContextVar[Callable[[int], AbstractContextManager[Workers]]] = ContextVar("starter")
 
 
@@ -48,11 +35,11 @@ def play_on_workers(
     """
     with _cluster(scheduler) if scheduler else _pool(jobs) as (executor, workers):
         try:
-            yield from _map_in_order(
+            yield from map_in_order(
                 executor, workers, partial(_play_collecting, traces=traces), trials
             )
         except BrokenExecutor:
-            raise CutShort(_WORKER_DIED) from None
+            raise CutShort(WORKER_DIED) from None
 
 
 def map_on_workers(
@@ -65,9 +52,9 @@ def map_on_workers(
     pool = _cluster(scheduler) if scheduler else _pool(jobs)
     with stopping_at_once(), pool as (executor, workers):
         try:
-            yield from _map_in_order(executor, workers, work, tasks)
+            yield from map_in_order(executor, workers, work, tasks)
         except BrokenExecutor:
-            raise CutShort(_WORKER_DIED) from None
+            raise CutShort(WORKER_DIED) from None
         except RecursionError:
             raise InputError("a log nests too deeply to go to a worker. Use --jobs 1.") from None
 
@@ -80,54 +67,10 @@ def map_after_warming_up(
     yield from map_on_workers(work, tasks, jobs, scheduler)
 
 
-def default_jobs() -> int:
-    """Return the default number of jobs, which is one for each core.
-
-    It is 1 where workers cannot start, or where starting them would run the calling program again.
-    """
-    is_safe = "outlast.cli" in sys.modules or multiprocessing.get_all_start_methods()[0] == "fork"
-    can_start = is_safe and not multiprocessing.current_process().daemon
-    return _within_limit(os.cpu_count() or 1) if can_start else 1
-
-
-def _within_limit(jobs: int) -> int:
-    return min(jobs, _MAX_WINDOWS_WORKERS) if sys.platform == "win32" else jobs
-
-
-def _map_in_order(
-    executor: Executor, workers: int, work: Callable[[Task], Result], tasks: Iterable[Task]
-) -> Iterator[Result]:
-    """Yield the results in order. Tasks may be large, so only a few are queued at a time."""
-    queued: deque[Future[Result]] = deque()
-    for task in tasks:
-        queued.append(executor.submit(work, task))
-        if len(queued) > _QUEUED_PER_WORKER * workers:
-            yield queued.popleft().result()
-    while queued:
-        yield queued.popleft().result()
-
-
 def _play_collecting(trial: TrialPlan, traces: bool) -> PlayedTrial:
     entries: list[LedgerEntry] = []
     with arms_print_to_stderr():
         return entries, play(trial, RunResources(entries.append, traces=traces))
-
-
-def _start_worker() -> None:
-    gc.freeze()  # Scanning the inherited objects would copy all of their memory.
-    for signal_number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(signal_number, signal.SIG_DFL)  # The worker then ends without a traceback.
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-    if sys.platform == "linux":
-        # That thread cannot run while an arm is stuck in C code, such as a regular expression.
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
-
-
-def _end_with_parent() -> None:
-    """End this worker once its parent is gone. A parent that is killed cannot stop it."""
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
 
 
 @contextmanager
@@ -137,7 +80,7 @@ def shared_pool() -> Iterator[None]:
 
     def start(jobs: int) -> AbstractContextManager[Workers]:
         if not started:
-            started.append(stack.enter_context(_new_pool(jobs)))
+            started.append(stack.enter_context(process_pool(jobs)))
         return nullcontext(started[0])
 
     with stopping_at_once(), ExitStack() as stack:
@@ -147,23 +90,7 @@ def shared_pool() -> Iterator[None]:
 
 
 def _pool(jobs: int) -> AbstractContextManager[Workers]:
-    return _pool_factory.get(_new_pool)(jobs)
-
-
-@contextmanager
-def _new_pool(jobs: int) -> Iterator[Workers]:
-    others = set(multiprocessing.active_children())
-    jobs = _within_limit(jobs)
-    pool = ProcessPoolExecutor(jobs, initializer=_start_worker)
-    try:
-        yield pool, jobs
-    except BaseException:
-        # A signal may have reached this process alone, and nobody will read their results.
-        for worker in set(multiprocessing.active_children()) - others:
-            worker.kill()
-        raise
-    finally:
-        pool.shutdown(cancel_futures=True)
+    return _pool_factory.get(process_pool)(jobs)
 
 
 @contextmanager

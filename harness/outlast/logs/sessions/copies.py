@@ -5,6 +5,7 @@ same calls as the agent's own log, but the two may share no id, and their clocks
 """
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from outlast.llm.providers.price_book import maker_name
@@ -17,38 +18,54 @@ _CLOCK_SLACK_SECONDS = 2
 # A real call stands for an estimated one if neither prompt is over this many times the other.
 _MOST_TIMES_LARGER = 2
 
+CallFingerprint = tuple[str, float | None, str, int | None, int | None, bool]
+"""A call's id, time, model, prompt tokens and cached tokens, and whether it wrote a summary."""
+
+
+def fingerprint(call: ModelCall) -> CallFingerprint:
+    """Returns all that is needed to recognise a copy of the call."""
+    usage, is_summary = call.usage, call.purpose == "summary"
+    return call.id, call.time, call.model, usage.prompt_tokens, usage.cached_tokens, is_summary
+
 
 @dataclass
 class SeenCalls:
     """Remembers the calls of the logs that it has been shown."""
 
     _keys: set[int] = field(default_factory=set)
-    _unpaired: defaultdict[int, list[float]] = field(default_factory=lambda: defaultdict(list))
-    """The times of the calls that only a recording or only a log holds, by `_pairing_key`."""
+    _unpaired: dict[bool, defaultdict[int, list[float]]] = field(
+        default_factory=lambda: {True: defaultdict(list), False: defaultdict(list)}
+    )
+    """The times of the calls that only a recording (True) or only a log holds, by their usage."""
     _possible_summaries: list[tuple[float, int]] = field(default_factory=list)
     """The time and prompt of each call that wrote a summary, or that a recording holds."""
 
     def copies_in(self, log: Log) -> set[ModelCall]:
         """Returns the log's calls that an earlier log holds too, and remembers the others."""
-        is_recording = log.format == _RECORDING
         calls = [call for call in log.billed if call.usage.prompt_tokens or call.usage.billed_cost]
+        positions = self.copies_among([*map(fingerprint, calls)], log.format)
+        return {calls[position] for position in positions}
+
+    def copies_among(self, calls: Sequence[CallFingerprint], log_format: str) -> set[int]:
+        """Returns the positions of the copies among one log's calls with usage or a cost."""
+        is_recording = log_format == _RECORDING
         # A gateway may give every response one id, which then identifies nothing.
-        uses_of_id = Counter([call.id for call in calls])
+        uses_of_id = Counter([call[0] for call in calls])
         copies, keys = set(), []
-        for call in calls:
-            usage, time = call.usage, call.time
-            has_id = call.id and uses_of_id[call.id] == 1
-            identity = call.id if has_id else (time, call.model, log.format)
-            key = hash((identity, usage.prompt_tokens, usage.cached_tokens))
+        for position, (call_id, time, model, prompt, cached, is_summary) in enumerate(calls):
+            has_id = call_id and uses_of_id[call_id] == 1
+            key = hash((call_id if has_id else (time, model, log_format), prompt, cached))
             if has_id or time:
                 keys.append(key)
-            is_paired = time and self._take_partner(_pairing_key(call, not is_recording), time)
+            pairing_key = hash((maker_name(model), prompt, cached))
+            partners = self._unpaired[not is_recording].get(pairing_key)
+            is_paired = time and partners and _take_nearest(partners, time)
             if is_paired or key in self._keys:
-                copies.add(call)
+                copies.add(position)
             elif time:
-                self._unpaired[_pairing_key(call, is_recording)].append(time)
-            if time and (is_recording or call.purpose == "summary"):
-                self._possible_summaries.append((time, usage.prompt_tokens or 0))
+                self._unpaired[is_recording][pairing_key].append(time)
+            if time and (is_recording or is_summary):
+                self._possible_summaries.append((time, prompt or 0))
         self._keys.update(keys)
         return copies
 
@@ -62,17 +79,11 @@ class SeenCalls:
             for time, prompt in self._possible_summaries
         )
 
-    def _take_partner(self, key: int, time: float) -> bool:
-        """Removes the unpaired call that is nearest in time, and returns whether there was one."""
-        if not (times := self._unpaired.get(key)):
-            return False
-        nearest = min(times, key=lambda other: abs(other - time))
-        if abs(nearest - time) > _MOST_SECONDS_APART:
-            return False
-        times.remove(nearest)
-        return True
 
-
-def _pairing_key(call: ModelCall, is_recording: bool) -> int:
-    usage = call.usage
-    return hash((is_recording, maker_name(call.model), usage.prompt_tokens, usage.cached_tokens))
+def _take_nearest(times: list[float], time: float) -> bool:
+    """Removes the time that is nearest to `time`, and returns whether it was near enough."""
+    nearest = min(times, key=lambda other: abs(other - time))
+    if abs(nearest - time) > _MOST_SECONDS_APART:
+        return False
+    times.remove(nearest)
+    return True

@@ -2,20 +2,24 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from outlast.errors import InputError
 from outlast.io.read.folders import COMPRESSED, is_recording, is_run
 from outlast.io.write.terminal import note, progress
 from outlast.logs.sessions.detect import NotALog, list_of_formats, read_logs, usual_folders
 from outlast.logs.sessions.transcript import Log
+from outlast.logs.sessions.workers import work_on_files
+
+Result = TypeVar("Result")
 
 _LOG_SUFFIXES = ("", ".json", ".jsonl", ".ndjson", ".traj", ".log", ".db", *COMPRESSED)
 _BESIDE_CLINE_TASK = ("api_conversation_history.json", "task_metadata.json")
 _MOST_NAMED = 10
+_BYTES_WORTH_A_WORKER = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -39,23 +43,40 @@ class LogFinder:
 
     def logs(self) -> Iterator[Log]:
         """Yield the logs, the oldest file first, so that a copy comes after its original."""
-        files = self._files() if self.paths else _files_in_default_folders()
-        stats = {path: _stat(path) for path in files}
-        if self.repeatable:
-            stats = {path: stat._replace(modified=0) for path, stat in stats.items()}
-        # A sub-agent's file comes last, as its session may have read it by then.
-        ordered = sorted(stats, key=lambda path: (_may_be_part_of_session(path), stats[path], path))
+        sizes = self._sizes_in_order()
         already_read = set(self.ignored)
-        with progress(sum(stat.size for stat in stats.values()), "B") as advance:
-            for path in ordered:
-                real_path = path.resolve()
-                is_named_alone = [path] == [*self.paths]
-                if real_path not in already_read and (is_named_alone or not _is_sidecar(path)):
+        with progress(sum(sizes.values()), "B") as advance:
+            for path, size in sizes.items():
+                if (real_path := path.resolve()) not in already_read:
                     already_read.add(real_path)
                     for log in self._read(path):
                         already_read.update(part.resolve() for part in log.other_files)
                         yield log
-                advance(stats[path].size)
+                advance(size)
+
+    def map(self, work: Callable[[Log], Result], jobs: int) -> Iterator[Result]:
+        """Yield `work(log)` for each of `logs()`, in that order, reading on up to `jobs` processes.
+
+        `work` and its results are pickled. A result should be far smaller than its log.
+        """
+        sizes = self._sizes_in_order()
+        real_paths = {path: path.resolve() for path in sizes}
+        already_read = set(self.ignored)
+        total = sum(sizes.values())
+        unread = (path for path in sizes if real_paths[path] not in already_read)
+        jobs = max(1, min(jobs, total // _BYTES_WORTH_A_WORKER))
+        with progress(total, "B") as advance:
+            for file in work_on_files(work, unread, sizes, jobs):
+                # A worker may have read a file before it was known to be part of another log.
+                if real_paths[file.path] in already_read:
+                    continue
+                already_read.update([real_paths[file.path], *file.other_files])
+                yield from file.results
+                if file.work_error:
+                    raise file.work_error
+                if file.read_error:
+                    self._skip_unreadable(file.path, file.read_error)
+                advance(sizes[file.path])
 
     def skip(self, path: Path, reason: str) -> None:
         """Add `path` to `skipped`, without repeating the path at the start of the reason."""
@@ -73,18 +94,33 @@ class LogFinder:
             f"there is no log in {where}. Name a log, or a folder that holds some.{why}{formats}"
         )
 
+    def _sizes_in_order(self) -> dict[Path, int]:
+        """Return the size of each file that may be a log, in the order in which they are read."""
+        files = self._files() if self.paths else _files_in_default_folders()
+        stats = {
+            path: _stat(path) for path in files if [path] == [*self.paths] or not _is_sidecar(path)
+        }
+        if self.repeatable:
+            stats = {path: stat._replace(modified=0) for path, stat in stats.items()}
+        # A sub-agent's file comes last, as its session may have read it by then.
+        ordered = sorted(stats, key=lambda path: (_may_be_part_of_session(path), stats[path], path))
+        return {path: stats[path].size for path in ordered}
+
     def _read(self, path: Path) -> Iterator[Log]:
         try:
             yield from read_logs(path)
         except InputError as error:
-            # Nobody should be told to repair a picture that lies beside the logs.
-            may_be_log = path.is_dir() or path.suffix.lower() in _LOG_SUFFIXES
-            if path in self.paths:
-                self.skip(path, str(error))
-            elif may_be_log or isinstance(error, NotALog):
-                self.skip(path, str(error).removesuffix(f" {list_of_formats()}"))
-            else:
-                self.skip(path, "this is not a log that we know.")
+            self._skip_unreadable(path, error)
+
+    def _skip_unreadable(self, path: Path, error: InputError) -> None:
+        # Nobody should be told to repair a picture that lies beside the logs.
+        may_be_log = path.is_dir() or path.suffix.lower() in _LOG_SUFFIXES
+        if path in self.paths:
+            self.skip(path, str(error))
+        elif may_be_log or isinstance(error, NotALog):
+            self.skip(path, str(error).removesuffix(f" {list_of_formats()}"))
+        else:
+            self.skip(path, "this is not a log that we know.")
 
     def _files(self) -> Iterator[Path]:
         for path in self.paths:
