@@ -4,7 +4,7 @@ A step needs the files that it works on, and the earlier results that its reply 
 agent would read these again, so an arm that has dropped them pays for that.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from outlast.bench.audit.audit import Audit, all_text_of
@@ -48,6 +48,39 @@ def undelivered_quotes(step: ScriptStep, audit: Audit) -> list[Quote]:
         for quote in missing_quotes(step, audit)
         if not audit.has_text_anywhere(quote.source.text.strip())
     ]
+
+
+def refetch_batches(
+    step: ScriptStep,
+    audit: Audit,
+    tool_searches: Callable[[], Sequence[ToolCall]] = tuple,
+    server_compacts: Callable[[], bool] = lambda: False,
+) -> Iterator[tuple[list[ToolCall], list[Quote]]]:
+    """Yield each batch of calls that fetches what the step lacks, with the quotes among that.
+
+    The caller must make a batch's calls, and update the audit, before it asks for the next. To make
+    room, the arm may drop another file or result that is needed, which is then fetched too. None is
+    asked for twice: if it does not arrive, it is lost. Only if the fetching sets off the server's
+    compaction, which summarises what was fetched too, is all fetched anew.
+    """
+    fetched: list[Quote] = []
+    quotes = missing_quotes(step, audit)
+    files = missing_files(step, audit)
+    fetched_files: list[NeededFile] = []
+    attempt = 1
+    fetches_all = may_start_anew = True
+    while quotes or fetches_all or any(file not in fetched_files for file in files):
+        reads = refetch_calls(files, quotes, step, tool_searches(), attempt)
+        if not reads:
+            break
+        yield reads, quotes
+        fetched += quotes
+        fetched_files += files
+        files = missing_files(step, audit)
+        fetches_all = may_start_anew and server_compacts()
+        may_start_anew &= not fetches_all
+        quotes = [q for q in missing_quotes(step, audit) if fetches_all or q not in fetched]
+        attempt += 1
 
 
 def refetch_calls(

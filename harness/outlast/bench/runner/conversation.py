@@ -5,12 +5,7 @@ what the tools return, so the only thing that differs between arms is the prompt
 """
 
 from outlast.bench.audit.auditor import ArmEdit, Auditor, AuditResult, Forgotten
-from outlast.bench.audit.refetch import (
-    missing_files,
-    missing_quotes,
-    refetch_calls,
-    refetch_reply,
-)
+from outlast.bench.audit.refetch import refetch_batches, refetch_reply
 from outlast.bench.context.context import Context
 from outlast.bench.context.items import Item, Reply, ToolCall, scripted
 from outlast.bench.ledger.records import Purpose
@@ -25,7 +20,7 @@ from outlast.bench.runner.probes import send_probes
 from outlast.bench.runner.server_view import ServerView, replaced_by
 from outlast.bench.runner.spot_check import SpotChecker, StepWatcher
 from outlast.bench.runner.whole_history import without_reasoning
-from outlast.bench.scenario.steps import NeededFile, Quote, ScriptStep
+from outlast.bench.scenario.steps import Quote, ScriptStep
 from outlast.llm.endpoints.base import Answer
 from outlast.llm.prompt.messages import Message
 from outlast.llm.providers.dialect import DEFAULT_MODEL
@@ -157,32 +152,17 @@ class Conversation:
         return ArmEdit(dropped_tokens, changed=not is_untouched and seen != offered)
 
     def _fetch_needs(self, step: ScriptStep, edit: ArmEdit) -> tuple[ArmEdit, list[Quote]]:
-        """Fetch what the step lacks, and return the arm's edit with the quotes that were missing.
-
-        To make room, the arm may drop another file or result that is needed, which is then fetched
-        too. None is asked for twice: if it does not arrive, it is lost. Only if the fetching sets
-        off the server's compaction, which summarises what was fetched too, is all fetched anew.
-        """
+        """Fetch what the step lacks, and return the arm's edit with the missing quotes."""
         audit, tools = self._auditor.audit, self._auditor.losses.tools
         fetched: list[Quote] = []
-        quotes = missing_quotes(step, audit)
-        files = missing_files(step, audit)
-        fetched_files: list[NeededFile] = []
-        attempt = 1
-        fetches_all, may_start_anew = True, not self.context.inline
-        while quotes or fetches_all or any(file not in fetched_files for file in files):
-            searches = tools.searches(step, self._seen, audit)
-            reads = refetch_calls(files, quotes, step, searches, attempt)
-            if not reads:
-                break
+        for reads, quotes in refetch_batches(
+            step,
+            audit,
+            tool_searches=lambda: tools.searches(step, self._seen, audit),
+            server_compacts=lambda: self._server.compacts and not self.context.inline,
+        ):
             edit = self._refetch(reads, edit)
             fetched += quotes
-            fetched_files += files
-            files = missing_files(step, audit)
-            fetches_all = may_start_anew and self._server.compacts
-            may_start_anew &= not fetches_all
-            quotes = [q for q in missing_quotes(step, audit) if fetches_all or q not in fetched]
-            attempt += 1
         return edit, fetched
 
     def _refetch(self, reads: list[ToolCall], edit: ArmEdit) -> ArmEdit:

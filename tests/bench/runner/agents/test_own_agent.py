@@ -48,6 +48,16 @@ def test_an_agent_has_the_figures_of_the_same_rule_in_python():
 
 
 @slow
+@pytest.mark.parametrize("scenario", ["smoke", "bugfix"])
+def test_it_fetches_again_what_the_rule_in_python_does(scenario):
+    played, in_python = (
+        play(scenario, arm, turns=5) for arm in (agent_file("clear"), PYTHON_CLEAR)
+    )
+    assert figures(played) == figures(in_python)
+    assert played.total("rereads") > 4
+
+
+@slow
 @pytest.mark.parametrize(("scenario", "turns"), [("agent-day", 27), ("review", 4), ("fan-out", 3)])
 def test_it_costs_what_prefix_costs_on_bundled_scenarios(scenario, turns):
     played = play(scenario, agent_file(), "anthropic", turns=turns)

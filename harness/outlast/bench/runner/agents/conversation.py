@@ -67,10 +67,10 @@ class AgentConversation:
         self._begin(step)
         call, dropped_tokens = self._await_step()
 
-        reads = history.reads_to_refetch()
-        if reads and history.whole.inline:
-            self._note(events.INLINE_FILES)
-        elif reads:
+        for reads in history.reads_to_refetch():
+            if history.whole.inline:
+                self._note(events.INLINE_FILES)
+                break
             reply = refetch_reply(reads, channel.plan.workload.refetch_tokens)
             audit = AuditResult(dropped_tokens=dropped_tokens, rereads=len(reads))
             self._answer("reread", call, reply, reads, audit)

@@ -1,10 +1,10 @@
 """Keeps the script's history of one conversation, and audits an agent's requests against it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
 
 from outlast.bench.audit.auditor import ArmEdit, Auditor, AuditResult, Forgotten
-from outlast.bench.audit.refetch import missing_files, missing_quotes, refetch_calls
+from outlast.bench.audit.refetch import refetch_batches
 from outlast.bench.context.context import Context
 from outlast.bench.context.items import Item, ToolCall, Verbatim
 from outlast.bench.runner.agents.sent_prompt import PromptReader
@@ -104,12 +104,11 @@ class AuditedHistory:
         # An agent's wrappers and arguments differ from the script's by a few tokens in any case.
         return dropped if has_edited or has_cut else 0
 
-    def reads_to_refetch(self) -> list[ToolCall]:
-        """Return the calls that bring back what the step needs and the request lacks."""
-        step, audit = self._step, self._auditor.audit
-        quotes = missing_quotes(step, audit)
-        self._quotes_missing = bool(quotes)
-        return refetch_calls(missing_files(step, audit), quotes, step)
+    def reads_to_refetch(self) -> Iterator[list[ToolCall]]:
+        """Yield each batch of calls that the step needs. Observe a request before the next."""
+        for reads, quotes in refetch_batches(self._step, self._auditor.audit):
+            self._quotes_missing |= bool(quotes)
+            yield reads
 
     def result(self, dropped_tokens: int) -> AuditResult:
         """Return the findings on the request that was observed last. Ask once for each step."""

@@ -17,7 +17,7 @@ from outlast.io.read.fields import as_dict, as_str
 from outlast.llm.prompt.difference import canonical
 from outlast.llm.prompt.messages import Message, Request
 
-_SCRIPTED_ID = re.compile(r"call_\d+r?_\d+")
+_SCRIPTED_ID = re.compile(r"call_\d+r*_\d+")
 
 
 @dataclass
