@@ -45,6 +45,9 @@ def spot_check_blocks(analysis: RunAnalysis, deciding: Sequence[ArmComparison]) 
         yield Lines([*_findings(checks, compared)])
         for arm in asked:
             yield from _examples(arm, answers[arm].pairs)
+    scenarios = analysis.run.manifest.scenarios
+    if inline := [name for name in scenarios if scenarios[name].tool_style == "inline"]:
+        yield Lines([f"With `tool_style: inline`, {listed(inline)} has no tool call to ask about."])
     yield Lines([_cost_line(analysis.run)])
 
 
