@@ -1,12 +1,16 @@
 """Refuses, before anything runs, what cannot be done with an agent as an arm."""
 
 from outlast.bench.plugins.arm_spec import ArmSpec
+from outlast.bench.runner.server_side import modelled_edits
 from outlast.bench.runner.settings import Settings
 from outlast.bench.scenario.load import Workload
 from outlast.errors import InputError
+from outlast.llm.providers.profile import Provider
 
 
-def check_playable(arm: ArmSpec, workload: Workload, settings: Settings) -> None:
+def check_playable(
+    arm: ArmSpec, workload: Workload, provider: Provider, settings: Settings
+) -> None:
     """Raise `InputError` if the arm is an agent that cannot play this trial."""
     if not arm.agent:
         return
@@ -20,4 +24,9 @@ def check_playable(arm: ArmSpec, workload: Workload, settings: Settings) -> None
             f"--arm {arm.name}: an agent cannot replay {workload.name}, since a log has its own "
             "agent's prompt, cuts and compactions in it. Give it a scenario, such as agent-day, "
             "or give the log an arm that models an agent, such as claude-code."
+        )
+    if modelled_edits(provider, live=False):
+        raise InputError(
+            f"--arm {arm.name}: the profile {provider.name} has the server edit each history, "
+            "which is not simulated for an agent. Choose a profile without `context_management`."
         )

@@ -335,13 +335,13 @@ def _plan_trials(
         names = dict.fromkeys(settings.arms or workload.scenario.arms or defaults)
         place = "--arm" if settings.arms else f"{workload.arms_place}:"
         arms = [resolve(name, place) for name in names]
-        for arm in arms:
-            check_playable(arm, workload, settings)
         count += len(arms) * len(by_scenario[scenario]) * settings.repeats
         if count > limits.TRIALS:
             raise InputError(f"over the limit of {limits.TRIALS:,} trials. Lower --repeats.")
         for name, models in by_scenario[scenario].items():
             provider = next(iter(models.values()), providers[name])
+            for arm in arms:
+                check_playable(arm, workload, provider, settings)
             limit = settings.context_limit or _context_limit(
                 workload, [*models.values()] or [provider]
             )

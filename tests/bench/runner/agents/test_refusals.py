@@ -1,4 +1,5 @@
 import json
+import socket
 
 import pytest
 
@@ -27,22 +28,32 @@ def test_a_missing_agent_says_how_to_install_it_and_the_other_arms_finish(cli):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("run smoke --arm real-pi --base-url http://127.0.0.1:9/v1 --model m", "never a real one"),
         ("run smoke --arm real-pi+dedupe-reads", "cannot be chained"),
         ("run smoke --arm dedupe-reads+real-pi", "cannot be chained"),
         ("tune smoke --arm real-pi", "Compare its settings with `outlast run`"),
         ("run names-it.yaml", "runs only if the user names it"),
         ("run log.yaml --arm real-pi", "cannot replay log"),
         ("run smoke --arm real-pi:cacheWarming=on", "'idle' or 'off'"),
+        ("run smoke --arm real-pi --provider edits.yaml", "not simulated for an agent"),
         ("run smoke --arm real-pie", "real-pi"),
     ],
 )
 def test_what_an_agent_cannot_do_is_refused_before_anything_runs(cli, write, command, message):
     write("names-it.yaml", json.dumps({"arms": ["real-pi"], "turns": TURNS}))
     write("log.yaml", json.dumps({"imported_from": "pi", "turns": TURNS}))
+    edits = {"context_management": {"edits": [{"type": "clear_tool_uses_20250919"}]}}
+    write("edits.yaml", json.dumps({"api": "anthropic", "body": edits}))
     ran = cli(*command.split())
     assert (ran.code, ran.out) == (2, "")
     assert message in ran.err
+
+
+def test_a_live_run_is_refused(cli):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{unused.getsockname()[1]}/v1"
+        ran = cli("run", "smoke", "--arm", "real-pi", "--base-url", url, "--model", "m")
+    assert (ran.code, "never a real one" in ran.err) == (2, True)
 
 
 @pytest.mark.parametrize("name", MODELLED)
