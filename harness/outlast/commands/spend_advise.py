@@ -15,6 +15,7 @@ def spend(
     until: str | None = None,
     by: Literal["session", "project", "model", "day", "agent"] | None = None,
     prices: Name | None = None,
+    jobs: Count | None = None,
 ) -> CommandResult:
     """Where the money in your agents' logs went.
 
@@ -27,10 +28,16 @@ def spend(
     from outlast.llm.providers.price_book import PriceBook
     from outlast.logs.sessions.discovery import LogFinder
     from outlast.logs.sessions.period import Period
+    from outlast.parallel import default_jobs
 
     period = Period.of(since, until)
     price_book = PriceBook(prices)
-    bill = add_up(LogFinder([Path(path) for path in paths]), price_book, period)
+    bill = add_up(
+        LogFinder([Path(path) for path in paths]),
+        price_book,
+        period,
+        jobs=cast(int, jobs or default_jobs()),
+    )
     shared = {"--since": since, "--until": until, "--prices": prices}
     flags = [word for flag, value in shared.items() if value for word in (flag, text(value))]
     return bill_result(bill, by, SpendOptions([*map(text, paths)], flags))

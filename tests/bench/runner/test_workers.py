@@ -127,7 +127,7 @@ def test_windows_gets_no_more_workers_than_it_allows(monkeypatch, platform, most
         sizes.append(jobs)
         return ThreadPoolExecutor(1)
 
-    monkeypatch.setattr(workers, "ProcessPoolExecutor", pool)
+    monkeypatch.setattr("outlast.parallel.ProcessPoolExecutor", pool)
     monkeypatch.setattr(os, "cpu_count", lambda: 128)
     monkeypatch.setattr(sys, "platform", platform)
     assert [*workers.map_on_workers(abs, [-1, -2], 128)] == [1, 2]

@@ -1,21 +1,26 @@
 """Adds up the billed calls in a set of logs, by session, project, model, day and agent."""
 
-import gc
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain, compress
+from operator import mul
+from typing import Any
 
-from outlast.billing.spend.contents import KINDS, content_costs
+from outlast.billing.spend.contents import KINDS, ItemName, token_costs
+from outlast.billing.spend.items import ItemCost, ItemKind
+from outlast.billing.spend.rows import CallRow, LogRows, model_name, rows_of
 from outlast.io.write.terminal import warn
-from outlast.llm.providers.price_book import UNNAMED, PriceBook, maker_name
-from outlast.logs.sessions.charges import Biller, Charge, CostByCharge
+from outlast.llm.providers.price_book import PriceBook
+from outlast.logs.sessions.charges import CostByCharge
+from outlast.logs.sessions.copies import SeenCalls
 from outlast.logs.sessions.discovery import LogFinder, SkippedFile
 from outlast.logs.sessions.period import Period, local_day
-from outlast.logs.sessions.transcript import EstimatedCompaction, Log, ModelCall
+from outlast.logs.sessions.transcript import EstimatedCompaction
+from outlast.logs.sessions.workers import gc_paused
 
-REGIONAL = "regional"
 _MOST_WARNINGS = 10
+_UNSPLIT = CostByCharge._fields.index("unsplit")
 
 
 @dataclass(slots=True)
@@ -34,20 +39,6 @@ class UsageTally:
     cost: float = 0
     unpriced_calls: int = 0
     estimated_output_calls: int = 0
-
-    def count(self, charge: Charge) -> None:
-        """Adds one call to the totals."""
-        usage = charge.call.usage
-        dollars = charge.dollars or CostByCharge()
-        self.calls += 1
-        self.prompt_tokens += usage.prompt_tokens or 0
-        self.cached_tokens += usage.cached_tokens or 0
-        self.cache_write_tokens += usage.cache_write_tokens or 0
-        self.output_tokens += charge.output_tokens
-        self.input_cost += dollars.input
-        self.cost += sum(dollars)
-        self.unpriced_calls += charge.dollars is None
-        self.estimated_output_calls += charge.estimated
 
     def add(self, other: "UsageTally") -> None:
         """Adds another group's totals to these."""
@@ -70,6 +61,19 @@ class Session:
     tally: UsageTally = field(default_factory=UsageTally)
 
 
+@dataclass(slots=True)
+class SessionActivity:
+    """What happened in one session, for --split to compare."""
+
+    user_messages: int = 0
+    steps: int = 0
+    compactions: int = 0
+    calls_after_split: int = 0
+    cost_at_split: float = 0
+    """What the session would have cost at the prices of the split's date."""
+    calls_by_model: Counter[str] = field(default_factory=Counter)
+
+
 @dataclass
 class Bill:
     """The totals of all logs, their breakdowns, and counts of what was left out."""
@@ -81,6 +85,13 @@ class Bill:
     by_content: dict[str, float] = field(default_factory=lambda: dict.fromkeys(KINDS, 0.0))
     sessions: dict[tuple[str, str], Session] = field(default_factory=dict)
     """The key is the log's format and the session's id."""
+    items: defaultdict[ItemName, ItemCost] = field(default_factory=lambda: defaultdict(ItemCost))
+    """The cost of each tool or each file, if either was asked for."""
+    split: float | None = None
+    activity: defaultdict[tuple[str, str], SessionActivity] = field(
+        default_factory=lambda: defaultdict(SessionActivity)
+    )
+    """What happened in each of `sessions`, if there is a time to `split` at."""
     groups: defaultdict[str, defaultdict[str, UsageTally]] = field(
         default_factory=lambda: defaultdict(lambda: defaultdict(UsageTally))
     )
@@ -108,31 +119,29 @@ class Bill:
         return self.by_charge._asdict() | ({"estimated_compactions": estimate} if estimate else {})
 
 
-@contextmanager
-def _gc_paused() -> Iterator[None]:
-    """Pauses the garbage collector. Logs hold no cycles, and searching for them is slow."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
-@_gc_paused()
-def add_up(search: LogFinder, book: PriceBook, period: Period) -> Bill:
+@gc_paused()
+def add_up(
+    search: LogFinder,
+    book: PriceBook,
+    period: Period,
+    *,
+    items: ItemKind | None = None,
+    split: float | None = None,
+    jobs: int = 1,
+) -> Bill:
     """Returns the bill for the calls within `period` in every log that `search` finds."""
-    bill = Bill(skipped=search.skipped)
-    biller = Biller(book)
+    bill = Bill(skipped=search.skipped, split=split)
+    seen = SeenCalls()
     log_count = fault_count = 0
     estimates: dict[EstimatedCompaction, Session] = {}
-    for log in search.logs():
-        if not any(map(_has_usage, log.billed)):
+    for log in search.map(partial(rows_of, book=book, items=items, split=split), jobs):
+        if not any(log.transcripts):
             search.skip(log.path, "this log records no token usage, so its cost is not known.")
             continue
         log_count += 1
-        _add_log(bill, log, biller, book, period)
+        _add_log(bill, log, seen, period)
+        for model, tier in log.priced_models:
+            book.prices(model, tier)  # A worker's copy of the book cannot mark an entry as used.
         for estimate in log.estimates:
             estimates.setdefault(estimate, _new_session(log))
         for fault in log.faults:
@@ -145,54 +154,92 @@ def add_up(search: LogFinder, book: PriceBook, period: Period) -> Bill:
         raise search.nothing_found()
     # Estimates come last, since any later log may hold the real call.
     for estimate, session in estimates.items():
-        if period.holds(estimate.latest) and not biller.seen.holds_real_call(estimate):
+        if period.holds(estimate.latest) and not seen.holds_real_call(estimate):
             _add_estimate(bill, estimate, session, book)
-    bill.copies = biller.copies
     book.warn_of_unused_entries()
     return bill
 
 
-def _add_log(bill: Bill, log: Log, biller: Biller, book: PriceBook, period: Period) -> None:
-    counted: list[Charge] = []
-    is_unbounded = period.holds(None)
-    for transcript, charges in biller.charges(log):
-        if not is_unbounded:
-            bill.undated += sum(charge.call.time is None for charge in charges)
-            charges = [charge for charge in charges if period.holds(charge.call.time)]
-        counted += charges
-        for kind, cost in zip(KINDS, content_costs(transcript, charges), strict=True):
-            bill.by_content[kind] += cost
-    if not counted:
+def _add_log(bill: Bill, log: LogRows, seen: SeenCalls, period: Period) -> None:
+    """Adds those of a log's calls that are in the period, and that no earlier log held."""
+    rows = [*chain(*log.transcripts)]
+    copies = seen.copies_among([row.fingerprint for row in rows], log.format)
+    bill.copies += len(copies)
+    counts = [position not in copies for position in range(len(rows))]
+    if not period.holds(None):
+        bill.undated += sum(row.time is None for row in compress(rows, counts))
+        counts = [new and period.holds(row.time) for row, new in zip(rows, counts, strict=True)]
+    if not (counted := [*compress(rows, counts)]):
         return
+    start = 0
+    for transcript in filter(None, log.transcripts):
+        _add_contents(bill, transcript, counts[start : start + len(transcript)])
+        start += len(transcript)
     _add_to_groups(bill, log, counted)
-    splits = (charge.dollars for charge in counted if charge.dollars)
-    bill.by_charge = CostByCharge(*map(sum, zip(bill.by_charge, *splits, strict=True)))
-    _add_caveats(bill, log, counted, book)
-    bill.without_usage += sum(
-        period.holds(call.time) for call in log.billed if not _has_usage(call)
-    )
+    bill.by_charge = CostByCharge(*_sums([bill.by_charge, *(row.charges for row in counted)]))
+    _add_caveats(bill, log, counted)
+    bill.without_usage += sum(map(period.holds, log.times_without_usage))
+    if bill.split is not None:
+        _add_activity(bill.activity[log.format, log.session], counted, bill.split)
 
 
-def _add_to_groups(bill: Bill, log: Log, charges: list[Charge]) -> None:
-    """Adds a log's charges to the total, to its session and to each group that they belong to."""
+def _sums(rows: list[tuple[float, ...]]) -> list[Any]:
+    """Returns the sum of each column."""
+    return [*map(sum, zip(*rows, strict=True))]
+
+
+def _add_contents(bill: Bill, rows: list[CallRow], counts: list[bool]) -> None:
+    """Shares the cost of a transcript's counted calls among kinds of content, tools and files."""
+    costs = [*token_costs([row.change for row in rows], counts)]
+    token_cost = [sending + carrying for _, sending, carrying, _ in costs]
+    opening_cost = [sending + carrying for _, sending, _, carrying in costs]
+    tokens_by_kind = zip(*(change.new for change, *_ in costs), strict=True)
+    for kind, tokens in zip(KINDS, tokens_by_kind, strict=True):
+        rates = opening_cost if kind == "opening_prompt" else token_cost
+        bill.by_content[kind] += sum(map(mul, tokens, rates))
+    for (change, sending, carrying, _), is_counted in zip(costs, reversed(counts), strict=True):
+        for name, size in change.items:
+            item = bill.items[name]
+            item.tokens += size * is_counted
+            item.sending_cost += size * sending
+            item.carrying_cost += size * carrying
+        for name, size in change.resent_items:
+            bill.items[name].carrying_cost += size * (sending + carrying)
+    for row in compress(rows, counts):
+        for name, cost in row.argument_costs:
+            bill.items[name].calls += 1
+            bill.items[name].output_cost += cost
+
+
+def _add_to_groups(bill: Bill, log: LogRows, rows: list[CallRow]) -> None:
+    """Adds a log's calls to the total, to its session and to each group that they belong to."""
     session = _listed_session(bill, _new_session(log))
-    times = [session.started, *(charge.call.time for charge in charges)]
+    times = [session.started, *(row.time for row in rows)]
     session.started = min(filter(None, times), default=None)
 
-    # Calls are summed by model, tier and day first, so that each group is updated only a few times.
-    tallies: defaultdict[tuple[str, str, str], UsageTally] = defaultdict(UsageTally)
-    for charge in charges:
-        call = charge.call
-        tallies[call.model, call.tier, local_day(call.time)].count(charge)
-    for (model, tier, day), tally in tallies.items():
-        _add_tally(bill, session, _model_name(model, tier), day, tally)
+    # Calls are summed by model and day first, so that each group is updated only a few times.
+    groups = defaultdict(list)
+    for row in rows:
+        groups[row.model, row.day].append(row.tally)
+    tallies = {key: UsageTally(*_sums(group)) for key, group in groups.items()}
+    for (model, day), tally in tallies.items():
+        _add_tally(bill, session, model, day, tally)
     if not session.model:
-        model, tier, _ = max(tallies, key=lambda key: tallies[key].cost)
-        session.model = _model_name(model, tier)
+        session.model, _ = max(tallies, key=lambda key: tallies[key].cost)
 
 
-def _new_session(log: Log) -> Session:
-    return Session(log.session or str(log.path), log.format, log.project, log.title, str(log.path))
+def _add_activity(activity: SessionActivity, rows: list[CallRow], split: float) -> None:
+    for row in rows:
+        activity.user_messages += row.user_messages
+        activity.steps += row.is_step
+        activity.compactions += row.compactions
+        activity.calls_after_split += (row.time or 0) >= split
+        activity.cost_at_split += row.cost_at_split
+        activity.calls_by_model[row.model] += 1
+
+
+def _new_session(log: LogRows) -> Session:
+    return Session(log.session, log.format, log.project, log.title, str(log.path))
 
 
 def _listed_session(bill: Bill, session: Session) -> Session:
@@ -218,48 +265,25 @@ def _add_estimate(
         tally = UsageTally(cost=prices.cost(estimate.usage))
         bill.estimated_compactions.add(replace(tally, calls=1))
         session = _listed_session(bill, session)
-        _add_tally(bill, session, _model_name(model, tier), local_day(time), tally)
+        _add_tally(bill, session, model_name(model, tier), local_day(time), tally)
+        if bill.split is not None:
+            then = book.prices(model, tier, time=bill.split, region=estimate.region) or prices
+            bill.activity[session.agent, session.session].cost_at_split += then.cost(estimate.usage)
 
 
-def _add_caveats(bill: Bill, log: Log, charges: list[Charge], book: PriceBook) -> None:
+def _add_caveats(bill: Bill, log: LogRows, rows: list[CallRow]) -> None:
     """Counts what makes a log's dollars uncertain, for the notes under the tables."""
     uses_logged_cost = False
-    for charge in charges:
-        call = charge.call
-        if charge.dollars and charge.dollars.unsplit:
+    for row in rows:
+        if row.charges[_UNSPLIT]:
             uses_logged_cost = True
-            bill.recorded[_model_name(call.model, call.tier)] += 1
-        if call.priced_tier or book.premium(call.model, "", call.region) > 1:
-            _add_premiums(bill, charge, book)
+            bill.recorded[row.model] += 1
+        for name, dollars, is_assumed in row.premiums:
+            bill.premiums[name] += dollars
+            if is_assumed:
+                bill.assumed_tiers.add(name)
     if log.has_only_totals:
-        bill.from_totals += len(charges)
+        bill.from_totals += len(rows)
     # The agent's own cost already covers the calls that it does not log.
     if not uses_logged_cost:
         bill.unlogged_tokens += log.unlogged_tokens
-
-
-def _has_usage(call: ModelCall) -> bool:
-    return bool(call.usage.prompt_tokens or call.usage.billed_cost)
-
-
-def _model_name(model: str, tier: str) -> str:
-    """Returns the name under which a --prices file gives this model and tier."""
-    return (maker_name(model) or UNNAMED) + (f":{tier}" if tier else "")
-
-
-def _add_premiums(bill: Bill, charge: Charge, book: PriceBook) -> None:
-    """Counts what a call paid above standard prices, for its region and for its service tier."""
-    call, tier = charge.call, charge.call.priced_tier
-    if charge.dollars is None or charge.prices is None:
-        return
-    cost = sum(charge.dollars)
-    factor = book.premium(call.model, tier, call.region)
-    if factor > 1:
-        bill.premiums[REGIONAL] += cost - cost / factor
-    standard = book.prices(call.model, time=call.time, region=call.region) if tier else None
-    if standard is None or standard.input >= charge.prices.input:
-        return
-    standard_cost = standard.cost(replace(call.usage, output_tokens=charge.output_tokens))
-    bill.premiums[tier] += (cost - standard_cost) / factor
-    if not call.tier:
-        bill.assumed_tiers.add(tier)

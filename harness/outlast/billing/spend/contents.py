@@ -1,16 +1,21 @@
-"""Estimates what each kind of content cost to send, and to carry through the calls after it.
+"""Estimates what each kind of content, tool and file cost to send, and to carry in later calls.
 
 A log gives the size of each prompt, but not what it is made of. So the growth from one prompt to
 the next is shared, by length, among the texts that the log shows to have been added. Each call's
-input cost is then shared among the kinds of content that its prompt holds.
+input cost is then shared among the texts that its prompt holds.
+
+`prompt_changes` goes forward through a transcript, and needs nothing but its log. `token_costs`
+then goes backward, once it is known which calls count.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from operator import add
+
+from msgspec import Struct
 
 from outlast.logs.sessions.charges import CHARACTERS_A_TOKEN, Charge, argument_size
 from outlast.logs.sessions.file_access import is_read
-from outlast.logs.sessions.transcript import ModelCall, Transcript
+from outlast.logs.sessions.transcript import LoggedCompaction, ModelCall, ToolUse, Transcript
 
 KINDS = (
     "opening_prompt",
@@ -25,83 +30,193 @@ _OPENING, _READS, _OUTPUT, _ARGUMENTS, _REASONING, _MESSAGES, _NOT_LOGGED = rang
 
 ByKind = list[float]
 """An amount for each of KINDS."""
+ItemName = tuple[str, str]
+"""A tool with its MCP server, or a file with its project."""
 
 
-def content_costs(transcript: Transcript, charges: Sequence[Charge]) -> ByKind:
-    """Returns the dollars spent on each kind, which add up to the input cost of `charges`."""
+class ItemUse(Struct):
+    """The tokens of one tool call that are put down to a tool or to a file."""
+
+    name: ItemName
+    arguments: float
+    result: float
+
+
+Itemiser = Callable[[ToolUse], list[ItemUse]]
+
+
+class PromptChange(Struct):
+    """How a call's prompt differs from the one before, and what each of its tokens cost."""
+
+    new: ByKind
+    items: list[tuple[ItemName, float]] = []
+    """The new tokens of each tool or file."""
+    resent_items: list[tuple[ItemName, float]] = []
+    """The tokens of each tool or file that a compaction kept. They are among `new`."""
+    opening_kept: float = 1
+    history_kept: float = 1
+    """The shares of the opening prompt, and of all else, that were carried over."""
+    new_rate: float = 0
+    carried_rate: float = 0
+    """The dollars for each new token, and for each that was carried over."""
+
+
+class _Addition(Struct):
+    """Roughly how many tokens joined the history between two calls."""
+
+    kinds: ByKind
+    items: list[tuple[ItemName, float]] = []
+
+    def times(self, factor: float) -> "_Addition":
+        items = [(name, size * factor) for name, size in self.items] if self.items else []
+        return _Addition([size * factor for size in self.kinds], items)
+
+    def plus(self, other: "_Addition") -> "_Addition":
+        return _Addition([*map(add, self.kinds, other.kinds)], self.items + other.items)
+
+    def at_most(self, tokens: float) -> "_Addition":
+        return self.times(min(1, tokens / (sum(self.kinds) or 1)))
+
+
+def prompt_changes(
+    transcript: Transcript, charges: Sequence[Charge], itemise: Itemiser | None
+) -> list[PromptChange]:
+    """Returns a change for each of `charges`, which must be all those of the transcript."""
+    additions, kept_replies = _additions(transcript, itemise)
     dollars_by_call = {charge.call: charge.dollars for charge in charges}
-    costs = _zeros()
-    for call, carried, new in _prompt_contents(transcript):
-        dollars = dollars_by_call.get(call)
-        input_cost = dollars.input if dollars else 0
-        if dollars is None or not input_cost:
-            continue
-        carried_tokens, new_tokens = sum(carried), sum(new)
-        if not new_tokens:
-            new_cost = 0.0
-        elif carried_tokens:
-            new_cost = dollars.new_content
-        else:
-            new_cost = input_cost
-        new_rate = new_cost / (new_tokens or 1)
-        carried_rate = (input_cost - new_cost) / (carried_tokens or 1)
-        for kind, tokens in enumerate(new):
-            costs[kind] += carried[kind] * carried_rate + tokens * new_rate
-    return costs
-
-
-def _prompt_contents(transcript: Transcript) -> Iterator[tuple[ModelCall, ByKind, ByKind]]:
-    """Yields each call with the tokens that it carried over from the last, and its new tokens."""
-    additions = _additions(transcript)
-    carried = _zeros()
-    added: ByKind = []
+    history = _History()
+    changes = []
+    pending: _Addition | None = None
     for call in transcript.billed:
         prompt = call.usage.prompt_tokens or 0
-        if call not in additions:
-            # The call is outside the conversation, so it is taken to send the history as it is.
-            yield call, carried, _zeros() if any(carried) else _only(_NOT_LOGGED, 1)
-            continue
-        added = [*map(add, added, additions[call])] if added else additions[call]
-        if not prompt:
+        if added := additions.get(call):
+            pending = pending.plus(added) if pending else added
+        if call not in dollars_by_call:
             continue  # What was added counts towards the next call that has usage.
-        size = sum(carried)
-        logged_growth = sum(added)
-        if not size:
-            new = _scaled(added, min(logged_growth, prompt))
-            new[_OPENING] = prompt - sum(new)
-        elif call.follows_compaction:
-            carried = _only(_OPENING, min(prompt, carried[_OPENING]))
-            new = _only(_MESSAGES, prompt - carried[_OPENING])
-        elif prompt >= size:
-            new = (
-                _scaled(added, prompt - size)
-                if logged_growth
-                else _only(_NOT_LOGGED, prompt - size)
-            )
+        if added and pending and prompt:
+            kept = kept_replies.get(call, 0) if call.follows_compaction else None
+            change, carried = history.grow_to(prompt, pending, kept)
+            pending = None
+        elif carried := history.size:
+            # The call is outside the conversation, so it is taken to send the history as it is.
+            change = PromptChange(_only(_NOT_LOGGED, 0))
         else:
+            change = PromptChange(_only(_NOT_LOGGED, 1))
+        if dollars := dollars_by_call[call]:
+            input_cost, new_tokens = dollars.input, sum(change.new)
+            new_cost = 0.0 if not new_tokens else dollars.new_content if carried else input_cost
+            change.new_rate = new_cost / (new_tokens or 1)
+            change.carried_rate = (input_cost - new_cost) / (carried or 1)
+        if not carried:
+            change.opening_kept = change.history_kept = 0
+        changes.append(change)
+    return changes
+
+
+def token_costs(
+    changes: Sequence[PromptChange], counted: Sequence[bool]
+) -> Iterator[tuple[PromptChange, float, float, float]]:
+    """Yields each change, the last first, with what one of its new tokens cost in counted calls.
+
+    The three costs are of its first sending, of carrying it, and of carrying it as opening prompt.
+    """
+    carrying = carrying_opening = 0.0
+    for change, counts in zip(reversed(changes), reversed(counted), strict=True):
+        yield change, change.new_rate if counts else 0.0, carrying, carrying_opening
+        rate = change.carried_rate if counts else 0.0
+        carrying = change.history_kept * (rate + carrying)
+        carrying_opening = change.opening_kept * (rate + carrying_opening)
+
+
+class _History:
+    """Follows the size of a transcript's prompt from one call to the next."""
+
+    def __init__(self) -> None:
+        self.size = self._opening = 0.0
+        self._replies: list[_Addition] = []
+        """What each reply since the last compaction added, with its tool results."""
+
+    def grow_to(
+        self, prompt: int, added: _Addition, kept_replies: int | None
+    ) -> tuple[PromptChange, float]:
+        """Returns the change to the next prompt, and how many tokens were carried over.
+
+        `kept_replies` is None unless a compaction came in between.
+        """
+        size, self.size = self.size, prompt
+        if not size:
+            new = added.at_most(prompt)
+            new.kinds[_OPENING] = self._opening = prompt - sum(new.kinds)
+            return PromptChange(new.kinds, new.items), 0
+        if kept_replies is not None:
+            return self._compact(prompt, added, kept_replies), self._opening
+        if prompt < size:
             # The agent dropped something, and the log does not say what.
-            new = _scaled(added, min(logged_growth, prompt))
-            carried = _scaled(carried, prompt - sum(new))
-        yield call, carried, new
-        carried = [*map(add, carried, new)]
-        added = []
+            new = added.at_most(prompt)
+            carried = max(0, prompt - sum(new.kinds))
+            kept = carried / size
+            self._opening *= kept
+        else:
+            carried, kept, logged = size, 1, sum(added.kinds)
+            growth = prompt - size
+            new = added.times(growth / logged) if logged else _Addition(_only(_NOT_LOGGED, growth))
+        self._replies.append(new)
+        return PromptChange(new.kinds, new.items, [], kept, kept), carried
+
+    def _compact(self, prompt: int, added: _Addition, kept_replies: int) -> PromptChange:
+        """Keeps the opening prompt and the newest replies. The rest of `prompt` is the summary."""
+        opening = min(prompt, self._opening)
+        opening_kept, self._opening = opening / (self._opening or 1), opening
+        self._replies = [*self._replies, added][-kept_replies:] if kept_replies else []
+        kept = _Addition(_only(_MESSAGES, 0))
+        for reply in self._replies:
+            kept = kept.plus(reply)
+        kept = kept.at_most(prompt - opening)
+        kept.kinds[_MESSAGES] += prompt - opening - sum(kept.kinds)
+        # The newest reply's results are sent for the first time.
+        first_new = len(kept.items) - len(added.items) if kept_replies else 0
+        resent, new = kept.items[:first_new], kept.items[first_new:]
+        return PromptChange(kept.kinds, new, resent, opening_kept, 0)
 
 
-def _additions(transcript: Transcript) -> dict[ModelCall, ByKind]:
-    """Returns for each call roughly how many tokens joined the history since the call before."""
-    additions = {}
-    added = _zeros()
+def _additions(
+    transcript: Transcript, itemise: Itemiser | None
+) -> tuple[dict[ModelCall, _Addition], dict[ModelCall, int]]:
+    """Returns what joined the history before each call, and the replies that a compaction kept."""
+    additions, kept_replies = {}, {}
+    added, kept = _Addition(_only(_MESSAGES, 0)), 0
     for event in transcript.events:
         if isinstance(event, ModelCall):
             additions[event] = added
-            added = _zeros()
-            added[_ARGUMENTS] = argument_size(event.calls)
-            added[_REASONING] = _reasoning_tokens(event, added[_ARGUMENTS])
-            for use in event.calls:
-                added[_READS if is_read(use) else _OUTPUT] += len(use.output) / CHARACTERS_A_TOKEN
-                added[_MESSAGES] += len(use.appended) / CHARACTERS_A_TOKEN
-        added[_MESSAGES] += len(event.text) / CHARACTERS_A_TOKEN
-    return additions
+            if kept:
+                kept_replies[event], kept = kept, 0
+            added = _reply_addition(event, itemise)
+            continue
+        if isinstance(event, LoggedCompaction):
+            kept = event.kept
+        added.kinds[_MESSAGES] += len(event.text) / CHARACTERS_A_TOKEN
+    return additions, kept_replies
+
+
+def _reply_addition(reply: ModelCall, itemise: Itemiser | None) -> _Addition:
+    """Returns the tokens of a reply, with the results of its tool calls."""
+    reads = output = 0
+    messages = len(reply.text)
+    for use in reply.calls:
+        messages += len(use.appended)
+        if is_read(use):
+            reads += len(use.output)
+        else:
+            output += len(use.output)
+    arguments = argument_size(reply.calls)
+    kinds = [0.0] * len(KINDS)
+    kinds[_READS], kinds[_OUTPUT] = reads / CHARACTERS_A_TOKEN, output / CHARACTERS_A_TOKEN
+    kinds[_ARGUMENTS], kinds[_REASONING] = arguments, _reasoning_tokens(reply, arguments)
+    kinds[_MESSAGES] = messages / CHARACTERS_A_TOKEN
+    if itemise is None:
+        return _Addition(kinds)
+    uses = (item for use in reply.calls for item in itemise(use))
+    return _Addition(kinds, [(item.name, item.arguments + item.result) for item in uses])
 
 
 def _reasoning_tokens(call: ModelCall, arguments: float) -> float:
@@ -115,17 +230,7 @@ def _reasoning_tokens(call: ModelCall, arguments: float) -> float:
     return max(unseen, len(call.reasoning) / CHARACTERS_A_TOKEN)
 
 
-def _zeros() -> ByKind:
-    return [0.0] * len(KINDS)
-
-
 def _only(kind: int, amount: float) -> ByKind:
-    amounts = _zeros()
+    amounts = [0.0] * len(KINDS)
     amounts[kind] = amount
     return amounts
-
-
-def _scaled(amounts: ByKind, total: float) -> ByKind:
-    """Returns amounts in the same proportions that add up to `total`."""
-    factor = total / (sum(amounts) or 1)
-    return [part * factor for part in amounts]

@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
-from outlast.billing.spend.bill import REGIONAL, Bill, Session, UsageTally
+from outlast.billing.spend.bill import Bill, Session, UsageTally
+from outlast.billing.spend.rows import REGIONAL
 from outlast.io.write.charts import bar_chart, daily_chart
 from outlast.io.write.document import BLANK, Block, Column, Lines, Preformatted, Table, cells
 from outlast.io.write.formatting import UNKNOWN, cents, listed, percent, plural, whole

@@ -85,6 +85,16 @@ def is_read(call: ToolUse) -> bool:
     return bool(script and _MAY_ONLY_READ.match(str(script)) and _call_access(call, "").read)
 
 
+def is_edit_tool(call: ToolUse) -> bool:
+    """Return whether a call is to a tool that only handles files, as opposed to a shell."""
+    return _bare_name(call) in (*_EDITORS, *_DUAL_PURPOSE)
+
+
+def _bare_name(call: ToolUse) -> str:
+    """Return a tool's name without any namespace in front of it, as in mcp__files__read."""
+    return _normalise_name(call.name.rpartition("__")[2].rpartition(".")[2])
+
+
 def _relative_to(root: str, path: str) -> str:
     return path.removeprefix(f"{root}/") if root else path
 
@@ -110,8 +120,7 @@ def _call_access(call: ToolUse, directory: str) -> FileAccess:
     arguments = as_dict(
         parsed(call.arguments) if isinstance(call.arguments, str) else call.arguments
     )
-    # A tool's name may have a namespace in front of it, as in mcp__files__read.
-    name = _normalise_name(call.name.rpartition("__")[2].rpartition(".")[2])
+    name = _bare_name(call)
     if name in _DUAL_PURPOSE:
         name = _normalise_name(as_str(arguments.get("command")))
     if name == "exec" and not arguments:

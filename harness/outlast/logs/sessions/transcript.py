@@ -46,6 +46,8 @@ class ToolUse:
     appended: str = ""
     """What the agent added after the output, such as a reminder."""
     access: FileAccess = _NO_ACCESS
+    server: str = ""
+    """The tool's MCP server, where the log gives it apart from the name."""
     argument_length: int = field(init=False)
     _text: str | None = field(default=None, init=False)
 
@@ -270,6 +272,11 @@ class Transcript:
             call.output, call.failed = output, failed
         return call is not None
 
+    def name_server(self, call_id: str, server: str) -> None:
+        """Notes the MCP server of a tool call that is waiting for its result."""
+        if call := self._calls.get(call_id):
+            call.server = server
+
     def inherit(self, through: ModelCall | None = None) -> None:
         """Collapses history that was copied from another session into one user message.
 
@@ -303,6 +310,8 @@ class Log:
     path: Path = Path()
     session: str = ""
     """The agent's id for the session. A sub-agent with a log of its own has its parent's id."""
+    is_subagent: bool = False
+    """Whether this is a sub-agent's own log, whose messages are therefore not the user's."""
     title: str = ""
     project_name: str = ""
     """The project's name, for a format that does not give the working directory."""

@@ -88,6 +88,7 @@ def read(source: LogFile) -> Iterator[Log]:
     ids = (line.get("sessionId") or line.get("session_id") for line in reversed(lines))
     log.session = as_str(next(filter(None, ids), ""))
     if is_subagent_log:
+        log.is_subagent = True
         trees = [(tree, main.lines) for tree in contexts.values()]
     else:
         log.other_files = agent_files(source.path, log.session)

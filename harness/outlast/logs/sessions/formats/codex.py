@@ -135,6 +135,7 @@ class _CodexReader:
         spawn = as_dict(meta, "source", "subagent", "thread_spawn")
         parent = (meta.get("session_id") or spawn.get("parent_thread_id")) if spawn else None
         self.log.session = as_str(parent or meta.get("id"))
+        self.log.is_subagent = bool(as_dict(meta, "source").get("subagent"))
         self.origin_id = as_str(meta.get("forked_from_id") or meta.get("id"))
         self.transcript.directory = as_str(meta.get("cwd"))
         self.transcript.instruct(text(meta.get("base_instructions")))
@@ -147,6 +148,9 @@ class _CodexReader:
         kind = as_str(item.get("type"))
         if is_model_item(item):
             add_model_item(self.transcript, self.current_call(kind, now), item)
+            if (namespace := as_str(item.get("namespace"))).startswith("mcp__"):
+                server = namespace.removeprefix("mcp__").removesuffix("__")
+                self.transcript.name_server(as_str(item.get("call_id")), server)
             return
         if kind.endswith("_output"):
             output = self.as_sent(text(item.get("output", item.get("tools"))))

@@ -88,6 +88,9 @@ class _EventReader:
                 transcript.inject(text(data.get("content")))
             case "assistant.message":
                 self._add_reply(transcript, data, time)
+            case "tool.execution_start":
+                server = as_str(data.get("mcpServerName"))
+                transcript.name_server(as_str(data.get("toolCallId")), server)
             case "tool.execution_complete":
                 output = text(at(data, "result.content") or at(data, "error.message"))
                 failed = data.get("success") is False

@@ -46,6 +46,7 @@ def read(source: LogFile) -> Iterator[Log]:
         log.session = log.session or as_str(line.get("sessionId"))
         session_fields = as_dict(line, "$set") or line
         log.title = as_str(session_fields.get("summary")) or log.title
+        log.is_subagent |= line.get("kind") == "subagent"
         if line.get("kind") == "subagent" and source.path.parent.parent.name == "chats":
             log.session = source.path.parent.name
         if "type" in line:

@@ -68,6 +68,7 @@ def log_of(session: Record, messages: Iterable[Record]) -> Log:
     """Builds the log of one session from its record and its messages."""
     log = Log(
         session=as_str(session.get("parentID") or session.get("id")),
+        is_subagent=bool(session.get("parentID")),
         title=as_str(session.get("title")),
     )
     transcript = log.main
