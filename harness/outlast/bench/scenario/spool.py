@@ -71,14 +71,17 @@ class Spool:
 
     def put(self, workload: SpooledWorkload) -> SpooledWorkload:
         """Move the workload's bulk into the file, and return a workload that reads it there."""
+        return replace(workload, bulk=self.store(workload.bulk()))
+
+    def store(self, data: bytes) -> Callable[[], bytes]:
+        """Write the bytes to the file, and return a function that reads them back."""
         try:
             with self._lock, open(self._file.fileno(), "ab", closefd=False) as file:
-                slot = _Slot(self, file.tell(), file.write(workload.bulk()))
+                return _Slot(self, file.tell(), file.write(data))
         except OSError as error:
             raise CutShort(
                 f"{gettempdir()}: cannot write: {error.strerror}. Make room, or set TMPDIR."
             ) from None
-        return replace(workload, bulk=slot)
 
     def read(self, start: int, size: int) -> bytes:
         with self._lock:

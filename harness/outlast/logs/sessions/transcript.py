@@ -315,6 +315,10 @@ class Log:
     title: str = ""
     project_name: str = ""
     """The project's name, for a format that does not give the working directory."""
+    version: str = ""
+    """The version of the agent that wrote the log, if the log says."""
+    provider: str = ""
+    """The agent's name for the provider of the last reply, where its settings use that name."""
     context_limit: int | None = None
     other_files: list[Path] = field(default_factory=list)
     """The files that belong to this log, beside the one that was named."""

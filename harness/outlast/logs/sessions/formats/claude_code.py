@@ -198,6 +198,7 @@ class _ContextReader:
         }
         transcript.billed = [billed for call in transcript.billed for billed in billed_for[call]]
         self.seen.update(self.calls)
+        self.log.version = self.log.version or as_str(self.version)
         return transcript
 
     def _add_compaction(self, position: int, live_ids: set[str]) -> None:

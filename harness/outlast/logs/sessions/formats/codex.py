@@ -136,6 +136,7 @@ class _CodexReader:
         parent = (meta.get("session_id") or spawn.get("parent_thread_id")) if spawn else None
         self.log.session = as_str(parent or meta.get("id"))
         self.log.is_subagent = bool(as_dict(meta, "source").get("subagent"))
+        self.log.version = as_str(meta.get("cli_version"))
         self.origin_id = as_str(meta.get("forked_from_id") or meta.get("id"))
         self.transcript.directory = as_str(meta.get("cwd"))
         self.transcript.instruct(text(meta.get("base_instructions")))

@@ -70,6 +70,7 @@ def log_of(session: Record, messages: Iterable[Record]) -> Log:
         session=as_str(session.get("parentID") or session.get("id")),
         is_subagent=bool(session.get("parentID")),
         title=as_str(session.get("title")),
+        version=as_str(session.get("version")),
     )
     transcript = log.main
     transcript.directory = as_str(

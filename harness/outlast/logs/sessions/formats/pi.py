@@ -147,6 +147,7 @@ def _add_reply(log: Log, entry: Record, replies: list[ModelCall], *, is_live: bo
         # A call that failed without usage is skipped, as it has no answer to send back.
         if is_live:
             replies.append(log.main.reply(call))
+            log.provider = as_str(message.get("provider"))
         else:
             log.main.bill(call, "abandoned")
         add_reply_blocks(log.main, call, message.get("content"), log)
