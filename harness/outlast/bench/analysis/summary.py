@@ -7,6 +7,7 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from outlast.bench.analysis.arithmetic import mean, minus, share, total
+from outlast.bench.analysis.causes import CostByCause, cost_by_cause
 from outlast.bench.analysis.spot_check import SpotAnswers, SpotCheck
 from outlast.bench.analysis.steps import CompletedStep, charged, completed_steps
 from outlast.bench.ledger.folder import StoredTrial
@@ -85,6 +86,7 @@ class TrialSummary(TrialFields):
     warnings: list[str]
     apart: dict[str, SideCalls]
     spot_check: SpotCheck | None = None
+    cost_by_cause: CostByCause | None = None
 
     agent_version: str | None = None
     opening_tokens: int | None = None
@@ -103,13 +105,17 @@ class TrialResult:
     summary: TrialSummary
     steps: list[CompletedStep]
     spot_answers: SpotAnswers | None = None
+    itemised_calls: Sequence[CallRecord] = ()
+    """The charged calls, if their cost can be split by cause."""
 
     @classmethod
     def of(cls, trial: StoredTrial) -> "TrialResult":
         steps = completed_steps(trial)
         summary, spot_answers = _summary(trial, steps), SpotAnswers.of(trial)
         summary.spot_check = spot_answers.figures() if spot_answers else None
-        return cls(summary, steps, spot_answers)
+        calls = charged(trial)
+        summary.cost_by_cause = cost_by_cause(calls)
+        return cls(summary, steps, spot_answers, calls if summary.cost_by_cause else ())
 
 
 def summarise(trial: StoredTrial) -> TrialSummary:

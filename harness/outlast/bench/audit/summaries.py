@@ -8,7 +8,7 @@ to `SummaryTracker.add`, and all the rest is judged by text alone.
 import html
 import json
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -58,6 +58,8 @@ class SummaryTracker:
     def __init__(self) -> None:
         self.written = 0
         """How many summaries have been reported, whether or not they count."""
+        self.latest_texts: deque[str] = deque(maxlen=_UNUSED_REMEMBERED)
+        """What the last few of them say."""
         self.restart()
 
     def restart(self) -> None:
@@ -84,6 +86,7 @@ class SummaryTracker:
         with a transcript. `real` says that a model wrote the summary, which is otherwise filler.
         """
         self.written += 1
+        self.latest_texts.append(written)
         shown = list(shown)
         covers = {item for item in shown if item.intact}
         quoting = "\n".join(_plain_text_of(item) for item in shown if not item.intact)

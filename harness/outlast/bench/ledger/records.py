@@ -151,6 +151,20 @@ class CallRecord(TrialFields):
     rereads: int = 0
     """How many results this `reread` call fetched again, or this inline step had pasted in."""
 
+    # These say what filled the prompt, and let the cost be split by cause. Side calls have none.
+    layout: str | None = None
+    """The kind and size of each message, by our count. `prompt_layout.py` has the notation."""
+    new_tokens: Tokens | None = None
+    """At a break, how much of the prompt would have been new without it."""
+    refetched_tokens: Tokens = 0
+    """The size of the results that were fetched again, and that this call is the first to send."""
+    cached_price: NonNegative | None = None
+    output_price: NonNegative | None = None
+    cache_lifetime: NonNegative | None = None
+    """The seconds for which what this call cached can be read, if the profile says."""
+    compaction_pass: dict[str, NonNegative] | None = None
+    """The part of this call's tokens and `input_cost` that the server's compaction took."""
+
     # The rest is set on `step` calls only.
     ends_turn: bool = False
     changed: bool = False

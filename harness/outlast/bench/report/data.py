@@ -6,6 +6,7 @@ from typing import Any
 
 from outlast.bench.analysis.accuracy import longest_stalls, prediction
 from outlast.bench.analysis.arm_totals import ArmTotals
+from outlast.bench.analysis.causes import CAUSES
 from outlast.bench.analysis.comparison import Ratio
 from outlast.bench.analysis.population import populations
 from outlast.bench.analysis.run_analysis import PREFIX, ArmComparison, RunAnalysis
@@ -157,6 +158,8 @@ def _flatten(trial: Row) -> Row:
     apart, predicted, stalls = row.pop("apart"), row.pop("predicted"), row.pop("stalls")
     row["lost_what"] = "; ".join(row["lost_what"])
     row["warnings"] = " ".join(row["warnings"])
+    by_cause = row.pop("cost_by_cause")
+    row |= {f"cost_of_{cause}": by_cause and by_cause.get(cause, 0) for cause in CAUSES}
     for purpose in APART:
         for figure in ("calls", "cost"):
             row[f"{purpose}_{figure}"] = apart[purpose][figure] if purpose in apart else 0

@@ -8,6 +8,8 @@ forgets a user message, or keeps too little. A summariser is passed over if it i
 from collections.abc import Callable, Iterator, Sequence
 
 from outlast.bench.analysis.arm_totals import ArmTotals, arm_totals
+from outlast.bench.analysis.cause_comparison import largest_difference
+from outlast.bench.analysis.causes import CAUSES
 from outlast.bench.analysis.comparison import Ratio
 from outlast.bench.analysis.eligibility import is_yardstick
 from outlast.bench.analysis.run_analysis import PREFIX, ArmComparison
@@ -199,10 +201,24 @@ def _recommendation(winner: ArmTotals) -> Iterator[str]:
     if ratio and ratio.unsure and not ratio.tie:
         scenarios = len({trial.scenario for trial in winner.trials})
         yield f"That is the total of {scenarios} scenarios: too few to promise it for other work."
+    if winner.arm != base.arm and ratio and not ratio.tie:
+        yield from _largest_difference(winner, base)
     yield from what_the_winner_gives_up(winner)
     if tied and winner.arm != base.arm and len(verdict.cheapest) < len(_competitors(compared)):
         verb = "ties" if len(tied) == 1 else "tie"
         yield f"{listed([arm.arm for arm in tied])} {verb} with it, {within}."
+
+
+def _largest_difference(winner: ArmTotals, base: ArmTotals) -> Iterator[str]:
+    """Yield a sentence on the cause whose cost differs most, if costs are known by cause."""
+    if difference := largest_difference(winner.by_case, base.by_case):
+        cause, cost, base_cost = difference
+        scope = "The" if winner.finished and base.finished else "Over the work that both did, the"
+        subject = f"tokens {CAUSES[cause]}" if cause.startswith("rewritten") else CAUSES[cause]
+        yield (
+            f"{scope} largest difference is in {subject}: "
+            f"{dollars(cost)} against {dollars(base_cost)}."
+        )
 
 
 def _alternatives(compared: ArmComparison) -> Iterator[str]:

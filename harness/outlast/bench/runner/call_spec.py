@@ -7,6 +7,7 @@ from typing import NamedTuple
 from outlast.bench.audit.auditor import NOT_AUDITED, AuditResult
 from outlast.bench.ledger.records import Purpose
 from outlast.bench.ledger.spot_check import SpotCall
+from outlast.bench.runner.prompt_recorder import NOT_DESCRIBED, PromptDescription
 from outlast.bench.scenario.schema import Fact
 from outlast.bench.scenario.steps import ScriptStep
 from outlast.llm.endpoints.base import Answer, Call, Endpoint
@@ -62,6 +63,7 @@ class CallSpec(NamedTuple):
     """Set on a call that goes to a spot check's model. It gives what the ledger stores of it."""
     edited: EditedRequest | None = None
     """What the server is predicted to make of the request, if it is asked to edit it."""
+    description: PromptDescription = NOT_DESCRIBED
 
 
 class Replayed(NamedTuple):

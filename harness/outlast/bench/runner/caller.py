@@ -73,6 +73,8 @@ class RunResources:
     """The trial's recording, if it is replayed or resumed."""
     traces: bool = True
     """Whether requests are written to the trace."""
+    describes_prompts: bool = True
+    """Whether the ledger says what each prompt consists of, which `cost_by_cause` needs too."""
     stopping: threading.Event = field(default_factory=threading.Event)
     """Set when the run is interrupted, after which no call begins."""
     controls: SharedControls = field(default_factory=SharedControls)

@@ -17,6 +17,7 @@ from outlast.bench.plugins.chain import ArmFailed
 from outlast.bench.runner.call_spec import CALL_SECONDS, CallSpec, ModelRoute
 from outlast.bench.runner.caller import Caller, TrialEnded
 from outlast.bench.runner.one_off import CachedPrefixes, may_decline_writes, reading_only
+from outlast.bench.runner.prompt_recorder import NOT_DESCRIBED, PromptRecorder
 from outlast.bench.runner.spot_model import SpotModel
 from outlast.bench.scenario.schema import Fact
 from outlast.bench.scenario.shared_prompt import SharedOpenings
@@ -46,6 +47,12 @@ class Channel:
         """Gives the tokens of a context, by our count."""
         self.facts = FactTracker()
         self.summaries = SummaryTracker()
+        inline = self.plan.workload.scenario.tool_style == "inline"
+        self.recorder = (
+            PromptRecorder(self.counter, self.summaries, inline=inline)
+            if caller.resources.describes_prompts
+            else None
+        )
         self.step = ScriptStep(name)
         """The step that is being played."""
         self.clock = 0.0
@@ -90,6 +97,9 @@ class Channel:
         edited = self._edit(request, route) if route.edits else None
         seen = edited.request if edited else request
         difference = first_difference(self._last_request, seen) if self._last_request else None
+        description = NOT_DESCRIBED
+        if self.recorder:
+            description = self.recorder.describe(seen, context, self.step.scale)
         spec = CallSpec(
             route=route,
             request=request,
@@ -103,6 +113,7 @@ class Channel:
             break_section=difference.section if difference else None,
             audit=audit,
             edited=edited,
+            description=description,
         )
         self._cached_prefixes.note_call(seen, difference, warm=self._is_warm(route))
         answer = self._send(spec)

@@ -189,6 +189,8 @@ class Conversation:
     def _append(self, *items: Item) -> None:
         """Add items of the script to the context and to the prompt."""
         self._auditor.expect(items)
+        if recorder := self.channel.recorder:
+            recorder.expect(items)
         context = self.context.append(*items)
         self.prompt = context if self.prompt is self.context else self.prompt.append(*items)
         self.context = context

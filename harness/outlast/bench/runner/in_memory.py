@@ -9,11 +9,14 @@ from outlast.bench.runner.plan import TrialPlan
 from outlast.bench.runner.trial import play
 
 
-def play_in_memory(plan: TrialPlan) -> StoredTrial:
+def play_in_memory(plan: TrialPlan, *, describes_prompts: bool = False) -> StoredTrial:
     """Play the trial, and return the record of each call and of how the trial ended."""
     calls: list[CallRecord] = []
+    resources = RunResources(
+        lambda entry: calls.append(entry.record), traces=False, describes_prompts=describes_prompts
+    )
     with arms_print_to_stderr():
-        end = play(plan, RunResources(lambda entry: calls.append(entry.record), traces=False))
+        end = play(plan, resources)
     return StoredTrial(plan.start, calls, end)
 
 

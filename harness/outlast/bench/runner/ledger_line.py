@@ -12,7 +12,7 @@ from outlast.llm.endpoints.base import Answer, Call
 from outlast.llm.prompt.hashes import Hashes
 from outlast.llm.prompt.usage import Usage
 from outlast.llm.providers.call_prices import with_prices
-from outlast.llm.providers.prices import Prices, Rates
+from outlast.llm.providers.prices import MILLION, Prices, Rates
 from outlast.llm.providers.profile import Provider
 
 _BLANK_STEP = ScriptStep("")
@@ -51,6 +51,8 @@ def ledger_line(
     # What the script says of a step goes on the step's own call, so that it is counted once.
     step = spec.step if spec.purpose == "step" else _BLANK_STEP
     logged = step.recorded
+    prices = (answer.priced or provider).prices
+    rates = prices.at(usage.prompt_tokens or 0) if prices else None
     return CallRecord(
         **trial._asdict(),
         # Which call this is.
@@ -66,6 +68,9 @@ def ledger_line(
         break_section=spec.break_section,
         **hashes._asdict(),
         **spec.audit._asdict(),
+        layout=spec.description.layout,
+        new_tokens=spec.description.new_tokens,
+        refetched_tokens=spec.description.refetched_tokens,
         # The forecast.
         local_tokens=call.predicted_prompt,
         reusable_tokens=forecast.reusable_tokens,
@@ -91,6 +96,10 @@ def ledger_line(
         budget_cost=answer.counted.cost,
         budget_tokens=answer.counted.tokens,
         **costs._asdict(),
+        cached_price=rates.cached if rates else None,
+        output_price=rates.output if rates else None,
+        cache_lifetime=_cache_lifetime(provider),
+        compaction_pass=_compaction_pass(call, answer, rates) if answer.compaction else None,
         # The script, and the log that it was imported from.
         scripted_output_tokens=scripted_output,
         ends_turn=step.ends_turn,
@@ -121,6 +130,34 @@ def _context_tokens(call: Call, answer: Answer) -> int | None:
         return None
     # OpenAI reports only the sum.
     return answer.usage.last_pass_tokens or (call.forecast.prompt_tokens if call.summary else None)
+
+
+def _cache_lifetime(provider: Provider) -> float | None:
+    # Without a grace, every line shares the profile's own number, which saves memory.
+    rule = provider.cache
+    return rule.lifetime if rule.ttl and rule.grace else rule.ttl
+
+
+def _compaction_pass(call: Call, answer: Answer, rates: Rates | None) -> dict[str, float] | None:
+    """Return what is left of a call's usage without the pass that answered.
+
+    The usage adds both passes up, so the forecast says how much of that pass was cached.
+    """
+    usage, forecast = answer.usage, call.forecast
+    answered = _context_tokens(call, answer)
+    if not (rates and answered and usage.prompt_tokens):
+        return None
+    prompt = max(0, usage.prompt_tokens - answered)
+    cached = min(prompt, max(0, (usage.cached_tokens or 0) - forecast.cached_tokens))
+    all_written = usage.cache_write_tokens or 0
+    written = min(prompt - cached, max(0, all_written - forecast.cache_write_tokens))
+    cost = rates.microdollars(fresh=prompt - cached - written, cached=cached, written=written)
+    return {
+        "prompt_tokens": prompt,
+        "cached_tokens": cached,
+        "output_tokens": max(0, (usage.output_tokens or 0) - (call.request.output_limit or 0)),
+        "input_cost": cost / MILLION,
+    }
 
 
 def call_costs(

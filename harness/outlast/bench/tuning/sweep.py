@@ -7,6 +7,7 @@ those settings. Only its figures are kept, since the calls of a whole grid would
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, NamedTuple
 
 from outlast.bench.analysis.arm_totals import ArmTotals
@@ -102,7 +103,7 @@ def sweep(inputs: RunInputs, axes: Sequence[Axis]) -> Sweep:
 
     points: list[Point] = []
     pending: list[StoredTrial] = []
-    for played in play_trials(play_in_memory, trials):
+    for played in play_trials(partial(play_in_memory, describes_prompts=True), trials):
         pending.append(played)
         index = len(points)
         if len(pending) == len(plans[index].trials):

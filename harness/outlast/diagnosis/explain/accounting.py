@@ -14,13 +14,12 @@ from outlast.diagnosis.explain.findings import timestamp
 from outlast.diagnosis.explain.markers import RequestMarkers, read_markers
 from outlast.io.read.fields import as_str, at
 from outlast.llm.prompt.counting import TokenCounter, counter_for
+from outlast.llm.prompt.difference import SHORTEST_LIFETIME
 from outlast.llm.prompt.usage import CacheLifetime, Usage, cache_lifetime
 from outlast.llm.providers.prices import MILLION
 from outlast.llm.providers.profile import HOUR, Provider
 from outlast.llm.traffic.exchange import Exchange
 
-SHORTEST_LIFETIME = 300
-"""Seconds. Where a profile states no lifetime, a miss after a longer pause is taken for expiry."""
 _REQUESTED_LIFETIMES = {"in_memory": SHORTEST_LIFETIME, "1h": HOUR, "12h": 12 * HOUR}
 _GEMINI_SCHEMAS = (
     "responseSchema",

@@ -13,6 +13,8 @@ from outlast.llm.prompt.messages import Request, shared_length
 RequestSection = Literal["params", "tools", "system", "history"]
 NOTHING = "(nothing)"
 """Stands for the side of a difference that has no text."""
+SHORTEST_LIFETIME = 300
+"""Seconds. Where a profile states no lifetime, a miss after a longer pause is taken for expiry."""
 _CHARACTERS_BEFORE = 30
 _CHARACTERS_AFTER = 60
 

@@ -57,6 +57,8 @@ class AuditedHistory:
 
     def append(self, items: Sequence[Item]) -> None:
         self._auditor.expect(items)
+        if recorder := self._channel.recorder:
+            recorder.expect(items)
         self._reader.expect_messages(
             item for item in items if self.whole.inline or not isinstance(item, ToolCall)
         )
