@@ -10,7 +10,7 @@ timeout: 2m
 
 settings:
   auto: true
-  reserved: 20000
+  reserved: 32000
   prune: false
   preserve_recent_tokens: null
   max_bytes: 51200

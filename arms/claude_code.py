@@ -3,18 +3,20 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from outlast import Arm, Context, Env, FileRead
-from outlast.bench.plugins.agent_parts import LIFETIMES, capped, compacted, restored
+from outlast.bench.plugins.agent_compaction import after_history, compacted, is_due, newest_step
+from outlast.bench.plugins.agent_parts import LIFETIMES, is_uncut, numbered, shell_outputs
 
 RESERVE = 33_000
 SUMMARY_TOKENS = 3_600  # the median of 11 public compactions
-FILES_RELOADED, LARGEST_RELOADED = 5, 5_000
+PREVIEW_CHARS = 2_200
+FILES_NAMED = 5
 
 
 class ClaudeCode(Arm):
-    """Claude Code 2.1.358: caps shell output, and summarises 33,000 tokens short of the window.
+    """Claude Code 2.1.358: previews long shell output, and summarises 33,000 short of the window.
 
-    Assumed: the summary call reuses the cache, and the last five small files come back after it.
-    Idle compaction, and the file that takes the rest of a long output, are not modelled.
+    Only the summary and the newest step survive, and no file is loaded again. Idle compaction, and
+    the file that takes the whole of a long output, are not modelled.
 
     Cache: appends for long stretches, then breaks at the very start of the history.
     """
@@ -26,21 +28,36 @@ class ClaudeCode(Arm):
     """Default: the provider's or the log's. It is 1h on a subscription, and else 5m."""
     subagentPromptCacheTtl: Literal["5m", "1h"] | None = "5m"
     bashOutputMaxChars: Annotated[int, Field(ge=4_000, le=128_000)] = 30_000
+    """Of a longer output, only the first 2,200 characters are sent."""
 
     def __call__(self, context: Context, env: Env) -> Context:
         if ttl := self.subagentPromptCacheTtl if env.is_sub_agent else self.promptCacheTtl:
             context = context.with_cache(lifetime=LIFETIMES[ttl])
-        context = capped(context, self.bashOutputMaxChars, shell_only=True)
-        if not self.autoCompactEnabled:
-            return context
+        context = numbered(self._with_previews(context), "\t")
         at = min(self.autoCompactWindow or env.limit, env.limit) - RESERVE
-        after = compacted(context, env, at=at, keep=0, summary_tokens=SUMMARY_TOKENS)
-        return after if after is context else restored(context, after, _recent_files(context, env))
+        if not (self.autoCompactEnabled and is_due(context, env, at, estimates_unsent=True)):
+            return context
+        after = compacted(context, env, newest_step(context), SUMMARY_TOKENS, after_history)
+        return after if after is context else _with_files_named(context, after)
+
+    def _with_previews(self, context: Context) -> Context:
+        return context.swap(
+            {
+                output: output.with_text(output.text[:PREVIEW_CHARS])
+                for output in shell_outputs(context)
+                if len(output.text) > self.bashOutputMaxChars and is_uncut(output)
+            }
+        )
 
 
-def _recent_files(context: Context, env: Env) -> list[FileRead]:
-    largest = min(LARGEST_RELOADED, env.limit // 40)
-    newest: dict[str, FileRead] = {}
-    for read in reversed(context.of(FileRead)):
-        newest.setdefault(read.path, read)
-    return [read for read in [*newest.values()][:FILES_RELOADED] if env.tokens(read) <= largest]
+def _with_files_named(before: Context, after: Context) -> Context:
+    """Return `after` with a note in its summary for each recent file that is no longer there."""
+    recent = dict.fromkeys(read.path for read in reversed(before.of(FileRead)))
+    still_there = {read.path for read in after.of(FileRead)}
+    notes = [
+        f"\n\n{path} was in use before this summary. Read it again if you need its text."
+        for path in [*recent][:FILES_NAMED]
+        if path not in still_there
+    ]
+    summary = after.items[0]
+    return after.swap({summary: summary.with_text(summary.text + "".join(notes))})

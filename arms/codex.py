@@ -1,38 +1,60 @@
+from itertools import accumulate
+
 from pydantic import PositiveInt
 
-from outlast import Arm, Context, Env, User
-from outlast.bench.plugins.agent_parts import (
-    BYTES_A_TOKEN,
-    capped,
+from outlast import Arm, Context, Env, FileRead, User
+from outlast.bench.plugins.agent_compaction import (
+    after_history,
     compacted,
-    newest_within,
-    restored,
+    estimated_tokens,
+    is_due,
 )
+from outlast.bench.plugins.agent_parts import BYTES_A_TOKEN, capped, tool_outputs
 
 SUMMARY_TOKENS = 1_900  # the median of 4 public compactions
 USER_TOKENS = 20_000
+COMPACTS_AT = 0.9
+# Codex uses, and logs, only this share of a model's window.
+USABLE_SHARE = 0.95
+USUAL_WINDOW = 272_000
 
 
 class Codex(Arm):
     """Codex 0.177: caps output, and summarises at 90% of the window, keeping the user's words.
 
-    Assumed: compaction is local, which keeps 20,000 tokens of user messages, and reuses the cache.
+    Files are read through the shell, so they are capped too. The newest results do not survive a
+    summary. Assumed: compaction is local, and not left to OpenAI's server.
 
     Cache: appends for long stretches, then breaks at the very start of the history.
     """
 
     model_auto_compact_token_limit: PositiveInt | None = None
-    """Default, and at most: 90% of the window."""
+    """Default, and at most: 90% of the window, which is 244,800 of the usual 272,000."""
     model_context_window: PositiveInt | None = None
-    """Default: the model's."""
+    """Default: the model's. The 258,400 of a log stands for 272,000."""
     tool_output_token_limit: PositiveInt = 10_000
 
     def __call__(self, context: Context, env: Env) -> Context:
-        context = capped(context, BYTES_A_TOKEN * self.tool_output_token_limit)
-        window = min(self.model_context_window or env.limit, env.limit)
-        at = min(self.model_auto_compact_token_limit or window, 0.9 * window)
-        after = compacted(context, env, at=at, keep=0, summary_tokens=SUMMARY_TOKENS)
+        results = [*tool_outputs(context), *context.of(FileRead)]
+        context = capped(context, results, BYTES_A_TOKEN * self.tool_output_token_limit, head=0.5)
+        at = COMPACTS_AT * self._window(env.limit)
+        at = min(self.model_auto_compact_token_limit or at, at)
+        if not is_due(context, env, at, estimates_unsent=True):
+            return context
+        after = compacted(context, env, len(context.items), SUMMARY_TOKENS, after_history)
         if after is context:
             return context
-        said = newest_within(context.of(User), min(USER_TOKENS, int(at) // 4), env)
-        return restored(context, after, said)
+        summarised = [message for message in context.of(User) if message not in after.items]
+        return after.with_items([*_newest(summarised, min(USER_TOKENS, at / 4)), *after.items])
+
+    def _window(self, limit: int) -> float:
+        largest = limit / USABLE_SHARE
+        if self.model_context_window:
+            return min(self.model_context_window, largest)
+        return USUAL_WINDOW if round(largest) == USUAL_WINDOW else limit
+
+
+def _newest(messages: list[User], tokens: float) -> list[User]:
+    """Return the last of the messages that together fit in this many estimated tokens."""
+    totals = accumulate(estimated_tokens([message]) for message in reversed(messages))
+    return messages[len(messages) - sum(total <= tokens for total in totals) :]

@@ -1,21 +1,40 @@
+from functools import partial
+from itertools import groupby
+from operator import attrgetter
 from typing import Annotated
 
 from pydantic import Field, PositiveInt
 
-from outlast import Arm, Context, Env
-from outlast.bench.plugins.agent_parts import capped, compacted, pruned
+from outlast import Arm, Context, Env, FileRead, Note, Reply, ToolCall, User
+from outlast.bench.plugins.agent_compaction import (
+    after_history,
+    characters,
+    compacted,
+    cut_within,
+    estimated_tokens,
+    is_due,
+    is_full,
+    newest_step,
+    unsent,
+)
+from outlast.bench.plugins.agent_parts import BYTES_A_TOKEN, capped, pruned, shell_outputs
 
 SUMMARY_TOKENS = 2_000
 KEPT_SHARE = 0.3
+MASK, MASK_ENDS = "\n[Masked.]\n", 250
+COLLAPSES_AT, COLLAPSED_BYTES = 256 * 1024, 2_048
+STEPS_SPARED, READ_BYTES_SPARED = 3, 64 * 1024
+CHECK = "Check that summary against the conversation, and write it again with whatever it lacks."
 
 
 class GeminiCli(Arm):
-    """Gemini CLI 0.56: caps output, masks old results in batches, summarises at half the window.
+    """Gemini CLI 0.72: caps shell output, shortens old results, and summarises at half the window.
 
-    Assumed: a summary of 2,000 tokens, as no public log has one, from a call that is not cached.
-    Only the shell's output is capped, and the experimental context management is off.
+    Once the history has 256 KiB, older results collapse to 2,048 bytes. A second call checks each
+    summary. Assumed: a summary of 2,000 tokens, as no public log has one, and a terminal or `-p`,
+    since nothing is capped over ACP. The real program takes every window for 1,048,576 tokens.
 
-    Cache: appends for long stretches, then breaks at the oldest result, or at the very start.
+    Cache: appends at first, and then breaks at the oldest result in about every second call.
     """
 
     compressionThreshold: Annotated[float, Field(gt=0, le=1)] = 0.5
@@ -23,20 +42,83 @@ class GeminiCli(Arm):
     """In characters."""
     protectionThresholdTokens: PositiveInt = 50_000
     minPrunableThresholdTokens: PositiveInt = 30_000
+    collapse: bool = True
+    """The program has no such setting. Turn it off for version 0.56, which does not collapse."""
 
     def __call__(self, context: Context, env: Env) -> Context:
+        outputs = shell_outputs(context)
+        context = capped(context, outputs, self.truncateToolOutputThreshold, head=0.2)
+        if is_due(context, env, self.compressionThreshold * env.limit, estimates_unsent=False):
+            write = partial(_checked_summary, env)
+            context = compacted(context, env, _cut(context, env), SUMMARY_TOKENS, _request, write)
         context = pruned(
-            capped(context, self.truncateToolOutputThreshold, shell_only=True),
-            env,
-            protect=self.protectionThresholdTokens,
-            at_least=self.minPrunableThresholdTokens,
-        )
-        at = self.compressionThreshold * env.limit
-        return compacted(
             context,
-            env,
-            at=at,
-            keep=KEPT_SHARE * at,
-            summary_tokens=SUMMARY_TOKENS,
-            reuse_prefix=False,
+            [call for call in _sent_results(context, env) if MASK not in call.text],
+            protect=self.protectionThresholdTokens * BYTES_A_TOKEN,
+            at_least=self.minPrunableThresholdTokens * BYTES_A_TOKEN,
+            shorten=_masked,
         )
+        return _collapsed(context, env) if self.collapse else context
+
+
+def _sent_results(context: Context, env: Env) -> list[ToolCall]:
+    new = set(unsent(context, env))
+    return [call for call in context.of(ToolCall) if call not in new]
+
+
+def _masked(text: str) -> str:
+    return text[:MASK_ENDS] + MASK + text[-MASK_ENDS:] if len(text) > 2 * MASK_ENDS else text
+
+
+def _collapsed(context: Context, env: Env) -> Context:
+    """Return the context with its older results cut short, if the history is long enough."""
+    if characters(context.items) - characters(unsent(context, env)) < COLLAPSES_AT:
+        return context
+    steps = [[*calls] for _, calls in groupby(_sent_results(context, env), attrgetter("batch"))]
+    changes, read_bytes = {}, 0
+    for calls in reversed(steps[:-STEPS_SPARED]):
+        if any(isinstance(call, FileRead) for call in calls):
+            read_bytes += sum(len(call.text) for call in calls)
+        for call in calls:
+            is_spared = isinstance(call, FileRead) and read_bytes <= READ_BYTES_SPARED
+            if not is_spared and (text := _start_of(call.text)) != call.text:
+                changes[call] = call.with_text(text)
+    return context.swap(changes)
+
+
+def _start_of(text: str) -> str:
+    """Return a result's start, with a note of how much is left out.
+
+    The note takes it over the limit, so the next collapse cuts the note off and writes another.
+    The count in it changes twice, and each change breaks the cache.
+    """
+    left_out = len(text) - COLLAPSED_BYTES
+    if left_out <= 0:
+        return text
+    note = f"[The rest of this earlier tool output, {left_out} bytes, was left out to save memory.]"
+    return f"{text[:COLLAPSED_BYTES]}\n{note}"
+
+
+def _cut(context: Context, env: Env) -> int:
+    """Return the first start of a turn in the newest 30% of the history, or else the last one."""
+    earliest = cut_within(context, KEPT_SHARE * estimated_tokens(context.items))
+    turn_starts = [at for at, item in enumerate(context.items) if isinstance(item, User)]
+    cut = next((at for at in turn_starts if at >= earliest), max(turn_starts, default=0))
+    if cut < earliest and is_full(context, env):
+        return min(earliest, newest_step(context))
+    return cut
+
+
+def _request(old: Context) -> Context:
+    """Return a summary's prompt. It lacks the agent's opening, so none of it is cached."""
+    return after_history(old.with_system("").with_tools(()))
+
+
+def _checked_summary(env: Env, old: Context) -> str | None:
+    request = _request(old)
+    draft = env.complete(request, SUMMARY_TOKENS)
+    if draft is None:
+        return None
+    check = request.append(Reply(draft), Note(CHECK))
+    fits = env.tokens(check) + SUMMARY_TOKENS <= env.limit
+    return (fits and env.complete(check, SUMMARY_TOKENS)) or draft

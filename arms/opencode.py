@@ -1,24 +1,34 @@
 from pydantic import NonNegativeInt, PositiveInt
 
-from outlast import Arm, Context, Env
-from outlast.bench.plugins.agent_parts import capped, compacted, pruned
+from outlast import Arm, Context, Env, ToolCall
+from outlast.bench.plugins.agent_compaction import compacted, cut_within, is_due, transcript
+from outlast.bench.plugins.agent_parts import (
+    BYTES_A_TOKEN,
+    capped,
+    numbered,
+    pruned,
+    tool_outputs,
+)
 
 SUMMARY_TOKENS = 1_100  # from one public compaction
 PROTECTED, LEAST_PRUNED = 40_000, 20_000
+TURNS_SPARED = 2
+STUB = "[Result cleared.]"
 
 
 class OpenCode(Arm):
     """OpenCode 1.19: caps output, may prune old results, and summarises near the window's end.
 
-    Assumed: it prunes as a turn starts, `max_lines` is 2,000, the window is the model's limit on
-    input, and the summary call sends a transcript, which is not cached.
+    It goes by the usage of its last call, so a prompt passes the threshold before it acts. Its call
+    for a title, and the one that follows a summary at a turn's end, are not modelled.
 
     Cache: appends for long stretches, then breaks at the oldest result, or at the very start.
     """
 
     auto: bool = True
     """This and the next three stand under `compaction`, and the last two under `tool_output`."""
-    reserved: NonNegativeInt = 20_000
+    reserved: NonNegativeInt = 32_000
+    """The default is for a model with no `limit.input`, as Claude's. With one, it is 20,000."""
     prune: bool = False
     preserve_recent_tokens: NonNegativeInt | None = None
     """Default: a quarter of the usable window, within 2,000 and 15,000."""
@@ -29,14 +39,29 @@ class OpenCode(Arm):
         self.turn = 0
 
     def __call__(self, context: Context, env: Env) -> Context:
-        context = capped(context, self.max_bytes, lines=self.max_lines)
+        outputs = tool_outputs(context)
+        context = capped(context, outputs, self.max_bytes, head=0, lines=self.max_lines)
+        context = numbered(context, ": ")
         if self.prune and env.turn != self.turn:
-            context = pruned(context, env, protect=PROTECTED, at_least=LEAST_PRUNED)
+            context = _pruned(context, env)
         self.turn = env.turn
-        if not self.auto:
-            return context
         usable, keep = env.limit - self.reserved, self.preserve_recent_tokens
+        if not (self.auto and is_due(context, env, usable, estimates_unsent=False)):
+            return context
         keep = min(15_000, max(2_000, usable // 4)) if keep is None else keep
-        return compacted(
-            context, env, at=usable, keep=keep, summary_tokens=SUMMARY_TOKENS, reuse_prefix=False
-        )
+        return compacted(context, env, cut_within(context, keep), SUMMARY_TOKENS, transcript)
+
+
+def _pruned(context: Context, env: Env) -> Context:
+    """Return the context with old results cleared, as OpenCode does between turns."""
+    first_spared = env.turn - TURNS_SPARED
+    calls = [
+        call for call in context.of(ToolCall) if call.turn < first_spared and call.text != STUB
+    ]
+    return pruned(
+        context,
+        calls,
+        protect=PROTECTED * BYTES_A_TOKEN,
+        at_least=LEAST_PRUNED * BYTES_A_TOKEN,
+        shorten=lambda _: STUB,
+    )

@@ -45,9 +45,113 @@ def test_each_compacts_once_its_own_trigger_is_passed(arm, trigger):
     assert (played.steps[-1].forgotten == 0) == arm.startswith("codex")
 
 
-def test_an_output_is_cut_to_the_agents_cap():
-    played = play(WORK, "claude-code:bashOutputMaxChars=4000", turns=1)
-    assert 3_990 < len(played.prompts[-1][-1]["content"]) <= 4_000
+def last_result(scenario, arm, **settings):
+    return play(scenario, arm, **settings).prompts[-1][-1]["content"]
+
+
+@pytest.mark.parametrize("cap", [4_000, 20_000])
+def test_claude_code_previews_an_output_over_its_cap(cap):
+    whole = last_result(WORK, "prefix", turns=1)
+    assert last_result(WORK, f"claude-code:bashOutputMaxChars={cap}", turns=1) == whole[:2_200]
+
+
+@pytest.mark.parametrize(
+    ("arm", "head"),
+    [
+        ("opencode:max_bytes=4000", 0),
+        ("gemini-cli:truncateToolOutputThreshold=4000", 800),
+        ("codex:tool_output_token_limit=1000", 2_000),
+    ],
+)
+def test_each_keeps_its_own_ends_of_a_long_output(arm, head):
+    whole, cut = (last_result(WORK, name, turns=1) for name in ("prefix", arm))
+    start, end = cut.split("\n[…]\n")
+    assert (whole.startswith(start), whole.endswith(end)) == (True, True)
+    assert (len(start), len(cut)) == (pytest.approx(head, abs=5), 4_000)
+
+
+@pytest.mark.parametrize(
+    ("arm", "step", "sent"),
+    [
+        ("claude-code", "{read: a.py}", "1\tone\n2\ttwo"),
+        ("opencode", "{read: a.py}", "1: one\n2: two"),
+        ("pi", "{read: a.py}", "one\ntwo"),
+        ("claude-code", "{read: a.py, output: as logged}", "as logged"),
+    ],
+)
+def test_lines_are_numbered_once_and_the_file_still_counts_as_read(arm, step, sent):
+    scenario = f"""
+        files: {{a.py: "one\\ntwo"}}
+        turns:
+          - {{user: Go., steps: [{step}, {{edit: a.py, change: three}}], reply: Done.}}
+    """
+    played = play(scenario, arm)
+    results = [message["content"] for message in played.prompts[-1] if message["role"] == "tool"]
+    assert (results[0], purposes(played), played.lost) == (sent, ["step"] * 3, {})
+
+
+READS = """
+    context_limit: 100k
+    files: {a.py: {tokens: 5000}}
+    turns:
+      - {user: First., reply: {tokens: 56000}}
+      - user: Second.
+        steps: [{run: make, output: {tokens: 4000}}, {read: a.py}, {edit: a.py, change: three}]
+        reply: Done.
+"""
+
+
+def test_claude_code_keeps_its_summary_and_the_newest_step_alone():
+    played = play(READS, "claude-code")
+    # The 65,000 tokens pass the 67,000 only because the read is estimated from its characters.
+    assert purposes(played) == ["step", "step", "step", "summary", "step", "step"]
+    roles = [message["role"] for message in played.prompts[-2]]
+    assert (roles[-3:], roles.count("user"), played.lost) == (["user", "assistant", "tool"], 1, {})
+
+
+def test_codex_keeps_the_users_words_and_must_read_the_file_again():
+    played = play(READS, "codex:model_auto_compact_token_limit=64k")
+    assert purposes(played) == ["step", "step", "step", "summary", "reread", "step", "step"]
+    assert (played.steps[-1].forgotten, played.lost) == (0, {})
+
+
+def test_opencode_goes_by_the_usage_of_its_last_call():
+    played = play(READS, "opencode:reserved=36k")
+    assert purposes(played) == ["step", "step", "step", "step", "summary", "step"]
+    assert played.calls[3].prompt_tokens > 64_000
+
+
+def test_pi_gives_the_start_of_a_split_turn_a_summary_of_its_own():
+    played = play(READS, "pi:reserveTokens=36k,keepRecentTokens=8k")
+    assert purposes(played) == ["step", "step", "step", "summary", "summary", "step", "step"]
+    assert played.lost == {}
+
+
+@pytest.mark.parametrize(("tokens", "compacts"), [(240_000, False), (245_000, True)])
+def test_codex_takes_a_logs_window_for_272_000(tokens, compacts):
+    turns = f"[{{user: Go., reply: {{tokens: {tokens}}}}}, {{user: More., reply: Done.}}]"
+    played = play(f"context_limit: 258400\nturns: {turns}", "codex")
+    assert ("summary" in purposes(played)) == compacts
+
+
+@pytest.mark.parametrize(("tokens", "pings"), [(190_000, False), (195_000, True)])
+def test_pi_pings_only_if_it_expects_to_save_five_cents(tokens, pings):
+    # A million tokens should save 0.15 * (2.5 - 0.1) - 0.1 = $0.26, so $0.05 takes 192,308.
+    scenario = PAUSES.replace("20000", str(tokens)) % "10m"
+    played = play(scenario, "pi", "anthropic", context_limit=1_000_000)
+    assert ("ping" in purposes(played)) == pings
+
+
+def test_gemini_cli_collapses_older_results_once_the_history_has_256_kib():
+    # An output has about 51,000 characters, so the sixth that is sent passes 262,144.
+    scenario = """
+        context_limit: 1M
+        turns: [{repeat: 7, user: Go., steps: [{tool: get, output: {tokens: 9000}}], reply: Done.}]
+    """
+    played = play(scenario, "gemini-cli:protectionThresholdTokens=1M")
+    sizes = [len(sent["content"]) for sent in played.prompts[-1] if sent["role"] == "tool"]
+    assert [2_048 < size < 2_200 for size in sizes] == [True] * 3 + [False] * 4
+    assert played.breaks == [13]
 
 
 def test_a_lifetime_is_asked_for_and_paid_for():

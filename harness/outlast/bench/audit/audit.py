@@ -15,6 +15,7 @@ from outlast.bench.context.items import (
     CacheMarker,
     Command,
     FileEdit,
+    FileRead,
     Item,
     Note,
     Reply,
@@ -32,6 +33,7 @@ from outlast.llm.prompt.tokenizers import count_tokens
 _SHORT_TEXT = 20
 # This many characters of a command's output show that it was shortened rather than removed.
 _RECOGNISABLE_LENGTH = 16
+_LINE_NUMBER = re.compile(r"^\d+(?:\t|: )", re.MULTILINE)
 
 
 class Audit:
@@ -200,13 +202,18 @@ def all_text_of(item: Item) -> str:
 
 
 def _main_text(item: Item) -> str:
-    """Return an item's text, followed by any tool arguments that could hold an edit."""
+    """Return an item's text, followed by any tool arguments that could hold an edit.
+
+    A file whose lines an arm has numbered is followed by its text without the numbers.
+    """
     if "main_text" not in item._memo:
         texts = [item.text]
         if isinstance(item, Verbatim):
             texts += [canonical(arguments) for _, _, arguments in item.message.calls]
         if isinstance(item, FileEdit) and item.arguments:
             texts.append(_spellings(item)[0])
+        if isinstance(item, FileRead) and not item.recorded and _LINE_NUMBER.match(item.text):
+            texts.append(_LINE_NUMBER.sub("", item.text))
         item._memo["main_text"] = "\n".join(texts)
     return str(item._memo["main_text"])
 

@@ -8,5 +8,5 @@
 - `filter_arm` and `proxy_arm` run programs as such arms, on the common ground of `program_arm`.
 - `imports`, `project` and `copying` keep conversations from sharing the state of a user's code.
   `model_guard`, `redirect_stdout` and `arm_errors` handle its requests, output and exceptions.
-- `agent_parts` holds the steps that the built-in models of real agents share.
+- `agent_parts` and `agent_compaction` hold the steps that the built-in models of real agents share.
 """

@@ -1,34 +1,22 @@
-"""Provides the steps that the arms modelled on real agents share, such as capping and pruning.
+"""Provides what the models of real agents do to tool results: capping, numbering and pruning.
 
-Most steps apply another built-in arm, with its settings given in the units that agents use.
+Sizes are in the units that agents use, which are characters, or tokens estimated from them.
 """
 
 import re
-from collections.abc import Iterable
-from functools import cache
-from itertools import accumulate
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
 
-from outlast.bench.context.arm import Env
 from outlast.bench.context.context import Context
-from outlast.bench.context.items import Command, Item, Summary, ToolCall
-from outlast.bench.plugins.arm_spec import installed_arm
+from outlast.bench.context.items import Command, FileRead, ToolCall, scripted
 
 AGENTS = ("claude-code", "codex", "gemini-cli", "opencode", "pi")
 LIFETIMES = {"5m": 300, "1h": 3_600}
 BYTES_A_TOKEN = 4
-"""The size of a token by the estimate that Codex and OpenCode use."""
+"""The size of a token by the estimate that the agents use."""
 CUT_ALREADY = 1.05
 """An output within this multiple of a cap was already cut. The excess is the agent's note."""
 _SHELL = re.compile("bash|shell|command|exec|terminal", re.IGNORECASE)
-_MIN_COMPACTION_THRESHOLD = 20_000
 _CUT_MARKER = "\n[…]\n"
-
-
-def built_in(name: str, context: Context, env: Env, **settings: Any) -> Context:
-    """Apply the built-in arm `name` with these settings, and return the resulting context."""
-    result: Context = _definition(name)(**settings)(context, env)
-    return result
 
 
 def is_shell(tool: str) -> bool:
@@ -36,72 +24,78 @@ def is_shell(tool: str) -> bool:
     return bool(_SHELL.search(tool))
 
 
-def capped(
-    context: Context, max_chars: int, *, lines: int = 0, shell_only: bool = False
-) -> Context:
-    """Return the context with each new command output cut to its head and its tail.
+def shell_outputs(context: Context) -> list[ToolCall]:
+    """Return the results of the shell, including the files that it printed."""
+    calls = context.of(ToolCall)
+    shells = set(filter(is_shell, {call.name for call in calls}))
+    return [call for call in calls if call.name in shells]
 
-    An output keeps `max_chars` characters, and about `lines` lines if that is given. A file that
-    the shell prints is cut too. Output that is fetched again is not, as it comes in pieces.
+
+def tool_outputs(context: Context) -> list[ToolCall]:
+    """Return the results of the shell, and of all other tools that do not read or edit a file."""
+    return [*{*context.of(Command), *shell_outputs(context)}]
+
+
+def is_uncut(call: ToolCall) -> bool:
+    """Return whether a cap has yet to act on a result. One fetched again comes in pieces."""
+    return call.intact and not call.refetched
+
+
+def capped(
+    context: Context, calls: Iterable[ToolCall], max_chars: int, *, head: float, lines: int = 0
+) -> Context:
+    """Return the context with each of these results cut to `max_chars`, and to about `lines`.
+
+    The share `head` of what stays is the result's start, and the rest is its end.
     """
     changes = {}
     always_fits = min(max_chars, lines or max_chars)
-    for call in context.of(ToolCall):
+    for call in calls:
         text = call.text
-        if len(text) <= always_fits or call.refetched or not call.intact:
+        if len(text) <= always_fits or not is_uncut(call):
             continue
         line_count = text.count("\n") if lines else 0
         room = min(max_chars, len(text) * lines // line_count) if line_count > lines else max_chars
-        applies = is_shell(call.name) or (isinstance(call, Command) and not shell_only)
-        if applies and len(text) > room * CUT_ALREADY:
-            half = (room - len(_CUT_MARKER)) // 2
-            changes[call] = call.with_text(text[:half] + _CUT_MARKER + text[len(text) - half :])
+        if len(text) > room * CUT_ALREADY:
+            kept = max(0, room - len(_CUT_MARKER))
+            start = int(kept * head)
+            end = len(text) - (kept - start)
+            changes[call] = call.with_text(text[:start] + _CUT_MARKER + text[end:])
     return context.swap(changes)
 
 
-def pruned(context: Context, env: Env, *, protect: int, at_least: int) -> Context:
-    """Return the context with the tool results before the newest `protect` tokens cleared.
+def numbered(context: Context, separator: str) -> Context:
+    """Return the context with a number and the separator before each line of a file's text.
 
-    Nothing is cleared unless that would free `at_least` tokens.
+    A read from a log is left alone, as its size includes whatever the agent added.
     """
-    calls = context.of(ToolCall)
-    in_last_batch = sum(call.batch == calls[-1].batch for call in calls)
-    keep = max(in_last_batch, len(newest_within(calls, protect, env)))
-    return built_in(
-        "clear-tool-results", context, env, trigger=protect, keep=keep, at_least=at_least
-    )
+    changes = {}
+    for read in context.of(FileRead):
+        if read.intact and not read.recorded and not read.text.startswith(f"1{separator}"):
+            lines = enumerate(read.text.split("\n"), 1)
+            text = "\n".join(f"{number}{separator}{line}" for number, line in lines)
+            # This is the tool's own result, so later arms of a chain must see a whole read.
+            changes[read] = scripted(read.with_text(text))
+    return context.swap(changes)
 
 
-def compacted(context: Context, env: Env, *, at: float, **settings: Any) -> Context:
-    """Apply the `summarise` arm once the context reaches `at` tokens.
+def pruned(
+    context: Context,
+    calls: Sequence[ToolCall],
+    *,
+    protect: float,
+    at_least: float,
+    shorten: Callable[[str], str],
+) -> Context:
+    """Return the context with these results shortened, except the newest `protect` characters.
 
-    An agent's reserve is meant for a large window, and could leave no room in a small one. So the
-    threshold has a floor, which is at most half of the window.
+    Nothing changes unless the older results have `at_least` characters between them.
     """
-    threshold = max(at, min(env.limit / 2, _MIN_COMPACTION_THRESHOLD))
-    return built_in("summarise", context, env, threshold=threshold, **settings)
-
-
-def restored(before: Context, after: Context, wanted: Iterable[Item]) -> Context:
-    """Return `after` with the `wanted` items that a compaction removed placed after its summary."""
-    if after is before or not isinstance(after.items[0], Summary):
-        return after
-    summary, *rest = after.items
-    to_restore = set(wanted) - set(rest)
-    return after.with_items(
-        [summary, *(item for item in before.items if item in to_restore), *rest]
-    )
-
-
-def newest_within(items: Iterable[Item], tokens: int, env: Env) -> list[Item]:
-    """Return the newest items that together fit in `tokens`, newest first."""
-    newest_first = [*items][::-1]
-    running_totals = accumulate(map(env.tokens, newest_first))
-    return [
-        item for item, total in zip(newest_first, running_totals, strict=True) if total <= tokens
-    ]
-
-
-@cache
-def _definition(name: str) -> Any:
-    return installed_arm(name).parts[0].definition()
+    old, total = [], 0
+    for call in reversed(calls):
+        total += len(call.text)
+        if total > protect:
+            old.append(call)
+    if sum(len(call.text) for call in old) < at_least:
+        return context
+    return context.swap({call: call.with_text(shorten(call.text)) for call in old})

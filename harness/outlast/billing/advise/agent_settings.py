@@ -248,6 +248,7 @@ AGENTS = {
             "model.compressionThreshold": 1,
             "tools.truncateToolOutputThreshold": NO_LIMIT,
             _MASKING: NO_LIMIT,
+            "collapse": False,
         },
         (
             _compaction_setting(

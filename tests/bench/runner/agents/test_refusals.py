@@ -60,7 +60,9 @@ def test_a_live_run_is_refused(cli):
 def test_a_real_agent_has_the_settings_and_the_summary_size_of_its_model(name):
     file = resolve_arm(f"real-{name}").agent.file
     model = installed_arm(name).parts[0]
-    assert file.settings == {key: p.default for key, p in settings_of(model.definition()).items()}
+    defaults = {key: p.default for key, p in settings_of(model.definition()).items()}
+    defaults.pop("collapse", None)  # It chooses the version of Gemini CLI that is modelled.
+    assert file.settings == defaults
     assert file.summary_tokens == model.origin.execute().SUMMARY_TOKENS
 
 
