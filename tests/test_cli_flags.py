@@ -21,7 +21,7 @@ def home(tmp_path, monkeypatch):
 
 def test_a_tilde_is_the_home_folder_in_every_path(cli, write, home):
     logs.save(home / "log", logs.claude_code())
-    write("home/prices.yaml", "claude-x: {input: 1, output: 2}")
+    write("home/prices.yaml", "claude-x: {input: 1, cached: 0.1, output: 2}")
     write("home/p.yaml", "model: m\nprices: {input: 1, output: 2}")
     write("home/text", "Be brief.")
     write("home/s.yaml", "system: {file: ~/text}\nturns: [{user: Hi, reply: Hello}]")

@@ -297,3 +297,16 @@ def test_nothing_that_an_arm_prints_reaches_standard_output(write):
     done = subprocess.run(command, capture_output=True, text=True)
     assert [trial["status"] for trial in json.loads(done.stdout)["trials"]] == ["completed"] * 2
     assert "playing child" in done.stderr
+
+
+def test_a_marker_for_an_hour_is_priced_and_kept_for_an_hour():
+    def mark(messages):
+        marker = {"type": "ephemeral", "ttl": "1h"}
+        part = {"type": "text", "text": messages[-1]["content"], "cache_control": marker}
+        return [*messages[:-1], {**messages[-1], "content": [part]}]
+
+    turn = {"repeat": 3, "idle": "20m", "user": "Go on.", "reply": "Done."}
+    chat = {"system": {"tokens": 5000}, "turns": [turn]}
+    [marked] = outlast.run(chat, arm=mark, provider="anthropic")["trials"]
+    [hourly] = outlast.run(chat, arm="prefix", provider="anthropic-1h")["trials"]
+    assert marked["cost"] == pytest.approx(hourly["cost"])

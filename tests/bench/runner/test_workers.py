@@ -114,7 +114,7 @@ def test_tune_advises_no_resume_when_a_worker_dies(cli, write):
                 os._exit(1)
             return messages[:1]
     """
-    printed = cli("tune", "smoke", "--arm", "prefix", "--arm", write("a.py", source), "--jobs", 2)
+    printed = cli("tune", "smoke", "clock", "--arm", write("a.py", source), "--jobs", 2)
     assert (printed.code, "a worker process died" in printed.err) == (3, True)
     assert "resume" not in printed.err
 

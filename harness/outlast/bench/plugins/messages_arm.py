@@ -17,7 +17,10 @@ from outlast.bench.context.items import Verbatim
 from outlast.bench.plugins.llm import LLM, ArmCalls
 from outlast.bench.plugins.message_view import MessageView, copies, interned
 from outlast.bench.plugins.model_guard import LLM_CLIENT
-from outlast.llm.prompt.messages import SYSTEM_ROLES, Message, shared_length
+from outlast.io.read.fields import at
+from outlast.llm.prompt.messages import SYSTEM_ROLES, Message, Request, shared_length
+from outlast.llm.prompt.validity import marker_holders
+from outlast.llm.providers.profile import HOUR
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -141,6 +144,15 @@ def _with_system_extracted(context: Context) -> Context:
     return context
 
 
+def with_marked_lifetime(context: Context, request: Request) -> Context:
+    """Return the context with a one-hour cache, if a marker in the request asks for one."""
+    marked = tuple(message for message in request.messages if message.has_marker)
+    holders = (request.params, *marker_holders(Request(marked, request.tools)))
+    if any(at(holder, "cache_control.ttl") == "1h" for holder in holders):
+        return context.with_cache(lifetime=HOUR)
+    return context
+
+
 class FunctionArm(MessagesArm):
     """Runs a user's function from messages to messages as the arm of one conversation."""
 
@@ -155,6 +167,7 @@ class FunctionArm(MessagesArm):
         given = view.messages
         calls_before = self.account.calls
         sent = interned(resolved(self._function(copies(given))))
+        view.context = with_marked_lifetime(view.context, Request(tuple(sent)))
         if self._detector and self._detector.observe(
             given, sent, self.account.calls > calls_before
         ):

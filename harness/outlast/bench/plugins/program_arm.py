@@ -15,14 +15,12 @@ from outlast.bench.external.process import ProgramFailed, ProgramProcess
 from outlast.bench.external.program_file import Program, fill
 from outlast.bench.external.scratch import Scratch
 from outlast.bench.external.upstream import ModelCall, serving
-from outlast.bench.plugins.agent_parts import LIFETIMES
 from outlast.bench.plugins.arm_part import ProgramHost
 from outlast.bench.plugins.message_view import InvalidResult, MessageView
-from outlast.bench.plugins.messages_arm import MessagesArm
+from outlast.bench.plugins.messages_arm import MessagesArm, with_marked_lifetime
 from outlast.io.read.fields import at
 from outlast.llm.prompt.messages import Message, Request, json_bytes
 from outlast.llm.prompt.usage import Usage
-from outlast.llm.prompt.validity import marker_holders
 from outlast.llm.protocols.server_protocol import RequestRefused
 
 _NO_PARAMETERS = {"type": "object", "properties": {}}
@@ -130,11 +128,7 @@ class ProgramArm(MessagesArm):
         if result.tools is not self._renderer.tools(context):
             definitions = result.tools.body if result.tools else []
             context = context.with_tools(_as_tool(tool, context.tools) for tool in definitions)
-        marked = tuple(message for message in result.messages if message.has_marker)
-        holders = (result.params, *marker_holders(Request(marked, result.tools)))
-        if any(at(holder, "cache_control.ttl") == "1h" for holder in holders):
-            context = context.with_cache(lifetime=LIFETIMES["1h"])
-        return context
+        return with_marked_lifetime(context, result)
 
 
 def _as_tool(definition: Any, given: Sequence[Tool]) -> Tool:

@@ -6,6 +6,7 @@ In this module, `given` holds the settings that the user passed with `--resume` 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -54,8 +55,10 @@ _LoadWorkloads = Callable[[Iterable[str], str | None], list[Workload]]
 class Loader(Protocol):
     """Loads scenarios and arms by name, including those that a Python caller gave as objects."""
 
-    def load_workloads(self, sources: Iterable[str], prices: str | None) -> list[Workload]:
-        """The scenarios and logs that a run's settings name, given their file of prices."""
+    def load_workloads(
+        self, sources: Iterable[str], prices: str | None, model: str | None
+    ) -> list[Workload]:
+        """The scenarios and logs that a run's settings name, given its `prices` and `model`."""
 
     def load_arm(self, name: str) -> ArmSpec:
         """An arm that the user has named. This runs its code, so never pass a stored name."""
@@ -166,7 +169,8 @@ def _plan_again(
     load: Loader,
 ) -> Plan:
     manifest = run.manifest
-    found = with_params(_find_workloads(run, settings, load.load_workloads), settings.params)
+    load_workloads = partial(load.load_workloads, model=settings.model)
+    found = with_params(_find_workloads(run, settings, load_workloads), settings.params)
     workloads = list(_with_stored_names_and_arms(found, manifest))
     stored = manifest.with_endpoints(providers)
     arms = confirmed_arms(flag, run, given, load.load_arm)
