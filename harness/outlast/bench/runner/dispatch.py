@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+from outlast.bench.analysis.causes import is_itemised
 from outlast.bench.ledger.records import TrialEnd, TrialKey
 from outlast.bench.ledger.writer import LedgerEntry
 from outlast.bench.plugins.arm_part import ArmObject
@@ -44,7 +45,10 @@ def dispatch(
 
     def play_here(trial: TrialPlan) -> None:
         source = sources[trial.start.key]() if trial.start.key in sources else None
-        finish(play(trial, replace(resources, emit=emit, replay_source=source)))
+        # A replay or a resume records what its run did, so that both give the same report.
+        describes = source is None or is_itemised(source.trial.calls)
+        own = replace(resources, emit=emit, replay_source=source, describes_prompts=describes)
+        finish(play(trial, own))
 
     signal_handling = stopping_gently(resources.stopping) if live else stopping_at_once()
     with (
