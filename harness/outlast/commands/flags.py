@@ -199,7 +199,12 @@ _OPTIONS = {
         text, "DATE", "Count calls from then on: a date, a time, yesterday, 7d, 1w or 1mo."
     ),
     "until": Flag(text, "DATE", "Count calls up to this time, or to the end of this date."),
-    "by": _choice("session|project|model|day|agent", "What the rows are.", default="session"),
+    "split": Flag(
+        text, "DATE", "Compare the sessions before this date with those after: did a change work?"
+    ),
+    "by": _choice(
+        "session|project|model|day|agent|tool|file", "What the rows are.", default="session"
+    ),
     "prices": Flag(
         expand_home, "FILE", "Rates by model for logs. They come before listed and recorded ones."
     ),
@@ -213,6 +218,7 @@ _OPTIONS = {
         "How often a value may lack text that the agent quotes.",
         default="5%",
     ),
+    "spend.jobs": Flag(_parse_positive, "N", "Read N logs at once.", if_absent="one for each core"),
     "advise.jobs": Flag(
         _parse_positive, "N", "Replay N sessions at once.", if_absent="one for each core"
     ),

@@ -13,7 +13,8 @@ def spend(
     *paths: Name,
     since: str | None = None,
     until: str | None = None,
-    by: Literal["session", "project", "model", "day", "agent"] | None = None,
+    by: Literal["session", "project", "model", "day", "agent", "tool", "file"] | None = None,
+    split: str | None = None,
     prices: Name | None = None,
     jobs: Count | None = None,
 ) -> CommandResult:
@@ -24,23 +25,24 @@ def spend(
     Phoenix and OpenTelemetry too. It only reads, and nothing leaves this machine.
     """
     from outlast.billing.spend.bill import add_up
-    from outlast.billing.spend.display import SpendOptions, bill_result
+    from outlast.billing.spend.report import bill_result
     from outlast.llm.providers.price_book import PriceBook
     from outlast.logs.sessions.discovery import LogFinder
-    from outlast.logs.sessions.period import Period
+    from outlast.logs.sessions.period import Period, parse_split
     from outlast.parallel import default_jobs
 
     period = Period.of(since, until)
-    price_book = PriceBook(prices)
     bill = add_up(
         LogFinder([Path(path) for path in paths]),
-        price_book,
+        PriceBook(prices),
         period,
+        items=by if by in ("tool", "file") else None,
+        split=None if split is None else parse_split(split, period),
         jobs=cast(int, jobs or default_jobs()),
     )
     shared = {"--since": since, "--until": until, "--prices": prices}
     flags = [word for flag, value in shared.items() if value for word in (flag, text(value))]
-    return bill_result(bill, by, SpendOptions([*map(text, paths)], flags))
+    return bill_result(bill, by, [*map(text, paths)], flags)
 
 
 @command

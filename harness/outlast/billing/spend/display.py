@@ -1,30 +1,24 @@
-"""Presents a bill as text, tables, JSON, CSV or an HTML page."""
+"""Presents a bill's totals and groups as sentences, tables and records."""
 
-import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
 from itertools import chain, zip_longest
-from typing import Any, NamedTuple
+from typing import Any
 
 from outlast.billing.spend.bill import Bill, Session, UsageTally
 from outlast.billing.spend.rows import REGIONAL
-from outlast.io.write.charts import bar_chart, daily_chart
-from outlast.io.write.document import BLANK, Block, Column, Lines, Preformatted, Table, cells
+from outlast.io.write.document import BLANK, Column, Table, cells
 from outlast.io.write.formatting import UNKNOWN, cents, listed, percent, plural, whole
-from outlast.io.write.page import html_blocks, html_figure, html_page, html_section
-from outlast.io.write.result import CommandResult
-from outlast.io.write.text import csv_of
 from outlast.llm.providers.public_prices import UPGRADE
 from outlast.logs.sessions.period import local_day
 
-FORMAT = 1
-"""The version of the JSON output."""
 LABELS = {
     "rewritten_after_expiry": "written again after expiry",
     "rewritten_otherwise": "written again otherwise",
     "unsplit": "as the log records it",
     "estimated_compactions": "compactions (estimate)",
+    "command_output": "tool output",
     "arguments": "tool arguments",
     "not_logged": "text not in the log",
 }
@@ -33,41 +27,11 @@ _MOST_FILES_NAMED = 3
 _MOST_MODELS_NAMED = 8
 _PROJECT_WIDTH = 30
 _SESSION_ID_WIDTH = 13
-# `outlast explain` is suggested once rewritten tokens make up this share of the cost.
-_WORTH_EXPLAINING = 0.05
 _MEANINGS = {
     "written again": "sent before, but no longer cached: after a pause, or as the prompt changed",
     "opening prompt": "the system prompt, the tools and all else in a conversation's first call",
 }
 Row = tuple[str, UsageTally]
-
-
-class SpendOptions(NamedTuple):
-    """The paths and flags that the user typed, to repeat in the commands that are suggested."""
-
-    paths: Sequence[str]
-    flags: Sequence[str]
-
-
-def bill_result(bill: Bill, by: str | None, options: SpendOptions) -> CommandResult:
-    """Returns the bill in every output format, with one row for each session, model or other `by`.
-
-    Without `by`, the text shows only the few most expensive sessions.
-    """
-
-    def blocks() -> list[Block]:
-        return [
-            Lines(headline(bill)),
-            *tables(bill, by),
-            Lines([*caveats(bill)]),
-            *next_steps(bill, options),
-        ]
-
-    other_formats = {
-        "csv": lambda: csv_of(_records(bill, by or "session")),
-        "html": lambda: as_html(bill, by or "session", options),
-    }
-    return CommandResult(lambda: _json_data(bill, by), blocks, other_formats, headline(bill)[0])
 
 
 def headline(bill: Bill) -> list[str]:
@@ -166,16 +130,16 @@ def caveats(bill: Bill) -> Iterator[str]:
         yield f"Skipped {plural(len(rest), 'more file')}, which --format json names."
 
 
-def next_steps(bill: Bill, options: SpendOptions) -> Iterator[Block]:
-    """Yields the commands that are worth running next on the same logs."""
-    if not bill.total.cost:
-        return
-    command = shlex.join(["outlast", "advise", *options.paths, *options.flags])
-    yield Preformatted(command, "To see which of your agent's settings would cost less:")
-    rewritten = bill.by_charge.rewritten_after_expiry + bill.by_charge.rewritten_otherwise
-    if rewritten >= _WORTH_EXPLAINING * bill.total.cost and len(options.paths) <= 1:
-        command = shlex.join(["outlast", "explain", *options.paths])
-        yield Preformatted(command, "To see which calls lost the cache, and why:")
+def largest_parts(bill: Bill) -> list[str]:
+    """Returns a sentence that names the largest charge and the dearest kind of content."""
+    if not bill.total.input_cost:
+        return []
+    charge, charged = max(bill.charges().items(), key=lambda part: part[1])
+    content, cost = max(bill.by_content.items(), key=lambda part: part[1])
+    return [
+        f"The largest charge: {label(charge)}, {percent(charged / bill.total.cost)} of the bill. "
+        f"The dearest content: {label(content)}, {percent(cost / bill.total.input_cost)} of input."
+    ]
 
 
 def label(key: str) -> str:
@@ -277,35 +241,7 @@ def _format_minute(moment: float | None) -> str:
     return BLANK if moment is None else f"{datetime.fromtimestamp(moment):%Y-%m-%d %H:%M}"
 
 
-def as_html(bill: Bill, by: str, options: SpendOptions) -> str:
-    """Returns the bill as a page with charts."""
-    costs = {
-        grouping: {name: tally.cost for name, tally in bill.groups[grouping].items()}
-        for grouping in ("model", "project", "day")
-    }
-    bars = {
-        "By charge": {label(key): cost for key, cost in bill.charges().items()},
-        "Input by content (estimate)": {label(key): cost for key, cost in bill.by_content.items()},
-        "By model": costs["model"],
-        "By project": costs["project"],
-    }
-    charts = {caption: bar_chart(parts) for caption, parts in bars.items() if any(parts.values())}
-    figures = [*map(html_figure, charts)]
-    costs["day"].pop(local_day(None), None)
-    if charts and len(costs["day"]) > 1:
-        charts["By day"] = daily_chart(costs["day"])
-        figures.append(html_figure("By day", wide=True))
-    body = [
-        html_section("verdict", headline(bill)),
-        html_section("caveats", caveats(bill)),
-        f'<h2>Where it went</h2><div class="figures">{"".join(figures)}</div><h2>In figures</h2>',
-        *html_blocks(tables(bill, by)),
-        *html_blocks(next_steps(bill, options)),
-    ]
-    return html_page("spending", body, list(charts.values()))
-
-
-def _records(bill: Bill, by: str) -> list[dict[str, Any]]:
+def records(bill: Bill, by: str) -> list[dict[str, Any]]:
     """Returns one flat record for each session or other group, for JSON and CSV."""
     if by != "session":
         return [{by: name, **asdict(tally)} for name, tally in grouped(bill, by)]
@@ -318,16 +254,3 @@ def _records(bill: Bill, by: str) -> list[dict[str, Any]]:
             row["started"] = started.isoformat(timespec="seconds")
         rows.append(row)
     return rows
-
-
-def _json_data(bill: Bill, by: str | None) -> dict[str, Any]:
-    return {
-        "format": FORMAT,
-        "total": asdict(bill.total),
-        "by_charge": bill.charges(),
-        "by_content": bill.by_content,
-        "premiums": dict(bill.premiums),
-        **{f"{kind}s": _records(bill, kind) for kind in ("session", "model", by or "session")},
-        "skipped": [asdict(each) for each in bill.skipped],
-        "notes": [*caveats(bill)],
-    }

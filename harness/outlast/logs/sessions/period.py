@@ -1,4 +1,4 @@
-"""Parses --since and --until into a period of time. Dates are in local time."""
+"""Parses --since, --until and --split into times. Dates are in local time."""
 
 import re
 import time
@@ -35,6 +35,17 @@ class Period(NamedTuple):
     def holds(self, moment: float | None) -> bool:
         """Whether `moment` is in the period. An unknown time is only in an unlimited period."""
         return self == Period() if moment is None else self.start <= moment < self.end
+
+
+def parse_split(text: str, period: Period) -> float:
+    """Return the time that --split names, which must lie within the period."""
+    moment = _parse_moment("--split", text, extra_days=0)
+    if not period.start < moment < period.end:
+        raise InputError(
+            f"--split {text} is not between --since and --until, so one side would be empty. "
+            "Widen the period."
+        )
+    return moment
 
 
 def local_day(moment: float | None) -> str:

@@ -14,7 +14,7 @@ from outlast.logs.sessions.transcript import ToolUse
 _USUAL_NAME = re.compile(r"mcp__(.+?)__")
 # A single underscore may also be part of a server's name, which is then cut short.
 _AGENTS_NAMES = {
-    "codex": re.compile(r"(.+?)__"),
+    "codex": re.compile(r"(?!web__)(.+?)__"),
     "cline": re.compile(r"(.+?)__"),
     "qwen-code": re.compile(r"(.+?)__"),
     "gemini-cli": re.compile(r"(?:mcp_)?(.+?)__|mcp_([^_]+)_"),
@@ -50,12 +50,12 @@ def tool_of(use: ToolUse, log_format: str) -> NamedTool:
         return NamedTool(f"mcp__{server}__{name}" if server and name else use.name, server)
     if use.name == "exec" and isinstance(use.arguments, str):
         names = {name for name, _ in tool_calls(use.arguments)}
-        servers = {_server(name, log_format) for name in names}
+        servers = {_server(name) for name in names}
         name = names.pop() if len(names) == 1 else use.name
         return NamedTool(name, servers.pop() if len(servers) == 1 else "")
     return NamedTool(use.name, _server(use.name, log_format))
 
 
-def _server(name: str, log_format: str) -> str:
+def _server(name: str, log_format: str = "") -> str:
     found = _USUAL_NAME.match(name) or _AGENTS_NAMES.get(log_format, _USUAL_NAME).match(name)
     return found[found.lastindex or 1] if found else ""
