@@ -29,6 +29,7 @@ assert Path(outlast.__file__).is_relative_to(sys.prefix)
 trials = data("run", "review", "--turns", "2", "--out", "run")["trials"]
 assert [trial["turns_completed"] for trial in trials] == [2, 2, 2]
 assert "vegaEmbed" in printed("report", "run", "--format", "html")
+assert "real-pi" in [agent["name"] for agent in data("list")["agents"]]
 
 # Ten minutes apart, every call finds the five-minute cache cold and would find the hour's warm.
 Path(".claude/projects/shop").mkdir(parents=True)
