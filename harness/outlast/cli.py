@@ -55,7 +55,7 @@ _COMMANDS = [
     as_command("spend", spend_advise.spend, *_COMMON_FORMATS, "csv", "html"),
     as_command("advise", spend_advise.advise, *_COMMON_FORMATS, "csv", "html"),
     as_command("import", import_calibrate_init.import_log),
-    as_command("explain", explain_compare_prompts.explain, *_COMMON_FORMATS),
+    as_command("explain", explain_compare_prompts.explain, *_COMMON_FORMATS, "html"),
     as_command("record", serve_record.record_command),
     as_command("compare", explain_compare_prompts.compare, "markdown", "json", "table"),
     as_command("prompts", explain_compare_prompts.prompts, *_COMMON_FORMATS),

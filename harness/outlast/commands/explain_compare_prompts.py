@@ -53,6 +53,11 @@ def explain(
     def data() -> dict[str, Any]:
         return explanation.as_json() | ({"passed": not failures} if fail_on_names else {})
 
+    def html() -> str:
+        from outlast.diagnosis.explain.page import explanation_page
+
+        return explanation_page(explanation, every=all)
+
     def finish() -> int:
         if failures:
             causes = ", ".join(dict.fromkeys(finding.cause for finding in failures))
@@ -65,6 +70,7 @@ def explain(
     return CommandResult(
         data,
         lambda: explanation_blocks(explanation, every=all),
+        {"html": html},
         finish=finish,
         private=is_private(trace),
     )

@@ -15,6 +15,7 @@ from outlast.diagnosis.explain.findings import (
     Break,
     Explanation,
     Finding,
+    FixTotal,
     MarkerWarning,
     Miss,
     total_cost,
@@ -112,10 +113,36 @@ def finding_lines(finding: Finding, *, advise: bool) -> list[str]:
 
 def explanation_blocks(explanation: Explanation, *, every: bool = False) -> Iterator[Block]:
     """Yield the blocks of the report. With `every`, repeated findings are listed in full."""
-    yield Lines([*_cost_lines(explanation), *_cache_lines(explanation)])
+    yield Lines([*cost_lines(explanation), *cache_lines(explanation)])
     if explanation.findings:
-        yield _causes_table(explanation)
-        yield from _all_findings(explanation) if every else _costliest_findings(explanation)
+        if explanation.logs:
+            yield Lines(first_fix_lines(explanation))
+        yield causes_table(explanation)
+        yield from finding_blocks(explanation, every=every)
+    yield from closing_blocks(explanation)
+
+
+def first_fix_lines(explanation: Explanation) -> list[str]:
+    """Return the fix for the dearest loss that has one, or a line that says that none has."""
+    for fix in explanation.fixes:
+        if fix.has_fix:
+            return [f"Fix first: {fix_subject(fix)}. {fix.advice}"]
+    return ["We know of no fix that you can apply to these losses."] if explanation.fixes else []
+
+
+def fix_subject(fix: FixTotal) -> str:
+    """Format what a piece of advice is about, such as "expiry, $1.20 in 3 calls"."""
+    cost = "" if fix.cost is None else f"{dollars(fix.cost)} in "
+    return f"{fix.cause}, {cost}{plural(fix.calls, 'call')}"
+
+
+def finding_blocks(explanation: Explanation, *, every: bool) -> Iterator[Lines]:
+    """Yield the costliest finding of each kind, or with `every`, all of them."""
+    return _all_findings(explanation) if every else _costliest_findings(explanation)
+
+
+def closing_blocks(explanation: Explanation) -> Iterator[Block]:
+    """Yield the losses by prompt size, the way to learn more, and any prefix hashes."""
     if explanation.findings and len(explanation.depths) > 1:
         yield _prompt_size_table(explanation)
     for agent, family in explanation.unexplained[:_AGENTS_SHOWN]:
@@ -137,7 +164,7 @@ def _request_label(finding: Finding) -> str:
     return f"Request {finding.request + 1}{call}"
 
 
-def _cost_lines(explanation: Explanation) -> Iterator[str]:
+def cost_lines(explanation: Explanation) -> Iterator[str]:
     """Yield the lines that say what was read, what it cost and how much of that was lost."""
     logs = f" of {plural(explanation.logs, 'log')}" if explanation.logs > 1 else ""
     model_count = len(explanation.models)
@@ -166,7 +193,7 @@ def _cost_lines(explanation: Explanation) -> Iterator[str]:
         )
 
 
-def _cache_lines(explanation: Explanation) -> Iterator[str]:
+def cache_lines(explanation: Explanation) -> Iterator[str]:
     """Yield the lines that count appends, breaks, misses and uncached tokens."""
     if explanation.append_share is not None and explanation.appends is not None:
         follow_ups = explanation.appends + len(explanation.breaks)
@@ -209,7 +236,7 @@ def _cache_lines(explanation: Explanation) -> Iterator[str]:
         )
 
 
-def _causes_table(explanation: Explanation) -> Table:
+def causes_table(explanation: Explanation) -> Table:
     rows = [
         [
             total.cause,
@@ -230,25 +257,25 @@ def _causes_table(explanation: Explanation) -> Table:
     return Table(["cause", "kind", "calls", "re-read tokens", "cost"], rows, 2, notes=notes)
 
 
-def _all_findings(explanation: Explanation) -> Iterator[Block]:
-    advised: set[Cause] = set()
+def _all_findings(explanation: Explanation) -> Iterator[Lines]:
+    advised: set[str] = set()
     for finding in explanation.findings:
-        yield Lines(finding_lines(finding, advise=finding.cause not in advised))
-        advised.add(finding.cause)
+        yield Lines(finding_lines(finding, advise=finding.advice not in advised))
+        advised.add(finding.advice)
 
 
-def _costliest_findings(explanation: Explanation) -> Iterator[Block]:
-    """Yield the costliest finding for each cause and section, with a line for its repeats."""
+def _costliest_findings(explanation: Explanation) -> Iterator[Lines]:
+    """Yield the costliest finding for each cause, section and fix, with a line for its repeats."""
     by_cause_and_section: dict[Hashable, list[Finding]] = defaultdict(list)
     for finding in explanation.findings:
         section = finding.section if isinstance(finding, Break) else None
-        by_cause_and_section[finding.cause, section].append(finding)
+        by_cause_and_section[finding.cause, section, finding.advice].append(finding)
     groups = sorted(by_cause_and_section.values(), key=weight, reverse=True)
-    advised: set[Cause] = set()
+    advised: set[str] = set()
     for group in groups[:_GROUPS_SHOWN]:
         costliest = max(group, key=lambda finding: weight([finding]))
-        lines = finding_lines(costliest, advise=costliest.cause not in advised)
-        advised.add(costliest.cause)
+        lines = finding_lines(costliest, advise=costliest.advice not in advised)
+        advised.add(costliest.advice)
         if rest := [finding for finding in group if finding is not costliest]:
             lines.append(f"  {_repeats_line(rest, explanation.logs)}")
         yield Lines(lines)

@@ -9,7 +9,14 @@ from typing import Any
 
 from outlast.bench.ledger.folder import read_manifest
 from outlast.diagnosis.explain.accounting import RequestProvider
-from outlast.diagnosis.explain.findings import Break, Explanation, Finding, Miss, UsageTotals
+from outlast.diagnosis.explain.findings import (
+    Break,
+    Explanation,
+    Finding,
+    Miss,
+    UsageTotals,
+    without_futile_advice,
+)
 from outlast.diagnosis.explain.from_logs import explain_logs, holds_logs
 from outlast.diagnosis.explain.profiles import ProfileChooser
 from outlast.diagnosis.explain.request_checker import RequestCheck, RequestChecker
@@ -134,7 +141,7 @@ class TraceAnalyser:
     def finish(self, keys: list[list[str]] | None) -> Explanation:
         """Returns the explanation of all the exchanges that were added."""
         findings = [
-            finding
+            without_futile_advice(finding)
             for index, check in enumerate(self._checks)
             if not self._conversations.is_side_request(index)
             for finding in check.findings(self._overlooked)

@@ -5,17 +5,21 @@ The field names of the findings are the keys of the JSON output, so they must no
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
+from math import inf
 from typing import Any, ClassVar
 
-from outlast.diagnosis.explain.causes.catalogue import Cause
+from outlast.diagnosis.explain.causes.catalogue import BEYOND_ANY_LIFETIME, Cause
 from outlast.llm.prompt.difference import RequestSection
+from outlast.llm.providers.families import family
+from outlast.llm.providers.profile import HOUR
 
 FORMAT = 1
 DEPTHS = (0, 8_000, 32_000, 128_000)
 """The prompt size, in tokens, at which each band of the report starts."""
+_LONGEST_LIFETIMES = {"anthropic": HOUR, "openai": 24 * HOUR}
 _EARLIEST_UNIX_TIME = 1e9
 _LATEST_UNIX_TIME = 1e11
 
@@ -36,6 +40,8 @@ class Finding:
     cost: float | None
     """How many more dollars the re-read tokens cost than cached tokens would have."""
     advice: str
+    has_fix: bool = True
+    """False if `advice` only says that the reader can do nothing to prevent the loss."""
     trial: str | None = None
     call: int | None = None
     """The call's number within `trial`, if the request comes from a run folder."""
@@ -114,6 +120,17 @@ class CauseTotal:
     cost: float | None
     """The cost of the findings that have a price."""
     kind: str
+
+
+@dataclass(frozen=True)
+class FixTotal:
+    """The totals of all findings that have the same cause and the same advice."""
+
+    advice: str
+    has_fix: bool
+    cause: Cause
+    calls: int
+    cost: float | None
 
 
 @dataclass(frozen=True)
@@ -219,6 +236,15 @@ class Explanation:
             for group in sorted(grouped.values(), key=weight, reverse=True)
         ]
 
+    @cached_property
+    def fixes(self) -> list[FixTotal]:
+        """The totals for each piece of advice, the most expensive first."""
+        grouped: dict[tuple[str, bool, Cause], list[Finding]] = defaultdict(list)
+        for finding in self.findings:
+            grouped[finding.advice, finding.has_fix, finding.cause].append(finding)
+        ordered = sorted(grouped.items(), key=lambda item: weight(item[1]), reverse=True)
+        return [FixTotal(*key, len(group), total_cost(group)) for key, group in ordered]
+
     @property
     def depths(self) -> list[PromptSizeBand]:
         """The totals for each band of prompt sizes that has any requests."""
@@ -241,7 +267,7 @@ class Explanation:
     def as_json(self) -> dict[str, Any]:
         counts = ("provider", "models", "logs", "requests", "conversations", "appends")
         shares = ("append_share", "breaks_per_100_calls", "calls_with_usage", "uncached_share")
-        lists = ("breaks", "misses", "warnings", "causes", "depths")
+        lists = ("breaks", "misses", "warnings", "causes", "fixes", "depths")
         return {
             "format": FORMAT,
             **{name: getattr(self, name) for name in (*counts, *shares)},
@@ -253,6 +279,16 @@ class Explanation:
             **{name: list(map(asdict, getattr(self, name))) for name in lists},
             **({} if self.keys is None else {"keys": self.keys}),
         }
+
+
+def without_futile_advice(finding: Finding) -> Finding:
+    """Return the finding, with other advice if no lifetime on offer would bridge its pause."""
+    if not isinstance(finding, Miss) or finding.cause != Cause.EXPIRY:
+        return finding
+    maker = (family(finding.model) or "").partition("-")[0]
+    if (finding.idle_seconds or 0) <= _LONGEST_LIFETIMES.get(maker, inf):
+        return finding
+    return replace(finding, advice=BEYOND_ANY_LIFETIME, has_fix=False)
 
 
 def total_cost(findings: Iterable[Finding]) -> float | None:

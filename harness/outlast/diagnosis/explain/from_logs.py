@@ -12,6 +12,7 @@ from typing import Any
 
 from outlast.diagnosis.explain.causes.catalogue import ADVICE, Cause
 from outlast.diagnosis.explain.causes.logged import LogEvidence, LoggedCause, with_api_reason
+from outlast.diagnosis.explain.causes.user_fixes import TRACE_FORMATS
 from outlast.diagnosis.explain.findings import (
     Break,
     Explanation,
@@ -20,7 +21,9 @@ from outlast.diagnosis.explain.findings import (
     Miss,
     UsageTotals,
     timestamp,
+    without_futile_advice,
 )
+from outlast.diagnosis.explain.log_advice import LogAdviser, LoggedLoss
 from outlast.diagnosis.explain.profiles import ProfileChooser
 from outlast.errors import InputError
 from outlast.io.write.formatting import plural
@@ -103,6 +106,7 @@ class _LossCollector:
     def __init__(self, root: Path, profiles: ProfileChooser) -> None:
         self.root, self.profiles = root, profiles
         self.biller = Biller(profiles)
+        self.adviser = LogAdviser()
         self.logs = self.conversations = 0
         self.rewritten_cost = 0.0
         self.spent = UsageTotals()
@@ -143,11 +147,16 @@ class _LossCollector:
         broken = {finding.request for finding in findings}
         for transcript, charges in charged:
             evidence = LogEvidence(transcript)
+            losses = {}
             for charge in filter(_lost_cache, charges):
                 assert charge.previous
                 is_known = call_numbers[charge.call] in broken
                 if not (is_known or evidence.is_first_write(charge.call, charge.previous)):
-                    findings.append(self._finding(charge, evidence, call_numbers, name))
+                    losses[charge.call] = self._finding(charge, evidence, call_numbers, name)
+            if log.format in TRACE_FORMATS:
+                findings += (without_futile_advice(finding) for finding, _ in losses.values())
+            else:
+                findings += self.adviser.advise(log, transcript, charges, losses)
         self.findings += sorted(findings, key=lambda finding: finding.request)
         for finding in findings:
             if finding.cause == Cause.UNKNOWN:
@@ -160,7 +169,7 @@ class _LossCollector:
             provider=", ".join(rules),
             conversations=self.conversations,
             sizes=self.sizes,
-            findings=self.findings,
+            findings=self.adviser.with_lifetimes_weighed(self.findings),
             spent=self.spent,
             models=list(filter(None, self.models)),
             logs=self.logs,
@@ -182,7 +191,7 @@ class _LossCollector:
 
     def _finding(
         self, charge: Charge, evidence: LogEvidence, call_numbers: dict[ModelCall, int], log: str
-    ) -> Finding:
+    ) -> LoggedLoss:
         """Returns the break, miss or marker warning for a call that lost the cache."""
         call, previous = charge.call, charge.previous
         user_profile = self.profiles.given
@@ -191,6 +200,7 @@ class _LossCollector:
         reason = evidence.reason(call, previous, self.profiles.for_model(call.model))
         lifetime = user_profile.cache.ttl if user_profile else None
         expired = charge.expired if lifetime is None else (charge.idle or 0) > lifetime
+        other = reason.cause if expired and reason.section else None
         if expired:
             other_cause = f"It would have missed without the pause too. {reason.detail}"
             reason = LoggedCause(Cause.EXPIRY, other_cause if reason.section else "")
@@ -215,11 +225,12 @@ class _LossCollector:
         }
         if reason.section:
             place: dict[str, Any] = {"section": reason.section, "position": min(1, cached / prompt)}
-            return Break(**common, **place, message=None, before="", after="", predicted=False)
+            place |= {"message": None, "before": "", "after": ""}
+            return LoggedLoss(Break(**common, **place, predicted=False))
         if reason.cause in (Cause.EXPIRY, Cause.UNKNOWN):
             idle = charge.idle and max(0, charge.idle)
-            return Miss(**common, cached_tokens=cached, idle_seconds=idle)
-        return MarkerWarning(**common, predicted=False)
+            return LoggedLoss(Miss(**common, cached_tokens=cached, idle_seconds=idle), other)
+        return LoggedLoss(MarkerWarning(**common, predicted=False))
 
 
 def _traced_breaks(

@@ -106,3 +106,7 @@ ADVICE = {
         "The request was sound. Send a steady cache key or session id, and pin one upstream."
     ),
 }
+BEYOND_ANY_LIFETIME = (
+    "There is none: the pause outlasts every cache that this provider offers. "
+    "Compact before such a pause, or start afresh after it."
+)

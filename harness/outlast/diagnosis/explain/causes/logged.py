@@ -107,7 +107,7 @@ class LogEvidence:
         missing = shrinkage + reply_tokens
         turn = self._previous_turns.get(call)
         if turn and turn.had_reasoning:
-            if cached and _DROPS_THINKING.search(maker_name(call.model)):
+            if cached and drops_thinking(call.model):
                 detail = (
                     "A turn with thinking ended, and this model then drops it. Later ones keep it."
                 )
@@ -146,6 +146,11 @@ class LogEvidence:
         detail = f"The request before had only {stored:,} of its {sent:,} tokens cached or written."
         partial_cause = Cause.STUCK if call.usage.cache_write_tokens else Cause.UNMARKED
         return LoggedCause(partial_cause if stored else Cause.NO_MARKERS, detail)
+
+
+def drops_thinking(model: str) -> bool:
+    """Return whether the model drops its thinking when a turn ends."""
+    return bool(_DROPS_THINKING.search(maker_name(model)))
 
 
 def with_api_reason(detail: str, call: ModelCall) -> str:
