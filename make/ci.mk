@@ -1,5 +1,6 @@
-# make replay [BASELINE=folder] [ARM=file.py]   run today's code against recorded responses, with
-#              no network and no key. ARM names the baseline's own arms again.
+# make replay [BASELINE=folder] [ARM=file.py] [REPORT=check.md]   run today's code against recorded
+#              responses, with no network and no key. ARM names the baseline's own arms again.
+#              REPORT gets the check's table, or the first difference if the replay stops at one.
 # make nightly [PROVIDERS="name file.yaml"] [SCENARIO=name-or-file] [MAX_COST=USD] [NIGHTS=folder]
 #              [ARM=name] [ARGS="--more --flags"]   live, and paid; see `outlast nightly --help`
 
@@ -7,11 +8,13 @@ BASELINE ?= results/baseline
 
 .PHONY: replay nightly
 
+REPORT_FLAG = $(if $(REPORT),--output '$(REPORT)')
+
 replay: .venv/runnable
 	@scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
 		$(BIN)/outlast run --replay '$(BASELINE)' $(foreach arm,$(ARM),--arm '$(arm)') \
-			--out "$$scratch/replay" >/dev/null && \
-		$(BIN)/outlast check "$$scratch/replay" --baseline '$(BASELINE)' $(ARGS)
+			--out "$$scratch/replay" $(REPORT_FLAG) >/dev/null && \
+		$(BIN)/outlast check "$$scratch/replay" --baseline '$(BASELINE)' $(REPORT_FLAG) $(ARGS)
 
 comma := ,
 # The default of SCENARIO is meant for `make bench`, and is too dear to run every night.

@@ -13,6 +13,7 @@ from outlast.commands.decorators import CommandFunction, one_value
 from outlast.commands.flags import HelpSection, flag_for
 from outlast.commands.output_format import format_for
 from outlast.commands.overwriting import refuse_to_replace
+from outlast.errors import CheckFailed
 from outlast.io.read.paths import expand_home
 from outlast.io.write.saving import check_writable
 from outlast.io.write.terminal import emit, note
@@ -92,7 +93,16 @@ def _print_report(
         check_writable(output)
         values = (value if isinstance(value, tuple) else [value] for value in arguments.values())
         refuse_to_replace(output, chain.from_iterable(values))
-    result = function.result(*arguments.pop(variadic, None) or (), **arguments)
+    try:
+        result = function.result(*arguments.pop(variadic, None) or (), **arguments)
+    except CheckFailed as difference:
+        # Only a replay raises this. Without a new file, CI would show none, or an earlier pass.
+        if output is not None:
+            from outlast.bench.report.replay_difference import difference_report
+
+            report = difference_report(str(difference))
+            emit(report.render(format), output, private=report.private)
+        raise
     emit(result.render(format), output, private=result.private)
     if output and result.conclusion:
         note(result.conclusion)
