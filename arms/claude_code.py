@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -10,6 +11,8 @@ RESERVE = 33_000
 SUMMARY_TOKENS = 3_600  # the median of 11 public compactions
 PREVIEW_CHARS = 2_200
 FILES_NAMED = 5
+CHARS_A_TOKEN = 3  # by its own estimate
+LONGEST_STEP_SHOWN = 60_000  # characters; 59,051 were shown to a summary, and 63,427 were not
 
 
 class ClaudeCode(Arm):
@@ -35,9 +38,10 @@ class ClaudeCode(Arm):
             context = context.with_cache(lifetime=LIFETIMES[ttl])
         context = numbered(self._with_previews(context), "\t")
         at = min(self.autoCompactWindow or env.limit, env.limit) - RESERVE
-        if not (self.autoCompactEnabled and is_due(context, env, at, estimates_unsent=True)):
+        if not (self.autoCompactEnabled and is_due(context, env, at, bytes_a_token=CHARS_A_TOKEN)):
             return context
-        after = compacted(context, env, newest_step(context), SUMMARY_TOKENS, after_history)
+        write = partial(_summary, context, env)
+        after = compacted(context, env, newest_step(context), SUMMARY_TOKENS, after_history, write)
         return after if after is context else _with_files_named(context, after)
 
     def _with_previews(self, context: Context) -> Context:
@@ -48,6 +52,14 @@ class ClaudeCode(Arm):
                 if len(output.text) > self.bashOutputMaxChars and is_uncut(output)
             }
         )
+
+
+def _summary(context: Context, env: Env, old: Context) -> str | None:
+    """Return a summary of `old`. Its call also sees the step that is kept, unless that is long."""
+    kept_chars = sum(len(item.text) for item in context.items[len(old.items) :])
+    fits = env.tokens(after_history(context)) + SUMMARY_TOKENS <= env.limit
+    shown = context if fits and kept_chars <= LONGEST_STEP_SHOWN else old
+    return env.complete(after_history(shown), SUMMARY_TOKENS)
 
 
 def _with_files_named(before: Context, after: Context) -> Context:

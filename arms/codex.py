@@ -14,6 +14,8 @@ from outlast.bench.plugins.agent_parts import BYTES_A_TOKEN, capped, tool_output
 SUMMARY_TOKENS = 1_900  # the median of 4 public compactions
 USER_TOKENS = 20_000
 COMPACTS_AT = 0.9
+# With GPT-6, an output may pass its limit by a fifth, but the shell's own default is firm.
+LEEWAY, SHELL_TOKENS = 1.2, 10_000
 # Codex uses, and logs, only this share of a model's window.
 USABLE_SHARE = 0.95
 USUAL_WINDOW = 272_000
@@ -36,10 +38,12 @@ class Codex(Arm):
 
     def __call__(self, context: Context, env: Env) -> Context:
         results = [*tool_outputs(context), *context.of(FileRead)]
-        context = capped(context, results, BYTES_A_TOKEN * self.tool_output_token_limit, head=0.5)
+        limit = self.tool_output_token_limit
+        most_tokens = min(round(LEEWAY * limit), max(limit, SHELL_TOKENS))
+        context = capped(context, results, BYTES_A_TOKEN * most_tokens, head=0.5)
         at = COMPACTS_AT * self._window(env.limit)
         at = min(self.model_auto_compact_token_limit or at, at)
-        if not is_due(context, env, at, estimates_unsent=True):
+        if not is_due(context, env, at, bytes_a_token=BYTES_A_TOKEN):
             return context
         after = compacted(context, env, len(context.items), SUMMARY_TOKENS, after_history)
         if after is context:

@@ -1,6 +1,6 @@
 from pydantic import NonNegativeInt, PositiveInt
 
-from outlast import Arm, Context, Env, ToolCall
+from outlast import Arm, CacheMarker, Context, Env, FileRead, ToolCall
 from outlast.bench.plugins.agent_compaction import compacted, cut_within, is_due, transcript
 from outlast.bench.plugins.agent_parts import (
     BYTES_A_TOKEN,
@@ -13,6 +13,7 @@ from outlast.bench.plugins.agent_parts import (
 SUMMARY_TOKENS = 1_100  # from one public compaction
 PROTECTED, LEAST_PRUNED = 40_000, 20_000
 TURNS_SPARED = 2
+MOST_READ_BYTES = 55_000  # 50 KB of a file, with its line numbers
 STUB = "[Result cleared.]"
 
 
@@ -42,14 +43,21 @@ class OpenCode(Arm):
         outputs = tool_outputs(context)
         context = capped(context, outputs, self.max_bytes, head=0, lines=self.max_lines)
         context = numbered(context, ": ")
+        reads = [read for read in context.of(FileRead) if not read.recorded]
+        context = capped(context, reads, MOST_READ_BYTES, head=1)
         if self.prune and env.turn != self.turn:
             context = _pruned(context, env)
         self.turn = env.turn
         usable, keep = env.limit - self.reserved, self.preserve_recent_tokens
-        if not (self.auto and is_due(context, env, usable, estimates_unsent=False)):
+        if not (self.auto and is_due(context, env, usable, bytes_a_token=None)):
             return context
         keep = min(15_000, max(2_000, usable // 4)) if keep is None else keep
-        return compacted(context, env, cut_within(context, keep), SUMMARY_TOKENS, transcript)
+        return compacted(context, env, cut_within(context, keep), SUMMARY_TOKENS, _request)
+
+
+def _request(old: Context) -> Context:
+    """Return a summary's prompt, which OpenCode pays to cache although no call will read it."""
+    return transcript(old).append(CacheMarker())
 
 
 def _pruned(context: Context, env: Env) -> Context:

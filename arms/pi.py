@@ -11,7 +11,7 @@ from outlast.bench.plugins.agent_compaction import (
     is_due,
     transcript,
 )
-from outlast.bench.plugins.agent_parts import LIFETIMES, capped, tool_outputs
+from outlast.bench.plugins.agent_parts import BYTES_A_TOKEN, LIFETIMES, capped, tool_outputs
 
 SUMMARY_TOKENS = 1_000  # the mean of 2 public compactions
 MOST_BYTES, MOST_LINES = 51_200, 2_000
@@ -44,7 +44,7 @@ class Pi(Arm):
         context = capped(context, tool_outputs(context), MOST_BYTES, head=0, lines=MOST_LINES)
         context = capped(context, context.of(FileRead), MOST_BYTES, head=1, lines=MOST_LINES)
         at = env.limit - self.reserveTokens
-        if self.enabled and is_due(context, env, at, estimates_unsent=True):
+        if self.enabled and is_due(context, env, at, bytes_a_token=BYTES_A_TOKEN):
             context = self._compacted(context, env)
         if self.cacheWarming == "off" or not env.cache.ttl or not (prices := env.prices):
             return context

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from outlast.bench.plugins.agent_parts import AGENTS
 from support.playing import play
 
 WORK = """
@@ -56,18 +57,18 @@ def test_claude_code_previews_an_output_over_its_cap(cap):
 
 
 @pytest.mark.parametrize(
-    ("arm", "head"),
+    ("arm", "length", "head"),
     [
-        ("opencode:max_bytes=4000", 0),
-        ("gemini-cli:truncateToolOutputThreshold=4000", 800),
-        ("codex:tool_output_token_limit=1000", 2_000),
+        ("opencode:max_bytes=4000", 4_000, 0),
+        ("gemini-cli:truncateToolOutputThreshold=4000", 4_000, 800),
+        ("codex:tool_output_token_limit=2500", 12_000, 6_000),
     ],
 )
-def test_each_keeps_its_own_ends_of_a_long_output(arm, head):
+def test_each_keeps_its_own_ends_of_a_long_output(arm, length, head):
     whole, cut = (last_result(WORK, name, turns=1) for name in ("prefix", arm))
     start, end = cut.split("\n[…]\n")
     assert (whole.startswith(start), whole.endswith(end)) == (True, True)
-    assert (len(start), len(cut)) == (pytest.approx(head, abs=5), 4_000)
+    assert (len(start), len(cut)) == (pytest.approx(head, abs=5), length)
 
 
 @pytest.mark.parametrize(
@@ -197,3 +198,48 @@ def test_a_file_that_the_shell_prints_is_cut_too_and_so_is_fetched_again():
     scenario = f"turns:\n  - {{user: Go., steps: [{step}], reply: Done.}}"
     played = play(scenario, "codex:tool_output_token_limit=1000")
     assert (purposes(played), played.lost) == (["step", "reread", "step"], {})
+
+
+def test_gemini_cli_shows_an_edits_new_text_unless_a_log_has_its_result():
+    def result(step):
+        scenario = f"files: {{a.py: old}}\nturns: [{{user: Go., steps: [{step}], reply: Done.}}]"
+        return last_result(scenario, "gemini-cli")
+
+    assert "new text" in result("{edit: a.py, change: new text}")
+    assert result("{edit: a.py, change: new text, output: as logged}") == "as logged"
+
+
+def test_gemini_cli_checks_its_summary_with_a_second_call():
+    played = play(WORK, "gemini-cli:compressionThreshold=0.25", turns=5)
+    first, second = (call for call in played.calls if call.purpose == "summary")
+    assert second.prompt_tokens - first.prompt_tokens == pytest.approx(2_000, abs=50)
+
+
+def test_opencode_prunes_between_turns_and_spares_the_last_two():
+    # Of outputs of about 45,000 characters, three fit in 160,000, and two more pass 80,000.
+    scenario = """
+        context_limit: 1M
+        turns: [{repeat: 8, user: Go., steps: [{run: make, output: {tokens: 8000}}], reply: Done.}]
+    """
+    played = play(scenario, "opencode:prune=true")
+    sizes = [len(sent["content"]) for sent in played.prompts[-1] if sent["role"] == "tool"]
+    assert ([size < 100 for size in sizes], played.breaks) == ([True] * 2 + [False] * 6, [15])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("arm", AGENTS)
+@pytest.mark.parametrize("style", ["native", "inline"])
+def test_each_outlasts_a_window_far_smaller_than_its_agent_expects(arm, style):
+    scenario = f"""
+        tool_style: {style}
+        context_limit: 32k
+        files: {{a.py: {{tokens: 2000}}}}
+        turns:
+          - repeat: 12
+            user: Go on ({{{{turn}}}}).
+            steps: [{{read: a.py}}, {{run: make, output: {{tokens: 2000}}}}, {{edit: a.py}}]
+            reply: {{tokens: 300}}
+    """
+    played = play(scenario, arm)
+    assert (played.end.status, played.lost) == ("completed", {})
+    assert "summary" in purposes(played)

@@ -138,7 +138,8 @@ _OPTIONS = {
         _parse_assignment,
         "NAME=VALUES",
         "Give it once or twice. NAME is a scenario's parameter, turns, context_limit, provider, "
-        "model, price.input, price.cached, price.cache_write, price.output or ARM.SETTING.",
+        "model, opening_tokens, price.input, price.cached, price.cache_write, price.output or "
+        "ARM.SETTING.",
     ),
     "sweep.jobs": Flag(
         _parse_positive, "N", "Play N trials at once.", if_absent="one for each core"

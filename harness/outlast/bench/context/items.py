@@ -113,6 +113,8 @@ class FileEdit(ToolCall):
     paths: tuple[str, ...]
     versions: tuple[int, ...]
     """The version of each file that this edit made."""
+    recorded: bool = False
+    """Whether the result comes from a log."""
 
 
 @dataclass(frozen=True, eq=False)

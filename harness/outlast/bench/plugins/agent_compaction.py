@@ -21,17 +21,10 @@ _TRANSCRIPT_RESULT_CHARS = 2_000
 _LEAST_THRESHOLD = 20_000
 
 
-def characters(items: Iterable[Item]) -> int:
-    """Return the length of the items, with their tool arguments and their reasoning."""
-    return sum(
-        len(item.text) + len(getattr(item, "arguments", "")) + len(getattr(item, "reasoning", ""))
-        for item in items
-    )
-
-
 def estimated_tokens(items: Iterable[Item]) -> float:
     """Return the size of the items as an agent estimates it, having no tokenizer."""
-    return characters(items) / BYTES_A_TOKEN
+    parts = ("text", "arguments", "reasoning")
+    return sum(len(getattr(item, part, "")) for item in items for part in parts) / BYTES_A_TOKEN
 
 
 def unsent(context: Context, env: Env) -> list[Item]:
@@ -46,17 +39,19 @@ def is_full(context: Context, env: Env) -> bool:
     return env.tokens(context) + env.reply_tokens > env.limit
 
 
-def is_due(context: Context, env: Env, at: float, *, estimates_unsent: bool) -> bool:
+def is_due(context: Context, env: Env, at: float, *, bytes_a_token: int | None) -> bool:
     """Return whether the agent's count of the context has passed `at` tokens, or it is full.
 
-    An agent counts by the usage of its last call. Some add an estimate of what has come since.
+    An agent counts by the usage of its last call. With `bytes_a_token`, it adds an estimate of what
+    has come since.
+
     A reserve is meant for a large window, and could leave no room in a small one. So the threshold
     has a floor, which is at most half of the window.
     """
     new = unsent(context, env)
     count: float = env.tokens(context) - sum(map(env.tokens, new))
-    if estimates_unsent:
-        count += sum(len(item.text) for item in new) / BYTES_A_TOKEN
+    if bytes_a_token:
+        count += sum(len(item.text) for item in new) / bytes_a_token
     return count > max(at, min(env.limit / 2, _LEAST_THRESHOLD)) or is_full(context, env)
 
 

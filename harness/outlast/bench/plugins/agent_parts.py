@@ -85,7 +85,7 @@ def pruned(
     *,
     protect: float,
     at_least: float,
-    shorten: Callable[[str], str],
+    shorten: Callable[[ToolCall], str],
 ) -> Context:
     """Return the context with these results shortened, except the newest `protect` characters.
 
@@ -98,4 +98,7 @@ def pruned(
             old.append(call)
     if sum(len(call.text) for call in old) < at_least:
         return context
-    return context.swap({call: call.with_text(shorten(call.text)) for call in old})
+    texts = {call: shorten(call) for call in old}
+    return context.swap(
+        {call: call.with_text(text) for call, text in texts.items() if text != call.text}
+    )

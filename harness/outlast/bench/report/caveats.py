@@ -51,7 +51,8 @@ def _agent_lines(comparisons: Sequence[ArmComparison]) -> list[str]:
             if own is not None and scripted is not None and abs(own - scripted) > _SAME_OPENING:
                 facts.append(
                     f"Its own system prompt and tools take {own:,} tokens of every call, and the "
-                    f"scenario's {scripted:,}. That difference is in its cost, and is no strategy."
+                    f"scenario's {scripted:,}. That difference is in its cost, and is no strategy. "
+                    f"To give other arms its opening, add --set opening_tokens={own}."
                 )
             if facts:
                 lines.setdefault((trial.arm, where), f"{trial.arm}{where}: {' '.join(facts)}")

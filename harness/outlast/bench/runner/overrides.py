@@ -1,7 +1,8 @@
 """Applies the NAME=VALUE pairs of --set, or of one point of a sweep, to what a run is given.
 
-A scenario's parameters and single prices are stored in `Settings.set`. Every other name changes the
-setting or the arm that it stands for, so the run is the one that its own flag would give.
+A scenario's parameters, the opening's size and single prices are stored in `Settings.set`. Every
+other name changes the setting or the arm that it stands for, so the run is the one that its own
+flag would give.
 """
 
 import re
@@ -14,7 +15,8 @@ from outlast.bench.plugins.arm_spec import ArmSpec, chained, settings_of, with_s
 from outlast.bench.runner.plan import Plan, make_plan
 from outlast.bench.runner.rates import PRICES
 from outlast.bench.runner.settings import Settings
-from outlast.bench.scenario.load import Workload, with_params
+from outlast.bench.scenario.load import Workload
+from outlast.bench.scenario.opening import OPENING, with_set_values
 from outlast.errors import InputError, suggest
 from outlast.io.read.numbers import parse_count
 from outlast.io.read.paths import expand_home
@@ -27,6 +29,7 @@ def _parse_positive(value: str) -> int:
     return number
 
 
+_STORED = (OPENING, *PRICES)
 # Each name that stands for a flag of `run`, with the flag's field of `Settings` and its parser.
 _FLAGS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "turns": ("turns", _parse_positive),
@@ -50,7 +53,7 @@ class RunInputs:
 
     def filled_workloads(self) -> list[Workload]:
         """Return the workloads, with the values that the settings give their parameters."""
-        return with_params(self.workloads, self.settings.params)
+        return with_set_values(self.workloads, self.settings.params)
 
     def with_set_applied(self) -> "RunInputs":
         """Return the inputs once all that the user typed after --set is checked and applied."""
@@ -98,13 +101,13 @@ class RunInputs:
         return replace(self, settings=replace(self.settings, arms=names), arms=arms)
 
     def _is_arm_setting(self, name: str) -> bool:
-        return not (name in self.params or name in PRICES or name in _FLAGS)
+        return not (name in self.params or name in _STORED or name in _FLAGS)
 
     def _with_value(self, name: str, value: str, flag: str) -> "RunInputs":
         settings = self.settings
         if self._is_arm_setting(name):
             return self.with_arms_named()._with_arm_setting(name, value, flag)
-        if name in self.params or name in PRICES:
+        if name in self.params or name in _STORED:
             pairs = tuple(sorted((*settings.set, f"{name}={value}")))
             return replace(self, settings=replace(settings, set=pairs))
         field, parse = _FLAGS[name]
@@ -136,7 +139,7 @@ class RunInputs:
         return replace(self, settings=replace(self.settings, baseline=baseline)).with_arms(arms)
 
     def _unknown_name_error(self, name: str, flag: str) -> InputError:
-        known = [*self.params, *_FLAGS, *PRICES, *self._arm_settings()]
+        known = [*self.params, *_FLAGS, *_STORED, *self._arm_settings()]
         close = suggest(name, known)
         hint = f"{close} " if close.endswith("?") else ""
         if "." in name:

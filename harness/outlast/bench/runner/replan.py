@@ -31,7 +31,8 @@ from outlast.bench.runner.resume_command import (
     started_in,
 )
 from outlast.bench.runner.settings import ADJUSTABLE, Settings
-from outlast.bench.scenario.load import Workload, with_params
+from outlast.bench.scenario.load import Workload
+from outlast.bench.scenario.opening import with_set_values
 from outlast.errors import CheckFailed, InputError
 from outlast.llm.endpoints.keys import without_secrets
 from outlast.llm.providers.load import GENERIC, as_written, bundled_profile, load_provider
@@ -170,7 +171,7 @@ def _plan_again(
 ) -> Plan:
     manifest = run.manifest
     load_workloads = partial(load.load_workloads, model=settings.model)
-    found = with_params(_find_workloads(run, settings, load_workloads), settings.params)
+    found = with_set_values(_find_workloads(run, settings, load_workloads), settings.params)
     workloads = list(_with_stored_names_and_arms(found, manifest))
     stored = manifest.with_endpoints(providers)
     arms = confirmed_arms(flag, run, given, load.load_arm)

@@ -155,6 +155,7 @@ class Workspace:
             label=f"edit {path_list}",
             paths=paths,
             versions=tuple(self.versions[path] for path in paths),
+            recorded=output is not None,
             **fields,
         )
 
