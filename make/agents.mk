@@ -4,7 +4,7 @@
 #   make test-agents [ARGS="-k cliff"]   install them all, and check them as arms
 #   make test-agents-quick               only the small ones, whose tests are marked `quick`
 #   make proxies                         print the proxies' rows of the league table
-#   make real-agents ARGS=compared       print a table of the real agents: compared, or culprits
+#   make real-agents ARGS=compared       print a table of the real agents: compared, culprits or models
 
 AGENTS_QUICK := .agents/cliff.installed .agents/ai-sdk.installed .agents/pi.installed
 AGENTS_PROXIES := .agents/cliff.installed .agents/headroom.installed .agents/toolrecall.installed

@@ -9,6 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 import outlast
+from benchmarks import agent_models
 from benchmarks.tabulating import markdown, whole_cost
 from outlast import bundled
 from outlast.bench.ledger.folder import read_calls
@@ -127,7 +128,7 @@ def culprits(out):
 
 
 def main():
-    tables = {"compared": compared, "culprits": culprits}
+    tables = {"compared": compared, "culprits": culprits, "models": agent_models.table}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=tables)
     parser.add_argument("--out", help="Keep the runs in this folder, and use any that it has.")

@@ -38,6 +38,7 @@ SLOW = {
     "agents": scenario_tables.agents,
     "real-agents": partial(printed_by, "real-agents", "ARGS=compared"),
     "culprits": partial(printed_by, "real-agents", "ARGS=culprits"),
+    "models": partial(printed_by, "real-agents", "ARGS=models"),
 }
 OF_CORPUS = {
     "spend": corpus_tables.spend,
