@@ -30,19 +30,21 @@ def read_lines(path: Path, limit: int = limits.LOG_BYTES) -> Generator[bytes]:
     lone carriage return ends a line only if no line feed follows it anywhere in the file.
     """
     line_count = 0
-    open_line = bytearray()
+    open_line: list[bytes] = []
+    open_size = 0
     for chunk in _utf8_chunks(path, limit):
-        for piece in io.BytesIO(chunk):
-            is_ended = piece.endswith(b"\n")
-            if open_line or not is_ended:
-                open_line += piece
-                if len(open_line) > limits.REQUEST_BYTES:
-                    raise _too_large(f"{path}:{line_count + 1}", limits.REQUEST_BYTES)
-            if is_ended:
-                line_count += 1
-                yield bytes(open_line) if open_line else piece
-                open_line.clear()
-    yield from bytes(open_line).splitlines(keepends=True)
+        lines = io.BytesIO(chunk).readlines()
+        rest = lines.pop() if lines and not chunk.endswith(b"\n") else b""
+        open_size += len(lines[0] if lines else rest)
+        if open_size > limits.REQUEST_BYTES:
+            raise _too_large(f"{path}:{line_count + 1}", limits.REQUEST_BYTES)
+        if lines:
+            lines[0] = b"".join([*open_line, lines[0]])
+            open_line, open_size = [], len(rest)
+            line_count += len(lines)
+            yield from lines
+        open_line.append(rest)
+    yield from b"".join(open_line).splitlines(keepends=True)
 
 
 def _utf8_chunks(path: Path, limit: int) -> Iterator[bytes]:

@@ -15,7 +15,8 @@ CHAT_LIMITS = ("max_tokens", "max_completion_tokens")
 """The two names that Chat Completions has for the output limit."""
 
 
-@dataclass(frozen=True)
+# Parts are never changed, but frozen dataclasses would take three times as long to make.
+@dataclass(slots=True)
 class CallPart:
     """A model's call to a tool."""
 
@@ -29,7 +30,7 @@ class CallPart:
         return {"id": self.id, "type": "function", "function": function}
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class ResultPart:
     """A tool's result. `id` is the id of the call that it answers."""
 
@@ -42,7 +43,7 @@ class ResultPart:
         return {"role": "tool", "tool_call_id": self.id, "content": self.content}
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class ReasoningPart:
     """A model's reasoning."""
 

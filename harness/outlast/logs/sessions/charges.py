@@ -40,7 +40,7 @@ class CostByCharge(NamedTuple):
     @property
     def input(self) -> float:
         """The cost of the prompt: the four charges before `output`."""
-        return sum(self[:4])
+        return self[0] + self[1] + self[2] + self[3]
 
 
 class Charge(NamedTuple):
@@ -171,10 +171,10 @@ def _split_cost(
     )
     # Rewritten tokens are charged at the mean rate of the call's uncached tokens.
     rewritten_cost = uncached_cost * rewritten / (prompt - cached) if rewritten else 0
+    cache_reads = rates.microdollars(cached=cached) / MILLION
+    new_content = (uncached_cost - rewritten_cost) / MILLION
+    after_expiry, otherwise = (rewritten_cost, 0) if expired else (0, rewritten_cost)
+    output_cost = rates.microdollars(output=output) / MILLION
     return CostByCharge(
-        cache_reads=rates.microdollars(cached=cached) / MILLION,
-        new_content=(uncached_cost - rewritten_cost) / MILLION,
-        rewritten_after_expiry=rewritten_cost / MILLION if expired else 0.0,
-        rewritten_otherwise=0.0 if expired else rewritten_cost / MILLION,
-        output=rates.microdollars(output=output) / MILLION,
+        cache_reads, new_content, after_expiry / MILLION, otherwise / MILLION, output_cost
     )

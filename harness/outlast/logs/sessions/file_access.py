@@ -25,6 +25,7 @@ _EDITORS = (
     "multiedit", "notebookedit", "patch", "replace", "replaceinfile", "searchreplace", "strreplace",
     "undoedit", "write", "writefile", "writetofile",
 )  # fmt: skip
+_FILE_TOOLS = frozenset(_READERS + _EDITORS)
 _SHELLS = (
     "bash", "bashcommand", "exec", "execcommand", "executebash", "executecommand", "localshell",
     "runcommand", "runshellcommand", "runterminalcmd", "shell", "shellcommand", "terminal",
@@ -45,10 +46,11 @@ _FAILURE = re.compile(
 )
 _FAILURE_REACH = 400
 """How many characters of a result are searched for a sign of failure."""
-# This quick filter matches a short script in which a command may start with a file viewer.
-_MAY_ONLY_READ = re.compile(
-    r"""(?s)(?=.{0,1000}\Z)(.*?(?:["'`]|&& ))?(cat|head|tail|nl|sed|view|Get-Content)\b"""
-)
+# Only a short script in which a command may start with a file viewer can be a read.
+_VIEWER = r"(?:cat|head|tail|nl|sed|view|Get-Content)\b"
+_OPENS_WITH_VIEWER = re.compile(_VIEWER)
+_HOLDS_VIEWER = re.compile(rf"""["'`&](?:(?<=&)& |(?<!&)){_VIEWER}""")
+_LONGEST_READ_SCRIPT = 1_000
 _SCRIPT_HEADER = re.compile(r"\AScript .*\n(Wall time.*\n)?Output:\s*")
 
 
@@ -76,13 +78,15 @@ def is_read(call: ToolUse) -> bool:
     This is many times faster than `detect_file_access`, because a call to a read tool is judged
     by its name alone, without finding its path or checking whether it failed.
     """
-    name = _normalise_name(call.name)
-    if name in _READERS or name in _EDITORS:
+    if (name := _normalise_name(call.name)) in _FILE_TOOLS:
         return name in _READERS
     script = call.arguments
     if isinstance(script, dict):
         script = script.get("command") or script.get("cmd")
-    return bool(script and _MAY_ONLY_READ.match(str(script)) and _call_access(call, "").read)
+    if not script or len(script := str(script)) > _LONGEST_READ_SCRIPT:
+        return False
+    may_read = _OPENS_WITH_VIEWER.match(script) or _HOLDS_VIEWER.search(script)
+    return bool(may_read and _call_access(call, "").read)
 
 
 def is_edit_tool(call: ToolUse) -> bool:

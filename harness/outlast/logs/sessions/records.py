@@ -43,13 +43,13 @@ class LogFile:
 
         `needed` is a TypedDict of the keys that the caller uses. The others may be left out.
         """
+        values: Iterator[tuple[int, Any]]
         if self._is_json_lines:
-            lines = read_json_lines(self.path, self._recover_line, needed=needed)
-            values: Iterator[Any] = (value for _, value in lines)
+            values = read_json_lines(self.path, self._recover_line, needed=needed)
         else:
-            values = iter(self._documents)
-        for value in values:
-            if isinstance(value, dict):
+            values = enumerate(self._documents)
+        for _, value in values:
+            if type(value) is dict:
                 yield value
             else:
                 yield from objects(value)

@@ -19,12 +19,15 @@ def add_reply_blocks(transcript: Transcript, reply: ModelCall, content: Any, log
     """Adds an assistant's content to `reply`: a string, or text, thinking and tool blocks."""
     for entry in content if isinstance(content, list) else [content]:
         block = entry if type(entry) is dict else {}
+        if block.get("type") == "text":
+            reply.write(text(entry))
+            continue
         part = read_block(block) or _framework_block(block)
         if isinstance(part, _CALL_OR_REASONING):
             _add_part(transcript, reply, part)
             continue
         kind = as_str(block.get("type"))
-        is_text = kind == "text" or not block or "text" in block
+        is_text = not block or "text" in block
         # The server ran its own tools, so their calls and results count as part of the reply.
         if is_text or kind == "server_tool_use" or kind.endswith("_tool_result"):
             reply.write(text(entry))

@@ -50,6 +50,8 @@ _BOOKKEEPING = (
     "rate_limit_event", "result", "stream_event", "summary", "system", "tag", "tools-used",
     "worktree-state", *MESSAGE_TYPES,
 )  # fmt: skip
+# A log may open with many such lines, and trying every other format on them is slow.
+_OPENING_TYPES = ("file-history-snapshot", "last-prompt", "permission-mode", "queue-operation")
 _ATTACHED_TEXT = ("content", "snippet", "planContent", "addedLines", "addedBlocks")
 # Claude Code writes messages that start like this itself, without marking them as its own.
 _NOT_THE_USERS_WORDS = (
@@ -72,7 +74,9 @@ def usual_folders() -> dict[Path, str]:
 
 def sniff(records: list[Record]) -> bool:
     return any(
-        line.get("type") in MESSAGE_TYPES and "content" in as_dict(line, "message")
+        line.get("type") in _OPENING_TYPES
+        or (line.get("type") == "progress" and "toolUseID" in line)
+        or (line.get("type") in MESSAGE_TYPES and "content" in as_dict(line, "message"))
         for line in records
     )
 

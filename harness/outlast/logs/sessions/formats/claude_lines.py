@@ -78,7 +78,7 @@ def preserved_segment(boundary: Record) -> Record:
     return as_dict(boundary, "compactMetadata", "preservedSegment")
 
 
-@dataclass
+@dataclass(slots=True)
 class LineTree:
     """The lines of one context, each with its place in the tree."""
 
@@ -94,14 +94,13 @@ class LineTree:
     _kept_tail: str = ""
     _run_of_replies: list[int] = field(default_factory=list)
     """The positions of the assistant's lines since the last user line."""
+    _run_has_usage: bool = False
 
-    def link(self, line: Record, uuid: str, data: Any) -> None:
+    def link(self, line: Record, uuid: str) -> None:
         """Links a `progress` line into the tree without storing it, since these are so common."""
         parent_uuid = line.get("parentUuid") or line.get("logicalParentUuid")
         parent = self._positions.get(parent_uuid) if type(parent_uuid) is str else None
         self._positions[uuid] = self._previous = self._previous if parent is None else parent
-        if type(data) is dict and data.get("hookName") == RESUME_HOOK:
-            self.resumed.append(len(self.lines))
 
     def add(self, line: Record, uuid: str, kind: object) -> None:
         """Stores a line under its parent, or under the line before if the parent is unknown."""
@@ -119,6 +118,7 @@ class LineTree:
             self._previous = position
         if kind == "user":
             self._run_of_replies = []
+            self._run_has_usage = False
         if kind == "assistant" and type(message := line.get("message")) is dict:
             if message.get("model") != "<synthetic>":
                 self._add_to_response(line, position)
@@ -128,16 +128,17 @@ class LineTree:
             self._positions[self._kept_tail] = position  # Later lines follow the summary too.
 
     def _add_to_response(self, line: Record, position: int) -> None:
-        run = self._run_of_replies
-        previous = self.responses[run[-1]] if run else None
-        has_begun = bool(run) and any(prompt_of(self.lines[earlier]) for earlier in run)
-        name = self.responses[position] = self.names.name(line, previous if has_begun else None)
-        if run and not has_begun:
+        run, prompt = self._run_of_replies, prompt_of(line)
+        previous = self.responses[run[-1]] if self._run_has_usage else None
+        name = self.responses[position] = self.names.name(line, prompt, previous)
+        if run and not self._run_has_usage:
             # A gateway may send its usage last, so the lines before it had only their id to go by.
             for earlier in run:
                 if self.lines[earlier]["message"].get("id", earlier) == line["message"].get("id"):
                     self.responses[earlier] = name
         run.append(position)
+        if prompt:
+            self._run_has_usage = True
 
     def live(self) -> set[int]:
         """Returns the positions of the lines that lead to the last response."""
@@ -163,11 +164,14 @@ def split_into_contexts(lines: Iterable[Record], names: ResponseNames) -> dict[s
         if (kind := line.get("type")) != "progress":
             contexts[owner].add(line, uuid, kind)
             continue
-        data = line.get("data")
-        if type(data) is dict and "message" in data and (agent_line := as_dict(data, "message")):
+        contexts[owner].link(line, uuid)
+        if type(data := line.get("data")) is not dict:
+            continue
+        if data.get("hookName") == RESUME_HOOK:
+            contexts[owner].resumed.append(len(contexts[owner].lines))
+        if "message" in data and (agent_line := as_dict(data, "message")):
             agent = data.get("agentId") or line.get("parentToolUseID")
             contexts[f"{PROGRESS_PREFIX}{agent}"].add(
                 agent_line, as_str(agent_line.get("uuid")), agent_line.get("type")
             )
-        contexts[owner].link(line, uuid, data)
     return contexts

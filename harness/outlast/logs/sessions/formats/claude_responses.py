@@ -18,13 +18,14 @@ class ResponseNames:
     _latest: dict[str, str] = field(default_factory=dict)
     """The name of the latest response with a known prompt, by its message id."""
 
-    def name(self, line: Record, continued: str | None) -> str:
+    def name(self, line: Record, prompt: str, continued: str | None) -> str:
         """Returns the name of the response that an assistant's line belongs to.
 
-        `continued` names the response of the line before, unless the user's side came in between.
+        `prompt` is the line's `prompt_of`. `continued` names the response of the line before,
+        unless the user's side came in between.
         """
         message_id = str(line["message"].get("id") or line.get("requestId") or id(line))
-        if not (prompt := prompt_of(line)):
+        if not prompt:
             return self._latest.get(message_id, message_id)
         if (name := self._by_prompt.get((message_id, prompt))) is None:
             latest = self._latest.get(message_id)

@@ -18,7 +18,9 @@ def apply_usage(call: ModelCall, messages: list[Record]) -> list[ModelCall]:
     """Gives a response its usage, and returns it with any other calls the server made for it."""
     # Every line repeats the usage, and the output count grows as the response streams.
     message = messages[-1]
-    if message.get("usage") != messages[0].get("usage") or "usage" not in message:
+    if len(messages) > 1 and (
+        message.get("usage") != messages[0].get("usage") or "usage" not in message
+    ):
         message = max(reversed(messages), key=_output_tokens)
     raw_usage = as_dict(message, "usage")
     call.finished = bool(message.get("stop_reason"))
