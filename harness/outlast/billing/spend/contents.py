@@ -32,6 +32,7 @@ ByKind = list[float]
 """An amount for each of KINDS."""
 ItemName = tuple[str, str]
 """A tool with its MCP server, or a file with its project."""
+ItemTokens = tuple[tuple[ItemName, float], ...]
 
 
 class ItemUse(Struct):
@@ -49,9 +50,9 @@ class PromptChange(Struct):
     """How a call's prompt differs from the one before, and what each of its tokens cost."""
 
     new: ByKind
-    items: list[tuple[ItemName, float]] = []
+    items: ItemTokens = ()
     """The new tokens of each tool or file."""
-    resent_items: list[tuple[ItemName, float]] = []
+    resent_items: ItemTokens = ()
     """The tokens of each tool or file that a compaction kept. They are among `new`."""
     opening_kept: float = 1
     history_kept: float = 1
@@ -65,10 +66,10 @@ class _Addition(Struct):
     """Roughly how many tokens joined the history between two calls."""
 
     kinds: ByKind
-    items: list[tuple[ItemName, float]] = []
+    items: ItemTokens = ()
 
     def times(self, factor: float) -> "_Addition":
-        items = [(name, size * factor) for name, size in self.items] if self.items else []
+        items = tuple((name, size * factor) for name, size in self.items) if self.items else ()
         return _Addition([size * factor for size in self.kinds], items)
 
     def plus(self, other: "_Addition") -> "_Addition":
@@ -83,7 +84,7 @@ def prompt_changes(
 ) -> list[PromptChange]:
     """Returns a change for each of `charges`, which must be all those of the transcript."""
     additions, kept_replies = _additions(transcript, itemise)
-    dollars_by_call = {charge.call: charge.dollars for charge in charges}
+    unmatched = iter(charges)
     history = _History()
     changes = []
     pending: _Addition | None = None
@@ -91,7 +92,7 @@ def prompt_changes(
         prompt = call.usage.prompt_tokens or 0
         if added := additions.get(call):
             pending = pending.plus(added) if pending else added
-        if call not in dollars_by_call:
+        if not (prompt or call.usage.billed_cost):
             continue  # What was added counts towards the next call that has usage.
         if added and pending and prompt:
             kept = kept_replies.get(call, 0) if call.follows_compaction else None
@@ -102,7 +103,7 @@ def prompt_changes(
             change = PromptChange(_only(_NOT_LOGGED, 0))
         else:
             change = PromptChange(_only(_NOT_LOGGED, 1))
-        if dollars := dollars_by_call[call]:
+        if dollars := next(unmatched).dollars:
             input_cost, new_tokens = dollars.input, sum(change.new)
             new_cost = 0.0 if not new_tokens else dollars.new_content if carried else input_cost
             change.new_rate = new_cost / (new_tokens or 1)
@@ -161,7 +162,7 @@ class _History:
             growth = prompt - size
             new = added.times(growth / logged) if logged else _Addition(_only(_NOT_LOGGED, growth))
         self._replies.append(new)
-        return PromptChange(new.kinds, new.items, [], kept, kept), carried
+        return PromptChange(new.kinds, new.items, (), kept, kept), carried
 
     def _compact(self, prompt: int, added: _Addition, kept_replies: int) -> PromptChange:
         """Keeps the opening prompt and the newest replies. The rest of `prompt` is the summary."""
@@ -216,7 +217,7 @@ def _reply_addition(reply: ModelCall, itemise: Itemiser | None) -> _Addition:
     if itemise is None:
         return _Addition(kinds)
     uses = (item for use in reply.calls for item in itemise(use))
-    return _Addition(kinds, [(item.name, item.arguments + item.result) for item in uses])
+    return _Addition(kinds, tuple((item.name, item.arguments + item.result) for item in uses))
 
 
 def _reasoning_tokens(call: ModelCall, arguments: float) -> float:

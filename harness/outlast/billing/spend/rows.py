@@ -3,8 +3,10 @@
 A log's rows depend on no other log. Copies of calls are found when the rows are added up.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import repeat
 from pathlib import Path
 
 from msgspec import Struct
@@ -41,9 +43,9 @@ class CallRow(Struct):
     charges: tuple[float, ...]
     """The values of its `CostByCharge`."""
     change: PromptChange
-    premiums: list[tuple[str, float, bool]] = []
+    premiums: Sequence[tuple[str, float, bool]] = ()
     """Each tier or `REGIONAL` with its dollars above standard prices, and whether it is assumed."""
-    argument_costs: list[tuple[ItemName, float]] = []
+    argument_costs: Sequence[tuple[ItemName, float]] = ()
     user_messages: int = 0
     compactions: int = 0
     """The user's messages and the compactions since the call before."""
@@ -79,7 +81,7 @@ def rows_of(log: Log, book: PriceBook, items: ItemKind | None, split: float | No
     for transcript in log.transcripts:
         charged = [*charges(transcript, book)]
         changes = prompt_changes(transcript, charged, itemise)
-        rows = [_row(*pair, book) for pair in zip(charged, changes, strict=True)]
+        rows = [*map(_row, charged, changes, repeat(book))]
         if itemise:
             for row, charge in zip(rows, charged, strict=True):
                 row.argument_costs = argument_costs(charge, itemise)

@@ -1,13 +1,14 @@
 """Reads log files on worker processes, which send back only what a function makes of each log."""
 
 import gc
+import pickle
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from outlast.errors import CutShort, InputError
 from outlast.logs.sessions.detect import read_logs
@@ -44,7 +45,7 @@ def work_on_files(
         return
     with stopping_at_once(), process_pool(jobs) as (executor, workers):
         try:
-            task = partial(_work_on_batch, work)
+            task = partial(_work_on_batch, pickle.dumps(work))
             for files in map_in_order(executor, workers, task, _batches(paths, sizes)):
                 yield from files
         except BrokenExecutor:
@@ -76,8 +77,12 @@ def _batches(paths: Iterator[Path], sizes: Mapping[Path, int]) -> Iterator[list[
         yield batch
 
 
-def _work_on_batch(work: Callable[[Log], Result], paths: list[Path]) -> list[FileResults[Result]]:
-    return [_work_on_file(work, path) for path in paths]
+def _work_on_batch(pickled_work: bytes, paths: list[Path]) -> list[FileResults[Any]]:
+    return [_work_on_file(_unpickled(pickled_work), path) for path in paths]
+
+
+# A worker keeps one copy of the function, so that the prices that it has looked up stay with it.
+_unpickled = lru_cache(maxsize=1)(pickle.loads)
 
 
 @gc_paused()
