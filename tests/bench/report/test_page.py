@@ -1,19 +1,13 @@
-import os
 import re
-import shutil
-import subprocess
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
+from support.browser import opened, page_of
 from support.ledgers import call, run, saved, trial
 from support.logs import save
 from support.sessions import session
 
-CHROMIUM = next(
-    filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-)
 HOSTILE = "</script><img src=x onerror=alert(1)>"
 
 
@@ -24,33 +18,6 @@ def folder():
     return saved(run(trial("prefix", full, "exhausted"), trial(HOSTILE, lean)), "kept")
 
 
-def opened(page, width=1280):
-    """What Chromium makes of it, up to its scripts. It must have nothing to complain of."""
-    if CHROMIUM is None:
-        pytest.skip("no Chromium")
-    flags = ["--headless", "--disable-gpu", "--enable-logging=stderr", "--no-first-run"]
-    flags += ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)  # root needs it
-    flags += ["--host-resolver-rules=MAP * ~NOTFOUND"]
-    flags += [f"--user-data-dir={page.with_name('profile')}", "--virtual-time-budget=5000"]
-    flags += [f"--window-size={width},800"]
-    browser = subprocess.run(
-        [CHROMIUM, *flags, "--dump-dom", page.as_uri()], capture_output=True, text=True, timeout=120
-    )
-    # The page's policy forbids every request, so an attempt would be an error on the console.
-    assert "default-src 'none'" in browser.stdout
-    console = [line for line in browser.stderr.splitlines() if "CONSOLE" in line]
-    # The browser's own interface logs there too, on a machine with no network.
-    assert [line for line in console if ", source: chrome://" not in line] == []
-    return browser.stdout.split("<script>")[0]
-
-
-def page_of(cli, *words):
-    page = Path("page.html").absolute()
-    assert cli(*words, "--format", "html", "--output", page).code == 0
-    return page
-
-
 def chart(cli, name, *trials):
     return ElementTree.fromstring(cli("report", saved(run(*trials), "kept"), "--chart", name).out)
 
@@ -59,10 +26,10 @@ def chart(cli, name, *trials):
 def test_the_page_draws_its_charts_offline(cli, folder):
     drawn = opened(page_of(cli, "report", folder))
     assert drawn.index("Verdict:") < drawn.index("<svg")
-    # Growth, cost, ratio, loss, and cached tokens for each of two arms.
-    assert drawn.count('<svg xmlns="http://www.w3.org/2000/svg"') == 6
+    # Growth, cost, ratio and loss. Like an earlier release's, this ledger has no layouts.
+    assert drawn.count('<svg xmlns="http://www.w3.org/2000/svg"') == 4
     assert len(re.findall(r'aria-roledescription="line mark"[^>]* d="M', drawn)) == 6
-    assert drawn.count("mark-rect role-mark") == 2
+    assert "What filled the prompt" not in drawn
     assert "&lt;/script&gt;&lt;img src=x onerror=alert(1)&gt;</text>" in drawn
 
 

@@ -19,10 +19,8 @@ Row = dict[str, Any]
 
 # More points than this cannot be told apart, and would only slow the page.
 _MAX_POINTS = 400
-_MAX_BARS = 120
 _GREY = "#9ca3af"
 _RED = "#c1121f"
-_PALE_BLUE = "#b9d7ea"
 _SOLID = [1, 0]
 # Each line is drawn over the earlier ones with sparser dashes, so lines that coincide all show.
 _DASHES = ([14, 3], [9, 4], [6, 5], [4, 5], [3, 4], [2, 3], [2, 6], [1, 3])
@@ -54,15 +52,11 @@ class Charts:
         )
 
     def specs(self, name: str) -> list[Spec]:
-        """Return the specifications of the named chart, or none if its figures are unknown.
-
-        `cache` has one specification for each arm. Every other chart has a single one.
-        """
+        """Return a list with the named chart, which is empty if its figures are unknown."""
         builders = {
             "growth": self._growth_chart,
             "cost": self._cost_chart,
             "ratio": self._ratio_chart,
-            "cache": self._cache_charts,
             "loss": self._loss_chart,
         }
         return [styled(chart) for chart in builders[name]()]
@@ -96,15 +90,6 @@ class Charts:
         if not rows or len(self.timelines) == 1:
             return []
         return [self._line_chart(rows, "prompt ÷ baseline's", {"format": "~f"}, ".2f")]
-
-    def _cache_charts(self) -> list[Spec]:
-        """Chart each arm's cached and uncached tokens as stacked bars, all on one scale."""
-        bar_width = math.ceil(self.last_position / _MAX_BARS)
-        bars = {arm: _bar_rows(points, bar_width) for arm, points in self.timelines.items()}
-        y_max = 1.05 * max((row["high"] for rows in bars.values() for row in rows), default=0)
-        return [
-            self._stacked_bars(arm, rows, bar_width, y_max) for arm, rows in bars.items() if rows
-        ]
 
     def _loss_chart(self) -> list[Spec]:
         """Plot each arm's cost against the share of the text that it does not keep."""
@@ -191,36 +176,6 @@ class Charts:
         axis_lengths = {"at": self.last_position, "value": max(row["value"] for row in rows)}
         return {"layer": [lines, _rings(last_points, axis_lengths, encoding)]}
 
-    def _stacked_bars(self, arm: str, rows: list[Row], bar_width: int, y_max: float) -> Spec:
-        """Return one arm's bar chart, with an arrow over each bar that holds a cache break."""
-        kinds = {"domain": ["cached", "uncached", "break"], "range": [_PALE_BLUE, COLOURS[1], _RED]}
-        y_title = f"tokens per {self.unit}" if bar_width == 1 else f"mean per {self.unit}"
-        legend = {"direction": "horizontal"}
-        encoding = {
-            "x": self._x_axis("start")
-            | {"scale": {"domain": [0, self.last_position], "nice": False}},
-            "y": number("high", y_title, scale={"domain": [0, y_max]}, axis=TOKEN_TICKS),
-            "color": {"field": "kind", "title": None, "scale": kinds, "legend": legend},
-            "tooltip": [
-                number("end", self.unit),
-                {"field": "kind"},
-                number("count", "count", format=",.0f"),
-            ],
-        }
-        bars = {
-            "transform": [{"filter": "datum.kind != 'break'"}],
-            "mark": "rect",
-            "encoding": encoding | {"x2": {"field": "end"}, "y2": {"field": "low"}},
-        }
-        arrow = {"shape": "triangle-down", "filled": True, "size": 30, "opacity": 1, "yOffset": -4}
-        breaks = {
-            "transform": [{"filter": "datum.kind == 'break'"}],
-            "mark": {"type": "point", **arrow},
-            "encoding": encoding,
-        }
-        title = {"text": arm, "anchor": "start", "fontSize": 13, "limit": 300}
-        return {"data": {"values": rows}, "layer": [bars, breaks], "title": title, "height": 150}
-
     def _x_axis(self, field: str) -> Spec:
         return number(field, self.unit, axis={"tickMinStep": 1, "format": ",d", "grid": False})
 
@@ -267,24 +222,3 @@ def _downsample(series: list[tuple[int, float]]) -> list[tuple[int, float]]:
         stretch = sorted(series[start : start + width], key=lambda point: point[1])
         kept |= {stretch[0], stretch[-1]}
     return sorted(kept)
-
-
-def _bar_rows(points: dict[int, TimelinePoint], bar_width: int) -> list[Row]:
-    """Return rows for bars that each average `bar_width` points, and for their cache breaks."""
-    known = [
-        (position, point)
-        for position, point in points.items()
-        if None not in (point.prompt_tokens, point.cached_tokens)
-    ]
-    rows = []
-    for start in range(0, len(known), bar_width):
-        positions, stretch = zip(*known[start : start + bar_width], strict=True)
-        prompt = sum(point.prompt_tokens for point in stretch) / len(stretch)
-        cached = sum(point.cached_tokens for point in stretch) / len(stretch)
-        span = {"start": positions[0] - 1, "end": positions[-1]}
-        for kind, low, high in (("cached", 0, cached), ("uncached", cached, prompt)):
-            rows.append({**span, "kind": kind, "low": low, "high": high, "count": high - low})
-        if breaks := sum(point.breaks for point in stretch):
-            middle = (span["start"] + span["end"]) / 2
-            rows.append({**span, "start": middle, "kind": "break", "high": prompt, "count": breaks})
-    return rows

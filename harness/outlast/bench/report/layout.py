@@ -36,6 +36,7 @@ _MAX_BRIEF_LOGS = 1
 _MAX_BRIEF_EXCEPTIONS = 8
 _MAX_BRIEF_MISSES = 5
 _MAX_MISSES = 100
+_MAX_MAIN_TABLES = 6
 # A title names no model if there are more than this.
 _MAX_MODELS_IN_TITLE = 3
 
@@ -56,6 +57,15 @@ class ReportLayout:
     def tables(self) -> Iterator[Block]:
         """Return the tables under their headings, with each note given only once."""
         return noted_once(self._sections())
+
+    def main_and_other_tables(self) -> tuple[list[Block], list[Block]]:
+        """Return the tables on which the verdict rests, and then the others, as a page has them."""
+        main: list[Block] = []
+        for compared in self._deciding_comparisons()[:_MAX_MAIN_TABLES]:
+            main += [Heading(self.title([compared])), summary_table(compared)]
+        others = [b for b in self._sections() if not (isinstance(b, Table) and b in main)]
+        blocks = list(noted_once([*main, *others]))
+        return blocks[: len(main)], blocks[len(main) :]
 
     def caveats(self) -> list[str]:
         """Return the warnings about the run as a whole."""

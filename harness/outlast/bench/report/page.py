@@ -1,7 +1,8 @@
 """Renders a report as one self-contained HTML page, or a single chart as SVG."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from html import escape
+from itertools import accumulate
 
 import vl_convert
 
@@ -11,6 +12,9 @@ from outlast.bench.report.charts import Charts
 from outlast.bench.report.columns import noted_once
 from outlast.bench.report.layout import ReportLayout
 from outlast.bench.report.trend import trend_blocks
+from outlast.bench.report.viewer.money import money_figure
+from outlast.bench.report.viewer.prompt_chart import PromptCharts
+from outlast.bench.report.viewer.section import prompt_figure, viewer_assets, viewer_names
 from outlast.errors import InputError
 from outlast.io.write.charts import Spec
 from outlast.io.write.formatting import listed, plural
@@ -18,38 +22,36 @@ from outlast.io.write.page import html_blocks, html_figure, html_lines, html_pag
 from outlast.io.write.terminal import printable
 
 _TITLES = {
+    "prompt": "What filled the prompt",
     "growth": "Context growth against the limit",
     "cost": "Cumulative cost",
-    "cache": "Cached and uncached tokens, with breaks marked",
     "ratio": "Prompt size against the baseline's",
     "loss": "Cost against loss",
 }
 _MAX_CHARTED = 12
+# No further comparison is charted once the page has this many calls, so that it stays small.
+_MAX_CALLS_CHARTED = 25_000
 _MAX_SCENARIOS_IN_TITLE = 3
 
 
 def as_html(analyses: Sequence[RunAnalysis], per_turn: bool) -> str:
     """Return a page with one run's verdict, charts and tables, or with the trend of several."""
-    specs: list[Spec] = []
     if len(analyses) > 1:
-        title = f"Trend over {plural(len(analyses), 'run')}"
-        body = list(html_blocks(noted_once(trend_blocks(analyses, per_turn))))
-    else:
-        layout = ReportLayout(analyses[0], per_turn, brief=False)
-        title = listed(list(analyses[0].run.manifest.scenarios), _MAX_SCENARIOS_IN_TITLE)
-        body = [
-            html_section("verdict", layout.verdict()),
-            html_section("caveats", layout.caveats()),
-        ]
-        comparisons = analyses[0].comparisons
-        for compared in comparisons[:_MAX_CHARTED]:
-            body += _chart_placeholders(layout.title([compared]), compared, specs)
-        if len(comparisons) > _MAX_CHARTED:
-            body.append(
-                html_lines([f"The first {_MAX_CHARTED} of {len(comparisons)} are charted."])
-            )
-        body += html_blocks(layout.tables())
-    return html_page(title, body, specs)
+        trend = html_blocks(noted_once(trend_blocks(analyses, per_turn)))
+        return html_page(f"Trend over {plural(len(analyses), 'run')}", trend, [])
+    layout = ReportLayout(analyses[0], per_turn, brief=False)
+    main_tables, other_tables = layout.main_and_other_tables()
+    specs: list[Spec] = []
+    body = [
+        html_section("verdict", layout.verdict()),
+        html_section("caveats", layout.caveats()),
+        *html_blocks(main_tables),
+        *_figures(layout, specs),
+        *html_blocks(other_tables),
+        viewer_names(),
+    ]
+    title = listed(list(analyses[0].run.manifest.scenarios), _MAX_SCENARIOS_IN_TITLE)
+    return html_page(title, body, specs, *viewer_assets())
 
 
 def as_svg(analysis: RunAnalysis, chart: str) -> str:
@@ -59,11 +61,9 @@ def as_svg(analysis: RunAnalysis, chart: str) -> str:
             "--chart draws one scenario on one provider, and this run has "
             f"{len(analysis.comparisons)} such pairs. Use --format html for them all."
         )
-    specs = Charts(analysis.comparisons[0]).specs(chart)
-    if not specs:
+    spec = _standalone_chart(analysis, chart)
+    if spec is None:
         raise InputError(f"--chart {chart}: this run lacks the figures for it. Choose another.")
-    spec = specs[0]
-    spec["config"]["legend"]["orient"] = "right"
     subtitle = ReportLayout(analysis, per_turn=False, brief=True).title(analysis.comparisons)
     title = {
         "text": _TITLES[chart],
@@ -71,22 +71,81 @@ def as_svg(analysis: RunAnalysis, chart: str) -> str:
         "anchor": "start",
         "offset": 14,
     }
-    return vl_convert.vegalite_to_svg(
-        {**spec, "title": title, "width": 560, "height": 260, "padding": 16}
-    )
+    return vl_convert.vegalite_to_svg({**spec, "title": title, "padding": 16})
 
 
-def _chart_placeholders(title: str, compared: ArmComparison, specs: list[Spec]) -> Iterator[str]:
-    """Yield HTML placeholders for a comparison's charts, and append the charts to `specs`."""
-    charts = Charts(compared)
-    some_arm_loses = any((arm.kept or 0) < 1 or arm.total("lost") for arm in arm_totals(compared))
-    yield f'<h2>Charts: {escape(title)}</h2><div class="figures">'
+def _standalone_chart(analysis: RunAnalysis, chart: str) -> Spec | None:
+    """Return the named chart with a size and a legend of its own, if its figures are known."""
+    compared = analysis.comparisons[0]
+    if chart == "prompt":
+        prompts = PromptCharts(analysis, compared)
+        return prompts.side_by_side() if prompts.pictures else None
+    for spec in Charts(compared).specs(chart):
+        spec["config"]["legend"]["orient"] = "right"
+        return spec | {"width": 560, "height": 260}
+    return None
+
+
+def _figures(layout: ReportLayout, specs: list[Spec]) -> Iterator[str]:
+    """Yield the HTML of the run's figures, and append its charts to `specs`."""
+    analysis = layout.analysis
+    comparisons = analysis.comparisons
+    if not comparisons:
+        return
+    yield "<h2>Charts</h2>"
+    if len(comparisons) == 1:
+        yield from _comparison_figures(analysis, comparisons[0], specs)
+        return
+    for total in analysis.totals:
+        if money := list(money_figure(total)):
+            yield from _fold(layout.title([total]), money, is_open=True)
+    charted = _dearest_that_fit(comparisons)
+    for compared in charted:
+        figures = _comparison_figures(analysis, compared, specs)
+        yield from _fold(layout.title([compared]), figures, is_open=compared is charted[0])
+    if len(charted) < len(comparisons):
+        yield html_lines([f"Of {len(comparisons)}, the {len(charted)} dearest are charted."])
+
+
+def _dearest_that_fit(comparisons: Sequence[ArmComparison]) -> list[ArmComparison]:
+    """Return the comparisons to chart, the dearest first."""
+
+    def cost(compared: ArmComparison) -> float:
+        return sum(arm.total("cost") or 0 for arm in arm_totals(compared))
+
+    dearest = sorted(comparisons, key=cost, reverse=True)[:_MAX_CHARTED]
+    calls = (sum(arm.total("calls") or 0 for arm in arm_totals(each)) for each in dearest)
+    fitting = sum(so_far <= _MAX_CALLS_CHARTED for so_far in accumulate(calls))
+    return dearest[: max(1, fitting)]
+
+
+def _fold(title: str, content: Iterable[str], *, is_open: bool) -> Iterator[str]:
+    yield f'<details class="fold"{" open" * is_open}><summary>{escape(title)}</summary>'
+    yield from content
+    yield "</details>"
+
+
+def _comparison_figures(
+    analysis: RunAnalysis, compared: ArmComparison, specs: list[Spec]
+) -> Iterator[str]:
+    """Yield the HTML of one comparison's figures, and append its charts to `specs`."""
+    yield '<div class="figures">'
     if len(compared.arms[compared.baseline]) > 1:
-        yield '<p class="note wide">Charts by turn or step show the first repeat.</p>'
-    for name, caption in _TITLES.items():
-        if name == "loss" and not some_arm_loses:
-            continue
-        if chart_specs := charts.specs(name):
-            specs += chart_specs
-            yield html_figure(caption, len(chart_specs), wide=name == "cache")
+        yield '<p class="note wide">Charts by call, turn or step show the first repeat.</p>'
+    prompts = PromptCharts(analysis, compared)
+    if prompts.pictures:
+        yield from prompt_figure(analysis, prompts, specs)
+    yield from money_figure(compared)
+
+    names = ["cost", "ratio"]
+    # The pictures show the growth too, but a run of an earlier release has none.
+    if len(prompts.pictures) < len(compared.arms):
+        names.insert(0, "growth")
+    if any((arm.kept or 0) < 1 or arm.total("lost") for arm in arm_totals(compared)):
+        names.append("loss")
+    charts = Charts(compared)
+    for name in names:
+        for spec in charts.specs(name):
+            specs.append(spec)
+            yield html_figure(_TITLES[name])
     yield "</div>"

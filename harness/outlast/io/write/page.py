@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from html import escape
 from importlib.resources import files
@@ -15,22 +15,44 @@ from outlast.io.write.document import Block, Heading, Lines, Preformatted, Table
 from outlast.io.write.text import unfolded
 
 
-def html_page(title: str, body: Iterable[str], specs: Sequence[Spec]) -> str:
-    """Return the whole page. `body` is HTML, with a placeholder for each of `specs`, in order."""
+def html_page(
+    title: str, body: Iterable[str], specs: Sequence[Spec], style: str = "", script: str = ""
+) -> str:
+    """Return the whole page. `body` is HTML, with a placeholder for each of `specs`, in order.
+
+    `style` and `script` are the page's own CSS and JavaScript. A chart's placeholder sends the
+    event `drawn`, with its Vega view.
+    """
     return Template((files("outlast.io.write") / "page.html").read_text("utf-8")).substitute(
         title=escape(title),
         body="\n".join(body),
         library=_vega_script() if specs else "",
-        specs=json.dumps(specs, separators=(",", ":")).replace("<", "\\u003c"),
+        specs=_script_json(specs),
+        style=style,
+        script=script,
     )
 
 
-def html_figure(caption: str, charts: int = 1, *, wide: bool = False) -> str:
-    """Return a captioned figure with placeholders, in which the page's script draws charts."""
-    slots = '<div class="chart"></div>' * charts
+def html_data(css_class: str, data: object) -> str:
+    """Return an unseen element that holds `data` as JSON, for the page's script to read."""
+    return f'<script type="application/json" class="{css_class}">{_script_json(data)}</script>'
+
+
+def html_legend(colours: Mapping[str, str], shapes: Mapping[str, str] | None = None) -> str:
+    """Return a legend with a square for each name, or with the shape that `shapes` gives it."""
+    entries = (
+        f'<li><i class="{(shapes or {}).get(name, "")}" style="background:{colour}"></i>'
+        f"{escape(name)}</li>"
+        for name, colour in colours.items()
+    )
+    return f'<ul class="legend">{"".join(entries)}</ul>'
+
+
+def html_figure(caption: str, *, wide: bool = False) -> str:
+    """Return a captioned figure with a placeholder, in which the page's script draws a chart."""
     return (
         f'<figure class="{"wide" if wide else ""}">'
-        f'<figcaption>{escape(caption)}</figcaption><div class="charts">{slots}</div></figure>'
+        f'<figcaption>{escape(caption)}</figcaption><div class="chart"></div></figure>'
     )
 
 
@@ -80,6 +102,11 @@ def _html_row(tag: str, cells: Sequence[str], alignments: Sequence[str]) -> str:
         for alignment, cell in zip(alignments, cells, strict=True)
     )
     return f"<tr>{''.join(elements)}</tr>"
+
+
+def _script_json(data: object) -> str:
+    """Return JSON in which nothing looks like the end of a script element."""
+    return json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
 
 
 @cache
