@@ -25,9 +25,9 @@ def review():
 def chart(root):
     with tempfile.TemporaryDirectory() as scratch:
         printed("run", "review", "--out=run", folder=scratch)
-        drawing = printed("report", "run", "--chart=growth", folder=scratch)
+        drawing = printed("report", "run", "--chart=prompt", folder=scratch)
     (root / "docs/review.svg").write_text(drawing, encoding="utf-8")
-    return "![Prompt tokens at each turn, against the limit](docs/review.svg)"
+    return "![What filled each arm's prompt, call by call, against the limit](docs/review.svg)"
 
 
 def published():

@@ -21,7 +21,8 @@ turns:
 """
 # Clicks call 5 of the second arm where it is drawn, and then goes on by keyboard.
 CLICKING = """<script>
-  document.querySelectorAll(".picture")[1].addEventListener("drawn", ({ currentTarget: picture }) => {
+  const picture = document.querySelectorAll(".picture")[1];
+  picture.addEventListener("drawn", () => {
     const plot = picture.querySelector(".plot");
     const box = plot.querySelector(".mark-area").getBoundingClientRect();
     const clientX = box.left + box.width * 4.5 / 6;

@@ -22,7 +22,8 @@ WORK = """
 """
 CUT = """
     def arm(messages):
-        return [{**m, "content": m["content"][:400]} if m["role"] == "tool" else m for m in messages]
+        cut = lambda message: {**message, "content": message["content"][:400]}
+        return [cut(message) if message["role"] == "tool" else message for message in messages]
 """
 
 
@@ -69,11 +70,12 @@ def test_a_file_that_a_function_has_cut_is_still_a_file_read():
 
 def test_reasoning_is_told_from_the_reply():
     scenario = """
-        turns: [{repeat: 2, user: Hi., reasoning: {tokens: 400}, reply: {tokens: 100}}]
-        keep_reasoning: true
+        send_reasoning: true
+        turns: [{user: Hi., steps: [{run: ls, output: a, reasoning: {tokens: 400}}], reply: Done.}]
     """
     sizes = last_prompt(play(scenario))
-    assert (sizes["reasoning"], sizes["replies"]) == (400, 100 + 4)
+    assert sizes["reasoning"] == 400
+    assert sizes["replies"] < 30
 
 
 def test_a_throwaway_trial_records_none():
