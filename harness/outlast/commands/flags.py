@@ -168,7 +168,9 @@ _OPTIONS = {
     "replay": Flag(
         expand_home, "DIR", "Run against a run's recorded responses. Name your own arms again."
     ),
-    "chart": _choice("growth|cost|ratio|loss", "Make the command draw this one chart, as SVG."),
+    "chart": _choice(
+        "prompt|growth|cost|ratio|loss", "Make the command draw this one chart, as SVG."
+    ),
     "show.arm": Flag(text, "ARM", "The arm, as it was typed for the run."),
     "call": Flag(_parse_positive, "N", "From 1, as in usage.jsonl."),
     "scenario": Flag(text, "NAME", "Needed if the run has several."),

@@ -22,7 +22,7 @@ turns:
 # Clicks call 5 of the second arm where it is drawn, and then goes on by keyboard.
 CLICKING = """<script>
   const picture = document.querySelectorAll(".picture")[1];
-  picture.addEventListener("drawn", () => {
+  setTimeout(() => {
     const plot = picture.querySelector(".plot");
     const box = plot.querySelector(".mark-area").getBoundingClientRect();
     const clientX = box.left + box.width * 4.5 / 6;
@@ -34,7 +34,7 @@ CLICKING = """<script>
     const clicked = { states, command: texts(".command pre")[0], text: texts(".call")[0] };
     plot.dispatchEvent(new KeyboardEvent("keydown", { key: "ArrowLeft" }));
     document.title = JSON.stringify({ ...clicked, then: texts(".call b")[0] });
-  });
+  }, 2000);
 </script></body>"""
 
 

@@ -158,7 +158,8 @@ class PromptCharts:
         mark = {"type": "point", "size": 36, "strokeWidth": 0, "y": height, "aria": False}
         # A shape's legend knows nothing of the colours, so it looks them up.
         colours = {name: colour for name, (_, colour) in EVENTS.items()}
-        symbols = {"symbolFillColor": {"expr": f"{colours}[datum.value]"}, "symbolOpacity": 1}
+        fill = {"expr": f"{colours}[datum.value]"}
+        symbols = {"symbolFillColor": fill, "symbolOpacity": 1, "symbolStrokeWidth": 0}
         by_event = {"field": "event", "title": None, "legend": legend and legend | symbols}
         return {
             # The unseen mark gives the row its height in an arm that has no such event.

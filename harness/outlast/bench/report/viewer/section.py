@@ -16,7 +16,7 @@ from outlast.bench.ledger.records import TrialKey
 from outlast.bench.report.viewer.prompt_chart import EVENTS, KINDS, ArmPicture, PromptCharts
 from outlast.bench.report.viewer.prompts import PromptCall
 from outlast.io.write.charts import Spec
-from outlast.io.write.formatting import plural
+from outlast.io.write.formatting import listed, plural
 from outlast.io.write.page import html_data, html_legend
 from outlast.io.write.terminal import printable
 
@@ -26,6 +26,8 @@ _HINT = (
 )
 _PLURALS = {"break": "breaks", "compaction": "compactions", "expiry": "expiries"}
 _MICRODOLLAR_DIGITS = 2
+# With more arms than this, those whose picture is the baseline's are folded away.
+_MOST_UNFOLDED = 4
 
 
 def viewer_assets() -> tuple[str, str]:
@@ -47,16 +49,38 @@ def prompt_figure(analysis: RunAnalysis, charts: PromptCharts, specs: list[Spec]
     events = {event: EVENTS[event][1] for event in charts.events}
     yield html_legend(kinds | events, shapes={event: EVENTS[event][0] for event in events})
     yield f'<p class="note">{_HINT}</p>'
+    first, *others = charts.pictures
+    has_many = len(charts.pictures) > _MOST_UNFOLDED
+    alike = [each for each in others if has_many and _shape(each) == _shape(first)]
     for picture in charts.pictures:
-        specs.append(charts.for_page(picture))
-        arm = escape(printable(picture.trial.start.arm))
-        yield (
-            f'<div class="picture"><h4>{arm} <small>{_caption(analysis, picture)}</small></h4>'
-            f'<div class="plot" tabindex="0" role="slider" aria-label="The calls of {arm}">'
-            '<div class="chart"></div></div>'
-            f"{html_data('calls', _calls_data(analysis, picture))}</div>"
-        )
+        if not any(picture is each for each in alike):
+            yield _picture(analysis, charts, picture, specs)
+    if alike:
+        names = listed([each.trial.start.arm for each in alike])
+        summary = escape(printable(f"The same picture as {first.trial.start.arm}: {names}"))
+        yield f'<details class="alike"><summary>{summary}</summary>'
+        yield from (_picture(analysis, charts, picture, specs) for picture in alike)
+        yield "</details>"
     yield "</figure>"
+
+
+def _shape(picture: ArmPicture) -> object:
+    """Return all that a picture draws, so that equal pictures compare as equal."""
+    return picture.columns, [call.events for call in picture.calls]
+
+
+def _picture(
+    analysis: RunAnalysis, charts: PromptCharts, picture: ArmPicture, specs: list[Spec]
+) -> str:
+    """Return the HTML of one arm's picture, and append its chart to `specs`."""
+    specs.append(charts.for_page(picture))
+    arm = escape(printable(picture.trial.start.arm))
+    return (
+        f'<div class="picture"><h4>{arm} <small>{_caption(analysis, picture)}</small></h4>'
+        f'<div class="plot" tabindex="0" role="slider" aria-label="The calls of {arm}">'
+        '<div class="chart"></div></div>'
+        f"{html_data('calls', _calls_data(analysis, picture))}</div>"
+    )
 
 
 def _caption(analysis: RunAnalysis, picture: ArmPicture) -> str:
