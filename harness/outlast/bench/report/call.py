@@ -174,7 +174,7 @@ def _message_states(stored: StoredCall) -> list[str]:
     keys = [message.key for message in stored.request.messages]
     difference = stored.difference
     intact = (difference.message or 0) if difference else len(before)
-    known = set(before) if difference else set()
+    known = set(before[intact:])
     return [
         "same" if index < intact else "resent" if key in known else "new"
         for index, key in enumerate(keys)

@@ -97,8 +97,9 @@ class PromptRecorder:
         """
         tokens = 0
         unsent = {word for word in words if isinstance(word, Message)}
-        for message in reversed(request.messages):
-            if message in unsent:
+        for from_end, message in enumerate(reversed(request.messages)):
+            # What has just arrived is new even if it repeats an earlier message word for word.
+            if message in unsent or from_end < len(self._arrived):
                 tokens += self._counter.message(message).size
             if message.role == "assistant":
                 return tokens
