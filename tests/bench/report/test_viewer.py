@@ -17,15 +17,19 @@ WORK = """
 system: The password is swordfish.
 files: {a.py: {tokens: 2000}}
 turns:
-  - {repeat: 3, idle: 6m, user: Look at marzipan., steps: [{read: a.py}], reply: {tokens: 30}}
+  - repeat: 3
+    idle: 6m
+    user: Look at marzipan.
+    steps: [{read: a.py}, {run: make, output: {tokens: 50}}]
+    reply: {tokens: 30}
 """
-# Clicks call 5 of the second arm where it is drawn, and then goes on by keyboard.
+# Clicks call 7 of the second arm where it is drawn, and then goes on by keyboard.
 CLICKING = """<script>
   const picture = document.querySelectorAll(".picture")[1];
   setTimeout(() => {
     const plot = picture.querySelector(".plot");
     const box = plot.querySelector(".mark-area").getBoundingClientRect();
-    const clientX = box.left + box.width * 4.5 / 6;
+    const clientX = box.left + box.width * 6.5 / 9;
     plot.dispatchEvent(new MouseEvent("click", { clientX, clientY: box.bottom - 1 }));
     const texts = (selector) => [...picture.querySelectorAll(selector)].map((e) => e.textContent);
     const states = [...picture.querySelectorAll(".message")]
@@ -58,13 +62,13 @@ def test_a_click_shows_the_call_and_a_command_that_works(cli, folder):
     assert sorted(places, key=drawn.index) == places
     shown = json.loads(unescape(re.search("<title>(.*?)</title>", drawn)[1]))
     assert "A break in the history. The cache had expired." in shown["text"]
-    assert shown["then"].startswith("Call 4:")
+    assert shown["then"].startswith("Call 6:")
 
     # A real shell splits the command, and `show` must give each message the state on the page.
     split = subprocess.check_output(["sh", "-c", f"printf '%s\\n' {shown['command']}"], text=True)
     assert split.splitlines() == shlex.split(shown["command"])
     printed = cli(*split.splitlines()[1:]).out
-    assert "drop-clean-reads / anthropic / repeat 1: call 5" in printed
+    assert "drop-clean-reads / anthropic / repeat 1: call 7" in printed
     assert re.findall(r"^\d+ +(same|new|resent) ", printed, re.M) == shown["states"]
     assert {"same", "new", "resent"} == set(shown["states"])
 
