@@ -163,3 +163,10 @@ def test_a_model_that_cannot_be_replaced_is_never_called():
 def test_tools_of_its_own_are_said_not_to_be_measured():
     (warning,) = play_object(work(1), as_arm(TodoListMiddleware())).end.warnings
     assert "the script's tools are sent" in warning
+
+
+def test_a_summary_has_the_prices_of_the_model_that_it_names():
+    theirs = chat_model(never_called).model_copy(update={"model_name": "claude-haiku-4-5"})
+    middleware = SummarizationMiddleware(theirs, trigger=("messages", 7), keep=("messages", 2))
+    [call] = summaries(play_object(work(2), as_arm(middleware), provider="anthropic"))
+    assert call.cost == pytest.approx((call.prompt_tokens * 1 + 1_000 * 5) / 1e6)

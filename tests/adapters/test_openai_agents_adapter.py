@@ -85,7 +85,7 @@ def test_a_model_that_cannot_be_replaced_ends_the_trial_uncalled(monkeypatch, ho
     assert "Use data.agent.model" in end.message
 
 
-def test_a_model_that_the_filter_holds_becomes_the_trials():
+def test_a_model_that_the_filter_holds_is_charged_by_the_trial():
     class Summarising:
         def __init__(self, model):
             self.agent = Agent("summariser", model=model)
@@ -95,5 +95,5 @@ def test_a_model_that_the_filter_holds_becomes_the_trials():
             return data.model_data
 
     with counting_requests() as (address, received):
-        played = play_object(work(1), as_arm(Summarising(own_model(address))))
-    assert (received, len(summaries(played))) == ([], 2)
+        played = play_object(work(1), as_arm(Summarising(own_model(address))), provider="openai")
+    assert (received, [call.model for call in summaries(played)]) == ([], ["gpt-5"] * 2)

@@ -118,3 +118,21 @@ def test_an_agent_that_a_processor_uses_is_charged_and_any_other_is_barred():
 
     assert len(summaries(play_object(work(1), as_arm(plainly)))) == 2
     assert "neither charged nor simulated" in play_object(work(1), as_arm(indirectly)).end.message
+
+
+@pytest.mark.parametrize("how", ["name", "object", "agent"])
+def test_a_summary_has_the_prices_of_the_model_that_it_names(how):
+    provider = OpenAIProvider(openai_client=in_process.async_client(never_called))
+    haiku = OpenAIChatModel("claude-haiku-4-5", provider=provider)
+    summariser = Agent(haiku)
+
+    async def asking(messages):
+        await summariser.run("Sum up.")
+        return messages
+
+    model = "anthropic:claude-haiku-4-5" if how == "name" else haiku
+    strategy = SummarizingCompaction(model=model, keep_messages=2)
+    compaction = [CompactionThreshold(tokens=1_500), strategy]
+    arm = as_arm(asking if how == "agent" else compaction, summary_tokens=40)
+    call = summaries(play_object(work(6), arm, provider="anthropic"))[0]
+    assert call.cost == pytest.approx((call.prompt_tokens * 1 + 40 * 5) / 1e6)

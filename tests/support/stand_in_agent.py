@@ -80,7 +80,8 @@ def make_side_calls(system, history, tools):
 def compact(system, history, tools):
     if "transcript" in MODES:
         transcript = "\n".join(message["content"] or "" for message in history)
-        summary = complete([said("You summarise.", "system"), said(transcript)], max_tokens=300)
+        fields = {"max_tokens": 300} | ({"model": "claude-haiku-4-5"} if "haiku" in MODES else {})
+        summary = complete([said("You summarise.", "system"), said(transcript)], **fields)
     else:
         summary = complete([system, *history, said("Summarise all that.")], tools=tools)
     history[:] = [said(f"A summary of the work so far: {summary['content']}")]

@@ -31,7 +31,7 @@ with requires_extra("langchain"):
     from langgraph.types import Command
 
     from outlast.adapters.langchain_messages import from_openai, to_openai
-    from outlast.adapters.langchain_model import TrialModel, block_other_models
+    from outlast.adapters.langchain_model import TrialModel, block_other_models, name_of
 
 __all__ = ["as_arm", "model"]
 
@@ -47,8 +47,8 @@ def as_arm(
     """Return an arm that runs `middleware`, given as it would be to `create_agent`.
 
     `context` becomes `runtime.context`. Each conversation gets its own copy of both, in which every
-    chat model is replaced by the trial's. That model writes `summary_tokens` tokens when simulated,
-    and at most that many when live.
+    chat model is replaced by the trial provider's model of that name, or else by the trial's own.
+    It writes `summary_tokens` tokens when simulated, and at most that many when live.
     """
     groups = [given if isinstance(given, Sequence) else [given] for given in middleware]
     layers = [layer for group in groups for layer in group]
@@ -99,7 +99,8 @@ class _MiddlewareArm(MessagesArm):
             return None
         own_limit = None if isinstance(part, TrialModel) else getattr(part, "max_tokens", None)
         limit = self._model.max_tokens
-        self._models.append(TrialModel(max_tokens=min(own_limit or limit, limit)))
+        max_tokens = min(own_limit or limit, limit)
+        self._models.append(TrialModel(named=name_of(part), max_tokens=max_tokens))
         return self._models[-1]
 
     def _sync_state(self, history: Sequence[Message]) -> None:

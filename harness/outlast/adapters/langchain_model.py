@@ -22,6 +22,8 @@ from outlast.llm.providers.profile import DEFAULT_LIMIT
 class TrialModel(BaseChatModel):
     """A chat model whose calls go to the running trial's model, and are charged to the arm."""
 
+    named: str | None = None
+    """The model that the middleware asked for. It answers if the trial's provider lists it."""
     max_tokens: int = SUMMARY_TOKENS
     profile: ModelProfile | None = ModelProfile(max_input_tokens=DEFAULT_LIMIT)
     # A hit in the user's own LangChain cache would make a call free.
@@ -38,7 +40,7 @@ class TrialModel(BaseChatModel):
     def _generate(self, messages: list[BaseMessage], *_: Any, **settings: Any) -> ChatResult:
         max_tokens = min(settings.get("max_tokens") or self.max_tokens, self.max_tokens)
         try:
-            text = LLM(ArmCalls()).complete([*map(to_openai, messages)], max_tokens)
+            text = LLM(ArmCalls()).complete([*map(to_openai, messages)], max_tokens, self.named)
         except RequestRefused as refusal:
             too_long = refusal.code == "context_length_exceeded"
             error_type = ContextOverflowError if too_long else ModelInvalidRequestError
@@ -48,6 +50,13 @@ class TrialModel(BaseChatModel):
     async def _agenerate(self, messages: list[BaseMessage], *_: Any, **settings: Any) -> ChatResult:
         """Generate without a thread, so that concurrent calls keep their order for a replay."""
         return self._generate(messages, **settings)
+
+
+def name_of(model: BaseChatModel) -> str | None:
+    """Return the name by which a chat model's provider knows it, if it has one."""
+    if isinstance(model, TrialModel):
+        return model.named
+    return model._get_ls_params().get("ls_model_name")
 
 
 class _OtherModelGuard(BaseCallbackHandler):

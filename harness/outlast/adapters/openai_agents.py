@@ -26,7 +26,7 @@ def as_arm(input_filter: Callable[..., Any] | RunConfig, *, context: Any = None)
     As in the SDK, the filter is given the whole history at each call, and its result is not kept.
     It finds `context` in `data.context`, and the trial's model in `data.agent.model`. Each
     conversation gets its own copy of the filter and of `context`, in which every `Model` is
-    replaced by the trial's.
+    replaced by the trial provider's model of that name, or else by the trial's own.
     """
     function = (
         input_filter.call_model_input_filter
@@ -48,8 +48,17 @@ class _InputFilterArm(MessagesArm):
         super().__init__()
         self._model = OpenAIChatCompletionsModel("outlast", self.llm.async_client)
         self._filter, self._context = deep_copy_or_share(
-            (input_filter, context), lambda part: self._model if isinstance(part, Model) else None
+            (input_filter, context), self._replace_model
         )
+
+    def _replace_model(self, part: object) -> Model | None:
+        """Return a model whose calls the trial charges, if `part` is a model."""
+        if not isinstance(part, Model):
+            return None
+        name = getattr(part, "model", None)
+        if not isinstance(name, str):
+            return self._model
+        return OpenAIChatCompletionsModel(name, self.llm.async_client)
 
     def rewrite(self, view: MessageView, env: Env) -> tuple[None, Sequence[Message]]:
         instructions = view.context.system or None

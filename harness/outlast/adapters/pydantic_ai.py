@@ -63,8 +63,8 @@ def as_arm(
     """Return an arm that runs history processors, or what `Agent` takes as `capabilities`.
 
     `deps` becomes `ctx.deps`. Each conversation gets its own copy of both, in which every model is
-    replaced by the trial's. That model writes `summary_tokens` tokens when simulated, and at most
-    that many when live.
+    replaced by the trial provider's model of that name, or else by the trial's own. It writes
+    `summary_tokens` tokens when simulated, and at most that many when live.
     """
     groups = [given if isinstance(given, Sequence) else [given] for given in strategies]
     listed = [strategy for group in groups for strategy in group]
@@ -89,7 +89,8 @@ class _CapabilitiesArm(MessagesArm):
         self._originals = (capabilities, deps)
         self._summary_tokens = summary_tokens
         self._agent: Agent[Any, Any] | None = None
-        self._strategy_agents: list[Agent[Any, Any]] = []
+        self._strategy_agents: list[tuple[Agent[Any, Any], Model]] = []
+        """Each agent that a strategy runs, with the model that stands in for its own."""
         self._captured: list[Request] = []
         self._history: list[ModelMessage] = []
         self._stored_history: list[Message] = []
@@ -118,7 +119,7 @@ class _CapabilitiesArm(MessagesArm):
         return [*view.system, *self._stored_history], sent
 
     def _build_agent(self, window: int) -> Agent[Any, Any]:
-        self._strategy_model = _InterceptedModel(self._charge, window)
+        self._window = window
         capabilities, self._deps = deep_copy_or_share(self._originals, self._replace_model)
         model = _InterceptedModel(self._answer, window)
         agent = Agent[Any, Any](
@@ -137,15 +138,24 @@ class _CapabilitiesArm(MessagesArm):
         if isinstance(part, ProcessHistory) and inspect.isroutine(part.processor):
             closure = inspect.getclosurevars(inspect.unwrap(part.processor))
             used = (*closure.globals.values(), *closure.nonlocals.values())
-            self._strategy_agents += [value for value in used if isinstance(value, Agent)]
+            for value in used:
+                if isinstance(value, Agent):
+                    self._replace_model(value)
         elif isinstance(part, Agent):
-            self._strategy_agents.append(part)
+            self._strategy_agents.append((part, self._stand_in_for(part.model)))
             return part
         elif _names_a_model(part):
             part = copy(part)
-            part.model = self._strategy_model
+            part.model = self._stand_in_for(part.model)
             return deep_copy_or_share(part, self._replace_model)
-        return self._strategy_model if isinstance(part, Model) else None
+        return self._stand_in_for(part) if isinstance(part, Model) else None
+
+    def _stand_in_for(self, model: Model | str | None) -> Model:
+        """Return a model whose calls the trial charges, at the prices of the one that is named."""
+        if isinstance(model, _InterceptedModel):
+            return model
+        name = model.model_name if isinstance(model, Model) else (model or "").split(":", 1)[-1]
+        return _InterceptedModel(partial(self._charge, model=name or None), self._window)
 
     async def _run(
         self, agent: Agent[Any, Any], history: list[ModelMessage], view: MessageView
@@ -160,8 +170,8 @@ class _CapabilitiesArm(MessagesArm):
             for tool in view.context.tools
         ]
         with ExitStack() as overrides:
-            for strategy_agent in self._strategy_agents:
-                overrides.enter_context(strategy_agent.override(model=self._strategy_model))
+            for strategy_agent, stand_in in self._strategy_agents:
+                overrides.enter_context(strategy_agent.override(model=stand_in))
             result = await agent.run(
                 message_history=history,
                 instructions=view.context.system or None,
@@ -178,10 +188,10 @@ class _CapabilitiesArm(MessagesArm):
         self._captured.append(request)
         return Completion(MODEL, _PLACEHOLDER, Usage(0, 0, 0, 0))
 
-    def _charge(self, request: Request) -> Completion:
-        """Send a strategy's own request to the trial's model, and charge it to the arm."""
+    def _charge(self, request: Request, model: str | None = None) -> Completion:
+        """Send a strategy's own request to `model` or the trial's, and charge it to the arm."""
         limit = self._summary_tokens
-        completion = self.account.charge(request, min(request.output_limit or limit, limit))
+        completion = self.account.charge(request, min(request.output_limit or limit, limit), model)
         text = completion.reply.text
         if "</summary>" not in request.messages[-1].text or "</summary>" in text:
             return completion

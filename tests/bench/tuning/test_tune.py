@@ -222,3 +222,11 @@ def test_a_trial_is_not_played_if_its_result_is_known(cli, write, monkeypatch):
     for score in confirmation["arms"]:
         in_full = sum(trial["cost"] for trial in trials if trial["arm"] == score["arm"]) / 5
         assert score["cost"] == pytest.approx(in_full, rel=1e-12)
+
+
+def test_an_arm_whose_edits_are_the_servers_is_never_taken_for_idle():
+    baseline = plan_for(
+        Settings(scenarios=("smoke",), arms=("prefix",), providers=("anthropic",), turns=1)
+    )
+    arms = map(resolve_arm, ["anthropic-clearing:trigger=500", "sliding-window"])
+    assert [*inactive_arms([*arms], baseline).values()] == [{"sliding-window"}]

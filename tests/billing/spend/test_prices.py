@@ -157,3 +157,10 @@ def test_a_run_keeps_its_prices_when_the_price_list_changes(monkeypatch):
     [trial] = outlast.run(resume="out")["trials"]
     costs = [json.loads(line).get("cost") or 0 for line in before.splitlines()]
     assert trial["cost"] == pytest.approx(sum(costs))
+
+
+def test_a_change_of_price_is_no_change_of_model_to_the_floor_on_cost():
+    last = turn("m1", 20, usage(20_000, 1_000) | {"inference_geo": "us"})
+    path = session("a.jsonl", turn("m0", 0, usage(0, 20_000)), last)
+    prefix, hindsight = outlast.run(path, arm=["prefix", "hindsight"])["trials"]
+    assert hindsight["bound"] <= hindsight["cost"] * 1.0001 <= prefix["cost"] * 1.0002

@@ -29,7 +29,11 @@ from outlast.llm.prompt.messages import digest
 
 Kind = Literal["filter", "proxy", "agent"]
 SUFFIXES = (".yaml", ".yml")
-SCRIPT_SUFFIXES = (".js", ".mjs", ".cjs", ".ts", ".mts", ".sh", ".rb", ".pl", ".go", ".rs", ".jq")
+SCRIPT_SUFFIXES = (
+    ".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx", ".sh", ".bash", ".zsh", ".ps1",
+    ".rb", ".pl", ".php", ".lua", ".go", ".rs", ".java", ".kt", ".kts", ".scala", ".clj", ".cs",
+    ".fsx", ".swift", ".dart", ".ex", ".exs", ".hs", ".jl", ".r", ".jq", ".awk",
+)  # fmt: skip
 """The endings of programs' source files, other than Python's."""
 _PLACEHOLDER = re.compile(r"\{\{\s*([^\W\d][\w-]*)\s*\}\}")
 _COMMON_PLACEHOLDERS = ("upstream", "upstream_host", "model", "window", "home", "folder")
@@ -281,7 +285,7 @@ def _scripts(file: ProgramFile, folder: Path) -> Iterator[Path]:
     """Yield the scripts that the command names. Any other file may be one that it writes."""
     for index, word in enumerate(file.command):
         is_local_command = index == 0 and not word.startswith("/")
-        if not (is_local_command or word.endswith((".py", *SCRIPT_SUFFIXES))):
+        if not (is_local_command or word.lower().endswith((".py", *SCRIPT_SUFFIXES))):
             continue
         path = folder / word.removeprefix("{{folder}}/")
         is_readable = "\0" not in word and os.access(path, os.R_OK) and path.is_file()

@@ -56,9 +56,9 @@ class SizeEstimator:
         self._sent_tokens = PrefixTree()
         self._clock = 0.0
         self._openings: defaultdict[str, _Opening] = defaultdict(lambda: _Opening(Context()))
-        self._last_call: dict[str, float] = {}
+        self._last_call: dict[str | None, float] = {}
         """When each model was last called, by any conversation."""
-        self._always_cached: defaultdict[str, int] = defaultdict(int)
+        self._always_cached: defaultdict[str | None, int] = defaultdict(int)
         self._shared = SharedOpenings(conditions.salt, self.counter)
 
     def next_round(self, idle: float) -> None:
@@ -101,20 +101,23 @@ class SizeEstimator:
     def always_cached(self, step: ScriptStep) -> int:
         """Return how many leading tokens of the prompt other sessions keep cached."""
         found_cached = ceil(step.found_cached / step.scale)
-        self._always_cached[step.model] = max(self._always_cached[step.model], found_cached)
-        return self._always_cached[step.model]
+        model = self.conditions.provider_at(step).model
+        self._always_cached[model] = max(self._always_cached[model], found_cached)
+        return self._always_cached[model]
 
     def call_info(self, step: ScriptStep) -> CallInfo:
         """Describe the step's call, and record that it was made. Steps must come in order."""
         provider = self.conditions.provider_at(step)
+        # A log has an entry of `models` for each of a model's prices, and they share its cache.
+        model = provider.model
         opening = self._openings[step.conversation]
         changed = bool(step.new_tools) or step.system != opening.context.sections
-        changed |= step.model != opening.model
+        changed |= model != opening.model or not opening.size
         seen = self._update_opening(opening, step, provider) if changed else opening.size
         cache_limit = inf if step.cache_holds is None else ceil(step.cache_holds / step.scale)
         # An answer starts half way through its call, and the cache's clock with it.
         oldest_warm = self._clock - self.conditions.call_seconds / 2 - provider.cache.lifetime
-        expired = step.model not in self._last_call or self._last_call[step.model] < oldest_warm
+        expired = model not in self._last_call or self._last_call[model] < oldest_warm
         if step.compactions:
             # The call that wrote the summary has just sent the opening.
             cached: float = opening.size
@@ -126,7 +129,7 @@ class SizeEstimator:
         always_cached = min(cache_limit, kept_by_others, opening.size)
         surely_cold = cached < opening.size or cache_limit <= opening.size
         cold = surely_cold or changed or bool(step.compactions) or opening.sent_at < oldest_warm
-        self._last_call[step.model] = opening.sent_at = self._clock
+        self._last_call[model] = opening.sent_at = self._clock
         output = max(1, self.counter.output(step.output))
         return CallInfo(
             step.number,
@@ -150,8 +153,8 @@ class SizeEstimator:
         prompt = Prompt(self.counter, tools_first=provider.cache.first == "tools").show(request)
         opening.context = context
         opening.size = prompt.size
-        opening.model = step.model
-        return self._match_and_store(step.model, prompt.tokens)
+        opening.model = provider.model
+        return self._match_and_store(provider.model, prompt.tokens)
 
     def _match_and_store(self, scope: Hashable, tokens: TokenSequence) -> int:
         """Remember the tokens, and return how many leading ones were seen before in this scope."""

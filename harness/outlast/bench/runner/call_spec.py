@@ -10,7 +10,7 @@ from outlast.bench.ledger.spot_check import SpotCall
 from outlast.bench.runner.prompt_recorder import NOT_DESCRIBED, PromptDescription
 from outlast.bench.scenario.schema import Fact
 from outlast.bench.scenario.steps import ScriptStep
-from outlast.llm.endpoints.base import Answer, Call, Endpoint
+from outlast.llm.endpoints.base import Answer, Call, WindowedEndpoint
 from outlast.llm.endpoints.metered import MeteredEndpoint
 from outlast.llm.prompt.messages import Message, Request
 from outlast.llm.providers.dialect import Dialect
@@ -32,7 +32,7 @@ class ModelRoute:
     simulator: Simulator
     """Forecasts what each call finds cached, in a live trial too."""
     metered: MeteredEndpoint
-    endpoint: Endpoint
+    endpoint: WindowedEndpoint
     """Where calls go. It checks the context window, and then passes them to `metered`."""
     editor: ContextEditor
     edits: tuple[Edit, ...]

@@ -25,7 +25,7 @@ from outlast.bench.scenario.steps import ScriptStep
 from outlast.llm.endpoints.base import Answer
 from outlast.llm.prompt.difference import first_difference
 from outlast.llm.prompt.filler import generate
-from outlast.llm.prompt.messages import Message, Request
+from outlast.llm.prompt.messages import Message, Request, Tools
 from outlast.llm.prompt.validity import pairing_fault
 from outlast.llm.simulator.cache import CacheHints
 from outlast.llm.simulator.edits.editor import EditedRequest
@@ -134,19 +134,22 @@ class Channel:
         *,
         output_limit: int | None = None,
         probed_fact: Fact | None = None,
-        one_off_to: ModelRoute | None = None,
+        route: ModelRoute | None = None,
+        one_off: bool = False,
     ) -> Answer:
         """Make a side call, for which the script has `reply_text`. It may fail to fit.
 
-        A call that is `one_off_to` a route asks for no cache write.
+        It takes the conversation's route unless it is given one. A `one_off` call asks for no cache
+        write.
         """
         self._side_calls += 1
         name = f"{self.name}/{purpose}-{self._side_calls}"
         reply = assistant_message([Reply(reply_text)])
-        route = one_off_to or self.route
+        route = route or self.route
         request = self._render(context, route, output_limit or self.output_tokens(reply))
-        hints = self._standing_hints(route)
-        if one_off_to:
+        # Other users keep only the trial's model warm.
+        hints = self._standing_hints(route) if route is self.route else CacheHints(self.step.scale)
+        if one_off:
             request, hints = self._without_write(context, request, route, hints)
         spec = CallSpec(
             route=route,
@@ -171,7 +174,7 @@ class Channel:
         filler = generate(seed, min(max_tokens, self.plan.limit))
         route = self.caller.endpoint.route_to(model, self.route) if model else self.route
         answer = self.side_call(
-            "summary", context, filler, output_limit=max_tokens, one_off_to=route
+            "summary", context, filler, output_limit=max_tokens, route=route, one_off=True
         )
         if answer.status == "ok" and self.caller.spot_connection:
             # The simulated call is what the arm is charged, and the real model supplies its text.
@@ -226,15 +229,16 @@ class Channel:
         self, context: Context, request: Request, route: ModelRoute, hints: CacheHints
     ) -> tuple[Request, CacheHints]:
         """Return a context's request and hints, changed so that no cache write is billed."""
-        if route is not self.route:
-            hints = CacheHints(hints.scale)  # Other users keep only the trial's model warm.
-        messages = self._renderer.messages(context)
+        messages, tools = self._content(context)
         if not may_decline_writes(route.provider, messages):
             return request, hints
         cached = self._cached_prefixes.longest_in(request) if self._is_warm(route) else 0
-        tools, limit = self._renderer.tools(context), request.output_limit or 1
-        request = reading_only(route.dialect, messages, tools, limit, cached)
+        request = reading_only(route.dialect, messages, tools, request.output_limit or 1, cached)
         return request, hints if cached else CacheHints(hints.scale, unmarked=True)
+
+    def _content(self, context: Context) -> tuple[tuple[Message, ...], Tools | None]:
+        """Return the messages and tools to send, with no markers but the arm's own."""
+        return self._renderer.messages(context), self._renderer.tools(context)
 
     def _is_warm(self, route: ModelRoute) -> bool:
         return self.idle <= route.provider.cache.lifetime

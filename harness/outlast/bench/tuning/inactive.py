@@ -24,8 +24,11 @@ from outlast.bench.tuning.playing import play_trials
 
 def inactive_arms(arms: Sequence[ArmSpec], baseline: Plan) -> dict[PairingKey, set[str]]:
     """For each trial of the baseline's plan, the names of the arms that would change nothing."""
-    # A program must be given the model's answers, so it always gets a trial of its own.
-    watched = [arm for arm in arms if not any(part.program for part in arm.parts)]
+    # A program must be given the model's answers, and a server's edits leave the context as it is.
+    # So both kinds always get a trial of their own.
+    watched = [
+        arm for arm in arms if not any(part.program or part.edits_at_server for part in arm.parts)
+    ]
     found = play_trials(partial(_inactive_in, watched), baseline.trials)
     return dict(zip(map(pairing_of, baseline.trials), found, strict=True))
 
@@ -41,7 +44,7 @@ def _inactive_in(arms: Sequence[ArmSpec], trial: TrialPlan) -> set[str]:
     return set(watcher.idle)
 
 
-def _refuse_call(context: Context, max_tokens: int) -> NoReturn:
+def _refuse_call(context: Context, max_tokens: int, model: str | None = None) -> NoReturn:
     """Stand in for `env.complete`. An arm that calls the model has acted, whatever it returns."""
     raise TrialEnded("error", None)
 

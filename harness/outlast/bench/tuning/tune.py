@@ -21,6 +21,7 @@ from outlast.bench.tuning.evaluator import Evaluator
 from outlast.bench.tuning.inactive import inactive_arms
 from outlast.bench.tuning.scores import Score, score, trade_offs
 from outlast.errors import InputError
+from outlast.io.write.formatting import plural
 from outlast.io.write.terminal import note
 
 CONFIRMING_SEEDS = 5
@@ -81,7 +82,7 @@ def tune(settings: Settings, workloads: list[Workload], arms: Sequence[ArmSpec])
         raise InputError(f"{BASELINE} cannot play this: {evaluator.failures[BASELINE]}")
     evaluator.inactive = inactive_arms(singles, baseline)
     idle = set.intersection(*evaluator.inactive.values())
-    note(f"Trying {len(singles) - len(idle):,} arms and settings.")
+    note(f"Trying {plural(len(singles) - len(idle), 'candidate')}.")
     evaluator.play(arm for arm in singles if arm.name not in idle)
     leaders = _leaders(evaluator, variants)
     _play_chains(evaluator, leaders)

@@ -15,9 +15,11 @@ from outlast.diagnosis.explain.markers import RequestMarkers, read_markers
 from outlast.io.read.fields import as_str, at
 from outlast.llm.prompt.counting import TokenCounter, counter_for
 from outlast.llm.prompt.difference import SHORTEST_LIFETIME
+from outlast.llm.prompt.messages import Request
 from outlast.llm.prompt.usage import CacheLifetime, Usage, cache_lifetime
 from outlast.llm.providers.prices import MILLION
 from outlast.llm.providers.profile import HOUR, Provider
+from outlast.llm.simulator.attachments import with_attachments_as_text
 from outlast.llm.traffic.exchange import Exchange
 
 _REQUESTED_LIFETIMES = {"in_memory": SHORTEST_LIFETIME, "1h": HOUR, "12h": 12 * HOUR}
@@ -42,6 +44,8 @@ class RequestProvider(NamedTuple):
     provider: Provider
     inferred: bool = False
     """Whether the profile comes from the model's name, and so may not be that of its host."""
+    charged: float | None = None
+    """What a run charged for the request, which then stands in place of its price."""
 
 
 class CacheState(NamedTuple):
@@ -91,12 +95,16 @@ class PricedRequest:
         now, last_used = self.exchange.time, self.warm.time
         self.idle = None if now is None or last_used is None else max(0, now - last_used)
 
+    def counted(self, request: Request) -> Request:
+        """Returns a request in the form that is counted, with text for its images and documents."""
+        return with_attachments_as_text(request, self.counter.model.scale)
+
     @cached_property
     def markers(self) -> RequestMarkers | None:
         """The request's cache markers, or None if the provider's cache does not use markers."""
         if self.rule.rule != "breakpoint":
             return None
-        return read_markers(self.exchange.request, self.provider, self.counter)
+        return read_markers(self.counted(self.exchange.request), self.provider, self.counter)
 
     @cached_property
     def settings(self) -> tuple[tuple[str, Any], ...]:
@@ -120,7 +128,7 @@ class PricedRequest:
     @cached_property
     def opening(self) -> int:
         """The tokens of the tools and the system prompt."""
-        request = self.exchange.request
+        request = self.counted(self.exchange.request)
         history = request.messages[request.system_length :]
         history_tokens = sum(self.counter.message(message).size for message in history)
         return round((self.own_size - history_tokens - self.counter.priming) * self.scale)
@@ -132,6 +140,8 @@ class PricedRequest:
 
     @property
     def cost(self) -> float | None:
+        if self.profile.charged is not None:
+            return self.profile.charged
         return self.provider.cost(self._usage_by_lifetime)
 
     def cacheable(self, tokens: int) -> int:

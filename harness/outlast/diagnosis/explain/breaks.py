@@ -119,17 +119,15 @@ def _break_outside_messages(call: PricedRequest, change: Change, section: Reques
 def _break_in_prompt(call: PricedRequest, layer: LayeredDifference) -> tuple[Break, float]:
     """Return the break for a difference, and how many tokens of the earlier prompt follow it."""
     exchange = call.exchange
-    request = exchange.request
+    before, request = call.counted(layer.before), call.counted(exchange.request)
     counter = call.counter
     assert exchange.link is not None
     section = layer.difference.section
     tools_first = call.rule.first == "tools"
-    old, new = (
-        Prompt(counter, tools_first=tools_first).show(side) for side in (layer.before, request)
-    )
+    old, new = (Prompt(counter, tools_first=tools_first).show(side) for side in (before, request))
     shared = 0 if section == "params" else new.tokens.shared_with(old.tokens) // TOKEN_BYTES
     later = RequestOutline(request)
-    turn = later.history[new_turn(RequestOutline(layer.before), later) :]
+    turn = later.history[new_turn(RequestOutline(before), later) :]
     new_turn_tokens = sum(counter.message(message).size for message in turn)
     resent = round(min(old.size, new.size - new_turn_tokens) * call.scale)
     if call.cached is not None and call.warm.tokens == call.warm.sent:

@@ -7,7 +7,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from outlast.bench.ledger.folder import read_manifest
 from outlast.diagnosis.explain.accounting import RequestProvider
 from outlast.diagnosis.explain.findings import (
     Break,
@@ -18,7 +17,7 @@ from outlast.diagnosis.explain.findings import (
     without_futile_advice,
 )
 from outlast.diagnosis.explain.from_logs import explain_logs, holds_logs
-from outlast.diagnosis.explain.profiles import ProfileChooser
+from outlast.diagnosis.explain.profiles import ProfileChooser, RunProfiles
 from outlast.diagnosis.explain.request_checker import RequestCheck, RequestChecker
 from outlast.errors import InputError
 from outlast.io.read.fields import as_str
@@ -71,10 +70,8 @@ def _explain(
         if keys:
             raise InputError(f"--keys: {path or 'a log'} holds no requests to hash. Leave it out.")
         return explain_logs(path, profiles, partial(_explain_exchanges, profile_for=profiles.terms))
-    use_run_profiles = is_run(path) and as_run
-    return _explain_exchanges(
-        read_exchanges(path), _profiles_of_run(path) if use_run_profiles else profiles.terms, keys
-    )
+    chooser = RunProfiles(path) if is_run(path) and as_run else profiles
+    return _explain_exchanges(read_exchanges(path), chooser.terms, keys)
 
 
 def _explain_exchanges(
@@ -91,15 +88,6 @@ def _explain_exchanges(
                 key_chains.append(prefix_keys(exchange.request))
             advance(1)
     return analyser.finish(key_chains if keys else None)
-
-
-def _profiles_of_run(folder: Path) -> Callable[[Exchange], RequestProvider]:
-    """Returns a function that gives each exchange the profile that the run used for it."""
-    profiles = {
-        name: RequestProvider(provider)
-        for name, provider in read_manifest(folder).providers.items()
-    }
-    return lambda exchange: profiles[exchange.provider]
 
 
 class TraceAnalyser:

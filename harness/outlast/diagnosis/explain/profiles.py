@@ -1,18 +1,21 @@
 """Chooses the provider profile, and so the cache rule and prices, for each request."""
 
 from functools import lru_cache
+from math import isclose
 from pathlib import Path
 
+from outlast.bench.ledger.folder import read_manifest
 from outlast.diagnosis.explain.accounting import RequestProvider
 from outlast.io.read.fields import as_str
+from outlast.llm.prompt.usage import Usage
 from outlast.llm.providers.call_prices import with_prices
 from outlast.llm.providers.families import family, provider_for, same_maker
 from outlast.llm.providers.load import load_provider
 from outlast.llm.providers.price_book import PriceBook, price_period
-from outlast.llm.providers.prices import Prices, PriceTier, Rates
+from outlast.llm.providers.prices import MILLION, Prices, PriceTier, Rates
 from outlast.llm.providers.profile import Provider
 from outlast.llm.providers.public_prices import is_listed
-from outlast.llm.traffic.exchange import Exchange
+from outlast.llm.traffic.exchange import Exchange, RunCharge
 
 
 class ProfileChooser:
@@ -85,6 +88,53 @@ class ProfileChooser:
         return provider_for(
             model, tier=tier, time=time, region=region, book=self.book, profile=given
         )
+
+
+class RunProfiles:
+    """Gives each call of a run folder the model and the prices that the run used for it.
+
+    Those are not always the stored profile's. An arm may call another model or choose the one-hour
+    cache, and a log's calls each have their own model and the prices of their day.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._stored = read_manifest(folder).providers
+        self._for_model = lru_cache(maxsize=256)(self._resolve)
+
+    def terms(self, exchange: Exchange) -> RequestProvider:
+        """Returns the profile for a call, with what the run charged for it."""
+        charge, usage = exchange.charge, exchange.response.usage
+        assert charge is not None
+        provider = self._for_model(exchange.provider, charge.model)
+        priced = provider.cost(usage)
+        is_as_priced = priced is not None and isclose(priced, charge.cost or 0)
+        if not is_as_priced and (prices := _prices_paid(charge, usage)):
+            provider = with_prices(provider, prices)
+        return RequestProvider(provider, charged=charge.cost)
+
+    def _resolve(self, name: str, model: str | None) -> Provider:
+        stored = self._stored[name]
+        if model in (None, stored.model):
+            return stored
+        # A profile with no model stands for several, each of which follows its family's rule.
+        own = provider_for(model or "", profile=stored if stored.model else None)
+        return with_prices(own, None)
+
+
+def _prices_paid(charge: RunCharge, usage: Usage) -> Prices | None:
+    """Returns the rates that a call paid, with one mean rate for all that was not cached."""
+    if charge.input_cost is None or charge.cached_price is None or charge.output_price is None:
+        return None
+    cached = usage.cached_tokens or 0
+    uncached = max(1, (usage.prompt_tokens or 0) - cached)
+    rate = max(0, charge.input_cost * MILLION - cached * charge.cached_price) / uncached
+    return Prices(
+        input=rate,
+        cache_write=rate,
+        cache_write_1h=rate,
+        cached=charge.cached_price,
+        output=charge.output_price,
+    )
 
 
 def _with_one_hour_rate(profile: Provider, listed: Prices | None) -> Provider:

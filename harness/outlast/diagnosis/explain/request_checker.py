@@ -13,7 +13,9 @@ from outlast.diagnosis.explain.accounting import CacheState, PricedRequest, Requ
 from outlast.diagnosis.explain.breaks import BreakCandidate, break_candidates
 from outlast.diagnosis.explain.findings import Finding
 from outlast.llm.prompt.hashes import hashes_of
+from outlast.llm.prompt.messages import Request
 from outlast.llm.providers.profile import Provider
+from outlast.llm.simulator.attachments import with_attachments_as_text
 from outlast.llm.simulator.cache import Simulator
 from outlast.llm.traffic.continuation import RequestOutline
 from outlast.llm.traffic.exchange import Exchange
@@ -116,10 +118,10 @@ class RequestChecker:
         previous_index = exchange.link.index if exchange.link else -1
         if previous_index in self._deferred:
             earlier, size = self._deferred[previous_index]
-            added = request.messages[len(earlier.request.messages) :]
-            size += sum(self.counter.message(message).size for message in added)
+            added = replace(request, messages=request.messages[len(earlier.request.messages) :])
+            size += sum(self.counter.message(m).size for m in self._counted(added).messages)
         else:
-            size = self.counter.size(request)
+            size = self.counter.size(self._counted(request))
         if not exchange.response.failed:
             self._deferred.pop(previous_index, None)
             self._deferred[exchange.index] = exchange, size
@@ -130,12 +132,15 @@ class RequestChecker:
 
         Each set of cache parameters has its own cache, so it is simulated as a separate model.
         """
-        request, response = exchange.request, exchange.response
+        request, response = self._counted(exchange.request), exchange.response
         params = {**request.params, "model": json.dumps(request.cache_params, sort_keys=True)}
         forecast = self._simulator.read(replace(request, params=params), 0)
         if not response.failed:
             self._simulator.write(forecast, response.message, 0)
         return forecast.prompt_tokens, forecast.cached_tokens
+
+    def _counted(self, request: Request) -> Request:
+        return with_attachments_as_text(request, self.counter.model.scale)
 
 
 def _broke_in_missing_request(call: PricedRequest, candidate: BreakCandidate) -> bool:

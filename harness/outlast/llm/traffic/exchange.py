@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from outlast.llm.prompt.messages import Request
 from outlast.llm.protocols.response import Response
@@ -18,6 +19,16 @@ class Link:
     """Whether the later request holds the same history again."""
     places: Sequence[int | None] = ()
     """The index that each message of `broken` had in its body, as in `Exchange.places`."""
+
+
+class RunCharge(NamedTuple):
+    """A call's model, costs and rates. `CallRecord` describes the fields, under the same names."""
+
+    model: str | None
+    cost: float | None
+    input_cost: float | None
+    cached_price: float | None
+    output_price: float | None
 
 
 @dataclass
@@ -39,6 +50,8 @@ class Exchange:
     """In a run folder: the trial, and the call's number there."""
     provider: str = ""
     """In a run folder: the name of the trial's provider."""
+    charge: RunCharge | None = None
+    """In a run folder: what the run charged for the call."""
     billing_line: str = ""
     """What Claude Code opened the system prompt with. It is left out of `request`."""
     gap: int = 0

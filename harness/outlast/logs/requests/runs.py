@@ -13,7 +13,7 @@ from outlast.llm.prompt.messages import Request
 from outlast.llm.prompt.salt import unsalted
 from outlast.llm.prompt.usage import Usage
 from outlast.llm.protocols.response import Response
-from outlast.llm.traffic.exchange import Exchange, Link
+from outlast.llm.traffic.exchange import Exchange, Link, RunCharge
 
 
 def read_run_exchanges(folder: Path, only: TrialKey | None = None) -> Iterator[Exchange]:
@@ -22,16 +22,18 @@ def read_run_exchanges(folder: Path, only: TrialKey | None = None) -> Iterator[E
     A run records its conversations, so each exchange comes linked to the one that it continues.
     """
     read_manifest(folder)
-    responses = {
-        (call.key, call.call): _response_of(call) for call in read_calls(folder) if call.sent
+    outcomes = {
+        (call.key, call.call): (_response_of(call), _charge_of(call))
+        for call in read_calls(folder)
+        if call.sent
     }
     latest: dict[tuple[TrialKey, str], tuple[int, Request]] = {}
     index = 0
     for traced in read_trace(folder, only):
         call = (traced.trial, traced.call)
-        response = responses.pop(call, None)
-        if response is None:
+        if call not in outcomes:
             continue
+        response, charge = outcomes.pop(call)
         request = traced.request
         conversation = (traced.trial, traced.conversation)
         link = None
@@ -50,6 +52,7 @@ def read_run_exchanges(folder: Path, only: TrialKey | None = None) -> Iterator[E
             linked=True,
             call=call,
             provider=traced.trial.provider,
+            charge=charge,
         )
         index += 1
 
@@ -69,6 +72,10 @@ def read_trial(folder: Path, arm: str | None) -> Iterator[Exchange]:
         note(f"{folder}: reading {chosen.key}.{'' if arm else ' --arm chooses another.'}")
     for exchange in read_run_exchanges(folder, chosen.key):
         yield replace(exchange, request=unsalted(exchange.request, chosen.salt))
+
+
+def _charge_of(call: CallRecord) -> RunCharge:
+    return RunCharge(call.model, call.cost, call.input_cost, call.cached_price, call.output_price)
 
 
 def _response_of(call: CallRecord) -> Response:

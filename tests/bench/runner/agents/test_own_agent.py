@@ -178,3 +178,13 @@ def test_the_other_commands_read_an_agents_run(cli, write):
     assert "a folder may not do by itself" in cli("run", "--replay", "run").err
     assert cli("run", "--replay", "run", "--arm", arm, "--out", "again").code == 0
     assert cli("check", "again", "--baseline", "run").code == 0
+
+
+@slow
+@pytest.mark.parametrize(("modes", "rates"), [("", (2, 10)), (",haiku", (1, 5))])
+def test_a_summary_has_its_own_models_prices_and_pays_for_no_write(modes, rates):
+    played = play(SCENARIO, agent_file(f"compact,transcript{modes}"), "anthropic")
+    summary = next(call for call in played.calls if call.purpose == "summary")
+    assert (summary.cached_tokens, summary.cache_write_tokens) == (0, 0)
+    assert summary.cost == pytest.approx((summary.prompt_tokens * rates[0] + 300 * rates[1]) / 1e6)
+    assert (played.end.status, played.end.warnings) == ("completed", [])

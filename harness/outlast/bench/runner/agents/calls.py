@@ -14,6 +14,7 @@ from outlast.bench.runner.agents.history import AuditedHistory
 from outlast.bench.runner.agents.recognition import AwaitedStep, CallRecogniser
 from outlast.bench.runner.agents.server import AgentCall
 from outlast.bench.runner.agents.session import AgentSession
+from outlast.bench.runner.call_spec import ModelRoute
 from outlast.io.read.fields import Record, as_dict, as_str, at, objects
 from outlast.io.write.terminal import printable
 from outlast.llm.prompt.messages import Message, Request
@@ -46,6 +47,8 @@ class CallHandler:
         self._recogniser = recogniser
         self._note = note
         self._side_numbers = count(1)
+        self._step_model = session.model
+        """The model that the last step asked for. Whatever its name, it is the trial's."""
         self._last_side_call: Request | None = None
         self._too_long: tuple[AgentCall, Message] | None = None
         """The latest call since the last step that did not fit the window, and its reply."""
@@ -60,8 +63,11 @@ class CallHandler:
                     break
                 tokens = channel.take(call)
                 self._history.note_size(tokens)
-                if not self._refuse_if_too_long(call, tokens, channel.step.output):
+                if not self._refuse_if_too_long(call, tokens, channel.step.output, channel.route):
                     self._recogniser.note_step(call.request)
+                    self._step_model = as_str(call.request.params.get("model"))
+                    if self._step_model not in ("", self._session.model):
+                        self._note(events.OTHER_MODEL)
                     self._note_unplayed_parameters(call.request)
                     return call, tokens
         except ProgramFailed:
@@ -110,9 +116,12 @@ class CallHandler:
             written = side_replies.json_for(schema, text)
 
         tokens = channel.take(call)
-        answer = channel.side_call(purpose, Context(), written)
+        route = self._route_of(request)
+        # A coding agent's caching is part of what is measured, so its requests stay as they are.
+        is_one_off = purpose != "ping" and not file.tools
+        answer = channel.side_call(purpose, Context(), written, route=route, one_off=is_one_off)
         reply: Record = {"role": "assistant", "content": written}
-        if self._refuse_if_too_long(call, tokens, Message.of(reply)):
+        if self._refuse_if_too_long(call, tokens, Message.of(reply), route):
             return
         if purpose == "summary":
             self._recogniser.note_summary(request, text)
@@ -123,18 +132,25 @@ class CallHandler:
             reply |= {"content": None, "tool_calls": [tool_call]}
         self._session.server.answer(call, Message.of(reply), answer.usage)
 
-    def _refuse_if_too_long(self, call: AgentCall, prompt_tokens: int, reply: Message) -> bool:
+    def _route_of(self, side_call: Request) -> ModelRoute:
+        """Return the route to the model that a side call names, if the provider lists it."""
+        channel, model = self._channel, as_str(side_call.params.get("model"))
+        if model in ("", self._session.model, self._step_model):
+            return channel.route
+        return channel.caller.endpoint.route_to(model, channel.route)
+
+    def _refuse_if_too_long(
+        self, call: AgentCall, prompt_tokens: int, reply: Message, route: ModelRoute
+    ) -> bool:
         channel = self._channel
         tokens = prompt_tokens + channel.output_tokens(reply)
-        window = channel.plan.limit_at(channel.step)
+        window = route.endpoint.limit
         if tokens > window:
             self._too_long = (call, reply)
             self._session.server.refuse_as_too_long(call, tokens, window)
         return tokens > window
 
     def _note_unplayed_parameters(self, request: Request) -> None:
-        if request.params.get("model", self._session.model) != self._session.model:
-            self._note(events.OTHER_MODEL)
         asked = request.params.get("context_management")
         edits = objects(at(asked, "edits") or asked)
         if any("thinking" not in as_str(edit.get("type")) for edit in edits):

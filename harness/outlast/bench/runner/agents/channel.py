@@ -16,6 +16,7 @@ from outlast.io.read.fields import as_dict, as_str, at
 from outlast.llm.prompt.messages import MARKERS, Message, Request, Tools
 from outlast.llm.prompt.validity import marker_holders
 from outlast.llm.protocols.parts import without
+from outlast.llm.simulator.cache import CacheHints
 
 # Besides its cache parameters, these of an agent's parameters decide what is cached.
 _KEPT_PARAMS = ("tool_choice", "cache_control", "prompt_cache_options")
@@ -55,7 +56,7 @@ class AgentChannel(Channel):
         request = route.dialect.request(taken.messages, taken.tools, output_limit)
         kept = {name: taken.params[name] for name in _KEPT_PARAMS if taken.params.get(name)}
         params = {**request.params, **taken.cache_params, **kept}
-        if taken.params.get("model", self._model) == self._model:
+        if taken.params.get("model", self._model) == self._model or route is not self.route:
             params["model"] = request.params["model"]
         # On Claude's own API an agent places its markers itself, and pays if it places none.
         is_as_sent = self._is_from_claude_api and route.provider.quirks.cache_control
@@ -63,6 +64,17 @@ class AgentChannel(Channel):
         if fault := route.dialect.fault(request):
             raise ProgramFailed(f"sent a request with {fault}. The provider would refuse it")
         return request
+
+    def _without_write(
+        self, context: Context, request: Request, route: ModelRoute, hints: CacheHints
+    ) -> tuple[Request, CacheHints]:
+        if self._is_from_claude_api and route.provider.quirks.cache_control:
+            return request, hints  # It has only the markers that the agent placed.
+        reading, hints = super()._without_write(context, request, route, hints)
+        return replace(reading, params={**reading.params, **request.cache_params}), hints
+
+    def _content(self, context: Context) -> tuple[tuple[Message, ...], Tools | None]:
+        return self._taken.messages, self._taken.tools
 
     def _salted(self, request: Request) -> Request:
         """Return the request with the trial's salt where every other arm's has it."""

@@ -35,7 +35,7 @@ INLINE_FILES = (
     "A file that the agent had dropped could not be pasted in again, so it counts as lost. "
     "Use a scenario with `tool_style: native`."
 )
-OTHER_MODEL = "It called another model too. Those calls are charged at this run's prices."
+OTHER_MODEL = "It asked another model for some steps. Those are charged at this run's prices."
 SERVER_EDITS = (
     "It asked the server to clear or compact its history. That is not applied to an agent's calls, "
     "so these are its figures without it."
