@@ -15,7 +15,7 @@ ITEM_KINDS = ("tool", "file")
 _SECOND_NAME = {"tool": "server", "file": "project"}
 _MOST_ROWS = 25
 _NAME_WIDTH = 44
-_HALF_A_CENT = 0.005
+_CENT = 0.01
 _ItemRow = tuple[ItemName, ItemCost]
 
 
@@ -110,7 +110,7 @@ def _table(bill: Bill, kind: str, rows: list[_ItemRow], notes: list[str]) -> Tab
         labels.append(("project", lambda row: row[0][1] or BLANK))
 
     def money(cost: float) -> str:
-        if 0 < cost < _HALF_A_CENT and bill.total.cost >= 1:
+        if 0 < cost < _CENT and bill.total.cost >= 1:
             return "<$0.01"
         return cents(cost) if cost else BLANK
 

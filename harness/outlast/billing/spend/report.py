@@ -96,6 +96,9 @@ class _SpendReport:
 
     def data(self) -> dict[str, Any]:
         bill = self.bill
+        split_notes = (
+            [*self.split.doubts, *split_display.split_notes(self.split)] if self.split else []
+        )
         groupings = ["session", "model", *([self.by] if self.by and not self.item_kind else [])]
         return {
             "format": FORMAT,
@@ -107,7 +110,7 @@ class _SpendReport:
             **{f"{kind}s": display.records(bill, kind) for kind in groupings},
             **(items_display.items_json(bill, self.item_kind) if self.item_kind else {}),
             "skipped": [asdict(each) for each in bill.skipped],
-            "notes": [*display.caveats(bill)],
+            "notes": [*split_notes, *display.caveats(bill)],
         }
 
     def html(self) -> str:

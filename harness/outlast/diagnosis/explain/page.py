@@ -40,7 +40,7 @@ def answer(explanation: Explanation) -> str:
     if lost:
         share = f", or {percent(lost / cost)} of the bill" if cost and lost <= cost else ""
         amount = dollars(lost) + share
-    return f"Lost to breaks and misses: {amount}. The main cause is {explanation.causes[0].cause}."
+    return f"Lost to breaks and misses: {amount}. The top cause is {explanation.causes[0].cause}."
 
 
 def _fixes(explanation: Explanation) -> Iterator[Block]:
