@@ -12,7 +12,15 @@ from typing import Any
 from outlast.bench.analysis.arm_totals import arm_totals
 from outlast.bench.analysis.run_analysis import ArmComparison
 from outlast.bench.analysis.timeline import TimelinePoint, timeline
-from outlast.io.write.charts import COLOURS, DOLLAR_TICKS, TOKEN_TICKS, Spec, number, styled
+from outlast.io.write.charts import (
+    COLOURS,
+    COUNT_TICKS,
+    DOLLAR_TICKS,
+    TOKEN_TICKS,
+    Spec,
+    number,
+    styled,
+)
 from outlast.io.write.terminal import printable
 
 Row = dict[str, Any]
@@ -177,7 +185,7 @@ class Charts:
         return {"layer": [lines, _rings(last_points, axis_lengths, encoding)]}
 
     def _x_axis(self, field: str) -> Spec:
-        return number(field, self.unit, axis={"tickMinStep": 1, "format": ",d", "grid": False})
+        return number(field, self.unit, axis=COUNT_TICKS)
 
     def _style_by_arm(self, baseline_style: Any, other_styles: tuple[Any, ...]) -> Spec:
         """Return a scale that gives the baseline one style, and the other arms the rest in turn."""

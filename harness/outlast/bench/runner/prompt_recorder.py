@@ -8,6 +8,7 @@ from outlast.bench.context.context import Context
 from outlast.bench.context.items import Item, ToolCall
 from outlast.bench.ledger.prompt_layout import PromptEntry, encode_layout
 from outlast.bench.runner.message_kinds import MessageSorter
+from outlast.llm.prompt.compaction import compaction_index
 from outlast.llm.prompt.counting import TokenCounter
 from outlast.llm.prompt.difference import Difference, first_difference
 from outlast.llm.prompt.messages import Message, Request, shared_length
@@ -98,6 +99,8 @@ class PromptRecorder:
         tokens = 0
         unsent = {word for word in words if isinstance(word, Message)}
         for from_end, message in enumerate(reversed(request.messages)):
+            if compaction_index(message) is not None:
+                return tokens
             # What has just arrived is new even if it repeats an earlier message word for word.
             if message in unsent or from_end < len(self._arrived):
                 tokens += self._counter.message(message).size

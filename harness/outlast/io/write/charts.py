@@ -15,6 +15,12 @@ COLOURS = (
 )
 # Each tick is formatted on its own, since Vega's shared format would give `0M` and `$0.4`.
 TOKEN_TICKS = {"labelExpr": "format(datum.value, '~s')"}
+# On a short axis Vega puts ticks between whole numbers too, which must not be labelled as whole.
+COUNT_TICKS = {
+    "tickMinStep": 1,
+    "labelExpr": "datum.value % 1 ? '' : format(datum.value, ',d')",
+    "grid": False,
+}
 DOLLAR_TICKS = {
     "labelExpr": "replace(format(datum.value, '$,~f'), /(\\.\\d)$/, '$10')",
     "tickCount": 5,

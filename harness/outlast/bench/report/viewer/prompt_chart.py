@@ -13,7 +13,7 @@ from outlast.bench.report.viewer.prompts import (
     prompt_calls,
     prompt_columns,
 )
-from outlast.io.write.charts import TOKEN_TICKS, Spec, number, styled
+from outlast.io.write.charts import COUNT_TICKS, TOKEN_TICKS, Spec, number, styled
 from outlast.io.write.terminal import printable
 
 KINDS: dict[ContentKind, tuple[str, str]] = {
@@ -99,7 +99,7 @@ class PromptCharts:
             "call",
             "call",
             scale={"domain": [0.5, self._last_call + 0.5], "nice": False, "zero": False},
-            axis={"tickMinStep": 1, "tickCount": 5, "format": ",d", "grid": False},
+            axis=COUNT_TICKS | {"tickCount": 5},
         )
         y = number(
             "tokens",

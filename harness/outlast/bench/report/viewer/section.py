@@ -22,7 +22,8 @@ from outlast.io.write.terminal import printable
 
 _HINT = (
     "Click a chart to see one call, or focus it and use the arrow keys. Replies include tool "
-    "calls. Where calls are too many to draw, a column shows the largest."
+    "calls. Where calls are too many to draw, a column shows the largest. Sizes are our own count, "
+    "scaled to each call's total."
 )
 _PLURALS = {"break": "breaks", "compaction": "compactions", "expiry": "expiries"}
 _MICRODOLLAR_DIGITS = 2
