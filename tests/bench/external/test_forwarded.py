@@ -3,7 +3,7 @@ import json
 import pytest
 
 from outlast.bench.external.forwarded import OWN_CALL_HEADER, read_call, request_body
-from outlast.bench.external.upstream import ModelCall
+from outlast.bench.external.upstream import ProgramCall
 from outlast.llm.prompt.messages import Message, Request
 
 
@@ -33,7 +33,7 @@ ASK = said("user", "Write a short summary of the above.")
     ],
 )
 def test_the_forwarded_call_is_recognised_however_it_was_edited(body):
-    forwarded = read_call(ModelCall("chat", body, {}), "chat", SENT)
+    forwarded = read_call(ProgramCall("chat", body, {}), "chat", SENT)
     assert [message.body for message in forwarded.messages] == body["messages"]
 
 
@@ -48,11 +48,11 @@ def test_the_forwarded_call_is_recognised_however_it_was_edited(body):
     ],
 )
 def test_a_call_of_the_proxys_own_is_not_taken_for_it(body):
-    assert read_call(ModelCall("chat", body, {}), "chat", SENT) is None
+    assert read_call(ProgramCall("chat", body, {}), "chat", SENT) is None
 
 
 def test_a_header_settles_it():
-    assert read_call(ModelCall("chat", BODY, {OWN_CALL_HEADER: "1"}), "chat", SENT) is None
+    assert read_call(ProgramCall("chat", BODY, {OWN_CALL_HEADER: "1"}), "chat", SENT) is None
 
 
 @pytest.mark.parametrize("api", ["anthropic", "responses"])
@@ -63,6 +63,6 @@ def test_another_api_loses_nothing_of_the_messages_that_stay(api):
     result = {**said("tool", "the whole file"), "tool_call_id": call["id"]}
     sent = Request(tuple(map(Message.of, [*HISTORY, reply, result])), params=SENT.params)
     body = json.loads(request_body(api, sent).replace(b"the whole file", b"a stub"))
-    *unchanged, edited = read_call(ModelCall(api, body, {}), api, sent).messages
+    *unchanged, edited = read_call(ProgramCall(api, body, {}), api, sent).messages
     assert tuple(unchanged) == sent.messages[:-1]
     assert (edited.text, edited.body["tool_call_id"]) == ("a stub", call["id"])

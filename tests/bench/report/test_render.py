@@ -50,8 +50,8 @@ def test_the_summary_and_its_verdict():
             "ship b. It costs 100% more than prefix over the 1 turn that both completed. b lasts",
         ),
         (
-            [trial("a", [2]), trial("b", [call(1, dropped=("arguments",), missing=True)])],
-            "b costs 50% less than a, but drops arguments, which the agent quotes at 100% of its "
+            [trial("a", [2]), trial("b", [call(1, dropped=("command output",), missing=True)])],
+            "b costs 50% less than a, but drops tool output, which the agent quotes at 100% of its "
             "steps or more. To accept that, give --max-missing 100%.",
         ),
         (

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from outlast.bench.external.upstream import ModelCall
+from outlast.bench.external.upstream import ProgramCall
 from outlast.io.read.fields import Record, at
 from outlast.llm.prompt.messages import MARKERS, Message, Request, Tools
 from outlast.llm.prompt.validity import shape_fault
@@ -35,7 +35,7 @@ def request_body(api: str, request: Request) -> bytes:
     return APIS[api].write(replace(request, params={**request.params, **user}))
 
 
-def read_call(call: ModelCall, api: str, sent: Request) -> Request | None:
+def read_call(call: ProgramCall, api: str, sent: Request) -> Request | None:
     """Return the call in chat form if it forwards `sent`, or None if it is the proxy's own.
 
     `api` is the one in which the proxy was called. This raises `RequestRefused` for a malformed

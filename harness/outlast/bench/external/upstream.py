@@ -33,7 +33,7 @@ _GEMINI_PATH = re.compile(r"/models/(?P<model>[^/]+):(?:(?P<stream>streamG)|g)en
 
 
 @dataclass
-class ModelCall:
+class ProgramCall:
     """A program's request to the model, which waits until it is answered or refused."""
 
     api: str
@@ -68,7 +68,7 @@ class ModelCall:
 
 
 def serving(
-    model: str, hand_over: Callable[[ModelCall], None], routes: Iterable[web.RouteDef] = ()
+    model: str, hand_over: Callable[[ProgramCall], None], routes: Iterable[web.RouteDef] = ()
 ) -> AbstractContextManager[str]:
     """Serve the APIs and any other `routes` on loopback, for a block that gets the address."""
 
@@ -77,7 +77,7 @@ def serving(
             # Proxies probe their upstream in many ways, and any of them may pass.
             return json_response({"object": "list", "data": [{"id": model, "object": "model"}]})
         api, path_fields = _api_at(request.path)
-        call = ModelCall(api, await read_body(request) | path_fields, request.headers)
+        call = ProgramCall(api, await read_body(request) | path_fields, request.headers)
         hand_over(call)
         return await asyncio.wrap_future(call.response)
 

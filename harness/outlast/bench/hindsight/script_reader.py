@@ -222,7 +222,7 @@ class _TimelineBuilder:
         return Demand(self._call, newest, fetch, output)
 
     def _add_essential(self, item: Item) -> None:
-        """Require the turn's reminder or newest command output. User messages are mandatory."""
+        """Require the turn's reminder or newest tool output. User messages are mandatory."""
         if not isinstance(item, Command | Reminder):
             return
         demand = Demand(self._call, self._pieces[key_of(item)])

@@ -169,7 +169,7 @@ def _reporting_faults(place: str, name: str) -> Iterator[None]:
     except BaseException as error:
         let_signals_pass(error)
         raise InputError(
-            f"{place} {name}: cannot load it: {describe_exception(error)}. Mend that."
+            f"{place} {name}: cannot load it: {describe_exception(error)}. Fix that error."
         ) from None
 
 

@@ -10,7 +10,7 @@ import msgspec
 
 from outlast.bench.context.arm import Env
 from outlast.bench.external.program_file import Program
-from outlast.bench.external.upstream import ModelCall
+from outlast.bench.external.upstream import ProgramCall
 from outlast.bench.plugins.arm_part import ProgramHost
 from outlast.bench.plugins.message_view import MessageView
 from outlast.bench.plugins.messages_arm import RecompactionDetector
@@ -91,7 +91,7 @@ class FilterArm(ProgramArm):
 
     def _is_answer(self, event: object) -> bool:
         """Whether the event is meant as an answer. Any other event is dealt with here."""
-        if isinstance(event, ModelCall):
+        if isinstance(event, ProgramCall):
             self.charge(event)
         elif isinstance(event, bytes):
             if _MEANT_AS_ANSWER.match(event):

@@ -14,7 +14,7 @@ from outlast.bench.context.render import Renderer
 from outlast.bench.external.process import ProgramFailed, ProgramProcess
 from outlast.bench.external.program_file import Program, fill
 from outlast.bench.external.scratch import Scratch
-from outlast.bench.external.upstream import ModelCall, serving
+from outlast.bench.external.upstream import ProgramCall, serving
 from outlast.bench.plugins.arm_part import ProgramHost
 from outlast.bench.plugins.message_view import InvalidResult, MessageView
 from outlast.bench.plugins.messages_arm import MessagesArm, with_marked_lifetime
@@ -114,7 +114,7 @@ class ProgramArm(MessagesArm):
     def seconds_left(self) -> float:
         return self._deadline - time.monotonic()
 
-    def charge(self, call: ModelCall) -> None:
+    def charge(self, call: ProgramCall) -> None:
         """Answer a call as one of the arm's own. The model's time is not held against the arm."""
         started = time.monotonic()
         try:

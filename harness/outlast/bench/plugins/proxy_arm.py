@@ -16,7 +16,7 @@ from outlast.bench.external.process import RUN_BY_HAND, ProgramFailed
 from outlast.bench.external.program_file import Program, fill
 from outlast.bench.external.proxy_client import ProxyResponse
 from outlast.bench.external.scratch import DUMMY_KEY
-from outlast.bench.external.upstream import PROTOCOLS, ModelCall
+from outlast.bench.external.upstream import PROTOCOLS, ProgramCall
 from outlast.bench.plugins.arm_part import ProgramHost
 from outlast.bench.plugins.message_view import MessageView
 from outlast.bench.plugins.program_arm import ProgramArm
@@ -50,7 +50,7 @@ class ProxyArm(ProgramArm):
         self._api = program.file.api
         self._port = 0
         self._posted = self._forwarded = Request(())
-        self._waiting: ModelCall | None = None
+        self._waiting: ProgramCall | None = None
         """The forwarded call, from its arrival until the model has answered."""
         self._forwarded_tokens = 0
 
@@ -61,7 +61,7 @@ class ProxyArm(ProgramArm):
         self.restart_timer()
         ready_path = self.program.file.ready
         while not proxy_client.is_ready(self._port, ready_path):
-            if isinstance(event := self.process.receive(_POLL_SECONDS), ModelCall):
+            if isinstance(event := self.process.receive(_POLL_SECONDS), ProgramCall):
                 self.charge(event)
             if self.seconds_left <= 0:
                 task = f"answer GET {ready_path}" if ready_path else "open its port"
@@ -110,7 +110,7 @@ class ProxyArm(ProgramArm):
         )
         completion = Completion(self.host.model, as_sent_in(call.api, reply), usage)
         call.answer(completion)
-        while isinstance(event := self._next_event("pass the reply on"), ModelCall):
+        while isinstance(event := self._next_event("pass the reply on"), ProgramCall):
             if (again := self._read_or_serve(event)) is None:
                 continue
             if (again.messages, again.tools) != (self._forwarded.messages, self._forwarded.tools):
@@ -136,13 +136,13 @@ class ProxyArm(ProgramArm):
         body = request_body(self._api, self._posted)
         proxy_client.post_in_background(self._port, path, headers, body, self.process.post)
 
-    def _next_event(self, task: str) -> ModelCall | ProxyResponse:
+    def _next_event(self, task: str) -> ProgramCall | ProxyResponse:
         event = self.process.receive(self.seconds_left) if self.seconds_left > 0 else None
-        if not isinstance(event, ModelCall | ProxyResponse):
+        if not isinstance(event, ProgramCall | ProxyResponse):
             raise self.process.timed_out(task)
         return event
 
-    def _read_or_serve(self, call: ModelCall) -> Request | None:
+    def _read_or_serve(self, call: ProgramCall) -> Request | None:
         """Return the call's request if it is the forwarded one. Any other is answered here."""
         try:
             forwarded = read_call(call, self._api, self._posted)
@@ -153,7 +153,7 @@ class ProxyArm(ProgramArm):
             self.charge(call)
         return forwarded
 
-    def _fits(self, call: ModelCall, forwarded: Request, view: MessageView, env: Env) -> bool:
+    def _fits(self, call: ProgramCall, forwarded: Request, view: MessageView, env: Env) -> bool:
         """Refuse a prompt that is too long, as a provider would, so that the proxy may cut it."""
         rewritten = view.rewritten(forwarded.messages, self._sent)
         self._forwarded_tokens = env.tokens(self.with_tools_and_lifetime(rewritten, forwarded))

@@ -9,6 +9,7 @@ from outlast.bench.analysis.run_analysis import find_arm
 from outlast.bench.ledger.folder import TRACE, Run, StoredTrial, read_run, read_trace
 from outlast.bench.ledger.records import FORMAT, CallRecord
 from outlast.bench.ledger.request_log import TracedCall
+from outlast.bench.report.losses import in_words
 from outlast.errors import InputError, suggest
 from outlast.io.write.document import Block, Heading, Lines, Preformatted, Table
 from outlast.io.write.formatting import dollars, plural, whole
@@ -156,7 +157,7 @@ def _summary_lines(stored: StoredCall) -> Iterator[str]:
         outcome = asked.answer.outcome.replace("_", " ")
         yield printable(f"The {asked.role}'s answer ({outcome}): {asked.answer.text}")
     if record.lost:
-        yield f"It went out without: {', '.join(record.lost)}."
+        yield f"It went out without: {', '.join(in_words(record.lost))}."
     tools = len(request.tools.body) if request.tools else 0
     sizes = f"{plural(len(request.messages), 'message')}, {plural(tools, 'tool')}"
     params = without(json.loads(body_for(stored.api, request, stored.room)), *PROMPT_FIELDS)

@@ -32,7 +32,7 @@ _TERMS: dict[str, tuple[Collection[str], str]] = {
     ),
     "kept": (
         ("100%", "100.0%"),
-        "the share of messages, replies and command output still sent in full",
+        "the share of messages, replies and tool output still sent in full",
     ),
     "missing": (
         ("0%", "0.0%"),

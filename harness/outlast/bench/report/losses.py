@@ -1,7 +1,7 @@
 """Describes what an arm drops, loses or forgets, in phrases for the verdict."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from math import ceil, floor
 
 from outlast.bench.analysis.arm_totals import ArmTotals
@@ -18,6 +18,11 @@ _WASTED_SUMMARY = (
 )
 
 
+def in_words(kinds: Iterable[str]) -> list[str]:
+    """Return kinds of text as a report names them. Ledgers and JSON say "command output"."""
+    return ["tool output" if kind == "command output" else kind for kind in kinds]
+
+
 def disqualification_clause(arm: ArmTotals) -> str:
     """Return ", but ..." with what keeps the arm from winning at any price, or "" if nothing."""
     objections = arm.objections
@@ -29,7 +34,9 @@ def disqualification_clause(arm: ArmTotals) -> str:
         lost_items: Counter[str] = sum(
             (Counter(trial.lost_what) for trial in arm.played), Counter()
         )
-        commonest = listed([name for name, _ in lost_items.most_common()], _MAX_LOSSES_NAMED)
+        commonest = listed(
+            in_words(name for name, _ in lost_items.most_common()), _MAX_LOSSES_NAMED
+        )
         flaws.append(f"makes {plural(arm.total('lost') or 0, 'call')} without {commonest}")
     if "wastes_summary" in objections:
         flaws.append(_WASTED_SUMMARY)
@@ -99,7 +106,7 @@ def dropped_text_clause(arm: ArmTotals) -> str:
         evidence = "nothing here shows" if arm.missing is None else "only some scenarios show"
         reason = f"and {evidence} whether the agent needs that"
         flag = min_kept_flag(arm.kept)
-    return f", but drops {listed(arm.dropped)}, {reason}. To accept that, give {flag}"
+    return f", but drops {listed(in_words(arm.dropped))}, {reason}. To accept that, give {flag}"
 
 
 def passed_over_clause(arm: ArmTotals) -> str:
@@ -124,7 +131,7 @@ def _summarises_phrase(arm: ArmTotals) -> str:
 
 def _drops_phrase(arm: ArmTotals) -> str:
     kept = f", and keeps {percent(arm.kept)} of the text" if (arm.kept or 0) < 1 else ""
-    return f"drops or shortens {listed(arm.dropped)}{kept}"
+    return f"drops or shortens {listed(in_words(arm.dropped))}{kept}"
 
 
 def _rereads_clause(arm: ArmTotals) -> str:

@@ -18,6 +18,7 @@ from outlast.bench.report.losses import (
     break_even_phrase,
     disqualification_clause,
     dropped_text_clause,
+    in_words,
     passed_over_clause,
     what_the_winner_gives_up,
 )
@@ -93,7 +94,7 @@ def _loss_notes(compared: ArmComparison) -> Iterator[tuple[str, str]]:
     if verdict.winner and verdict.may_drop_because:
         winner = ArmTotals(compared, verdict.winner)
         verb = "summarises" if winner.is_summariser else "drops"
-        sentence = f"{winner.arm} {verb} {listed(winner.dropped)}"
+        sentence = f"{winner.arm} {verb} {listed(in_words(winner.dropped))}"
         if break_even := winner.break_even():
             sentence += f", and {break_even_phrase(break_even)} would cancel its saving"
         if verdict.lossless:

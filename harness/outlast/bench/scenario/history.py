@@ -29,7 +29,7 @@ class UneditedHistory:
 
     @property
     def essentials(self) -> tuple[Item, ...]:
-        """The turn's user messages, its reminder and its newest command output."""
+        """The turn's user messages, its reminder and its newest tool output."""
         return (*self._instructions, *self._newest_output)
 
     def open_turn(self, messages: Iterable[Item]) -> None:

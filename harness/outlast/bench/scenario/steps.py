@@ -88,7 +88,7 @@ class ScriptStep:
     needs: list[NeededFile] = field(default_factory=list)
     uses: list[Quote] = field(default_factory=list)
     essentials: tuple[Item, ...] = ()
-    """The turn's user messages, its reminder and its newest command output."""
+    """The turn's user messages, its reminder and its newest tool output."""
     asks: list[tuple[Fact, int]] = field(default_factory=list)
     """Each fact that the reply depends on, and the step that planted it."""
     versions: Mapping[str, int] = field(default_factory=dict)

@@ -8,7 +8,7 @@ from typing import Any
 from outlast.bench.analysis.break_even import BreakEven
 from outlast.bench.ledger.records import FORMAT
 from outlast.bench.report.columns import bounds, more_steps, noted_once, readable, times
-from outlast.bench.report.losses import break_even_phrase, min_kept_flag
+from outlast.bench.report.losses import break_even_phrase, in_words, min_kept_flag
 from outlast.bench.runner.settings import Settings
 from outlast.bench.tuning.candidates import BASELINE
 from outlast.bench.tuning.scores import Score
@@ -209,7 +209,7 @@ def _describe_drops(arm: Score) -> str:
         if arm.missing is None
         else f"the agent quotes the rest at {percent(arm.missing)} of steps, a floor on its need"
     )
-    return f"drops {listed(arm.dropped)}, keeping {percent(arm.kept)} of the text; {need}"
+    return f"drops {listed(in_words(arm.dropped))}, keeping {percent(arm.kept)} of the text; {need}"
 
 
 def _why_pick_failed(tuning: Tuning, pick: Score | None, best: Score | None) -> str:

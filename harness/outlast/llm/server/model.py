@@ -18,7 +18,7 @@ from outlast.llm.providers.dialect import DEFAULT_MODEL, Dialect
 from outlast.llm.providers.edit_settings import Edit, read_edits
 from outlast.llm.providers.profile import Provider
 from outlast.llm.simulator.attachments import with_attachments_as_text
-from outlast.llm.simulator.edits.editor import Compaction, ContextEditor, EditedRequest
+from outlast.llm.simulator.edits.editor import ContextEditor, EditedRequest, ServerCompaction
 from outlast.llm.simulator.edits.passes import summary_pass
 from outlast.llm.simulator.lifetimes import TwoLifetimeSimulator
 
@@ -126,7 +126,7 @@ class SimulatedModel:
         return self._simulator.counter.size(request)
 
     def _summarise(
-        self, compaction: Compaction, protocol: ServerProtocol, now: float
+        self, compaction: ServerCompaction, protocol: ServerProtocol, now: float
     ) -> SummaryPass:
         """Returns the pass that summarises. Its prompt must fit the window, like any other."""
         protocol.allowed_output(self._size(compaction.source), 0, self.window)

@@ -8,7 +8,7 @@ from typing import Any
 
 from aiohttp import web
 
-from outlast.bench.external.upstream import ModelCall, json_response, read_body, serving
+from outlast.bench.external.upstream import ProgramCall, json_response, read_body, serving
 from outlast.llm.prompt.billing_line import split_billing_line
 from outlast.llm.prompt.counting import TokenCounter
 from outlast.llm.prompt.messages import Message, Request
@@ -23,7 +23,7 @@ TOOL_ROUTE = "/tool"
 class AgentCall:
     """A call of an agent that waits for its answer, with its request in chat form."""
 
-    waiting: ModelCall
+    waiting: ProgramCall
     request: Request
 
     @property
@@ -43,14 +43,14 @@ class AgentServer:
         self._stored: dict[str, tuple[Message, ...]] = {}
 
     def serving(
-        self, model: str, hand_over: Callable[[ModelCall], None]
+        self, model: str, hand_over: Callable[[ProgramCall], None]
     ) -> AbstractContextManager[str]:
         """Serve on loopback for the length of a block, which gets the address."""
         counting = (anthropic_server, responses_server, gemini_server)
         routes = [web.post(api.COUNT_ROUTE, partial(self._count, api)) for api in counting]
         return serving(model, hand_over, [*routes, web.post(TOOL_ROUTE, self._run_tool)])
 
-    def read(self, waiting: ModelCall) -> AgentCall | None:
+    def read(self, waiting: ProgramCall) -> AgentCall | None:
         """Return the call with its request, or refuse it as its API would and return None."""
         try:
             request = waiting.protocol.read_request(waiting.body, waiting.headers, self._stored)

@@ -11,7 +11,7 @@ from queue import SimpleQueue
 from outlast.bench.external.process import ProgramFailed, ProgramProcess
 from outlast.bench.external.program_file import Program, fill
 from outlast.bench.external.scratch import Scratch
-from outlast.bench.external.upstream import ModelCall
+from outlast.bench.external.upstream import ProgramCall
 from outlast.bench.runner.agents.drivers import DRIVERS
 from outlast.bench.runner.agents.server import TOOL_ROUTE, AgentServer
 from outlast.bench.runner.agents.workspace import AgentWorkspace
@@ -90,7 +90,7 @@ class AgentSession:
         self.is_in_turn = True
         self.driver.start_turn({**self._values, **values})
 
-    def next_call(self) -> ModelCall | None:
+    def next_call(self) -> ProgramCall | None:
         """Wait for the agent's next call to the model. Return None if it ends the turn instead."""
         process = self.driver.process
         process.mark_progress()
@@ -101,7 +101,7 @@ class AgentSession:
             except EOFError:
                 self.driver.on_exit()
                 break
-            if isinstance(event, ModelCall) and not event.is_abandoned:
+            if isinstance(event, ProgramCall) and not event.is_abandoned:
                 return event
             if isinstance(event, bytes) and self.driver.ends_turn(event):
                 break
@@ -142,5 +142,5 @@ class AgentSession:
             inbox=self._inbox,
         )
 
-    def _hand_over(self, call: ModelCall) -> None:
+    def _hand_over(self, call: ProgramCall) -> None:
         self._inbox.put(call)

@@ -29,7 +29,7 @@ _LARGEST_SUMMARY_SHARE = 0.25
 _SEALED_SUMMARY = re.compile(r"simulated-(?P<edit>\w+)-(?P<tokens>\d{1,6})-\w+")
 
 
-class Compaction(NamedTuple):
+class ServerCompaction(NamedTuple):
     """A compaction that the server makes in a call."""
 
     source: Request
@@ -53,7 +53,7 @@ class EditedRequest(NamedTuple):
     """
     cleared: tuple[Record, ...] = ()
     """What was cleared, as Anthropic reports it in `applied_edits`."""
-    compaction: Compaction | None = None
+    compaction: ServerCompaction | None = None
 
     @property
     def before_compaction(self) -> Request:
@@ -189,7 +189,7 @@ class ContextEditor:
             block["signature"] = simulated_signature(block["content"])
         pauses = isinstance(edit, CompactAtTrigger) and edit.pause_after_compaction
         ends_call = pauses or isinstance(edit, CompactOnDemand | CompactNow)
-        compaction = Compaction(
+        compaction = ServerCompaction(
             request, block, tokens, ends_call, self._assumed.summary_reads_cache
         )
         return EditedRequest(self.after_compaction(request, block), (), compaction)

@@ -3,7 +3,7 @@
 from outlast.llm.prompt.compaction import SummaryPass
 from outlast.llm.prompt.usage import Usage
 from outlast.llm.simulator.cache import NO_HINTS, CacheHints, Forecast, Simulator
-from outlast.llm.simulator.edits.editor import Compaction, EditedRequest
+from outlast.llm.simulator.edits.editor import EditedRequest, ServerCompaction
 from outlast.llm.simulator.rules import CacheDecision
 
 
@@ -23,7 +23,7 @@ def forecast_passes(
 
 
 def summary_pass(
-    simulator: Simulator, compaction: Compaction, now: float, logged: CacheHints = NO_HINTS
+    simulator: Simulator, compaction: ServerCompaction, now: float, logged: CacheHints = NO_HINTS
 ) -> SummaryPass:
     """Returns the forecast for a compaction, and caches its prompt for the pass that follows."""
     if compaction.reads_cache:
