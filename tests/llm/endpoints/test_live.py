@@ -9,6 +9,7 @@ import respx
 from aiohttp import web
 
 from outlast.errors import InputError
+from outlast.llm.endpoints.client import HttpClient
 from outlast.llm.prompt.usage import Usage
 from outlast.llm.providers.profile import Provider
 from outlast.llm.server.faults import Faults
@@ -325,3 +326,15 @@ def test_the_usage_names_the_tier_that_answered(route, text, expected):
     route.respond(text=text)
     usage = send().usage
     assert (usage.service_tier, usage.speed) == expected
+
+
+def test_each_call_has_its_own_body_and_length_and_returns_the_servers_cookie(route):
+    route.respond(200, json=completion(), headers={"Set-Cookie": "replica=7"})
+    client = HttpClient(BASE_URL, "/chat/completions", {"x-team": "a"}, timeout=5)
+    for body in (b"{}", b'{"longer": 1}'):
+        client.post(body)
+    client.close()
+    first, second = (call.request for call in route.calls)
+    assert (first.content, first.headers["Content-Length"]) == (b"{}", "2")
+    assert (second.content, second.headers["Content-Length"]) == (b'{"longer": 1}', "13")
+    assert (second.headers["x-team"], second.headers["Cookie"]) == ("a", "replica=7")

@@ -15,6 +15,7 @@ from typing import Any
 
 import httpx2
 import openai
+from openai._models import FinalRequestOptions
 
 from outlast.io.read import limits
 from outlast.llm.protocols.failures import FAILURE_HEADERS
@@ -23,6 +24,7 @@ from outlast.llm.protocols.usage import USAGE_HEADERS
 from outlast.llm.providers.address import is_loopback, url_for
 
 _HEADERS_READ = ("content-type", "x-request-id", *USAGE_HEADERS, *FAILURE_HEADERS)
+_SDK_HEADERS = ("Authorization", "x-stainless-retry-count", "x-stainless-read-timeout")
 _CONNECT_SECONDS = 20
 _DRAIN_SECONDS = 0.25
 _ERRORS_BEFORE_SENDING = (
@@ -71,7 +73,7 @@ class HttpClient:
         timeout: float,
         transport: httpx2.BaseTransport | None = None,
     ) -> None:
-        self._url, self._timeout = url_for(base_url, path), timeout
+        self._timeout = timeout
         # A proxy from the environment must not be used for an address on this machine.
         http = _DeadlineClient(
             transport=transport,
@@ -81,16 +83,19 @@ class HttpClient:
             timeout=httpx2.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS)),
             limits=httpx2.Limits(max_connections=None, keepalive_expiry=30),
         )
-        self._sdk = _SdkWithoutDefaults(
+        self._sdk = _OneUrlSdk(
             api_key="unused",
             base_url=base_url,
             max_retries=0,
             timeout=http.timeout,
             http_client=http,
         )
-        self._options: openai.RequestOptions = {
-            "headers": {"Authorization": openai.Omit(), **headers}
-        }
+        self._options = FinalRequestOptions.construct(
+            method="post",
+            url=url_for(base_url, path),
+            headers={**dict.fromkeys(_SDK_HEADERS, openai.Omit()), **headers},
+            idempotency_key="unused",
+        )
 
     def post(self, body: bytes) -> tuple[HttpExchange, ResponseReader]:
         """Send the body, and return the exchange with the reader that has parsed its reply."""
@@ -128,15 +133,33 @@ class HttpClient:
         self._sdk.close()
 
     def _open(self, body: bytes) -> httpx2.Response:
+        options = self._options.model_copy(update={"content": body})
         try:
-            return self._sdk.post(
-                self._url, cast_to=httpx2.Response, content=body, options=self._options, stream=True
-            )
+            return self._sdk.request(httpx2.Response, options, stream=True)
         except openai.APIStatusError as error:
             return error.response
 
 
-class _SdkWithoutDefaults(openai.OpenAI):
+class _OneUrlSdk(openai.OpenAI):
+    """The SDK, for requests that differ only in their bodies."""
+
+    _first_request: httpx2.Request | None = None
+
+    def _build_request(self, options: FinalRequestOptions, **more: Any) -> httpx2.Request:
+        """Work out the URL and the headers only once, as that takes a tenth of a call's CPU."""
+        first = self._first_request = self._first_request or super()._build_request(options, **more)
+        assert isinstance(options.content, bytes)
+        request = httpx2.Request(
+            first.method,
+            first.url,
+            headers=first.headers,
+            cookies=self._client.cookies,
+            stream=httpx2.ByteStream(options.content),
+            extensions=first.extensions,
+        )
+        request.headers["Content-Length"] = str(len(options.content))
+        return request
+
     @property
     def default_headers(self) -> dict[str, str | openai.Omit]:
         # The SDK's own would add an organisation, a project and headers from OPENAI_* variables.
@@ -166,6 +189,8 @@ class _DeadlineStream(httpx2.SyncByteStream):
 
     def close(self) -> None:
         self._stream.close()
+        # That stream refers back to the response. The cycle would keep each request's body alive.
+        self._stream = httpx2.ByteStream(b"")
 
 
 def _drain(chunks: Iterator[bytes]) -> bytes:

@@ -74,7 +74,15 @@ class LiveEndpoint:
             raise InputError(f"the provider {provider.name!r} has no address. Give --base-url.")
         self._provider = provider
         self._base_url = provider.base_url
-        self._retries = retries
+        self._retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_result(
+                lambda attempt: attempt.is_transient and not attempt.exchange.stopped
+            ),
+            stop=tenacity.stop_after_attempt(retries + 1),
+            wait=self._seconds_before_retry,
+            before_sleep=_announce_retry,
+            retry_error_callback=_last_attempt,
+        )
         self._scrub = SecretScrubber(provider, key)
         body, api = provider.body, APIS[provider.api]
         # These fields are added only as a request leaves, so the trace holds none of them.
@@ -114,16 +122,7 @@ class LiveEndpoint:
             attempt.exchange.stopped = _reason_to_stop(attempt, call)
             return attempt
 
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_result(
-                lambda attempt: attempt.is_transient and not attempt.exchange.stopped
-            ),
-            stop=tenacity.stop_after_attempt(self._retries + 1),
-            wait=self._seconds_before_retry,
-            before_sleep=_announce_retry,
-            retry_error_callback=_last_attempt,
-        )
-        return self._answer(retrying(try_once))
+        return self._answer(self._retrying(try_once))
 
     def replay(self, request: Request, exchange: dict[str, Any] | None) -> Answer:
         """Answer from a recorded exchange, without the network."""
