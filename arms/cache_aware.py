@@ -13,8 +13,9 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, compress, count
 from math import log2, sqrt
+from operator import is_not
 from typing import ClassVar, NamedTuple
 
 from pydantic import PositiveInt
@@ -156,6 +157,26 @@ class Risks:
         return (reused + 0.5) / (len(self.files) + 1)
 
 
+class Positions:
+    """Where each item of a context stands. An update takes time only for the part that changed."""
+
+    def __init__(self) -> None:
+        self.items: tuple[Item, ...] = ()
+        self.index_of: dict[Item, int] = {}
+        self.tokens_before = [0]
+        """The size of the first n items, for each n."""
+
+    def update(self, items: tuple[Item, ...], env: Env) -> None:
+        same = _shared_length(self.items, items)
+        for item in self.items[same:]:
+            self.index_of.pop(item, None)
+        del self.tokens_before[same + 1 :]
+        for index, item in enumerate(items[same:], same):
+            self.index_of[item] = index
+            self.tokens_before.append(self.tokens_before[-1] + _size(item, env))
+        self.items = items
+
+
 class CacheAware(Arm):
     """Never resends what is known, and edits history only when that pays.
 
@@ -174,6 +195,7 @@ class CacheAware(Arm):
 
     def __post_init__(self) -> None:
         self.risks = Risks()
+        self.positions = Positions()
         self.carrying_cost: dict[ToolCall, float] = {}
         self.sent: tuple[Item, ...] = ()
         self.cached_lengths: list[int] = []
@@ -250,41 +272,36 @@ class CacheAware(Arm):
         """
         if self.costs.cold or not candidates or not self.cached_lengths:
             return [call for candidate in candidates for call in candidate.calls]
-        index_of = dict(zip(context.items, range(len(context.items)), strict=True))
+        self.positions.update(context.items, env)
+        index_of, tokens_before = self.positions.index_of, self.positions.tokens_before
         candidates.sort(key=lambda candidate: -index_of[candidate.calls[0]])
         cached_end = self.cached_lengths[-1]
-        earliest_change = index_of[candidates[-1].calls[0]]
-        at_stake = context.items[self._cached_items(earliest_change, env) : cached_end]
-        size_of_last = [0, *accumulate(_size(item, env) for item in reversed(at_stake))]
         system_and_tools = env.tokens(context.with_items(()))
         best_gain = total_saving = 0.0
         best_count = freed = 0
-        for count, (calls, saving) in enumerate(candidates, 1):
+        for taken, (calls, saving) in enumerate(candidates, 1):
             total_saving += saving
             freed += sum(_size(call, env) for call in calls)
             still_cached = self._cached_items(index_of[calls[0]], env)
-            uncached = size_of_last[max(0, cached_end - still_cached)] - freed
+            uncached = tokens_before[cached_end] - tokens_before[still_cached] - freed
             if not still_cached:
                 uncached += system_and_tools
             gain = total_saving - max(0, uncached) * (self.costs.write - self.costs.read)
             if gain > best_gain:
-                best_gain, best_count = gain, count
+                best_gain, best_count = gain, taken
         return [call for candidate in candidates[:best_count] for call in candidate.calls]
 
     def _cached_items(self, first_change: int, env: Env) -> int:
         """Return how many items would still be cached after a change at this index."""
         if env.cache.rule == "block":
             return first_change
-        return ([0, *self.cached_lengths])[bisect_right(self.cached_lengths, first_change)]
+        prompts = bisect_right(self.cached_lengths, first_change)
+        return self.cached_lengths[prompts - 1] if prompts else 0
 
     def _forget_broken_prefixes(self, context: Context) -> None:
         """Forget the cached prompts that the context does not start with."""
-        if context.items[: len(self.sent)] != self.sent:
-            pairs = enumerate(zip(context.items, self.sent, strict=False))
-            same = next(
-                (index for index, (new, old) in pairs if new is not old), len(context.items)
-            )
-            del self.cached_lengths[bisect_right(self.cached_lengths, same) :]
+        same = _shared_length(self.sent, context.items)
+        del self.cached_lengths[bisect_right(self.cached_lengths, same) :]
 
     def _with_markers(self, context: Context, env: Env) -> Context:
         """Record the context as sent, and return it with any cache markers that it needs.
@@ -311,6 +328,14 @@ def _current_costs(context: Context, env: Env) -> Costs:
         write = rates.cache_write
     read = write if cache.rule == "none" else read
     return Costs(read, write, tokens * read, cold=env.idle > cache.lifetime)
+
+
+def _shared_length(old: tuple[Item, ...], new: tuple[Item, ...]) -> int:
+    """Return how many items both start with."""
+    if new[: len(old)] == old:
+        return len(old)
+    differences = compress(count(), map(is_not, old, new))
+    return next(differences, len(new))
 
 
 def _size(item: Item, env: Env) -> int:

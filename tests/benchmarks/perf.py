@@ -15,6 +15,7 @@ import time
 from pathlib import Path
 
 import per_call
+from long_turn import write_long_turn
 from measuring import OUTLAST, disk, measure, medians, server
 from real_logs import EVERY_LINE, copies_of_logs
 from released import RELEASE, released_command
@@ -109,6 +110,16 @@ def turns():
     yardstick = (*OUTLAST, "run", "marathon", "--arm=hindsight", "--provider=anthropic", "--turns")
     many, few = (measure(*yardstick, count).seconds for count in (1_000, 100))
     yield row("hindsight, 1,000 turns, CPU", many, "100 turns", few, "s", 12)
+
+
+def quotes():
+    """A log's default arms, on one turn whose steps quote earlier results at random."""
+
+    def seconds(calls):
+        return measure(*OUTLAST, "run", write_long_turn(calls)).seconds
+
+    short = medians(FEW_ROUNDS, short=lambda: seconds(500))["short"]
+    yield row("5,000 quoting calls in a turn, CPU", seconds(5_000), "500 calls", short, "s", 15)
 
 
 def memory():
@@ -229,8 +240,10 @@ def sweep():
 
 GROUPS = {
     group.__name__: group
-    for group in (start, turns, memory, reading, logs, tune, record, sweep, calls, filters, window)
-}
+    for group in (
+        start, turns, quotes, memory, reading, logs, tune, record, sweep, calls, filters, window,
+    )
+}  # fmt: skip
 
 
 def one_run(names):

@@ -37,7 +37,7 @@ def test_a_run_is_eight_words_of_one_text_in_their_order(texts, holder):
     [run] = QuoteIndex([EIGHT], [EIGHT], [True]).by_writer()[0]
     held = QuoteIndex([EIGHT], texts, [True] * len(texts)).by_holder()
     assert held == ({} if holder is None else {holder: {run}})
-    assert [at for at, text in enumerate(texts) if is_packed(run, packed_clues(text))] == [*held]
+    assert [at for at, text in enumerate(texts) if is_packed(run, [packed_clues(text)])] == [*held]
 
 
 def test_runs_that_differ_in_the_ends_of_their_words_are_told_apart():

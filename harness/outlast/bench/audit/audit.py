@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
+from outlast.bench.audit.text_search import TextSearch
 from outlast.bench.context.context import Context
 from outlast.bench.context.files import KnownFiles
 from outlast.bench.context.items import (
@@ -54,6 +55,14 @@ class Audit:
         self._script_user_messages = 0
         self.held_user_messages: set[Item] = set()
         self._altered: dict[Item, None] = {}
+        self._search: TextSearch | None = None
+
+    @property
+    def search(self) -> TextSearch:
+        """All the text of the prompt. Most conversations never search it, and so never index it."""
+        if self._search is None:
+            self._search = TextSearch(self._originals_in, all_text_of)
+        return self._search
 
     @property
     def forgotten(self) -> int:
@@ -86,12 +95,18 @@ class Audit:
 
         # Only items that are newly offered, or whose carrier has left, can have gone missing.
         at_risk = list(offered.items[shared_length(self._items, offered.items) :])
+        removed = []
         if old_tail:
-            present = set(prompt.items)
-            at_risk += self._remove([item for item in old_tail if item not in present])
+            # An item can have left the tail and still stand before it only if it stood twice.
+            had_repeats = len(self._items) >= len(self._originals_in)
+            present = set(prompt.items if had_repeats else new_tail)
+            removed = [item for item in old_tail if item not in present]
+            at_risk += self._remove(removed)
         self._items = prompt.items
         added = [item for item in dict.fromkeys(new_tail) if item not in self._originals_in]
         self.added = added
+        if self._search:
+            self._search.update(removed, added)
         for item in added:
             self._originals_in[item] = [item] if item.intact else []
             if item.intact:
@@ -132,7 +147,7 @@ class Audit:
 
     def has_text_anywhere(self, text: str) -> bool:
         """Return whether the text is in the prompt, tool arguments and reasoning included."""
-        return any(text in all_text_of(item) for item in self.newest_first())
+        return self.search.has_text(text)
 
     def holds_system(self, prompt: Context, scripted_system: tuple[Section, ...]) -> bool:
         """Return whether every piece of the system prompt is there, in any order or place."""

@@ -9,9 +9,11 @@ import json
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import repeat
+from operator import contains
 from typing import Self
 
 import numpy as np
@@ -30,6 +32,7 @@ _UNROUND_NUMBER = re.compile(r"\d{2,}[1-9]")
 # This matches snake_case, camelCase, or a letter next to a digit.
 _LIKE_A_NAME = re.compile(r"_[^\W_]|[a-z][A-Z]|[^\W\d_]\d|\d[^\W\d_]")
 _FILTER_SLOTS_PER_CLUE = 16
+_COUNTED_BITS = (1 << 20) - 1
 
 
 class QuoteIndex:
@@ -79,9 +82,28 @@ def packed_clues(text: str) -> bytes:
     return bytes(words.singles[0].tobytes() + words.runs[0].tobytes())
 
 
-def is_packed(clue: Clue, packed: bytes) -> bool:
-    """Return whether a clue is in the text that `packed_clues` has packed."""
-    return clue.to_bytes(8, sys.byteorder, signed=True) in packed
+def is_packed(clue: Clue, packed: Iterable[bytes]) -> bool:
+    """Return whether a clue is in any of these texts, which `packed_clues` has packed."""
+    return any(map(contains, packed, repeat(clue.to_bytes(8, sys.byteorder, signed=True))))
+
+
+class ClueFilter:
+    """Rules out at once most clues that are in none of a changing set of packed texts.
+
+    It counts the texts by the low bits of their hashes, as a counting Bloom filter does.
+    """
+
+    def __init__(self) -> None:
+        self._counts = np.zeros(_COUNTED_BITS + 1, np.int32)
+
+    def add(self, packed: bytes) -> None:
+        self._counts[np.frombuffer(packed, np.int64) & _COUNTED_BITS] += 1
+
+    def remove(self, packed: bytes) -> None:
+        self._counts[np.frombuffer(packed, np.int64) & _COUNTED_BITS] -= 1
+
+    def may_have(self, clue: Clue) -> bool:
+        return bool(self._counts[clue & _COUNTED_BITS])
 
 
 def _clues_written(written: Sequence[str]) -> Hashes:

@@ -7,8 +7,8 @@ agent would read these again, so an arm that has dropped them pays for that.
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from outlast.bench.audit.audit import Audit, all_text_of
-from outlast.bench.context.items import Command, FileEdit, Item, Reply, ToolCall, scripted
+from outlast.bench.audit.audit import Audit
+from outlast.bench.context.items import Command, FileEdit, Reply, ToolCall, scripted
 from outlast.bench.context.render import assistant_message
 from outlast.bench.scenario.steps import NeededFile, Quote, QuoteSource, ScriptStep
 from outlast.llm.prompt.filler import generate
@@ -150,12 +150,7 @@ def _quoted_words_survive(reply: Message, quote: Quote, audit: Audit) -> bool:
 
     `quote_matching` explains clues. Generated text has none, so for it the answer is False.
     """
-    from outlast.bench.audit.quote_matching import QuoteIndex, is_packed, packed_clues
-
-    def clues_in(item: Item) -> bytes:
-        if "clues" not in item._memo:
-            item._memo["clues"] = packed_clues(all_text_of(item))
-        return bytes(item._memo["clues"])
+    from outlast.bench.audit.quote_matching import QuoteIndex
 
     if "clues" not in quote.memo:
         written = (reply.text, *(arguments for _, _, arguments in reply.calls))
@@ -164,6 +159,4 @@ def _quoted_words_survive(reply: Message, quote: Quote, audit: Audit) -> bool:
         in_each_source = (by_source[index] for index in range(len(sources)))
         quote.memo["clues"] = by_source[0].intersection(*in_each_source)
     clues = quote.memo["clues"]
-    return bool(clues) and all(
-        any(is_packed(clue, clues_in(item)) for item in audit.newest_first()) for clue in clues
-    )
+    return bool(clues) and all(map(audit.search.has_clue, clues))
