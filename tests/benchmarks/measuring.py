@@ -1,4 +1,4 @@
-"""CPU time, peak memory and disk use of whole commands."""
+"""CPU time, elapsed time, peak memory and disk use of whole commands."""
 
 import statistics
 import subprocess
@@ -14,23 +14,25 @@ OUTLAST = (sys.executable, "-m", "outlast")
 class Used:
     seconds: float
     megabytes: float
+    elapsed: float
 
 
 # A process inherits its parent's peak memory, so a small one stands between.
 _WAITER = """
-import os, subprocess, sys
+import os, subprocess, sys, time
+start = time.monotonic()
 child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 _, status, usage = os.wait4(child.pid, 0)
-print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss, time.monotonic() - start)
 sys.exit(os.waitstatus_to_exitcode(status))
 """
 
 
 def measure(*command):
-    """One run: the CPU of all its processes, and the memory of the largest."""
+    """One run: the CPU of all its processes, the memory of the largest, and the time it took."""
     printed = subprocess.check_output([sys.executable, "-c", _WAITER, *map(str, command)])
-    seconds, peak = map(float, printed.split())
-    return Used(seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e6)
+    seconds, peak, elapsed = map(float, printed.split())
+    return Used(seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e6, elapsed)
 
 
 def medians(rounds, **samplers):

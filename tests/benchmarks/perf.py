@@ -158,17 +158,22 @@ def logs():
         return
     once, small, large = (copies_of_logs(CORPUS, size) for size in (None, 40, 400))
 
-    def against_loads(work, folder, target, *command, rounds=ROUNDS):
+    def against_loads(work, folder, target, *command, rounds=ROUNDS, clock="CPU"):
         """Means, as a short command's median skips the slow spells that a long one sits through."""
         ours, loads = [], []
         for _ in range(rounds):
-            ours.append(measure(*OUTLAST, *command, folder).seconds)
+            ours.append(measure(*OUTLAST, *command, folder))
             until = time.monotonic() + BASELINE_SECONDS
             while time.monotonic() < until:
-                loads.append(measure(sys.executable, "-c", EVERY_LINE, folder).seconds)
-        cpu, baseline = map(statistics.fmean, (ours, loads))
-        return row(f"{work}, CPU", cpu, "json.loads", baseline, "s", target)
+                loads.append(measure(sys.executable, "-c", EVERY_LINE, folder))
+        seconds, baseline = (
+            statistics.fmean(run.seconds if clock == "CPU" else run.elapsed for run in runs)
+            for runs in (ours, loads)
+        )
+        return row(f"{work}, {clock}", seconds, "json.loads", baseline, "s", target)
 
+    on_two = "elapsed on two cores"
+    yield against_loads("spend, 400 MB of logs", large, 1, "spend", "--jobs=2", clock=on_two)
     yield against_loads("spend, 400 MB of logs", large, 1.5, "spend", rounds=2 * ROUNDS)
     few, many = (measure(*OUTLAST, "spend", folder).megabytes for folder in (small, large))
     yield row("spend, 400 MB of logs, memory", many, "the limit", 150, "MB", 1)
