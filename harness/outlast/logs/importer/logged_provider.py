@@ -28,7 +28,7 @@ _LARGE_MISS, _LARGE_SHARE = 2_000, 0.1
 # These are the cache lifetimes that providers have, in seconds.
 _LIFETIMES = (300, 600, 1_800, 3_600, 86_400)
 # In public logs, half of Claude's calls within this many seconds after expiry still hit.
-_CLAUDE_GRACE = 70
+CLAUDE_GRACE = 70
 # A provider is taken to have no cache once this many calls could have hit, and none did.
 _CALLS_TO_RULE_OUT_CACHE = 3
 # This factor leaves room in the window for a reply that we count longer than the log did.
@@ -169,7 +169,7 @@ def _observed_cache_settings(
     if counted and not writes:
         settings["bills_writes"] = listed.cache.rule != "breakpoint"
     if offers_lifetimes(listed):
-        settings["grace"] = _CLAUDE_GRACE
+        settings["grace"] = CLAUDE_GRACE
     elif listed.cache.ttl:
         settings["ttl"] = _best_fitting_ttl(listed.cache.ttl, pairs)
     return settings

@@ -154,12 +154,13 @@ def _files_in_default_folders() -> Iterable[Path]:
     for folder, pattern in usual_folders().items():
         matches = sorted(folder.glob(pattern))
         files += matches
-        places.append(_with_tilde(folder) + (f" ({len(matches):,})" if matches else ""))
+        places.append(with_tilde(folder) + (f" ({len(matches):,})" if matches else ""))
     note(f"Looked in {', '.join(places)}.")
     return files
 
 
-def _with_tilde(folder: Path) -> str:
+def with_tilde(folder: Path) -> str:
+    """Return a path for people to read, with `~` for the home folder."""
     home = Path.home()
     return str("~" / folder.relative_to(home) if folder.is_relative_to(home) else folder)
 
