@@ -135,3 +135,12 @@ def test_a_model_without_a_price_is_named_until_it_is_given_one(cli, write):
 def test_the_other_formats(cli, format):
     printed = cli("advise", save("s.jsonl", session([600] * 2)), "--jobs", 1, "--format", format)
     assert "promptCacheTtl" in printed.out
+
+
+def test_a_saving_that_rests_on_the_grace_has_a_range():
+    """Each pause outlasts five minutes by 30 seconds, so without any grace every call misses."""
+    [advice] = advised(save("s.jsonl", session([330] * 3, 3600)))["advice"]
+    with_grace, without = (warm_cost(4, 3600) - cost(4, 300) for cost in (warm_cost, cold_cost))
+    assert advice["range"] == pytest.approx([without, with_grace], rel=0.01)
+    assert advice["options"][0]["value"] == "5m"
+    assert advice["options"][0]["saving"] == advice["saving"]

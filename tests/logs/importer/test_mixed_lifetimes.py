@@ -3,7 +3,7 @@
 import pytest
 
 import outlast
-from outlast.billing.advise.agent_settings import _lifetime
+from outlast.billing.advise.observed import _lifetime
 from outlast.llm.providers.price_book import PriceBook
 from outlast.logs.importer.logged_provider import served_by
 from outlast.logs.sessions.discovery import LogFinder

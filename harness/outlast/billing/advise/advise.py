@@ -1,56 +1,81 @@
-"""Replays each session under other values of its agent's settings, and picks those that save.
+"""Chooses the settings to advise for each agent.
 
-Each value is first tried alone. The best values of all settings are then tried together, because
-their savings do not add up.
+Each value of each setting is first replayed alone. The chosen values are then replayed together,
+because their savings do not add up.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
+from typing import Literal, NamedTuple
 
 from outlast.bench.analysis.comparison import TIE
-from outlast.bench.plugins.arm_spec import ArmSpec
 from outlast.bench.runner.workers import shared_pool
 from outlast.billing.advise.agent_settings import AGENTS, Setting, Value, Values
-from outlast.billing.advise.replays import StoredSession, replay, stored
-from outlast.errors import InputError
+from outlast.billing.advise.configuration import PresentValue, configured_values
+from outlast.billing.advise.effects import SettingsComparison, SettingsEffect, Span
+from outlast.billing.advise.present_values import (
+    inferred_value,
+    is_worth_trying,
+    models_by_cost,
+    newest_version,
+    version_numbers,
+)
+from outlast.billing.advise.replays import Replayer
+from outlast.billing.advise.sampling import SessionSample
+from outlast.billing.advise.sessions import StoredSession, read_sessions
 from outlast.llm.providers.price_book import PriceBook
-from outlast.logs.importer.importing import replayable
 from outlast.logs.sessions.discovery import LogFinder, SkippedFile
 from outlast.logs.sessions.period import Period
 
-# A change is advised only if it saves at least this share of the cost.
 MIN_SAVING = TIE
-NO_USAGE = "no usage"
-_NOTICEABLE_SHARE = 0.005  # A session is helped or hurt if its cost moves by more than this.
+"""A change is advised only if it saves at least this share of the cost."""
+MIN_BREAK_EVEN = 0.1
+"""A lossy change is advised only if its saving survives this share of further steps."""
+SHARE_OF_BEST = 0.8
+"""The mildest value is advised that has this share of the best value's saving."""
+
+Objection = Literal[
+    "does_not_finish", "saves_too_little", "unsure", "missing_too_much", "break_even_too_low"
+]
 
 
-@dataclass(frozen=True)
-class SettingsEffect:
-    """What changing some settings saves and loses, compared with the sessions as they were."""
+class TriedValue(NamedTuple):
+    """One value of a setting, with its effect and the reason not to advise it, if there is one."""
 
-    saving: float
-    share: float
-    helps: int
-    hurts: int
-    lossless: bool
-    added_compactions: int
-    forgotten: int
-    lost: int
-    missing: float | None
-    finishes: bool
-
-
-@dataclass(frozen=True)
-class Advice:
-    """A recommended value for one setting, with its present value and its effect."""
-
-    setting: str
-    now: Value
     value: Value
     effect: SettingsEffect
-    loses: str
+    objection: Objection | None
+
+
+@dataclass
+class TriedSetting:
+    """One setting, with its present value, the values tried and the one that is advised."""
+
+    setting: Setting
+    now: PresentValue
+    options: list[TriedValue]
+    advised: TriedValue | None
+    is_chosen: bool
+    """Whether the user has set the present value, as a file or a change in the logs shows."""
+    needs_version: str | None
+    """The version to update the agent to, if the logs are all from before the setting."""
+    range: Span | None = None
+
+    @property
+    def already_set(self) -> bool:
+        """Whether the user has set a value, and no other is advised."""
+        return self.is_chosen and not self.advised
+
+
+class SettingsPlan(NamedTuple):
+    """Settings to change together, with their effect."""
+
+    settings: Values
+    effect: SettingsEffect
+    range: Span | None
 
 
 @dataclass(frozen=True)
@@ -58,13 +83,25 @@ class AgentAdvice:
     """The advice for one agent, with the effect of all of it and of its lossless part."""
 
     agent: str
+    version: str
     sessions: int
+    replayed_sessions: int
     recorded_cost: float
     replayed_cost: float
     dearest_log: str
-    advice: list[Advice]
-    together: SettingsEffect
-    lossless_together: SettingsEffect
+    tried: list[TriedSetting]
+    together: SettingsPlan
+    lossless_together: SettingsPlan
+
+    @property
+    def advice(self) -> list[tuple[TriedSetting, TriedValue]]:
+        """The settings to change, each with its new value, largest saving first."""
+        advice = [(tried, tried.advised) for tried in self.tried if tried.advised]
+        return sorted(advice, key=lambda pair: -pair[1].effect.saving)
+
+    @property
+    def is_sampled(self) -> bool:
+        return self.replayed_sessions < self.sessions
 
 
 @dataclass(frozen=True)
@@ -76,6 +113,7 @@ class AdviceReport:
     """The sessions that were left out, by the model that has no price."""
     skipped: list[SkippedFile]
     prices: Path | None
+    most_missing: float
 
 
 def advise(
@@ -83,161 +121,180 @@ def advise(
     period: Period,
     prices: Path | None,
     most_missing: float,
-    jobs: int,
-    scheduler: str | None,
+    seed: int | None,
+    replayer: Replayer,
 ) -> AdviceReport:
     """Replay the sessions that were active in the period, and return advice for each agent.
 
-    `most_missing` is the largest share of steps that may lack text which the agent quotes.
+    `most_missing` is the largest share of steps that may lack text which the agent quotes. With no
+    `seed`, every session is replayed.
     """
     book = PriceBook(prices)
-    active_sessions = (
-        session
-        for session in replayable(search, book)
-        if any(period.holds(call.time) for call in session.log.replies)
-    )
+    found = read_sessions(search, period, book, seed)
+    book.warn_of_unused_entries()
+    # Logs that the user names may be someone else's, so this machine's settings say nothing.
+    adviser = Adviser(replayer, most_missing, reads_configuration=not search.paths)
     with shared_pool():
-        sessions = list(stored(active_sessions, jobs, scheduler))
-        if not sessions:
-            narrowed = InputError("no session was active in this period. Widen --since or --until.")
-            raise search.nothing_found() if period == Period() else narrowed
-        book.warn_of_unused_entries()
-        by_agent = defaultdict(list)
-        for session in sessions:
-            if session.is_priced:
-                by_agent[session.agent].append(session)
-        agents = _advise_agents(by_agent, most_missing, jobs, scheduler)
-    left_out = (session for session in sessions if not session.is_priced)
-    return AdviceReport(
-        sorted(agents, key=lambda agent: -agent.recorded_cost),
-        Counter((session.unpriced or [NO_USAGE])[0] for session in left_out),
-        search.skipped,
-        prices,
-    )
-
-
-def _advise_agents(
-    by_agent: Mapping[str, Sequence[StoredSession]],
-    most_missing: float,
-    jobs: int,
-    scheduler: str | None,
-) -> list[AgentAdvice]:
-    """Replay each change alone and then the best ones together, and return each agent's advice."""
-    singly = []
-    for agent, sessions in by_agent.items():
-        singly += _replays_for(sessions, *_single_changes(agent))
-    replay(singly, jobs, scheduler)
-
-    advice, change_sets, jointly = {}, {}, []
-    for agent, sessions in by_agent.items():
-        advice[agent] = _best_values(agent, sessions, most_missing)
-        change_sets[agent] = _combined_changes(advice[agent])
-        jointly += _replays_for(sessions, *change_sets[agent])
-    replay(jointly, jobs, scheduler)
-
-    return [
-        _agent_advice(sessions, advice[agent], *change_sets[agent])
-        for agent, sessions in by_agent.items()
-    ]
-
-
-def _single_changes(agent: str) -> Iterator[Values]:
-    """Yield the changes to try: none at all, and then each value of each setting alone."""
-    yield {}
-    for setting in AGENTS[agent].settings if agent in AGENTS else ():
-        yield from ({setting.name: value} for value in setting.values)
-
-
-def _replays_for(
-    sessions: Sequence[StoredSession], *change_sets: Values
-) -> list[tuple[StoredSession, ArmSpec]]:
-    return [(session, session.arm_with(changes)) for session in sessions for changes in change_sets]
-
-
-def _best_values(
-    agent: str, sessions: Sequence[StoredSession], most_missing: float
-) -> list[Advice]:
-    """Return the best value of each setting that saves enough, largest saving first."""
-    advice = []
-    for setting in AGENTS[agent].settings if agent in AGENTS else ():
-        effects = ((value, _effect(sessions, {setting.name: value})) for value in setting.values)
-        paying = [
-            (value, effect)
-            for value, effect in effects
-            if effect.finishes and effect.share >= MIN_SAVING
+        agents = [
+            adviser.advise(agent, SessionSample.drawn(sessions, seed))
+            for agent, sessions in found.by_agent.items()
         ]
-        acceptable = [
-            (value, effect) for value, effect in paying if (effect.missing or 0) <= most_missing
-        ]
-        # Where every value loses too much, the mildest is shown with what it loses.
-        candidates = acceptable or paying[:1]
-        if candidates:
-            # Values are listed mildest first, so this takes the mildest that saves nearly the most.
-            threshold = max(effect.share for _, effect in candidates) - MIN_SAVING / 2
-            value, effect = next(
-                (value, effect) for value, effect in candidates if effect.share > threshold
+    agents.sort(key=lambda agent: -agent.recorded_cost)
+    return AdviceReport(agents, found.unpriced, search.skipped, prices, most_missing)
+
+
+@dataclass(frozen=True)
+class Adviser:
+    """Tries an agent's settings on a sample of its sessions, and chooses among their values."""
+
+    replayer: Replayer
+    most_missing: float
+    reads_configuration: bool = False
+
+    def advise(self, agent: str, sample: SessionSample[StoredSession]) -> AgentAdvice:
+        """Return the advice for one agent."""
+        sessions = sample.sessions
+        settings = AGENTS[agent].settings_for(models_by_cost(sessions)) if agent in AGENTS else []
+        comparison = SettingsComparison(agent, sample, {each.name: each for each in settings})
+        present = self._present_values(agent, settings, sessions)
+        comparison.taken = self._taken_changes(comparison, present)
+        version = newest_version(sessions)
+        tried = self._try_alone(comparison, present, version)
+        together, lossless_together = self._try_together(comparison, tried)
+        return AgentAdvice(
+            agent,
+            version,
+            sessions=len(sessions),
+            replayed_sessions=len(sample.weights),
+            recorded_cost=sum(session.recorded_cost for session in sessions),
+            replayed_cost=comparison.replayed_cost(),
+            dearest_log=max(sessions, key=lambda session: session.recorded_cost).path,
+            tried=tried,
+            together=together,
+            lossless_together=lossless_together,
+        )
+
+    def _present_values(
+        self, agent: str, settings: Sequence[Setting], sessions: Sequence[StoredSession]
+    ) -> dict[str, PresentValue]:
+        present = {each.name: PresentValue(inferred_value(each, sessions)) for each in settings}
+        if settings and self.reads_configuration:
+            present |= configured_values(AGENTS[agent], settings)
+        return present
+
+    def _taken_changes(
+        self, comparison: SettingsComparison, present: Mapping[str, PresentValue]
+    ) -> dict[str, Value]:
+        """Return the present values that earlier sessions lacked, to apply to those too.
+
+        Their saving is then not promised a second time. A value that is only inferred is applied
+        only if it saves, so that a wrong guess cannot make the advice look better.
+        """
+        changes = {}
+        for name, (value, _, _) in present.items():
+            setting = comparison.settings[name]
+            in_effect = max(value, setting.least) if type(value) is int else value
+            earlier = {setting.now(session.seen) for session in comparison.sample.sessions}
+            if value is not None and earlier != {value} and comparison.could_act({name: in_effect}):
+                changes[name] = in_effect
+        alone = [{name: value} for name, value in changes.items()]
+        self.replayer.replay(comparison.replays(*alone))
+        effects = {name: comparison.effect({name: value}) for name, value in changes.items()}
+        return {
+            name: changes[name]
+            for name, effect in effects.items()
+            if effect.finishes and (present[name].source or effect.share >= MIN_SAVING)
+        }
+
+    def _try_alone(
+        self, comparison: SettingsComparison, present: Mapping[str, PresentValue], version: str
+    ) -> list[TriedSetting]:
+        """Replay each value that could make a difference, and choose one for each setting."""
+        values = {
+            name: [
+                value
+                for value in setting.values
+                if is_worth_trying(setting, present[name].value, value)
+                and comparison.could_act({name: value})
+            ]
+            for name, setting in comparison.settings.items()
+        }
+        alone = [{name: value} for name in values for value in values[name]]
+        self.replayer.replay(comparison.replays(*alone))
+        tried = []
+        for name, setting in comparison.settings.items():
+            effects = [(value, comparison.effect({name: value})) for value in values[name]]
+            options = [TriedValue(value, each, self._objection(each)) for value, each in effects]
+            is_too_old = version and version_numbers(version) < version_numbers(setting.since)
+            tried.append(
+                TriedSetting(
+                    setting,
+                    present[name],
+                    options,
+                    advised=mildest_good_value(options),
+                    is_chosen=bool(present[name].source) or name in comparison.taken,
+                    needs_version=setting.since if is_too_old else None,
+                )
             )
-            now = _current_value(setting, value, sessions)
-            advice.append(Advice(setting.name, now, value, effect, setting.loses))
-    return sorted(advice, key=lambda change: -change.effect.saving)
+        return tried
+
+    def _objection(self, effect: SettingsEffect) -> Objection | None:
+        if not effect.finishes:
+            return "does_not_finish"
+        if effect.share < MIN_SAVING:
+            return "saves_too_little"
+        if effect.least_share < MIN_SAVING or not effect.changed_sessions:
+            return "unsure"
+        if (effect.missing or 0) > self.most_missing:
+            return "missing_too_much"
+        if not effect.lossless and (effect.break_even or 0) <= MIN_BREAK_EVEN:
+            return "break_even_too_low"
+        return None
+
+    def _try_together(
+        self, comparison: SettingsComparison, tried: Sequence[TriedSetting]
+    ) -> tuple[SettingsPlan, SettingsPlan]:
+        """Return the plans with and without loss, and withdraw the advice that is in neither."""
+        chosen = {each.setting.name: each.advised.value for each in tried if each.advised}
+        harmless = {name: chosen[name] for name in chosen if not comparison.settings[name].loses}
+        lossless = self._best_combination(comparison, harmless, rival={})
+        everything = self._best_combination(comparison, chosen, rival=lossless)
+        alone = {name: {name: chosen[name]} for name in {**lossless, **everything}}
+        self.replayer.replay(comparison.replays(everything, *alone.values(), larger=True))
+        for each in tried:
+            if each.setting.name in alone:
+                each.range = comparison.saving_range(alone[each.setting.name])
+            else:
+                each.advised = None
+
+        def plan(changes: Values) -> SettingsPlan:
+            return SettingsPlan(
+                changes, comparison.effect(changes), comparison.saving_range(changes)
+            )
+
+        return plan(everything), plan(lossless)
+
+    def _best_combination(
+        self, comparison: SettingsComparison, changes: Values, rival: Values
+    ) -> Values:
+        """Return all the changes, unless one alone or the rival saves more. Then, the best set."""
+
+        def worth(candidate: Values) -> tuple[bool, float]:
+            effect = comparison.effect(candidate)
+            return effect.finishes, effect.saving
+
+        self.replayer.replay(comparison.replays(changes))
+        alone = [{name: value} for name, value in changes.items()]
+        if all(worth(changes) >= worth(other) for other in [*alone, rival]):
+            return changes
+        sizes = range(1, len(changes))
+        subsets = [dict(each) for size in sizes for each in combinations(changes.items(), size)]
+        self.replayer.replay(comparison.replays(*subsets))
+        return max(subsets, key=worth)
 
 
-def _current_value(setting: Setting, value: Value, sessions: Sequence[StoredSession]) -> Value:
-    """Return the present value under which most was spent, in the sessions that would change."""
-    spent: defaultdict[Value, float] = defaultdict(float)
-    for session in sessions:
-        if setting.acts(session.seen, value):
-            spent[setting.now(session.seen)] += session.recorded_cost
-    return max(spent, key=spent.__getitem__)
-
-
-def _combined_changes(advice: Sequence[Advice]) -> tuple[Values, Values]:
-    """Return all of the advised changes, and those of them that lose nothing."""
-    all_changes = {change.setting: change.value for change in advice}
-    lossless = {change.setting: change.value for change in advice if change.effect.lossless}
-    return all_changes, lossless
-
-
-def _effect(sessions: Sequence[StoredSession], changes: Values) -> SettingsEffect:
-    """Compare the sessions' replays under the changes with their replays under no change."""
-    pairs = [
-        (session.outcomes[session.arm_with({})], session.outcomes[arm])
-        for session, arm in _replays_for(sessions, changes)
-    ]
-    savings = [
-        (before.cost - after.cost, _NOTICEABLE_SHARE * before.cost) for before, after in pairs
-    ]
-    saving = sum(saved for saved, _ in savings)
-    quoting = [after for _, after in pairs if after.missing_steps is not None]
-    steps = sum(after.steps for after in quoting)
-    lossless = not any(
-        after.drops_text > before.drops_text or after.forgotten for before, after in pairs
-    )
-    missing = sum(after.missing_steps or 0 for after in quoting) / steps if steps else None
-    return SettingsEffect(
-        saving,
-        saving / (sum(before.cost for before, _ in pairs) or 1),
-        helps=sum(saved > least for saved, least in savings),
-        hurts=sum(saved < -least for saved, least in savings),
-        lossless=lossless,
-        added_compactions=sum(after.compactions - before.compactions for before, after in pairs),
-        forgotten=sum(after.forgotten for _, after in pairs),
-        lost=sum(after.lost for _, after in pairs),
-        missing=0 if lossless else missing,
-        finishes=all(after.finished or not before.finished for before, after in pairs),
-    )
-
-
-def _agent_advice(
-    sessions: Sequence[StoredSession], advice: list[Advice], all_changes: Values, lossless: Values
-) -> AgentAdvice:
-    return AgentAdvice(
-        sessions[0].agent,
-        len(sessions),
-        sum(session.recorded_cost for session in sessions),
-        sum(session.outcomes[arm].steps_cost for session, arm in _replays_for(sessions, {})),
-        max(sessions, key=lambda session: session.recorded_cost).workload.source,
-        advice,
-        _effect(sessions, all_changes),
-        _effect(sessions, lossless),
-    )
+def mildest_good_value(options: Sequence[TriedValue]) -> TriedValue | None:
+    """Return the first option that has most of the best saving, of those with no objection."""
+    allowed = [option for option in options if not option.objection]
+    best = max((option.effect.saving for option in allowed), default=0)
+    return next((each for each in allowed if each.effect.saving >= SHARE_OF_BEST * best), None)

@@ -1,204 +1,245 @@
-"""Lists each agent's settings, the values to try, and how to infer the present one from a log."""
+"""Lists each agent's settings: where they are kept, the values to try, and when they act."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
-from outlast.bench.plugins.agent_parts import BYTES_A_TOKEN, CUT_ALREADY, is_shell
-from outlast.bench.scenario.load import Workload
-from outlast.llm.prompt.usage import Usage, cache_lifetime
-from outlast.llm.providers.families import family
-from outlast.logs.sessions.transcript import Log, LoggedCompaction, ModelCall
+from outlast.bench.plugins.agent_parts import BYTES_A_TOKEN, CUT_ALREADY
+from outlast.billing.advise.observed import SMALLEST_OUTPUT_LIMIT, ObservedSettings
+from outlast.io.read.paths import env_path
 
 Value = Any
 Values = Mapping[str, Value]
 NO_LIMIT = 10**9
 # Claude Code compacts this many tokens short of its window, or a step or two sooner.
 _CLAUDE_CODE_RESERVE = 33_000
+# Codex compacts at 90% of the model's window, and logs 95% of that window.
+_CODEX_TRIGGER_SHARE = 0.9 / 0.95
+_PI_RESERVE = 16_384
+# A compaction that comes at this share of a trigger or more is put down to that trigger.
+_NEAR_TRIGGER = 0.85
 
 
-@dataclass(frozen=True)
-class ObservedSettings:
-    """What one session's log shows about the settings that the agent ran with."""
-
-    lifetime: str | None
-    """The lifetime of Claude's cache in the main context: 5m, 1h, or None if it wrote nothing."""
-    sub_agent_lifetime: str | None
-    window: int
-    compacts_at: int | None
-    """The largest prompt before an automatic compaction."""
-    longest_prompt: int
-    longest_output: int
-    """The longest tool result in characters, apart from tools that read or edit a file."""
-    longest_shell_output: int
-    pings: bool
-
-    @classmethod
-    def of(cls, log: Log, workload: Workload) -> "ObservedSettings":
-        shell = [call for call in log.calls if is_shell(call.name)]
-        outputs = shell + [
-            call for call in log.calls if not (call.access.read or call.access.edits)
-        ]
-        return cls(
-            lifetime=_lifetime(log.main.replies),
-            sub_agent_lifetime=_lifetime(
-                [reply for agent in log.agents for reply in agent.replies]
-            ),
-            window=next(iter(workload.scenario.models.values())).context_limit or 0,
-            compacts_at=_compacts_at(log),
-            longest_prompt=workload.longest_recorded,
-            longest_output=max((len(call.result) for call in outputs), default=0),
-            longest_shell_output=max((len(call.result) for call in shell), default=0),
-            pings=any(call.purpose == "ping" for call in log.billed),
-        )
-
-
-def _lifetime(calls: list[ModelCall]) -> str | None:
-    """Returns the lifetime of what Claude wrote to its cache over all of these calls."""
-    usages = [call.usage for call in calls if family(call.model) == "anthropic"]
-    total = Usage(
-        cache_write_tokens=sum(usage.cache_write_tokens or 0 for usage in usages),
-        cache_write_1h_tokens=sum(usage.cache_write_1h_tokens or 0 for usage in usages),
-    )
-    return cache_lifetime(total)
-
-
-def _compacts_at(log: Log) -> int | None:
-    """Return the size of the largest prompt that preceded an automatic compaction, if any."""
-    sizes, last = [], 0
-    for event in log.main.events:
-        if isinstance(event, ModelCall):
-            last = event.usage.prompt_tokens or last
-        elif isinstance(event, LoggedCompaction) and event.automatic:
-            sizes.append(last)
-    return max(sizes, default=None)
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Setting:
     """One of an agent's settings, with the values to try and a way to infer the present one."""
 
-    name: str
+    path: tuple[str, ...]
+    """The keys that lead to it in the agent's file. An environment variable has none."""
     values: tuple[Value, ...]
+    """The values to try, mildest first."""
     now: Callable[[ObservedSettings], Value]
+    """The value that a session ran with, or None if its log cannot tell."""
     acts: Callable[[ObservedSettings, Value], bool]
     """Whether a replay of this session could show a difference."""
+    variable: str = ""
+    """The environment variable that sets it."""
     loses: str = ""
+    caveat: str = ""
+    since: str = ""
+    """The first version of the agent that is known to have it."""
+    least: int = 1
+    """The smallest number that the agent accepts."""
+    arm_setting: str = ""
+    """Its name in the agent's arm, if that is another."""
     needs: Values = field(default_factory=dict)
     """The arm's settings that must be set too for this setting to take effect."""
+    threshold: Callable[[ObservedSettings, Value], float] | None = None
+    """The prompt size at which a value compacts, if the setting decides that."""
+    repriced: Callable[[ObservedSettings, Value], Values] = lambda _seen, _value: {}
+    """The fields of a `Repricing` that stand for a value."""
+
+    @property
+    def name(self) -> str:
+        return ".".join(self.path) or self.variable
 
 
 @dataclass(frozen=True)
 class AgentSettings:
-    """An agent's settings file, and the settings in it that `advise` can try."""
+    """An agent's settings files, and the settings in them that `advise` can try."""
 
-    file: str
+    title: str
+    files: Callable[[], list[Path]]
+    """The user's own files. A later one overrides an earlier one, and the first is the usual."""
     idle: Values
     """The arm's settings that leave a log as it is, since the agent has acted on it already."""
     settings: tuple[Setting, ...]
+    for_model: Callable[[str], Setting] | None = None
+    """Describes a setting that each model has its own value of."""
+
+    def settings_for(self, models: Iterable[str]) -> list[Setting]:
+        """Return the settings to try for a user of these models."""
+        return [*self.settings, *(map(self.for_model, models) if self.for_model else ())]
 
 
-def _choice_setting(
-    name: str, values: Mapping[str, Value], seen: Callable[[ObservedSettings], str | None]
-) -> Setting:
-    """Describe a setting of fixed choices. `values` maps what a log shows to the agent's value."""
+def _lifetime_setting(name: str, whose: str, values: Mapping[str, str], **more: Any) -> Setting:
+    """Describe a cache lifetime. `whose` is its field, and `values` the agent's word for each."""
+    lifetimes = {value: lifetime for lifetime, value in values.items()}
 
-    def now(observed: ObservedSettings) -> Value:
-        return values.get(seen(observed) or "")
+    def now(seen: ObservedSettings) -> Value:
+        return values.get(getattr(seen, whose))
 
     return Setting(
-        name, (*values.values(),), now, lambda observed, value: now(observed) not in (None, value)
+        path=(name,) if name else (),
+        values=(*lifetimes,),
+        now=now,
+        acts=lambda seen, value: now(seen) not in (None, value),
+        repriced=lambda _, value: {whose: lifetimes[value]},
+        **more,
     )
 
 
 def _output_limit_setting(
-    name: str, default: int, longest: Callable[[ObservedSettings], int], unit: int = 1
+    name: str, default: int, longest: Callable[[ObservedSettings], int], unit: int = 1, **more: Any
 ) -> Setting:
     """Describe a limit on tool output, which the agent counts in units of `unit` characters.
 
     Only lower limits can be tried, because a log lacks the output that was cut off.
     """
 
-    def now(observed: ObservedSettings) -> int:
+    def now(seen: ObservedSettings) -> int:
         # Output far longer than the default allows shows that the user has raised the limit.
-        is_raised = longest(observed) > 1.5 * default * unit
-        return round(longest(observed) // unit, -3) if is_raised else default
+        is_raised = longest(seen) > 1.5 * default * unit
+        return round(longest(seen) // unit, -3) if is_raised else default
 
-    def acts(observed: ObservedSettings, value: int) -> bool:
-        return longest(observed) > value * unit * CUT_ALREADY
-
-    # Try a half, a quarter and an eighth of the default, but never under 4,000 characters.
-    lower = sorted({max(4_000 // unit, round(default // divisor, -2)) for divisor in (2, 4, 8)})
+    fractions = (round(default // divisor, -2) for divisor in (2, 4, 8))
+    lower = {max(SMALLEST_OUTPUT_LIMIT // unit, value) for value in fractions}
     return Setting(
-        name, (*reversed(lower),), now, acts, "cuts long output before the model sees it"
+        path=tuple(name.split(".")),
+        values=tuple(sorted(lower, reverse=True)),
+        now=now,
+        acts=lambda seen, value: longest(seen) > value * unit * CUT_ALREADY,
+        loses="cuts long tool output before the model sees it",
+        **more,
     )
 
 
 def _compaction_setting(
-    name: str,
-    values: tuple[Value, ...],
-    now: Callable[[ObservedSettings], Value],
+    path: tuple[str, ...],
+    values: tuple[int, ...],
+    default: Callable[[ObservedSettings], int],
     threshold: Callable[[ObservedSettings, Value], float],
-    needs: Values | None = None,
+    **more: Any,
 ) -> Setting:
     """Describe a setting that decides when the agent compacts its history.
 
-    `threshold` gives the prompt size at which a value compacts. Only earlier compaction can be
-    tried, because a log does not show how the session would have gone without its own compactions.
+    Only earlier compaction can be tried, because a log does not show how the session would have
+    gone without its own compactions.
     """
 
-    def acts(observed: ObservedSettings, value: Value) -> bool:
-        return (
-            0
-            < threshold(observed, value)
-            < min(observed.longest_prompt, threshold(observed, now(observed)))
-        )
+    def now(seen: ObservedSettings) -> int:
+        """Return the default or the tried value that explains where the session compacted."""
+        usual, size = default(seen), seen.compacts_at
+        if not size or size >= _NEAR_TRIGGER * threshold(seen, usual):
+            return usual
+        for value in reversed(values):
+            if _NEAR_TRIGGER <= size / max(1, threshold(seen, value)) <= 1 / _NEAR_TRIGGER:
+                return value
+        # A threshold moves one for one with its setting, in one direction or the other.
+        direction = threshold(seen, usual + 1) - threshold(seen, usual)
+        return int(round(usual + direction * (size - threshold(seen, usual)), -4))
 
-    return Setting(name, values, now, acts, "has the history summarised sooner", needs or {})
+    def acts(seen: ObservedSettings, value: Value) -> bool:
+        latest = min(seen.longest_prompt, threshold(seen, now(seen)))
+        return 0 < threshold(seen, value) < latest
+
+    return Setting(
+        path=path,
+        values=values,
+        now=now,
+        acts=acts,
+        loses="has the history summarised sooner",
+        threshold=threshold,
+        repriced=lambda seen, value: {"compacts_at": threshold(seen, value)},
+        **more,
+    )
 
 
-def _claude_code_window(seen: ObservedSettings) -> int:
-    """Infer Claude Code's autoCompactWindow from where it compacted, or else use the model's."""
-    inferred = seen.compacts_at and round(seen.compacts_at + _CLAUDE_CODE_RESERVE, -4)
-    # A figure close to the model's window is taken to mean that the setting was left alone.
-    return inferred if inferred and inferred < 0.9 * seen.window else seen.window
+def _pi_reserve(model: str) -> Setting:
+    """Describe Pi's reserve for one model. A common reserve could fill a smaller model's window."""
+    setting = _compaction_setting(
+        ("compaction", "modelOverrides", model, "reserveTokens"),
+        (50_000, 100_000),
+        lambda _: _PI_RESERVE,
+        lambda seen, reserve: seen.window - reserve,
+        arm_setting="compaction.reserveTokens",
+        needs={"compaction.enabled": True},
+    )
+
+    def acts(seen: ObservedSettings, reserve: int) -> bool:
+        return seen.model == model and 2 * reserve <= seen.window and setting.acts(seen, reserve)
+
+    return replace(
+        setting, acts=acts, now=lambda seen: setting.now(seen) if seen.model == model else None
+    )
+
+
+def _folder(variable: str, usual: str) -> Path:
+    return env_path(variable) or Path.home() / usual
+
+
+def _opencode_files() -> list[Path]:
+    names = ("opencode.json", "opencode.jsonc")
+    files = [_folder("XDG_CONFIG_HOME", ".config") / "opencode" / name for name in names]
+    if file := env_path("OPENCODE_CONFIG"):
+        files.append(file)
+    if folder := env_path("OPENCODE_CONFIG_DIR"):
+        files += [folder / name for name in names]
+    return files
 
 
 _TTLS = {"5m": "5m", "1h": "1h"}
-_WARMING = {"idle": "idle", "off": "off"}
 _MASKING = "contextManagement.tools.outputMasking.protectionThresholdTokens"
 AGENTS = {
     "claude-code": AgentSettings(
-        "~/.claude/settings.json",
+        "Claude Code",
+        lambda: [_folder("CLAUDE_CONFIG_DIR", ".claude") / "settings.json"],
         {
             "autoCompactEnabled": False,
             "subagentPromptCacheTtl": None,
             "bashOutputMaxChars": 128_000,
         },
         (
-            _choice_setting("promptCacheTtl", _TTLS, lambda seen: seen.lifetime),
-            _choice_setting("subagentPromptCacheTtl", _TTLS, lambda seen: seen.sub_agent_lifetime),
+            _lifetime_setting(
+                "promptCacheTtl",
+                "lifetime",
+                _TTLS,
+                variable="CLAUDE_CODE_PROMPT_CACHE_TTL",
+                since="2.1.243",
+            ),
+            _lifetime_setting(
+                "subagentPromptCacheTtl", "sub_agent_lifetime", _TTLS, since="2.1.243"
+            ),
             _compaction_setting(
-                "autoCompactWindow",
+                ("autoCompactWindow",),
                 (600_000, 400_000, 300_000, 200_000, 150_000, 100_000),
-                _claude_code_window,
-                lambda seen, window: window - _CLAUDE_CODE_RESERVE,
-                {"autoCompactEnabled": True},
+                lambda seen: seen.window,
+                lambda _, window: window - _CLAUDE_CODE_RESERVE,
+                variable="CLAUDE_CODE_AUTO_COMPACT_WINDOW",
+                since="2.1.89",
+                least=100_000,
+                needs={"autoCompactEnabled": True},
             ),
             _output_limit_setting(
-                "bashOutputMaxChars", 30_000, lambda seen: seen.longest_shell_output
+                "bashOutputMaxChars",
+                30_000,
+                lambda seen: seen.longest_shell_output,
+                since="2.1.261",
+                least=4_000,
             ),
         ),
     ),
     "codex": AgentSettings(
-        "~/.codex/config.toml",
+        "Codex",
+        lambda: [_folder("CODEX_HOME", ".codex") / "config.toml"],
         {"model_auto_compact_token_limit": NO_LIMIT, "tool_output_token_limit": NO_LIMIT},
         (
             _compaction_setting(
-                "model_auto_compact_token_limit",
+                ("model_auto_compact_token_limit",),
                 (500_000, 300_000, 200_000, 150_000, 100_000, 70_000),
-                lambda seen: round(0.9 * seen.window),
-                lambda seen, limit: limit,
+                lambda seen: round(_CODEX_TRIGGER_SHARE * seen.window),
+                lambda _, limit: limit,
             ),
             _output_limit_setting(
                 "tool_output_token_limit", 10_000, lambda seen: seen.longest_output, BYTES_A_TOKEN
@@ -206,7 +247,8 @@ AGENTS = {
         ),
     ),
     "opencode": AgentSettings(
-        "opencode.json",
+        "OpenCode",
+        _opencode_files,
         {
             "compaction.auto": False,
             "tool_output.max_bytes": NO_LIMIT,
@@ -214,36 +256,41 @@ AGENTS = {
         },
         (
             Setting(
-                "compaction.prune",
-                (True,),
-                lambda _: False,
-                lambda seen, _: seen.longest_prompt > 60_000,
-                "clears old tool results",
+                path=("compaction", "prune"),
+                values=(False, True),
+                now=lambda _: False,
+                acts=lambda seen, prunes: prunes and seen.longest_prompt > 60_000,
+                loses="clears old tool results",
             ),
             _output_limit_setting(
-                "tool_output.max_bytes", 51_200, lambda seen: seen.longest_output
+                "tool_output.max_bytes", 51_200, lambda seen: seen.longest_output, since="1.14.25"
             ),
         ),
     ),
     "pi": AgentSettings(
-        "~/.pi/agent/settings.json",
+        "Pi",
+        lambda: [_folder("PI_CODING_AGENT_DIR", ".pi/agent") / "settings.json"],
         {"compaction.enabled": False, "cacheWarming": "off"},
         (
-            _choice_setting(
-                "PI_CACHE_RETENTION", {"5m": "short", "1h": "long"}, lambda seen: seen.lifetime
+            _lifetime_setting(
+                "", "lifetime", {"5m": "short", "1h": "long"}, variable="PI_CACHE_RETENTION"
             ),
-            _choice_setting("cacheWarming", _WARMING, lambda seen: "idle" if seen.pings else "off"),
-            _compaction_setting(
-                "compaction.reserveTokens",
-                (50_000, 100_000),
-                lambda _: 16_384,
-                lambda seen, reserve: seen.window - reserve,
-                {"compaction.enabled": True},
+            # Warming is the default, and Pi pings only a very long prompt. So a log without pings
+            # does not show that it is off.
+            Setting(
+                path=("cacheWarming",),
+                values=("idle", "off"),
+                now=lambda _: "idle",
+                acts=lambda seen, value: seen.pings == (value == "off"),
             ),
         ),
+        _pi_reserve,
     ),
+    # Gemini CLI shortens old tool results long before `model.compressionThreshold` is reached, so
+    # that setting is not tried.
     "gemini-cli": AgentSettings(
-        "~/.gemini/settings.json",
+        "Gemini CLI",
+        lambda: [_folder("GEMINI_CLI_HOME", "") / ".gemini/settings.json"],
         {
             "model.compressionThreshold": 1,
             "tools.truncateToolOutputThreshold": NO_LIMIT,
@@ -251,14 +298,11 @@ AGENTS = {
             "collapse": False,
         },
         (
-            _compaction_setting(
-                "model.compressionThreshold",
-                (0.3, 0.2, 0.1),
-                lambda _: 0.5,
-                lambda seen, share: share * seen.window,
-            ),
             _output_limit_setting(
-                "tools.truncateToolOutputThreshold", 40_000, lambda seen: seen.longest_shell_output
+                "tools.truncateToolOutputThreshold",
+                40_000,
+                lambda seen: seen.longest_shell_output,
+                caveat="It does nothing when an editor runs Gemini CLI with --acp.",
             ),
         ),
     ),

@@ -1,28 +1,45 @@
 """Imports each session once, and replays it under many arms on every core."""
 
+import pickle
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from math import ceil
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from outlast.bench.analysis.summary import summarise
-from outlast.bench.plugins.arm_spec import ArmSpec, installed_arm, with_settings
+from outlast.bench.context.arm import Env
+from outlast.bench.context.context import Context
+from outlast.bench.context.items import Summary
+from outlast.bench.plugins.arm_spec import ArmSpec, installed_arm, object_arm, with_settings
 from outlast.bench.runner.in_memory import play_in_memory
 from outlast.bench.runner.plan import TrialPlan, make_plan
 from outlast.bench.runner.settings import Settings
 from outlast.bench.runner.workers import map_after_warming_up, map_on_workers
 from outlast.bench.scenario.spool import Spool, SpooledWorkload
-from outlast.billing.advise.agent_settings import AGENTS, ObservedSettings, Value, Values
+from outlast.billing.advise.agent_settings import Value
+from outlast.billing.advise.sessions import StoredSession
 from outlast.io.write.terminal import progress
-from outlast.logs.importer.importing import ReplayableSession, imported
+from outlast.llm.prompt.filler import generate
+from outlast.logs.importer.importing import imported
+
+LARGER_BY = 15_000
+"""In public logs, up to about this many more tokens follow a compaction than the arms assume."""
+
+
+class ReplayArm(NamedTuple):
+    """An arm to replay a session under. The default leaves the session as it was."""
+
+    name: str = "prefix"
+    settings: tuple[tuple[str, Value], ...] = ()
+    has_larger_summaries: bool = False
 
 
 class ReplayOutcome(NamedTuple):
-    """The figures of one session, replayed under one arm."""
+    """The figures of one session, replayed under one arm. Those of its parts add up."""
 
-    finished: bool
+    unfinished_parts: int
     cost: float
     """The cost of all calls, including those that write summaries, whether logged or added."""
     steps_cost: float
@@ -31,100 +48,109 @@ class ReplayOutcome(NamedTuple):
     compactions: int
     forgotten: int
     lost: int
-    missing_steps: int | None
-    drops_text: bool
+    audited_steps: int
+    """The steps for which it is known whether they lack text."""
+    missing_steps: int
 
 
-@dataclass(eq=False)
-class StoredSession:
-    """An imported session, with the outcome of each arm that it has been replayed under."""
+class Replayer(NamedTuple):
+    """Replays sessions on `jobs` processes, or on the cluster at `scheduler`."""
 
-    agent: str
+    jobs: int
+    scheduler: str | None = None
+
+    def replay(self, wanted: Iterable[tuple[StoredSession, ReplayArm]]) -> None:
+        """Replay each session under the arm paired with it, unless `outcomes` holds that."""
+        pending: defaultdict[StoredSession, list[ReplayArm]] = defaultdict(list)
+        for session, arm in dict.fromkeys(wanted):
+            if arm not in session.outcomes:
+                pending[session].append(arm)
+        if not pending:
+            return
+        self._import([session for session in pending if not session.workloads])
+        batches = _batches(pending, self.jobs)
+        tasks = ((batch.workload, batch.arms) for batch in batches)
+        played = map_on_workers(_outcomes, tasks, self.jobs, self.scheduler)
+        parts = defaultdict(list)
+        with progress(sum(len(batch.arms) for batch in batches), "replay") as advance:
+            for batch, outcomes in zip(batches, played, strict=True):
+                for arm, outcome in zip(batch.arms, outcomes, strict=True):
+                    parts[batch.session, arm].append(outcome)
+                advance(len(outcomes))
+        for (session, arm), outcomes in parts.items():
+            totals: Iterable[Any] = map(sum, zip(*outcomes, strict=True))
+            session.outcomes[arm] = ReplayOutcome(*totals)
+
+    def _import(self, sessions: Sequence[StoredSession]) -> None:
+        """Give each session its workloads, which are kept on disk."""
+        owners = [session for session in sessions for _ in session.logs]
+        if not owners:
+            return
+        logs = (log for session in sessions for log in session.logs)
+        spool = Spool()
+        workloads = map_after_warming_up(_workload, logs, self.jobs, self.scheduler)
+        with progress(len(owners), "log") as advance:
+            for session, workload in zip(owners, workloads, strict=True):
+                session.workloads.append(spool.put(workload))
+                advance(1)
+
+
+class _Batch(NamedTuple):
+    session: StoredSession
     workload: SpooledWorkload
-    seen: ObservedSettings
-    recorded_cost: float
-    unpriced: list[str]
-    outcomes: dict[ArmSpec, ReplayOutcome] = field(default_factory=dict)
-
-    @property
-    def is_priced(self) -> bool:
-        """Whether the session has a cost, and a price for each of its models."""
-        return bool(self.recorded_cost) and not self.unpriced
-
-    def arm_with(self, changes: Values) -> ArmSpec:
-        """The arm that replays this session with these settings changed, and all else as it was."""
-        agent = AGENTS.get(self.agent)
-        acting: dict[str, Value] = {}
-        for setting in agent.settings if agent else ():
-            if setting.name in changes and setting.acts(self.seen, changes[setting.name]):
-                acting |= {**setting.needs, setting.name: changes[setting.name]}
-        if self.seen.pings and self.agent == "pi":
-            acting.setdefault("cacheWarming", "idle")
-        if not (agent and acting):
-            return _arm("prefix")
-        return _arm(self.agent, **{**agent.idle, **acting})
+    arms: list[ReplayArm]
 
 
-def stored(
-    sessions: Iterator[ReplayableSession], jobs: int, scheduler: str | None
-) -> Iterator[StoredSession]:
-    """Import the sessions in parallel, and yield each with its workload spooled to disk."""
-    spool = Spool()
-    for session in map_after_warming_up(_import, sessions, jobs, scheduler):
-        session.workload = spool.put(session.workload)
-        yield session
-
-
-def replay(
-    wanted: Iterable[tuple[StoredSession, ArmSpec]], jobs: int, scheduler: str | None
-) -> None:
-    """Replay each session under the arm paired with it, unless `outcomes` holds that already."""
-    pending: defaultdict[StoredSession, list[ArmSpec]] = defaultdict(list)
-    for session, arm in dict.fromkeys(wanted):
-        if arm not in session.outcomes:
-            pending[session].append(arm)
-    batches = _batches(pending, jobs)
-    tasks = ((session.workload, arms) for session, arms in batches)
-    with progress(sum(map(len, pending.values())), "replay") as advance:
-        played = (
-            map_on_workers(_outcomes, tasks, min(jobs, len(batches)), scheduler) if batches else []
-        )
-        for (session, arms), outcomes in zip(batches, played, strict=True):
-            session.outcomes.update(zip(arms, outcomes, strict=True))
-            advance(len(arms))
-
-
-@cache
-def _arm(name: str, /, **settings: Value) -> ArmSpec:
-    return with_settings(installed_arm(name), settings)
-
-
-def _batches(
-    pending: Mapping[StoredSession, list[ArmSpec]], jobs: int
-) -> list[tuple[StoredSession, list[ArmSpec]]]:
+def _batches(pending: Mapping[StoredSession, list[ReplayArm]], jobs: int) -> list[_Batch]:
     """Divide the replays into tasks for the workers.
 
-    The replays of one session share much of their work, so they are split only as far as it takes
+    The replays of one workload share much of their work, so they are split only as far as it takes
     to keep every core busy.
     """
-    work = {session: session.workload.size * len(arms) for session, arms in pending.items()}
-    work_per_job, batches = sum(work.values()) / jobs, []
+
+    def work(batch: _Batch) -> int:
+        return batch.workload.size * len(batch.arms)
+
+    whole = [_Batch(each, part, arms) for each, arms in pending.items() for part in each.workloads]
+    work_per_job, batches = sum(map(work, whole)) / jobs, []
     # The longest go first, so that no core is left with one of them at the end.
-    for session in sorted(work, key=work.__getitem__, reverse=True):
-        parts = min(len(pending[session]), ceil(work[session] / work_per_job))
-        batches += [(session, pending[session][part::parts]) for part in range(parts)]
+    for batch in sorted(whole, key=work, reverse=True):
+        count = min(len(batch.arms), ceil(work(batch) / work_per_job))
+        batches += [batch._replace(arms=batch.arms[start::count]) for start in range(count)]
     return batches
 
 
-def _import(session: ReplayableSession) -> StoredSession:
-    workload, log = imported(session).shelved(), session.log
-    unpriced = [model.name for model in workload.scenario.models.values() if not model.prices]
-    cost = sum(sum(session.bill.get(call, ())) for call in log.replies)
-    return StoredSession(log.format, workload, ObservedSettings.of(log, workload), cost, unpriced)
+def _workload(read_log: Callable[[], bytes]) -> SpooledWorkload:
+    return imported(pickle.loads(read_log())).shelved()  # This run pickled it, so it is safe.
 
 
-def _outcomes(task: tuple[SpooledWorkload, list[ArmSpec]]) -> list[ReplayOutcome]:
-    workload, arms = task
+@cache
+def _arm_spec(arm: ReplayArm) -> ArmSpec:
+    spec = installed_arm(arm.name)
+    if arm.has_larger_summaries:
+        spec = object_arm(f"{arm.name}-larger", _with_larger_summaries(spec.parts[0].definition()))
+    return with_settings(spec, dict(arm.settings))
+
+
+def _with_larger_summaries(agent_arm: Any) -> type:
+    """Return an arm like the agent's, after each of whose compactions more text is sent."""
+
+    class LargerSummaries(agent_arm):  # type: ignore[misc]
+        def __call__(self, context: Context, env: Env) -> Context:
+            after: Context = super().__call__(context, env)
+            earlier = set(context.of(Summary))
+            added = (summary for summary in after.of(Summary) if summary not in earlier)
+            return after.swap({summary: _padded(summary) for summary in added})
+
+    return LargerSummaries
+
+
+def _padded(summary: Summary) -> Summary:
+    return summary.with_text(f"{summary.text}\n{generate('reloaded', LARGER_BY)}")
+
+
+def _outcomes(task: tuple[SpooledWorkload, list[ReplayArm]]) -> list[ReplayOutcome]:
+    workload, arms = task[0], [*map(_arm_spec, task[1])]
     plans = make_plan(Settings(arms=tuple(arm.name for arm in arms)), [workload], arms).trials
     # The trials never share a cache, and one salt lets their first messages be tokenised once.
     salt = {"salt": plans[0].start.salt}
@@ -136,15 +162,13 @@ def _outcome(plan: TrialPlan) -> ReplayOutcome:
     calls, summary = trial.calls, summarise(trial)
     logged = (call for call in calls if call.recorded_cost is not None)
     return ReplayOutcome(
-        finished=summary.status == "completed" and not summary.summariser_failed,
+        unfinished_parts=int(summary.status != "completed" or bool(summary.summariser_failed)),
         cost=sum(call.cost or 0 for call in calls),
         steps_cost=sum(call.cost or 0 for call in logged),
         steps=summary.steps_completed,
         compactions=sum(call.purpose in ("summary", "compact") for call in calls),
         forgotten=summary.forgotten,
         lost=summary.lost,
-        missing_steps=None
-        if summary.missing is None
-        else sum(bool(call.missing) for call in calls),
-        drops_text=bool(summary.dropped or summary.rereads),
+        audited_steps=0 if summary.missing is None else summary.steps_completed,
+        missing_steps=sum(bool(call.missing) for call in calls),
     )
