@@ -52,18 +52,22 @@ def advise(
     until: str | None = None,
     prices: Name | None = None,
     max_missing: Amount | None = None,
+    seed: Count | None = None,
+    all: bool = False,
     jobs: Count | None = None,
     scheduler: str | None = None,
 ) -> CommandResult:
     """Which settings to change, what that saves and what it loses.
 
-    It finds logs as `spend` does, and replays them under other values of each setting. It is
-    simulated, and writes to no file of the agent's.
+    It finds logs as `spend` does, and replays them under other values of each setting. Of many
+    sessions it replays a sample. With no path, it also reads the present values of these settings
+    from the agent's configuration. It is simulated, and writes to no file of the agent's.
     """
     from outlast.bench.analysis.eligibility import LossLimits
     from outlast.bench.runner.workers import default_jobs
     from outlast.billing.advise import advise as advising
     from outlast.billing.advise.display import advice_result
+    from outlast.billing.advise.replays import Replayer
     from outlast.logs.sessions.discovery import LogFinder
     from outlast.logs.sessions.period import Period
 
@@ -72,7 +76,7 @@ def advise(
         Period.of(since, until),
         None if prices is None else Path(prices),
         LossLimits(max_missing=cast(float | None, max_missing)).most_missing,
-        cast(int, jobs or default_jobs()),
-        scheduler,
+        None if all else cast(int, seed or 0),
+        Replayer(cast(int, jobs or default_jobs()), scheduler),
     )
     return advice_result(advice)

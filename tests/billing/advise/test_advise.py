@@ -82,21 +82,19 @@ def quoting_session():
     return logs.chained(lines, "uuid", "parentUuid")
 
 
-@pytest.mark.parametrize(
-    ("limit", "cap", "missing"), [(None, 15_000, 0), ("10%", 15_000, 0), ("20%", 4_000, 1 / 7)]
-)
+@pytest.mark.parametrize(("limit", "cap", "missing"), [(None, None, None), ("20%", 15_000, 1 / 7)])
 def test_max_missing_decides_how_far_output_may_be_cut(limit, cap, missing):
-    """A cap keeps half of itself from the head, so only 15,000 keeps the line that is quoted."""
+    """Under any of the caps, only a preview is left, which lacks the line that is quoted."""
     path = save("s.jsonl", quoting_session())
-    [advice] = outlast.advise(path, max_missing=limit, jobs=1)["agents"][0]["advice"]
-    assert (advice["setting"], advice["value"]) == ("bashOutputMaxChars", cap)
-    assert advice["missing"] == pytest.approx(missing)
+    advice = outlast.advise(path, max_missing=limit, jobs=1)["agents"][0]["advice"]
+    found = [(each["setting"], each["value"], each["missing"]) for each in advice]
+    assert found == ([("bashOutputMaxChars", cap, pytest.approx(missing))] if cap else [])
 
 
 def test_an_earlier_compaction_is_advised_with_what_it_loses(cli):
     path = save("s.jsonl", session([10] * 45, said=3_000))
     printed = cli("advise", path, "--jobs", 1, "--format", "markdown").out
-    assert "Loses something" in printed and "Loses nothing" not in printed
+    assert "summarised sooner in 1 of 1 session, with 3 more compactions" in printed
     assert "no change saves 2% without losing something" in printed
     assert "If you accept the loss, add to" in printed
     pasted = json.loads(printed.rsplit("```", 2)[1].partition("\n")[2])

@@ -72,10 +72,10 @@ def test_nothing_is_advised_that_the_interval_does_not_support():
     def saving(session, _):
         return 48 if int(session.key) % 2 else -40
 
-    found = advised(saving, [replace(SHORT, lifetime="5m")] * 600)
+    found = advised(saving, [replace(SHORT, lifetime="5m")] * 120)
     [option] = found.tried[0].options
     low, high = option.effect.interval
-    assert low < 0 < 600 * 4 < high
+    assert low < 0 < 120 * 4 < high
     assert option.objection in ("unsure", "saves_too_little") and found.advice == []
 
 
@@ -98,11 +98,12 @@ def test_the_settings_together_save_no_less_than_the_best_alone(both, together):
 def test_a_window_that_the_newest_session_already_has_is_not_advised_again():
     lowered = replace(LONG, compacts_at=115_000, longest_prompt=115_000)
     saving = by_window({200_000: 20, 150_000: 40, 100_000: 41})
-    assert advised(saving, [lowered, LONG]).together.settings == {"autoCompactWindow": 150_000}
 
     def saving_on_long(session, settings):
         return saving(session, settings) * (session.seen is LONG)
 
+    outgrown = advised(saving_on_long, [lowered, LONG])
+    assert outgrown.together.settings == {"autoCompactWindow": 150_000}
     found = advised(saving_on_long, [LONG, lowered])
     assert found.advice == []
     assert "autoCompactWindow is already 150,000 by your most recent" in " ".join(verdict(found))

@@ -48,13 +48,13 @@ PI_RESERVE = "compaction.modelOverrides.a/m-4.5.reserveTokens"
          '{"promptCacheTtl": "1h", "env": {"CLAUDE_CODE_AUTO_COMPACT_WINDOW": "200000"}}',
          {"promptCacheTtl": "1h", "autoCompactWindow": 200_000}),
         ("codex", "CODEX_HOME", "config.toml",
-         'profile = "p"\ntool_output_token_limit = 1\n[profiles.p]\ntool_output_token_limit = 2_500',
-         {"tool_output_token_limit": 2_500}),
+         'profile = "p"\ntool_output_token_limit = 1\n[profiles.p]\ntool_output_token_limit = 25',
+         {"tool_output_token_limit": 25}),
         ("opencode", "XDG_CONFIG_HOME", "opencode/opencode.jsonc",
          '{"$schema": "https://a/b", // why\n"compaction": {/* on */ "prune": true,},}',
          {"compaction.prune": True}),
         ("pi", "PI_CODING_AGENT_DIR", "settings.json",
-         '{"compaction": {"reserveTokens": 9, "modelOverrides": {"a/m-4.5": {"reserveTokens": 7}}}}',
+         '{"compaction": {"enabled": true, "modelOverrides": {"a/m-4.5": {"reserveTokens": 7}}}}',
          {PI_RESERVE: 7}),
         ("gemini-cli", "GEMINI_CLI_HOME", ".gemini/settings.json",
          '{"tools": {"truncateToolOutputThreshold": 5000}}',
@@ -71,10 +71,10 @@ def test_each_agents_file_is_read_in_its_own_folder_and_syntax(
 
 
 @pytest.mark.parametrize("text", [f'{{"key": {SECRET}', f'{{"key": "{SECRET}é"}}'])
-def test_a_damaged_file_is_named_and_none_of_it_is_shown(capsys, text):
+def test_a_damaged_file_is_named_and_none_of_it_is_shown(caplog, text):
     put(".claude/settings.json", text, "latin-1")
     assert configured("claude-code") == {}
-    warning = capsys.readouterr().err
+    warning = caplog.text
     assert "~/.claude/settings.json" in warning and "never" not in warning
 
 

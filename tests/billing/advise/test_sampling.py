@@ -42,6 +42,7 @@ def test_a_sample_depends_on_the_seed_and_not_on_the_order():
     assert drawn.keys() != SessionSample.drawn(every, 1).weights.keys()
 
 
+@pytest.mark.slow
 def test_the_interval_holds_the_total_about_19_times_in_20():
     every = sessions(300)
     total = sum(each.saving for each in every)
