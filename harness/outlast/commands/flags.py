@@ -222,6 +222,8 @@ _OPTIONS = {
         default="5%",
     ),
     "spend.jobs": Flag(_parse_positive, "N", "Read N logs at once.", if_absent="one for each core"),
+    "advise.seed": Flag(_parse_integer, "N", "Draws another sample of the sessions.", default="0"),
+    "advise.all": _switch("Replay every session, and not a sample of 60 for each agent."),
     "advise.jobs": Flag(
         _parse_positive, "N", "Replay N sessions at once.", if_absent="one for each core"
     ),

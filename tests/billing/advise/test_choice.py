@@ -6,7 +6,7 @@ import pytest
 
 from outlast.billing.advise.advise import Adviser
 from outlast.billing.advise.observed import ObservedSettings
-from outlast.billing.advise.replays import ReplayOutcome
+from outlast.billing.advise.outcomes import ReplayOutcome
 from outlast.billing.advise.sampling import SessionSample
 from outlast.billing.advise.sessions import StoredSession
 from outlast.billing.advise.verdict import next_steps, verdict

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from outlast.bench.analysis.break_even import BreakEven, break_even
 from outlast.billing.advise.agent_settings import AGENTS, Setting, Value, Values
-from outlast.billing.advise.replays import ReplayArm, ReplayOutcome
+from outlast.billing.advise.outcomes import ReplayArm, ReplayOutcome
 from outlast.billing.advise.repricing import Repricing
 from outlast.billing.advise.sampling import Estimate, SessionSample
 from outlast.billing.advise.sessions import StoredSession

@@ -18,7 +18,7 @@ from outlast.bench.runner.plan import TrialPlan, make_plan
 from outlast.bench.runner.settings import Settings
 from outlast.bench.runner.workers import map_after_warming_up, map_on_workers
 from outlast.bench.scenario.spool import Spool, SpooledWorkload
-from outlast.billing.advise.agent_settings import Value
+from outlast.billing.advise.outcomes import ReplayArm, ReplayOutcome
 from outlast.billing.advise.sessions import StoredSession
 from outlast.io.write.terminal import progress
 from outlast.llm.prompt.filler import generate
@@ -26,31 +26,6 @@ from outlast.logs.importer.importing import imported
 
 LARGER_BY = 15_000
 """In public logs, up to about this many more tokens follow a compaction than the arms assume."""
-
-
-class ReplayArm(NamedTuple):
-    """An arm to replay a session under. The default leaves the session as it was."""
-
-    name: str = "prefix"
-    settings: tuple[tuple[str, Value], ...] = ()
-    has_larger_summaries: bool = False
-
-
-class ReplayOutcome(NamedTuple):
-    """The figures of one session, replayed under one arm. Those of its parts add up."""
-
-    unfinished_parts: int
-    cost: float
-    """The cost of all calls, including those that write summaries, whether logged or added."""
-    steps_cost: float
-    """The cost of only those calls that the log has too."""
-    steps: int
-    compactions: int
-    forgotten: int
-    lost: int
-    audited_steps: int
-    """The steps for which it is known whether they lack text."""
-    missing_steps: int
 
 
 class Replayer(NamedTuple):

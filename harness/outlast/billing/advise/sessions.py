@@ -5,11 +5,12 @@ import pickle
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from outlast.bench.scenario.spool import Spool, SpooledWorkload
 from outlast.billing.advise import sampling
 from outlast.billing.advise.observed import ObservedSettings
+from outlast.billing.advise.outcomes import ReplayArm, ReplayOutcome
 from outlast.billing.advise.repricing import Contexts, Repricing, counted_calls, rough_cost
 from outlast.errors import InputError
 from outlast.llm.providers.price_book import PriceBook
@@ -18,9 +19,6 @@ from outlast.logs.importer.logged_provider import infer_profiles, served_by
 from outlast.logs.importer.parts import in_parts
 from outlast.logs.sessions.discovery import LogFinder
 from outlast.logs.sessions.period import Period
-
-if TYPE_CHECKING:
-    from outlast.billing.advise.replays import ReplayArm, ReplayOutcome
 
 NO_USAGE = "no usage"
 
@@ -41,7 +39,7 @@ class StoredSession:
     """Reads each part of the log, pickled. A session that cannot be drawn has none."""
     workloads: list[SpooledWorkload] = field(default_factory=list)
     """Each part as a scenario, once it has been imported."""
-    outcomes: dict["ReplayArm", "ReplayOutcome"] = field(default_factory=dict)
+    outcomes: dict[ReplayArm, ReplayOutcome] = field(default_factory=dict)
     _rough_costs: dict[Repricing, float] = field(default_factory=dict)
 
     def rough_cost(self, change: Repricing) -> float:
