@@ -1,3 +1,4 @@
+from itertools import takewhile
 from typing import ClassVar
 
 from pydantic import NonNegativeInt, PositiveInt
@@ -20,11 +21,19 @@ class MaskObservations(Arm):
 
     search: ClassVar = {"keep": [3, 5, 10, 20], "every": [1, 5, 20]}
 
+    def __post_init__(self) -> None:
+        self.masked: list[ToolCall] = []
+        """The oldest calls, all masked already, which a long history need not go through again."""
+
     def __call__(self, context: Context, env: Env) -> Context:
+        calls = context.of(ToolCall)
+        if calls[: len(self.masked)] != self.masked:
+            self.masked = []
+        self.masked += takewhile(lambda call: call.text == STUB, calls[len(self.masked) :])
         # What the agent has fetched again for this very call must reach it.
         shown = [
             call
-            for call in context.of(ToolCall)
+            for call in calls[len(self.masked) :]
             if call.text != STUB and not (call.refetched and call.step == env.step)
         ]
         surplus = len(shown) - self.keep

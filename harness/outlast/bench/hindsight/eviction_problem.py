@@ -7,7 +7,7 @@ earlier that position, the *deeper* the cut.
 """
 
 from bisect import bisect_left, insort
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from operator import attrgetter
 
 from outlast.bench.hindsight.holding_costs import HoldingCosts
@@ -17,6 +17,7 @@ from outlast.bench.hindsight.timeline import NEVER, Piece, Timeline
 Cuts = list[int]
 """The position of the cut at each call. NEVER means that the call makes no cut."""
 position_of = attrgetter("position")
+_BLOCK = 64
 
 
 class EvictionProblem:
@@ -68,26 +69,35 @@ class EvictionProblem:
 
 
 class PromptPieces:
-    """The sizes of a set of pieces, in the order of the prompt."""
+    """The sizes of a set of pieces, by their positions in the prompt."""
 
     def __init__(self) -> None:
         self.tokens = 0
-        self._places: list[int] = []
         self._sizes: list[int] = []
+        self._block_sizes: list[int] = []
+        """The total of each block of positions, so that a long range is quick to add up."""
 
-    def add(self, pieces: Sequence[Piece]) -> None:
-        """Append pieces, which must come after all that are here."""
+    def add(self, pieces: Iterable[Piece]) -> None:
         for piece in pieces:
-            self._places.append(piece.position)
-            self._sizes.append(piece.size)
-            self.tokens += piece.size
+            while len(self._sizes) <= piece.position:
+                self._sizes += [0] * _BLOCK
+                self._block_sizes.append(0)
+            self._change(piece.position, piece.size)
 
     def remove(self, pieces: Iterable[Piece]) -> None:
         for piece in pieces:
-            index = bisect_left(self._places, piece.position)
-            del self._places[index], self._sizes[index]
-            self.tokens -= piece.size
+            self._change(piece.position, -piece.size)
 
     def tokens_between(self, start: int, end: int) -> int:
         """Return the size of the pieces from position `start` up to, but not including, `end`."""
-        return sum(self._sizes[bisect_left(self._places, start) : bisect_left(self._places, end)])
+        sizes = self._sizes
+        if end - start < 2 * _BLOCK:
+            return sum(sizes[start:end])
+        first_block, end_block = start // _BLOCK + 1, end // _BLOCK
+        edges = sum(sizes[start : first_block * _BLOCK]) + sum(sizes[end_block * _BLOCK : end])
+        return edges + sum(self._block_sizes[first_block:end_block])
+
+    def _change(self, position: int, tokens: int) -> None:
+        self._sizes[position] += tokens
+        self._block_sizes[position // _BLOCK] += tokens
+        self.tokens += tokens
