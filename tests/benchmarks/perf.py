@@ -17,7 +17,7 @@ from pathlib import Path
 import per_call
 from long_turn import write_long_turn
 from measuring import OUTLAST, disk, measure, medians, server
-from real_logs import EVERY_LINE, copies_of_logs
+from real_logs import EVERY_LINE, copies_of_logs, one_long_session
 from released import RELEASE, released_command
 from tabulate import tabulate
 
@@ -184,6 +184,19 @@ def logs():
     yield row("advise, 400 MB of logs, largest process", most, "the limit", 400, "MB", 1)
 
 
+def advise():
+    """On a heavy user's logs, and on one huge session. Each takes minutes, so it is run once."""
+    if not CORPUS:
+        print("OUTLAST_CORPUS is not set, so advise is left out.", file=sys.stderr)
+        return
+    folder = copies_of_logs(CORPUS, 1_000)
+    cpu = measure(*OUTLAST, "advise", folder).seconds
+    baseline = measure(sys.executable, "-c", EVERY_LINE, folder).seconds
+    yield row("advise, 1 GB of logs, CPU", cpu, "json.loads", baseline, "s", 10)
+    most = measure(*OUTLAST, "advise", one_long_session(CORPUS, 300)).megabytes
+    yield row("advise, one session of 300 MB, largest process", most, "the limit", 1_000, "MB", 1)
+
+
 def tune():
     """On three real Claude Code logs. Releases differ in their arms, so this is per candidate."""
     if not CORPUS:
@@ -246,7 +259,8 @@ def sweep():
 GROUPS = {
     group.__name__: group
     for group in (
-        start, turns, quotes, memory, reading, logs, tune, record, sweep, calls, filters, window,
+        start, turns, quotes, memory, reading, logs, advise, tune, record, sweep, calls, filters,
+        window,
     )
 }  # fmt: skip
 
