@@ -66,7 +66,8 @@ def test_a_database_an_arm_and_a_log_of_one_line_survive(cli, write):
         database.execute("create table session (id)")
     Path("link").symlink_to(write("arm.py", "def mine(messages):\n    return messages\n"))
     write("short.jsonl", '{"type": "title"}\n')
-    for path in ("opencode.db", "arm.py", "link", "short.jsonl"):
+    scripts = [str(write(name, "main()\n")) for name in ("filter.mjs", "filter.php", "filter.R")]
+    for path in ("opencode.db", "arm.py", "link", "short.jsonl", *scripts):
         assert_survives(cli, path, "list")
 
 

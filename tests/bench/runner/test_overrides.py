@@ -82,3 +82,9 @@ def test_a_setting_reaches_an_arm_in_a_file_and_an_object(chat, write):
 )
 def test_a_mistake_names_its_fix(cli, chat, flags, message):
     assert message in cli("run", chat, *flags.split()).err
+
+
+def test_a_program_goes_by_its_files_name_without_the_ending(write):
+    write("trim.yaml", "kind: filter\ncommand: [cat]\nsettings: {keep: 1}\n")
+    report = outlast.run("smoke", arm="trim.yaml", set={"trim.keep": 3}, turns=1)
+    assert [*costs(report)] == ["trim.yaml:keep=3"]

@@ -188,6 +188,7 @@ def test_a_log_keeps_its_own_prices_and_its_report_is_private(model, cli):
     model.act = lambda prompt: ("get", {"id": "A2"})
     flags = ["--arm", "prefix", "--arm", HARMFUL]
     asking = ["--base-url", model.url, "--spot-check", 5, "--out", "run", "--output", "run.md"]
+    asking += ["--price", "1,0.1,4"]
     assert cli("run", "log.jsonl", *flags, *asking).code == 0
     checked, offline = outlast.report("run"), outlast.run("log.jsonl", arm=flags[1::2])
     assert counts(checked)[1] == (1, 1, 0, 1)

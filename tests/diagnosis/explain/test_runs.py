@@ -32,3 +32,24 @@ def test_a_replayed_log_has_the_price_of_each_call():
     [miss] = explanation.findings
     assert miss.cause == "expiry"
     assert miss.cost == pytest.approx(miss.reread_tokens * (6.25 - 0.5) * 1.1 / 1e6, rel=0.001)
+
+
+@pytest.mark.parametrize("pause", ["1m", "10m"])
+def test_the_servers_clearing_is_the_same_break_as_the_clients(pause):
+    scenario = f"""
+        system: {{tokens: 2000}}
+        turns:
+          - repeat: 3
+            idle: {pause}
+            user: Go on.
+            steps: [{{run: make, output: {{tokens: 1500}}}}]
+            reply: {{tokens: 300}}
+    """
+    arms = ("anthropic-clearing:", "clear-tool-results:at_least=0,")
+    server, client = (
+        explain(play(scenario, f"{arm}trigger=4k,keep=1", "anthropic").folder) for arm in arms
+    )
+    assert [f.cause for f in server.findings] == [f.cause for f in client.findings]
+    expected = [broke.reread_tokens for broke in client.breaks]
+    assert len(expected) == 2
+    assert [broke.reread_tokens for broke in server.breaks] == pytest.approx(expected, abs=10)

@@ -26,7 +26,8 @@ def models_on(workload: Workload, provider: Provider, settings: Settings) -> Mod
     models = {key: _logged_profile(model) for key, model in workload.scenario.models.items()}
     if not models or settings.plays_live or (settings.model and settings.providers):
         return {}
-    # A spot check's --model names the model to ask, and says nothing of how a log is priced.
+    if settings.spot_check and not settings.providers:
+        return models  # Then --model and --price describe only the model to ask.
     if settings.model and not settings.spot_check:
         is_one_hour = next(iter(models.values())).cache.is_one_hour
         book = PriceBook(settings.prices)

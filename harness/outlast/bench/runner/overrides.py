@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Any
 
+from outlast.bench.external.program_file import SUFFIXES
 from outlast.bench.plugins.arm_spec import ArmSpec, chained, settings_of, with_settings
 from outlast.bench.runner.plan import Plan, make_plan
 from outlast.bench.runner.rates import PRICES
@@ -170,7 +171,7 @@ def _spellings(link: ArmSpec) -> list[str]:
     name = re.sub(r"[:,][^:,=]*=.*", "", link.name)
     member = link.parts[0].member
     file = PurePath(name.removesuffix(f":{member}"))
-    short_names = [file.name, file.stem] if file.suffix == ".py" else []
+    short_names = [file.name, file.stem] if file.suffix in (".py", *SUFFIXES) else []
     return [name, link.name, *short_names, *([member] if member else [])]
 
 

@@ -99,9 +99,10 @@ def _settings_breaks(call: PricedRequest) -> Iterator[Break]:
     documented = call.provider.quirks.cache_control
     lost = falls_short(call, marker_limit(call)) and (documented or not call.expired)
     predicted = documented or old.get(OUTPUT_SCHEMA) != new.get(OUTPUT_SCHEMA)
+    edit = call.exchange.response.served.edit
     if old != new and (predicted if call.cached is None else lost):
         yield _break_outside_messages(call, of_params(old, new), "params")
-    elif lost and not call.expired and (edit := call.exchange.response.served.edit):
+    elif edit and (call.exchange.call or (lost and not call.expired)):
         change = Change(_SERVER_EDITS[edit], NOTHING, f"the server's own {edit}")
         yield _break_outside_messages(call, change, "history")
 
@@ -111,6 +112,10 @@ def _break_outside_messages(call: PricedRequest, change: Change, section: Reques
     kept = call.cacheable(call.opening) if change.cause == Cause.TOOL_CHOICE else 0
     position = (call.cached or 0) / max(1, call.size) if section == "history" else 0
     resent = min(call.warm.sent, call.size)
+    if change.cause == Cause.PRUNED:
+        # Clearing shrinks the history, so the new messages may fit within the earlier size.
+        added = call.counted(call.exchange.request).messages[call.warm.messages :]
+        resent = min(resent, call.size - sum(call.counter.message(m).size for m in added))
     return _build_break(
         call, change, resent, predicted_hit=kept, section=section, message=None, position=position
     )

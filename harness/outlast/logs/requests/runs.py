@@ -13,6 +13,7 @@ from outlast.llm.prompt.messages import Request
 from outlast.llm.prompt.salt import unsalted
 from outlast.llm.prompt.usage import Usage
 from outlast.llm.protocols.response import Response
+from outlast.llm.protocols.usage import ServiceDetails
 from outlast.llm.traffic.exchange import Exchange, Link, RunCharge
 
 
@@ -41,6 +42,8 @@ def read_run_exchanges(folder: Path, only: TrialKey | None = None) -> Iterator[E
             previous_index, previous_request = latest[conversation]
             is_break = first_difference(previous_request, request)
             link = Link(previous_index, previous_request if is_break else None)
+            if is_break:
+                response = replace(response, served=ServiceDetails())
         latest[conversation] = index, request
         yield Exchange(
             index,
@@ -82,4 +85,8 @@ def _response_of(call: CallRecord) -> Response:
     usage = Usage(
         call.prompt_tokens, call.cached_tokens, call.cache_write_tokens, call.output_tokens
     )
-    return Response(usage, latency_ms=call.latency_ms)
+    # A break that the requests do not show was made by the server. Its compaction does show, in
+    # the next request.
+    may_be_cleared = call.break_section is not None and not call.server_compacted
+    served = ServiceDetails(edit="clearing" if may_be_cleared else "")
+    return Response(usage, latency_ms=call.latency_ms, served=served)
