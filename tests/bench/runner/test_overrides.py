@@ -67,7 +67,7 @@ def test_a_setting_reaches_an_arm_in_a_file_and_an_object(chat, write):
     [
         (
             "--set paws=1m",
-            "Choose from: pause, unused, turns, context_limit, provider, model, price",
+            "Choose from: pause, unused, turns, context_limit, provider, model, opening",
         ),
         ("--set price.read=1", "price.output, keep-warm.minutes."),
         ("--set summarise.keep=1", "add it with --arm"),
