@@ -1,6 +1,7 @@
 """Small arms that summarise honestly, or try to game the verdict."""
 
 import json
+import weakref
 
 import pytest
 
@@ -134,3 +135,21 @@ def test_only_a_real_summary_may_be_short():
     history = [scripted(User("Refund order 48213."))]
     assert covered(history, history[0].text, "Wants a refund.", real=True) == [True]
     assert covered(history, history[0].text, "Wants a refund.") == [False]
+
+
+def test_an_old_item_is_remembered_only_while_the_arm_is_offered_it():
+    tracker = SummaryTracker()
+    offered = scripted(User("Keep the public interface as it is."))
+    dropped = scripted(User("This one was dropped long ago."))
+    tracker.expect([offered, dropped, *(scripted(User(f"Step {n}.")) for n in range(2_000))])
+    tracker.offered = [offered]
+    reference = weakref.ref(dropped)
+    del dropped
+    assert reference() is None
+
+    summary = generate("summary", 300)
+    tracker.add([Note(f"Summarise: {offered.text}")], summary, real=False)
+    audit, prompt = Audit(), Context(items=(Summary(summary),))
+    audit.update(prompt, prompt, ())
+    tracker.update(audit)
+    assert tracker.covered == {offered}

@@ -42,7 +42,7 @@ def test_every_conversation_of_a_fan_out_pings_to_its_end_but_no_sub_agent_does(
 
 
 def test_pi_pings_after_the_last_call_too():
-    scenario = {"system": {"tokens": 30_000}, "turns": [{"user": "Hi.", "reply": "Hello."}]}
+    scenario = {"system": {"tokens": 250_000}, "turns": [{"user": "Hi.", "reply": "Hello."}]}
     # Pi pings only where that saves enough, which at these prices a small prompt does.
     [trial] = outlast.run(scenario, arm=["pi"], provider="anthropic", price="40,4,200,50")["trials"]
     assert trial["pings"] == 6

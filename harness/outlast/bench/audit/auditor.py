@@ -91,6 +91,7 @@ class Auditor:
         `fullness` is the share of the window that the call would take if the arm did nothing.
         """
         self.audit.update(offered, prompt, step.system)
+        self._summaries.offered = offered.items
         self.losses.note_dropped(self.audit, prompt, fullness)
 
     def restart_from(self, recent: Iterable[Item]) -> None:

@@ -9,7 +9,7 @@ import html
 import json
 import re
 from collections import Counter, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from outlast.bench.audit.audit import Audit, all_text_of, occurrences
@@ -29,6 +29,9 @@ _PIECES = 32
 _LEAST_PIECE_CHARACTERS = 20
 # An arm may put a summary to use later, so the newest few are remembered while they are unused.
 _UNUSED_REMEMBERED = 8
+# Holding every item would make memory grow with the script. So a summary call can be seen to quote
+# only what the arm is still offered, and this many of the newest items.
+_ITEMS_REMEMBERED = 2_000
 _ESCAPED_CHARACTERS = re.compile(r"(?:\\u[0-9a-fA-F]{4})+")
 _ESCAPED_WHITESPACE = re.compile(r"\\+[nrt]")
 
@@ -69,7 +72,9 @@ class SummaryTracker:
         self.tokens = 0
         """The size of those summaries."""
         self._covered_steps: set[int] = set()
-        self._history: list[Item] = []
+        self.offered: Sequence[Item] = ()
+        """The items that the arm was last offered."""
+        self._newest: deque[Item] = deque(maxlen=_ITEMS_REMEMBERED)
         self._summaries: list[_WrittenSummary] = []
         self._carriers: list[Item] = []
         """The prompt's items that have a piece of some summary."""
@@ -77,7 +82,7 @@ class SummaryTracker:
 
     def expect(self, items: Iterable[Item]) -> None:
         """Add items to the script's history."""
-        self._history += items
+        self._newest += items
 
     def add(self, shown: Iterable[Item], written: str, *, real: bool) -> None:
         """Record that a charged call was shown these items, and wrote this summary of them.
@@ -93,7 +98,7 @@ class SummaryTracker:
         for earlier in self._summaries:
             if any(occurrences(end, quoting) for end in _ends(earlier.text)):
                 covers |= earlier.covers
-        covers.update(_quoted_in(quoting, [item for item in self._history if item not in covers]))
+        covers.update(_quoted_in(quoting, [item for item in self._history() if item not in covers]))
 
         text, tokens = _plain(written), count_tokens(written)
         if covers and text and (real or tokens >= LEAST_SIMULATED_TOKENS):
@@ -131,6 +136,12 @@ class SummaryTracker:
         """Return whether a summary covers the item, or another part of the same model call."""
         is_from_model = isinstance(item, Reply | ToolCall)
         return item in self.covered or (is_from_model and item.step in self._covered_steps)
+
+    def _history(self) -> list[Item]:
+        """Return the script's items that are remembered, oldest first."""
+        newest = set(self._newest)
+        older = [item for item in self.offered if item.intact and item not in newest]
+        return [*older, *self._newest]
 
     def _has_a_piece(self, item: Item) -> bool:
         if item.intact:
