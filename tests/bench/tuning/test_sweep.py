@@ -149,3 +149,7 @@ def test_the_page_draws_its_chart_and_keeps_values_as_text(sweep, flags, marks):
     [spec] = json.loads(re.search(r'id="specs">(.*?)</script>', page)[1])
     assert marks in vl_convert.vegalite_to_svg(spec)
     assert page.count("</script>") == page.count("\n<script")
+
+
+def test_it_says_so_when_no_point_has_a_winner(sweep):
+    assert "No point has a winner" in sweep("--arm prefix --vary context_limit=500,1k").out

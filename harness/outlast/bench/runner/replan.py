@@ -154,8 +154,12 @@ def _merged_settings(flag: StoredRunFlag, manifest: Manifest, given: Mapping[str
     confirming = ("arms", *_ENDPOINT_FLAGS) if may_send else ("arms",)
     for name, value in given.items():
         if name not in ADJUSTABLE and name not in confirming and value != getattr(recorded, name):
+            kept = getattr(recorded, name)
+            shown = (
+                (" ".join(map(str, kept)) or "not given") if isinstance(kept, tuple) else repr(kept)
+            )
             raise InputError(
-                f"{flag} takes `{name}` from the run, where it is {getattr(recorded, name)!r}. "
+                f"{flag} takes `{name}` from the run, where it is {shown}. "
                 "Leave it out, or start a new run."
             )
     return replace(recorded, **{name: given[name] for name in given if name in ADJUSTABLE})

@@ -80,6 +80,8 @@ def winner_lines(sweep: Sweep) -> list[str]:
     outcomes = {_outcome(point) for point in sweep.points}
     if len(outcomes) == 1:
         winner, runs_out = outcomes.pop()
+        if winner is None:
+            return ["No point has a winner, so there is no crossover."]
         return [f"{_claim(winner, 'at every point', runs_out)}, so there is no crossover."]
     lines = []
     for line in slices(sweep, axis):
