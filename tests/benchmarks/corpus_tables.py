@@ -18,7 +18,7 @@ from support.arm_names import CLIENT_ARMS
 YARDSTICK = "hindsight"
 # These act on reminders and on variables in the system prompt, which no imported log has.
 AS_PREFIX = ("reminder-inline", "reminder-in-own-message", "stable-paths", "volatile-last")
-SHOWN_IN_README = "claude-code/agent-swarm_*"
+SHOWN_IN_MANUAL = "claude-code/agent-swarm_*"
 
 
 def corpus():
@@ -36,21 +36,21 @@ def replays(**keywords):
         return dict(zip(logs(), pool.map(partial(run, jobs=1, **keywords), logs()), strict=True))
 
 
-def printed_for_readme(command):
+def printed_for_manual(command):
     with tempfile.TemporaryDirectory() as scratch:
         (folder := Path(scratch, "logs")).mkdir()
-        for log in corpus().glob(SHOWN_IN_README):
+        for log in corpus().glob(SHOWN_IN_MANUAL):
             shutil.copy(log, folder)
         return printed(command, folder.name, folder=scratch)
 
 
 def spend():
-    total, splits, *_ = printed_for_readme("spend").split("\n\n")
+    total, splits, *_ = printed_for_manual("spend").split("\n\n")
     return fenced(f"{total}\n\n{splits}\n…")
 
 
 def advise():
-    return fenced(printed_for_readme("advise"))
+    return fenced(printed_for_manual("advise"))
 
 
 def accuracy():
