@@ -13,6 +13,7 @@ from pathlib import Path
 from real_logs import shortened_copies
 from tabulate import tabulate
 
+from outlast.bench.runner.workers import shared_pool
 from outlast.billing.advise.advise import Adviser
 from outlast.billing.advise.replays import Replayer
 from outlast.billing.advise.sampling import SessionSample
@@ -59,5 +60,5 @@ def coverage(folder):
 
 if __name__ == "__main__":
     corpus = Path(os.environ["OUTLAST_CORPUS"]).absolute()
-    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch), shared_pool():
         coverage(shortened_copies(corpus, COPIES))

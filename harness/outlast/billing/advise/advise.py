@@ -199,11 +199,11 @@ class Adviser:
                 changes[name] = in_effect
         alone = [{name: value} for name, value in changes.items()]
         self.replayer.replay(comparison.replays(*alone))
-        effects = {name: comparison.effect({name: value}) for name, value in changes.items()}
+        least = MIN_SAVING * sum(session.recorded_cost for session in comparison.sample.sessions)
         return {
-            name: changes[name]
-            for name, effect in effects.items()
-            if effect.finishes and (present[name].source or effect.share >= MIN_SAVING)
+            name: value
+            for name, value in changes.items()
+            if present[name].source or comparison.saving({name: value}).value >= least
         }
 
     def _try_alone(
@@ -220,7 +220,7 @@ class Adviser:
             for name, setting in comparison.settings.items()
         }
         alone = [{name: value} for name in values for value in values[name]]
-        self.replayer.replay(comparison.replays(*alone))
+        self.replayer.replay([*comparison.baseline_replays(), *comparison.replays(*alone)])
         tried = []
         for name, setting in comparison.settings.items():
             effects = [(value, comparison.effect({name: value})) for value in values[name]]

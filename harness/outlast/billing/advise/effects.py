@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from math import isclose
 from typing import Any, NamedTuple
 
@@ -79,11 +80,17 @@ class SettingsComparison:
     """Changes that the user has made since some of the sessions. They apply on both sides."""
 
     def replays(self, *change_sets: Values, larger: bool = False) -> Iterator[Replay]:
-        """Yield the replays that it takes to judge each of these sets of changes."""
-        for session in self.sample.weights:
-            yield session, self._arm(session, {})
-            for changes in change_sets:
+        """Yield the replays, with and without each set of changes, of the sessions it affects."""
+        for session, changes in product(self.sample.weights, change_sets):
+            if self._differs(session, changes):
+                yield session, self._arm(session, {})
                 yield session, self._arm(session, changes, larger)
+
+    def baseline_replays(self) -> Iterator[Replay]:
+        """Yield every session's replays as it was logged, and with the changes already taken."""
+        for session in self.sample.weights:
+            yield session, self._as_logged._arm(session, {})
+            yield session, self._arm(session, {})
 
     def could_act(self, changes: Values) -> bool:
         """Return whether the changes could make a difference to any session."""
@@ -91,12 +98,16 @@ class SettingsComparison:
 
     def replayed_cost(self) -> float:
         """Return the cost of the logged calls in replays of the sessions as they were."""
-        as_logged = SettingsComparison(self.agent, self.sample, self.settings)
-        return self.sample.total(lambda session: as_logged._outcome(session, {}).steps_cost).value
+        logged = self._as_logged
+        return self.sample.total(lambda session: logged._outcome(session, {}).steps_cost).value
+
+    @property
+    def _as_logged(self) -> "SettingsComparison":
+        return SettingsComparison(self.agent, self.sample, self.settings)
 
     def effect(self, changes: Values) -> SettingsEffect:
         """Return the effect of the changes, whose replays must have been played."""
-        saving, margin = self._saving(changes)
+        saving, margin = self.saving(changes)
         cost = self.sample.total(lambda session: self._outcome(session, {}).cost).value
         pairs = [
             _Pair(weight, self._outcome(session, {}), self._outcome(session, changes))
@@ -128,14 +139,16 @@ class SettingsComparison:
         These are the grace on a lifetime and the size after a compaction. The result is None if
         neither matters. The replays with larger summaries must have been played.
         """
-        saving = self._saving(changes).value
-        larger = self._saving(changes, larger=True).value
+        saving = self.saving(changes).value
+        larger = self.saving(changes, larger=True).value
         usual = self._rough_saving(self.sample.sessions, changes, CLAUDE_GRACE)
         shifts = [self._rough_saving(self.sample.sessions, changes, g) - usual for g in GRACES]
         low, high = min(saving, larger) + min(0, *shifts), max(saving, larger) + max(0, *shifts)
         return None if isclose(low, high) else (low, high)
 
-    def _saving(self, changes: Values, larger: bool = False) -> Estimate:
+    def saving(self, changes: Values, larger: bool = False) -> Estimate:
+        """Return the dollars that the changes save, optionally with larger summaries."""
+
         def measured(session: StoredSession) -> float:
             after = self._outcome(session, changes, larger)
             if larger and after.unfinished_parts:
