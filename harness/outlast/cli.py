@@ -139,8 +139,12 @@ class _CommandGroup(click.Group):
 def outlast() -> None:
     """Which way of handling context should your agent ship?
 
-    Start with `outlast run review`, which plays one conversation through several strategies,
-    called arms. It is simulated: free, and needs no key. For your own bill, `outlast spend`.
+    Outlast plays one scripted conversation through several strategies, called arms. It shows what
+    each costs, what it loses and when its context runs out.
+
+    To try it, type `outlast run review`. That run is simulated, so it is free and needs no key. To
+    see your own agent's bill, type `outlast spend`. For examples of any command, type `outlast
+    COMMAND --help`.
     """
 
 

@@ -62,6 +62,9 @@ def test_help_puts_every_tolerance_under_one_heading_with_its_default(cli):
     shown = cli("nightly", "--help").out
     section = shown.partition("What may get worse:")[2].partition("\n\n")[0]
     assert re.findall(r"--\w+-tolerance", section) == re.findall(r"--\w+-tolerance", shown)
-    assert "--missing-tolerance SHARE How far `missing` may rise. Default: 2%." in " ".join(
-        section.split()
-    )
+    words = " ".join(section.split())
+    assert re.search(r"--missing-tolerance SHARE How far `missing` [^-]* Default: 2%\.", words)
+
+
+def test_help_keeps_each_example_on_its_own_line(cli):
+    assert "\n      outlast spend\n      outlast spend ~/logs" in cli("spend", "--help").out

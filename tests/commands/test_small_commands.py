@@ -28,7 +28,8 @@ def test_help_has_each_command_under_one_job_with_its_whole_summary(cli):
 @pytest.mark.parametrize("name", commands.commands)
 def test_help_shows_each_flag_once(cli, name):
     flags = [each.opts[0] for each in commands.commands[name].params if each.opts[0][0] == "-"]
-    shown = re.findall(r"(?m)^  (--[\w-]+)", cli(name, "--help").out)
+    options = cli(name, "--help").out.partition("\nOptions:")[2]
+    shown = re.findall(r"(?m)^  (--[\w-]+)", options)
     assert sorted(shown) == sorted(flags)
 
 

@@ -29,10 +29,15 @@ def check(
     loss_tolerance: Count | None = None,
     max_drift: Amount | None = None,
 ) -> CommandResult:
-    """Fail if a run is worse than its baseline.
+    """Fail if a run is worse than an earlier one, its baseline.
 
-    It fails, with exit code 1, on more cost, earlier exhaustion, more breaks, more lost, forgotten
-    or missing, a lower cached share, or a trial that is missing or was cut short.
+        outlast run smoke --out before
+        outlast run smoke --out after
+        outlast check after --baseline before --cost-tolerance 5%
+
+    The check fails, with exit code 1, if the run costs more, runs out of context sooner, caches
+    less, breaks the cache more often or loses more text. The tolerances below say how much worse
+    each figure may get. It also fails if one of the baseline's trials is absent or was cut short.
 
     From Python, a failed check does not raise: read `passed`.
     """
@@ -77,11 +82,15 @@ def nightly(
     loss_tolerance: Count | None = None,
     max_drift: Amount | None = None,
 ) -> CommandResult:
-    """Run providers live under one cap, and check each.
+    """Test real providers, and check each against its previous night.
 
-    Each is checked against its last night, at the same prices and allowing for chance misses.
-    By default: the first 2 turns of `bugfix`, on each bundled provider whose key is set, for at
-    most $1 in all.
+        outlast nightly --live --provider deepseek --max-cost 0.25
+
+    It runs a short scenario live on each provider, under one spending cap, and prints the trend.
+    The check ignores changes of price, and allows for cache misses that are due to chance.
+
+    By default it plays the first 2 turns of `bugfix` on each bundled provider whose key is set, and
+    spends at most $1 in all.
     """
     inputs = Inputs(scenarios, arm)
     settings = Settings(**run_settings_from(locals(), inputs))

@@ -50,6 +50,8 @@ def as_command(
     if formats:
         params += _report_options(function.__name__, formats)
     description = re.split("\n\n(From Python|Keywords)", inspect.getdoc(function) or "")[0]
+    # Click rewraps each paragraph that does not start with \b, which would join the examples.
+    description = description.replace("\n\n    ", "\n\n\b\n    ")
     return _SectionedCommand(name, callback=invoke, params=params, help=description)
 
 

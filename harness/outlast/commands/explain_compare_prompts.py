@@ -29,11 +29,20 @@ def explain(
     fail_on: str | Sequence[str] = (),
     allow: str | Sequence[str] = (),
 ) -> CommandResult:
-    """Name and price each cache break and miss.
+    """Find where the prompt cache was lost, why, and what that cost.
 
-    The trace is an agent's log or a folder of logs, a recording, a run folder, or JSON Lines of
-    request bodies: Chat Completions, Responses, Anthropic Messages, Gemini or Bedrock Converse,
-    bare or as {"request", "response", "time"}. With none, it finds logs as `spend` does.
+        outlast explain session.jsonl
+        outlast explain my-recording --fail-on break --allow compaction
+
+    A break is a request that changed what was sent before, and so lost the cache from there on. A
+    miss is a loss without such a change, as when the cache expires.
+
+    TRACE is an agent's log, a folder of logs, a recording from `outlast record` or a run folder. If
+    you leave it out, logs are found as `outlast spend` finds them.
+
+    TRACE may also be a JSON Lines file of request bodies, for Chat Completions, Responses,
+    Anthropic Messages, Gemini or Bedrock Converse. Each line is a bare body, or an object with
+    "request", "response" and "time".
 
     From Python, the trace can also be a list of requests. `fail_on` does not raise: it logs an
     error, and the result says whether it `passed`.
@@ -78,10 +87,13 @@ def explain(
 
 @command
 def compare(*, cold_run: Name, warm_run: Name, arm: str | None = None) -> CommandResult:
-    """Compare a cold run with a warm one.
+    """Find out why one run did not reuse the cache of another.
 
-    Each is a JSON summary with token counts and hashes, a run folder, a recording or a trace.
-    Where both hold requests, the first real difference is shown too.
+        outlast compare first-recording second-recording
+
+    COLD_RUN is the run that fills the cache, and WARM_RUN is the one that should read from it. Each
+    is a run folder, a recording, a trace of requests, or a JSON summary with token counts and
+    hashes. If both hold their requests, the first real difference between them is shown too.
     """
     from outlast.diagnosis import compare as diagnosis
     from outlast.diagnosis.compare import comparison_blocks
@@ -102,10 +114,12 @@ def prompts(
     arm: str | None = None,
     out: Name | None = None,
 ) -> CommandResult:
-    """Measure the prefixes that rendered prompts share.
+    """Measure how long a prefix your prompts share, and so can cache.
 
-    The folder holds one prompt to a file. It can also be a run folder, whose prompts are the first
-    request of each conversation.
+        outlast prompts rendered-prompts/
+
+    FOLDER holds one prompt in each file, as it would be sent. It can also be a run folder, and then
+    the prompts are the first request of each conversation.
     """
     from outlast.diagnosis.prompts.display import survey_blocks
     from outlast.diagnosis.prompts.sources import read_prompts, save_prompts

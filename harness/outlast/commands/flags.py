@@ -107,9 +107,14 @@ def _in_section(section: HelpSection, flags: dict[str, Flag]) -> dict[str, Flag]
 
 
 _share_of_whole = partial(parse_share, of_whole=True)
-_ARM_OF_A_FOLDER = Flag(text, "ARM", "Which arm of a run folder.", if_absent="the first")
+_ARM_OF_A_FOLDER = Flag(
+    text, "ARM", "Which arm to read, if you give a run folder.", if_absent="the first"
+)
 _PROVIDER_OF_A_TRACE = Flag(
-    expand_home, "PROVIDER", "Whose rule and prices apply.", if_absent="the model's"
+    expand_home,
+    "PROVIDER",
+    "The provider whose cache rules and prices apply.",
+    if_absent="that of each request's model",
 )
 
 # In these tables, a key `function.name` is for a flag that means something of its own there.
@@ -117,121 +122,203 @@ _OPTIONS = {
     "arm": Flag(
         _parse_arm,
         "ARM",
-        "A strategy; repeatable. NAME, FILE.py[:NAME], MODULE:NAME or a program's FILE.yaml, "
-        "then [:key=value,...]; or A+B. `outlast list` has the names.",
+        "A strategy to compare. Repeat the flag for each. Give a name from `outlast list`, your "
+        "own Python code (FILE.py, FILE.py:NAME or MODULE:NAME), or the FILE.yaml of a filter, "
+        "proxy or agent. Settings follow a colon, as in summarise:keep=0.2,threshold=0.5. A+B "
+        "applies one arm and then another.",
     ),
     "init.kind": _choice(
         "python|filter|proxy|agent",
-        "The arm to write: Python code, or a program in any language.",
+        "The kind of arm to write. A filter, a proxy or an agent is a program in any language.",
         default="python",
     ),
     "provider": Flag(
-        expand_home, "PROVIDER", "Whose prices and cache rule: a bundled name or a file."
+        expand_home,
+        "PROVIDER",
+        "The provider whose prices and cache rules apply: a name from `outlast list`, or a "
+        "profile file.",
     ),
     "set": Flag(
         _parse_assignment,
         "NAME=VALUE",
-        "A scenario's parameter, such as pause=6m, or any name that sweep varies; repeatable.",
+        "Set a scenario's parameter, such as pause=6m, or anything else that `outlast sweep` can "
+        "vary. Repeat the flag for each.",
     ),
-    "sweep.set": Flag(_parse_assignment, "NAME=VALUE", "Hold another name at one value."),
+    "sweep.set": Flag(
+        _parse_assignment,
+        "NAME=VALUE",
+        "Hold something else at one value. It takes the same names as --vary.",
+    ),
     "vary": Flag(
         _parse_assignment,
         "NAME=VALUES",
-        "Give it once or twice. NAME is a scenario's parameter, turns, context_limit, provider, "
-        "model, opening_tokens, price.input, price.cached, price.cache_write, price.output or "
-        "ARM.SETTING.",
+        "What to vary, and its values, such as pause=1m,6m. Give it once or twice. NAME is a "
+        "scenario's parameter, turns, context_limit, provider, model, opening_tokens, "
+        "price.input, price.cached, price.cache_write, price.output or ARM.SETTING.",
     ),
     "sweep.jobs": Flag(
         _parse_positive, "N", "Play N trials at once.", if_absent="one for each core"
     ),
     "turns": Flag(_parse_positive, "N", "Play only the first N turns."),
-    "context_limit": Flag(_parse_positive, "N", "Replace the scenario's and provider's limits."),
-    "repeats": Flag(_parse_positive, "N", "Play each trial N times, on paired seeds.", default="1"),
-    "seed": Flag(_parse_integer, "N", "For generated text and choices.", default="0"),
-    "price": Flag(text, "IN,CACHED,OUT[,WRITE]", "US dollars per million tokens."),
-    "ideal_cache": _switch("Leave out the misses that were taken from a log."),
+    "context_limit": Flag(
+        _parse_positive,
+        "N",
+        "The size of the context window in tokens, such as 32k. It replaces the scenario's and "
+        "the provider's limits.",
+    ),
+    "repeats": Flag(
+        _parse_positive,
+        "N",
+        "Play each arm N times. Each repeat has a new seed, which all arms share.",
+        default="1",
+    ),
+    "seed": Flag(
+        _parse_integer, "N", "The seed for generated text and random choices.", default="0"
+    ),
+    "price": Flag(
+        text,
+        "IN,CACHED,OUT[,WRITE]",
+        "Use these prices for input, cached input, output and cache writes, in US dollars per "
+        "million tokens, such as 3,0.3,15.",
+    ),
+    "ideal_cache": _switch(
+        "When replaying a log, leave out its cache misses that no cache rule explains."
+    ),
     "jobs": Flag(
         _parse_positive,
         "N",
         "Play N trials at once.",
-        if_absent="every core, for tune or many logs",
+        if_absent="one for each core if there are several logs, or else 1",
     ),
-    "scheduler": Flag(text, "ADDRESS", "Send simulated trials to a Dask cluster."),
+    "scheduler": Flag(text, "ADDRESS", "Run simulated trials on the Dask cluster at this address."),
     "out": Flag(
-        expand_home, "DIR", "Where the run is stored.", if_absent="results/<time>-<scenario>"
+        expand_home, "DIR", "The folder to store the run in.", if_absent="results/<time>-<scenario>"
     ),
     "resume": Flag(
         expand_home,
         "DIR",
-        "Go on with an unfinished run. Name your own arms and its endpoint again.",
+        "Continue the unfinished run in this folder. If it used your own arms or a real endpoint, "
+        "give those flags again.",
     ),
     "replay": Flag(
-        expand_home, "DIR", "Run against a run's recorded responses. Name your own arms again."
+        expand_home,
+        "DIR",
+        "Run again with the responses recorded in this folder, and fail if a request differs. If "
+        "the run used your own arms, give them again.",
     ),
     "chart": _choice(
-        "prompt|growth|cost|ratio|loss", "Make the command draw this one chart, as SVG."
+        "prompt|growth|cost|ratio|loss", "Draw this one chart as SVG, instead of the report."
     ),
-    "show.arm": Flag(text, "ARM", "The arm, as it was typed for the run."),
-    "call": Flag(_parse_positive, "N", "From 1, as in usage.jsonl."),
-    "scenario": Flag(text, "NAME", "Needed if the run has several."),
-    "show.provider": Flag(text, "NAME", "Needed if the run has several."),
-    "repeat": Flag(_parse_positive, "N", "Which repeat of the trial.", if_absent="the first"),
-    "full": _switch("Print every message whole."),
-    "check.baseline": Flag(expand_home, "RUN", "The run to be no worse than."),
+    "show.arm": Flag(text, "ARM", "The arm that made the call, as you typed it for the run."),
+    "call": Flag(
+        _parse_positive,
+        "N",
+        "The number of the call. Calls count from 1, as in the run's usage.jsonl.",
+    ),
+    "scenario": Flag(text, "NAME", "Which scenario, if the run has several."),
+    "show.provider": Flag(text, "NAME", "Which provider, if the run has several."),
+    "repeat": Flag(
+        _parse_positive, "N", "Which repeat, if the run has several.", if_absent="the first"
+    ),
+    "full": _switch("Print every message in full."),
+    "check.baseline": Flag(expand_home, "RUN", "The folder of the earlier run to compare with."),
     "nightly.out": Flag(
-        expand_home, "DIR", "Where the nights are stored.", default="results/nightly"
+        expand_home, "DIR", "The folder that holds every night's runs.", default="results/nightly"
     ),
-    "tune.arm": Flag(_parse_arm, "ARM", "An installed arm narrows the search. A FILE.py joins it."),
+    "tune.arm": Flag(
+        _parse_arm,
+        "ARM",
+        "Search only this arm from `outlast list`, or add your own FILE.py to the search. Repeat "
+        "the flag for each.",
+    ),
     "tune.jobs": Flag(
         _parse_positive, "N", "Play N trials at once.", if_absent="one for each core"
     ),
     "import_log.output": Flag(
-        expand_home, "PATH", "Write to this file or folder. It may replace an unedited import."
+        expand_home,
+        "PATH",
+        "The file or folder to write. An earlier import is replaced only if you have not edited "
+        "it.",
     ),
-    "redact": _switch("Keep sizes and structure; no text, names or paths."),
+    "redact": _switch(
+        "Replace all text, names and paths with filler, and keep the sizes and structure."
+    ),
     "explain.trace": Flag(if_path, "", ""),
     "explain.provider": _PROVIDER_OF_A_TRACE,
-    "keys": _switch("Also give each call's chain of prefix hashes."),
-    "fail_on": Flag(text, "WHAT", "Fail on: break, miss, any, warning or a cause. Takes commas."),
+    "keys": _switch("Also print the hashes of each request's prefixes, to show where two diverge."),
+    "fail_on": Flag(
+        text,
+        "WHAT",
+        "Exit with code 1 if this is found: break, miss, any, warning or the name of a cause. "
+        "Separate several with commas.",
+    ),
     "allow": Flag(
-        text, "CAUSE", "An intended cause, such as compaction, that --fail-on lets pass."
+        text, "CAUSE", "A cause that you intend, such as compaction, which --fail-on then ignores."
     ),
-    "explain.model": Flag(text, "NAME", "Price every request as this model, not as its own."),
-    "all": _switch("List every break and miss, not only the dearest."),
+    "explain.model": Flag(
+        text, "NAME", "Price every request as this model, instead of the one that it names."
+    ),
+    "all": _switch("List every break and miss, and not only the most expensive."),
     "since": Flag(
-        text, "DATE", "Count calls from then on: a date, a time, yesterday, 7d, 1w or 1mo."
+        text,
+        "DATE",
+        "Count only calls from this time on. Give a date, a time, yesterday, or an age such as "
+        "7d, 1w or 1mo.",
     ),
-    "until": Flag(text, "DATE", "Count calls up to this time, or to the end of this date."),
+    "until": Flag(text, "DATE", "Count only calls up to this time, or to the end of this date."),
     "split": Flag(
-        text, "DATE", "Compare the sessions before this date with those after: did a change work?"
+        text,
+        "DATE",
+        "Compare the sessions before this date or time with those after it, to see whether a "
+        "change saved money.",
     ),
     "by": _choice(
-        "session|project|model|day|agent|tool|file", "What the rows are.", default="session"
+        "session|project|model|day|agent|tool|file",
+        "What to break the bill down by.",
+        default="session",
     ),
     "prices": Flag(
-        expand_home, "FILE", "Rates by model for logs. They come before listed and recorded ones."
+        expand_home,
+        "FILE",
+        "A YAML file of prices for the models in your logs. They replace list prices, and costs "
+        "that a log records.",
     ),
     "advise.since": Flag(
-        text, "DATE", "Replay the sessions that were active from then on: 7d, 1w."
+        text,
+        "DATE",
+        "Use only sessions that were active from this time on. Give a date, a time, or an age "
+        "such as 7d.",
     ),
-    "advise.until": Flag(text, "DATE", "Replay those that were active up to then."),
+    "advise.until": Flag(
+        text, "DATE", "Use only sessions that were active up to this date or time."
+    ),
     "advise.max_missing": Flag(
         _share_of_whole,
         "SHARE",
-        "How often a value may lack text that the agent quotes.",
+        "Advise a setting only if at most this share of model calls quote text that it has "
+        "dropped.",
         default="5%",
     ),
     "spend.jobs": Flag(_parse_positive, "N", "Read N logs at once.", if_absent="one for each core"),
-    "advise.seed": Flag(_parse_integer, "N", "Draws another sample of the sessions.", default="0"),
-    "advise.all": _switch("Replay every session, and not a sample of 60 for each agent."),
+    "advise.seed": Flag(
+        _parse_integer, "N", "The seed that picks the sample of sessions.", default="0"
+    ),
+    "advise.all": _switch("Replay every session, instead of a sample of 60 for each agent."),
     "advise.jobs": Flag(
         _parse_positive, "N", "Replay N sessions at once.", if_absent="one for each core"
     ),
     "upstream": Flag(
-        text, "URL", "The base URL that the agent uses now: http://localhost:8080/v1."
+        text, "URL", "The base URL that the agent uses now, such as http://localhost:8080/v1."
     ),
-    "record.port": Flag(_parse_port, "N", "0 takes any free port.", default="8001"),
-    "record.out": Flag(expand_home, "DIR", "A new folder.", if_absent="results/<time>-recording"),
+    "record.port": Flag(
+        _parse_port, "N", "The port to listen on. 0 takes any free port.", default="8001"
+    ),
+    "record.out": Flag(
+        expand_home,
+        "DIR",
+        "A new folder to store the recording in.",
+        if_absent="results/<time>-recording",
+    ),
     "record.provider": _PROVIDER_OF_A_TRACE,
     "cold_run": Flag(expand_home, "PATH", "The run that fills the cache."),
     "warm_run": Flag(expand_home, "PATH", "The run that should read from it."),
@@ -239,66 +326,101 @@ _OPTIONS = {
     "prompts.arm": _ARM_OF_A_FOLDER,
     "prompts.by": _choice(
         "heading|folder|name",
-        "What copies share: the first heading, a folder, or a name but for its number.",
+        "How to tell which prompts are copies of one another: by their first heading, their "
+        "folder, or their file name without its number.",
         default="heading",
     ),
     "prompts.out": Flag(expand_home, "DIR", "Also write the prompts to this new folder."),
-    "port": Flag(_parse_port, "N", "0 takes any free port.", default="8000"),
+    "port": Flag(_parse_port, "N", "The port to listen on. 0 takes any free port.", default="8000"),
     "host": Flag(text, "HOST", "The address to listen on.", default="127.0.0.1"),
-    "serve.context_limit": Flag(_parse_positive, "N", "The window, in place of the profile's."),
-    "serve.seed": Flag(
-        parse_count, "N", "Seeds the replies, cache misses and faults.", default="0"
+    "serve.context_limit": Flag(
+        _parse_positive, "N", "The size of the context window in tokens, instead of the provider's."
     ),
-    "delay": Flag(parse_seconds, "TIME", "Wait this long before each answer.", default="0"),
+    "serve.seed": Flag(
+        parse_count, "N", "The seed for replies, cache misses and failures.", default="0"
+    ),
+    "delay": Flag(
+        parse_seconds, "TIME", "Wait this long before each answer, such as 2s.", default="0"
+    ),
     "fail_rate": Flag(
-        parse_amount, "NUMBER", "The share of requests to fail: 0 to 1.", default="0"
+        parse_amount, "NUMBER", "The share of requests that should fail, from 0 to 1.", default="0"
     ),
     "fault": Flag(
-        text, "KIND", "How they fail: 429, 5xx, cut or stall; repeatable.", if_absent="all"
+        text,
+        "KIND",
+        "How those requests fail: 429, 5xx, cut or stall. Repeat the flag for several.",
+        if_absent="all",
     ),
-    "calibrate.output": Flag(expand_home, "FILE", "A new file."),
+    "calibrate.output": Flag(expand_home, "FILE", "A new file to write the profile to."),
     "calibrate.provider": Flag(
-        expand_home, "PROVIDER", "A profile to start from, for its quirks and prices."
+        expand_home,
+        "PROVIDER",
+        "A provider or profile file to start from, for its API settings and prices.",
     ),
-    "tokenizer": Flag(expand_home, "NAME", "A tiktoken encoding, a tokenizer.json or a Hub model."),
+    "tokenizer": Flag(
+        expand_home,
+        "NAME",
+        "The tokenizer to count with: a tiktoken encoding, a tokenizer.json file or a model on "
+        "the Hugging Face Hub.",
+    ),
     "lifetime": Flag(
-        parse_seconds, "TIME", "Find a cache lifetime under this. Takes up to 7× that."
+        parse_seconds,
+        "TIME",
+        "Also measure the cache's lifetime, up to this long, such as 10m. That can take 7 times "
+        "as long.",
     ),
     "say": Flag(if_path, "", "Called with what the command would print."),
 }
 _ENDPOINT = {
-    "live": _switch("Call the provider's real endpoint."),
-    "base_url": Flag(text, "URL", "Call this endpoint."),
-    "model": Flag(text, "NAME", "The model to ask for."),
-    "api": _choice("chat|anthropic|responses", "The API to speak, in place of the profile's."),
-    "api_key_env": Flag(text, "NAME", "The environment variable that holds the key."),
-    "stream": Flag(bool, "", "Streaming times the first token.", default="--stream"),
-    "replies": _choice("script|live", "Whose replies history holds.", default="script"),
-    "real_time": _switch("Wait out the scenario's pauses when live."),
-    "probe": _switch("Ask the live model for each planted fact."),
+    "live": _switch("Call the provider's real endpoint, which may cost money."),
+    "base_url": Flag(
+        text, "URL", "Call the endpoint at this URL, such as http://localhost:8080/v1."
+    ),
+    "model": Flag(text, "NAME", "The model to use, instead of the provider's default."),
+    "api": _choice(
+        "chat|anthropic|responses", "The API to use, instead of the one in the provider's profile."
+    ),
+    "api_key_env": Flag(text, "NAME", "The environment variable that holds the API key."),
+    "stream": Flag(
+        bool,
+        "",
+        "Whether to stream replies, which lets Outlast time the first token.",
+        default="--stream",
+    ),
+    "replies": _choice(
+        "script|live",
+        "Which replies go into the history: the scenario's, or the live model's.",
+        default="script",
+    ),
+    "real_time": _switch("In a live run, really wait through the scenario's pauses."),
+    "probe": _switch("Ask the live model to recall each of the scenario's planted facts."),
     "spot_check": Flag(
         _parse_positive,
         "N",
-        "Simulate the run, and ask the model what it would do at N steps of each arm.",
+        "Test whether an arm's losses matter: simulate the run, and ask the real model what it "
+        "would do at N steps of each arm. It needs --live or --base-url.",
     ),
-    "allow_outside_files": _switch("Let a scenario send hidden files, and files from anywhere."),
+    "allow_outside_files": _switch(
+        "Let a scenario send hidden files, and files from any folder, to the endpoint."
+    ),
     "max_cost": Flag(
         parse_amount,
         "USD",
-        "Stop before a call could pass this.",
-        if_absent="$5 when live, or $1 for a night",
+        "Stop before a call could take the total cost above this many US dollars.",
+        if_absent="$5 for a real endpoint, or $1 for `outlast nightly`",
     ),
     "max_total_tokens": Flag(
         parse_count,
         "N",
-        "The same, in tokens.",
-        if_absent="2M when live, if a key is sent and no price is known",
+        "Stop before a call could take the total above this many tokens.",
+        if_absent="2M for a real endpoint that takes a key and has no known price",
     ),
-    "retries": Flag(parse_count, "N", "Further attempts at a failed call.", default="6"),
+    "retries": Flag(parse_count, "N", "How many times to retry a failed call.", default="6"),
     "timeout": Flag(
         parse_seconds,
         "TIME",
-        "For each attempt, and at most for a filter or a proxy.",
+        "How long each attempt at a call may take. It is also the most that a filter or a proxy "
+        "may take.",
         default="10m",
     ),
 }
@@ -306,35 +428,67 @@ _TOLERANCES = {
     "cost_tolerance": Flag(
         parse_share, "SHARE", "How much more the same work may cost.", default="2%"
     ),
-    "endurance_tolerance": Flag(parse_share, "SHARE", "How much less it may last.", default="0%"),
-    "cached_tolerance": Flag(
-        parse_share, "SHARE", "How far the cached share may fall.", default="2%"
+    "endurance_tolerance": Flag(
+        parse_share, "SHARE", "How much sooner the context may run out.", default="0%"
     ),
-    "kept_tolerance": Flag(parse_share, "SHARE", "How far `kept` may fall.", if_absent="no limit"),
-    "missing_tolerance": Flag(parse_share, "SHARE", "How far `missing` may rise.", default="2%"),
-    "break_tolerance": Flag(parse_count, "N", "How many more breaks there may be.", default="0"),
-    "loss_tolerance": Flag(parse_count, "N", "The same, for lost and for forgotten.", default="0"),
+    "cached_tolerance": Flag(
+        parse_share, "SHARE", "How many points the share of cached tokens may fall.", default="2%"
+    ),
+    "kept_tolerance": Flag(
+        parse_share,
+        "SHARE",
+        "How far `kept` may fall. That is the share of the text that is still sent word for word.",
+        if_absent="no limit",
+    ),
+    "missing_tolerance": Flag(
+        parse_share,
+        "SHARE",
+        "How far `missing` may rise. That is the share of model calls that quote dropped text.",
+        default="2%",
+    ),
+    "break_tolerance": Flag(
+        parse_count, "N", "How many more cache breaks there may be.", default="0"
+    ),
+    "loss_tolerance": Flag(
+        parse_count,
+        "N",
+        "How far the report's `lost` and `forgotten` counts may each rise.",
+        default="0",
+    ),
     "max_drift": Flag(
-        parse_share, "SHARE", "Fail if predicted tokens are further from measured ones."
+        parse_share,
+        "SHARE",
+        "Fail if a live run's token counts differ from the simulator's prediction by more than "
+        "this, such as 10%.",
     ),
 }
 _BASELINE = Flag(text, "ARM", "The arm that the others are compared with.", if_absent="prefix")
 _REPORT = {
-    "per_turn": _switch("Add the arms side by side, turn by turn."),
+    "per_turn": _switch("Add a table that compares the arms turn by turn."),
     "baseline": _BASELINE,
     "run.baseline": replace(_BASELINE, parse=_parse_arm),
     "min_kept": Flag(
-        _share_of_whole, "SHARE", "A winner must keep this much of the text, such as 80%."
+        _share_of_whole,
+        "SHARE",
+        "An arm can win only if it keeps this share of the text, such as 80%.",
     ),
     "max_missing": Flag(
         _share_of_whole,
         "SHARE",
-        "How often a winner may lack text that the agent quotes.",
+        "An arm can win only if at most this share of model calls quote text that it has dropped.",
         default="5%",
     ),
-    "format": Flag(text, "", "", if_absent="as the suffix of --output says, or else {first}"),
+    "format": Flag(
+        text,
+        "",
+        "The format of the report.",
+        if_absent="the one that the extension of --output implies, or else {first}",
+    ),
     "output": Flag(
-        expand_home, "FILE", "Write here, not to stdout. It never replaces a log or other input."
+        expand_home,
+        "FILE",
+        "Write the report to this file instead of printing it. A log or other input is never "
+        "replaced.",
     ),
 }
 _FLAGS = {

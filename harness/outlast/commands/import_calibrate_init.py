@@ -23,13 +23,16 @@ from outlast.io.write.terminal import emit, note, warn
 def import_log(
     log: Name, *, output: Name | None = None, redact: bool = False, prices: Name | None = None
 ) -> None:
-    """Turn a real agent log into a scenario.
+    """Turn an agent's log into a scenario that you can edit or share.
 
-    Reads every log that `spend` reads, if it holds messages, and the traces that `explain` reads.
-    `outlast run LOG` imports and runs in one go.
+        outlast import session.jsonl --output work.yaml
+        outlast import ~/.claude/projects --redact --output team/
 
-    For a folder of logs, --output names a folder, which gets a scenario for each session. So it
-    does for one file of several sessions, if --output is a folder.
+    LOG is any log or trace that `spend` or `explain` reads, as long as it holds the messages. You
+    need not import a log just to replay it: `outlast run LOG` does both.
+
+    If --output is a folder, each session gets a scenario of its own there. A folder of logs needs
+    such an output.
     """
     from outlast.logs.importer.importing import import_as_yaml, is_unedited_import
     from outlast.logs.requests.read import is_trace_folder
@@ -94,10 +97,13 @@ def calibrate(
     timeout: Amount = 600,
     say: Callable[[str], None] = note,
 ) -> None:
-    """Measure an endpoint's counts and cache, and write its profile.
+    """Measure how a real endpoint caches, and write its profile.
 
-    It makes a few dozen small calls, then checks the profile on new ones. Use the file with
-    `outlast run --provider FILE`.
+        outlast calibrate --base-url http://localhost:8080/v1 --output local.yaml
+        outlast run bugfix --provider local.yaml
+
+    A profile is the file that tells the simulator how a provider behaves. This command makes a few
+    dozen small calls to the real endpoint, and then checks the profile against new ones.
     """
     keywords = locals()
     settings = Settings(**run_settings_from(keywords, Inputs()))
@@ -142,7 +148,14 @@ def init(
     kind: Literal["python", "filter", "proxy", "agent"] = "python",
     say: Callable[[str], None] = note,
 ) -> None:
-    """Write a commented scenario and arm to start from."""
+    """Write an example scenario and strategy (arm) for you to edit.
+
+        outlast init
+        outlast init my-benchmark --kind proxy
+
+    The files go in FOLDER, or else in the current folder. Their comments explain each part. No
+    existing file is replaced.
+    """
     copies = {Path(folder, template.name): template for template in bundled.templates(kind)}
     scenario, arm, *_ = copies
     try:

@@ -21,7 +21,14 @@ _COLUMN_WIDTHS = {
 
 @command
 def catalogue() -> CommandResult:
-    """List the scenarios, arms, real agents and providers."""
+    """List the scenarios, strategies (arms), real agents and providers.
+
+        outlast list
+        outlast run bugfix --set pause=6m --arm summarise:keep=0.2 --provider openai
+
+    Give a scenario's name to `run`, and change its params with --set. Give an arm or an agent with
+    --arm, and its settings after a colon. The values in the list are the defaults.
+    """
     from outlast.bench.plugins.arm_spec import installed_arms
     from outlast.bench.scenario.load import load_scenario
     from outlast.io.read.yaml_files import read_yaml

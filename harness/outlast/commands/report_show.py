@@ -19,7 +19,14 @@ def report(
     max_missing: Amount | None = None,
     chart: str | None = None,
 ) -> CommandResult:
-    """Tables, charts and trends from stored runs."""
+    """Show stored runs again, as tables, charts or a trend.
+
+        outlast report results/first --per-turn
+        outlast report results/first --output report.html
+        outlast report results/nightly/*
+
+    RUN is a folder that `outlast run` wrote. Give several to see the trend across them.
+    """
     from outlast.bench.analysis.eligibility import LossLimits
     from outlast.bench.ledger.folder import read_run
     from outlast.bench.report.render import chart_of, report_of
@@ -45,9 +52,12 @@ def show(
     repeat: int | None = None,
     full: bool = False,
 ) -> CommandResult:
-    """What one call sent, and what changed since the one before.
+    """Show what one model call sent, and what changed since the last.
 
-    Without --call, it lists the answers of the run's spot check.
+        outlast show results/first --arm prefix --call 3
+
+    RUN is a folder that `outlast run` wrote. If the run had a spot check, leave out --call to list
+    the model's answers.
     """
     from outlast.bench.ledger.folder import read_run
     from outlast.bench.report.call import call_result, find_call, matching_trials

@@ -65,10 +65,18 @@ def run(
     min_kept: Amount | None = None,
     max_missing: Amount | None = None,
 ) -> CommandResult:
-    """Compare strategies (arms) on a scenario or on your logs.
+    """Compare ways of handling context, on a scenario or on your logs.
 
-    A scenario is a bundled name, a YAML file, an agent's log or a folder of either. The run is
-    simulated unless you add --live or --base-url.
+        outlast run review
+        outlast run bugfix --provider anthropic --arm prefix --arm summarise:threshold=0.5
+        outlast run session.jsonl
+
+    A scenario is a scripted conversation. Outlast plays it through each strategy, called an arm,
+    and reports what each one costs, what it loses and when its context runs out. One play of one
+    arm is a trial.
+
+    SCENARIO is a name from `outlast list`, a YAML file, an agent's log, or a folder of such files.
+    The run is simulated and free, unless you add --live or --base-url.
 
     From Python, an arm may also be a function, an Arm or an adapted object, and a scenario may be
     data. A trial that was cut short does not raise: read each trial's `status`.
@@ -109,7 +117,14 @@ def tune(
     scheduler: str | None = None,
     jobs: Count | None = None,
 ) -> CommandResult:
-    """Search the arms and their settings for the best."""
+    """Search for the best strategy and settings for your workload.
+
+        outlast tune bugfix --provider anthropic
+        outlast tune session.jsonl --arm summarise
+
+    It simulates many strategies (arms), with different settings and in combination, and recommends
+    one. SCENARIO is anything that `outlast run` takes.
+    """
     inputs = Inputs(scenarios, arm)
     given_settings = run_settings_from(locals(), inputs)
     from outlast.bench.runner.overrides import RunInputs

@@ -33,10 +33,12 @@ def serve(
     fail_rate: float = 0,
     fault: Sequence[str] = (),
 ) -> Iterator[str]:
-    """Serve the simulator as a provider's endpoint.
+    """Start a simulated provider, to test your own client against.
 
-    It speaks Chat Completions, Responses and Anthropic Messages, and gives its base URL once it is
-    listening. Anthropic's clients want that without the /v1.
+        outlast serve --provider deepseek --port 8000
+
+    The server speaks Chat Completions, Responses and Anthropic Messages, and prints its base URL
+    once it is listening. For Anthropic's clients, leave the /v1 off that URL.
 
     From Python, it is a context manager, and takes any free port unless given one.
     """
@@ -67,13 +69,17 @@ def record(
     out: Name | None = None,
     provider: str | Path | None = None,
 ) -> Iterator[str]:
-    """Record a real agent through a proxy, and print each break.
+    """Record a real agent's requests, and print each cache break.
 
-    Gives the base URL for the agent. The proxy listens on loopback only, changes nothing, and
-    stores no credentials.
+        outlast record --upstream http://localhost:8080/v1 --out my-recording
+        outlast explain my-recording
 
-    From Python, it is a context manager, and takes any free port unless given one. The recording
-    is whole once the block has ended.
+    It starts a proxy and prints its base URL. Point your agent at that URL, and work as usual. The
+    proxy accepts connections only from this machine, passes each request on unchanged, and stores
+    no credentials.
+
+    From Python, it is a context manager, and takes any free port unless given one. The recording is
+    whole once the block has ended.
     """
     from outlast.bench.ledger.writer import default_folder
     from outlast.diagnosis.explain.display import finding_lines

@@ -18,11 +18,17 @@ def spend(
     prices: Name | None = None,
     jobs: Count | None = None,
 ) -> CommandResult:
-    """Where the money in your agents' logs went.
+    """Show where the money went, from your agents' logs.
 
-    A path is a log or a folder of them. With none, it looks where Claude Code, Codex, OpenCode,
-    Pi, Gemini CLI, Qwen Code, Cline and Copilot CLI keep theirs. It reads traces from Langfuse,
-    Phoenix and OpenTelemetry too. It only reads, and nothing leaves this machine.
+        outlast spend
+        outlast spend ~/logs --since 7d --by tool
+        outlast spend --split 2026-12-01
+
+    PATH is a log or a folder of logs. If you leave it out, Outlast looks in the usual folders of
+    Claude Code, Codex, OpenCode, Pi, Gemini CLI, Qwen Code, Cline and Copilot CLI. PATH may also be
+    a trace exported from Langfuse, Phoenix or OpenTelemetry.
+
+    The logs are only read, and nothing leaves this machine.
     """
     from outlast.billing.spend.bill import add_up
     from outlast.billing.spend.report import bill_result
@@ -57,11 +63,16 @@ def advise(
     jobs: Count | None = None,
     scheduler: str | None = None,
 ) -> CommandResult:
-    """Which settings to change, what that saves and what it loses.
+    """Recommend agent settings, with what each saves and loses.
 
-    It finds logs as `spend` does, and replays them under other values of each setting. Of many
-    sessions it replays a sample. With no path, it also reads the present values of these settings
-    from the agent's configuration. It is simulated, and writes to no file of the agent's.
+        outlast advise
+        outlast advise ~/.claude/projects --since 30d
+
+    It simulates your sessions under other values of each setting. If there are many sessions, it
+    takes a sample. It never changes the agent's files.
+
+    PATH is a log or a folder of logs. If you leave it out, logs are found as `outlast spend` finds
+    them, and your current settings are read from the agent's configuration.
     """
     from outlast.bench.analysis.eligibility import LossLimits
     from outlast.bench.runner.workers import default_jobs

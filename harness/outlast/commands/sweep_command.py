@@ -41,10 +41,14 @@ def sweep(
     min_kept: Amount | None = None,
     max_missing: Amount | None = None,
 ) -> CommandResult:
-    """Find where the winner changes, as a pause, length or price varies.
+    """Find where the winner changes as a pause, length or price varies.
 
-    Each point is the simulated run that `outlast run --set NAME=VALUE` gives. For example:
-    outlast sweep clock --provider anthropic --vary pause=1m,6m,20m,45m
+        outlast sweep clock --provider anthropic --vary pause=1m,6m,20m,45m
+        outlast sweep support --vary provider=anthropic,openai --vary pause=1m,8m
+
+    It makes one simulated run for each value, or for each pair of values, and names the winner of
+    each. To look closer at one of them, use `outlast run --set NAME=VALUE`. SCENARIO is anything
+    that `outlast run` takes.
 
     From Python, `vary` and `set` may also be dicts, such as {"pause": ["1m", "6m"]}.
     """
