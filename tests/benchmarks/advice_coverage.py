@@ -48,13 +48,13 @@ def coverage(folder):
         margin = statistics.fmean(each.share - each.least_share for each in estimates)
         return [name, f"{exact.share:.1%}", f"{held} of {len(estimates)}", f"±{100 * margin:.1f}"]
 
-    together = [sample.together.effect for sample in samples]
-    rows = [row(f"advised: {dict(whole.together.settings)}", whole.together.effect, together)]
+    rows = []
     for name, exact in effects(whole).items():
         tried = [effects(sample)[name] for sample in samples if name in effects(sample)]
         rows.append(row(name, exact, tried))
     same = sum(sample.together.settings == whole.together.settings for sample in samples)
     print(f"{len(sessions)} sessions. {same} of {len(samples)} samples give the advice of --all.")
+    print(f"That advice is {dict(whole.together.settings)}.")
     print(tabulate(rows, ["Change", "Saving with --all", "Interval holds it", "Points"], "github"))
 
 

@@ -94,7 +94,7 @@ def test_max_missing_decides_how_far_output_may_be_cut(limit, cap, missing):
 def test_an_earlier_compaction_is_advised_with_what_it_loses(cli):
     path = save("s.jsonl", session([10] * 45, said=3_000))
     printed = cli("advise", path, "--jobs", 1, "--format", "markdown").out
-    assert "summarised sooner in 1 of 1 session, with 3 more compactions" in printed
+    assert "summarise sooner in 1 of 1 session, with 3 more compactions" in printed
     assert "no change saves 2% without losing something" in printed
     assert "If you accept the loss, add to" in printed
     pasted = json.loads(printed.rsplit("```", 2)[1].partition("\n")[2])
@@ -142,3 +142,7 @@ def test_a_saving_that_rests_on_the_grace_has_a_range():
     assert advice["range"] == pytest.approx([without, with_grace], rel=0.01)
     assert advice["options"][0]["value"] == "5m"
     assert advice["options"][0]["saving"] == advice["saving"]
+
+
+def test_two_summary_calls_in_a_row_are_one_compaction():
+    assert replays.count_compactions(["step", "summary", "summary", "step", "compact"]) == 2

@@ -68,6 +68,13 @@ def test_a_lossy_saving_must_survive_a_tenth_more_steps(saving, is_advised):
     assert bool(advised(by_window({150_000: saving})).advice) == is_advised
 
 
+def test_a_lossy_saving_must_survive_more_steps_at_the_low_end_of_its_interval():
+    """A saving of $9.20 passes by 11 cents, which is less than a sample can be sure of."""
+    saving = by_window({150_000: 9.2})
+    assert advised(saving, [LONG] * 60).advice
+    assert not advised(saving, [LONG] * 120).advice
+
+
 def test_nothing_is_advised_that_the_interval_does_not_support():
     def saving(session, _):
         return 48 if int(session.key) % 2 else -40

@@ -50,12 +50,20 @@ def test_the_interval_holds_the_total_about_19_times_in_20():
     assert 88 <= sum(abs(value - total) <= margin for value, margin in estimates) < 100
 
 
+@pytest.mark.slow
+def test_the_interval_allows_for_rare_bad_guesses_that_a_sample_misses():
+    """One guess in 50 is off, by 30% of the cost. Three samples in ten hold no such session."""
+    every = [Session(str(n), 1, 0.3 * (n % 50 == 0)) for n in range(500)]
+    estimates = [saving(SessionSample.drawn(every, seed)) for seed in range(40)]
+    assert sum(abs(value - 3) <= margin for value, margin in estimates) >= 37
+
+
 def test_a_guess_that_is_off_by_a_share_of_the_cost_is_corrected_exactly():
     every = sessions(200)
-    value, margin = saving(
+    value, _ = saving(
         SessionSample.drawn(every, 0), guessed=lambda each: each.saving + each.recorded_cost / 5
     )
-    assert (value, margin) == pytest.approx((sum(each.saving for each in every), 0), abs=1e-9)
+    assert value == pytest.approx(sum(each.saving for each in every))
 
 
 def test_sessions_that_the_sample_misses_leave_their_whole_cost_in_doubt():

@@ -249,6 +249,8 @@ class Adviser:
             return "missing_too_much"
         if not effect.lossless and (effect.break_even or 0) <= MIN_BREAK_EVEN:
             return "break_even_too_low"
+        if not effect.lossless and effect.least_break_even <= MIN_BREAK_EVEN:
+            return "unsure"
         return None
 
     def _try_together(

@@ -149,7 +149,7 @@ def _compaction_setting(
         values=values,
         now=now,
         acts=acts,
-        loses="has the history summarised sooner",
+        loses="makes the agent summarise sooner",
         threshold=threshold,
         repriced=lambda seen, value: {"compacts_at": threshold(seen, value)},
         **more,

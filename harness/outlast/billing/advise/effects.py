@@ -56,6 +56,17 @@ class SettingsEffect:
             return self.share
         return self.share * self.interval[0] / self.saving
 
+    @property
+    def least_break_even(self) -> float:
+        """The break-even at the low end of the interval, or 0 if nothing is saved there."""
+        if not (self.break_even and self.share):
+            return 0
+        # The changed sessions cost 1 + break_even before the change, and 1 after it.
+        before = 1 + self.break_even
+        least_saving = self.break_even * self.least_share / self.share
+        even = break_even(before - least_saving, before, steps=0)
+        return even.share if even else 0
+
 
 class _Pair(NamedTuple):
     """One session's replays without and with a change."""

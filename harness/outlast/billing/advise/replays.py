@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import groupby
 from math import ceil
 from typing import Any, NamedTuple
 
@@ -132,6 +133,12 @@ def _outcomes(task: tuple[SpooledWorkload, list[ReplayArm]]) -> list[ReplayOutco
     return [_outcome(replace(plan, start=plan.start.model_copy(update=salt))) for plan in plans]
 
 
+def count_compactions(purposes: Iterable[str]) -> int:
+    """Count the runs of calls that write summaries, as some agents take two for one compaction."""
+    writes_summary = (purpose in ("summary", "compact") for purpose in purposes)
+    return sum(is_compaction for is_compaction, _ in groupby(writes_summary))
+
+
 def _outcome(plan: TrialPlan) -> ReplayOutcome:
     trial = play_in_memory(plan)
     calls, summary = trial.calls, summarise(trial)
@@ -141,7 +148,7 @@ def _outcome(plan: TrialPlan) -> ReplayOutcome:
         cost=sum(call.cost or 0 for call in calls),
         steps_cost=sum(call.cost or 0 for call in logged),
         steps=summary.steps_completed,
-        compactions=sum(call.purpose in ("summary", "compact") for call in calls),
+        compactions=count_compactions(call.purpose for call in calls),
         forgotten=summary.forgotten,
         lost=summary.lost,
         audited_steps=0 if summary.missing is None else summary.steps_completed,

@@ -15,6 +15,9 @@ from outlast.bench.analysis.confidence import t_critical_value
 
 SAMPLE_SIZE = 60
 _HASH_BYTES = 8
+# Guesses are mostly close and now and then far off, which a sample may not show at all. So the
+# variance allows for one more draw whose guess is off by this share of its cost.
+_UNSEEN_ERROR = 0.25
 
 
 class Priced(Protocol):
@@ -91,6 +94,7 @@ class SessionSample(Generic[S]):
         error_per_dollar = sum(weights[each] * errors[each] for each in drawn) / weighted_cost
         residuals = {each: errors[each] - error_per_dollar * each.recorded_cost for each in drawn}
         variance = sum(weights[each] * (weights[each] - 1) * residuals[each] ** 2 for each in drawn)
+        variance += (_UNSEEN_ERROR * weighted_cost / len(drawn)) ** 2
         freedom = len(drawn) - 1
         standard_error = others_cost / weighted_cost * sqrt(variance * len(drawn) / freedom)
         margin = t_critical_value(freedom) * standard_error

@@ -22,6 +22,7 @@ def verdict(agent: AgentAdvice) -> Iterator[str]:
         yield "Verdict: none, as we do not know this agent's settings."
         return
     lossless, together = agent.lossless_together, agent.together
+    options = [option for tried in agent.tried for option in tried.options]
     if lossless.settings:
         settings = _settings_in(agent, lossless)
         first = f"{update}, then " if (update := _update(agent, settings)) else ""
@@ -32,7 +33,9 @@ def verdict(agent: AgentAdvice) -> Iterator[str]:
         yield from _assumptions(agent, lossless)
     elif together.settings:
         yield f"Verdict: no change saves {percent(MIN_SAVING)} without losing something."
-    elif any(each.effect.share >= MIN_SAVING for tried in agent.tried for each in tried.options):
+    elif any(option.objection == "unsure" for option in options):
+        yield "Verdict: this sample is not sure of any change. Run it again with --all."
+    elif any(option.effect.share >= MIN_SAVING for option in options):
         yield "Verdict: change nothing. Each value that saves has a drawback, given below."
     else:
         yield f"Verdict: the settings are fine. No change would save {percent(MIN_SAVING)}."
