@@ -154,7 +154,7 @@ def test_bad_input_is_refused_before_any_call(cli, night, profile, url, write):
     for flags, said in [
         (("--provider", "opnai"), "Did you mean 'openai'"),
         (("--provider", twin), "called 'acme' too"),
-        (("--provider", "vllm", "--model", "m"), "--model suits one provider"),
+        (("--provider", "vllm", "--model", "m"), "--model can apply to only one provider"),
         (("--out", good[1]), "--out"),
     ]:
         printed = night(*good, *flags)

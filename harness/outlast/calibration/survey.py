@@ -68,7 +68,7 @@ class Survey:
             # Without cached counts, only the calls that were surely cold can be timed.
             timed = prober.results if "cache.rule" in findings.values else cold
             self._record("prefill_speed", lambda: prefill_speed(timed))
-            note("Probing a check on new calls")
+            note("Checking the profile on new calls")
             check = holdout.check(
                 prober, Provider.model_validate(merged_profile(self.start, findings))
             )

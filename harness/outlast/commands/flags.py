@@ -92,7 +92,7 @@ def _parse_positive(value: object) -> int:
 
 def _parse_port(value: object) -> int:
     if (number := parse_count(value)) > 65_535:
-        raise ValueError(f"{value} is no port. Use 0 to 65535")
+        raise ValueError(f"{value} is not a port. Use 0 to 65535")
     return number
 
 

@@ -163,7 +163,9 @@ def init(
             del copies[scenario]  # A program joins the scenario of an earlier `init`.
         for path in copies:
             if path.exists():
-                raise InputError(f"{path}: it is there already. Move it, or name another folder.")
+                raise InputError(
+                    f"{path}: this file already exists. Move it, or name another folder."
+                )
         for path, template in copies.items():
             save(path, [template.read_bytes()])
     except OSError as error:

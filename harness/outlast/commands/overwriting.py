@@ -43,7 +43,9 @@ def refuse_to_replace(output: Path, arguments: Iterable[object] = ()) -> None:
         return
     input_paths = {_real_path(expand_home(value)) for value in arguments if isinstance(value, str)}
     if _real_path(output) in input_paths and os.access(output, os.F_OK):
-        raise InputError(f"--output {output}: this is an input. Choose another file.")
+        raise InputError(
+            f"--output {output}: this is an input, and would be overwritten. Choose another file."
+        )
     if kind := _kind_by_name(output, input_paths) or _kind_by_content(output):
         raise InputError(
             f"--output {output}: this is {kind}, and would be lost. Choose another file."

@@ -143,7 +143,10 @@ def tune(
     tuned = given.with_set_applied()
     # Setting an arm's value names the scenario's arms, which must not narrow the search.
     if tuned.arms and not given.arms:
-        raise InputError("--set: to fix an arm's setting in a search, write --arm NAME:KEY=VALUE.")
+        raise InputError(
+            "--set: to hold an arm's setting at one value during the search, write --arm "
+            "NAME:KEY=VALUE."
+        )
     return tuning_result(tuning.tune(tuned.settings, tuned.filled_workloads(), tuned.arms))
 
 
@@ -175,7 +178,9 @@ def _play(
     from outlast.bench.scenario.spool import SpooledWorkload
 
     if resume and (replay or out not in (None, resume)):
-        raise InputError("--resume goes on in its own folder. Leave out --replay and --out.")
+        raise InputError(
+            "--resume continues in the run's own folder. Leave out --replay and --out."
+        )
     out = resume or out
     jobs = given_settings.get("jobs", default_jobs())
     inputs.import_jobs = jobs
@@ -239,6 +244,7 @@ def _report_outcome(run: "Run", given_settings: Mapping[str, Any]) -> int:
         note(f"To go on, give a higher cap with: {whole_command('--resume', run, uncapped)}")
     elif failed and has_live_calls_left(run):
         note(
-            f"Once that is put right, go on with: {whole_command('--resume', run, given_settings)}"
+            "Once you have fixed that, go on with: "
+            f"{whole_command('--resume', run, given_settings)}"
         )
     return CutShort.exit_code if failed or overrun else 0

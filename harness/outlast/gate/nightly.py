@@ -50,7 +50,10 @@ class StoredNights:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         if is_run(folder):
-            raise InputError(f"--out {folder}: this is one run. Name a folder to hold many.")
+            raise InputError(
+                f"--out {folder}: this folder holds a single run. Name a folder that can hold "
+                "every night's runs."
+            )
         try:
             run_folders = sorted(filter(is_run, folder.iterdir())) if folder.exists() else []
         except OSError as error:
@@ -141,7 +144,9 @@ def run_night(
 def with_night_defaults(settings: Settings) -> Settings:
     """The settings, with a night's own scenario, providers and cap where none were given."""
     if not settings.is_live:
-        raise InputError("a night calls real endpoints, and may spend. Add --live or --base-url.")
+        raise InputError(
+            "`nightly` calls real endpoints, which may cost money. Add --live or --base-url."
+        )
     if not settings.scenarios:
         settings = replace(settings, scenarios=(SCENARIO,), turns=settings.turns or TURNS)
     if not settings.providers:
@@ -151,7 +156,8 @@ def with_night_defaults(settings: Settings) -> Settings:
     for name in ("base_url", "api", "api_key_env", "model", "price"):
         if getattr(settings, name) is not None and len(set(settings.providers)) > 1:
             raise InputError(
-                f"--{name.replace('_', '-')} suits one provider. Name one, or put it in a profile."
+                f"--{name.replace('_', '-')} can apply to only one provider. Give a single "
+                "--provider, or put the value in each provider's profile."
             )
     return settings
 
@@ -168,7 +174,9 @@ def _plans(
             # A stored cap on cost would keep a run without prices from being resumed.
             plan = make_plan(replace(provider_settings, max_cost=None), workloads, arms)
         if (name := plan.trials[0].start.provider) in plans:
-            raise InputError(f"--provider {source}: another is called {name!r} too. Rename one.")
+            raise InputError(
+                f"--provider {source}: another provider is called {name!r} too. Rename one."
+            )
         plans[name] = plan
     # A cap that has been reached refuses every call, so providers with their own cap go first.
     local = {name for name, plan in plans.items() if _is_unpriced_local(plan.trials[0].provider)}

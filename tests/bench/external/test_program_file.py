@@ -50,7 +50,7 @@ def test_the_digest_follows_the_file_and_its_script(write):
         ("kind: proxy\ncommand: [a]\nsettings: {port: 1}", r"yaml:3: .* another name"),
         ("kind: proxy\ncommand: [a]\nfiles: {../x: text}", r"yaml:3: .*within the scratch HOME"),
         ("kind: proxy\ncommand: ['{{n}}']\nsettings:\n  n:", r"Add :n=VALUE"),
-        ("turns: []", "this is no program file"),
+        ("turns: []", "this is not a program file"),
     ],
 )
 def test_a_mistake_is_named_with_its_line(write, text, message):

@@ -80,9 +80,9 @@ def test_a_function_is_found_by_file_or_module(write, text, last):
     ("text", "words"),
     [
         ("mine.py:newst", "defines no 'newst'. Did you mean 'newest'"),
-        ("mine:SIZE", "int is no arm"),
+        ("mine:SIZE", "int is not an arm"),
         ("mine.py", "Add :NAME"),
-        ("absent.module:trim", "no module that is installed or under the working directory"),
+        ("absent.module:trim", "nor a module that is installed or under the working directory"),
         ("sumarise:keep", "Did you mean 'summarise'"),
     ],
 )

@@ -285,7 +285,7 @@ def test_a_folder_that_another_process_holds_is_refused(cli, start, server):
     cli(*start(), "--arm", "prefix")
     with open_folder(RUN, None):
         code, said = apart(server.resume)
-    assert code == 2 and "another process holds it" in said and len(server.heard) == 2
+    assert code == 2 and "another process is writing" in said and len(server.heard) == 2
     assert cli(*server.resume).code == 0
 
 

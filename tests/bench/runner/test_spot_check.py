@@ -203,7 +203,7 @@ def test_a_log_keeps_its_own_prices_and_its_report_is_private(model, cli):
     [
         (["--spot-check", "5"], "Add --live or --base-url"),
         (["--spot-check", "0", "--live"], "Use 1 or more"),
-        (["--spot-check", "5", "--live", "--probe"], "Make two runs"),
+        (["--spot-check", "5", "--live", "--probe"], "a separate run"),
     ],
 )
 def test_flags_that_cannot_work(cli, flags, problem):

@@ -45,7 +45,7 @@ TURN = "turns:\n  - user: hi\n    reply: ok\n"
         ("turns:\n  - user: {{turn}}\n    reply: ok\n", 2, "Put quotes"),
         ("turns:\n  - user: hi\n", 2, "`reply` is missing"),
         ("name: x\n", 1, "`turns` is missing"),
-        ("", 1, "no scenario"),
+        ("", 1, "not a scenario"),
     ],
 )
 def test_bad_input_gets_one_line_with_the_place_and_the_fix(

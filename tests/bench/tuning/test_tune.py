@@ -189,7 +189,7 @@ def test_workers_give_the_same_result_on_several_scenarios(tune):
     ("search", "flags", "said"),
     [
         ({}, ("--min-kept", 80), "write 80%"),
-        ({}, ("--min-kept", "120%"), "more than all"),
+        ({}, ("--min-kept", "120%"), "more than 100%"),
         ({}, ("--provider", "openai", "--provider", "groq"), "one at a time"),
         ({"sise": [1]}, (), "Did you mean 'size'"),
         ({"size": ["1+a"]}, (), "as one setting"),

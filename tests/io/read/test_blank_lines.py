@@ -11,7 +11,7 @@ from outlast.io.read.text import read_lines
 from support import logs
 
 STORED = Path(__file__).parents[2] / "fixtures/format-1"
-REFUSAL = "blank lines beyond the limit of 1 MB"
+REFUSAL = "blank lines exceed the limit of 1 MB"
 
 
 def swell(path, pack=gzip.compress, blank=b"\n"):

@@ -240,7 +240,7 @@ def _find(name: str, folder: Path, search_path: str) -> str:
         return str(Path(found).absolute())
     if (folder / name).is_file():
         raise ProgramFailed(
-            f"cannot start: {name} is a file, but no command. Put its interpreter before it in "
+            f"cannot start: {name} is a file, but not a command. Put its interpreter before it in "
             f"`command`, or make it executable and write ./{name.removeprefix('./')}"
         )
     where = "does not exist" if has_folder else "was not found on PATH"

@@ -161,8 +161,9 @@ class Program:
         document = read_yaml(path)
         if isinstance(document.data, dict) and not {"kind", "command"} & set(document.data):
             raise InputError(
-                f"{path}: this is no program file, which has a `kind` and a `command`. Name a "
-                "scenario before the flags, and a profile with --provider."
+                f"{path}: this is not a program file, because it has no `kind` and no `command`. "
+                "If it is a scenario, name it before the flags. If it is a profile, give it with "
+                "--provider."
             )
         file = validate(model, document)
         _check_keys(file, document)

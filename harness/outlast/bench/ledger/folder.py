@@ -87,7 +87,10 @@ def read_run(folder: Path) -> Run:
                 where = f"{folder / USAGE}: {trial.start.key}"
                 raise InputError(f"{where}: call {call.call} is there twice. Remove one line.")
         if trial.end and len(trial.calls) < trial.end.lines:
-            warn(f"{folder / USAGE} has lost lines of {trial.start.key}. --resume restores them.")
+            warn(
+                f"{folder / USAGE} has lost lines of {trial.start.key}. To restore them, use "
+                "`outlast run --resume` on its folder."
+            )
             trial.end = None
     return Run(manifest, list(trials.values()), folder)
 

@@ -151,7 +151,9 @@ def open_folder(folder: Path, new: Manifest | None) -> Iterator[RunWriter]:
             if new:
                 _write_manifest(folder, new)
         except Timeout:
-            raise InputError(f"{folder}: another process holds it. Wait for that to end.") from None
+            raise InputError(
+                f"{folder}: another process is writing to this folder. Wait for it to finish."
+            ) from None
         except OSError as error:
             raise write_failure(folder, error, "Use another.") from None
         yield RunWriter(folder, files, _stored_ids(folder / TRACE))

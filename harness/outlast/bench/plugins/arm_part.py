@@ -112,9 +112,10 @@ class ArmPart:
         target = _default_arm_of(target) if inspect.ismodule(target) else target
         if not is_arm(target):
             raise InputError(
-                f"a {type(target).__name__} is no arm. Give a function or an Arm. For LangChain, "
-                "write `arm = as_arm(middleware)`, with as_arm from outlast.adapters.langchain; "
-                "outlast.adapters has pydantic_ai and openai_agents too."
+                f"a {type(target).__name__} is not an arm. Give a function or an Arm. For "
+                "LangChain, write `arm = as_arm(middleware)`, with as_arm from "
+                "outlast.adapters.langchain; outlast.adapters has pydantic_ai and openai_agents "
+                "too."
             )
         return target
 

@@ -298,7 +298,7 @@ def _locate(name: str, member: str) -> ArmSource | str:
         return ArmSource.read(module, [cwd], ".".join(module.parent.relative_to(cwd).parts))
     if (top := name.partition(".")[0]) not in sys.modules and not find_spec(top):
         raise InputError(
-            f"{name!r} is no arm, and no module that is installed or under the working "
+            f"{name!r} is neither a known arm nor a module that is installed or under the working "
             f"directory. {suggest(name, installed_arms())}"
         )
     return name

@@ -21,9 +21,10 @@ def check_playable(
         )
     if workload.scenario.imported_from:
         raise InputError(
-            f"--arm {arm.name}: an agent cannot replay {workload.name}, since a log has its own "
-            "agent's prompt, cuts and compactions in it. Give it a scenario, such as agent-day, "
-            "or give the log an arm that models an agent, such as claude-code."
+            f"--arm {arm.name}: an agent cannot replay {workload.name}, because a log already "
+            "holds another agent's prompt, truncations and compactions. Run the agent on a "
+            "scenario, such as agent-day, or replay the log with an arm that models an agent, "
+            "such as claude-code."
         )
     if modelled_edits(provider, live=False):
         raise InputError(

@@ -102,7 +102,7 @@ class ReplaySource:
             if self.resuming:
                 advice = "Something changed since the run began. Start a new one."
                 return InputError(f"{where}\n{advice}")
-            return CheckFailed(f"{where}\nIf the change is meant, record the run again.")
+            return CheckFailed(f"{where}\nIf you intended this change, record the run again.")
         message = (
             f"{where}\nOutlast has changed {listed(self.changes_in_outlast)} since this run was "
             "made. `outlast report` still reads it; to compare with today's, start a new run."

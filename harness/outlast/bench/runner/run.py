@@ -110,7 +110,10 @@ def _replay_sources(run: Run, plan: Plan, folder: Path, *, resuming: bool) -> So
     }
     distinct = list(dict.fromkeys(chain.from_iterable(changes.values())))
     if distinct:
-        warn(f"Since this run was made, Outlast has changed {listed(distinct)}. Today's is played.")
+        warn(
+            f"Since this run was made, Outlast has changed {listed(distinct)}. The current "
+            "version is used, so the results may differ."
+        )
     is_older = run.manifest.revision < REVISION
     return {
         key: partial(

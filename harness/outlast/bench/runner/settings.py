@@ -50,7 +50,9 @@ class Settings:
 
     def __post_init__(self) -> None:
         if self.timeout <= 0:
-            raise InputError("--timeout: no reply can be that quick. Allow some time, such as 5m.")
+            raise InputError(
+                "--timeout: this leaves no time for a reply. Give a longer time, such as 5m."
+            )
         if self.price and self.prices:
             raise InputError("--price would replace every rate of --prices. Remove one.")
         if self.probe and not self.is_live:
@@ -60,12 +62,15 @@ class Settings:
         if self.spot_check and (self.probe or self.real_time or self.replies == "live"):
             raise InputError(
                 "--spot-check simulates the run, while --probe, --real-time and --replies live "
-                "are for one that is live throughout. Make two runs."
+                "need a fully live run. Use them in a separate run."
             )
         if self.scheduler and self.is_live:
             raise InputError("--scheduler is for simulated trials. Remove it, or use --jobs.")
         if self.scheduler and (self.max_cost is not None or self.token_budget is not None):
-            raise InputError("--scheduler cannot share a budget between workers. Remove one.")
+            raise InputError(
+                "--scheduler cannot share a budget between workers. Remove either --scheduler or "
+                "the cap on cost or tokens."
+            )
 
     def turns_of(self, scripted: int) -> int:
         """Return how many turns to play of a scenario that has `scripted` turns."""

@@ -98,7 +98,9 @@ def _cluster(address: str) -> Iterator[Workers]:
     try:
         from distributed import Client, KilledWorker
     except ImportError:
-        raise InputError("--scheduler needs Dask. In a clone: pip install '.[dask]'") from None
+        raise InputError(
+            "--scheduler needs Dask. In a clone of Outlast, run: pip install '.[dask]'"
+        ) from None
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, RuntimeError) as error:

@@ -95,7 +95,9 @@ class ScenarioChecker:
         if turn.interrupted:
             if self.inline or not any(step.makes_call for step in turn.steps):
                 raise self.error(
-                    place, "only a native turn with steps can be `interrupted`. Reply."
+                    place,
+                    "only a native turn with steps can be `interrupted`. Give this turn a "
+                    "`reply` instead.",
                 )
             unused = {"reply", "reasoning", "needs", "ask", "uses", "id", "recorded"}
             unused |= {"reply_idle", "before_reply"}

@@ -186,7 +186,7 @@ def _to_workload(
     template: YamlDocument, source: str, default_name: str, params: Mapping[str, str] | None = None
 ) -> Workload:
     if not isinstance(template.data, dict):
-        raise template.error((), "this is no scenario: it needs `turns:`. See `outlast init`.")
+        raise template.error((), "this is not a scenario: it needs `turns:`. See `outlast init`.")
     check_format(template.data, FORMAT, template.where(["format"]), required=False)
     document, used_params = fill_params(template, params or {})
     scenario = _validated(document)
@@ -232,7 +232,9 @@ def _include_files(
                 path = folder / expand_home(name.replace("\\", "/"))  # It is a Windows path.
             included[name] = read_text(path)
         except (InputError, OSError, ValueError) as error:
-            raise document.error(place, f"{error} It is relative to the scenario.") from None
+            raise document.error(
+                place, f"{error} The path is relative to the scenario's file."
+            ) from None
         entry = f"{document.where(place)}: {name}"
         if is_hidden(path, allowed):
             hidden.append(entry)

@@ -97,7 +97,9 @@ class Fact(StrictModel):
     @model_validator(mode="after")
     def _states_its_answer(self) -> Self:
         if not self.answer or self.answer not in self.statement:
-            raise ValueError(f"the statement does not hold the answer {self.answer!r}. Put it in")
+            raise ValueError(
+                f"the statement does not hold the answer {self.answer!r}. Add the answer to it"
+            )
         return self
 
 

@@ -124,7 +124,9 @@ def generated_arguments(arguments: Any) -> TextSource | None:
     try:
         return TextSource.model_validate(arguments)
     except ValueError:
-        raise ValueError("`tokens` is no size here. Write a count, or quote the JSON") from None
+        raise ValueError(
+            "`tokens` is not a valid size here. Write a count, or quote the JSON"
+        ) from None
 
 
 def line_range(lines: str) -> slice:

@@ -33,7 +33,8 @@ def families(named: Sequence[ArmSpec]) -> dict[str, list[ArmSpec]]:
     for arm in named:
         if is_yardstick(arm.name):
             raise InputError(
-                f"--arm {arm.name}: it sees the script, so nobody can ship it. Leave it out."
+                f"--arm {arm.name}: this arm sees the script in advance, so no real agent could "
+                "use it. Leave it out."
             )
         if arm.agent:
             raise InputError(
@@ -86,7 +87,8 @@ def _variants(arm: ArmSpec) -> list[ArmSpec]:
     if (size := math.prod(map(len, searched.values()))) > MAX_GRID_POINTS:
         raise InputError(
             f"--arm {arm.name}: its `search` has {size:,} points, over the limit of "
-            f"{MAX_GRID_POINTS:,}. List fewer values, or fix a setting."
+            f"{MAX_GRID_POINTS:,}. List fewer values, or give a setting one value with --arm "
+            "NAME:KEY=VALUE."
         )
     variants = {arm.name: arm}
     for point in product(*searched.values()):

@@ -90,7 +90,9 @@ def sweep(inputs: RunInputs, axes: Sequence[Axis]) -> Sweep:
     """Play every point of the axes' grid, and return the results."""
     for axis in axes:
         if axis.name in inputs.settings.params:
-            raise InputError(f"--vary {axis.name}: --set sets it too. Leave that out.")
+            raise InputError(
+                f"--vary {axis.name}: --set sets it too. Give it to only one of the two flags."
+            )
     grid = grid_of(axes)
     inputs.warn_of_unused(grid[0])
     # Every point is planned before any is played, so that a bad value costs no waiting.
@@ -127,8 +129,8 @@ def _plans(at_points: Sequence[RunInputs]) -> list[Plan]:
             )
         if len({trial.start.provider for trial in plan.trials} - {UNPRICED}) > 1:
             raise InputError(
-                "a point has one winner, and so needs one provider. Give --provider once, or "
-                "compare several with --vary provider=A,B."
+                "a sweep needs one provider for each run. Give --provider once, or compare several "
+                "with --vary provider=A,B."
             )
         if len(set(inputs.settings.arms)) < len(inputs.settings.arms):
             arms = listed(inputs.settings.arms)

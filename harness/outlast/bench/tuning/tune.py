@@ -79,7 +79,10 @@ def tune(settings: Settings, workloads: list[Workload], arms: Sequence[ArmSpec])
     singles = list({arm.name: arm for family in variants.values() for arm in family}.values())
     evaluator.play([prefix])
     if BASELINE in evaluator.failures:
-        raise InputError(f"{BASELINE} cannot play this: {evaluator.failures[BASELINE]}")
+        raise InputError(
+            f"the baseline arm, {BASELINE}, failed, so there is nothing to compare with: "
+            f"{evaluator.failures[BASELINE]}"
+        )
     evaluator.inactive = inactive_arms(singles, baseline)
     idle = set.intersection(*evaluator.inactive.values())
     note(f"Trying {plural(len(singles) - len(idle), 'candidate')}.")

@@ -183,7 +183,10 @@ def _split_upstream(upstream: str) -> tuple[str, str]:
     address, _, query = upstream.strip().partition("?")
     authority = address.partition("//")[2].partition("/")[0]
     if "@" in authority:
-        raise InputError("--upstream: the address holds a credential. Let the agent send its key.")
+        raise InputError(
+            "--upstream: the address holds a credential. Remove it from the URL, and let the "
+            "agent send its key."
+        )
     try:
         return str(URL(clean_base_url(address))).rstrip("/"), query
     except ValueError as error:

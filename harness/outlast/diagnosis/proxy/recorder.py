@@ -226,7 +226,7 @@ class Recorder:
             return
         self._warned = True
         why = "WebSockets are not carried" if is_websocket else "we cannot read its API"
-        warn(f"{call.path} is passed on, but not recorded: {why}. This is said only once.")
+        warn(f"{call.path} is passed on, but not recorded: {why}. This warning is shown only once.")
 
 
 def _run_or_warn(job: Callable[[ProxiedCall], None], call: ProxiedCall) -> None:

@@ -35,7 +35,7 @@ def parse_value_lists(given: Iterable[object]) -> dict[str, list[str]]:
             raise InputError(f"--vary {name}: a value is empty. Write {name}=A,B,C.")
         if len(set(values)) < len(values):
             raise InputError(
-                f"--vary {name}: a value is there twice. Give each once, with no comma inside it."
+                f"--vary {name}: a value appears twice. Give each once, with no comma inside it."
             )
         lists[name] = values
     return lists
@@ -104,7 +104,8 @@ def _with_thousands_joined(name: str, pieces: list[str]) -> list[str]:
         is_ambiguous = False
     if is_ambiguous:
         raise InputError(
-            f"--vary {name}: a comma may part two values or group thousands here. Write numbers "
-            "as 1500 or 32k, or put a space after each comma that parts two values."
+            f"--vary {name}: it is unclear whether a comma separates two values or groups "
+            "thousands. Write numbers as 1500 or 32k, or put a space after each comma that "
+            "separates two values."
         )
     return values

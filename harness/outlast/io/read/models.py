@@ -128,7 +128,10 @@ def check_format(data: object, readable: int, place: object, *, required: bool) 
         version = 0
     if version > readable:
         fix = "A newer Outlast wrote it, so upgrade."
-        raise InputError(f"{place}: this is format {version}, and we read {readable}. {fix}")
+        raise InputError(
+            f"{place}: this is format {version}, but this version of Outlast reads format "
+            f"{readable}. {fix}"
+        )
     if version != readable:
         raise InputError(
             f"{place}: {declared!r} is not a format. Write {readable} as its `format`."

@@ -89,7 +89,7 @@ def parse_share(value: object, *, of_whole: bool = False) -> float:
     if not is_percent and (share > 1 or (share == 1 and not of_whole)):
         raise ValueError(f"{text} is ambiguous. For per cent, write {text}%")
     if of_whole and share > 1:
-        raise ValueError(f"{text} is more than all. Use 100% or less")
+        raise ValueError(f"{text} is more than 100%. Use 100% or less")
     return share
 
 

@@ -104,7 +104,9 @@ def _within_limits(chunks: Iterable[bytes], path: Path, limit: int) -> Iterator[
             blank_chunks.append(chunk)
             if sum(map(len, blank_chunks)) > limits.BLANK_BYTES:
                 most = limits.BLANK_BYTES // limits.MEGABYTE
-                raise InputError(f"{path}: blank lines beyond the limit of {most} MB. Remove them.")
+                raise InputError(
+                    f"{path}: its blank lines exceed the limit of {most} MB. Remove them."
+                )
         else:
             yield from blank_chunks
             blank_chunks.clear()

@@ -27,7 +27,10 @@ def key_for(provider: Provider, arm: str) -> str | None:
     for name in (*for_arm, provider.api_key_env):
         if key := os.environ.get(name, "").strip():
             if not re.fullmatch(r"[ -~]+", key):
-                raise InputError(f"{name} holds a character that no key has. Copy the key again.")
+                raise InputError(
+                    f"{name} holds a character that cannot be part of an API key. Copy the key "
+                    "again."
+                )
             return key
     raise InputError(
         f"the provider {provider.name!r} needs a key, and {provider.api_key_env} is not set. "

@@ -119,7 +119,8 @@ def huggingface_tokenizer(source: str) -> Tokenizer:
         from tokenizers import Tokenizer as Loader
     except ImportError:
         raise InputError(
-            "Hugging Face tokenizers are an extra. In a clone: pip install '.[huggingface]'"
+            "Hugging Face tokenizers need an optional package. In a clone of Outlast, run: pip "
+            "install '.[huggingface]'"
         ) from None
     source = expand_home(source)
     path = Path(source) / "tokenizer.json" if Path(source).is_dir() else Path(source)

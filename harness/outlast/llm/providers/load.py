@@ -114,7 +114,10 @@ def _locate_profile(name: str) -> Path:
 def _read_profile(path: Path) -> Provider:
     document = read_yaml(path)
     if document.data in (None, {}):
-        warn(f"{path}: this profile is empty, so all of it is defaults. Is it the file you meant?")
+        warn(
+            f"{path}: this profile is empty, so every setting has its default. Is it the file you "
+            "meant?"
+        )
         document.data = {}
     if isinstance(document.data, dict):
         check_format(document.data, FORMAT, document.where(["format"]), required=False)

@@ -74,6 +74,7 @@ def parse_price_flag(text: str, listed: Prices | None = None) -> Prices:
     prices = given.completed(listed if given.cached is None else None)
     if "=" not in text and prices.cached > prices.input:
         raise ValueError(
-            f"{text!r} makes cached tokens dearer than others. The order is INPUT,CACHED,OUTPUT"
+            f"{text!r} makes cached tokens more expensive than uncached ones. The order is "
+            "INPUT,CACHED,OUTPUT"
         )
     return prices

@@ -128,8 +128,8 @@ def read_log(path: Path) -> Log:
         raise InputError(f"{path}: {_NO_MESSAGES}")
     if len(logs) > 1:
         warn(
-            f"{path}: it holds {len(logs):,} sessions. This is the last, {logs[-1].session}. "
-            "To import them all, give --output FOLDER/."
+            f"{path}: it holds {len(logs):,} sessions. Only the last, {logs[-1].session}, is "
+            "imported. To import them all, give --output FOLDER/."
         )
     return _drop_empty_transcripts(logs[-1])
 

@@ -192,8 +192,8 @@ def _from_data(name: str, data: object, prices: str | None) -> Workload:
     records = as_json_data(name, data)
     if not (isinstance(records, list) and records and all(isinstance(r, dict) for r in records)):
         raise InputError(
-            f"a {type(data).__name__} like this is no scenario. Give a name, a path, a scenario "
-            "as a dict, or a trace as a list of dicts; each as an argument of its own."
+            f"a {type(data).__name__} like this is not a scenario. Give a name, a path, a "
+            "scenario as a dict, or a trace as a list of dicts; each as an argument of its own."
         )
     from outlast.logs.importer.importing import import_log
 

@@ -190,8 +190,9 @@ def _decode_records(
 
 def _no_request_error(source: Path | str) -> InputError:
     return InputError(
-        f"{source}: no request here has `messages`, `input` or `contents`, and it is no log that "
-        "`outlast import` knows. Give request bodies, one to a line, as `outlast record` does."
+        f"{source}: no request here has `messages`, `input` or `contents`, and it is not a log "
+        "that `outlast import` knows. Give request bodies, one to a line, as `outlast record` "
+        "does."
     )
 
 
