@@ -30,7 +30,7 @@ READS_AND_OUTPUT = """
           - {run: ls, output: {tokens: 1000}}
         reply: {tokens: 20}
 """
-# The shorter that `size` cuts a command's output, the cheaper the arm, and the less it keeps.
+# The shorter that `size` cuts a tool's output, the cheaper the arm, and the less it keeps.
 CUTTER = """
     from typing import ClassVar
     from outlast import Arm, Command

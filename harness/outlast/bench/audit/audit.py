@@ -32,7 +32,7 @@ from outlast.llm.prompt.tokenizers import count_tokens
 
 # A text with fewer characters could turn up inside a word by chance, so it must match whole words.
 _SHORT_TEXT = 20
-# This many characters of a command's output show that it was shortened rather than removed.
+# This many characters of a tool's output show that it was shortened rather than removed.
 _RECOGNISABLE_LENGTH = 16
 _LINE_NUMBER = re.compile(r"^\d+(?:\t|: )", re.MULTILINE)
 
@@ -71,7 +71,7 @@ class Audit:
 
     @property
     def kept(self) -> float:
-        """The share of the tokens of messages and command output that the prompt holds."""
+        """The share of the tokens of messages and tool output that the prompt holds."""
         return self._held_tokens / self._script_tokens if self._script_tokens else 1.0
 
     def expect(self, items: Iterable[Item]) -> None:
@@ -157,7 +157,7 @@ class Audit:
         return all(any(piece in item.text for item in self.newest_first()) for piece in pieces)
 
     def remains_of(self, output: Command) -> list[str]:
-        """Return the arm's texts that have the start, the end or a line of a command's output."""
+        """Return the arm's texts that have the start, the end or a line of a tool's output."""
         text = output.text.strip()
         length = min(_RECOGNISABLE_LENGTH, len(text) // 2 + 1)
         lines = [line for line in map(str.strip, text.splitlines()) if len(line) >= length]
