@@ -34,6 +34,11 @@ def post(path, body):
 
 def complete(messages, **fields):
     body = {"model": os.environ["OUTLAST_MODEL"], "messages": messages, **fields}
+    if "server-edits" in MODES:
+        tools = [{"type": "function", **tool["function"]} for tool in fields["tools"]]
+        edits = [{"type": "compaction", "compact_threshold": 50_000}]
+        asking = {"input": messages, "tools": tools, "context_management": edits}
+        post("/v1/responses", {"model": body["model"], **asking})
     status, text = post("/v1/chat/completions", body)
     if status != 200:
         raise RuntimeError(json.loads(text)["error"]["code"])

@@ -53,6 +53,8 @@ class Proxy(BaseHTTPRequestHandler):
             return {name: body[name] for name in ("model", "messages", "tools") if name in body}
         if MODE == "reroute":
             body["model"] = "cheaper"
+        if MODE == "server-edits":
+            body["context_management"] = {"edits": [{"type": "clear_tool_uses_20250919"}]}
         if MODE == "mark-tools":
             body["tools"][-1]["cache_control"] = {"type": "ephemeral"}
         if MODE == "mark-for-an-hour":

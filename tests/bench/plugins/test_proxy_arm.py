@@ -90,6 +90,12 @@ def test_its_markers_decide_what_is_cached_and_for_how_long():
 
 
 @slow
+def test_an_edit_by_the_server_ends_the_trial_and_is_not_ignored():
+    end = play(SCENARIO, proxy_file("server-edits", api="anthropic"), "anthropic", turns=1).end
+    assert (end.status, "`context_management`" in end.message) == ("error", True)
+
+
+@slow
 def test_another_model_is_pointed_out():
     [warning] = play(SCENARIO, proxy_file("reroute"), turns=1).end.warnings
     assert "sets `model`, which its figures leave out" in warning

@@ -32,6 +32,10 @@ _EXIT_SECONDS = 2
 _FLOODED = f"printed more than {_MOST_UNREAD_BYTES // limits.MEGABYTE} MB without answering"
 _PRINT_LESS = "Make it print less"
 RUN_BY_HAND = "Run its command by hand to see why"
+ASKS_FOR_SERVER_EDITS = (
+    "asks the server to edit its history (`context_management`), which is not simulated for a "
+    "program. Turn that off, and compare it with a server-side arm, such as anthropic-clearing"
+)
 
 
 class ProgramFailed(Exception):

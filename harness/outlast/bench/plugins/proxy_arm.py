@@ -12,7 +12,7 @@ from http import HTTPStatus
 from outlast.bench.context.arm import Env
 from outlast.bench.external import proxy_client
 from outlast.bench.external.forwarded import OWN_CALL_HEADER, as_sent_in, read_call, request_body
-from outlast.bench.external.process import RUN_BY_HAND, ProgramFailed
+from outlast.bench.external.process import ASKS_FOR_SERVER_EDITS, RUN_BY_HAND, ProgramFailed
 from outlast.bench.external.program_file import Program, fill
 from outlast.bench.external.proxy_client import ProxyResponse
 from outlast.bench.external.scratch import DUMMY_KEY
@@ -26,6 +26,7 @@ from outlast.llm.prompt.messages import CACHE_PARAMS, Message, Request
 from outlast.llm.prompt.usage import Usage
 from outlast.llm.protocols.request import APIS
 from outlast.llm.protocols.server_protocol import Completion, RequestRefused
+from outlast.llm.providers.edit_settings import asks_to_shorten_history
 
 _POLL_SECONDS = 0.02
 _EXIT_SECONDS = 0.5
@@ -87,7 +88,7 @@ class ProxyArm(ProgramArm):
             elif forwarded := self._read_or_serve(event):
                 if self._fits(event, forwarded, view, env):
                     self._waiting, self._forwarded = event, forwarded
-                    self._note_ignored_fields(forwarded)
+                    self._check_parameters(forwarded)
                     return forwarded
                 too_long = forwarded
 
@@ -198,7 +199,10 @@ class ProxyArm(ProgramArm):
             return self.process.ended()
         return self.process.failure(f"gave no HTTP response {when}: {text}", RUN_BY_HAND)
 
-    def _note_ignored_fields(self, forwarded: Request) -> None:
+    def _check_parameters(self, forwarded: Request) -> None:
+        """Fail if the proxy relies on the server's edits, and warn of other fields that it sets."""
+        if asks_to_shorten_history(forwarded.params):
+            raise ProgramFailed(ASKS_FOR_SERVER_EDITS)
         changed = [
             f"`{name}`"
             for name in _IGNORED_FIELDS

@@ -187,6 +187,13 @@ def _read_edit(place: str, entry: Any, known: Mapping[str, type[Edit]]) -> Edit:
         raise InvalidEdit(f"{place}.{first['loc'][0]}: {describe(first)}") from None
 
 
+def asks_to_shorten_history(params: Mapping[str, Any]) -> bool:
+    """Whether `context_management` has any edit but the clearing of thinking, known or not."""
+    asked = params.get("context_management")
+    edits = objects(at(asked, "edits") or asked)
+    return any("thinking" not in str(edit.get("type")) for edit in edits)
+
+
 def asks_for_middle_out(params: Mapping[str, Any]) -> bool:
     """Whether the parameters turn on OpenRouter's compression, whose cuts are not documented."""
     plugins = objects(params.get("plugins"))

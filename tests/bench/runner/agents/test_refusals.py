@@ -6,7 +6,7 @@ import pytest
 from outlast import bundled
 from outlast.bench.plugins.arm_spec import installed_arm, resolve_arm, settings_of
 from outlast.errors import InputError
-from support.agents import TOOLS
+from support.agents import TOOLS, agent_file
 from support.programs import program
 
 MODELLED = ("claude-code", "codex", "gemini-cli", "opencode", "pi")
@@ -46,6 +46,13 @@ def test_what_an_agent_cannot_do_is_refused_before_anything_runs(cli, write, com
     ran = cli(*command.split())
     assert (ran.code, ran.out) == (2, "")
     assert message in ran.err
+
+
+@pytest.mark.slow
+def test_an_edit_by_the_server_ends_the_trial_and_is_not_ignored(cli):
+    ran = cli("run", "smoke", "--arm", agent_file("server-edits"), "--format", "json")
+    [trial] = ran.json["trials"]
+    assert (trial["status"], "`context_management`" in trial["message"]) == ("error", True)
 
 
 def test_a_live_run_is_refused(cli):

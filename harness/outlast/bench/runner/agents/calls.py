@@ -5,7 +5,7 @@ from itertools import count
 
 from outlast.bench.audit.auditor import NOT_AUDITED
 from outlast.bench.context.context import Context
-from outlast.bench.external.process import ProgramFailed
+from outlast.bench.external.process import ASKS_FOR_SERVER_EDITS, ProgramFailed
 from outlast.bench.external.program_file import fill
 from outlast.bench.ledger.records import Purpose
 from outlast.bench.runner.agents import events, side_replies
@@ -15,9 +15,10 @@ from outlast.bench.runner.agents.recognition import AwaitedStep, CallRecogniser
 from outlast.bench.runner.agents.server import AgentCall
 from outlast.bench.runner.agents.session import AgentSession
 from outlast.bench.runner.call_spec import ModelRoute
-from outlast.io.read.fields import Record, as_dict, as_str, at, objects
+from outlast.io.read.fields import Record, as_dict, as_str
 from outlast.io.write.terminal import printable
 from outlast.llm.prompt.messages import Message, Request
+from outlast.llm.providers.edit_settings import asks_to_shorten_history
 
 # An agent that makes this many calls without a step is in a loop.
 _MOST_SIDE_CALLS = 50
@@ -68,7 +69,7 @@ class CallHandler:
                     self._step_model = as_str(call.request.params.get("model"))
                     if self._step_model not in ("", self._session.model):
                         self._note(events.OTHER_MODEL)
-                    self._note_unplayed_parameters(call.request)
+                    self._refuse_server_edits(call.request)
                     return call, tokens
         except ProgramFailed:
             if not self._too_long:
@@ -103,7 +104,7 @@ class CallHandler:
     def _answer_side_call(self, call: AgentCall, purpose: Purpose) -> None:
         channel, file, request = self._channel, self._session.file, call.request
         self._last_side_call = request
-        self._note_unplayed_parameters(request)
+        self._refuse_server_edits(request)
         seed = (channel.plan.script_seed, channel.name, "side", next(self._side_numbers))
         if purpose == "summary":
             text = side_replies.summary_text(file, request, seed, channel.plan.limit)
@@ -150,11 +151,9 @@ class CallHandler:
             self._session.server.refuse_as_too_long(call, tokens, window)
         return tokens > window
 
-    def _note_unplayed_parameters(self, request: Request) -> None:
-        asked = request.params.get("context_management")
-        edits = objects(at(asked, "edits") or asked)
-        if any("thinking" not in as_str(edit.get("type")) for edit in edits):
-            self._note(events.SERVER_EDITS)
+    def _refuse_server_edits(self, request: Request) -> None:
+        if asks_to_shorten_history(request.params):
+            raise ProgramFailed(ASKS_FOR_SERVER_EDITS)
 
     def _unplaced(self, problem: str) -> ProgramFailed:
         """Return the error for an agent whose calls do not follow the script, with its last one."""

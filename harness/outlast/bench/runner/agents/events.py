@@ -36,10 +36,6 @@ INLINE_FILES = (
     "Use a scenario with `tool_style: native`."
 )
 OTHER_MODEL = "It asked another model for some steps. Those are charged at this run's prices."
-SERVER_EDITS = (
-    "It asked the server to clear or compact its history. That is not applied to an agent's calls, "
-    "so these are its figures without it."
-)
 FAILED_EDIT = (
     "Its edit tool refused an edit, as some do for a file that was never read. "
     "Its error stands in the history in place of the result."
