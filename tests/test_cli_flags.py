@@ -102,7 +102,7 @@ def test_the_suffix_chooses_the_format(cli, command, name, format):
 @pytest.mark.parametrize(
     ("command", "name", "fix"),
     [
-        ("explain log", "a.html", "--format table|markdown|json"),
+        ("tune smoke", "a.html", "--format table|markdown|json"),
         ("run smoke", "a.pdf", ".html"),
         ("report r --chart cost", "a.json", ".svg"),
     ],

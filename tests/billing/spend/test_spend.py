@@ -212,10 +212,17 @@ def test_text_from_a_log_stays_text(cli, form, escaped):
 def test_the_corpus_has_the_totals_of_an_independent_reader(corpus):
     labelled = json.loads((corpus / "corpus/index.json").read_text())
     for entry in (entry for entry in labelled if entry["model_calls"]):
-        total = spend(corpus / "corpus" / entry["file"])["total"]
+        bill = spend(corpus / "corpus" / entry["file"])
+        total = bill["total"]
         counts = [entry["model_calls"], entry["sum_prompt_tokens"], entry["sum_cached_tokens"]]
         assert [total["calls"], total["prompt_tokens"], total["cached_tokens"]] == counts
-        assert total["input_cost"] == pytest.approx(entry["input_cost"] or 0, rel=0.01)
+        if premium := bill["premiums"].get("priority"):
+            # The labels are at standard prices. Priority doubles a call's input and its output.
+            most_on_output = (total["cost"] - total["input_cost"]) / 2
+            on_input = total["input_cost"] - entry["input_cost"]
+            assert premium - most_on_output <= on_input <= premium
+        else:
+            assert total["input_cost"] == pytest.approx(entry["input_cost"] or 0, rel=0.01)
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,8 @@ from outlast.llm.simulator.tree import PrefixTree
 WINDOWS_HELD = 4
 """How many context windows a cache holds, if its profile gives no capacity."""
 _THINKING_PARAMS = ("thinking", "output_config", "reasoning", "reasoning_effort")
+# These keep caches apart only on a server whose profile names one as its `isolation_field`.
+_ISOLATION_PARAMS = ("cache_salt", "prompt_cache_isolation_key")
 _sorted_json = json.JSONEncoder(sort_keys=True).encode
 
 
@@ -173,7 +175,8 @@ class Simulator:
         Claude keeps the tools and the system prompt when its thinking or `tool_choice` changes.
         """
         params = request.params
-        whole = dict(request.cache_params)
+        given = request.cache_params
+        whole = {name: given[name] for name in given if name not in _ISOLATION_PARAMS}
         history = {}
         if self.provider.api == "anthropic" or "claude" in str(params.get("model")):
             history = {name: whole.pop(name) for name in _THINKING_PARAMS if name in whole}
