@@ -17,7 +17,7 @@ from outlast.parallel import WORKER_DIED, map_in_order, process_pool, stopping_a
 
 Result = TypeVar("Result")
 
-_BATCH_BYTES = 2_000_000
+_BATCH_BYTES = 4_000_000
 
 
 @dataclass

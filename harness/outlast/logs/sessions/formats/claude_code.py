@@ -88,9 +88,9 @@ def read(source: LogFile) -> Iterator[Log]:
     log = Log()
     main = contexts.pop("")
     is_subagent_log = contexts and not main.responses
-    lines = main.lines + (next(iter(contexts.values())).lines if is_subagent_log else [])
-    ids = (line.get("sessionId") or line.get("session_id") for line in reversed(lines))
-    log.session = as_str(next(filter(None, ids), ""))
+    log.session = _last_session_id(
+        main.lines + (next(iter(contexts.values())).lines if is_subagent_log else [])
+    )
     if is_subagent_log:
         log.is_subagent = True
         trees = [(tree, main.lines) for tree in contexts.values()]
@@ -117,9 +117,14 @@ def read(source: LogFile) -> Iterator[Log]:
     for file in side_files(source.path):
         log.other_files.append(file)
         add_side_file(log, file)
-    share_out_bill(log, main.lines)
+    share_out_bill(log, main.bills)
     estimate_compactions(log)
     yield log
+
+
+def _last_session_id(lines: list[Record]) -> str:
+    ids = (line.get("sessionId") or line.get("session_id") for line in reversed(lines))
+    return as_str(next(filter(None, ids), ""))
 
 
 def _add_agent_file(log: Log, file: Path, seen: set[str], names: ResponseNames) -> None:
@@ -131,8 +136,9 @@ def _add_agent_file(log: Log, file: Path, seen: set[str], names: ResponseNames) 
         log.faults.append(f"left out a sub-agent: {error}")
         return
     log.faults += source.faults
+    shared_lines = contexts[""].lines.copy()
     for tree in contexts.values():
-        transcript = _ContextReader(tree, log, seen).read(contexts[""].lines)
+        transcript = _ContextReader(tree, log, seen).read(shared_lines)
         if not FORK_FILE.match(file.name):
             log.agents.append(transcript)
             continue
@@ -143,7 +149,7 @@ def _add_agent_file(log: Log, file: Path, seen: set[str], names: ResponseNames) 
 
 @dataclass
 class _ContextReader:
-    """Builds the transcript of one context from its lines."""
+    """Builds the transcript of one context from its lines, which it takes out of the tree."""
 
     tree: LineTree
     log: Log
@@ -152,6 +158,7 @@ class _ContextReader:
     transcript: Transcript = field(default_factory=Transcript)
     calls: dict[str, ModelCall] = field(default_factory=dict)
     messages: dict[str, list[Record]] = field(default_factory=dict)
+    """The messages of each response whose last line is yet to come."""
     logged: dict[str, Record] = field(default_factory=dict)
     """The logged requests and their shapes (system prompt and tools), by id."""
     parameters: list[object] | None = None
@@ -166,9 +173,11 @@ class _ContextReader:
         live = self.tree.live()
         # Parallel calls fork the tree, so a response is live if any of its lines is.
         live_ids = {response_id for position, response_id in responses.items() if position in live}
+        last_positions = {response_id: position for position, response_id in responses.items()}
+        billed_for: dict[ModelCall, list[ModelCall]] = {}
         request_time = None
         is_copied = False
-        for position, line in enumerate(lines):
+        for position, line in enumerate(self.tree.take_lines()):
             if response_id := responses.get(position):
                 if response_id not in self.calls and (
                     response_id in live_ids or response_id not in self.seen
@@ -185,37 +194,33 @@ class _ContextReader:
                 if call := self.calls.get(response_id):
                     self.messages[response_id].append(message := line["message"])
                     add_reply_blocks(transcript, call, message.get("content"), self.log)
+                    if position == last_positions[response_id]:
+                        billed_for[call] = apply_usage(call, self.messages.pop(response_id))
             elif line.get("type") == "user":
                 user_text = answer_blocks(transcript, as_dict(line, "message").get("content"))
                 request_time = line.get("timestamp")
                 if user_text and position in live:
                     _add_user_line(transcript, line, user_text)
             elif position in live and line.get("subtype") == "compact_boundary":
-                self._add_compaction(position, live_ids)
+                self._add_compaction(line, position, live_ids)
             else:
                 self._read_other_line(line, is_live=position in live)
         if is_copied:
             transcript.inherit()
-        billed_for = {
-            call: apply_usage(call, self.messages[response_id])
-            for response_id, call in self.calls.items()
-        }
         transcript.billed = [billed for call in transcript.billed for billed in billed_for[call]]
         self.seen.update(self.calls)
         self.log.version = self.log.version or as_str(self.version)
         return transcript
 
-    def _add_compaction(self, position: int, live_ids: set[str]) -> None:
+    def _add_compaction(self, line: Record, position: int, live_ids: set[str]) -> None:
         """Adds the compaction whose boundary is at this position. A later line has its summary."""
-        lines = self.tree.lines
-        first_kept_uuid = preserved_segment(lines[position]).get("headUuid") or "-"
-        start = next(
-            (n for n in range(position) if lines[n].get("uuid") == first_kept_uuid), position
-        )
+        uuids = self.tree.uuids
+        first_kept_uuid = preserved_segment(line).get("headUuid") or "-"
+        start = next((n for n in range(position) if uuids[n] == first_kept_uuid), position)
         kept = live_ids.intersection(map(self.tree.responses.get, range(start, position)))
-        metadata = as_dict(lines[position], "compactMetadata")
+        metadata = as_dict(line, "compactMetadata")
         compaction = LoggedCompaction("", len(kept), metadata.get("trigger") == "auto")
-        compaction.time = as_time(lines[position].get("timestamp"))
+        compaction.time = as_time(line.get("timestamp"))
         compaction.tokens_before = count(metadata.get("preTokens")) or 0
         self.transcript.compact(compaction)
 

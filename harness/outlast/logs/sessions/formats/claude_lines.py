@@ -6,7 +6,7 @@ back and continue from an earlier message.
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -84,10 +84,15 @@ class LineTree:
 
     names: ResponseNames
     lines: list[Record] = field(default_factory=list)
+    uuids: list[str] = field(default_factory=list)
+    """The id of each line."""
     responses: dict[int, str] = field(default_factory=dict)
     """The name of the response that a line is part of, by the line's position."""
     resumed: list[int] = field(default_factory=list)
     """The positions before which the session was resumed."""
+    bills: list[tuple[object, Record]] = field(default_factory=list)
+    """Each line that holds Claude Code's own running bill, after the latest timestamp by then."""
+    _timestamp: object = None
     _parents: list[int | None] = field(default_factory=list)
     _positions: dict[str, int | None] = field(default_factory=dict)
     _previous: int | None = None
@@ -112,7 +117,11 @@ class LineTree:
             parent = self._previous
         position = len(self.lines)
         self.lines.append(line)
+        self.uuids.append(uuid)
         self._parents.append(parent)
+        self._timestamp = line.get("timestamp") or self._timestamp
+        if "modelUsage" in line:
+            self.bills.append((self._timestamp, line))
         self._positions[uuid] = position
         if uuid or kind in MESSAGE_TYPES:
             self._previous = position
@@ -139,6 +148,15 @@ class LineTree:
         run.append(position)
         if prompt:
             self._run_has_usage = True
+
+    def take_lines(self) -> Iterator[Record]:
+        """Yields the lines, and removes each from the tree.
+
+        Freeing a line while it is in the processor's cache is much quicker than freeing it later.
+        """
+        self.lines.reverse()
+        while self.lines:
+            yield self.lines.pop()
 
     def live(self) -> set[int]:
         """Returns the positions of the lines that lead to the last response."""

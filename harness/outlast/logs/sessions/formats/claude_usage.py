@@ -68,13 +68,12 @@ def _set_usage(call: ModelCall, raw_usage: Record) -> ModelCall:
     return call
 
 
-def share_out_bill(log: Log, lines: list[Record]) -> None:
+def share_out_bill(log: Log, bill_lines: list[tuple[object, Record]]) -> None:
     """Shares Claude Code's own running bill for each model among the calls that it covers."""
     bills: dict[object, Record] = {}
-    billed_until = timestamp = None
-    for line in lines:
-        timestamp = line.get("timestamp") or timestamp
-        if "modelUsage" in line and not line.get("hasUnknownModelCost"):
+    billed_until = None
+    for timestamp, line in bill_lines:
+        if not line.get("hasUnknownModelCost"):
             bills[as_str(line.get("startTime"))] = as_dict(line, "modelUsage")
             billed_until = timestamp
     end = as_time(billed_until)
