@@ -10,7 +10,8 @@ from typing import Any
 import click
 
 from outlast.commands.decorators import CommandFunction, one_value
-from outlast.commands.flags import HelpSection, flag_for
+from outlast.commands.flag_types import HelpSection
+from outlast.commands.flags import flag_for
 from outlast.commands.output_format import format_for
 from outlast.commands.overwriting import refuse_to_replace
 from outlast.errors import CheckFailed

@@ -11,7 +11,8 @@ from functools import wraps
 from os import PathLike
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, Union, cast, runtime_checkable
 
-from outlast.commands.flags import flag_for, if_path
+from outlast.commands.flag_types import if_path
+from outlast.commands.flags import flag_for
 from outlast.errors import InputError, suggest
 from outlast.io.write.result import CommandResult
 

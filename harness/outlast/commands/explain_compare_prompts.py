@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from outlast.commands.decorators import Name, command
-from outlast.commands.flags import text
+from outlast.commands.flag_types import text
 from outlast.commands.privacy import is_private
 from outlast.diagnosis.explain.causes.catalogue import Cause
 from outlast.errors import CheckFailed, InputError, suggest

@@ -3,103 +3,29 @@
 Each flag of a command is also a keyword of the command's Python function, so both use one record.
 """
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from enum import Enum
+from dataclasses import replace
 from functools import partial
-from os import PathLike, fspath
-from typing import Any
 
+from outlast.commands.flag_types import (
+    Flag,
+    HelpSection,
+    choice,
+    if_path,
+    parse_arm,
+    parse_assignment,
+    parse_integer,
+    parse_port,
+    parse_positive,
+    switch,
+    text,
+)
 from outlast.io.read.numbers import parse_amount, parse_count, parse_seconds, parse_share
 from outlast.io.read.paths import expand_home
-
-
-class HelpSection(Enum):
-    """The headings in the --help of a command that has many flags, in order."""
-
-    OPTIONS = "Options"
-    ENDPOINT = "A real endpoint"
-    TOLERANCES = "What may get worse"
-    REPORT = "The report"
-
-
-@dataclass(frozen=True)
-class Flag:
-    """How one flag is parsed, and what --help says about it."""
-
-    parse: Callable[[Any], Any]
-    metavar: str
-    """What --help calls the value, such as N. A switch has none."""
-    summary: str
-    default: str | None = None
-    """The value that holds if the flag is left out, as it would be typed."""
-    if_absent: str | None = None
-    """What happens if the flag is left out, in words, where that is no single value."""
-    section: HelpSection = HelpSection.OPTIONS
-
-    @property
-    def help(self) -> str:
-        default = self.default or self.if_absent
-        return f"{self.summary} Default: {default}.".lstrip() if default else self.summary
 
 
 def flag_for(function: str, name: str) -> Flag:
     """The record of a function's parameter. One that has no record of its own is a path."""
     return _FLAGS.get(f"{function}.{name}") or _FLAGS.get(name) or Flag(expand_home, "", "")
-
-
-def text(value: object) -> str:
-    """Convert a path or any other value to a string."""
-    return str(fspath(value) if isinstance(value, PathLike) else value)
-
-
-def if_path(value: Any) -> Any:
-    """Expand `~` if the value is a path. Return any other value unchanged."""
-    return expand_home(value) if isinstance(value, str | PathLike) else value
-
-
-def _parse_arm(value: object) -> object:
-    """Convert an arm's name or path to a string. Return a Python object unchanged."""
-    return text(value) if isinstance(value, str | PathLike) else value
-
-
-def _parse_assignment(value: object) -> object:
-    """Return a dict of values by name unchanged, and anything else as text."""
-    return value if isinstance(value, Mapping) else text(value)
-
-
-def _switch(summary: str) -> Flag:
-    return Flag(bool, "", summary)
-
-
-def _choice(choices: str, summary: str, default: str | None = None) -> Flag:
-    """Make a flag that accepts one of the `choices`, which are separated by `|`."""
-
-    def chosen(value: object) -> str:
-        if str(value) not in choices.split("|"):
-            raise ValueError(f"{value!r} is not one of {choices.replace('|', ', ')}")
-        return str(value)
-
-    return Flag(chosen, f"[{choices}]", summary, default)
-
-
-def _parse_positive(value: object) -> int:
-    if (number := parse_count(value)) < 1:
-        raise ValueError(f"{value} is too small. Use 1 or more")
-    return number
-
-
-def _parse_port(value: object) -> int:
-    if (number := parse_count(value)) > 65_535:
-        raise ValueError(f"{value} is not a port. Use 0 to 65535")
-    return number
-
-
-def _parse_integer(value: object) -> int:
-    with suppress(ValueError):
-        return int(str(value))
-    return parse_count(value)
 
 
 def _in_section(section: HelpSection, flags: dict[str, Flag]) -> dict[str, Flag]:
@@ -120,14 +46,14 @@ _PROVIDER_OF_A_TRACE = Flag(
 # In these tables, a key `function.name` is for a flag that means something of its own there.
 _OPTIONS = {
     "arm": Flag(
-        _parse_arm,
+        parse_arm,
         "ARM",
         "A strategy to compare. Repeat the flag for each. Give a name from `outlast list`, your "
         "own Python code (FILE.py, FILE.py:NAME or MODULE:NAME), or the FILE.yaml of a filter, "
         "proxy or agent. Settings follow a colon, as in summarise:keep=0.2,threshold=0.5. A+B "
         "applies one arm and then another.",
     ),
-    "init.kind": _choice(
+    "init.kind": choice(
         "python|filter|proxy|agent",
         "The kind of arm to write. A filter, a proxy or an agent is a program in any language.",
         default="python",
@@ -139,41 +65,41 @@ _OPTIONS = {
         "profile file.",
     ),
     "set": Flag(
-        _parse_assignment,
+        parse_assignment,
         "NAME=VALUE",
         "Set a scenario's parameter, such as pause=6m, or anything else that `outlast sweep` can "
         "vary. Repeat the flag for each.",
     ),
     "sweep.set": Flag(
-        _parse_assignment,
+        parse_assignment,
         "NAME=VALUE",
         "Hold something else at one value. It takes the same names as --vary.",
     ),
     "vary": Flag(
-        _parse_assignment,
+        parse_assignment,
         "NAME=VALUES",
         "What to vary, and its values, such as pause=1m,6m. Give it once or twice. NAME is a "
         "scenario's parameter, turns, context_limit, provider, model, opening_tokens, "
         "price.input, price.cached, price.cache_write, price.output or ARM.SETTING.",
     ),
     "sweep.jobs": Flag(
-        _parse_positive, "N", "Play N trials at once.", if_absent="one for each core"
+        parse_positive, "N", "Play N trials at once.", if_absent="one for each core"
     ),
-    "turns": Flag(_parse_positive, "N", "Play only the first N turns."),
+    "turns": Flag(parse_positive, "N", "Play only the first N turns."),
     "context_limit": Flag(
-        _parse_positive,
+        parse_positive,
         "N",
         "The size of the context window in tokens, such as 32k. It replaces the scenario's and "
         "the provider's limits.",
     ),
     "repeats": Flag(
-        _parse_positive,
+        parse_positive,
         "N",
         "Play each arm N times. Each repeat has a new seed, which all arms share.",
         default="1",
     ),
     "seed": Flag(
-        _parse_integer, "N", "The seed for generated text and random choices.", default="0"
+        parse_integer, "N", "The seed for generated text and random choices.", default="0"
     ),
     "price": Flag(
         text,
@@ -181,11 +107,11 @@ _OPTIONS = {
         "Use these prices for input, cached input, output and cache writes, in US dollars per "
         "million tokens, such as 3,0.3,15.",
     ),
-    "ideal_cache": _switch(
+    "ideal_cache": switch(
         "When replaying a log, leave out its cache misses that no cache rule explains."
     ),
     "jobs": Flag(
-        _parse_positive,
+        parse_positive,
         "N",
         "Play N trials at once.",
         if_absent="one for each core if there are several logs, or else 1",
@@ -206,46 +132,44 @@ _OPTIONS = {
         "Run again with the responses recorded in this folder, and fail if a request differs. If "
         "the run used your own arms, give them again.",
     ),
-    "chart": _choice(
+    "chart": choice(
         "prompt|growth|cost|ratio|loss", "Draw this one chart as SVG, instead of the report."
     ),
     "show.arm": Flag(text, "ARM", "The arm that made the call, as you typed it for the run."),
     "call": Flag(
-        _parse_positive,
+        parse_positive,
         "N",
         "The number of the call. Calls count from 1, as in the run's usage.jsonl.",
     ),
     "scenario": Flag(text, "NAME", "Which scenario, if the run has several."),
     "show.provider": Flag(text, "NAME", "Which provider, if the run has several."),
     "repeat": Flag(
-        _parse_positive, "N", "Which repeat, if the run has several.", if_absent="the first"
+        parse_positive, "N", "Which repeat, if the run has several.", if_absent="the first"
     ),
-    "full": _switch("Print every message in full."),
+    "full": switch("Print every message in full."),
     "check.baseline": Flag(expand_home, "RUN", "The folder of the earlier run to compare with."),
     "nightly.out": Flag(
         expand_home, "DIR", "The folder that holds every night's runs.", default="results/nightly"
     ),
     "tune.arm": Flag(
-        _parse_arm,
+        parse_arm,
         "ARM",
         "Search only this arm from `outlast list`, or add your own FILE.py to the search. Repeat "
         "the flag for each.",
     ),
-    "tune.jobs": Flag(
-        _parse_positive, "N", "Play N trials at once.", if_absent="one for each core"
-    ),
+    "tune.jobs": Flag(parse_positive, "N", "Play N trials at once.", if_absent="one for each core"),
     "import_log.output": Flag(
         expand_home,
         "PATH",
         "The file or folder to write. An earlier import is replaced only if you have not edited "
         "it.",
     ),
-    "redact": _switch(
+    "redact": switch(
         "Replace all text, names and paths with filler, and keep the sizes and structure."
     ),
     "explain.trace": Flag(if_path, "", ""),
     "explain.provider": _PROVIDER_OF_A_TRACE,
-    "keys": _switch("Also print the hashes of each request's prefixes, to show where two diverge."),
+    "keys": switch("Also print the hashes of each request's prefixes, to show where two diverge."),
     "fail_on": Flag(
         text,
         "WHAT",
@@ -258,7 +182,7 @@ _OPTIONS = {
     "explain.model": Flag(
         text, "NAME", "Price every request as this model, instead of the one that it names."
     ),
-    "all": _switch("List every break and miss, and not only the most expensive."),
+    "all": switch("List every break and miss, and not only the most expensive."),
     "since": Flag(
         text,
         "DATE",
@@ -272,7 +196,7 @@ _OPTIONS = {
         "Compare the sessions before this date or time with those after it, to see whether a "
         "change saved money.",
     ),
-    "by": _choice(
+    "by": choice(
         "session|project|model|day|agent|tool|file",
         "What to break the bill down by.",
         default="session",
@@ -299,19 +223,19 @@ _OPTIONS = {
         "dropped.",
         default="5%",
     ),
-    "spend.jobs": Flag(_parse_positive, "N", "Read N logs at once.", if_absent="one for each core"),
+    "spend.jobs": Flag(parse_positive, "N", "Read N logs at once.", if_absent="one for each core"),
     "advise.seed": Flag(
-        _parse_integer, "N", "The seed that picks the sample of sessions.", default="0"
+        parse_integer, "N", "The seed that picks the sample of sessions.", default="0"
     ),
-    "advise.all": _switch("Replay every session, instead of a sample of 60 for each agent."),
+    "advise.all": switch("Replay every session, instead of a sample of 60 for each agent."),
     "advise.jobs": Flag(
-        _parse_positive, "N", "Replay N sessions at once.", if_absent="one for each core"
+        parse_positive, "N", "Replay N sessions at once.", if_absent="one for each core"
     ),
     "upstream": Flag(
         text, "URL", "The base URL that the agent uses now, such as http://localhost:8080/v1."
     ),
     "record.port": Flag(
-        _parse_port, "N", "The port to listen on. 0 takes any free port.", default="8001"
+        parse_port, "N", "The port to listen on. 0 takes any free port.", default="8001"
     ),
     "record.out": Flag(
         expand_home,
@@ -324,17 +248,17 @@ _OPTIONS = {
     "warm_run": Flag(expand_home, "PATH", "The run that should read from it."),
     "compare.arm": _ARM_OF_A_FOLDER,
     "prompts.arm": _ARM_OF_A_FOLDER,
-    "prompts.by": _choice(
+    "prompts.by": choice(
         "heading|folder|name",
         "How to tell which prompts are copies of one another: by their first heading, their "
         "folder, or their file name without its number.",
         default="heading",
     ),
     "prompts.out": Flag(expand_home, "DIR", "Also write the prompts to this new folder."),
-    "port": Flag(_parse_port, "N", "The port to listen on. 0 takes any free port.", default="8000"),
+    "port": Flag(parse_port, "N", "The port to listen on. 0 takes any free port.", default="8000"),
     "host": Flag(text, "HOST", "The address to listen on.", default="127.0.0.1"),
     "serve.context_limit": Flag(
-        _parse_positive, "N", "The size of the context window in tokens, instead of the provider's."
+        parse_positive, "N", "The size of the context window in tokens, instead of the provider's."
     ),
     "serve.seed": Flag(
         parse_count, "N", "The seed for replies, cache misses and failures.", default="0"
@@ -372,12 +296,12 @@ _OPTIONS = {
     "say": Flag(if_path, "", "Called with what the command would print."),
 }
 _ENDPOINT = {
-    "live": _switch("Call the provider's real endpoint, which may cost money."),
+    "live": switch("Call the provider's real endpoint, which may cost money."),
     "base_url": Flag(
         text, "URL", "Call the endpoint at this URL, such as http://localhost:8080/v1."
     ),
     "model": Flag(text, "NAME", "The model to use, instead of the provider's default."),
-    "api": _choice(
+    "api": choice(
         "chat|anthropic|responses", "The API to use, instead of the one in the provider's profile."
     ),
     "api_key_env": Flag(text, "NAME", "The environment variable that holds the API key."),
@@ -387,20 +311,20 @@ _ENDPOINT = {
         "Whether to stream replies, which lets Outlast time the first token.",
         default="--stream",
     ),
-    "replies": _choice(
+    "replies": choice(
         "script|live",
         "Which replies go into the history: the scenario's, or the live model's.",
         default="script",
     ),
-    "real_time": _switch("In a live run, really wait through the scenario's pauses."),
-    "probe": _switch("Ask the live model to recall each of the scenario's planted facts."),
+    "real_time": switch("In a live run, really wait through the scenario's pauses."),
+    "probe": switch("Ask the live model to recall each of the scenario's planted facts."),
     "spot_check": Flag(
-        _parse_positive,
+        parse_positive,
         "N",
         "Test whether an arm's losses matter: simulate the run, and ask the real model what it "
         "would do at N steps of each arm. It needs --live or --base-url.",
     ),
-    "allow_outside_files": _switch(
+    "allow_outside_files": switch(
         "Let a scenario send hidden files, and files from any folder, to the endpoint."
     ),
     "max_cost": Flag(
@@ -464,9 +388,9 @@ _TOLERANCES = {
 }
 _BASELINE = Flag(text, "ARM", "The arm that the others are compared with.", if_absent="prefix")
 _REPORT = {
-    "per_turn": _switch("Add a table that compares the arms turn by turn."),
+    "per_turn": switch("Add a table that compares the arms turn by turn."),
     "baseline": _BASELINE,
-    "run.baseline": replace(_BASELINE, parse=_parse_arm),
+    "run.baseline": replace(_BASELINE, parse=parse_arm),
     "min_kept": Flag(
         _share_of_whole,
         "SHARE",

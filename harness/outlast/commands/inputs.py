@@ -13,7 +13,7 @@ from itertools import chain, count
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from outlast.commands.flags import text
+from outlast.commands.flag_types import text
 
 if TYPE_CHECKING:
     from outlast.bench.plugins.arm_spec import ArmSpec

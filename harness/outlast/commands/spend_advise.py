@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal, cast
 
 from outlast.commands.decorators import Amount, Count, Name, command
-from outlast.commands.flags import text
+from outlast.commands.flag_types import text
 from outlast.io.write.result import CommandResult
 
 

@@ -2,7 +2,7 @@
 
 import platform
 import random
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cache
@@ -13,13 +13,16 @@ from outlast.bench.plugins.arm_spec import ALIASES, DEFAULT_ARMS, LOG_ARMS, ArmS
 from outlast.bench.runner.agent_refusals import check_playable
 from outlast.bench.runner.logged_models import (
     Models,
-    group_names,
-    group_profile,
     is_as_logged,
-    models_on,
     window_for,
 )
-from outlast.bench.runner.rates import with_set_prices
+from outlast.bench.runner.plan_providers import (
+    ProvidersByScenario,
+    assign_providers,
+    real_models,
+    stored_providers,
+    unique_name,
+)
 from outlast.bench.runner.server_side import modelled_edits, with_edits_of, with_server_edits
 from outlast.bench.runner.settings import Settings
 from outlast.bench.scenario.load import Workload
@@ -28,16 +31,12 @@ from outlast.errors import InputError, suggest
 from outlast.io.read import limits
 from outlast.llm.endpoints.budget import Budget
 from outlast.llm.endpoints.keys import key_for, without_secrets
-from outlast.llm.prompt.counting import counter_for
 from outlast.llm.prompt.salt import new_salt
 from outlast.llm.providers.edit_settings import ClearThinking, ClearToolUses, Truncate
-from outlast.llm.providers.load import load_provider
 from outlast.llm.providers.profile import DEFAULT_LIMIT, Provider
 
 _RECORDED_VERSIONS = ("outlast", "openai", "tiktoken", "genai-prices")
 _EDITING_FIELDS = ("context_management", "compaction", "truncation")
-ProvidersByScenario = dict[str, dict[str, Models]]
-"""For each scenario, the providers that it plays on, and its own models there if any."""
 
 
 @dataclass(frozen=True)
@@ -172,15 +171,15 @@ def make_plan(
     created = created or datetime.now(UTC).isoformat(timespec="seconds")
     workloads_by_name: dict[str, Workload] = {}
     for workload in workloads:
-        workloads_by_name[_unique_name(workload.name, workloads_by_name)] = workload
+        workloads_by_name[unique_name(workload.name, workloads_by_name)] = workload
     if stored:
-        providers, by_scenario = _stored_providers(stored, workloads_by_name, settings)
+        providers, by_scenario = stored_providers(stored, workloads_by_name, settings)
     else:
-        providers, by_scenario = _assign_providers(settings, workloads_by_name, created)
+        providers, by_scenario = assign_providers(settings, workloads_by_name, created)
     trials = list(_plan_trials(settings, workloads_by_name, providers, by_scenario, arms))
     spot_check_models: dict[str, Provider] = {}
     if settings.spot_check:
-        spot_check_models = stored.spot_check_models if stored else _real_models(settings, created)
+        spot_check_models = stored.spot_check_models if stored else real_models(settings, created)
     names = {trial.arm.name for trial in trials}
     if (baseline := settings.baseline) and _canonical(baseline) not in map(_canonical, names):
         raise InputError(
@@ -224,59 +223,6 @@ def check_may_spend(plan: Plan, budget: Budget) -> None:
             raise InputError(f"{file} {why}. To send it to an endpoint, add --allow-outside-files.")
 
 
-def _assign_providers(
-    settings: Settings, workloads: dict[str, Workload], created: str
-) -> tuple[dict[str, Provider], ProvidersByScenario]:
-    """Return the run's providers by name, and the ones that each scenario plays on.
-
-    Unless the user names providers, a log plays on the models that it recorded.
-    """
-    providers = _load_providers(settings, created, live=settings.plays_live)
-    by_scenario = {
-        scenario: {
-            name: {
-                key: with_set_prices(model, settings)
-                for key, model in models_on(workload, provider, settings).items()
-            }
-            for name, provider in providers.items()
-        }
-        for scenario, workload in workloads.items()
-    }
-    providers = {name: with_set_prices(provider, settings) for name, provider in providers.items()}
-    if settings.providers:
-        return providers, by_scenario
-    [default] = providers
-    logs = {
-        scenario: by_provider[default]
-        for scenario, by_provider in by_scenario.items()
-        if by_provider[default]
-    }
-    groups: dict[str, list[Provider]] = {}
-    for scenario, group in group_names(logs).items():
-        by_scenario[scenario] = {group: logs[scenario]}
-        groups.setdefault(group, []).extend(logs[scenario].values())
-    scripted = providers if len(logs) < len(workloads) else {}
-    return scripted | {
-        name: group_profile(name, models) for name, models in groups.items()
-    }, by_scenario
-
-
-def _stored_providers(
-    stored: Manifest, workloads: Iterable[str], settings: Settings
-) -> tuple[dict[str, Provider], ProvidersByScenario]:
-    """Return a stored run's providers by name, and the ones that each scenario played on."""
-    by_scenario: ProvidersByScenario = {name: {} for name in workloads}
-    for start in stored.trials:
-        # Only a simulation keeps a log's models. A live call goes to the provider's address.
-        logged = {} if settings.plays_live else stored.scenarios[start.scenario].models
-        models = logged.get(start.provider, {})
-        by_scenario.get(start.scenario, {})[start.provider] = models
-    all_providers: dict[str, Models] = {name: {} for name in stored.providers}
-    return stored.providers, {
-        name: by_provider or all_providers for name, by_provider in by_scenario.items()
-    }
-
-
 def _refuse_server_summaries(trials: Iterable[TrialPlan]) -> None:
     """Raise `InputError` if a spot check would have to judge filler for a server's summary."""
     for trial in trials:
@@ -287,30 +233,6 @@ def _refuse_server_summaries(trials: Iterable[TrialPlan]) -> None:
                 "the summaries, which a simulated run cannot get. Check `summarise` in its place, "
                 "or run it live with --probe."
             )
-
-
-def _real_models(settings: Settings, created: str) -> dict[str, Provider]:
-    """Return the models that a spot check asks, by the name of the provider that is simulated."""
-    models = _load_providers(settings, created, live=True)
-    return {name: with_set_prices(model, settings) for name, model in models.items()}
-
-
-def _load_providers(settings: Settings, created: str, *, live: bool) -> dict[str, Provider]:
-    providers: dict[str, Provider] = {}
-    for name in dict.fromkeys(settings.providers) or [None]:
-        provider = load_provider(
-            name,
-            base_url=settings.base_url if live else None,
-            model=settings.model,
-            api=settings.api,
-            api_key_env=settings.api_key_env,
-            price=settings.price,
-            live=live,
-            priced_at=created,
-        )
-        counter_for(provider.tokens)  # A tokenizer that cannot load must fail before any call.
-        providers[_unique_name(provider.name, providers)] = provider
-    return providers
 
 
 def _plan_trials(
@@ -421,13 +343,6 @@ def _scenario_info(
 
 def _canonical(arm: str) -> str:
     return ALIASES.get(arm, arm)
-
-
-def _unique_name(name: str, taken: Container[str]) -> str:
-    """Return `name`, with a number appended if it is already taken."""
-    name = name.encode(errors="replace").decode()
-    numbered = (f"{name}-{number}" for number in range(2, limits.TRIALS))
-    return next(n for n in numbered if n not in taken) if name in taken else name
 
 
 @cache
