@@ -31,6 +31,13 @@ assert [trial["turns_completed"] for trial in trials] == [2, 2, 2]
 assert "vegaEmbed" in printed("report", "run", "--format", "html")
 assert "real-pi" in [agent["name"] for agent in data("list")["agents"]]
 
+points = data("sweep", "smoke", "--arm", "prefix", "--vary", "turns=1,2")["points"]
+assert [point["trials"][0]["turns_completed"] for point in points] == [1, 2]
+
+Path("same.yaml").write_text("{kind: filter, command: [cat]}")
+prefix, program = data("run", "smoke", "--arm", "prefix", "--arm", "same.yaml")["trials"]
+assert math.isclose(program["cost"], prefix["cost"], rel_tol=0.01)
+
 # Ten minutes apart, every call finds the five-minute cache cold and would find the hour's warm.
 Path(".claude/projects/shop").mkdir(parents=True)
 save(".claude/projects/shop/session.jsonl", session([600] * (CALLS - 1)))
