@@ -190,7 +190,8 @@ class LiveTrialEndpoint(TrialEndpoint):
             time=now,
             caller=spec.made_by,
         )
-        call = replace(call, room=self._extra_output(call, spec.purpose))
+        if room := self._extra_output(call, spec.purpose):
+            call = replace(call, room=room)
         answer = route.endpoint.send(call)
         self._reasoning.observe(spec.purpose, answer, self._was_cut_short(spec, answer))
         if answer.sent:

@@ -126,6 +126,8 @@ class MeteredEndpoint:
             answer = self._with_spend(replace(call, time=admitted_at), raw_answer, bound)
         finally:
             account.settle(provider, answer.counted, reservation, answer.usage)
+        if failed_spend == Spend():
+            return answer
         return replace(answer, counted=failed_spend + answer.counted)
 
     def _reservation(self, call: Call, priced: Provider) -> Reservation:

@@ -88,7 +88,7 @@ class ServiceDetails(NamedTuple):
 def read_served(events: list[Any]) -> ServiceDetails:
     """Returns the model, tier and server-side edits that a response's events report."""
     # The first event and the last two say it all, and a stream may have thousands.
-    outer_events = [*events[:1], *events[-2:]]
+    outer_events = [*events[:1], *events[1:][-2:]]
 
     def latest_value(*paths: str) -> Any:
         values = (at(event, path) for event in reversed(outer_events) for path in paths)
@@ -193,13 +193,7 @@ def _usage_fields(event: Any) -> dict[str, Any]:
         if isinstance(usage := at(event, place), dict):
             fields |= usage
     fields |= gemini.usage(event) | converse.usage(event)
-    if (
-        fields
-        and _prompt_tokens(
-            fields, _read_count(fields, *_CACHED_PATHS), _read_count(fields, *_WRITTEN_PATHS)
-        )
-        == 0
-    ):
+    if fields and _has_empty_prompt(fields):
         # No prompt is empty. These zeros are padding, and must not wipe out an earlier event's.
         fields = {
             name: value
@@ -208,6 +202,13 @@ def _usage_fields(event: Any) -> dict[str, Any]:
         }
     beside = {name: at(event, name) for name in _BESIDE_USAGE}
     return {name: value for name, value in (*beside.items(), *fields.items()) if value is not None}
+
+
+def _has_empty_prompt(fields: dict[str, Any]) -> bool:
+    if _read_count(fields, "prompt_tokens"):
+        return False
+    cached, written = _read_count(fields, *_CACHED_PATHS), _read_count(fields, *_WRITTEN_PATHS)
+    return _prompt_tokens(fields, cached, written) == 0
 
 
 def _prompt_tokens(reported: dict[str, Any], cached: int | None, written: int | None) -> int | None:
@@ -278,7 +279,8 @@ def _read_amount(fields: dict[str, Any], *paths: str) -> float | None:
     """
     zero = None
     for path in paths:
-        if (number := _as_number(at(fields, path))) is not None:
+        value = at(fields, path) if "." in path else fields.get(path)
+        if value is not None and (number := _as_number(value)) is not None:
             if number:
                 return number
             zero = number

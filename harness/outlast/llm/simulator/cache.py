@@ -9,8 +9,9 @@ import heapq
 import itertools
 import json
 import random
+from collections.abc import Mapping
 from math import inf
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from outlast.llm.prompt.counting import counter_for
 from outlast.llm.prompt.messages import Message, Request
@@ -87,13 +88,18 @@ class Simulator:
         self._pending_writes: list[tuple[float, int, Forecast, Message | None]] = []
         """A heap, ordered by the time at which each write becomes readable."""
         self._order = itertools.count()
+        self._keyed_params: Mapping[str, Any] | None = None
+        self._keys = (b"", "")
+        """The `_cache_keys` of those parameters, which seldom change between calls."""
 
     def read(self, request: Request, now: float, logged: CacheHints = NO_HINTS) -> Forecast:
         """Returns what the provider would report for a request that arrives at `now`."""
         settings = self.provider.cache
         self._apply_pending_writes(now)
         self._expire(now)
-        scope, history_settings = self._cache_keys(request)
+        if request.params != self._keyed_params:
+            self._keyed_params, self._keys = request.params, self._cache_keys(request)
+        scope, history_settings = self._keys
         prompt = self._prompt.show(request, history_settings)
         match = self._cache.match(scope, prompt.tokens)
         decision = RULES["none" if logged.unmarked else settings.rule](
