@@ -14,6 +14,7 @@ EIGHT = "one two three four five six seven eight"
 
 @settings(derandomize=True)
 @given(st.lists(st.sampled_from([*"ab_1 .→é語\\n\u00a0\ud800²", "\x1c"]) | st.text()).map("".join))
+@pytest.mark.slow
 def test_words_are_runs_of_letters_digits_and_underscores(text):
     wanted = re.findall(r"\w+", re.sub(r"\\+[nrt]", " ", text))
     words = Words(["", text])

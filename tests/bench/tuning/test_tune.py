@@ -105,6 +105,7 @@ def test_the_whole_search_picks_the_plainest_of_the_arms_that_never_resend_a_fil
     assert found["confirmation"]["seeds_matter"] is False
 
 
+@pytest.mark.slow
 def test_the_printed_commands_give_the_printed_figures(cli, tune, write):
     write("my cutter.py", CUTTER)
     flags = ("--seed", 7, "--price", "1,0.5,2", "--context-limit", "20k", "--turns", 2)
@@ -125,6 +126,7 @@ def test_the_printed_commands_give_the_printed_figures(cli, tune, write):
     assert ratio["interval"][0] < ratio["value"] < ratio["interval"][1] < 1
 
 
+@pytest.mark.slow
 def test_min_kept_moves_the_pick_and_the_trade_offs_stay(tune, write):
     write("cutter.py", CUTTER)
     arms = ("./cutter.py", "prefix")
