@@ -128,9 +128,9 @@ def tune(
     inputs = Inputs(scenarios, arm)
     given_settings = run_settings_from(locals(), inputs)
     from outlast.bench.runner.overrides import RunInputs
-    from outlast.bench.runner.workers import default_jobs
     from outlast.bench.tuning import tune as tuning
     from outlast.bench.tuning.display import tuning_result
+    from outlast.parallel import default_jobs
 
     settings = Settings(**{"jobs": default_jobs(), **given_settings})
     if len({*settings.providers}) > 1:
@@ -174,8 +174,9 @@ def _play(
     from outlast.bench.ledger.writer import default_folder
     from outlast.bench.runner import run as runner
     from outlast.bench.runner.overrides import RunInputs
-    from outlast.bench.runner.workers import default_jobs, shared_pool
+    from outlast.bench.runner.workers import shared_pool
     from outlast.bench.scenario.spool import SpooledWorkload
+    from outlast.parallel import default_jobs
 
     if resume and (replay or out not in (None, resume)):
         raise InputError(

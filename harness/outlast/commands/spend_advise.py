@@ -75,12 +75,12 @@ def advise(
     them, and your current settings are read from the agent's configuration.
     """
     from outlast.bench.analysis.eligibility import LossLimits
-    from outlast.bench.runner.workers import default_jobs
     from outlast.billing.advise import advise as advising
     from outlast.billing.advise.display import advice_result
     from outlast.billing.advise.replays import Replayer
     from outlast.logs.sessions.discovery import LogFinder
     from outlast.logs.sessions.period import Period
+    from outlast.parallel import default_jobs
 
     advice = advising.advise(
         LogFinder([Path(path) for path in paths]),

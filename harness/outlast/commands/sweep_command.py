@@ -58,9 +58,9 @@ def sweep(
 
     axes = axes_of(parse_value_lists(cast(Sequence[object], vary)))
     from outlast.bench.runner.overrides import RunInputs
-    from outlast.bench.runner.workers import default_jobs
     from outlast.bench.tuning import sweep as sweeping
     from outlast.bench.tuning.sweep_display import sweep_result
+    from outlast.parallel import default_jobs
 
     settings = Settings(**{"jobs": default_jobs(), **given_settings})
     inputs.import_jobs = settings.jobs

@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from outlast.bench.runner import workers
+from outlast.parallel import default_jobs
 
 LOGS = ("usage.jsonl", "trace.jsonl", "trials.jsonl")
 
@@ -131,7 +132,7 @@ def test_windows_gets_no_more_workers_than_it_allows(monkeypatch, platform, most
     monkeypatch.setattr(os, "cpu_count", lambda: 128)
     monkeypatch.setattr(sys, "platform", platform)
     assert [*workers.map_on_workers(abs, [-1, -2], 128)] == [1, 2]
-    assert (sizes, workers.default_jobs()) == ([most], most)
+    assert (sizes, default_jobs()) == ([most], most)
 
 
 @pytest.mark.slow

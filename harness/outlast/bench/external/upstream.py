@@ -5,7 +5,6 @@ calls are charged and recorded, and sends back what that thread decides.
 """
 
 import asyncio
-import json
 import re
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, InvalidStateError
@@ -17,10 +16,10 @@ from aiohttp.typedefs import Handler
 
 from outlast.io.read import limits
 from outlast.io.read.fields import Record
-from outlast.llm.prompt.messages import json_bytes
 from outlast.llm.protocols import anthropic_server, chat_server, gemini_server, responses_server
 from outlast.llm.protocols.request import APIS
 from outlast.llm.protocols.server_protocol import Completion, RequestRefused, ServerProtocol
+from outlast.llm.server.json_bodies import invalid_json, json_response, read_json_object
 from outlast.llm.server.listening import in_background
 
 PROTOCOLS: dict[str, ServerProtocol] = {
@@ -109,14 +108,8 @@ def _api_at(path: str) -> tuple[str, Record]:
 
 
 async def read_body(request: web.Request) -> Record:
+    """Return the request's JSON object. A body that is cut off or too deep is refused too."""
     try:
-        body = json.loads(await request.read())
-    except (ValueError, RecursionError, ConnectionError, web.RequestPayloadError) as error:
-        raise RequestRefused(f"The body is not valid JSON: {error}.") from None
-    if not isinstance(body, dict):
-        raise RequestRefused("The body must be a JSON object.")
-    return body
-
-
-def json_response(body: Record, status: int = 200) -> web.Response:
-    return web.Response(body=json_bytes(body), status=status, content_type="application/json")
+        return await read_json_object(request)
+    except (RecursionError, ConnectionError, web.RequestPayloadError) as error:
+        raise invalid_json(error) from None

@@ -16,7 +16,6 @@ from outlast.bench.runner.plan import TrialPlan
 from outlast.bench.runner.trial import play
 from outlast.errors import CutShort, InputError
 from outlast.parallel import WORKER_DIED, Workers, map_in_order, process_pool, stopping_at_once
-from outlast.parallel import default_jobs as default_jobs
 
 PlayedTrial = tuple[list[LedgerEntry], TrialEnd]
 Task = TypeVar("Task")

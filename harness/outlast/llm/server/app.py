@@ -3,7 +3,6 @@
 It also serves the routes that compact and that count tokens, and the list of models.
 """
 
-import json
 import math
 import time
 from collections.abc import Callable
@@ -17,7 +16,7 @@ from aiohttp.typedefs import Handler
 from outlast.io.read import limits
 from outlast.io.read.fields import Record
 from outlast.llm.prompt.compaction import compaction_message
-from outlast.llm.prompt.messages import Message, json_bytes
+from outlast.llm.prompt.messages import Message
 from outlast.llm.protocols import anthropic_server as anthropic
 from outlast.llm.protocols import chat_server as chat
 from outlast.llm.protocols import compact_server as compact
@@ -26,6 +25,7 @@ from outlast.llm.protocols.response import SIMULATOR_NAME
 from outlast.llm.protocols.server_protocol import RequestRefused, ServerProtocol
 from outlast.llm.providers.profile import DEFAULT_LIMIT, Provider
 from outlast.llm.server.faults import Faults
+from outlast.llm.server.json_bodies import json_response, read_json_object
 from outlast.llm.server.model import ReplyScript, SimulatedModel
 
 _PROTOCOLS: tuple[ServerProtocol, ...] = (chat, anthropic, responses, compact)
@@ -95,14 +95,14 @@ class _Routes:
         model: Record = {"id": name, "object": "model", "created": 0, "owned_by": "outlast"}
         model |= {"type": "model", "display_name": name, "created_at": "1970-01-01T00:00:00Z"}
         listed = [{**model, "max_model_len": window, "max_input_tokens": window}]
-        return _json_response({"object": "list", "data": listed, "has_more": False})
+        return json_response({"object": "list", "data": listed, "has_more": False})
 
     async def count(self, protocol: Any, http_request: web.Request) -> web.Response:
         """Answers a request to count a prompt's tokens."""
         request = protocol.read_prompt(
             await _read_body(http_request), http_request.headers, self._stored
         )
-        return _json_response(protocol.token_count_body(*self._model.count(request)))
+        return json_response(protocol.token_count_body(*self._model.count(request)))
 
     async def answer(
         self, protocol: ServerProtocol, ceiling: float, http_request: web.Request
@@ -137,7 +137,7 @@ class _Routes:
             self._store(response_body["id"], (*history, *reply))
         self._on_call(ServedCall(http_request.path, body, response_body, 200, arrived))
         if not stream:
-            return _json_response(response_body)
+            return json_response(response_body)
         events = b"".join(protocol.events(response_body, body))
         return web.Response(body=events, content_type="text/event-stream")
 
@@ -151,17 +151,7 @@ class _Routes:
 async def _read_body(http: web.Request) -> Record:
     if (http.content_length or 0) > limits.REQUEST_BYTES:
         raise web.HTTPRequestEntityTooLarge(limits.REQUEST_BYTES, http.content_length or 0)
-    try:
-        body = json.loads(await http.read())
-    except ValueError as error:
-        raise RequestRefused(f"The body is not valid JSON: {error}.") from None
-    if not isinstance(body, dict):
-        raise RequestRefused("The body must be a JSON object.")
-    return body
-
-
-def _json_response(body: Record, status: int = 200) -> web.Response:
-    return web.Response(body=json_bytes(body), status=status, content_type="application/json")
+    return await read_json_object(http)
 
 
 @web.middleware
@@ -184,4 +174,4 @@ async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamR
     except (web.RequestPayloadError, ConnectionError):
         refusal = RequestRefused("The body is cut off, or its encoding is damaged.")
     protocol: ServerProtocol = anthropic if anthropic.ROUTE in request.path else chat
-    return _json_response(protocol.error(refusal), refusal.status)
+    return json_response(protocol.error(refusal), refusal.status)

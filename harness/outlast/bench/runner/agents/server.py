@@ -8,13 +8,14 @@ from typing import Any
 
 from aiohttp import web
 
-from outlast.bench.external.upstream import ProgramCall, json_response, read_body, serving
+from outlast.bench.external.upstream import ProgramCall, read_body, serving
 from outlast.llm.prompt.billing_line import split_billing_line
 from outlast.llm.prompt.counting import TokenCounter
 from outlast.llm.prompt.messages import Message, Request
 from outlast.llm.prompt.usage import Usage
 from outlast.llm.protocols import anthropic_server, gemini_server, responses_server
 from outlast.llm.protocols.server_protocol import Completion, RequestRefused
+from outlast.llm.server.json_bodies import json_response
 
 TOOL_ROUTE = "/tool"
 
