@@ -13,7 +13,7 @@ from pathlib import Path
 from real_logs import shortened_copies
 from tabulate import tabulate
 
-from outlast.bench.runner.workers import shared_pool
+from outlast.bench.runner.execution.workers import shared_pool
 from outlast.billing.advise.advise import Adviser
 from outlast.billing.advise.replays import Replayer
 from outlast.billing.advise.sampling import SessionSample

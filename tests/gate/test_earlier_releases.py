@@ -10,7 +10,7 @@ import pytest
 from outlast import bundled
 from outlast.bench.ledger.folder import read_run
 from outlast.bench.plugins import arm_spec
-from outlast.bench.runner import plan
+from outlast.bench.runner.planning import plan
 from outlast.gate.record_again import record_again_command
 from support.logs import save
 from support.serving import serving

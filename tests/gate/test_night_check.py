@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from outlast.bench.runner.run import execute
+from outlast.bench.runner.execution.run import execute
 from outlast.bench.runner.settings import Settings
 from outlast.gate.figures import Tolerances
 from outlast.gate.night_check import check_night

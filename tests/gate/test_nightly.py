@@ -10,7 +10,7 @@ import pytest
 
 from outlast import bundled
 from outlast.bench.analysis.summary import summarise
-from outlast.bench.runner.run import execute
+from outlast.bench.runner.execution.run import execute
 from outlast.bench.runner.settings import Settings
 from outlast.gate import nightly
 from outlast.llm.providers.load import load_provider

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from outlast.bench.ledger.folder import read_trace
 from outlast.bench.plugins.arm_spec import resolve_arm
-from outlast.bench.runner.plan import make_plan
-from outlast.bench.runner.run import execute
+from outlast.bench.runner.execution.run import execute
+from outlast.bench.runner.planning.plan import make_plan
 from outlast.bench.runner.settings import Settings
 from outlast.llm.prompt.vocabularies import load_encoding
 from outlast.logs.importer.workloads import load_workloads

@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 from outlast.bench.runner.caller import live_endpoint
-from outlast.bench.runner.caps import budget_for, describe_caps
+from outlast.bench.runner.execution.caps import budget_for, describe_caps
 from outlast.bench.runner.settings import Settings
 from outlast.calibration.prober import Clock, Prober
 from outlast.calibration.survey import Calibration, Survey

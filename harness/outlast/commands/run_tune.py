@@ -127,7 +127,7 @@ def tune(
     """
     inputs = Inputs(scenarios, arm)
     given_settings = run_settings_from(locals(), inputs)
-    from outlast.bench.runner.overrides import RunInputs
+    from outlast.bench.runner.planning.overrides import RunInputs
     from outlast.bench.tuning import tune as tuning
     from outlast.bench.tuning.display import tuning_result
     from outlast.parallel import default_jobs
@@ -172,9 +172,9 @@ def _play(
 ) -> "Run":
     """Start, resume or replay a run, and return it. If it stops early, say how to resume it."""
     from outlast.bench.ledger.writer import default_folder
-    from outlast.bench.runner import run as runner
-    from outlast.bench.runner.overrides import RunInputs
-    from outlast.bench.runner.workers import shared_pool
+    from outlast.bench.runner.execution import run as runner
+    from outlast.bench.runner.execution.workers import shared_pool
+    from outlast.bench.runner.planning.overrides import RunInputs
     from outlast.bench.scenario.spool import SpooledWorkload
     from outlast.parallel import default_jobs
 
@@ -214,7 +214,7 @@ def _play(
 def _resume_command(folder: Path | None, given_settings: Mapping[str, Any]) -> str | None:
     """The whole command that goes on with the run in `folder`, or None if none has begun there."""
     from outlast.bench.ledger.folder import Run, StoredTrial, read_manifest
-    from outlast.bench.runner.resume_command import whole_command
+    from outlast.bench.runner.stored_runs.resume_command import whole_command
     from outlast.io.read.folders import is_run
 
     if folder is None or not is_run(folder):
@@ -226,9 +226,9 @@ def _resume_command(folder: Path | None, given_settings: Mapping[str, Any]) -> s
 
 def _report_outcome(run: "Run", given_settings: Mapping[str, Any]) -> int:
     """Print the run's warnings, errors and folder, and return the exit code."""
-    from outlast.bench.runner.caps import CAPS
-    from outlast.bench.runner.resume_command import has_live_calls_left, whole_command
-    from outlast.bench.runner.run import overspent
+    from outlast.bench.runner.execution.caps import CAPS
+    from outlast.bench.runner.execution.run import overspent
+    from outlast.bench.runner.stored_runs.resume_command import has_live_calls_left, whole_command
 
     ends = [trial.end for trial in run.trials if trial.end]
     for warning in dict.fromkeys(warning for end in ends for warning in end.warnings):

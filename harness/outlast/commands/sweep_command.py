@@ -57,7 +57,7 @@ def sweep(
     from outlast.bench.tuning.grid import axes_of
 
     axes = axes_of(parse_value_lists(cast(Sequence[object], vary)))
-    from outlast.bench.runner.overrides import RunInputs
+    from outlast.bench.runner.planning.overrides import RunInputs
     from outlast.bench.tuning import sweep as sweeping
     from outlast.bench.tuning.sweep_display import sweep_result
     from outlast.parallel import default_jobs

@@ -15,8 +15,8 @@ from outlast.bench.ledger.folder import Run, read_manifest, read_run
 from outlast.bench.ledger.records import Manifest
 from outlast.bench.ledger.writer import default_folder
 from outlast.bench.plugins.arm_spec import ArmSpec
-from outlast.bench.runner.plan import Plan, make_plan
-from outlast.bench.runner.run import execute
+from outlast.bench.runner.execution.run import execute
+from outlast.bench.runner.planning.plan import Plan, make_plan
 from outlast.bench.runner.settings import Settings
 from outlast.bench.scenario.load import Workload
 from outlast.errors import CheckFailed, CutShort, InputError, OutlastError

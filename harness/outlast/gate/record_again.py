@@ -6,8 +6,8 @@ from itertools import count
 from pathlib import Path
 
 from outlast.bench.ledger.folder import Run
-from outlast.bench.runner.resume_command import arm_from_here, path_from_here
 from outlast.bench.runner.settings import Settings
+from outlast.bench.runner.stored_runs.resume_command import arm_from_here, path_from_here
 
 # These settings say where the work ran, or have no flag, so they are not part of the command.
 # Nor are the caps, since a pasted command must not spend what someone else's folder allows.

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from outlast.bench.ledger.prompt_layout import decode_layout
-from outlast.bench.runner.in_memory import play_in_memory
+from outlast.bench.runner.execution.in_memory import play_in_memory
 from outlast.bench.runner.settings import Settings
 from support.playing import plan_for, play
 

@@ -4,8 +4,8 @@ import shlex
 import pytest
 
 from outlast.bench.plugins.arm_spec import chained, resolve_arm
-from outlast.bench.runner.in_memory import trial_result
-from outlast.bench.runner.run import execute
+from outlast.bench.runner.execution.in_memory import trial_result
+from outlast.bench.runner.execution.run import execute
 from outlast.bench.runner.settings import Settings
 from outlast.bench.tuning import evaluator
 from outlast.bench.tuning.candidates import families

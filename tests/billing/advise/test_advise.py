@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import outlast
-from outlast.bench.runner.in_memory import play_in_memory
+from outlast.bench.runner.execution.in_memory import play_in_memory
 from outlast.billing.advise import replays
 from outlast.llm.prompt.filler import generate
 from support import logs

@@ -150,7 +150,7 @@ def test_a_run_keeps_its_prices_when_the_price_list_changes(monkeypatch):
     outlast.run(claude(), arm="prefix", out="out")
     stored = Path("out/run.json").read_text()
     versions = json.loads(stored)["versions"] | {"genai-prices": "9"}
-    monkeypatch.setattr("outlast.bench.runner.plan._versions", lambda: versions)
+    monkeypatch.setattr("outlast.bench.runner.planning.plan._versions", lambda: versions)
     monkeypatch.setattr("outlast.llm.providers.price_book._regional_premium", lambda *_: 2)
     before = Path("out/usage.jsonl").read_text()
     Path("out/usage.jsonl").write_text(before.splitlines(keepends=True)[0])

@@ -7,7 +7,7 @@ import time
 import pytest
 import respx
 
-from outlast.bench.runner.run import execute, overspent
+from outlast.bench.runner.execution.run import execute, overspent
 from outlast.bench.runner.settings import Settings
 from support.mocking import BASE_URL, URL
 from support.playing import plan_for, play, saved

@@ -21,17 +21,17 @@ from outlast.bench.ledger.records import TrialStatus
 from outlast.bench.ledger.request_log import RequestEncoder, TracedCall
 from outlast.bench.ledger.writer import LedgerEntry
 from outlast.bench.runner.call_spec import CallOutcome, CallSpec
-from outlast.bench.runner.ledger_line import ledger_line
-from outlast.bench.runner.plan import TrialPlan
-from outlast.bench.runner.replay_source import ReplaySource
-from outlast.bench.runner.replaying_endpoint import RecordedCapReached, ReplayingEndpoint
-from outlast.bench.runner.settings import Settings
-from outlast.bench.runner.shared_controls import SharedControls
-from outlast.bench.runner.trial_endpoint import (
+from outlast.bench.runner.endpoints.replaying_endpoint import RecordedCapReached, ReplayingEndpoint
+from outlast.bench.runner.endpoints.trial_endpoint import (
     LiveTrialEndpoint,
     SimulatedTrialEndpoint,
     TrialEndpoint,
 )
+from outlast.bench.runner.ledger_line import ledger_line
+from outlast.bench.runner.planning.plan import TrialPlan
+from outlast.bench.runner.settings import Settings
+from outlast.bench.runner.spot_controls import SharedControls
+from outlast.bench.runner.stored_runs.replay_source import ReplaySource
 from outlast.llm.endpoints.base import Answer, Spend
 from outlast.llm.endpoints.budget import Budget, OverBudget
 from outlast.llm.endpoints.keys import key_for

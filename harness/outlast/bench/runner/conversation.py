@@ -11,15 +11,15 @@ from outlast.bench.context.items import Item, Reply, ToolCall, scripted
 from outlast.bench.ledger.records import Purpose
 from outlast.bench.plugins.arm_part import ProgramHost
 from outlast.bench.plugins.chain import Chain
-from outlast.bench.runner.arm_env import ArmEnv
 from outlast.bench.runner.caller import Caller, TrialEnded
 from outlast.bench.runner.channel import Channel
-from outlast.bench.runner.compactions import ScriptedCompactor
-from outlast.bench.runner.pings import Pinger
-from outlast.bench.runner.probes import send_probes
-from outlast.bench.runner.server_view import ServerView, replaced_by
+from outlast.bench.runner.conversation_parts.arm_env import ArmEnv
+from outlast.bench.runner.conversation_parts.compactions import ScriptedCompactor
+from outlast.bench.runner.conversation_parts.pings import Pinger
+from outlast.bench.runner.conversation_parts.probes import send_probes
+from outlast.bench.runner.conversation_parts.server_view import ServerView, replaced_by
+from outlast.bench.runner.conversation_parts.whole_history import without_reasoning
 from outlast.bench.runner.spot_check import SpotChecker, StepWatcher
-from outlast.bench.runner.whole_history import without_reasoning
 from outlast.bench.scenario.steps import Quote, ScriptStep
 from outlast.llm.endpoints.base import Answer
 from outlast.llm.prompt.messages import Message

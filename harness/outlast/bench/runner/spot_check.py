@@ -23,8 +23,8 @@ from outlast.bench.context.render import Renderer
 from outlast.bench.ledger.spot_check import JudgedAnswer, SpotCall, SpotCoverage
 from outlast.bench.runner.caller import Caller, Connection
 from outlast.bench.runner.channel import Channel
+from outlast.bench.runner.conversation_parts.whole_history import WholeHistory
 from outlast.bench.runner.spot_model import SpotModel
-from outlast.bench.runner.whole_history import WholeHistory
 from outlast.llm.endpoints.base import Answer
 from outlast.llm.prompt.messages import digest
 

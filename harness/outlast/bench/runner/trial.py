@@ -14,14 +14,14 @@ from outlast.bench.audit.auditor import Forgotten
 from outlast.bench.ledger.records import TrialEnd, TrialStatus
 from outlast.bench.ledger.spot_check import SpotCoverage
 from outlast.bench.plugins.chain import ArmFailed
-from outlast.bench.runner.arm_env import OracleEnv
 from outlast.bench.runner.call_spec import CALL_SECONDS
 from outlast.bench.runner.caller import Caller, RunAborted, RunResources, TrialEnded
 from outlast.bench.runner.conversation import Conversation
-from outlast.bench.runner.pings import LONGEST_LAST_PAUSE, Pinger, due_before
-from outlast.bench.runner.plan import TrialPlan
-from outlast.bench.runner.replay_source import Outdated
+from outlast.bench.runner.conversation_parts.arm_env import OracleEnv
+from outlast.bench.runner.conversation_parts.pings import LONGEST_LAST_PAUSE, Pinger, due_before
+from outlast.bench.runner.planning.plan import TrialPlan
 from outlast.bench.runner.spot_check import SpotChecker
+from outlast.bench.runner.stored_runs.replay_source import Outdated
 from outlast.bench.scenario.script import Round
 from outlast.bench.scenario.spool import script_of
 from outlast.bench.scenario.steps import ScriptStep

@@ -9,8 +9,8 @@ from outlast.bench.analysis.eligibility import LossLimits, kept_share
 from outlast.bench.analysis.summary import TrialResult
 from outlast.bench.analysis.verdict import Verdict, decide
 from outlast.bench.plugins.arm_spec import ArmSpec
-from outlast.bench.runner.in_memory import trial_result
-from outlast.bench.runner.plan import Plan, TrialPlan, make_plan
+from outlast.bench.runner.execution.in_memory import trial_result
+from outlast.bench.runner.planning.plan import Plan, TrialPlan, make_plan
 from outlast.bench.runner.settings import Settings
 from outlast.bench.scenario.load import Workload
 from outlast.bench.scenario.spool import SpooledWorkload

@@ -17,8 +17,8 @@ from outlast.bench.context.context import Context
 from outlast.bench.plugins.arm_spec import ArmPart, ArmSpec, Transform
 from outlast.bench.plugins.chain import ArmFailed, Chain
 from outlast.bench.runner.caller import TrialEnded
-from outlast.bench.runner.in_memory import play_in_memory
-from outlast.bench.runner.plan import Plan, TrialPlan
+from outlast.bench.runner.execution.in_memory import play_in_memory
+from outlast.bench.runner.planning.plan import Plan, TrialPlan
 from outlast.bench.tuning.playing import play_trials
 
 

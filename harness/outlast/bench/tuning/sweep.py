@@ -17,9 +17,9 @@ from outlast.bench.ledger.folder import Run, StoredTrial
 from outlast.bench.ledger.records import UNPRICED
 from outlast.bench.report.caveats import caveats
 from outlast.bench.report.data import as_data
-from outlast.bench.runner.in_memory import play_in_memory
-from outlast.bench.runner.overrides import RunInputs
-from outlast.bench.runner.plan import Plan
+from outlast.bench.runner.execution.in_memory import play_in_memory
+from outlast.bench.runner.planning.overrides import RunInputs
+from outlast.bench.runner.planning.plan import Plan
 from outlast.bench.runner.settings import Settings
 from outlast.bench.tuning.grid import Axis, grid_of
 from outlast.bench.tuning.playing import play_trials

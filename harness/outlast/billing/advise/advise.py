@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from outlast.bench.analysis.comparison import TIE
-from outlast.bench.runner.workers import shared_pool
+from outlast.bench.runner.execution.workers import shared_pool
 from outlast.billing.advise.agent_settings import AGENTS, Setting, Value, Values
 from outlast.billing.advise.configuration import PresentValue, configured_values
 from outlast.billing.advise.effects import SettingsComparison, SettingsEffect, Span

@@ -7,7 +7,7 @@ from itertools import pairwise
 from math import inf
 from typing import Any, NamedTuple
 
-from outlast.bench.runner.logged_models import window_for
+from outlast.bench.runner.planning.logged_models import window_for
 from outlast.llm.prompt.usage import CacheLifetime, cache_lifetime
 from outlast.llm.providers.families import provider_for
 from outlast.llm.providers.price_book import UNNAMED, PriceBook, maker_name

@@ -108,7 +108,7 @@ def _import_logs(
 
     A single session is described in full on stderr. Several get a summary of a line or two.
     """
-    from outlast.bench.runner.workers import map_after_warming_up
+    from outlast.bench.runner.execution.workers import map_after_warming_up
     from outlast.logs.importer.importing import print_findings
 
     spool = Spool()

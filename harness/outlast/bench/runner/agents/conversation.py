@@ -18,7 +18,7 @@ from outlast.bench.runner.agents.session import AgentSession
 from outlast.bench.runner.agents.texts import as_plain_message
 from outlast.bench.runner.agents.tools import CodingTools
 from outlast.bench.runner.caller import Caller
-from outlast.bench.runner.compactions import INSTRUCTION
+from outlast.bench.runner.conversation_parts.compactions import INSTRUCTION
 from outlast.bench.scenario.steps import ScriptedCompaction, ScriptStep
 from outlast.llm.prompt.messages import Message, Request
 from outlast.llm.protocols.parts import without

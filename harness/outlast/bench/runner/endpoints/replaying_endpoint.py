@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from outlast.bench.ledger.records import CallRecord
 from outlast.bench.runner.call_spec import CallOutcome, CallSpec, Replayed
+from outlast.bench.runner.endpoints.trial_endpoint import RecordedAnswer, TrialEndpoint
 from outlast.bench.runner.ledger_line import as_billed
-from outlast.bench.runner.replay_source import RecordedCall, ReplaySource
-from outlast.bench.runner.trial_endpoint import RecordedAnswer, TrialEndpoint
+from outlast.bench.runner.stored_runs.replay_source import RecordedCall, ReplaySource
 from outlast.llm.endpoints.base import Answer
 from outlast.llm.endpoints.budget import Budget
 from outlast.llm.prompt.messages import Request

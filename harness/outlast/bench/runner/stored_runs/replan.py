@@ -13,16 +13,17 @@ from typing import Any, Protocol
 from outlast.bench.ledger.folder import Run
 from outlast.bench.ledger.records import Manifest
 from outlast.bench.plugins.arm_spec import ArmSpec, is_built_in
-from outlast.bench.runner.changes import scenario_change
-from outlast.bench.runner.confirmation import (
+from outlast.bench.runner.planning.plan import Plan, make_plan
+from outlast.bench.runner.planning.set_prices import with_set_prices
+from outlast.bench.runner.settings import ADJUSTABLE, Settings
+from outlast.bench.runner.stored_runs.changes import scenario_change
+from outlast.bench.runner.stored_runs.confirmation import (
     confirmed_arms,
     destination,
     refusal,
     require_confirmation,
 )
-from outlast.bench.runner.plan import Plan, make_plan
-from outlast.bench.runner.rates import with_set_prices
-from outlast.bench.runner.resume_command import (
+from outlast.bench.runner.stored_runs.resume_command import (
     WORKING_DIRECTORY,
     StoredRunFlag,
     has_live_calls_left,
@@ -30,7 +31,6 @@ from outlast.bench.runner.resume_command import (
     profile_files,
     started_in,
 )
-from outlast.bench.runner.settings import ADJUSTABLE, Settings
 from outlast.bench.scenario.load import Workload
 from outlast.bench.scenario.opening import with_set_values
 from outlast.errors import CheckFailed, InputError

@@ -12,14 +12,19 @@ from outlast.bench.ledger.folder import Run, StoredTrial, read_run, read_trace_b
 from outlast.bench.ledger.records import REVISION, TrialEnd
 from outlast.bench.ledger.writer import LedgerEntry, RunWriter, open_folder, refuse_if_taken
 from outlast.bench.runner.caller import RunResources
-from outlast.bench.runner.caps import CAPS, budget_for, budget_for_resume
-from outlast.bench.runner.changes import changes_in_outlast, scenario_change
-from outlast.bench.runner.cost_forecast import announce_forecast, sample_of
-from outlast.bench.runner.dispatch import Sources, dispatch
-from outlast.bench.runner.plan import Plan, TrialPlan, check_may_spend
-from outlast.bench.runner.replan import Loader, plan_replay, plan_resume, with_working_directory
-from outlast.bench.runner.replay_source import ReplaySource
-from outlast.bench.runner.shared_controls import SharedControls
+from outlast.bench.runner.execution.caps import CAPS, budget_for, budget_for_resume
+from outlast.bench.runner.execution.cost_forecast import announce_forecast, sample_of
+from outlast.bench.runner.execution.dispatch import Sources, dispatch
+from outlast.bench.runner.planning.plan import Plan, TrialPlan, check_may_spend
+from outlast.bench.runner.spot_controls import SharedControls
+from outlast.bench.runner.stored_runs.changes import changes_in_outlast, scenario_change
+from outlast.bench.runner.stored_runs.replan import (
+    Loader,
+    plan_replay,
+    plan_resume,
+    with_working_directory,
+)
+from outlast.bench.runner.stored_runs.replay_source import ReplaySource
 from outlast.io.write.formatting import listed
 from outlast.io.write.terminal import note, warn
 from outlast.llm.endpoints.base import Spend

@@ -10,20 +10,24 @@ from importlib.metadata import version
 
 from outlast.bench.ledger.records import Manifest, ScenarioInfo, TrialStart
 from outlast.bench.plugins.arm_spec import ALIASES, DEFAULT_ARMS, LOG_ARMS, ArmSpec, resolve_arm
-from outlast.bench.runner.agent_refusals import check_playable
-from outlast.bench.runner.logged_models import (
+from outlast.bench.runner.planning.agent_refusals import check_playable
+from outlast.bench.runner.planning.logged_models import (
     Models,
     is_as_logged,
     window_for,
 )
-from outlast.bench.runner.plan_providers import (
+from outlast.bench.runner.planning.providers import (
     ProvidersByScenario,
     assign_providers,
     real_models,
     stored_providers,
     unique_name,
 )
-from outlast.bench.runner.server_side import modelled_edits, with_edits_of, with_server_edits
+from outlast.bench.runner.planning.server_edits import (
+    modelled_edits,
+    with_edits_of,
+    with_server_edits,
+)
 from outlast.bench.runner.settings import Settings
 from outlast.bench.scenario.load import Workload
 from outlast.bench.scenario.steps import ScriptStep

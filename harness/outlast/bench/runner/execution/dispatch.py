@@ -10,8 +10,8 @@ from outlast.bench.ledger.writer import LedgerEntry
 from outlast.bench.plugins.arm_part import ArmObject
 from outlast.bench.plugins.redirect_stdout import arms_print_to_stderr
 from outlast.bench.runner.caller import RunResources
-from outlast.bench.runner.plan import TrialPlan
-from outlast.bench.runner.replay_source import ReplaySource
+from outlast.bench.runner.planning.plan import TrialPlan
+from outlast.bench.runner.stored_runs.replay_source import ReplaySource
 from outlast.bench.runner.trial import play
 from outlast.io.write.terminal import progress
 from outlast.parallel import run_on_threads, stopping_at_once, stopping_gently
@@ -71,7 +71,7 @@ def dispatch(
             if not use_workers or trial.start.key in sources:
                 play_here(trial)
         if use_workers:
-            from outlast.bench.runner.workers import play_on_workers
+            from outlast.bench.runner.execution.workers import play_on_workers
 
             fresh = [trial for trial in trials if trial.start.key not in sources]
             for entries, end in play_on_workers(fresh, jobs, settings.scheduler, resources.traces):

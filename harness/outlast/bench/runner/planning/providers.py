@@ -3,13 +3,13 @@
 from collections.abc import Container, Iterable
 
 from outlast.bench.ledger.records import Manifest
-from outlast.bench.runner.logged_models import (
+from outlast.bench.runner.planning.logged_models import (
     Models,
     group_names,
     group_profile,
     models_on,
 )
-from outlast.bench.runner.rates import with_set_prices
+from outlast.bench.runner.planning.set_prices import with_set_prices
 from outlast.bench.runner.settings import Settings
 from outlast.bench.scenario.load import Workload
 from outlast.io.read import limits

@@ -13,8 +13,8 @@ from typing import Any
 
 from outlast.bench.external.program_file import SUFFIXES
 from outlast.bench.plugins.arm_spec import ArmSpec, chained, settings_of, with_settings
-from outlast.bench.runner.plan import Plan, make_plan
-from outlast.bench.runner.rates import PRICES
+from outlast.bench.runner.planning.plan import Plan, make_plan
+from outlast.bench.runner.planning.set_prices import PRICES
 from outlast.bench.runner.settings import Settings
 from outlast.bench.scenario.load import Workload
 from outlast.bench.scenario.opening import OPENING, with_set_values

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from outlast.bench.runner import workers
+from outlast.bench.runner.execution import workers
 from outlast.parallel import default_jobs
 
 LOGS = ("usage.jsonl", "trace.jsonl", "trials.jsonl")
@@ -71,7 +71,7 @@ def test_sigterm_acts_as_ctrl_c_and_leaves_no_worker(sweep, tmp_path):
 
 ORPHANS = """
     import multiprocessing, os, re, sys, time
-    from outlast.bench.runner.workers import map_on_workers
+    from outlast.bench.runner.execution.workers import map_on_workers
 
     def hang(how):
         os.write(1, f"{os.getpid()}\\n".encode())

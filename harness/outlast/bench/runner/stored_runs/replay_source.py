@@ -13,7 +13,7 @@ from pathlib import Path
 from outlast.bench.ledger.folder import StoredTrial
 from outlast.bench.ledger.records import CallRecord
 from outlast.bench.ledger.request_log import TracedCall
-from outlast.bench.runner.changes import arm_change
+from outlast.bench.runner.stored_runs.changes import arm_change
 from outlast.errors import CheckFailed, InputError, OutlastError
 from outlast.io.write.formatting import listed
 from outlast.llm.prompt.difference_text import DifferenceText

@@ -6,8 +6,8 @@ from dataclasses import replace
 from outlast.bench.analysis.arithmetic import total
 from outlast.bench.ledger.folder import Run
 from outlast.bench.ledger.records import CallRecord
-from outlast.bench.runner.caps import describe_caps
-from outlast.bench.runner.plan import Plan
+from outlast.bench.runner.execution.caps import describe_caps
+from outlast.bench.runner.planning.plan import Plan
 from outlast.errors import InputError
 from outlast.io.write.formatting import dollars, plural
 from outlast.io.write.terminal import note

@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, NamedTuple
 from outlast.bench.audit.recall import is_cut_short, is_recalled
 from outlast.bench.ledger.records import Purpose
 from outlast.bench.runner.call_spec import CALL_SECONDS, CallOutcome, CallSpec, ModelRoute
-from outlast.bench.runner.plan import TrialPlan
-from outlast.bench.runner.server_side import modelled_edits, notes_on_edits
-from outlast.bench.runner.thinking import ReasoningAllowance
+from outlast.bench.runner.endpoints.reasoning_allowance import ReasoningAllowance
+from outlast.bench.runner.planning.plan import TrialPlan
+from outlast.bench.runner.planning.server_edits import modelled_edits, notes_on_edits
 from outlast.bench.scenario.steps import ScriptStep
 from outlast.llm.endpoints.anomalies import AnomalyDetector
 from outlast.llm.endpoints.base import Answer, Call, SimulatedEndpoint, WindowedEndpoint

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from outlast.bench.runner.plan import Plan
+from outlast.bench.runner.planning.plan import Plan
 from outlast.bench.runner.settings import Settings
 from outlast.llm.endpoints.budget import Budget
 from outlast.llm.endpoints.default_cap import DefaultCap, sends_key

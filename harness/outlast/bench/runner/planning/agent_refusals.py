@@ -1,7 +1,7 @@
 """Refuses, before anything runs, what cannot be done with an agent as an arm."""
 
 from outlast.bench.plugins.arm_spec import ArmSpec
-from outlast.bench.runner.server_side import modelled_edits
+from outlast.bench.runner.planning.server_edits import modelled_edits
 from outlast.bench.runner.settings import Settings
 from outlast.bench.scenario.load import Workload
 from outlast.errors import InputError

@@ -11,7 +11,7 @@ from typing import Any
 
 from outlast.bench.ledger.folder import Run
 from outlast.bench.plugins.arm_spec import ArmSpec, with_paths
-from outlast.bench.runner.resume_command import (
+from outlast.bench.runner.stored_runs.resume_command import (
     StoredRunFlag,
     arm_from_here,
     has_live_calls_left,
