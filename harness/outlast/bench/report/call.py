@@ -15,7 +15,7 @@ from outlast.io.write.document import Block, Heading, Lines, Preformatted, Table
 from outlast.io.write.formatting import dollars, plural, whole
 from outlast.io.write.result import CommandResult
 from outlast.io.write.terminal import printable
-from outlast.io.write.text import TOKEN_BYTES
+from outlast.io.write.text import LINE_WIDTH
 from outlast.llm.prompt.difference import Difference, first_difference
 from outlast.llm.prompt.difference_text import DifferenceText, message_content
 from outlast.llm.prompt.messages import Message, Request, compact_json
@@ -193,7 +193,7 @@ def _change_blocks(stored: StoredCall) -> Iterator[Block]:
         yield Lines([f"{since}: {added} appended, and nothing changed. No break."])
         return
     place = "" if difference.message is None else f", at message {difference.message}"
-    diff = DifferenceText.of_requests(old, new, difference).line_diff(TOKEN_BYTES)
+    diff = DifferenceText.of_requests(old, new, difference).line_diff(LINE_WIDTH)
     yield Preformatted(diff, f"{since}: a break in the {difference.section}{place}.")
 
 

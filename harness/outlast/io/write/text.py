@@ -17,7 +17,7 @@ import tabulate
 from outlast.io.write.document import Block, Heading, Lines, Preformatted, Table
 from outlast.io.write.terminal import printable
 
-TOKEN_BYTES = 120
+LINE_WIDTH = 120
 _NARROWEST_LABEL = 12
 _FORMULA_OPENINGS = ("=", "+", "-", "@")
 # An underscore inside a word is not emphasis, so it needs no escape.
@@ -28,7 +28,7 @@ _TAG_OR_ENTITY = re.compile(r"<(?!\d[^>]*$)|&(?=#?\w+;)")
 
 
 def as_terminal(blocks: Iterable[Block]) -> str:
-    """Return the blocks as plain text, wrapped to `TOKEN_BYTES` columns."""
+    """Return the blocks as plain text, wrapped to `LINE_WIDTH` columns."""
     parts = []
     for block in blocks:
         match block:
@@ -112,7 +112,7 @@ def _paragraph(text: str) -> str:
 
 
 def _wrap(lines: Iterable[str]) -> str:
-    fill = textwrap.TextWrapper(TOKEN_BYTES, subsequent_indent="  ", break_on_hyphens=False).fill
+    fill = textwrap.TextWrapper(LINE_WIDTH, subsequent_indent="  ", break_on_hyphens=False).fill
     return "\n".join(fill(_one_line(line)) for line in lines)
 
 
@@ -129,7 +129,7 @@ def _panels(table: Table) -> Iterator[str]:
     starts = sorted({table.labels, *table.splits})
     for start, end in zip(starts, [*starts[1:], len(headers)], strict=True):
         candidate = (*labels, *panels[-1], *range(start, end))
-        if panels[-1] and _total_width([widths[index] for index in candidate], gap=1) > TOKEN_BYTES:
+        if panels[-1] and _total_width([widths[index] for index in candidate], gap=1) > LINE_WIDTH:
             panels.append([])
         panels[-1] += range(start, end)
     for panel in panels:
@@ -172,18 +172,18 @@ def _grid(
 
 
 def _fit_columns(natural_widths: list[int], labels: int) -> tuple[list[int], int]:
-    """Return the column widths, and the gap between columns, that fit a grid into `TOKEN_BYTES`.
+    """Return the column widths, and the gap between columns, that fit a grid into `LINE_WIDTH`.
 
     The gap shrinks first. Only then do the label columns narrow, which wraps the names in them.
     """
     widths = list(natural_widths)
-    if _total_width(widths, gap=2) <= TOKEN_BYTES:
+    if _total_width(widths, gap=2) <= LINE_WIDTH:
         return widths, 2
-    while _total_width(widths, gap=1) > TOKEN_BYTES and max(widths[:labels]) > _NARROWEST_LABEL:
+    while _total_width(widths, gap=1) > LINE_WIDTH and max(widths[:labels]) > _NARROWEST_LABEL:
         widest_label = widths.index(max(widths[:labels]))
         widths[widest_label] -= 1
     # Any room that is left over goes to the columns of figures, one space each.
-    spare = max(0, TOKEN_BYTES - _total_width(widths, gap=1))
+    spare = max(0, LINE_WIDTH - _total_width(widths, gap=1))
     for index in range(labels, len(widths))[:spare]:
         widths[index] += 1
     return widths, 1
