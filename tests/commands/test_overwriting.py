@@ -89,6 +89,59 @@ def test_every_command_spares_a_log(cli, write, command):
     assert_survives(cli, write("a.jsonl", LOG), *command.split())
 
 
+INCLUDING = "system: {file: %s}\nturns:\n  - {user: Hi, reply: Hello}\n"
+FILTER = "kind: filter\ncommand: %s\n"
+
+
+@pytest.mark.parametrize(
+    ("command", "files"),
+    [
+        ("run far/s.yaml", {"far/s.yaml": INCLUDING % "../text/mine.x"}),
+        ("tune far", {"far/deep/s.yml": INCLUDING % "..\\..\\text\\mine.x"}),
+        ("list", {"s.yaml": INCLUDING % "text/mine.x"}),
+        ("list", {"text/f.yaml": FILTER % "[tclsh, mine.x]"}),
+        ("run smoke --arm prefix+x/f.yaml", {"x/f.yaml": FILTER % "[sh, -c, . ../text/mine.x]"}),
+        ("list", {"f.yaml": FILTER % '[tclsh, "{{folder}}/text/mine.x"]'}),
+        ("list", {"f.yaml": FILTER % "[sh, start]", "start": "awk -f $HERE/mine.x"}),
+        ("run smoke --arm a.py:prompt=text/mine.x", {}),
+        ("run smoke --arm a:arm", {"a.py": "import b", "b.py": "open(HERE / 'mine.x')"}),
+        ("run smoke --provider x/p.yaml", {"x/p.yaml": "tokens: {huggingface: ../text/mine.x}"}),
+        ("prompts text", {}),
+    ],
+)  # fmt: skip
+def test_plain_text_survives_if_an_input_uses_it(cli, write, command, files):
+    for name, text in files.items():
+        write(name, text)
+    write("text/mine.x", "Be brief.")
+    assert_survives(cli, "text/mine.x", *command.split())
+
+
+def test_what_a_stored_run_included_survives(cli, write, monkeypatch):
+    write("work/far/s.yaml", INCLUDING % "../text/mine.txt")
+    text = write("work/text/mine.txt", "Be brief.")
+    monkeypatch.chdir("work")
+    cli("run", "far/s.yaml", "--arm", "prefix", "--out", "../r")
+    monkeypatch.chdir("..")
+    assert_survives(cli, text, "report", "r")
+    assert_survives(cli, text, "run", "--replay", "r")
+
+
+def test_an_agents_settings_survive(cli, write, monkeypatch):
+    settings = write("claude/settings.json", '{"promptCacheTtl": "1h"}')
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(settings.parent))
+    assert_survives(cli, settings, "advise", write("log", LOG))
+
+
+def test_a_report_that_inputs_only_mention_is_replaced(cli, write):
+    call = "{tool: write, arguments: {file: report.md}, output: Wrote report.md}"
+    write("s.yaml", f"turns:\n  - {{user: report.md, steps: [{call}], reply: Done}}\n")
+    write("compose.yaml", "command: [outlast, run, s.yaml, --output, report.md]\n")
+    write("a.py", '"""Try --output report.md"""\ndef arm(messages):\n    return messages\n')
+    write("report.md", "old")
+    assert cli("run", "s.yaml", "--arm", "a.py", "--output", "report.md").code == 0
+    assert "a.py" in Path("report.md").read_text()
+
+
 @pytest.mark.parametrize("text", ["", "old", "Notes: café\n\n- one\n", "{}", '{"old": true}'])
 def test_other_text_is_replaced(cli, text):
     Path("file").write_bytes(text.encode("cp1252"))

@@ -13,7 +13,7 @@ from outlast.commands.decorators import CommandFunction, one_value
 from outlast.commands.flag_types import HelpSection
 from outlast.commands.flags import flag_for
 from outlast.commands.output_format import format_for
-from outlast.commands.overwriting import refuse_to_replace
+from outlast.commands.overwriting import refuse_to_replace, refuse_to_replace_prompt
 from outlast.errors import CheckFailed
 from outlast.io.read.paths import expand_home
 from outlast.io.write.saving import check_writable
@@ -96,6 +96,8 @@ def _print_report(
         check_writable(output)
         values = (value if isinstance(value, tuple) else [value] for value in arguments.values())
         refuse_to_replace(output, chain.from_iterable(values))
+        if function.__name__ == "prompts":
+            refuse_to_replace_prompt(output, arguments["folder"])
     try:
         result = function.result(*arguments.pop(variadic, None) or (), **arguments)
     except CheckFailed as difference:

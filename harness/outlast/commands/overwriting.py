@@ -1,8 +1,9 @@
 """Refuses an --output that would replace a log, a scenario or anything else that Outlast reads.
 
 The file's content decides, because the shell can turn any file into the value of --output, as in
-`--output logs/*.jsonl`. A report or any other text may be replaced. Each `_kind_...` function
-returns what the file is, in words for the error message, or None if it may be replaced.
+`--output logs/*.jsonl`. A report or other text may be replaced, unless an input refers to it. Each
+`_kind_...` function returns what the file is, in words for the error message, or None if it may be
+replaced.
 """
 
 import json
@@ -41,15 +42,41 @@ def refuse_to_replace(output: Path, arguments: Iterable[object] = ()) -> None:
     """
     if is_stream(output):
         return
-    input_paths = {_real_path(expand_home(value)) for value in arguments if isinstance(value, str)}
+    texts = [value for value in arguments if isinstance(value, str)]
+    input_paths = {_real_path(expand_home(text)) for text in texts}
     if _real_path(output) in input_paths and os.access(output, os.F_OK):
         raise InputError(
             f"--output {output}: this is an input, and would be overwritten. Choose another file."
         )
-    if kind := _kind_by_name(output, input_paths) or _kind_by_content(output):
+    kind = _kind_by_name(output, input_paths) or _kind_by_content(output)
+    if kind := kind or _kind_by_use(output, texts):
         raise InputError(
             f"--output {output}: this is {kind}, and would be lost. Choose another file."
         )
+
+
+def refuse_to_replace_prompt(output: Path, folder: str) -> None:
+    """Raise if `output` is a file in a folder of prompts, where any text at all is an input."""
+    prompts = _real_path(expand_home(folder))
+    is_inside = _real_path(output.parent).is_relative_to(prompts)
+    if is_inside and _size(output) and not (is_run(prompts) or is_recording(prompts)):
+        raise InputError(
+            f"--output {output}: this is one of the prompts in {folder}, and would be lost. "
+            "Choose a file outside that folder."
+        )
+
+
+def _kind_by_use(output: Path, arguments: Iterable[str]) -> str | None:
+    if not _size(output):
+        return None
+    from outlast.billing.advise.agent_settings import AGENTS
+    from outlast.commands.references import user_of
+
+    settings_files = (file for agent in AGENTS.values() for file in agent.files())
+    if _real_path(output) in map(_real_path, settings_files):
+        return "an agent's own file of settings"
+    user = user_of(output, arguments)
+    return f"an input of {user}" if user else None
 
 
 def _kind_by_name(output: Path, input_paths: set[Path]) -> str | None:
