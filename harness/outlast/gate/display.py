@@ -9,10 +9,10 @@ from functools import partial
 from typing import Any
 from xml.etree import ElementTree
 
-from outlast.bench.analysis.arithmetic import error, total
+from outlast.bench.analysis.arithmetic import relative_error, total
 from outlast.bench.ledger.folder import Run
 from outlast.bench.ledger.records import FORMAT, TrialKey
-from outlast.bench.report.columns import noted_once, readable
+from outlast.bench.report.columns import noted_once, with_useful_columns
 from outlast.bench.report.misses_and_stalls import trial_namer
 from outlast.bench.report.render import report_of
 from outlast.errors import CheckFailed
@@ -140,7 +140,7 @@ def _old_and_new(as_text: Callable[[float | None], str], checked: FigureCheck) -
 
 
 def _drift(checked: FigureCheck) -> str:
-    return change(error(checked.expected, checked.value))
+    return change(relative_error(checked.expected, checked.value))
 
 
 # Each figure's column has a header, and a function that writes its cell.
@@ -176,7 +176,9 @@ def _table(check: Check, name: Callable[[TrialKey], str]) -> Table:
     notes = []
     if any("→" in cell for row in rows for cell in row[2:]):
         notes.append("Baseline → this run. From cost on, over the steps that both completed.")
-    return readable(Table(headers, rows, labels=2, notes=notes, splits=range(2, len(headers))))
+    return with_useful_columns(
+        Table(headers, rows, labels=2, notes=notes, splits=range(2, len(headers)))
+    )
 
 
 def _as_junit(check: Check) -> str:

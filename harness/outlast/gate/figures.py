@@ -4,15 +4,13 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 
 from outlast.bench.analysis.accuracy import Prediction
-from outlast.bench.analysis.arithmetic import error
+from outlast.bench.analysis.arithmetic import ROUNDING, relative_error
 from outlast.bench.analysis.steps import RunningTotals
 from outlast.bench.analysis.summary import TrialResult, summarise
 from outlast.bench.ledger.folder import StoredTrial
 from outlast.io.write.formatting import UNKNOWN, change, dollars, whole
 from outlast.llm.endpoints.anomalies import TEMPLATE_TOKENS
 
-# Sums of the same floats in another order must not fail a tolerance of zero.
-_ROUNDING = 1e-9
 # Cost is judged by the first of these running totals that both trials know. Each is paired with
 # the name that the check gives it.
 _COST_MEASURES = {
@@ -70,7 +68,7 @@ def check_against_baseline(
         old_length = getattr(whole_old.summary, f"{unit}_completed")
         new_length = getattr(whole_new.summary, f"{unit}_completed")
         fault = f"completes {new_length:,} {unit}, and the baseline {old_length:,}"
-        is_shorter = new_length < old_length * (1 - tolerances.endurance) - _ROUNDING
+        is_shorter = new_length < old_length * (1 - tolerances.endurance) - ROUNDING
         yield FigureCheck(unit, old_length, new_length, fault if is_shorter else None)
 
     shared = {step.step for step in whole_new.steps} & {step.step for step in whole_old.steps}
@@ -98,11 +96,11 @@ def check_against_prediction(prediction: Prediction, max_drift: float) -> Iterat
         ("prompt", prediction.prompt_tokens, prediction.measured_prompt_tokens),
         ("cached", prediction.cached_tokens, prediction.measured_cached_tokens),
     ):
-        drift = error(predicted, measured)
+        drift = relative_error(predicted, measured)
         fault = None
         if measured is None:
             fault = f"drift is unknown, as the endpoint did not report {kind} tokens"
-        elif drift is None or abs(drift) > max_drift + _ROUNDING:
+        elif drift is None or abs(drift) > max_drift + ROUNDING:
             fault = f"{whole(predicted)} {kind} tokens were predicted and {measured:,} measured"
             if drift:
                 fault += _change_and_limit(drift, max_drift)
@@ -141,7 +139,7 @@ def _check_cost(before: RunningTotals, after: RunningTotals, tolerance: float) -
             return FigureCheck(figure, old, new, f"{name} for the same work can no longer be told")
         if old is None or old == new == 0:  # A free server is judged by its tokens.
             continue
-        if new <= old * (1 + tolerance + _ROUNDING):
+        if new <= old * (1 + tolerance + ROUNDING):
             return FigureCheck(figure, old, new, None)
         as_text: Callable[[float], str] = dollars if figure == "cost" else whole
         fault = f"{name} rose from {as_text(old)} to {as_text(new)} for the same work"
@@ -156,13 +154,13 @@ def _check_share_fall(
 ) -> FigureCheck:
     if tolerance is None or old is None:
         return FigureCheck(figure, old, new, None)
-    is_worse = new is None or old - new > tolerance + _ROUNDING
+    is_worse = new is None or old - new > tolerance + ROUNDING
     fault = _share_fault(figure, old, new, "fall", tolerance) if is_worse else None
     return FigureCheck(figure, old, new, fault)
 
 
 def _check_share_rise(figure: str, old: float, new: float, tolerance: float) -> FigureCheck:
-    is_worse = new - old > tolerance + _ROUNDING
+    is_worse = new - old > tolerance + ROUNDING
     fault = _share_fault(figure, old, new, "rise", tolerance) if is_worse else None
     return FigureCheck(figure, old, new, fault)
 

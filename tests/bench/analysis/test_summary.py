@@ -1,7 +1,7 @@
 import pytest
 
 import outlast
-from outlast.bench.analysis.summary import SideCalls, summarise
+from outlast.bench.analysis.summary import SeparateCalls, summarise
 from support.ledgers import call, extra, refused, trial
 
 
@@ -25,8 +25,8 @@ def test_totals_cover_what_was_sent_and_charged():
     assert (found.rereads, found.repeat_read_share, found.kept) == (3, 0.25, 0.75)
     assert (found.lost, found.forgotten, found.facts_recalled) == (0, 0, 0.5)
     assert found.apart == {
-        "compact": SideCalls(1, 1000, 10, 100),
-        "probe": SideCalls(2, 2000, 20, 600),
+        "compact": SeparateCalls(1, 1000, 10, 100),
+        "probe": SeparateCalls(2, 2000, 20, 600),
     }
 
 

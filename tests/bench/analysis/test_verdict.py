@@ -234,3 +234,15 @@ def test_no_price_is_claimed_for_an_arm_that_reads_the_prices():
         trial("other", [call(0.5, prompt_tokens=500, cached_tokens=0)], end=adapts),
     )
     assert found.price_switch is None
+
+
+@pytest.mark.parametrize("cached", [0, 10])
+def test_no_price_is_claimed_for_a_cheaper_arm_that_lost_a_tie(cached):
+    # The saving is within the noise, so the arm that drops text loses at any price.
+    lossy = {"kept": 0.9, "dropped": ("command output",), "missing": False, "cached_tokens": cached}
+    found = comparison(
+        *repeats("prefix", [100] * 3),
+        *repeats("other", [call(cost, **lossy) for cost in (70, 90, 110)]),
+    )
+    assert (found.verdict.winner, found.verdict.contenders) == ("prefix", ("other", "prefix"))
+    assert found.price_switch is None

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
-from outlast.bench.analysis.arithmetic import error, minus, total
+from outlast.bench.analysis.arithmetic import minus, relative_error, total
 from outlast.bench.analysis.steps import charged
 from outlast.bench.ledger.folder import StoredTrial
 from outlast.bench.ledger.records import CallRecord
 from outlast.llm.prompt.difference import is_miss
 from outlast.llm.providers.profile import Provider
+
+_STALLS_PER_TRIAL = 3
 
 
 @dataclass(frozen=True)
@@ -63,13 +65,13 @@ def prediction(trial: StoredTrial, provider: Provider) -> Prediction:
         cached_tokens=predicted_cached,
         measured_prompt_tokens=measured_prompt,
         measured_cached_tokens=measured_cached,
-        prompt_error=error(predicted_prompt, measured_prompt) if calls else None,
-        cached_error=error(predicted_cached, measured_cached) if calls else None,
+        prompt_error=relative_error(predicted_prompt, measured_prompt) if calls else None,
+        cached_error=relative_error(predicted_cached, measured_cached) if calls else None,
         misses=[shortfall for shortfall in shortfalls if shortfall],
     )
 
 
-def longest_stalls(trial: StoredTrial, count: int = 3) -> list[Stall]:
+def longest_stalls(trial: StoredTrial) -> list[Stall]:
     """The trial's longest waits for a first token, the longest first."""
     stalls = []
     for call in charged(trial):
@@ -78,7 +80,7 @@ def longest_stalls(trial: StoredTrial, count: int = 3) -> list[Stall]:
         if wait is not None:
             uncached = minus(call.prompt_tokens, call.cached_tokens)
             stalls.append(Stall(call.call, call.turn, wait, modelled, uncached, call.break_section))
-    return sorted(stalls, key=lambda stall: -stall.ttft_ms)[:count]
+    return sorted(stalls, key=lambda stall: -stall.ttft_ms)[:_STALLS_PER_TRIAL]
 
 
 def _shortfall(call: CallRecord, block: int) -> Shortfall | None:

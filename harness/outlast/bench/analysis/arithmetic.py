@@ -5,6 +5,9 @@ from typing import TypeVar
 
 N = TypeVar("N", int, float)
 
+ROUNDING = 1e-9
+"""A margin for comparisons, so that equal figures do not seem to differ through rounding."""
+
 
 def total(values: Iterable[N | None]) -> N | None:
     """The sum of the values, or None if any is unknown."""
@@ -31,6 +34,6 @@ def minus(first: N | None, second: N | None) -> N | None:
     return None if first is None or second is None else first - second
 
 
-def error(estimate: float | None, actual: float | None) -> float | None:
+def relative_error(estimate: float | None, actual: float | None) -> float | None:
     """How far `estimate` is above `actual`, as a share of `actual`."""
     return 0.0 if estimate == actual == 0 else share(minus(estimate, actual), actual)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from outlast.bench.analysis.causes import CAUSES, CostByCause, added, cost_by_cause
+from outlast.bench.analysis.causes import CAUSES, CostByCause, cost_by_cause, sum_costs
 from outlast.bench.analysis.comparison import Trials
 from outlast.bench.analysis.summary import TrialResult
 
@@ -30,8 +30,8 @@ def costs_for_equal_work(arms: Sequence[Trials]) -> list[CostByCause] | None:
     shared = {case: min(len(trials[case].steps) for trials in arms) for case in cases}
     by_arm = []
     for trials in arms:
-        costs = added(
-            added([_cost_of_first(shared[case], trials[case])], 1 / repeats[case.scenario])
+        costs = sum_costs(
+            sum_costs([_cost_of_first(shared[case], trials[case])], 1 / repeats[case.scenario])
             for case in cases
         )
         if costs is None or not cases:

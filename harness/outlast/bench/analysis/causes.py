@@ -56,10 +56,10 @@ def cost_by_cause(calls: Sequence[CallRecord]) -> CostByCause | None:
     """The cost of a trial's charged calls by cause, or None if that is unknown."""
     if not is_itemised(calls):
         return None
-    return added(call.costs for call in itemise(calls))
+    return sum_costs(call.costs for call in itemise(calls))
 
 
-def added(parts: Iterable[CostByCause | None], weight: float = 1) -> CostByCause | None:
+def sum_costs(parts: Iterable[CostByCause | None], weight: float = 1) -> CostByCause | None:
     """The sum of these costs times `weight`, or None if any is unknown."""
     sums = dict.fromkeys(CAUSES, 0.0)
     for costs in parts:

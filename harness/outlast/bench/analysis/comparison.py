@@ -9,13 +9,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from outlast.bench.analysis.arithmetic import ROUNDING
 from outlast.bench.analysis.confidence import ratio_interval
 from outlast.bench.analysis.steps import RunningTotals
 from outlast.bench.analysis.summary import TrialResult
 
 TIE = 0.02
 """Two figures tie if the smaller is within this share of the larger."""
-_ROUNDING = 1e-9
 
 Measure = Literal["work_cost", "uncached_tokens"]
 """The figure of `RunningTotals` by which the cost of arms is compared."""
@@ -24,7 +24,7 @@ Sample = Literal["repeat", "scenario"]
 
 
 class PairingKey(NamedTuple):
-    """The work that paired trials share."""
+    """The work that paired trials share, which is called a case."""
 
     scenario: str
     provider: str
@@ -47,7 +47,7 @@ class Ratio:
     @property
     def close(self) -> bool:
         """Whether the smaller figure is within 2% of the larger."""
-        return abs(self.value - 1) <= TIE * max(1, self.value) + _ROUNDING
+        return abs(self.value - 1) <= TIE * max(1, self.value) + ROUNDING
 
     @property
     def unsure(self) -> bool:
@@ -134,7 +134,7 @@ def cheaper_from(arm: Trials, base: Trials, measure: Measure) -> tuple[int, int]
     for index in reversed(range(min(lengths, default=0))):
         arm_cost = sum(getattr(arm[case].steps[index].spent, measure) for case in cases)
         base_cost = sum(getattr(base[case].steps[index].spent, measure) for case in cases)
-        if arm_cost >= base_cost * (1 - _ROUNDING):
+        if arm_cost >= base_cost * (1 - ROUNDING):
             break
         earliest = arm[cases[0]].steps[index]
     return (earliest.turn, earliest.step) if earliest else None

@@ -12,7 +12,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from outlast.bench.analysis.arithmetic import mean, share
+from outlast.bench.analysis.arithmetic import ROUNDING, mean, share
 from outlast.bench.analysis.comparison import Trials
 from outlast.bench.analysis.spot_check import SpotAnswers, SpotCheck
 from outlast.bench.analysis.summary import TrialSummary
@@ -21,8 +21,6 @@ YARDSTICK = "hindsight"
 """The arm that sees the whole script. It shows what could be saved, but cannot be shipped."""
 MAX_MISSING = 0.05
 """The default for `--max-missing`."""
-# A share that equals its limit must not exceed it through rounding.
-_ROUNDING = 1e-9
 STEPS_PER_SUMMARY = 10
 """An arm summarises over and over if it does so more than once in this many steps."""
 _SUMMARIES_ALWAYS_ALLOWED = 2
@@ -77,7 +75,7 @@ class LossLimits:
             "wastes_summary": any(trial.wasted_summary for trial in summaries),
             "summariser_failed": any(trial.summariser_failed for trial in summaries),
             "summarises_over_and_over": any(map(summarises_over_and_over, summaries)),
-            "keeps_too_little": kept is not None and kept < (self.min_kept or 0) - _ROUNDING,
+            "keeps_too_little": kept is not None and kept < (self.min_kept or 0) - ROUNDING,
             "fails_spot_check": spot_result == "worse",
         }
         return [objection for objection in applies if applies[objection]]
@@ -90,7 +88,7 @@ class LossLimits:
         if (check := spot_check_of(trials)) and check.result == "passed":
             return "spot_check"
         is_seldom_quoted = (
-            _measures_missing(trials) and missing_at_most(trials) <= self.most_missing + _ROUNDING
+            _measures_missing(trials) and missing_at_most(trials) <= self.most_missing + ROUNDING
         )
         if is_seldom_quoted and not is_summariser(trials):
             return "seldom_quoted"
@@ -159,11 +157,11 @@ def missing_at_most(trials: Trials) -> float:
     steps = missing_steps = 0.0
     for trial in trials.values():
         summary = trial.summary
-        share = summary.missing
-        if share is None:
-            share = 1 if summary.dropped else 0
+        missing = summary.missing
+        if missing is None:
+            missing = 1 if summary.dropped else 0
         steps += summary.steps_completed
-        missing_steps += share * summary.steps_completed
+        missing_steps += missing * summary.steps_completed
     return missing_steps / steps if steps else 0
 
 

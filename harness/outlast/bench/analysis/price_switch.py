@@ -10,7 +10,7 @@ from typing import NamedTuple
 from outlast.bench.analysis.comparison import TIE, Trials, equal_work
 from outlast.bench.analysis.steps import RunningTotals
 from outlast.bench.analysis.verdict import Arms, Verdict
-from outlast.llm.providers.prices import Prices
+from outlast.llm.providers.prices import MILLION, Prices
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,8 @@ def price_switch(arms: Arms, verdict: Verdict, prices: Prices | None) -> PriceSw
             return None
         rival_line = _CostLine.of(rival_spent, prices)
         winner_line = _CostLine.of(winner_spent, prices)
+        if rival_line.at(prices.cached) <= winner_line.at(prices.cached):
+            continue  # It already costs no more, and lost a tie, so no price is what bars it.
         extremes = (0, prices.input)
         if any(rival_line.at(price) < winner_line.at(price) * (1 - TIE) for price in extremes):
             above = rival_line.cached_millions < winner_line.cached_millions
@@ -69,7 +71,7 @@ class _CostLine(NamedTuple):
 
     @classmethod
     def of(cls, totals: Sequence[RunningTotals], prices: Prices) -> "_CostLine":
-        cached_millions = sum(spent.cached_tokens or 0 for spent in totals) / 1e6
+        cached_millions = sum(spent.cached_tokens or 0 for spent in totals) / MILLION
         cost = sum(spent.work_cost or 0 for spent in totals)
         return cls(cached_millions, cost - cached_millions * prices.cached)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from outlast.bench.analysis.arithmetic import error, minus, share, total
+from outlast.bench.analysis.arithmetic import minus, relative_error, share, total
 from outlast.bench.analysis.steps import charged
 from outlast.bench.ledger.folder import StoredTrial
 from outlast.bench.ledger.records import CallRecord
@@ -45,7 +45,7 @@ class _Costs:
 
     @property
     def error(self) -> float | None:
-        return error(self.simulated, self.logged)
+        return relative_error(self.simulated, self.logged)
 
 
 def recorded(
@@ -84,7 +84,7 @@ def recorded(
         cost=overall.logged if is_repriced else paid,
         input_cost=total(call.recorded_input_cost for call in calls),
         as_logged=as_logged,
-        prompt_error=error(total(call.prompt_tokens for call in calls), prompt),
+        prompt_error=relative_error(total(call.prompt_tokens for call in calls), prompt),
         cost_error=overall.error,
         input_cost_error=costs(costed, input_only=True).error,
         costed_calls=len(costed),

@@ -73,6 +73,12 @@ class ArmComparison:
         return next(filter(is_yardstick, self.arms), None)
 
     @property
+    def first_repeats(self) -> dict[str, TrialResult]:
+        """Each arm's first repeat, which is the one that charts show. The baseline comes first."""
+        names = sorted(self.arms, key=lambda arm: arm != self.baseline)
+        return {arm: self.arms[arm][min(self.arms[arm])] for arm in names}
+
+    @property
     def unit(self) -> str:
         """What reports count progress in: `step` or `turn`."""
         return "step" if self.by_step else "turn"

@@ -57,7 +57,7 @@ class SpotPair(NamedTuple):
         ]
 
     @property
-    def counts(self) -> bool:
+    def is_judged(self) -> bool:
         """Whether both answers were long enough to judge."""
         return "cut_off" not in (self.arm.outcome, self.control.outcome)
 
@@ -116,7 +116,7 @@ class SpotAnswers:
         return cls([*pairs.values()], SpotCoverage(eligible, without_control))
 
     def figures(self) -> SpotCheck:
-        pairs = [pair for pair in self.pairs if pair.counts]
+        pairs = [pair for pair in self.pairs if pair.is_judged]
         steps = len(pairs)
         gains = sum(pair.difference > 0 for pair in pairs)
         losses = sum(pair.difference < 0 for pair in pairs)

@@ -3,23 +3,20 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
-from typing import NamedTuple
 
-from outlast.bench.analysis.arithmetic import mean, minus, share, total
+from outlast.bench.analysis.arithmetic import mean, share, total
 from outlast.bench.analysis.causes import CostByCause, cost_by_cause
+from outlast.bench.analysis.growth import growth_per_step, growth_per_turn, projected_exhaustion
 from outlast.bench.analysis.spot_check import SpotAnswers, SpotCheck
 from outlast.bench.analysis.steps import CompletedStep, charged, completed_steps
 from outlast.bench.ledger.folder import StoredTrial
 from outlast.bench.ledger.records import APART, CallRecord, TrialFields, TrialStatus
 
 INTERRUPTED = "Interrupted. Go on with `outlast run --resume DIR`."
-# A projection compares the four quarters of a trial, so it needs at least as many points.
-_QUARTERS = 4
 
 
 @dataclass(frozen=True)
-class SideCalls:
+class SeparateCalls:
     """Calls of one purpose that are listed beside a trial's totals."""
 
     calls: int
@@ -84,7 +81,7 @@ class TrialSummary(TrialFields):
     read_prices: bool
     summariser_failed: bool
     warnings: list[str]
-    apart: dict[str, SideCalls]
+    apart: dict[str, SeparateCalls]
     spot_check: SpotCheck | None = None
     cost_by_cause: CostByCause | None = None
 
@@ -159,8 +156,8 @@ def _summary(trial: StoredTrial, steps: Sequence[CompletedStep]) -> TrialSummary
         steps_completed=len(steps),
         exhausted_turn=overflow.turn if overflow else None,
         exhausted_step=overflow.step if overflow else None,
-        projected_exhausted_turn=_projected_exhaustion(growing, start.context_limit, by_step=False),
-        projected_exhausted_step=_projected_exhaustion(growing, start.context_limit, by_step=True),
+        projected_exhausted_turn=projected_exhaustion(growing, start.context_limit, by_step=False),
+        projected_exhausted_step=projected_exhaustion(growing, start.context_limit, by_step=True),
         calls=len(calls),
         prompt_tokens=prompt,
         cached_tokens=cached,
@@ -168,8 +165,8 @@ def _summary(trial: StoredTrial, steps: Sequence[CompletedStep]) -> TrialSummary
         output_tokens=total(call.output_tokens for call in calls),
         cached_share=share(cached, prompt),
         final_prompt_tokens=next((step.context for step in reversed(steps) if step.main), None),
-        growth_per_turn=_growth_per_turn(steps),
-        growth_per_step=_growth_per_step(steps),
+        growth_per_turn=growth_per_turn(steps),
+        growth_per_step=growth_per_step(steps),
         dropped_tokens=sum(call.dropped_tokens for call in calls),
         cost=cost,
         cost_per_turn=_cost_per_turn(steps),
@@ -203,7 +200,7 @@ def _summary(trial: StoredTrial, steps: Sequence[CompletedStep]) -> TrialSummary
         read_prices=bool(end and end.read_prices) or "cache-aware" in start.arm,
         summariser_failed=bool(end and end.summariser_failed),
         warnings=list(end.warnings) if end else [],
-        apart=_side_calls(trial),
+        apart=_separate_calls(trial),
         agent_version=agent.version if agent else None,
         opening_tokens=agent.opening_tokens if agent else None,
         scenario_opening_tokens=agent.scenario_opening_tokens if agent else None,
@@ -237,74 +234,15 @@ def _dropped_kinds(call: CallRecord) -> tuple[str, ...]:
     return call.dropped
 
 
-def _side_calls(trial: StoredTrial) -> dict[str, SideCalls]:
+def _separate_calls(trial: StoredTrial) -> dict[str, SeparateCalls]:
     """The calls that the trial's totals leave out, summed by purpose."""
-    by_purpose: dict[str, SideCalls] = {}
+    by_purpose: dict[str, SeparateCalls] = {}
     for purpose in APART:
         if calls := [call for call in trial.calls if call.sent and call.purpose == purpose]:
-            by_purpose[purpose] = SideCalls(
+            by_purpose[purpose] = SeparateCalls(
                 calls=len(calls),
                 prompt_tokens=total(call.prompt_tokens for call in calls),
                 output_tokens=total(call.output_tokens for call in calls),
                 cost=total(call.cost for call in calls),
             )
     return by_purpose
-
-
-def _growth_per_turn(steps: Sequence[CompletedStep]) -> float | None:
-    """The mean tokens by which the prompt grew from the end of one turn to the end of the next."""
-    turn_ends = [step for step in steps if step.ends_turn]
-    if not turn_ends:
-        return None
-    first, last = turn_ends[0], turn_ends[-1]
-    return share(minus(last.context, first.context), last.turn - first.turn)
-
-
-def _growth_per_step(steps: Sequence[CompletedStep]) -> float | None:
-    """The mean tokens by which the main agent's prompt grew in each step."""
-    main_steps = [step for step in steps if step.main]
-    if not main_steps:
-        return None
-    first, last = main_steps[0], main_steps[-1]
-    return share(minus(last.context, first.context), last.step - first.step)
-
-
-class _Peak(NamedTuple):
-    """The most tokens that any call had needed by a certain turn or step."""
-
-    position: int
-    tokens: int
-
-    def growth_since(self, earlier: "_Peak") -> float:
-        return (self.tokens - earlier.tokens) / (self.position - earlier.position)
-
-
-def _projected_exhaustion(
-    steps: Sequence[CompletedStep], limit: int, *, by_step: bool
-) -> int | None:
-    """The turn, or step, that would pass `limit` if the work went on as it has.
-
-    The result is None unless the peak rose steadily to the end: a context that has levelled off,
-    or that is cut back now and then, may never fill the window.
-    """
-    # A fan-out numbers turns and steps across its conversations, but each has a window of its own.
-    own_turns = dict.fromkeys(step.turn for step in steps if step.main)
-    turn_numbers = {turn: number for number, turn in enumerate(own_turns, 1)}
-    needed: dict[int, int] = {}
-    for step_number, step in enumerate((step for step in steps if step.turn in own_turns), 1):
-        if step.main and step.context is not None:
-            position = step_number if by_step else turn_numbers[step.turn]
-            needed[position] = max(needed.get(position, 0), step.context + step.allowance)
-    if len(needed) < _QUARTERS:
-        return None
-    peaks = list(zip(needed, accumulate(needed.values(), max), strict=True))
-    quarter_ends = [
-        _Peak(*peaks[len(peaks) * quarter // _QUARTERS - 1]) for quarter in range(1, _QUARTERS + 1)
-    ]
-    last = quarter_ends[-1]
-    rate = last.growth_since(quarter_ends[0])
-    slowest_rate = min(later.growth_since(earlier) for earlier, later in pairwise(quarter_ends))
-    was_cut_back = needed[last.position] < last.tokens / 2
-    if rate <= 0 or slowest_rate < rate / 2 or was_cut_back:
-        return None
-    return last.position + int(max(0, limit - last.tokens) // rate) + 1

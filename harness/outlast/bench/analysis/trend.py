@@ -67,8 +67,8 @@ def _point(
         new = _settings(analysis, totals.compared)
         differs = tuple(name for name in new if name in old and old[name] != new[name])
         if not differs:
-            earlier_trials = previous.totals.compared.arms[totals.arm]
-    trials = totals.compared.arms[totals.arm]
+            earlier_trials = previous.totals.by_case
+    trials = totals.by_case
     measure = measure_for((trials, earlier_trials))
     ratio = cost_ratio(trials, earlier_trials, measure) if measure else None
     change = ratio.value - 1 if ratio else None

@@ -7,9 +7,9 @@ The arms are narrowed down in this order:
 3. The contenders are those that finish the most trials, and complete at least 90% as many steps
    as the one of them that goes furthest.
 4. Summarisers that have no other reason to win contend only if no other arm lasts long enough,
-   and then not the most aggressive of them (`_Ranker.moderate`).
+   and then not the most aggressive of them (`_Ranker.least_aggressive`).
 5. The cheapest contender wins, each pair being compared over the steps that both completed. But
-   there is no winner if it dies while an arm that was set aside finishes.
+   there is no winner if it is exhausted while an arm that was set aside finishes.
 
 Costs tie if they are within 2%, or within the noise between repeats. A tie goes to an arm that
 lasts longest and drops no text, and then to the baseline.
@@ -20,6 +20,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from outlast.bench.analysis.arithmetic import ROUNDING
 from outlast.bench.analysis.comparison import (
     Measure,
     PairingKey,
@@ -52,8 +53,6 @@ _MIN_PERCENT_OF_LONGEST = 90
 _SHARE_OF_MOST_KEPT = 2 / 3
 # A larger summary is worth this much more than the cheapest summariser costs.
 _PREMIUM_FOR_LARGER_SUMMARY = 0.1
-# Equal costs must not seem to differ through rounding.
-_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -86,7 +85,7 @@ class Verdict:
     passed_over: tuple[str, ...]
     """Summarisers that cost less than the winner, but keep much less or write a smaller summary."""
     outlasted: str | None
-    """The arm that would win, if it did not die while one of `forgetful` finishes."""
+    """The arm that would win, were it not exhausted while one of `forgetful` finishes."""
 
 
 def decide(
@@ -118,7 +117,7 @@ def decide(
     lasting = ranker.lasting_enough([*eligible, *summarisers])
     passed_over = []
     if lasting and set(lasting).isdisjoint(eligible):
-        eligible = ranker.moderate(lasting)
+        eligible = ranker.least_aggressive(lasting)
         reasons = dict.fromkeys(eligible, "nothing_else_finishes")
         passed_over = [arm for arm in lasting if arm not in eligible]
         too_lossy = [arm for arm in too_lossy if arm not in summarisers]
@@ -253,14 +252,14 @@ class _Ranker:
         costs = {arm: ratio.value for arm, ratio in ratios.items() if ratio and ratio.value < 1}
         return tuple(sorted(costs, key=lambda arm: costs[arm]))
 
-    def moderate(self, summarisers: Sequence[str]) -> list[str]:
+    def least_aggressive(self, summarisers: Sequence[str]) -> list[str]:
         """The summarisers that may win when nothing shows how good a summary is.
 
         Cost alone would pick the most aggressive. So they must keep two thirds as much as the one
         that keeps most, and have the largest summary of those within 10% of the lowest cost.
         """
         kept = {arm: kept_share(self.arms[arm]) or 0 for arm in summarisers}
-        least_kept = _SHARE_OF_MOST_KEPT * max(kept.values()) - _ROUNDING
+        least_kept = _SHARE_OF_MOST_KEPT * max(kept.values()) - ROUNDING
         keeping_enough = [arm for arm in summarisers if kept[arm] >= least_kept]
         if self.measure is None:
             return keeping_enough
@@ -269,7 +268,7 @@ class _Ranker:
             arm: round(summary_size(self.arms[arm]))
             for arm in keeping_enough
             if (ratio := self._cost_ratio(arm, cheapest)) is None
-            or ratio.value <= 1 + _PREMIUM_FOR_LARGER_SUMMARY + _ROUNDING
+            or ratio.value <= 1 + _PREMIUM_FOR_LARGER_SUMMARY + ROUNDING
         }
         return [arm for arm in sizes if sizes[arm] == max(sizes.values())]
 
@@ -288,7 +287,7 @@ class _Ranker:
 
         def is_undercut(arm: str) -> bool:
             ratios = (self._cost_ratio(other, arm) for other in names)
-            return any(ratio and ratio.value < 1 - _ROUNDING for ratio in ratios)
+            return any(ratio and ratio.value < 1 - ROUNDING for ratio in ratios)
 
         # Each pair is compared over its own steps, so three arms can beat each other in a circle.
         # Their cost over the steps that all of them completed settles that.

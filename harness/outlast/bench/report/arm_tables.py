@@ -7,7 +7,8 @@ from outlast.bench.analysis.arithmetic import mean, share, total
 from outlast.bench.analysis.arm_totals import ArmTotals, arm_totals
 from outlast.bench.analysis.recorded import RecordedTotals
 from outlast.bench.analysis.run_analysis import PREFIX, ArmComparison
-from outlast.bench.report.columns import PROJECTED, bounds, more_steps, readable, times
+from outlast.bench.report.columns import PROJECTED, with_useful_columns
+from outlast.bench.report.ratios import format_break_even, format_interval, format_ratio
 from outlast.bench.report.unchanged import arms_that_changed_nothing
 from outlast.io.write.document import BLANK, Column, Table, cells
 from outlast.io.write.formatting import (
@@ -51,7 +52,7 @@ def summary_table(compared: ArmComparison, *, hide_unchanged: bool = False) -> T
         prefix_row = next(index for index, arm in enumerate(arms) if arm.arm in PREFIX)
         rows.insert(prefix_row, _recorded_row(compared.recorded, headers))
         notes.append(_recorded_note(compared.recorded, arms[prefix_row].arm))
-    compactions = _side_calls_cell(ArmTotals(compared, compared.baseline), "compact")
+    compactions = _separate_calls_cell(ArmTotals(compared, compared.baseline), "compact")
     if compactions != BLANK:
         whose = "log's" if compared.recorded else "scenario's"
         notes.append(
@@ -78,19 +79,19 @@ def detail_table(compared: ArmComparison) -> Table:
 
     columns: list[Column[ArmTotals]] = [
         ("arm", lambda arm: arm.arm),
-        ("prompt tokens\nvs baseline", lambda arm: times(arm.to_baseline.prompt_ratio)),
+        ("prompt tokens\nvs baseline", lambda arm: format_ratio(arm.to_baseline.prompt_ratio)),
         (f"cheaper\nfrom {compared.unit}", _cheaper_from_cell),
         ("breaks per\n100 calls", weighted_cell("breaks_per_100_calls", "calls", count)),
         ("repeat\nreads", weighted_cell("repeat_read_share", "reads", percent)),
         ("stale\ncopies", lambda arm: count(arm.mean("stale_copies"))),
         ("facts\nkept", _facts_kept_cell),
         ("facts\nrecalled", weighted_cell("facts_recalled", "facts_asked", percent)),
-        ("probes", lambda arm: _side_calls_cell(arm, "probe")),
-        ("compactions", lambda arm: _side_calls_cell(arm, "compact")),
+        ("probes", lambda arm: _separate_calls_cell(arm, "probe")),
+        ("compactions", lambda arm: _separate_calls_cell(arm, "compact")),
         ("joules", _joules_cell),
     ]
     headers, rows = cells(columns, arm_totals(compared))
-    return readable(Table(headers, rows, splits=range(1, len(headers))))
+    return with_useful_columns(Table(headers, rows, splits=range(1, len(headers))))
 
 
 def has_notable_details(compared: ArmComparison) -> bool:
@@ -184,20 +185,20 @@ def _summary_columns(compared: ArmComparison, arms: Sequence[ArmTotals]) -> list
     if len({arm.length for arm in arms}) > 1:
         columns.append((f"cost\n/{unit}", _unit_cost_cell))
     if len(arms) > 1:
-        columns.append((_ratio_header(compared), lambda arm: times(arm.to_baseline.ratio)))
+        columns.append((_ratio_header(compared), lambda arm: format_ratio(arm.to_baseline.ratio)))
     if _has_intervals(compared):
-        columns.append(("95%\ninterval", lambda arm: bounds(arm.to_baseline.ratio)))
+        columns.append(("95%\ninterval", lambda arm: format_interval(arm.to_baseline.ratio)))
     if any(arm.break_even() for arm in arms):
-        columns.append(("break-\neven", lambda arm: more_steps(arm.break_even())))
+        columns.append(("break-\neven", lambda arm: format_break_even(arm.break_even())))
     if compared.yardstick:
         hindsight = ArmTotals(compared, compared.yardstick)
-        columns.append(("vs\nhindsight", lambda arm: times(arm.versus(hindsight))))
+        columns.append(("vs\nhindsight", lambda arm: format_ratio(arm.versus(hindsight))))
     return columns
 
 
 def _annotate(table: Table) -> Table:
     """Return the table without its uninformative columns, with a first note on what an arm is."""
-    shown = readable(table)
+    shown = with_useful_columns(table)
     prefix = [f"{row[0]} sends everything; " for row in table.rows if row[0] in PREFIX]
     arm_note = f"arm: a way of handling context. {''.join(prefix)}`outlast list` describes each."
     return replace(shown, notes=[arm_note, *shown.notes])
@@ -222,7 +223,7 @@ def _yardstick_note(arm: ArmTotals) -> str:
 
 
 def _has_intervals(compared: ArmComparison) -> bool:
-    return any(bounds(to_baseline.ratio) for to_baseline in compared.to_baseline.values())
+    return any(format_interval(to_baseline.ratio) for to_baseline in compared.to_baseline.values())
 
 
 def _unit_cost_cell(arm: ArmTotals) -> str:
@@ -236,8 +237,8 @@ def _provider_cells(arm: ArmTotals) -> list[str]:
     star = "* " if arm.arm in arm.compared.verdict.cheapest else ""
     length = exhaustion_cell(arm) if arm.cut_short else count(arm.length)
     ratio = arm.to_baseline.ratio
-    spread = f" ({bounds(ratio)})" if bounds(ratio) else ""
-    return [length, dollars(arm.total("cost")), f"{star}{times(ratio)}{spread}"]
+    spread = f" ({format_interval(ratio)})" if format_interval(ratio) else ""
+    return [length, dollars(arm.total("cost")), f"{star}{format_ratio(ratio)}{spread}"]
 
 
 def _recorded_row(recorded: RecordedTotals, headers: Sequence[str]) -> list[str]:
@@ -292,7 +293,7 @@ def _facts_kept_cell(arm: ArmTotals) -> str:
     return f"≥{held}" if arm.total("facts_held") else UNKNOWN
 
 
-def _side_calls_cell(arm: ArmTotals, purpose: str) -> str:
+def _separate_calls_cell(arm: ArmTotals, purpose: str) -> str:
     """Return the number and cost, per repeat, of calls of a purpose that other figures omit."""
     usages = [trial.apart[purpose] for trial in arm.trials if purpose in trial.apart]
     if not usages:

@@ -18,6 +18,7 @@ from outlast.io.write.charts import (
     DOLLAR_TICKS,
     TOKEN_TICKS,
     Spec,
+    limit_layers,
     number,
     styled,
 )
@@ -28,7 +29,6 @@ Row = dict[str, Any]
 # More points than this cannot be told apart, and would only slow the page.
 _MAX_POINTS = 400
 _GREY = "#9ca3af"
-_RED = "#c1121f"
 _SOLID = [1, 0]
 # Each line is drawn over the earlier ones with sparser dashes, so lines that coincide all show.
 _DASHES = ([14, 3], [9, 4], [6, 5], [4, 5], [3, 4], [2, 3], [2, 6], [1, 3])
@@ -49,61 +49,52 @@ class Charts:
         self.compared = compared
         self.unit = compared.unit
         self.baseline = printable(compared.baseline)
-        self.timelines: dict[str, dict[int, TimelinePoint]] = {}
-        baseline_first = sorted(compared.arms, key=lambda arm: arm != compared.baseline)
-        for arm in baseline_first:
-            trials = compared.arms[arm]
-            first_repeat = trials[min(trials)]
-            self.timelines[printable(arm)] = timeline(first_repeat, compared.by_step)
+        self.timelines = {
+            printable(arm): timeline(trial, compared.by_step)
+            for arm, trial in compared.first_repeats.items()
+        }
         self.last_position = max(
             (position for points in self.timelines.values() for position in points), default=1
         )
 
-    def specs(self, name: str) -> list[Spec]:
-        """Return a list with the named chart, which is empty if its figures are unknown."""
+    def spec(self, name: str) -> Spec | None:
+        """Return the named chart, or None if its figures are unknown."""
         builders = {
             "growth": self._growth_chart,
             "cost": self._cost_chart,
             "ratio": self._ratio_chart,
             "loss": self._loss_chart,
         }
-        return [styled(chart) for chart in builders[name]()]
+        chart = builders[name]()
+        return styled(chart) if chart else None
 
-    def _growth_chart(self) -> list[Spec]:
+    def _growth_chart(self) -> Spec | None:
         """Chart each arm's prompt size, with the context limit marked in red."""
         if not (rows := self._series(lambda position, point: point.context_tokens)):
-            return []
+            return None
         chart = self._line_chart(rows, "prompt tokens", TOKEN_TICKS, ",")
         limit = self.compared.limit or 0
-        label: Spec = {"type": "text", "align": "left", "x": 4, "dy": -7, "color": _RED}
-        if limit > _FAR_LIMIT * max(row["value"] for row in rows):
-            marks = [label | {"y": 0, "text": f"limit: {limit:,}, far above"}]
-            level = {}
-        else:
-            rule: Spec = {"type": "rule", "color": _RED, "strokeDash": [4, 4]}
-            marks = [rule, label | {"text": f"limit: {limit:,}"}]
-            level = {"y": number("value", "prompt tokens")}
-        data = {"values": [{"value": limit}]}
-        limit_layers = [{"data": data, "mark": mark, "encoding": level} for mark in marks]
-        return [{"layer": [chart, *limit_layers]}]
+        is_far = limit > _FAR_LIMIT * max(row["value"] for row in rows)
+        y = number("value", "prompt tokens")
+        return {"layer": [chart, *limit_layers(limit, y, is_far=is_far)]}
 
-    def _cost_chart(self) -> list[Spec]:
+    def _cost_chart(self) -> Spec | None:
         rows = self._series(lambda position, point: point.cumulative_cost)
-        return [self._line_chart(rows, "cost so far", DOLLAR_TICKS, "$,.4f")] if rows else []
+        return self._line_chart(rows, "cost so far", DOLLAR_TICKS, "$,.4f") if rows else None
 
-    def _ratio_chart(self) -> list[Spec]:
+    def _ratio_chart(self) -> Spec | None:
         """Chart each arm's prompt size as a multiple of the baseline's."""
         base = self.timelines[self.baseline]
         rows = self._series(lambda position, point: point.ratio_to(base.get(position)))
         if not rows or len(self.timelines) == 1:
-            return []
-        return [self._line_chart(rows, "prompt ÷ baseline's", {"format": "~f"}, ".2f")]
+            return None
+        return self._line_chart(rows, "prompt ÷ baseline's", {"format": "~f"}, ".2f")
 
-    def _loss_chart(self) -> list[Spec]:
+    def _loss_chart(self) -> Spec | None:
         """Plot each arm's cost against the share of the text that it does not keep."""
         rows = self._loss_rows()
         if len(rows) < 2:
-            return []
+            return None
         measure = "cost" if self.compared.verdict.measure == "work_cost" else "uncached tokens"
         ratios = [row["ratio"] for row in rows]
         x_max = max(0.1, *(row["gone"] for row in rows))
@@ -129,7 +120,7 @@ class Charts:
         if any(row["needs"] != "intact" for row in rows):
             shapes = {"domain": ["intact", "lost or forgot"], "range": ["circle", "triangle-up"]}
             encoding["shape"] = {"field": "needs", "title": None, "scale": shapes}
-        return [_rings(rows, {"gone": x_max, "ratio": y_max - y_min}, encoding)]
+        return _rings(rows, {"gone": x_max, "ratio": y_max - y_min}, encoding)
 
     def _loss_rows(self) -> list[Row]:
         rows = []
@@ -164,7 +155,7 @@ class Charts:
     def _line_chart(self, rows: list[Row], title: str, ticks: Spec, tooltip_format: str) -> Spec:
         """Return a chart with a line for each arm, and a ring where each line ends."""
         encoding = {
-            "x": self._x_axis("at"),
+            "x": number("at", self.unit, axis=COUNT_TICKS),
             "y": number("value", title, axis=ticks),
             "color": self._style_by_arm(_GREY, COLOURS),
             "tooltip": [
@@ -183,9 +174,6 @@ class Charts:
         last_points = list({row["arm"]: row for row in rows}.values())
         axis_lengths = {"at": self.last_position, "value": max(row["value"] for row in rows)}
         return {"layer": [lines, _rings(last_points, axis_lengths, encoding)]}
-
-    def _x_axis(self, field: str) -> Spec:
-        return number(field, self.unit, axis=COUNT_TICKS)
 
     def _style_by_arm(self, baseline_style: Any, other_styles: tuple[Any, ...]) -> Spec:
         """Return a scale that gives the baseline one style, and the other arms the rest in turn."""

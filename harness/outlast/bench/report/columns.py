@@ -1,13 +1,8 @@
-"""Drops a table's uninformative columns, and explains the remaining headers in notes.
-
-It also formats the ratios that those tables hold.
-"""
+"""Drops a table's uninformative columns, and explains the remaining headers in notes."""
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
-from outlast.bench.analysis.break_even import BreakEven
-from outlast.bench.analysis.comparison import Ratio
 from outlast.io.write.document import BLANK, Block, Table
 from outlast.io.write.formatting import UNKNOWN, listed
 from outlast.io.write.text import unfolded
@@ -22,7 +17,7 @@ _TERMS: dict[str, tuple[Collection[str], str]] = {
     "finishes": (("yes",), "whether the prompt stays within the limit to the end"),
     "breaks": (("0",), "calls that changed what was sent before, and lost the cache from there on"),
     "re-reads": (("0",), "files and results fetched again because the arm had dropped them"),
-    "lost": (("0",), "calls that went out without something that they needed"),
+    "lost": (("0",), "calls that were sent without something that they needed"),
     "forgot": (("0",), "user messages that the last call no longer holds word for word"),
     "in summary": (("0",), "how many of those a summary stands for"),
     "break-even": (
@@ -44,13 +39,13 @@ _TERMS: dict[str, tuple[Collection[str], str]] = {
     "repeat reads": (("0%",), "reads of a file that has not changed since it was last read"),
     "stale copies": (("0",), "the most outdated copies of edited files in any one prompt"),
     "facts kept": ((), "facts that the scenario plants, still in the prompt when asked for"),
-    "facts recalled": ((), "planted facts that the live model gave back"),
+    "facts recalled": ((), "planted facts that the live model recalled"),
     "probes": ((), "the calls that ask for planted facts, which are in no other figure"),
     "compactions": ((), "those that the scenario itself makes, which are in no other figure"),
 }
 
 
-def readable(table: Table) -> Table:
+def with_useful_columns(table: Table) -> Table:
     """Return `table` without its uninformative columns, with a note that defines each term left."""
     shown: list[int] = []
     definitions: dict[str, str] = {}
@@ -89,27 +84,3 @@ def noted_once(blocks: Iterable[Block]) -> Iterator[Block]:
             block = replace(block, notes=[note for note in block.notes if note not in noted])
             noted.update(block.notes)
         yield block
-
-
-def times(ratio: Ratio | None) -> str:
-    """Return a ratio as text, such as `0.48×`."""
-    return UNKNOWN if ratio is None else f"{_round_ratio(ratio.value)}×"
-
-
-def more_steps(break_even: BreakEven | None) -> str:
-    """Return a break-even as a cell, such as `+25%`."""
-    return f"+{break_even.share:,.0%}" if break_even else BLANK
-
-
-def bounds(ratio: Ratio | None) -> str:
-    """Return a ratio's interval, such as `0.45–0.52`, or "" if it is too narrow to show."""
-    if not (ratio and ratio.interval):
-        return ""
-    low, high = map(_round_ratio, ratio.interval)
-    return "" if low == high else f"{low}–{high}"
-
-
-def _round_ratio(value: float) -> str:
-    if value < 0.095:  # Two decimals would leave only one significant digit.
-        return f"{value:.3f}"
-    return f"{value:.2f}" if value < 100 else f"{value:.3g}"

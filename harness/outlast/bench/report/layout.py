@@ -17,9 +17,10 @@ from outlast.bench.report.arm_tables import (
     summary_table,
 )
 from outlast.bench.report.caveats import caveats
-from outlast.bench.report.columns import noted_once, times
+from outlast.bench.report.columns import noted_once
 from outlast.bench.report.misses_and_stalls import prediction_tables, stall_tables
 from outlast.bench.report.population import population_tables
+from outlast.bench.report.ratios import format_ratio
 from outlast.bench.report.spot_check import spot_check_blocks
 from outlast.bench.report.turns import turn_table
 from outlast.bench.report.verdict import overall_lines, verdict_lines
@@ -63,7 +64,9 @@ class ReportLayout:
         main: list[Block] = []
         for compared in self._deciding_comparisons()[:_MAX_MAIN_TABLES]:
             main += [Heading(self.title([compared])), summary_table(compared)]
-        others = [b for b in self._sections() if not (isinstance(b, Table) and b in main)]
+        others = [
+            block for block in self._sections() if not (isinstance(block, Table) and block in main)
+        ]
         blocks = list(noted_once([*main, *others]))
         return blocks[: len(main)], blocks[len(main) :]
 
@@ -213,20 +216,20 @@ class ReportLayout:
             return None
         shown = exceptions
         if self.brief:
-            dearest_first = sorted(
+            costliest_first = sorted(
                 exceptions, key=lambda compared: -(ArmTotals(compared, winner).total("cost") or 0)
             )
-            shown = dearest_first[:_MAX_BRIEF_EXCEPTIONS]
+            shown = costliest_first[:_MAX_BRIEF_EXCEPTIONS]
         rows = [
             [
                 str(compared.scenario),
                 str(compared.verdict.winner),
-                times(compared.to_baseline[str(compared.verdict.winner)].ratio),
-                times(compared.to_baseline[winner].ratio),
+                format_ratio(compared.to_baseline[str(compared.verdict.winner)].ratio),
+                format_ratio(compared.to_baseline[winner].ratio),
             ]
             for compared in shown
         ]
-        which = f"; the {len(shown)} dearest" if len(shown) < len(exceptions) else ""
+        which = f"; the {len(shown)} most expensive" if len(shown) < len(exceptions) else ""
         opening = f"On {total.provider}, the" if len(self._complete_totals()) != 1 else "The"
         how_often = f"{len(exceptions)} of {len(scenarios)} scenarios"
         return Table(

@@ -31,12 +31,10 @@ def disqualification_clause(arm: ArmTotals) -> str:
         unsummarised = (arm.total("forgotten") or 0) - (arm.total("summarised") or 0)
         flaws.append(f"forgets {plural(unsummarised, 'user message')}")
     if "loses" in objections:
-        lost_items: Counter[str] = sum(
-            (Counter(trial.lost_what) for trial in arm.played), Counter()
-        )
-        commonest = listed(
-            in_words(name for name, _ in lost_items.most_common()), _MAX_LOSSES_NAMED
-        )
+        losses: Counter[str] = Counter()
+        for trial in arm.played:
+            losses.update(trial.lost_what)
+        commonest = listed(in_words(name for name, _ in losses.most_common()), _MAX_LOSSES_NAMED)
         flaws.append(f"makes {plural(arm.total('lost') or 0, 'call')} without {commonest}")
     if "wastes_summary" in objections:
         flaws.append(_WASTED_SUMMARY)

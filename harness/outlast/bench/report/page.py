@@ -80,7 +80,7 @@ def _standalone_chart(analysis: RunAnalysis, chart: str) -> Spec | None:
     if chart == "prompt":
         prompts = PromptCharts(analysis, compared)
         return prompts.side_by_side() if prompts.pictures else None
-    for spec in Charts(compared).specs(chart):
+    if spec := Charts(compared).spec(chart):
         spec["config"]["legend"]["orient"] = "right"
         return spec | {"width": 560, "height": 260}
     return None
@@ -99,24 +99,24 @@ def _figures(layout: ReportLayout, specs: list[Spec]) -> Iterator[str]:
     for total in analysis.totals:
         if money := list(money_figure(total)):
             yield from _fold(layout.title([total]), money, is_open=True)
-    charted = _dearest_that_fit(comparisons)
+    charted = _costliest_that_fit(comparisons)
     for compared in charted:
         figures = _comparison_figures(analysis, compared, specs)
         yield from _fold(layout.title([compared]), figures, is_open=compared is charted[0])
     if len(charted) < len(comparisons):
-        yield html_lines([f"Of {len(comparisons)}, the {len(charted)} dearest are charted."])
+        yield html_lines([f"Of {len(comparisons)}, the {len(charted)} most expensive are charted."])
 
 
-def _dearest_that_fit(comparisons: Sequence[ArmComparison]) -> list[ArmComparison]:
-    """Return the comparisons to chart, the dearest first."""
+def _costliest_that_fit(comparisons: Sequence[ArmComparison]) -> list[ArmComparison]:
+    """Return the comparisons to chart, the most expensive first."""
 
     def cost(compared: ArmComparison) -> float:
         return sum(arm.total("cost") or 0 for arm in arm_totals(compared))
 
-    dearest = sorted(comparisons, key=cost, reverse=True)[:_MAX_CHARTED]
-    calls = (sum(arm.total("calls") or 0 for arm in arm_totals(each)) for each in dearest)
+    costliest = sorted(comparisons, key=cost, reverse=True)[:_MAX_CHARTED]
+    calls = (sum(arm.total("calls") or 0 for arm in arm_totals(each)) for each in costliest)
     fitting = sum(so_far <= _MAX_CALLS_CHARTED for so_far in accumulate(calls))
-    return dearest[: max(1, fitting)]
+    return costliest[: max(1, fitting)]
 
 
 def _fold(title: str, content: Iterable[str], *, is_open: bool) -> Iterator[str]:
@@ -145,7 +145,7 @@ def _comparison_figures(
         names.append("loss")
     charts = Charts(compared)
     for name in names:
-        for spec in charts.specs(name):
+        if spec := charts.spec(name):
             specs.append(spec)
             yield html_figure(_TITLES[name])
     yield "</div>"

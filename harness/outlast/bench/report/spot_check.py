@@ -157,7 +157,7 @@ def _finding(arm: str, check: SpotCheck, *, is_barred: bool) -> str:
 
 def _examples(arm: str, pairs: Sequence[SpotPair]) -> Iterator[Table]:
     """Yield a table of a few answers that differ, first those at which the control agreed."""
-    differing = [pair for pair in pairs if pair.counts and pair.arm.outcome == "differed"]
+    differing = [pair for pair in pairs if pair.is_judged and pair.arm.outcome == "differed"]
     shown = sorted(differing, key=lambda pair: pair.difference)[:_MOST_EXAMPLES]
     rows = []
     for pair in shown:

@@ -8,7 +8,7 @@ from outlast.bench.analysis.run_analysis import RunAnalysis
 from outlast.bench.analysis.trend import Trend, TrendPoint, trends
 from outlast.bench.report.arm_tables import exhaustion_cell
 from outlast.bench.report.caveats import caveats
-from outlast.bench.report.columns import readable
+from outlast.bench.report.columns import with_useful_columns
 from outlast.bench.report.turns import turn_table
 from outlast.bench.report.verdict import verdict_lines
 from outlast.io.write.document import BLANK, Block, Heading, Lines, Table
@@ -51,7 +51,7 @@ def _trend_table(arm_trends: Sequence[Trend], unit: str) -> Table:
     ]
     headers = ["arm", "run", "date", f"{unit}s", "exhausted", "cached", "breaks"]
     headers += ["lost", "forgot", "kept", "cost", "change"]
-    return readable(Table(headers, rows, labels=2, notes=notes))
+    return with_useful_columns(Table(headers, rows, labels=2, notes=notes))
 
 
 def _row(trend: Trend, point: TrendPoint) -> list[str]:

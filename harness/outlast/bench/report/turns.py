@@ -7,7 +7,7 @@ from outlast.bench.analysis.comparison import Ratio
 from outlast.bench.analysis.run_analysis import ArmComparison, RunAnalysis
 from outlast.bench.analysis.summary import exhausting_call
 from outlast.bench.analysis.timeline import TimelinePoint, timeline
-from outlast.bench.report.columns import times
+from outlast.bench.report.ratios import format_ratio
 from outlast.io.write.document import Table
 from outlast.io.write.formatting import whole
 from outlast.io.write.text import folded
@@ -66,5 +66,5 @@ def _ratio_cells(
     cells = {}
     for number in points.keys() & baseline.keys():
         ratio = points[number].ratio_to(baseline[number])
-        cells[number] = times(None if ratio is None else Ratio(ratio))
+        cells[number] = format_ratio(None if ratio is None else Ratio(ratio))
     return cells

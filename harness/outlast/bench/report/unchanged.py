@@ -40,13 +40,14 @@ _REASONS = {
 }
 
 
-class _Fullest(NamedTuple):
+class _LargestPrompt(NamedTuple):
     """An arm's largest prompt in one scenario, with that scenario's window."""
 
     tokens: int
     limit: int
 
-    def size(self, setting: float) -> int:
+    def in_tokens(self, setting: float) -> int:
+        """Return an arm's setting in tokens. One of at most 1 is a share of the window."""
         return int(setting * self.limit if setting <= 1 else setting)
 
 
@@ -83,24 +84,25 @@ def _had_a_chance(trial: TrialSummary) -> bool:
 
 def _reason(name: str, played: Sequence[ArmTotals]) -> str:
     """Return why an arm, or each arm of a chain, had nothing to do in these scenarios."""
-    fullest = max(map(_fullest, played), key=lambda prompt: prompt.tokens / prompt.limit)
+    largest = max(map(_largest_prompt, played), key=lambda prompt: prompt.tokens / prompt.limit)
     reads_files = any(arm.total("reads") for arm in played)
-    reasons = [_part_reason(*part, fullest, reads_files) for part in _built_in_parts(name)]
-    return "; ".join(dict.fromkeys(reasons)) or _peak_in_window(fullest)
+    reasons = [_part_reason(*part, largest, reads_files) for part in _built_in_parts(name)]
+    return "; ".join(dict.fromkeys(reasons)) or _peak_in_window(largest)
 
 
-def _part_reason(name: str, arm: Any, fullest: _Fullest, reads_files: bool) -> str:
+def _part_reason(name: str, arm: Any, largest: _LargestPrompt, reads_files: bool) -> str:
     if setting := _TRIGGERS.get(name):
-        trigger = fullest.size(getattr(arm, setting))
-        if fullest.tokens <= trigger:
-            return f"{_peak(fullest)}, short of its {setting} of {whole(trigger)}"
+        trigger = largest.in_tokens(getattr(arm, setting))
+        if largest.tokens <= trigger:
+            return f"{_peak(largest)}, short of its {setting} of {whole(trigger)}"
     if name in _OUTPUT_CAPS:
-        return f"no tool output is over its cap of {whole(fullest.size(arm.max_tokens))} tokens"
+        cap = largest.in_tokens(arm.max_tokens)
+        return f"no tool output is over its cap of {whole(cap)} tokens"
     if name in _FILE_ARMS and not reads_files:
         return "no file is read"
     if name in AGENTS:
-        return f"no tool output is over its cap, and {_peak(fullest)}, short of where it compacts"
-    return _REASONS.get(name) or _peak_in_window(fullest)
+        return f"no tool output is over its cap, and {_peak(largest)}, short of where it compacts"
+    return _REASONS.get(name) or _peak_in_window(largest)
 
 
 def _built_in_parts(name: str) -> list[tuple[str, Any]]:
@@ -115,14 +117,14 @@ def _built_in_parts(name: str) -> list[tuple[str, Any]]:
     return list(zip(names_in_chain(name), instances, strict=True))
 
 
-def _fullest(arm: ArmTotals) -> _Fullest:
+def _largest_prompt(arm: ArmTotals) -> _LargestPrompt:
     sizes = (step.context or 0 for trial in arm.by_case.values() for step in trial.steps)
-    return _Fullest(max(sizes, default=0), arm.compared.limit or 1)
+    return _LargestPrompt(max(sizes, default=0), arm.compared.limit or 1)
 
 
-def _peak(fullest: _Fullest) -> str:
-    return f"the prompt peaked at {whole(fullest.tokens)} tokens"
+def _peak(largest: _LargestPrompt) -> str:
+    return f"the prompt peaked at {whole(largest.tokens)} tokens"
 
 
-def _peak_in_window(fullest: _Fullest) -> str:
-    return f"{_peak(fullest)} of {whole(fullest.limit)}, which may be short of its trigger"
+def _peak_in_window(largest: _LargestPrompt) -> str:
+    return f"{_peak(largest)} of {whole(largest.limit)}, which may be short of its trigger"

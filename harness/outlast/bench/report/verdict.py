@@ -13,7 +13,6 @@ from outlast.bench.analysis.causes import CAUSES
 from outlast.bench.analysis.comparison import Ratio
 from outlast.bench.analysis.eligibility import is_yardstick
 from outlast.bench.analysis.run_analysis import PREFIX, ArmComparison
-from outlast.bench.report.columns import bounds
 from outlast.bench.report.losses import (
     break_even_phrase,
     disqualification_clause,
@@ -22,6 +21,7 @@ from outlast.bench.report.losses import (
     passed_over_clause,
     what_the_winner_gives_up,
 )
+from outlast.bench.report.ratios import format_interval
 from outlast.io.write.formatting import count, dollars, listed, percent, plural
 
 _MAX_ARMS_NAMED = 3
@@ -36,7 +36,7 @@ def verdict_lines(compared: ArmComparison) -> list[str]:
 
 
 def overall_lines(
-    comparisons: Sequence[ArmComparison], scenarios: Sequence[ArmComparison] = ()
+    comparisons: Sequence[ArmComparison], scenarios: Sequence[ArmComparison]
 ) -> list[str]:
     """Return the verdict over several providers, or over scenarios that cannot be totalled.
 
@@ -100,12 +100,12 @@ def _loss_notes(compared: ArmComparison) -> Iterator[tuple[str, str]]:
         if verdict.lossless:
             sentence += f"; the best arm that drops nothing is {verdict.lossless}"
         yield verdict.winner, f"{sentence}."
-    for names, objection, _ in _set_aside(compared):
+    for names, objection, _ in _barred_arms(compared):
         for name in names:
-            yield name, _set_aside_line(ArmTotals(compared, name), objection)
+            yield name, _barred_line(ArmTotals(compared, name), objection)
 
 
-def _set_aside(
+def _barred_arms(
     compared: ArmComparison,
 ) -> list[tuple[Sequence[str], Callable[[ArmTotals], str], str]]:
     """Return each kind of arm that does better and may not win: the names, why not, and how."""
@@ -145,7 +145,7 @@ def _sentences(compared: ArmComparison) -> Iterator[str]:
         if verdict.winner:
             yield from _recommendation(ArmTotals(compared, verdict.winner))
         elif verdict.outlasted:
-            yield from _choice(ArmTotals(compared, verdict.outlasted))
+            yield from _stop_early_or_lose(ArmTotals(compared, verdict.outlasted))
         elif verdict.contenders:
             yield "the cheapest is unknown, as some replies did not report their cached tokens."
         else:
@@ -159,7 +159,7 @@ def _sentences(compared: ArmComparison) -> Iterator[str]:
     yield from _cut_short_notes([compared])
 
 
-def _choice(outlasted: ArmTotals) -> Iterator[str]:
+def _stop_early_or_lose(outlasted: ArmTotals) -> Iterator[str]:
     """Yield the choice that is left when only arms that may not win finish."""
     yield "no winner, as only arms that give up too much finish."
     yield (
@@ -235,9 +235,9 @@ def _alternatives(compared: ArmComparison) -> Iterator[str]:
             phrases.append(_endurance_phrase([lossless]))
         which = f", which {' and '.join(phrases)}" if phrases else ""
         yield f"The best arm that drops nothing is {lossless.arm}{which}."
-    for names, objection, means in _set_aside(compared):
+    for names, objection, means in _barred_arms(compared):
         for name in names[:_MAX_ARMS_NAMED]:
-            yield _set_aside_line(ArmTotals(compared, name), objection)
+            yield _barred_line(ArmTotals(compared, name), objection)
         if rest := names[_MAX_ARMS_NAMED:]:
             yield f"{listed(rest)} also did better by {means}."
 
@@ -257,7 +257,7 @@ def _longest_sentence(compared: ArmComparison) -> str:
     return f"{sentence}."
 
 
-def _set_aside_line(arm: ArmTotals, objection: Callable[[ArmTotals], str]) -> str:
+def _barred_line(arm: ArmTotals, objection: Callable[[ArmTotals], str]) -> str:
     """Return how an arm beats the winner, why it may not win, and its saving's break-even."""
     verdict = arm.compared.verdict
     rival = ArmTotals(arm.compared, verdict.winner or verdict.outlasted or arm.compared.baseline)
@@ -305,7 +305,7 @@ def _cost_phrase(ratio: Ratio, rival: ArmTotals) -> str:
     else:
         size = f"{ratio.value - 1:,.0%}"
         direction = "more" if has_prices else "more uncached tokens"
-    interval = f" ({bounds(ratio)}×)" if bounds(ratio) else ""
+    interval = f" ({format_interval(ratio)}×)" if format_interval(ratio) else ""
     return f"{verb} {size} {direction} than {rival.arm}{interval}"
 
 

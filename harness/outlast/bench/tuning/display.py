@@ -7,8 +7,9 @@ from typing import Any
 
 from outlast.bench.analysis.break_even import BreakEven
 from outlast.bench.ledger.records import FORMAT
-from outlast.bench.report.columns import bounds, more_steps, noted_once, readable, times
+from outlast.bench.report.columns import noted_once, with_useful_columns
 from outlast.bench.report.losses import break_even_phrase, in_words, min_kept_flag
+from outlast.bench.report.ratios import format_break_even, format_interval, format_ratio
 from outlast.bench.runner.settings import Settings
 from outlast.bench.tuning.candidates import BASELINE
 from outlast.bench.tuning.scores import Score
@@ -117,15 +118,15 @@ def _table(tuning: Tuning, scores: Sequence[Score], caption: str, notes: Sequenc
         ("kept", lambda score: percent(score.kept)),
         ("missing", lambda score: BLANK if score.missing is None else percent(score.missing)),
         ("cost", lambda score: dollars(score.cost)),
-        (f"vs\n{BASELINE}", lambda score: times(score.to_baseline)),
-        ("paired 95%\ninterval", lambda score: bounds(score.to_baseline) or BLANK),
-        ("break-\neven", lambda score: more_steps(_break_even(score))),
-        ("vs\npick", lambda score: times(score.to_pick) if tuning.pick else BLANK),
-        ("paired 95%\ninterval", lambda score: bounds(score.to_pick) or BLANK),
+        (f"vs\n{BASELINE}", lambda score: format_ratio(score.to_baseline)),
+        ("paired 95%\ninterval", lambda score: format_interval(score.to_baseline) or BLANK),
+        ("break-\neven", lambda score: format_break_even(_break_even(score))),
+        ("vs\npick", lambda score: format_ratio(score.to_pick) if tuning.pick else BLANK),
+        ("paired 95%\ninterval", lambda score: format_interval(score.to_pick) or BLANK),
     ]
     headers, rows = cells(columns, scores)
     splits = [headers.index("cost") + 1]
-    return readable(Table(headers, rows, caption=caption, notes=notes, splits=splits))
+    return with_useful_columns(Table(headers, rows, caption=caption, notes=notes, splits=splits))
 
 
 def _why_no_pick(tuning: Tuning) -> str:
@@ -153,7 +154,7 @@ def _verdict_lines(tuning: Tuning, confirmation: Confirmation) -> Iterator[str]:
         yield f"Verdict: {BASELINE} holds up. No arm beats it without giving something up."
     else:
         yield (
-            f"Verdict: {pick.arm} holds up, at {times(pick.to_baseline)} "
+            f"Verdict: {pick.arm} holds up, at {format_ratio(pick.to_baseline)} "
             f"the {_measure_name(tuning)} of {BASELINE} for the same work, "
             f"with nothing lost{'' if pick.forgotten else ' or forgotten'}."
         )
@@ -181,14 +182,14 @@ def _dropped_text_lines(tuning: Tuning, pick: Score) -> Iterator[str]:
     if pick.dropped:
         yield f"It {_describe_drops(pick)}. To ask for more, give --min-kept."
         if lossless := shown.get(tuning.lossless or ""):
-            at = "" if lossless.arm == BASELINE else f", at {times(lossless.to_baseline)}"
+            at = "" if lossless.arm == BASELINE else f", at {format_ratio(lossless.to_baseline)}"
             end = "" if lossless.finished else ", which is exhausted before the end"
             yield f"The best arm that drops nothing is {lossless.arm}{at}{end}."
     for name in (*tuning.verdict.lossy[:1], *tuning.verdict.passed_over[:1]):
         lossy = shown[name]
         goes_by_kept = lossy.missing is None or lossy.summary_tokens
         flag = min_kept_flag(lossy.kept) if goes_by_kept else "--max-missing"
-        saving = f"reaches {times(lossy.to_baseline)}"
+        saving = f"reaches {format_ratio(lossy.to_baseline)}"
         if break_even := _break_even(lossy):
             saving += f", which {break_even_phrase(break_even)} would cancel"
         yield f"{name} {saving}, but {_describe_drops(lossy)}. To accept that, give {flag}."

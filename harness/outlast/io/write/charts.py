@@ -1,4 +1,4 @@
-"""Gives all Vega-Lite charts one style, and builds bar charts of costs."""
+"""Gives all Vega-Lite charts one style, and builds the parts that several of them share."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -26,6 +26,7 @@ DOLLAR_TICKS = {
     "tickCount": 5,
 }
 _COST_AXIS = {"field": "cost", "type": "quantitative", "title": None, "axis": DOLLAR_TICKS}
+_LIMIT_COLOUR = "#c1121f"
 _MAX_BARS = 10
 _BAR_HEIGHT = 24
 
@@ -55,6 +56,20 @@ def styled(chart: Spec) -> Spec:
         "view": {"stroke": None},
     }
     return {**chart, "config": config}
+
+
+def limit_layers(limit: int, y: Spec, *, is_far: bool) -> list[Spec]:
+    """Return the layers that mark the context limit on the axis `y`, with a labelled line.
+
+    A limit that `is_far` above the data would flatten the chart, so it gets only a label.
+    """
+    data = {"values": [{y["field"]: limit}]}
+    label = {"type": "text", "align": "left", "x": 4, "dy": 9, "color": _LIMIT_COLOUR}
+    if is_far:
+        return [{"data": data, "mark": label | {"y": 0, "text": f"limit: {limit:,}, far above"}}]
+    rule = {"type": "rule", "color": _LIMIT_COLOUR, "strokeDash": [4, 4]}
+    above = label | {"dy": -6, "text": f"limit: {limit:,}"}
+    return [{"data": data, "mark": mark, "encoding": {"y": y}} for mark in (rule, above)]
 
 
 def bar_chart(costs: Mapping[str, float]) -> Spec:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping
 from html import escape
 
-from outlast.bench.analysis.arm_totals import ArmTotals, arm_totals
+from outlast.bench.analysis.arm_totals import ArmTotals
 from outlast.bench.analysis.cause_comparison import costs_for_equal_work
-from outlast.bench.analysis.causes import CAUSES, CostByCause, added
+from outlast.bench.analysis.causes import CAUSES, CostByCause, sum_costs
 from outlast.bench.analysis.run_analysis import ArmComparison
 from outlast.io.write.document import BLANK, Table
 from outlast.io.write.formatting import dollars, percent, plural
@@ -30,7 +30,7 @@ COLOURS = {
 
 def money_figure(compared: ArmComparison) -> Iterator[str]:
     """Yield the HTML of the figure, or nothing if no arm's cost is known by cause."""
-    baseline_first = sorted(arm_totals(compared), key=lambda arm: arm.arm != compared.baseline)
+    baseline_first = [ArmTotals(compared, arm) for arm in compared.first_repeats]
     costs = {arm.arm: cost for arm in baseline_first if (cost := _mean_costs(arm))}
     paid = [cause for cause in CAUSES if any(cost.get(cause) for cost in costs.values())]
     if not paid:
@@ -57,12 +57,12 @@ def _mean_costs(arm: ArmTotals) -> CostByCause | None:
     by_scenario: dict[str, list[CostByCause | None]] = {}
     for trial in arm.trials:
         by_scenario.setdefault(trial.scenario, []).append(trial.cost_by_cause)
-    return added(added(repeats, 1 / len(repeats)) for repeats in by_scenario.values())
+    return sum_costs(sum_costs(repeats, 1 / len(repeats)) for repeats in by_scenario.values())
 
 
 def _bars(costs: Mapping[str, CostByCause], lengths: Mapping[str, str]) -> Iterator[str]:
     """Yield a bar for each arm, all on one scale. `lengths` says how long each arm lasted."""
-    dearest = max(sum(cost.values()) for cost in costs.values())
+    highest = max(sum(cost.values()) for cost in costs.values())
     yield '<div class="bars">'
     for arm, cost in costs.items():
         total = sum(cost.values())
@@ -72,15 +72,15 @@ def _bars(costs: Mapping[str, CostByCause], lengths: Mapping[str, str]) -> Itera
             if part
         }
         parts = "".join(
-            f'<i style="width:{cost[cause] / dearest:.2%};background:{COLOURS[cause]}" '
+            f'<i style="width:{cost[cause] / highest:.2%};background:{COLOURS[cause]}" '
             f'title="{escape(label)}"></i>'
             for cause, label in labels.items()
         )
-        spoken = escape("; ".join(labels.values()))
+        description = escape("; ".join(labels.values()))
         length = f" <small>{lengths[arm]}</small>" if lengths else ""
         yield (
             f"<span>{escape(printable(arm))}</span>"
-            f'<span class="bar" role="img" aria-label="{spoken}">{parts}</span>'
+            f'<span class="bar" role="img" aria-label="{description}">{parts}</span>'
             f'<span class="sum">{dollars(total)}{length}</span>'
         )
     yield "</div>"

@@ -13,7 +13,7 @@ from outlast.bench.report.viewer.prompts import (
     prompt_calls,
     prompt_columns,
 )
-from outlast.io.write.charts import COUNT_TICKS, TOKEN_TICKS, Spec, number, styled
+from outlast.io.write.charts import COUNT_TICKS, TOKEN_TICKS, Spec, limit_layers, number, styled
 from outlast.io.write.terminal import printable
 
 KINDS: dict[ContentKind, tuple[str, str]] = {
@@ -34,7 +34,6 @@ EVENTS = {
 }
 """Each event's shape and colour. Each also has a row of its own above the chart."""
 
-_LIMIT_COLOUR = "#c1121f"
 # A limit more than this many times the largest prompt would flatten the picture.
 _FAR_LIMIT = 3
 _MAX_MARKS = 120
@@ -54,9 +53,7 @@ class PromptCharts:
 
     def __init__(self, analysis: RunAnalysis, compared: ArmComparison) -> None:
         stored = {trial.start.key: trial for trial in analysis.run.trials}
-        baseline_first = sorted(compared.arms, key=lambda arm: arm != compared.baseline)
-        first_repeats = (compared.arms[arm][min(compared.arms[arm])] for arm in baseline_first)
-        trials = [stored[result.summary.key] for result in first_repeats]
+        trials = [stored[result.summary.key] for result in compared.first_repeats.values()]
         calls = [prompt_calls(trial) for trial in trials]
         self._last_call = max((each[-1].record.call for each in calls if each), default=1)
         pictures = (
@@ -108,7 +105,8 @@ class PromptCharts:
             axis=TOKEN_TICKS | {"tickCount": 4},
         )
         marks = [self._marks(picture.calls, event, x, legend) for event in self.events]
-        return [self._stack(picture, x, y, legend), *self._limit_layers(y), *marks]
+        limit = limit_layers(self._limit, y, is_far=self._is_limit_far)
+        return [self._stack(picture, x, y, legend), *limit, *marks]
 
     def _stack(self, picture: ArmPicture, x: Spec, y: Spec, legend: Spec | None) -> Spec:
         end = picture.columns[-1]._replace(start=picture.calls[-1].record.call + 1)
@@ -136,16 +134,6 @@ class PromptCharts:
                 "fill": {"field": "kind", "title": None, "scale": colours, "legend": legend},
             },
         }
-
-    def _limit_layers(self, y: Spec) -> list[Spec]:
-        data = {"values": [{"tokens": self._limit}]}
-        label = {"type": "text", "align": "left", "x": 4, "dy": 9, "color": _LIMIT_COLOUR}
-        if self._is_limit_far:
-            text = f"limit: {self._limit:,}, far above"
-            return [{"data": data, "mark": label | {"y": 0, "text": text}}]
-        rule = {"type": "rule", "color": _LIMIT_COLOUR, "strokeDash": [4, 4]}
-        above = label | {"dy": -6, "text": f"limit: {self._limit:,}"}
-        return [{"data": data, "mark": mark, "encoding": {"y": y}} for mark in (rule, above)]
 
     def _marks(self, calls: Sequence[PromptCall], event: str, x: Spec, legend: Spec | None) -> Spec:
         """Return the row of an event's marks. Those that would overlap are drawn as one."""

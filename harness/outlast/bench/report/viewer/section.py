@@ -19,6 +19,7 @@ from outlast.io.write.charts import Spec
 from outlast.io.write.formatting import listed, plural
 from outlast.io.write.page import html_data, html_legend
 from outlast.io.write.terminal import printable
+from outlast.llm.providers.prices import MILLION
 
 _HINT = (
     "Click a chart to see one call, or focus it and use the arrow keys. Replies include tool "
@@ -112,7 +113,7 @@ def _call_row(call: PromptCall, conversation: int) -> list[Any]:
     """Return a call as a list, which is smaller than an object. `viewer.js` names the places."""
     record = call.record
     microdollars = call.costs and [
-        round(call.costs.get(cause, 0) * 1e6, _MICRODOLLAR_DIGITS) or 0 for cause in CAUSES
+        round(call.costs.get(cause, 0) * MILLION, _MICRODOLLAR_DIGITS) or 0 for cause in CAUSES
     ]
     while microdollars and not microdollars[-1]:
         microdollars.pop()
