@@ -12,10 +12,11 @@ from typing import Any
 from outlast.adapters import TOOLS_CHANGED_ADVICE, requires_extra
 from outlast.adapters.round_trip import restore_unedited
 from outlast.bench.context.arm import Env
+from outlast.bench.plugins.awaiting import resolved
 from outlast.bench.plugins.copying import deep_copy_or_share
 from outlast.bench.plugins.llm import SUMMARY_TOKENS
 from outlast.bench.plugins.message_view import InvalidResult, MessageView
-from outlast.bench.plugins.messages_arm import AdaptedArm, MessagesArm, resolved
+from outlast.bench.plugins.messages_arm import AdaptedArm, MessagesArm
 from outlast.llm.prompt.messages import Message
 
 with requires_extra("langchain"):

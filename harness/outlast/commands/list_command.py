@@ -72,7 +72,8 @@ def _tables(listed: Catalogue, format: str) -> str:
 
 
 def _arm_entry(name: str) -> dict[str, Any]:
-    from outlast.bench.plugins.arm_spec import installed_arm, settings_of
+    from outlast.bench.plugins.arm_settings import settings_of
+    from outlast.bench.plugins.arm_spec import installed_arm
 
     try:
         definition = installed_arm(name).parts[0].definition()

@@ -54,6 +54,7 @@ def test_the_environment_holds_no_key_and_leads_to_no_provider(write, monkeypatc
     secrets = ["OPENAI_API_KEY", "GITHUB_TOKEN", "db_password", "MY_SECRET", "OURS", "CODEX_HOME"]
     for name in [*secrets, "OPENAI_BASE_URL", "HTTPS_PROXY", "GROQ_API_BASE", "XDG_CONFIG_HOME"]:
         monkeypatch.setenv(name, "private")
+    monkeypatch.setenv("OURS_PREFIX", "private")  # This is the key of one arm.
     monkeypatch.setenv("ODD", "sk-private")
     monkeypatch.setenv("DATABASE", "postgres://me:private@127.0.0.1/db")
     monkeypatch.setenv("PLAIN", "kept")
@@ -61,7 +62,7 @@ def test_the_environment_holds_no_key_and_leads_to_no_provider(write, monkeypatc
     program = Program.read(write("program.yaml", text))
     with closing(Scratch()) as scratch:
         values = scratch.values("http://127.0.0.1:5", "model", 99)
-        variables = scratch.environment(program, values, withheld=["OURS"])
+        variables = scratch.environment(program, values, key_variable="OURS")
         scratch.write_files(program, values)
         assert Path(variables["HOME"], "a/b").read_text().split() == ["{", '"n":', "99", "}"]
     assert not [name for name, value in variables.items() if "private" in value]

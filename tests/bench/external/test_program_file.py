@@ -1,6 +1,6 @@
 import pytest
 
-from outlast.bench.external.program_file import fill, fill_data
+from outlast.bench.external.placeholders import fill, fill_data
 from outlast.bench.plugins.arm_spec import resolve_arm
 from outlast.errors import InputError
 

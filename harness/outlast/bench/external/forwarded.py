@@ -54,7 +54,8 @@ def read_call(call: ProgramCall, api: str, sent: Request) -> Request | None:
         return None if _newly_asks_for_summary(last, sent) else request
     if _newly_asks_for_summary(first, sent) or _newly_asks_for_summary(last, sent):
         return None
-    return request if ends_as_ours or (has_our_limit and (has_our_user or has_our_roles)) else None
+    is_made_like_ours = has_our_limit and (has_our_user or has_our_roles)
+    return request if ends_as_ours or is_made_like_ours else None
 
 
 def as_sent_in(api: str, message: Message) -> Message:
@@ -134,7 +135,7 @@ def _marked_like(marked: Message, original: Message) -> Message:
     """Return the original with the marker that the proxy put at its end."""
     holders = [
         marked.body,
-        *_listed(marked.body.get("content")),
+        *_content_parts(marked.body.get("content")),
         *marked.body.get("tool_calls", ()),
     ]
     marker = next(filter(None, (at(holder, "cache_control") for holder in holders)), None)
@@ -150,7 +151,7 @@ def _marked_like(marked: Message, original: Message) -> Message:
 def _in_chat_form(message: Message, call_ids: dict[str, str]) -> Message:
     """Return an edited message with chat's type of text part, and with our ids of tool calls."""
     body = dict(message.body)
-    if parts := _listed(body.get("content")):
+    if parts := _content_parts(body.get("content")):
         body["content"] = [
             {**part, "type": "text"} if isinstance(at(part, "text"), str) else part
             for part in parts
@@ -178,7 +179,7 @@ def _chat_tool(tool: Any) -> Any:
     return {"type": "function", "function": ordered, **markers}
 
 
-def _listed(content: object) -> list[Any]:
+def _content_parts(content: object) -> list[Any]:
     return content if isinstance(content, list) else []
 
 

@@ -28,6 +28,8 @@ _LAST_LINES = 4
 _SAYS_NOTHING = re.compile(rb'\s+(at |File ")|\W*$|Traceback \(most')
 _LAST_LINE_CHARACTERS = 200
 _PIPE_BYTES = 1 << 16
+# A line that is kept takes about this much memory beyond its length.
+_LINE_OVERHEAD_BYTES = 100
 _EXIT_SECONDS = 2
 _FLOODED = f"printed more than {_MOST_UNREAD_BYTES // limits.MEGABYTE} MB without answering"
 _PRINT_LESS = "Make it print less"
@@ -42,7 +44,7 @@ class ProgramFailed(Exception):
     """A program cannot go on. The message follows the arm's name, and ends with a next step."""
 
 
-class _Failure:
+class _EndOfOutput:
     """A reader's notice to `receive` that the program has closed its stdout, or floods a pipe."""
 
     def __init__(self, *, flooded: bool) -> None:
@@ -146,7 +148,7 @@ class ProgramProcess:
             event = self._inbox.get(timeout=max(0, seconds))
         except Empty:
             return None
-        if isinstance(event, _Failure):
+        if isinstance(event, _EndOfOutput):
             self._inbox.put(event)
             raise self.failure(_FLOODED, _PRINT_LESS) if event.flooded else EOFError
         return event
@@ -156,7 +158,7 @@ class ProgramProcess:
         self._printed_bytes = 0
 
     def pass_on(self, line: bytes) -> None:
-        """Show a line that is outside the protocol on our stderr, and keep it as a last word."""
+        """Show a line that is outside the protocol on our stderr, and keep it for an error."""
         if not _SAYS_NOTHING.match(line):
             self._last_lines.append(line[: 4 * _LAST_LINE_CHARACTERS])
         if self._quiet or self._shown_bytes > _MOST_SHOWN_BYTES:
@@ -191,7 +193,7 @@ class ProgramProcess:
         return self.failure(f"did not {task} within {self.timeout:g} s", next_step)
 
     def failure(self, problem: str, next_step: str) -> ProgramFailed:
-        """End the program, and return an error with the problem, its last words and a next step."""
+        """End the program, and return an error with the problem, its last lines and a next step."""
         self.close()
         lines = (" ".join(line.decode(errors="replace").split()) for line in [*self._last_lines])
         last_words = " | ".join(printable(line[:_LAST_LINE_CHARACTERS]) for line in lines)
@@ -213,27 +215,26 @@ class ProgramProcess:
     def _read_stdout(self, pipe: IO[bytes]) -> None:
         with pipe, open(pipe.fileno(), "rb", _PIPE_BYTES, closefd=False) as lines:
             while line := lines.readline(_MOST_UNREAD_BYTES + 1):
-                # A queued line takes memory beyond its length.
-                if self._is_flood(len(line) + 100):
+                if self._is_flood(line):
                     return
                 self._inbox.put(line)
-        self._inbox.put(_Failure(flooded=False))
+        self._inbox.put(_EndOfOutput(flooded=False))
 
     def _read_stderr(self, descriptor: int, is_stdout_too: bool) -> None:
         with open(descriptor, "rb", _PIPE_BYTES) as lines:
             while line := lines.readline(_PIPE_BYTES):
                 self.pass_on(line)
-                if self._is_flood(len(line) + 100):
+                if self._is_flood(line):
                     return
         if is_stdout_too:
-            self._inbox.put(_Failure(flooded=False))
+            self._inbox.put(_EndOfOutput(flooded=False))
 
-    def _is_flood(self, printed_bytes: int) -> bool:
-        """Count what was printed, and tell `receive` if it is now too much."""
-        self._printed_bytes += printed_bytes
+    def _is_flood(self, line: bytes) -> bool:
+        """Count a printed line, and tell `receive` if the output is now too much."""
+        self._printed_bytes += len(line) + _LINE_OVERHEAD_BYTES
         if self._printed_bytes <= _MOST_UNREAD_BYTES:
             return False
-        self._inbox.put(_Failure(flooded=True))
+        self._inbox.put(_EndOfOutput(flooded=True))
         return True
 
 

@@ -2,7 +2,6 @@
 
 import keyword
 import os
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from outlast.bench.external.agent_keys import TOOL_PLACEHOLDERS, Pattern, ToolTable
+from outlast.bench.external.placeholders import PLACEHOLDER
 from outlast.errors import InputError, suggest
 from outlast.io.read import limits
 from outlast.io.read.models import (
@@ -35,9 +35,8 @@ SCRIPT_SUFFIXES = (
     ".fsx", ".swift", ".dart", ".ex", ".exs", ".hs", ".jl", ".r", ".jq", ".awk",
 )  # fmt: skip
 """The endings of programs' source files, other than Python's."""
-_PLACEHOLDER = re.compile(r"\{\{\s*([^\W\d][\w-]*)\s*\}\}")
 _COMMON_PLACEHOLDERS = ("upstream", "upstream_host", "model", "window", "home", "folder")
-PLACEHOLDERS: dict[Kind, tuple[str, ...]] = {
+_BUILT_IN_PLACEHOLDERS: dict[Kind, tuple[str, ...]] = {
     "filter": _COMMON_PLACEHOLDERS,
     "proxy": (*_COMMON_PLACEHOLDERS, "port"),
     "agent": _COMMON_PLACEHOLDERS,
@@ -156,7 +155,7 @@ class Program:
     """A hash of the program file and of the scripts that its command names."""
 
     @classmethod
-    def read(cls, path: Path, model: type[ProgramFile] = ProgramFile) -> Self:
+    def read(cls, path: Path) -> Self:
         """Read the program file at `path`. Nothing is started."""
         document = read_yaml(path)
         if isinstance(document.data, dict) and not {"kind", "command"} & set(document.data):
@@ -165,7 +164,7 @@ class Program:
                 "If it is a scenario, name it before the flags. If it is a profile, give it with "
                 "--provider."
             )
-        file = validate(model, document)
+        file = validate(ProgramFile, document)
         _check_keys(file, document)
         _check_agent_keys(file, document)
         _check_placeholders(file, document)
@@ -179,43 +178,10 @@ class Program:
     def values(self, settings: Mapping[str, object]) -> dict[str, object]:
         """Return the placeholders that are known before a start, with `settings` over defaults."""
         values = {**self.file.settings, **settings, "folder": str(self.folder)}
-        for name in _PLACEHOLDER.findall(" ".join(self.file.command)):
+        for name in PLACEHOLDER.findall(" ".join(self.file.command)):
             if name in values and values[name] is None:
                 raise InputError(f"the setting {name!r} has no default. Add :{name}=VALUE.")
         return values
-
-
-def fill(template: str, values: Mapping[str, object]) -> str:
-    """Return the text with each {{name}} replaced by its value. An unset value is empty."""
-
-    def text_of(match: re.Match[str]) -> str:
-        value = values[match[1]]
-        if isinstance(value, bool):
-            return str(value).lower()
-        return "" if value is None else str(value)
-
-    return _PLACEHOLDER.sub(text_of, template)
-
-
-def fill_data(data: Any, values: Mapping[str, object]) -> Any:
-    """Return JSON data with its placeholders filled in.
-
-    A text that is one placeholder takes that value's type. If the value is unset, its key is left
-    out, so that the program uses its own default.
-    """
-    if isinstance(data, list):
-        return [fill_data(inner, values) for inner in data]
-    if isinstance(data, dict):
-        filled = ((key, inner, fill_data(inner, values)) for key, inner in data.items())
-        return {
-            fill(key, values): value
-            for key, template, value in filled
-            if value is not None or template is None
-        }
-    if not isinstance(data, str):
-        return data
-    whole = _PLACEHOLDER.fullmatch(data)
-    return values[whole[1]] if whole else fill(data, values)
 
 
 def _check_keys(file: ProgramFile, document: YamlDocument) -> None:
@@ -224,7 +190,7 @@ def _check_keys(file: ProgramFile, document: YamlDocument) -> None:
         if key in file.model_fields_set and kind != file.kind:
             raise document.error((key,), f"only `kind: {kind}` has `{key}`. Remove it.")
     for name in file.settings:
-        if name in PLACEHOLDERS[file.kind]:
+        if name in _BUILT_IN_PLACEHOLDERS[file.kind]:
             problem = f"Outlast fills in {{{{{name}}}}} itself. Give the setting another name."
             raise document.error(("settings", name), problem)
         if not name.isidentifier() or keyword.iskeyword(name):
@@ -249,18 +215,18 @@ def _check_agent_keys(file: ProgramFile, document: YamlDocument) -> None:
     if file.window_setting and file.window_setting not in file.settings:
         problem = f"this is not in `settings`. {suggest(file.window_setting, file.settings)}"
         raise document.error(("window_setting",), problem)
-    if "summary" not in _PLACEHOLDER.findall(file.summary_format):
+    if "summary" not in PLACEHOLDER.findall(file.summary_format):
         raise document.error(("summary_format",), "say where the text goes. Add {{summary}}.")
 
 
 def _check_placeholders(file: ProgramFile, document: YamlDocument) -> None:
     def check(data: Any, start: tuple[str, ...], known: Sequence[str], problem: str) -> None:
         for place, text in _texts(data, start):
-            for name in _PLACEHOLDER.findall(text):
+            for name in PLACEHOLDER.findall(text):
                 if name not in known:
                     raise document.error(place, f"{{{{{name}}}}} {problem}. {suggest(name, known)}")
 
-    common = [*PLACEHOLDERS[file.kind], *file.settings]
+    common = [*_BUILT_IN_PLACEHOLDERS[file.kind], *file.settings]
     for key in _KEYS_WITH_PLACEHOLDERS:
         check(getattr(file, key), (key,), common, "is not in `settings`")
     unknown = "is not filled in here"

@@ -6,10 +6,11 @@ import re
 import socket
 import subprocess
 import tempfile
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
-from outlast.bench.external.program_file import Program, fill, fill_data
+from outlast.bench.external.placeholders import fill, fill_data
+from outlast.bench.external.program_file import Program
 
 LOOPBACK = "127.0.0.1"
 DUMMY_KEY = "outlast-dummy-key"
@@ -26,7 +27,7 @@ _LEADS_OUTSIDE = re.compile(
     r"|_(BASE_URL|API_BASE|API_URL|ENDPOINT|PROXY)$|^(NETRC|HF_HOME)$",
     re.IGNORECASE,
 )
-_BARE_VARIABLES = ("PATH", "LANG", "LC_ALL")
+_ALWAYS_INHERITED = ("PATH", "LANG", "LC_ALL")
 _KEY_VARIABLES = ("OUTLAST_API_KEY", "OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY")
 # The shell waits for a line, or for the end of its input, which comes even if Outlast is killed.
 _REMOVE_FOLDER = 'read -r line; chmod -R u+rwx "$0"; rm -rf "$0"'
@@ -83,19 +84,19 @@ class Scratch:
         program: Program,
         values: Mapping[str, object],
         *,
-        withheld: Collection[str] = (),
+        key_variable: str | None,
         inherit: bool = True,
     ) -> dict[str, str]:
         """Return the program's environment variables. Those of its file come last, and so win.
 
-        `withheld` names more variables that hold keys. Without `inherit`, only PATH and the locale
-        come from the user's environment.
+        `key_variable` holds the provider's key, and those that start with its name hold the keys of
+        single arms. Without `inherit`, only PATH and the locale come from the user's environment.
         """
         inherited = {
             name: value
             for name, value in os.environ.items()
-            if (inherit or name in _BARE_VARIABLES)
-            and name not in withheld
+            if (inherit or name in _ALWAYS_INHERITED)
+            and not (key_variable and name.startswith(key_variable))
             and not _SECRET_NAME.search(name)
             and not _SECRET_VALUE.search(value)
             and not _LEADS_OUTSIDE.search(name)

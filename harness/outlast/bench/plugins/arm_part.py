@@ -39,7 +39,7 @@ class ProgramHost:
 
     model: str
     key_variable: str | None
-    """The variable that holds the provider's key. An arm's own key is in one that starts so."""
+    """The variable that holds the provider's key, which the program must not get."""
     timeout: float
     """The run's --timeout, which shortens the default of a program file."""
 
@@ -67,6 +67,11 @@ class ArmPart:
     def program(self) -> Program | None:
         """The program file, if this arm is a filter, a proxy or an agent."""
         return self.origin if isinstance(self.origin, Program) else None
+
+    @property
+    def agent(self) -> Program | None:
+        """The program file, if this arm is an agent."""
+        return self.program if self.program and self.program.file.kind == "agent" else None
 
     @property
     def runs_foreign_python(self) -> bool:
@@ -200,7 +205,7 @@ def _source_of(arm: Any) -> str:
     code = inspect.unwrap(arm)
     if not (inspect.isroutine(code) or inspect.isclass(code)):
         return _source_of(type(code)) + _scalars_as_text([*getattr(code, "__dict__", {}).values()])
-    with suppress(OSError, TypeError):  # typed at a prompt, or written in C
+    with suppress(OSError, TypeError):  # It was typed at a prompt, or is written in C.
         return f"{inspect.getsource(code)}{carry_of(arm)}"
     return ""
 

@@ -93,7 +93,7 @@ def carry_of(arm: Any) -> bool | None:
 
 
 def parse_settings(text: str, definition: Any) -> dict[str, Any]:
-    """The settings in text such as `keep=10,every=20`, checked against the arm's parameters."""
+    """Return the settings in text such as `keep=10,every=20`, checked against the arm."""
     known = settings_of(definition)
     values = {}
     for pair in NEXT_SETTING.split(text) if text else ():
@@ -110,12 +110,12 @@ def parse_settings(text: str, definition: Any) -> dict[str, Any]:
 
 
 def checked_settings(values: Mapping[str, object], definition: Any) -> dict[str, Any]:
-    """The values, each converted to the type of the arm's parameter of that name."""
+    """Return the values, each converted to the type of the arm's parameter of that name."""
     known = settings_of(definition)
     settings = {}
     for key, value in values.items():
         name = _parameter_name(key, known)
-        converted = _convert(name, value, definition, known[name])
+        converted = _convert(value, definition, known[name])
         settings[name] = (
             converted if type(converted) in _SCALAR_TYPES else _DeferredSetting(setting_text(value))
         )
@@ -123,14 +123,14 @@ def checked_settings(values: Mapping[str, object], definition: Any) -> dict[str,
 
 
 def setting_text(value: object) -> str:
-    """A setting's value as it appears in an arm's name."""
+    """Return a setting's value as it appears in an arm's name."""
     return str(value).lower() if value is None or isinstance(value, bool) else str(value)
 
 
 def arguments_from(settings: Iterable[tuple[str, Any]], definition: Any) -> dict[str, Any]:
-    """The keyword arguments of one conversation's arm, from what `parse_settings` gave."""
+    """Return the keyword arguments of one conversation's arm, from what `parse_settings` gave."""
     return {
-        key: _convert(key, value.text, definition, settings_of(definition)[key])
+        key: _convert(value.text, definition, settings_of(definition)[key])
         if isinstance(value, _DeferredSetting)
         else value
         for key, value in settings
@@ -145,16 +145,22 @@ def _parameter_name(key: str, known: Mapping[str, inspect.Parameter]) -> str:
     return name
 
 
-def _convert(key: str, value: Any, definition: Any, parameter: inspect.Parameter) -> Any:
-    """Convert a value to its parameter's type. All but a number, a bool or None is read as text."""
+def _type_of(parameter: inspect.Parameter, definition: Any) -> Any:
+    """Return the parameter's annotated type, or else that of its default, or else None."""
     annotated = type(definition) if isinstance(definition, Arm) else inspect.unwrap(definition)
     try:
         hints = get_type_hints(annotated, include_extras=True)
-        value_type = None if isinstance(definition, Program) else hints.get(key)
+        value_type = None if isinstance(definition, Program) else hints.get(parameter.name)
     except (NameError, TypeError):
         value_type = None
     if value_type is None and parameter.default not in (None, parameter.empty):
-        value_type = type(parameter.default)
+        return type(parameter.default)
+    return value_type
+
+
+def _convert(value: Any, definition: Any, parameter: inspect.Parameter) -> Any:
+    """Convert a value to its parameter's type. All but a number, a bool or None is read as text."""
+    value_type = _type_of(parameter, definition)
     if value_type is str:
         return setting_text(value)
     if type(value) not in (int, float, bool, type(None)):
@@ -168,6 +174,6 @@ def _convert(key: str, value: Any, definition: Any, parameter: inspect.Parameter
         adapter = TypeAdapter(value_type or Any, config=ConfigDict(arbitrary_types_allowed=True))
         return adapter.validate_python(value)
     except ValidationError as error:
-        raise InputError(f"{key}: {describe(error.errors()[0])}") from None
+        raise InputError(f"{parameter.name}: {describe(error.errors()[0])}") from None
     except ValueError as error:
-        raise InputError(f"{key}: {error}.") from None
+        raise InputError(f"{parameter.name}: {error}.") from None

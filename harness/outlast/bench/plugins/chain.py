@@ -16,9 +16,10 @@ from outlast.bench.context.system import Section
 from outlast.bench.plugins.arm_errors import describe_exception, let_signals_pass
 from outlast.bench.plugins.arm_part import ArmPart, ProgramHost, Transform
 from outlast.bench.plugins.arm_spec import ArmSpec
+from outlast.bench.plugins.awaiting import resolved
 from outlast.bench.plugins.imports import ProjectImports
 from outlast.bench.plugins.message_view import InvalidResult
-from outlast.bench.plugins.messages_arm import MessagesArm, resolved
+from outlast.bench.plugins.messages_arm import MessagesArm
 from outlast.bench.plugins.model_guard import ModelGuard, OwnModelCall, exempt
 from outlast.llm.prompt.messages import Message, shared_length
 from outlast.llm.prompt.usage import Usage
@@ -115,8 +116,8 @@ class Chain:
     def _failure(self, error: BaseException, env: Env) -> ArmFailed:
         """Return the error that ends the trial, for what an arm raised."""
         let_signals_pass(error)
-        is_worded = isinstance(error, InvalidResult)
-        problem = str(error) if is_worded else f"raised {describe_exception(error)}"
+        has_own_message = isinstance(error, InvalidResult)
+        problem = str(error) if has_own_message else f"raised {describe_exception(error)}"
         return ArmFailed(self._spec, problem, (env.turn, env.step))
 
 
@@ -144,16 +145,14 @@ class _StatefulLink:
 
 def _program_arm(part: ArmPart, host: ProgramHost | None, is_last: bool) -> "ProgramArm":
     """Return the arm that runs a filter or a proxy. Its module is slow to import."""
-    assert part.program and host, "Only a trial may start a program."
+    assert part.program and host and not part.agent, "Only a trial may start a filter or a proxy."
     if part.program.file.kind == "filter":
         from outlast.bench.plugins.filter_arm import FilterArm
 
         return FilterArm(part.program, dict(part.settings), host)
-    if part.program.file.kind == "proxy":
-        from outlast.bench.plugins.proxy_arm import ProxyArm
+    from outlast.bench.plugins.proxy_arm import ProxyArm
 
-        return ProxyArm(part.program, dict(part.settings), host, is_last=is_last)
-    raise TypeError("an agent makes its own calls, so it cannot be part of a chain")
+    return ProxyArm(part.program, dict(part.settings), host, is_last=is_last)
 
 
 def _make_link(

@@ -13,7 +13,6 @@ from outlast.bench.external.program_file import Program
 from outlast.bench.external.upstream import ProgramCall
 from outlast.bench.plugins.arm_part import ProgramHost
 from outlast.bench.plugins.message_view import MessageView
-from outlast.bench.plugins.messages_arm import RecompactionDetector
 from outlast.bench.plugins.program_arm import ProgramArm
 from outlast.llm.prompt.messages import Message, Request, Tools, json_bytes
 from outlast.llm.prompt.validity import shape_fault
@@ -22,10 +21,6 @@ _MEANT_AS_ANSWER = re.compile(rb'\s*\{.*?"messages"\s*:', re.DOTALL)
 _SECONDS_AFTER_STRAY_LINE = 10
 """How long a filter may be silent after a line that was no answer, unless it sets `timeout`."""
 _PROTOCOL = 'Answer each line with one line, {"messages": […]}, and print all else to stderr'
-_RECOMPACTS = (
-    "compacts the whole history again at every call, since what it returns is not kept. If your "
-    "agent keeps it, add `carry: true` to its file; if not, `carry: false`."
-)
 
 
 class _Answer(msgspec.Struct):
@@ -39,24 +34,19 @@ class FilterArm(ProgramArm):
     """Runs a filter as the arm of one conversation."""
 
     reads_stdout = True
+    how_to_set_carry = "add `carry: true` to its file; if not, `carry: false`"
 
     def __init__(self, program: Program, settings: Mapping[str, object], host: ProgramHost) -> None:
         super().__init__(program, settings, host)
-        self.carries = bool(program.file.carry)
-        self._detector = RecompactionDetector() if program.file.carry is None else None
+        self.set_carry(program.file.carry)
         self._last_answer: dict[bytes, Message] = {}
         """The messages of the last answer, by the JSON that the filter wrote for them."""
 
     def exchange(self, request: Request, view: MessageView, env: Env) -> Request:
-        calls_before = self.account.calls
         self._take_leftovers()
         self.process.send_line(request.json() if request.tools else request.json(tools=[]))
         answer = self._decode(self._wait_for_answer())
         messages = self._messages_of(answer, request.messages)
-        called_model = self.account.calls > calls_before
-        if self._detector and self._detector.observe(request.messages, messages, called_model):
-            self._detector = None
-            self.advice = _RECOMPACTS
         if answer.tools is None:
             return Request(messages, request.tools)
         if not isinstance(answer.tools, list):
@@ -71,11 +61,11 @@ class FilterArm(ProgramArm):
 
     def _wait_for_answer(self) -> bytes:
         self.restart_timer()
-        is_patient = "timeout" in self.program.file.model_fields_set
+        has_own_timeout = "timeout" in self.program.file.model_fields_set
         printed_stray_line = False
         while self.seconds_left > 0:
             wait = self.seconds_left
-            if printed_stray_line and not is_patient:
+            if printed_stray_line and not has_own_timeout:
                 wait = min(wait, _SECONDS_AFTER_STRAY_LINE)
             if (event := self.process.receive(wait)) is None:
                 break

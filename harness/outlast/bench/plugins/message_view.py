@@ -45,7 +45,8 @@ class MessageView:
             (group, render_group(group, context.inline))
             for group in groups(context.items, context.inline)
         ]
-        self.system = [system_message(context.system)] if context.system else []
+        system = context.system
+        self.system = [Message.of({"role": "system", "content": system})] if system else []
         self.history = [message for _, messages in self._groups for message in messages]
 
     @property
@@ -85,18 +86,14 @@ class MessageView:
             if not rendered or tuple(messages[max(0, end - len(rendered)) : end]) != rendered:
                 # A scripted compaction keeps items by their step, and a call with its results.
                 turn, step = step_of_call.get(next(_ids_in(last), ""), (turn, step))
-                fresh = Verbatim(last.text, message=last, turn=turn, step=step)
-                group, rendered = (
-                    [earlier_items[last].pop() if earlier_items[last] else fresh],
-                    (last,),
-                )
+                rendered = (last,)
+                if earlier_items[last]:
+                    group = [earlier_items[last].pop()]
+                else:
+                    group = [Verbatim(last.text, message=last, turn=turn, step=step)]
             yield from reversed(group)
             end -= len(rendered)
             turn, step = group[0].turn, group[0].step
-
-
-def system_message(text: str) -> Message:
-    return Message.of({"role": "system", "content": text})
 
 
 def _call_ids(item: Item) -> Iterator[str]:

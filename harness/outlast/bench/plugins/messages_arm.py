@@ -1,34 +1,27 @@
 """Runs `def arm(messages)`, code that knows nothing of Outlast, as an arm."""
 
-import asyncio
-import atexit
 import inspect
-import os
-import threading
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial, update_wrapper
+from collections.abc import Callable, Sequence
+from functools import partial, update_wrapper
 from typing import Any, Generic, ParamSpec, Self, TypeVar, overload
 
 from outlast.bench.context.arm import Env
 from outlast.bench.context.context import Context
 from outlast.bench.context.items import Verbatim
+from outlast.bench.plugins.awaiting import resolved
 from outlast.bench.plugins.llm import LLM, ArmCalls
 from outlast.bench.plugins.message_view import MessageView, copies, interned
 from outlast.bench.plugins.model_guard import LLM_CLIENT
+from outlast.bench.plugins.recompaction import WARNING_STREAK, RecompactionDetector
 from outlast.io.read.fields import at
-from outlast.llm.prompt.messages import SYSTEM_ROLES, Message, Request, shared_length
+from outlast.llm.prompt.messages import Message, Request
 from outlast.llm.prompt.validity import marker_holders
 from outlast.llm.providers.profile import HOUR
 
 P = ParamSpec("P")
 R = TypeVar("R")
-T = TypeVar("T")
-_WARNING_STREAK = 3
-"""How many calls in a row must show a wasteful pattern before the arm's author is told."""
-_WELL_UNDER = 0.75
-"""A history below this share of its last uncut size was cut to leave room for growth."""
+
 _UNUSED_REPLIES = (
     "keeps paying for model calls that change nothing. A simulated reply is filler: if the arm "
     "needs one in a format of its own, such as JSON, run it live."
@@ -74,14 +67,6 @@ def messages_arm(function: Any = None, /, *, carry: bool = False) -> Any:
     return DecoratedFunction(function, carry)
 
 
-def resolved(result: Any) -> Any:
-    """Return an arm's result, after waiting for it if the arm is async."""
-    if not inspect.isawaitable(result):
-        return result
-
-    return wait_for(result)
-
-
 class MessagesArm(ABC):
     """An arm of one conversation that works on messages, not on items."""
 
@@ -91,6 +76,8 @@ class MessagesArm(ABC):
     """A warning for the arm's author, worded to follow the arm's name."""
     trials_model = LLM_CLIENT
     """How the arm's code reaches the trial's model, for the message that refuses any other."""
+    how_to_set_carry = "add @outlast.messages_arm(carry=True); if not, carry=False"
+    """The end of the warning for an arm that seems to need `carry`."""
 
     def __init__(self) -> None:
         self.account = ArmCalls()
@@ -99,6 +86,7 @@ class MessagesArm(ABC):
         """The prompt and output tokens of the last call, which frameworks go by."""
         self._sent: Context | None = None
         self._wasted_calls = 0
+        self._recompaction: RecompactionDetector | None = None
         self._scripted_system = self._carried_system = ""
 
     def __call__(self, context: Context, env: Env) -> tuple[Context, Context]:
@@ -107,10 +95,8 @@ class MessagesArm(ABC):
         calls_before = self.account.calls
         with self.account.opened(env):
             kept, sent = self.rewrite(view, env)
-        wasted_call = self.account.calls > calls_before and [*sent] == view.messages
-        self._wasted_calls = self._wasted_calls + 1 if wasted_call else 0
-        if self._wasted_calls >= _WARNING_STREAK:
-            self.advice = _UNUSED_REPLIES
+        self._look_for_waste(view, sent, called_model=self.account.calls > calls_before)
+
         self._sent = view.rewritten(sent, self._sent)
         if kept is None:
             return context, self._sent
@@ -124,6 +110,26 @@ class MessagesArm(ABC):
         self, view: MessageView, env: Env
     ) -> tuple[Sequence[Message] | None, Sequence[Message]]:
         """Return the messages to carry forward (None keeps the history) and those to send."""
+
+    def set_carry(self, carry: bool | None) -> None:
+        """Take the author's `carry`. If that is None, watch for signs that it should be true."""
+        self.carries = bool(carry)
+        self._recompaction = RecompactionDetector() if carry is None else None
+
+    def _look_for_waste(
+        self, view: MessageView, sent: Sequence[Message], *, called_model: bool
+    ) -> None:
+        """Set `advice` if the arm keeps compacting, or keeps calling the model in vain."""
+        if self._recompaction and self._recompaction.observe(view.messages, sent, called_model):
+            self._recompaction = None
+            self.advice = (
+                "compacts the whole history again at every call, since what it returns is not "
+                f"kept. If your agent keeps it, {self.how_to_set_carry}."
+            )
+        wasted_call = called_model and [*sent] == view.messages
+        self._wasted_calls = self._wasted_calls + 1 if wasted_call else 0
+        if self._wasted_calls >= WARNING_STREAK:
+            self.advice = _UNUSED_REPLIES
 
     def _with_system_edits(self, context: Context) -> Context:
         """When the script renews its system prompt, what the arm had added to the old one stays."""
@@ -160,19 +166,11 @@ class FunctionArm(MessagesArm):
         """`carry` is None if the function's author has not said."""
         super().__init__()
         self._function = partial(function, llm=self.llm) if takes_llm else function
-        self.carries = bool(carry)
-        self._detector = RecompactionDetector() if carry is None else None
+        self.set_carry(carry)
 
     def rewrite(self, view: MessageView, env: Env) -> tuple[list[Message] | None, list[Message]]:
-        given = view.messages
-        calls_before = self.account.calls
-        sent = interned(resolved(self._function(copies(given))))
+        sent = interned(resolved(self._function(copies(view.messages))))
         view.context = with_marked_lifetime(view.context, Request(tuple(sent)))
-        if self._detector and self._detector.observe(
-            given, sent, self.account.calls > calls_before
-        ):
-            self._detector = None
-            self.advice = RecompactionDetector.ADVICE
         return sent if self.carries else None, sent
 
 
@@ -181,67 +179,3 @@ class AdaptedArm:
 
     def __init__(self, name: str, start: Callable[[], MessagesArm]) -> None:
         self.__name__, self.start = name, start
-
-
-class RecompactionDetector:
-    """Detects a function that compacts at every call because its result is not carried forward.
-
-    A function written for an agent that keeps state cuts once, and expects room to grow. Given the
-    whole history, it cuts every time. A sliding window also cuts every time, but it stays full and
-    writes no summary.
-    """
-
-    ADVICE = (
-        "compacts the whole history again at every call, since what it returns is not kept. If "
-        "your agent keeps it, add @outlast.messages_arm(carry=True); if not, carry=False."
-    )
-
-    def __init__(self) -> None:
-        self._last: list[Message] = []
-        self._last_uncut_size = (0, 0)
-        self._streak = 0
-
-    def observe(
-        self, given: Sequence[Message], sent: Sequence[Message], called_model: bool
-    ) -> bool:
-        """Record one call, and return whether enough calls in a row have recompacted."""
-        history = [message for message in sent if message.role not in SYSTEM_ROLES]
-        last, self._last = self._last, history
-        size = (len(history), sum(len(message.json) for message in history))
-        if len(sent) >= len(given) and not called_model:
-            self._last_uncut_size = size
-            self._streak = 0
-            return False
-        has_room = all(
-            now < _WELL_UNDER * uncut
-            for now, uncut in zip(size, self._last_uncut_size, strict=True)
-        )
-        wrote_summary = any(
-            m.role != "tool" and not m.calls for m in {*history[:2]} - {*given, *last}
-        )
-        broke_prefix = shared_length(last, history) < len(last)
-        self._streak = (
-            self._streak + 1 if broke_prefix and (called_model or has_room or wrote_summary) else 0
-        )
-        return self._streak >= _WARNING_STREAK
-
-
-def wait_for(pending: Awaitable[T]) -> T:
-    """Run an awaitable to completion from synchronous code, and return its result."""
-    loop = _event_loop(os.getpid(), threading.get_ident())
-    task = asyncio.ensure_future(pending, loop=loop)
-    # On another thread, since this one may have a loop running, as a notebook's has.
-    with ThreadPoolExecutor(1) as thread:
-        try:
-            return thread.submit(loop.run_until_complete, task).result()
-        finally:
-            if not task.done():
-                loop.call_soon_threadsafe(task.cancel)
-
-
-@cache
-def _event_loop(process: int, thread: int) -> asyncio.AbstractEventLoop:
-    """Return a thread's one event loop, since an arm's locks and clients are bound to a loop."""
-    loop = asyncio.new_event_loop()
-    atexit.register(loop.close)
-    return loop

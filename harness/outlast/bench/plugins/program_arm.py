@@ -11,8 +11,9 @@ from typing import Any
 from outlast.bench.context.arm import Env
 from outlast.bench.context.context import Context, Tool, VerbatimTool
 from outlast.bench.context.render import Renderer
+from outlast.bench.external.placeholders import fill
 from outlast.bench.external.process import ProgramFailed, ProgramProcess
-from outlast.bench.external.program_file import Program, fill
+from outlast.bench.external.program_file import Program
 from outlast.bench.external.scratch import Scratch
 from outlast.bench.external.upstream import ProgramCall, serving
 from outlast.bench.plugins.arm_part import ProgramHost
@@ -80,13 +81,14 @@ class ProgramArm(MessagesArm):
         scratch = self.resources.enter_context(closing(Scratch()))
         self.values |= scratch.values(upstream, self.host.model, env.limit)
         scratch.write_files(self.program, self.values)
-        key_variable = self.host.key_variable
-        keys = [name for name in os.environ if key_variable and name.startswith(key_variable)]
+        environment = scratch.environment(
+            self.program, self.values, key_variable=self.host.key_variable
+        )
         has_own_timeout = "timeout" in file.model_fields_set
         process = ProgramProcess(
             [fill(word, self.values) for word in file.command],
             folder=self.program.folder,
-            environment=scratch.environment(self.program, self.values, withheld=keys),
+            environment=environment,
             scratch=scratch,
             timeout=file.timeout if has_own_timeout else min(file.timeout, self.host.timeout),
             quiet=file.quiet,

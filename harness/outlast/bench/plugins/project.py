@@ -14,7 +14,7 @@ _libraries: set[str] = set()
 
 
 def project_modules() -> list[str]:
-    """The names in `sys.modules` that belong to the user's project, wherever its files are."""
+    """Return the names in `sys.modules` that belong to the user's project, wherever it lies."""
     unknown = set(sys.modules) - _libraries
     in_project = [name for name in unknown if _is_project_module(name, sys.modules.get(name))]
     _libraries.update(name for name in unknown.difference(in_project) if name in sys.modules)
@@ -53,6 +53,6 @@ def _is_installed(location: str) -> bool:
 
 @cache
 def _installed_in(folder: Path) -> set[Path]:
-    """The files that installers have recorded in `folder`. An editable project's are not listed."""
+    """Return the files that installers have recorded in `folder`, which omits editable projects."""
     records = (Distribution.at(record.parent) for record in folder.glob("*.dist-info/RECORD"))
     return {folder / file for record in records for file in record.files or ()}

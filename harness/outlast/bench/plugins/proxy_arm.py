@@ -12,8 +12,9 @@ from http import HTTPStatus
 from outlast.bench.context.arm import Env
 from outlast.bench.external import proxy_client
 from outlast.bench.external.forwarded import OWN_CALL_HEADER, as_sent_in, read_call, request_body
+from outlast.bench.external.placeholders import fill
 from outlast.bench.external.process import ASKS_FOR_SERVER_EDITS, RUN_BY_HAND, ProgramFailed
-from outlast.bench.external.program_file import Program, fill
+from outlast.bench.external.program_file import Program
 from outlast.bench.external.proxy_client import ProxyResponse
 from outlast.bench.external.scratch import DUMMY_KEY
 from outlast.bench.external.upstream import PROTOCOLS, ProgramCall
@@ -34,7 +35,7 @@ _SHOWN_CHARACTERS = 300
 _IGNORED_FIELDS = (*CACHE_PARAMS, "context_management", "prompt_cache_retention", "truncation")
 """Fields that would change a call's cost, but that the trial's profile decides."""
 _UNUSED_REPLY = Message.of({"role": "assistant", "content": "OK."})
-_SAY_WHICH = f"If it makes calls of its own, give those the header `{OWN_CALL_HEADER}: 1`"
+_MARK_OWN_CALLS = f"If it makes calls of its own, give those the header `{OWN_CALL_HEADER}: 1`"
 
 
 class ProxyArm(ProgramArm):
@@ -116,7 +117,7 @@ class ProxyArm(ProgramArm):
                 continue
             if (again.messages, again.tools) != (self._forwarded.messages, self._forwarded.tools):
                 problem = "made two different calls that both look like the forwarded one"
-                raise self.process.failure(problem, _SAY_WHICH)
+                raise self.process.failure(problem, _MARK_OWN_CALLS)
             # A provider bills a call that is repeated after its answer. But if the proxy gave up
             # waiting, the delay was ours.
             if not call.is_abandoned:

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from outlast.bench.analysis.eligibility import YARDSTICK, is_yardstick
 from outlast.bench.plugins.agent_parts import AGENTS
+from outlast.bench.plugins.arm_settings import settings_of
 from outlast.bench.plugins.arm_source import ArmSource
 from outlast.bench.plugins.arm_spec import (
     ALIASES,
     ArmSpec,
     installed_arm,
     installed_arms,
-    settings_of,
     with_settings,
 )
 from outlast.errors import InputError

@@ -14,7 +14,8 @@ from typing import NoReturn
 from outlast.bench.analysis.comparison import PairingKey
 from outlast.bench.context.arm import Env
 from outlast.bench.context.context import Context
-from outlast.bench.plugins.arm_spec import ArmPart, ArmSpec, Transform
+from outlast.bench.plugins.arm_part import ArmPart, Transform
+from outlast.bench.plugins.arm_spec import ArmSpec
 from outlast.bench.plugins.chain import ArmFailed, Chain
 from outlast.bench.runner.caller import TrialEnded
 from outlast.bench.runner.execution.in_memory import play_in_memory

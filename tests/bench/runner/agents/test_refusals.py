@@ -4,7 +4,8 @@ import socket
 import pytest
 
 from outlast import bundled
-from outlast.bench.plugins.arm_spec import installed_arm, resolve_arm, settings_of
+from outlast.bench.plugins.arm_settings import settings_of
+from outlast.bench.plugins.arm_spec import installed_arm, resolve_arm
 from outlast.errors import InputError
 from support.agents import TOOLS, agent_file
 from support.programs import program

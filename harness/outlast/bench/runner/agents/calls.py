@@ -5,8 +5,8 @@ from itertools import count
 
 from outlast.bench.audit.auditor import NOT_AUDITED
 from outlast.bench.context.context import Context
+from outlast.bench.external.placeholders import fill
 from outlast.bench.external.process import ASKS_FOR_SERVER_EDITS, ProgramFailed
-from outlast.bench.external.program_file import fill
 from outlast.bench.ledger.records import Purpose
 from outlast.bench.runner.agents import events, side_replies
 from outlast.bench.runner.agents.channel import AgentChannel

@@ -6,8 +6,9 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from outlast.bench.external.placeholders import fill_data
 from outlast.bench.external.process import ProgramProcess
-from outlast.bench.external.program_file import ProgramFile, fill_data
+from outlast.bench.external.program_file import ProgramFile
 from outlast.io.read.fields import Record, as_dict, at, objects, parsed
 from outlast.llm.prompt.messages import compact_json, json_bytes
 
@@ -74,7 +75,7 @@ class LinesDriver(Driver):
     def ends_turn(self, line: bytes) -> bool:
         event = _record_in(line)
         is_done = all(at(event, key) == value for key, value in self._file.done.items())
-        # A coding agent's last line says why a turn ended early, so it is kept as a last word.
+        # A coding agent's last line says why a turn ended early, so an error may quote it.
         if self._file.tools or not is_done:
             self.process.pass_on(line)
         return is_done

@@ -8,8 +8,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from queue import SimpleQueue
 
+from outlast.bench.external.placeholders import fill
 from outlast.bench.external.process import ProgramFailed, ProgramProcess
-from outlast.bench.external.program_file import Program, fill
+from outlast.bench.external.program_file import Program
 from outlast.bench.external.scratch import Scratch
 from outlast.bench.external.upstream import ProgramCall
 from outlast.bench.runner.agents.drivers import DRIVERS
@@ -52,7 +53,7 @@ class AgentSession:
             self._environment = scratch.environment(
                 program,
                 self._values,
-                withheld=[plan.provider.api_key_env or ""],
+                key_variable=plan.provider.api_key_env,
                 inherit=not file.tools,
             )
             self.workspace = workspace
@@ -112,7 +113,7 @@ class AgentSession:
         return None
 
     def failure(self, problem: str, next_step: str) -> ProgramFailed:
-        """End the agent, and return an error with the problem and the agent's last words."""
+        """End the agent, and return an error with the problem and the agent's last lines."""
         return self.driver.process.failure(problem, next_step)
 
     def close(self) -> None:

@@ -12,7 +12,9 @@ from pathlib import PurePath
 from typing import Any
 
 from outlast.bench.external.program_file import SUFFIXES
-from outlast.bench.plugins.arm_spec import ArmSpec, chained, settings_of, with_settings
+from outlast.bench.plugins.arm_settings import settings_of
+from outlast.bench.plugins.arm_spec import ArmSpec, chained, with_settings
+from outlast.bench.plugins.arm_text import NEXT_ARM
 from outlast.bench.runner.planning.plan import Plan, make_plan
 from outlast.bench.runner.planning.set_prices import PRICES
 from outlast.bench.runner.settings import Settings
@@ -158,7 +160,7 @@ class RunInputs:
 
 def _links(arm: ArmSpec) -> list[ArmSpec]:
     """Return each arm of a chain as an arm of its own."""
-    names = re.split(r"\+(?!\d)", arm.name)
+    names = NEXT_ARM.split(arm.name)
     if len(names) != len(arm.parts):
         return [arm]  # A file's name holds a `+`.
     return [

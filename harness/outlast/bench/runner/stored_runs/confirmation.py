@@ -10,7 +10,8 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from outlast.bench.ledger.folder import Run
-from outlast.bench.plugins.arm_spec import ArmSpec, with_paths
+from outlast.bench.plugins.arm_spec import ArmSpec
+from outlast.bench.plugins.arm_text import with_paths
 from outlast.bench.runner.stored_runs.resume_command import (
     StoredRunFlag,
     arm_from_here,

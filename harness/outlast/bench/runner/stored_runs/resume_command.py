@@ -8,7 +8,8 @@ from typing import Any, Literal
 
 from outlast.bench.ledger.folder import Run
 from outlast.bench.ledger.records import Manifest
-from outlast.bench.plugins.arm_spec import is_installed, with_paths
+from outlast.bench.plugins.arm_spec import is_installed
+from outlast.bench.plugins.arm_text import with_paths
 from outlast.llm.providers.load import bundled_profile
 
 StoredRunFlag = Literal["--resume", "--replay"]
