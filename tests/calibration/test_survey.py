@@ -117,7 +117,7 @@ def test_unreported_hits_leave_the_cache_out_and_do_not_inflate_the_speed():
     endpoint.on_hits_too = True
     result = survey(endpoint)
     assert "cache" not in result.profile
-    assert "--enable-prompt-tokens-details" in result.found.left_out["cache.rule"]
+    assert "--enable-prompt-tokens-details" in result.findings.left_out["cache.rule"]
     assert result.profile["prefill_speed"] == 500
     assert result.check.cached is None
 
@@ -133,7 +133,7 @@ def test_tool_overheads_are_left_out_if_tools_do_not_get_through(fault):
     result = survey(Toolless(tokens={"scale": 1.2, "per_message": 6}))
     tokens = result.profile["tokens"]
     assert (tokens["scale"], tokens["per_message"], "per_tool_list" in tokens) == (1.2, 6, False)
-    assert {"tokens.per_tool_call", "cache.first"} <= result.found.left_out.keys()
+    assert {"tokens.per_tool_call", "cache.first"} <= result.findings.left_out.keys()
     assert result.check.prompt.error == 0
 
 
@@ -158,7 +158,7 @@ def test_silent_truncation_is_not_taken_for_a_count():
 
     result = survey(Truncating(cache={"rule": "none"}), listed=False)
     assert result.check.prompt.error == 0
-    assert "context_limit" in result.found.left_out
+    assert "context_limit" in result.findings.left_out
 
 
 def test_the_check_exposes_a_cache_that_changes_its_ways():
@@ -180,7 +180,7 @@ def test_the_lifetime_is_found_on_request(ttl, longest):
 def test_a_lifetime_beyond_the_longest_pause_is_left_out():
     result = survey(Hidden(cache={"ttl": 900}), lifetime=600)
     assert "ttl" not in result.profile["cache"]
-    assert "outlived 600 s" in result.found.left_out["cache.ttl"]
+    assert "outlived 600 s" in result.findings.left_out["cache.ttl"]
 
 
 def test_the_prefill_speed_is_the_slope_and_an_instant_server_has_none():

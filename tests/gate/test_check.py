@@ -108,7 +108,7 @@ def test_a_chatty_model_and_a_probe_are_no_regression(gate):
 def test_a_trial_that_was_cut_short_fails_on_either_side(gate, status, said):
     cut = trial("a", [1, 1], status)
     assert said in reasons(gate(cut, [1, 1]))
-    assert "its baseline is no measure" in reasons(gate([1, 1], cut))
+    assert "it cannot be compared, as its baseline" in reasons(gate([1, 1], cut))
     assert said in reasons(gate((trial("a", [1]), trial("new", [1], status)), [1]))
 
 

@@ -1,4 +1,4 @@
-"""Describes a calibration for the terminal: what was warnings, and what is doubtful."""
+"""Describes a calibration for the terminal: what was found, and what is doubtful."""
 
 from tabulate import tabulate
 
@@ -12,7 +12,7 @@ TOLERANCE = 0.03
 
 def describe(result: Calibration) -> str:
     """The findings with their evidence, the check on new calls, and what it all cost."""
-    findings = result.found
+    findings = result.findings
     rows = [
         (key, inline_yaml(value), findings.evidence[key]) for key, value in findings.values.items()
     ]
@@ -53,7 +53,7 @@ def _cost(result: Calibration) -> str:
         return "?"
     cost = f"${result.spent.cost:.4f}"
     # An endpoint that does not report its hits may have charged less for them.
-    return cost if "cache.rule" in result.found.values else f"at most {cost}"
+    return cost if "cache.rule" in result.findings.values else f"at most {cost}"
 
 
 def _check_table(check: HoldoutCheck) -> str:

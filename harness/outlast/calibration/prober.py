@@ -116,11 +116,8 @@ class Prober:
         if (prompt := answer.usage.prompt_tokens) is None:
             raise CutShort("the endpoint's replies hold no token counts. Try --no-stream.")
         expected = self.counter.size(request)
-        if (
-            self.fitted
-            and tools is None
-            and prompt < _TRUNCATED_SHARE * expected - _TRUNCATED_SLACK
-        ):
+        is_too_short = prompt < _TRUNCATED_SHARE * expected - _TRUNCATED_SLACK
+        if self.fitted and tools is None and is_too_short:
             raise ProbeRefused(
                 f"the endpoint cut a probe of about {expected:,} tokens to {prompt:,}"
             )
@@ -158,10 +155,8 @@ class Prober:
     def opening(self, size: int) -> list[Message]:
         """A new conversation whose prompt has about `size` tokens."""
         system = self.system()
-        return [
-            system,
-            text_message("user", self.text(size - self.size([system, text_message("user", "")]))),
-        ]
+        rest = size - self.size([system, text_message("user", "")])
+        return [system, text_message("user", self.text(rest))]
 
     def grown(self, messages: Sequence[Message], size: int = 0) -> list[Message]:
         """The conversation with one more exchange, which brings it to about `size` tokens."""

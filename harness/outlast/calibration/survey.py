@@ -33,7 +33,7 @@ class Calibration:
 
     profile: dict[str, Any]
     """The new profile, as its file would hold it."""
-    found: CalibrationFindings
+    findings: CalibrationFindings
     check: holdout.HoldoutCheck | None
     calls: int
     spent: Spend
@@ -69,9 +69,8 @@ class Survey:
             timed = prober.results if "cache.rule" in findings.values else cold
             self._record("prefill_speed", lambda: prefill_speed(timed))
             note("Checking the profile on new calls")
-            check = holdout.check(
-                prober, Provider.model_validate(merged_profile(self.start, findings))
-            )
+            measured = Provider.model_validate(merged_profile(self.start, findings))
+            check = holdout.check(prober, measured)
             if "context_limit" not in findings.values:
                 self._record("context_limit", lambda: self._find_window(free=free))
         except (CutShort, Undetermined) as reason:

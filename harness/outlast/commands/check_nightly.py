@@ -95,7 +95,7 @@ def nightly(
     inputs = Inputs(scenarios, arm)
     settings = Settings(**run_settings_from(locals(), inputs))
     tolerances = _tolerances(locals())
-    from outlast.gate.display import night_result
+    from outlast.gate.night_display import night_result
     from outlast.gate.nightly import run_night, with_night_defaults
 
     settings = with_night_defaults(settings)

@@ -95,8 +95,8 @@ def compare(*, cold_run: Name, warm_run: Name, arm: str | None = None) -> Comman
     is a run folder, a recording, a trace of requests, or a JSON summary with token counts and
     hashes. If both hold their requests, the first real difference between them is shown too.
     """
-    from outlast.diagnosis import compare as diagnosis
-    from outlast.diagnosis.compare import comparison_blocks
+    from outlast.diagnosis.compare import compare as diagnosis
+    from outlast.diagnosis.compare.display import comparison_blocks
 
     comparison = diagnosis.compare(Path(cold_run), Path(warm_run), arm)
     return CommandResult(

@@ -123,7 +123,7 @@ def calibrate(
     result = calibration.calibrate(
         starting_profile, settings, keywords["tokenizer"], keywords["lifetime"]
     )
-    profile = as_yaml(result.profile, result.found)
+    profile = as_yaml(result.profile, result.findings)
     try:
         if os.path.lexists(path):
             raise FileExistsError(errno.EEXIST, "it exists by now")

@@ -15,7 +15,7 @@ class _Vendor(NamedTuple):
     agent: str
 
 
-# The keys are model families.
+# The keys are the makers that `families.maker` names.
 _VENDORS = {
     "anthropic": _Vendor("https://api.anthropic.com/v1", "anthropic", "claude-code"),
     "openai": _Vendor("https://api.openai.com/v1", "openai", "codex"),
@@ -40,12 +40,12 @@ def agent_launch_commands(base_url: str, upstream: str) -> str:
     return "\n".join(["Give the agent this base URL, as in:", *lines])
 
 
-def how_to_record(agent: str, family: str) -> str:
-    """Return two commands: one starts the proxy for a model family, and one starts the agent.
+def how_to_record(agent: str, maker: str) -> str:
+    """Return two commands: one starts the proxy for a maker, and one starts the agent.
 
     `agent` is the name of the agent's log format.
     """
-    vendor = _VENDORS.get(family.partition("-")[0])
+    vendor = _VENDORS.get(maker)
     upstream = vendor.upstream if vendor else "ITS_BASE_URL"
     start = _start_commands(_DEFAULT_PROXY_URL, upstream, vendor).get(agent)
     start = start or "# Then start the agent with the base URL that this prints."

@@ -148,7 +148,7 @@ def _check_trial(
         checked.problems.append(f"it {reason}")
         return checked
     if baseline and (reason := unfinished(baseline)):
-        checked.problems.append(f"its baseline is no measure, as that {reason}")
+        checked.problems.append(f"it cannot be compared, as its baseline {reason}")
     elif baseline and not completed_steps(baseline):
         checked.skipped = "its baseline completed no step"
     elif baseline:

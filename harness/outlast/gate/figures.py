@@ -8,7 +8,7 @@ from outlast.bench.analysis.arithmetic import ROUNDING, relative_error
 from outlast.bench.analysis.steps import RunningTotals
 from outlast.bench.analysis.summary import TrialResult, summarise
 from outlast.bench.ledger.folder import StoredTrial
-from outlast.io.write.formatting import UNKNOWN, change, dollars, whole
+from outlast.io.write.formatting import change, dollars, fine_percent, whole
 from outlast.llm.endpoints.anomalies import TEMPLATE_TOKENS
 
 # Cost is judged by the first of these running totals that both trials know. Each is paired with
@@ -117,11 +117,6 @@ def newly_unknown_figures(trial: StoredTrial, baseline: StoredTrial) -> list[str
     ]
 
 
-def fine_percent(value: float | None) -> str:
-    """A share as a percentage with one decimal place."""
-    return UNKNOWN if value is None else f"{value:.1%}"
-
-
 def _result_over(trial: StoredTrial, steps: Collection[int]) -> TrialResult:
     """The trial's result, counting only the calls of these steps."""
     first, *rest = (call for call in trial.calls if call.step in steps)
@@ -136,7 +131,7 @@ def _check_cost(before: RunningTotals, after: RunningTotals, tolerance: float) -
         old, new = getattr(before, measure), getattr(after, measure)
         name = figure.replace("_", " ")
         if old is not None and new is None:
-            return FigureCheck(figure, old, new, f"{name} for the same work can no longer be told")
+            return FigureCheck(figure, old, new, f"{name} for the same work is no longer known")
         if old is None or old == new == 0:  # A free server is judged by its tokens.
             continue
         if new <= old * (1 + tolerance + ROUNDING):

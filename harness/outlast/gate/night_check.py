@@ -23,7 +23,8 @@ from outlast.gate.check import (
     has_older_method,
     unfinished,
 )
-from outlast.gate.figures import FigureCheck, Tolerances, check_against_prediction, fine_percent
+from outlast.gate.figures import FigureCheck, Tolerances, check_against_prediction
+from outlast.io.write.formatting import fine_percent
 from outlast.llm.endpoints.anomalies import TEMPLATE_TOKENS
 from outlast.llm.prompt.difference import is_miss
 from outlast.llm.prompt.usage import Usage
@@ -169,9 +170,11 @@ def _price_notes(run: Run, baseline: Run) -> Iterator[str]:
     ((name, provider),) = run.manifest.providers.items()
     old_prices, new_prices = baseline.manifest.providers[name].prices, provider.prices
     if old_prices and new_prices and old_prices != new_prices:
-        rates = [(r, getattr(old_prices, r), getattr(new_prices, r)) for r in Rates.model_fields]
-        known = [(rate, old, new) for rate, old, new in rates if None not in (old, new)]
-        moved = [f"{rate} ${old:g} → ${new:g}" for rate, old, new in known if old != new]
+        moved = []
+        for rate in Rates.model_fields:
+            old, new = getattr(old_prices, rate), getattr(new_prices, rate)
+            if None not in (old, new) and old != new:
+                moved.append(f"{rate} ${old:g} → ${new:g}")
         yield f"News: prices per million tokens moved: {', '.join(moved) or 'in the tiers'}."
     old, new = _markup(baseline, name), _markup(run, name)
     if old and new and abs(new / old - 1) > _NOTABLE_MARKUP_CHANGE:

@@ -65,7 +65,7 @@ class StoredNights:
             except InputError as error:
                 warn(f"leaving out a stored night: {error}")
 
-    def like(self, tonight: Manifest) -> Iterator[Run]:
+    def _comparable(self, tonight: Manifest) -> Iterator[Run]:
         """The earlier nights, newest first, each with just the trials that tonight has too."""
         keys = {start.key for start in tonight.trials}
         by_time = sorted(self._manifests.items(), key=lambda stored: stored[1].created)
@@ -80,10 +80,14 @@ class StoredNights:
                 shared_trials = [trial for trial in run.trials if trial.start.key in keys]
                 yield replace(run, trials=shared_trials)
 
+    def recent(self, tonight: Manifest) -> list[Run]:
+        """The earlier nights that a trend shows beside tonight, newest first."""
+        return list(islice(self._comparable(tonight), NIGHTS_IN_TREND - 1))
+
     def baseline_for(self, tonight: Manifest) -> Run | None:
         """Return the latest night that shares trials with tonight and finished them, if any."""
         return next(
-            (run for run in self.like(tonight) if not any(map(unfinished, run.trials))), None
+            (run for run in self._comparable(tonight) if not any(map(unfinished, run.trials))), None
         )
 
 
@@ -136,8 +140,7 @@ def run_night(
     ]
     trend: list[Run] = []
     for run in (outcome.check.run for outcome in providers if outcome.check):
-        earlier = list(islice(nights.like(run.manifest), NIGHTS_IN_TREND - 1))
-        trend += [*reversed(earlier), run]
+        trend += [*reversed(nights.recent(run.manifest)), run]
     return Night(providers, trend, budget)
 
 
@@ -209,8 +212,7 @@ def _run_provider(
     except OutlastError as error:
         return ProviderNight(name, "error", str(error))
     baseline = nights.baseline_for(plan.manifest)
-    earlier_nights = list(islice(nights.like(plan.manifest), NIGHTS_IN_TREND - 1))
-    check = check_night(run, earlier_nights, baseline, tolerances)
+    check = check_night(run, nights.recent(plan.manifest), baseline, tolerances)
     if cut_short := [trial for trial in run.trials if unfinished(trial)]:
         message = f"{len(cut_short)} of {len(run.trials)} trials were cut short"
         return ProviderNight(name, "error", message, check)

@@ -13,12 +13,7 @@ from outlast.bench.runner.stored_runs.resume_command import arm_from_here, path_
 # Nor are the caps, since a pasted command must not spend what someone else's folder allows.
 _LEFT_OUT = ("scenarios", "from_python", "jobs", "scheduler", "max_cost", "token_budget")
 # Every other setting's flag is its own name, with hyphens.
-_FLAGS = {
-    "arms": "--arm",
-    "providers": "--provider",
-    "stream": "--no-stream",
-    "token_budget": "--max-total-tokens",
-}
+_FLAGS = {"arms": "--arm", "providers": "--provider", "stream": "--no-stream"}
 
 
 def record_again_command(run: Run) -> str:

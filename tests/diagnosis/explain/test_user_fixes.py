@@ -27,7 +27,7 @@ def test_a_short_pause_in_claude_code_names_its_setting_and_what_that_adds():
     # 20,000 tokens at $6.25 less $0.50 were lost, and 21,000 would be written at $3.75 more.
     assert miss["advice"] == (
         'Set "promptCacheTtl": "1h" in ~/.claude/settings.json. '
-        "These pauses lost $0.115, and its dearer writes would add $0.0788."
+        "These pauses lost $0.115, and its higher price for writes would add $0.0788."
     )
     assert miss["has_fix"]
 

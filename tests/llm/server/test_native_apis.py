@@ -152,7 +152,7 @@ def test_a_script_plays_on_every_api_and_each_call_is_told(server, claude, gpt):
 )
 def test_a_bad_scripted_reply_is_refused_at_once(reply):
     with pytest.raises(InputError, match="a tool call such as"):
-        ReplyScript([reply])
+        ReplyScript().add(reply)
 
 
 @pytest.mark.parametrize(

@@ -157,7 +157,7 @@ def _summary_lines(stored: StoredCall) -> Iterator[str]:
         outcome = asked.answer.outcome.replace("_", " ")
         yield printable(f"The {asked.role}'s answer ({outcome}): {asked.answer.text}")
     if record.lost:
-        yield f"It went out without: {', '.join(in_words(record.lost))}."
+        yield f"It was sent without: {', '.join(in_words(record.lost))}."
     tools = len(request.tools.body) if request.tools else 0
     sizes = f"{plural(len(request.messages), 'message')}, {plural(tools, 'tool')}"
     params = without(json.loads(body_for(stored.api, request, stored.room)), *PROMPT_FIELDS)

@@ -80,7 +80,7 @@ class PricedRequest:
     """The prompt's size by our count."""
     own_hit: int
     """What a cache that never fails would have read, by our count."""
-    warm: CacheState
+    cache_before: CacheState
 
     def __post_init__(self) -> None:
         self.provider = self.profile.provider
@@ -92,10 +92,10 @@ class PricedRequest:
         # This factor turns our token counts into the provider's.
         self.scale = self.size / max(1, self.own_size)
         self.simulated = self.cacheable(round(self.own_hit * self.scale))
-        now, last_used = self.exchange.time, self.warm.time
+        now, last_used = self.exchange.time, self.cache_before.time
         self.idle = None if now is None or last_used is None else max(0, now - last_used)
 
-    def counted(self, request: Request) -> Request:
+    def countable(self, request: Request) -> Request:
         """Returns a request in the form that is counted, with text for its images and documents."""
         return with_attachments_as_text(request, self.counter.model.scale)
 
@@ -104,7 +104,7 @@ class PricedRequest:
         """The request's cache markers, or None if the provider's cache does not use markers."""
         if self.rule.rule != "breakpoint":
             return None
-        return read_markers(self.counted(self.exchange.request), self.provider, self.counter)
+        return read_markers(self.countable(self.exchange.request), self.provider, self.counter)
 
     @cached_property
     def settings(self) -> tuple[tuple[str, Any], ...]:
@@ -122,21 +122,26 @@ class PricedRequest:
     @cached_property
     def expected_hit(self) -> int:
         """The hit to expect if the request only appended, by the provider's earlier count."""
-        tokens = self.cacheable(min(self.warm.tokens, self.size))
+        tokens = self.cacheable(min(self.cache_before.tokens, self.size))
         return tokens - tokens % self.rule.block
 
     @cached_property
     def opening(self) -> int:
         """The tokens of the tools and the system prompt."""
-        request = self.counted(self.exchange.request)
+        request = self.countable(self.exchange.request)
         history = request.messages[request.system_length :]
         history_tokens = sum(self.counter.message(message).size for message in history)
         return round((self.own_size - history_tokens - self.counter.priming) * self.scale)
 
     @property
+    def resent(self) -> int:
+        """The most tokens of this prompt that the request before it can have sent."""
+        return min(self.cache_before.sent, self.size)
+
+    @property
     def expired(self) -> bool:
         """Whether the pause before this request was longer than the cache's lifetime."""
-        return (self.idle or 0) > (self.warm.lifetime or SHORTEST_LIFETIME)
+        return (self.idle or 0) > (self.cache_before.lifetime or SHORTEST_LIFETIME)
 
     @property
     def cost(self) -> float | None:
@@ -150,7 +155,7 @@ class PricedRequest:
 
     def cache_after(self) -> CacheState:
         """Returns the cache state that the next request of this conversation will meet."""
-        before, usage, billing_line = self.warm, self.usage, self.exchange.billing_line
+        before, usage, billing_line = self.cache_before, self.usage, self.exchange.billing_line
         has_usage = bool(usage.prompt_tokens)
         # A call with no usage may never have been answered.
         kept = min(self.expected_hit, self.simulated) if self.exchange.breaks else self.expected_hit
@@ -174,7 +179,9 @@ class PricedRequest:
             last_write=cache_lifetime(self._usage_by_lifetime, before.last_write),
         )
 
-    def finding(self, cause: Cause, reread: int, paid: int, *, written: bool) -> dict[str, Any]:
+    def finding_fields(
+        self, cause: Cause, reread: int, paid: int, *, written: bool
+    ) -> dict[str, Any]:
         """Returns the fields that all kinds of finding share.
 
         `reread` is the tokens that were processed again, and `paid` is the part of them that could
@@ -242,7 +249,7 @@ class PricedRequest:
         requested = requested_ttl or params.get("prompt_cache_retention")
         usage = self._usage_by_lifetime
         # Only a call that reports its writes is known to have written nothing.
-        previous = None if usage.cache_write_tokens is None else self.warm.last_write
+        previous = None if usage.cache_write_tokens is None else self.cache_before.last_write
         if cache_lifetime(usage, previous or self._marked_lifetime) == "1h":
             return HOUR
         if self.profile.inferred and "ttl" in self.rule.assumed:

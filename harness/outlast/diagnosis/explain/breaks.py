@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 from outlast.diagnosis.explain.accounting import PricedRequest
 from outlast.diagnosis.explain.causes.catalogue import Cause
-from outlast.diagnosis.explain.causes.change import OUTPUT_SCHEMA, Change, of_params
+from outlast.diagnosis.explain.causes.change import OUTPUT_SCHEMA, Change, params_change
 from outlast.diagnosis.explain.differences import LayeredDifference, differences
 from outlast.diagnosis.explain.findings import Break
 from outlast.diagnosis.explain.shortfalls import expiry_beside_break, falls_short, marker_limit
 from outlast.llm.prompt.difference import NOTHING, RequestSection, excerpts, is_miss
 from outlast.llm.prompt.prompt import Prompt
 from outlast.llm.prompt.tokenizers import TOKEN_BYTES
-from outlast.llm.traffic.continuation import RequestOutline, new_turn
 from outlast.llm.traffic.exchange import sent_index
+from outlast.llm.traffic.outline import RequestOutline, new_turn
 
 _SERVER_EDITS = {"compaction": Cause.COMPACTION, "clearing": Cause.PRUNED}
 
@@ -27,22 +27,21 @@ class BreakCandidate(NamedTuple):
 
     kind: Hashable | None
     """The kind of difference. Another request's usage may show that the provider ignores it."""
-    broke: Break
+    finding: Break
 
 
 def break_candidates(call: PricedRequest) -> tuple[list[BreakCandidate], set[Hashable]]:
     """Return the possible breaks, the likeliest first, and the kinds that the usage rules out."""
     candidates, ignored_kinds = _ordered_candidates(call)
-    old, new = call.warm.billing_line, call.exchange.billing_line
+    old, new = call.cache_before.billing_line, call.exchange.billing_line
     if old != new and _lost_tools_and_system(call):
         change = Change(Cause.BILLING_LINE, *excerpts(old, new))
         billing_break = BreakCandidate(
             Cause.BILLING_LINE, _break_outside_messages(call, change, "system")
         )
         # Anthropic strips it, so with Claude any other difference is the likelier cause.
-        candidates.insert(
-            len(candidates) if call.provider.quirks.cache_control else 0, billing_break
-        )
+        rank = len(candidates) if call.provider.quirks.cache_control else 0
+        candidates.insert(rank, billing_break)
     elif old != new and call.cached:
         ignored_kinds.add(Cause.BILLING_LINE)
     return candidates, ignored_kinds
@@ -55,27 +54,27 @@ def _ordered_candidates(call: PricedRequest) -> tuple[list[BreakCandidate], set[
     exchange = call.exchange
     if exchange.link and exchange.link.broken:
         for layer in differences(exchange.link.broken, exchange.request):
-            broke, tail_tokens = _break_in_prompt(call, layer)
+            found, tail_tokens = _break_in_prompt(call, layer)
             if not _hit_covers_tail(call, tail_tokens):
-                candidates.append(BreakCandidate(layer.kind, broke))
+                candidates.append(BreakCandidate(layer.kind, found))
                 if layer.kind is None or exchange.call:
                     return candidates, ignored_kinds
-            # A hit that an older request explains says nothing of what the provider overlooks.
+            # A hit that an older request explains says nothing of what the provider ignores.
             elif layer.kind is not None and (call.cached or 0) - call.simulated > tail_tokens / 2:
                 ignored_kinds.add(layer.kind)
-    return [
-        *candidates,
-        *(BreakCandidate(None, broke) for broke in _settings_breaks(call)),
-    ], ignored_kinds
+    candidates += [BreakCandidate(None, found) for found in _settings_breaks(call)]
+    return candidates, ignored_kinds
 
 
 def _hit_covers_tail(call: PricedRequest, tail_tokens: float) -> bool:
     """Return whether the previous prompt was a hit, including the tokens after a difference."""
     # No break of a run is ruled out, so that the count agrees with the run's own report.
-    if not call.cached or not call.warm.sent or call.exchange.call:
+    if not call.cached or not call.cache_before.sent or call.exchange.call:
         return False
-    is_nearly_full_hit = not is_miss(call.cached, call.warm.sent, call.rule.block, forecast=False)
-    return is_nearly_full_hit and call.warm.sent - call.cached < tail_tokens / 2
+    is_nearly_full_hit = not is_miss(
+        call.cached, call.cache_before.sent, call.rule.block, forecast=False
+    )
+    return is_nearly_full_hit and call.cache_before.sent - call.cached < tail_tokens / 2
 
 
 def _lost_tools_and_system(call: PricedRequest) -> bool:
@@ -95,13 +94,13 @@ def _settings_breaks(call: PricedRequest) -> Iterator[Break]:
     Anthropic documents that these settings break its cache. Elsewhere only the usage can show it,
     except for an output schema, which providers write into the prompt.
     """
-    old, new = dict(call.warm.settings), dict(call.settings)
+    old, new = dict(call.cache_before.settings), dict(call.settings)
     documented = call.provider.quirks.cache_control
     lost = falls_short(call, marker_limit(call)) and (documented or not call.expired)
     predicted = documented or old.get(OUTPUT_SCHEMA) != new.get(OUTPUT_SCHEMA)
     edit = call.exchange.response.served.edit
     if old != new and (predicted if call.cached is None else lost):
-        yield _break_outside_messages(call, of_params(old, new), "params")
+        yield _break_outside_messages(call, params_change(old, new), "params")
     elif edit and (call.exchange.call or (lost and not call.expired)):
         change = Change(_SERVER_EDITS[edit], NOTHING, f"the server's own {edit}")
         yield _break_outside_messages(call, change, "history")
@@ -111,11 +110,12 @@ def _break_outside_messages(call: PricedRequest, change: Change, section: Reques
     """Return the break for a change that leaves the request's messages as they were."""
     kept = call.cacheable(call.opening) if change.cause == Cause.TOOL_CHOICE else 0
     position = (call.cached or 0) / max(1, call.size) if section == "history" else 0
-    resent = min(call.warm.sent, call.size)
+    resent = call.resent
     if change.cause == Cause.PRUNED:
         # Clearing shrinks the history, so the new messages may fit within the earlier size.
-        added = call.counted(call.exchange.request).messages[call.warm.messages :]
-        resent = min(resent, call.size - sum(call.counter.message(m).size for m in added))
+        added = call.countable(call.exchange.request).messages[call.cache_before.messages :]
+        added_tokens = sum(call.counter.message(message).size for message in added)
+        resent = min(resent, call.size - added_tokens)
     return _build_break(
         call, change, resent, predicted_hit=kept, section=section, message=None, position=position
     )
@@ -124,7 +124,7 @@ def _break_outside_messages(call: PricedRequest, change: Change, section: Reques
 def _break_in_prompt(call: PricedRequest, layer: LayeredDifference) -> tuple[Break, float]:
     """Return the break for a difference, and how many tokens of the earlier prompt follow it."""
     exchange = call.exchange
-    before, request = call.counted(layer.before), call.counted(exchange.request)
+    before, request = call.countable(layer.before), call.countable(exchange.request)
     counter = call.counter
     assert exchange.link is not None
     section = layer.difference.section
@@ -135,12 +135,13 @@ def _break_in_prompt(call: PricedRequest, layer: LayeredDifference) -> tuple[Bre
     turn = later.history[new_turn(RequestOutline(before), later) :]
     new_turn_tokens = sum(counter.message(message).size for message in turn)
     resent = round(min(old.size, new.size - new_turn_tokens) * call.scale)
-    if call.cached is not None and call.warm.tokens == call.warm.sent:
+    was_counted = call.cached is not None and call.cache_before.tokens == call.cache_before.sent
+    if was_counted and old.size <= new.size - new_turn_tokens:
         # The provider's own count is better than ours when the whole earlier prompt is resent.
-        resent = call.warm.sent if old.size <= new.size - new_turn_tokens else resent
+        resent = call.cache_before.sent
     message = sent_index(layer.difference.message, exchange.link.places, exchange.places)
     position = min(1, shared / max(1, new.size))
-    broke = _build_break(
+    found = _build_break(
         call,
         layer.change,
         resent,
@@ -149,7 +150,7 @@ def _break_in_prompt(call: PricedRequest, layer: LayeredDifference) -> tuple[Bre
         message=message,
         position=position,
     )
-    return broke, (old.size - shared) * call.scale
+    return found, (old.size - shared) * call.scale
 
 
 def _build_break(
@@ -170,12 +171,12 @@ def _build_break(
     expired = expiry_beside_break(call) is not None
     reported = None if expired else call.cached
     hit = predicted_hit if reported is None else reported
-    cold = expired or (reported is None and call.warm.lifetime is not None and call.expired)
+    cold = expired or (reported is None and call.cache_before.lifetime is not None and call.expired)
     best_possible_hit = 0 if cold else call.cacheable(marker_limit(call, resent))
     reread = max(0, min(resent, call.size) - hit)
     avoidable = min(reread, max(0, best_possible_hit - hit))
     return Break(
-        **call.finding(change.cause, reread, avoidable, written=True),
+        **call.finding_fields(change.cause, reread, avoidable, written=True),
         section=section,
         message=message,
         position=position,

@@ -24,7 +24,14 @@ from outlast.diagnosis.explain.findings import (
 )
 from outlast.diagnosis.proxy_instructions import how_to_record
 from outlast.io.write.document import Block, Heading, Lines, Preformatted, Table
-from outlast.io.write.formatting import UNKNOWN, dollars, listed, percent, plural, whole
+from outlast.io.write.formatting import (
+    dollars,
+    fine_percent,
+    listed,
+    percent,
+    plural,
+    whole,
+)
 from outlast.llm.providers.dialect import DEFAULT_MODEL
 from outlast.llm.providers.public_prices import UPGRADE
 
@@ -55,13 +62,6 @@ def visible(text: str, *, every_space: bool = False) -> str:
 
     dotted = _ODD_SPACES.sub(lambda spaces: "·" * len(spaces[0]), text)
     return "".join(map(symbol, dotted.replace(" ", "·") if every_space else dotted))
-
-
-def share(value: float | None) -> str:
-    """Format a share to a tenth of a per cent, never rounding up to 100%."""
-    if value is None:
-        return UNKNOWN
-    return f"{value if value >= 1 else min(value, 0.999):.1%}"
 
 
 def where(section: str, message: int | None) -> str:
@@ -123,7 +123,7 @@ def explanation_blocks(explanation: Explanation, *, every: bool = False) -> Iter
 
 
 def first_fix_lines(explanation: Explanation) -> list[str]:
-    """Return the fix for the dearest loss that has one, or a line that says that none has."""
+    """Return the fix for the most expensive loss that has one, or else say that none has."""
     for fix in explanation.fixes:
         if fix.has_fix:
             return [f"Fix first: {fix_subject(fix)}. {fix.advice}"]
@@ -145,9 +145,9 @@ def closing_blocks(explanation: Explanation) -> Iterator[Block]:
     """Yield the losses by prompt size, the way to learn more, and any prefix hashes."""
     if explanation.findings and len(explanation.depths) > 1:
         yield _prompt_size_table(explanation)
-    for agent, family in explanation.unexplained[:_AGENTS_SHOWN]:
+    for agent, maker in explanation.unexplained[:_AGENTS_SHOWN]:
         caption = f"Where the log does not show why, a recording of {agent} will:"
-        yield Preformatted(how_to_record(agent, family), caption)
+        yield Preformatted(how_to_record(agent, maker), caption)
     if explanation.keys is not None:
         yield Heading("Prefix hashes: the parameters, then with the tools, then with each message")
         yield Lines(
@@ -181,11 +181,11 @@ def cost_lines(explanation: Explanation) -> Iterator[str]:
     bill = f"The bill{coverage}: {dollars(cost)}."
     if cost and lost:
         part = f", or {percent(lost / cost)} of it" if lost <= cost else ""
-        yield f"{bill} Lost on reading again what had been sent: {dollars(lost)}{part}."
+        yield f"{bill} Lost to cache breaks and misses: {dollars(lost)}{part}."
     elif cost is not None:
         yield bill
     elif lost:
-        yield f"Lost on reading again what had been sent: {dollars(lost)}. The bill is not known."
+        yield f"Lost to cache breaks and misses: {dollars(lost)}. The bill is not known."
     if unpriced := [model or "a request with no model" for model in explanation.spent.unpriced]:
         yield (
             f"No rates are known for {listed(unpriced)}. Give them with --prices, "
@@ -219,8 +219,9 @@ def cache_lines(explanation: Explanation) -> Iterator[str]:
         else ""
     )
     breaks = f" Breaks: {whole(len(explanation.breaks))}." if explanation.logs else ""
+    uncached = fine_percent(explanation.uncached_share)
     yield (
-        f"Uncached: {share(explanation.uncached_share)} of the prompt tokens{among}.{breaks} "
+        f"Uncached: {uncached} of the prompt tokens{among}.{breaks} "
         f"Misses: {whole(len(explanation.misses))}.{warnings}"
     )
     if explanation.logs and explanation.explained_share is not None:
@@ -280,7 +281,7 @@ def _costliest_findings(explanation: Explanation) -> Iterator[Lines]:
             lines.append(f"  {_repeats_line(rest, explanation.logs)}")
         yield Lines(lines)
     if folded := len(explanation.findings) - len(groups[:_GROUPS_SHOWN]):
-        yield Lines([f"{plural(folded, 'more finding')} folded away: --all lists every one."])
+        yield Lines([f"{plural(folded, 'more finding')} not shown: --all lists every one."])
 
 
 def _repeats_line(rest: list[Finding], logs: int) -> str:

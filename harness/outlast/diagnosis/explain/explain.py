@@ -64,14 +64,16 @@ def _explain(
 ) -> Explanation:
     """Explains any kind of trace. With `as_run`, a run folder keeps its own profiles."""
     if not isinstance(trace, str | PathLike | None):
-        return _explain_exchanges(exchanges_in(trace), profiles.terms, keys)
+        return _explain_exchanges(exchanges_in(trace), profiles.for_exchange, keys)
     path = None if trace is None else Path(trace)
     if path is None or holds_logs(path):
         if keys:
             raise InputError(f"--keys: {path or 'a log'} holds no requests to hash. Leave it out.")
-        return explain_logs(path, profiles, partial(_explain_exchanges, profile_for=profiles.terms))
+        return explain_logs(
+            path, profiles, partial(_explain_exchanges, profile_for=profiles.for_exchange)
+        )
     chooser = RunProfiles(path) if is_run(path) and as_run else profiles
-    return _explain_exchanges(read_exchanges(path), chooser.terms, keys)
+    return _explain_exchanges(read_exchanges(path), chooser.for_exchange, keys)
 
 
 def _explain_exchanges(
@@ -99,7 +101,7 @@ class TraceAnalyser:
         """One checker for each trial and model, with the least recently used first."""
         self._conversations = ConversationSorter()
         self._checks: list[RequestCheck] = []
-        self._overlooked: set[Hashable] = set()
+        self._ignored_kinds: set[Hashable] = set()
         self._spent = UsageTotals()
         self._profiles: dict[str, None] = {}
         self._models: dict[str, None] = {}
@@ -121,9 +123,9 @@ class TraceAnalyser:
             del self._checkers[next(iter(self._checkers))]
         check = checker.check(exchange, profile, cache_before)
         self._checks.append(check)
-        self._overlooked |= check.overlooked
+        self._ignored_kinds |= check.ignored_kinds
         self._add_to_totals(exchange, profile, check)
-        findings = check.findings(self._overlooked)
+        findings = check.findings(self._ignored_kinds)
         return next((finding for finding in findings if isinstance(finding, Break)), None)
 
     def finish(self, keys: list[list[str]] | None) -> Explanation:
@@ -132,7 +134,7 @@ class TraceAnalyser:
             without_futile_advice(finding)
             for index, check in enumerate(self._checks)
             if not self._conversations.is_side_request(index)
-            for finding in check.findings(self._overlooked)
+            for finding in check.findings(self._ignored_kinds)
             if not self._may_be_below_minimum(finding)
         ]
         return Explanation(
@@ -174,7 +176,8 @@ def prefix_keys(request: Request) -> list[str]:
     The first hash covers the cache parameters, the second adds the tools, and each later one adds a
     message.
     """
-    links = [request.tools.key if request.tools else "", *(m.key for m in request.messages)]
+    tools_key = request.tools.key if request.tools else ""
+    links = [tools_key, *(message.key for message in request.messages)]
     first = digest(json_bytes(request.cache_params))
     chain = accumulate(links, lambda so_far, key: digest(f"{so_far}{key}".encode()), initial=first)
     return [key[:_KEY_LENGTH] for key in chain]

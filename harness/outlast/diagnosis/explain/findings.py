@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 
 from outlast.diagnosis.explain.causes.catalogue import BEYOND_ANY_LIFETIME, Cause
 from outlast.llm.prompt.difference import RequestSection
-from outlast.llm.providers.families import family
+from outlast.llm.providers.families import maker
 from outlast.llm.providers.profile import HOUR
 
 FORMAT = 1
@@ -162,7 +162,7 @@ class Explanation:
     rewritten_cost: float | None = None
     """For logs, the full price of every token that was sent again, as `spend` reports it."""
     unexplained: Sequence[tuple[str, str]] = ()
-    """The log formats and model families with unexplained losses, those with the most first."""
+    """The log formats and makers with unexplained losses, those with the most first."""
 
     @cached_property
     def breaks(self) -> list[Break]:
@@ -249,7 +249,7 @@ class Explanation:
     def depths(self) -> list[PromptSizeBand]:
         """The totals for each band of prompt sizes that has any requests."""
         bands = []
-        for low, high in zip(DEPTHS, (*DEPTHS[1:], float("inf")), strict=True):
+        for low, high in zip(DEPTHS, (*DEPTHS[1:], inf), strict=True):
             in_band = [finding for finding in self.findings if low <= finding.prompt_tokens < high]
             breaks = sum(isinstance(finding, Break) for finding in in_band)
             if calls := sum(low <= size < high for size in self.sizes):
@@ -285,8 +285,7 @@ def without_futile_advice(finding: Finding) -> Finding:
     """Return the finding, with other advice if no lifetime on offer would bridge its pause."""
     if not isinstance(finding, Miss) or finding.cause != Cause.EXPIRY:
         return finding
-    maker = (family(finding.model) or "").partition("-")[0]
-    if (finding.idle_seconds or 0) <= _LONGEST_LIFETIMES.get(maker, inf):
+    if (finding.idle_seconds or 0) <= _LONGEST_LIFETIMES.get(maker(finding.model), inf):
         return finding
     return replace(finding, advice=BEYOND_ANY_LIFETIME, has_fix=False)
 

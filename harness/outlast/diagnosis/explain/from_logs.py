@@ -5,7 +5,7 @@ from the events around it. Calls are priced as `outlast spend` prices them.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ from outlast.diagnosis.explain.profiles import ProfileChooser
 from outlast.errors import InputError
 from outlast.io.write.formatting import plural
 from outlast.io.write.terminal import note, warn
-from outlast.llm.providers.families import family
+from outlast.llm.providers.families import maker
 from outlast.llm.providers.prices import MILLION
 from outlast.llm.traffic.exchange import Exchange
 from outlast.logs.requests.read import is_trace_folder, read_exchanges
@@ -36,7 +36,7 @@ from outlast.logs.sessions.charges import Biller, Charge
 from outlast.logs.sessions.detect import NotALog, list_of_formats, require_format
 from outlast.logs.sessions.discovery import LogFinder
 from outlast.logs.sessions.other_files import EMPTY, PLAIN_TEXT, why_not_a_log
-from outlast.logs.sessions.transcript import Log, ModelCall
+from outlast.logs.sessions.transcript import Log, ModelCall, Transcript
 
 MIN_LOST_TOKENS = 1_024
 """The ordinary gap between a prompt and its hit, which nobody can fix, stays below this."""
@@ -122,7 +122,8 @@ class _LossCollector:
         charged = self.biller.charges(log)
         has_copies = self.biller.copies > copies_before
         has_requests = log.format == "trace" or log.exchanges
-        if not (has_copies or has_requests or any(charges for _, charges in charged)):
+        has_usage = any(charges for _, charges in charged)
+        if not (has_copies or has_requests or has_usage):
             return False
         self.logs += 1
         self.faults += [f"{log.path}: {fault}" for fault in log.faults]
@@ -132,7 +133,6 @@ class _LossCollector:
                 self._add_to_totals(charge)
         folder = self.root if self.root.is_dir() else self.root.parent
         name = str(log.path.relative_to(folder) if log.path.is_relative_to(folder) else log.path)
-        has_usage = any(charges for _, charges in charged)
         if (log.format == "trace" or not has_usage) and not has_copies:
             explanation = explain_trace(log.exchanges or read_exchanges(log.path))
             # A tracing tool may have left out the cache markers, so only its breaks are sure.
@@ -141,9 +141,20 @@ class _LossCollector:
             if not has_usage:
                 self.sizes += explanation.sizes
                 self.conversations += explanation.conversations
-            return True
+        else:
+            self._add_logged_losses(log, charged, name, None if has_copies else explain_trace)
+        return True
+
+    def _add_logged_losses(
+        self,
+        log: Log,
+        charged: Sequence[tuple[Transcript, list[Charge]]],
+        name: str,
+        explain_trace: _ExplainTrace | None,
+    ) -> None:
+        """Adds the losses that a log's usage shows, and with `explain_trace`, its messages."""
         call_numbers = {call: number for number, call in enumerate(_calls_in_order(log))}
-        findings = [] if has_copies else _traced_breaks(log, explain_trace, call_numbers, name)
+        findings = _traced_breaks(log, explain_trace, call_numbers, name) if explain_trace else []
         broken = {finding.request for finding in findings}
         for transcript, charges in charged:
             evidence = LogEvidence(transcript)
@@ -160,8 +171,7 @@ class _LossCollector:
         self.findings += sorted(findings, key=lambda finding: finding.request)
         for finding in findings:
             if finding.cause == Cause.UNKNOWN:
-                self.unexplained[log.format, family(finding.model) or ""] += finding.reread_tokens
-        return True
+                self.unexplained[log.format, maker(finding.model)] += finding.reread_tokens
 
     def explanation(self) -> Explanation:
         rules = dict.fromkeys(self.profiles.for_model(model).name for model in self.models)
@@ -206,9 +216,8 @@ class _LossCollector:
             reason = LoggedCause(Cause.EXPIRY, other_cause if reason.section else "")
         cost = None
         if charge.prices:
-            cost_if_cached = (
-                charge.prices.at(prompt).microdollars(cached=charge.rewritten) / MILLION
-            )
+            rates = charge.prices.at(prompt)
+            cost_if_cached = rates.microdollars(cached=charge.rewritten) / MILLION
             cost = _rewrite_cost(charge) - cost_if_cached
         common: dict[str, Any] = {
             "request": call_numbers[call],
@@ -247,9 +256,9 @@ def _traced_breaks(
     numbers_by_id = {call.id: number for call, number in call_numbers.items()}
     numbers = [numbers_by_id[exchange.response.id or ""] for exchange in log.exchanges]
     return [
-        replace(f, request=numbers[f.request], previous=numbers[f.previous or 0], log=name)
-        for f in (*explanation.breaks, *explanation.misses)
-        if f.request in broken
+        replace(each, request=numbers[each.request], previous=numbers[each.previous or 0], log=name)
+        for each in (*explanation.breaks, *explanation.misses)
+        if each.request in broken
     ]
 
 

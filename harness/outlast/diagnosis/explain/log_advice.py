@@ -1,7 +1,7 @@
 """Gives each loss in an agent's log the advice that applies to that agent's user.
 
-Claude's one-hour cache makes every write dearer. So it is advised only if, over all the logs, the
-pauses that it would bridge lost more than that premium.
+Claude's one-hour cache makes every write cost more. So it is advised only if, over all the logs,
+the pauses that it would bridge lost more than that premium.
 """
 
 from collections import defaultdict
@@ -67,7 +67,7 @@ class LogAdviser:
         for setting, premium in self._premiums.items():
             lost = total_cost(finding for finding in findings if finding.advice == setting)
             fixes[setting] = one_hour_fix(setting, lost, premium)._asdict()
-        return [replace(f, **fixes[f.advice]) if f.advice in fixes else f for f in findings]
+        return [replace(finding, **fixes.get(finding.advice, {})) for finding in findings]
 
 
 def _fix(loss: LoggedLoss, agent: str, setting: str) -> UserFix:
@@ -79,7 +79,7 @@ def _fix(loss: LoggedLoss, agent: str, setting: str) -> UserFix:
         return pause_advice(agent, finding.model, idle)
     if loss.other_cause:
         return UserFix(
-            "There is none: the prompt changed too, so no cache would have served.", False
+            "There is none: the prompt changed too, so no cache would have helped.", has_fix=False
         )
     return UserFix(setting)
 

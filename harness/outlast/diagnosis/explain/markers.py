@@ -130,13 +130,13 @@ def placement_fault(
     nearest = next((marker for marker in after.markers if marker.block >= written.block), None)
     if before.markers and nearest:
         counts_each_block = lost if after.counts_each_block is None else after.counts_each_block
-        gap = (
-            nearest.block - written.block
-            if counts_each_block
-            else nearest.position - written.position
-        )
+        if counts_each_block:
+            gap = nearest.block - written.block
+        else:
+            gap = nearest.position - written.position
         if gap >= after.lookback:
-            kept = max((m.tokens for m in after.markers if m in before.markers), default=0)
+            unmoved = set(after.markers) & set(before.markers)
+            kept = max((marker.tokens for marker in unmoved), default=0)
             limit = f"the lookback is {after.lookback} blocks"
             detail = (
                 f"The nearest marker is {gap} blocks past the last one of the request before, and "

@@ -25,7 +25,7 @@ def explanation_page(explanation: Explanation, *, every: bool = False) -> str:
         if charts:
             body.append(f'<div class="figures">{html_figure("Dollars lost", wide=True)}</div>')
         body += html_blocks([display.causes_table(explanation)])
-        body.append(f"<h2>{'Every finding' if every else 'The dearest of each'}</h2>")
+        body.append(f"<h2>{'Every finding' if every else 'The most expensive of each kind'}</h2>")
         body += html_blocks(map(_verbatim, display.finding_blocks(explanation, every=every)))
     body += html_blocks(display.closing_blocks(explanation))
     return html_page("cache losses", body, charts)

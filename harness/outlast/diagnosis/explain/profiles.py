@@ -32,7 +32,7 @@ class ProfileChooser:
         self.book = PriceBook(prices)
         self._cached_resolve = lru_cache(maxsize=256)(self._resolve)
 
-    def terms(self, exchange: Exchange) -> RequestProvider:
+    def for_exchange(self, exchange: Exchange) -> RequestProvider:
         """Returns the profile for the model and service tier that answered an exchange."""
         served = exchange.response.served
         model = self._model_name(as_str(exchange.request.params.get("model")), served.model)
@@ -101,7 +101,7 @@ class RunProfiles:
         self._stored = read_manifest(folder).providers
         self._for_model = lru_cache(maxsize=256)(self._resolve)
 
-    def terms(self, exchange: Exchange) -> RequestProvider:
+    def for_exchange(self, exchange: Exchange) -> RequestProvider:
         """Returns the profile for a call, with what the run charged for it."""
         charge, usage = exchange.charge, exchange.response.usage
         assert charge is not None

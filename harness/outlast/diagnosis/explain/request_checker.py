@@ -17,8 +17,8 @@ from outlast.llm.prompt.messages import Request
 from outlast.llm.providers.profile import Provider
 from outlast.llm.simulator.attachments import with_attachments_as_text
 from outlast.llm.simulator.cache import Simulator
-from outlast.llm.traffic.continuation import RequestOutline
 from outlast.llm.traffic.exchange import Exchange
+from outlast.llm.traffic.outline import RequestOutline
 
 _SIMULATED_WINDOW = 2_000_000
 
@@ -28,7 +28,7 @@ class RequestCheck:
     """The figures and the possible findings of one request.
 
     Which findings hold is decided last, because a later request may show that the provider
-    overlooks a kind of difference.
+    ignores a kind of difference.
     """
 
     size: int
@@ -37,17 +37,17 @@ class RequestCheck:
     cost: float | None
     cache_after: CacheState
     candidates: list[BreakCandidate]
-    """The request's differences. The first that the provider does not overlook is the break."""
-    overlooked: set[Hashable]
+    """The request's differences. The first that the provider does not ignore is the break."""
+    ignored_kinds: set[Hashable]
     """The kinds of difference that the request's usage shows to be harmless."""
     beside_a_break: list[Finding]
     without_a_break: list[Finding]
 
-    def findings(self, overlooked: Collection[Hashable]) -> list[Finding]:
-        """Returns the findings that hold if the provider overlooks these kinds of difference."""
+    def findings(self, ignored_kinds: Collection[Hashable]) -> list[Finding]:
+        """Returns the findings that hold if the provider ignores these kinds of difference."""
         for candidate in self.candidates:
-            if candidate.kind not in overlooked:
-                return [candidate.broke, *self.beside_a_break]
+            if candidate.kind not in ignored_kinds:
+                return [candidate.finding, *self.beside_a_break]
         return self.without_a_break
 
 
@@ -93,7 +93,7 @@ class RequestChecker:
             findings = shortfalls.findings_for_first(call, opening_seen=opening in self._openings)
             self._openings.add(opening)
             return RequestCheck(*figures, [], set(), [], findings)
-        candidates, overlooked = break_candidates(call)
+        candidates, ignored_kinds = break_candidates(call)
         if exchange.follows_gap:
             candidates = [
                 candidate
@@ -102,10 +102,10 @@ class RequestChecker:
             ]
             if exchange.breaks or _skips_a_turn(exchange, cache_before):
                 # The missing request may belong to this conversation, and left an unknown cache.
-                return RequestCheck(*figures, candidates, overlooked, [], [])
+                return RequestCheck(*figures, candidates, ignored_kinds, [], [])
         beside = shortfalls.findings_beside_break(call) if candidates else []
         return RequestCheck(
-            *figures, candidates, overlooked, beside, shortfalls.findings_for_append(call)
+            *figures, candidates, ignored_kinds, beside, shortfalls.findings_for_append(call)
         )
 
     def _defer_simulation(self, exchange: Exchange) -> int:
@@ -119,9 +119,9 @@ class RequestChecker:
         if previous_index in self._deferred:
             earlier, size = self._deferred[previous_index]
             added = replace(request, messages=request.messages[len(earlier.request.messages) :])
-            size += sum(self.counter.message(m).size for m in self._counted(added).messages)
+            size += sum(self.counter.message(m).size for m in self._countable(added).messages)
         else:
-            size = self.counter.size(self._counted(request))
+            size = self.counter.size(self._countable(request))
         if not exchange.response.failed:
             self._deferred.pop(previous_index, None)
             self._deferred[exchange.index] = exchange, size
@@ -132,14 +132,14 @@ class RequestChecker:
 
         Each set of cache parameters has its own cache, so it is simulated as a separate model.
         """
-        request, response = self._counted(exchange.request), exchange.response
+        request, response = self._countable(exchange.request), exchange.response
         params = {**request.params, "model": json.dumps(request.cache_params, sort_keys=True)}
         forecast = self._simulator.read(replace(request, params=params), 0)
         if not response.failed:
             self._simulator.write(forecast, response.message, 0)
         return forecast.prompt_tokens, forecast.cached_tokens
 
-    def _counted(self, request: Request) -> Request:
+    def _countable(self, request: Request) -> Request:
         return with_attachments_as_text(request, self.counter.model.scale)
 
 
@@ -149,7 +149,7 @@ def _broke_in_missing_request(call: PricedRequest, candidate: BreakCandidate) ->
     If so, a request that is missing from the trace must have made the change and paid for it.
     """
     beyond = (call.cached or 0) - call.simulated
-    return beyond > max(candidate.broke.reread_tokens, call.rule.block)
+    return beyond > max(candidate.finding.reread_tokens, call.rule.block)
 
 
 def _skips_a_turn(exchange: Exchange, cache_before: CacheState) -> bool:

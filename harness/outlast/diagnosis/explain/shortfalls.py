@@ -42,7 +42,7 @@ def findings_for_append(call: PricedRequest) -> list[Finding]:
 
 def _losses(call: PricedRequest) -> list[Finding]:
     """Returns the marker warning and the miss that explain a low hit, if there are any."""
-    resent = min(call.warm.sent, call.size)
+    resent = call.resent
     asks_for_caching = bool(
         call.markers and call.markers.markers and call.provider.quirks.cache_control
     )
@@ -59,8 +59,7 @@ def _losses(call: PricedRequest) -> list[Finding]:
     is_slight = fault.cause not in _UNMARKED_CAUSES and not is_miss(hit, resent, 1, forecast=False)
     findings: list[Finding] = [_miss(call, readable)] if missed else []
     if lost > _FRAMING_TOKENS and not is_slight:
-        # After a pause that long, no marker would have saved these tokens.
-        findings.insert(0, _warning(call, fault, reread=lost, paid=0 if call.expired else lost))
+        findings.insert(0, _loss_warning(call, fault, lost))
     return findings
 
 
@@ -68,14 +67,10 @@ def findings_beside_break(call: PricedRequest) -> list[Finding]:
     """Returns the findings that a request with a break has in addition to that break."""
     findings = _rejection_warnings(call)
     fault, readable = _marker_fault(call)
-    lost = call.cacheable(min(call.warm.sent, call.size)) - max(readable, call.cached or 0)
-    if (
-        fault
-        and fault.cause in _UNMARKED_CAUSES
-        and lost > _FRAMING_TOKENS
-        and not call.exchange.response.failed
-    ):
-        findings.append(_warning(call, fault, reread=lost, paid=0 if call.expired else lost))
+    lost = call.cacheable(call.resent) - max(readable, call.cached or 0)
+    has_loss = lost > _FRAMING_TOKENS and not call.exchange.response.failed
+    if has_loss and fault and fault.cause in _UNMARKED_CAUSES:
+        findings.append(_loss_warning(call, fault, lost))
     if expiry := expiry_beside_break(call):
         findings.append(expiry)
     return findings
@@ -107,8 +102,8 @@ def marker_limit(call: PricedRequest, resent: int | None = None) -> int:
 
 def _marker_fault(call: PricedRequest) -> tuple[MarkerFault | None, int]:
     """Returns the fault in a request's markers, if any, and the tokens that can still be read."""
-    before = call.warm
-    resent = min(call.warm.sent, call.size)
+    before = call.cache_before
+    resent = call.resent
     if not (before.markers and call.markers):
         return None, resent
     fault = placement_fault(before.markers, call.markers, lost=falls_short(call, call.expected_hit))
@@ -121,11 +116,9 @@ def _marker_fault(call: PricedRequest) -> tuple[MarkerFault | None, int]:
             readable = min(resent, before.stored)
         elif call.cached and fault.cause == Cause.NO_MARKERS:
             readable = resent
-    return (
-        (None, resent)
-        if resent - readable <= _FRAMING_TOKENS
-        else (fault, call.cacheable(readable))
-    )
+    if resent - readable <= _FRAMING_TOKENS:
+        return None, resent
+    return fault, call.cacheable(readable)
 
 
 def _rejection_warnings(call: PricedRequest) -> list[Finding]:
@@ -142,8 +135,13 @@ def _below_minimum(call: PricedRequest, size: int, resent: int) -> list[Finding]
     return [_warning(call, MarkerFault(Cause.MINIMUM, detail), reread=resent, paid=resent)]
 
 
+def _loss_warning(call: PricedRequest, fault: MarkerFault, lost: int) -> MarkerWarning:
+    # Once the cache has expired, no marker would have saved these tokens.
+    return _warning(call, fault, reread=lost, paid=0 if call.expired else lost)
+
+
 def _warning(call: PricedRequest, fault: MarkerFault, reread: int, paid: int) -> MarkerWarning:
-    common = call.finding(fault.cause, reread, paid, written=fault.cause == Cause.LOOKBACK)
+    common = call.finding_fields(fault.cause, reread, paid, written=fault.cause == Cause.LOOKBACK)
     return MarkerWarning(
         **common, detail=fault.detail, predicted=call.cached is None and reread > 0
     )
@@ -152,5 +150,5 @@ def _warning(call: PricedRequest, fault: MarkerFault, reread: int, paid: int) ->
 def _miss(call: PricedRequest, expected: int) -> Miss:
     cause = Cause.EXPIRY if call.expired else Cause.PROVIDER
     cached = call.cached or 0
-    common = call.finding(cause, expected - cached, expected - cached, written=True)
+    common = call.finding_fields(cause, expected - cached, expected - cached, written=True)
     return Miss(**common, cached_tokens=cached, idle_seconds=call.idle)

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from outlast.diagnosis.explain.display import share, visible
+from outlast.diagnosis.explain.display import visible
 from outlast.diagnosis.prompts.survey import LONG_PATH, Fix, PromptSurvey
 from outlast.io.write.document import BLANK, Block, Lines, Table
-from outlast.io.write.formatting import plural, whole
+from outlast.io.write.formatting import fine_percent, plural, whole
 
 _LONGEST_NAME = 60
 
@@ -16,7 +16,7 @@ def survey_blocks(survey: PromptSurvey) -> Iterator[Block]:
         [
             group.name[:_LONGEST_NAME],
             *map(whole, (group.copies, group.bytes, group.prefix_bytes)),
-            share(group.shared_prefix_bytes / group.bytes),
+            fine_percent(group.shared_prefix_bytes / group.bytes),
             whole(group.differing_bytes),
         ]
         for group in survey.groups
@@ -49,21 +49,22 @@ def survey_blocks(survey: PromptSurvey) -> Iterator[Block]:
 
 
 def _summary(survey: PromptSurvey) -> Iterator[str]:
+    shared = fine_percent(survey.shared_prefix_bytes / survey.bytes)
     yield (
         f"{plural(survey.prompts, 'prompt')} in {plural(len(survey.groups), 'group')}: "
         f"{whole(survey.bytes)} bytes, of which {whole(survey.shared_prefix_bytes)} "
-        f"({share(survey.shared_prefix_bytes / survey.bytes)}) lie in a prefix that copies share."
+        f"({shared}) lie in a prefix that copies share."
     )
     if len(survey.groups) == survey.prompts:
         yield "No prompt has a copy. If some do, try --by folder or --by name."
     yield (
         f"Common to all: a prefix of {plural(survey.common_prefix_bytes, 'byte')}, and "
         f"{plural(survey.common_lines, 'line')} "
-        f"({share(survey.common_line_bytes * survey.prompts / survey.bytes)} of the text)."
+        f"({fine_percent(survey.common_line_bytes * survey.prompts / survey.bytes)} of the text)."
     )
     yield (
         f"Paths of {LONG_PATH} characters or more: {whole(survey.long_paths)} "
-        f"({share(survey.long_path_bytes / survey.bytes)} of the text)."
+        f"({fine_percent(survey.long_path_bytes / survey.bytes)} of the text)."
     )
 
 
@@ -71,7 +72,7 @@ def _fix_row(fix: Fix) -> list[str]:
     return [
         f"{fix.fix}: {fix.description}" if fix.fix else fix.description,
         whole(fix.bytes),
-        share(fix.shared_prefix_bytes / fix.bytes),
+        fine_percent(fix.shared_prefix_bytes / fix.bytes),
         whole(fix.common_prefix_bytes),
         whole(fix.uncached_bytes),
         whole(fix.saved_bytes) if fix.fix else BLANK,

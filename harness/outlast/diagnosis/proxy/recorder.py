@@ -100,7 +100,7 @@ class Recorder:
         counter_for((profiles.given or Provider()).tokens)
         self._writer = RecordingWriter(out, upstream)
         self._decoder = ExchangeDecoder()
-        self._analysis: TraceAnalyser | None = TraceAnalyser(profiles.terms)
+        self._analysis: TraceAnalyser | None = TraceAnalyser(profiles.for_exchange)
         self._on_break = on_break
         self._pending: deque[ProxiedCall] = deque()
         self._warned = False

@@ -32,6 +32,13 @@ def percent(value: float | None) -> str:
     return ">99%" if 0.995 <= value < 1 - _ROUNDING_ERROR else f"{value:.0%}"
 
 
+def fine_percent(value: float | None) -> str:
+    """Format a share to a tenth of a per cent. Only all of it is `100.0%`."""
+    if value is None:
+        return UNKNOWN
+    return f"{value if value >= 1 - _ROUNDING_ERROR else min(value, 0.999):.1%}"
+
+
 def change(value: float | None) -> str:
     """Format a relative change with its sign, such as `+2.5%`."""
     return UNKNOWN if value is None else f"{value:+z.1%}"

@@ -29,7 +29,7 @@ from outlast.llm.protocols.server_protocol import (
     named_event,
     stream_chunks,
 )
-from outlast.llm.providers.profile import claude_version
+from outlast.llm.providers.claude import claude_version
 
 ROUTE = f"/v1{PATH}"
 COUNT_ROUTE = f"{ROUTE}/count_tokens"

@@ -16,6 +16,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
 from outlast.io.read.fields import at
+from outlast.llm.protocols.error_texts import LONGEST_SEARCHED, named_texts
 from outlast.llm.protocols.overflow import named_limit, passed_limits, quoted_sizes
 
 FailureKind = Literal["exhausted", "retry", "fatal"]
@@ -23,10 +24,7 @@ FailureKind = Literal["exhausted", "retry", "fatal"]
 FAILURE_HEADERS = ("retry-after-ms", "retry-after", "x-should-retry", "date", "location")
 TRY_LATER = "Try again later, or raise --retries."
 
-_LONGEST_SEARCHED = 4_000
 _LONGEST_QUOTED = 500
-_MAX_DEPTH = 6
-_MAX_LIST_ITEMS = 10
 _RETRIED_CLIENT_ERRORS = (408, 409, 425, 429, 498)
 _PERMANENT_SERVER_ERRORS = (501, 505)
 _FAILED_FINISHES = (
@@ -207,7 +205,7 @@ def read_failure(
         return Failure("fatal", f"HTTP {status}: redirected to {target[:_LONGEST_QUOTED]}", step)
     if error is None:
         error = body
-    text = "\n".join(_texts(error))[:_LONGEST_SEARCHED].lower()
+    text = "\n".join(_texts(error))[:LONGEST_SEARCHED].lower()
     code = _inner_status(error, text) if http_ok else status
     kind, step = _classify_by_text(text) or _classify_by_status(code, headers.get("x-should-retry"))
     message = _readable_message(error)
@@ -244,17 +242,9 @@ def _error_in(body: Any) -> Any:
     return None
 
 
-def _texts(value: Any, depth: int = 0) -> Iterator[str]:
-    """Yields the strings and whole numbers inside an error."""
-    if isinstance(value, dict) and depth < _MAX_DEPTH:
-        for name, inner in value.items():
-            if name != "input":  # A validation error may quote our prompt, which can say anything.
-                yield from _texts(inner, depth + 1)
-    elif isinstance(value, list) and depth < _MAX_DEPTH:
-        for inner in value[:_MAX_LIST_ITEMS]:
-            yield from _texts(inner, depth + 1)
-    elif isinstance(value, str | int):
-        yield str(value)[:_LONGEST_SEARCHED]
+def _texts(error: Any) -> Iterator[str]:
+    """Yields the texts in an error, except our prompt, which a validation error may quote."""
+    return (text for _, text in named_texts(error, ignored=("input",)))
 
 
 def _inner_status(error: Any, text: str) -> int:
@@ -287,7 +277,7 @@ def _readable_message(error: Any) -> str:
     text = message if isinstance(message, str) else " ".join(_texts(message))
     if isinstance(upstream := at(error, "metadata.raw"), str):
         text = f"{text}: {upstream}"
-    text = text[:_LONGEST_SEARCHED]
+    text = text[:LONGEST_SEARCHED]
     if text.lstrip().startswith("<"):
         text = html.unescape(re.sub(r"(?is)<(style|script).*?(</\1>|$)|<[^>]*>?", " ", text))
     text = " ".join(text.split()) or "no reason given"

@@ -9,6 +9,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from outlast.llm.protocols.error_texts import LONGEST_SEARCHED, named_texts
+
 _SEPARATOR = r"[,.'’_ \u00a0\u202f\u2009\u066c，]"  # noqa: RUF001
 _MULTIPLES = {"k": 1_000, "m": 1_000_000, "万": 10_000, "萬": 10_000, "만": 10_000}
 _NUMBER = (
@@ -50,16 +52,13 @@ _ANOTHER_LIMIT = re.compile(
 )
 _ABOUT_MONEY_OR_RATE = (402, 429)
 _SMALLEST_WINDOW = 100
-_LONGEST_SEARCHED = 4_000
-_MAX_DEPTH = 6
-_MAX_LIST_ITEMS = 10
 # These hold our own prompt, or what a call used before it failed for another reason.
 _IGNORED_FIELDS = ("input", "usage")
 
 
 def quoted_sizes(status: int, error: Any) -> tuple[int, ...]:
     """Returns the numbers in an error that may be token counts, or none for another limit."""
-    text = "\n".join(_labelled_texts(error))[:_LONGEST_SEARCHED].lower()
+    text = "\n".join(_labelled_texts(error))[:LONGEST_SEARCHED].lower()
     if status in _ABOUT_MONEY_OR_RATE or _ANOTHER_LIMIT.search(text):
         return ()
     sizes = set(map(_parse_size, re.findall(_NUMBER, _NOT_A_SIZE.sub(";", text))))
@@ -94,16 +93,8 @@ def _parse_size(number: str) -> int:
     return int(re.sub(r"\D", "", number))
 
 
-def _labelled_texts(value: Any, name: str = "", depth: int = 0) -> Iterator[str]:
+def _labelled_texts(error: Any) -> Iterator[str]:
     """Yields each text in an error. A number gets its field's name, to tell a count from an id."""
-    if isinstance(value, dict) and depth < _MAX_DEPTH:
-        for key, inner in value.items():
-            if key not in _IGNORED_FIELDS:
-                snake_case_key = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key)
-                yield from _labelled_texts(inner, snake_case_key, depth + 1)
-    elif isinstance(value, list) and depth < _MAX_DEPTH:
-        for inner in value[:_MAX_LIST_ITEMS]:
-            yield from _labelled_texts(inner, name, depth + 1)
-    elif isinstance(value, str | int):
-        text = str(value)[:_LONGEST_SEARCHED]
-        yield f"{name}: {text}" if text.isdecimal() else text
+    for name, text in named_texts(error, _IGNORED_FIELDS):
+        snake_case_name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)
+        yield f"{snake_case_name}: {text}" if text.isdecimal() else text

@@ -54,7 +54,11 @@ def origin(url: str) -> str:
 
 def is_loopback(url: str) -> bool:
     """Returns whether the URL leads to this machine."""
-    host = urlsplit(url).hostname or ""
+    return is_local_host(urlsplit(url).hostname or "")
+
+
+def is_local_host(host: str) -> bool:
+    """Returns whether a host's name or IP address stands for this machine."""
     with suppress(ValueError):
         return ip_address(host).is_loopback or ip_address(host).is_unspecified
     return host == "localhost"

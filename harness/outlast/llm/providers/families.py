@@ -9,9 +9,10 @@ from datetime import UTC, datetime
 from functools import cache
 
 from outlast.llm.prompt.usage import CacheLifetime
-from outlast.llm.providers.load import BEFORE_EFFORT_NONE, GENERIC, load_provider
+from outlast.llm.providers.claude import cache_minimum
+from outlast.llm.providers.load import GENERIC, REFUSES_EFFORT_NONE, load_provider
 from outlast.llm.providers.price_book import PriceBook, maker_name
-from outlast.llm.providers.profile import Provider, cache_minimum
+from outlast.llm.providers.profile import Provider
 from outlast.llm.providers.public_prices import names_seller, public_listing
 
 # The first pattern that matches wins.
@@ -87,7 +88,7 @@ def sibling_model(provider: Provider, model: str) -> Provider | None:
     if minimum := cache_minimum(model):
         cache = cache.model_copy(update={"minimum": minimum})
     body = dict(provider.body)
-    if BEFORE_EFFORT_NONE.search(model) and body.get("reasoning_effort") == "none":
+    if REFUSES_EFFORT_NONE.search(model) and body.get("reasoning_effort") == "none":
         del body["reasoning_effort"]
     changes = {
         "prices": listing.prices,
@@ -105,7 +106,11 @@ def documented_lifetime(model: str) -> float | None:
     return None if "ttl" in rule.assumed else rule.ttl
 
 
+def maker(model: str) -> str:
+    """Returns who makes the model, such as `openai`, or "" if that is not known."""
+    return (family(model) or "").partition("-")[0]
+
+
 def same_maker(first: str, second: str) -> bool:
     """Returns whether two models are known to come from one maker."""
-    makers = {(family(model) or "").partition("-")[0] for model in (first, second)}
-    return len(makers) == 1 and "" not in makers
+    return maker(first) == maker(second) != ""

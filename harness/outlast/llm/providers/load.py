@@ -14,7 +14,8 @@ from outlast.io.read.paths import expand_home
 from outlast.io.read.yaml_files import read_yaml
 from outlast.io.write.terminal import warn
 from outlast.llm.providers.address import clean_base_url, origin, versioned
-from outlast.llm.providers.profile import FORMAT, Provider, cache_minimum, variable_name
+from outlast.llm.providers.claude import cache_minimum
+from outlast.llm.providers.profile import FORMAT, Provider, variable_name
 from outlast.llm.providers.public_prices import public_listing
 from outlast.llm.providers.secrets import without_secret_fields
 from outlast.llm.providers.user_prices import parse_price_flag
@@ -24,7 +25,7 @@ T = TypeVar("T")
 GENERIC = "generic"
 _ALIASES = {"llama.cpp": "llama-cpp", "llamacpp": "llama-cpp", "z.ai": "zai"}
 # These models take tools in Chat Completions as they are, and refuse `reasoning_effort: none`.
-BEFORE_EFFORT_NONE = re.compile(r"gpt-([34]|5(?![.\d])|oss)|(^|/)o\d")
+REFUSES_EFFORT_NONE = re.compile(r"gpt-([34]|5(?![.\d])|oss)|(^|/)o\d")
 
 
 def load_provider(
@@ -169,7 +170,7 @@ def _adapted_to_model(provider: Provider, profile: Provider, path: Path) -> Prov
     minimum = cache_minimum(model) if provider.cache.rule == "breakpoint" else None
     if minimum:
         provider = _updated(provider, cache=provider.cache.model_copy(update={"minimum": minimum}))
-    if path == bundled_profile("openai") and BEFORE_EFFORT_NONE.search(model):
+    if path == bundled_profile("openai") and REFUSES_EFFORT_NONE.search(model):
         provider = _updated(provider, body={})
     both_claude = minimum and cache_minimum(profile.model or "")
     if (provider.base_url and not both_claude) or provider.context_limit is None:

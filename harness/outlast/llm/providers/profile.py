@@ -25,15 +25,6 @@ HOUR = 3_600
 WRITE_PREMIUMS = {FIVE_MINUTES: 1.25, HOUR: 2.0}
 """Anthropic's price of a cache write at each lifetime, as a multiple of the input price."""
 
-# Each minimum holds from its version on. A later model than these is taken to be like the last.
-_CLAUDE_CACHE_MINIMUMS = {
-    "opus": {(3, 0): 1024, (4, 5): 4096, (4, 7): 2048, (4, 8): 1024, (5, 0): 512},
-    "sonnet": {(3, 0): 1024, (5, 5): 512},
-    "haiku": {(3, 0): 2048, (4, 5): 4096, (5, 5): 512},
-    "fable": {(3, 0): 512},
-}
-_VERSION = r"(?P<major>\d)(?:[-.](?P<minor>\d))?(?!\d)"
-_FAMILY = f"(?P<family>{'|'.join(_CLAUDE_CACHE_MINIMUMS)})"
 _SHORTEST_KEY = 24
 _USUAL_TIERS = ("", "auto", "default", "standard", "standard_only", "on_demand")
 
@@ -239,24 +230,6 @@ class Provider(StrictModel):
                 return None
         # A missing count of writes is zero, because a provider that bills for them reports them.
         return self.prices.cost(usage)
-
-
-def claude_version(model: str) -> tuple[str, tuple[int, int]] | None:
-    """Returns a Claude model's family and version, such as ("opus", (4, 5)), or None for others.
-
-    Any seller's spelling will do, dated or not.
-    """
-    for pattern in (f"claude-{_FAMILY}-{_VERSION}", f"claude-{_VERSION}-{_FAMILY}"):
-        if match := re.search(pattern, model.lower()):
-            return match["family"], (int(match["major"]), int(match["minor"] or 0))
-    return None
-
-
-def cache_minimum(model: str) -> int | None:
-    """Returns the fewest tokens that a Claude model caches, or None for any other model."""
-    family, version = claude_version(model) or ("", (0, 0))
-    minimums = _CLAUDE_CACHE_MINIMUMS.get(family, {})
-    return next((minimums[start] for start in reversed(minimums) if start <= version), None)
 
 
 def offers_lifetimes(provider: Provider) -> bool:

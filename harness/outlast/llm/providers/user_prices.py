@@ -55,7 +55,7 @@ def read_price_file(path: Path) -> dict[str, UserPrices]:
     return validate(RootModel[dict[str, UserPrices]], read_yaml(path)).root
 
 
-def parse_price_flag(text: str, listed: Prices | None = None) -> Prices:
+def parse_price_flag(text: str, listed: Prices | None) -> Prices:
     """Parses the value of --price, whose rates are given either in order or by name.
 
     Without a cached rate, the cache rates keep the proportions of `listed`, the model's own prices.

@@ -121,11 +121,8 @@ class _Routes:
                 return failure
             completion = await self._model.answer(request, protocol, ceiling)
         except RequestRefused as refusal:
-            self._on_call(
-                ServedCall(
-                    http_request.path, body, protocol.error(refusal), refusal.status, arrived
-                )
-            )
+            error = protocol.error(refusal)
+            self._on_call(ServedCall(http_request.path, body, error, refusal.status, arrived))
             raise
         response_body = protocol.response_body(completion)
         if protocol is responses and body.get("store") is not False:
@@ -148,10 +145,10 @@ class _Routes:
             del self._stored[oldest_id]
 
 
-async def _read_body(http: web.Request) -> Record:
-    if (http.content_length or 0) > limits.REQUEST_BYTES:
-        raise web.HTTPRequestEntityTooLarge(limits.REQUEST_BYTES, http.content_length or 0)
-    return await read_json_object(http)
+async def _read_body(request: web.Request) -> Record:
+    if (request.content_length or 0) > limits.REQUEST_BYTES:
+        raise web.HTTPRequestEntityTooLarge(limits.REQUEST_BYTES, request.content_length or 0)
+    return await read_json_object(request)
 
 
 @web.middleware

@@ -10,6 +10,7 @@ from aiohttp import web
 from outlast.errors import InputError, suggest
 from outlast.llm.prompt.messages import Message, json_bytes
 from outlast.llm.protocols.server_protocol import Completion, RequestRefused, ServerProtocol
+from outlast.llm.server.json_bodies import json_response
 
 KINDS = ("429", "5xx", "cut", "stall")
 _KEEP_ALIVE_SECONDS = 0.1
@@ -35,7 +36,7 @@ class Faults:
         self._random = random.Random(f"faults {seed}")
 
     async def inject(
-        self, http: web.Request, protocol: ServerProtocol, stream: bool
+        self, http_request: web.Request, protocol: ServerProtocol, stream: bool
     ) -> web.StreamResponse | None:
         """Returns a failed response if chance picks this request, and otherwise None."""
         if self._random.random() >= self._rate:
@@ -50,18 +51,18 @@ class Faults:
         if kind == "5xx":
             status = self._random.choice((500, 502, 503))
             refusal = RequestRefused("The server had an error (injected).", status=status)
-            return web.json_response(protocol.error(refusal), status=status)
+            return json_response(protocol.error(refusal), status)
         response = web.StreamResponse()
         response.content_type = "text/event-stream" if stream else "application/json"
-        await response.prepare(http)
+        await response.prepare(http_request)
         if kind == "cut":
             await response.write(_start_of_reply(protocol, stream))
         else:
             for _ in range(_STALL_KEEP_ALIVES):
                 await response.write(b": keep-alive\n\n" if stream else b"\n")
                 await asyncio.sleep(_KEEP_ALIVE_SECONDS)
-        if http.transport:
-            http.transport.close()
+        if http_request.transport:
+            http_request.transport.close()
         return response
 
 

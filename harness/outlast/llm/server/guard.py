@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Callable
-from contextlib import suppress
-from ipaddress import ip_address
 
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
+
+from outlast.llm.providers.address import is_local_host
 
 _HOST_AND_PORT = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+?)\.?)(?::\d*)?")
 
@@ -23,10 +23,10 @@ def guard(host: str, on_loopback: Callable[[], bool]) -> Middleware:
         # A browser sends no Origin when a page loads an image or a script.
         embedded = not origins and request.headers.get("Sec-Fetch-Site") == "cross-site"
         origin_hosts = (_host_name(origin.partition("://")[2]) for origin in origins)
-        if embedded or not all(map(_is_local, origin_hosts)):
+        if embedded or not all(map(is_local_host, origin_hosts)):
             return "Requests from web pages are refused. Send this one without an Origin header."
         names = map(_host_name, request.headers.getall("Host", []))
-        if on_loopback() and not all(_is_local(name) or name == host.lower() for name in names):
+        if on_loopback() and not all(is_local_host(name) or name == host.lower() for name in names):
             return "The Host header names another machine. Use localhost, 127.0.0.1 or [::1]."
         return None
 
@@ -48,9 +48,3 @@ def _host_name(host_and_port: str) -> str:
         return ""
     ipv6_address, name = match.groups()
     return ipv6_address or name
-
-
-def _is_local(name: str) -> bool:
-    with suppress(ValueError):
-        return ip_address(name).is_loopback or ip_address(name).is_unspecified
-    return name == "localhost"

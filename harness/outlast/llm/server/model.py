@@ -4,7 +4,7 @@ import asyncio
 import time
 import uuid
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -34,9 +34,8 @@ ScriptedReply = ReplyPart | Sequence[ReplyPart]
 class ReplyScript:
     """A queue of replies that are given in order, one to a call. Any thread may add more."""
 
-    def __init__(self, replies: Iterable[ScriptedReply] = ()) -> None:
+    def __init__(self) -> None:
         self.remaining: deque[Message] = deque()
-        self.add(*replies)
 
     def add(self, *replies: ScriptedReply) -> None:
         self.remaining.extend([_reply_message(reply) for reply in replies])

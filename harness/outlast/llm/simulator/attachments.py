@@ -17,7 +17,7 @@ from outlast.io.read.fields import Record, as_str, at, objects
 from outlast.llm.prompt.compaction import is_compaction
 from outlast.llm.prompt.filler import generate
 from outlast.llm.prompt.messages import MARKERS, Message, Request, compact_json, digest, json_bytes
-from outlast.llm.providers.profile import claude_version
+from outlast.llm.providers.claude import claude_version
 
 # These two are assumed: the pixels in which a page is shown, and the text on one that is unread.
 _PAGE_SIZE = (1_000, 1_300)

@@ -6,27 +6,25 @@ before those are evidence against it. What a model or a tool wrote counts for mo
 typed, which sibling agents and repeated sessions have in common.
 """
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice, pairwise, takewhile
+from itertools import islice, takewhile
 
-from outlast.llm.prompt.messages import Message, Request
+from outlast.llm.prompt.messages import Message
+from outlast.llm.traffic.outline import RequestOutline, new_turn
 from outlast.llm.traffic.similarity import (
     SIMILAR,
-    asks_for_summary,
     cached_per_message,
     call_ids,
     content_hash,
-    is_summary,
+    is_generated,
     similarity,
     without_notes,
     without_whitespace,
 )
-
-_GENERATED_ROLES = ("assistant", "tool")
+from outlast.llm.traffic.summaries import TAGGED_SUMMARY, is_summary
 
 # These say how close a message is to an earlier one.
 _IDENTICAL = 1
@@ -41,93 +39,9 @@ _SAME_AGENT_SIMILARITY = 0.6
 _REWORDED_SIMILARITY = 0.5
 # A summary replaces at least this many messages.
 _SHORTEST_COMPACTED = 2
-_TAGGED_SUMMARY = re.compile(r"<summary>(.+)</summary>\s*\Z", re.S)
 _QUOTED_CHARACTERS = 80
-_TITLE = re.compile(r"\b(title|headline)s?\b", re.I)
-_TITLE_WITHIN_CHARACTERS = 400
 # An unknown message is compared with this many of the lost messages, at each end of them.
 _NEAREST = 3
-
-
-@dataclass(frozen=True)
-class RequestOutline:
-    """A request and its reply, with the views of them that comparisons need, each cached."""
-
-    request: Request
-    reply: tuple[Message, ...] = ()
-
-    @cached_property
-    def history(self) -> tuple[Message, ...]:
-        """The messages after the system prompt."""
-        return self.request.messages[self.request.system_length :]
-
-    @cached_property
-    def opening(self) -> tuple[Message, ...]:
-        """The messages of the system prompt."""
-        return self.request.messages[: self.request.system_length]
-
-    @cached_property
-    def system(self) -> str:
-        """The text of the system prompt."""
-        return "\n".join(message.text for message in self.opening)
-
-    @cached_property
-    def tools(self) -> str | None:
-        """The hash of the tool definitions, or None if there are none."""
-        return self.request.tools.key if self.request.tools else None
-
-    @cached_property
-    def wants_title(self) -> bool:
-        """Whether this looks like an agent's side request for a title of the conversation."""
-        texts = (self.system, *(message.text for message in self.history[-1:]))
-        return self.tools is None and any(
-            _TITLE.search(text[:_TITLE_WITHIN_CHARACTERS]) for text in texts
-        )
-
-    @cached_property
-    def wants_summary(self) -> bool:
-        """Whether this looks like an agent's request for a summary of the conversation in it."""
-        has_tags = any(_TAGGED_SUMMARY.search(message.text) for message in self.reply)
-        return bool(self.turns) and (has_tags or asks_for_summary(self.history[-1]))
-
-    @cached_property
-    def first_inputs(self) -> tuple[Message, ...]:
-        """The messages of the history that come before the model's first turn."""
-        return self.history[: self.turns[0] if self.turns else None]
-
-    @cached_property
-    def content_hashes(self) -> Counter[int]:
-        """How often each `content_hash` occurs in the history."""
-        return Counter(map(content_hash, self.history))
-
-    @cached_property
-    def turns(self) -> list[int]:
-        """The index in `history` at which each run of assistant messages starts."""
-        roles = [message.role for message in self.history]
-        return [
-            index
-            for index, (previous, role) in enumerate(pairwise(["", *roles]))
-            if role == "assistant" and previous != "assistant"
-        ]
-
-
-def new_turn(earlier: RequestOutline, later: RequestOutline) -> int:
-    """Returns the index in `later.history` at which the model's newest turn starts.
-
-    If `earlier` already had that turn, the result is the length of the history.
-    """
-    history = later.history
-    start = later.turns[-1] if later.turns else len(history)
-    replies = [message for message in history[start:] if message.role == "assistant"]
-    if any(
-        later.content_hashes[content_hash(message)] > earlier.content_hashes[content_hash(message)]
-        for message in replies
-    ):
-        return start
-    # The same call again is new if it has a new id.
-    ids = frozenset().union(*map(call_ids, replies))
-    known = any(ids & call_ids(message) for message in earlier.history)
-    return start if ids and not known else len(history)
 
 
 def answers_question_of(earlier: RequestOutline, later: RequestOutline) -> bool:
@@ -137,9 +51,8 @@ def answers_question_of(earlier: RequestOutline, later: RequestOutline) -> bool:
     question = next((message for message in asked if message.role != "assistant"), None)
     second_last_turn = later.turns[-2] if len(later.turns) > 1 else 0
     recent = later.history[second_last_turn:]
-    return question is not None and _hash_without_notes(question) in map(
-        _hash_without_notes, recent
-    )
+    recent_hashes = map(_hash_without_notes, recent)
+    return question is not None and _hash_without_notes(question) in recent_hashes
 
 
 @cached_per_message
@@ -171,7 +84,7 @@ def goes_on_from_summary(earlier: RequestOutline, later: RequestOutline) -> bool
     if content_hash(earlier.history[-1]) in later.content_hashes or earlier.tools != later.tools:
         return False
     written = "\n".join(message.text for message in earlier.reply)
-    tagged = _TAGGED_SUMMARY.search(written)
+    tagged = TAGGED_SUMMARY.search(written)
     ending = without_whitespace(tagged[1] if tagged else written)[-_QUOTED_CHARACTERS:]
     summaries = filter(is_summary, later.first_inputs)
     is_quoted = any(ending in without_whitespace(message.text) for message in summaries)
@@ -231,7 +144,7 @@ class _Comparison:
         self.rewritten = later.history[self.shared_length : turn]
         """The part of `rest` before the model's new turn, which stands in place of `lost`."""
         self.kept = _kept_messages(self.lost, self.rewritten)
-        self.shares_generated = any(map(_is_generated, later.history[: self.shared_length]))
+        self.shares_generated = any(map(is_generated, later.history[: self.shared_length]))
         """Whether the shared start holds anything that a model or a tool wrote."""
         reply = {(content_hash(message), call_ids(message)) for message in earlier.reply}
         self.has_reply = any(
@@ -283,7 +196,7 @@ class _Comparison:
         counted = [
             kept for kept in self.kept if against <= 0 or kept.closeness != _SAME_CONTENT_OTHER_ID
         ]
-        generated = [kept for kept in counted if _is_generated(kept.message)]
+        generated = [kept for kept in counted if is_generated(kept.message)]
         same_calls = sum(kept.is_identical and bool(call_ids(kept.message)) for kept in generated)
         closeness = sum(kept.closeness for kept in counted)
         if self._evidence_of_shared_start() + closeness + same_calls <= against:
@@ -302,7 +215,7 @@ class _Comparison:
     def replaces_the_end(self) -> bool:
         """Decides the case in which nothing survives after the first difference."""
         lost, rest = self.lost, self.rest
-        if not any(map(_is_generated, lost)):
+        if not any(map(is_generated, lost)):
             # Without an answer to the earlier request, this is another question in its place.
             only_removed = self.shared_length > 0 and not self.rewritten
             related = self.shares_generated or (
@@ -332,12 +245,12 @@ class _Comparison:
             for index, message in enumerate(self.rewritten[: max(kept_indexes)])
             if index not in kept_indexes and message not in self.earlier.opening
         ]
-        weight = sum(1 if _is_generated(message) else _TYPED_WEIGHT for message in unknown)
+        weight = sum(1 if is_generated(message) else _TYPED_WEIGHT for message in unknown)
         return weight - 1 if self.summarised else weight
 
     def _keeps_last_input(self) -> bool:
         """Whether what the user typed at the end of the earlier request is still there."""
-        typed = list(takewhile(lambda message: not _is_generated(message), reversed(self.lost)))
+        typed = list(takewhile(lambda message: not is_generated(message), reversed(self.lost)))
         return bool(_kept_messages(typed, [kept.message for kept in self.kept]))
 
     def _edits_in_place(self) -> bool:
@@ -345,27 +258,23 @@ class _Comparison:
         if call_ids(self.lost[0]) & call_ids(self.rewritten[0]):
             return True
         keeps_identical = any(kept.is_identical for kept in self.kept)
-        keeps_generated = any(_is_generated(kept.message) for kept in self.kept)
+        keeps_generated = any(is_generated(kept.message) for kept in self.kept)
         return keeps_identical and (keeps_generated or self.shares_generated)
-
-
-def _is_generated(message: Message) -> bool:
-    return message.role in _GENERATED_ROLES
 
 
 def _kept_messages(old: Sequence[Message], new: Sequence[Message]) -> list[_KeptMessage]:
     """Returns the messages of `new` that are also in `old`, whether identical or changed."""
     old_keys = {message.key for message in old}
     old_ids = frozenset().union(*map(call_ids, old))
-    unmatched_gists = Counter(map(content_hash, old))
+    unmatched_hashes = Counter(map(content_hash, old))
     maybe_edited = _edit_candidates(old, new)
     comparisons_left = 2 * _NEAREST
     kept = []
     for index, message in enumerate(new):
         ids = call_ids(message)
         closeness: float = 0
-        if unmatched_gists[content_hash(message)] > 0:
-            unmatched_gists[content_hash(message)] -= 1
+        if unmatched_hashes[content_hash(message)] > 0:
+            unmatched_hashes[content_hash(message)] -= 1
             if message.key in old_keys:
                 closeness = _IDENTICAL
             elif ids and not ids & old_ids:
@@ -386,11 +295,11 @@ def _kept_messages(old: Sequence[Message], new: Sequence[Message]) -> list[_Kept
 
 def _edit_candidates(old: Sequence[Message], new: Sequence[Message]) -> list[Message]:
     """Returns the first and last few texts of `old` that `new` lacks, and may hold edited."""
-    new_gists = set(map(content_hash, new))
+    new_hashes = set(map(content_hash, new))
     missing = [
         message
         for message in old
-        if content_hash(message) not in new_gists and message.role != "tool" and message.text
+        if content_hash(message) not in new_hashes and message.role != "tool" and message.text
     ]
     return missing if len(missing) <= 2 * _NEAREST else missing[:_NEAREST] + missing[-_NEAREST:]
 

@@ -19,13 +19,13 @@ from typing import NamedTuple
 from outlast.llm.prompt.difference import first_difference
 from outlast.llm.prompt.messages import Message
 from outlast.llm.traffic.continuation import (
-    RequestOutline,
     answers_question_of,
     continuation_score,
     goes_on_from_summary,
     rewords_opening,
 )
 from outlast.llm.traffic.exchange import Exchange, Link
+from outlast.llm.traffic.outline import RequestOutline
 from outlast.llm.traffic.similarity import cached_per_message, call_ids, content_hash, without_notes
 
 # These bound the search, so that a request takes the same time however many came before it.
@@ -70,7 +70,7 @@ class _Head:
     outline: RequestOutline
     fingerprint: int
     search_keys: set[Hashable]
-    broke: "_Head | None" = None
+    broke_with: "_Head | None" = None
     """The head that this one broke with. It stays open in case this is only a side request."""
     continued: bool = False
     """Whether a later request has broken this one."""
@@ -192,9 +192,9 @@ class ConversationSorter:
 
     def _attach(self, head: _Head, earlier: _Head, *, has_new_turn: bool) -> Link:
         """Returns the link from `head` to `earlier`, and closes the heads that this settles."""
-        if earlier.broke:
-            self._close(earlier.broke)
-            earlier.broke = None
+        if earlier.broke_with:
+            self._close(earlier.broke_with)
+            earlier.broke_with = None
         old, new = earlier.outline, head.outline
         if first_difference(old.request, new.request) is None:
             # With no new turn, `earlier` still awaits its answer, and this may be a side question.
@@ -202,7 +202,7 @@ class ConversationSorter:
                 self._close(earlier)
             return Link(earlier.index)
         earlier.continued = True
-        head.broke = earlier
+        head.broke_with = earlier
         repeats = [m.key for m in old.history] == [m.key for m in new.history]
         return Link(earlier.index, broken=old.request, repeats=repeats, places=earlier.places)
 
@@ -270,7 +270,7 @@ def _best_head(later: RequestOutline, heads: set[_Head]) -> _Head | None:
         if score := continuation_score(earlier, later):
             # A request for a summary holds the most, but the conversation does not go on from it.
             end_is_dropped = content_hash(earlier.history[-1]) not in later.content_hashes
-            is_aside = head.broke in heads and earlier.tools != later.tools and end_is_dropped
+            is_aside = head.broke_with in heads and earlier.tools != later.tools and end_is_dropped
             appends = first_difference(earlier.request, later.request) is None
             # A sibling that is a step ahead can resemble `later` more than its own past does.
             answered = answers_question_of(earlier, later)
@@ -282,9 +282,8 @@ def _best_head(later: RequestOutline, heads: set[_Head]) -> _Head | None:
 
 def _fingerprints(outline: RequestOutline) -> list[int]:
     """Returns a hash of each prefix of a request: with no history, then with each message more."""
-    request = outline.request
-    system = tuple(message.key for message in request.messages[: request.system_length])
-    params = json.dumps(request.cache_params, sort_keys=True)
+    system = tuple(message.key for message in outline.opening)
+    params = json.dumps(outline.request.cache_params, sort_keys=True)
     keys = (message.key for message in outline.history)
     without_history = hash((params, outline.tools, system))
     return list(accumulate(keys, lambda prefix, key: hash((prefix, key)), initial=without_history))

@@ -1,4 +1,4 @@
-"""Measures how alike two texts or messages are, in linear time, and recognises summaries.
+"""Measures how alike two texts or messages are, in linear time.
 
 A note here is a block that an agent adds to a message, such as a reminder between tags.
 """
@@ -8,7 +8,6 @@ from collections.abc import Callable
 from functools import wraps
 from typing import TypeVar
 
-from outlast.io.read.fields import objects
 from outlast.llm.prompt.difference import canonical, common_prefix
 from outlast.llm.prompt.messages import Message
 
@@ -19,21 +18,6 @@ SIMILAR = 0.8
 _NUMBERS_AND_IDS = re.compile(r"\b[a-f]*\d[\da-f]*\b|\d+")
 _SHORTEST_QUOTE = 12
 _OPENING_TAG = re.compile(r"<([\w-]+)[^<>]*>")
-_SUMMARY = re.compile(
-    r"summary|summari[sz]ed|\bso far\b|compact(ed|ion)|\brecap|\bhand-?(over|off)|being continued"
-    r"|(earlier|previous|prior|older)[ _](conversation|context|history|messages|turns)",
-    re.I,
-)
-_ASKS_TO_WRITE = re.compile(
-    r"\b(write|give|make|produce|create|provide|generate|return|report|draft|please)\b[^.:\n]*$",
-    re.I,
-)
-_SUMMARY_SHOWS_WITHIN = 400
-_LEADING_REMINDERS = re.compile(r"\A(\s*<system-reminder>.*?</system-reminder>)+", re.S)
-_NAMES_SUMMARY = re.compile(r"summar(y|i[sz]e)|compaction", re.I)
-_REQUEST_SHOWS_WITHIN = 1_000
-_COMPACTION_TYPES = ("compaction", "compaction_summary")
-"""The types of content that hold a provider's own summary, which may be encrypted."""
 
 
 def common_ends(first: str, second: str) -> tuple[int, int]:
@@ -78,9 +62,8 @@ def similarity(first: str, second: str) -> float:
     common_end_length = sum(common_ends(short, long))
     if short in long:
         # "Yes" is in many texts. It is the same message only if a whole note was set beside it.
-        is_whole_line = (
-            {first.strip(), second.strip()} & {*first.split("\n")} & {*second.split("\n")}
-        )
+        lines_in_both = set(first.split("\n")) & set(second.split("\n"))
+        is_whole_line = first.strip() in lines_in_both or second.strip() in lines_in_both
         if len(short) >= _SHORTEST_QUOTE or is_whole_line:
             return 0.95 + 0.03 * len(short) / len(long)
     bare_short, bare_long = _NUMBERS_AND_IDS.sub("", short), _NUMBERS_AND_IDS.sub("", long)
@@ -119,29 +102,9 @@ def call_ids(message: Message) -> frozenset[tuple[str, str]]:
     return frozenset((message.role, str(call_id)) for call_id in ids if call_id)
 
 
-@cached_per_message
-def is_summary(message: Message) -> bool:
-    """Whether a message is a provider's compaction, or a text that calls itself a summary."""
-    is_compaction = any(
-        part.get("type") in _COMPACTION_TYPES for part in objects(message.body.get("content"))
-    )
-    # Claude Code may put its reminders in front of the summary.
-    texts = {message.text, _LEADING_REMINDERS.sub("", message.text)}
-    return is_compaction or (not call_ids(message) and any(map(speaks_of_summary, texts)))
-
-
-def asks_for_summary(message: Message) -> bool:
-    """Whether a message, if it ends a request, may be an agent's request for a summary."""
-    is_instruction = message.role not in ("assistant", "tool")
-    texts = (text[:_REQUEST_SHOWS_WITHIN] for text, _ in message.parts[-1:])
-    return is_instruction and any(map(_NAMES_SUMMARY.search, texts))
-
-
-def speaks_of_summary(text: str) -> bool:
-    """Whether a text calls itself a summary. A text that asks for a summary does not."""
-    opening = text[:_SUMMARY_SHOWS_WITHIN]
-    mention = _SUMMARY.search(opening)
-    return mention is not None and not _ASKS_TO_WRITE.search(opening[: mention.start()])
+def is_generated(message: Message) -> bool:
+    """Whether a model or a tool wrote the message."""
+    return message.role in ("assistant", "tool")
 
 
 def is_only_reasoning(message: Message) -> bool:

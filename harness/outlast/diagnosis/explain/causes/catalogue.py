@@ -57,7 +57,7 @@ class Cause(StrEnum):
 ADVICE = {
     Cause.CLOCK: "Put the time in the newest user message, and leave it there once sent.",
     Cause.COUNTER: "Put the running figure in the newest message, and leave it there once sent.",
-    Cause.RANDOM_ID: "Draw the id once for the conversation, or send it in a header.",
+    Cause.RANDOM_ID: "Generate the id once for the conversation, or send it in a header.",
     Cause.PATH: "Fix the path when the conversation starts. Report a new one in a new message.",
     Cause.MEMORY: "Attach what is recalled to the new turn, and leave earlier recalls as sent.",
     Cause.TOOLS_ADDED: "Declare every tool from the first call, or defer it behind a tool search.",
@@ -70,28 +70,28 @@ ADVICE = {
     Cause.ARGUMENTS: "Send back the model's own arguments string. Do not parse and rebuild it.",
     Cause.CALL_IDS: "Keep each call's first id, or derive the id from the call.",
     Cause.REMINDER: "Store the reminder with the history, best as a message of its own.",
-    Cause.PRUNED: "Shorten output when it first arrives, or prune seldom and many results at once.",
+    Cause.PRUNED: "Shorten output when it first arrives, or prune rarely and in large batches.",
     Cause.SUPERSEDED: "Leave the old copy, and answer a repeated read with a short note.",
     Cause.REASONING: "Send reasoning back on every later call, or on none.",
     Cause.WHITESPACE: "Trim and normalise text before it is first sent, and never afterwards.",
     Cause.REORDERED: "Store messages in the order first sent, parallel tool results included.",
     Cause.MOVED: "Leave the message where it was first sent. Append a new one when it changes.",
-    Cause.WINDOW: "Drop many turns at once, so that the window stands still for many calls.",
-    Cause.COMPACTION: "Compact seldom. Keep the prompt's opening and older summaries unchanged.",
+    Cause.WINDOW: "Drop many turns at once, so that most calls only append.",
+    Cause.COMPACTION: "Compact rarely. Keep the system prompt and older summaries unchanged.",
     Cause.MODEL: "Each model has its own cache. Keep one, and give other work to a sub-agent.",
     Cause.CACHE_KEY: "Send the same cache key on every call of the conversation.",
     Cause.EFFORT: "Keep the effort fixed: several providers write it into the prompt's opening.",
     Cause.TOOL_CHOICE: "Keep tool_choice fixed, and ask for the tool in the newest message.",
-    Cause.SCHEMA: "Keep one output schema that covers every step. It stands before the messages.",
+    Cause.SCHEMA: "Keep one output schema that covers every step. It comes before the messages.",
     Cause.BILLING_LINE: (
         "This endpoint does not strip Claude Code's billing line. "
         "Set CLAUDE_CODE_ATTRIBUTION_HEADER=0."
     ),
     Cause.SYSTEM: "Change instructions, memory files and modes between sessions, not within one.",
-    Cause.TOOLS: "Connect MCP servers and plugins before the session starts, and leave them be.",
+    Cause.TOOLS: "Connect MCP servers and plugins before the session starts, not during it.",
     Cause.PARAMETERS: "Choose effort, thinking and speed when the session starts, and keep them.",
-    Cause.HISTORY: "The agent removed or rewrote earlier messages. Have it do so seldom.",
-    Cause.RESUMED: "A restart builds the prompt afresh. Leave the agent running between turns.",
+    Cause.HISTORY: "The agent removed or rewrote earlier messages. Have it do so less often.",
+    Cause.RESUMED: "A restart rebuilds the prompt. Leave the agent running between turns.",
     Cause.NO_MARKERS: "Nothing is cached without a marker. Put cache_control on the last block.",
     Cause.UNMARKED: "Put a cache marker on the last block of the newest message too.",
     Cause.STUCK: "Move the last cache marker to the last block of each new request.",
@@ -103,10 +103,11 @@ ADVICE = {
     Cause.EDITED: "Find the code that rewrites this, and have it append a new message.",
     Cause.EXPIRY: "Ask for a longer cache lifetime, if the pauses are common enough to pay for it.",
     Cause.PROVIDER: (
-        "The request was sound. Send a steady cache key or session id, and pin one upstream."
+        "The request was sound. Send the same cache key or session id each time, and pin one "
+        "upstream provider."
     ),
 }
 BEYOND_ANY_LIFETIME = (
     "There is none: the pause outlasts every cache that this provider offers. "
-    "Compact before such a pause, or start afresh after it."
+    "Compact before such a pause, or start a new session after it."
 )

@@ -28,7 +28,7 @@ class Change:
 def describe_change(before: Request, after: Request, difference: Difference) -> Change:
     """Return the change at the place that `first_difference` found."""
     if difference.section == "params":
-        return of_params(before.cache_params, after.cache_params)
+        return params_change(before.cache_params, after.cache_params)
     index = difference.message
     if index is None:
         return _tools_change(_tools_of(before), _tools_of(after))
@@ -37,7 +37,7 @@ def describe_change(before: Request, after: Request, difference: Difference) -> 
     return Change(message_cause(before.messages, after.messages, index), *text.excerpts())
 
 
-def of_params(before: dict[str, Any], after: dict[str, Any]) -> Change:
+def params_change(before: dict[str, Any], after: dict[str, Any]) -> Change:
     """Return the change in the first request parameter that differs."""
     name = next(name for name in before | after if before.get(name) != after.get(name))
     effort = "output_config.effort"

@@ -4,11 +4,11 @@ A log holds token counts and events, but not the requests themselves. A cause is
 log has evidence for it. Otherwise the cause is `unknown`.
 """
 
-import re
 from typing import NamedTuple
 
 from outlast.diagnosis.explain.causes.catalogue import Cause
 from outlast.llm.prompt.difference import RequestSection
+from outlast.llm.providers.claude import drops_thinking
 from outlast.llm.providers.price_book import maker_name
 from outlast.llm.providers.profile import Provider
 from outlast.logs.sessions.transcript import ModelCall, Transcript, UserMessage
@@ -17,11 +17,6 @@ _FRAMING_TOKENS = 256
 """How much two prompts can differ in size through their framing alone."""
 _MIN_CACHED_SHARE = 0.9
 """How much of a turn's first prompt must still be cached if only its reasoning was dropped."""
-_DROPS_THINKING = re.compile(r"claude-(3|(sonnet|haiku)-4[-.]5|(sonnet|opus)-4($|-20|[-.][01]\b))")
-"""Matches the models that drop thinking when a turn ends.
-
-According to Anthropic's guide to context editing, these are all before Opus 4.5 and Sonnet 4.6.
-"""
 
 
 class LoggedCause(NamedTuple):
@@ -148,11 +143,6 @@ class LogEvidence:
         return LoggedCause(partial_cause if stored else Cause.NO_MARKERS, detail)
 
 
-def drops_thinking(model: str) -> bool:
-    """Return whether the model drops its thinking when a turn ends."""
-    return bool(_DROPS_THINKING.search(maker_name(model)))
-
-
 def with_api_reason(detail: str, call: ModelCall) -> str:
     """Return a finding's detail, followed by the API's own reason for the miss if it gave one."""
     if not call.miss_reason:
@@ -170,7 +160,9 @@ def _stored_tokens(call: ModelCall) -> int | None:
 def _recorded_cause(call: ModelCall, before: ModelCall) -> LoggedCause | None:
     """Return the cause if the log records a change between the two calls."""
     if maker_name(call.model) != maker_name(before.model) and call.model and before.model:
-        return LoggedCause(Cause.MODEL, f"{before.model} gave way to {call.model}.", "params")
+        return LoggedCause(
+            Cause.MODEL, f"The model changed from {before.model} to {call.model}.", "params"
+        )
     if call.follows_compaction or "summary" in (call.purpose, before.purpose):
         asks_for_summary = call.purpose == "summary" and not call.follows_compaction
         detail = "It asks for the summary." if asks_for_summary else "It follows a compaction."
@@ -186,7 +178,9 @@ def _recorded_cause(call: ModelCall, before: ModelCall) -> LoggedCause | None:
     if "process" in call.changed:
         return LoggedCause(Cause.RESUMED, "The agent was started again just before it.", "system")
     if before.purpose == "abandoned" and call.purpose != "abandoned":
-        return LoggedCause(Cause.HISTORY, "The session went back on the request before.", "history")
+        return LoggedCause(
+            Cause.HISTORY, "The session was rewound past the previous request.", "history"
+        )
     return None
 
 

@@ -17,14 +17,13 @@ from outlast.llm.prompt.difference import canonical, common_prefix
 from outlast.llm.prompt.messages import SYSTEM_ROLES, Message
 from outlast.llm.traffic.similarity import (
     SIMILAR,
-    asks_for_summary,
     call_ids,
     content_hash,
+    is_generated,
     is_only_reasoning,
-    is_summary,
     similarity,
-    speaks_of_summary,
 )
+from outlast.llm.traffic.summaries import asks_for_summary, is_summary, speaks_of_summary
 
 _SUPERSEDED = re.compile(
     r"supersed|(newer|later|latest|recent) (read|copy|version|result)|stale|outdated|duplicate",
@@ -55,18 +54,16 @@ def message_cause(before: Sequence[Message], after: Sequence[Message], index: in
         return _tool_result_cause(old[0], new[0], after, index)
     if old[0].role == new[0].role and (cause := _rewritten_cause(old[0], new)) in _NOTE_CAUSES:
         return cause
-    old_gists = [content_hash(message) for message in old]
-    if content_hash(new[0]) in old_gists:
-        return _dropped_cause(old[: old_gists.index(content_hash(new[0]))], before[:index], new)
-    new_gists = set(map(content_hash, new))
-    lost = list(takewhile(lambda message: content_hash(message) not in new_gists, old))
+    old_hashes = [content_hash(message) for message in old]
+    if content_hash(new[0]) in old_hashes:
+        return _dropped_cause(old[: old_hashes.index(content_hash(new[0]))], before[:index], new)
+    new_hashes = set(map(content_hash, new))
+    lost = list(takewhile(lambda message: content_hash(message) not in new_hashes, old))
     if not lost:
         return _inserted_cause(new[0])
     if _is_compaction(old, new, lost):
         return Cause.COMPACTION
-    if new[0].role == "assistant" and all(
-        message.role not in ("assistant", "tool") for message in lost
-    ):
+    if new[0].role == "assistant" and not any(map(is_generated, lost)):
         return _dropped_note_cause(lost[0], new, trailing=len(lost) == len(old))
     if new[0].role == "assistant" and len(lost) > 1 and not call_ids(old[0]) & call_ids(new[0]):
         return _dropped_cause(lost, before[:index], new)
@@ -115,7 +112,7 @@ def _dropped_cause(
     """Return why the `dropped` messages are missing from between `prefix` and `new`."""
     if all(map(is_only_reasoning, dropped)):
         return Cause.REASONING
-    if all(message.role not in ("assistant", "tool") for message in dropped):
+    if not any(map(is_generated, dropped)):
         cause = _dropped_note_cause(dropped[0], new, trailing=False)
         follows_system_prompt = all(message.role in SYSTEM_ROLES for message in prefix)
         # A later question that resembles the first is not the first one moved.
@@ -169,7 +166,7 @@ def _is_compaction(old: Sequence[Message], new: Sequence[Message], lost: Sequenc
 
 
 def _reformatted_cause(old: Message, new: Message) -> Cause:
-    """Return how two messages differ when they have the same gist."""
+    """Return how two messages differ when they have the same `content_hash`."""
     if old.reasoning != new.reasoning or _reasoning_details(old) != _reasoning_details(new):
         lost_text = len(new.reasoning) < len(old.reasoning)
         lost_details = _reasoning_details(old) and not _reasoning_details(new)

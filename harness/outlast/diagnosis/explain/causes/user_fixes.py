@@ -7,9 +7,9 @@ their own habits, and these differ from agent to agent.
 from typing import NamedTuple
 
 from outlast.diagnosis.explain.causes.catalogue import ADVICE, Cause
-from outlast.diagnosis.explain.causes.logged import drops_thinking
 from outlast.io.write.formatting import dollars
-from outlast.llm.providers.families import family
+from outlast.llm.providers.claude import drops_thinking
+from outlast.llm.providers.families import maker
 from outlast.llm.providers.profile import HOUR
 
 TRACE_FORMATS = ("trace", "langfuse", "openinference", "otel", "openai-messages")
@@ -76,16 +76,18 @@ def user_fix(cause: Cause, agent: str, model: str) -> UserFix:
     if cause == Cause.COMPACTION:
         setting = controls.compaction_setting
         trial = f" `outlast advise` tries other values of {setting}." if setting else ""
-        return UserFix(f"None is needed: a compaction always ends the old cache.{trial}", False)
+        return UserFix(
+            f"None is needed: a compaction always ends the old cache.{trial}", has_fix=False
+        )
     if cause == Cause.MINIMUM:
-        return UserFix("None is needed: a prompt this short is never cached.", False)
+        return UserFix("None is needed: a prompt this short is never cached.", has_fix=False)
     if cause in _MARKER_FAULTS:
         return UserFix(
             f"There is none in the settings: {controls.title} places its own cache markers. If you "
             "use a gateway, check that it passes them on.",
-            False,
+            has_fix=False,
         )
-    return UserFix(f"There is none: {controls.title} rewrites its own history here.", False)
+    return UserFix(f"There is none: {controls.title} rewrites its own history here.", has_fix=False)
 
 
 def one_hour_setting(agent: str, model: str, *, is_subagent: bool) -> str:
@@ -97,13 +99,14 @@ def one_hour_setting(agent: str, model: str, *, is_subagent: bool) -> str:
 
 
 def one_hour_fix(setting: str, lost: float | None, premium: float) -> UserFix:
-    """Returns the fix for pauses of under an hour, if what they `lost` repays the dearer writes."""
+    """Returns the fix for pauses of under an hour, if what they `lost` exceeds the `premium`."""
     if lost is None:
         return UserFix(f"Set {setting}. Its writes cost more, so give --prices to see if it pays.")
-    sums = f"These pauses lost {dollars(lost)}, and its dearer writes would add {dollars(premium)}."
+    added = f"its higher price for writes would add {dollars(premium)}"
+    sums = f"These pauses lost {dollars(lost)}, and {added}."
     if lost > premium:
         return UserFix(f"Set {setting}. {sums}")
-    return UserFix(f"There is none that pays. The one way is {setting}. {sums}", False)
+    return UserFix(f"There is none that pays. The only way is {setting}. {sums}", has_fix=False)
 
 
 def pause_advice(agent: str, model: str, idle: float) -> UserFix:
@@ -115,9 +118,10 @@ def pause_advice(agent: str, model: str, idle: float) -> UserFix:
         why = f"we know of no setting of {controls.title} that keeps this cache through the pause"
     compact = f"run {controls.compact} before a long break, or " if controls.compact else ""
     return UserFix(
-        f"There is none: {why}. To send less again, {compact}give new work a new session.", False
+        f"There is none: {why}. To send less again, {compact}give new work a new session.",
+        has_fix=False,
     )
 
 
 def _is_claude(model: str) -> bool:
-    return (family(model) or "").startswith("anthropic") or "claude" in model.lower()
+    return maker(model) == "anthropic" or "claude" in model.lower()

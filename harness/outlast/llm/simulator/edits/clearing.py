@@ -10,12 +10,10 @@ from outlast.io.read.fields import Record, objects
 from outlast.llm.prompt.counting import TokenCounter
 from outlast.llm.prompt.messages import MARKERS, REASONING_FIELDS, Message
 from outlast.llm.providers.assumptions import EditAssumptions
+from outlast.llm.providers.claude import drops_thinking
 from outlast.llm.providers.edit_settings import ClearThinking, ClearToolUses
-from outlast.llm.providers.profile import claude_version
 
 _THINKING_FIELDS = (*REASONING_FIELDS, "reasoning_details")
-# From these versions on, a model keeps all of its thinking unless it is told otherwise.
-_KEEPS_THINKING_FROM = {"opus": (4, 5), "sonnet": (4, 6), "haiku": (5, 5)}
 
 
 class _ToolUse(NamedTuple):
@@ -129,8 +127,7 @@ def clear_thinking(
 def _turns_to_keep(edit: ClearThinking, model: str) -> int | None:
     """Returns how many turns keep their thinking, or None if all do."""
     if edit.keep is None:
-        family, version = claude_version(model) or ("", (0, 0))
-        return None if version >= _KEEPS_THINKING_FROM.get(family, (0, 0)) else 1
+        return 1 if drops_thinking(model) else None
     return None if edit.keep == "all" or edit.keep.type == "all" else edit.keep.value
 
 

@@ -26,7 +26,7 @@ from outlast.llm.simulator.edits.clearing import ToolUseClearer, clear_thinking
 
 _LARGEST_SUMMARY_SHARE = 0.25
 # A simulated OpenAI item holds no text, like a real one, but tells us its summary's size.
-_SEALED_SUMMARY = re.compile(r"simulated-(?P<edit>\w+)-(?P<tokens>\d{1,6})-\w+")
+_ENCRYPTED_SUMMARY = re.compile(r"simulated-(?P<edit>\w+)-(?P<tokens>\d{1,6})-\w+")
 
 
 class ServerCompaction(NamedTuple):
@@ -106,7 +106,9 @@ class ContextEditor:
                 block, *rest = messages[position].body["content"][index:]
                 reply = Message.of({**messages[position].body, "content": rest})
                 has_reply = reply.text or reply.calls or reply.reasoning
-                later = (reply,) * bool(has_reply) + messages[position + 1 :]
+                later = messages[position + 1 :]
+                if has_reply:
+                    later = (reply, *later)
                 retained = _retained(block, messages[request.system_length : position])
                 return _with_history(request, (*retained, self._summary_message(block), *later))
         return request
@@ -115,10 +117,10 @@ class ContextEditor:
         """Returns what the model sees for a compaction: filler, if the summary is encrypted."""
         text = block.get("content")
         if not isinstance(text, str):
-            sealed = str(block.get("encrypted_content"))
-            ours = _SEALED_SUMMARY.fullmatch(sealed)
+            encrypted = str(block.get("encrypted_content"))
+            ours = _ENCRYPTED_SUMMARY.fullmatch(encrypted)
             tokens = int(ours["tokens"]) if ours else self._assumed.summary_tokens
-            text = self._filler(sealed, tokens)
+            text = self._filler(encrypted, tokens)
         return text
 
     def _summary_message(self, block: Record) -> Message:
@@ -181,8 +183,8 @@ class ContextEditor:
         seed = digest(json_bytes([size, request.messages[-1].key]))
         block: Record = {"type": "compaction"}
         if edit.api == "responses":
-            sealed = f"simulated-{edit.type}-{tokens}-{seed}"
-            block |= {"id": f"cmp_{seed}", "encrypted_content": sealed}
+            encrypted = f"simulated-{edit.type}-{tokens}-{seed}"
+            block |= {"id": f"cmp_{seed}", "encrypted_content": encrypted}
         else:
             block["content"] = self._filler(seed, tokens)
         if isinstance(edit, CompactOnDemand):
@@ -204,7 +206,7 @@ def _retained(block: Record, earlier: Sequence[Message]) -> Sequence[Message]:
 
     A client that had OpenAI compact on demand may keep the user's messages, as Codex does.
     """
-    ours = _SEALED_SUMMARY.fullmatch(str(block.get("encrypted_content")))
+    ours = _ENCRYPTED_SUMMARY.fullmatch(str(block.get("encrypted_content")))
     on_demand = ours is not None and ours["edit"] == COMPACT_NOW
     return earlier if on_demand and all(m.role != "assistant" for m in earlier) else ()
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from outlast.diagnosis.compare import compare
+from outlast.diagnosis.compare.compare import compare
 from outlast.errors import InputError
 from support.traces import SYSTEM, chat, said, save, system, used, user
 

@@ -1,0 +1,1 @@
+"""Finds why one run did not reuse the cache of another, for `outlast compare`."""
