@@ -12,18 +12,25 @@ from contextlib import contextmanager
 
 import click
 
-from outlast.commands import (
-    check_nightly,
-    explain_compare_prompts,
-    import_calibrate_init,
-    list_command,
-    report_show,
-    run_tune,
-    serve_record,
-    spend_advise,
-    sweep_command,
-)
-from outlast.commands.click_command import as_command
+from outlast.commands.advise import advise
+from outlast.commands.calibrate import calibrate
+from outlast.commands.check import check
+from outlast.commands.common.click_command import as_command, until_interrupted
+from outlast.commands.compare import compare
+from outlast.commands.explain import explain
+from outlast.commands.import_log import import_log
+from outlast.commands.init import init
+from outlast.commands.list import catalogue
+from outlast.commands.nightly import nightly
+from outlast.commands.prompts import prompts
+from outlast.commands.record import record
+from outlast.commands.report import report
+from outlast.commands.run import run
+from outlast.commands.serve import serve
+from outlast.commands.show import show
+from outlast.commands.spend import spend
+from outlast.commands.sweep import sweep
+from outlast.commands.tune import tune
 from outlast.errors import CutShort, OutlastError
 from outlast.io.write.saving import DISK_FAULTS
 from outlast.io.write.terminal import (
@@ -46,24 +53,24 @@ _HELP_SECTIONS = {
 }
 _COMMON_FORMATS = ("table", "markdown", "json")
 _COMMANDS = [
-    as_command("run", run_tune.run, *_COMMON_FORMATS, "csv", "html"),
-    as_command("report", report_show.report, *_COMMON_FORMATS, "csv", "html"),
-    as_command("show", report_show.show, *_COMMON_FORMATS),
-    as_command("check", check_nightly.check, *_COMMON_FORMATS, "junit"),
-    as_command("sweep", sweep_command.sweep, *_COMMON_FORMATS, "csv", "html"),
-    as_command("tune", run_tune.tune, *_COMMON_FORMATS),
-    as_command("spend", spend_advise.spend, *_COMMON_FORMATS, "csv", "html"),
-    as_command("advise", spend_advise.advise, *_COMMON_FORMATS, "csv", "html"),
-    as_command("import", import_calibrate_init.import_log),
-    as_command("explain", explain_compare_prompts.explain, *_COMMON_FORMATS, "html"),
-    as_command("record", serve_record.record_command),
-    as_command("compare", explain_compare_prompts.compare, "markdown", "json", "table"),
-    as_command("prompts", explain_compare_prompts.prompts, *_COMMON_FORMATS),
-    as_command("serve", serve_record.serve_command),
-    as_command("calibrate", import_calibrate_init.calibrate),
-    as_command("nightly", check_nightly.nightly, *_COMMON_FORMATS),
-    as_command("list", list_command.catalogue, *_COMMON_FORMATS),
-    as_command("init", import_calibrate_init.init),
+    as_command("run", run, *_COMMON_FORMATS, "csv", "html"),
+    as_command("report", report, *_COMMON_FORMATS, "csv", "html"),
+    as_command("show", show, *_COMMON_FORMATS),
+    as_command("check", check, *_COMMON_FORMATS, "junit"),
+    as_command("sweep", sweep, *_COMMON_FORMATS, "csv", "html"),
+    as_command("tune", tune, *_COMMON_FORMATS),
+    as_command("spend", spend, *_COMMON_FORMATS, "csv", "html"),
+    as_command("advise", advise, *_COMMON_FORMATS, "csv", "html"),
+    as_command("import", import_log),
+    as_command("explain", explain, *_COMMON_FORMATS, "html"),
+    as_command("record", until_interrupted(record)),
+    as_command("compare", compare, "markdown", "json", "table"),
+    as_command("prompts", prompts, *_COMMON_FORMATS),
+    as_command("serve", until_interrupted(serve)),
+    as_command("calibrate", calibrate),
+    as_command("nightly", nightly, *_COMMON_FORMATS),
+    as_command("list", catalogue, *_COMMON_FORMATS),
+    as_command("init", init),
 ]
 _LONGEST_SUMMARY = 80
 # With Python's default of 700, garbage collection takes a tenth of a short run and frees nothing.

@@ -57,13 +57,13 @@ class ScriptedEndpoint:
 
     def explain(self, **keywords: Any) -> dict[str, Any]:
         """Return what `outlast.explain` says of the calls so far. It takes the same keywords."""
-        from outlast.commands import explain
+        from outlast.commands.explain import explain
 
         return explain(self._trace(), **{"provider": self._provider, **keywords})
 
     def assert_no_breaks(self, allow: str | Sequence[str] = ()) -> None:
         """Fail if a call changed what an earlier one sent, unless for a cause in `allow`."""
-        from outlast.commands import explain
+        from outlast.commands.explain import explain
         from outlast.io.write.formatting import plural
 
         __tracebackhide__ = True

@@ -7,9 +7,9 @@ import pytest
 import outlast
 from outlast.bench.analysis.eligibility import LossLimits
 from outlast.bench.runner.settings import Settings
-from outlast.commands.check_nightly import nightly
-from outlast.commands.flags import flag_for
-from outlast.commands.report_show import show
+from outlast.commands.common.flags import flag_for
+from outlast.commands.nightly import nightly
+from outlast.commands.show import show
 from outlast.gate.figures import Tolerances
 from support import logs
 

@@ -1,4 +1,5 @@
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +13,7 @@ from outlast.cli import outlast as commands
 def test_help_imports_nothing_heavy():
     code = "import sys; from outlast.cli import main; main(['--help']); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
-    assert "outlast.commands.run_tune" in loaded.split()
+    assert "outlast.commands.run" in loaded.split()
     assert not {"openai", "pydantic", "tiktoken", "aiohttp", "numpy", "vl_convert"} & set(
         loaded.split()
     )
@@ -23,6 +24,14 @@ def test_help_has_each_command_under_one_job_with_its_whole_summary(cli):
     assert sorted(re.findall(r"(?m)^  (\w+)  ", shown)) == sorted(commands.commands)
     assert "..." not in shown.partition("Options:")[2]
     assert re.search(r"bill.*:\n  spend .*\n  advise ", shown)
+
+
+@pytest.mark.parametrize("name", commands.commands)
+def test_every_example_in_help_has_the_arguments_that_its_command_takes(name):
+    examples = re.findall(r"(?m)^ +outlast (.+)", commands.commands[name].help)
+    assert examples
+    for command, *arguments in map(shlex.split, examples):
+        commands.commands[command].make_context(command, arguments)
 
 
 @pytest.mark.parametrize("name", commands.commands)

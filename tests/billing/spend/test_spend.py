@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from outlast.commands.spend_advise import spend
+from outlast.commands.spend import spend
 from outlast.errors import InputError
 from support import logs, sessions
 from support.bills import OPUS, session, turn, usage

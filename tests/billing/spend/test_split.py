@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from outlast.billing.spend.intervals import SessionRatio, change_intervals
-from outlast.commands.spend_advise import spend
+from outlast.commands.spend import spend
 from outlast.errors import InputError
 from support import logs
 from support.bills import OPUS, session, turn, usage

@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from outlast.commands.spend_advise import spend
+from outlast.commands.spend import spend
 from outlast.logs.sessions.tool_names import tool_of
 from outlast.logs.sessions.transcript import ToolUse
 from support import logs

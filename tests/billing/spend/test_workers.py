@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from outlast.commands.spend_advise import spend
+from outlast.commands.spend import spend
 from outlast.errors import InputError
 from outlast.logs.sessions.discovery import LogFinder
 from support import logs

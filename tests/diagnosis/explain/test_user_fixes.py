@@ -2,7 +2,7 @@
 
 import pytest
 
-from outlast.commands.explain_compare_prompts import explain
+from outlast.commands.explain import explain
 from outlast.diagnosis.explain.causes.catalogue import ADVICE, Cause
 from outlast.diagnosis.explain.causes.user_fixes import user_fix
 from support import logs

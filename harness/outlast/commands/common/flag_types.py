@@ -45,7 +45,7 @@ def text(value: object) -> str:
     return str(fspath(value) if isinstance(value, PathLike) else value)
 
 
-def if_path(value: Any) -> Any:
+def expand_if_path(value: Any) -> Any:
     """Expand `~` if the value is a path. Return any other value unchanged."""
     return expand_home(value) if isinstance(value, str | PathLike) else value
 

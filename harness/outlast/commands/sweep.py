@@ -1,10 +1,10 @@
-"""Defines the `sweep` command, which plays a scenario at every point of a grid of settings."""
+"""Defines `outlast sweep`, which plays a scenario at every point of a grid of settings."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import cast
 
 from outlast.bench.runner.settings import Settings
-from outlast.commands.decorators import (
+from outlast.commands.common.decorators import (
     Amount,
     AnyArm,
     Assignments,
@@ -14,8 +14,8 @@ from outlast.commands.decorators import (
     ScenarioData,
     command,
 )
-from outlast.commands.inputs import Inputs
-from outlast.commands.settings import run_settings_from
+from outlast.commands.common.inputs import Inputs
+from outlast.commands.common.settings import run_settings_from
 from outlast.io.read.assignments import parse_value_lists
 from outlast.io.write.result import CommandResult
 
@@ -57,13 +57,10 @@ def sweep(
     from outlast.bench.tuning.grid import axes_of
 
     axes = axes_of(parse_value_lists(cast(Sequence[object], vary)))
-    from outlast.bench.runner.planning.overrides import RunInputs
     from outlast.bench.tuning import sweep as sweeping
     from outlast.bench.tuning.sweep_display import sweep_result
     from outlast.parallel import default_jobs
 
     settings = Settings(**{"jobs": default_jobs(), **given_settings})
     inputs.import_jobs = settings.jobs
-    workloads = inputs.load_workloads(settings.scenarios, settings.prices, settings.model)
-    run_inputs = RunInputs(settings, workloads, inputs.load_arms())
-    return sweep_result(sweeping.sweep(run_inputs, axes))
+    return sweep_result(sweeping.sweep(inputs.load(settings), axes))

@@ -1,11 +1,11 @@
-"""Defines the `list` command, which shows the available scenarios, arms and providers."""
+"""Defines `outlast list`, which shows the available scenarios, arms and providers."""
 
 import inspect
 from functools import partial
 from typing import Any
 
 from outlast import bundled
-from outlast.commands.decorators import command
+from outlast.commands.common.decorators import command
 from outlast.errors import InputError
 from outlast.io.write.result import CommandResult
 

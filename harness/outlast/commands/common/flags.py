@@ -6,11 +6,11 @@ Each flag of a command is also a keyword of the command's Python function, so bo
 from dataclasses import replace
 from functools import partial
 
-from outlast.commands.flag_types import (
+from outlast.commands.common.flag_types import (
     Flag,
     HelpSection,
     choice,
-    if_path,
+    expand_if_path,
     parse_arm,
     parse_assignment,
     parse_integer,
@@ -33,6 +33,9 @@ def _in_section(section: HelpSection, flags: dict[str, Flag]) -> dict[str, Flag]
 
 
 _share_of_whole = partial(parse_share, of_whole=True)
+_JOBS_OF_A_SEARCH = Flag(
+    parse_positive, "N", "Play N trials at once.", if_absent="one for each core"
+)
 _ARM_OF_A_FOLDER = Flag(
     text, "ARM", "Which arm to read, if you give a run folder.", if_absent="the first"
 )
@@ -82,9 +85,7 @@ _OPTIONS = {
         "scenario's parameter, turns, context_limit, provider, model, opening_tokens, "
         "price.input, price.cached, price.cache_write, price.output or ARM.SETTING.",
     ),
-    "sweep.jobs": Flag(
-        parse_positive, "N", "Play N trials at once.", if_absent="one for each core"
-    ),
+    "sweep.jobs": _JOBS_OF_A_SEARCH,
     "turns": Flag(parse_positive, "N", "Play only the first N turns."),
     "context_limit": Flag(
         parse_positive,
@@ -157,7 +158,7 @@ _OPTIONS = {
         "Search only this arm from `outlast list`, or add your own FILE.py to the search. Repeat "
         "the flag for each.",
     ),
-    "tune.jobs": Flag(parse_positive, "N", "Play N trials at once.", if_absent="one for each core"),
+    "tune.jobs": _JOBS_OF_A_SEARCH,
     "import_log.output": Flag(
         expand_home,
         "PATH",
@@ -167,7 +168,7 @@ _OPTIONS = {
     "redact": switch(
         "Replace all text, names and paths with filler, and keep the sizes and structure."
     ),
-    "explain.trace": Flag(if_path, "", ""),
+    "explain.trace": Flag(expand_if_path, "", ""),
     "explain.provider": _PROVIDER_OF_A_TRACE,
     "keys": switch("Also print the hashes of each request's prefixes, to show where two diverge."),
     "fail_on": Flag(
@@ -293,7 +294,7 @@ _OPTIONS = {
         "Also measure the cache's lifetime, up to this long, such as 10m. That can take 7 times "
         "as long.",
     ),
-    "say": Flag(if_path, "", "Called with what the command would print."),
+    "say": Flag(expand_if_path, "", "Called with what the command would print."),
 }
 _ENDPOINT = {
     "live": switch("Call the provider's real endpoint, which may cost money."),

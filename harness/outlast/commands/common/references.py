@@ -15,6 +15,7 @@ from outlast.bench.external.program_file import SUFFIXES
 from outlast.bench.plugins.arm_source import ArmSource, module_file
 from outlast.errors import InputError
 from outlast.io.read import limits
+from outlast.io.read.fields import at
 from outlast.io.read.folders import RUN_MANIFEST, is_run, member
 from outlast.io.read.json_files import read_json
 from outlast.io.read.paths import expand_home
@@ -71,8 +72,8 @@ def _definitions_at(path: Path) -> Iterator[Path]:
         yield from (file for file in path.rglob("*.y*ml") if file.suffix in SUFFIXES)
     else:
         with suppress(InputError):
-            settings = _entry(read_json(member(path, RUN_MANIFEST)), "settings")
-            start = path / str(_entry(settings, "working_directory") or "")
+            settings = at(read_json(member(path, RUN_MANIFEST)), "settings")
+            start = path / str(at(settings, "working_directory") or "")
             for text in _texts(settings):
                 found = (*_paths_in(text, Path()), *_paths_in(text, start.resolve()))
                 yield from filter(Path.is_file, found)
@@ -93,11 +94,11 @@ def _refers_to(path: Path, target: Path) -> bool:
         data = read_yaml(path).data if text else None
     except (InputError, OSError, SyntaxError, ValueError):
         return False  # If the command needs this file, it will fail before it writes anything.
-    if _entry(data, "kind") and _entry(data, "command"):
+    if at(data, "kind") and at(data, "command"):
         return _program_uses(data, path.parent, target)
-    names = [*_texts(_entry(_entry(data, "tokens"), "huggingface"))]
-    if _entry(data, "turns"):
-        names += [*_included_names(data), *_texts(_entry(data, "params"))]
+    names = [*_texts(at(data, "tokens.huggingface"))]
+    if at(data, "turns"):
+        names += [*_included_names(data), *_texts(at(data, "params"))]
     return any(_is_same_file(file, target) for file in _files_named(names, path.parent))
 
 
@@ -148,10 +149,6 @@ def _texts(data: Any) -> Iterator[str]:
     elif isinstance(data, dict | list):
         for inner in data.values() if isinstance(data, dict) else data:
             yield from _texts(inner)
-
-
-def _entry(data: Any, key: str) -> Any:
-    return data.get(key) if isinstance(data, dict) else None
 
 
 def _is_same_file(path: Path, target: Path) -> bool:

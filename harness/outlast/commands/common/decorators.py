@@ -11,8 +11,8 @@ from functools import wraps
 from os import PathLike
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar, Union, cast, runtime_checkable
 
-from outlast.commands.flag_types import if_path
-from outlast.commands.flags import flag_for
+from outlast.commands.common.flag_types import expand_if_path
+from outlast.commands.common.flags import flag_for
 from outlast.errors import InputError, suggest
 from outlast.io.write.result import CommandResult
 
@@ -100,7 +100,7 @@ def parsing(function: Callable[P, R]) -> Callable[P, R]:
                 raise InputError(f"unknown keyword {name!r}. {suggest(name, flags)}")
             flag = name.replace("_", "-")
             parse = flags[name].parse
-            is_list = isinstance(value, list | tuple) and parse is not if_path
+            is_list = isinstance(value, list | tuple) and parse is not expand_if_path
             try:
                 values = tuple(map(parse, value if is_list else [value]))
             except ValueError as error:
@@ -110,7 +110,7 @@ def parsing(function: Callable[P, R]) -> Callable[P, R]:
                 keywords[name] = (
                     values if parameters[name].default == () else one_value(name, values)
                 )
-        return function(*map(if_path, args), **keywords)
+        return function(*map(expand_if_path, args), **keywords)
 
     helps = [f"    {name}: {flag.help}" for name, flag in flags.items() if flag.help]
     parsed.__doc__ = "\n".join([inspect.getdoc(function) or "", "", "Keywords:", *helps])

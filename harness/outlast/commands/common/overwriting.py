@@ -70,7 +70,7 @@ def _kind_by_use(output: Path, arguments: Iterable[str]) -> str | None:
     if not _size(output):
         return None
     from outlast.billing.advise.agent_settings import AGENTS
-    from outlast.commands.references import user_of
+    from outlast.commands.common.references import user_of
 
     settings_files = (file for agent in AGENTS.values() for file in agent.files())
     if _real_path(output) in map(_real_path, settings_files):

@@ -1,14 +1,17 @@
-"""Picks the settings of a run out of a command function's keywords."""
+"""Picks the settings of a run, and the tolerances of a check, out of a command's keywords."""
 
 from collections.abc import Mapping
 from dataclasses import fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from outlast.bench.runner.settings import Settings
-from outlast.commands.inputs import Inputs
+from outlast.commands.common.inputs import Inputs
 from outlast.errors import InputError
 from outlast.io.read.assignments import parse_assignments
 from outlast.io.write.terminal import warn
+
+if TYPE_CHECKING:
+    from outlast.gate.figures import Tolerances
 
 
 def run_settings_from(keywords: Mapping[str, Any], inputs: Inputs) -> dict[str, Any]:
@@ -36,6 +39,18 @@ def run_settings_from(keywords: Mapping[str, Any], inputs: Inputs) -> dict[str, 
         if value not in (None, ()) and not is_unused_switch:
             settings[field.name] = value
     return settings
+
+
+def tolerances_from(keywords: Mapping[str, Any]) -> "Tolerances":
+    """Build the tolerances from a command's keywords, with defaults for those left out."""
+    from outlast.gate.figures import Tolerances
+
+    shares = ("cost", "endurance", "cached", "kept", "missing")
+    names = {name: f"{name}_tolerance" for name in shares}
+    names |= {"breaks": "break_tolerance", "losses": "loss_tolerance", "drift": "max_drift"}
+    return Tolerances(
+        **{name: keywords[key] for name, key in names.items() if keywords[key] is not None}
+    )
 
 
 def _without_workers(arm: str, jobs: int | None, scheduler: str | None) -> int:

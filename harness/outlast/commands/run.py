@@ -1,4 +1,4 @@
-"""Defines the `run` and `tune` commands, which play scenarios through arms."""
+"""Defines `outlast run`, which plays scenarios through arms and reports on them."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from outlast.bench.runner.settings import Settings
-from outlast.commands.decorators import (
+from outlast.commands.common.decorators import (
     Amount,
     AnyArm,
     Assignments,
@@ -17,8 +17,8 @@ from outlast.commands.decorators import (
     ScenarioData,
     command,
 )
-from outlast.commands.inputs import Inputs
-from outlast.commands.settings import run_settings_from
+from outlast.commands.common.inputs import Inputs
+from outlast.commands.common.settings import run_settings_from
 from outlast.errors import CutShort, InputError
 from outlast.io.write.result import CommandResult
 from outlast.io.write.terminal import log_error, note, warn
@@ -99,57 +99,6 @@ def run(
     return replace(result, finish=lambda: _report_outcome(finished_run, given_settings))
 
 
-@command
-def tune(
-    *scenarios: Name | ScenarioData,
-    arm: AnyArm | Sequence[AnyArm] = (),
-    min_kept: Amount | None = None,
-    max_missing: Amount | None = None,
-    provider: Names = (),
-    set: Assignments = (),
-    price: str | None = None,
-    prices: Name | None = None,
-    ideal_cache: bool = False,
-    turns: Count | None = None,
-    context_limit: Count | None = None,
-    repeats: Count = 1,
-    seed: int = 0,
-    scheduler: str | None = None,
-    jobs: Count | None = None,
-) -> CommandResult:
-    """Search for the best strategy and settings for your workload.
-
-        outlast tune bugfix --provider anthropic
-        outlast tune session.jsonl --arm summarise
-
-    It simulates many strategies (arms), with different settings and in combination, and recommends
-    one. SCENARIO is anything that `outlast run` takes.
-    """
-    inputs = Inputs(scenarios, arm)
-    given_settings = run_settings_from(locals(), inputs)
-    from outlast.bench.runner.planning.overrides import RunInputs
-    from outlast.bench.tuning import tune as tuning
-    from outlast.bench.tuning.display import tuning_result
-    from outlast.parallel import default_jobs
-
-    settings = Settings(**{"jobs": default_jobs(), **given_settings})
-    if len({*settings.providers}) > 1:
-        raise InputError(
-            "--provider: the best arm depends on the provider. Tune for one at a time."
-        )
-    inputs.import_jobs = settings.jobs
-    workloads = inputs.load_workloads(settings.scenarios, settings.prices, settings.model)
-    given = RunInputs(settings, workloads, inputs.load_arms())
-    tuned = given.with_set_applied()
-    # Setting an arm's value names the scenario's arms, which must not narrow the search.
-    if tuned.arms and not given.arms:
-        raise InputError(
-            "--set: to hold an arm's setting at one value during the search, write --arm "
-            "NAME:KEY=VALUE."
-        )
-    return tuning_result(tuning.tune(tuned.settings, tuned.filled_workloads(), tuned.arms))
-
-
 def _require_objects(flag: str, folder: Path, given_settings: Mapping[str, Any]) -> None:
     """Raise InputError unless the Python objects that a stored run used are given again."""
     from outlast.bench.ledger.folder import read_manifest
@@ -174,7 +123,6 @@ def _play(
     from outlast.bench.ledger.writer import default_folder
     from outlast.bench.runner.execution import run as runner
     from outlast.bench.runner.execution.workers import shared_pool
-    from outlast.bench.runner.planning.overrides import RunInputs
     from outlast.bench.scenario.spool import SpooledWorkload
     from outlast.parallel import default_jobs
 
@@ -194,11 +142,11 @@ def _play(
             return runner.replay(replay, given_settings, inputs, out or default_folder("replay"))
         settings = Settings(**given_settings)
         with nullcontext() if settings.is_live else shared_pool():
-            workloads = inputs.load_workloads(settings.scenarios, settings.prices, settings.model)
-            imported_logs = sum(isinstance(workload, SpooledWorkload) for workload in workloads)
-            if imported_logs > 1 and not settings.is_live:
-                settings = replace(settings, jobs=jobs)
-            plan = RunInputs(settings, workloads, inputs.load_arms()).with_set_applied().plan()
+            loaded = inputs.load(settings)
+            logs = sum(isinstance(workload, SpooledWorkload) for workload in loaded.workloads)
+            if logs > 1 and not settings.is_live:
+                loaded = replace(loaded, settings=replace(settings, jobs=jobs))
+            plan = loaded.with_set_applied().plan()
             out = out or default_folder(next(iter(plan.manifest.scenarios)))
             return runner.execute(plan, out)
     except KeyboardInterrupt:

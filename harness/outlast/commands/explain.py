@@ -1,16 +1,16 @@
-"""Defines the `explain`, `compare` and `prompts` commands, which show why a cache broke."""
+"""Defines `outlast explain`, which finds where a prompt cache was lost, and why."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from outlast.commands.decorators import Name, command
-from outlast.commands.flag_types import text
-from outlast.commands.privacy import is_private
+from outlast.commands.common.decorators import Name, command
+from outlast.commands.common.flag_types import text
+from outlast.commands.common.privacy import is_private
 from outlast.diagnosis.explain.causes.catalogue import Cause
 from outlast.errors import CheckFailed, InputError, suggest
 from outlast.io.write.result import CommandResult
-from outlast.io.write.terminal import log_error, note
+from outlast.io.write.terminal import log_error
 
 _CAUSES = {cause.value: [cause.value] for cause in Cause}
 _KINDS = {"break": ["break"], "miss": ["miss"], "warning": ["warning"], "any": ["break", "miss"]}
@@ -82,56 +82,6 @@ def explain(
         {"html": html},
         finish=finish,
         private=is_private(trace),
-    )
-
-
-@command
-def compare(*, cold_run: Name, warm_run: Name, arm: str | None = None) -> CommandResult:
-    """Find out why one run did not reuse the cache of another.
-
-        outlast compare first-recording second-recording
-
-    COLD_RUN is the run that fills the cache, and WARM_RUN is the one that should read from it. Each
-    is a run folder, a recording, a trace of requests, or a JSON summary with token counts and
-    hashes. If both hold their requests, the first real difference between them is shown too.
-    """
-    from outlast.diagnosis.compare import compare as diagnosis
-    from outlast.diagnosis.compare.display import comparison_blocks
-
-    comparison = diagnosis.compare(Path(cold_run), Path(warm_run), arm)
-    return CommandResult(
-        comparison.as_json,
-        lambda: comparison_blocks(comparison),
-        private=is_private(cold_run, warm_run),
-    )
-
-
-@command
-def prompts(
-    folder: Name,
-    *,
-    by: Literal["heading", "folder", "name"] = "heading",
-    arm: str | None = None,
-    out: Name | None = None,
-) -> CommandResult:
-    """Measure how long a prefix your prompts share, and so can cache.
-
-        outlast prompts rendered-prompts/
-
-    FOLDER holds one prompt in each file, as it would be sent. It can also be a run folder, and then
-    the prompts are the first request of each conversation.
-    """
-    from outlast.diagnosis.prompts.display import survey_blocks
-    from outlast.diagnosis.prompts.sources import read_prompts, save_prompts
-    from outlast.diagnosis.prompts.survey import survey
-
-    texts = read_prompts(Path(folder), arm)
-    if out is not None:
-        save_prompts(texts, Path(out))
-        note(f"Saved the prompts in {out}.")
-    prefix_survey = survey(texts, by)
-    return CommandResult(
-        prefix_survey.as_json, lambda: survey_blocks(prefix_survey), private=is_private(folder)
     )
 
 

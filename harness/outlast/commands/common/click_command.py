@@ -2,18 +2,22 @@
 
 import inspect
 import re
+import signal
+import time
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from functools import wraps
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import click
 
-from outlast.commands.decorators import CommandFunction, one_value
-from outlast.commands.flag_types import HelpSection
-from outlast.commands.flags import flag_for
-from outlast.commands.output_format import format_for
-from outlast.commands.overwriting import refuse_to_replace, refuse_to_replace_prompt
+from outlast.commands.common.decorators import CommandFunction, one_value
+from outlast.commands.common.flag_types import HelpSection
+from outlast.commands.common.flags import flag_for
+from outlast.commands.common.output_format import format_for
+from outlast.commands.common.overwriting import refuse_to_replace, refuse_to_replace_prompt
 from outlast.errors import CheckFailed
 from outlast.io.read.paths import expand_home
 from outlast.io.write.saving import check_writable
@@ -21,6 +25,7 @@ from outlast.io.write.terminal import emit, note
 
 # The --help of a command with no more parameters than this is one list, without sections.
 _FEW_FLAGS = 20
+_SLEEP_SECONDS = 3_600
 
 
 def as_command(
@@ -54,6 +59,25 @@ def as_command(
     # Click rewraps each paragraph that does not start with \b, which would join the examples.
     description = description.replace("\n\n    ", "\n\n\b\n    ")
     return _SectionedCommand(name, callback=invoke, params=params, help=description)
+
+
+def until_interrupted(function: Callable[..., AbstractContextManager[str]]) -> Callable[..., None]:
+    """Make a command that keeps a server running, by default on the port that --help names."""
+    default_port = flag_for(function.__name__, "port").default
+
+    @wraps(function)
+    def command(*, port: str | None = None, **flags: Any) -> None:
+        # A script stops it with `kill`, and what is still queued must reach the disk then too.
+        previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        try:
+            with function(port=default_port if port is None else port, **flags):
+                note("Ctrl-C stops.")
+                while True:
+                    time.sleep(_SLEEP_SECONDS)
+        finally:
+            signal.signal(signal.SIGTERM, previous_handler)
+
+    return command
 
 
 class _Option(click.Option):

@@ -13,10 +13,12 @@ from itertools import chain, count
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from outlast.commands.flag_types import text
+from outlast.commands.common.flag_types import text
 
 if TYPE_CHECKING:
     from outlast.bench.plugins.arm_spec import ArmSpec
+    from outlast.bench.runner.planning.overrides import RunInputs
+    from outlast.bench.runner.settings import Settings
     from outlast.bench.scenario.load import Workload
 
 
@@ -37,11 +39,19 @@ class Inputs:
         return next((name for name, candidate in named if candidate is value), None) or text(value)
 
     def load_workloads(
-        self, sources: Iterable[str], prices: str | None, model: str | None = None
+        self, sources: Iterable[str], prices: str | None, model: str | None
     ) -> list["Workload"]:
         from outlast.logs.importer.workloads import load_workloads
 
         return load_workloads(sources, prices, self.import_jobs, self.scenario_data, model)
+
+    def load(self, settings: "Settings") -> "RunInputs":
+        """Load the scenarios that the settings name, and each arm that was given, once."""
+        from outlast.bench.runner.planning.overrides import RunInputs
+
+        workloads = self.load_workloads(settings.scenarios, settings.prices, settings.model)
+        arms = [self.load_arm(name) for name in dict.fromkeys(self.arm_names)]
+        return RunInputs(settings, workloads, arms)
 
     def load_arm(self, name: str) -> "ArmSpec":
         from outlast.bench.plugins.arm_spec import object_arm, resolve_arm
@@ -49,10 +59,6 @@ class Inputs:
         if name in self.arm_objects:
             return object_arm(name, self.arm_objects[name])
         return resolve_arm(name, objects=self.arm_objects)
-
-    def load_arms(self) -> list["ArmSpec"]:
-        """Each arm that was given, once, in order."""
-        return [self.load_arm(name) for name in dict.fromkeys(self.arm_names)]
 
 
 def _arms_by_name(arms: Sequence[object]) -> dict[str, Any]:
@@ -84,9 +90,8 @@ def _scenarios_by_name(scenarios: Sequence[object]) -> dict[str, Any]:
 
 
 def _distinct_objects(values: Sequence[object]) -> list[object]:
-    return [
-        *{id(value): value for value in values if not isinstance(value, str | PathLike)}.values()
-    ]
+    by_identity = {id(value): value for value in values if not isinstance(value, str | PathLike)}
+    return list(by_identity.values())
 
 
 def _base_name(arm: object) -> str:

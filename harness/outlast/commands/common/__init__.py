@@ -1,0 +1,1 @@
+"""Holds what the commands share: their flags, their inputs, and the checks on --output."""
