@@ -31,7 +31,7 @@ def test_every_example_in_help_has_the_arguments_that_its_command_takes(name):
     examples = re.findall(r"(?m)^ +outlast (.+)", commands.commands[name].help)
     assert examples
     for command, *arguments in map(shlex.split, examples):
-        commands.commands[command].make_context(command, arguments)
+        commands.commands[command].make_context(command, arguments, **commands.context_settings)
 
 
 @pytest.mark.parametrize("name", commands.commands)
