@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from outlast.bench.analysis.least_squares import Numbers, bounded_least_squares
-from outlast.bench.scenario.workspace import EDIT, READ, RUN
+from outlast.bench.scenario.tools import EDIT, READ, RUN
 from outlast.calibration.findings import CalibrationFindings
 from outlast.calibration.prober import (
     Prober,

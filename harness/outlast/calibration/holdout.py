@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from outlast.bench.scenario.workspace import READ
+from outlast.bench.scenario.tools import READ
 from outlast.calibration.prober import Prober, ProbeResult, text_message, tool_list, tool_round
 from outlast.llm.prompt.messages import Message, Tools
 from outlast.llm.providers.profile import Provider

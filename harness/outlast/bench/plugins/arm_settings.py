@@ -98,7 +98,7 @@ def parse_settings(text: str, definition: Any) -> dict[str, Any]:
     values = {}
     for pair in NEXT_SETTING.split(text) if text else ():
         key, equals, value = (piece.strip() for piece in pair.partition("="))
-        key = _parameter_name(key, known)
+        key = _known_parameter(key, known)
         if not equals or key in values:
             raise InputError(f"give {key!r} one value, as in {key}=VALUE.")
         values[key] = value
@@ -114,7 +114,7 @@ def checked_settings(values: Mapping[str, object], definition: Any) -> dict[str,
     known = settings_of(definition)
     settings = {}
     for key, value in values.items():
-        name = _parameter_name(key, known)
+        name = _known_parameter(key, known)
         converted = _convert(value, definition, known[name])
         settings[name] = (
             converted if type(converted) in _SCALAR_TYPES else _DeferredSetting(setting_text(value))
@@ -127,6 +127,11 @@ def setting_text(value: object) -> str:
     return str(value).lower() if value is None or isinstance(value, bool) else str(value)
 
 
+def size_in_tokens(size: float, window: int) -> int:
+    """Return a size setting in tokens. Up to 1 is a share of the window, and more is a count."""
+    return int(size * window if size <= 1 else size)
+
+
 def arguments_from(settings: Iterable[tuple[str, Any]], definition: Any) -> dict[str, Any]:
     """Return the keyword arguments of one conversation's arm, from what `parse_settings` gave."""
     return {
@@ -137,8 +142,13 @@ def arguments_from(settings: Iterable[tuple[str, Any]], definition: Any) -> dict
     }
 
 
-def _parameter_name(key: str, known: Mapping[str, inspect.Parameter]) -> str:
-    name = key.rpartition(".")[2].replace("-", "_")  # Agents nest their keys: compaction.prune.
+def parameter_of(key: str) -> str:
+    """Return the parameter that a typed key names. Agents nest theirs, as in compaction.prune."""
+    return key.rpartition(".")[2].replace("-", "_")
+
+
+def _known_parameter(key: str, known: Mapping[str, inspect.Parameter]) -> str:
+    name = parameter_of(key)
     if name not in known:
         fix = suggest(name, known) if known else "This arm has no settings."
         raise InputError(f"unknown setting {name!r}. {fix}")

@@ -28,7 +28,7 @@ from outlast.bench.runner.endpoints.trial_endpoint import (
     TrialEndpoint,
 )
 from outlast.bench.runner.ledger_line import ledger_line
-from outlast.bench.runner.planning.plan import TrialPlan
+from outlast.bench.runner.planning.trial_plan import TrialPlan
 from outlast.bench.runner.settings import Settings
 from outlast.bench.runner.spot_controls import SharedControls
 from outlast.bench.runner.stored_runs.replay_source import ReplaySource

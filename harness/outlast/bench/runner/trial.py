@@ -19,7 +19,7 @@ from outlast.bench.runner.caller import Caller, RunAborted, RunResources, TrialE
 from outlast.bench.runner.conversation import Conversation
 from outlast.bench.runner.conversation_parts.arm_env import OracleEnv
 from outlast.bench.runner.conversation_parts.pings import LONGEST_LAST_PAUSE, Pinger, due_before
-from outlast.bench.runner.planning.plan import TrialPlan
+from outlast.bench.runner.planning.trial_plan import TrialPlan
 from outlast.bench.runner.spot_check import SpotChecker
 from outlast.bench.runner.stored_runs.replay_source import Outdated
 from outlast.bench.scenario.script import Round

@@ -1,12 +1,18 @@
 """Checks the rules of a scenario that go beyond the type of each key."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 from outlast import bundled
+from outlast.bench.scenario.entries import count_turns
 from outlast.bench.scenario.ranges import most
 from outlast.bench.scenario.schema import Action, Events, Scenario, Step, TextSource, Turn
-from outlast.bench.scenario.texts import BUILT_IN_VARIABLES, generated_arguments, line_range
+from outlast.bench.scenario.texts import (
+    generated_arguments,
+    line_range,
+    name_fault,
+)
 from outlast.errors import suggest
 from outlast.io.read import limits
 from outlast.io.read.yaml_files import Place, YamlDocument
@@ -31,11 +37,6 @@ _CALL_KEYS = {"say", "reasoning", "recorded", "uses"}
 # `uses` refers to a part by an id and a suffix. The bare id means the result of a call.
 _CALL_SUFFIXES = ("", ".arguments")
 _REPLY_SUFFIXES = (".reply", ".reasoning")
-
-
-def count_turns(turns: Iterable[Turn]) -> int:
-    """Return the most turns that these can make, with groups and repeats unfolded."""
-    return sum(most(turn.repeat) * (count_turns(turn.turns) or 1) for turn in turns)
 
 
 class ScenarioChecker:
@@ -172,14 +173,15 @@ class ScenarioChecker:
             raise self.error(place, "one `output` cannot answer several reads. Use `parallel`.")
         if kind in ("read", "edit") and not (action.tool and action.output):
             self._check_files(getattr(action, kind), (*place, kind), picks)
+        if action.lines and not action.output:
+            self._check_parses(line_range, action.lines, (*place, "lines"))
+        self._check_parses(generated_arguments, action.arguments, (*place, "arguments"))
+
+    def _check_parses(self, parse: Callable[[Any], object], value: object, place: Place) -> None:
         try:
-            key = "lines"
-            if action.lines and not action.output:
-                line_range(action.lines)
-            key = "arguments"
-            generated_arguments(action.arguments)
+            parse(value)
         except ValueError as error:
-            raise self.error((*place, key), f"{error}.") from None
+            raise self.error(place, f"{error}.") from None
 
     def _check_model(self, events: Events, place: Place) -> None:
         if events.model is not None and events.model not in self.scenario.models:
@@ -235,9 +237,8 @@ class ScenarioChecker:
 
     def _check_variables(self, values: Mapping[str, Sequence[str]], place: Place) -> None:
         for name, value in values.items():
-            if name in BUILT_IN_VARIABLES or not re.fullmatch(r"\w+", name):
-                fix = f"Use one word other than {', '.join(BUILT_IN_VARIABLES)}."
-                raise self.error((*place, name), f"{name!r} cannot name a variable. {fix}")
+            if problem := name_fault(name, "variable"):
+                raise self.error((*place, name), problem)
             if name in self.scenario.params:
                 raise self.error((*place, name), f"{name!r} is also in `params`. Rename one.")
             if not value:

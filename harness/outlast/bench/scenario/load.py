@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,15 +12,13 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from outlast import bundled
-from outlast.bench.scenario.allowed_files import is_hidden, is_outside
-from outlast.bench.scenario.checks import ScenarioChecker, count_turns
+from outlast.bench.scenario.checks import ScenarioChecker
+from outlast.bench.scenario.entries import count_turns, every_entry
+from outlast.bench.scenario.included_files import include_files
 from outlast.bench.scenario.params import PLACEHOLDER, fill_params
-from outlast.bench.scenario.schema import FORMAT, Scenario, TextSource
-from outlast.bench.scenario.workspace import every_entry
+from outlast.bench.scenario.schema import FORMAT, Scenario
 from outlast.errors import InputError, suggest
 from outlast.io.read.models import check_format, validate
-from outlast.io.read.paths import expand_home
-from outlast.io.read.text import read_text
 from outlast.io.read.yaml_files import Place, YamlDocument, read_yaml
 from outlast.io.write.formatting import listed
 from outlast.llm.prompt.messages import digest, json_bytes
@@ -191,7 +189,7 @@ def _to_workload(
     document, used_params = fill_params(template, params or {})
     scenario = _validated(document)
     ScenarioChecker(scenario, document).check()
-    included, outside, hidden = _include_files(scenario, document)
+    included, outside, hidden = include_files(scenario, document)
     if not scenario.name:
         scenario = scenario.model_copy(update={"name": default_name})
     arms_place = document.where(["arms"])
@@ -212,46 +210,3 @@ def _validated(document: YamlDocument) -> Scenario:
             fix = f"To make it a parameter, add `params: {{{unknown[1]}: DEFAULT}}`."
             raise InputError(f"{error} {fix}") from None
         raise
-
-
-def _include_files(
-    scenario: Scenario, document: YamlDocument
-) -> tuple[dict[str, str], tuple[str, ...], tuple[str, ...]]:
-    """Return the values of a Workload's `included`, `outside` and `hidden`."""
-    folder = document.path.parent
-    included: dict[str, str] = {}
-    outside: list[str] = []
-    hidden: list[str] = []
-    allowed = (folder, Path())
-    for place, name in _file_references(scenario, ()):
-        if name in included:
-            continue
-        try:
-            path = folder / expand_home(name)
-            if "\\" in name and not path.exists():
-                path = folder / expand_home(name.replace("\\", "/"))  # It is a Windows path.
-            included[name] = read_text(path)
-        except (InputError, OSError, ValueError) as error:
-            raise document.error(
-                place, f"{error} The path is relative to the scenario's file."
-            ) from None
-        entry = f"{document.where(place)}: {name}"
-        if is_hidden(path, allowed):
-            hidden.append(entry)
-        if entry in hidden or is_outside(path, allowed):
-            outside.append(entry)
-    return included, tuple(outside), tuple(hidden)
-
-
-def _file_references(value: object, place: Place) -> Iterator[tuple[Place, str]]:
-    """Yield the place and the path of every {file: PATH} within `value`."""
-    if isinstance(value, TextSource):
-        if value.file is not None:
-            yield place, value.file
-    elif isinstance(value, BaseModel):
-        for name in sorted(value.model_fields_set):
-            yield from _file_references(getattr(value, name), (*place, name))
-    elif isinstance(value, dict | tuple):
-        entries = value if isinstance(value, dict) else dict(enumerate(value))
-        for key, inner in entries.items():
-            yield from _file_references(inner, (*place, key))

@@ -9,23 +9,22 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from outlast.bench.scenario.texts import BUILT_IN_VARIABLES
+from outlast.bench.scenario.texts import name_fault
 from outlast.io.read import limits
 from outlast.io.read.yaml_files import Unquoted, YamlDocument
 
 PLACEHOLDER = re.compile(r"\{\{ ?(\w+) ?\}\}")
 
 
-def declared_params(document: YamlDocument) -> dict[str, str]:
+def _declared_params(document: YamlDocument) -> dict[str, str]:
     """Return the default of each parameter that the scenario declares."""
     declared = document.data.get("params", {})
     if not isinstance(declared, dict):
         raise document.error(["params"], "give each parameter a default, as in {pause: 2m}.")
     defaults: dict[str, str] = {}
     for name, value in declared.items():
-        if name in BUILT_IN_VARIABLES or not re.fullmatch(r"\w+", name):
-            fix = f"Use one word other than {', '.join(BUILT_IN_VARIABLES)}."
-            raise document.error(["params", name], f"{name!r} cannot name a parameter. {fix}")
+        if problem := name_fault(name, "parameter"):
+            raise document.error(["params", name], problem)
         if value is None or isinstance(value, dict | list):
             problem = "a parameter needs one value as its default, such as 2m, 300 or 200-400."
             raise document.error(["params", name], problem)
@@ -38,7 +37,7 @@ def fill_params(document: YamlDocument, values: Mapping[str, str]) -> tuple[Yaml
 
     A parameter that is not in `values` takes its default.
     """
-    if not (defaults := declared_params(document)):
+    if not (defaults := _declared_params(document)):
         return document, set()
     # A value keeps the kind of its default, so that a number is still one in a tool's arguments.
     chosen = {name: type(default)(values.get(name, default)) for name, default in defaults.items()}

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 
 from outlast.bench.scenario.load import Workload
 from outlast.bench.scenario.schema import FanOut
-from outlast.bench.scenario.script_builder import ScriptBuilder, ScriptState
+from outlast.bench.scenario.script_builder import ScriptBuilder
+from outlast.bench.scenario.script_state import ScriptState
 from outlast.bench.scenario.steps import ScriptStep
 
 

@@ -6,11 +6,8 @@ changing the order in which they are generated changes the script.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime, timedelta
-from functools import cached_property
+from dataclasses import replace
 from itertools import count, takewhile
-from random import Random
 from typing import Any, Self
 
 from outlast.bench.context.context import Tool
@@ -19,7 +16,7 @@ from outlast.bench.context.render import assistant_message
 from outlast.bench.context.system import Section, Varies
 from outlast.bench.scenario import schema
 from outlast.bench.scenario.history import UneditedHistory
-from outlast.bench.scenario.load import Workload
+from outlast.bench.scenario.script_state import ScriptState
 from outlast.bench.scenario.steps import (
     NeededFile,
     Quote,
@@ -28,58 +25,13 @@ from outlast.bench.scenario.steps import (
     SharedTools,
 )
 from outlast.bench.scenario.texts import TextGenerator
-from outlast.bench.scenario.workspace import BUILT_IN_TOOLS, DELEGATE, Workspace, tools_used
+from outlast.bench.scenario.tools import BUILT_IN_TOOLS, DELEGATE
+from outlast.bench.scenario.workspace import Workspace
 from outlast.llm.prompt.messages import compact_json
 
 MAIN = "main"
 SUMMARY_TOKENS = 1_000
-# {{now}} starts here, and moves by the pauses and a second a step, so that every arm reads alike.
-_START = datetime(2026, 1, 5, 9, tzinfo=UTC)
 _NO_EVENTS = schema.Events()
-# The clock stops here, which keeps the date within the calendar.
-_MAX_SECONDS = 1e10
-
-
-@dataclass
-class ScriptState:
-    """The counters and the clock that all of a trial's conversations share."""
-
-    workload: Workload
-    seed: str
-    last_turn: int
-    """The script ends after this turn."""
-    turn: int = 0
-    step: int = 0
-    """The number of the last step that was finished."""
-    seconds: float = 0
-    closed: list[str] = field(default_factory=list)
-    """The conversations that have ended since the last round."""
-    varying_tools: set[str] = field(default_factory=set)
-    """The names of the tools whose descriptions hold a variable that varies."""
-
-    def __post_init__(self) -> None:
-        # Each kind of range has its own stream, so that changing one moves no other draw.
-        self._repeats = Random(ascii((self.seed, "repeat")))
-        self._pauses = Random(ascii((self.seed, "idle")))
-
-    def draw_repeat(self, repeat: int | tuple[int, int]) -> int:
-        """Return how often to play a turn this time."""
-        return self._repeats.randint(*repeat) if isinstance(repeat, tuple) else repeat
-
-    def draw_pause(self, pause: float | tuple[float, float]) -> float:
-        """Return the seconds that a pause lasts this time."""
-        return self._pauses.uniform(*pause) if isinstance(pause, tuple) else pause
-
-    def now(self) -> str:
-        """Return the value of {{now}}."""
-        now = _START + timedelta(seconds=int(min(self.seconds, _MAX_SECONDS)))
-        return f"{now:%Y-%m-%d %H:%M:%S} UTC"
-
-    @cached_property
-    def tools_used(self) -> list[str]:
-        """The names of the tools that need a definition from the start."""
-        scenario = self.workload.scenario
-        return tools_used(scenario.turns) if scenario.tool_style == "native" else []
 
 
 class ScriptBuilder:
@@ -206,27 +158,36 @@ class ScriptBuilder:
             self._apply_events(step)
             report = self.texts.text(step.agent.reply) if step.agent else ""
             task = self.texts.text(step.agent.task) if step.agent else ""
-            if step.makes_call:
-                edited = self.workspace.paths(
-                    path for action in step.actions for path in action.edit
-                )
-                needs = [] if self.inline else self.history.take_needs(edited)
-                versions = self.workspace.versions
-                calls, names = self._tool_calls(step, task, report)
-                if self.inline:
-                    self._record_results(calls, names)
-                    self.pending.arrives += calls
-                    self.edited_inline += edited
-                else:
-                    self.pending.recorded = step.recorded
-                    self.pending.uses = self._quotes(step)
-                    self.pending.ends_turn = ends_turn and index == last_call
-                    text = self.texts.text(step.say)
-                    reasoning = self.texts.text(step.reasoning)
-                    finished = self._finish_step(needs, versions, text, reasoning, calls, names)
-                    yield self._register_reply(finished, step.id)
+            if step.makes_call and self.inline:
+                self._paste_results(step, task, report)
+            elif step.makes_call:
+                self.pending.ends_turn = ends_turn and index == last_call
+                yield self._finish_with_calls(step, task, report)
             if step.agent:
                 yield from self._build_sub_agent(step.agent, task, report)
+
+    def _paste_results(self, step: schema.Step, task: str, report: str) -> None:
+        """Add an inline step's results to the pending step. It makes no call of its own."""
+        self.edited_inline += self._edited_paths(step)
+        calls, names = self._tool_calls(step, task, report)
+        self._record_results(calls, names)
+        self.pending.arrives += calls
+
+    def _finish_with_calls(self, step: schema.Step, task: str, report: str) -> ScriptStep:
+        """Finish the pending step with a call in which the model uses the step's tools."""
+        # The call sees the files as they were before its own edits.
+        needs = self.history.take_needs(self._edited_paths(step))
+        versions = self.workspace.versions
+        calls, names = self._tool_calls(step, task, report)
+        self.pending.recorded = step.recorded
+        self.pending.uses = self._quotes(step)
+        text = self.texts.text(step.say)
+        reasoning = self.texts.text(step.reasoning)
+        finished = self._finish_step(needs, versions, text, reasoning, calls, names)
+        return self._register_reply(finished, step.id)
+
+    def _edited_paths(self, step: schema.Step) -> list[str]:
+        return self.workspace.paths(path for action in step.actions for path in action.edit)
 
     def _tool_calls(
         self, step: schema.Step, task: str, report: str

@@ -15,7 +15,7 @@ from outlast.errors import CutShort
 from outlast.llm.prompt.tokenizers import DEFAULT_ENCODING, tiktoken_tokenizer
 
 _BULKY_KEYS = ("system", "tools", "turns")
-_opened: dict[object, list[Round]] = {}
+_last_script: dict[object, list[Round]] = {}
 """The script that was played last. The next arm reuses its items' messages and tokens."""
 
 
@@ -110,13 +110,13 @@ def script_of(workload: Workload, seed: str, turns: int | None) -> Iterator[Roun
     if not isinstance(workload, SpooledWorkload):
         return unfold(workload, seed, turns)
     key = (workload.digest, workload.ignored, seed, turns)
-    if (rounds := _opened.get(key)) is None:
+    if (rounds := _last_script.get(key)) is None:
         _forget_script()
-        rounds = _opened[key] = [*unfold(workload.whole(), seed, turns)]
+        rounds = _last_script[key] = [*unfold(workload.whole(), seed, turns)]
     return iter(rounds)
 
 
 def _forget_script() -> None:
-    if _opened:
-        _opened.clear()
+    if _last_script:
+        _last_script.clear()
         tiktoken_tokenizer(DEFAULT_ENCODING).known = {}

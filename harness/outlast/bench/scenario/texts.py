@@ -10,7 +10,7 @@ from outlast.bench.scenario.schema import TextSource
 from outlast.llm.prompt.filler import generate
 from outlast.llm.prompt.messages import compact_json
 
-BUILT_IN_VARIABLES = ("turn", "now", "lane", "copy")
+_BUILT_IN_VARIABLES = ("turn", "now", "lane", "copy")
 
 _VARIABLE = re.compile(r"\{\{(\w+)\}\}")
 _ARGUMENT_FRAMING = 4  # Wrapping a text as {"input":"…"} adds this many tokens.
@@ -115,6 +115,14 @@ class TextGenerator:
         if isinstance(value, list):
             return [self._fill_json(inner) for inner in value]
         return self.fill(value) if isinstance(value, str) else value
+
+
+def name_fault(name: str, kind: str) -> str | None:
+    """Return why a variable or a parameter cannot have this name, or None if it can."""
+    if name not in _BUILT_IN_VARIABLES and re.fullmatch(r"\w+", name):
+        return None
+    taken = ", ".join(_BUILT_IN_VARIABLES)
+    return f"{name!r} cannot name a {kind}. Use one word other than {taken}."
 
 
 def generated_arguments(arguments: Any) -> TextSource | None:

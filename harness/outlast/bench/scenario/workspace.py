@@ -4,71 +4,18 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from outlast.bench.context.context import Tool
 from outlast.bench.context.items import Command, FileEdit, FileRead, ToolCall, scripted
-from outlast.bench.scenario.schema import Action, Scenario, Step, TextSource, Turn
+from outlast.bench.scenario.schema import Action, Scenario, TextSource
 from outlast.bench.scenario.texts import TextGenerator, line_range
+from outlast.bench.scenario.tools import (
+    tool_name,
+)
 from outlast.llm.prompt.messages import compact_json
 
-READ = "read_file"
-EDIT = "edit_file"
-RUN = "run_command"
-DELEGATE = "delegate"
 # These two skip validation, which would build the model's schema at every start.
 _DEFAULT_CHANGE = TextSource.model_construct(tokens=(50, 50))
 # A change that is never sent still draws a seed, because later texts depend on that.
 _EMPTY_CHANGE = TextSource.model_construct(tokens=(0, 0))
-
-
-def _built_in_tool(name: str, description: str, *parameters: str) -> Tool:
-    properties = {parameter: {"type": "string"} for parameter in parameters}
-    return Tool(name, description, {"type": "object", "properties": properties})
-
-
-BUILT_IN_TOOLS = {
-    READ: _built_in_tool(READ, "Read a file.", "path", "lines"),
-    EDIT: _built_in_tool(EDIT, "Change a file.", "path", "change"),
-    RUN: _built_in_tool(RUN, "Run a shell command.", "command"),
-    DELEGATE: _built_in_tool(DELEGATE, "Give a task to a sub-agent.", "agent", "task"),
-}
-
-
-def tools_used(turns: tuple[Turn, ...]) -> list[str]:
-    """Return the names of the tools that the steps call, except those that an event adds later."""
-    used: dict[str, None] = {}
-    added: set[str] = set()
-    for entry in _entries_sharing_tools(turns):
-        added |= {tool.name for tool in entry.add_tools}
-        if isinstance(entry, Step) and entry.makes_call:
-            used |= dict.fromkeys([DELEGATE] if entry.agent else map(_tool_name, entry.actions))
-    return [name for name in used if name not in added]
-
-
-def every_entry(entries: tuple[Turn, ...] | tuple[Step, ...]) -> Iterator[Turn | Step]:
-    """Yield the turns and steps as they are written, including those of sub-agents."""
-    for entry in entries:
-        yield entry
-        inner = entry if isinstance(entry, Turn) else entry.agent
-        if inner:
-            yield from every_entry(inner.turns or inner.steps)
-
-
-def _entries_sharing_tools(entries: tuple[Turn, ...] | tuple[Step, ...]) -> Iterator[Turn | Step]:
-    """Yield the turns and steps, except those of sub-agents that have tools of their own."""
-    for entry in entries:
-        yield entry
-        if isinstance(entry, Turn):
-            yield from _entries_sharing_tools(entry.turns or entry.steps)
-        elif entry.agent and entry.agent.tools is None:
-            yield from _entries_sharing_tools(entry.agent.turns or entry.agent.steps)
-
-
-def _tool_name(action: Action) -> str:
-    if action.tool:
-        return action.tool
-    if action.read:
-        return READ
-    return EDIT if action.edit else RUN
 
 
 class Workspace:
@@ -85,7 +32,7 @@ class Workspace:
     def perform(self, action: Action, ids: Iterator[str], **fields: Any) -> list[ToolCall]:
         """Return the calls that an action makes, with their results and the given `fields`."""
         texts = self._texts
-        fields["name"] = _tool_name(action)
+        fields["name"] = tool_name(action)
         arguments = None if action.arguments is None else texts.arguments(action.arguments)
         output = texts.text(action.output) if action.output else None
         if action.read:

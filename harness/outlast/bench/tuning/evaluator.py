@@ -10,7 +10,8 @@ from outlast.bench.analysis.summary import TrialResult
 from outlast.bench.analysis.verdict import Verdict, decide
 from outlast.bench.plugins.arm_spec import ArmSpec
 from outlast.bench.runner.execution.in_memory import trial_result
-from outlast.bench.runner.planning.plan import Plan, TrialPlan, make_plan
+from outlast.bench.runner.planning.plan import Plan, make_plan
+from outlast.bench.runner.planning.trial_plan import TrialPlan
 from outlast.bench.runner.settings import Settings
 from outlast.bench.scenario.load import Workload
 from outlast.bench.scenario.spool import SpooledWorkload

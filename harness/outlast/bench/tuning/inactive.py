@@ -19,7 +19,8 @@ from outlast.bench.plugins.arm_spec import ArmSpec
 from outlast.bench.plugins.chain import ArmFailed, Chain
 from outlast.bench.runner.caller import TrialEnded
 from outlast.bench.runner.execution.in_memory import play_in_memory
-from outlast.bench.runner.planning.plan import Plan, TrialPlan
+from outlast.bench.runner.planning.plan import Plan
+from outlast.bench.runner.planning.trial_plan import TrialPlan
 from outlast.bench.tuning.playing import play_trials
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 from outlast.bench.runner.execution.workers import map_on_workers
-from outlast.bench.runner.planning.plan import TrialPlan
+from outlast.bench.runner.planning.trial_plan import TrialPlan
 from outlast.io.write.terminal import progress
 from outlast.parallel import stopping_at_once
 

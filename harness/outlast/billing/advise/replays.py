@@ -16,7 +16,8 @@ from outlast.bench.context.items import Summary
 from outlast.bench.plugins.arm_spec import ArmSpec, installed_arm, object_arm, with_settings
 from outlast.bench.runner.execution.in_memory import play_in_memory
 from outlast.bench.runner.execution.workers import map_after_warming_up, map_on_workers
-from outlast.bench.runner.planning.plan import TrialPlan, make_plan
+from outlast.bench.runner.planning.plan import make_plan
+from outlast.bench.runner.planning.trial_plan import TrialPlan
 from outlast.bench.runner.settings import Settings
 from outlast.bench.scenario.spool import Spool, SpooledWorkload
 from outlast.billing.advise.outcomes import ReplayArm, ReplayOutcome

@@ -6,9 +6,9 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from outlast.bench.scenario.entries import every_entry
 from outlast.bench.scenario.load import Workload, load_scenario
 from outlast.bench.scenario.spool import SpooledWorkload
-from outlast.bench.scenario.workspace import every_entry
 from outlast.errors import InputError
 from outlast.io.read.folders import is_recording, is_run
 from outlast.io.write.terminal import note, warn

@@ -9,5 +9,5 @@ Outlast is both the user and the model, and the agent stands between them. Start
 - `sent_prompt` finds the script's items in a request, which `history` then audits.
 - `texts` finds a text through an agent's line numbers and wrappers.
 - `channel` prices each request, and writes it to the ledger.
-- `events` names what an agent could not play.
+- `events` has the warnings about what an agent could not play.
 """

@@ -1,4 +1,4 @@
-"""Gives an agent its turns, and notices when each one ends. There is a driver for each way."""
+"""Gives an agent its turns, and notices when each one ends. Each protocol has a driver."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence

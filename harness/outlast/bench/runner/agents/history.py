@@ -101,7 +101,7 @@ class AuditedHistory:
         difference = first_difference(self._last_request, request) if self._last_request else None
         self._last_request = request
         has_edited = difference is not None and difference.section == "history"
-        has_cut = any(isinstance(i, ToolCall) and not i.intact for i in self._prompt.items)
+        has_cut = not all(call.intact for call in self._prompt.of(ToolCall))
         self._changed |= has_edited or has_cut
         # An agent's wrappers and arguments differ from the script's by a few tokens in any case.
         return dropped if has_edited or has_cut else 0

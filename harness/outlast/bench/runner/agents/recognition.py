@@ -26,7 +26,7 @@ _ASKS = re.compile(rf"\b(?:(?P<summary>{_ASKS_FOR_SUMMARY})(?!\w*ed\b)|title\b)"
 _COMMANDS = re.compile(r"\b(?:(?P<summary>summari[sz]e)|title)\b", re.IGNORECASE)
 _TAGGED_REMINDER = re.compile(r"<(system-[\w-]+)>.*?</\1>", re.DOTALL)
 # A system prompt says what it is for within this many characters.
-_OPENING = 200
+_PURPOSE_CHARACTERS = 200
 # A call of unknown purpose that sends this many characters is taken to ask for a summary.
 _LONG_TRANSCRIPT = 8_000
 
@@ -60,8 +60,9 @@ class CallRecogniser:
     def kind_of(self, request: Request, awaited: AwaitedStep | None) -> CallKind:
         """Return what a call is for. With no step `awaited`, it cannot be a step."""
         last_text = request.messages[-1].text
-        is_cornered = self._limit_shrinks and awaited and self._goes_on(request, awaited)
-        if request.output_limit == 1 and not is_cornered:
+        goes_on = awaited is not None and self._goes_on(request, awaited)
+        # A step too may ask for one token, if the agent has run out of room.
+        if request.output_limit == 1 and not (self._limit_shrinks and goes_on):
             return "ping"
         if self._file.summary_calls and re.search(self._file.summary_calls, last_text):
             return "summary"
@@ -70,7 +71,6 @@ class CallRecogniser:
         added = self._added_text(request, awaited)
         if asked := self._asked_for(request, awaited, added):
             return asked
-        goes_on = awaited is not None and self._goes_on(request, awaited)
         if awaited and goes_on and self._is_like_a_step(request, awaited, added):
             return "step"
         is_long = sum(len(message.text) for message in request.messages) > _LONG_TRANSCRIPT
@@ -93,7 +93,9 @@ class CallRecogniser:
         self._last_step = request
         self._steps_have_tools = bool(request.tools)
         self._unused_summaries = [
-            summary for summary in self._unused_summaries if not _has(request.messages, summary)
+            summary
+            for summary in self._unused_summaries
+            if not _any_holds(request.messages, summary)
         ]
 
     def note_summary(self, request: Request, summary: str) -> None:
@@ -114,7 +116,7 @@ class CallRecogniser:
         has_own_system = not (is_first_with_tools or self._has_usual_system(request))
         system = _system_of(request) if has_own_system else ""
         matches = (
-            _ASKS.search(system[:_OPENING] if request.tools else system),
+            _ASKS.search(system[:_PURPOSE_CHARACTERS] if request.tools else system),
             _ASKS.search(added),
             _COMMANDS.search(self._lead_in(request, awaited)),
         )
@@ -131,8 +133,10 @@ class CallRecogniser:
         if not (awaited and awaited.message) or self._holds_summary(text):
             return ""
         before, found, _ = text.partition(first_words(awaited.message))
-        lead_in = before[:_OPENING] if found else ""
-        was_in_a_step = self._last_step and _has(self._last_step.messages, first_words(lead_in))
+        lead_in = before[:_PURPOSE_CHARACTERS] if found else ""
+        was_in_a_step = self._last_step and _any_holds(
+            self._last_step.messages, first_words(lead_in)
+        )
         return "" if was_in_a_step else lead_in
 
     def _added_text(self, request: Request, awaited: AwaitedStep | None) -> str:
@@ -150,7 +154,7 @@ class CallRecogniser:
                     added = []
                 else:
                     # A long system message lists skills and such, which may well mention summaries.
-                    added.append(text[:_OPENING] if sent.role in SYSTEM_ROLES else text)
+                    added.append(text[:_PURPOSE_CHARACTERS] if sent.role in SYSTEM_ROLES else text)
         return _TAGGED_REMINDER.sub("", "\n".join(added)).strip()
 
     def _goes_on(self, request: Request, awaited: AwaitedStep) -> bool:
@@ -181,10 +185,10 @@ class CallRecogniser:
             return False
         if not added:
             return True
-        changed = ("model", "stream", "max_tokens", "max_completion_tokens")
+        compared = ("model", "stream", "max_tokens", "max_completion_tokens")
         before, now = self._last_step.params, request.params
         # After a compaction, an agent that fits its output limit to the window has another limit.
-        is_made_alike = all(before.get(name) == now.get(name) for name in changed)
+        is_made_alike = all(before.get(name) == now.get(name) for name in compared)
         is_usual = is_made_alike or self._has_unused_summary(request)
         return is_usual and not self._forbids_tools(request)
 
@@ -202,7 +206,7 @@ class CallRecogniser:
         return any(summary in text for summary in self._summaries)
 
     def _has_unused_summary(self, request: Request) -> bool:
-        return any(_has(request.messages, summary) for summary in self._unused_summaries)
+        return any(_any_holds(request.messages, summary) for summary in self._unused_summaries)
 
     @staticmethod
     def _forbids_tools(request: Request) -> bool:
@@ -226,5 +230,5 @@ def _without_digits(text: str) -> str:
     return re.sub(r"\d+", "", text)
 
 
-def _has(messages: Sequence[Message], excerpt: str) -> bool:
+def _any_holds(messages: Sequence[Message], excerpt: str) -> bool:
     return any(excerpt in message.text for message in messages)

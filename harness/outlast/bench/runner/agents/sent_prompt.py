@@ -87,7 +87,7 @@ class PromptReader:
             elif call:
                 self._items[key] = self._result(message, *call)
             elif message.text or message.reasoning:
-                self._items[key] = self._carrier(message)
+                self._items[key] = self._as_item(message)
         tools = self._tools(request, scripted.tools, {tool.name for tool in untold})
         return replace(scripted, items=tuple(self._items.values()), sections=sections, tools=tools)
 
@@ -116,7 +116,7 @@ class PromptReader:
         """Return the script's tool call if it is whole, and otherwise what is left of it."""
         issued = self._issued(as_str(message.body["tool_call_id"]), name, arguments)
         if issued is None:
-            return self._carrier(message)
+            return self._as_item(message)
         if issued.arguments is None:
             issued.arguments = canonical(arguments)
         if issued.result is None:
@@ -132,7 +132,7 @@ class PromptReader:
             arguments=item.arguments if has_arguments else arguments,
         )
 
-    def _carrier(self, message: Message) -> Item:
+    def _as_item(self, message: Message) -> Item:
         """Return a message as an item, with the exact text of what it holds in another layout."""
         text = message.text
         restored = [

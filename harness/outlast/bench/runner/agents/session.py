@@ -16,7 +16,7 @@ from outlast.bench.external.upstream import ProgramCall
 from outlast.bench.runner.agents.drivers import DRIVERS
 from outlast.bench.runner.agents.server import TOOL_ROUTE, AgentServer
 from outlast.bench.runner.agents.workspace import AgentWorkspace
-from outlast.bench.runner.planning.plan import TrialPlan
+from outlast.bench.runner.planning.trial_plan import TrialPlan
 from outlast.bench.runner.settings import Settings
 from outlast.llm.prompt.counting import counter_for
 from outlast.llm.providers.dialect import DEFAULT_MODEL

@@ -10,7 +10,7 @@ from outlast.bench.external.placeholders import fill, fill_data
 from outlast.bench.external.process import ProgramFailed
 from outlast.bench.runner.agents.texts import as_plain_message, quotes, unwrapped
 from outlast.bench.runner.agents.workspace import AgentWorkspace, TextEdit
-from outlast.bench.scenario.workspace import DELEGATE
+from outlast.bench.scenario.tools import DELEGATE
 from outlast.io.read.fields import Record, as_dict, as_str, parsed
 from outlast.io.write.terminal import printable
 from outlast.llm.prompt.messages import Message, Request, compact_json

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from outlast.bench.context.context import Context
 from outlast.bench.context.items import Item
+from outlast.bench.plugins.arm_settings import size_in_tokens
 from outlast.bench.runner.channel import Channel
 from outlast.llm.providers.prices import Prices
 from outlast.llm.providers.profile import CacheRule
@@ -52,7 +53,7 @@ class ArmEnv:
         return self._channel.idle
 
     def share(self, amount: float) -> int:
-        return int(amount * self.limit if amount <= 1 else amount)
+        return size_in_tokens(amount, self.limit)
 
     def is_over(self, item: Item, after: int | None = None) -> bool:
         step = self._channel.step

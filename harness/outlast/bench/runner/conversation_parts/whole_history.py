@@ -28,7 +28,7 @@ class WholeHistory:
 
 
 def without_reasoning(context: Context) -> Context:
-    """Return the context with no reasoning. A reply that no arm has edited still counts as such."""
+    """Return the context with no reasoning. An unedited reply still counts as unedited."""
 
     def stripped(reply: Reply) -> Reply:
         bare = replace(reply, reasoning="")

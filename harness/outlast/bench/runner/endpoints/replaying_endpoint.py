@@ -1,4 +1,4 @@
-"""Answers a trial's calls from its recording, for `outlast replay` and for a resume.
+"""Answers a trial's calls from its recording, for a replay or a resume.
 
 A recorded answer still passes through the wrapped endpoint, though not over the network. So the
 simulated cache, and what was learnt of a live model, end up as they were in the earlier run.

@@ -15,8 +15,8 @@ from outlast.bench.audit.recall import is_cut_short, is_recalled
 from outlast.bench.ledger.records import Purpose
 from outlast.bench.runner.call_spec import CALL_SECONDS, CallOutcome, CallSpec, ModelRoute
 from outlast.bench.runner.endpoints.reasoning_allowance import ReasoningAllowance
-from outlast.bench.runner.planning.plan import TrialPlan
 from outlast.bench.runner.planning.server_edits import modelled_edits, notes_on_edits
+from outlast.bench.runner.planning.trial_plan import TrialPlan
 from outlast.bench.scenario.steps import ScriptStep
 from outlast.llm.endpoints.anomalies import AnomalyDetector
 from outlast.llm.endpoints.base import Answer, Call, SimulatedEndpoint, WindowedEndpoint

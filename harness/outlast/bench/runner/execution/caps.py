@@ -45,11 +45,13 @@ def budget_for_resume(plan: Plan, given: Mapping[str, Any]) -> Budget:
     }
     listed = {name: _at_list_price(provider) for name, provider in unconfirmed.items()}
 
-    def in_tokens(provider: Provider) -> bool:
+    def counts_in_tokens(provider: Provider) -> bool:
         is_unknown = provider.prices is None or listed.get(provider.name, provider) is None
         return is_unknown and sends_key(provider)
 
-    budget.default = DefaultCap(in_tokens=in_tokens, least_priced=lambda p: listed.get(p.name))
+    budget.default = DefaultCap(
+        in_tokens=counts_in_tokens, least_priced=lambda provider: listed.get(provider.name)
+    )
     return budget
 
 

@@ -5,7 +5,7 @@ from outlast.bench.ledger.folder import StoredTrial
 from outlast.bench.ledger.records import CallRecord
 from outlast.bench.plugins.redirect_stdout import arms_print_to_stderr
 from outlast.bench.runner.caller import RunResources
-from outlast.bench.runner.planning.plan import TrialPlan
+from outlast.bench.runner.planning.trial_plan import TrialPlan
 from outlast.bench.runner.trial import play
 
 

@@ -15,7 +15,8 @@ from outlast.bench.runner.caller import RunResources
 from outlast.bench.runner.execution.caps import CAPS, budget_for, budget_for_resume
 from outlast.bench.runner.execution.cost_forecast import announce_forecast, sample_of
 from outlast.bench.runner.execution.dispatch import Sources, dispatch
-from outlast.bench.runner.planning.plan import Plan, TrialPlan, check_may_spend
+from outlast.bench.runner.planning.plan import Plan, check_may_spend
+from outlast.bench.runner.planning.trial_plan import TrialPlan
 from outlast.bench.runner.spot_controls import SharedControls
 from outlast.bench.runner.stored_runs.changes import changes_in_outlast, scenario_change
 from outlast.bench.runner.stored_runs.replan import (
@@ -126,9 +127,9 @@ def _replay_sources(run: Run, plan: Plan, folder: Path, *, resuming: bool) -> So
             folder,
             trial,
             traced.get(key, ()),
-            resuming,
-            changes.get(key, []),
-            is_older,
+            resuming=resuming,
+            changes_in_outlast=changes.get(key, []),
+            has_older_method=is_older,
         )
         for trial in run.trials
         if (key := trial.start.key) in traced or trial.calls or not resuming

@@ -12,7 +12,7 @@ from outlast.bench.ledger.records import TrialEnd
 from outlast.bench.ledger.writer import LedgerEntry
 from outlast.bench.plugins.redirect_stdout import arms_print_to_stderr
 from outlast.bench.runner.caller import RunResources
-from outlast.bench.runner.planning.plan import TrialPlan
+from outlast.bench.runner.planning.trial_plan import TrialPlan
 from outlast.bench.runner.trial import play
 from outlast.errors import CutShort, InputError
 from outlast.parallel import WORKER_DIED, Workers, map_in_order, process_pool, stopping_at_once

@@ -1,7 +1,6 @@
 """Refuses, before anything runs, what cannot be done with an agent as an arm."""
 
 from outlast.bench.plugins.arm_spec import ArmSpec
-from outlast.bench.runner.planning.server_edits import modelled_edits
 from outlast.bench.runner.settings import Settings
 from outlast.bench.scenario.load import Workload
 from outlast.errors import InputError
@@ -26,8 +25,8 @@ def check_playable(
             "scenario, such as agent-day, or replay the log with an arm that models an agent, "
             "such as claude-code."
         )
-    if modelled_edits(provider, live=False):
+    if provider.edits_context:
         raise InputError(
             f"--arm {arm.name}: the profile {provider.name} has the server edit each history, "
-            "which is not simulated for an agent. Choose a profile without `context_management`."
+            "which is not simulated for an agent. Remove those edits from its `body`."
         )

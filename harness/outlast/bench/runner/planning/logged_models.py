@@ -67,10 +67,11 @@ def group_names(replayed: dict[str, Models]) -> dict[str, str]:
     priced = {
         name for name, models in replayed.items() if all(model.prices for model in models.values())
     }
-    listed = priced or set(replayed)
-    profiles = {next(iter(replayed[name].values())).name for name in listed}
+    # Logs without prices are set apart, unless no log has any.
+    totalled = priced or set(replayed)
+    profiles = {next(iter(replayed[name].values())).name for name in totalled}
     shared = profiles.pop() if len(profiles) == 1 and GENERIC not in profiles else OWN
-    return {name: shared if name in listed else UNPRICED for name in replayed}
+    return {name: shared if name in totalled else UNPRICED for name in replayed}
 
 
 def group_profile(name: str, models: list[Provider]) -> Provider:

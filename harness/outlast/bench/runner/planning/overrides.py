@@ -12,7 +12,7 @@ from pathlib import PurePath
 from typing import Any
 
 from outlast.bench.external.program_file import SUFFIXES
-from outlast.bench.plugins.arm_settings import settings_of
+from outlast.bench.plugins.arm_settings import parameter_of, settings_of
 from outlast.bench.plugins.arm_spec import ArmSpec, chained, with_settings
 from outlast.bench.plugins.arm_text import NEXT_ARM
 from outlast.bench.runner.planning.plan import Plan, make_plan
@@ -32,7 +32,8 @@ def _parse_positive(value: str) -> int:
     return number
 
 
-_STORED = (OPENING, *PRICES)
+# These names have no flag of their own, so they stay in `Settings.set`.
+_KEPT_IN_SET = (OPENING, *PRICES)
 # Each name that stands for a flag of `run`, with the flag's field of `Settings` and its parser.
 _FLAGS: dict[str, tuple[str, Callable[[str], Any]]] = {
     "turns": ("turns", _parse_positive),
@@ -104,13 +105,13 @@ class RunInputs:
         return replace(self, settings=replace(self.settings, arms=names), arms=arms)
 
     def _is_arm_setting(self, name: str) -> bool:
-        return not (name in self.params or name in _STORED or name in _FLAGS)
+        return not (name in self.params or name in _KEPT_IN_SET or name in _FLAGS)
 
     def _with_value(self, name: str, value: str, flag: str) -> "RunInputs":
         settings = self.settings
         if self._is_arm_setting(name):
             return self.with_arms_named()._with_arm_setting(name, value, flag)
-        if name in self.params or name in _STORED:
+        if name in self.params or name in _KEPT_IN_SET:
             pairs = tuple(sorted((*settings.set, f"{name}={value}")))
             return replace(self, settings=replace(settings, set=pairs))
         field, parse = _FLAGS[name]
@@ -128,7 +129,7 @@ class RunInputs:
 
         def with_setting(link: ArmSpec) -> ArmSpec:
             setting = _setting_of(link, name)
-            is_fixed = setting.rpartition(".")[2].replace("-", "_") in dict(link.parts[0].settings)
+            is_fixed = parameter_of(setting) in dict(link.parts[0].settings)
             return with_settings(link, {setting: value}, flag) if setting and not is_fixed else link
 
         arms = []
@@ -142,7 +143,7 @@ class RunInputs:
         return replace(self, settings=replace(self.settings, baseline=baseline)).with_arms(arms)
 
     def _unknown_name_error(self, name: str, flag: str) -> InputError:
-        known = [*self.params, *_FLAGS, *_STORED, *self._arm_settings()]
+        known = [*self.params, *_FLAGS, *_KEPT_IN_SET, *self._arm_settings()]
         close = suggest(name, known)
         hint = f"{close} " if close.endswith("?") else ""
         if "." in name:

@@ -1,6 +1,7 @@
 """Loads the providers of a run, and chooses the ones that each scenario plays on."""
 
 from collections.abc import Container, Iterable
+from itertools import chain, count
 
 from outlast.bench.ledger.records import Manifest
 from outlast.bench.runner.planning.logged_models import (
@@ -12,7 +13,6 @@ from outlast.bench.runner.planning.logged_models import (
 from outlast.bench.runner.planning.set_prices import with_set_prices
 from outlast.bench.runner.settings import Settings
 from outlast.bench.scenario.load import Workload
-from outlast.io.read import limits
 from outlast.llm.prompt.counting import counter_for
 from outlast.llm.providers.load import load_provider
 from outlast.llm.providers.profile import Provider
@@ -31,17 +31,16 @@ def assign_providers(
     providers = _load_providers(settings, created, live=settings.plays_live)
     by_scenario = {
         scenario: {
-            name: {
-                key: with_set_prices(model, settings)
-                for key, model in models_on(workload, provider, settings).items()
-            }
+            name: _repriced(models_on(workload, provider, settings), settings)
             for name, provider in providers.items()
         }
         for scenario, workload in workloads.items()
     }
-    providers = {name: with_set_prices(provider, settings) for name, provider in providers.items()}
+    providers = _repriced(providers, settings)
     if settings.providers:
         return providers, by_scenario
+
+    # The logs move from the default provider into groups, which are named after their models.
     [default] = providers
     logs = {
         scenario: by_provider[default]
@@ -53,9 +52,8 @@ def assign_providers(
         by_scenario[scenario] = {group: logs[scenario]}
         groups.setdefault(group, []).extend(logs[scenario].values())
     scripted = providers if len(logs) < len(workloads) else {}
-    return scripted | {
-        name: group_profile(name, models) for name, models in groups.items()
-    }, by_scenario
+    logged = {name: group_profile(name, models) for name, models in groups.items()}
+    return scripted | logged, by_scenario
 
 
 def stored_providers(
@@ -74,10 +72,13 @@ def stored_providers(
     }
 
 
-def real_models(settings: Settings, created: str) -> dict[str, Provider]:
+def spot_check_models_of(settings: Settings, created: str) -> dict[str, Provider]:
     """Return the models that a spot check asks, by the name of the provider that is simulated."""
-    models = _load_providers(settings, created, live=True)
-    return {name: with_set_prices(model, settings) for name, model in models.items()}
+    return _repriced(_load_providers(settings, created, live=True), settings)
+
+
+def _repriced(profiles: dict[str, Provider], settings: Settings) -> dict[str, Provider]:
+    return {name: with_set_prices(profile, settings) for name, profile in profiles.items()}
 
 
 def _load_providers(settings: Settings, created: str, *, live: bool) -> dict[str, Provider]:
@@ -101,5 +102,5 @@ def _load_providers(settings: Settings, created: str, *, live: bool) -> dict[str
 def unique_name(name: str, taken: Container[str]) -> str:
     """Return `name`, with a number appended if it is already taken."""
     name = name.encode(errors="replace").decode()
-    numbered = (f"{name}-{number}" for number in range(2, limits.TRIALS))
-    return next(n for n in numbered if n not in taken) if name in taken else name
+    numbered = (f"{name}-{number}" for number in count(2))
+    return next(candidate for candidate in chain([name], numbered) if candidate not in taken)

@@ -6,7 +6,9 @@ that a profile's own `body` asks for.
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 
+from outlast.bench.plugins.arm_settings import size_in_tokens
 from outlast.bench.plugins.arm_spec import ArmSpec
 from outlast.bench.plugins.server_arm import ServerArm
 from outlast.errors import InputError
@@ -52,23 +54,18 @@ def with_server_edits(
     `is_logs_own` says that a log is replayed on the model that it recorded, whose API is unknown.
     """
     _check_profile(provider, live=live)
-    if arm.agent and provider.edits_context:
-        raise InputError(
-            f"--arm {arm.name}: an agent writes its own requests, so the provider {provider.name} "
-            "cannot add edits to them. Remove those from its `body`."
-        )
     for part in arm.parts:
         if not part.edits_at_server:
             continue
         with part.loading():
             server_arm = part.create()
         assert isinstance(server_arm, ServerArm)
-        if not _offers(provider, server_arm.api, whatever_its_api=is_logs_own):
+        if not _offers(provider, server_arm.api, ignores_api=is_logs_own):
             raise InputError(
                 f"--arm {arm.name}: {provider.model or 'the model'} on the provider "
                 f"{provider.name} lacks this feature. It needs {_WHERE_OFFERED[server_arm.api]}."
             )
-        edits = server_arm.edits(lambda amount: int(amount * limit if amount <= 1 else amount))
+        edits = server_arm.edits(partial(size_in_tokens, window=limit))
         try:
             read_edits(_with_edits({}, server_arm.api, edits))
         except InvalidEdit as invalid:
@@ -109,9 +106,9 @@ def notes_on_edits(provider: Provider, limit: int, *, live: bool, inline: bool) 
     yield f"{subject} modelled from {maker}'s documentation, assuming that {'; '.join(assumed)}."
     if inline and any(isinstance(edit, ClearToolUses) for edit in edits):
         yield _NO_TOOL_USES
-    if never_fires := [size for size in map(_trigger_of, edits) if size >= limit]:
+    if too_high := [size for size in map(_trigger_of, edits) if size >= limit]:
         yield (
-            f"A trigger of {never_fires[0]:,} tokens cannot fire in a window of {limit:,}. "
+            f"A trigger of {too_high[0]:,} tokens cannot fire in a window of {limit:,}. "
             "Lower it, or raise --context-limit."
         )
 
@@ -142,13 +139,13 @@ def _check_profile(provider: Provider, *, live: bool) -> None:
             raise InputError(f"{place}: the edit {edit.type} needs `api: {edit.api}`. Set that.")
 
 
-def _offers(provider: Provider, api: str, *, whatever_its_api: bool) -> bool:
+def _offers(provider: Provider, api: str, *, ignores_api: bool) -> bool:
     """Return whether the provider has the edits of this API. An unknown model may have them."""
     model_family = family(provider.model or "")
     if model_family is None:
         return provider.api == api
     is_makers_model = model_family.startswith(_MAKERS[api].lower())
-    return is_makers_model and (whatever_its_api or provider.api == api)
+    return is_makers_model and (ignores_api or provider.api == api)
 
 
 def _with_edits(body: Record, api: str, edits: Sequence[Record]) -> Record:

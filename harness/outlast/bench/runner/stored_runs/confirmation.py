@@ -28,7 +28,7 @@ from outlast.llm.providers.profile import Provider
 
 
 def refusal(flag: StoredRunFlag, run: Run, given: Mapping[str, Any], reason: str) -> InputError:
-    """An error that gives the reason, and the whole command that would be accepted."""
+    """Return an error that gives the reason, and the whole command that would be accepted."""
     command = whole_command(flag, run, given)
     return InputError(f"{flag} {run.path}: {reason} If you trust it, go on with:\n  {command}")
 
@@ -48,7 +48,7 @@ def require_confirmation(flag: StoredRunFlag, run: Run, given: Mapping[str, Any]
 def confirmed_arms(
     flag: StoredRunFlag, run: Run, given: Mapping[str, Any], load_arm: Callable[[str], ArmSpec]
 ) -> list[ArmSpec]:
-    """The run's own arms under their stored names, loaded from where the user says they are."""
+    """Load the run's own arms from where the user says they are, under their stored names."""
     arms = []
     for stored, typed in _arms_named_again(flag, run, given).items():
         try:
@@ -62,7 +62,7 @@ def confirmed_arms(
 
 
 def destination(provider: Provider) -> str:
-    """Where a provider's calls go, and with which key, in words."""
+    """Describe where a provider's calls go, and with which key."""
     key = f"the key in {provider.api_key_env}" if provider.api_key_env else "no key"
     return f"{provider.base_url} with {key}"
 

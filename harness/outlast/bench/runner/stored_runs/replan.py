@@ -4,7 +4,7 @@ In this module, `given` holds the settings that the user passed with `--resume` 
 """
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
@@ -14,12 +14,10 @@ from outlast.bench.ledger.folder import Run
 from outlast.bench.ledger.records import Manifest
 from outlast.bench.plugins.arm_spec import ArmSpec, is_built_in
 from outlast.bench.runner.planning.plan import Plan, make_plan
-from outlast.bench.runner.planning.set_prices import with_set_prices
 from outlast.bench.runner.settings import ADJUSTABLE, Settings
 from outlast.bench.runner.stored_runs.changes import scenario_change
 from outlast.bench.runner.stored_runs.confirmation import (
     confirmed_arms,
-    destination,
     refusal,
     require_confirmation,
 )
@@ -27,30 +25,23 @@ from outlast.bench.runner.stored_runs.resume_command import (
     WORKING_DIRECTORY,
     StoredRunFlag,
     has_live_calls_left,
-    path_from_here,
-    profile_files,
-    started_in,
+)
+from outlast.bench.runner.stored_runs.stored_profiles import (
+    changed_error,
+    confirmed_providers,
+    unchanged_providers,
+)
+from outlast.bench.runner.stored_runs.stored_scenarios import (
+    find_workloads,
+    with_stored_names_and_arms,
 )
 from outlast.bench.scenario.load import Workload
 from outlast.bench.scenario.opening import with_set_values
 from outlast.errors import CheckFailed, InputError
-from outlast.llm.endpoints.keys import without_secrets
-from outlast.llm.providers.load import GENERIC, as_written, bundled_profile, load_provider
 from outlast.llm.providers.profile import Provider
 
 # A live resume compares where these flags lead with the stored profiles, not how they are spelt.
 _ENDPOINT_FLAGS = ("live", "base_url", "api_key_env", "providers")
-# The importer did not read these step keys in revision 1, so a run of that revision ignores them.
-_KEYS_AFTER_REVISION_1 = (
-    "uses",
-    "refetch_tokens",
-    "at_tokens",
-    "scale",
-    "found_cached",
-    "cache_miss",
-)
-
-_LoadWorkloads = Callable[[Iterable[str], str | None], list[Workload]]
 
 
 class Loader(Protocol):
@@ -59,10 +50,10 @@ class Loader(Protocol):
     def load_workloads(
         self, sources: Iterable[str], prices: str | None, model: str | None
     ) -> list[Workload]:
-        """The scenarios and logs that a run's settings name, given its `prices` and `model`."""
+        """Load the scenarios and logs that a run's settings name, given its `prices` and `model`."""
 
     def load_arm(self, name: str) -> ArmSpec:
-        """An arm that the user has named. This runs its code, so never pass a stored name."""
+        """Load an arm that the user has named. This runs its code, so never pass a stored name."""
 
 
 def with_working_directory(plan: Plan, folder: Path) -> Manifest:
@@ -81,17 +72,17 @@ def with_working_directory(plan: Plan, folder: Path) -> Manifest:
 
 
 def plan_resume(run: Run, given: Mapping[str, Any], load: Loader) -> Plan:
-    """The plan of a stored run, refused if the user has changed what it plays."""
+    """Return the plan of a stored run, provided that the user has not changed what it plays."""
     manifest = run.manifest
     settings = _merged_settings("--resume", manifest, given)
     require_confirmation("--resume", run, given)
     if has_live_calls_left(run):
-        providers = _confirmed_providers(run, settings, given)
+        providers = confirmed_providers(run, settings, given)
     else:
-        providers = manifest.endpoints if settings.is_live else _unchanged_providers(run, settings)
+        providers = manifest.endpoints if settings.is_live else unchanged_providers(run, settings)
     plan = _plan_again("--resume", run, settings, providers, given, load)
     if changed := next(_users_changes(manifest, plan.manifest), None):
-        raise _changed_error(run, changed)
+        raise changed_error(run, changed)
     if settings.is_live and not has_live_calls_left(run):
         return replace(plan, trials=[])
     outside = [
@@ -104,7 +95,7 @@ def plan_resume(run: Run, given: Mapping[str, Any], load: Loader) -> Plan:
 
 
 def plan_replay(run: Run, given: Mapping[str, Any], load: Loader) -> Plan:
-    """The plan of a stored run, with today's scenarios and arms, and its stored profiles."""
+    """Return the plan of a stored run, with today's scenarios and arms, and its stored profiles."""
     manifest = run.manifest
     settings = replace(
         _merged_settings("--replay", manifest, given), max_cost=None, token_budget=None
@@ -117,13 +108,6 @@ def plan_replay(run: Run, given: Mapping[str, Any], load: Loader) -> Plan:
         fault = "is recorded, but no longer runs" if key in recorded else "is not in the recording"
         raise CheckFailed(f"{run.path}: the trial {key} {fault}. Record the run again.")
     return _with_stored_salts_and_limits(plan, manifest)
-
-
-def _changed_error(run: Run, what: str) -> InputError:
-    return InputError(
-        f"--resume {run.path}: {what} has changed since the run began. "
-        "Undo the change, or start a new run."
-    )
 
 
 def _users_changes(stored: Manifest, current: Manifest) -> Iterator[str]:
@@ -154,15 +138,18 @@ def _merged_settings(flag: StoredRunFlag, manifest: Manifest, given: Mapping[str
     confirming = ("arms", *_ENDPOINT_FLAGS) if may_send else ("arms",)
     for name, value in given.items():
         if name not in ADJUSTABLE and name not in confirming and value != getattr(recorded, name):
-            kept = getattr(recorded, name)
-            shown = (
-                (" ".join(map(str, kept)) or "not given") if isinstance(kept, tuple) else repr(kept)
-            )
+            shown = _in_words(getattr(recorded, name))
             raise InputError(
                 f"{flag} takes `{name}` from the run, where it is {shown}. "
                 "Leave it out, or start a new run."
             )
     return replace(recorded, **{name: given[name] for name in given if name in ADJUSTABLE})
+
+
+def _in_words(setting: object) -> str:
+    if isinstance(setting, tuple):
+        return " ".join(map(str, setting)) or "not given"
+    return repr(setting)
 
 
 def _plan_again(
@@ -175,152 +162,11 @@ def _plan_again(
 ) -> Plan:
     manifest = run.manifest
     load_workloads = partial(load.load_workloads, model=settings.model)
-    found = with_set_values(_find_workloads(run, settings, load_workloads), settings.params)
-    workloads = list(_with_stored_names_and_arms(found, manifest))
+    found = with_set_values(find_workloads(run, settings, load_workloads), settings.params)
+    workloads = list(with_stored_names_and_arms(found, manifest))
     stored = manifest.with_endpoints(providers)
     arms = confirmed_arms(flag, run, given, load.load_arm)
     return make_plan(settings, workloads, arms, created=manifest.created, stored=stored)
-
-
-def _find_workloads(run: Run, settings: Settings, load: _LoadWorkloads) -> list[Workload]:
-    """The run's scenarios, from the current directory or else from the one that it began in."""
-    try:
-        return _load_workloads(run.manifest, settings, load)
-    except InputError:
-        if (directory := started_in(run)) == Path():
-            raise
-
-    def load_there(sources: Iterable[str], prices: str | None) -> list[Workload]:
-        as_stored = {path_from_here(source, run): source for source in sources}
-        workloads = load(as_stored, prices and path_from_here(prices, run))
-        return [
-            replace(workload, source=stored_name(workload.source, as_stored))
-            for workload in workloads
-        ]
-
-    def stored_name(source: str, as_stored: dict[str, str]) -> str:
-        is_stored = source in {info.source for info in run.manifest.scenarios.values()}
-        in_folder_of_logs = source if is_stored else source.removeprefix(f"{directory}{os.sep}")
-        return as_stored.get(source, in_folder_of_logs)
-
-    return _load_workloads(run.manifest, settings, load_there)
-
-
-def _load_workloads(manifest: Manifest, settings: Settings, load: _LoadWorkloads) -> list[Workload]:
-    """Load a run's scenarios.
-
-    Revision 1 played each log whole, even the calls that another log holds too, so the logs of such
-    a run are loaded one at a time.
-    """
-    played = manifest.scenarios.values()
-    if manifest.revision > 1 or not any(info.imported for info in played):
-        return load(settings.scenarios, settings.prices)
-    sources = dict.fromkeys(info.source for info in played)
-    return [workload for source in sources for workload in load([source], None)]
-
-
-def _unchanged_providers(run: Run, settings: Settings) -> dict[str, Provider]:
-    """The stored profiles of a simulated run, refused if a user's file has been edited."""
-    providers = dict(run.manifest.providers)
-    unmatched = dict(providers)
-    for file in profile_files(run.manifest):
-        source = file if os.access(file, os.F_OK) else path_from_here(file, run)
-        name, profile = _stored_profile(source, unmatched, run, settings)
-        del unmatched[name]
-        providers[name] = profile
-    return providers
-
-
-def _confirmed_providers(
-    run: Run, settings: Settings, given: Mapping[str, Any]
-) -> dict[str, Provider]:
-    """The stored profiles of a live run, refused unless the user's own flags lead to each one."""
-    as_given = replace(
-        settings, live=True, base_url=given.get("base_url"), api_key_env=given.get("api_key_env")
-    )
-    bundled = [source for source in settings.providers or [GENERIC] if bundled_profile(source)]
-    unmatched = dict(run.manifest.endpoints)
-    confirmed = {}
-    for source in dict.fromkeys([*given.get("providers", ()), *bundled]):
-        name, confirmed_profile = _stored_profile(source, unmatched, run, as_given)
-        del unmatched[name]
-        confirmed[name] = confirmed_profile
-    if unmatched:
-        raise _changed_error(run, "the list of providers")
-    return {name: confirmed[name] for name in run.manifest.endpoints}
-
-
-def _stored_profile(
-    source: str, stored: dict[str, Provider], run: Run, settings: Settings
-) -> tuple[str, Provider]:
-    """The stored profile that `source` stands for, by name, with the secrets that are not stored.
-
-    A user's file must be as it was. A bundled profile may have changed in all but its destination.
-    """
-    current = load_provider(
-        source,
-        base_url=settings.base_url,
-        model=settings.model,
-        api=_stored_api(source, stored) or settings.api,
-        api_key_env=settings.api_key_env,
-        price=settings.price,
-        live=settings.is_live,
-        priced_at=run.manifest.created,
-    )
-    current = with_set_prices(current, settings)
-    same_name = {name: other for name, other in stored.items() if other.name == current.name}
-    same_destination = {
-        name: other
-        for name, other in same_name.items()
-        if destination(other) == destination(current)
-    }
-    if settings.is_live and same_name and not same_destination:
-        stored_destination = destination(next(iter(same_name.values())))
-        raise InputError(
-            f"--resume {run.path}: the run sent its calls to {stored_destination}, "
-            f"but this command leads to {destination(current)}. "
-            "Give the same --base-url and --api-key-env, or start a new run."
-        )
-    other_model = settings.model is not None
-    written = as_written(without_secrets(current), other_model)
-    for name, profile in same_destination.items():
-        if bundled_profile(source):
-            return name, profile.model_copy(update={"headers": current.headers})
-        if as_written(profile, other_model) == written:
-            return name, profile.model_copy(
-                update={"headers": current.headers, "body": current.body}
-            )
-    raise _changed_error(run, f"the provider {current.name}")
-
-
-def _stored_api(source: str, stored: dict[str, Provider]) -> str | None:
-    """The API that the run spoke with a bundled profile, or None if `source` is a user's file.
-
-    The API decides how the address is written, and a bundled profile's default API may change.
-    """
-    if (path := bundled_profile(source)) is None:
-        return None
-    return next((profile.api for profile in stored.values() if profile.name == path.stem), None)
-
-
-def _with_stored_names_and_arms(
-    workloads: list[Workload], manifest: Manifest
-) -> Iterator[Workload]:
-    """Yield the workloads with the names and arms that the run had, leaving out newer logs."""
-    names: dict[str, list[str]] = {}
-    for name, info in manifest.scenarios.items():
-        names.setdefault(info.source, []).append(name)
-    arms: dict[str, dict[str, None]] = {}
-    for start in manifest.trials:
-        arms.setdefault(manifest.scenarios[start.scenario].source, {})[start.arm] = None
-    for workload in workloads:
-        if played := arms.get(workload.source):
-            [name, *others] = names[workload.source]
-            renamed = {"name": name} if workload.scenario.imported_from and not others else {}
-            scenario = workload.scenario.model_copy(update={"arms": tuple(played), **renamed})
-            is_revision_1_log = manifest.revision == 1 and bool(scenario.models)
-            ignored = frozenset(_KEYS_AFTER_REVISION_1 if is_revision_1_log else ())
-            yield replace(workload, scenario=scenario, ignored=ignored)
 
 
 def _with_stored_salts_and_limits(plan: Plan, manifest: Manifest) -> Plan:

@@ -43,6 +43,7 @@ class ReplaySource:
     changes_in_outlast: list[str] = field(default_factory=list)
     """What Outlast has changed since the recording was made, which would explain a difference."""
     has_older_method: bool = False
+    """Whether an earlier revision of Outlast, which measured differently, made the recording."""
     last_number: int = 0
     """The highest call number that has been read so far."""
 

@@ -21,7 +21,7 @@ _MONEY_FLAGS = {"price": "--price", "max_cost": "--max-cost", "token_budget": "-
 
 
 def whole_command(flag: StoredRunFlag, run: Run, given: Mapping[str, Any]) -> str:
-    """The command, with every flag that the folder needs.
+    """Return the command, with every flag that the folder needs.
 
     Caps and prices come only from `given`, since a pasted command must not trust the folder's.
     """
@@ -49,7 +49,7 @@ def whole_command(flag: StoredRunFlag, run: Run, given: Mapping[str, Any]) -> st
 
 
 def own_arms(manifest: Manifest) -> list[str]:
-    """The run's arms that are neither built in nor entry points, and so name code to load."""
+    """Return the run's arms that are neither built in nor entry points, and so name code."""
     arms = dict.fromkeys(start.arm for start in manifest.trials)
     return [arm for arm in arms if not is_installed(arm)]
 
@@ -68,7 +68,7 @@ def has_live_calls_left(run: Run) -> bool:
 
 
 def started_in(run: Run) -> Path:
-    """The directory that the run was started in, or the current one if that is not known."""
+    """Return the directory that the run began in, or the current one if that is not known."""
     stored = run.manifest.settings.get(WORKING_DIRECTORY)
     if stored is None or run.path is None:
         return Path()
@@ -78,7 +78,7 @@ def started_in(run: Run) -> Path:
 
 
 def path_from_here(stored: str, run: Run) -> str:
-    """A path of the run, as the current directory reaches it. Any other name is unchanged."""
+    """Return a path of the run as seen from the current directory. Other names are unchanged."""
     directory = started_in(run)
     if directory == Path() or Path(stored).is_absolute():
         return stored
