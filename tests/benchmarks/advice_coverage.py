@@ -13,7 +13,6 @@ from pathlib import Path
 from real_logs import shortened_copies
 from tabulate import tabulate
 
-from outlast.bench.runner.execution.workers import shared_pool
 from outlast.billing.advise.advise import Adviser
 from outlast.billing.advise.replays import Replayer
 from outlast.billing.advise.sampling import SessionSample
@@ -21,7 +20,8 @@ from outlast.billing.advise.sessions import read_sessions
 from outlast.llm.providers.price_book import PriceBook
 from outlast.logs.sessions.discovery import LogFinder
 from outlast.logs.sessions.period import Period
-from outlast.parallel import default_jobs
+from outlast.parallel.processes import default_jobs
+from outlast.parallel.workers import shared_pool
 
 SEEDS, COPIES = range(20), 6
 

@@ -16,7 +16,7 @@ from outlast.llm.endpoints.keys import headers_for, key_for
 from outlast.llm.prompt.counting import TokenModel, counter_for
 from outlast.llm.providers.address import is_loopback
 from outlast.llm.providers.profile import Provider
-from outlast.parallel import stopping_at_once
+from outlast.parallel.stopping import stopping_at_once
 
 # DeepSeek's cache takes seconds to build, so a remote endpoint is given this long.
 _SETTLE_SECONDS = 3

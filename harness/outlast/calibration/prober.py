@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from outlast.bench.context.context import Context
 from outlast.bench.context.render import Renderer
-from outlast.bench.scenario.workspace import BUILT_IN_TOOLS
+from outlast.bench.scenario.tools import BUILT_IN_TOOLS
 from outlast.errors import CutShort
 from outlast.llm.endpoints.base import Answer, Call, Endpoint
 from outlast.llm.endpoints.budget import Budget

@@ -36,7 +36,7 @@ def advise(
     from outlast.billing.advise.replays import Replayer
     from outlast.logs.sessions.discovery import LogFinder
     from outlast.logs.sessions.period import Period
-    from outlast.parallel import default_jobs
+    from outlast.parallel.processes import default_jobs
 
     advice = advising.advise(
         LogFinder([Path(path) for path in paths]),

@@ -122,9 +122,9 @@ def _play(
     """Start, resume or replay a run, and return it. If it stops early, say how to resume it."""
     from outlast.bench.ledger.writer import default_folder
     from outlast.bench.runner.execution import run as runner
-    from outlast.bench.runner.execution.workers import shared_pool
     from outlast.bench.scenario.spool import SpooledWorkload
-    from outlast.parallel import default_jobs
+    from outlast.parallel.processes import default_jobs
+    from outlast.parallel.workers import shared_pool
 
     if resume and (replay or out not in (None, resume)):
         raise InputError(

@@ -35,7 +35,7 @@ def spend(
     from outlast.llm.providers.price_book import PriceBook
     from outlast.logs.sessions.discovery import LogFinder
     from outlast.logs.sessions.period import Period, parse_split
-    from outlast.parallel import default_jobs
+    from outlast.parallel.processes import default_jobs
 
     period = Period.of(since, until)
     bill = add_up(

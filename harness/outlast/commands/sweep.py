@@ -59,7 +59,7 @@ def sweep(
     axes = axes_of(parse_value_lists(cast(Sequence[object], vary)))
     from outlast.bench.tuning import sweep as sweeping
     from outlast.bench.tuning.sweep_display import sweep_result
-    from outlast.parallel import default_jobs
+    from outlast.parallel.processes import default_jobs
 
     settings = Settings(**{"jobs": default_jobs(), **given_settings})
     inputs.import_jobs = settings.jobs

@@ -49,7 +49,7 @@ def tune(
     given_settings = run_settings_from(locals(), inputs)
     from outlast.bench.tuning import tune as tuning
     from outlast.bench.tuning.display import tuning_result
-    from outlast.parallel import default_jobs
+    from outlast.parallel.processes import default_jobs
 
     settings = Settings(**{"jobs": default_jobs(), **given_settings})
     if len({*settings.providers}) > 1:

@@ -26,7 +26,7 @@ from outlast.bench.scenario.script import Round
 from outlast.bench.scenario.spool import script_of
 from outlast.bench.scenario.steps import ScriptStep
 from outlast.llm.prompt.counting import counter_for
-from outlast.parallel import run_on_threads
+from outlast.parallel.threads import run_on_threads
 
 if TYPE_CHECKING:
     from outlast.bench.hindsight.foresight import Foresight

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-from outlast.bench.runner.execution.workers import map_on_workers
 from outlast.bench.runner.planning.trial_plan import TrialPlan
 from outlast.io.write.terminal import progress
-from outlast.parallel import stopping_at_once
+from outlast.parallel.stopping import stopping_at_once
+from outlast.parallel.workers import map_on_workers
 
 Result = TypeVar("Result")
 

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from outlast.bench.analysis.comparison import TIE
-from outlast.bench.runner.execution.workers import shared_pool
 from outlast.billing.advise.agent_settings import AGENTS, Setting, Value, Values
 from outlast.billing.advise.configuration import PresentValue, configured_values
 from outlast.billing.advise.effects import SettingsComparison, SettingsEffect, Span
@@ -29,6 +28,7 @@ from outlast.billing.advise.sessions import StoredSession, read_sessions
 from outlast.llm.providers.price_book import PriceBook
 from outlast.logs.sessions.discovery import LogFinder, SkippedFile
 from outlast.logs.sessions.period import Period
+from outlast.parallel.workers import shared_pool
 
 MIN_SAVING = TIE
 """A change is advised only if it saves at least this share of the cost."""

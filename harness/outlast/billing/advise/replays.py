@@ -15,7 +15,6 @@ from outlast.bench.context.context import Context
 from outlast.bench.context.items import Summary
 from outlast.bench.plugins.arm_spec import ArmSpec, installed_arm, object_arm, with_settings
 from outlast.bench.runner.execution.in_memory import play_in_memory
-from outlast.bench.runner.execution.workers import map_after_warming_up, map_on_workers
 from outlast.bench.runner.planning.plan import make_plan
 from outlast.bench.runner.planning.trial_plan import TrialPlan
 from outlast.bench.runner.settings import Settings
@@ -25,6 +24,7 @@ from outlast.billing.advise.sessions import StoredSession
 from outlast.io.write.terminal import progress
 from outlast.llm.prompt.filler import generate
 from outlast.logs.importer.importing import imported
+from outlast.parallel.workers import map_after_warming_up, map_on_workers
 
 LARGER_BY = 15_000
 """In public logs, up to about this many more tokens follow a compaction than the arms assume."""

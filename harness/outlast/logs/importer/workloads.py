@@ -108,8 +108,8 @@ def _import_logs(
 
     A single session is described in full on stderr. Several get a summary of a line or two.
     """
-    from outlast.bench.runner.execution.workers import map_after_warming_up
     from outlast.logs.importer.importing import print_findings
+    from outlast.parallel.workers import map_after_warming_up
 
     spool = Spool()
     results = map_after_warming_up(_import_session, _find_sessions(sources, book, used_files), jobs)

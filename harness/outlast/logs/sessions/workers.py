@@ -3,17 +3,17 @@
 import gc
 import pickle
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from outlast.errors import CutShort, InputError
+from outlast.errors import InputError
 from outlast.logs.sessions.detect import read_logs
 from outlast.logs.sessions.transcript import Log
-from outlast.parallel import WORKER_DIED, map_in_order, process_pool, stopping_at_once
+from outlast.parallel.processes import map_in_order, process_pool
+from outlast.parallel.stopping import stopping_at_once
 
 Result = TypeVar("Result")
 
@@ -44,12 +44,9 @@ def work_on_files(
     else:
         return
     with stopping_at_once(), process_pool(jobs) as (executor, workers):
-        try:
-            task = partial(_work_on_batch, pickle.dumps(work))
-            for files in map_in_order(executor, workers, task, _batches(paths, sizes)):
-                yield from files
-        except BrokenExecutor:
-            raise CutShort(WORKER_DIED) from None
+        task = partial(_work_on_batch, pickle.dumps(work))
+        for files in map_in_order(executor, workers, task, _batches(paths, sizes)):
+            yield from files
 
 
 @contextmanager

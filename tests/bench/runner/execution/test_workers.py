@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from outlast.bench.runner.execution import workers
-from outlast.parallel import default_jobs
+from outlast.parallel import workers
+from outlast.parallel.processes import default_jobs
 
 LOGS = ("usage.jsonl", "trace.jsonl", "trials.jsonl")
 
@@ -71,7 +71,7 @@ def test_sigterm_acts_as_ctrl_c_and_leaves_no_worker(sweep, tmp_path):
 
 ORPHANS = """
     import multiprocessing, os, re, sys, time
-    from outlast.bench.runner.execution.workers import map_on_workers
+    from outlast.parallel.workers import map_on_workers
 
     def hang(how):
         os.write(1, f"{os.getpid()}\\n".encode())
@@ -128,7 +128,7 @@ def test_windows_gets_no_more_workers_than_it_allows(monkeypatch, platform, most
         sizes.append(jobs)
         return ThreadPoolExecutor(1)
 
-    monkeypatch.setattr("outlast.parallel.ProcessPoolExecutor", pool)
+    monkeypatch.setattr("outlast.parallel.processes.ProcessPoolExecutor", pool)
     monkeypatch.setattr(os, "cpu_count", lambda: 128)
     monkeypatch.setattr(sys, "platform", platform)
     assert [*workers.map_on_workers(abs, [-1, -2], 128)] == [1, 2]

@@ -14,7 +14,9 @@ from outlast.bench.runner.planning.trial_plan import TrialPlan
 from outlast.bench.runner.stored_runs.replay_source import ReplaySource
 from outlast.bench.runner.trial import play
 from outlast.io.write.terminal import progress
-from outlast.parallel import run_on_threads, stopping_at_once, stopping_gently
+from outlast.parallel.stopping import stopping_at_once, stopping_gently
+from outlast.parallel.threads import run_on_threads
+from outlast.parallel.workers import map_on_workers
 
 Sources = Mapping[TrialKey, Callable[[], ReplaySource]]
 """Opens the recording of each trial that has one. Recordings are large, so each is opened late."""
@@ -71,13 +73,20 @@ def dispatch(
             if not use_workers or trial.start.key in sources:
                 play_here(trial)
         if use_workers:
-            from outlast.bench.runner.execution.workers import play_on_workers
-
             fresh = [trial for trial in trials if trial.start.key not in sources]
-            for entries, end in play_on_workers(fresh, jobs, settings.scheduler, resources.traces):
+            work = partial(_play_on_worker, traces=resources.traces)
+            # Results come in order, so the run folder is the same as that of a serial run.
+            for entries, end in map_on_workers(work, fresh, jobs, settings.scheduler):
                 for entry in entries:
                     emit(entry)
                 finish(end)
+
+
+def _play_on_worker(trial: TrialPlan, traces: bool) -> tuple[list[LedgerEntry], TrialEnd]:
+    """Play a trial, and return its ledger entries and its end for the parent process to save."""
+    entries: list[LedgerEntry] = []
+    with arms_print_to_stderr():
+        return entries, play(trial, RunResources(entries.append, traces=traces))
 
 
 def _has_object_arm(trial: TrialPlan) -> bool:

@@ -50,7 +50,7 @@ class Loader(Protocol):
     def load_workloads(
         self, sources: Iterable[str], prices: str | None, model: str | None
     ) -> list[Workload]:
-        """Load the scenarios and logs that a run's settings name, given its `prices` and `model`."""
+        """Load the scenarios and logs that a run names, given its `prices` and `model`."""
 
     def load_arm(self, name: str) -> ArmSpec:
         """Load an arm that the user has named. This runs its code, so never pass a stored name."""

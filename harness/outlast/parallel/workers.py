@@ -1,44 +1,22 @@
-"""Runs simulated trials and other tasks on worker processes or on a Dask cluster."""
+"""Maps a function over tasks, such as simulated trials, on worker processes or a Dask cluster."""
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
-from functools import partial
 from itertools import islice
-from typing import TypeVar
 
-from outlast.bench.ledger.records import TrialEnd
-from outlast.bench.ledger.writer import LedgerEntry
-from outlast.bench.plugins.redirect_stdout import arms_print_to_stderr
-from outlast.bench.runner.caller import RunResources
-from outlast.bench.runner.planning.trial_plan import TrialPlan
-from outlast.bench.runner.trial import play
 from outlast.errors import CutShort, InputError
-from outlast.parallel import WORKER_DIED, Workers, map_in_order, process_pool, stopping_at_once
-
-PlayedTrial = tuple[list[LedgerEntry], TrialEnd]
-Task = TypeVar("Task")
-Result = TypeVar("Result")
+from outlast.parallel.processes import (
+    Result,
+    Task,
+    Workers,
+    map_in_order,
+    process_pool,
+)
+from outlast.parallel.stopping import stopping_at_once
 
 _CONNECT_SECONDS = 10
-_pool_factory: ContextVar[Callable[[int], AbstractContextManager[Workers]]] = ContextVar("starter")
-
-
-def play_on_workers(
-    trials: Iterable[TrialPlan], jobs: int, scheduler: str | None, traces: bool
-) -> Iterator[PlayedTrial]:
-    """Play trials on workers, and yield each one's ledger entries and end.
-
-    Results come in the order given, so the run folder is the same as that of a serial run.
-    """
-    with _cluster(scheduler) if scheduler else _pool(jobs) as (executor, workers):
-        try:
-            yield from map_in_order(
-                executor, workers, partial(_play_collecting, traces=traces), trials
-            )
-        except BrokenExecutor:
-            raise CutShort(WORKER_DIED) from None
+_pool_factory: ContextVar[Callable[[int], AbstractContextManager[Workers]]] = ContextVar("pool")
 
 
 def map_on_workers(
@@ -52,8 +30,6 @@ def map_on_workers(
     with stopping_at_once(), pool as (executor, workers):
         try:
             yield from map_in_order(executor, workers, work, tasks)
-        except BrokenExecutor:
-            raise CutShort(WORKER_DIED) from None
         except RecursionError:
             raise InputError("a log nests too deeply to go to a worker. Use --jobs 1.") from None
 
@@ -64,12 +40,6 @@ def map_after_warming_up(
     """Map like `map_on_workers`, but do the first task here, so workers inherit what it loads."""
     yield from map(work, islice(tasks, 1))
     yield from map_on_workers(work, tasks, jobs, scheduler)
-
-
-def _play_collecting(trial: TrialPlan, traces: bool) -> PlayedTrial:
-    entries: list[LedgerEntry] = []
-    with arms_print_to_stderr():
-        return entries, play(trial, RunResources(entries.append, traces=traces))
 
 
 @contextmanager
