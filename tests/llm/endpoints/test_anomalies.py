@@ -1,5 +1,4 @@
 import random
-from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -24,7 +23,7 @@ class Shown(AnomalyDetector):
 
     def review(self, conversation, call, answer):
         self.answer = answer
-        return self.send(replace(call, conversation=conversation))
+        return self.send(call._replace(conversation=conversation))
 
 
 def user(tokens, seed=0):
@@ -143,7 +142,7 @@ def cached_counts(name, reported):
     watch, counts = Shown(load_provider(name)), []
     for index, cached in enumerate(reported):
         call = call_of(user(2000))
-        call = replace(call, forecast=call.forecast._replace(cached_tokens=1900 * bool(index)))
+        call = call._replace(forecast=call.forecast._replace(cached_tokens=1900 * bool(index)))
         counts.append(watch.review("main", call, Answer(usage=Usage(2007, cached))).usage)
     return [usage.cached_tokens for usage in counts], " ".join(watch.warnings())
 
@@ -177,7 +176,7 @@ def test_other_warnings():
     watch = Shown(Provider(cache={"minimum": 1024, "ttl": 60}))
     show(watch, [user(500)])
     call = call_of(user(500))
-    call = replace(call, forecast=call.forecast._replace(cached_tokens=448))
+    call = call._replace(forecast=call.forecast._replace(cached_tokens=448))
     watch.review("main", call, Answer(exchange={"waited_ms": 61_000}))
     uncounted, small, throttled = watch.warnings()
     assert "1 of 2 replies had no token counts" in uncounted

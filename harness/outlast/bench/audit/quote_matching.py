@@ -17,6 +17,7 @@ from operator import contains
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from outlast.bench.audit.words import Hashes, Words, in_batches, scrambled
 from outlast.llm.prompt.tokenizers import count_tokens
@@ -32,6 +33,7 @@ _UNROUND_NUMBER = re.compile(r"\d{2,}[1-9]")
 # This matches snake_case, camelCase, or a letter next to a digit.
 _LIKE_A_NAME = re.compile(r"_[^\W_]|[a-z][A-Z]|[^\W\d_]\d|\d[^\W\d_]")
 _FILTER_SLOTS_PER_CLUE = 16
+_TEXTS_REMEMBERED = 256
 _COUNTED_BITS = (1 << 20) - 1
 
 
@@ -76,10 +78,25 @@ class QuoteIndex:
         return _by_text(self._in_read)
 
 
+def quoted_clues(written: tuple[str, ...], sources: Sequence[str]) -> set[Clue]:
+    """Return the clues in the written texts that every one of the sources has too."""
+    clues = _distinct_clues_written(written)
+    for source in sources:
+        in_source = np.frombuffer(packed_clues(source), np.int64)
+        clues = np.unique(in_source.compress(_is_one_of(clues, in_source)))
+    return set(clues.tolist()) if sources else set()
+
+
+@lru_cache(maxsize=1)  # The quotes of one reply are looked at one after another.
+def _distinct_clues_written(written: tuple[str, ...]) -> Hashes:
+    return np.unique(_clues_written(written)[0])
+
+
+@lru_cache(maxsize=_TEXTS_REMEMBERED)
 def packed_clues(text: str) -> bytes:
     """Return the hashes of all of a text's words and runs in a compact form, for `is_packed`."""
     words = Words([text])
-    return bytes(words.singles[0].tobytes() + words.runs[0].tobytes())
+    return bytes(words.hashes.tobytes() + words.run_hashes.tobytes())
 
 
 def is_packed(clue: Clue, packed: Iterable[bytes]) -> bool:
@@ -131,10 +148,15 @@ def _possible_matches(clues: Hashes, texts: Sequence[str]) -> Hashes:
 
 def _occurrences_of(sorted_clues: Hashes, occurrences: Hashes) -> Hashes:
     """Return those occurrences that are of one of the clues."""
+    return occurrences.compress(_is_one_of(sorted_clues, occurrences[0]), axis=1)
+
+
+def _is_one_of(sorted_clues: Hashes, hashes: Hashes) -> NDArray[np.bool_]:
+    """Return for each hash whether it is one of the clues. `np.isin` would sort them all."""
     if not len(sorted_clues):
-        return occurrences[:, :0]
-    nearest = sorted_clues.take(sorted_clues.searchsorted(occurrences[0]), mode="clip")
-    return occurrences.compress(nearest == occurrences[0], axis=1)
+        return np.zeros(len(hashes), bool)
+    nearest = sorted_clues.take(sorted_clues.searchsorted(hashes), mode="clip")
+    return np.equal(nearest, hashes)
 
 
 def _clues_among(words: Words) -> Hashes:

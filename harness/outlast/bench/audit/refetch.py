@@ -150,13 +150,10 @@ def _quoted_words_survive(reply: Message, quote: Quote, audit: Audit) -> bool:
 
     `quote_matching` explains clues. Generated text has none, so for it the answer is False.
     """
-    from outlast.bench.audit.quote_matching import QuoteIndex
+    from outlast.bench.audit.quote_matching import quoted_clues
 
     if "clues" not in quote.memo:
         written = (reply.text, *(arguments for _, _, arguments in reply.calls))
-        sources = _source_texts(quote)
-        by_source = QuoteIndex(written, sources, [True] * len(sources)).by_holder()
-        in_each_source = (by_source[index] for index in range(len(sources)))
-        quote.memo["clues"] = by_source[0].intersection(*in_each_source)
+        quote.memo["clues"] = quoted_clues(written, _source_texts(quote))
     clues = quote.memo["clues"]
     return bool(clues) and all(map(audit.search.has_clue, clues))

@@ -147,7 +147,8 @@ class SummaryTracker:
         if item.intact:
             return False
         text = _plain_text_of(item)
-        return any(piece in text for summary in self._summaries for piece in summary.pieces)
+        newest_first = reversed(self._summaries)
+        return any(piece in text for summary in newest_first for piece in summary.pieces)
 
 
 def _quoted_in(quoting: str, items: list[Item]) -> list[Item]:

@@ -6,7 +6,8 @@ become a Python object.
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import filterfalse
+from functools import cached_property
+from itertools import accumulate, filterfalse
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,17 +41,27 @@ class Words:
         edges = np.flatnonzero(in_word[1:] != in_word[:-1]) + 1
         self._starts, self._ends = edges[::2], edges[1::2]
 
-        text_ends = np.cumsum([0, *(len(piece) + 1 for piece in pieces)])
-        words_per_text = np.diff(np.searchsorted(self._starts, text_ends))
-        text_of_word = np.repeat(np.arange(len(texts)) + first_index, words_per_text)
-        hashes = self._hash_words()
-        self.singles = np.stack([hashes, text_of_word])
+        self._text_ends = [0, *accumulate(len(piece) + 1 for piece in pieces)]
+        self._first_index = first_index
+        self.hashes = self._hash_words()
+        """The hash of each word."""
+        self.run_hashes = self.hashes[:0]
+        """The hash of the run that starts at each word, even if it ends in the next text."""
+        if len(self.hashes) >= _RUN_LENGTH:
+            self.run_hashes = np.correlate(self.hashes, _RUN_WEIGHTS)
 
+    @cached_property
+    def singles(self) -> Hashes:
+        words_per_text = np.diff(self._starts.searchsorted(self._text_ends))
+        text_of_word = np.arange(len(words_per_text)).repeat(words_per_text) + self._first_index
+        return np.array([self.hashes, text_of_word])
+
+    @cached_property
+    def runs(self) -> Hashes:
         # A run must end in the text in which it starts.
-        reach = _RUN_LENGTH - 1
-        run_starts = np.flatnonzero(text_of_word[reach:] == text_of_word[:-reach])
-        runs = np.correlate(hashes, _RUN_WEIGHTS)[run_starts] if len(run_starts) else run_starts
-        self.runs = np.stack([runs, text_of_word[run_starts]])
+        text_of_word, reach = self.singles[1], _RUN_LENGTH - 1
+        starts = np.flatnonzero(text_of_word[reach:] == text_of_word[:-reach])
+        return np.array([self.run_hashes[starts], text_of_word[starts]])
 
     def spellings(self, positions: NDArray[np.intp]) -> Iterator[bytes]:
         """Yield the words at these columns of `singles`, in UTF-8."""
@@ -62,7 +73,7 @@ class Words:
         integer_at: Hashes = np.ndarray(len(self._data) - 7, "<i8", self._data, strides=(1,))
         sizes = self._ends - self._starts
         # The shift discards the bytes that follow a short word.
-        numbers = integer_at[self._starts] << 8 * (8 - sizes).clip(0)
+        numbers = integer_at[self._starts] << 8 * np.maximum(8 - sizes, 0)
         over_8 = np.flatnonzero(sizes > 8)
         last_8_bytes = integer_at[self._ends[over_8] - 8]
         numbers[over_8] += scrambled(scrambled(last_8_bytes) + sizes[over_8])

@@ -13,7 +13,7 @@ A call passes through these parts, from the outside in:
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from math import inf
 from typing import TYPE_CHECKING
 
@@ -142,7 +142,7 @@ class Caller:
                     raise KeyboardInterrupt
                 outcome = connection.sender.send(spec)
                 if self.spot_connection and connection is self._connection:
-                    outcome = outcome._replace(answer=replace(outcome.answer, counted=Spend()))
+                    outcome = outcome._replace(answer=outcome.answer._replace(counted=Spend()))
                 self._record(spec, outcome)
                 if not (outcome.replayed and outcome.replayed.try_again):
                     return outcome.answer

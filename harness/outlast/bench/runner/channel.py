@@ -5,6 +5,8 @@ script or a re-read. It does not continue from a side call: a summary, a ping, a
 scripted compaction.
 """
 
+from functools import lru_cache
+
 from outlast.bench.audit.auditor import AuditResult
 from outlast.bench.audit.recall import FactTracker, is_cut_short
 from outlast.bench.audit.summaries import LEAST_REAL_LIMIT, SummaryTracker
@@ -201,7 +203,7 @@ class Channel:
             text, self.step.number, real=self.plan.has_real_model, cut_short=cut_short
         )
         is_real = self.plan.has_real_model and max_tokens >= LEAST_REAL_LIMIT
-        self.summaries.add([Note(context.system), *context.items], text, real=is_real)
+        self.summaries.add([_as_note(context.system), *context.items], text, real=is_real)
         return text
 
     def predict_edits(self, context: Context) -> tuple[Request, EditedRequest]:
@@ -292,3 +294,9 @@ class Channel:
         is_warm = self.idle <= last_route.provider.cache.lifetime
         if self._last_request and is_same_model and is_warm:
             route.simulator.adopt(self._last_request, self.clock)
+
+
+@lru_cache(maxsize=4)
+def _as_note(system: str) -> Note:
+    """Return a system prompt as an item. Using the same one again spares reading its text again."""
+    return Note(system)

@@ -1,6 +1,5 @@
 """Builds a call's line of the ledger from its audit, its forecast and its answer."""
 
-from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from outlast.bench.audit.auditor import NOT_AUDITED
@@ -196,7 +195,15 @@ def _rates_for(usage: Usage, provider: Provider) -> dict[str, float]:
 
 def _price_with_output(usage: Usage, provider: Provider, output_tokens: int) -> float | None:
     """Return the price of the same prompt with this much output, whatever was billed."""
-    return provider.cost(replace(usage, output_tokens=output_tokens, billed_cost=None))
+    return provider.cost(
+        Usage(
+            usage.prompt_tokens,
+            usage.cached_tokens,
+            usage.cache_write_tokens,
+            output_tokens,
+            cache_write_1h_tokens=usage.cache_write_1h_tokens,
+        )
+    )
 
 
 def _work_cost(

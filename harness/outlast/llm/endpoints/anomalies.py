@@ -214,7 +214,7 @@ class AnomalyDetector:
         if evidence:
             self._shrunk = self._shrunk or evidence
             error = f"silent truncation: the endpoint {evidence}"
-            return replace(answer, status="exhausted", error=error)
+            return answer._replace(status="exhausted", error=error)
         self._remember(conversation, counted)
         return answer
 
@@ -232,7 +232,7 @@ class AnomalyDetector:
         # A server that needs a flag to report hits is silent on those too, until it shows one.
         would_report_a_hit = self._reports_cached or not quirks.cached_count_hint
         if quirks.silent_on_miss and (would_report_a_hit or call.forecast.cached_tokens == 0):
-            return replace(answer, usage=replace(answer.usage, cached_tokens=0))
+            return answer._replace(usage=replace(answer.usage, cached_tokens=0))
         return answer
 
     def _remember(self, conversation: str, counted: _CountedRequest) -> None:

@@ -1,8 +1,8 @@
 """Defines a call, its answer and the `Endpoint` interface, with the two simplest endpoints."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Protocol
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Protocol
 
 from outlast.io.read.fields import Record
 from outlast.llm.prompt.compaction import SummaryPass
@@ -29,8 +29,7 @@ class Spend:
         return Spend(-self.cost, -self.tokens)
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(NamedTuple):
     """A request on its way to an endpoint, with what the endpoints need to know about it."""
 
     request: Request
@@ -74,12 +73,11 @@ class Call:
         return self.forecast.cached_tokens + (summarised or 0)
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(NamedTuple):
     """The result of a call. The status `exhausted` means that it did not fit the window."""
 
     status: Status = "ok"
-    usage: Usage = field(default_factory=Usage)
+    usage: Usage = Usage()
     reply: Message | None = None
     """What the model really wrote."""
     cut: bool = False
@@ -94,7 +92,7 @@ class Answer:
     attempts: int = 1
     exchange: dict[str, Any] | None = None
     """A live reply as JSON, free of keys: all that is needed to give this answer again."""
-    counted: Spend = field(default_factory=Spend)
+    counted: Spend = Spend()
     """What counts against the budget: the most that the call and its failed attempts could cost."""
     priced: Provider | None = None
     """The provider with the prices of this call's own time and tier."""
@@ -150,7 +148,7 @@ class WindowedEndpoint:
         error = self._overflow(call, answer.usage.context_tokens or 0)
         # The count of a call that compacted may be the sum of two prompts.
         if error and answer.status == "ok" and not answer.compaction:
-            return replace(answer, status="exhausted", error=error)
+            return answer._replace(status="exhausted", error=error)
         return answer
 
     def _overflow(self, call: Call, prompt: int) -> str | None:

@@ -218,7 +218,7 @@ class LiveEndpoint:
         if failure is None:
             return answer
         if failure.kind == "exhausted":
-            return replace(answer, status="exhausted", reply=None, error=failure.words)
+            return answer._replace(status="exhausted", reply=None, error=failure.words)
         advice = exchange.stopped or failure.next_step
         if exchange.attempts > 1 and attempt.is_transient:
             advice = f"Gave up after {exchange.attempts} attempts. {advice}"
@@ -227,7 +227,7 @@ class LiveEndpoint:
         error = str(replace(failure, next_step=advice))
         # What a transient failure may have cost has been counted through `afford_again`.
         usage = Usage() if attempt.is_transient else answer.usage
-        return replace(answer, status="error", usage=usage, reply=None, error=error)
+        return answer._replace(status="error", usage=usage, reply=None, error=error)
 
 
 class _Playback:

@@ -122,13 +122,13 @@ class MeteredEndpoint:
         admitted_at = sent_at
         try:
             bound = self._prompt_bound(call)
-            raw_answer = self._inner.send(replace(call, afford_again=afford_again))
-            answer = self._with_spend(replace(call, time=admitted_at), raw_answer, bound)
+            raw_answer = self._inner.send(call._replace(afford_again=afford_again))
+            answer = self._with_spend(call._replace(time=admitted_at), raw_answer, bound)
         finally:
             account.settle(provider, answer.counted, reservation, answer.usage)
         if failed_spend == Spend():
             return answer
-        return replace(answer, counted=failed_spend + answer.counted)
+        return answer._replace(counted=failed_spend + answer.counted)
 
     def _reservation(self, call: Call, priced: Provider) -> Reservation:
         prompt, output = self._prompt_bound(call), _output_allowance(call)
@@ -157,7 +157,7 @@ class MeteredEndpoint:
             return answer
         if self._exact:
             provider = self._provider
-            return replace(answer, counted=self._spend_of(call, answer, bound, provider, provider))
+            return answer._replace(counted=self._spend_of(call, answer, bound, provider, provider))
         # Retries may have carried the last attempt into other hours.
         when = call.time + (answer.exchange or {}).get("waited_ms", 0) / 1000
         reserved_at = call.priced or self._provider_at(when)
@@ -166,7 +166,7 @@ class MeteredEndpoint:
         counted = self._spend_of(
             call, answer, bound, priced if priced.prices else reserved_at, reserved_at
         )
-        return replace(answer, counted=counted, priced=priced)
+        return answer._replace(counted=counted, priced=priced)
 
     def _spend_of(
         self, call: Call, answer: Answer, bound: int, priced: Provider, reserved_at: Provider

@@ -5,10 +5,9 @@ tokens follow from its words, and it never has to be tokenised.
 """
 
 import random
-import struct
 from functools import cache, lru_cache
 from itertools import cycle, islice
-from operator import itemgetter
+from typing import Any
 
 from outlast.llm.prompt.tokenizers import DEFAULT_ENCODING, tiktoken_tokenizer
 
@@ -92,14 +91,20 @@ def _write(seed: str, tokens: int) -> str:
     choices = rng.randbytes(tokens)
     if tokens <= len(_ENDING):
         return "".join(_WORDS[_WORDS_PER_KIND * _NOUN + choice] for choice in choices)
+    return _spelled(kinds[: tokens - len(_ENDING)] + _ENDING, choices)
+
+
+def _spelled(kinds: bytes, choices: bytes) -> str:
+    """Returns the text of these words, and tells the tokenizer its tokens."""
+    import numpy as np
+
     # An index into _WORDS is two bytes: the choice is the low one, and the kind the high one.
-    indexes = bytearray(2 * tokens)
-    indexes[::2] = choices
-    indexes[1::2] = kinds[: tokens - len(_ENDING)] + _ENDING
-    pick = itemgetter(*struct.unpack(f"<{tokens}H", indexes))
-    text = "".join(pick(_WORDS))
-    token_ids = struct.pack(f"{tokens}I", *pick(_word_token_ids()))
-    tiktoken_tokenizer(DEFAULT_ENCODING).remember(text, token_ids)
+    pairs = bytearray(2 * len(choices))
+    pairs[::2], pairs[1::2] = choices, kinds
+    indexes = np.frombuffer(pairs, "<u2").astype(int)
+    spellings, token_ids = _word_tables()
+    text: str = spellings.take(indexes).tobytes().translate(None, b"\0").decode()
+    tiktoken_tokenizer(DEFAULT_ENCODING).remember(text, token_ids.take(indexes).tobytes())
     return text
 
 
@@ -108,6 +113,9 @@ _write_cached = lru_cache(maxsize=512)(_write)
 
 
 @cache
-def _word_token_ids() -> tuple[int, ...]:
-    encoded_words = map(tiktoken_tokenizer(DEFAULT_ENCODING).tokens, _WORDS)
-    return struct.unpack(f"{len(_WORDS)}I", b"".join(encoded_words))
+def _word_tables() -> tuple[Any, Any]:
+    """Returns two arrays in the order of `_WORDS`: the words, padded with zeros, and their ids."""
+    import numpy as np
+
+    token_ids = b"".join(map(tiktoken_tokenizer(DEFAULT_ENCODING).tokens, _WORDS))
+    return np.array(_WORDS, bytes), np.frombuffer(token_ids, np.uint32)

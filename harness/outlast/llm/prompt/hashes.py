@@ -34,13 +34,21 @@ class Hasher:
     def __init__(self) -> None:
         self._previous = Request(())
         self._checkpoints = [hashlib.sha256()]
+        self._opening: object = None
+        """The last request's parameters, tools and system messages, which seldom change."""
+        self._system = self._tools = self._prefix = ""
 
     def __call__(self, request: Request) -> Hashes:
-        # Every ledger line of a trial repeats these hashes, so interning them saves memory.
-        system = sys.intern(digest(_joined_keys(request.messages[: request.system_length])))
-        tools = request.tools.key if request.tools else digest(b"[]")
-        prefix = sys.intern(digest(json_bytes([request.cache_params, tools, system])))
-        return Hashes(system, tools, self._hash_history(request), prefix)
+        system_messages = request.messages[: request.system_length]
+        opening = (request.cache_params, request.tools, system_messages)
+        if opening != self._opening:
+            self._opening = opening
+            # Many ledger lines repeat these hashes, so interning them saves memory.
+            self._system = sys.intern(digest(_joined_keys(system_messages)))
+            self._tools = request.tools.key if request.tools else digest(b"[]")
+            together = json_bytes([request.cache_params, self._tools, self._system])
+            self._prefix = sys.intern(digest(together))
+        return Hashes(self._system, self._tools, self._hash_history(request), self._prefix)
 
     def _hash_history(self, request: Request) -> str:
         """Hash the messages after the system prompt, from the last checkpoint that still holds."""

@@ -14,7 +14,7 @@ from math import inf
 from typing import Any, NamedTuple
 
 from outlast.llm.prompt.counting import counter_for
-from outlast.llm.prompt.messages import Message, Request
+from outlast.llm.prompt.messages import OUTPUT_LIMITS, Message, Request
 from outlast.llm.prompt.prompt import Prompt, TokenSequence
 from outlast.llm.prompt.usage import Usage
 from outlast.llm.providers.profile import DEFAULT_LIMIT, Provider
@@ -97,8 +97,9 @@ class Simulator:
         settings = self.provider.cache
         self._apply_pending_writes(now)
         self._expire(now)
-        if request.params != self._keyed_params:
-            self._keyed_params, self._keys = request.params, self._cache_keys(request)
+        params = {name: request.params[name] for name in request.params.keys() - OUTPUT_LIMITS}
+        if params != self._keyed_params:
+            self._keyed_params, self._keys = params, self._cache_keys(request)
         scope, history_settings = self._keys
         prompt = self._prompt.show(request, history_settings)
         match = self._cache.match(scope, prompt.tokens)
@@ -118,11 +119,7 @@ class Simulator:
         stored = self._cacheable(round(decision.stored * scale))
         written = max(0, stored - cached) if decision.bills_writes else 0
 
-        reusable = round(
-            max(self._every_prompt.match(scope, prompt.tokens).length, shared_hit) * scale
-        )
-        self._every_prompt.store(scope, prompt.tokens, now)
-        self._every_prompt.shrink(max(self._default_capacity, settings.capacity or 0, prompt.size))
+        reusable = round(max(self._note_prompt(scope, prompt, now), shared_hit) * scale)
 
         speed = self.provider.prefill_speed
         ttft_ms = (size - cached) / speed * 1000 if speed else None
@@ -140,6 +137,15 @@ class Simulator:
         while self._pending_writes and self._pending_writes[0][0] <= now:
             answered, _, forecast, reply = heapq.heappop(self._pending_writes)
             self._store(forecast, reply, answered)
+
+    def _note_prompt(self, scope: bytes, prompt: Prompt, now: float) -> int:
+        """Adds a prompt to the perfect cache, and returns how much of it was there already."""
+        perfect, capacity = self._every_prompt, self.provider.cache.capacity or 0
+        size_before = perfect.size
+        perfect.store(scope, prompt.tokens, now)
+        new_tokens = perfect.size - size_before
+        perfect.shrink(max(self._default_capacity, capacity, prompt.size))
+        return prompt.size - new_tokens
 
     def _warm_tokens(self, scope: bytes, prompt: Prompt, logged: CacheHints) -> float:
         """Returns how much of the tools and system prompt other traffic keeps cached."""

@@ -8,7 +8,6 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from outlast.bench.audit.recall import is_cut_short, is_recalled
@@ -183,15 +182,14 @@ class LiveTrialEndpoint(TrialEndpoint):
         now = recorded.time if recorded else time.time()
         with self._lock:
             call = _forecast_call(spec, recorded, now)
-        call = replace(
-            call,
+        call = call._replace(
             priced=recorded.priced if recorded else None,
             stopping=self._is_stopping,
             time=now,
             caller=spec.made_by,
         )
         if room := self._extra_output(call, spec.purpose):
-            call = replace(call, room=room)
+            call = call._replace(room=room)
         answer = route.endpoint.send(call)
         self._reasoning.observe(spec.purpose, answer, self._was_cut_short(spec, answer))
         if answer.sent:
