@@ -34,6 +34,7 @@ from outlast.llm.prompt.tokenizers import count_tokens
 _SHORT_TEXT = 20
 # This many characters of a tool's output show that it was shortened rather than removed.
 _RECOGNISABLE_LENGTH = 16
+_WORD_CHARACTER = re.compile(r"\w")
 _LINE_NUMBER = re.compile(r"^\d+(?:\t|: )", re.MULTILINE)
 
 
@@ -49,7 +50,7 @@ class Audit:
         """The system prompt as an item if the arm has rewritten it, and otherwise empty."""
         self._originals_in: dict[Item, list[Item]] = {}
         """For each item in the prompt, the script's items whose text it carries."""
-        self._held: Counter[Item] = Counter()
+        self._held: dict[Item, int] = {}
         """For each item of the script that is held, how many items of the prompt carry it."""
         self._script_tokens = self._held_tokens = 0
         self._script_user_messages = 0
@@ -113,6 +114,8 @@ class Audit:
                 self._count_carrier(item, +1)
 
         missing = [item for item in at_risk if item.intact and item not in self._held]
+        if not missing:
+            return
         self._altered.update(dict.fromkeys(missing))
         for item in added:
             # An empty marker or note gets no credit, or it would pass for an empty result.
@@ -190,16 +193,15 @@ class Audit:
 
     def _count_carrier(self, original: Item, change: int) -> None:
         """Note that an item of the script has one carrier more, or one fewer."""
-        was_held = original in self._held
-        self._held[original] += change
-        if not self._held[original]:
-            del self._held[original]
-        if was_held == (original in self._held):
+        before = self._held.pop(original, 0)
+        if after := before + change:
+            self._held[original] = after
+        if before and after:
             return
         self._held_tokens += change * _counted_tokens(original)
         if is_from_user(original):
             self.held_user_messages ^= {original}
-        if was_held:
+        if before:
             self.files.remove(original)
         else:
             self.files.add(original)
@@ -256,9 +258,17 @@ def _counted_tokens(item: Item) -> int:
 
 def occurrences(words: str, text: str) -> int:
     """Return how often the words are in the text. A few characters must be whole words there."""
-    if len(words) >= _SHORT_TEXT or not words or words not in text:
+    if len(words) >= _SHORT_TEXT or not words:
         return text.count(words)
-    return len(re.findall(rf"(?<!\w){re.escape(words)}(?!\w)", text))
+    # Compiling a pattern for each text would take far longer than this loop.
+    count, start = 0, text.find(words)
+    while start >= 0:
+        end = start + len(words)
+        neighbours = text[max(0, start - 1) : start] + text[end : end + 1]
+        is_whole = not _WORD_CHARACTER.search(neighbours)
+        count += is_whole
+        start = text.find(words, end if is_whole else start + 1)
+    return count
 
 
 def _may_be_result_of(item: Item, call: ToolCall) -> bool:

@@ -18,27 +18,12 @@ from outlast.llm.prompt.tokenizers import count_tokens
 
 def missing_files(step: ScriptStep, audit: Audit) -> list[NeededFile]:
     """Return the files that the step needs and whose current text the prompt does not show."""
-
-    def is_known(needed: NeededFile) -> bool:
-        fresh = needed.fresh
-        if any(audit.files.knows(read, fresh.version) for read in reversed(needed.reads)):
-            return True
-        return not fresh.recorded and audit.has_text(fresh.text)
-
-    return [needed for needed in step.needs if not is_known(needed)]
+    return [needed for needed in step.needs if not _is_known(needed, audit)]
 
 
 def missing_quotes(step: ScriptStep, audit: Audit) -> list[Quote]:
     """Return what the step's reply quotes and the prompt does not hold."""
-
-    def is_held(quote: Quote) -> bool:
-        if any(audit.has_item(source.item) and _text_of(source) for source in quote.carriers):
-            return True
-        if any(map(audit.has_text_anywhere, _source_texts(quote))):
-            return True
-        return _quoted_words_survive(step.output, quote, audit)
-
-    return [quote for quote in step.uses if not is_held(quote)]
+    return [quote for quote in step.uses if not _is_held(quote, step.output, audit)]
 
 
 def undelivered_quotes(step: ScriptStep, audit: Audit) -> list[Quote]:
@@ -70,10 +55,10 @@ def refetch_batches(
     attempt = 1
     fetches_all = may_start_anew = True
     while quotes or fetches_all or any(file not in fetched_files for file in files):
-        reads = refetch_calls(files, quotes, step, tool_searches(), attempt)
-        if not reads:
+        searches = tool_searches()
+        if not (files or quotes or searches):
             break
-        yield reads, quotes
+        yield refetch_calls(files, quotes, step, searches, attempt), quotes
         fetched += quotes
         fetched_files += files
         files = missing_files(step, audit)
@@ -124,6 +109,22 @@ def refetch_reply(calls: Sequence[ToolCall], least_tokens: int) -> Message:
     padding = least_tokens - call_tokens
     reasoning = [Reply("", reasoning=generate("refetch", padding))] if padding > 0 else []
     return assistant_message([*reasoning, *calls])
+
+
+def _is_known(needed: NeededFile, audit: Audit) -> bool:
+    fresh = needed.fresh
+    if any(audit.files.knows(read, fresh.version) for read in reversed(needed.reads)):
+        return True
+    return not fresh.recorded and audit.has_text(fresh.text)
+
+
+def _is_held(quote: Quote, reply: Message, audit: Audit) -> bool:
+    for source in quote.carriers:
+        if audit.has_item(source.item) and _text_of(source):
+            return True
+    if any(map(audit.has_text_anywhere, _source_texts(quote))):
+        return True
+    return _quoted_words_survive(reply, quote, audit)
 
 
 def _call_to_see_again(source: ToolCall) -> ToolCall:

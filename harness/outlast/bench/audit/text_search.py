@@ -44,11 +44,10 @@ class TextSearch:
     def has_text(self, text: str) -> bool:
         """Return whether an item has this text. Items that are far too short are not read."""
         least_bits = len(text).bit_length()
-        return any(
-            any(map(contains, reversed(texts.values()), repeat(text)))
-            for bits, texts in self._by_size.items()
-            if bits >= least_bits
-        )
+        for bits, texts in self._by_size.items():
+            if bits >= least_bits and any(map(contains, reversed(texts.values()), repeat(text))):
+                return True
+        return False
 
     def has_clue(self, clue: "Clue") -> bool:
         """Return whether an item has this clue, as `quote_matching` defines one."""

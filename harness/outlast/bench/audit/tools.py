@@ -38,13 +38,15 @@ class ScriptedTools:
 
     def any_lost(self, step: ScriptStep, prompt: Context, audit: Audit) -> bool:
         """Return whether the step calls a tool that the prompt neither offers nor has fetched."""
-        return any(
+        return prompt.tools != self._tools and any(
             all(sent.name != tool.name for sent in prompt.tools)
             for tool in self._missing(step, prompt, audit)
         )
 
     def searches(self, step: ScriptStep, prompt: Context, audit: Audit) -> list[Command]:
         """Return a call, with its result, for each tool that the step lacks and can find."""
+        if prompt.tools == self._tools:
+            return []
         return [
             Command(
                 _definition(tool),
@@ -60,8 +62,6 @@ class ScriptedTools:
 
     def _missing(self, step: ScriptStep, prompt: Context, audit: Audit) -> list[Tool]:
         """Return the tools that the step calls, whose definitions are nowhere in the prompt."""
-        if prompt.tools == self._tools:
-            return []
         called = {name for _, name, _ in step.output.calls}
         return [
             tool

@@ -82,7 +82,7 @@ class Renderer:
             # An arm may measure a context without items, which must not discard what is rendered.
             return []
         if items is not self._items:
-            start = self._discard_after(shared_length(self._items, items))
+            start = self._discard_after(shared_length(self._items, items), context)
             for members in groups(items[start:], context.inline):
                 self._group_starts.append(start)
                 self._message_starts.append(len(self._messages))
@@ -91,10 +91,15 @@ class Renderer:
             self._items = items
         return self._messages
 
-    def _discard_after(self, unchanged: int) -> int:
+    def _discard_after(self, unchanged: int, context: Context) -> int:
         """Discard what follows this many unchanged items, and return the index to render from."""
         if not self._group_starts:
             return 0
+        items = context.items
+        if unchanged == len(self._items) < len(items):
+            last_leader = items[self._group_starts[-1]]
+            if not _joins(last_leader, items[unchanged], context.inline):
+                return unchanged
         # The last unchanged item's group is discarded too, since new items may join it.
         group = max(0, bisect_left(self._group_starts, unchanged) - 1)
         start = self._group_starts[group]

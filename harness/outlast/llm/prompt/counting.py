@@ -10,6 +10,7 @@ import sys
 import zlib
 from contextlib import suppress
 from functools import cache, lru_cache
+from operator import itemgetter
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field
@@ -124,7 +125,7 @@ class TokenCounter:
             else:
                 segment = self._build_segment(message)
             message.memo[self] = segment
-            self._last = (message.key, segment)
+        self._last = (message.key, segment)
         return segment
 
     def tool_list(self, tools: Tools) -> Segment:
@@ -142,7 +143,7 @@ class TokenCounter:
 
     def texts(self, message: Message) -> list[str]:
         """Returns a message's texts to tokenise: its reasoning, content parts, then tool calls."""
-        texts = [message.reasoning, *(text for text, _ in message.parts)]
+        texts = [message.reasoning, *map(itemgetter(0), message.parts)]
         spaced = self.model.tools_json == "spaced"
         for _, name, arguments in message.calls:
             texts += [_spaced_call(name, arguments)] if spaced else [name, arguments]

@@ -117,12 +117,14 @@ class Prompt:
         """Replaces all but the first `kept` segments with `more`."""
         del self.segments[kept:], self.ends[kept:], self.marked[bisect_left(self.marked, kept) :]
         start = end = self.ends[-1] if kept else 0
+        pieces = []
         for index, segment in enumerate(more, kept):
             end += segment.size
             self.ends.append(end)
+            pieces.append(segment.tokens)
             if segment.marked or segment.inner_ends:
                 self.marked.append(index)
         self.segments += more
-        pieces = [*(segment.tokens for segment in more), self._counter.opening_of_reply]
+        pieces.append(self._counter.opening_of_reply)
         self.tokens = self.tokens.first(start).then(b"".join(pieces))
         self.size = self.tokens.size

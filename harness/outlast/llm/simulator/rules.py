@@ -5,7 +5,7 @@ only an entry, which is a prefix that an earlier request stored as a whole. A po
 of tokens from the start of the prompt.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
@@ -57,28 +57,23 @@ def breakpoints(
     explicit mode it does not look back, and adds no marker of its own.
     """
     markers = _marker_positions(prompt)
-    searches: Iterable[Iterable[int]]  # Each search is a series of positions, going backwards.
+    lookback = settings.lookback
     if as_dict(request.params, "prompt_cache_options").get("mode") == "explicit":
-        newest = markers[-MOST_MARKERS:]
-        looked_up = markers[:_FIRST_SEARCHED] + markers[-_LATEST_SEARCHED:]
-        searches = ([position] for _, position in looked_up)
+        searched = markers[:_FIRST_SEARCHED] + markers[-_LATEST_SEARCHED:]
+        lookback = 1
     else:
         # A request with a top-level marker, or with none at all, is marked at its end.
         if not markers or any(map(request.params.get, MARKERS)):
             markers = sorted({*markers, (len(prompt.ends) - 1, prompt.ends[-1])})
-        newest = markers[-MOST_MARKERS:]
-        searches = (islice(_positions_back(prompt, *mark), settings.lookback) for mark in newest)
+        searched = markers[-MOST_MARKERS:]
+    hit = 0
+    for segment, mark in reversed(searched):
+        if mark > hit:
+            positions = islice(_positions_back(prompt, segment, mark), lookback)
+            hit = max(hit, next(filter(held.has_entry, positions), 0))
+    newest = markers[-MOST_MARKERS:]
     entries = tuple([position for _, position in newest if position >= settings.minimum])
-    hit = max([_first_entry(held, positions) for positions in searches], default=0)
     return CacheDecision(hit, max(entries, default=0), entries, settings.bills_writes)
-
-
-def _first_entry(held: Match, positions: Iterable[int]) -> int:
-    """Returns the first of the positions at which the cache has an entry, or 0."""
-    for position in positions:
-        if held.has_entry(position):
-            return position
-    return 0
 
 
 def _marker_positions(prompt: Prompt) -> list[tuple[int, int]]:
@@ -96,12 +91,14 @@ def _positions_back(prompt: Prompt, marked_segment: int, mark: int) -> Iterator[
     """Yields the ends of messages and content parts, backwards from the position `mark`."""
     segments, ends = prompt.segments, prompt.ends
     for index in range(marked_segment, -1, -1):
-        segment, start = segments[index], ends[index] - segments[index].size
+        segment, end = segments[index], ends[index]
         # A run of tool results is one position, unless a marker stands inside it.
         in_run = index < marked_segment and segment.role == segments[index + 1].role == "tool"
-        segment_end = [] if in_run and not segment.marked else [ends[index]]
-        part_ends = [start + end for end, _ in reversed(segment.inner_ends)]
-        yield from (position for position in (*segment_end, *part_ends) if position <= mark)
+        if end <= mark and (segment.marked or not in_run):
+            yield end
+        for inner_end, _ in reversed(segment.inner_ends):
+            if (position := end - segment.size + inner_end) <= mark:
+                yield position
 
 
 def none(settings: CacheRule, request: Request, prompt: Prompt, held: Match) -> CacheDecision:
