@@ -24,9 +24,8 @@ def post(path, body):
     """Return the status and the text of an answer. `urllib` would triple the time to start."""
     data = json.dumps(body).encode()
     with socket.create_connection(("127.0.0.1", PORT)) as server:
-        server.sendall(
-            b"POST %s HTTP/1.0\r\nContent-Length: %d\r\n\r\n" % (path.encode(), len(data))
-        )
+        headers = f"Anthropic-Version: 2023-06-01\r\nContent-Length: {len(data)}"
+        server.sendall(f"POST {path} HTTP/1.0\r\n{headers}\r\n\r\n".encode())
         server.sendall(data)
         head, _, text = server.makefile("rb").read().partition(b"\r\n\r\n")
     return int(head.split()[1]), text.decode()
@@ -34,6 +33,11 @@ def post(path, body):
 
 def complete(messages, **fields):
     body = {"model": os.environ["OUTLAST_MODEL"], "messages": messages, **fields}
+    if "claude-api" in MODES:
+        marker = {"cache_control": {"type": "ephemeral"}} if "marker" in MODES else {}
+        asking = {"messages": messages[-1:], "max_tokens": 4_096, **marker}
+        reply = json.loads(post("/v1/messages", {"model": body["model"], **asking})[1])
+        return said(reply["content"][0]["text"], "assistant")
     if "server-edits" in MODES:
         tools = [{"type": "function", **tool["function"]} for tool in fields["tools"]]
         edits = [{"type": "compaction", "compact_threshold": 50_000}]

@@ -171,7 +171,10 @@ def _table(check: Check, name: Callable[[TrialKey], str]) -> Table:
     headers, rows = cells(columns, check.trials)
     notes = []
     if any("→" in cell for row in rows for cell in row[2:]):
-        notes.append("Baseline → this run. From cost on, over the steps that both completed.")
+        notes.append(
+            "An arrow goes from the baseline to this run. All figures but steps cover only the "
+            "steps that both completed."
+        )
     return with_useful_columns(
         Table(headers, rows, labels=2, notes=notes, splits=range(2, len(headers)))
     )

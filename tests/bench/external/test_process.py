@@ -70,4 +70,5 @@ def test_the_environment_holds_no_key_and_leads_to_no_provider(write, monkeypatc
     assert variables["OPENAI_API_KEY"] == DUMMY_KEY
     assert variables["OPENAI_BASE_URL"] == variables["OUTLAST_BASE_URL"] == "http://127.0.0.1:5/v1"
     assert variables["HTTPS_PROXY"].startswith("http://127.0.0.1:")
+    assert variables["NODE_USE_ENV_PROXY"] == variables["NODE_NO_WARNINGS"] == "1"
     assert "127.0.0.1" in variables["NO_PROXY"]

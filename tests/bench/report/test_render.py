@@ -56,8 +56,7 @@ def test_the_summary_and_its_verdict():
         ),
         (
             [trial("a", [2]), trial("b", [call(1, dropped=("arguments",), missing=False)])],
-            "a floor on its need: it also relies on text that it does not quote. The best arm that "
-            "drops nothing is a.",
+            "relies on text without quoting it. The best arm that drops nothing is a.",
         ),
         ([trial("a", [extra("summary"), 1] * 3)], "a: It summarises over and over"),
         (
@@ -75,6 +74,28 @@ def test_awkward_cases_in_words(trials, words):
     assert words in report_text(*trials)
     for format in ("markdown", "json", "csv"):
         report_of([run(*trials)], per_turn=True).render(format)
+
+
+def agent_trial(arm, cost, opening):
+    sizes = {"opening_tokens": opening, "scenario_opening_tokens": 2_000}
+    return trial(arm, [cost], end={"agent": sizes})
+
+
+def test_the_verdict_says_when_an_agent_wins_with_a_smaller_system_prompt():
+    large, small = agent_trial("large", 2, 11_000), agent_trial("small", 1, 1_500)
+    text = report_text(large, small)
+    assert "small sends 9,500 fewer tokens of system prompt and tools than large." in text
+    assert "--set opening_tokens" not in text  # It changes nothing for an agent.
+    text = report_text(trial("prefix", [1]), large)
+    assert "prefix sends 9,000 fewer tokens" in text
+    assert "--set opening_tokens=11000" in text
+    assert "fewer tokens" not in report_text(large, agent_trial("same", 1, 11_000))
+
+
+def test_a_table_of_several_providers_names_their_models(cli):
+    providers = ["--provider", "anthropic", "--provider", "openai", "--provider", "generic"]
+    printed = cli("run", "smoke", "--turns", 1, "--arm", "prefix", *providers).out
+    assert "Models: claude-sonnet-5-5 on anthropic; gpt-6-luna on openai." in printed
 
 
 def test_unknown_is_not_zero():

@@ -41,6 +41,19 @@ def test_it_finds_the_crossovers_that_arithmetic_gives(sweep):
     assert found[0]["winners"] == ["prefix", "keep-warm"]
 
 
+def test_a_saving_too_small_to_give_up_text_for_is_shown_as_a_tie(cli, write):
+    steps = [{"run": "ls", "id": "names", "output": {"tokens": 700}}]
+    steps.append({"run": "ls", "uses": ["names"], "output": {"tokens": 700}})
+    turns = [{"user": "Go.", "steps": steps, "reply": "Done."}, {"user": "Bye.", "reply": "Bye."}]
+    write("small.yaml", json.dumps({"system": {"tokens": 20_000}, "turns": turns}))
+    # Without a cache, masking saves 700 of about 84,000 tokens, which is under 2%.
+    flags = "--arm prefix --arm mask-observations:keep=1 --price 1,1,1 --jobs 1 --vary turns=2"
+    row = re.search(
+        r"prefix \(tie\) +\$(\S+) +\$(\S+)", cli("sweep", "small.yaml", *flags.split()).out
+    )
+    assert float(row[2]) < float(row[1])
+
+
 @pytest.mark.parametrize(
     ("name", "value", "same_run"),
     [

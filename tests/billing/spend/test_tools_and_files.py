@@ -163,5 +163,7 @@ def test_every_format_has_the_rows(by, name, monkeypatch):
     result = spend.result(session("a.jsonl", *two_tools()), by=by)
     assert next(csv.DictReader(io.StringIO(result.render("csv"))))[by] == name
     for format in ("table", "markdown", "html"):
-        assert f"The dearest {by} is {name}, at $0.07" in result.render(format).replace("\\", "")
+        assert f"The most expensive {by} is {name}, at $0.07" in result.render(format).replace(
+            "\\", ""
+        )
     assert result.private

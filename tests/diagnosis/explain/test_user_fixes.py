@@ -57,6 +57,16 @@ def test_no_lifetime_is_advised_where_the_model_changed_too():
     assert miss["advice"].startswith("There is none: the prompt changed too")
 
 
+def test_the_first_fix_says_when_it_is_not_for_the_largest_loss():
+    assert "are larger" not in explain.result(session("a.jsonl", *paused(600))).render("table")
+    # A change of model loses 20,000 tokens, and then a pause of two hours loses 90,000.
+    other = {"model": "claude-sonnet-4-5"}
+    calls = [*paused(1, growth=70_000, **other), turn("m3", 7_200, usage(0, 91_000), **other)]
+    printed = explain.result(session("b.jsonl", *calls)).render("table")
+    assert "Fix first: model-changed" in printed
+    assert "Some losses are larger, but we know of no fix for those." in printed
+
+
 def test_codex_has_no_lifetime_to_set():
     lines = [logs.codex_line("session_meta"), logs.codex_line("turn_context", model="gpt-5.6")]
     for at, total in ((0, 20_000), (2_400, 41_000)):

@@ -126,7 +126,9 @@ class Scratch:
         variables = dict.fromkeys(("http_proxy", "https_proxy", "all_proxy"), dead_end)
         variables["no_proxy"] = f"{LOOPBACK},localhost,::1"
         upper_case = {name.upper(): value for name, value in variables.items()}
-        return {**variables, **upper_case, "NODE_USE_ENV_PROXY": "1"}
+        # Node obeys them only if asked, and then warns at every start that this is experimental.
+        for_node = {"NODE_USE_ENV_PROXY": "1", "NODE_NO_WARNINGS": "1"}
+        return {**variables, **upper_case, **for_node}
 
 
 def _base_urls(upstream: str) -> dict[str, str]:

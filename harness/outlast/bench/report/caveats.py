@@ -13,7 +13,7 @@ from outlast.io.write.formatting import listed
 _MAX_WARNINGS = 8
 _MAX_ARMS_NAMED = 3
 # An agent that uses the scenario's opening may word it differently by this many tokens.
-_SAME_OPENING = 50
+SAME_OPENING = 50
 
 
 def caveats(comparisons: Sequence[ArmComparison], *, name_unchanged: bool = True) -> list[str]:
@@ -45,15 +45,18 @@ def _agent_lines(comparisons: Sequence[ArmComparison]) -> list[str]:
     lines: dict[tuple[str, str], str] = {}
     for compared in comparisons:
         where = f" ({compared.scenario})" if len(comparisons) > 1 else ""
-        for trial in (trial for arm in arm_totals(compared) for trial in arm.played):
+        trials = [trial for arm in arm_totals(compared) for trial in arm.played]
+        has_other_arms = any(trial.opening_tokens is None for trial in trials)
+        for trial in trials:
             own, scripted = trial.opening_tokens, trial.scenario_opening_tokens
             facts = [f"Version {trial.agent_version}."] if trial.agent_version else []
-            if own is not None and scripted is not None and abs(own - scripted) > _SAME_OPENING:
+            if own is not None and scripted is not None and abs(own - scripted) > SAME_OPENING:
                 facts.append(
-                    f"Its own system prompt and tools take {own:,} tokens of every call, and the "
-                    f"scenario's {scripted:,}. That difference is in its cost, and is no strategy. "
-                    f"To give other arms its opening, add --set opening_tokens={own}."
+                    f"Its cost includes its own system prompt and tools, which take {own:,} tokens "
+                    f"of every call in place of the scenario's {scripted:,}."
                 )
+                if has_other_arms:
+                    facts.append(f"To give the other arms as many, add --set opening_tokens={own}.")
             if facts:
                 lines.setdefault((trial.arm, where), f"{trial.arm}{where}: {' '.join(facts)}")
     return [*lines.values()]

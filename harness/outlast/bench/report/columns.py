@@ -19,7 +19,7 @@ _TERMS: dict[str, tuple[Collection[str], str]] = {
     "re-reads": (("0",), "files and results fetched again because the arm had dropped them"),
     "lost": (("0",), "calls that were sent without something that they needed"),
     "forgot": (("0",), "user messages that the last call no longer holds word for word"),
-    "in summary": (("0",), "how many of those a summary stands for"),
+    "in summary": (("0",), "how many of those messages a summary covers"),
     "break-even": (
         (),
         "how many more steps would cancel a saving that gives up text; in a published study, "
@@ -27,7 +27,7 @@ _TERMS: dict[str, tuple[Collection[str], str]] = {
     ),
     "kept": (
         ("100%", "100.0%"),
-        "the share of messages, replies and tool output still sent in full",
+        "the share of messages, replies and tool output still sent in full, on average",
     ),
     "missing": (
         ("0%", "0.0%"),

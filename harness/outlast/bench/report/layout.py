@@ -5,7 +5,7 @@ stalls. The caveats and the verdict follow them.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from outlast.bench.analysis.arm_totals import ArmTotals
 from outlast.bench.analysis.run_analysis import PREFIX, ArmComparison, RunAnalysis
@@ -128,6 +128,15 @@ class ReportLayout:
         )
         return list(dict.fromkeys(names))
 
+    def _model_notes(self, comparisons: Sequence[ArmComparison]) -> list[str]:
+        """Return a note that names each provider's model, since the costs are those of a model."""
+        models = [
+            f"{listed(names, _MAX_MODELS_IN_TITLE)} on {compared.provider}"
+            for compared in comparisons
+            if (names := self._model_names(compared))
+        ]
+        return [f"Models: {'; '.join(models)}."] if models else []
+
     def _sections(self) -> Iterator[Block]:
         analysis = self.analysis
         scenarios = _group_by_scenario(analysis.comparisons)
@@ -197,7 +206,8 @@ class ReportLayout:
                     yield Lines(verdict_lines(compared))
         if len(comparisons) > 1:
             yield Heading(self.title(comparisons))
-            yield provider_table(comparisons)
+            table = provider_table(comparisons)
+            yield replace(table, notes=[*table.notes, *self._model_notes(comparisons)])
             if self.brief:
                 yield from population_tables(self.analysis, comparisons)
 

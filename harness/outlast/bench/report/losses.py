@@ -10,8 +10,18 @@ from outlast.bench.analysis.eligibility import missing_at_most, spot_check_of, s
 from outlast.bench.audit.summaries import LEAST_SIMULATED_TOKENS
 from outlast.io.write.formatting import listed, percent, plural, whole
 
-_LOWER_BOUND_NOTE = "That is a floor on its need: it also relies on text that it does not quote."
+_LOWER_BOUND_NOTE = (
+    "It may need more than that, as an agent also relies on text without quoting it."
+)
 _MAX_LOSSES_NAMED = 3
+_NAMES_IN_REPORTS = {
+    "command output": "tool output",
+    "quoted result": "a result that the step quotes",
+    "system prompt": "the system prompt",
+    "user message": "the user's message",
+    "reminder": "the reminder",
+    "tool definition": "a tool's definition",
+}
 _WASTED_SUMMARY = (
     "pays for a summary that does not count (it must be shown what it replaces, stay in the "
     f"prompt, and offline have {LEAST_SIMULATED_TOKENS} tokens)"
@@ -20,7 +30,7 @@ _WASTED_SUMMARY = (
 
 def in_words(kinds: Iterable[str]) -> list[str]:
     """Return kinds of text as a report names them. Ledgers and JSON say "command output"."""
-    return ["tool output" if kind == "command output" else kind for kind in kinds]
+    return [_NAMES_IN_REPORTS.get(kind, kind) for kind in kinds]
 
 
 def disqualification_clause(arm: ArmTotals) -> str:

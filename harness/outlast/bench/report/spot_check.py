@@ -126,7 +126,7 @@ def _findings(checks: dict[str, SpotCheck], compared: ArmComparison) -> Iterator
                 "off an answer. If the model thinks, lower its effort in the profile's `body`."
             )
     if undrawn := [arm for arm, check in checks.items() if not check.eligible]:
-        yield f"No step was drawn for {listed(undrawn)}: nothing was missing at any tool call."
+        yield f"No step was drawn for {listed(undrawn)}: no tool call came after a loss of text."
     if unfinished := [arm for arm in compared.arms if arm not in checks]:
         yield f"The spot check of {listed(unfinished)} did not come to its end."
 
@@ -140,8 +140,8 @@ def _finding(arm: str, check: SpotCheck, *, is_barred: bool) -> str:
     if check.result == "nothing_learnt":
         return (
             f"Nothing was learnt of {arm}: even with the whole history, the model agreed with the "
-            f"script at only {check.control_agreed} of {plural(check.steps, 'step')}. Generated "
-            "filler does that, and so does a model that is too weak for the task."
+            f"script at only {check.control_agreed} of {plural(check.steps, 'step')}. That happens "
+            "if the scenario is generated filler, or the model is simulated or too weak."
         )
     stands = f"{arm} is neither clearly worse nor shown to be as good, so the offline rules stand."
     if check.more_steps is None:

@@ -13,6 +13,7 @@ from outlast.bench.analysis.causes import CAUSES
 from outlast.bench.analysis.comparison import Ratio
 from outlast.bench.analysis.eligibility import is_yardstick
 from outlast.bench.analysis.run_analysis import PREFIX, ArmComparison
+from outlast.bench.report.caveats import SAME_OPENING
 from outlast.bench.report.losses import (
     break_even_phrase,
     disqualification_clause,
@@ -204,6 +205,7 @@ def _recommendation(winner: ArmTotals) -> Iterator[str]:
         yield f"That is the total of {scenarios} scenarios: too few to promise it for other work."
     if winner.arm != base.arm and ratio and not ratio.tie:
         yield from _largest_difference(winner, base)
+    yield from _unequal_openings(winner)
     yield from what_the_winner_gives_up(winner)
     if tied and winner.arm != base.arm and len(verdict.cheapest) < len(_competitors(compared)):
         verb = "ties" if len(tied) == 1 else "tie"
@@ -219,6 +221,22 @@ def _largest_difference(winner: ArmTotals, base: ArmTotals) -> Iterator[str]:
         yield (
             f"{scope} largest difference is in {subject}: "
             f"{dollars(cost)} against {dollars(base_cost)}."
+        )
+
+
+def _unequal_openings(winner: ArmTotals) -> Iterator[str]:
+    """Yield a sentence if the winner starts from a smaller system prompt and tools than a rival."""
+    arms = _competitors(winner.compared)
+    scripted = next(filter(None, (arm.mean("scenario_opening_tokens") for arm in arms)), None)
+    if scripted is None:
+        return
+    openings = {arm.arm: arm.mean("opening_tokens") or scripted for arm in arms}
+    rival = max(openings, key=lambda arm: openings[arm])
+    head_start = round(openings[rival] - openings[winner.arm])
+    if head_start > SAME_OPENING:
+        yield (
+            f"{winner.arm} sends {head_start:,} fewer tokens of system prompt and tools than "
+            f"{rival}. That lowers its cost, and has nothing to do with how it handles context."
         )
 
 

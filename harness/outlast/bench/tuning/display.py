@@ -208,7 +208,7 @@ def _describe_drops(arm: Score) -> str:
     need = (
         "nothing here shows whether the agent needs the rest"
         if arm.missing is None
-        else f"the agent quotes the rest at {percent(arm.missing)} of steps, a floor on its need"
+        else f"the agent quotes the rest at {percent(arm.missing)} of steps, and may need more"
     )
     return f"drops {listed(in_words(arm.dropped))}, keeping {percent(arm.kept)} of the text; {need}"
 

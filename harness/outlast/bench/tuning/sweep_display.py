@@ -117,7 +117,8 @@ def _verdict_lines(sweep: Sweep) -> list[str]:
     lines = winner_lines(sweep)
     name = main_axis(sweep).name
     if len({point.winner for point in sweep.points}) > 1:
-        lines.insert(0, f"The winner changes{'' if len(sweep.axes) > 1 else f' with {name}'}:")
+        along = f". Along the values of {name}" if len(sweep.axes) > 1 else f" with {name}"
+        lines.insert(0, f"The winner changes{along}:")
     return [*lines, *model_lines(sweep)]
 
 
@@ -147,7 +148,9 @@ def _cost_cell(point: Point, arm: ArmAtPoint) -> str:
 def _winner_cell(point: Point) -> str:
     if point.winner is None:
         return _NO_WINNER
-    return point.winner + _TIE * (len(point.verdict.cheapest) > 1)
+    # An arm that drops text to save under 2% heads the contenders, but is not among the cheapest.
+    is_tie = len(point.verdict.cheapest) > 1 or point.verdict.contenders[0] != point.winner
+    return point.winner + _TIE * is_tie
 
 
 def _table_notes(sweep: Sweep, rows: list[list[str]]) -> Iterator[str]:

@@ -192,7 +192,7 @@ def _table(tried: TriedSetting, agent: AgentAdvice) -> Table:
         ("share", lambda option: f"{option.effect.share:z.1%}"),
         ("95% interval", interval),
         (f"{sessions}\nchanged", lambda option: whole(option.effect.changed_sessions)),
-        ("of them\ndearer", lambda option: whole(option.effect.hurts)),
+        ("of them\ncost more", lambda option: whole(option.effect.hurts)),
     ]
     setting = tried.setting
     if setting.threshold:

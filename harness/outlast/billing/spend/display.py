@@ -22,13 +22,13 @@ LABELS = {
     "arguments": "tool arguments",
     "not_logged": "text not in the log",
 }
-_DEAREST_SESSIONS = 5
+_SESSIONS_SHOWN = 5
 _MOST_FILES_NAMED = 3
 _MOST_MODELS_NAMED = 8
 _PROJECT_WIDTH = 30
 _SESSION_ID_WIDTH = 13
 _MEANINGS = {
-    "written again": "sent before, but no longer cached: after a pause, or as the prompt changed",
+    "written again": "sent before, but no longer cached because of a pause or a changed prompt",
     "opening prompt": "the system prompt, the tools and all else in a conversation's first call",
 }
 Row = tuple[str, UsageTally]
@@ -74,7 +74,7 @@ def caveats(bill: Bill) -> Iterator[str]:
     total = bill.total
     models = bill.groups["model"]
     if total.input_cost:
-        yield "Dollars are the list prices at the time of each call, on a subscription too."
+        yield "Costs are at the list prices of each call's day, even if you pay by subscription."
     unpriced = {name: each.unpriced_calls for name, each in models.items() if each.unpriced_calls}
     if unpriced:
         counts = _format_call_counts(unpriced)
@@ -88,7 +88,7 @@ def caveats(bill: Bill) -> Iterator[str]:
             f"To split that, give --prices FILE, or for a new model try `{UPGRADE}`."
         )
     if guessed := total.estimated_output_calls:
-        yield f"Output is estimated from the text in {plural(guessed, 'call')} with no true count."
+        yield f"For {plural(guessed, 'call')}, the log lacks the output count, so it is estimated."
     if bill.from_totals:
         yield (
             f"For {plural(bill.from_totals, 'call')}, the log has only a session's totals. It "
@@ -99,7 +99,7 @@ def caveats(bill: Bill) -> Iterator[str]:
         yield (
             f"The cost includes an estimate of {cents(estimated.cost)} for "
             f"{plural(estimated.calls, 'compaction')} that the logs have no usage for. "
-            "The counts of calls and tokens do not."
+            "The counts of calls and tokens leave those out."
         )
     for name, dollars in bill.premiums.items():
         what = "regional endpoints" if name == REGIONAL else f"the {name} tier"
@@ -131,14 +131,15 @@ def caveats(bill: Bill) -> Iterator[str]:
 
 
 def largest_parts(bill: Bill) -> list[str]:
-    """Returns a sentence that names the largest charge and the dearest kind of content."""
+    """Returns a sentence that names the largest charge and the costliest kind of content."""
     if not bill.total.input_cost:
         return []
     charge, charged = max(bill.charges().items(), key=lambda part: part[1])
     content, cost = max(bill.by_content.items(), key=lambda part: part[1])
     return [
         f"The largest charge: {label(charge)}, {percent(charged / bill.total.cost)} of the bill. "
-        f"The dearest content: {label(content)}, {percent(cost / bill.total.input_cost)} of input."
+        f"The costliest content: {label(content)}, "
+        f"{percent(cost / bill.total.input_cost)} of input."
     ]
 
 
@@ -170,13 +171,13 @@ def _breakdown_table(bill: Bill) -> Table:
         if any(cell.startswith(term) for row in rows for cell in row)
     ]
     if contents:
-        notes.append("Content costs its first sending, and its carrying through every later call.")
+        notes.append("The cost of content covers every call that sends it, not only the first.")
     return Table(headers[: len(rows[0])], rows, notes=notes, more_labels=[3])
 
 
 def _session_table(bill: Bill, *, show_all: bool) -> Table:
     sessions = sessions_by_cost(bill)
-    shown = sessions if show_all else sessions[:_DEAREST_SESSIONS]
+    shown = sessions if show_all else sessions[:_SESSIONS_SHOWN]
     columns: list[Column[Session]] = [
         ("project", lambda each: each.project[:_PROJECT_WIDTH]),
         ("started", lambda each: _format_minute(each.started)),
@@ -189,7 +190,7 @@ def _session_table(bill: Bill, *, show_all: bool) -> Table:
     rows = [left + right for left, right in zip(labels, figures, strict=True)]
     caption = ""
     if len(shown) < len(sessions):
-        caption = f"The {len(shown)} dearest sessions (--by session lists all):"
+        caption = f"The {len(shown)} most expensive sessions (--by session lists all):"
     return Table(label_headers + figure_headers, rows, len(label_headers), caption)
 
 

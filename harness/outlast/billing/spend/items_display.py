@@ -20,16 +20,16 @@ _ItemRow = tuple[ItemName, ItemCost]
 
 
 def items_answer(bill: Bill, kind: str) -> list[str]:
-    """Returns the lines that name the dearest tool or file, and the share that all explain."""
+    """Returns the lines that name the costliest tool or file, and the share that all explain."""
     what = "tool calls" if kind == "tool" else "reads and edits of files"
     if not bill.items:
         return [f"The logs show no {what}."]
     if not (explained := explained_share(bill)):
         return [f"The {what} have no listed price. Give --prices FILE."]
-    (name, _), dearest = _by_cost(bill.items)[0]
-    share = percent(dearest.cost / bill.total.cost)
+    (name, _), top = _by_cost(bill.items)[0]
+    share = percent(top.cost / bill.total.cost)
     return [
-        f"The dearest {kind} is {name}, at {cents(dearest.cost)}, or {share} of the bill.",
+        f"The most expensive {kind} is {name}, at {cents(top.cost)}, or {share} of the bill.",
         f"All {what} explain {cents(explained * bill.total.cost)}, or {percent(explained)}. "
         f"The rest is {'other tool calls, ' * (kind == 'file')}opening prompts (with the tools' "
         "definitions), messages, reasoning and summaries"
@@ -50,7 +50,7 @@ def item_tables(bill: Bill, kind: str) -> Iterator[Table]:
     notes = [
         "writing: the model's output of the arguments. sending: the first prompt with the call "
         "and its result. carrying: every later prompt, until a compaction.",
-        "These are estimates: each prompt's growth is shared by length among the texts it gained.",
+        "These are estimates, as a log gives the size of each prompt but not of its parts.",
     ]
     yield _table(bill, kind, _by_cost(bill.items), notes)
     if kind == "tool" and (servers := _servers(bill)):
@@ -58,7 +58,7 @@ def item_tables(bill: Bill, kind: str) -> Iterator[Table]:
 
 
 def item_records(bill: Bill, kind: str) -> list[dict[str, Any]]:
-    """Returns one flat record for each tool or file, the dearest first."""
+    """Returns one flat record for each tool or file, the most expensive first."""
     return [
         {kind: name, _SECOND_NAME[kind]: second or None, **_figures(bill, item)}
         for (name, second), item in _by_cost(bill.items)
@@ -104,7 +104,7 @@ def _table(bill: Bill, kind: str, rows: list[_ItemRow], notes: list[str]) -> Tab
             others.add(item)
         name = plural(len(rows) - _MOST_ROWS + 1, "other")
         rows = [*rows[: _MOST_ROWS - 1], ((name, ""), others)]
-        caption = f"The dearest {kind}s (--format csv lists all):"
+        caption = f"The most expensive {kind}s (--format csv lists all):"
     labels: list[Column[_ItemRow]] = [(kind, lambda row: _shorten(row[0][0]))]
     if kind == "file" and len(bill.groups["project"]) > 1 and any(p for (_, p), _ in rows):
         labels.append(("project", lambda row: row[0][1] or BLANK))

@@ -30,14 +30,15 @@ def split_answer(split: SplitComparison) -> list[str]:
         f"The {_ROWS[name][0]} went from {dollars(cost.before)} to {dollars(cost.after)}: "
         f"{_format_change(name, cost.change)} (95% interval {_format_interval(name, cost)})."
     )
-    lines = [f"{split.verdict.capitalize()} since {date}. {figures}"]
+    verdict = "More expensive" if split.verdict == "dearer" else split.verdict.capitalize()
+    lines = [f"{verdict} since {date}. {figures}"]
     others = [
         f"{label} ({_format_change(key, split.measures[key].change)})"
         for key, (label, _) in _ROWS.items()
         if key != name and split.measures[key].clear
     ]
     if others:
-        lines.append(f"Beyond chance{' too' * cost.clear}: {listed(others, len(others))}.")
+        lines.append(f"What {'also ' * cost.clear}clearly changed: {listed(others, len(others))}.")
     if not cost.clear:
         lines.append("Any change within that interval is possible. More sessions will narrow it.")
     return lines
@@ -69,8 +70,8 @@ def split_notes(split: SplitComparison) -> Iterator[str]:
     """Yields the notes on how to read the comparison."""
     if any(each.low is not None for each in split.measures.values()):
         yield (
-            "Intervals are over sessions, and hold together: if nothing changed, all of them "
-            "include zero 19 times in 20. They do not show what caused a change."
+            "The intervals allow for the differences between sessions. If nothing changed, all of "
+            "them include zero 19 times in 20. They do not show what caused a change."
         )
     if split.spanning:
         yield (

@@ -45,6 +45,7 @@ _KIND_MEANINGS = {
     "break": "the agent changed what it had sent before, and lost the cache from there on",
     "miss": "the provider did not serve from its cache what had been sent before",
 }
+_NO_FIX_FOR_LARGER = "Some losses are larger, but we know of no fix for those."
 _WHITESPACE_CAUSES = (Cause.WHITESPACE, Cause.ARGUMENTS)
 
 
@@ -126,7 +127,8 @@ def first_fix_lines(explanation: Explanation) -> list[str]:
     """Return the fix for the most expensive loss that has one, or else say that none has."""
     for fix in explanation.fixes:
         if fix.has_fix:
-            return [f"Fix first: {fix_subject(fix)}. {fix.advice}"]
+            passed_over = [] if fix is explanation.fixes[0] else [_NO_FIX_FOR_LARGER]
+            return [f"Fix first: {fix_subject(fix)}. {fix.advice}", *passed_over]
     return ["We know of no fix that you can apply to these losses."] if explanation.fixes else []
 
 
@@ -248,7 +250,7 @@ def causes_table(explanation: Explanation) -> Table:
         ]
         for total in explanation.causes
     ]
-    notes = ["Cost is what the re-read tokens cost above cached ones."]
+    notes = ["cost: how much more the re-read tokens cost than they would have from the cache."]
     if not explanation.logs:
         notes[0] += f" The cache rule is that of {explanation.provider}."
     if any(map(_is_predicted, explanation.findings)):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from outlast.bench.runner.agents import events
 from support.agents import agent_file, command
 from support.playing import play
 from support.programs import PYTHON_CLEAR, SCENARIO, figures, program
@@ -65,6 +66,17 @@ def test_it_costs_what_prefix_costs_on_bundled_scenarios(scenario, turns):
     assert played.end.status == "completed", played.end.message
     assert played.total("cost") == pytest.approx(plain.total("cost"), rel=0.001)
     assert (purposes(played), played.breaks, played.lost) == (purposes(plain), plain.breaks, {})
+
+
+@pytest.mark.parametrize(
+    ("marker", "provider", "warns"),
+    [("", "anthropic", True), ("marker", "anthropic", False), ("", "generic", False)],
+)
+def test_an_agent_on_claudes_api_is_told_if_it_places_no_cache_marker(marker, provider, warns):
+    chat = "turns:\n  - {user: Hello., reply: Hello.}"
+    played = play(chat, agent_file(f"claude-api,{marker}"), provider)
+    assert played.end.status == "completed", played.end.message
+    assert played.end.warnings == [events.NO_MARKERS] * warns
 
 
 def test_side_calls_are_charged_and_take_no_step():

@@ -69,6 +69,8 @@ class CallHandler:
                     self._step_model = as_str(call.request.params.get("model"))
                     if self._step_model not in ("", self._session.model):
                         self._note(events.OTHER_MODEL)
+                    if channel.lacks_markers:
+                        self._note(events.NO_MARKERS)
                     self._refuse_server_edits(call.request)
                     return call, tokens
         except ProgramFailed:

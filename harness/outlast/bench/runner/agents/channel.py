@@ -35,6 +35,8 @@ class AgentChannel(Channel):
         self._salter = Renderer(self.plan.start.salt)
         self._taken = Request(())
         self._is_from_claude_api = False
+        self.lacks_markers = False
+        """Whether the last request that was taken goes uncached, because it has no marker."""
 
     def take(self, call: AgentCall) -> int:
         """Make the agent's request the next one to send, and return its size in tokens."""
@@ -46,7 +48,9 @@ class AgentChannel(Channel):
         ]:
             # A request may mix lifetimes. That of its last marker covers the most tokens.
             self.cache_lifetime = LIFETIMES["1h" if at(markers[-1], "ttl") == "1h" else "5m"]
-        if self._is_from_claude_api and not self.route.provider.quirks.cache_control:
+        needs_markers = self.route.provider.quirks.cache_control
+        self.lacks_markers = self._is_from_claude_api and needs_markers and not markers
+        if self._is_from_claude_api and not needs_markers:
             request = _without_markers(request)
         self._taken = self._salted(request)
         return round(self.counter.size(self._taken) * self.step.scale)

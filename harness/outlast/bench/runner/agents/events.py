@@ -1,4 +1,4 @@
-"""Words what the report must say about the events of a script that an agent could not play."""
+"""Holds the warnings about an agent's trial, such as an event that the agent could not play."""
 
 COMPACTION = (
     "The scripted compaction was played as a new session that starts from the summary, "
@@ -39,5 +39,9 @@ OTHER_MODEL = "It asked another model for some steps. Those are charged at this 
 FAILED_EDIT = (
     "Its edit tool refused an edit, as some do for a file that was never read. "
     "Its error stands in the history in place of the result."
+)
+NO_MARKERS = (
+    "It called Claude's API without a cache marker, so those calls were not cached. "
+    "To use the cache, add `cache_control` to its requests."
 )
 OWN_WINDOW = "It cannot be told the trial's window, so it compacts by its own model's."

@@ -50,6 +50,8 @@ def announce_forecast(plan: Plan, sample: Run, budget: Budget) -> None:
     basis = f", going by {_REPEATS_SIMULATED} of its {repeats:,} repeats" if scale > 1 else ""
     subject = "spot check" if plan.settings.spot_check else "live run"
     summary = f"Simulated cost of this {subject}: {cost} for {work}{basis}."
+    if plan.settings.spot_check:
+        summary += " It costs more if the model's answers are longer than the script's."
 
     budget.enough = budget.used + _scaled(forecast, _HEADROOM) + _largest_round(calls, providers)
     if budget.default and (limit := budget.default.passed_by(planned)):

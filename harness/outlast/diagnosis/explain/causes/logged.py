@@ -103,9 +103,7 @@ class LogEvidence:
         turn = self._previous_turns.get(call)
         if turn and turn.had_reasoning:
             if cached and drops_thinking(call.model):
-                detail = (
-                    "A turn with thinking ended, and this model then drops it. Later ones keep it."
-                )
+                detail = "This model drops its thinking when a turn ends. Newer models keep it."
                 return LoggedCause(Cause.REASONING, detail, "history")
             if missing > _FRAMING_TOKENS:
                 # Dropping reasoning loses only that turn, but a cache that needs markers may
