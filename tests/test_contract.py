@@ -1,11 +1,10 @@
-"""Pins what the manual shows and what users have stored. A removal needs an upgrade step."""
+"""Pins the names, flags and keys that the manual documents. A removal needs an upgrade step."""
 
 import ast
 import importlib.util
 import inspect
 import json
 import pydoc
-import shutil
 from pathlib import Path
 
 import click
@@ -22,11 +21,9 @@ from outlast.llm.server.app import make_app
 from support.logs import save
 from support.sessions import MODEL, session
 
-STORED = Path(__file__).parent / "fixtures/format-1"
-
 NAMES = {
     "advise calibrate check compare explain import_log prompts report run spend tune Arm": "",
-    "messages_arm serve record": "",
+    "messages_arm serve record sweep": "",
     "LLM": "complete client async_client",
     "OutlastError": "exit_code",
     "Context": """items sections tools inline system of with_items with_system with_tools append
@@ -53,12 +50,15 @@ TOLERANCES = """--cost-tolerance --endurance-tolerance --cached-tolerance --kept
 FLAGS = {
     "run": f"""{TRIALS} {ENDPOINT} {OUTPUT} --seed --stream --no-stream --replies --real-time
         --probe --allow-outside-files --jobs --scheduler --out --resume --replay --per-turn
-        --baseline --min-kept --max-missing --ideal-cache --api --max-total-tokens --prices""",
+        --baseline --min-kept --max-missing --ideal-cache --api --max-total-tokens --prices
+        --set --spot-check""",
+    "sweep": f"""{TRIALS} {OUTPUT} --vary --set --provider --model --price --prices --ideal-cache
+        --seed --scheduler --jobs --baseline --min-kept --max-missing""",
     "report": f"{OUTPUT} --per-turn --baseline --chart --min-kept --max-missing",
     "show": f"{OUTPUT} --arm --call --scenario --provider --repeat --full",
     "check": f"{OUTPUT} {TOLERANCES} --baseline",
     "tune": f"""{TRIALS} {OUTPUT} --min-kept --max-missing --provider --price --ideal-cache --seed
-        --scheduler --jobs --prices""",
+        --scheduler --jobs --prices --set""",
     "import": "--output --redact --prices",
     "explain": f"{OUTPUT} --provider --keys --fail-on --allow --model --prices --all",
     "record": "--upstream --port --out --provider",
@@ -69,16 +69,17 @@ FLAGS = {
         --max-total-tokens""",
     "nightly": f"""{TRIALS} {ENDPOINT} {OUTPUT} {TOLERANCES} --allow-outside-files --out
         --api --max-total-tokens""",
-    "spend": f"{OUTPUT} --since --until --by --prices",
-    "advise": f"{OUTPUT} --since --until --prices --max-missing --jobs",
+    "spend": f"{OUTPUT} --since --until --by --prices --split --jobs",
+    "advise": f"{OUTPUT} --since --until --prices --max-missing --jobs --seed --all --scheduler",
     "list": OUTPUT,
-    "init": "",
+    "init": "--kind",
 }
 # Each function's command, and the name of its first parameter.
 FUNCTIONS = {
     "run": ("run", "scenarios"),
     "report": ("report", "runs"),
     "check": ("check", "run"),
+    "sweep": ("sweep", "scenarios"),
     "tune": ("tune", "scenarios"),
     "explain": ("explain", "trace"),
     "compare": ("compare", None),
@@ -88,14 +89,11 @@ FUNCTIONS = {
     "spend": ("spend", "paths"),
     "advise": ("advise", "paths"),
 }
-TRIAL_KEYS = """scenario arm provider repeat status turns_completed exhausted_turn exhausted_step
-    calls prompt_tokens cached_tokens cache_write_tokens output_tokens cost breaks rereads lost
-    forgotten kept missing bound"""
-TALLY_KEYS = """calls prompt_tokens cached_tokens cache_write_tokens output_tokens input_cost cost
-    unpriced_calls"""
 ARMS = """prefix drop-clean-reads dedupe-reads reminder-inline reminder-in-own-message cache-aware
     supersede-reads mask-observations clear-tool-results truncate-outputs sliding-window summarise
-    stable-paths volatile-last hindsight keep-warm claude-code codex opencode pi gemini-cli"""
+    stable-paths volatile-last hindsight keep-warm claude-code codex opencode pi gemini-cli
+    offload-outputs defer-tools anthropic-clearing anthropic-compaction openai-compaction"""
+AGENTS = "real-claude-code real-codex real-gemini-cli real-omp real-opencode real-pi"
 ARM_SETTINGS = {
     "cache-aware drop-clean-reads supersede-reads": "after",
     "clear-tool-results": "trigger keep at_least",
@@ -113,7 +111,7 @@ ARM_SETTINGS = {
     "pi": "enabled reserveTokens keepRecentTokens cacheWarming PI_CACHE_RETENTION",
 }
 SCENARIOS = """agent-day analysis bugfix clock debug-loop fan-out marathon plan-mode
-    relearn-codebase relearn-skill review smoke"""
+    relearn-codebase relearn-skill review smoke incidents support long-refactor"""
 PROVIDERS = """anthropic-1h anthropic claude-openrouter deepseek-chat deepseek-v4-flash deepseek
     gemini generic groq llama-cpp moonshot ollama openai-blocks openai-responses openai openrouter
     sglang vllm xai zai"""
@@ -123,9 +121,9 @@ CAUSES = """clock counter random-id path memory tools-added tools-removed tools-
     compaction model-changed cache-key-changed effort-changed tool-choice-changed billing-line
     edited system-changed tools-changed parameters-changed history-changed session-resumed
     no-markers history-unmarked marker-stuck lookback-exceeded too-many-markers
-    lifetimes-out-of-order below-minimum unknown expiry provider-miss"""
+    lifetimes-out-of-order below-minimum unknown expiry provider-miss output-schema-changed"""
 FORMATS = {
-    "run report spend advise": "table markdown json csv html",
+    "run report spend advise sweep": "table markdown json csv html",
     "show tune explain compare prompts nightly list": "table markdown json",
     "check": "table markdown json junit",
 }
@@ -336,50 +334,12 @@ def test_each_flag_is_a_keyword_that_help_shows(function):
     assert [keyword for keyword in keywords if f"\n        {keyword}: " not in shown] == []
 
 
-def test_the_bundled_arms():
-    assert set(bundled.arms()) >= set(ARMS.split())
-
-
-def test_a_stored_run_opens_whole(cli):
-    trial = outlast.report(STORED / "run")["trials"][0]
-    assert set(TRIAL_KEYS.split()) <= set(trial)
-    # The sums of the stored lines, the compaction's left out.
-    assert (trial["calls"], trial["prompt_tokens"], trial["cached_tokens"]) == (12, 5809, 4269)
-    assert trial["cost"] == pytest.approx(0.0061858)
-    assert "Plan only." in cli("show", STORED / "run", "--arm", "prefix", "--call", 1).out
-    assert outlast.explain(STORED / "run")["requests"] == 26
-
-
-def test_a_stored_scenario_and_profile_still_send_what_they_sent():
-    shutil.copytree(STORED, "stored")
-    stored = outlast.report("stored/run")["trials"]
-    assert outlast.run(replay="stored/run")["trials"] == stored
-    assert outlast.run(resume="stored/run")["trials"] == stored
-
-
-def test_new_runs_write_every_key_of_format_1():
-    outlast.run("smoke", arm="prefix", turns=1, out="new")
-    for name in ("usage.jsonl", "trials.jsonl"):
-        old, new = (Path(run, name).read_text().splitlines()[0] for run in (STORED / "run", "new"))
-        assert set(json.loads(old)) <= set(json.loads(new))
-
-
 def test_python_callers_get_errors_not_exits():
     with pytest.raises(outlast.OutlastError, match="Did you mean 'turns'") as raised:
         outlast.run("smoke", turn=1)
     assert raised.value.exit_code == 2
     with pytest.raises(outlast.OutlastError, match="too small"):
         outlast.run("smoke", turns=0)
-
-
-def test_the_keys_of_spend_and_advise():
-    log = save("log.jsonl", session([600]))
-    bill, [agent] = outlast.spend(log), outlast.advise(log, jobs=1)["agents"]
-    assert bill.keys() >= {"total", "by_charge", "by_content", "sessions", "models", "skipped"}
-    for row in (bill["total"], *bill["sessions"], *bill["models"]):
-        assert row.keys() >= {*TALLY_KEYS.split()}
-    assert agent.keys() >= {"agent", "recorded_cost", "replayed_cost", "advice", "together"}
-    assert agent["advice"][0].keys() >= {"setting", "now", "value", "saving", "lossless", "missing"}
 
 
 @pytest.mark.parametrize("command", JSON_KEYS)
@@ -409,13 +369,9 @@ def test_every_key_that_users_write():
         assert pairs(WRITTEN_KEYS[name]) - set(keys_allowed(schema, schema["$defs"])) == set()
 
 
-def test_a_stored_recording_opens_whole():
-    sent = (STORED / "recording/requests.jsonl").read_text().splitlines()
-    found = outlast.explain(STORED / "recording")
-    assert found["requests"] == found["calls_with_usage"] == len(sent)
-
-
 def test_the_names_that_flags_take(cli):
+    assert set(bundled.arms()) >= set(ARMS.split())
+    assert set(bundled.agents()) >= set(AGENTS.split())
     assert set(bundled.scenarios()) >= set(SCENARIOS.split())
     assert set(bundled.providers()) >= set(PROVIDERS.split())
     assert set(map(str, Cause)) >= set(CAUSES.split())

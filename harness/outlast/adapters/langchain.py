@@ -87,12 +87,10 @@ class _MiddlewareArm(MessagesArm):
             self._sync_state(view.history)
             self._run_hooks("before_model", self._middleware)
             sent = self._messages_for_model(view)
-        self._stored_history = restore_unedited(
-            map(to_openai, self._state["messages"]), view.history
-        )
-        return [*view.system, *self._stored_history], restore_unedited(
-            map(to_openai, sent), view.messages
-        )
+        stored = map(to_openai, self._state["messages"])
+        self._stored_history = restore_unedited(stored, view.history)
+        prompt = restore_unedited(map(to_openai, sent), view.messages)
+        return [*view.system, *self._stored_history], prompt
 
     def _replace_model(self, part: object) -> TrialModel | None:
         """Return a trial model to use in place of `part`, if `part` is a chat model."""

@@ -46,7 +46,7 @@ os.environ.setdefault("PYDANTIC_AI_NO_BANNER", "1")
 os.environ.setdefault("PYDANTIC_AI_NO_VERSION_CHECK", "1")
 
 Strategy = AbstractCapability[Any] | Callable[..., Any]
-_in_strategy_hook = ContextVar("aside", default=False)
+_in_strategy_hook = ContextVar("in_strategy_hook", default=False)
 """Whether a request to the model is a strategy's own, and not the conversation's."""
 # Runs must not overlap, because pydantic-ai's switch that blocks other models is a global.
 _ONE_RUN_AT_A_TIME = threading.Lock()

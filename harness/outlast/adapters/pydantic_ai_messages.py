@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
+from operator import attrgetter
 
 from pydantic_ai.messages import (
     ModelMessage,
@@ -39,9 +40,8 @@ def extend_history(
     and output tokens of the previous call.
     """
     tool_names = {call_id: name for message in history for call_id, name, _ in message.calls}
-    if len(history) < len(stored_as_openai) or not all(
-        map(_same_except_reasoning, stored_as_openai, history)
-    ):
+    starts_alike = all(map(_same_except_reasoning, stored_as_openai, history))
+    if len(history) < len(stored_as_openai) or not starts_alike:
         return [*_convert(history, tool_names, None)]
     current_reasoning = {message.reasoning for message in history}
     dropped = {message.reasoning for message in stored_as_openai} - current_reasoning
@@ -51,11 +51,8 @@ def extend_history(
 
 def _same_except_reasoning(stored: Message, current: Message) -> bool:
     """Compare two messages, ignoring reasoning, which a script may drop after its turn."""
-    return stored is current or (stored.role, stored.text, stored.calls) == (
-        current.role,
-        current.text,
-        current.calls,
-    )
+    content = attrgetter("role", "text", "calls")
+    return stored is current or content(stored) == content(current)
 
 
 def _without_reasoning(message: ModelMessage, dropped: set[str]) -> ModelMessage:
