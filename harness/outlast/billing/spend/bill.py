@@ -1,15 +1,16 @@
 """Adds up the billed calls in a set of logs, by session, project, model, day and agent."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, compress
-from operator import mul
+from operator import add, mul
 from typing import Any
 
-from outlast.billing.spend.contents import KINDS, ItemName, token_costs
+from outlast.billing.spend.columns import LogColumns, columns_of, model_name
+from outlast.billing.spend.contents import KINDS, ItemName, PromptChanges, TokenCosts, token_costs
 from outlast.billing.spend.items import ItemCost, ItemKind
-from outlast.billing.spend.rows import CallRow, LogRows, model_name, rows_of
 from outlast.io.write.terminal import warn
 from outlast.llm.providers.price_book import PriceBook
 from outlast.logs.sessions.charges import CostByCharge
@@ -134,8 +135,8 @@ def add_up(
     seen = SeenCalls()
     log_count = fault_count = 0
     estimates: dict[EstimatedCompaction, Session] = {}
-    for log in search.map(partial(rows_of, book=book, items=items, split=split), jobs):
-        if not any(log.transcripts):
+    for log in search.map(partial(columns_of, book=book, items=items, split=split), jobs):
+        if not log.times:
             search.skip(log.path, "this log records no token usage, so its cost is not known.")
             continue
         log_count += 1
@@ -160,85 +161,102 @@ def add_up(
     return bill
 
 
-def _add_log(bill: Bill, log: LogRows, seen: SeenCalls, period: Period) -> None:
+def _add_log(bill: Bill, log: LogColumns, seen: SeenCalls, period: Period) -> None:
     """Adds those of a log's calls that are in the period, and that no earlier log held."""
-    rows = [*chain(*log.transcripts)]
-    copies = seen.copies_among([row.fingerprint for row in rows], log.format)
+    positions = range(len(log.times))
+    copies = seen.copies_among(log.fingerprints, log.format)
     bill.copies += len(copies)
-    counts = [position not in copies for position in range(len(rows))]
-    if not period.holds(None):
-        bill.undated += sum(row.time is None for row in compress(rows, counts))
-        counts = [new and period.holds(row.time) for row, new in zip(rows, counts, strict=True)]
-    if not (counted := [*compress(rows, counts)]):
+    counts = [position not in copies for position in positions]
+    if period != Period():
+        bill.undated += sum(time is None for time in compress(log.times, counts))
+        counts = [new and period.holds(time) for time, new in zip(log.times, counts, strict=True)]
+    if not (counted := [*compress(positions, counts)]):
         return
     start = 0
-    for transcript in filter(None, log.transcripts):
-        _add_contents(bill, transcript, counts[start : start + len(transcript)])
-        start += len(transcript)
+    for changes in log.changes:
+        end = start + len(changes.new_rates)
+        _add_contents(bill, changes, counts[start:end])
+        _add_argument_costs(bill, compress(log.argument_costs[start:end], counts[start:end]))
+        start = end
     _add_to_groups(bill, log, counted)
-    bill.by_charge = CostByCharge(*_sums([bill.by_charge, *(row.charges for row in counted)]))
-    _add_caveats(bill, log, counted)
+    totals = zip(log.charges, bill.by_charge, strict=True)
+    bill.by_charge = CostByCharge(*(sum(compress(new, counts), total) for new, total in totals))
+    _add_caveats(bill, log, counts)
     bill.without_usage += sum(map(period.holds, log.times_without_usage))
     if bill.split is not None:
-        _add_activity(bill.activity[log.format, log.session], counted, bill.split)
+        _add_activity(bill.activity[log.format, log.session], log, counted, bill.split)
 
 
-def _sums(rows: list[tuple[float, ...]]) -> list[Any]:
-    """Returns the sum of each column."""
-    return [*map(sum, zip(*rows, strict=True))]
-
-
-def _add_contents(bill: Bill, rows: list[CallRow], counts: list[bool]) -> None:
+def _add_contents(bill: Bill, changes: PromptChanges, counts: list[bool]) -> None:
     """Shares the cost of a transcript's counted calls among kinds of content, tools and files."""
-    costs = [*token_costs([row.change for row in rows], counts)]
-    token_cost = [sending + carrying for _, sending, carrying, _ in costs]
-    opening_cost = [sending + carrying for _, sending, _, carrying in costs]
-    tokens_by_kind = zip(*(change.new for change, *_ in costs), strict=True)
-    for kind, tokens in zip(KINDS, tokens_by_kind, strict=True):
+    costs = token_costs(changes, counts)
+    # The sums go backward, as the costs were worked out.
+    token_cost = [*map(add, costs.sending, costs.carrying)][::-1]
+    opening_cost = [*map(add, costs.sending, costs.carrying_as_opening)][::-1]
+    for kind, tokens in zip(KINDS, changes.new, strict=True):
         rates = opening_cost if kind == "opening_prompt" else token_cost
-        bill.by_content[kind] += sum(map(mul, tokens, rates))
-    for (change, sending, carrying, _), is_counted in zip(costs, reversed(counts), strict=True):
-        for name, size in change.items:
+        bill.by_content[kind] += sum(map(mul, reversed(tokens), rates))
+    if any(changes.items) or any(changes.resent_items):
+        _add_items(bill, changes, costs, counts)
+
+
+def _add_items(bill: Bill, changes: PromptChanges, costs: TokenCosts, counts: list[bool]) -> None:
+    for position in reversed(range(len(counts))):
+        sending, carrying = costs.sending[position], costs.carrying[position]
+        for name, size in changes.items[position]:
             item = bill.items[name]
-            item.tokens += size * is_counted
+            item.tokens += size * counts[position]
             item.sending_cost += size * sending
             item.carrying_cost += size * carrying
-        for name, size in change.resent_items:
+        for name, size in changes.resent_items[position]:
             bill.items[name].carrying_cost += size * (sending + carrying)
-    for row in compress(rows, counts):
-        for name, cost in row.argument_costs:
-            bill.items[name].calls += 1
-            bill.items[name].output_cost += cost
 
 
-def _add_to_groups(bill: Bill, log: LogRows, rows: list[CallRow]) -> None:
-    """Adds a log's calls to the total, to its session and to each group that they belong to."""
+def _add_argument_costs(bill: Bill, calls: Iterable[list[tuple[ItemName, float]]]) -> None:
+    for name, cost in chain.from_iterable(calls):
+        bill.items[name].calls += 1
+        bill.items[name].output_cost += cost
+
+
+def _add_to_groups(bill: Bill, log: LogColumns, counted: list[int]) -> None:
+    """Adds the calls at these positions to the total, to their session and to their groups."""
     session = _listed_session(bill, _new_session(log))
-    times = [session.started, *(row.time for row in rows)]
+    times = [session.started, *(log.times[position] for position in counted)]
     session.started = min(filter(None, times), default=None)
 
     # Calls are summed by model and day first, so that each group is updated only a few times.
     groups = defaultdict(list)
-    for row in rows:
-        groups[row.model, row.day].append(row.tally)
-    tallies = {key: UsageTally(*_sums(group)) for key, group in groups.items()}
+    for position in counted:
+        groups[log.models[position], log.days[position]].append(position)
+    tallies = {key: _tally_of(log, positions) for key, positions in groups.items()}
     for (model, day), tally in tallies.items():
         _add_tally(bill, session, model, day, tally)
     if not session.model:
         session.model, _ = max(tallies, key=lambda key: tallies[key].cost)
 
 
-def _add_activity(activity: SessionActivity, rows: list[CallRow], split: float) -> None:
-    for row in rows:
-        activity.user_messages += row.user_messages
-        activity.steps += row.is_step
-        activity.compactions += row.compactions
-        activity.calls_after_split += (row.time or 0) >= split
-        activity.cost_at_split += row.cost_at_split
-        activity.calls_by_model[row.model] += 1
+def _tally_of(log: LogColumns, positions: list[int]) -> UsageTally:
+    sums: dict[str, Any] = {
+        name: sum([column[position] for position in positions])
+        for name, column in log.tallies.items()
+    }
+    return UsageTally(**sums)
 
 
-def _new_session(log: LogRows) -> Session:
+def _add_activity(
+    activity: SessionActivity, log: LogColumns, counted: list[int], split: float
+) -> None:
+    for position in counted:
+        call = log.activity[position]
+        activity.user_messages += call.user_messages
+        activity.steps += call.is_step
+        activity.compactions += call.compactions
+        activity.cost_at_split += call.cost_at_split
+        activity.calls_after_split += (log.times[position] or 0) >= split
+        activity.calls_by_model[log.models[position]] += 1
+
+
+def _new_session(log: LogColumns) -> Session:
     return Session(log.session, log.format, log.project, log.title, str(log.path))
 
 
@@ -271,19 +289,18 @@ def _add_estimate(
             bill.activity[session.agent, session.session].cost_at_split += then.cost(estimate.usage)
 
 
-def _add_caveats(bill: Bill, log: LogRows, rows: list[CallRow]) -> None:
+def _add_caveats(bill: Bill, log: LogColumns, counts: list[bool]) -> None:
     """Counts what makes a log's dollars uncertain, for the notes under the tables."""
-    uses_logged_cost = False
-    for row in rows:
-        if row.charges[_UNSPLIT]:
-            uses_logged_cost = True
-            bill.recorded[row.model] += 1
-        for name, dollars, is_assumed in row.premiums:
-            bill.premiums[name] += dollars
-            if is_assumed:
-                bill.assumed_tiers.add(name)
+    logged_costs = compress(log.charges[_UNSPLIT], counts)
+    at_logged_cost = [*compress(compress(log.models, counts), logged_costs)]
+    bill.recorded.update(at_logged_cost)
+    for position, premiums in log.premiums.items():
+        for premium in premiums if counts[position] else ():
+            bill.premiums[premium.reason] += premium.dollars
+            if premium.is_assumed:
+                bill.assumed_tiers.add(premium.reason)
     if log.has_only_totals:
-        bill.from_totals += len(rows)
+        bill.from_totals += sum(counts)
     # The agent's own cost already covers the calls that it does not log.
-    if not uses_logged_cost:
+    if not at_logged_cost:
         bill.unlogged_tokens += log.unlogged_tokens

@@ -8,10 +8,12 @@ input cost is then shared among the texts that its prompt holds.
 then goes backward, once it is known which calls count.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from operator import add
+from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from outlast.logs.sessions.charges import CHARACTERS_A_TOKEN, Charge, argument_size
 from outlast.logs.sessions.file_access import is_read
@@ -46,7 +48,7 @@ class ItemUse(Struct):
 Itemiser = Callable[[ToolUse], list[ItemUse]]
 
 
-class PromptChange(Struct):
+class _Change(Struct):
     """How a call's prompt differs from the one before, and what each of its tokens cost."""
 
     new: ByKind
@@ -60,6 +62,27 @@ class PromptChange(Struct):
     new_rate: float = 0
     carried_rate: float = 0
     """The dollars for each new token, and for each that was carried over."""
+
+
+class PromptChanges(NamedTuple):
+    """The changes of a transcript's calls, as a column for each field of `_Change`."""
+
+    new: list[Sequence[float]]
+    """A column for each of KINDS."""
+    items: Sequence[ItemTokens]
+    resent_items: Sequence[ItemTokens]
+    opening_kept: Sequence[float]
+    history_kept: Sequence[float]
+    new_rates: Sequence[float]
+    carried_rates: Sequence[float]
+
+
+class TokenCosts(NamedTuple):
+    """What one of each call's new tokens cost in the calls that count."""
+
+    sending: list[float]
+    carrying: list[float]
+    carrying_as_opening: list[float]
 
 
 class _Addition(Struct):
@@ -81,8 +104,8 @@ class _Addition(Struct):
 
 def prompt_changes(
     transcript: Transcript, charges: Sequence[Charge], itemise: Itemiser | None
-) -> list[PromptChange]:
-    """Returns a change for each of `charges`, which must be all those of the transcript."""
+) -> PromptChanges:
+    """Returns the changes of `charges`, which must be all those of the transcript, and not none."""
     additions, kept_replies = _additions(transcript, itemise)
     unmatched = iter(charges)
     history = _History()
@@ -100,9 +123,9 @@ def prompt_changes(
             pending = None
         elif carried := history.size:
             # The call is outside the conversation, so it is taken to send the history as it is.
-            change = PromptChange(_only(_NOT_LOGGED, 0))
+            change = _Change(_only(_NOT_LOGGED, 0))
         else:
-            change = PromptChange(_only(_NOT_LOGGED, 1))
+            change = _Change(_only(_NOT_LOGGED, 1))
         if dollars := next(unmatched).dollars:
             input_cost, new_tokens = dollars.input, sum(change.new)
             new_cost = 0.0 if not new_tokens else dollars.new_content if carried else input_cost
@@ -111,22 +134,31 @@ def prompt_changes(
         if not carried:
             change.opening_kept = change.history_kept = 0
         changes.append(change)
-    return changes
+    new, *other_columns = zip(*map(astuple, changes), strict=True)
+    return PromptChanges([*zip(*new, strict=True)], *other_columns)
 
 
-def token_costs(
-    changes: Sequence[PromptChange], counted: Sequence[bool]
-) -> Iterator[tuple[PromptChange, float, float, float]]:
-    """Yields each change, the last first, with what one of its new tokens cost in counted calls.
+def token_costs(changes: PromptChanges, counts: Sequence[bool]) -> TokenCosts:
+    """Returns the costs of a transcript's new tokens, given whether each of its calls counts."""
+    carried_rates = _counted_only(changes.carried_rates, counts)
+    return TokenCosts(
+        _counted_only(changes.new_rates, counts),
+        _carrying(carried_rates, changes.history_kept),
+        _carrying(carried_rates, changes.opening_kept),
+    )
 
-    The three costs are of its first sending, of carrying it, and of carrying it as opening prompt.
-    """
-    carrying = carrying_opening = 0.0
-    for change, counts in zip(reversed(changes), reversed(counted), strict=True):
-        yield change, change.new_rate if counts else 0.0, carrying, carrying_opening
-        rate = change.carried_rate if counts else 0.0
-        carrying = change.history_kept * (rate + carrying)
-        carrying_opening = change.opening_kept * (rate + carrying_opening)
+
+def _counted_only(rates: Sequence[float], counts: Sequence[bool]) -> list[float]:
+    return [rate if is_counted else 0.0 for rate, is_counted in zip(rates, counts, strict=True)]
+
+
+def _carrying(rates: Sequence[float], shares_kept: Sequence[float]) -> list[float]:
+    """Returns what it cost to carry one token from each call through all the later ones."""
+    costs, later_cost = [], 0.0
+    for rate, kept in zip(reversed(rates), reversed(shares_kept), strict=True):
+        costs.append(later_cost)
+        later_cost = kept * (rate + later_cost)
+    return costs[::-1]
 
 
 class _History:
@@ -139,7 +171,7 @@ class _History:
 
     def grow_to(
         self, prompt: int, added: _Addition, kept_replies: int | None
-    ) -> tuple[PromptChange, float]:
+    ) -> tuple[_Change, float]:
         """Returns the change to the next prompt, and how many tokens were carried over.
 
         `kept_replies` is None unless a compaction came in between.
@@ -148,7 +180,7 @@ class _History:
         if not size:
             new = added.at_most(prompt)
             new.kinds[_OPENING] = self._opening = prompt - sum(new.kinds)
-            return PromptChange(new.kinds, new.items), 0
+            return _Change(new.kinds, new.items), 0
         if kept_replies is not None:
             return self._compact(prompt, added, kept_replies), self._opening
         if prompt < size:
@@ -162,9 +194,9 @@ class _History:
             growth = prompt - size
             new = added.times(growth / logged) if logged else _Addition(_only(_NOT_LOGGED, growth))
         self._replies.append(new)
-        return PromptChange(new.kinds, new.items, (), kept, kept), carried
+        return _Change(new.kinds, new.items, (), kept, kept), carried
 
-    def _compact(self, prompt: int, added: _Addition, kept_replies: int) -> PromptChange:
+    def _compact(self, prompt: int, added: _Addition, kept_replies: int) -> _Change:
         """Keeps the opening prompt and the newest replies. The rest of `prompt` is the summary."""
         opening = min(prompt, self._opening)
         opening_kept, self._opening = opening / (self._opening or 1), opening
@@ -177,7 +209,7 @@ class _History:
         # The newest reply's results are sent for the first time.
         first_new = len(kept.items) - len(added.items) if kept_replies else 0
         resent, new = kept.items[:first_new], kept.items[first_new:]
-        return PromptChange(kept.kinds, new, resent, opening_kept, 0)
+        return _Change(kept.kinds, new, resent, opening_kept, 0)
 
 
 def _additions(

@@ -7,7 +7,7 @@ from itertools import chain, zip_longest
 from typing import Any
 
 from outlast.billing.spend.bill import Bill, Session, UsageTally
-from outlast.billing.spend.rows import REGIONAL
+from outlast.billing.spend.columns import REGIONAL
 from outlast.io.write.document import BLANK, Column, Table, cells
 from outlast.io.write.formatting import UNKNOWN, cents, listed, percent, plural, whole
 from outlast.llm.providers.public_prices import UPGRADE

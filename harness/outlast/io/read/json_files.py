@@ -57,14 +57,14 @@ def read_json_lines(
     on_damage: DamagePolicy = refuse_damage,
     *,
     limit: int = limits.LOG_BYTES,
-    needed: Any = Any,
+    shape: Any = Any,
 ) -> Generator[tuple[int, Any]]:
     """Yield the number and the JSON value of each line that is not blank.
 
-    `needed` is a TypedDict of the keys that the caller uses. The other keys may be left out, which
-    saves time and memory. A line that does not fit the TypedDict is yielded whole.
+    `shape` is a msgspec Struct of the fields that the caller uses. A line that fits it is yielded
+    as one, which saves time and memory. Any other line is yielded as plain JSON.
     """
-    decode = msgspec.json.Decoder(needed).decode
+    decode = msgspec.json.Decoder(shape).decode
     for number, line in enumerate(read_lines(path, limit), 1):
         try:
             value = decode(line)

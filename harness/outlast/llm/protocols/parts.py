@@ -5,8 +5,9 @@ then convert to Chat Completions. Fields hold what was sent, unchecked.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from outlast.io.read.fields import Record
 from outlast.llm.prompt.messages import MARKERS, Message
@@ -15,9 +16,7 @@ CHAT_LIMITS = ("max_tokens", "max_completion_tokens")
 """The two names that Chat Completions has for the output limit."""
 
 
-# Parts are never changed, but frozen dataclasses would take three times as long to make.
-@dataclass(slots=True)
-class CallPart:
+class CallPart(Struct, frozen=True):
     """A model's call to a tool."""
 
     id: Any
@@ -30,8 +29,7 @@ class CallPart:
         return {"id": self.id, "type": "function", "function": function}
 
 
-@dataclass(slots=True)
-class ResultPart:
+class ResultPart(Struct, frozen=True):
     """A tool's result. `id` is the id of the call that it answers."""
 
     id: Any
@@ -43,8 +41,7 @@ class ResultPart:
         return {"role": "tool", "tool_call_id": self.id, "content": self.content}
 
 
-@dataclass(slots=True)
-class ReasoningPart:
+class ReasoningPart(Struct, frozen=True):
     """A model's reasoning."""
 
     content: Any

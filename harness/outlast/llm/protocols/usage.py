@@ -107,15 +107,14 @@ def read_served(events: list[Any]) -> ServiceDetails:
         edit="compaction" if compacted else "clearing" if cleared else "",
         service_tier=service_tier or None,
         speed=speed or None,
-        region=required_region(reported),
+        region=required_region(reported.get("inference_geo")),
         cleared_tool_uses=sum(_read_count(e, "cleared_tool_uses") or 0 for e in objects(cleared)),
     )
 
 
-def required_region(raw_usage: Mapping[str, Any]) -> str:
+def required_region(inference_geo: Any) -> str:
     """Returns the region that Anthropic's usage says a call had to stay in, or else ""."""
-    region = raw_usage.get("inference_geo")
-    return region if region in _PREMIUM_REGIONS else ""
+    return inference_geo if inference_geo in _PREMIUM_REGIONS else ""
 
 
 def read_usage(body: Any, headers: Mapping[str, str] | None = None) -> Usage:

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from outlast.llm.prompt.difference import is_miss
 from outlast.llm.prompt.usage import CacheLifetime, cache_lifetime
 from outlast.llm.providers.families import documented_lifetime
@@ -43,7 +45,7 @@ class CostByCharge(NamedTuple):
         return self[0] + self[1] + self[2] + self[3]
 
 
-class Charge(NamedTuple):
+class Charge(Struct):
     """One logged call, with its cost and its use of the cache."""
 
     call: ModelCall
@@ -100,12 +102,12 @@ def charges(transcript: Transcript, book: PriceSource) -> Iterator[Charge]:
         # After a compaction, at most the session's first prompt is still a shared prefix.
         shared_prefix = min(prompt, first_prompt if call.follows_compaction else previous_prompt)
         idle = call.time - before.time if before and call.time and before.time else None
-        missed = bool(idle) and is_miss(cached, shared_prefix, 1, forecast=False)
-        expired = missed and _outlasts_the_cache(idle or 0, call.model, lifetime)
+        rewritten = shared_prefix - cached if shared_prefix > cached else 0
+        missed = rewritten > 0 and is_miss(cached, shared_prefix, 1, forecast=False)
+        expired = missed and _outlasts_the_cache(idle, call.model, lifetime)
         output, estimated = _output_tokens(call)
         time = call.time or time
         prices = prices_of(call, book, time) if prompt else None
-        rewritten = max(0, shared_prefix - cached)
         dollars = _split_cost(call, prices, rewritten, expired, output)
         yield Charge(call, before, rewritten, idle, expired, output, estimated, prices, dollars)
         if not has_own_prompt:
@@ -116,9 +118,10 @@ def charges(transcript: Transcript, book: PriceSource) -> Iterator[Charge]:
 
 def prices_of(call: ModelCall, book: PriceSource, time: float | None) -> Prices | None:
     """Returns the prices that a call had at `time`, in its service tier and region."""
+    tier = call.priced_tier
     if call.usage.cached_tokens:
-        book.require_cached_rate(call.model, call.priced_tier)
-    prices = book.prices(call.model, call.priced_tier, time=time, region=call.region)
+        book.require_cached_rate(call.model, tier)
+    prices = book.prices(call.model, tier, time=time, region=call.region)
     if prices is None and call.asked_tier and not call.tier:
         # A model that does not offer the tier that was asked for is served at the usual one.
         return book.prices(call.model, time=time, region=call.region)
@@ -127,12 +130,15 @@ def prices_of(call: ModelCall, book: PriceSource, time: float | None) -> Prices 
 
 def argument_size(calls: Iterable[ToolUse]) -> float:
     """Estimates the tokens that the model wrote to make these tool calls."""
-    return sum(
-        [call.argument_length / CHARACTERS_A_TOKEN + _TOOL_CALL_OVERHEAD_TOKENS for call in calls]
-    )
+    tokens = 0.0
+    for call in calls:
+        tokens += call.argument_length / CHARACTERS_A_TOKEN + _TOOL_CALL_OVERHEAD_TOKENS
+    return tokens
 
 
-def _outlasts_the_cache(idle: float, model: str, lifetime: CacheLifetime | None) -> bool:
+def _outlasts_the_cache(idle: float | None, model: str, lifetime: CacheLifetime | None) -> bool:
+    if not idle:
+        return False
     return idle > (HOUR if lifetime == "1h" else documented_lifetime(model) or FIVE_MINUTES)
 
 

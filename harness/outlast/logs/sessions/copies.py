@@ -5,7 +5,7 @@ same calls as the agent's own log, but the two may share no id, and their clocks
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from outlast.llm.providers.price_book import maker_name
@@ -22,10 +22,19 @@ CallFingerprint = tuple[str, float | None, str, int | None, int | None, bool]
 """A call's id, time, model, prompt tokens and cached tokens, and whether it wrote a summary."""
 
 
-def fingerprint(call: ModelCall) -> CallFingerprint:
-    """Returns all that is needed to recognise a copy of the call."""
-    usage, is_summary = call.usage, call.purpose == "summary"
-    return call.id, call.time, call.model, usage.prompt_tokens, usage.cached_tokens, is_summary
+def fingerprints(calls: Iterable[ModelCall]) -> list[CallFingerprint]:
+    """Returns, for each call, all that is needed to recognise a copy of it."""
+    return [
+        (
+            call.id,
+            call.time,
+            call.model,
+            call.usage.prompt_tokens,
+            call.usage.cached_tokens,
+            call.purpose == "summary",
+        )
+        for call in calls
+    ]
 
 
 @dataclass
@@ -43,7 +52,7 @@ class SeenCalls:
     def copies_in(self, log: Log) -> set[ModelCall]:
         """Returns the log's calls that an earlier log holds too, and remembers the others."""
         calls = [call for call in log.billed if call.usage.prompt_tokens or call.usage.billed_cost]
-        positions = self.copies_among([*map(fingerprint, calls)], log.format)
+        positions = self.copies_among(fingerprints(calls), log.format)
         return {calls[position] for position in positions}
 
     def copies_among(self, calls: Sequence[CallFingerprint], log_format: str) -> set[int]:

@@ -3,8 +3,10 @@
 import re
 import time
 from calendar import monthrange
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import date, datetime, timedelta
+from functools import cache
 from math import inf
 from typing import NamedTuple, Self
 
@@ -15,6 +17,7 @@ _DAYS_AGO = {"today": 0, "yesterday": 1}
 _MONTHS = re.compile(r"(?<![\d.])(\d+) ?(?:(mos?|months?)|y|yrs?|years?)(?![a-z]) ?")
 _WEEKS = re.compile(r"(\d+(?:\.\d+)?) ?(?:w|wks?|weeks?)(?![a-z]) ?")
 _WEEK_SECONDS = 7 * 86_400
+_QUARTER_HOUR = 900
 
 
 class Period(NamedTuple):
@@ -51,6 +54,12 @@ def parse_split(text: str, period: Period) -> float:
 def local_day(moment: float | None) -> str:
     """Return the local date of `moment` in ISO 8601, or "undated"."""
     return "undated" if moment is None else date.fromtimestamp(moment).isoformat()
+
+
+def local_days(moments: Iterable[float | None]) -> list[str]:
+    """Return the `local_day` of each moment. In every time zone, a day starts on a quarter hour."""
+    day_of = cache(local_day)
+    return [day_of(moment and moment - moment % _QUARTER_HOUR) for moment in moments]
 
 
 def _parse_moment(flag: str, text: str, extra_days: int) -> float:

@@ -19,6 +19,7 @@ from outlast.io.read import limits
 from outlast.io.read.fields import Record, as_dict, as_str, objects
 from outlast.io.read.json_files import DamagedLine, first_lines, parse_json, read_json_lines
 from outlast.io.read.text import read_text
+from outlast.logs.sessions.shapes import Shape, as_shape
 
 _LONGEST_BANNER = 2_000
 """How many characters of other output may come before a JSON document."""
@@ -38,21 +39,18 @@ class LogFile:
     _damaged_lines: dict[int, None] = field(default_factory=dict)
     """An ordered set of line numbers, as the file may be read more than once."""
 
-    def records(self, needed: Any = Any) -> Iterator[Record]:
-        """Yield each top-level object, and each object of a top-level array.
+    def records(self) -> Iterator[Record]:
+        """Yield each top-level object, and each object of a top-level array."""
+        for _, value in self._values(Any):
+            yield from _records_in(value)
 
-        `needed` is a TypedDict of the keys that the caller uses. The others may be left out.
-        """
-        values: Iterator[tuple[int, Any]]
-        if self._is_json_lines:
-            values = read_json_lines(self.path, self._recover_line, needed=needed)
-        else:
-            values = enumerate(self._documents)
-        for _, value in values:
-            if type(value) is dict:
+    def records_as(self, shape: type[Shape]) -> Iterator[Shape]:
+        """Yield each of `records` as a `shape`, which is far quicker than decoding all its keys."""
+        for _, value in self._values(shape):
+            if type(value) is shape:
                 yield value
             else:
-                yield from objects(value)
+                yield from (as_shape(record, shape) for record in _records_in(value))
 
     def head(self, most: int) -> list[Record]:
         """Return the first `most` records."""
@@ -75,6 +73,11 @@ class LogFile:
                 numbers += f" and {unnamed:,} more"
             faults.append(f"left out what is not valid JSON in {self.path.name}: line {numbers}.")
         return faults
+
+    def _values(self, shape: Any) -> Iterator[tuple[int, Any]]:
+        if self._is_json_lines:
+            return read_json_lines(self.path, self._recover_line, shape=shape)
+        return enumerate(self._documents)
 
     @cached_property
     def _is_json_lines(self) -> bool:
@@ -146,6 +149,10 @@ def live_entries(entries: list[Record], own_key: str, parent_key: str) -> set[in
         if entry_id := as_str(entry.get(own_key)):
             positions[entry_id] = position
     return live_branch(parents, len(entries) - 1) if entries else set()
+
+
+def _records_in(value: Any) -> list[Record]:
+    return [value] if isinstance(value, dict) else objects(value)
 
 
 def _leading_values(data: bytes | str) -> tuple[list[Any], bool]:

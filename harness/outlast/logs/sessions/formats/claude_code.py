@@ -6,9 +6,12 @@ logged in the same file or in files of their own.
 """
 
 from bisect import insort
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import UNSET
 
 from outlast.errors import InputError
 from outlast.io.read.fields import Record, as_dict, as_str, objects
@@ -18,7 +21,6 @@ from outlast.logs.sessions.formats.blocks import add_reply_blocks, answer_blocks
 from outlast.logs.sessions.formats.claude_lines import (
     FORK_FILE,
     MESSAGE_TYPES,
-    NEEDED_KEYS,
     PROGRESS_PREFIX,
     RESUME_HOOK,
     LineTree,
@@ -26,6 +28,7 @@ from outlast.logs.sessions.formats.claude_lines import (
     preserved_segment,
     split_into_contexts,
 )
+from outlast.logs.sessions.formats.claude_records import ClaudeLine, ClaudeMessage
 from outlast.logs.sessions.formats.claude_responses import ResponseNames
 from outlast.logs.sessions.formats.claude_side_calls import (
     add_side_file,
@@ -84,7 +87,7 @@ def sniff(records: list[Record]) -> bool:
 def read(source: LogFile) -> Iterator[Log]:
     """Yields the file's session, with its sub-agents."""
     names = ResponseNames()
-    contexts = split_into_contexts(source.records(NEEDED_KEYS), names)
+    contexts = split_into_contexts(source, names)
     log = Log()
     main = contexts.pop("")
     is_subagent_log = contexts and not main.responses
@@ -122,16 +125,16 @@ def read(source: LogFile) -> Iterator[Log]:
     yield log
 
 
-def _last_session_id(lines: list[Record]) -> str:
-    ids = (line.get("sessionId") or line.get("session_id") for line in reversed(lines))
-    return as_str(next(filter(None, ids), ""))
+def _last_session_id(lines: list[ClaudeLine]) -> str:
+    ids = (line.session_id or line.stream_session_id for line in reversed(lines))
+    return next(filter(None, ids), "")
 
 
 def _add_agent_file(log: Log, file: Path, seen: set[str], names: ResponseNames) -> None:
     """Adds the calls in a sub-agent's file to the log, or notes why they are left out."""
     try:
         source = LogFile(file)
-        contexts = split_into_contexts(source.records(NEEDED_KEYS), names)
+        contexts = split_into_contexts(source, names)
     except InputError as error:
         log.faults.append(f"left out a sub-agent: {error}")
         return
@@ -147,166 +150,172 @@ def _add_agent_file(log: Log, file: Path, seen: set[str], names: ResponseNames) 
             insort(log.main.billed, call, key=lambda billed: billed.time or 0)
 
 
-@dataclass
+@dataclass(slots=True)
 class _ContextReader:
     """Builds the transcript of one context from its lines, which it takes out of the tree."""
 
     tree: LineTree
     log: Log
     seen: set[str]
-    """The ids of the responses in the log's other contexts."""
+    """The names of the responses in the log's other contexts."""
     transcript: Transcript = field(default_factory=Transcript)
     calls: dict[str, ModelCall] = field(default_factory=dict)
-    messages: dict[str, list[Record]] = field(default_factory=dict)
-    """The messages of each response whose last line is yet to come."""
-    logged: dict[str, Record] = field(default_factory=dict)
+    """The call of each response, by its name."""
+    logged: dict[str | None, ClaudeLine] = field(default_factory=dict)
     """The logged requests and their shapes (system prompt and tools), by id."""
     parameters: list[object] | None = None
-    version: object = None
+    version: str | None = None
+    request_time: object = None
+    """The timestamp of the last user line that no response has answered yet."""
+    is_copying: bool = False
+    """Whether the last response is another context's too, as a fork starts with its parent's."""
 
-    def read(self, shared_lines: list[Record]) -> Transcript:
+    def read(self, shared_lines: list[ClaudeLine]) -> Transcript:
         """Returns the transcript. `shared_lines` name no context, and include the requests."""
         lines, responses, transcript = self.tree.lines, self.tree.responses, self.transcript
-        transcript.directory = next((as_str(line["cwd"]) for line in lines if line.get("cwd")), "")
+        transcript.directory = next((line.cwd for line in lines if line.cwd), "")
         for line in shared_lines:
             self._read_other_line(line, is_live=False)
         live = self.tree.live()
         # Parallel calls fork the tree, so a response is live if any of its lines is.
-        live_ids = {response_id for position, response_id in responses.items() if position in live}
-        last_positions = {response_id: position for position, response_id in responses.items()}
+        live_names = {name for position, name in responses.items() if position in live}
+        last_positions = {name: position for position, name in responses.items()}
+        messages: defaultdict[str, list[ClaudeMessage]] = defaultdict(list)
         billed_for: dict[ModelCall, list[ModelCall]] = {}
-        request_time = None
-        is_copied = False
         for position, line in enumerate(self.tree.take_lines()):
-            if response_id := responses.get(position):
-                if response_id not in self.calls and (
-                    response_id in live_ids or response_id not in self.seen
-                ):
-                    if is_copied and response_id not in self.seen:
-                        transcript.inherit()  # A fork starts with its parent's lines.
-                    if self.tree.resumed or line.get("version") != self.version:
-                        self._note_restart(position, line.get("version"))
-                    self._start_call(
-                        response_id, line, request_time, is_live=response_id in live_ids
-                    )
-                    request_time = None
-                    is_copied = response_id in self.seen
-                if call := self.calls.get(response_id):
-                    self.messages[response_id].append(message := line["message"])
-                    add_reply_blocks(transcript, call, message.get("content"), self.log)
-                    if position == last_positions[response_id]:
-                        billed_for[call] = apply_usage(call, self.messages.pop(response_id))
-            elif line.get("type") == "user":
-                user_text = answer_blocks(transcript, as_dict(line, "message").get("content"))
-                request_time = line.get("timestamp")
+            message = line.message
+            if message and (name := responses.get(position)):
+                is_live = name in live_names
+                call = self.calls.get(name) or self._start_call(name, line, position, is_live)
+                if call is None:
+                    continue
+                add_reply_blocks(transcript, call, message.content, self.log)
+                messages[name].append(message)
+                if position == last_positions[name]:
+                    billed_for[call] = apply_usage(call, messages.pop(name))
+            elif line.type == "user":
+                self.request_time = line.timestamp
+                user_text = answer_blocks(transcript, message.content) if message else ""
                 if user_text and position in live:
                     _add_user_line(transcript, line, user_text)
-            elif position in live and line.get("subtype") == "compact_boundary":
-                self._add_compaction(line, position, live_ids)
+            elif line.subtype == "compact_boundary" and position in live:
+                self._add_compaction(line, position, live_names)
             else:
                 self._read_other_line(line, is_live=position in live)
-        if is_copied:
+        if self.is_copying:
             transcript.inherit()
         transcript.billed = [billed for call in transcript.billed for billed in billed_for[call]]
         self.seen.update(self.calls)
-        self.log.version = self.log.version or as_str(self.version)
+        self.log.version = self.log.version or self.version or ""
         return transcript
 
-    def _add_compaction(self, line: Record, position: int, live_ids: set[str]) -> None:
+    def _add_compaction(self, boundary: ClaudeLine, position: int, live_names: set[str]) -> None:
         """Adds the compaction whose boundary is at this position. A later line has its summary."""
         uuids = self.tree.uuids
-        first_kept_uuid = preserved_segment(line).get("headUuid") or "-"
+        first_kept_uuid = preserved_segment(boundary).get("headUuid") or "-"
         start = next((n for n in range(position) if uuids[n] == first_kept_uuid), position)
-        kept = live_ids.intersection(map(self.tree.responses.get, range(start, position)))
-        metadata = as_dict(line, "compactMetadata")
+        kept = live_names.intersection(map(self.tree.responses.get, range(start, position)))
+        metadata = as_dict(boundary.compact_metadata)
         compaction = LoggedCompaction("", len(kept), metadata.get("trigger") == "auto")
-        compaction.time = as_time(line.get("timestamp"))
+        compaction.time = as_time(boundary.timestamp)
         compaction.tokens_before = count(metadata.get("preTokens")) or 0
         self.transcript.compact(compaction)
 
-    def _note_restart(self, position: int, version: object) -> None:
+    def _start_call(
+        self, name: str, line: ClaudeLine, position: int, is_live: bool
+    ) -> ModelCall | None:
+        """Returns the call for a response's first line, or None if another context bills it."""
+        is_copy = name in self.seen
+        if is_copy and not is_live:
+            return None
+        if self.is_copying and not is_copy:
+            self.transcript.inherit()
+        self.is_copying = is_copy
+        assert line.message
+        if self.tree.resumed or line.version != self.version:
+            self._note_restart(position, line.version)
+        request = self.logged.get(line.request_ref)
+        time = as_time((request and request.timestamp) or self.request_time or line.timestamp)
+        self.request_time = None
+        call = self.calls[name] = ModelCall(time, line.message.model or "")
+        call.id = line.message.id or line.request_id or ""
+        if not is_live:
+            return self.transcript.bill(call, "abandoned")
+        if request:
+            self._note_request(request)
+        return self.transcript.reply(call)
+
+    def _note_restart(self, position: int, version: str | None) -> None:
         """Notes a new process if the session was resumed, or the version changed, by this line."""
         resumed = self.tree.resumed
-        if (resumed and resumed[0] <= position) or (
-            version and self.version not in (None, version)
-        ):
+        was_resumed = resumed and resumed[0] <= position
+        if was_resumed or (version and self.version not in (None, version)):
             self.transcript.change("process")
             resumed[:] = [later for later in resumed if later > position]
         self.version = version or self.version
 
-    def _start_call(
-        self, response_id: str, line: Record, request_time: object, *, is_live: bool
-    ) -> None:
-        """Starts the call for a response, given its first line and when it was requested."""
-        message = line["message"]
-        request = self.logged.get(as_str(line.get("requestRef")), {}) if self.logged else {}
-        time = as_time(request.get("timestamp") or request_time or line.get("timestamp"))
-        call = self.calls[response_id] = ModelCall(time, as_str(message.get("model")))
-        call.id = as_str(message.get("id") or line.get("requestId"))
-        self.messages[response_id] = []
-        if not is_live:
-            self.transcript.bill(call, "abandoned")
-            return
-        if request:
-            shape = as_dict(self.logged.get(as_str(request.get("shapeHash"))), "shape")
-            if shape:
-                system = [text(block) for block in objects(shape.get("system"))]
-                self.transcript.describe(system, tool_definitions(shape.get("tools")))
-            parameters = [*map(as_dict(request, "params").get, _CACHE_KEY_PARAMETERS)]
-            if self.parameters not in (None, parameters):
-                self.transcript.change("parameters")
-            self.parameters = parameters
-        self.transcript.reply(call)
+    def _note_request(self, request: ClaudeLine) -> None:
+        """Notes the system prompt, the tools and the parameters of the next call."""
+        shape_line = self.logged.get(request.shape_hash)
+        if shape_line and (shape := as_dict(shape_line.shape)):
+            system = [text(block) for block in objects(shape.get("system"))]
+            self.transcript.describe(system, tool_definitions(shape.get("tools")))
+        parameters = [*map(as_dict(request.params).get, _CACHE_KEY_PARAMETERS)]
+        if self.parameters not in (None, parameters):
+            self.transcript.change("parameters")
+        self.parameters = parameters
 
-    def _read_other_line(self, line: Record, *, is_live: bool) -> None:
+    def _read_other_line(self, line: ClaudeLine, *, is_live: bool) -> None:
         """Handles a line that is neither a message nor a compaction."""
-        kind = as_str(line.get("type"))
+        kind = line.type
         if kind == "attachment" and is_live:
-            self._add_attachment(line, as_dict(line, "attachment"))
+            _add_attachment(self.transcript, line)
         elif kind in ("api-request", "api-request-shape"):
-            self.logged[as_str(line.get("id") or line.get("shapeHash"))] = line
-        elif is_live and line.get("subtype") == "microcompact_boundary":
+            self.logged[line.id or line.shape_hash or ""] = line
+        elif is_live and line.subtype == "microcompact_boundary":
             self.transcript.change("results")
             self.log.warnings.append(
                 "Claude Code cleared old tool results. The scenario keeps them."
             )
         elif kind in ("custom-title", "ai-title"):
-            self.log.title = as_str(line.get("customTitle") or line.get("aiTitle"))
+            self.log.title = line.custom_title or line.ai_title or ""
         elif kind not in _BOOKKEEPING:
             self.log.unknown[kind] += 1
 
-    def _add_attachment(self, line: Record, attachment: Record) -> None:
-        """Adds an attachment, which is text that Claude Code itself put in the prompt."""
-        kind, transcript = as_str(attachment.get("type")), self.transcript
-        sent = text([part.get("content") for part in objects(line.get("rendered"))])
-        if kind == "prompt_snapshot" and not transcript.billed:
-            transcript.system = [text(attachment.get("systemPrompt"))]
-            transcript.definitions = tool_definitions(attachment.get("tools"))
-        elif kind == "hook_success" and attachment.get("hookName") == RESUME_HOOK:
-            transcript.change("process")
-            transcript.inject(sent)
-        elif kind == "queued_command":
-            from_user = attachment.get("commandMode") in (None, "prompt")
-            add = transcript.user if from_user else transcript.inject
-            add(sent or text(attachment.get("prompt")))
-        elif "rendered" in line:
-            transcript.inject(sent)
-        elif not kind.startswith("hook_") or kind == "hook_additional_context":
-            # Files and memories hold their text one or two levels down.
-            content = as_dict(attachment, "content")
-            holder = as_dict(content, "file") or content or attachment
-            transcript.inject(text([text(holder.get(key)) for key in _ATTACHED_TEXT]))
+
+def _add_attachment(transcript: Transcript, line: ClaudeLine) -> None:
+    """Adds an attachment, which is text that Claude Code itself put in the prompt."""
+    attachment = as_dict(line.attachment)
+    kind = as_str(attachment.get("type"))
+    sent = text([part.get("content") for part in objects(line.rendered)])
+    if kind == "prompt_snapshot" and not transcript.billed:
+        transcript.system = [text(attachment.get("systemPrompt"))]
+        transcript.definitions = tool_definitions(attachment.get("tools"))
+    elif kind == "hook_success" and attachment.get("hookName") == RESUME_HOOK:
+        transcript.change("process")
+        transcript.inject(sent)
+    elif kind == "queued_command":
+        from_user = attachment.get("commandMode") in (None, "prompt")
+        add = transcript.user if from_user else transcript.inject
+        add(sent or text(attachment.get("prompt")))
+    elif line.rendered is not UNSET:
+        transcript.inject(sent)
+    elif not kind.startswith("hook_") or kind == "hook_additional_context":
+        # Files and memories hold their text one or two levels down.
+        content = as_dict(attachment, "content")
+        holder = as_dict(content, "file") or content or attachment
+        transcript.inject(text([text(holder.get(key)) for key in _ATTACHED_TEXT]))
 
 
-def _add_user_line(transcript: Transcript, line: Record, user_text: str) -> None:
+def _add_user_line(transcript: Transcript, line: ClaudeLine, user_text: str) -> None:
     """Adds a user line as a compaction's summary, as injected text or as a user message."""
-    if line.get("isCompactSummary"):
+    if line.is_compact_summary:
         last = transcript.events[-1] if transcript.events else None
         if isinstance(last, LoggedCompaction):
             last.text = user_text
         else:
             transcript.compact(LoggedCompaction(user_text))
-    elif line.get("isMeta") or is_reminder(user_text):
+    elif line.is_meta or is_reminder(user_text):
         transcript.inject(user_text)
     else:
         transcript.user(user_text, injected=user_text.startswith(_NOT_THE_USERS_WORDS))

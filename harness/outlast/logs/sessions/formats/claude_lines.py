@@ -6,16 +6,16 @@ back and continue from an earlier message.
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypedDict, cast
 
 from outlast.errors import InputError
 from outlast.io.read.fields import Record, as_dict, as_str
-from outlast.logs.sessions.formats.claude_responses import ResponseNames, prompt_of
+from outlast.logs.sessions.formats.claude_records import ClaudeLine, ClaudeMessage
+from outlast.logs.sessions.formats.claude_responses import ResponseNames, prompt_counts
 from outlast.logs.sessions.records import LogFile, live_branch
 
 MESSAGE_TYPES = ("user", "assistant")
@@ -25,29 +25,6 @@ RESUME_HOOK = "SessionStart:resume"
 """The name of a hook, which is the only trace that resuming a session leaves."""
 # These requests fork the main context, which their files do not hold.
 FORK_FILE = re.compile(r"agent-a(compact|prompt_suggestion|side_question)")
-
-
-def _keys(names: str, **typed: Any) -> Any:
-    """Builds a TypedDict of optional keys, so that the JSON decoder can skip all other keys."""
-    return cast(Any, TypedDict)("Keys", dict.fromkeys(names.split(), Any) | typed, total=False)
-
-
-_USAGE = _keys(
-    """input_tokens cache_read_input_tokens cache_creation_input_tokens cache_creation output_tokens
-    output_tokens_details service_tier speed inference_geo iterations"""
-)
-_MESSAGE = _keys("id model content stop_reason diagnostics", usage=_USAGE)
-# Most of a file is second copies, in `toolUseResult` and in `progress` records.
-NEEDED_KEYS = _keys(
-    """type subtype uuid parentUuid logicalParentUuid timestamp cwd sessionId session_id
-    isSidechain agentId parent_tool_use_id parentToolUseID isMeta isCompactSummary compactMetadata
-    attachment rendered requestId requestRef id shapeHash shape params customTitle aiTitle
-    modelUsage startTime hasUnknownModelCost version""",
-    message=_MESSAGE,
-    data=_keys(
-        "agentId hookName", message=_keys("type uuid timestamp requestId", message=_MESSAGE)
-    ),
-)
 
 
 def agent_files(path: Path, session: str) -> list[Path]:
@@ -73,9 +50,9 @@ def _agents_by_session(folder: Path, modified_ns: int) -> dict[str, list[Path]]:
     return files
 
 
-def preserved_segment(boundary: Record) -> Record:
+def preserved_segment(boundary: ClaudeLine) -> Record:
     """Returns the record of which lines a compaction kept."""
-    return as_dict(boundary, "compactMetadata", "preservedSegment")
+    return as_dict(boundary.compact_metadata, "preservedSegment")
 
 
 @dataclass(slots=True)
@@ -83,73 +60,75 @@ class LineTree:
     """The lines of one context, each with its place in the tree."""
 
     names: ResponseNames
-    lines: list[Record] = field(default_factory=list)
+    lines: list[ClaudeLine] = field(default_factory=list)
     uuids: list[str] = field(default_factory=list)
     """The id of each line."""
     responses: dict[int, str] = field(default_factory=dict)
     """The name of the response that a line is part of, by the line's position."""
     resumed: list[int] = field(default_factory=list)
     """The positions before which the session was resumed."""
-    bills: list[tuple[object, Record]] = field(default_factory=list)
+    bills: list[tuple[object, ClaudeLine]] = field(default_factory=list)
     """Each line that holds Claude Code's own running bill, after the latest timestamp by then."""
     _timestamp: object = None
     _parents: list[int | None] = field(default_factory=list)
-    _positions: dict[str, int | None] = field(default_factory=dict)
+    _positions: dict[str | None, int | None] = field(default_factory=dict)
     _previous: int | None = None
     _kept_tail: str = ""
-    _run_of_replies: list[int] = field(default_factory=list)
-    """The positions of the assistant's lines since the last user line."""
-    _run_has_usage: bool = False
+    _open_response: str | None = None
+    """The response of the last line, if usage has been logged since the last user line."""
+    _awaiting_usage: list[tuple[int, str]] = field(default_factory=list)
+    """The position and message id of each line between the last user line and that usage."""
 
-    def link(self, line: Record, uuid: str) -> None:
+    def link(self, line: ClaudeLine) -> None:
         """Links a `progress` line into the tree without storing it, since these are so common."""
-        parent_uuid = line.get("parentUuid") or line.get("logicalParentUuid")
-        parent = self._positions.get(parent_uuid) if type(parent_uuid) is str else None
-        self._positions[uuid] = self._previous = self._previous if parent is None else parent
+        parent = self._positions.get(line.parent_uuid or line.logical_parent_uuid)
+        if parent is not None:
+            self._previous = parent
+        self._positions[line.uuid] = self._previous
 
-    def add(self, line: Record, uuid: str, kind: object) -> None:
+    def add(self, line: ClaudeLine) -> None:
         """Stores a line under its parent, or under the line before if the parent is unknown."""
-        parent_uuid = line.get("parentUuid") or line.get("logicalParentUuid")
-        parent = self._positions.get(parent_uuid) if type(parent_uuid) is str else None
-        is_summary = kind == "user" and line.get("isCompactSummary")
-        restarts = kind == "user" and not is_summary and line.get("parentUuid", "") is None
-        if parent is None and not restarts:
+        kind, position = line.type, len(self.lines)
+        parent = self._positions.get(line.parent_uuid or line.logical_parent_uuid)
+        if parent is None and not _starts_afresh(line):
             parent = self._previous
-        position = len(self.lines)
         self.lines.append(line)
-        self.uuids.append(uuid)
+        self.uuids.append(line.uuid)
         self._parents.append(parent)
-        self._timestamp = line.get("timestamp") or self._timestamp
-        if "modelUsage" in line:
-            self.bills.append((self._timestamp, line))
-        self._positions[uuid] = position
-        if uuid or kind in MESSAGE_TYPES:
+        self._positions[line.uuid] = position
+        if line.uuid or kind in MESSAGE_TYPES:
             self._previous = position
-        if kind == "user":
-            self._run_of_replies = []
-            self._run_has_usage = False
-        if kind == "assistant" and type(message := line.get("message")) is dict:
-            if message.get("model") != "<synthetic>":
-                self._add_to_response(line, position)
-        elif line.get("subtype") == "compact_boundary":
+        self._timestamp = line.timestamp or self._timestamp
+        if line.model_usage is not None:
+            self.bills.append((self._timestamp, line))
+        if kind == "assistant":
+            if line.message is not None and line.message.model != "<synthetic>":
+                self._add_to_response(line.message, line.request_id, position)
+        elif kind == "user":
+            self._open_response = None
+            self._awaiting_usage.clear()
+            if line.is_compact_summary and self._kept_tail:
+                self._positions[self._kept_tail] = position  # Later lines follow the summary too.
+        elif line.subtype == "compact_boundary":
             self._kept_tail = as_str(preserved_segment(line).get("tailUuid"))
-        elif is_summary and self._kept_tail:
-            self._positions[self._kept_tail] = position  # Later lines follow the summary too.
 
-    def _add_to_response(self, line: Record, position: int) -> None:
-        run, prompt = self._run_of_replies, prompt_of(line)
-        previous = self.responses[run[-1]] if self._run_has_usage else None
-        name = self.responses[position] = self.names.name(line, prompt, previous)
-        if run and not self._run_has_usage:
+    def _add_to_response(
+        self, message: ClaudeMessage, request_id: str | None, position: int
+    ) -> None:
+        prompt = prompt_counts(message.usage)
+        name = self.names.name(message.id or request_id, prompt, self._open_response)
+        self.responses[position] = name
+        if not self._open_response:
             # A gateway may send its usage last, so the lines before it had only their id to go by.
-            for earlier in run:
-                if self.lines[earlier]["message"].get("id", earlier) == line["message"].get("id"):
+            for earlier, message_id in self._awaiting_usage:
+                if message_id == message.id:
                     self.responses[earlier] = name
-        run.append(position)
-        if prompt:
-            self._run_has_usage = True
+        if prompt or self._open_response:
+            self._open_response = name
+        elif message.id:
+            self._awaiting_usage.append((position, message.id))
 
-    def take_lines(self) -> Iterator[Record]:
+    def take_lines(self) -> Iterator[ClaudeLine]:
         """Yields the lines, and removes each from the tree.
 
         Freeing a line while it is in the processor's cache is much quicker than freeing it later.
@@ -163,33 +142,35 @@ class LineTree:
         return live_branch(self._parents, next(reversed(self.responses), None))
 
 
-def split_into_contexts(lines: Iterable[Record], names: ResponseNames) -> dict[str, LineTree]:
+def _starts_afresh(line: ClaudeLine) -> bool:
+    return line.type == "user" and line.parent_uuid is None and not line.is_compact_summary
+
+
+def split_into_contexts(source: LogFile, names: ResponseNames) -> dict[str, LineTree]:
     """Returns the main context under the key "", and each sub-agent's context under its id."""
     contexts: defaultdict[str, LineTree] = defaultdict(lambda: LineTree(names))
     contexts[""] = LineTree(names)
     owners: dict[str, str] = {}
-    for line in lines:
-        if type(uuid := line.get("uuid")) is not str:
-            uuid = ""
-        elif uuid in owners and uuid:
+    for line in source.records_as(ClaudeLine):
+        uuid = line.uuid
+        if uuid in owners and uuid:
             continue  # Resuming a session can write its lines again.
-        if line.get("isSidechain"):
-            parent = line.get("parentUuid") or line.get("logicalParentUuid")
-            owner = str(line.get("agentId") or owners.get(as_str(parent)) or uuid or "side")
+        if line.is_sidechain:
+            parent = line.parent_uuid or line.logical_parent_uuid or ""
+            owner = line.agent_id or owners.get(parent) or uuid or "side"
         else:
-            owner = str(line["parent_tool_use_id"]) if line.get("parent_tool_use_id") else ""
+            owner = line.stream_agent_id or ""
         owners[uuid] = owner
-        if (kind := line.get("type")) != "progress":
-            contexts[owner].add(line, uuid, kind)
+        tree = contexts[owner]
+        if line.type != "progress":
+            tree.add(line)
             continue
-        contexts[owner].link(line, uuid)
-        if type(data := line.get("data")) is not dict:
+        tree.link(line)
+        if (progress := line.progress) is None:
             continue
-        if data.get("hookName") == RESUME_HOOK:
-            contexts[owner].resumed.append(len(contexts[owner].lines))
-        if "message" in data and (agent_line := as_dict(data, "message")):
-            agent = data.get("agentId") or line.get("parentToolUseID")
-            contexts[f"{PROGRESS_PREFIX}{agent}"].add(
-                agent_line, as_str(agent_line.get("uuid")), agent_line.get("type")
-            )
+        if progress.hook_name == RESUME_HOOK:
+            tree.resumed.append(len(tree.lines))
+        if progress.line is not None:
+            agent = progress.agent_id or line.parent_tool_use_id
+            contexts[f"{PROGRESS_PREFIX}{agent}"].add(progress.line)
     return contexts

@@ -15,8 +15,10 @@ from outlast.llm.prompt.usage import Usage, cache_lifetime
 from outlast.llm.providers.profile import FIVE_MINUTES, HOUR
 from outlast.logs.sessions.charges import CHARACTERS_A_TOKEN
 from outlast.logs.sessions.fields import as_time
+from outlast.logs.sessions.formats.claude_records import ClaudeMessage
 from outlast.logs.sessions.formats.claude_usage import apply_usage
 from outlast.logs.sessions.records import LogFile
+from outlast.logs.sessions.shapes import as_shape
 from outlast.logs.sessions.transcript import (
     EstimatedCompaction,
     Log,
@@ -67,7 +69,7 @@ def _side_calls(lines: Iterator[Record]) -> Iterator[ModelCall]:
         model = as_str(came.get("model") or as_dict(opening, "attachment", "sent").get("model"))
         call = ModelCall(as_time(opening.get("timestamp") or line.get("timestamp")), model, id=uuid)
         call.purpose = "summary" if attachment.get("source") == "compact" else "side"
-        yield from apply_usage(call, [came])
+        yield from apply_usage(call, [as_shape(came, ClaudeMessage)])
 
 
 def _compacted_nearest(log: Log, call: ModelCall) -> Transcript:

@@ -2,79 +2,85 @@
 
 from dataclasses import replace
 
-from outlast.io.read.fields import Record, as_dict, as_str, objects
+from outlast.io.read.fields import Record, as_dict, as_str
+from outlast.llm.prompt.usage import Usage
 from outlast.llm.protocols.usage import required_region
 from outlast.logs.sessions.fields import as_time, count, dollars, usage_excluding_cache
+from outlast.logs.sessions.formats.claude_records import ClaudeLine, ClaudeMessage, ClaudeUsage
+from outlast.logs.sessions.formats.claude_responses import prompt_counts
 from outlast.logs.sessions.transcript import Log, LoggedPurpose, ModelCall
 
-_PURPOSES: dict[str, LoggedPurpose] = {"advisor_message": "advisor", "compaction": "summary"}
-_PROMPT_KEYS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+_PURPOSES: dict[str | None, LoggedPurpose] = {"advisor_message": "advisor", "compaction": "summary"}
+_NO_USAGE = ClaudeUsage()
 _BILL_PROMPT_KEYS = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 _CACHE_READ_DISCOUNT = 0.9
 _OUTPUT_TO_INPUT_RATE = 5
 
 
-def apply_usage(call: ModelCall, messages: list[Record]) -> list[ModelCall]:
+def apply_usage(call: ModelCall, messages: list[ClaudeMessage]) -> list[ModelCall]:
     """Gives a response its usage, and returns it with any other calls the server made for it."""
     # Every line repeats the usage, and the output count grows as the response streams.
     message = messages[-1]
-    if len(messages) > 1 and (
-        message.get("usage") != messages[0].get("usage") or "usage" not in message
-    ):
+    if len(messages) > 1 and (message.usage != messages[0].usage or message.usage is None):
         message = max(reversed(messages), key=_output_tokens)
-    raw_usage = as_dict(message, "usage")
-    call.finished = bool(message.get("stop_reason"))
-    if diagnostics := message.get("diagnostics"):
-        call.miss_reason = as_str(as_dict(diagnostics, "cache_miss_reason").get("type"))
-    if raw_usage.get("speed") == "fast":
+    usage = message.usage or _NO_USAGE
+    call.finished = bool(message.stop_reason)
+    if message.diagnostics:
+        call.miss_reason = as_str(as_dict(message.diagnostics, "cache_miss_reason").get("type"))
+    if usage.speed == "fast":
         call.tier = "fast"
-    else:
-        call.tier = "batch" if raw_usage.get("service_tier") == "batch" else ""
-    call.region = required_region(raw_usage)
-    iterations = objects(raw_usage["iterations"]) if "iterations" in raw_usage else []
-    if len(iterations) < 2:
-        # A compaction on demand has its usage in its one iteration, and none at the top level.
-        is_empty = iterations and not any(map(raw_usage.get, _PROMPT_KEYS))
-        return [_set_usage(call, iterations[0] if is_empty else raw_usage)]
-    main_iteration = next(
-        (iteration for iteration in iterations if iteration.get("type") == "message"),
-        iterations[-1],
-    )
+    elif usage.service_tier == "batch":
+        call.tier = "batch"
+    call.region = required_region(usage.inference_geo)
+    if usage.iterations and len(usage.iterations) > 1:
+        return _calls_of_iterations(call, usage.iterations)
+    # A compaction on demand has its usage in its one iteration, and none at the top level.
+    if usage.iterations and not prompt_counts(usage):
+        usage = usage.iterations[0]
+    call.usage = _converted(usage)
+    return [call]
+
+
+def _calls_of_iterations(call: ModelCall, iterations: list[ClaudeUsage]) -> list[ModelCall]:
+    """Returns a call for each iteration. `call` stands for the one that wrote the message."""
+    main_iteration = next((each for each in iterations if each.type == "message"), iterations[-1])
     calls = []
     for number, iteration in enumerate(iterations):
-        model = as_str(iteration.get("model"))
-        purpose = _PURPOSES.get(as_str(iteration.get("type")), "side")
-        other = ModelCall(call.time, model or call.model, id=f"{call.id}/{number}", purpose=purpose)
+        purpose = _PURPOSES.get(iteration.type, "side")
+        model = iteration.model or call.model
+        other = ModelCall(call.time, model, id=f"{call.id}/{number}", purpose=purpose)
         other.tier = "" if purpose == "advisor" else call.tier
         other.region = call.region
-        calls.append(_set_usage(call if iteration is main_iteration else other, iteration))
+        calls.append(call if iteration is main_iteration else other)
+        calls[-1].usage = _converted(iteration)
     return calls
 
 
-def _output_tokens(message: Record) -> int:
-    return count(as_dict(message, "usage").get("output_tokens")) or 0
+def _output_tokens(message: ClaudeMessage) -> int:
+    return count((message.usage or _NO_USAGE).output_tokens) or 0
 
 
-def _set_usage(call: ModelCall, raw_usage: Record) -> ModelCall:
-    """Sets the call's usage from Anthropic's usage object, and returns the call."""
-    details = raw_usage.get("output_tokens_details")
-    thinking = as_dict(details).get("thinking_tokens") if details else None
-    fresh, read, written = map(raw_usage.get, _PROMPT_KEYS)
-    call.usage = usage_excluding_cache(
-        fresh, read, written, raw_usage.get("output_tokens"), thinking
+def _converted(logged: ClaudeUsage) -> Usage:
+    details, writes = logged.output_tokens_details, logged.cache_creation
+    usage = usage_excluding_cache(
+        logged.input_tokens,
+        logged.cache_read_input_tokens,
+        logged.cache_creation_input_tokens,
+        logged.output_tokens,
+        as_dict(details).get("thinking_tokens") if details else None,
     )
-    if written_1h := count(as_dict(raw_usage, "cache_creation").get("ephemeral_1h_input_tokens")):
-        call.usage.cache_write_1h_tokens = min(written_1h, call.usage.cache_write_tokens or 0)
-    return call
+    if writes and (written_1h := count(writes.ephemeral_1h_input_tokens)):
+        usage.cache_write_1h_tokens = min(written_1h, usage.cache_write_tokens or 0)
+    return usage
 
 
-def share_out_bill(log: Log, bill_lines: list[tuple[object, Record]]) -> None:
+def share_out_bill(log: Log, bill_lines: list[tuple[object, ClaudeLine]]) -> None:
     """Shares Claude Code's own running bill for each model among the calls that it covers."""
-    bills: dict[object, Record] = {}
+    bills: dict[str, Record] = {}
     billed_until = None
     for timestamp, line in bill_lines:
-        if not line.get("hasUnknownModelCost"):
-            bills[as_str(line.get("startTime"))] = as_dict(line, "modelUsage")
+        if not line.has_unknown_model_cost:
+            bills[as_str(line.start_time)] = as_dict(line.model_usage)
             billed_until = timestamp
     end = as_time(billed_until)
     for model in {model for bill in bills.values() for model in bill}:
