@@ -1,5 +1,5 @@
 kind: agent
-description: The Claude Code on your PATH, headless.
+description: Runs the real Claude Code, which must be on your PATH.
 install: npm install -g @anthropic-ai/claude-code
 version: [claude, --version]
 command: [claude, -p, --input-format, stream-json, --output-format, stream-json, --verbose]

@@ -1,5 +1,5 @@
 kind: agent
-description: The Codex on your PATH, with `codex exec` for each turn.
+description: Runs the real Codex, which must be on your PATH.
 install: npm install -g @openai/codex
 version: [codex, --version]
 driver: command

@@ -1,5 +1,5 @@
 kind: agent
-description: The Gemini CLI on your PATH, with `gemini -p` for each turn.
+description: Runs the real Gemini CLI, which must be on your PATH.
 install: npm install -g @google/gemini-cli
 version: [gemini, --version]
 driver: command

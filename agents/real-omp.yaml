@@ -1,5 +1,5 @@
 kind: agent
-description: The omp (oh-my-pi) on your PATH, in RPC mode.
+description: Runs the real omp (oh-my-pi), which must be on your PATH.
 install: bun install -g @oh-my-pi/pi-coding-agent
 version: [omp, --version]
 command: [omp, --mode, rpc, --model, "outlast/{{model}}", --no-lsp, --no-extensions]

@@ -1,5 +1,5 @@
 kind: agent
-description: The OpenCode on your PATH, through its own ACP server.
+description: Runs the real OpenCode, which must be on your PATH.
 install: npm install -g opencode-ai
 version: [opencode, --version]
 driver: acp

@@ -1,5 +1,5 @@
 kind: agent
-description: The Pi on your PATH, in RPC mode.
+description: Runs the real Pi, which must be on your PATH.
 install: npm install -g @earendil-works/pi-coding-agent
 version: [pi, --version]
 command: [pi, --mode, rpc, --model, "anthropic/{{model}}"]

@@ -9,7 +9,7 @@ TOOL_NAME = re.compile(r"[\w.-]+")
 
 
 class AnthropicClearing(ServerArm):
-    """Has Anthropic's server clear old tool results. Modelled from its documentation.
+    """Asks Anthropic's server to clear old tool results. The simulation follows its documentation.
 
     Cache: appends for long stretches, then breaks at the oldest result.
     """
@@ -17,7 +17,7 @@ class AnthropicClearing(ServerArm):
     api = "anthropic"
 
     trigger: PositiveFloat = 100_000
-    """The prompt size that sets it off, or the number of tool uses."""
+    """The prompt size at which it acts, or the number of tool uses."""
     trigger_type: Literal["input_tokens", "tool_uses"] = "input_tokens"
     """What `trigger` counts."""
     keep: NonNegativeInt = 3

@@ -6,7 +6,7 @@ from outlast.bench.plugins.server_arm import ServerArm, ToTokens
 
 
 class AnthropicCompaction(ServerArm):
-    """Has Anthropic's server summarise the history. Modelled from its documentation.
+    """Asks Anthropic's server to summarise the history. The simulation follows its documentation.
 
     Cache: appends for long stretches, then breaks at the very start of the history.
     """
@@ -14,7 +14,7 @@ class AnthropicCompaction(ServerArm):
     api = "anthropic"
 
     trigger: PositiveFloat = 150_000
-    """The prompt size that sets it off. The API takes no less than 50,000."""
+    """The prompt size at which it acts. The API takes no less than 50,000."""
     instructions: str = ""
     """Replaces the server's prompt for the summary. It matters only in a live run."""
     pause_after_compaction: bool = False

@@ -178,11 +178,11 @@ class Positions:
 
 
 class CacheAware(Arm):
-    """Never resends what is known, and edits history only when that pays.
+    """Skips repeated file reads, and drops old tool results when that is worth a cache break.
 
-    Old output and idle files run up a cost at the cached price, less the risk that the agent still
-    quotes them. They go once that cost covers the tokens that the edit would uncache, and for a
-    file, the risk of needing it again. A cold cache makes the edit free. Replies, and then user
+    Old tool output and idle files run up a cost at the cached price, less the risk that the agent
+    still quotes them. They go once that cost covers the tokens that the edit would uncache, and for
+    a file, the risk of needing it again. A cold cache makes the edit free. Replies, and then user
     messages, go only when the window is full.
 
     Cache: breaks by choice, as late in the prompt as it can.
@@ -351,7 +351,7 @@ def _paths(call: ToolCall) -> tuple[str, ...]:
 
 
 def _ids_in_use(context: Context) -> set[str]:
-    """Return the ids of the newest results, and the newest command output, since the user spoke."""
+    """Return the ids of the newest results, and the newest tool output, since the user spoke."""
     last_user_turn = max((message.turn for message in context.of(User)[-1:]), default=0)
     calls = [call for call in context.of(ToolCall) if call.turn >= last_user_turn]
     scripted = [call for call in calls if not call.refetched]

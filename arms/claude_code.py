@@ -7,19 +7,21 @@ from outlast import Arm, Context, Env, FileRead
 from outlast.bench.plugins.agent_compaction import after_history, compacted, is_due, newest_step
 from outlast.bench.plugins.agent_parts import LIFETIMES, is_uncut, numbered, shell_outputs
 
-RESERVE = 33_000
-SUMMARY_TOKENS = 3_600  # the median of 11 public compactions
+RESERVE_TOKENS = 33_000
+SUMMARY_TOKENS = 3_600  # This is the median of 11 public compactions.
 PREVIEW_CHARS = 2_200
 FILES_NAMED = 5
-CHARS_A_TOKEN = 3  # by its own estimate
-LONGEST_STEP_SHOWN = 60_000  # characters; 59,051 were shown to a summary, and 63,427 were not
+CHARS_A_TOKEN = 3  # This is Claude Code's own estimate.
+# The real program showed its summariser a step of 59,051 characters, but not one of 63,427.
+LONGEST_STEP_SHOWN = 60_000
 
 
 class ClaudeCode(Arm):
-    """Claude Code 2.1.358: previews long shell output, and summarises 33,000 short of the window.
+    """Models Claude Code 2.1.358, which shortens long shell output and summarises a full history.
 
-    Only the summary and the newest step survive, and no file is loaded again. Idle compaction, and
-    the file that takes the whole of a long output, are not modelled.
+    It summarises 33,000 tokens before the window is full. Only the summary and the newest step
+    survive, and no file is loaded again. Idle compaction, and the file that takes the whole of a
+    long output, are not modelled.
 
     Cache: appends for long stretches, then breaks at the very start of the history.
     """
@@ -37,8 +39,10 @@ class ClaudeCode(Arm):
         if ttl := self.subagentPromptCacheTtl if env.is_sub_agent else self.promptCacheTtl:
             context = context.with_cache(lifetime=LIFETIMES[ttl])
         context = numbered(self._with_previews(context), "\t")
-        at = min(self.autoCompactWindow or env.limit, env.limit) - RESERVE
-        if not (self.autoCompactEnabled and is_due(context, env, at, bytes_a_token=CHARS_A_TOKEN)):
+        if not self.autoCompactEnabled:
+            return context
+        threshold = min(self.autoCompactWindow or env.limit, env.limit) - RESERVE_TOKENS
+        if not is_due(context, env, threshold, bytes_a_token=CHARS_A_TOKEN):
             return context
         write = partial(_summary, context, env)
         after = compacted(context, env, newest_step(context), SUMMARY_TOKENS, after_history, write)

@@ -8,13 +8,13 @@ STUB = "[Result cleared.]"
 
 
 class ClearToolResults(Arm):
-    """Past a trigger, clears old tool results if enough would go, as Anthropic and OpenCode do.
+    """Clears old tool results once the prompt passes a set size, as Anthropic and OpenCode do.
 
     Cache: appends for long stretches, then breaks at the oldest result.
     """
 
     trigger: PositiveFloat = 0.5
-    """The prompt size that sets it off. Anthropic's is 100,000 of 200,000."""
+    """The prompt size at which it acts. Anthropic's is 100,000 of 200,000."""
     keep: NonNegativeInt = 3
     """How many of the newest results stay."""
     at_least: NonNegativeFloat = 0.1

@@ -11,8 +11,8 @@ from outlast.bench.plugins.agent_compaction import (
 )
 from outlast.bench.plugins.agent_parts import BYTES_A_TOKEN, capped, tool_outputs
 
-SUMMARY_TOKENS = 1_900  # the median of 4 public compactions
-USER_TOKENS = 20_000
+SUMMARY_TOKENS = 1_900  # This is the median of 4 public compactions.
+USER_TOKENS = 20_000  # This much of the user's newest messages survives a summary.
 COMPACTS_AT = 0.9
 # With GPT-6, an output may pass its limit by a fifth, but the shell's own default is firm.
 LEEWAY, SHELL_TOKENS = 1.2, 10_000
@@ -22,10 +22,10 @@ USUAL_WINDOW = 272_000
 
 
 class Codex(Arm):
-    """Codex 0.177: caps output, and summarises at 90% of the window, keeping the user's words.
+    """Models Codex 0.177, which caps tool output and summarises when the window is 90% full.
 
-    Files are read through the shell, so they are capped too. The newest results do not survive a
-    summary. Assumed: compaction is local, and not left to OpenAI's server.
+    Files are read through the shell, so they are capped too. The user's messages survive a summary,
+    but the newest results do not. Compaction is assumed to be local, not left to OpenAI's server.
 
     Cache: appends for long stretches, then breaks at the very start of the history.
     """
@@ -41,15 +41,16 @@ class Codex(Arm):
         limit = self.tool_output_token_limit
         most_tokens = min(round(LEEWAY * limit), max(limit, SHELL_TOKENS))
         context = capped(context, results, BYTES_A_TOKEN * most_tokens, head=0.5)
-        at = COMPACTS_AT * self._window(env.limit)
-        at = min(self.model_auto_compact_token_limit or at, at)
-        if not is_due(context, env, at, bytes_a_token=BYTES_A_TOKEN):
+        highest = COMPACTS_AT * self._window(env.limit)
+        threshold = min(self.model_auto_compact_token_limit or highest, highest)
+        if not is_due(context, env, threshold, bytes_a_token=BYTES_A_TOKEN):
             return context
         after = compacted(context, env, len(context.items), SUMMARY_TOKENS, after_history)
         if after is context:
             return context
         summarised = [message for message in context.of(User) if message not in after.items]
-        return after.with_items([*_newest(summarised, min(USER_TOKENS, at / 4)), *after.items])
+        kept = _newest(summarised, min(USER_TOKENS, threshold / 4))
+        return after.with_items([*kept, *after.items])
 
     def _window(self, limit: int) -> float:
         largest = limit / USABLE_SHARE

@@ -13,7 +13,7 @@ TOOL_SEARCH = Tool(
 
 
 class DeferTools(Arm):
-    """Sends a search tool in place of the definitions. A tool's first use pays to fetch its own.
+    """Sends a search tool in place of the tool definitions. Each is fetched when it is first used.
 
     Cache: only appends, since a definition arrives as a result, as with Anthropic's tool search.
     """

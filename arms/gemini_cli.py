@@ -36,7 +36,7 @@ CHECK = "Check that summary against the conversation, and write it again with wh
 
 
 class GeminiCli(Arm):
-    """Gemini CLI 0.72: caps shell output, shortens old results, and summarises at half the window.
+    """Models Gemini CLI 0.72, which shortens tool output and summarises a half-full window.
 
     Once the history has 256 KiB, older results collapse to 2,048 bytes. A second call checks each
     summary. Assumed: a summary of 2,000 tokens, as no public log has one, and a terminal or `-p`,

@@ -6,7 +6,7 @@ from outlast import Arm, Context, Env
 
 
 class KeepWarm(Arm):
-    """During a pause, sends the prompt again before its cache expires, and pays for that.
+    """Keeps the cache alive during a pause, by paying to send the prompt again before it expires.
 
     It cannot know that the user has left for good, so it goes on after the last call too.
 

@@ -9,7 +9,7 @@ STUB = "[Old output omitted.]"
 
 
 class MaskObservations(Arm):
-    """Keeps only the last few tool results, as SWE-agent does.
+    """Replaces all but the last few tool results with a short note, as SWE-agent does.
 
     Cache: breaks near the end of the prompt, once for every `every` results.
     """

@@ -6,7 +6,7 @@ from outlast.bench.plugins.server_arm import ServerArm, ToTokens
 
 
 class OpenaiCompaction(ServerArm):
-    """Has OpenAI's server compact the history. Modelled from its documentation.
+    """Asks OpenAI's server to compact the history. The simulation follows its documentation.
 
     Cache: appends for long stretches, then breaks at the very start of the history.
     """
@@ -14,7 +14,7 @@ class OpenaiCompaction(ServerArm):
     api = "responses"
 
     compact_threshold: PositiveFloat = 0.8
-    """The prompt size that sets it off. The API takes no less than 1,000."""
+    """The prompt size at which it acts. The API takes no less than 1,000."""
     summary_tokens: PositiveInt | None = None
     """The summary's assumed size, in place of the profile's assumption."""
     summary_reads_cache: bool | None = None

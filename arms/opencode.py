@@ -10,15 +10,15 @@ from outlast.bench.plugins.agent_parts import (
     tool_outputs,
 )
 
-SUMMARY_TOKENS = 1_100  # from one public compaction
-PROTECTED, LEAST_PRUNED = 40_000, 20_000
+SUMMARY_TOKENS = 1_100  # This is the size of one public compaction.
+PROTECTED_TOKENS, LEAST_PRUNED_TOKENS = 40_000, 20_000
 TURNS_SPARED = 2
-MOST_READ_BYTES = 55_000  # 50 KB of a file, with its line numbers
+MOST_READ_BYTES = 55_000  # This is 50 KB of a file, with its line numbers.
 STUB = "[Result cleared.]"
 
 
 class OpenCode(Arm):
-    """OpenCode 1.19: caps output, may prune old results, and summarises near the window's end.
+    """Models OpenCode 1.19, which caps tool output and summarises when the window is nearly full.
 
     It goes by the usage of its last call, so a prompt passes the threshold before it acts. Its call
     for a title, and the one that follows a summary at a turn's end, are not modelled.
@@ -69,7 +69,7 @@ def _pruned(context: Context, env: Env) -> Context:
     return pruned(
         context,
         calls,
-        protect=PROTECTED * BYTES_A_TOKEN,
-        at_least=LEAST_PRUNED * BYTES_A_TOKEN,
+        protect=PROTECTED_TOKENS * BYTES_A_TOKEN,
+        at_least=LEAST_PRUNED_TOKENS * BYTES_A_TOKEN,
         shorten=lambda _: STUB,
     )

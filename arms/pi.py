@@ -13,14 +13,15 @@ from outlast.bench.plugins.agent_compaction import (
 )
 from outlast.bench.plugins.agent_parts import BYTES_A_TOKEN, LIFETIMES, capped, tool_outputs
 
-SUMMARY_TOKENS = 1_000  # the mean of 2 public compactions
+SUMMARY_TOKENS = 1_000  # This is the mean of 2 public compactions.
 MOST_BYTES, MOST_LINES = 51_200, 2_000
-WARM_SECONDS, WORTH_WARMING = 1_800, 0.05
-CHANCE_OF_RETURN = 0.15
+WARM_SECONDS = 1_800
+# Pi pings if it expects to save this many dollars, given this chance that the user comes back.
+LEAST_SAVING, CHANCE_OF_RETURN = 0.05, 0.15
 
 
 class Pi(Arm):
-    """Pi 1.11: caps output, summarises all but the recent history, and keeps a large cache warm.
+    """Models Pi 1.11, which caps tool output, summarises old history and keeps a large cache warm.
 
     If the cut splits a turn, the start of that turn gets a summary of its own. Pi pings only if it
     expects to save $0.05, which on Sonnet 5.5 takes about 192,000 tokens. Assumed: `long` lengthens
@@ -43,15 +44,15 @@ class Pi(Arm):
             context = context.with_cache(lifetime=LIFETIMES[ttl])
         context = capped(context, tool_outputs(context), MOST_BYTES, head=0, lines=MOST_LINES)
         context = capped(context, context.of(FileRead), MOST_BYTES, head=1, lines=MOST_LINES)
-        at = env.limit - self.reserveTokens
-        if self.enabled and is_due(context, env, at, bytes_a_token=BYTES_A_TOKEN):
+        threshold = env.limit - self.reserveTokens
+        if self.enabled and is_due(context, env, threshold, bytes_a_token=BYTES_A_TOKEN):
             context = self._compacted(context, env)
         if self.cacheWarming == "off" or not env.cache.ttl or not (prices := env.prices):
             return context
         millions = env.tokens(context) / 1e6
         miss, hit = millions * prices.cache_write, millions * prices.cached
         expected_saving = CHANCE_OF_RETURN * (miss - hit) - hit
-        return context.with_cache(keep_warm=WARM_SECONDS * (expected_saving >= WORTH_WARMING))
+        return context.with_cache(keep_warm=WARM_SECONDS if expected_saving >= LEAST_SAVING else 0)
 
     def _compacted(self, context: Context, env: Env) -> Context:
         # The last message stays, however long it is.

@@ -9,17 +9,17 @@ INSTRUCTION = (
     "Summarise the conversation so far for someone who must carry on the work. "
     "Keep every request, decision, name and figure. Use no tool."
 )
-RESULT_CHARACTERS = 2_000  # of each result, in a transcript, as in Pi
+RESULT_CHARACTERS = 2_000  # A transcript quotes this much of each result, as in Pi.
 
 
 class Summarise(Arm):
-    """Past a threshold, replaces the older history with a summary from a charged call.
+    """Has the model summarise the older history once the prompt passes a set size.
 
     Cache: appends for long stretches, then breaks at the very start of the history.
     """
 
     threshold: PositiveFloat = 0.9
-    """The prompt size that sets it off. Codex's is 90% of the window."""
+    """The prompt size at which it acts. Codex's is 90% of the window."""
     keep: NonNegativeFloat = 0.1
     """How much recent history stays. Pi's is 20,000 of 200,000."""
     summary_tokens: PositiveInt = 1_000
@@ -50,7 +50,7 @@ class Summarise(Arm):
         return context.with_items([summary, *standing, *recent])
 
     def _cut(self, items: tuple[Item, ...], env: Env) -> int:
-        """Where the recent history starts: never within a step, nor after the newest results."""
+        """Return where the recent history starts: not within a step, nor after the last result."""
         sizes = accumulate(map(env.tokens, reversed(items)))
         cut = len(items) - sum(size <= env.share(self.keep) for size in sizes)
         results = [

@@ -9,7 +9,7 @@ GAP = "\n[…]\n"
 
 
 class TruncateOutputs(Arm):
-    """Caps each tool output as it arrives, keeping its head and its tail.
+    """Cuts the middle out of each long tool output as it arrives.
 
     An output that the agent fetches again comes whole, as it would be read in pieces.
 

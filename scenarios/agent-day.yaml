@@ -1,4 +1,6 @@
-description: A working day, with planning, sub-agents, a lunch break, a restart, MCP and compaction.
+description: >-
+  A coding agent's whole day, with sub-agents, a lunch break, a restart, new MCP tools and a
+  compaction.
 params:
   pause: 40s  # before each piece of work
   lunch: 50m

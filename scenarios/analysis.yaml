@@ -1,4 +1,4 @@
-description: A survey of forty files, few of which are read twice.
+description: The agent surveys forty files, and reads few of them twice.
 params:
   pause: 20s  # between pairs of files
   file_tokens: 1500-5500

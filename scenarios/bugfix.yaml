@@ -1,4 +1,6 @@
-description: A debug loop of reads, edits and test runs over a small service.
+description: >-
+  The agent debugs a small service: it reads files, edits them and runs the tests, round after
+  round.
 params:
   pause: 30s
   rounds: 20  # of two turns each

@@ -1,4 +1,4 @@
-description: The time stands at the top of the system prompt.
+description: The system prompt starts with the current time, which breaks the cache at every call.
 params:
   pause: 45s
   system_tokens: 3000

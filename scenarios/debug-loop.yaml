@@ -1,5 +1,7 @@
 # ToolRecall's ten-turn debug loop with five writes, over the four files of `review`.
-description: Ten turns over four pasted files; every second turn writes one of them.
+description: >-
+  The user pastes in four files over ten turns, and the agent changes one of them in every second
+  turn.
 params:
   pause: 0s
   rounds: 5  # of two turns each

@@ -1,7 +1,7 @@
 # Shaped like Ultrafuzz's rendered prompts: about 17 kB each; a lane's title first; text common to
 # all lanes (27%) scattered through; and copies that differ only in a loop digit inside long
 # paths, the first of which comes 16% of the way in.
-description: 19 lanes × 3 copies of a long prompt, launched four at a time on one cache.
+description: 19 jobs run 3 times each, four at once. They share a cache and most of one long prompt.
 params:
   lanes: 19
   copies: 3

@@ -1,4 +1,5 @@
-description: Ten long investigations, with pasted reports, many searches, large logs and pauses.
+description: >-
+  The agent investigates ten incidents, with pasted reports, many searches, large logs and pauses.
 context_limit: 150k
 arms: [prefix, clear-tool-results, summarise, claude-code, codex, opencode, pi]
 system:

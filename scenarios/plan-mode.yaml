@@ -1,4 +1,6 @@
-description: A reminder starts, changes, ends and starts again, as when plan mode is switched.
+description: >-
+  A reminder to the model is added, changed, removed and added again, as when a user switches plan
+  mode.
 params:
   reminder_tokens: 330
 arms: [prefix, reminder-inline, reminder-in-own-message]

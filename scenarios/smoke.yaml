@@ -1,4 +1,4 @@
-description: Five short turns that fit a 4,096-token server.
+description: Five short turns, for a quick check. They fit a context window of 4,096 tokens.
 arms: [prefix, drop-clean-reads, dedupe-reads, reminder-inline, reminder-in-own-message]
 context_limit: 4096
 system: You maintain a small Python service.

@@ -1,7 +1,8 @@
 # Every text is in real words, so that a model can be asked what to do next: see --spot-check. The
 # agent acts on codes that only an earlier result holds, and never repeats one in a reply. The first
 # ten turns are short enough for a very small model.
-description: A customer chat with look-ups, retrieval and pauses, whose actions use earlier results.
+description: >-
+  A customer support chat with look-ups and pauses, in which the agent acts on earlier tool results.
 params:
   pause: 8m  # while the customer goes to the next room
   rooms: 8

@@ -11,6 +11,7 @@
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import NamedTuple
 
 from outlast.bench.context.items import Item, ToolCall
@@ -122,11 +123,8 @@ class Timeline:
         for piece in self.mandatory:
             changes[piece.arrival] += piece.min_size
             changes[self.last_call(piece) + 1] -= piece.min_size
-        sizes, history = [], 0
-        for info, change in zip(self.call_infos, changes, strict=False):
-            history += change
-            sizes.append(info.opening + history)
-        return sizes
+        histories = zip(self.call_infos, accumulate(changes), strict=False)
+        return [info.opening + history for info, history in histories]
 
 
 def key_of(item: Item) -> Hashable:

@@ -31,7 +31,11 @@ def unsent(context: Context, env: Env) -> list[Item]:
     """Return the items whose text the model has yet to see: the newest results and messages."""
     newest = takewhile(lambda item: item.step >= env.step - 1, reversed(context.items))
     has_calls = not context.inline
-    return [i for i in newest if i.step == env.step or (has_calls and isinstance(i, ToolCall))]
+    return [
+        item
+        for item in newest
+        if item.step == env.step or (has_calls and isinstance(item, ToolCall))
+    ]
 
 
 def is_full(context: Context, env: Env) -> bool:
@@ -39,8 +43,8 @@ def is_full(context: Context, env: Env) -> bool:
     return env.tokens(context) + env.reply_tokens > env.limit
 
 
-def is_due(context: Context, env: Env, at: float, *, bytes_a_token: int | None) -> bool:
-    """Return whether the agent's count of the context has passed `at` tokens, or it is full.
+def is_due(context: Context, env: Env, threshold: float, *, bytes_a_token: int | None) -> bool:
+    """Return whether the agent's count of the context has passed `threshold`, or it is full.
 
     An agent counts by the usage of its last call. With `bytes_a_token`, it adds an estimate of what
     has come since.
@@ -52,7 +56,7 @@ def is_due(context: Context, env: Env, at: float, *, bytes_a_token: int | None) 
     count: float = env.tokens(context) - sum(map(env.tokens, new))
     if bytes_a_token:
         count += sum(len(item.text) for item in new) / bytes_a_token
-    return count > max(at, min(env.limit / 2, _LEAST_THRESHOLD)) or is_full(context, env)
+    return count > max(threshold, min(env.limit / 2, _LEAST_THRESHOLD)) or is_full(context, env)
 
 
 def cuts(context: Context) -> list[int]:
@@ -110,6 +114,7 @@ def compacted(
     # What has just arrived, or has been fetched again for this call, must reach the model.
     arrived = (at for at, item in enumerate(context.items) if item.step == env.step)
     latest = min(cut, next(arrived, cut))
+    # The cut moves back until the request for the summary fits the window.
     for cut in reversed([at for at in cuts(context) if at <= latest]):
         old = context.with_items(context.items[:cut])
         if env.tokens(request(old)) + summary_tokens <= env.limit:
