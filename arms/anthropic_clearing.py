@@ -3,7 +3,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from outlast.bench.plugins.server_arm import ServerArm, ToTokens
+from outlast.bench.plugins.built_in.server_arm import ServerArm, ToTokens
 
 TOOL_NAME = re.compile(r"[\w.-]+")
 

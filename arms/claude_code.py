@@ -4,8 +4,18 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from outlast import Arm, Context, Env, FileRead
-from outlast.bench.plugins.agent_compaction import after_history, compacted, is_due, newest_step
-from outlast.bench.plugins.agent_parts import LIFETIMES, is_uncut, numbered, shell_outputs
+from outlast.bench.plugins.built_in.agent_compaction import (
+    after_history,
+    compacted,
+    is_due,
+    newest_step,
+)
+from outlast.bench.plugins.built_in.agent_tool_results import (
+    LIFETIMES,
+    is_uncut,
+    numbered,
+    shell_outputs,
+)
 
 RESERVE_TOKENS = 33_000
 SUMMARY_TOKENS = 3_600  # This is the median of 11 public compactions.

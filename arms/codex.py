@@ -3,13 +3,13 @@ from itertools import accumulate
 from pydantic import PositiveInt
 
 from outlast import Arm, Context, Env, FileRead, User
-from outlast.bench.plugins.agent_compaction import (
+from outlast.bench.plugins.built_in.agent_compaction import (
     after_history,
     compacted,
     estimated_tokens,
     is_due,
 )
-from outlast.bench.plugins.agent_parts import BYTES_A_TOKEN, capped, tool_outputs
+from outlast.bench.plugins.built_in.agent_tool_results import BYTES_A_TOKEN, capped, tool_outputs
 
 SUMMARY_TOKENS = 1_900  # This is the median of 4 public compactions.
 USER_TOKENS = 20_000  # This much of the user's newest messages survives a summary.

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field, PositiveInt
 
 from outlast import Arm, Context, Env, FileEdit, FileRead, Item, Note, Reply, ToolCall, User
-from outlast.bench.plugins.agent_compaction import (
+from outlast.bench.plugins.built_in.agent_compaction import (
     after_history,
     compacted,
     cut_within,
@@ -16,7 +16,13 @@ from outlast.bench.plugins.agent_compaction import (
     newest_step,
     unsent,
 )
-from outlast.bench.plugins.agent_parts import BYTES_A_TOKEN, capped, is_shell, pruned, shell_outputs
+from outlast.bench.plugins.built_in.agent_tool_results import (
+    BYTES_A_TOKEN,
+    capped,
+    is_shell,
+    pruned,
+    shell_outputs,
+)
 from outlast.io.read.fields import as_dict, parsed
 
 SUMMARY_TOKENS = 2_000

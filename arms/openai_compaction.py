@@ -2,7 +2,7 @@ from typing import Any, ClassVar
 
 from pydantic import PositiveFloat, PositiveInt
 
-from outlast.bench.plugins.server_arm import ServerArm, ToTokens
+from outlast.bench.plugins.built_in.server_arm import ServerArm, ToTokens
 
 
 class OpenaiCompaction(ServerArm):

@@ -1,8 +1,13 @@
 from pydantic import NonNegativeInt, PositiveInt
 
 from outlast import Arm, CacheMarker, Context, Env, FileRead, ToolCall
-from outlast.bench.plugins.agent_compaction import compacted, cut_within, is_due, transcript
-from outlast.bench.plugins.agent_parts import (
+from outlast.bench.plugins.built_in.agent_compaction import (
+    compacted,
+    cut_within,
+    is_due,
+    transcript,
+)
+from outlast.bench.plugins.built_in.agent_tool_results import (
     BYTES_A_TOKEN,
     capped,
     numbered,

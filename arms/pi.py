@@ -4,14 +4,19 @@ from typing import Literal
 from pydantic import NonNegativeInt
 
 from outlast import Arm, Context, Env, FileRead, User
-from outlast.bench.plugins.agent_compaction import (
+from outlast.bench.plugins.built_in.agent_compaction import (
     compacted,
     cut_within,
     cuts,
     is_due,
     transcript,
 )
-from outlast.bench.plugins.agent_parts import BYTES_A_TOKEN, LIFETIMES, capped, tool_outputs
+from outlast.bench.plugins.built_in.agent_tool_results import (
+    BYTES_A_TOKEN,
+    LIFETIMES,
+    capped,
+    tool_outputs,
+)
 
 SUMMARY_TOKENS = 1_000  # This is the mean of 2 public compactions.
 MOST_BYTES, MOST_LINES = 51_200, 2_000

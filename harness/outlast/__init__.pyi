@@ -15,8 +15,8 @@ from .bench.context.items import ToolCall as ToolCall
 from .bench.context.items import User as User
 from .bench.context.system import Section as Section
 from .bench.context.system import Varies as Varies
-from .bench.plugins.llm import LLM as LLM
-from .bench.plugins.messages_arm import messages_arm as messages_arm
+from .bench.plugins.messages.llm import LLM as LLM
+from .bench.plugins.messages.messages_arm import messages_arm as messages_arm
 from .commands.advise import advise as advise
 from .commands.calibrate import calibrate as calibrate
 from .commands.check import check as check

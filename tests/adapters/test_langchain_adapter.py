@@ -18,7 +18,7 @@ from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 
 from outlast.adapters.langchain import as_arm, model
-from outlast.bench.plugins import in_process
+from outlast.bench.plugins.messages import in_process
 from support.adapting import (
     IDENTITY_CASES,
     SYSTEM,

@@ -10,7 +10,7 @@ from agents.extensions import ToolOutputTrimmer
 from agents.tool_context import ToolContext
 
 from outlast.adapters.openai_agents import as_arm
-from outlast.bench.plugins import in_process
+from outlast.bench.plugins.messages import in_process
 from support.adapting import (
     IDENTITY_CASES,
     SYSTEM,

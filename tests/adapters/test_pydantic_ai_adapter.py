@@ -15,7 +15,7 @@ from pydantic_ai_harness.compaction import (
 )
 
 from outlast.adapters.pydantic_ai import as_arm
-from outlast.bench.plugins import in_process
+from outlast.bench.plugins.messages import in_process
 from support.adapting import (
     IDENTITY_CASES,
     SYSTEM,

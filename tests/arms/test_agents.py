@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from outlast.bench.plugins.agent_parts import AGENTS
+from outlast.bench.plugins.built_in.agent_tool_results import AGENTS
 from support.playing import play
 
 WORK = """

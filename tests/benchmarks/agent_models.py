@@ -6,7 +6,7 @@ from itertools import groupby
 import outlast
 from benchmarks.tabulating import markdown
 from outlast.bench.ledger.folder import read_calls
-from outlast.bench.plugins.agent_parts import AGENTS
+from outlast.bench.plugins.built_in.agent_tool_results import AGENTS
 
 SCENARIOS = ("long-refactor", "incidents")
 # The real Gemini CLI cannot be told a window, so its model is given the one that it assumes.

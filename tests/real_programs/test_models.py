@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.agent_models import SCENARIOS, side_by_side
-from outlast.bench.plugins.agent_parts import AGENTS
+from outlast.bench.plugins.built_in.agent_tool_results import AGENTS
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)

@@ -13,10 +13,10 @@ from outlast.adapters import TOOLS_CHANGED_ADVICE, requires_extra
 from outlast.adapters.round_trip import restore_unedited
 from outlast.bench.context.arm import Env
 from outlast.bench.plugins.awaiting import resolved
-from outlast.bench.plugins.copying import deep_copy_or_share
-from outlast.bench.plugins.llm import SUMMARY_TOKENS
-from outlast.bench.plugins.message_view import InvalidResult, MessageView
-from outlast.bench.plugins.messages_arm import AdaptedArm, MessagesArm
+from outlast.bench.plugins.isolation.copying import deep_copy_or_share
+from outlast.bench.plugins.messages.llm import SUMMARY_TOKENS
+from outlast.bench.plugins.messages.message_view import InvalidResult, MessageView
+from outlast.bench.plugins.messages.messages_arm import AdaptedArm, MessagesArm
 from outlast.llm.prompt.messages import Message
 
 with requires_extra("langchain"):

@@ -14,7 +14,7 @@ from langchain_core.tracers.context import register_configure_hook
 from langsmith import tracing_context
 
 from outlast.adapters.langchain_messages import PROVIDER, to_openai
-from outlast.bench.plugins.llm import LLM, SUMMARY_TOKENS, ArmCalls
+from outlast.bench.plugins.messages.llm import LLM, SUMMARY_TOKENS, ArmCalls
 from outlast.llm.protocols.server_protocol import RequestRefused
 from outlast.llm.providers.profile import DEFAULT_LIMIT
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from outlast.bench.plugins.message_view import interned
+from outlast.bench.plugins.messages.message_view import interned
 from outlast.llm.prompt.messages import Message
 
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from outlast.bench.external.agent_keys import TOOL_PLACEHOLDERS, Pattern, ToolTable
+from outlast.bench.external.agent_tools import TOOL_PLACEHOLDERS, Pattern, ToolTable
 from outlast.bench.external.placeholders import PLACEHOLDER
 from outlast.errors import InputError, suggest
 from outlast.io.read import limits

@@ -16,10 +16,10 @@ from outlast.bench.context.context import Context
 from outlast.bench.external.program_file import Program
 from outlast.bench.plugins.arm_settings import arguments_from, carry_of, inputs_of
 from outlast.bench.plugins.arm_source import ArmSource
-from outlast.bench.plugins.copying import deep_copy_or_share
-from outlast.bench.plugins.imports import ProjectImports
-from outlast.bench.plugins.messages_arm import AdaptedArm, FunctionArm, MessagesArm
-from outlast.bench.plugins.model_guard import ModelGuard
+from outlast.bench.plugins.isolation.copying import deep_copy_or_share
+from outlast.bench.plugins.isolation.imports import ProjectImports
+from outlast.bench.plugins.isolation.model_guard import ModelGuard
+from outlast.bench.plugins.messages.messages_arm import AdaptedArm, FunctionArm, MessagesArm
 from outlast.errors import InputError, suggest
 from outlast.llm.prompt.messages import digest
 

@@ -14,7 +14,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from outlast.bench.context.arm import Arm
 from outlast.bench.external.program_file import Program
-from outlast.bench.plugins.messages_arm import AdaptedArm, DecoratedFunction
+from outlast.bench.plugins.messages.messages_arm import AdaptedArm, DecoratedFunction
 from outlast.errors import InputError, suggest
 from outlast.io.read.models import describe
 from outlast.io.read.numbers import parse_count

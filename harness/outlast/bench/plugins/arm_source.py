@@ -13,7 +13,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Self
 
-from outlast.bench.plugins.imports import pin_sources
+from outlast.bench.plugins.isolation.imports import pin_sources
 from outlast.llm.prompt.messages import digest
 
 

@@ -33,9 +33,9 @@ from outlast.bench.plugins.arm_text import (
     name_and_settings,
     split_chain,
 )
-from outlast.bench.plugins.model_guard import OwnModelCall
-from outlast.bench.plugins.redirect_stdout import arms_print_to_stderr
-from outlast.bench.plugins.server_arm import ServerArm
+from outlast.bench.plugins.built_in.server_arm import ServerArm
+from outlast.bench.plugins.isolation.model_guard import OwnModelCall
+from outlast.bench.plugins.isolation.redirect_stdout import arms_print_to_stderr
 from outlast.errors import InputError, suggest
 from outlast.llm.prompt.messages import digest
 

@@ -17,15 +17,15 @@ from outlast.bench.plugins.arm_errors import describe_exception, let_signals_pas
 from outlast.bench.plugins.arm_part import ArmPart, ProgramHost, Transform
 from outlast.bench.plugins.arm_spec import ArmSpec
 from outlast.bench.plugins.awaiting import resolved
-from outlast.bench.plugins.imports import ProjectImports
-from outlast.bench.plugins.message_view import InvalidResult
-from outlast.bench.plugins.messages_arm import MessagesArm
-from outlast.bench.plugins.model_guard import ModelGuard, OwnModelCall, exempt
+from outlast.bench.plugins.isolation.imports import ProjectImports
+from outlast.bench.plugins.isolation.model_guard import ModelGuard, OwnModelCall, exempt
+from outlast.bench.plugins.messages.message_view import InvalidResult
+from outlast.bench.plugins.messages.messages_arm import MessagesArm
 from outlast.llm.prompt.messages import Message, shared_length
 from outlast.llm.prompt.usage import Usage
 
 if TYPE_CHECKING:
-    from outlast.bench.plugins.program_arm import ProgramArm
+    from outlast.bench.plugins.programs.program_arm import ProgramArm
 
 _Link = Callable[[Context, Env], tuple[Context, Context]]
 """One arm of a chain. It returns the context to carry forward and the context to send."""
@@ -147,10 +147,10 @@ def _program_arm(part: ArmPart, host: ProgramHost | None, is_last: bool) -> "Pro
     """Return the arm that runs a filter or a proxy. Its module is slow to import."""
     assert part.program and host and not part.agent, "Only a trial may start a filter or a proxy."
     if part.program.file.kind == "filter":
-        from outlast.bench.plugins.filter_arm import FilterArm
+        from outlast.bench.plugins.programs.filter_arm import FilterArm
 
         return FilterArm(part.program, dict(part.settings), host)
-    from outlast.bench.plugins.proxy_arm import ProxyArm
+    from outlast.bench.plugins.programs.proxy_arm import ProxyArm
 
     return ProxyArm(part.program, dict(part.settings), host, is_last=is_last)
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from outlast.bench.analysis.arm_totals import ArmTotals, arm_totals
 from outlast.bench.analysis.run_analysis import PREFIX, ArmComparison
 from outlast.bench.analysis.summary import TrialSummary
-from outlast.bench.plugins.agent_parts import AGENTS
 from outlast.bench.plugins.arm_spec import is_built_in, names_in_chain, resolve_arm
+from outlast.bench.plugins.built_in.agent_tool_results import AGENTS
 from outlast.errors import InputError
 from outlast.io.write.formatting import listed, whole
 

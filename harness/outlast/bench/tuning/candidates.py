@@ -6,7 +6,6 @@ from itertools import product
 from pathlib import Path
 
 from outlast.bench.analysis.eligibility import YARDSTICK, is_yardstick
-from outlast.bench.plugins.agent_parts import AGENTS
 from outlast.bench.plugins.arm_settings import settings_of
 from outlast.bench.plugins.arm_source import ArmSource
 from outlast.bench.plugins.arm_spec import (
@@ -16,6 +15,7 @@ from outlast.bench.plugins.arm_spec import (
     installed_arms,
     with_settings,
 )
+from outlast.bench.plugins.built_in.agent_tool_results import AGENTS
 from outlast.errors import InputError
 from outlast.io.write.terminal import warn
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from outlast.bench.plugins.agent_parts import BYTES_A_TOKEN, CUT_ALREADY
+from outlast.bench.plugins.built_in.agent_tool_results import BYTES_A_TOKEN, CUT_ALREADY
 from outlast.billing.advise.observed import SMALLEST_OUTPUT_LIMIT, ObservedSettings
 from outlast.io.read.paths import env_path
 

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Self
 
-from outlast.bench.plugins.agent_parts import is_shell
+from outlast.bench.plugins.built_in.agent_tool_results import is_shell
 from outlast.llm.prompt.usage import Usage, cache_lifetime
 from outlast.llm.providers.families import family
 from outlast.logs.sessions.file_access import is_read

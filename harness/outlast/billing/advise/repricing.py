@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from math import inf
 from typing import NamedTuple
 
-from outlast.bench.plugins.agent_parts import LIFETIMES
+from outlast.bench.plugins.built_in.agent_tool_results import LIFETIMES
 from outlast.llm.prompt.usage import CacheLifetime
 from outlast.llm.providers.families import family
 from outlast.llm.providers.prices import MILLION, Rates

@@ -17,7 +17,7 @@ from outlast.errors import InputError, suggest
 from outlast.io.write.result import CommandResult
 
 if TYPE_CHECKING:
-    from outlast.bench.plugins.messages_arm import AdaptedArm
+    from outlast.bench.plugins.messages.messages_arm import AdaptedArm
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -81,14 +81,16 @@ class CallHandler:
             call, reply = self._too_long
             channel.take(call)
             channel.call("step", self._history.whole, reply, NOT_AUDITED)
-        raise self._unplaced("ended its turn without making the call for this step")
+        raise self._off_script_error("ended its turn without making the call for this step")
 
     def await_end_of_turn(self, answered: AwaitedStep | None = None) -> None:
         """Answer calls until the turn is over. `answered` is the step that gave its last reply."""
         self._last_side_call = None
         if call := self._next_step_call(answered):
             self._last_side_call = call.request
-            raise self._unplaced("asked for this step again, so its last call was something else")
+            raise self._off_script_error(
+                "asked for this step again, so its last call was something else"
+            )
 
     def _next_step_call(self, awaited: AwaitedStep | None) -> AgentCall | None:
         """Answer side calls, and return the first call that is the step, or None if turn ends."""
@@ -101,13 +103,16 @@ class CallHandler:
                 if kind == "step":
                     return call
                 self._answer_side_call(call, kind)
-        raise self._unplaced(f"made {_MOST_SIDE_CALLS} calls in a row, and none was this step")
+        raise self._off_script_error(
+            f"made {_MOST_SIDE_CALLS} calls in a row, and none was this step"
+        )
 
     def _answer_side_call(self, call: AgentCall, purpose: Purpose) -> None:
         channel, file, request = self._channel, self._session.file, call.request
         self._last_side_call = request
         self._refuse_server_edits(request)
-        seed = (channel.plan.script_seed, channel.name, "side", next(self._side_numbers))
+        number = next(self._side_numbers)
+        seed = (channel.plan.script_seed, channel.name, "side", number)
         if purpose == "summary":
             text = side_replies.summary_text(file, request, seed, channel.plan.limit)
             written = fill(file.summary_format, {"summary": text})
@@ -131,7 +136,7 @@ class CallHandler:
             self._history.note_summary(request, text)
         if tool:
             function = {"name": tool["name"], "arguments": written}
-            tool_call = {"id": f"side_{seed[-1]}", "type": "function", "function": function}
+            tool_call = {"id": f"side_{number}", "type": "function", "function": function}
             reply |= {"content": None, "tool_calls": [tool_call]}
         self._session.server.answer(call, Message.of(reply), answer.usage)
 
@@ -157,7 +162,7 @@ class CallHandler:
         if asks_to_shorten_history(request.params):
             raise ProgramFailed(ASKS_FOR_SERVER_EDITS)
 
-    def _unplaced(self, problem: str) -> ProgramFailed:
+    def _off_script_error(self, problem: str) -> ProgramFailed:
         """Return the error for an agent whose calls do not follow the script, with its last one."""
         if refusal := self._session.server.last_refusal:
             return self._session.failure(

@@ -7,7 +7,7 @@ from outlast.bench.context.context import Context
 from outlast.bench.context.items import Verbatim
 from outlast.bench.context.render import Renderer
 from outlast.bench.external.process import ProgramFailed
-from outlast.bench.plugins.agent_parts import LIFETIMES
+from outlast.bench.plugins.built_in.agent_tool_results import LIFETIMES
 from outlast.bench.runner.agents.server import AgentCall
 from outlast.bench.runner.call_spec import ModelRoute
 from outlast.bench.runner.caller import Caller
@@ -32,7 +32,7 @@ class AgentChannel(Channel):
         super().__init__(name, caller, checks_pairs=False)
         self._model = model
         self._salt = f"{self.plan.start.salt}\n"
-        self._salter = Renderer(self.plan.start.salt)
+        self._salting_renderer = Renderer(self.plan.start.salt)
         self._taken = Request(())
         self._is_from_claude_api = False
         self.lacks_markers = False
@@ -83,7 +83,7 @@ class AgentChannel(Channel):
     def _salted(self, request: Request) -> Request:
         """Return the request with the trial's salt where every other arm's has it."""
         first, *later = request.messages
-        opening = self._salter.messages(Context((Verbatim(first.text, message=first),)))
+        opening = self._salting_renderer.messages(Context((Verbatim(first.text, message=first),)))
         tools = request.tools
         if tools and (function := as_dict(tools.body[0], "function")):
             salted = function | {"description": self._salt + as_str(function.get("description"))}

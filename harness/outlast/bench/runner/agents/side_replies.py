@@ -3,7 +3,7 @@
 from typing import Any
 
 from outlast.bench.external.program_file import ProgramFile
-from outlast.bench.plugins.llm import summary_allowance
+from outlast.bench.plugins.messages.llm import summary_allowance
 from outlast.io.read.fields import Record, as_dict, at
 from outlast.llm.prompt.filler import generate
 from outlast.llm.prompt.messages import Request, compact_json

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from outlast.bench.context.items import FileEdit, FileRead, ToolCall
-from outlast.bench.external.agent_keys import ToolTable, ToolTemplate
+from outlast.bench.external.agent_tools import ToolTable, ToolTemplate
 from outlast.bench.external.placeholders import fill, fill_data
 from outlast.bench.external.process import ProgramFailed
 from outlast.bench.runner.agents.texts import as_plain_message, quotes, unwrapped

@@ -8,7 +8,7 @@ from outlast.bench.analysis.causes import is_itemised
 from outlast.bench.ledger.records import TrialEnd, TrialKey
 from outlast.bench.ledger.writer import LedgerEntry
 from outlast.bench.plugins.arm_part import ArmObject
-from outlast.bench.plugins.redirect_stdout import arms_print_to_stderr
+from outlast.bench.plugins.isolation.redirect_stdout import arms_print_to_stderr
 from outlast.bench.runner.caller import RunResources
 from outlast.bench.runner.planning.trial_plan import TrialPlan
 from outlast.bench.runner.stored_runs.replay_source import ReplaySource

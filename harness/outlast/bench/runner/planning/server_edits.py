@@ -10,7 +10,7 @@ from functools import partial
 
 from outlast.bench.plugins.arm_settings import size_in_tokens
 from outlast.bench.plugins.arm_spec import ArmSpec
-from outlast.bench.plugins.server_arm import ServerArm
+from outlast.bench.plugins.built_in.server_arm import ServerArm
 from outlast.errors import InputError
 from outlast.io.read.fields import Record, at, objects
 from outlast.llm.providers.assumptions import EditAssumptions

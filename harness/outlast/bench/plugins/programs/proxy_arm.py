@@ -19,8 +19,8 @@ from outlast.bench.external.proxy_client import ProxyResponse
 from outlast.bench.external.scratch import DUMMY_KEY
 from outlast.bench.external.upstream import PROTOCOLS, ProgramCall
 from outlast.bench.plugins.arm_part import ProgramHost
-from outlast.bench.plugins.message_view import MessageView
-from outlast.bench.plugins.program_arm import ProgramArm
+from outlast.bench.plugins.messages.message_view import MessageView
+from outlast.bench.plugins.programs.program_arm import ProgramArm
 from outlast.io.read.fields import parsed
 from outlast.io.write.formatting import listed
 from outlast.llm.prompt.messages import CACHE_PARAMS, Message, Request

@@ -17,8 +17,8 @@ from outlast.bench.external.program_file import Program
 from outlast.bench.external.scratch import Scratch
 from outlast.bench.external.upstream import ProgramCall, serving
 from outlast.bench.plugins.arm_part import ProgramHost
-from outlast.bench.plugins.message_view import InvalidResult, MessageView
-from outlast.bench.plugins.messages_arm import MessagesArm, with_marked_lifetime
+from outlast.bench.plugins.messages.message_view import InvalidResult, MessageView
+from outlast.bench.plugins.messages.messages_arm import MessagesArm, with_marked_lifetime
 from outlast.io.read.fields import at
 from outlast.llm.prompt.messages import Message, Request, json_bytes
 from outlast.llm.prompt.usage import Usage

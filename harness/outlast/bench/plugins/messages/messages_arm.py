@@ -10,10 +10,10 @@ from outlast.bench.context.arm import Env
 from outlast.bench.context.context import Context
 from outlast.bench.context.items import Verbatim
 from outlast.bench.plugins.awaiting import resolved
-from outlast.bench.plugins.llm import LLM, ArmCalls
-from outlast.bench.plugins.message_view import MessageView, copies, interned
-from outlast.bench.plugins.model_guard import LLM_CLIENT
-from outlast.bench.plugins.recompaction import WARNING_STREAK, RecompactionDetector
+from outlast.bench.plugins.isolation.model_guard import LLM_CLIENT
+from outlast.bench.plugins.messages.llm import LLM, ArmCalls
+from outlast.bench.plugins.messages.message_view import MessageView, copies, interned
+from outlast.bench.plugins.messages.recompaction import WARNING_STREAK, RecompactionDetector
 from outlast.io.read.fields import at
 from outlast.llm.prompt.messages import Message, Request
 from outlast.llm.prompt.validity import marker_holders

@@ -94,14 +94,14 @@ class LLM:
     @cached_property
     def client(self) -> "openai.OpenAI":
         """An `openai` client whose calls go to the trial's model."""
-        from outlast.bench.plugins.in_process import client
+        from outlast.bench.plugins.messages.in_process import client
 
         return client(self.answer)
 
     @cached_property
     def async_client(self) -> "openai.AsyncOpenAI":
         """An async `openai` client whose calls go to the trial's model."""
-        from outlast.bench.plugins.in_process import async_client
+        from outlast.bench.plugins.messages.in_process import async_client
 
         return async_client(self.answer)
 

@@ -7,7 +7,7 @@ from functools import partial
 import httpx2
 import openai
 
-from outlast.bench.plugins.model_guard import IN_PROCESS_HOST
+from outlast.bench.plugins.isolation.model_guard import IN_PROCESS_HOST
 from outlast.llm.prompt.messages import Request, json_bytes
 from outlast.llm.protocols import chat_server as chat
 from outlast.llm.protocols import responses_server as responses

@@ -11,7 +11,7 @@ from outlast.bench.context.arm import Env
 from outlast.bench.context.context import Context
 from outlast.bench.context.items import Item, Note, Reply, Summary, ToolCall
 from outlast.bench.context.render import groups
-from outlast.bench.plugins.agent_parts import BYTES_A_TOKEN
+from outlast.bench.plugins.built_in.agent_tool_results import BYTES_A_TOKEN
 
 INSTRUCTION = (
     "Summarise the conversation so far for someone who must carry on the work. "

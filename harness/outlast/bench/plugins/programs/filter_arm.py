@@ -12,8 +12,8 @@ from outlast.bench.context.arm import Env
 from outlast.bench.external.program_file import Program
 from outlast.bench.external.upstream import ProgramCall
 from outlast.bench.plugins.arm_part import ProgramHost
-from outlast.bench.plugins.message_view import MessageView
-from outlast.bench.plugins.program_arm import ProgramArm
+from outlast.bench.plugins.messages.message_view import MessageView
+from outlast.bench.plugins.programs.program_arm import ProgramArm
 from outlast.llm.prompt.messages import Message, Request, Tools, json_bytes
 from outlast.llm.prompt.validity import shape_fault
 

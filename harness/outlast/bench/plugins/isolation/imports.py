@@ -18,7 +18,7 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import CodeType, ModuleType
 from typing import Any
 
-from outlast.bench.plugins.project import is_in_site_packages, project_modules
+from outlast.bench.plugins.isolation.project import is_in_site_packages, project_modules
 
 
 class ProjectImports:

@@ -1,6 +1,6 @@
 import pytest
 
-from outlast.bench.plugins import filter_arm
+from outlast.bench.plugins.programs import filter_arm
 from support.playing import play, tokens
 from support.programs import PYTHON_CLEAR, PYTHON_SUMMARISE, SCENARIO, figures, filter_file, program
 
