@@ -48,7 +48,7 @@ def tune(
     inputs = Inputs(scenarios, arm)
     given_settings = run_settings_from(locals(), inputs)
     from outlast.bench.tuning import tune as tuning
-    from outlast.bench.tuning.display import tuning_result
+    from outlast.bench.tuning.tune_display import tuning_result
     from outlast.parallel.processes import default_jobs
 
     settings = Settings(**{"jobs": default_jobs(), **given_settings})

@@ -25,6 +25,12 @@ def mean(values: Iterable[float | None]) -> float | None:
     return share(total(listed), len(listed))
 
 
+def weighted_mean(pairs: Iterable[tuple[float | None, float]]) -> float | None:
+    """The mean of the known values, each given with its weight, or None if they have no weight."""
+    known = [(value, weight) for value, weight in pairs if value is not None]
+    return share(sum(value * weight for value, weight in known), sum(weight for _, weight in known))
+
+
 def share(part: float | None, whole: float | None) -> float | None:
     """`part` / `whole`, or None if either is unknown or `whole` is zero."""
     return None if part is None or not whole else part / whole

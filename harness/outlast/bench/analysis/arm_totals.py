@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
-from outlast.bench.analysis.arithmetic import mean, share, total
+from outlast.bench.analysis.arithmetic import mean, share, total, weighted_mean
 from outlast.bench.analysis.break_even import BreakEven, break_even_against
 from outlast.bench.analysis.comparison import Ratio, Trials, cost_ratio
 from outlast.bench.analysis.eligibility import Objection, dropped, is_summariser, kept_share
@@ -69,9 +69,8 @@ class ArmTotals:
 
     def weighted(self, figure: str, weight: str) -> float | None:
         """The figure's mean weighted by another, such as `repeat_read_share` by `reads`."""
-        pairs = [(getattr(trial, figure), getattr(trial, weight)) for trial in self.trials]
-        known = [(value, size) for value, size in pairs if value is not None]
-        return share(sum(value * size for value, size in known), sum(size for _, size in known))
+        pairs = ((getattr(trial, figure), getattr(trial, weight)) for trial in self.trials)
+        return weighted_mean(pairs)
 
     @property
     def kept(self) -> float | None:

@@ -12,7 +12,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from outlast.bench.analysis.arithmetic import ROUNDING, mean, share
+from outlast.bench.analysis.arithmetic import ROUNDING, mean, weighted_mean
 from outlast.bench.analysis.comparison import Trials
 from outlast.bench.analysis.spot_check import SpotAnswers, SpotCheck
 from outlast.bench.analysis.summary import TrialSummary
@@ -144,8 +144,7 @@ def kept_share(trials: Trials) -> float | None:
     """
     played = [trial.summary for trial in trials.values()]
     counted = [trial for trial in played if not trial.cut_short] or played
-    known = [(trial.kept, trial.steps_completed) for trial in counted if trial.kept is not None]
-    return share(sum(kept * steps for kept, steps in known), sum(steps for _, steps in known))
+    return weighted_mean((trial.kept, trial.steps_completed) for trial in counted)
 
 
 def missing_at_most(trials: Trials) -> float:

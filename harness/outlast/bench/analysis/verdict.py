@@ -48,7 +48,7 @@ Arms = Mapping[str, Trials]
 """Each arm's trials, by the arm's name."""
 
 # A contender completes at least this percentage of the steps of the arm that goes furthest.
-_MIN_PERCENT_OF_LONGEST = 90
+MIN_PERCENT_OF_LONGEST = 90
 # A summariser contends if it keeps at least this share of what the one that keeps most does.
 _SHARE_OF_MOST_KEPT = 2 / 3
 # A larger summary is worth this much more than the cheapest summariser costs.
@@ -340,4 +340,4 @@ def _count_steps(trials: Trials) -> int:
 
 
 def _lasts_enough(trials: Trials, longest: Trials) -> bool:
-    return 100 * _count_steps(trials) >= _MIN_PERCENT_OF_LONGEST * _count_steps(longest)
+    return 100 * _count_steps(trials) >= MIN_PERCENT_OF_LONGEST * _count_steps(longest)

@@ -55,7 +55,7 @@ def families(named: Sequence[ArmSpec]) -> dict[str, list[ArmSpec]]:
 
 
 def complexity(arm: ArmSpec) -> tuple[int, int]:
-    """How many parts and settings the arm has. Of two that tie, the simpler is easier to ship."""
+    """Count the arm's parts and settings. Of two arms that tie, the simpler is easier to ship."""
     return len(arm.parts), sum(len(part.settings) for part in arm.parts)
 
 

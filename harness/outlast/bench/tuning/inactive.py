@@ -25,7 +25,7 @@ from outlast.bench.tuning.playing import play_trials
 
 
 def inactive_arms(arms: Sequence[ArmSpec], baseline: Plan) -> dict[PairingKey, set[str]]:
-    """For each trial of the baseline's plan, the names of the arms that would change nothing."""
+    """Return, for each trial of the baseline, the names of the arms that would change nothing."""
     # A program must be given the model's answers, and a server's edits leave the context as it is.
     # So both kinds always get a trial of their own.
     watched = [
@@ -36,14 +36,14 @@ def inactive_arms(arms: Sequence[ArmSpec], baseline: Plan) -> dict[PairingKey, s
 
 
 def pairing_of(trial: TrialPlan) -> PairingKey:
-    """The work that the trial shares with those of other arms."""
+    """Return the work that the trial shares with those of other arms."""
     return PairingKey(trial.start.scenario, trial.start.provider, trial.start.repeat)
 
 
 def _inactive_in(arms: Sequence[ArmSpec], trial: TrialPlan) -> set[str]:
-    watcher = _Watcher("", idle={arm.name: arm for arm in arms})
+    watcher = _Watcher("", inactive={arm.name: arm for arm in arms})
     play_in_memory(replace(trial, arm=replace(trial.arm, parts=(watcher,))))
-    return set(watcher.idle)
+    return set(watcher.inactive)
 
 
 def _refuse_call(context: Context, max_tokens: int, model: str | None = None) -> NoReturn:
@@ -53,9 +53,9 @@ def _refuse_call(context: Context, max_tokens: int, model: str | None = None) ->
 
 @dataclass(frozen=True)
 class _Watcher(ArmPart):
-    """An arm that changes nothing, and removes from `idle` each arm that would make a change."""
+    """An arm that changes nothing, and removes from `inactive` each arm that would act."""
 
-    idle: dict[str, ArmSpec] = field(default_factory=dict)
+    inactive: dict[str, ArmSpec] = field(default_factory=dict)
 
     @property
     def is_built_in(self) -> bool:
@@ -69,18 +69,18 @@ class _Watcher(ArmPart):
         def acts(name: str, context: Context, env: Env) -> bool:
             try:
                 if name not in chains:
-                    chains[name] = Chain(self.idle[name])
+                    chains[name] = Chain(self.inactive[name])
                 return any(result != context for result in chains[name].apply(context, env))
             except (ArmFailed, TrialEnded):
                 return True  # The arm's own trial will report the error.
 
         def watch(context: Context, env: Env) -> Context:
-            if not self.idle:
+            if not self.inactive:
                 raise TrialEnded("completed", None)  # There is nothing left to find out.
             without_model = copy(env)
             vars(without_model)["complete"] = _refuse_call
-            for name in [name for name in self.idle if acts(name, context, without_model)]:
-                del self.idle[name]
+            for name in [name for name in self.inactive if acts(name, context, without_model)]:
+                del self.inactive[name]
             return context
 
         return watch

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from outlast.bench.analysis.arithmetic import share, total
+from outlast.bench.analysis.arithmetic import share, total, weighted_mean
 from outlast.bench.analysis.break_even import break_even_against
 from outlast.bench.analysis.comparison import TIE, Ratio, cost_ratio, measure_for
 from outlast.bench.analysis.eligibility import dropped, summary_size
@@ -65,14 +65,7 @@ def score(evaluator: Evaluator, arm: str, pick: str | None) -> Score:
         summarised=per_repeat("summarised"),
         summary_tokens=summary_size(evaluator.arms[arm]),
         barred=bool(evaluator.loss_limits.objections(evaluator.arms[arm])),
-        missing=share(
-            sum(
-                trial.missing * trial.steps_completed
-                for trial in trials
-                if trial.missing is not None
-            ),
-            sum(trial.steps_completed for trial in trials if trial.missing is not None),
-        ),
+        missing=weighted_mean((trial.missing, trial.steps_completed) for trial in trials),
         dropped=dropped(evaluator.arms[arm]),
         kept=evaluator.kept(arm),
         least_kept=min((trial.kept for trial in trials if trial.kept is not None), default=None),
@@ -96,7 +89,7 @@ def trade_offs(evaluator: Evaluator, pick: str | None, named: Sequence[str | Non
     """
     scores = [score(evaluator, arm, pick) for arm in evaluator.arms]
 
-    def matches(one: Score, other: Score) -> bool:
+    def is_as_good(one: Score, other: Score) -> bool:
         """Whether `one` is as good in every way, give or take a tie."""
         if one.steps_completed < other.steps_completed * (1 - TIE):
             return False
@@ -107,29 +100,16 @@ def trade_offs(evaluator: Evaluator, pick: str | None, named: Sequence[str | Non
 
     always_shown = [candidate for candidate in scores if candidate.arm in (pick, BASELINE, *named)]
     front: list[Score] = []
-    # The plainest come first, so that one of them stands for each group of near equals.
-    scores.sort(
-        key=lambda candidate: (
-            evaluator.complexity(candidate.arm),
-            _relative_cost(candidate),
-            candidate.arm,
-        )
-    )
-    for candidate in scores:
-        if candidate.steps_completed and not any(
-            matches(one, candidate) for one in (*always_shown, *front)
-        ):
-            front = [*(other for other in front if not matches(candidate, other)), candidate]
+    # The simplest come first, so that one of them stands for each group of near equals.
+    scores.sort(key=lambda one: (evaluator.complexity(one.arm), _relative_cost(one), one.arm))
+    for candidate in (one for one in scores if one.steps_completed):
+        if not any(is_as_good(one, candidate) for one in (*always_shown, *front)):
+            front = [*(other for other in front if not is_as_good(candidate, other)), candidate]
     front.sort(key=_relative_cost)
     shown = [*always_shown, *_evenly_spaced(front, MOST_TRADE_OFFS - len(always_shown))]
     # The pick is listed first, the baseline last, and the others by cost.
     return sorted(
-        shown,
-        key=lambda candidate: (
-            candidate.arm != pick,
-            candidate.arm == BASELINE,
-            _relative_cost(candidate),
-        ),
+        shown, key=lambda one: (one.arm != pick, one.arm == BASELINE, _relative_cost(one))
     )
 
 

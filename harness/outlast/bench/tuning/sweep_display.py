@@ -18,7 +18,7 @@ from outlast.bench.tuning.crossovers import (
     model_name,
     winner_lines,
 )
-from outlast.bench.tuning.display import run_command
+from outlast.bench.tuning.run_command import run_command
 from outlast.bench.tuning.sweep import ArmAtPoint, Point, Sweep
 from outlast.errors import CutShort
 from outlast.io.write.document import Block, Heading, Lines, Preformatted, Table
@@ -89,7 +89,7 @@ def _as_html(sweep: Sweep) -> str:
     caption, spec = sweep_chart(sweep)
     if spec:
         body.append(html_figure(caption))
-    body += html_blocks([_table(sweep), _command(sweep)])
+    body += html_blocks([_table(sweep), *_command(sweep)])
     title = f"{listed(sweep.scenarios, 3)} by {listed([axis.name for axis in sweep.axes])}"
     return html_page(title, body, [spec] if spec else [])
 
@@ -99,8 +99,7 @@ def _blocks(sweep: Sweep) -> Iterator[Block]:
     yield _table(sweep)
     yield Lines(_caveats(sweep))
     yield Lines(_verdict_lines(sweep))
-    if not sweep.settings.from_python:
-        yield _command(sweep)
+    yield from _command(sweep)
 
 
 def _title(sweep: Sweep) -> str:
@@ -130,8 +129,10 @@ def _table(sweep: Sweep) -> Table:
     for values in product(*(axis.ordered for axis in sweep.axes)):
         point = sweep.at(dict(zip(names, values, strict=True)))
         costs = [_cost_cell(point, arm) for arm in point.arms.values()]
-        rows.append([*values, *[model_name(point)] * shows_model, _winner_cell(point), *costs])
-    labels = [*names, *["model"] * shows_model, "winner"]
+        model = [model_name(point)] if shows_model else []
+        rows.append([*values, *model, _winner_cell(point), *costs])
+
+    labels = [*names, "model", "winner"] if shows_model else [*names, "winner"]
     table = Table([*labels, *sweep.arms], rows, labels=len(labels))
     splits = range(len(labels), len(table.headers))
     return replace(table, splits=splits, notes=[*_table_notes(sweep, rows)])
@@ -190,11 +191,13 @@ def _caveats(sweep: Sweep) -> list[str]:
     return [*lines, *sweep.notes]
 
 
-def _command(sweep: Sweep) -> Preformatted:
-    """Return the command that plays one point in full: the one after the first crossover."""
+def _command(sweep: Sweep) -> Iterator[Preformatted]:
+    """Yield the command that plays one point in full: the one after the first crossover."""
+    if sweep.settings.from_python:
+        return  # A command cannot name a Python object.
     name = main_axis(sweep).name
     first = next((crossover for crossover in crossovers(sweep) if crossover.name == name), None)
     values = {name: first.between[1], **first.where} if first else sweep.points[0].values
     words = [word for key, value in values.items() for word in ("--set", f"{key}={value}")]
     command = f"{run_command(sweep.settings)} {shlex.join(words)}"
-    return Preformatted(command, "To see one point in full:")
+    yield Preformatted(command, "To see one point in full:")

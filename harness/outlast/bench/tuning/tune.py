@@ -26,7 +26,7 @@ from outlast.io.write.terminal import note
 
 CONFIRMING_SEEDS = 5
 # How many of the best arms are each tried together with every other arm that helps.
-_ANCHORS = 2
+_ARMS_TO_EXTEND = 2
 _LONGEST_CHAIN = 3
 _SIZE_TOLERANCE = 0.001
 
@@ -84,9 +84,9 @@ def tune(settings: Settings, workloads: list[Workload], arms: Sequence[ArmSpec])
             f"{evaluator.failures[BASELINE]}"
         )
     evaluator.inactive = inactive_arms(singles, baseline)
-    idle = set.intersection(*evaluator.inactive.values())
-    note(f"Trying {plural(len(singles) - len(idle), 'candidate')}.")
-    evaluator.play(arm for arm in singles if arm.name not in idle)
+    inactive = set.intersection(*evaluator.inactive.values())
+    note(f"Trying {plural(len(singles) - len(inactive), 'candidate')}.")
+    evaluator.play(arm for arm in singles if arm.name not in inactive)
     leaders = _leaders(evaluator, variants)
     _play_chains(evaluator, leaders)
     verdict = evaluator.verdict(evaluator.arms)
@@ -101,8 +101,8 @@ def tune(settings: Settings, workloads: list[Workload], arms: Sequence[ArmSpec])
         baseline.manifest,
         evaluator.loss_limits,
         verdict,
-        candidates=len(evaluator.arms) + len(evaluator.failures) + len(idle),
-        never_acted=sorted(idle),
+        candidates=len(evaluator.arms) + len(evaluator.failures) + len(inactive),
+        never_acted=sorted(inactive),
         trials=trials,
         failures=failures,
         pick=pick,
@@ -113,7 +113,7 @@ def tune(settings: Settings, workloads: list[Workload], arms: Sequence[ArmSpec])
 
 
 def _best_set_aside(verdict: Verdict) -> list[str]:
-    """The arms that the report names because they would have won under other rules."""
+    """Return the arms that the report names because they would have won under other rules."""
     choice = [verdict.outlasted, verdict.forgetful[0]] if verdict.outlasted else []
     return [*verdict.lossy[:1], *verdict.passed_over[:1], *choice]
 
@@ -128,14 +128,14 @@ def _qualified_arms(evaluator: Evaluator) -> list[str]:
 
 
 def _leaders(evaluator: Evaluator, variants: Mapping[str, Sequence[ArmSpec]]) -> list[str]:
-    """The best variant of each arm that does better than the baseline, the best of them first."""
+    """Return the best variant of each arm that beats the baseline, the best of them first."""
     # If an arm finishes without dropping text, an arm that drops text needs the user's consent.
     # That is judged over all arms, because one family may hold no arm that finishes.
     too_lossy = set(evaluator.verdict(evaluator.arms).lossy)
     eligible_families = (
         [arm.name for arm in family if arm.name not in too_lossy] for family in variants.values()
     )
-    # An arm that dies alone may finish in a chain, so those that may not win do not hide it.
+    # An arm that is exhausted alone may finish in a chain, so barred arms must not hide it.
     qualified = set(_qualified_arms(evaluator))
     unranked = {
         evaluator.best([BASELINE, *filter(qualified.__contains__, family)]) or BASELINE
@@ -152,7 +152,7 @@ def _play_chains(evaluator: Evaluator, leaders: Sequence[str]) -> None:
     """Pair the best arms with the other leaders, and add to a chain for as long as it wins."""
     # Arms that cut what arrives go before arms that edit history, which then have less to edit.
     order = sorted(leaders, key=lambda arm: (score(evaluator, arm, None).breaks, arm))
-    growing = [{arm} for arm in leaders[:_ANCHORS]]
+    growing = [{arm} for arm in leaders[:_ARMS_TO_EXTEND]]
     for _ in range(_LONGEST_CHAIN - 1):
         grown = [parts | {arm} for parts in growing for arm in leaders if arm not in parts]
         chains = {}

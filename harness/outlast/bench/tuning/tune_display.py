@@ -6,12 +6,13 @@ from dataclasses import asdict
 from typing import Any
 
 from outlast.bench.analysis.break_even import BreakEven
+from outlast.bench.analysis.verdict import MIN_PERCENT_OF_LONGEST
 from outlast.bench.ledger.records import FORMAT
 from outlast.bench.report.columns import noted_once, with_useful_columns
 from outlast.bench.report.losses import break_even_phrase, in_words, min_kept_flag
 from outlast.bench.report.ratios import format_break_even, format_interval, format_ratio
-from outlast.bench.runner.settings import Settings
 from outlast.bench.tuning.candidates import BASELINE
+from outlast.bench.tuning.run_command import run_command
 from outlast.bench.tuning.scores import Score
 from outlast.bench.tuning.tune import Confirmation, Tuning
 from outlast.errors import CutShort
@@ -28,11 +29,6 @@ from outlast.io.write.document import (
 from outlast.io.write.formatting import count, dollars, listed, percent, plural, whole
 from outlast.io.write.result import CommandResult
 
-_RUN_FLAGS = (
-    "model", "price", "prices", "turns", "context_limit", "baseline", "min_kept", "max_missing",
-    "seed", "repeats",
-)  # fmt: skip
-
 
 def tuning_result(tuning: Tuning) -> CommandResult:
     """Make the report of a search. Its exit code says whether any arm had an error."""
@@ -40,20 +36,6 @@ def tuning_result(tuning: Tuning) -> CommandResult:
     return CommandResult(
         lambda: _as_json(tuning), lambda: noted_once(_blocks(tuning)), finish=lambda: exit_code
     )
-
-
-def run_command(settings: Settings) -> str:
-    """Return the `outlast run` command that has these settings, quoted for a shell."""
-    words = ["outlast", "run", *settings.scenarios]
-    words += [word for arm in settings.arms for word in ("--arm", arm)]
-    words += [word for name in settings.providers for word in ("--provider", name)]
-    words += [word for pair in settings.set for word in ("--set", pair)]
-    for name in _RUN_FLAGS:
-        if (value := getattr(settings, name)) != getattr(Settings, name):
-            words += [f"--{name.replace('_', '-')}", str(value)]
-    if settings.ideal_cache:
-        words.append("--ideal-cache")
-    return shlex.join(words)
 
 
 def _as_json(tuning: Tuning) -> dict[str, Any]:
@@ -82,10 +64,8 @@ def _as_json(tuning: Tuning) -> dict[str, Any]:
 
 
 def _blocks(tuning: Tuning) -> Iterator[Block]:
-    scenarios, provider = (
-        listed(list(tuning.manifest.scenarios)),
-        tuning.manifest.trials[0].provider,
-    )
+    scenarios = listed(list(tuning.manifest.scenarios))
+    provider = tuning.manifest.trials[0].provider
     yield Heading(f"Tuning {scenarios} on {provider} (simulated)")
     searched = f"{plural(tuning.candidates, 'candidate')}, {plural(tuning.trials, 'trial')}."
     if tuning.never_acted:
@@ -223,9 +203,13 @@ def _why_pick_failed(tuning: Tuning, pick: Score | None, best: Score | None) -> 
         return "it loses or forgets something"
     if pick.dropped and best and not best.dropped and best.finished:
         return f"{best.arm} does as well, or finishes without dropping text"
-    if best and best.to_pick and best.steps_completed * 0.9 <= pick.steps_completed:
+    if best and best.to_pick and _lasts_enough(pick, best):
         return f"it only ties with {best.arm}" if best.to_pick.tie else "another arm is cheaper"
     return "it does not last"
+
+
+def _lasts_enough(arm: Score, other: Score) -> bool:
+    return 100 * arm.steps_completed >= MIN_PERCENT_OF_LONGEST * other.steps_completed
 
 
 def _measure_name(tuning: Tuning) -> str:
