@@ -103,6 +103,7 @@ FILTER = "kind: filter\ncommand: %s\n"
         ("run smoke --arm prefix+x/f.yaml", {"x/f.yaml": FILTER % "[sh, -c, . ../text/mine.x]"}),
         ("list", {"f.yaml": FILTER % '[tclsh, "{{folder}}/text/mine.x"]'}),
         ("list", {"f.yaml": FILTER % "[sh, start]", "start": "awk -f $HERE/mine.x"}),
+        ("run text/s.yaml --set doc=mine.x", {"text/s.yaml": INCLUDING % '"{{doc}}"'}),
         ("run smoke --arm a.py:prompt=text/mine.x", {}),
         ("run smoke --arm a:arm", {"a.py": "import b", "b.py": "open(HERE / 'mine.x')"}),
         ("run smoke --provider x/p.yaml", {"x/p.yaml": "tokens: {huggingface: ../text/mine.x}"}),

@@ -37,12 +37,14 @@ def user_of(target: Path, arguments: Iterable[str]) -> str | None:
     It looks at what the command's arguments name, and at the YAML files that lie near `target`.
     """
     candidates = list(_yaml_files_near(target))
+    values: list[str] = []
     for argument in arguments:
+        values += _FLAG_SEPARATOR.split(argument.partition("=")[2])
         for path in _paths_in(argument, Path()):
             if _is_same_file(path, target):
                 return argument
             candidates += _definitions_at(path)
-    users = (path for path in dict.fromkeys(candidates) if _refers_to(path, target))
+    users = (path for path in dict.fromkeys(candidates) if _refers_to(path, target, values))
     return next(map(str, users), None)
 
 
@@ -79,9 +81,12 @@ def _definitions_at(path: Path) -> Iterator[Path]:
                 yield from filter(Path.is_file, found)
 
 
-def _refers_to(path: Path, target: Path) -> bool:
-    """Whether the file is `target`, or is an arm, a scenario or a profile that uses `target`."""
-    if _is_same_file(path, target):
+def _refers_to(path: Path, target: Path, values: list[str]) -> bool:
+    """Whether the file is `target`, or is an arm, a scenario or a profile that uses `target`.
+
+    `values` are those of NAME=VALUE on the command line, which may be paths from the file's folder.
+    """
+    if any(_is_same_file(file, target) for file in (path, *_files_named(values, path.parent))):
         return True
     try:
         if path.suffix == ".py":
