@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from outlast.calibration.findings import CalibrationFindings
+from outlast.llm.protocols.parts import without
 from outlast.llm.providers.load import GENERIC
 from outlast.llm.providers.profile import FORMAT, Provider
 from outlast.llm.providers.secrets import without_secret_fields
@@ -17,14 +18,13 @@ def merged_profile(start: Provider, findings: CalibrationFindings) -> dict[str, 
 
     Cache settings that were inherited and not measured are listed as `assumed`.
     """
-    data = start.model_dump(mode="json", exclude_unset=True, exclude_none=True)
-    data = {key: value for key, value in data.items() if key not in ("name", "description")}
+    data = start.model_dump(
+        mode="json", exclude={"name", "description"}, exclude_unset=True, exclude_none=True
+    )
     data["headers"] = without_secret_fields(start.headers)
     data["body"] = without_secret_fields(start.body)
     starting_cache = {} if start.name == GENERIC else data.get("cache", {})
-    data["cache"] = {
-        key: value for key, value in starting_cache.items() if key not in ("source", "assumed")
-    }
+    data["cache"] = without(starting_cache, "source", "assumed")
     assumed = [key for key in data["cache"] if f"cache.{key}" not in findings.values]
     data.pop("tokens", None)
     for path, value in findings.values.items():

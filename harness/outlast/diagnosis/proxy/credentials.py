@@ -8,10 +8,10 @@ import hmac
 import re
 import secrets
 from collections.abc import Iterable, Iterator
-from typing import Any
 
-from outlast.io.read.fields import Record, at
+from outlast.io.read.fields import Record, at, objects
 from outlast.llm.prompt.messages import json_bytes
+from outlast.llm.protocols.parts import without
 from outlast.llm.protocols.request import PROMPT_FIELDS
 from outlast.llm.providers.secrets import HIDDEN, hide_secrets, is_secret, secrets_in
 
@@ -97,14 +97,10 @@ def _secrets_in_urls(settings: Record) -> Iterator[bytes]:
                 yield match["value"]
 
 
-def _settings_of(body: Record) -> dict[str, Any]:
+def _settings_of(body: Record) -> Record:
     """Return the fields that may hold a credential: those outside the prompt, and MCP servers.
 
     Other tools are left out, since a schema with a `password` parameter holds no password.
     """
-    fields = {name: value for name, value in body.items() if name not in PROMPT_FIELDS}
-    tools = body.get("tools")
-    servers = (
-        [tool for tool in tools if at(tool, "type") == "mcp"] if isinstance(tools, list) else []
-    )
-    return {**fields, "tools": servers}
+    servers = [tool for tool in objects(body.get("tools")) if tool.get("type") == "mcp"]
+    return without(body, *PROMPT_FIELDS) | {"tools": servers}

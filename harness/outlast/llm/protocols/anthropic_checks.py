@@ -114,7 +114,8 @@ def check_pairs(turns: list[tuple[str, list[Record]]]) -> None:
                 "`tool_use` ids were found without `tool_result` blocks immediately after: "
                 f"{', '.join(unanswered)}"
             )
-        for call_id in (str(b.get("tool_use_id")) for b in blocks if b["type"] == "tool_result"):
+        results = (block for block in blocks if block["type"] == "tool_result")
+        for call_id in (str(result.get("tool_use_id")) for result in results):
             if call_id not in pending_ids:
                 raise RequestRefused(
                     f"unexpected `tool_use_id` found in `tool_result` blocks: {call_id}"

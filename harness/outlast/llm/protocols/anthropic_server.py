@@ -18,7 +18,7 @@ from outlast.llm.protocols.anthropic_checks import (
     read_turn,
 )
 from outlast.llm.protocols.deferred_tools import with_found_tools
-from outlast.llm.protocols.parts import without
+from outlast.llm.protocols.parts import only, without
 from outlast.llm.protocols.request import convert
 from outlast.llm.protocols.server_protocol import (
     Completion,
@@ -178,9 +178,9 @@ def events(response: Record, request_body: Record) -> Iterator[bytes]:
         yield named_event("content_block_stop", index=index)
     yield named_event(
         "message_delta",
-        delta=_only(response, "stop_reason", "stop_sequence"),
-        usage=_only(usage, "output_tokens", "iterations"),
-        **_only(response, "context_management"),
+        delta=only(response, "stop_reason", "stop_sequence"),
+        usage=only(usage, "output_tokens", "iterations"),
+        **only(response, "context_management"),
     )
     yield named_event("message_stop")
 
@@ -196,10 +196,6 @@ def _streamed_block(block: Record) -> tuple[Record, list[Record]]:
     pieces = stream_chunks(compact_json(block["input"]))
     deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in pieces]
     return block | {"input": {}}, deltas
-
-
-def _only(fields: Record, *names: str) -> Record:
-    return {name: fields[name] for name in names if name in fields}
 
 
 def error(refusal: RequestRefused) -> Record:

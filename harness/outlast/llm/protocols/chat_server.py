@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from outlast.io.read.fields import Record, at
-from outlast.llm.prompt.messages import Request, json_bytes
+from outlast.llm.prompt.messages import Request
 from outlast.llm.prompt.validity import pairing_fault, shape_fault
 from outlast.llm.protocols.chat import PATH
+from outlast.llm.protocols.parts import only
 from outlast.llm.protocols.server_protocol import (
     Completion,
     RequestRefused,
@@ -15,6 +16,7 @@ from outlast.llm.protocols.server_protocol import (
     check_reply_length,
     check_types,
     checked_edits,
+    data_event,
     stream_chunks,
 )
 
@@ -84,13 +86,11 @@ def response_body(completion: Completion) -> Record:
 
 def events(response: Record, request_body: Record) -> Iterator[bytes]:
     """Yields a response body as server-sent events."""
-    common_fields = {name: response[name] for name in ("id", "created", "model")}
+    common_fields = only(response, "id", "created", "model")
     (choice,) = response["choices"]
 
     def chunk(**fields: Any) -> bytes:
-        return b"data: %s\n\n" % json_bytes(
-            {**common_fields, "object": "chat.completion.chunk", **fields}
-        )
+        return data_event({**common_fields, "object": "chat.completion.chunk", **fields})
 
     def delta(finish_reason: str | None = None, **fields: Any) -> bytes:
         return chunk(choices=[{"index": 0, "delta": fields, "finish_reason": finish_reason}])

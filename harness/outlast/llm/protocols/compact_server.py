@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from outlast.io.read.fields import Record
 from outlast.llm.prompt.messages import Request
 from outlast.llm.protocols import responses_server as responses
+from outlast.llm.protocols.parts import only
 from outlast.llm.protocols.server_protocol import Completion, RequestRefused, StoredResponseMessages
 
 ROUTE = f"{responses.ROUTE}/compact"
@@ -31,5 +32,4 @@ def read_request(
 def response_body(completion: Completion) -> Record:
     """Returns the response body for a compaction. Its output retains no other item."""
     body = responses.response_body(completion)
-    fields = {name: body[name] for name in ("id", "created_at", "output", "usage")}
-    return fields | {"object": "response.compaction"}
+    return only(body, "id", "created_at", "output", "usage") | {"object": "response.compaction"}

@@ -13,6 +13,7 @@ from typing import Any
 
 from outlast.io.read.fields import Record, as_dict, as_str, at, objects, parsed
 from outlast.llm.prompt.messages import compact_json
+from outlast.llm.protocols.parts import without
 
 PROMPT_FIELDS = ("toolConfig",)
 EVENT_STREAM = "application/vnd.amazon.eventstream"
@@ -40,8 +41,7 @@ def matches(body: Record) -> bool:
 
 def as_messages(body: Record) -> Record:
     """Returns a Converse request as the body of a Messages request."""
-    fields = {name: value for name, value in body.items() if name not in _CONVERSE_FIELDS}
-    fields = as_dict(body, "additionalModelRequestFields") | fields
+    fields = as_dict(body, "additionalModelRequestFields") | without(body, *_CONVERSE_FIELDS)
     if "modelId" in body:
         fields["model"] = body["modelId"]
     if isinstance(body["messages"], list):
@@ -153,5 +153,4 @@ def _block(block: Record) -> Record:
 def _tool(tool: Record) -> Record:
     if not (spec := as_dict(tool, "toolSpec")):
         return tool
-    fields = {name: value for name, value in spec.items() if name != "inputSchema"}
-    return fields | {"input_schema": at(spec, "inputSchema.json")}
+    return without(spec, "inputSchema") | {"input_schema": at(spec, "inputSchema.json")}

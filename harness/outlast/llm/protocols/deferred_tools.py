@@ -6,10 +6,10 @@ from typing import Any
 
 from outlast.io.read.fields import Record, at, objects
 from outlast.llm.prompt.messages import MARKERS, Message, Request, compact_json
+from outlast.llm.protocols.parts import markers, only, without
 from outlast.llm.providers.edit_settings import InvalidEdit
 
 _HOLDERS_OF_REFERENCES = ("tool_reference", "tool_search_tool_result")
-_NOT_DEFINITION = ("defer_loading", *MARKERS)
 
 
 def with_found_tools(request: Request, tools: Sequence[Record]) -> Request:
@@ -43,9 +43,8 @@ def _expanded_part(part: Any, tools: Mapping[str, Record]) -> Any:
     for name in (str(reference.get("tool_name")) for reference in references):
         if name not in tools:
             raise InvalidEdit(f"Tool reference {name!r} not found in available tools.")
-        definitions.append({k: v for k, v in tools[name].items() if k not in _NOT_DEFINITION})
-    marker = {name: part[name] for name in MARKERS if name in part}
-    return {"type": "text", "text": compact_json(definitions), **marker}
+        definitions.append(without(tools[name], "defer_loading", *MARKERS))
+    return {"type": "text", "text": compact_json(definitions), **markers(part)}
 
 
 def before_search(tool: Record) -> Record:
@@ -58,4 +57,4 @@ def before_search(tool: Record) -> Record:
         return {**tool, "tools": loaded}
     if not tool.get("defer_loading"):
         return tool
-    return {name: tool[name] for name in ("type", "name", "description") if name in tool}
+    return only(tool, "type", "name", "description")

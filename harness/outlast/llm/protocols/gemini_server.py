@@ -9,10 +9,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from outlast.io.read.fields import Record, at
-from outlast.llm.prompt.messages import Request, json_bytes
+from outlast.llm.prompt.messages import Request
 from outlast.llm.protocols import gemini
 from outlast.llm.protocols.request import convert
-from outlast.llm.protocols.server_protocol import Completion, RequestRefused, StoredResponseMessages
+from outlast.llm.protocols.server_protocol import (
+    Completion,
+    RequestRefused,
+    StoredResponseMessages,
+    data_event,
+)
 
 ROUTE = "/v1beta/models/{model}:{method:generateContent|streamGenerateContent}"
 COUNT_ROUTE = "/v1beta/models/{model}:countTokens"
@@ -79,7 +84,7 @@ def response_body(completion: Completion) -> Record:
 
 def events(response: Record, request_body: Record) -> Iterator[bytes]:
     """Yields a response body as one server-sent event."""
-    yield b"data: %s\n\n" % json_bytes(response)
+    yield data_event(response)
 
 
 def error(refusal: RequestRefused) -> Record:

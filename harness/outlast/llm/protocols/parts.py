@@ -69,6 +69,11 @@ def content_parts(message: Message) -> list[Record]:
     ]
 
 
+def only(fields: Mapping[str, Any], *names: str) -> Record:
+    """Returns a copy of `fields` with none but these names."""
+    return {name: fields[name] for name in names if name in fields}
+
+
 def without(fields: Mapping[str, Any], *names: str) -> Record:
     """Returns a copy of `fields` without these names."""
     return {name: value for name, value in fields.items() if name not in names}

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from outlast.io.read.fields import Record, at
 from outlast.llm.prompt.messages import MARKERS, Message, Request, Tools, json_bytes
 from outlast.llm.protocols import anthropic, chat, converse, gemini, responses
-from outlast.llm.protocols.parts import CHAT_LIMITS, markers
+from outlast.llm.protocols.parts import CHAT_LIMITS, markers, without
 
 _CONTENT_FIELDS = ("messages", "input", "system", "instructions", "tools")
 PROMPT_FIELDS = (*_CONTENT_FIELDS, *gemini.PROMPT_FIELDS, *converse.PROMPT_FIELDS)
@@ -103,8 +103,7 @@ def convert(body: Record) -> ParsedRequest:
             raise ValueError(f"{field}[{index}] is not a well-formed message")
         messages += entry_messages
         places += [index] * len(entry_messages)
-    params = {name: value for name, value in body.items() if name not in _CONTENT_FIELDS}
-    request = Request(tuple(messages), _tools(tools), params)
+    request = Request(tuple(messages), _tools(tools), without(body, *_CONTENT_FIELDS))
     return ParsedRequest(request, tuple(places), may_be_stored=api is responses)
 
 

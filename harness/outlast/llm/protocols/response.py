@@ -174,9 +174,8 @@ class ResponseReader:
             usage = replace(usage, output_tokens=None, reasoning_tokens=None)
         has_output_count = usage.output_tokens is not None
         complete = response.finished and (intact or (has_output_count and not self._corrupt))
-        lost = not (intact or has_output_count or self._failure) or streams.gemini_is_cut(
-            self.events
-        )
+        ends_without_count = not (intact or has_output_count or self._failure)
+        lost = ends_without_count or streams.gemini_is_cut(self.events)
         return replace(response, usage=usage, complete=complete, counts_lost=lost)
 
     def _read_event(self, event: ServerSentEvent) -> None:

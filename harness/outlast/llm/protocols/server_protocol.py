@@ -1,4 +1,4 @@
-"""Defines the interface, types and request checks that the three server-side APIs share."""
+"""Defines the interface, types and request checks that the server sides of the APIs share."""
 
 import time
 import uuid
@@ -119,6 +119,11 @@ def stream_chunks(text: str) -> Iterator[str]:
     )
 
 
+def data_event(data: Record) -> bytes:
+    """Returns a server-sent event that has no name."""
+    return b"data: %s\n\n" % json_bytes(data)
+
+
 def named_event(kind: str, **fields: Any) -> bytes:
     """Returns a server-sent event whose name is also the `type` in its data."""
-    return b"event: %s\ndata: %s\n\n" % (kind.encode(), json_bytes({"type": kind, **fields}))
+    return f"event: {kind}\n".encode() + data_event({"type": kind, **fields})

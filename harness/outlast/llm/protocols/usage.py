@@ -222,10 +222,8 @@ def _prompt_tokens(reported: dict[str, Any], cached: int | None, written: int | 
             # Anthropic's `input_tokens` leaves out what was read from or written to the cache.
             return prompt + cached + written
     if prompt is None:
-        computed, cached_by_server = (
-            _read_count(reported, "timings.prompt_n"),
-            _read_count(reported, "timings.cache_n"),
-        )
+        computed = _read_count(reported, "timings.prompt_n")
+        cached_by_server = _read_count(reported, "timings.cache_n")
         return None if computed is None or cached_by_server is None else computed + cached_by_server
     if (largest_part := max(cached, written)) <= prompt:
         return prompt
@@ -259,10 +257,8 @@ def _billed_cost(reported: dict[str, Any]) -> float | None:
 
 
 def _joules(reported: dict[str, Any]) -> float | None:
-    joules, kwh = (
-        _read_amount(reported, "energy.energy_joules"),
-        _read_amount(reported, "energy.energy_kwh"),
-    )
+    joules = _read_amount(reported, "energy.energy_joules")
+    kwh = _read_amount(reported, "energy.energy_kwh")
     return kwh * _JOULES_PER_KWH if joules is None and kwh is not None else joules
 
 

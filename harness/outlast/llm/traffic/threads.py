@@ -9,6 +9,7 @@ from typing import Any
 
 from outlast.io.read.fields import as_str, at
 from outlast.llm.prompt.messages import MARKERS, Message, Request
+from outlast.llm.protocols.parts import without
 from outlast.llm.protocols.response import Response
 from outlast.llm.traffic.exchange import Exchange, Link
 
@@ -76,4 +77,4 @@ def _unmarked(message: Message) -> Message:
 def _without_marker(holder: Any) -> Any:
     if not isinstance(holder, dict):
         return holder
-    return {name: value for name, value in holder.items() if name not in MARKERS}
+    return without(holder, *MARKERS)
