@@ -104,7 +104,7 @@ class Silent(Hidden):
     def send(self, call):
         answer = super().send(call)
         cached = None if self.on_hits_too else answer.usage.cached_tokens or None
-        return replace(answer, usage=replace(answer.usage, cached_tokens=cached))
+        return answer._replace(usage=replace(answer.usage, cached_tokens=cached))
 
 
 def test_a_server_that_is_silent_on_a_miss_gets_that_quirk():
@@ -128,7 +128,7 @@ def test_tool_overheads_are_left_out_if_tools_do_not_get_through(fault):
         def send(self, call):
             if call.request.tools and fault == "refuses":
                 return Answer("error", error="tools need --jinja")
-            return super().send(replace(call, request=replace(call.request, tools=None)))
+            return super().send(call._replace(request=replace(call.request, tools=None)))
 
     result = survey(Toolless(tokens={"scale": 1.2, "per_message": 6}))
     tokens = result.profile["tokens"]
@@ -166,7 +166,7 @@ def test_the_check_exposes_a_cache_that_changes_its_ways():
         def send(self, call):
             answer = super().send(call)
             lost = len(self.billed) > 20 and call.request.tools
-            return replace(answer, usage=replace(answer.usage, cached_tokens=0)) if lost else answer
+            return answer._replace(usage=replace(answer.usage, cached_tokens=0)) if lost else answer
 
     (doubt,) = profile_warnings(survey(Fickle()))
     assert "mispredicted the cached tokens" in doubt
