@@ -91,7 +91,7 @@ def arms():
     tuned, unseen = (priced_sessions([*results][start::2]) for start in (0, 1))
     ranked = sorted(names, key=partial(multiple, sessions))
     figures = ["Cost", "To `hindsight`", "Median", "`missing`", "Breaks per 100 calls"]
-    counts = ["Over 5% `missing`", "Dearer than `prefix`", "Loses or forgets", "Exhausted"]
+    counts = ["Over 5% `missing`", "Costs over `prefix`", "Loses or forgets", "Exhausted"]
     heads = [f"{len(sessions)} logs", *figures, *counts]
     return (
         markdown(heads, [arm_row(sessions, name) for name in ranked])
