@@ -6,13 +6,7 @@ from contextvars import ContextVar
 from itertools import islice
 
 from outlast.errors import CutShort, InputError
-from outlast.parallel.processes import (
-    Result,
-    Task,
-    Workers,
-    map_in_order,
-    process_pool,
-)
+from outlast.parallel.processes import Result, Task, Workers, map_in_order, process_pool
 from outlast.parallel.stopping import stopping_at_once
 
 _CONNECT_SECONDS = 10

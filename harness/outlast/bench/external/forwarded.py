@@ -94,7 +94,7 @@ def _restored(api: str, forwarded: Request, sent: Request) -> Request:
     tools = forwarded.tools
     if api == "chat":
         ours = {message.key: message for message in sent.messages}
-        messages = [_unless_reordered(message, ours.get(message.key)) for message in messages]
+        messages = [unless_reordered(message, ours.get(message.key)) for message in messages]
     else:
         messages = _restored_messages(api, messages, sent.messages)
         tools = tools and Tools.of([_chat_tool(tool) for tool in tools.body])
@@ -103,8 +103,11 @@ def _restored(api: str, forwarded: Request, sent: Request) -> Request:
     return Request(tuple(messages), tools, forwarded.params)
 
 
-def _unless_reordered(message: Message, ours: Message | None) -> Message:
-    """Return our message if the proxy's differs from it only in the order of its keys."""
+def unless_reordered(message: Message, ours: Message | None) -> Message:
+    """Return our message if a program's differs from it only in the order of its keys.
+
+    Some languages write an object's keys in an order of their own, which is no edit.
+    """
     return ours if ours and (ours is message or ours.body == message.body) else message
 
 

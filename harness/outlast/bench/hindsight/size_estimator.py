@@ -7,13 +7,12 @@ from math import ceil, inf
 
 from outlast.bench.context.context import Context
 from outlast.bench.context.items import Item, Reply, ToolCall, User
-from outlast.bench.context.render import Renderer, assistant_message, render_group
+from outlast.bench.context.render import assistant_message, render_group
 from outlast.bench.hindsight.timeline import CallInfo
 from outlast.bench.scenario.shared_prompt import SharedOpenings
 from outlast.bench.scenario.steps import ScriptStep
 from outlast.llm.prompt.counting import TokenCounter
-from outlast.llm.prompt.messages import Request
-from outlast.llm.prompt.prompt import Prompt, TokenSequence
+from outlast.llm.prompt.prompt import TokenSequence
 from outlast.llm.providers.profile import Provider
 from outlast.llm.simulator.tree import PrefixTree
 
@@ -148,9 +147,7 @@ class SizeEstimator:
         """Record the step's new opening, and return how many of its tokens the model has seen."""
         tools = (*opening.context.tools, *step.new_tools)
         context = Context(sections=step.system, tools=tools)
-        renderer = Renderer(self.conditions.salt)
-        request = Request(renderer.messages(context), renderer.tools(context))
-        prompt = Prompt(self.counter, tools_first=provider.cache.first == "tools").show(request)
+        prompt = self._shared.prompt_of(context, provider.cache)
         opening.context = context
         opening.size = prompt.size
         opening.model = provider.model

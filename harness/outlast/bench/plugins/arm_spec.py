@@ -27,12 +27,7 @@ from outlast.bench.plugins.arm_settings import (
     settings_of,
 )
 from outlast.bench.plugins.arm_source import ArmSource, module_file, package_of
-from outlast.bench.plugins.arm_text import (
-    NEXT_ARM,
-    is_path,
-    name_and_settings,
-    split_chain,
-)
+from outlast.bench.plugins.arm_text import NEXT_ARM, is_path, name_and_settings, split_chain
 from outlast.bench.plugins.built_in.server_arm import ServerArm
 from outlast.bench.plugins.isolation.model_guard import OwnModelCall
 from outlast.bench.plugins.isolation.redirect_stdout import arms_print_to_stderr

@@ -8,11 +8,7 @@ from outlast import bundled
 from outlast.bench.scenario.entries import count_turns
 from outlast.bench.scenario.ranges import most
 from outlast.bench.scenario.schema import Action, Events, Scenario, Step, TextSource, Turn
-from outlast.bench.scenario.texts import (
-    generated_arguments,
-    line_range,
-    name_fault,
-)
+from outlast.bench.scenario.texts import generated_arguments, line_range, name_fault
 from outlast.errors import suggest
 from outlast.io.read import limits
 from outlast.io.read.yaml_files import Place, YamlDocument

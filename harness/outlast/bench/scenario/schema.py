@@ -6,15 +6,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from outlast.bench.scenario.ranges import Pause, Repeat, Size
 from outlast.io.read import limits
-from outlast.io.read.models import (
-    Amount,
-    Count,
-    Json,
-    JsonObject,
-    Positive,
-    StrictModel,
-    String,
-)
+from outlast.io.read.models import Amount, Count, Json, JsonObject, Positive, StrictModel, String
 from outlast.llm.prompt.counting import TokenModel
 from outlast.llm.providers.prices import Prices
 from outlast.llm.providers.profile import CacheRule

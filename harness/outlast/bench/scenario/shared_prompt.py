@@ -32,15 +32,16 @@ class SharedOpenings:
             return None
         key = (step.system, tools, cache.first)
         if self._last is None or self._last[0] != key:
-            scripted = self._prompt(Context(sections=step.system, tools=tools.defined), cache)
+            scripted = self.prompt_of(Context(sections=step.system, tools=tools.defined), cache)
             unchanging = Context(tools=tools.unchanging).with_system(_unchanging_text(step.system))
-            common = scripted.tokens.shared_with(self._prompt(unchanging, cache).tokens)
+            common = scripted.tokens.shared_with(self.prompt_of(unchanging, cache).tokens)
             size = min(common // TOKEN_BYTES, scripted.opening_size)
             ends = tuple(end for end in scripted.ends if end <= size)
             self._last = key, SharedPrefix(scripted.tokens.first(size), ends)
         return self._last[1]
 
-    def _prompt(self, context: Context, cache: CacheRule) -> Prompt:
+    def prompt_of(self, context: Context, cache: CacheRule) -> Prompt:
+        """Return a context's tokens, in the order in which this cache reads them."""
         renderer = Renderer(self._salt)
         request = Request(renderer.messages(context), renderer.tools(context))
         return Prompt(self._counter, tools_first=cache.first == "tools").show(request)

@@ -7,9 +7,7 @@ from typing import Any
 from outlast.bench.context.items import Command, FileEdit, FileRead, ToolCall, scripted
 from outlast.bench.scenario.schema import Action, Scenario, TextSource
 from outlast.bench.scenario.texts import TextGenerator, line_range
-from outlast.bench.scenario.tools import (
-    tool_name,
-)
+from outlast.bench.scenario.tools import tool_name
 from outlast.llm.prompt.messages import compact_json
 
 # These two skip validation, which would build the model's schema at every start.

@@ -89,7 +89,7 @@ def _as_html(sweep: Sweep) -> str:
     caption, spec = sweep_chart(sweep)
     if spec:
         body.append(html_figure(caption))
-    body += html_blocks([_table(sweep), *_command(sweep)])
+    body += html_blocks([_table(sweep), _command(sweep)])
     title = f"{listed(sweep.scenarios, 3)} by {listed([axis.name for axis in sweep.axes])}"
     return html_page(title, body, [spec] if spec else [])
 
@@ -99,7 +99,7 @@ def _blocks(sweep: Sweep) -> Iterator[Block]:
     yield _table(sweep)
     yield Lines(_caveats(sweep))
     yield Lines(_verdict_lines(sweep))
-    yield from _command(sweep)
+    yield _command(sweep)
 
 
 def _title(sweep: Sweep) -> str:
@@ -191,13 +191,11 @@ def _caveats(sweep: Sweep) -> list[str]:
     return [*lines, *sweep.notes]
 
 
-def _command(sweep: Sweep) -> Iterator[Preformatted]:
-    """Yield the command that plays one point in full: the one after the first crossover."""
-    if sweep.settings.from_python:
-        return  # A command cannot name a Python object.
+def _command(sweep: Sweep) -> Preformatted:
+    """Return the command that plays one point in full: the one after the first crossover."""
     name = main_axis(sweep).name
     first = next((crossover for crossover in crossovers(sweep) if crossover.name == name), None)
     values = {name: first.between[1], **first.where} if first else sweep.points[0].values
     words = [word for key, value in values.items() for word in ("--set", f"{key}={value}")]
     command = f"{run_command(sweep.settings)} {shlex.join(words)}"
-    yield Preformatted(command, "To see one point in full:")
+    return Preformatted(command, "To see one point in full:")

@@ -75,12 +75,6 @@ def choice(choices: str, summary: str, default: str | None = None) -> Flag:
     return Flag(chosen, f"[{choices}]", summary, default)
 
 
-def parse_positive(value: object) -> int:
-    if (number := parse_count(value)) < 1:
-        raise ValueError(f"{value} is too small. Use 1 or more")
-    return number
-
-
 def parse_port(value: object) -> int:
     if (number := parse_count(value)) > 65_535:
         raise ValueError(f"{value} is not a port. Use 0 to 65535")

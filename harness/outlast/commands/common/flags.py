@@ -15,11 +15,16 @@ from outlast.commands.common.flag_types import (
     parse_assignment,
     parse_integer,
     parse_port,
-    parse_positive,
     switch,
     text,
 )
-from outlast.io.read.numbers import parse_amount, parse_count, parse_seconds, parse_share
+from outlast.io.read.numbers import (
+    parse_amount,
+    parse_count,
+    parse_positive,
+    parse_seconds,
+    parse_share,
+)
 from outlast.io.read.paths import expand_home
 
 

@@ -44,6 +44,13 @@ def parse_count(value: object) -> int:
     return int(number)
 
 
+def parse_positive(value: object) -> int:
+    """Return a count that is at least 1."""
+    if (number := parse_count(value)) < 1:
+        raise ValueError(f"{value} is too small. Use 1 or more")
+    return number
+
+
 def parse_amount(value: object) -> float:
     """Return a finite number that is not negative, such as a price."""
     text = str(value).strip().removeprefix("$")

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from outlast.bench.context.arm import Env
+from outlast.bench.external.forwarded import unless_reordered
 from outlast.bench.external.program_file import Program
 from outlast.bench.external.upstream import ProgramCall
 from outlast.bench.plugins.arm_part import ProgramHost
@@ -122,6 +123,4 @@ class FilterArm(ProgramArm):
             problem = f"returned an invalid request: message {index} {fault}"
             raise self.process.failure(problem, "Keep each message in OpenAI's form")
         message = Message.of(body)
-        # Some languages write an object's keys in an order of their own, which is no edit.
-        original = given.get(message.key)
-        return original if original and original.body == body else message
+        return unless_reordered(message, given.get(message.key))

@@ -21,23 +21,16 @@ from outlast.bench.runner.settings import Settings
 from outlast.bench.scenario.load import Workload
 from outlast.bench.scenario.opening import OPENING, with_set_values
 from outlast.errors import InputError, suggest
-from outlast.io.read.numbers import parse_count
+from outlast.io.read.numbers import parse_positive
 from outlast.io.read.paths import expand_home
 from outlast.io.write.terminal import warn
-
-
-def _parse_positive(value: str) -> int:
-    if (number := parse_count(value)) < 1:
-        raise ValueError(f"{value} is too small. Use 1 or more")
-    return number
-
 
 # These names have no flag of their own, so they stay in `Settings.set`.
 _KEPT_IN_SET = (OPENING, *PRICES)
 # Each name that stands for a flag of `run`, with the flag's field of `Settings` and its parser.
 _FLAGS: dict[str, tuple[str, Callable[[str], Any]]] = {
-    "turns": ("turns", _parse_positive),
-    "context_limit": ("context_limit", _parse_positive),
+    "turns": ("turns", parse_positive),
+    "context_limit": ("context_limit", parse_positive),
     "provider": ("providers", lambda name: (expand_home(name),)),
     "model": ("model", str),
 }

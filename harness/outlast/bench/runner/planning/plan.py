@@ -10,11 +10,7 @@ from importlib.metadata import version
 from outlast.bench.ledger.records import Manifest, ScenarioInfo, TrialStart
 from outlast.bench.plugins.arm_spec import ALIASES, DEFAULT_ARMS, LOG_ARMS, ArmSpec, resolve_arm
 from outlast.bench.runner.planning.agent_refusals import check_playable
-from outlast.bench.runner.planning.logged_models import (
-    Models,
-    is_as_logged,
-    window_for,
-)
+from outlast.bench.runner.planning.logged_models import Models, is_as_logged, window_for
 from outlast.bench.runner.planning.providers import (
     ProvidersByScenario,
     assign_providers,
@@ -22,9 +18,7 @@ from outlast.bench.runner.planning.providers import (
     stored_providers,
     unique_name,
 )
-from outlast.bench.runner.planning.server_edits import (
-    modelled_edits,
-)
+from outlast.bench.runner.planning.server_edits import modelled_edits
 from outlast.bench.runner.planning.trial_plan import TrialPlan, trial_salt
 from outlast.bench.runner.settings import Settings
 from outlast.bench.scenario.load import Workload

@@ -6,10 +6,7 @@ from dataclasses import dataclass, field, replace
 from outlast.bench.ledger.records import TrialStart
 from outlast.bench.plugins.arm_spec import ArmSpec
 from outlast.bench.runner.planning.logged_models import Models
-from outlast.bench.runner.planning.server_edits import (
-    with_edits_of,
-    with_server_edits,
-)
+from outlast.bench.runner.planning.server_edits import with_edits_of, with_server_edits
 from outlast.bench.runner.settings import Settings
 from outlast.bench.scenario.load import Workload
 from outlast.bench.scenario.steps import ScriptStep

@@ -8,13 +8,8 @@ from typing import Any
 from outlast.bench.ledger.folder import Run
 from outlast.bench.runner.planning.set_prices import with_set_prices
 from outlast.bench.runner.settings import Settings
-from outlast.bench.runner.stored_runs.confirmation import (
-    destination,
-)
-from outlast.bench.runner.stored_runs.resume_command import (
-    path_from_here,
-    profile_files,
-)
+from outlast.bench.runner.stored_runs.confirmation import destination
+from outlast.bench.runner.stored_runs.resume_command import path_from_here, profile_files
 from outlast.errors import InputError
 from outlast.llm.endpoints.keys import without_secrets
 from outlast.llm.providers.load import GENERIC, as_written, bundled_profile, load_provider

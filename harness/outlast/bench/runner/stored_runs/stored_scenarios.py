@@ -8,10 +8,7 @@ from pathlib import Path
 from outlast.bench.ledger.folder import Run
 from outlast.bench.ledger.records import Manifest
 from outlast.bench.runner.settings import Settings
-from outlast.bench.runner.stored_runs.resume_command import (
-    path_from_here,
-    started_in,
-)
+from outlast.bench.runner.stored_runs.resume_command import path_from_here, started_in
 from outlast.bench.scenario.load import Workload
 from outlast.errors import InputError
 
