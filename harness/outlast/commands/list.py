@@ -34,7 +34,7 @@ def catalogue() -> CommandResult:
     from outlast.io.read.yaml_files import read_yaml
 
     workloads = [load_scenario(path) for path in bundled.scenarios().values()]
-    profiles = {name: read_yaml(path).data for name, path in bundled.providers().items()}
+    profiles = {name: read_yaml(path).data for name, path in sorted(bundled.providers().items())}
     listed: Catalogue = {
         "scenarios": [
             {

@@ -20,6 +20,7 @@ from outlast.commands.common.decorators import (
 from outlast.commands.common.inputs import Inputs
 from outlast.commands.common.settings import run_settings_from
 from outlast.errors import CutShort, InputError
+from outlast.io.write.formatting import listed
 from outlast.io.write.result import CommandResult
 from outlast.io.write.terminal import log_error, note, warn
 
@@ -180,7 +181,9 @@ def _report_outcome(run: "Run", given_settings: Mapping[str, Any]) -> int:
 
     ends = [trial.end for trial in run.trials if trial.end]
     for warning in dict.fromkeys(warning for end in ends for warning in end.warnings):
-        warn(warning)
+        arms = dict.fromkeys(end.arm for end in ends if warning in end.warnings)
+        is_of_every_arm = all(end.arm in arms for end in ends)
+        warn(warning if is_of_every_arm else f"{listed([*arms])}: {warning}")
     failed = [end for end in ends if end.status in ("error", "budget")]
     # Each distinct message is printed once, under the first trial that had it.
     for message, end in {end.message: end for end in reversed(failed)}.items():

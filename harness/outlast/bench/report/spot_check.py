@@ -143,7 +143,7 @@ def _finding(arm: str, check: SpotCheck, *, is_barred: bool) -> str:
             f"script at only {check.control_agreed} of {plural(check.steps, 'step')}. That happens "
             "if the scenario is generated filler, or the model is simulated or too weak."
         )
-    stands = f"{arm} is neither clearly worse nor shown to be as good, so the offline rules stand."
+    stands = f"{arm} is neither clearly worse nor shown to be as good, so the verdict is unchanged."
     if check.more_steps is None:
         return stands
     needed = f"At these rates, about {plural(check.more_steps, 'more step')} would settle it"

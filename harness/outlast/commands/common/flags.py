@@ -70,7 +70,7 @@ _OPTIONS = {
         expand_home,
         "PROVIDER",
         "The provider whose prices and cache rules apply: a name from `outlast list`, or a "
-        "profile file.",
+        "profile file. To compare providers in `outlast run`, repeat the flag.",
     ),
     "set": Flag(
         parse_assignment,

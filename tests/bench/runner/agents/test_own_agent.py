@@ -79,6 +79,13 @@ def test_an_agent_on_claudes_api_is_told_if_it_places_no_cache_marker(marker, pr
     assert played.end.warnings == [events.NO_MARKERS] * warns
 
 
+def test_a_warning_about_one_of_several_arms_names_it(cli, write):
+    chat = write("chat.yaml", "turns: [{user: Hello., reply: Hello.}]")
+    arms = ["--arm", "prefix", "--arm", agent_file("claude-api")]
+    ran = cli("run", chat, "--provider", "anthropic", *arms, "--format", "json")
+    assert f"agent-claude-api.yaml: {events.NO_MARKERS}" in ran.err
+
+
 def test_side_calls_are_charged_and_take_no_step():
     played, plain = play(SCENARIO, agent_file("side,wrap"), turns=1), play(SCENARIO, turns=1)
     assert purposes(played) == ["side", "side", "ping", "side", "step"] * 3
