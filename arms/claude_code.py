@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from outlast import Arm, Context, Env, FileRead
+from outlast import Arm, Context, Env, FileRead, ToolCall
 from outlast.bench.plugins.built_in.agent_compaction import (
     after_history,
     compacted,
@@ -12,9 +12,9 @@ from outlast.bench.plugins.built_in.agent_compaction import (
 )
 from outlast.bench.plugins.built_in.agent_tool_results import (
     LIFETIMES,
+    is_shell,
     is_uncut,
     numbered,
-    shell_outputs,
 )
 
 RESERVE_TOKENS = 33_000
@@ -59,13 +59,10 @@ class ClaudeCode(Arm):
         return after if after is context else _with_files_named(context, after)
 
     def _with_previews(self, context: Context) -> Context:
-        return context.swap(
-            {
-                output: output.with_text(output.text[:PREVIEW_CHARS])
-                for output in shell_outputs(context)
-                if len(output.text) > self.bashOutputMaxChars and is_uncut(output)
-            }
-        )
+        limit = self.bashOutputMaxChars
+        too_long = [call for call in context.of(ToolCall) if len(call.text) > limit]
+        to_cut = [call for call in too_long if is_shell(call.name) and is_uncut(call)]
+        return context.swap({call: call.with_text(call.text[:PREVIEW_CHARS]) for call in to_cut})
 
 
 def _summary(context: Context, env: Env, old: Context) -> str | None:

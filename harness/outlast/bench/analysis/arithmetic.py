@@ -1,7 +1,7 @@
 """Does arithmetic in which None means unknown, and makes any result unknown too."""
 
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 N = TypeVar("N", int, float)
 
@@ -11,12 +11,8 @@ ROUNDING = 1e-9
 
 def total(values: Iterable[N | None]) -> N | None:
     """The sum of the values, or None if any is unknown."""
-    known = []
-    for value in values:
-        if value is None:
-            return None
-        known.append(value)
-    return sum(known)
+    listed: list[Any] = list(values)
+    return None if None in listed else sum(listed)
 
 
 def mean(values: Iterable[float | None]) -> float | None:

@@ -169,8 +169,10 @@ def _quoted_in(quoting: str, items: list[Item]) -> list[Item]:
 
 def _identifying_text(item: Item) -> str:
     """Return the text by which an item is recognised, which is its own if it has any."""
-    fallback = item.arguments if isinstance(item, ToolCall) else getattr(item, "reasoning", "")
-    return _plain(item.text or fallback)
+    if "identifying_text" not in item._memo:
+        fallback = item.arguments if isinstance(item, ToolCall) else getattr(item, "reasoning", "")
+        item._memo["identifying_text"] = _plain(item.text or fallback)
+    return str(item._memo["identifying_text"])
 
 
 def _ends(text: str) -> set[str]:

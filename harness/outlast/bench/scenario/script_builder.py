@@ -31,7 +31,6 @@ from outlast.llm.prompt.messages import compact_json
 
 MAIN = "main"
 SUMMARY_TOKENS = 1_000
-_NO_EVENTS = schema.Events()
 
 
 class ScriptBuilder:
@@ -133,12 +132,14 @@ class ScriptBuilder:
         reminder = self.texts.text(turn.reminder)
         if reminder and not self.inline:
             self._add_reminder(reminder)
-        yield from self._build_steps(turn.steps, ends_turn=turn.interrupted and self.is_main_agent)
+        if turn.steps:
+            yield from self._build_steps(turn.steps, turn.interrupted and self.is_main_agent)
         if reminder and self.inline:
             self._add_reminder(reminder)
         if not turn.interrupted:
             self._pause(turn.reply_idle)
-            self._apply_events(turn.before_reply or _NO_EVENTS)
+            if turn.before_reply:
+                self._apply_events(turn.before_reply)
             self.pending.asks = [(facts[name], self.planted.get(name, 0)) for name in turn.ask]
             self.pending.recorded = turn.recorded
             self.pending.ends_turn = self.is_main_agent
@@ -313,7 +314,8 @@ class ScriptBuilder:
     def _apply_events(self, events: schema.Events) -> None:
         self._pause(events.idle)
         self.pending.restart |= events.restart
-        self._add_tools([*map(self._make_tool, events.add_tools)])
+        if events.add_tools:
+            self._add_tools([*map(self._make_tool, events.add_tools)])
         if events.compact:
             self._compact(events.compact)
         if ignored := self.state.workload.ignored & events.model_fields_set:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from outlast.bench.analysis.summary import summarise
 from outlast.bench.context.arm import Env
 from outlast.bench.context.context import Context
-from outlast.bench.context.items import Summary
+from outlast.bench.context.items import Note, Summary
 from outlast.bench.plugins.arm_spec import ArmSpec, installed_arm, object_arm, with_settings
 from outlast.bench.runner.execution.in_memory import play_in_memory
 from outlast.bench.runner.planning.plan import make_plan
@@ -115,15 +115,20 @@ def _with_larger_summaries(agent_arm: Any) -> type:
     class LargerSummaries(agent_arm):  # type: ignore[misc]
         def __call__(self, context: Context, env: Env) -> Context:
             after: Context = super().__call__(context, env)
-            earlier = set(context.of(Summary))
-            added = (summary for summary in after.of(Summary) if summary not in earlier)
-            return after.swap({summary: _padded(summary) for summary in added})
+            added = set(after.of(Summary)).difference(context.of(Summary))
+            if not added:
+                return after
+            items = [item for item in after.items if item is not _reloaded_text()]
+            items.insert(max(map(items.index, added)) + 1, _reloaded_text())
+            return after.with_items(items)
 
     return LargerSummaries
 
 
-def _padded(summary: Summary) -> Summary:
-    return summary.with_text(f"{summary.text}\n{generate('reloaded', LARGER_BY)}")
+@cache
+def _reloaded_text() -> Note:
+    """Return what stands for the files and notes that an agent loads again after a compaction."""
+    return Note(generate("reloaded", LARGER_BY))
 
 
 def _outcomes(task: tuple[SpooledWorkload, list[ReplayArm]]) -> list[ReplayOutcome]:

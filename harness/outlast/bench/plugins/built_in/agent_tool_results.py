@@ -5,6 +5,7 @@ Sizes are in the units that agents use, which are characters, or tokens estimate
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 
 from outlast.bench.context.context import Context
 from outlast.bench.context.items import Command, FileRead, ToolCall, scripted
@@ -19,6 +20,7 @@ _SHELL = re.compile("bash|shell|command|exec|terminal", re.IGNORECASE)
 _CUT_MARKER = "\n[…]\n"
 
 
+@lru_cache(maxsize=1_000)
 def is_shell(tool: str) -> bool:
     """Return whether a tool's name suggests that it runs shell commands."""
     return bool(_SHELL.search(tool))
@@ -26,9 +28,7 @@ def is_shell(tool: str) -> bool:
 
 def shell_outputs(context: Context) -> list[ToolCall]:
     """Return the results of the shell, including the files that it printed."""
-    calls = context.of(ToolCall)
-    shells = set(filter(is_shell, {call.name for call in calls}))
-    return [call for call in calls if call.name in shells]
+    return [call for call in context.of(ToolCall) if is_shell(call.name)]
 
 
 def tool_outputs(context: Context) -> list[ToolCall]:

@@ -53,5 +53,5 @@ class Pinger:
 
 def due_before(end: float, pingers: Sequence[Pinger]) -> Iterator[Pinger]:
     """Yield the pinger that is due next, for as long as one is due before `end`. It must ping."""
-    while pingers and (earliest := min(pingers, key=lambda pinger: pinger.due)).due < end:
-        yield earliest
+    while due := [pinger for pinger in pingers if pinger.due < end]:
+        yield min(due, key=lambda pinger: pinger.due)
