@@ -6,7 +6,7 @@ import weakref
 import pytest
 
 import outlast
-from outlast import Command, Note, Summary, User
+from outlast import Command, Note, Reminder, Reply, Summary, User
 from outlast.bench.audit.audit import Audit
 from outlast.bench.audit.summaries import SummaryTracker
 from outlast.bench.context.context import Context
@@ -153,3 +153,26 @@ def test_an_old_item_is_remembered_only_while_the_arm_is_offered_it():
     audit.update(prompt, prompt, ())
     tracker.update(audit)
     assert tracker.covered == {offered}
+
+
+def test_a_summary_lets_go_of_old_items_but_for_user_messages_and_what_the_step_needs():
+    tracker, audit = SummaryTracker(), Audit()
+
+    def summarise(shown, seed):
+        prompt = Context(items=(Summary(generate(seed, 300)),))
+        tracker.add(shown, prompt.items[0].text, real=False)
+        audit.update(prompt, prompt, ())
+        assert not tracker.update(audit)
+        return prompt.items[0]
+
+    request, reminder, reply = map(scripted, (User("Fix it."), Reminder("Be brief."), Reply("Ok.")))
+    tracker.expect([request, reminder, reply])
+    tracker.essentials = [reminder]
+    first = summarise([request, reminder, reply], "first")
+    later = [scripted(Reply(f"Step {n}.")) for n in range(2_000)]
+    tracker.expect(later)
+    summarise([first, *later], "second")
+    reference = weakref.ref(reply)
+    del reply
+    assert reference() is None
+    assert tracker.covered == {request, reminder, *later}

@@ -62,6 +62,7 @@ class LossTracker:
         """Take in what the script adds or removes before a step's call."""
         self.tools.expect(step.new_tools)
         self._unseen.update(step.arrives)
+        self._summaries.essentials = step.essentials
         if step.drops_reasoning:
             self._reasoning_kept_from = step.number
 

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from outlast.bench.audit.audit import Audit, all_text_of, occurrences
-from outlast.bench.context.items import Item, Reply, ToolCall
+from outlast.bench.context.items import Item, Reply, ToolCall, is_from_user
 from outlast.llm.prompt.tokenizers import count_tokens
 
 LEAST_SIMULATED_TOKENS = 200
@@ -44,7 +44,7 @@ class _WrittenSummary:
     pieces: tuple[str, ...]
     tokens: int
     real: bool
-    covers: frozenset[Item]
+    covers: set[Item]
 
     def counted_tokens(self, texts: Iterable[str]) -> int:
         """Return how many tokens of the summary are in these texts, or 0 if too few to count."""
@@ -63,6 +63,8 @@ class SummaryTracker:
         """How many summaries have been reported, whether or not they count."""
         self.latest_texts: deque[str] = deque(maxlen=_UNUSED_REMEMBERED)
         """What the last few of them say."""
+        self.essentials: Sequence[Item] = ()
+        """What the present step cannot do without, however old that is."""
         self.restart()
 
     def restart(self) -> None:
@@ -92,17 +94,18 @@ class SummaryTracker:
         """
         self.written += 1
         self.latest_texts.append(written)
-        shown = list(shown)
+        shown, history = list(shown), self._history()
+        self._release_all_but({*history, *self.essentials})
         covers = {item for item in shown if item.intact}
         quoting = "\n".join(_plain_text_of(item) for item in shown if not item.intact)
         for earlier in self._summaries:
             if any(occurrences(end, quoting) for end in _ends(earlier.text)):
                 covers |= earlier.covers
-        covers.update(_quoted_in(quoting, [item for item in self._history() if item not in covers]))
+        covers.update(_quoted_in(quoting, [item for item in history if item not in covers]))
 
         text, tokens = _plain(written), count_tokens(written)
         if covers and text and (real or tokens >= LEAST_SIMULATED_TOKENS):
-            summary = _WrittenSummary(text, _pieces_of(text), tokens, real, frozenset(covers))
+            summary = _WrittenSummary(text, _pieces_of(text), tokens, real, covers)
             self._summaries.append(summary)
             self._has_new_summary = True
 
@@ -142,6 +145,13 @@ class SummaryTracker:
         newest = set(self._newest)
         older = [item for item in self.offered if item.intact and item not in newest]
         return [*older, *self._newest]
+
+    def _release_all_but(self, remembered: set[Item]) -> None:
+        """Let go of the other items that summaries cover. Only user messages are still counted."""
+        released = {item for item in self.covered - remembered if not is_from_user(item)}
+        self.covered -= released
+        for summary in self._summaries:
+            summary.covers.difference_update(released)
 
     def _has_a_piece(self, item: Item) -> bool:
         if item.intact:
