@@ -7,12 +7,10 @@ from typing import Any
 from outlast.commands.common.decorators import Name, command
 from outlast.commands.common.flag_types import text
 from outlast.commands.common.privacy import is_private
-from outlast.diagnosis.explain.causes.catalogue import Cause
 from outlast.errors import CheckFailed, InputError, suggest
 from outlast.io.write.result import CommandResult
 from outlast.io.write.terminal import log_error
 
-_CAUSES = {cause.value: [cause.value] for cause in Cause}
 _KINDS = {"break": ["break"], "miss": ["miss"], "warning": ["warning"], "any": ["break", "miss"]}
 _PLURALS = {"breaks": "break", "misses": "miss", "warnings": "warning"}
 
@@ -48,10 +46,12 @@ def explain(
     error, and the result says whether it `passed`.
     """
     from outlast.diagnosis.explain import explain as diagnosis
+    from outlast.diagnosis.explain.causes.catalogue import Cause
     from outlast.diagnosis.explain.display import explanation_blocks
 
-    fail_on_names = _parse_causes("--fail-on", fail_on, _CAUSES | _KINDS)
-    allowed = _parse_causes("--allow", allow, _CAUSES)
+    known_causes = {cause.value: [cause.value] for cause in Cause}
+    fail_on_names = _parse_causes("--fail-on", fail_on, known_causes | _KINDS)
+    allowed = _parse_causes("--allow", allow, known_causes)
     if allowed and not fail_on_names:
         raise InputError("--allow needs --fail-on, such as --fail-on break.")
     profile = text(provider) if provider else None

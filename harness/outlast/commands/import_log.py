@@ -5,7 +5,6 @@ import shlex
 from pathlib import Path
 
 from outlast.commands.common.decorators import Name, parsing
-from outlast.commands.common.overwriting import refuse_to_replace
 from outlast.errors import InputError
 from outlast.io.write.formatting import plural
 from outlast.io.write.saving import check_writable
@@ -27,6 +26,7 @@ def import_log(
     If --output is a folder, each session gets a scenario of its own there. A folder of logs needs
     such an output.
     """
+    from outlast.commands.common.overwriting import refuse_to_replace
     from outlast.logs.importer.importing import import_as_yaml, is_unedited_import
     from outlast.logs.requests.read import is_trace_folder
 

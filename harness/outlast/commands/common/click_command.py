@@ -17,7 +17,6 @@ from outlast.commands.common.decorators import CommandFunction, one_value
 from outlast.commands.common.flag_types import HelpSection
 from outlast.commands.common.flags import flag_for
 from outlast.commands.common.output_format import format_for
-from outlast.commands.common.overwriting import refuse_to_replace, refuse_to_replace_prompt
 from outlast.errors import CheckFailed
 from outlast.io.read.paths import expand_home
 from outlast.io.write.saving import check_writable
@@ -117,6 +116,8 @@ def _print_report(
     else:
         format = format_for(output, formats, chart=bool(arguments.get("chart")))
     if output is not None:
+        from outlast.commands.common.overwriting import refuse_to_replace, refuse_to_replace_prompt
+
         check_writable(output)
         values = (value if isinstance(value, tuple) else [value] for value in arguments.values())
         refuse_to_replace(output, chain.from_iterable(values))
