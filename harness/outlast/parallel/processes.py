@@ -21,6 +21,7 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _QUEUED_PER_WORKER = 4
+_ENOUGH_PER_WORKER = 3
 _MAX_WINDOWS_WORKERS = 61  # ProcessPoolExecutor refuses more there.
 _PR_SET_PDEATHSIG = 1
 
@@ -40,14 +41,26 @@ def _within_limit(jobs: int) -> int:
 
 
 def map_in_order(
-    executor: Executor, workers: int, work: Callable[[Task], Result], tasks: Iterable[Task]
+    executor: Executor,
+    workers: int,
+    work: Callable[[Task], Result],
+    tasks: Iterable[Task],
+    *,
+    helping: bool = False,
 ) -> Iterator[Result]:
-    """Yield the results in order. Tasks may be large, so only a few are queued at a time."""
+    """Yield the results in order. Tasks may be large, so only a few are queued at a time.
+
+    With `helping`, this process does a task itself whenever the workers have enough to do.
+    """
     queued: deque[Future[Result]] = deque()
     try:
         for task in tasks:
-            queued.append(executor.submit(work, task))
-            if len(queued) > _QUEUED_PER_WORKER * workers:
+            if helping and sum(not each.done() for each in queued) >= _ENOUGH_PER_WORKER * workers:
+                queued.append(Future())
+                queued[-1].set_result(work(task))
+            else:
+                queued.append(executor.submit(work, task))
+            if len(queued) > _QUEUED_PER_WORKER * (workers + helping):
                 yield queued.popleft().result()
         while queued:
             yield queued.popleft().result()

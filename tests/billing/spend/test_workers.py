@@ -33,10 +33,16 @@ def process_id(log):
     return os.getpid()
 
 
-def test_all_logs_but_the_first_are_read_elsewhere():
+def test_the_logs_after_the_first_go_to_an_idle_worker():
     first, *others = LogFinder([Path("logs")]).map(process_id, 2)
     assert (first, len(others)) == (os.getpid(), 2)
     assert first not in others
+
+
+def test_this_process_reads_logs_too_while_the_workers_are_busy(monkeypatch):
+    monkeypatch.setattr("outlast.parallel.processes._ENOUGH_PER_WORKER", 0)
+    assert [*LogFinder([Path("logs")]).map(process_id, 2)] == [os.getpid()] * 3
+    assert spend("logs", jobs=2) == spend("logs", jobs=1)
 
 
 def test_copies_sub_agents_and_skipped_files_count_as_in_one_process():

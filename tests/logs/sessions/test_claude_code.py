@@ -108,3 +108,11 @@ def test_a_picture_is_not_counted_as_its_base64():
     picture = {"type": "image", "source": {"data": "QUJD" * 100_000}}
     (said, _) = read(claude(user([picture]), reply("m", "a cat"))).main.events
     assert "QUJD" not in said.text and len(said.text) < 3000
+
+
+def test_responses_without_an_id_are_never_taken_for_those_of_another_file():
+    steps = [line for n in range(30) for line in (user("go"), reply(None, f"step {n}"))]
+    task = [line | {"isSidechain": True, "agentId": "1"} for line in steps]
+    save("s/subagents/agent-1.jsonl", chained(task, "uuid", "parentUuid", "task"))
+    log = read_log(save("s.jsonl", claude(*steps)))
+    assert [len(transcript.billed) for transcript in log.transcripts] == [30, 30]

@@ -4,7 +4,7 @@ from datetime import date, datetime, timedelta
 import pytest
 
 from outlast.errors import InputError
-from outlast.logs.sessions.period import Period
+from outlast.logs.sessions.period import Period, local_days
 
 NOW = datetime(2026, 3, 31, 12).timestamp()
 DAY = 86_400
@@ -43,3 +43,9 @@ def test_m_could_be_months_or_minutes(typed):
 def test_what_is_no_date_is_refused(typed):
     with pytest.raises(InputError, match="is not a date"):
         Period.of(typed, None)
+
+
+def test_a_day_ends_exactly_at_local_midnight():
+    midnight = datetime(2026, 3, 31).timestamp()
+    days = local_days([midnight - 0.001, midnight, midnight + 899, None])
+    assert days == ["2026-03-30", "2026-03-31", "2026-03-31", "undated"]

@@ -103,7 +103,7 @@ def columns_of(
         project=log.project,
         title=log.title,
         path=log.path,
-        times_without_usage=[call.time for call in _without_usage(log, calls)],
+        times_without_usage=[call.time for call in {*log.billed}.difference(calls)],
         estimates=log.estimates,
         faults=log.faults,
         has_only_totals=log.has_only_totals,
@@ -139,11 +139,6 @@ def columns_of(
 def model_name(model: str, tier: str) -> str:
     """Returns the name under which a --prices file gives this model and tier."""
     return (maker_name(model) or UNNAMED) + (f":{tier}" if tier else "")
-
-
-def _without_usage(log: Log, charged_calls: list[ModelCall]) -> set[ModelCall]:
-    every_call = {call for transcript in log.transcripts for call in transcript.billed}
-    return every_call.difference(charged_calls)
 
 
 def _tallies(charged: list[Charge], costs: list[CostByCharge]) -> dict[str, Sequence[float]]:

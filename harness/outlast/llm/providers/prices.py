@@ -45,7 +45,7 @@ class Rates(StrictModel):
         written_1h: float = 0,
         output: float = 0,
     ) -> float:
-        """Returns the cost of these tokens in millionths of a dollar. All costs come from here.
+        """Returns the cost of these tokens in millionths of a dollar.
 
         `fresh` tokens were neither read from the cache nor written to it. `written_1h` is the part
         of `written` that went to the one-hour cache.

@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from itertools import pairwise
 from math import inf
 from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from outlast.bench.runner.planning.logged_models import window_for
 from outlast.llm.prompt.usage import CacheLifetime, cache_lifetime

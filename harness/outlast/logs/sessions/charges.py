@@ -13,7 +13,7 @@ from msgspec import Struct
 from outlast.llm.prompt.difference import is_miss
 from outlast.llm.prompt.usage import CacheLifetime, cache_lifetime
 from outlast.llm.providers.families import documented_lifetime
-from outlast.llm.providers.price_book import PriceBook, PriceSource
+from outlast.llm.providers.price_book import PriceBook, PriceSource, price_period
 from outlast.llm.providers.prices import MILLION, Prices
 from outlast.llm.providers.profile import FIVE_MINUTES, HOUR
 from outlast.logs.sessions.copies import SeenCalls
@@ -90,6 +90,7 @@ def charges(transcript: Transcript, book: PriceSource) -> Iterator[Charge]:
     first_prompt = 0
     time = transcript.started
     lifetime: CacheLifetime | None = None
+    prices_by_terms: dict[object, Prices | None] = {}
     for call in transcript.billed:
         usage = call.usage
         if not (usage.prompt_tokens or usage.billed_cost):
@@ -107,7 +108,11 @@ def charges(transcript: Transcript, book: PriceSource) -> Iterator[Charge]:
         expired = missed and _outlasts_the_cache(idle, call.model, lifetime)
         output, estimated = _output_tokens(call)
         time = call.time or time
-        prices = prices_of(call, book, time) if prompt else None
+        # Most calls are served on the same terms as an earlier one, and a lookup is slow.
+        terms = call.model, call.tier, call.asked_tier, call.region, price_period(time), not cached
+        if prompt and terms not in prices_by_terms:
+            prices_by_terms[terms] = prices_of(call, book, time)
+        prices = prices_by_terms[terms] if prompt else None
         dollars = _split_cost(call, prices, rewritten, expired, output)
         yield Charge(call, before, rewritten, idle, expired, output, estimated, prices, dollars)
         if not has_own_prompt:
@@ -177,10 +182,10 @@ def _split_cost(
     )
     # Rewritten tokens are charged at the mean rate of the call's uncached tokens.
     rewritten_cost = uncached_cost * rewritten / (prompt - cached) if rewritten else 0
-    cache_reads = rates.microdollars(cached=cached) / MILLION
+    cache_reads = cached * rates.cached / MILLION
     new_content = (uncached_cost - rewritten_cost) / MILLION
     after_expiry, otherwise = (rewritten_cost, 0) if expired else (0, rewritten_cost)
-    output_cost = rates.microdollars(output=output) / MILLION
+    output_cost = output * rates.output / MILLION
     return CostByCharge(
         cache_reads, new_content, after_expiry / MILLION, otherwise / MILLION, output_cost
     )

@@ -7,7 +7,6 @@ import zlib
 from typing import Any
 
 from outlast.io.read import limits
-from outlast.io.read.fields import as_dict
 from outlast.io.read.numbers import parse_amount, parse_count, parse_time
 from outlast.llm.prompt.messages import compact_json, json_bytes
 from outlast.llm.prompt.usage import Usage
@@ -71,9 +70,9 @@ def text(content: Any) -> str:
 def _part_text(part: Any) -> str:
     if part is None or isinstance(part, str):
         return part or ""
-    fields = as_dict(part)
-    if isinstance(fields.get("text"), str):
-        return str(fields["text"])
+    fields = part if isinstance(part, dict) else {}
+    if isinstance(words := fields.get("text"), str):
+        return words
     if fields.get("type") in _ATTACHMENT_TYPES:
         # Its base64 is not what gets billed. The checksum keeps different pictures different.
         return f"[image {zlib.crc32(json_bytes(part)):08x}]" + " ." * IMAGE_TOKENS
@@ -84,8 +83,18 @@ def usage_excluding_cache(
     uncached: Any, read: Any, written: Any, output: Any, reasoning: Any = None
 ) -> Usage:
     """Return the usage of a format whose input count leaves out what the cache read and wrote."""
-    uncached_tokens, read_tokens, written_tokens = count(uncached), count(read), count(written)
-    prompt = (uncached_tokens or 0) + (read_tokens or 0) + (written_tokens or 0)
-    if uncached_tokens is None or not prompt:
+    return usage_of_parts(*map(count, (uncached, read, written, output, reasoning)))
+
+
+def usage_of_parts(
+    uncached: int | None,
+    read: int | None,
+    written: int | None,
+    output: int | None,
+    reasoning: int | None,
+) -> Usage:
+    """Return the `usage_excluding_cache` of counts that have already been checked."""
+    prompt = (uncached or 0) + (read or 0) + (written or 0)
+    if uncached is None or not prompt:
         return Usage()
-    return Usage(prompt, read_tokens, written_tokens, count(output), count(reasoning))
+    return Usage(prompt, read, written, output, reasoning)

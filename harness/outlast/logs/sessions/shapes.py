@@ -33,12 +33,12 @@ def _fields(shape: type[Struct]) -> tuple[inspect.Field, ...]:
 
 
 def _fitted(value: Any, wanted: inspect.Type) -> Any:
-    """Return `value` as the wanted type, or as the first type of a union, or else NODEFAULT."""
+    """Return `value` as the wanted type, or NODEFAULT if it counts as absent."""
     match wanted:
-        case inspect.AnyType():
-            return value
-        case inspect.UnionType():
-            return None if value is None else _fitted(value, wanted.types[0])
+        case inspect.UnionType(types=(optional, inspect.NoneType())):
+            return None if value is None else _fitted(value, optional)
+        case inspect.AnyType() | inspect.UnionType():
+            return value  # Where several types are allowed, the reader tells them apart.
         case inspect.StrType():
             return as_str(value) or NODEFAULT
         case inspect.IntType():

@@ -9,8 +9,12 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, Any, Literal
+
+import msgspec
+from msgspec import Struct
 
 from outlast.llm.prompt.messages import compact_json, json_bytes
 from outlast.llm.prompt.usage import Usage
@@ -34,8 +38,7 @@ _NO_USAGE = Usage()
 _REMINDERS_ALONE = re.compile(r"(?s)(?>\s*<system-reminder>.*?</system-reminder>)+\s*")
 
 
-@dataclass(eq=False, slots=True)
-class ToolUse:
+class ToolUse(Struct, eq=False, gc=False):
     """One tool call, with its result."""
 
     name: str
@@ -48,8 +51,14 @@ class ToolUse:
     access: FileAccess = _NO_ACCESS
     server: str = ""
     """The tool's MCP server, where the log gives it apart from the name."""
-    argument_length: int = field(init=False)
-    _text: str | None = field(default=None, init=False)
+    argument_length: int = 0
+    """The length of the arguments as they were logged. It is worked out unless it is given."""
+    _text: str | None = None
+
+    def __post_init__(self) -> None:
+        if not self.argument_length:
+            given = self.arguments
+            self.argument_length = len(given if type(given) is str else json_bytes(given))
 
     @property
     def argument_text(self) -> str:
@@ -57,10 +66,6 @@ class ToolUse:
             given = self.arguments
             self._text = given if isinstance(given, str) else compact_json(given)
         return self._text
-
-    def __post_init__(self) -> None:
-        written = self.arguments if type(self.arguments) is str else json_bytes(self.arguments)
-        self.argument_length = len(written)
 
     @property
     def result(self) -> str:
@@ -80,8 +85,7 @@ LoggedPurpose = Literal["step", "abandoned", "summary", "advisor", "ping", "side
 """Why a call was made. Every call is billed, but only a `step` is part of the conversation."""
 
 
-@dataclass(eq=False, slots=True)
-class ModelCall:
+class ModelCall(Struct, eq=False, gc=False):
     """One call to the model."""
 
     time: float | None = None
@@ -107,7 +111,7 @@ class ModelCall:
     history, or process, if the agent was started again."""
     follows_compaction: bool = False
     text: str = ""
-    calls: list[ToolUse] = field(default_factory=list)
+    calls: list[ToolUse] = msgspec.field(default_factory=list)
     reasoning: str = ""
     thought: bool = False
     """Whether the model reasoned. The log may hold none of that text, or only a digest."""
@@ -125,7 +129,7 @@ class ModelCall:
 
     def think(self, text: str) -> None:
         """Appends a paragraph to the reply's reasoning."""
-        self.reasoning = paragraphs(self.reasoning, text)
+        self.reasoning = paragraphs(self.reasoning, text) if self.reasoning else text
         self.thought = True
 
 
@@ -228,7 +232,7 @@ class Transcript:
             self.billed.append(reply)
         reply.changed = tuple(self._changes)
         reply.follows_compaction = self._compacted
-        self._changes = {}
+        self._changes.clear()
         self._compacted = False
         return reply
 
@@ -260,8 +264,9 @@ class Transcript:
 
     def call(self, reply: ModelCall, call_id: str, name: str, arguments: Any) -> ToolUse:
         """Adds a tool call to `reply` and returns it. `answer` supplies its result by `call_id`."""
-        written = arguments if isinstance(arguments, str | dict) else compact_json(arguments or {})
-        call = self._calls[call_id] = ToolUse(name or "tool", written)
+        if not isinstance(arguments, (dict, str)):
+            arguments = compact_json(arguments or {})
+        call = self._calls[call_id] = ToolUse(name or "tool", arguments)
         reply.calls.append(call)
         return call
 
@@ -349,7 +354,7 @@ class Log:
 
     @property
     def billed(self) -> Iterator[ModelCall]:
-        return (call for transcript in self.transcripts for call in transcript.billed)
+        return chain.from_iterable(transcript.billed for transcript in self.transcripts)
 
     @property
     def calls(self) -> Iterator[ToolUse]:

@@ -43,9 +43,10 @@ def work_on_files(
             break
     else:
         return
-    with stopping_at_once(), process_pool(jobs) as (executor, workers):
+    # This process is one of the jobs, which saves starting a worker and sending its results back.
+    with stopping_at_once(), process_pool(jobs - 1) as (executor, workers):
         task = partial(_work_on_batch, pickle.dumps(work))
-        for files in map_in_order(executor, workers, task, _batches(paths, sizes)):
+        for files in map_in_order(executor, workers, task, _batches(paths, sizes), helping=True):
             yield from files
 
 

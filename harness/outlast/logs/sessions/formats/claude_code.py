@@ -27,6 +27,7 @@ from outlast.logs.sessions.formats.claude_lines import (
     agent_files,
     preserved_segment,
     split_into_contexts,
+    subagent_folder,
 )
 from outlast.logs.sessions.formats.claude_records import ClaudeLine, ClaudeMessage
 from outlast.logs.sessions.formats.claude_responses import ResponseNames
@@ -86,43 +87,37 @@ def sniff(records: list[Record]) -> bool:
 
 def read(source: LogFile) -> Iterator[Log]:
     """Yields the file's session, with its sub-agents."""
+    yield _read_session(source)
+
+
+def _read_session(source: LogFile) -> Log:
     names = ResponseNames()
     contexts = split_into_contexts(source, names)
-    log = Log()
     main = contexts.pop("")
-    is_subagent_log = contexts and not main.responses
-    log.session = _last_session_id(
-        main.lines + (next(iter(contexts.values())).lines if is_subagent_log else [])
-    )
-    if is_subagent_log:
-        log.is_subagent = True
-        trees = [(tree, main.lines) for tree in contexts.values()]
-    else:
-        log.other_files = agent_files(source.path, log.session)
-        trees = [
-            (main, []),
-            *(
-                (tree, [])
-                for name, tree in contexts.items()
-                if not name.startswith(PROGRESS_PREFIX)
-            ),
-        ]
+    folder = subagent_folder(source.path)
+    log = Log(is_subagent=bool(contexts) and not main.responses)
     seen: set[str] = set()
-    log.main, *log.agents = [
-        _ContextReader(tree, log, seen).read(shared_lines) for tree, shared_lines in trees
-    ]
+    if log.is_subagent:
+        log.session = _last_session_id(main.lines + next(iter(contexts.values())).lines)
+        trees, shared_lines = [*contexts.values()], main.lines
+    else:
+        log.session = _last_session_id(main.lines)
+        log.other_files = agent_files(source.path, log.session, folder)
+        agents = [tree for name, tree in contexts.items() if not name.startswith(PROGRESS_PREFIX)]
+        trees, shared_lines = [main, *agents], []
+    log.main, *log.agents = [_ContextReader(tree, log, seen).read(shared_lines) for tree in trees]
     for file in log.other_files:
         _add_agent_file(log, file, seen, names)
     # A `progress` record may hold a sub-agent's only copy of a call, so those come last.
     for name, tree in contexts.items():
         if name.startswith(PROGRESS_PREFIX) and not seen.issuperset(tree.responses.values()):
             log.agents.append(_ContextReader(tree, log, seen).read([]))
-    for file in side_files(source.path):
+    for file in side_files(folder) if folder else ():
         log.other_files.append(file)
         add_side_file(log, file)
     share_out_bill(log, main.bills)
     estimate_compactions(log)
-    yield log
+    return log
 
 
 def _last_session_id(lines: list[ClaudeLine]) -> str:

@@ -27,12 +27,18 @@ RESUME_HOOK = "SessionStart:resume"
 FORK_FILE = re.compile(r"agent-a(compact|prompt_suggestion|side_question)")
 
 
-def agent_files(path: Path, session: str) -> list[Path]:
-    """Returns the files of the sub-agents of the session that is logged at `path`."""
-    nested = path.parent / path.name.partition(".jsonl")[0] / "subagents"
-    beside = _agents_by_session(path.parent.absolute(), path.parent.stat().st_mtime_ns)
-    files = {file.absolute() for file in nested.rglob("agent-*.jsonl*")}
-    return sorted({*files, *beside.get(session, ())} - {path.absolute()})
+def subagent_folder(path: Path) -> Path | None:
+    """Returns the folder for the sub-agents of the session that is logged at `path`, if any."""
+    folder = Path(path.parent, path.name.partition(".jsonl")[0], "subagents")
+    return folder.absolute() if folder.is_dir() else None
+
+
+def agent_files(path: Path, session: str, folder: Path | None) -> list[Path]:
+    """Returns the files of a session's sub-agents, from beside its log and from their `folder`."""
+    path = path.absolute()
+    beside = _agents_by_session(path.parent, path.parent.stat().st_mtime_ns).get(session, ())
+    nested = folder.rglob("agent-*.jsonl*") if folder else ()
+    return sorted({*nested, *beside} - {path})
 
 
 @lru_cache(maxsize=64)

@@ -4,25 +4,30 @@ The decoder skips all others, and they are most of a file: `toolUseResult` and `
 hold second copies of tool output. Fields are listed roughly as they are logged, which is quickest.
 """
 
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import UNSET, Struct, field
+from msgspec import UNSET, Meta, Struct, field
+
+from outlast.io.read import limits
+from outlast.logs.sessions.formats.blocks import CommonBlock
+
+_Tokens = Annotated[int, Meta(ge=0, le=limits.STEP_TOKENS)]
 
 
 class CacheWrites(Struct, gc=False):
     """The tokens that a call wrote to the cache, by lifetime."""
 
-    ephemeral_1h_input_tokens: int | None = None
+    ephemeral_1h_input_tokens: _Tokens | None = None
 
 
 class ClaudeUsage(Struct, gc=False):
     """Anthropic's usage of one response, or of one of the calls that the server made for it."""
 
-    input_tokens: int | None = None
-    cache_creation_input_tokens: int | None = None
-    cache_read_input_tokens: int | None = None
+    input_tokens: _Tokens | None = None
+    cache_creation_input_tokens: _Tokens | None = None
+    cache_read_input_tokens: _Tokens | None = None
     cache_creation: CacheWrites | None = None
-    output_tokens: int | None = None
+    output_tokens: _Tokens | None = None
     output_tokens_details: Any = None
     service_tier: str | None = None
     inference_geo: str | None = None
@@ -38,7 +43,8 @@ class ClaudeMessage(Struct, gc=False):
 
     model: str | None = None
     id: str | None = None
-    content: Any = None
+    content: str | list[CommonBlock] | None = None
+    """The content is plain JSON instead if it holds a rarer block, such as an image."""
     stop_reason: Any = None
     usage: ClaudeUsage | None = None
     diagnostics: Any = None

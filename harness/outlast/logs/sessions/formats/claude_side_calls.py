@@ -31,10 +31,9 @@ _INSTRUCTION_TOKENS = 1_400  # This is the size of the request for a summary in 
 _SECONDS_TO_SUMMARISE = 120  # The log has the time at which the call ended, up to this much later.
 
 
-def side_files(path: Path) -> list[Path]:
-    """Returns the files that hold the side calls of the session that is logged at `path`."""
-    folder = path.parent / path.name.partition(".jsonl")[0] / "subagents/model-calls"
-    return sorted(file.absolute() for file in folder.glob("*.record*"))
+def side_files(subagent_folder: Path) -> list[Path]:
+    """Returns the files that hold a session's side calls."""
+    return sorted((subagent_folder / "model-calls").glob("*.record*"))
 
 
 def add_side_file(log: Log, file: Path) -> None:
@@ -86,7 +85,7 @@ def estimate_compactions(log: Log) -> None:
     """Adds an estimate to the log for each compaction whose call it does not hold."""
     for transcript in log.transcripts:
         for position, event in enumerate(transcript.events):
-            if isinstance(event, LoggedCompaction) and event.time:
+            if type(event) is LoggedCompaction and event.time:
                 log.estimates += _estimate(log, transcript, event, position)
     estimated = sum(each.usage.prompt_tokens or 0 for each in log.estimates)
     log.unlogged_tokens = max(0, log.unlogged_tokens - estimated)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from outlast.io.read.fields import Record, as_dict, as_str
 from outlast.llm.prompt.usage import Usage
 from outlast.llm.protocols.usage import required_region
-from outlast.logs.sessions.fields import as_time, count, dollars, usage_excluding_cache
+from outlast.logs.sessions.fields import as_time, count, dollars, usage_of_parts
 from outlast.logs.sessions.formats.claude_records import ClaudeLine, ClaudeMessage, ClaudeUsage
 from outlast.logs.sessions.formats.claude_responses import prompt_counts
 from outlast.logs.sessions.transcript import Log, LoggedPurpose, ModelCall
@@ -57,19 +57,19 @@ def _calls_of_iterations(call: ModelCall, iterations: list[ClaudeUsage]) -> list
 
 
 def _output_tokens(message: ClaudeMessage) -> int:
-    return count((message.usage or _NO_USAGE).output_tokens) or 0
+    return (message.usage or _NO_USAGE).output_tokens or 0
 
 
 def _converted(logged: ClaudeUsage) -> Usage:
     details, writes = logged.output_tokens_details, logged.cache_creation
-    usage = usage_excluding_cache(
+    usage = usage_of_parts(
         logged.input_tokens,
         logged.cache_read_input_tokens,
         logged.cache_creation_input_tokens,
         logged.output_tokens,
-        as_dict(details).get("thinking_tokens") if details else None,
+        count(as_dict(details).get("thinking_tokens")) if details else None,
     )
-    if writes and (written_1h := count(writes.ephemeral_1h_input_tokens)):
+    if writes and (written_1h := writes.ephemeral_1h_input_tokens):
         usage.cache_write_1h_tokens = min(written_1h, usage.cache_write_tokens or 0)
     return usage
 
