@@ -7,13 +7,13 @@ reports use too, and is itself passed on as a value.
 import inspect
 import re
 from collections import Counter
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from itertools import chain, count
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from outlast.commands.common.flag_types import text
+from outlast.io.write.formatting import unique_name
 
 if TYPE_CHECKING:
     from outlast.bench.plugins.arm_spec import ArmSpec
@@ -74,7 +74,7 @@ def _arms_by_name(arms: Sequence[object]) -> dict[str, Any]:
         name = _base_name(arm)
         if name_counts[name] > 1:
             name += _settings_suffix(arm)
-        named[_unused_name(name, {*taken, *named})] = arm
+        named[unique_name(name, {*taken, *named})] = arm
     return named
 
 
@@ -85,7 +85,7 @@ def _scenarios_by_name(scenarios: Sequence[object]) -> dict[str, Any]:
     for data in _distinct_objects(scenarios):
         name = (data.get("name") or "scenario") if isinstance(data, Mapping) else "trace"
         # A name that starts with `~` would be taken for a path in a home folder.
-        named[_unused_name(str(name).lstrip("~") or "scenario", {*taken, *named})] = data
+        named[unique_name(str(name).lstrip("~") or "scenario", {*taken, *named})] = data
     return named
 
 
@@ -114,9 +114,3 @@ def _settings_suffix(arm: object) -> str:
 def _without_arm_syntax(value: object) -> str:
     """Return the value as text, without the characters that are special in `--arm`."""
     return re.sub(r"[^\w.-]+", " ", str(value)).strip()
-
-
-def _unused_name(name: str, taken: Container[str]) -> str:
-    """Return the name, or if it is taken, the first free one of `name-2`, `name-3` and so on."""
-    numbered = (f"{name}-{number}" for number in count(2))
-    return next(candidate for candidate in chain([name], numbered) if candidate not in taken)

@@ -1,7 +1,8 @@
 """Formats numbers, money and lists of names for reports. An unknown value is written `?`."""
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 UNKNOWN = "?"
 _ROUNDING_ERROR = 1e-9
@@ -75,3 +76,10 @@ def listed(names: Sequence[str], most: int = 5) -> str:
 def cents(value: float | None) -> str:
     """Format a sum that someone paid to the cent, or more finely if it is under a cent."""
     return dollars(value) if value is None or 0 < value < 0.01 else f"${value:,.2f}"
+
+
+def unique_name(name: str, taken: Container[str]) -> str:
+    """Return the name, or if it is taken, the first free one of `name-2`, `name-3` and so on."""
+    name = name.encode(errors="replace").decode()
+    numbered = (f"{name}-{number}" for number in itertools.count(2))
+    return next(free for free in itertools.chain([name], numbered) if free not in taken)

@@ -16,7 +16,6 @@ from outlast.bench.runner.planning.providers import (
     assign_providers,
     spot_check_models_of,
     stored_providers,
-    unique_name,
 )
 from outlast.bench.runner.planning.server_edits import modelled_edits
 from outlast.bench.runner.planning.trial_plan import TrialPlan, trial_salt
@@ -24,6 +23,7 @@ from outlast.bench.runner.settings import Settings
 from outlast.bench.scenario.load import Workload
 from outlast.errors import InputError, suggest
 from outlast.io.read import limits
+from outlast.io.write.formatting import unique_name
 from outlast.llm.endpoints.budget import Budget
 from outlast.llm.endpoints.keys import key_for, without_secrets
 from outlast.llm.providers.edit_settings import ClearThinking, ClearToolUses, Truncate

@@ -1,7 +1,6 @@
 """Loads the providers of a run, and chooses the ones that each scenario plays on."""
 
-from collections.abc import Container, Iterable
-from itertools import chain, count
+from collections.abc import Iterable
 
 from outlast.bench.ledger.records import Manifest
 from outlast.bench.runner.planning.logged_models import (
@@ -13,6 +12,7 @@ from outlast.bench.runner.planning.logged_models import (
 from outlast.bench.runner.planning.set_prices import with_set_prices
 from outlast.bench.runner.settings import Settings
 from outlast.bench.scenario.load import Workload
+from outlast.io.write.formatting import unique_name
 from outlast.llm.prompt.counting import counter_for
 from outlast.llm.providers.load import load_provider
 from outlast.llm.providers.profile import Provider
@@ -97,10 +97,3 @@ def _load_providers(settings: Settings, created: str, *, live: bool) -> dict[str
         counter_for(provider.tokens)  # A tokenizer that cannot load must fail before any call.
         providers[unique_name(provider.name, providers)] = provider
     return providers
-
-
-def unique_name(name: str, taken: Container[str]) -> str:
-    """Return `name`, with a number appended if it is already taken."""
-    name = name.encode(errors="replace").decode()
-    numbered = (f"{name}-{number}" for number in count(2))
-    return next(candidate for candidate in chain([name], numbered) if candidate not in taken)
