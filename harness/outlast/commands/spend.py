@@ -30,7 +30,7 @@ def spend(
 
     The logs are only read, and nothing leaves this machine.
     """
-    from outlast.billing.spend.bill import add_up
+    from outlast.billing.spend.adding import add_up
     from outlast.billing.spend.report import bill_result
     from outlast.llm.providers.price_book import PriceBook
     from outlast.logs.sessions.discovery import LogFinder

@@ -1,16 +1,14 @@
 """Presents a bill's totals and groups as sentences, tables and records."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
 from itertools import chain, zip_longest
 from typing import Any
 
 from outlast.billing.spend.bill import Bill, Session, UsageTally
-from outlast.billing.spend.columns import REGIONAL
 from outlast.io.write.document import BLANK, Column, Table, cells
-from outlast.io.write.formatting import UNKNOWN, cents, listed, percent, plural, whole
-from outlast.llm.providers.public_prices import UPGRADE
+from outlast.io.write.formatting import UNKNOWN, cents, percent, plural, whole
 from outlast.logs.sessions.period import local_day
 
 LABELS = {
@@ -23,8 +21,6 @@ LABELS = {
     "not_logged": "text not in the log",
 }
 _SESSIONS_SHOWN = 5
-_MOST_FILES_NAMED = 3
-_MOST_MODELS_NAMED = 8
 _PROJECT_WIDTH = 30
 _SESSION_ID_WIDTH = 13
 _MEANINGS = {
@@ -67,67 +63,6 @@ def tables(bill: Bill, by: str | None) -> Iterator[Table]:
         yield _session_table(bill, show_all=by is not None)
     else:
         yield _group_table(bill, by)
-
-
-def caveats(bill: Bill) -> Iterator[str]:
-    """Yields the notes on what the figures assume, estimate or leave out."""
-    total = bill.total
-    models = bill.groups["model"]
-    if total.input_cost:
-        yield "Costs are at the list prices of each call's day, even if you pay by subscription."
-    unpriced = {name: each.unpriced_calls for name, each in models.items() if each.unpriced_calls}
-    if unpriced:
-        counts = _format_call_counts(unpriced)
-        yield (
-            f"No price, so left out of the dollars: {counts}. Give --prices FILE, "
-            f"or for a new model try `{UPGRADE}`."
-        )
-    if bill.recorded:
-        yield (
-            f"No listed price, so at the log's own cost: {_format_call_counts(bill.recorded)}. "
-            f"To split that, give --prices FILE, or for a new model try `{UPGRADE}`."
-        )
-    if guessed := total.estimated_output_calls:
-        yield f"For {plural(guessed, 'call')}, the log lacks the output count, so it is estimated."
-    if bill.from_totals:
-        yield (
-            f"For {plural(bill.from_totals, 'call')}, the log has only a session's totals. It "
-            "cannot show cache misses or what the input held, so all that was not cached counts as "
-            "new content."
-        )
-    if (estimated := bill.estimated_compactions).calls:
-        yield (
-            f"The cost includes an estimate of {cents(estimated.cost)} for "
-            f"{plural(estimated.calls, 'compaction')} that the logs have no usage for. "
-            "The counts of calls and tokens leave those out."
-        )
-    for name, dollars in bill.premiums.items():
-        what = "regional endpoints" if name == REGIONAL else f"the {name} tier"
-        doubt = ", which was asked for. The logs do not say whether it was served"
-        yield (
-            f"Of the total, {cents(dollars)} is the premium for {what}"
-            f"{doubt if name in bill.assumed_tiers else ''}."
-        )
-    left_out = [
-        f"{plural(number, noun)} {why}"
-        for number, noun, why in (
-            (bill.copies, "call", "that another log holds too"),
-            (bill.without_usage, "call", "with no usage"),
-            (bill.undated, "call", "with no time"),
-            (
-                bill.unlogged_tokens,
-                "prompt token",
-                "in calls that the agent counts but does not log",
-            ),
-        )
-        if number
-    ]
-    if left_out:
-        yield f"Not counted: {'; '.join(left_out)}."
-    for file in bill.skipped[:_MOST_FILES_NAMED]:
-        yield f"Skipped {file.path}: {file.reason}"
-    if rest := bill.skipped[_MOST_FILES_NAMED:]:
-        yield f"Skipped {plural(len(rest), 'more file')}, which --format json names."
 
 
 def largest_parts(bill: Bill) -> list[str]:
@@ -231,11 +166,6 @@ def _format_cost(tally: UsageTally) -> str:
 
 def _format_cached_share(tally: UsageTally) -> str:
     return percent(tally.cached_tokens / tally.prompt_tokens if tally.prompt_tokens else None)
-
-
-def _format_call_counts(calls: Mapping[str, int]) -> str:
-    models = [f"{name} ({plural(number, 'call')})" for name, number in calls.items()]
-    return listed(models, _MOST_MODELS_NAMED)
 
 
 def _format_minute(moment: float | None) -> str:

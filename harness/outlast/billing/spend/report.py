@@ -7,6 +7,7 @@ from typing import Any
 
 from outlast.billing.spend import display, items_display, split_display
 from outlast.billing.spend.bill import Bill
+from outlast.billing.spend.caveats import caveats
 from outlast.billing.spend.items_display import ITEM_KINDS
 from outlast.billing.spend.split import SplitComparison, compare_sides
 from outlast.io.write.charts import bar_chart, daily_chart
@@ -72,7 +73,7 @@ class _SpendReport:
         yield from self.asked_tables()
         if not (self.item_kind or (self.split and self.by is None)):
             yield from display.tables(self.bill, self.by)
-        yield Lines([*display.caveats(self.bill)])
+        yield Lines([*caveats(self.bill)])
         yield from self.next_steps()
 
     def next_steps(self) -> Iterator[Block]:
@@ -110,7 +111,7 @@ class _SpendReport:
             **{f"{kind}s": display.records(bill, kind) for kind in groupings},
             **(items_display.items_json(bill, self.item_kind) if self.item_kind else {}),
             "skipped": [asdict(each) for each in bill.skipped],
-            "notes": [*split_notes, *display.caveats(bill)],
+            "notes": [*split_notes, *caveats(bill)],
         }
 
     def html(self) -> str:
@@ -140,7 +141,7 @@ class _SpendReport:
             html_section("verdict", [*self.answer(), *display.largest_parts(bill) * is_plain]),
             *html_blocks(self.next_steps()),
             *html_blocks(self.asked_tables()),
-            html_section("caveats", display.caveats(bill)),
+            html_section("caveats", caveats(bill)),
             f'<h2>Where it went</h2><div class="figures">{"".join(figures)}</div>',
             "<h2>In figures</h2>",
             *html_blocks(display.tables(bill, grouping)),

@@ -38,7 +38,7 @@ from outlast.llm.protocols.streams import DONE
 from outlast.llm.protocols.usage import USAGE_HEADERS
 from outlast.llm.providers.profile import Provider
 from outlast.llm.traffic.exchange import Exchange
-from outlast.logs.requests.read import ExchangeDecoder, convert_at
+from outlast.logs.requests.decoding import ExchangeDecoder, convert_at
 from outlast.logs.requests.recording import RecordingWriter
 
 # Requests to these paths look like model calls, but they touch no cache.

@@ -5,11 +5,9 @@ either the body itself, or an object that holds the body beside its time and its
 """
 
 import json
-import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
@@ -28,23 +26,18 @@ from outlast.io.read.json_files import (
 )
 from outlast.io.read.numbers import parse_time
 from outlast.io.write.terminal import warn
-from outlast.llm.prompt.billing_line import split_billing_line
-from outlast.llm.protocols.request import ParsedRequest, convert, is_request
+from outlast.llm.protocols.request import is_request
 from outlast.llm.protocols.response import Response, read_response
 from outlast.llm.traffic.conversations import sort_into_conversations
 from outlast.llm.traffic.exchange import Exchange
-from outlast.llm.traffic.previous_response import StoredResponses
-from outlast.llm.traffic.threads import StoredThreads
 from outlast.logs.requests.damage import DamageWarnings
+from outlast.logs.requests.decoding import ExchangeDecoder, convert_at
 from outlast.logs.requests.recording import read_recording
 from outlast.logs.requests.runs import read_run_exchanges
 
 # These are the keys under which other tools record a request's body and its URL.
 _BODY_KEYS = ("request.body", "request", "body")
 _URL_KEYS = ("path", "url", "request.url")
-_MODEL_IN_PATH = re.compile(
-    r"/models?/(\S+?)(?::\w*(?:generateContent|rawPredict)|/(?:converse|invoke))", re.I
-)
 
 _PlacedRecord = tuple[str, Any, Response | None]
 """A record's place for messages, the record, and its response if another file holds that."""
@@ -108,40 +101,6 @@ def has_request_line(path: Path) -> bool:
     """Whether any line of a file is a request, even if other lines are damaged."""
     lines = read_json_lines(path, yield_damage)
     return any(isinstance(record, dict) and holds_request(record) for _, record in lines)
-
-
-def convert_at(body: Record, path: str) -> ParsedRequest:
-    """Parse a request body that was sent to the URL path `path`.
-
-    Gemini, Bedrock and Vertex name the model in the path, and not in the body.
-    """
-    model = _MODEL_IN_PATH.search(unquote(path))
-    return convert({"model": model[1]} | body if model else body)
-
-
-class ExchangeDecoder:
-    """Turns request bodies into exchanges, in the order in which they were sent."""
-
-    def __init__(self) -> None:
-        self.count = 0
-        self._responses = StoredResponses()
-        self._threads = StoredThreads()
-
-    def decode(self, converted: ParsedRequest, time: float | None) -> Exchange:
-        """Return the next exchange, with any history that the provider had stored put back."""
-        exchange = Exchange(self.count, converted.request, converted.places, time)
-        exchange.request, exchange.billing_line = split_billing_line(exchange.request)
-        if exchange.request.params.get("thread"):
-            self._threads.restore(exchange)
-        elif converted.may_be_stored:
-            self._responses.restore(exchange)
-        self.count += 1
-        return exchange
-
-    def answer(self, index: int, response: Response) -> None:
-        """Note the response to the request with this index, which a later one may continue."""
-        self._responses.answer(index, response)
-        self._threads.answer(index, response)
 
 
 def _decode_records(

@@ -31,7 +31,6 @@ from outlast.llm.protocols.response import Response, read_response
 from outlast.logs.requests.damage import DamageWarnings
 
 FORMAT = 1
-MANIFEST = RECORDING_MANIFEST
 REQUESTS = "requests.jsonl"
 RESPONSES = "responses.jsonl"
 
@@ -49,7 +48,7 @@ class RecordingWriter:
             folder.chmod(0o700)
             keep_out_of_git(folder)
             created = datetime.now(UTC).isoformat(timespec="seconds")
-            with closing(_LineWriter(folder / MANIFEST)) as manifest:
+            with closing(_LineWriter(folder / RECORDING_MANIFEST)) as manifest:
                 manifest.add(
                     json_bytes({"format": FORMAT, "created": created, "upstream": upstream})
                 )
@@ -73,7 +72,7 @@ class RecordingWriter:
         self._requests.close()
         self._responses.close()
         if not self.count:
-            for name in (MANIFEST, REQUESTS, RESPONSES):
+            for name in (RECORDING_MANIFEST, REQUESTS, RESPONSES):
                 (self._folder / name).unlink(missing_ok=True)
 
 
@@ -105,7 +104,7 @@ def read_recording(folder: Path) -> Iterator[tuple[str, Any, Response]]:
 
     The record of a line that is not JSON is a `DamagedLine`.
     """
-    manifest = member(folder, MANIFEST)
+    manifest = member(folder, RECORDING_MANIFEST)
     check_format(read_json(manifest), FORMAT, manifest, required=True)
     responses = _read_responses(member(folder, RESPONSES))
     path = member(folder, REQUESTS)

@@ -140,8 +140,9 @@ class LogFinder:
         for name, folders, files in os.walk(folder, onerror=unreadable):
             here = Path(name)
             if is_recording(here):
+                folders.clear()
                 yield here
-            if is_recording(here) or is_run(here) or here.name == ".git":
+            elif is_run(here) or here.name == ".git":
                 folders.clear()
             else:
                 yield from (here / file for file in files)

@@ -1,4 +1,4 @@
-"""Converts a log's fields to counts, times, costs and text.
+"""Converts a log's fields to counts, times, costs, text and usage.
 
 Log formats change without notice, so a value of the wrong type counts as absent.
 """
@@ -7,6 +7,7 @@ import zlib
 from typing import Any
 
 from outlast.io.read import limits
+from outlast.io.read.fields import parsed
 from outlast.io.read.numbers import parse_amount, parse_count, parse_time
 from outlast.llm.prompt.messages import compact_json, json_bytes
 from outlast.llm.prompt.usage import Usage
@@ -77,6 +78,26 @@ def _part_text(part: Any) -> str:
         # Its base64 is not what gets billed. The checksum keeps different pictures different.
         return f"[image {zlib.crc32(json_bytes(part)):08x}]" + " ." * IMAGE_TOKENS
     return compact_json(part)
+
+
+def parse_if_text(value: Any) -> Any:
+    """Return the value of an attribute that may have been stored as a string of JSON."""
+    return parsed(value) if isinstance(value, str) else value
+
+
+def unquoted(value: Any) -> Any:
+    """Return the object or list in a string of JSON, which an export may have quoted twice."""
+    inner = parse_if_text(parse_if_text(value))
+    return inner if isinstance(inner, dict | list) else value
+
+
+def whole_prompt(logged: int | None, cached: int | None, written: int | None) -> int | None:
+    """Return the whole prompt, in a format whose input count is meant to include the cache.
+
+    Anthropic's count leaves the cache out, and some programs pass it on unchanged.
+    """
+    in_cache = (cached or 0) + (written or 0)
+    return logged + in_cache if logged is not None and in_cache > logged else logged
 
 
 def usage_excluding_cache(

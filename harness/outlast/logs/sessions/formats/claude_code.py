@@ -69,7 +69,7 @@ _CACHE_KEY_PARAMETERS = ("thinking", "output_config", "tool_choice", "speed")
 
 
 def usual_folders() -> dict[Path, str]:
-    """Return each folder in which Claude Code keeps its logs, with their glob pattern."""
+    """Returns each folder in which Claude Code keeps its logs, with their glob pattern."""
     override = env_path("CLAUDE_CONFIG_DIR")
     config = env_path("XDG_CONFIG_HOME") or Path.home() / ".config"
     homes = [override] if override else [Path.home() / ".claude", config / "claude"]

@@ -12,7 +12,7 @@ from typing import Any
 from outlast.io.read.fields import Record, as_dict, as_str, at, objects
 from outlast.io.read.paths import env_path
 from outlast.llm.prompt.usage import Usage
-from outlast.logs.sessions.fields import as_time, count, dollars, text
+from outlast.logs.sessions.fields import as_time, count, dollars, text, whole_prompt
 from outlast.logs.sessions.formats import cline_tasks
 from outlast.logs.sessions.formats.blocks import add_reply_blocks, answer_blocks
 from outlast.logs.sessions.records import LogFile
@@ -95,8 +95,7 @@ def _with_files_as_text(content: Any) -> Any:
 def _usage(metrics: Record) -> Usage:
     names = ("inputTokens", "cacheReadTokens", "cacheWriteTokens", "outputTokens")
     prompt, cached, written, output = (count(metrics.get(name)) for name in names)
-    if prompt is not None and (in_cache := (cached or 0) + (written or 0)) > prompt:
-        prompt += in_cache  # Anthropic's count was passed on unchanged.
+    prompt = whole_prompt(prompt, cached, written)
     return Usage(prompt, cached, written, output, billed_cost=dollars(metrics.get("cost")))
 
 

@@ -32,7 +32,7 @@ _COPYING_SECONDS = 1
 
 
 def usual_folders() -> dict[Path, str]:
-    """Return each folder in which Codex keeps its logs, with their glob pattern."""
+    """Returns each folder in which Codex keeps its logs, with their glob pattern."""
     home = env_path("CODEX_HOME") or Path.home() / ".codex"
     return {home / name: "**/*.jsonl*" for name in ("sessions", "archived_sessions")}
 

@@ -15,8 +15,7 @@ from outlast.llm.prompt.messages import MARKERS, REASONING_FIELDS, Message, comp
 from outlast.llm.protocols import gemini, responses
 from outlast.llm.protocols.request import ParsedRequest, convert
 from outlast.llm.protocols.response import read_response
-from outlast.logs.sessions.fields import text
-from outlast.logs.sessions.formats.spans import parse_if_text
+from outlast.logs.sessions.fields import parse_if_text, text, unquoted
 
 _ROLES = {
     "system": "system", "developer": "developer", "user": "user", "human": "user",
@@ -68,12 +67,6 @@ def read_reply(stored: Any) -> tuple[Message, ...]:
         messages = [m for entry in entries for m in _messages(entry, "assistant")]
         return convert({"messages": messages}).request.messages
     return ()
-
-
-def unquoted(value: Any) -> Any:
-    """Return the object or list in a string of JSON, which an export may have quoted twice."""
-    inner = parse_if_text(parse_if_text(value))
-    return inner if isinstance(inner, dict | list) else value
 
 
 def _entries(listed: Any) -> list[Any]:

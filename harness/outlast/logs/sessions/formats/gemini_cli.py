@@ -6,19 +6,19 @@ changes or removes them.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from outlast.io.read.fields import Record, as_dict, as_str, objects
 from outlast.io.read.paths import env_path
-from outlast.llm.prompt.usage import Usage
-from outlast.logs.sessions.fields import as_time, count, text
+from outlast.logs.sessions.fields import as_time, text
 from outlast.logs.sessions.formats.gemini_history import (
     SESSION_CONTEXT,
     MessageHistory,
-    text_of_parts,
     tool_output,
+)
+from outlast.logs.sessions.formats.gemini_parts import (
+    text_of_parts,
+    usage_from_counts,
 )
 from outlast.logs.sessions.records import LogFile
 from outlast.logs.sessions.transcript import Log, ModelCall, Transcript, paragraphs
@@ -28,7 +28,7 @@ _NOT_SENT = ("info", "warning", "error")
 
 
 def usual_folders() -> dict[Path, str]:
-    """Return each folder in which Gemini CLI keeps its logs, with their glob pattern."""
+    """Returns each folder in which Gemini CLI keeps its logs, with their glob pattern."""
     home = env_path("GEMINI_CLI_HOME") or Path.home()
     # Under macOS's sandbox, Gemini CLI may write only to the second folder.
     return {home / name: "*/chats/**/*.json*" for name in (".gemini/tmp", ".cache/.gemini/tmp")}
@@ -86,27 +86,6 @@ def _add_messages(log: Log, history: MessageHistory) -> None:
         if message_id in history.edited_after:
             log.main.change("history")
             log.warnings.append("Gemini CLI shortened what it had sent. The scenario keeps it all.")
-
-
-def usage_from_counts(
-    prompt: Any, cached: Any, output: Any, thoughts: Any, total: Any, tool: Any
-) -> Usage:
-    """Builds usage from Gemini's token counts.
-
-    Behind some APIs the output count includes the thoughts, and behind others it does not. The
-    total shows which. `tool` counts what the server's own tools fed to the model. That is billed
-    beside the prompt, and is not sent again.
-    """
-    if not (sent := count(prompt)):
-        return Usage()
-    total_tokens, prompt_tokens = count(total) or 0, sent + (count(tool) or 0)
-    if 0 < total_tokens < prompt_tokens + (count(output) or 0):
-        prompt_tokens = sent  # The total shows that the prompt's count has the tool tokens already.
-    output_tokens = (count(output) or 0) + (count(thoughts) or 0)
-    if total_tokens > prompt_tokens:
-        output_tokens = min(output_tokens, total_tokens - prompt_tokens)
-    usage = Usage(prompt_tokens, count(cached) or 0, None, output_tokens, count(thoughts))
-    return usage if prompt_tokens == sent else replace(usage, last_pass_tokens=sent)
 
 
 def _add_reply(

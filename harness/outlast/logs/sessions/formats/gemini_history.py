@@ -7,10 +7,13 @@ of those messages is a call to the model.
 
 from dataclasses import dataclass, field
 from itertools import takewhile
-from typing import Any
 
-from outlast.io.read.fields import Record, as_dict, as_str, objects
+from outlast.io.read.fields import Record, as_str, objects
 from outlast.logs.sessions.fields import text
+from outlast.logs.sessions.formats.gemini_parts import (
+    text_of_parts,
+    tool_result_text,
+)
 from outlast.logs.sessions.transcript import LoggedCompaction, paragraphs
 
 SESSION_CONTEXT = "<session_context>"
@@ -117,19 +120,6 @@ def _is_snapshot(message: Record) -> bool:
 
 def _text_of(message: Record) -> str:
     return text_of_parts(message.get("content"))
-
-
-def text_of_parts(parts: Any) -> str:
-    """Returns the text among the parts of a Gemini message, without the model's thoughts."""
-    if not isinstance(parts, list):
-        return text(parts)
-    return text([part.get("text") for part in objects(parts) if not part.get("thought")])
-
-
-def tool_result_text(part: Record) -> str:
-    """Returns the output or error in a `functionResponse` part."""
-    response = as_dict(part, "functionResponse", "response")
-    return text(response.get("output", response.get("error", response or None)))
 
 
 def tool_output(tool_call: Record) -> str:

@@ -10,8 +10,8 @@ from functools import lru_cache, partial
 from pydantic.alias_generators import to_camel
 
 from outlast.io.read.fields import Record, as_dict, as_str, at, objects
-from outlast.logs.sessions.fields import as_time
-from outlast.logs.sessions.formats.framework_messages import read_prompt, read_reply, unquoted
+from outlast.logs.sessions.fields import as_time, unquoted
+from outlast.logs.sessions.formats.framework_messages import read_prompt, read_reply
 from outlast.logs.sessions.formats.langfuse_usage import usage_of
 from outlast.logs.sessions.formats.traced_calls import StepKind, StepText, TracedStep, logs_of
 from outlast.logs.sessions.records import LogFile

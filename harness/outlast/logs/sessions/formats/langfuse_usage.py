@@ -14,8 +14,7 @@ from pydantic.alias_generators import to_snake
 
 from outlast.io.read.fields import Record, as_dict, at
 from outlast.llm.prompt.usage import Usage
-from outlast.logs.sessions.fields import count, dollars
-from outlast.logs.sessions.formats.framework_messages import unquoted
+from outlast.logs.sessions.fields import count, dollars, unquoted
 
 # A count is of the first kind whose pattern matches its name in snake_case.
 _KINDS = {

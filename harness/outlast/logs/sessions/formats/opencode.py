@@ -31,7 +31,7 @@ _KNOWN_PARTS = (
 
 
 def usual_folders() -> dict[Path, str]:
-    """Return each folder in which OpenCode keeps its logs, with their glob pattern."""
+    """Returns each folder in which OpenCode keeps its logs, with their glob pattern."""
     data = env_path("XDG_DATA_HOME") or Path.home() / ".local/share"
     database = data / "opencode" / (env_path("OPENCODE_DB") or "opencode*.db")
     return {database.parent: database.name}

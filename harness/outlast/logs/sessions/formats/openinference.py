@@ -10,8 +10,8 @@ from typing import Any
 
 from outlast.io.read.fields import Record, as_dict, as_str, at, objects
 from outlast.llm.prompt.usage import Usage
-from outlast.logs.sessions.fields import count, dollars
-from outlast.logs.sessions.formats.framework_messages import read_prompt, read_reply, unquoted
+from outlast.logs.sessions.fields import count, dollars, unquoted
+from outlast.logs.sessions.formats.framework_messages import read_prompt, read_reply
 from outlast.logs.sessions.formats.spans import Span
 from outlast.logs.sessions.formats.traced_calls import StepKind, StepText, TracedStep
 

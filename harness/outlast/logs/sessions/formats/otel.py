@@ -10,10 +10,10 @@ from functools import partial
 
 from outlast.io.read.fields import Record, as_str, objects
 from outlast.llm.prompt.usage import Usage
-from outlast.logs.sessions.fields import count, dollars
+from outlast.logs.sessions.fields import count, dollars, parse_if_text, whole_prompt
 from outlast.logs.sessions.formats import openinference
 from outlast.logs.sessions.formats.framework_messages import read_prompt, read_reply
-from outlast.logs.sessions.formats.spans import Span, parse_if_text, spans_in
+from outlast.logs.sessions.formats.spans import Span, spans_in
 from outlast.logs.sessions.formats.traced_calls import StepKind, StepText, TracedStep, logs_of
 from outlast.logs.sessions.records import LogFile
 from outlast.logs.sessions.transcript import Log
@@ -107,13 +107,11 @@ def _token_count(span: Span, names: tuple[str, ...]) -> int | None:
 
 def _usage(span: Span) -> Usage:
     prompt, cached, written = (_token_count(span, names) for names in (_PROMPT, _CACHED, _WRITTEN))
-    if prompt is not None and (cache_tokens := (cached or 0) + (written or 0)) > prompt:
-        prompt += cache_tokens  # Anthropic's count leaves these out, and was passed on unchanged.
     cost = dollars(
         span.attributes.get("gen_ai.usage.cost") or span.attributes.get("operation.cost")
     )
     return Usage(
-        prompt_tokens=prompt,
+        prompt_tokens=whole_prompt(prompt, cached, written),
         cached_tokens=cached,
         cache_write_tokens=written,
         output_tokens=_token_count(span, _OUTPUT),

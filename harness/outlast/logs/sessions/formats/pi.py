@@ -27,7 +27,7 @@ _NOT_MODELS = ("gateway-injected", "delivery-mirror")
 
 
 def usual_folders() -> dict[Path, str]:
-    """Return each folder in which Pi keeps its logs, with their glob pattern."""
+    """Returns each folder in which Pi keeps its logs, with their glob pattern."""
     home = env_path("PI_CODING_AGENT_DIR") or Path.home() / ".pi/agent"
     return {env_path("PI_CODING_AGENT_SESSION_DIR") or home / "sessions": "**/*.jsonl"}
 

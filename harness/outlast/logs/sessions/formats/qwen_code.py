@@ -10,8 +10,11 @@ from pathlib import Path
 from outlast.io.read.fields import Record, as_dict, as_str, objects
 from outlast.io.read.paths import env_path
 from outlast.logs.sessions.fields import as_time, text
-from outlast.logs.sessions.formats.gemini_cli import usage_from_counts
-from outlast.logs.sessions.formats.gemini_history import text_of_parts, tool_result_text
+from outlast.logs.sessions.formats.gemini_parts import (
+    text_of_parts,
+    tool_result_text,
+    usage_from_counts,
+)
 from outlast.logs.sessions.records import LogFile, live_entries
 from outlast.logs.sessions.transcript import (
     Log,
@@ -27,7 +30,7 @@ _REPLY_COUNTS = ("prompt", "cachedContent", "candidates", "thoughts", "total", "
 
 
 def usual_folders() -> dict[Path, str]:
-    """Return each folder in which Qwen Code keeps its logs, with their glob pattern."""
+    """Returns each folder in which Qwen Code keeps its logs, with their glob pattern."""
     home = env_path("QWEN_RUNTIME_DIR") or env_path("QWEN_HOME") or Path.home() / ".qwen"
     # Archived sessions are a level down, in `chats/archive`.
     return {home / name: "*/chats/**/*.json*" for name in ("projects", "tmp")}

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from outlast.io.read.fields import Record, as_dict, as_str, at, objects, parsed
-from outlast.logs.sessions.fields import as_time
+from outlast.io.read.fields import Record, as_dict, as_str, at, objects
+from outlast.logs.sessions.fields import as_time, parse_if_text
 
 _WRAPPERS = (
     "resourceSpans", "resource_spans", "batches", "scopeSpans", "scope_spans",
@@ -50,11 +50,6 @@ def spans_in(record: Record, *, is_listed: bool = False) -> Iterator[Span]:
     for wrapper in _WRAPPERS:
         for inner in objects(record.get(wrapper)):
             yield from spans_in(inner, is_listed=wrapper.endswith("spans"))
-
-
-def parse_if_text(value: Any) -> Any:
-    """Return the value of an attribute that may have been stored as a string of JSON."""
-    return parsed(value) if isinstance(value, str) else value
 
 
 def _as_span(record: Record, is_listed: bool) -> Span | None:

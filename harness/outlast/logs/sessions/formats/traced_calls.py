@@ -17,7 +17,7 @@ from outlast.llm.protocols.request import ParsedRequest
 from outlast.llm.protocols.response import Response
 from outlast.llm.traffic.conversations import sort_into_conversations
 from outlast.llm.traffic.exchange import Exchange
-from outlast.logs.requests.read import ExchangeDecoder
+from outlast.logs.requests.decoding import ExchangeDecoder
 from outlast.logs.sessions.formats.trace import log_of
 from outlast.logs.sessions.transcript import Log, ModelCall, Transcript
 
