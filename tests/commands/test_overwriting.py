@@ -11,6 +11,7 @@ import pytest
 import zstandard
 
 from support import logs
+from support.every_format import WRITERS
 
 STORED = Path(__file__).parents[1] / "fixtures" / "format-1"
 LOG = "".join(json.dumps(line) + "\n" for line in logs.claude_code())
@@ -48,9 +49,9 @@ def assert_survives(cli, path, *command):
     assert Path(path).read_bytes() == before
 
 
-@pytest.mark.parametrize("format", logs.WRITERS)
+@pytest.mark.parametrize("format", WRITERS)
 def test_a_log_survives_a_slip_of_the_shell(cli, format):
-    first, second = (logs.save(name, logs.WRITERS[format]()) for name in ("a", "b"))
+    first, second = (logs.save(name, WRITERS[format]()) for name in ("a", "b"))
     assert_survives(cli, first, "spend", second)
 
 

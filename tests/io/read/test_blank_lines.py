@@ -8,7 +8,7 @@ import pytest
 import zstandard
 
 from outlast.io.read.text import read_lines
-from support import logs
+from support import logs, request_logs
 
 STORED = Path(__file__).parents[2] / "fixtures/format-1"
 REFUSAL = "blank lines exceed the limit of 1 MB"
@@ -26,7 +26,7 @@ def swell(path, pack=gzip.compress, blank=b"\n"):
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress, zstandard.compress])
 @pytest.mark.parametrize("command", ["spend", "import", "explain", "run"])
-@pytest.mark.parametrize("start", [list, logs.claude_code, logs.trace, logs.atif])
+@pytest.mark.parametrize("start", [list, logs.claude_code, request_logs.trace, logs.atif])
 def test_in_a_log_or_a_trace(cli, pack, command, start):
     swell(logs.save("log.jsonl", start()), pack, b"\n" if pack is bytes else b" \t\r\n")
     printed = cli(command, "log.jsonl")

@@ -7,7 +7,7 @@ import pytest
 
 from outlast.errors import InputError
 from outlast.logs.importer.workloads import load_workloads
-from support import logs
+from support import logs, request_logs
 from support.logs import SESSION, save
 
 SCENARIO = "turns:\n  - {user: a, reply: b}\n"
@@ -46,7 +46,7 @@ def test_an_import_with_text_is_private_and_keeps_an_edit(cli):
 def test_a_folder_of_scenarios_may_hold_other_files_but_no_broken_scenario(write):
     Path("all/more").mkdir(parents=True)
     write("all/b.yaml", "turns:\n  - {user: {file: chat.json}, reply: b}\n")
-    save("all/chat.json", logs.openai_messages())
+    save("all/chat.json", request_logs.openai_messages())
     write("all/more/c.yml", SCENARIO)
     write("all/a.json", '{"turns": [{"user": "a", "reply": "b"}]}')
     write("all/prices.yaml", "m: {input: 1, output: 2}\n")
@@ -58,6 +58,6 @@ def test_a_folder_of_scenarios_may_hold_other_files_but_no_broken_scenario(write
 
 def test_sessions_that_start_alike_get_a_file_each(cli):
     for cached in (0, 1):
-        save(f"logs/{cached}.jsonl", logs.trace([replace(SESSION[0], cached=cached)]))
+        save(f"logs/{cached}.jsonl", request_logs.trace([replace(SESSION[0], cached=cached)]))
     cli("import", "logs", "--redact", "--output", "pool")
     assert len([*Path("pool").iterdir()]) == 2

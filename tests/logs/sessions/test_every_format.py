@@ -9,7 +9,8 @@ from outlast.errors import InputError
 from outlast.logs.importer.importing import import_as_yaml, import_log, read_log
 from outlast.logs.sessions.detect import is_log
 from support import logs
-from support.logs import SOURCE, WRITERS, save
+from support.every_format import WRITERS
+from support.logs import SOURCE, save
 from support.spoiling import spoiled
 from support.stories import story
 

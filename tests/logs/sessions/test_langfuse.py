@@ -7,7 +7,7 @@ from pydantic.alias_generators import to_snake
 
 from outlast.logs.sessions.detect import read_logs
 from outlast.logs.sessions.formats.langfuse_usage import usage_of
-from support import logs
+from support import request_logs
 from support.logs import SESSION, iso, save
 from support.stories import read, story
 
@@ -34,8 +34,8 @@ EXPORTS = {
 
 @pytest.mark.parametrize("export", EXPORTS)
 def test_every_export_gives_the_same_session(export):
-    log = read(EXPORTS[export](logs.langfuse()["observations"]))
-    assert (log.format, story(log.main)) == ("langfuse", story(read(logs.trace()).main))
+    log = read(EXPORTS[export](request_logs.langfuse()["observations"]))
+    assert (log.format, story(log.main)) == ("langfuse", story(read(request_logs.trace()).main))
     assert [call.usage.prompt_tokens for call in log.billed] == [call.prompt for call in SESSION]
 
 

@@ -6,8 +6,9 @@ import pytest
 
 import outlast
 from outlast.logs.sessions.detect import read_logs
-from support import logs
-from support.logs import SESSION, flattened, iso, save
+from support import logs, request_logs
+from support.logs import SESSION, iso, save
+from support.request_logs import flattened
 from support.stories import read, story
 
 
@@ -68,9 +69,12 @@ EXPORTS = {
 
 @pytest.mark.parametrize("export", EXPORTS)
 def test_every_export_gives_the_same_session(export):
-    calls = [*zip((call.at for call in SESSION), logs.openinference_calls(), strict=True)]
+    calls = [*zip((call.at for call in SESSION), request_logs.openinference_calls(), strict=True)]
     log = read(EXPORTS[export](calls))
-    assert (log.format, story(log.main)) == ("openinference", story(read(logs.trace()).main))
+    assert (log.format, story(log.main)) == (
+        "openinference",
+        story(read(request_logs.trace()).main),
+    )
     found = [
         (c.time - logs.START, c.usage.prompt_tokens, c.usage.cached_tokens) for c in log.billed
     ]
@@ -130,7 +134,7 @@ def test_details_are_within_their_count_unless_the_figures_show_otherwise(counts
 
 
 def test_explain_shows_the_text_that_broke_the_cache():
-    spans = logs.openinference()
+    spans = request_logs.openinference()
     for number, each in enumerate(spans):
         system = f"Today is 2026-03-0{4 + (number >= 3)}. Mend the shapes."
         each["attributes"]["llm.invocation_parameters"] = json.dumps({"system": system})
@@ -140,7 +144,7 @@ def test_explain_shows_the_text_that_broke_the_cache():
 
 
 def test_hidden_messages_are_billed_and_not_replayed(cli):
-    spans = logs.openinference()
+    spans = request_logs.openinference()
     for each in spans:
         each["attributes"]["input.value"] = "__REDACTED__"
     assert outlast.spend(save("log", spans))["total"]["calls"] == len(SESSION)
@@ -148,7 +152,7 @@ def test_hidden_messages_are_billed_and_not_replayed(cli):
 
 
 def test_a_full_miss_is_seen_where_a_count_of_zero_is_left_out():
-    spans = logs.openinference()
+    spans = request_logs.openinference()
     for each in spans:
         each["attributes"] = {name: value for name, value in each["attributes"].items() if value}
     [miss] = outlast.explain(save("log", spans))["misses"]

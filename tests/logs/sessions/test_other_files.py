@@ -10,6 +10,7 @@ import pytest
 import outlast
 from outlast.logs.sessions.detect import FORMATS
 from support import logs
+from support.every_format import WRITERS
 from support.logs import save
 
 USUAL_PLACES = {
@@ -23,7 +24,7 @@ USUAL_PLACES = {
 @pytest.mark.parametrize("place", USUAL_PLACES)
 def test_a_log_is_found_in_its_usual_place(place, tmp_path, monkeypatch):
     monkeypatch.setattr(os, "environ", {"HOME": str(tmp_path)})
-    save(place, logs.WRITERS[USUAL_PLACES[place]]())
+    save(place, WRITERS[USUAL_PLACES[place]]())
     assert [row["agent"] for row in outlast.spend()["sessions"]] == [USUAL_PLACES[place]]
 
 

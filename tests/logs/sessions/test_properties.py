@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 import outlast
 from outlast.errors import InputError
 from outlast.logs.sessions.detect import read_logs
-from support.logs import SESSION, WRITERS, save
+from support.every_format import WRITERS
+from support.logs import SESSION, save
 from support.spoiling import spoiled
 
 BILLED = [name for name in WRITERS if name != "openai-messages"]

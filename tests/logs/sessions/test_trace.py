@@ -2,19 +2,19 @@
 
 from outlast.logs.sessions.detect import read_logs
 from outlast.logs.sessions.transcript import LoggedCompaction
-from support import logs
+from support import logs, request_logs
 from support.logs import SOURCE
 from support.stories import read, story
 
 
 def test_a_retry_in_a_trace_is_no_call():
-    lines = logs.trace()
+    lines = request_logs.trace()
     refused = {**lines[2], "status": 429, "response": {"error": {"message": "slow down"}}}
     assert story(read([*lines[:2], refused, *lines[2:]]).main) == story(read(lines).main)
 
 
 def test_a_trace_shows_a_compaction_as_a_shorter_history():
-    requests = [line["request"] for line in logs.trace()]
+    requests = [line["request"] for line in request_logs.trace()]
     del requests[4]["messages"][1:6]
     requests[4]["messages"][0] = {"role": "user", "content": "So far: the area is mended."}
     summary = read(requests).main.events[-2]
@@ -23,7 +23,7 @@ def test_a_trace_shows_a_compaction_as_a_shorter_history():
 
 
 def test_a_trace_of_bare_requests_with_a_title_request_and_a_rewrite():
-    requests = [line["request"] for line in logs.trace()]
+    requests = [line["request"] for line in request_logs.trace()]
     for request in requests[3:]:
         request["messages"][2] = {**request["messages"][2], "content": "[pruned]"}
     title = {
@@ -39,7 +39,7 @@ def test_a_trace_of_bare_requests_with_a_title_request_and_a_rewrite():
 
 
 def test_a_damaged_line_costs_that_call_alone():
-    path = logs.save("trace.jsonl", logs.trace())
+    path = logs.save("trace.jsonl", request_logs.trace())
     lines = path.read_text().splitlines(keepends=True)
     path.write_text("".join([*lines[:2], lines[2][:40] + "\n", *lines[3:]]))
     [log] = read_logs(path)
