@@ -1,3 +1,4 @@
+import gc
 import json
 import logging
 import os
@@ -11,6 +12,8 @@ from hypothesis import HealthCheck, settings
 from outlast.cli import main
 from support.offline import stay_offline
 
+# Python's usual pace of garbage collection would take a tenth of the tests' time.
+gc.set_threshold(100_000)
 stay_offline()
 os.environ["OUTLAST_SCHEMA"] = "1"  # before any model is defined
 pytest.register_assert_rewrite("support.adapting")
@@ -22,6 +25,10 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # The tests and the libraries stay to the end, so no collection need scan them.
 
 
 @dataclass

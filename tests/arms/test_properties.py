@@ -3,6 +3,8 @@
 import json
 import random
 from dataclasses import fields
+from functools import cache
+from operator import attrgetter
 
 import pytest
 
@@ -12,7 +14,10 @@ from support.playing import play
 
 ONLY_APPEND = ["prefix", "dedupe-reads", "reminder-in-own-message", "truncate-outputs"]
 FILES = ["a.py", "b.py", "c.py"]
-SEEDS = range(8)
+# The first three have both styles of tools, and each cache rule.
+some_seeds = pytest.mark.parametrize(
+    "seeds", [(0, 4, 7), pytest.param((1, 2, 3, 5, 6), marks=pytest.mark.slow)], ids=["few", "more"]
+)
 
 
 def random_scenario(seed, events):
@@ -70,13 +75,19 @@ def assert_valid(messages):
     assert messages[-1]["role"] in ("user", "tool")
 
 
+@cache
+def reader_of_fields(kind):
+    return attrgetter(*(field.name for field in fields(kind)))
+
+
 def snapshot(context):
     parts = (*context.items, *context.sections, *context.tools)
-    return [[getattr(part, field.name) for field in fields(part)] for part in parts]
+    return [reader_of_fields(type(part))(part) for part in parts]
 
 
+@some_seeds
 @pytest.mark.parametrize("arm", CLIENT_ARMS)
-def test_requests_are_valid_and_the_input_is_left_alone(arm, monkeypatch):
+def test_requests_are_valid_and_the_input_is_left_alone(arm, seeds, monkeypatch):
     apply = Chain.apply
 
     def watched(chain, context, env):
@@ -86,7 +97,7 @@ def test_requests_are_valid_and_the_input_is_left_alone(arm, monkeypatch):
         return result
 
     monkeypatch.setattr(Chain, "apply", watched)
-    for seed in SEEDS:
+    for seed in seeds:
         rule = ["block", "breakpoint", "unit"][seed // 3]
         settings = ":summary_tokens=100,threshold=0.5" if arm == "summarise" else ""
         played = play(
@@ -99,9 +110,10 @@ def test_requests_are_valid_and_the_input_is_left_alone(arm, monkeypatch):
         assert arm != "prefix" or played.total("rereads") == 0
 
 
+@some_seeds
 @pytest.mark.parametrize("arm", ONLY_APPEND)
-def test_arms_that_only_append_never_break_the_cache(arm):
-    for seed in SEEDS:
+def test_arms_that_only_append_never_break_the_cache(arm, seeds):
+    for seed in seeds:
         played = play(random_scenario(seed, False), arm)
         assert (played.breaks, played.total("rereads")) == ([], 0)
         # In so small a window, its cap is under 500 tokens.

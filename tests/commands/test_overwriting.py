@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import zstandard
 
+from outlast.commands.common.overwriting import refuse_to_replace
 from support import logs
 from support.every_format import WRITERS
 
@@ -147,8 +148,9 @@ def test_a_report_that_inputs_only_mention_is_replaced(cli, write):
 @pytest.mark.parametrize("text", ["", "old", "Notes: café\n\n- one\n", "{}", '{"old": true}'])
 def test_other_text_is_replaced(cli, text):
     Path("file").write_bytes(text.encode("cp1252"))
-    assert cli("list", "--output", "file").code == 0
-    assert Path("file").read_text() == cli("list").out
+    command = ("explain", STORED / "recording")
+    assert cli(*command, "--output", "file").code == 0
+    assert Path("file").read_text() == cli(*command).out
 
 
 @pytest.mark.parametrize(
@@ -177,7 +179,7 @@ def test_an_earlier_report_is_replaced_even_if_it_quotes_inputs(cli, write, comm
     for format in formats.split():
         cli(*command.split(), "--format", format, "--output", format)
         assert Path(format).stat().st_size
-        assert cli("list", "--output", format).err == ""
+        refuse_to_replace(Path(format))
 
 
 def test_an_import_replaces_only_an_import_that_nobody_has_edited(cli, write):

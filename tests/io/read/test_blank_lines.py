@@ -2,6 +2,7 @@
 
 import gzip
 import shutil
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -14,18 +15,31 @@ STORED = Path(__file__).parents[2] / "fixtures/format-1"
 REFUSAL = "blank lines exceed the limit of 1 MB"
 
 
+@cache
+def packed_megabyte(pack, blank):
+    return pack(blank * (1_000_000 // len(blank)))
+
+
 def swell(path, pack=gzip.compress, blank=b"\n"):
     """Add the gigabyte. Plain, it is 4 MB and then a hole, which no reader should reach."""
     path = Path(path)
     start = path.read_bytes() if path.exists() else b""
-    megabyte = pack(blank * (1_000_000 // len(blank)))
+    megabyte = packed_megabyte(pack, blank)
     with path.open("wb") as file:
         file.write(pack(start) + megabyte * (4 if pack is bytes else 990))
         file.truncate(990_000_000 if pack is bytes else None)
 
 
-@pytest.mark.parametrize("pack", [bytes, gzip.compress, zstandard.compress])
-@pytest.mark.parametrize("command", ["spend", "import", "explain", "run"])
+# One reader unpacks the files of all the commands, so each command needs only one packing.
+@pytest.mark.parametrize(
+    ("command", "pack"),
+    [
+        ("spend", bytes),
+        ("import", zstandard.compress),
+        ("explain", gzip.compress),
+        ("run", gzip.compress),
+    ],
+)
 @pytest.mark.parametrize("start", [list, logs.claude_code, request_logs.trace, logs.atif])
 def test_in_a_log_or_a_trace(cli, pack, command, start):
     swell(logs.save("log.jsonl", start()), pack, b"\n" if pack is bytes else b" \t\r\n")

@@ -33,13 +33,19 @@ def _is_project_module(name: str, module: object) -> bool:
     namespace = object.__getattribute__(module, "__dict__")
     if isinstance(file := namespace.get("__file__"), str):
         # A module that a library makes up, such as torch.ops, may name a file that is not there.
-        return not _is_installed(file) and (Path(file).is_absolute() or Path(file).exists())
+        return not _is_installed(file) and (_is_absolute(file) or Path(file).exists())
     spec = namespace.get("__spec__")  # A namespace package has folders, and no file.
     try:
         folders = [*(getattr(spec, "submodule_search_locations", None) or ())]
     except KeyError:  # Its parent package has been removed.
         return False
     return bool(folders) and not any(map(_is_installed, folders))
+
+
+@cache
+def _is_absolute(file: str) -> bool:
+    """This is cached because it is asked of every project module, at every call of an arm."""
+    return Path(file).is_absolute()
 
 
 @cache
