@@ -170,6 +170,7 @@ VALUES = st.recursive(
 MORE = st.dictionaries(KEYS, VALUES, max_size=1)
 
 
+@pytest.mark.slow
 @given(MORE, MORE, MORE)
 def test_any_document_is_refused_clearly_or_plays(top, turn, step):
     steps = [{"read": "a", **step}]

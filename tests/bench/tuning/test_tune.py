@@ -149,6 +149,7 @@ def test_an_arm_that_forgets_is_named_and_never_picked(tune):
     assert "No pick" in printed.out and "Use:" not in printed.out
 
 
+@pytest.mark.slow
 def test_a_pick_that_only_suited_the_seed_is_reported(cli, tune, write):
     """This arm forgets unless it is given the very text that the search sees."""
     write("peek.py", "def arm(messages):\n    print(messages[0])\n    return messages\n")
@@ -182,6 +183,7 @@ def test_when_nothing_fits_there_is_no_pick(tune):
     assert "the very first step does not fit" in printed.out and "--arm" not in printed.out
 
 
+@pytest.mark.slow
 def test_workers_give_the_same_result_on_several_scenarios(tune):
     flags = ("smoke", "--turns", 2, "--arm", "dedupe-reads")
     assert tune(REREADS, *flags, "--jobs", 2).out == tune(REREADS, *flags).out

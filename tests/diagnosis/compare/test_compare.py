@@ -124,6 +124,7 @@ def test_a_salt_that_is_sent_as_a_session_id_is_none_either(cli, write, provider
     assert (found.likely_cache_breaks, found.spine_stable, found.difference) == ([], True, None)
 
 
+@pytest.mark.slow
 @settings(max_examples=50)
 @given(
     st.dictionaries(

@@ -37,6 +37,7 @@ def counts(folder):
     return [[call[name] for name in COUNTS] for call in ledger(folder)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stream", ["--stream", "--no-stream"])
 def test_a_fifth_of_requests_failing_changes_no_count(cli, scenario, monkeypatch, stream):
     monkeypatch.setattr(time, "sleep", lambda seconds: None)

@@ -141,6 +141,7 @@ def test_faults_are_seeded_and_leave_the_cache_alone():
     assert [usage["prompt_tokens_details"]["cached_tokens"] for usage in answered[:2]] == [0, 256]
 
 
+@pytest.mark.slow
 def test_the_command_prints_its_loopback_address():
     command = [sys.executable, "-m", "outlast", "serve", "--port", "0", "--context-limit", "4k"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:

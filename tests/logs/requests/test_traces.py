@@ -217,6 +217,7 @@ SETTINGS = st.dictionaries(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     st.sampled_from(["messages", "input"]),

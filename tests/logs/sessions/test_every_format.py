@@ -78,6 +78,7 @@ def test_a_document_cut_anywhere_gives_a_start_of_the_whole(length):
     assert start == whole[: len(start)]
 
 
+@pytest.mark.slow
 @every_format
 @settings(max_examples=20)
 @given(data=st.data())

@@ -82,6 +82,7 @@ def test_a_damaged_line_is_named_and_costs_only_that_line(name, data):
     assert left in (whole, *(whole[:lost] + whole[lost + 1 :] for lost in range(len(whole))))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BILLED)
 @few
 @given(data=st.data())

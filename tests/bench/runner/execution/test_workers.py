@@ -55,6 +55,7 @@ def test_jobs(cli, sweep):
     assert contents("serial") == contents("pool")
 
 
+@pytest.mark.slow
 def test_sigterm_acts_as_ctrl_c_and_leaves_no_worker(sweep, tmp_path):
     hung = tmp_path / "hung"
     command = [sys.executable, "-m", "outlast", *map(str, sweep), "--jobs", "2"]
