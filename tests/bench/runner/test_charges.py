@@ -109,3 +109,30 @@ def test_a_model_that_the_provider_does_not_list_means_the_trials_own(provider, 
     played, call = summary_call(f"summarise:model={model}", provider)
     assert call.model == played.steps[0].model and call.cached_tokens
     assert f"{model!r}, which {provider} does not list" in played.end.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("provider", "tokens"),
+    # An image by address counts as 1,000 by 1,300 pixels: patches of 28, or 1.2 for each of 32.
+    [("anthropic", 36 * 47), ("openai", 1.2 * 32 * 41)],
+)
+def test_an_image_that_an_arm_adds_is_charged_by_its_size(write, provider, tokens):
+    def with_parts(*more):
+        def arm(messages):
+            system, first, *rest = messages
+            text = {"type": "text", "text": first["content"]}
+            return [system, first | {"content": [text, *more]}, *rest]
+
+        return arm
+
+    image = {"type": "image_url", "image_url": {"url": "https://example.com/page.png"}}
+    scenario = write("s.yaml", TWO_TURNS.replace("idle: 6m, ", ""))
+    without, with_image = (
+        outlast.run(scenario, arm=arm, provider=provider)["trials"][0]
+        for arm in (with_parts(), with_parts(image))
+    )
+    assert with_image["prompt_tokens"] - without["prompt_tokens"] == pytest.approx(
+        2 * tokens, abs=4
+    )
+    assert with_image["cached_tokens"] - without["cached_tokens"] == pytest.approx(tokens, abs=128)
+    assert with_image["breaks"] == with_image["dropped_tokens"] == 0

@@ -24,6 +24,7 @@ from outlast.bench.context.items import (
     User,
     Verbatim,
     is_from_user,
+    once_per_item,
 )
 from outlast.bench.context.system import Section
 from outlast.llm.prompt.difference import canonical
@@ -207,34 +208,33 @@ class Audit:
             self.files.add(original)
 
 
+@once_per_item
 def all_text_of(item: Item) -> str:
     """Return all the text of an item, with its tool arguments and its reasoning."""
-    if "all_text" not in item._memo:
-        texts = [_main_text(item), getattr(item, "arguments", ""), getattr(item, "reasoning", "")]
-        if isinstance(item, Verbatim):
-            texts.append(item.message.reasoning)
-            texts += [arguments for _, _, arguments in item.message.calls]
-        item._memo["all_text"] = "\n".join(filter(None, texts))
-    return str(item._memo["all_text"])
+    texts = [_main_text(item), getattr(item, "arguments", ""), getattr(item, "reasoning", "")]
+    if isinstance(item, Verbatim):
+        texts.append(item.message.reasoning)
+        texts += [arguments for _, _, arguments in item.message.calls]
+    return "\n".join(filter(None, texts))
 
 
+@once_per_item
 def _main_text(item: Item) -> str:
     """Return an item's text, followed by any tool arguments that could hold an edit.
 
     A file whose lines an arm has numbered is followed by its text without the numbers.
     """
-    if "main_text" not in item._memo:
-        texts = [item.text]
-        if isinstance(item, Verbatim):
-            texts += [canonical(arguments) for _, _, arguments in item.message.calls]
-        if isinstance(item, FileEdit) and item.arguments:
-            texts.append(_spellings(item)[0])
-        if isinstance(item, FileRead) and not item.recorded and _LINE_NUMBER.match(item.text):
-            texts.append(_LINE_NUMBER.sub("", item.text))
-        item._memo["main_text"] = "\n".join(texts)
-    return str(item._memo["main_text"])
+    texts = [item.text]
+    if isinstance(item, Verbatim):
+        texts += [canonical(arguments) for _, _, arguments in item.message.calls]
+    if isinstance(item, FileEdit) and item.arguments:
+        texts.append(_spellings(item)[0])
+    if isinstance(item, FileRead) and not item.recorded and _LINE_NUMBER.match(item.text):
+        texts.append(_LINE_NUMBER.sub("", item.text))
+    return "\n".join(texts)
 
 
+@once_per_item
 def _spellings(item: Item) -> tuple[str, ...]:
     """Return the texts by which an item is recognised.
 
@@ -242,18 +242,15 @@ def _spellings(item: Item) -> tuple[str, ...]:
     """
     if not (isinstance(item, FileEdit) and item.arguments):
         return (item.text,)
-    if "canonical_arguments" not in item._memo:
-        item._memo["canonical_arguments"] = canonical(item.arguments)
-    return tuple(dict.fromkeys([item._memo["canonical_arguments"], item.arguments]))
+    return tuple(dict.fromkeys([canonical(item.arguments), item.arguments]))
 
 
+@once_per_item
 def _counted_tokens(item: Item) -> int:
     """Return the tokens that an item counts for in `kept`."""
-    if "counted_tokens" not in item._memo:
-        is_first_output = isinstance(item, Command) and not item.refetched
-        counts = is_first_output or isinstance(item, User | Reply)
-        item._memo["counted_tokens"] = count_tokens(item.text) if counts else 0
-    return int(item._memo["counted_tokens"])
+    is_first_output = isinstance(item, Command) and not item.refetched
+    counts = is_first_output or isinstance(item, User | Reply)
+    return count_tokens(item.text) if counts else 0
 
 
 def occurrences(words: str, text: str) -> int:

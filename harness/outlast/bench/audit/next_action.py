@@ -14,7 +14,7 @@ from typing import NamedTuple
 from outlast.bench.audit.actions import ToolAction, is_query, words_in_name, words_of
 from outlast.bench.audit.audit import all_text_of
 from outlast.bench.context.context import Context
-from outlast.bench.context.items import FileEdit, FileRead, Item, Reply, ToolCall
+from outlast.bench.context.items import FileEdit, FileRead, Item, Reply, ToolCall, once_per_item
 from outlast.bench.ledger.spot_check import JudgedAnswer, SpotOutcome
 from outlast.bench.scenario.steps import ScriptStep
 from outlast.llm.endpoints.base import Answer
@@ -217,17 +217,15 @@ def _is_anywhere_in(context: Context, words: str) -> bool:
     return in_items or words in words_of(context.system)
 
 
+@once_per_item
 def _words_read(item: Item) -> str:
-    if "words_read" not in item._memo:
-        item._memo["words_read"] = words_of(item.text)
-    return str(item._memo["words_read"])
+    return words_of(item.text)
 
 
+@once_per_item
 def _all_words(item: Item) -> str:
-    if "all_words" not in item._memo:
-        rest = all_text_of(item).removeprefix(item.text)
-        item._memo["all_words"] = _words_read(item) + (words_of(rest) if rest else "")
-    return str(item._memo["all_words"])
+    rest = all_text_of(item).removeprefix(item.text)
+    return _words_read(item) + (words_of(rest) if rest else "")
 
 
 def _in_short(texts: Iterable[str]) -> str:

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from outlast.bench.audit.audit import Audit, all_text_of, occurrences
-from outlast.bench.context.items import Item, Reply, ToolCall, is_from_user
+from outlast.bench.context.items import Item, Reply, ToolCall, is_from_user, once_per_item
 from outlast.llm.prompt.tokenizers import count_tokens
 
 LEAST_SIMULATED_TOKENS = 200
@@ -177,12 +177,11 @@ def _quoted_in(quoting: str, items: list[Item]) -> list[Item]:
     return quoted
 
 
+@once_per_item
 def _identifying_text(item: Item) -> str:
     """Return the text by which an item is recognised, which is its own if it has any."""
-    if "identifying_text" not in item._memo:
-        fallback = item.arguments if isinstance(item, ToolCall) else getattr(item, "reasoning", "")
-        item._memo["identifying_text"] = _plain(item.text or fallback)
-    return str(item._memo["identifying_text"])
+    fallback = item.arguments if isinstance(item, ToolCall) else getattr(item, "reasoning", "")
+    return _plain(item.text or fallback)
 
 
 def _ends(text: str) -> set[str]:
@@ -195,10 +194,9 @@ def _pieces_of(text: str) -> tuple[str, ...]:
     return tuple(text[start : start + size] for start in starts)
 
 
+@once_per_item
 def _plain_text_of(item: Item) -> str:
-    if "plain_text" not in item._memo:
-        item._memo["plain_text"] = _plain(all_text_of(item))
-    return str(item._memo["plain_text"])
+    return _plain(all_text_of(item))
 
 
 def _plain(text: str) -> str:

@@ -1,7 +1,8 @@
 """Defines the items that make up a history. All are immutable, and compare by identity."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, wraps
 from typing import Any, Self, TypeVar
 
 from outlast.llm.prompt.messages import Message
@@ -132,9 +133,24 @@ class Verbatim(Item):
 
 
 AnyItem = TypeVar("AnyItem", bound=Item)
+Result = TypeVar("Result")
 
 
 def scripted(item: AnyItem) -> AnyItem:
     """Mark an item as made by the script, which makes it `intact`, and return it."""
     object.__setattr__(item, "intact", True)
     return item
+
+
+def once_per_item(compute: Callable[[Item], Result]) -> Callable[[Item], Result]:
+    """Decorate a function of an item, so that its result is kept for as long as the item lives."""
+    key = f"{compute.__module__}.{compute.__name__}"
+
+    @wraps(compute)
+    def remembered(item: Item) -> Result:
+        memo: dict[object, Result] = item._memo
+        if key not in memo:
+            memo[key] = compute(item)
+        return memo[key]
+
+    return remembered

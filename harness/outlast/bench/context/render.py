@@ -10,6 +10,7 @@ from outlast.bench.context.items import CacheMarker, Item, Reminder, Reply, Tool
 from outlast.llm.prompt.counting import TokenCounter
 from outlast.llm.prompt.messages import SYSTEM_ROLES, Message, Request, Tools, shared_length
 from outlast.llm.providers.dialect import with_marker
+from outlast.llm.simulator.attachments import message_as_text
 
 Group = Sequence[Item]
 """Items that render together: as one user message, or one assistant message and its results."""
@@ -214,8 +215,9 @@ class Sizer:
     messages that differ are counted again.
     """
 
-    def __init__(self, renderer: Renderer, counter: TokenCounter) -> None:
-        self._renderer, self._counter = renderer, counter
+    def __init__(self, renderer: Renderer, counter: TokenCounter, model: str = "") -> None:
+        """`model` is the name of the model, on which the size of an image depends."""
+        self._renderer, self._counter, self._model = renderer, counter, model
         self._last: tuple[Context | None, int] = (None, 0)
         self._messages: tuple[Message, ...] = ()
         self._totals = [0]
@@ -230,7 +232,8 @@ class Sizer:
         unchanged = shared_length(self._messages, messages)
         del self._totals[unchanged + 1 :]
         for message in messages[unchanged:]:
-            self._totals.append(self._totals[-1] + self._counter.message(message).size)
+            as_text = message_as_text(message, self._model, self._counter.model.scale)
+            self._totals.append(self._totals[-1] + self._counter.message(as_text).size)
         self._messages = messages
         self._last = (context, self._totals[-1] + self._counter.framing(tools))
         return self._last[1]

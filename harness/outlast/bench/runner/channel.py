@@ -29,6 +29,7 @@ from outlast.llm.prompt.difference import first_difference
 from outlast.llm.prompt.filler import generate
 from outlast.llm.prompt.messages import Message, Request, Tools
 from outlast.llm.prompt.validity import pairing_fault
+from outlast.llm.simulator.attachments import with_attachments_as_text
 from outlast.llm.simulator.cache import CacheHints
 from outlast.llm.simulator.edits.editor import EditedRequest
 
@@ -36,16 +37,17 @@ from outlast.llm.simulator.edits.editor import EditedRequest
 class Channel:
     """Makes one conversation's calls, and keeps its clock and its place in the script.
 
-    With `checks_pairs`, a request must pair every tool call with its result.
+    `writes_messages` says that the arm writes messages of its own, and does not only arrange items.
+    Those may hold an image, or a tool call without its result.
     """
 
-    def __init__(self, name: str, caller: Caller, *, checks_pairs: bool) -> None:
+    def __init__(self, name: str, caller: Caller, *, writes_messages: bool) -> None:
         self.name = name
         self.caller = caller
         self.plan = caller.plan
         self.counter = caller.counter
         self._renderer = Renderer(self.plan.start.salt)
-        self.size = Sizer(self._renderer, self.counter)
+        self.size = Sizer(self._renderer, self.counter, self.plan.provider.model or "")
         """Gives the tokens of a context, by our count."""
         self.facts = FactTracker()
         self.summaries = SummaryTracker()
@@ -64,7 +66,7 @@ class Channel:
         """The lifetime in seconds that the arm has chosen, if it has chosen one."""
         self.has_summarised = False
         self.summariser_failed = False
-        self._checks_pairs = checks_pairs
+        self._writes_messages = writes_messages
         self._shared = SharedOpenings(self.plan.start.salt, self.counter)
         self._last_request: Request | None = None
         """The last main call's request, as the model saw it after any edits of the server."""
@@ -96,7 +98,7 @@ class Channel:
         """Make a main call, whose scripted reply is `reply`. The trial ends if it cannot fit."""
         route = self.route
         request = self._render(context, route, self.output_tokens(reply))
-        edited = self._edit(request, route) if route.edits else None
+        edited = self._as_received(request, route)
         seen = edited.request if edited else request
         difference = first_difference(self._last_request, seen) if self._last_request else None
         description = NOT_DESCRIBED
@@ -164,7 +166,7 @@ class Channel:
             clock=self.clock,
             cache_hints=hints,
             probed_fact=probed_fact,
-            edited=self._edit(request, route) if route.edits else None,
+            edited=self._as_received(request, route),
         )
         answer = self._send(spec)
         self.caller.end_conversation(name)
@@ -212,17 +214,30 @@ class Channel:
         request = self._render(context, route, self.output_tokens(self.step.output))
         return request, self._edit(request, route)
 
+    def _as_received(self, request: Request, route: ModelRoute) -> EditedRequest | None:
+        """Return what the server makes of a request, or None if it takes it as it is."""
+        if route.edits:
+            return self._edit(request, route)
+        as_text = self._as_text(request)
+        return None if as_text is request else EditedRequest(as_text)
+
+    def _as_text(self, request: Request) -> Request:
+        """Return the request with each image or document as text of its size. A script has none."""
+        if not self._writes_messages:
+            return request
+        return with_attachments_as_text(request, self.counter.model.scale)
+
     def _edit(self, request: Request, route: ModelRoute) -> EditedRequest:
         """Predict the server's edits. Its triggers go by its own count of tokens, not by ours."""
         size = max(1, self.counter.size(self._last_request or request))
         scale = self.step.scale * (self.caller.endpoint.expected_prompt(size) / size)
-        return route.editor.edit(request, route.edits, scale)
+        return route.editor.edit(self._as_text(request), route.edits, scale)
 
     def _render(self, context: Context, route: ModelRoute, output_limit: int) -> Request:
         """Return the context as a request. It is the arm's fault if a provider would refuse it."""
         messages = self._renderer.messages(context)
         request = route.dialect.request(messages, self._renderer.tools(context), output_limit)
-        unpaired = pairing_fault(messages) if self._checks_pairs else None
+        unpaired = pairing_fault(messages) if self._writes_messages else None
         if fault := unpaired or route.dialect.fault(request):
             raise ArmFailed(self.plan.arm, f"produced {fault}", (self.step.turn, self.step.number))
         return request
@@ -234,7 +249,9 @@ class Channel:
         messages, tools = self._content(context)
         if not may_decline_writes(route.provider, messages):
             return request, hints
-        cached = self._cached_prefixes.longest_in(request) if self._is_warm(route) else 0
+        cached = 0
+        if self._is_warm(route):
+            cached = self._cached_prefixes.longest_in(self._as_text(request))
         request = reading_only(route.dialect, messages, tools, request.output_limit or 1, cached)
         return request, hints if cached else CacheHints(hints.scale, unmarked=True)
 

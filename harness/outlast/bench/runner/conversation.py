@@ -41,7 +41,7 @@ class Conversation:
     ) -> None:
         self.plan = caller.plan
         self.chain = self._new_chain()
-        self.channel = Channel(name, caller, checks_pairs=self.chain.rewrites_messages)
+        self.channel = Channel(name, caller, writes_messages=self.chain.rewrites_messages)
         self.env = ArmEnv(self.channel)
         self.pinger = Pinger(self.channel)
         self._auditor = Auditor(

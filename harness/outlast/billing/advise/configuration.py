@@ -8,12 +8,13 @@ import os
 import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import json5
 
 from outlast.billing.advise.agent_settings import NO_LIMIT, AgentSettings, Setting, Value
 from outlast.errors import InputError
+from outlast.io.read.fields import as_dict
 from outlast.io.read.text import read_text
 from outlast.io.write.terminal import warn
 from outlast.logs.sessions.discovery import with_tilde
@@ -73,10 +74,8 @@ def _paths_to(setting: Setting, document: object) -> Iterator[tuple[str, ...]]:
             yield ("env", setting.variable)  # Claude Code has these.
 
 
-def _at(document: Any, path: tuple[str, ...]) -> object:
-    for key in path:
-        document = document.get(key) if isinstance(document, dict) else None
-    return document
+def _at(document: object, path: tuple[str, ...]) -> object:
+    return as_dict(document, *path[:-1]).get(path[-1])
 
 
 def _checked(setting: Setting, value: object) -> Value:

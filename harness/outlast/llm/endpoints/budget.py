@@ -76,7 +76,8 @@ class Budget:
         """Whether calls with no known price may go under a cap on cost, being capped in tokens."""
         self.refusal: str | None = None
         """Why a call was refused, once one has been."""
-        self.habits: defaultdict[object, ObservedBilling] = defaultdict(ObservedBilling)
+        self.observed: defaultdict[object, ObservedBilling] = defaultdict(ObservedBilling)
+        """What the bills of each model have shown."""
         self.under_way: list[TrialReservations] = []
         """The reservations of each trial that has begun and not ended."""
         self.changed = threading.Condition()

@@ -38,22 +38,20 @@ class MeteredEndpoint:
     def __init__(
         self,
         inner: Endpoint,
-        account: TrialBudget,
+        trial_budget: TrialBudget,
         billing: Billing,
         bound: Callable[[Call], int],
         *,
         exact: bool,
     ) -> None:
-        self._inner, self._account, self._billing, self._prompt_bound = (
-            inner,
-            account,
-            billing,
-            bound,
-        )
-        self._budget = account.budget
+        self._inner = inner
+        self._trial_budget = trial_budget
+        self._billing = billing
+        self._prompt_bound = bound
+        self._budget = trial_budget.budget
         self._exact = exact
         self._provider = provider = billing.provider
-        self._observed = self._budget.habits[provider.name, provider.base_url, provider.model]
+        self._observed = self._budget.observed[provider.name, provider.base_url, provider.model]
         self._has_prompt_count = self._billed_zero = self._repriced = False
 
     def send(self, call: Call) -> Answer:
@@ -94,7 +92,7 @@ class MeteredEndpoint:
 
     def _send_new(self, call: Call) -> Answer:
         """Sends a call that is not a replay, with a reservation for each attempt."""
-        account, provider = self._account, self._provider
+        trial_budget, provider = self._trial_budget, self._provider
         began = time.monotonic()
         sent_at = call.time
         failed_spend = Spend()
@@ -110,14 +108,14 @@ class MeteredEndpoint:
             nonlocal reservation, failed_spend
             if reservation:
                 failed_spend += reservation.most
-                account.settle(provider, reservation.most, reservation)
+                trial_budget.settle(provider, reservation.most, reservation)
             # If the wait below is interrupted, the settled reservation must not be freed again.
             reservation = None
-            reservation = account.admit(provider, reserve, call.caller)
+            reservation = trial_budget.admit(provider, reserve, call.caller)
             return reservation is not None
 
-        if (reservation := account.admit(provider, reserve, call.caller)) is None:
-            raise OverBudget(f"{account.refusal}.")
+        if (reservation := trial_budget.admit(provider, reserve, call.caller)) is None:
+            raise OverBudget(f"{trial_budget.refusal}.")
         answer = Answer("error")
         admitted_at = sent_at
         try:
@@ -125,7 +123,7 @@ class MeteredEndpoint:
             raw_answer = self._inner.send(call._replace(afford_again=afford_again))
             answer = self._with_spend(call._replace(time=admitted_at), raw_answer, bound)
         finally:
-            account.settle(provider, answer.counted, reservation, answer.usage)
+            trial_budget.settle(provider, answer.counted, reservation, answer.usage)
         if failed_spend == Spend():
             return answer
         return answer._replace(counted=failed_spend + answer.counted)

@@ -26,7 +26,7 @@ CACHE_PARAMS = (
     "model", "prompt_cache_key", "promptCacheKey", "prompt_cache_isolation_key", "cache_salt",
     "reasoning_effort", "reasoning", "thinking", "output_config",
 )  # fmt: skip
-OUTPUT_LIMITS = ("max_completion_tokens", "max_tokens")
+OUTPUT_LIMITS = ("max_tokens", "max_completion_tokens")
 DIGEST_LENGTH = 24
 
 _PLAIN_MESSAGE_KEYS = (("role", "content"), ("role", "tool_call_id", "content"))

@@ -8,9 +8,8 @@ from typing import Any
 
 from outlast.io.read.fields import Record, as_dict, at, parsed
 from outlast.llm.prompt.compaction import is_compaction
-from outlast.llm.prompt.messages import Message, Request, compact_json, json_bytes
+from outlast.llm.prompt.messages import OUTPUT_LIMITS, Message, Request, compact_json, json_bytes
 from outlast.llm.protocols.parts import (
-    CHAT_LIMITS,
     CallPart,
     Part,
     ReasoningPart,
@@ -38,7 +37,7 @@ def auth(key: str | None) -> dict[str, str]:
 
 def write(request: Request) -> bytes:
     """Returns a request as the body of a Messages call."""
-    body = without(request.params, *CHAT_LIMITS, *_OPENAI_ONLY)
+    body = without(request.params, *OUTPUT_LIMITS, *_OPENAI_ONLY)
     body["max_tokens"] = request.output_limit
     if request.tools:
         body["tools"] = list(map(_tool, request.tools.body))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from outlast.io.read.fields import Record, at
-from outlast.llm.prompt.messages import Request
+from outlast.llm.prompt.messages import OUTPUT_LIMITS, Request
 from outlast.llm.prompt.validity import pairing_fault, shape_fault
 from outlast.llm.protocols.chat import PATH
 from outlast.llm.protocols.parts import only
@@ -33,7 +33,7 @@ def read_request(
         if fault := shape_fault(message):
             raise RequestRefused(f"Message {index} {fault}.", f"messages[{index}]")
     check_types(body, model=str, tools=list, stream=bool, stream_options=dict)
-    for name in ("max_tokens", "max_completion_tokens"):
+    for name in OUTPUT_LIMITS:
         check_limit(body, name, 1)
     if body.get("n") not in (None, 1):
         raise RequestRefused("This server gives one choice. Leave `n` out.", "n")

@@ -12,7 +12,6 @@ from msgspec import Struct
 from outlast.io.read.fields import Record
 from outlast.llm.prompt.messages import MARKERS, Message
 
-CHAT_LIMITS = ("max_tokens", "max_completion_tokens")
 """The two names that Chat Completions has for the output limit."""
 
 

@@ -7,9 +7,9 @@ from functools import lru_cache
 from typing import Any, Protocol
 
 from outlast.io.read.fields import Record, at
-from outlast.llm.prompt.messages import MARKERS, Message, Request, Tools, json_bytes
+from outlast.llm.prompt.messages import MARKERS, OUTPUT_LIMITS, Message, Request, Tools, json_bytes
 from outlast.llm.protocols import anthropic, chat, converse, gemini, responses
-from outlast.llm.protocols.parts import CHAT_LIMITS, markers, without
+from outlast.llm.protocols.parts import markers, without
 
 _CONTENT_FIELDS = ("messages", "input", "system", "instructions", "tools")
 PROMPT_FIELDS = (*_CONTENT_FIELDS, *gemini.PROMPT_FIELDS, *converse.PROMPT_FIELDS)
@@ -41,7 +41,7 @@ APIS: dict[str, Api] = {"chat": chat, "anthropic": anthropic, "responses": respo
 
 def body_for(api: str, request: Request, room: int = 0, **fields: Any) -> bytes:
     """Returns the bytes to send to an API, with `fields` added and `room` more output tokens."""
-    raised = {name: request.params[name] + room for name in CHAT_LIMITS if name in request.params}
+    raised = {name: request.params[name] + room for name in OUTPUT_LIMITS if name in request.params}
     return APIS[api].write(replace(request, params={**request.params, **raised, **fields}))
 
 

@@ -8,10 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from outlast.io.read.fields import Record, as_dict, as_str, at
 from outlast.llm.prompt.compaction import is_compaction
-from outlast.llm.prompt.messages import Message, Request, compact_json, json_bytes
+from outlast.llm.prompt.messages import OUTPUT_LIMITS, Message, Request, compact_json, json_bytes
 from outlast.llm.protocols import chat
 from outlast.llm.protocols.parts import (
-    CHAT_LIMITS,
     CallPart,
     Part,
     ReasoningPart,
@@ -35,7 +34,7 @@ auth = chat.auth
 
 def write(request: Request) -> bytes:
     """Returns a request as the body of a Responses call."""
-    body: Record = {"store": False} | without(request.params, *CHAT_LIMITS, "reasoning_effort")
+    body: Record = {"store": False} | without(request.params, *OUTPUT_LIMITS, "reasoning_effort")
     if effort := request.params.get("reasoning_effort"):
         body["reasoning"] = {"effort": effort, **as_dict(body, "reasoning")}
     body["max_output_tokens"] = max(LEAST_OUTPUT, request.output_limit or 0)

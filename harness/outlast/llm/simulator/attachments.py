@@ -34,18 +34,19 @@ _SHRINK_STEP = 0.995
 
 def with_attachments_as_text(request: Request, scale: float) -> Request:
     """Returns the request with only text in its messages. `scale` is the token model's."""
-    model = str(request.params.get("model")).lower()
-    messages = tuple(_message_as_text(message, model, scale) for message in request.messages)
-    return replace(request, messages=messages)
+    model = str(request.params.get("model"))
+    messages = tuple(message_as_text(message, model, scale) for message in request.messages)
+    return request if messages == request.messages else replace(request, messages=messages)
 
 
-def _message_as_text(message: Message, model: str, scale: float) -> Message:
+def message_as_text(message: Message, model: str, scale: float) -> Message:
+    """Returns the message with text in place of each attachment, as long as it is for `model`."""
     content = message.body.get("content")
     if not isinstance(content, list) or not any(map(_is_attachment, content)):
         return message
     key = ("attachments as text", model, scale)
     if key not in message.memo:
-        parts = [_text_part(p, model, scale) if _is_attachment(p) else p for p in content]
+        parts = [_text_part(p, model.lower(), scale) if _is_attachment(p) else p for p in content]
         message.memo[key] = Message.of({**message.body, "content": parts})
     converted: Message = message.memo[key]
     return converted

@@ -43,7 +43,7 @@ class Forecast(NamedTuple):
     scope: bytes
     """Requests share a cache only if their scopes are equal."""
     tokens: TokenSequence
-    ruling: CacheDecision
+    decision: CacheDecision
 
     def usage(self, output: int | None) -> Usage:
         """Returns the forecast as the usage of a call whose reply had `output` tokens."""
@@ -92,7 +92,7 @@ class Simulator:
         self._keys = (b"", "")
         """The `_cache_keys` of those parameters, which seldom change between calls."""
 
-    def read(self, request: Request, now: float, logged: CacheHints = NO_HINTS) -> Forecast:
+    def read(self, request: Request, now: float, hints: CacheHints = NO_HINTS) -> Forecast:
         """Returns what the provider would report for a request that arrives at `now`."""
         settings = self.provider.cache
         self._apply_pending_writes(now)
@@ -103,17 +103,17 @@ class Simulator:
         scope, history_settings = self._keys
         prompt = self._prompt.show(request, history_settings)
         match = self._cache.match(scope, prompt.tokens)
-        decision = RULES["none" if logged.unmarked else settings.rule](
+        decision = RULES["none" if hints.unmarked else settings.rule](
             settings, request, prompt, match
         )
 
-        scale = logged.scale
+        scale = hints.scale
         size = round(prompt.size * scale)
-        shared_hit = logged.shared.hit(settings, request, prompt) if logged.shared else 0
+        shared_hit = hints.shared.hit(settings, request, prompt) if hints.shared else 0
         rule_hit = max(decision.hit, shared_hit) * scale - settings.shortfall
-        hit = max(rule_hit, self._warm_tokens(scope, prompt, logged))
-        cached = min(size, max(self._cacheable(round(hit)), logged.found))
-        cached = int(min(cached, inf if logged.holds is None else logged.holds))
+        hit = max(rule_hit, self._warm_tokens(scope, prompt, hints))
+        cached = min(size, max(self._cacheable(round(hit)), hints.found))
+        cached = int(min(cached, inf if hints.holds is None else hints.holds))
         if settings.miss_rate and self._random.random() < settings.miss_rate:
             cached = 0
         stored = self._cacheable(round(decision.stored * scale))
@@ -147,18 +147,18 @@ class Simulator:
         perfect.shrink(max(self._default_capacity, capacity, prompt.size))
         return prompt.size - new_tokens
 
-    def _warm_tokens(self, scope: bytes, prompt: Prompt, logged: CacheHints) -> float:
+    def _warm_tokens(self, scope: bytes, prompt: Prompt, hints: CacheHints) -> float:
         """Returns how much of the tools and system prompt other traffic keeps cached."""
-        if logged.found:
-            length = min(round(logged.found / logged.scale), prompt.opening_size)
+        if hints.found:
+            length = min(round(hints.found / hints.scale), prompt.opening_size)
             self._warm_openings.store(scope, prompt.tokens.first(length), now=0)
         if self._warm_openings.size == 0:
             return 0
-        return self._warm_openings.match(scope, prompt.tokens).length * logged.scale
+        return self._warm_openings.match(scope, prompt.tokens).length * hints.scale
 
     def _store(self, forecast: Forecast, reply: Message | None, now: float) -> None:
         settings = self.provider.cache
-        prompt, decision = forecast.tokens, forecast.ruling
+        prompt, decision = forecast.tokens, forecast.decision
         tokens = prompt.first(decision.stored)
         entries = decision.entries
         messages_end = prompt.size - self.counter.priming

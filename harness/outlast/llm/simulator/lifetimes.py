@@ -23,16 +23,16 @@ class TwoLifetimeSimulator(Simulator):
         self._hour_forecast: Forecast | None = None
         self._hour_end = 0
 
-    def read(self, request: Request, now: float, logged: CacheHints = NO_HINTS) -> Forecast:
+    def read(self, request: Request, now: float, hints: CacheHints = NO_HINTS) -> Forecast:
         """Returns the forecast with the longer hit of the two. Call `write` before the next."""
-        forecast = super().read(request, now, logged)
+        forecast = super().read(request, now, hints)
         self._hour_end = hour_end = _last_one_hour_marker(request, self.counter)
         if self.provider.cache.rule != "breakpoint" or not (hour_end or self._hour_forecast):
             return forecast
-        hourly = self._for_an_hour.read(request, now, logged)
-        entries = tuple(entry for entry in hourly.ruling.entries if entry <= hour_end)
-        kept = hourly.ruling._replace(entries=entries, stored=max(entries, default=0))
-        self._hour_forecast = hourly._replace(ruling=kept)
+        hourly = self._for_an_hour.read(request, now, hints)
+        entries = tuple(entry for entry in hourly.decision.entries if entry <= hour_end)
+        kept = hourly.decision._replace(entries=entries, stored=max(entries, default=0))
+        self._hour_forecast = hourly._replace(decision=kept)
         gained = max(0, hourly.cached_tokens - forecast.cached_tokens)
         return forecast._replace(
             cached_tokens=forecast.cached_tokens + gained,

@@ -4,18 +4,16 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from outlast.io.write.formatting import plural
 from outlast.io.write.terminal import warn
 from outlast.llm.prompt.messages import digest, json_bytes
 from outlast.llm.providers.price_book import PriceBook
-from outlast.logs.importer.importing import as_yaml, imported, replayable
+from outlast.logs.importer.importing import as_yaml, imported, replayable, warn_of_skipped
 from outlast.logs.importer.redaction import AsWritten, Redacted
 from outlast.logs.sessions.discovery import LogFinder
 from outlast.logs.sessions.transcript import Log
 
 _ID_LENGTH = 10
 _LONGEST_NAME = 60
-_MOST_FILES_NAMED = 3
 _UNSAFE_IN_NAME = re.compile(r"[^\w-]+")
 
 
@@ -43,10 +41,7 @@ def import_sessions(
     if not identities:
         raise finder.nothing_found()
     book.warn_of_unused_entries()
-    for file in finder.skipped[-_MOST_FILES_NAMED:]:  # The largest files come last.
-        warn(f"{file.path}: {file.reason} It is skipped.")
-    if more := finder.skipped[:-_MOST_FILES_NAMED]:
-        warn(f"skipped {plural(len(more), 'more file')}, which `outlast spend` names.")
+    warn_of_skipped(finder)
 
 
 def _identity(log: Log) -> str:

@@ -14,6 +14,7 @@ from outlast.errors import InputError
 from outlast.io.read.models import validate
 from outlast.io.read.text import read_text
 from outlast.io.read.yaml_files import YamlDocument
+from outlast.io.write.formatting import plural
 from outlast.io.write.terminal import note, warn
 from outlast.llm.prompt.messages import digest, json_bytes
 from outlast.llm.providers.price_book import PriceBook
@@ -40,6 +41,7 @@ _HEADING = """\
 """
 _CHECKSUM = "# Once you edit this file, `outlast import` will not replace it. Checksum: "
 _DESCRIPTION_WIDTH = 96
+_MOST_FILES_NAMED = 3
 _NO_MESSAGES = "it holds usage, but no messages. `outlast spend` reads it."
 
 
@@ -142,6 +144,14 @@ def replayable(finder: LogFinder, book: PriceBook) -> Iterator[ReplayableSession
             finder.skip(log.path, _NO_MESSAGES)
         elif session := _without_copied_calls(log, biller, book):
             yield session
+
+
+def warn_of_skipped(finder: LogFinder) -> None:
+    """Name the largest few of the files that a search skipped, which come last."""
+    for file in finder.skipped[-_MOST_FILES_NAMED:]:
+        warn(f"{file.path}: {file.reason} It is skipped.")
+    if more := finder.skipped[:-_MOST_FILES_NAMED]:
+        warn(f"skipped {plural(len(more), 'more file')}, which `outlast spend` names.")
 
 
 def imported(session: ReplayableSession, text_mode: AsWritten | None = None) -> ImportedLog:

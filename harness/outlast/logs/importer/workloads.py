@@ -17,16 +17,15 @@ from outlast.bench.scenario.load import (
 )
 from outlast.bench.scenario.spool import Spool, SpooledWorkload
 from outlast.errors import InputError
-from outlast.io.write.formatting import listed, plural
+from outlast.io.write.formatting import listed
 from outlast.io.write.saving import save
-from outlast.io.write.terminal import note, warn
+from outlast.io.write.terminal import note
 
 if TYPE_CHECKING:
     from outlast.llm.providers.price_book import PriceBook
     from outlast.logs.importer.importing import ReplayableSession
 
 _SCENARIO_SUFFIXES = (".yaml", ".yml")
-_MAX_FILES_NAMED = 3
 
 
 def load_workloads(
@@ -141,7 +140,7 @@ def _find_sessions(
 
     One search covers all the sources, so that a call that is in several logs is played once.
     """
-    from outlast.logs.importer.importing import replayable
+    from outlast.logs.importer.importing import replayable, warn_of_skipped
     from outlast.logs.sessions.discovery import LogFinder
 
     sources_by_path: dict[Path, str] = {}
@@ -164,10 +163,7 @@ def _find_sessions(
             raise LogFinder([path], faults).nothing_found()
     if unused:
         note(f"Left out {listed([*map(str, unused)], 2)}, whose calls the other logs hold too.")
-    for file in search.skipped[-_MAX_FILES_NAMED:]:  # The largest files come last.
-        warn(f"{file.path}: {file.reason} It is skipped.")
-    if more := search.skipped[:-_MAX_FILES_NAMED]:
-        warn(f"skipped {plural(len(more), 'more file')}, which `outlast spend` names.")
+    warn_of_skipped(search)
 
 
 class _ImportedSession(NamedTuple):

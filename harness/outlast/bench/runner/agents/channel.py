@@ -29,7 +29,7 @@ class AgentChannel(Channel):
     """
 
     def __init__(self, name: str, caller: Caller, model: str) -> None:
-        super().__init__(name, caller, checks_pairs=False)
+        super().__init__(name, caller, writes_messages=True)
         self._model = model
         self._salt = f"{self.plan.start.salt}\n"
         self._salting_renderer = Renderer(self.plan.start.salt)
@@ -53,7 +53,7 @@ class AgentChannel(Channel):
         if self._is_from_claude_api and not needs_markers:
             request = _without_markers(request)
         self._taken = self._salted(request)
-        return round(self.counter.size(self._taken) * self.step.scale)
+        return round(self.counter.size(self._as_text(self._taken)) * self.step.scale)
 
     def _render(self, context: Context, route: ModelRoute, output_limit: int) -> Request:
         taken = self._taken
