@@ -1,10 +1,13 @@
 import json
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
 
 import outlast
+from outlast.bench.ledger.folder import read_calls
+from outlast.bench.plugins.arm_spec import installed_arm
 from outlast.bench.runner.execution.in_memory import play_in_memory
 from outlast.billing.advise import replays
 from outlast.llm.prompt.filler import generate
@@ -146,3 +149,18 @@ def test_a_saving_that_rests_on_the_grace_has_a_range():
 
 def test_two_summary_calls_in_a_row_are_one_compaction():
     assert replays.count_compactions(["step", "summary", "summary", "step", "compact"]) == 2
+
+
+def test_the_range_adds_its_tokens_once_after_each_compaction():
+    turns = [{"repeat": 14, "user": {"tokens": 10_000}, "reply": "Done."}]
+    usual = installed_arm("claude-code").parts[0].definition()
+
+    def sizes_after_compactions(arm, folder):
+        outlast.run({"turns": turns}, arm=arm, context_limit=90_000, out=folder)
+        calls = read_calls(Path(folder))
+        return [after.prompt_tokens for call, after in pairwise(calls) if call.purpose == "summary"]
+
+    [size, *_] = sizes_after_compactions(usual, "usual")
+    larger = sizes_after_compactions(replays._with_larger_summaries(usual), "larger")
+    assert len(larger) >= 2
+    assert larger == [size + 15_000 + 4] * len(larger)  # A message has four tokens of framing.

@@ -123,3 +123,10 @@ def test_a_setting_that_is_newer_than_the_logs_comes_with_an_update(version, nee
     found = advised(lambda *_: 10, [replace(SHORT, lifetime="5m", version=version)])
     assert found.advice[0][0].needs_version == needs
     assert ("update Claude Code to 2.1.243" in next(verdict(found))) == bool(needs)
+
+
+@pytest.mark.parametrize(("least", "is_warned"), [(-1, True), (1, False)])
+def test_a_range_that_reaches_a_loss_says_so(least, is_warned):
+    found = advised(by_window({150_000: 20}))
+    found = replace(found, together=found.together._replace(range=(least, 20)))
+    assert ("might cost you money" in " ".join(verdict(found))) == is_warned

@@ -97,6 +97,12 @@ class Connection:
         if source:
             self.sender = ReplayingEndpoint(self.endpoint, source, budget, live)
 
+    def ending_for(self, failed: Answer) -> TrialEnded:
+        """Return how a call that failed ends its trial. A cap may have refused its retry."""
+        if refusal := self.budget.refusal:
+            return TrialEnded("budget", refusal)
+        return TrialEnded("error", failed.error)
+
     def close(self) -> None:
         self.budget.close()
         if self._live:
@@ -115,13 +121,13 @@ class Caller:
 
         # With a spot check, the caps are for the real model's calls alone.
         spot_plan = plan.on_spot_check_model()
-        self._connection = Connection(plan, resources, Budget() if spot_plan else resources.budget)
+        self.connection = Connection(plan, resources, Budget() if spot_plan else resources.budget)
         self.spot_connection = (
             Connection(spot_plan, resources, resources.budget) if spot_plan else None
         )
         """The way to the real model of a spot check, if the trial has one."""
-        self.budget = self._connection.budget
-        self.endpoint = self._connection.endpoint
+        self.budget = self.connection.budget
+        self.endpoint = self.connection.endpoint
 
         source = resources.replay_source
         self.line_count = len(source.ledger_lines) if source and source.resuming else 0
@@ -135,13 +141,13 @@ class Caller:
 
     def call(self, spec: CallSpec) -> Answer:
         """Make the call, write its ledger line, and return its answer."""
-        connection = (spec.describe_spot_call and self.spot_connection) or self._connection
+        connection = (spec.describe_spot_call and self.spot_connection) or self.connection
         try:
             while True:
                 if self.resources.stopping.is_set():
                     raise KeyboardInterrupt
                 outcome = connection.sender.send(spec)
-                if self.spot_connection and connection is self._connection:
+                if self.spot_connection and connection is self.connection:
                     outcome = outcome._replace(answer=outcome.answer._replace(counted=Spend()))
                 self._record(spec, outcome)
                 if not (outcome.replayed and outcome.replayed.try_again):
@@ -174,7 +180,7 @@ class Caller:
         self._encoder.forget(name)
 
     def close(self) -> None:
-        self._connection.close()
+        self.connection.close()
         if self.spot_connection:
             self.spot_connection.close()
 

@@ -297,9 +297,7 @@ class Channel:
             return answer
         if spec.purpose == "summary":
             self.summariser_failed = True
-        if refusal := self.caller.budget.refusal:
-            raise TrialEnded("budget", refusal)
-        raise TrialEnded("error", answer.error)
+        raise self.caller.connection.ending_for(answer)
 
     def _carry_cache_over(self, route: ModelRoute) -> None:
         """Keep the last prompt cached if the route changes only in its lifetime or its tier."""

@@ -10,7 +10,7 @@ from outlast.bench.context.render import Renderer, Sizer
 from outlast.bench.ledger.records import Purpose
 from outlast.bench.ledger.spot_check import SpotCall
 from outlast.bench.runner.call_spec import CallSpec
-from outlast.bench.runner.caller import Caller, Connection, TrialEnded
+from outlast.bench.runner.caller import Caller, Connection
 from outlast.bench.scenario.steps import ScriptStep
 from outlast.llm.endpoints.base import Answer
 from outlast.llm.prompt.counting import counter_for
@@ -63,8 +63,6 @@ class SpotModel:
         )
         answer = self._caller.call(spec)
         self._caller.end_conversation(name)
-        if answer.status != "error":
-            return answer
-        if refusal := self._connection.budget.refusal:
-            raise TrialEnded("budget", refusal)
-        raise TrialEnded("error", answer.error)
+        if answer.status == "error":
+            raise self._connection.ending_for(answer)
+        return answer

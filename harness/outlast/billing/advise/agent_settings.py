@@ -35,6 +35,8 @@ class Setting:
     """Whether a replay of this session could show a difference."""
     variable: str = ""
     """The environment variable that sets it."""
+    short_name: str = ""
+    """What a report calls it, if its path is too long to read."""
     loses: str = ""
     caveat: str = ""
     since: str = ""
@@ -53,6 +55,10 @@ class Setting:
     @property
     def name(self) -> str:
         return ".".join(self.path) or self.variable
+
+    @property
+    def label(self) -> str:
+        return self.short_name or self.name
 
 
 @dataclass(frozen=True)
@@ -163,6 +169,7 @@ def _pi_reserve(model: str) -> Setting:
         (50_000, 100_000),
         lambda _: _PI_RESERVE,
         lambda seen, reserve: seen.window - reserve,
+        short_name=f"reserveTokens for {model}",
         arm_setting="compaction.reserveTokens",
         needs={"compaction.enabled": True},
     )

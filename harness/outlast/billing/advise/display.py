@@ -133,7 +133,7 @@ def _html_report(report: AdviceReport) -> str:
         if choices := [*_choices(agent)]:
             body += html_blocks([Heading(f"{agent.agent}: the values tried"), *choices])
         if len(agent.advice) > 1:
-            savings = {tried.setting.name: value.effect.saving for tried, value in agent.advice}
+            savings = {tried.setting.label: value.effect.saving for tried, value in agent.advice}
             charts.append(bar_chart(savings))
             body.append(html_figure("What each advised change saves, alone"))
     return html_page("advice", [*body, html_section("caveats", _caveats(report))], charts)
@@ -165,7 +165,7 @@ def _choices(agent: AgentAdvice) -> Iterator[Block]:
     rejected = [tried for tried in agent.tried if not tried.advised and _has_a_saving(tried)]
     yield from (_table(tried, agent) for tried in advised + rejected)
     rest = [
-        tried.setting.name
+        tried.setting.label
         for tried in agent.tried
         if tried.options and not (_has_a_saving(tried) or tried.already_set)
     ]
@@ -202,7 +202,7 @@ def _table(tried: TriedSetting, agent: AgentAdvice) -> Table:
         columns.append(("break-\neven", break_even))
     headers, rows = cells(columns, tried.options)
     loss = f"A change {setting.loses}" if setting.loses else "A change loses nothing"
-    caption = f"{setting.name} is {format_value(tried.now.value)} now. {loss}."
+    caption = f"{setting.label} is {format_value(tried.now.value)} now. {loss}."
     return Table(headers, rows, labels=2, caption=caption)
 
 
@@ -233,13 +233,19 @@ def _caveats(report: AdviceReport) -> Iterator[str]:
             "break-even: how many more steps in those sessions would cancel the saving. An agent "
             "that has lost text may well take more."
         )
-        yield f"The advised value is the mildest with {percent(SHARE_OF_BEST)} of the best saving."
+        yield (
+            f"advised: the smallest change that saves at least {percent(SHARE_OF_BEST)} as much as "
+            "the best one."
+        )
     if shown:
-        yield "Savings are at list prices, had the agent acted just as it did."
+        yield "Savings are at list prices, and assume that the agent would take the same steps."
     if any(not tried.now.source for tried in shown):
-        yield "A present value that no settings file gave is inferred from the newest sessions."
+        yield "Where no settings file gave the present value, it is inferred from your newest logs."
     if report.agents:
-        yield "Abandoned branches and side calls are not replayed, so `spend` may show more."
+        yield (
+            "`spend` may show a larger bill, since it also counts abandoned branches and side "
+            "calls such as titles."
+        )
     for model, sessions in report.unpriced.items():
         fix = f"Give --prices FILE, or for a new model try `{UPGRADE}`"
         why = _UNUSABLE.get(model, f"as {model} has no price. {fix}")

@@ -96,8 +96,8 @@ def _further_settings(agent: AgentAdvice) -> list[TriedSetting]:
 
 
 def _changes(settings: Sequence[TriedSetting], plan: SettingsPlan) -> str:
-    names = (tried.setting.name for tried in settings)
-    return listed([f"{name} to {format_value(plan.settings[name])}" for name in names])
+    values = {tried.setting.label: plan.settings[tried.setting.name] for tried in settings}
+    return listed([f"{label} to {format_value(value)}" for label, value in values.items()])
 
 
 def _saving(effect: SettingsEffect) -> str:
@@ -116,7 +116,8 @@ def _assumptions(agent: AgentAdvice, plan: SettingsPlan) -> Iterator[str]:
     if any(setting.threshold for setting in settings):
         causes.append(f"whether up to {whole(LARGER_BY)} more tokens follow each compaction")
     cause = " and on ".join(causes) or "how long the cache outlasts its lifetime"
-    yield f"The saving could be {format_span(plan.range)}, depending on {cause}."
+    caution = " So it might cost you money instead." if plan.range[0] < 0 else ""
+    yield f"The saving could be {format_span(plan.range)}, depending on {cause}.{caution}"
 
 
 def _losses(agent: AgentAdvice) -> Iterator[str]:
@@ -131,7 +132,7 @@ def _losses(agent: AgentAdvice) -> Iterator[str]:
             each = " in each" if effect.changed_sessions > 1 else ""
             where += f", with {plural(added, 'more compaction')}{each}"
         steps = whole(max(1, effect.break_even_steps or 0))
-        name = tried.setting.name if len(_further_settings(agent)) > 1 else "It"
+        name = tried.setting.label if len(_further_settings(agent)) > 1 else "It"
         yield (
             f"{name} {tried.setting.loses} {where}. The saving is gone if the agent then takes "
             f"{effect.break_even or 0:,.0%} more steps there, which is {steps} a session."
@@ -143,7 +144,7 @@ def _already_set(agent: AgentAdvice) -> Iterator[str]:
         if tried.already_set:
             value, source, _ = tried.now
             where = f"in {source}" if source else "by your most recent sessions"
-            yield f"{tried.setting.name} is already {format_value(value)} {where}. Keep it."
+            yield f"{tried.setting.label} is already {format_value(value)} {where}. Keep it."
 
 
 def _update(agent: AgentAdvice, settings: Sequence[TriedSetting]) -> str:
