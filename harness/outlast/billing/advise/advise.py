@@ -190,21 +190,26 @@ class Adviser:
         Their saving is then not promised a second time. A value that is only inferred is applied
         only if it saves, so that a wrong guess cannot make the advice look better.
         """
-        changes = {}
-        for name, (value, _, _) in present.items():
+        sessions = comparison.sample.sessions
+        least = MIN_SAVING * sum(session.recorded_cost for session in sessions)
+        taken: dict[str, Value] = {}
+        inferred = []
+        for name, (value, source, _) in present.items():
             setting = comparison.settings[name]
-            in_effect = max(value, setting.least) if type(value) is int else value
-            earlier = {setting.now(session.seen) for session in comparison.sample.sessions}
-            if value is not None and earlier != {value} and comparison.could_act({name: in_effect}):
-                changes[name] = in_effect
-        alone = [{name: value} for name, value in changes.items()]
-        self.replayer.replay(comparison.replays(*alone))
-        least = MIN_SAVING * sum(session.recorded_cost for session in comparison.sample.sessions)
-        return {
-            name: value
-            for name, value in changes.items()
-            if present[name].source or comparison.saving({name: value}).value >= least
-        }
+            change = {name: max(value, setting.least) if type(value) is int else value}
+            earlier = {setting.now(session.seen) for session in sessions}
+            if value is None or earlier == {value} or not comparison.could_act(change):
+                continue
+            if source:
+                taken |= change
+            # Arithmetic gets a lifetime's saving to within half a point, which spares a replay.
+            elif not setting.is_lifetime or comparison.rough_saving(change) >= least / 2:
+                inferred.append(change)
+        self.replayer.replay(comparison.replays(*inferred))
+        for change in inferred:
+            if comparison.saving(change).value >= least:
+                taken |= change
+        return taken
 
     def _try_alone(
         self, comparison: SettingsComparison, present: Mapping[str, PresentValue], version: str

@@ -38,6 +38,7 @@ class Setting:
     short_name: str = ""
     """What a report calls it, if its path is too long to read."""
     loses: str = ""
+    is_lifetime: bool = False
     caveat: str = ""
     since: str = ""
     """The first version of the agent that is known to have it."""
@@ -91,6 +92,7 @@ def _lifetime_setting(name: str, whose: str, values: Mapping[str, str], **more: 
         values=(*lifetimes,),
         now=now,
         acts=lambda seen, value: now(seen) not in (None, value),
+        is_lifetime=True,
         repriced=lambda _, value: {whose: lifetimes[value]},
         **more,
     )

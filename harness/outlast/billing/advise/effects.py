@@ -152,8 +152,8 @@ class SettingsComparison:
         """
         saving = self.saving(changes).value
         larger = self.saving(changes, larger=True).value
-        usual = self._rough_saving(self.sample.sessions, changes, CLAUDE_GRACE)
-        shifts = [self._rough_saving(self.sample.sessions, changes, g) - usual for g in GRACES]
+        usual = self.rough_saving(changes)
+        shifts = [self.rough_saving(changes, grace) - usual for grace in GRACES]
         low, high = min(saving, larger) + min(0, *shifts), max(saving, larger) + max(0, *shifts)
         return None if isclose(low, high) else (low, high)
 
@@ -171,6 +171,10 @@ class SettingsComparison:
             guessed=lambda session: self._rough_saving([session], changes, CLAUDE_GRACE),
             applies=lambda session: self._differs(session, changes),
         )
+
+    def rough_saving(self, changes: Values, grace: float = CLAUDE_GRACE) -> float:
+        """Return the dollars that the changes save by arithmetic on token counts alone."""
+        return self._rough_saving(self.sample.sessions, changes, grace)
 
     def _rough_saving(
         self, sessions: Sequence[StoredSession], changes: Values, grace: float

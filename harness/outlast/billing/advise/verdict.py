@@ -111,7 +111,7 @@ def _assumptions(agent: AgentAdvice, plan: SettingsPlan) -> Iterator[str]:
         return
     settings = [tried.setting for tried in _settings_in(agent, plan)]
     causes = []
-    if any(not setting.loses for setting in settings):
+    if any(setting.is_lifetime for setting in settings):
         causes.append("how long the cache outlasts its lifetime")
     if any(setting.threshold for setting in settings):
         causes.append(f"whether up to {whole(LARGER_BY)} more tokens follow each compaction")
