@@ -49,3 +49,18 @@ def test_atif_follows_references_but_only_within_its_folder():
     assert story(log.main) == [">go", "<1", "~hand-over+0", "<2"]
     assert [agent.replies[0].text for agent in log.agents] == ["embedded", "filed"]
     assert "../secret.json" in log.faults[0]
+
+
+def test_atif_keeps_every_new_step_when_copied_context_holds_a_sub_agents_step():
+    sidechain = {"extra": {"is_sidechain": True}}
+    steps = [
+        step("user", "old search", is_copied_context=True, **sidechain),
+        step("user", "hand-over", is_copied_context=True),
+        step("agent", "first"),
+        step("user", "search", **sidechain),
+        step("agent", "found", **sidechain),
+        step("agent", "second"),
+    ]
+    log = read(logs.atif_document(steps))
+    assert [reply.text for reply in log.main.billed] == ["first", "second"]
+    assert [story(agent) for agent in log.agents] == [[">search", "<found"]]

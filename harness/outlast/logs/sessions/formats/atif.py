@@ -98,12 +98,13 @@ def _add_steps(log: Log, transcript: Transcript, document: Record) -> None:
             transcript.compact(LoggedCompaction(copied_text))
         else:
             transcript.user(copied_text)
-    sidechain = [step for step in steps[copied:] if _is_sidechain(step)]
-    if sidechain and len(sidechain) < len(steps[copied:]):
+    new_steps = steps[copied:]
+    sidechain = [step for step in new_steps if _is_sidechain(step)]
+    if sidechain and len(sidechain) < len(new_steps):
         log.agents.append(Transcript())
         _add_new_steps(log, log.agents[-1], sidechain, model)
-        steps = [step for step in steps if not _is_sidechain(step)]
-    _add_new_steps(log, transcript, steps[copied:], model)
+        new_steps = [step for step in new_steps if not _is_sidechain(step)]
+    _add_new_steps(log, transcript, new_steps, model)
 
 
 def _is_sidechain(step: Record) -> bool:
@@ -144,12 +145,12 @@ def _add_reply(log: Log, transcript: Transcript, step: Record, model: str) -> No
     """Adds an agent's step as a model call, with its tool calls and their results."""
     usage = _usage(as_dict(step, "metrics"))
     time, model = as_time(step.get("timestamp")), as_str(step.get("model_name")) or model
-    name = f"{log.session} {step.get('step_id')} {time}" if log.session else ""
+    response_id = f"{log.session} {step.get('step_id')} {time}" if log.session else ""
     if (count(step.get("llm_call_count")) or 1) > 1:
-        transcript.bill(ModelCall(time, model, usage, name), "side")
+        transcript.bill(ModelCall(time, model, usage, response_id), "side")
         log.warnings.append("some steps sum up several model calls. Each is replayed as one.")
         usage = Usage()
-    reply = transcript.reply(ModelCall(time, model, usage, name))
+    reply = transcript.reply(ModelCall(time, model, usage, response_id))
     reply.write(text(step.get("message")))
     if thought := text(step.get("reasoning_content")):
         reply.think(thought)

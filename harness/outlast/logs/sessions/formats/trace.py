@@ -58,10 +58,8 @@ def log_of(numbered: list[tuple[int, Exchange]]) -> Log:
     for number, exchange in numbered:
         if not exchange.response.failed and (not exchange.call or exchange.call[0] == trials[0]):
             conversations[number].append(exchange)
-    longest_first = sorted(conversations.values(), key=_rank, reverse=True)
-    log.main, *log.agents = [_build_transcript(log, exchanges) for exchanges in longest_first] or [
-        log.main
-    ]
+    if longest_first := sorted(conversations.values(), key=_rank, reverse=True):
+        log.main, *log.agents = [_build_transcript(log, exchanges) for exchanges in longest_first]
     return log
 
 
