@@ -104,6 +104,7 @@ class Risks:
         """The number of each step within this conversation, by its number in the script."""
         self.fetches: set[int] = set()
         """The steps at which the agent had to fetch something again."""
+        self.caution: float = CAUTION
 
     def observe(self, call: ToolCall, costs: Costs, env: Env) -> None:
         """Learn from a new tool call. If it reads a dropped file, judge whether the drop paid."""
@@ -127,20 +128,22 @@ class Risks:
             file.last_use = call
             file.dropped_at = None
 
-    def quote_risk(self, call: ToolCall, costs: Costs, env: Env) -> tuple[float, float]:
+    def update_caution(self) -> None:
+        """Set the caution by how often the agent has had to fetch something again."""
+        excess_fetches = len(self.fetches) - TOLERATED_FETCH_RATE * len(self.steps)
+        self.caution = CAUTION * 2 ** min(excess_fetches, log2(MAX_CAUTION / CAUTION))
+
+    def quote_risk(self, call: ToolCall, size: int, costs: Costs, env: Env) -> tuple[float, float]:
         """Return the expected cost of a quote from this result: at any later step, and at this."""
         if not call.intact:
             return 0, 0
-        size = _size(call, env)
         age = len(self.steps) - self.steps.get(call.step, 0)
         if env.is_over(call):
             age += TURN_END_STEPS
         chance = (
             min(1, sqrt(size / SURELY_QUOTED_TOKENS)) * HALF_LIFE_STEPS / (HALF_LIFE_STEPS + age)
         )
-        excess_fetches = len(self.fetches) - TOLERATED_FETCH_RATE * len(self.steps)
-        caution = CAUTION * 2 ** min(excess_fetches, log2(MAX_CAUTION / CAUTION))
-        risk = chance * (caution * costs.extra_call + size * costs.write)
+        risk = chance * (self.caution * costs.extra_call + size * costs.write)
         return risk, risk / (HALF_LIFE_STEPS + age)
 
     def need_risk(self, file: FileUsage, size: int, costs: Costs) -> float:
@@ -210,9 +213,9 @@ class CacheAware(Arm):
         for call in context.of(ToolCall):
             if call not in self.carrying_cost and (call.intact or call not in self.sent):
                 self.risks.observe(call, self.costs, env)
-        self.carrying_cost = {
-            call: self.carrying_cost.get(call, 0) for call in context.of(ToolCall)
-        }
+        self.risks.update_caution()
+        self.sizes = {call: _size(call, env) for call in context.of(ToolCall)}
+        self.carrying_cost = {call: self.carrying_cost.get(call, 0) for call in self.sizes}
         candidates = [
             candidate
             for candidate in self._candidates(context, in_use, env)
@@ -236,7 +239,7 @@ class CacheAware(Arm):
             if call.id not in in_use and env.is_over(call, self.after):
                 risk = self._add_carrying_cost(call, env)
                 # With a cold cache, a result that stays must be written again.
-                rewrite_saved = max(0, _size(call, env) * costs.write - risk) if costs.cold else 0
+                rewrite_saved = max(0, self.sizes[call] * costs.write - risk) if costs.cold else 0
                 yield Candidate([call], self.carrying_cost[call] + rewrite_saved)
         for path, parts in files.items():
             file = self.risks.files[path]
@@ -249,7 +252,7 @@ class CacheAware(Arm):
                     self.carrying_cost[part] = 0
             if (idle or path in rereads) and not any(part.id in in_use for part in parts):
                 carried = sum(self.carrying_cost[part] for part in parts)
-                size = sum(_size(part, env) for part in parts if isinstance(part, FileRead))
+                size = sum(self.sizes[part] for part in parts if isinstance(part, FileRead))
                 if path in rereads:
                     # The new read is then sent whole, where a short note would have done.
                     yield Candidate(parts, carried - (0 if costs.cold else size * costs.write))
@@ -258,8 +261,9 @@ class CacheAware(Arm):
 
     def _add_carrying_cost(self, call: ToolCall, env: Env) -> float:
         """Add one step's cost to the call. Return the risk that it is ever quoted again."""
-        risk_ever, risk_now = self.risks.quote_risk(call, self.costs, env)
-        self.carrying_cost[call] += max(0, _size(call, env) * self.costs.read - risk_now)
+        size = self.sizes[call]
+        risk_ever, risk_now = self.risks.quote_risk(call, size, self.costs, env)
+        self.carrying_cost[call] += max(0, size * self.costs.read - risk_now)
         return risk_ever
 
     def _worth_dropping(
@@ -281,7 +285,7 @@ class CacheAware(Arm):
         best_count = freed = 0
         for taken, (calls, saving) in enumerate(candidates, 1):
             total_saving += saving
-            freed += sum(_size(call, env) for call in calls)
+            freed += sum(self.sizes[call] for call in calls)
             still_cached = self._cached_items(index_of[calls[0]], env)
             uncached = tokens_before[cached_end] - tokens_before[still_cached] - freed
             if not still_cached:

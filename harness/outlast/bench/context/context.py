@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import compress, repeat
+from itertools import compress, filterfalse, repeat
 from typing import Any, Self, TypeVar
 
 from outlast.bench.context.files import KnownFiles
@@ -104,7 +104,8 @@ class Context:
 
     def remove(self, items: Iterable[Item]) -> Self:
         """Remove these items. A tool call goes together with its result."""
-        return self.swap(dict.fromkeys(items))
+        unwanted = set(items)
+        return self.with_items(filterfalse(unwanted.__contains__, self.items)) if unwanted else self
 
     def clear(self, calls: Iterable[ToolCall], stub: str) -> Self:
         """Replace these calls' results by `stub`. Inline results are removed without a stub."""

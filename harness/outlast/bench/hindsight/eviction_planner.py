@@ -8,7 +8,6 @@ choices, so that long conversations stay quick to plan.
 from bisect import bisect_left, insort
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from outlast.bench.hindsight.eviction_problem import (
     Cuts,
@@ -22,14 +21,6 @@ from outlast.bench.hindsight.timeline import NEVER, Piece
 _MAX_BATCHED_CALLS = 48
 # Refining a cut looks through this many dead pieces, unless the cut must go deeper.
 _MAX_PIECES_WEIGHED = 128
-
-
-class _CutChoice(NamedTuple):
-    """A cut that a call could make."""
-
-    gain: float
-    position: int
-    freed_tokens: int
 
 
 def add_batched_cuts(problem: EvictionProblem, cuts: Cuts, lifespans: range) -> Cuts:
@@ -65,7 +56,9 @@ def add_batched_cuts(problem: EvictionProblem, cuts: Cuts, lifespans: range) -> 
                     continue
                 gain += _saving(problem, piece, call, removal_calls[piece])
                 if piece.break_position < position:
-                    uncached = live.tokens_between(piece.break_position, position)
+                    uncached = live.tokens_before(position) - live.tokens_before(
+                        piece.break_position
+                    )
                     gain -= uncached * (price.write - price.read)
                     position = piece.break_position
             if best_gains[died_at - 1] + gain > best_gain:
@@ -117,12 +110,13 @@ def refine_cuts(problem: EvictionProblem, cuts: Cuts) -> Cuts:
         if problem.newly_dead[call] or excess > 0 or planned_cut < NEVER:
             must_reach = 0 if excess > 0 else planned_cut
             later_cuts = _later_cuts(cuts, next_deeper, call)
+            must_free = min(excess, dead_tokens)
             allowed = [
                 (gain, position)
                 for gain, position, freed_tokens in _cut_options(
                     problem, call, dead, live, later_cuts, must_reach
                 )
-                if position <= forced_cut and freed_tokens >= min(excess, dead_tokens)
+                if position <= forced_cut and freed_tokens >= must_free
             ]
             _, cuts[call] = max(allowed, default=(0, forced_cut))
             first_removed = bisect_left(dead, cuts[call], key=position_of)
@@ -139,26 +133,32 @@ def _cut_options(
     live: PromptPieces,
     later_cuts: Iterator[tuple[int, int]],
     must_reach: int,
-) -> Iterator[_CutChoice]:
-    """Yield the cuts that the call could make, from the shallowest to at least `must_reach`."""
+) -> Iterator[tuple[float, int, int]]:
+    """Yield the cuts that the call could make, from the shallowest to at least `must_reach`.
+
+    Each is its gain, its position and the tokens that it frees.
+    """
     price = problem.costs.prices[call]
+    rewrite_price = price.write - price.read
     position = problem.free_cuts[call]
+    cached = live.tokens_before(position)
     gain = 0.0
     freed_tokens = 0
     later_call, later_position = next(later_cuts)
     for count, piece in enumerate(reversed(dead)):
         if piece.position < position:
-            yield _CutChoice(gain, position, freed_tokens)
+            yield gain, position, freed_tokens
             if count >= _MAX_PIECES_WEIGHED and piece.position < must_reach:
                 return
-            gain -= live.tokens_between(piece.break_position, position) * (price.write - price.read)
             position = piece.break_position
+            was_cached, cached = cached, live.tokens_before(position)
+            gain -= (was_cached - cached) * rewrite_price
         # If the piece stays now, the first later cut that is deep enough removes it.
         while later_position > piece.position:
             later_call, later_position = next(later_cuts)
         gain += _saving(problem, piece, call, later_call)
         freed_tokens += piece.size
-    yield _CutChoice(gain, position, freed_tokens)
+    yield gain, position, freed_tokens
 
 
 def _saving(problem: EvictionProblem, piece: Piece, call: int, later_call: int) -> float:

@@ -69,35 +69,38 @@ class EvictionProblem:
 
 
 class PromptPieces:
-    """The sizes of a set of pieces, by their positions in the prompt."""
+    """The sizes of a set of pieces, by their positions in the prompt.
+
+    Ranges are added up far more often than pieces change, so running totals are kept. Positions are
+    grouped in blocks, so that a change rewrites only a few of those totals.
+    """
 
     def __init__(self) -> None:
         self.tokens = 0
-        self._sizes: list[int] = []
-        self._block_sizes: list[int] = []
-        """The total of each block of positions, so that a long range is quick to add up."""
+        self._before_block: list[int] = []
+        self._within_block: list[list[int]] = []
+        """For each position, the size of the pieces before it in its own block."""
 
     def add(self, pieces: Iterable[Piece]) -> None:
         for piece in pieces:
-            while len(self._sizes) <= piece.position:
-                self._sizes += [0] * _BLOCK
-                self._block_sizes.append(0)
+            while len(self._before_block) <= piece.position // _BLOCK:
+                self._before_block.append(self.tokens)
+                self._within_block.append([0] * _BLOCK)
             self._change(piece.position, piece.size)
 
     def remove(self, pieces: Iterable[Piece]) -> None:
         for piece in pieces:
             self._change(piece.position, -piece.size)
 
-    def tokens_between(self, start: int, end: int) -> int:
-        """Return the size of the pieces from position `start` up to, but not including, `end`."""
-        sizes = self._sizes
-        if end - start < 2 * _BLOCK:
-            return sum(sizes[start:end])
-        first_block, end_block = start // _BLOCK + 1, end // _BLOCK
-        edges = sum(sizes[start : first_block * _BLOCK]) + sum(sizes[end_block * _BLOCK : end])
-        return edges + sum(self._block_sizes[first_block:end_block])
+    def tokens_before(self, position: int) -> int:
+        """Return the size of the pieces at all earlier positions."""
+        block = position // _BLOCK
+        if block >= len(self._before_block):
+            return self.tokens
+        return self._before_block[block] + self._within_block[block][position % _BLOCK]
 
     def _change(self, position: int, tokens: int) -> None:
-        self._sizes[position] += tokens
-        self._block_sizes[position // _BLOCK] += tokens
+        block, offset = divmod(position, _BLOCK)
+        for totals, start in ((self._within_block[block], offset), (self._before_block, block)):
+            totals[start + 1 :] = [total + tokens for total in totals[start + 1 :]]
         self.tokens += tokens

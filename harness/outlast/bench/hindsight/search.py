@@ -154,7 +154,7 @@ def _requests(problem: EvictionProblem, cuts: Cuts) -> Iterator[tuple[int, int, 
         if info.cold:
             unchanged_tokens = info.opening_cached
         else:
-            unchanged_tokens = info.opening + held.tokens - held.tokens_between(cut, NEVER)
+            unchanged_tokens = info.opening + held.tokens_before(cut)
         held.remove(removed)
         held.add(problem.arrivals[call])
         whole = info.opening + held.tokens
