@@ -199,6 +199,7 @@ class CacheAware(Arm):
     def __post_init__(self) -> None:
         self.risks = Risks()
         self.positions = Positions()
+        self.sizes: dict[ToolCall, int] = {}
         self.carrying_cost: dict[ToolCall, float] = {}
         self.sent: tuple[Item, ...] = ()
         self.cached_lengths: list[int] = []
@@ -210,12 +211,7 @@ class CacheAware(Arm):
         self.costs = _current_costs(context, env)
         in_use = _ids_in_use(context)
         self.risks.steps.setdefault(env.step, len(self.risks.steps) + 1)
-        for call in context.of(ToolCall):
-            if call not in self.carrying_cost and (call.intact or call not in self.sent):
-                self.risks.observe(call, self.costs, env)
-        self.risks.update_caution()
-        self.sizes = {call: _size(call, env) for call in context.of(ToolCall)}
-        self.carrying_cost = {call: self.carrying_cost.get(call, 0) for call in self.sizes}
+        self._track(context.of(ToolCall), env)
         candidates = [
             candidate
             for candidate in self._candidates(context, in_use, env)
@@ -227,6 +223,17 @@ class CacheAware(Arm):
         for path, file in self.risks.files.items():
             file.dropped_at = None if path in held else file.dropped_at or env.step
         return self._with_markers(context, env)
+
+    def _track(self, calls: list[ToolCall], env: Env) -> None:
+        """Learn from the calls that are new, and forget those that have left the context."""
+        for call in calls:
+            if call not in self.sizes:
+                self.sizes[call] = _size(call, env)
+                if call.intact or call not in self.sent:
+                    self.risks.observe(call, self.costs, env)
+        self.risks.update_caution()
+        self.sizes = {call: self.sizes[call] for call in calls}
+        self.carrying_cost = {call: self.carrying_cost.get(call, 0) for call in calls}
 
     def _candidates(self, context: Context, in_use: set[str], env: Env) -> Iterator[Candidate]:
         """Add this step's carrying costs, and yield the spent results and files that could go."""

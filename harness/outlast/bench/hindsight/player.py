@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable
-from itertools import accumulate
+from itertools import accumulate, compress
 from typing import NamedTuple
 
 from outlast.bench.context.arm import Env
@@ -41,7 +41,9 @@ class SchedulePlayer:
                 )
             )
         self._held_spans: dict[Item, _HeldCalls] = {}
+        self._last_sent: tuple[Item, ...] = ()
         self._last_items: tuple[Item, ...] = ()
+        """What was last sent, without its markers."""
         self._last_step = 0
         self._cached_items = 0
         """How many leading items this call should find in the cache."""
@@ -54,7 +56,7 @@ class SchedulePlayer:
         call = self._call_of_step[env.step]
         # The runner asks again within a step once the agent has fetched something.
         after_fetch = env.step == self._last_step
-        context = context.remove(context.of(CacheMarker))
+        context = self._without_markers(context)
         for item in context.items[shared_length(self._last_items, context.items) :]:
             if isinstance(item, ToolCall | Reminder) and item not in self._held_spans:
                 self._held_spans[item] = self._span_of(item, call)
@@ -70,8 +72,15 @@ class SchedulePlayer:
             # The prompt is larger than was planned, so all that is not needed goes at once.
             dead = [item for item, span in self._held_spans.items() if span.last_needed < call]
             sent = self._remove_and_mark(dead, sent.remove(sent.of(CacheMarker)), env, after_fetch)
-        self._last_step = env.step
+        self._last_step, self._last_sent = env.step, sent.items
         return sent
+
+    def _without_markers(self, context: Context) -> Context:
+        """Remove the markers. A context that only extends the last prompt need not be searched."""
+        known = len(self._last_sent)
+        if shared_length(self._last_sent, context.items) == known:
+            return context.with_items(self._last_items + context.items[known:])
+        return context.remove(context.of(CacheMarker))
 
     def _remove_and_mark(
         self, to_remove: list[Item], context: Context, env: Env, after_fetch: bool
@@ -120,8 +129,9 @@ class SchedulePlayer:
         }
         if self._call_infos[call].drops_reasoning:
             to_remove.update(reply for reply in context.of(Reply) if reply.reasoning)
-        indexes = (index for index, item in enumerate(context.items) if item in to_remove)
-        return next(indexes, len(context.items))
+        items = context.items
+        indexes = compress(range(len(items)), map(to_remove.__contains__, items))
+        return next(indexes, len(items)) if to_remove else len(items)
 
 
 def _markable_count(context: Context, count: int) -> int:
