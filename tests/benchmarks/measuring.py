@@ -3,8 +3,9 @@
 import statistics
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 OUTLAST = (sys.executable, "-m", "outlast")
@@ -39,6 +40,26 @@ def medians(rounds, **samplers):
     """The median of each sampler. They take turns, so that a busy spell hits all alike."""
     samples = [{name: sample() for name, sample in samplers.items()} for _ in range(rounds)]
     return {name: statistics.median(each[name] for each in samples) for name in samplers}
+
+
+def in_turns(rounds, work, baseline):
+    """The mean of what `work` used, and of what `baseline` used. Both return a `Used`.
+
+    A shared machine slows down for seconds at a time. A long command sits through such spells,
+    where one short run or a median would miss them, so the baseline is repeated after each run of
+    the work, for half as long as that took.
+    """
+    ours, theirs = [], []
+    for _ in range(rounds):
+        ours.append(work())
+        until = time.monotonic() + ours[-1].elapsed / 2
+        while time.monotonic() < until:
+            theirs.append(baseline())
+    return _mean(ours), _mean(theirs)
+
+
+def _mean(runs):
+    return Used(*map(statistics.fmean, zip(*map(astuple, runs), strict=True)))
 
 
 def disk(folder):

@@ -8,15 +8,18 @@ import contextlib
 import itertools
 import json
 import os
+import shutil
 import statistics
 import sys
 import tempfile
 import time
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import per_call
 from long_turn import write_long_turn
-from measuring import OUTLAST, disk, measure, medians, server
+from measuring import OUTLAST, disk, in_turns, measure, medians, server
 from real_logs import EVERY_LINE, copies_of_logs, one_long_session
 from released import RELEASE, released_command
 from tabulate import tabulate
@@ -24,8 +27,7 @@ from tabulate import tabulate
 from outlast.llm.prompt.filler import generate
 
 INSTANT = (sys.executable, Path(__file__).with_name("instant.py").absolute())
-ROUNDS, FEW_ROUNDS = 7, 3
-BASELINE_SECONDS = 2
+MANY_ROUNDS, ROUNDS, FEW_ROUNDS = 20, 7, 3
 CORPUS = os.environ.get("OUTLAST_CORPUS") and Path(os.environ["OUTLAST_CORPUS"]).absolute()
 TUNED_LOGS = (
     "agent-swarm_3aef2faf22f50",
@@ -41,6 +43,24 @@ def row(work, ours, baseline, theirs, unit, target=None):
     verdict = "" if target is None else f"{target:g}×: {'met' if ratio <= target else 'MISSED'}"
     figures = [f"{value * scale:,.{0 if unit == 'MB' else 2}f} {unit}" for value in (ours, theirs)]
     return [work, figures[0], baseline, figures[1], f"{ratio:.2f}×", verdict]
+
+
+def outlast(*arguments):
+    """A function that runs this command, and returns what it used."""
+    return partial(measure, *OUTLAST, *arguments)
+
+
+def against_loads(work, folder, target, *command, rounds, clock="CPU"):
+    loads = partial(measure, sys.executable, "-c", EVERY_LINE, folder)
+    used = in_turns(rounds, outlast(*command, folder), loads)
+    seconds, baseline = (each.seconds if clock == "CPU" else each.elapsed for each in used)
+    return row(f"{work}, {clock}", seconds, "json.loads", baseline, "s", target)
+
+
+def growth(work, large, baseline, small, target=12):
+    """The row that sets the CPU of a large job against that of a small one."""
+    many, few = in_turns(FEW_ROUNDS, large, small)
+    return row(work, many.seconds, baseline, few.seconds, "s", target)
 
 
 def calls():
@@ -99,27 +119,28 @@ def turns():
         "  - {repeat: 10k, user: {tokens: 40}, reply: {tokens: 100},\n"
         "     steps: [read: a.py, {run: pytest, output: {tokens: 300}}]}\n"
     )
-    used, size = {}, {}
-    for count in (1_000, 10_000):
+    size = {}
+
+    def play(count):
         flags = ["--arm=sliding-window", f"--turns={count}", "--out", folder := next(_folders)]
-        used[count], size[count] = measure(*OUTLAST, "run", "long.yaml", *flags), disk(folder) / 1e6
-    long, short = used[10_000], used[1_000]
+        used = measure(*OUTLAST, "run", "long.yaml", *flags)
+        size[count] = disk(folder) / 1e6
+        shutil.rmtree(folder)
+        return used
+
+    long, short = in_turns(FEW_ROUNDS, partial(play, 10_000), partial(play, 1_000))
     yield row("10,000 turns, CPU", long.seconds, "1,000 turns", short.seconds, "s", 12)
     yield row("10,000 turns, disk", size[10_000], "1,000 turns", size[1_000], "MB", 12)
     yield row("10,000 turns, memory", long.megabytes, "1,000 turns", short.megabytes, "MB", 1.5)
-    yardstick = (*OUTLAST, "run", "marathon", "--arm=hindsight", "--provider=anthropic", "--turns")
-    many, few = (measure(*yardstick, count).seconds for count in (1_000, 100))
-    yield row("hindsight, 1,000 turns, CPU", many, "100 turns", few, "s", 12)
+    yardstick = ("run", "marathon", "--arm=hindsight", "--provider=anthropic", "--turns")
+    many, few = (outlast(*yardstick, count) for count in (1_000, 100))
+    yield growth("hindsight, 1,000 turns, CPU", many, "100 turns", few)
 
 
 def quotes():
     """A log's default arms, on one turn whose steps quote earlier results at random."""
-
-    def seconds(calls):
-        return measure(*OUTLAST, "run", write_long_turn(calls)).seconds
-
-    short = medians(FEW_ROUNDS, short=lambda: seconds(500))["short"]
-    yield row("5,000 quoting calls in a turn, CPU", seconds(5_000), "500 calls", short, "s", 15)
+    many, few = (outlast("run", write_long_turn(calls)) for calls in (5_000, 500))
+    yield growth("5,000 quoting calls in a turn, CPU", many, "500 calls", few, target=15)
 
 
 def memory():
@@ -140,15 +161,16 @@ def reading():
         history = [message for number in range(count) for message in exchange(number)]
         windows = (history[max(0, end - 41) : end] for end in range(1, len(history), 2))
         lines = (json.dumps({"model": "m", "messages": messages}) for messages in windows)
-        Path("trace.jsonl").write_text("\n".join(lines))
-        return measure(*OUTLAST, "explain", "trace.jsonl").seconds
+        Path(f"trace-{count}.jsonl").write_text("\n".join(lines))
+        return outlast("explain", f"trace-{count}.jsonl")
 
     def import_(count):
-        Path("log.json").write_text(json.dumps([m for n in range(count) for m in exchange(n)]))
-        return measure(*OUTLAST, "import", "log.json", "--output", f"{next(_folders)}.yaml").seconds
+        log = Path(f"log-{count}.json")
+        log.write_text(json.dumps([m for n in range(count) for m in exchange(n)]))
+        return lambda: measure(*OUTLAST, "import", log, "--output", f"{next(_folders)}.yaml")
 
-    yield row("explain, 5,000 requests", explain(5_000), "500 requests", explain(500), "s", 12)
-    yield row("import, 20,000 calls", import_(20_000), "2,000 calls", import_(2_000), "s", 12)
+    yield growth("explain, 5,000 requests", explain(5_000), "500 requests", explain(500))
+    yield growth("import, 20,000 calls", import_(20_000), "2,000 calls", import_(2_000))
 
 
 def logs():
@@ -157,42 +179,26 @@ def logs():
         print("OUTLAST_CORPUS is not set, so real logs are left out.", file=sys.stderr)
         return
     once, small, large = (copies_of_logs(CORPUS, size) for size in (None, 40, 400))
-
-    def against_loads(work, folder, target, *command, rounds=ROUNDS, clock="CPU"):
-        """Means, as a short command's median skips the slow spells that a long one sits through."""
-        ours, loads = [], []
-        for _ in range(rounds):
-            ours.append(measure(*OUTLAST, *command, folder))
-            until = time.monotonic() + BASELINE_SECONDS
-            while time.monotonic() < until:
-                loads.append(measure(sys.executable, "-c", EVERY_LINE, folder))
-        seconds, baseline = (
-            statistics.fmean(run.seconds if clock == "CPU" else run.elapsed for run in runs)
-            for runs in (ours, loads)
-        )
-        return row(f"{work}, {clock}", seconds, "json.loads", baseline, "s", target)
-
-    on_two = "elapsed on two cores"
-    yield against_loads("spend, 400 MB of logs", large, 1, "spend", "--jobs=2", clock=on_two)
-    yield against_loads("spend, 400 MB of logs", large, 1.5, "spend", rounds=2 * ROUNDS)
+    spend, on_two = "spend, 400 MB of logs", "elapsed on two cores"
+    yield against_loads(spend, large, 1, "spend", "--jobs=2", rounds=ROUNDS, clock=on_two)
+    yield against_loads(spend, large, 1.5, "spend", rounds=MANY_ROUNDS)
     few, many = (measure(*OUTLAST, "spend", folder).megabytes for folder in (small, large))
     yield row("spend, 400 MB of logs, memory", many, "the limit", 150, "MB", 1)
     yield row("spend, 400 MB of logs, memory", many, "40 MB of logs", few, "MB")
-    yield against_loads("run with prefix, 52 MB of logs", once, 20, "run", "--arm=prefix")
-    yield against_loads("advise, 52 MB of logs", once, 50, "advise", rounds=FEW_ROUNDS)
+    run = "run with prefix, 52 MB of logs"
+    yield against_loads(run, once, 20, "run", "--arm=prefix", rounds=MANY_ROUNDS)
+    yield against_loads("advise, 52 MB of logs", once, 50, "advise", rounds=ROUNDS)
     most = measure(*OUTLAST, "advise", large).megabytes
     yield row("advise, 400 MB of logs, largest process", most, "the limit", 400, "MB", 1)
 
 
 def advise():
-    """On a heavy user's logs, and on one huge session. Each takes minutes, so it is run once."""
+    """On a heavy user's logs, and on one huge session."""
     if not CORPUS:
         print("OUTLAST_CORPUS is not set, so advise is left out.", file=sys.stderr)
         return
     folder = copies_of_logs(CORPUS, 1_000)
-    cpu = measure(*OUTLAST, "advise", folder).seconds
-    baseline = measure(sys.executable, "-c", EVERY_LINE, folder).seconds
-    yield row("advise, 1 GB of logs, CPU", cpu, "json.loads", baseline, "s", 10)
+    yield against_loads("advise, 1 GB of logs", folder, 10, "advise", rounds=FEW_ROUNDS)
     most = measure(*OUTLAST, "advise", one_long_session(CORPUS, 300)).megabytes
     yield row("advise, one session of 300 MB, largest process", most, "the limit", 1_000, "MB", 1)
 
@@ -207,14 +213,12 @@ def tune():
     def per_candidate(command):
         report = Path(f"{next(_folders)}.json")
         used = measure(*command, "tune", *paths, "--jobs=1", "--format=json", "--output", report)
-        return used.seconds / json.loads(report.read_text())["candidates"]
+        return replace(used, seconds=used.seconds / json.loads(report.read_text())["candidates"])
 
-    released = released_command()
-    cpu = medians(
-        FEW_ROUNDS, ours=lambda: per_candidate(OUTLAST), released=lambda: per_candidate(released)
-    )
+    commands = (partial(per_candidate, command) for command in (OUTLAST, released_command()))
+    ours, released = in_turns(MANY_ROUNDS, *commands)
     work = "tune on three logs, CPU per candidate"
-    yield row(work, cpu["ours"], f"release {RELEASE}", cpu["released"], "ms", 0.8)
+    yield row(work, ours.seconds, f"release {RELEASE}", released.seconds, "ms", 0.8)
 
 
 def record():
