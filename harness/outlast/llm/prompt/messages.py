@@ -271,7 +271,7 @@ def _is_prefix(first: tuple[Any, ...], second: tuple[Any, ...]) -> bool:
 
 
 def _scan_in_slices(first: tuple[Any, ...], second: tuple[Any, ...]) -> int:
-    """Return the index of the first difference, instance by slices, which are compared in C."""
+    """Return the index of the first difference. Equal slices, compared in C, are skipped."""
     start = 0
     for length in _SLICE_LENGTHS:
         while (part := first[start : start + length]) and part == second[start : start + length]:
