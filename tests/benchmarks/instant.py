@@ -1,6 +1,11 @@
-"""An endpoint that answers at once. Run it, and it prints its base URL."""
+"""An endpoint that answers at once. Run it, and it prints its base URL.
+
+To make it wait before each answer, give the seconds as its argument.
+"""
 
 import json
+import sys
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 BYTES_PER_TOKEN = 6  # about right for generated text, so that nothing looks truncated
@@ -13,6 +18,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         request = self.rfile.read(int(self.headers["Content-Length"]))
+        if self.server.delay:
+            time.sleep(self.server.delay)
         prompt = len(request) // BYTES_PER_TOKEN
         usage = {"prompt_tokens": prompt, "completion_tokens": 1, "total_tokens": prompt + 1}
         usage["prompt_tokens_details"] = {"cached_tokens": 0}
@@ -34,5 +41,6 @@ class Handler(BaseHTTPRequestHandler):
 
 if __name__ == "__main__":
     endpoint = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    endpoint.delay = float(sys.argv[1]) if sys.argv[1:] else 0
     print(f"http://127.0.0.1:{endpoint.server_port}/v1", flush=True)
     endpoint.serve_forever()

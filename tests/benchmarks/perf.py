@@ -231,26 +231,27 @@ def record():
         per_call.post(connection, body)
         return time.perf_counter() - began
 
-    with (
-        server(*INSTANT) as upstream,
-        server(*OUTLAST, "record", "--upstream", upstream, "--port=0") as proxy,
-        per_call.connect(upstream) as direct,
-        per_call.connect(proxy) as proxied,
-    ):
-        waits = medians(51, direct=lambda: wait(direct), proxied=lambda: wait(proxied))
-    work = "record, a 100K-token streamed call"
-    yield row(work, waits["proxied"], "the direct call", waits["direct"], "ms")
+    def waits(work, delay):
+        with (
+            server(*INSTANT, delay) as upstream,
+            server(*OUTLAST, "record", "--upstream", upstream, "--port=0") as proxy,
+            per_call.connect(upstream) as direct,
+            per_call.connect(proxy) as proxied,
+        ):
+            median = medians(51, direct=lambda: wait(direct), proxied=lambda: wait(proxied))
+        return row(work, median["proxied"], "the direct call", median["direct"], "ms")
+
+    yield waits("record, 100K tokens, answered at once", 0)
+    yield waits("record, 100K tokens, answered after 0.2 s", 0.2)
 
 
 def sweep():
-    def elapsed(jobs):
-        began = time.perf_counter()
-        measure(
-            *OUTLAST, "run", "smoke", "--repeats=200", f"--jobs={jobs}", "--out", f"jobs-{jobs}"
-        )
-        return time.perf_counter() - began
+    def play(jobs):
+        shutil.rmtree(folder := f"jobs-{jobs}", ignore_errors=True)
+        return measure(*OUTLAST, "run", "smoke", "--repeats=200", f"--jobs={jobs}", "--out", folder)
 
-    yield row("1,000 trials on 2 processes, elapsed", elapsed(2), "on 1", elapsed(1), "s")
+    two, one = in_turns(ROUNDS, partial(play, 2), partial(play, 1))
+    yield row("1,000 trials on 2 processes, elapsed", two.elapsed, "on 1", one.elapsed, "s")
     assert len({Path(f"jobs-{jobs}/usage.jsonl").read_bytes() for jobs in (1, 2)}) == 1
     cpu = medians(
         FEW_ROUNDS,

@@ -19,8 +19,9 @@ _SHORTEST_SECRET = 8
 _LONGEST_WORD = 15
 # These match parts of URLs inside JSON, in which a response's own JSON is escaped once more.
 _USER_INFO = re.compile(rb'(?P<lead>:(?:\\*/){2})(?P<value>[^\s"\\/?#<>]+)(?=@)')
+# Each choice opens with a literal character, which lets `re` skip through a prompt far faster.
 _QUERY_FIELD = re.compile(
-    rb"(?P<lead>(?:[?#]|&(?:amp;)?|\\u0026)(?P<name>[\w.%\[\]-]{1,64})=)"
+    rb"(?P<lead>(?:\?|#|&(?:amp;)?|\\u0026)(?P<name>[\w.%\[\]-]{1,64})=)"
     rb"""(?P<value>[^\s"'`\\&#<>)]+)"""
 )
 _URL = re.compile(rb'://[^\s"\\/]+(?P<path>[^\s"\\?#]*)(?P<query>[^\s"\\]*)')
