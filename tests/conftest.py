@@ -2,6 +2,7 @@ import gc
 import json
 import logging
 import os
+import signal
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,8 @@ from support.offline import stay_offline
 # Python's usual pace of garbage collection would take a tenth of the tests' time.
 gc.set_threshold(100_000)
 stay_offline()
+# A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ["OUTLAST_SCHEMA"] = "1"  # before any model is defined
 pytest.register_assert_rewrite("support.adapting")
 settings.register_profile(
